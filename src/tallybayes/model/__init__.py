@@ -1,0 +1,1 @@
+"""The one model that both learners produce: scoring, explanation, file format and SQL."""

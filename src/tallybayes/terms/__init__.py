@@ -1,0 +1,1 @@
+"""The kinds of term: how each tallies rows, and the evidence it draws from its tally."""
