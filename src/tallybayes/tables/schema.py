@@ -5,6 +5,8 @@ from typing import Literal
 import msgspec
 
 ColumnType = Literal["number", "date", "category", "text"]
+DecimalMark = Literal[".", ","]
+DateOrder = Literal["ymd", "dmy", "mdy"]
 
 
 class Column(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -14,5 +16,13 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     type: ColumnType
     # Spellings that differ only in spaces, letter case or width are one value.
     fold: bool = False
-    decimal: Literal[".", ","] = "."
-    date_order: Literal["ymd", "dmy", "mdy"] = "ymd"
+    decimal: DecimalMark = "."
+    # How to read 03/04/05. None if no date in training left room for doubt.
+    date_order: DateOrder | None = None
+    # Cells that mean "missing" besides the usual markers, and usual markers that do not.
+    missing: tuple[str, ...] = ()
+    not_missing: tuple[str, ...] = ()
+
+
+class Retype(Exception):
+    """A cell contradicts the types guessed from a sample. Settle the files and start again."""

@@ -1,0 +1,138 @@
+"""Cells become values: what is missing, what a column's rule makes of the rest, and what is text."""
+
+import re
+from collections.abc import Collection
+
+import msgspec
+import polars as pl
+
+from tallybayes.errors import TallyError, quoted
+from tallybayes.tables.numerals import parse_dates, parse_day_numbers, parse_numbers, plain_numbers
+from tallybayes.tables.schema import Column, DateOrder, DecimalMark
+
+MISSING = ("", "?", "？", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "NaN", "nan", r"\N")
+# These stand for a missing number or date, but are real values among categories.
+PLACEHOLDERS = (
+    *("-", "--", "---", "–", "—", "——", ".", "/", "None", "none", "Null", "na", "n.a.", "NaT"),
+    *("NAN", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
+)
+DECIMAL_MARKS: tuple[DecimalMark, ...] = (".", ",")
+DAY_MONTH_ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy")
+TEXT_SAMPLE = 1000
+
+# Scripts written without spaces: Thai, Japanese kana and Chinese characters.
+_UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
+
+
+def missing_markers(column: Column, placeholders: bool = False) -> list[str]:
+    """The cells that mean "missing" in this column, once stripped of spaces."""
+    usual = MISSING + PLACEHOLDERS if placeholders else MISSING
+    return [cell for cell in usual if cell not in column.not_missing] + list(column.missing)
+
+
+def without(cells: pl.Series, markers: list[str]) -> pl.Series:
+    """The cells, with null for the markers."""
+    return cells.set(cells.str.strip_chars().is_in(markers).fill_null(False), None)
+
+
+def read_cells(cells: pl.Series, column: Column) -> pl.Series:
+    """Type text cells by a column's rule. Missing cells become null.
+
+    Numbers and dates are read as in training, unless they only make sense written another way.
+    """
+    cells = cells.cast(pl.String)
+    if column.type in ("category", "text"):
+        return without(cells, missing_markers(column))
+    cells = without(cells, missing_markers(column, placeholders=True))
+    for rule in (column, *_other_styles(column)):
+        values = parse(cells, rule)
+        if values.null_count() == cells.null_count():
+            if rule.date_order == column.date_order or not _reads_both_ways(cells):
+                return values
+            break
+    cell = cells[first_unread(cells, parse(cells, column))]
+    raise TallyError(f"{complaint(cell, column)}\nFix the cell, or leave it empty.")
+
+
+def parse(cells: pl.Series, column: Column) -> pl.Series:
+    """The numbers or dates that the cells spell, and null where they spell none."""
+    if column.type == "number":
+        values = pl.select(plain_numbers(pl.lit(cells), column.decimal).fill_nan(None)).to_series()
+        if values.null_count() == cells.null_count():
+            return values.alias(cells.name)
+        return parse_numbers(cells, column.decimal).alias(cells.name)
+    distinct = cells.drop_nulls().unique()
+    dates = parse_dates(distinct, column.date_order)
+    if dates.has_nulls():
+        dates = dates.fill_null(parse_day_numbers(distinct).cast(dates.dtype))
+    if distinct.is_empty():
+        return cells.cast(pl.Date)
+    return cells.replace_strict(distinct, dates, default=None)
+
+
+def first_unread(cells: pl.Series, values: pl.Series) -> int:
+    """The position of the first cell that holds something but gave no value."""
+    return (cells.is_not_null() & values.is_null()).arg_true()[0]
+
+
+def complaint(cell: str, column: Column) -> str:
+    """What is wrong with a cell that the column's rule could not read."""
+    name = quoted(column.name)
+    if column.type == "date" and not column.date_order and _reads_both_ways(pl.Series([cell])):
+        return (
+            f"column {name} holds dates, but day and month cannot be told apart in {quoted(cell)}."
+        )
+    return f"column {name} holds {column.type}s, but this cell is {quoted(cell)}."
+
+
+def style_flag(cell: str, column: Column) -> str | None:
+    """The flag under which this cell would be read, if it is only written in another style."""
+    styles = [rule for rule in _other_styles(column) if parse(pl.Series([cell]), rule).count()]
+    if column.type == "number":
+        return f"--decimal '{styles[0].decimal}'" if styles else None
+    return " or ".join(f"--date-order {rule.date_order}" for rule in styles) or None
+
+
+def _other_styles(column: Column) -> list[Column]:
+    change = msgspec.structs.replace
+    if column.type == "number":
+        return [change(column, decimal=mark) for mark in DECIMAL_MARKS if mark != column.decimal]
+    orders = [order for order in DAY_MONTH_ORDERS if order != column.date_order]
+    return [change(column, date_order=order) for order in orders]
+
+
+def _reads_both_ways(cells: pl.Series) -> bool:
+    return len({parse_dates(cells, order).count() for order in DAY_MONTH_ORDERS}) == 1 and bool(
+        parse_dates(cells, "dmy").count() > parse_dates(cells, None).count()
+    )
+
+
+def looks_like_text(cells: pl.Series) -> bool:
+    """Whether strings are prose to be split into words, rather than labels or identifiers."""
+    distinct = cells.unique().drop_nulls().cast(pl.String)
+    if len(distinct) > TEXT_SAMPLE:
+        distinct = pl.select(text_sample(pl.lit(distinct))).to_series()
+    return is_text(distinct.to_list(), cells.count())
+
+
+def text_sample(distinct: pl.Expr) -> pl.Expr:
+    """A bounded choice among distinct values that does not depend on their order."""
+    return distinct.bottom_k_by(distinct.hash(), TEXT_SAMPLE)
+
+
+def is_text(sample: Collection[str], filled: int) -> bool:
+    """Judge a column by its text sample. The fewer the words, the more they must vary."""
+    words = sum(map(count_words, sample)) / max(len(sample), 1)
+    if words >= 7:
+        return True
+    if words >= 4:
+        return len(sample) >= min(filled / 2, 100)
+    return words >= 2.5 and len(sample) >= min(filled * 0.8, TEXT_SAMPLE)
+
+
+def count_words(cell: str) -> float:
+    """Words in the start of a cell. Two Chinese characters count as one; numbers do not count."""
+    spaced, characters = _UNSPACED.subn(" ", cell[:120])
+    return characters / 2 + sum(
+        word.lower() != word.upper() or word.isalpha() for word in spaced.split()
+    )

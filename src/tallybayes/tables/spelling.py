@@ -1,0 +1,147 @@
+"""Which spellings are the same value. Everything here works on distinct values, never per cell."""
+
+import numbers
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from tallybayes.errors import quoted
+
+_INVISIBLE = "\0\u200b\u200e\u200f\u2060\ufeff"
+_WITHOUT_INVISIBLE = dict.fromkeys(map(ord, _INVISIBLE))
+_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
+_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
+_PADDED = re.compile(r"0[0-9]")
+_AMBIGUOUS = -2
+
+
+def trimmed(text: str) -> str:
+    """The text without spaces or invisible characters at its ends."""
+    return text.strip().strip(_INVISIBLE).strip()
+
+
+def folded(text: str) -> str:
+    """What is left of a spelling without its spacing, case, width and closing full stop."""
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFKC", text.translate(_WITHOUT_INVISIBLE))
+    text = " ".join(text.casefold().split())
+    if text.endswith((".", "。")) and text[-2:-1].isalpha():
+        return text[:-1]
+    whole = "." in text and _WHOLE_NUMBER.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def merged_spellings(values: Sequence[str], counts: Iterable[float]) -> dict[str, str]:
+    """Map each variant to the commonest spelling of its value; the others are not listed.
+
+    >>> merged_spellings(["basic", "BASIC ", "1", "1.0", "007", "7"], [5, 1, 3, 1, 1, 1])
+    {'BASIC ': 'basic', '1.0': '1'}
+    """
+    keys = [folded(value) for value in values]
+    shared = {key for key, spellings in Counter(keys).items() if spellings > 1}
+    votes: dict[str, dict[str, float]] = {key: {} for key in shared}
+    for value, key, count in zip(values, keys, counts, strict=True):
+        if key in shared:
+            spelling = trimmed(value)
+            votes[key][spelling] = votes[key].get(spelling, 0) + count
+    winners = {key: _commonest(spellings) for key, spellings in votes.items()}
+    chosen = (winners.get(key) or trimmed(value) for value, key in zip(values, keys, strict=True))
+    return {old: new for old, new in zip(values, chosen, strict=True) if old != new}
+
+
+def _commonest(votes: dict[str, float]) -> str:
+    """A tie goes to the plainest spelling: ordinary width, then short, then lower case."""
+    return max(
+        votes,
+        key=lambda text: (votes[text], unicodedata.is_normalized("NFKC", text), -len(text), text),
+    )
+
+
+def spelling_note(column_name: str, mapping: dict[str, str]) -> str:
+    """Say which spellings were merged."""
+    pairs = [f"{quoted(old)} as {quoted(new)}" for old, new in sorted(mapping.items())[:4]]
+    more = f" and {len(mapping) - len(pairs):,} more" if len(mapping) > len(pairs) else ""
+    return (
+        f"Column {quoted(column_name)}: read {', '.join(pairs)}{more} "
+        "(--case-sensitive keeps spellings apart)."
+    )
+
+
+class Matcher:
+    """Finds values among known ones, however a file or a frame happened to store them.
+
+    An exact match wins. Otherwise a value matches the one known value that it can mean.
+
+    >>> Matcher(["007", "1", "Basic"], fold=True).find([7, 1.0, " basic", "pro"]).tolist()
+    [0, 1, 2, -1]
+    """
+
+    def __init__(self, known: Sequence[Any], fold: bool) -> None:
+        self._known = known
+        self._exact = {value: index for index, value in enumerate(known)}
+        self._keys = [_spelling, _plain_number, _any_number] if fold else [_plain_number, _code]
+        self._indexes: dict[Callable[[Any], Hashable], dict[Hashable, int]] = {}
+
+    def find(self, values: Sequence[Any]) -> np.ndarray:
+        """Each value's index among the known values, or -1."""
+        exact = self._exact.get
+        found = np.array([exact(value, -1) for value in values], dtype=np.int32)
+        for position in np.flatnonzero(found < 0).tolist():
+            found[position] = self._find_loosely(values[position])
+        return found
+
+    def _find_loosely(self, value: Any) -> int:
+        for key_of in self._keys:
+            key = key_of(value)
+            index = -1 if key is None else self._index(key_of).get(key, -1)
+            if index == _AMBIGUOUS:
+                break
+            if index >= 0 and not self._kept_apart(value, self._known[index]):
+                return index
+        return -1
+
+    @staticmethod
+    def _kept_apart(value: Any, known: Any) -> bool:
+        """A spreadsheet drops the zeros of 007, so 7 may mean it; but 007 never means "7"."""
+        if isinstance(known, numbers.Number) or not _is_padded(value):
+            return False
+        return folded(value) != folded(str(known))
+
+    def _index(self, key_of: Callable[[Any], Hashable]) -> dict[Hashable, int]:
+        if key_of not in self._indexes:
+            index: dict[Hashable, int] = {}
+            for position, key in enumerate(map(key_of, self._known)):
+                index[key] = _AMBIGUOUS if key in index else position
+            self._indexes[key_of] = index
+        return self._indexes[key_of]
+
+
+def _spelling(value: Any) -> Hashable:
+    return None if value is None else folded(str(value))
+
+
+def _code(value: Any) -> Hashable:
+    """The number that a value spells, leading zeros or not; else its text."""
+    if value is None:
+        return None
+    text = str(value)
+    if _NUMBER.fullmatch(text):
+        return Decimal(text)
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def _plain_number(value: Any) -> Hashable:
+    return None if _is_padded(value) else _code(value)
+
+
+def _any_number(value: Any) -> Hashable:
+    return _code(_spelling(value))
+
+
+def _is_padded(value: Any) -> bool:
+    return isinstance(value, str) and _PADDED.match(value.lstrip()) is not None
