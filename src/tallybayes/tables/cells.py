@@ -1,4 +1,4 @@
-"""Cells become values: what is missing, what a column's rule makes of the rest, and what is text."""
+"""Cells become values: what is missing, what a rule makes of the rest, and what is text."""
 
 import re
 from collections.abc import Collection

@@ -7,7 +7,16 @@ from typing import get_args
 from tallybayes.errors import TallyError, listed, quoted
 from tallybayes.tables.schema import DateOrder, DecimalMark
 
-SEPARATOR_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
+# A file of one column is read with a separator that text does not hold.
+NO_SEPARATOR = "\x1f"
+SEPARATOR_NAMES = {
+    "comma": ",",
+    "semicolon": ";",
+    "tab": "\t",
+    "pipe": "|",
+    "space": " ",
+    "none": NO_SEPARATOR,
+}
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from typing import Literal
 
 import msgspec
 
-ColumnType = Literal["number", "date", "category", "text"]
+# "counts" is a whole sparse matrix, taken as one column.
+ColumnType = Literal["number", "date", "category", "text", "counts"]
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["ymd", "dmy", "mdy"]
 

@@ -1,0 +1,285 @@
+"""The one reader: files of any format become one table, typed and cut into parts."""
+
+import os
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from tallybayes.errors import TallyError, TallyWarning, not_found
+from tallybayes.tables import decide, source
+from tallybayes.tables.delimited import open_delimited
+from tallybayes.tables.options import ReadOptions
+from tallybayes.tables.parts import Part, readable
+from tallybayes.tables.profile import Profile, profile
+from tallybayes.tables.records import open_json_lines, open_parquet
+from tallybayes.tables.schema import Column, ColumnType, Retype
+from tallybayes.tables.source import Piece, Source
+from tallybayes.tables.spelling import Matcher, merged_spellings, spelling_note
+from tallybayes.tables.storage import as_utf8, store
+
+__all__ = ["Part", "ReadOptions", "Retype", "TableFiles", "TypedFiles", "open_files", "read_table"]
+
+StrPath = str | os.PathLike[str]
+# What is known of a column beforehand: a model's rule, a type, or nothing.
+Given = Column | ColumnType | None
+_DETECT = ReadOptions()
+
+
+def read_table(
+    paths: StrPath | Sequence[StrPath], *, like: Any = None, **options: Any
+) -> pl.DataFrame:
+    """Read CSV and its kin, Excel, Parquet or JSON Lines into a typed polars DataFrame.
+
+    With `like`, a fitted estimator, its columns are read as they were in training. The options
+    are the fields of `ReadOptions`. Whatever had to be detected is reported as a `TallyWarning`.
+    """
+    files = open_files(paths, ReadOptions(**options))
+    typed = files.typed(like=() if like is None else like.model_.columns)
+    table = typed.collect()
+    for note in typed.notes:
+        warnings.warn(note, TallyWarning, stacklevel=2)
+    return table
+
+
+def open_files(paths: StrPath | Sequence[StrPath], options: ReadOptions = _DETECT) -> "TableFiles":
+    """Open files as one table, matching their columns by name. "-" is standard input."""
+    paths = [paths] if isinstance(paths, str | os.PathLike) else paths
+    if not paths:
+        raise TallyError("No file was given.\nName at least one.")
+    return TableFiles([_open(path, options) for path in paths], options)
+
+
+def _open(path: StrPath, options: ReadOptions) -> Source:
+    stored = store(path)
+    magic = stored.read(0, 4)
+    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        from tallybayes.tables.workbook import open_workbook
+
+        return open_workbook(stored, options)
+    if magic == b"PAR1" and not stored.read(4, 8).decode("latin-1").isprintable():
+        return open_parquet(stored)
+    stored, findings = as_utf8(stored, options.encoding)
+    is_json = re.match(rb'\s*\[?\s*\{\s*"', stored.read(stored.text_start, 256))
+    opened = open_json_lines(stored) if is_json else open_delimited(stored, options)
+    return replace(opened, findings=findings + opened.findings)
+
+
+class TableFiles:
+    """Opened files, whose columns have names but no types yet."""
+
+    def __init__(self, sources: Sequence[Source], options: ReadOptions) -> None:
+        self.sources, self.options = sources, options
+        self.names = list(sources[0].names)
+        # For each file, its own name for each of the table's columns that it has.
+        self.own_names = [self._add_names(opened) for opened in sources]
+
+    def _add_names(self, opened: Source) -> dict[str, str]:
+        first = self.sources[0]
+        if not opened.has_header and len(opened.names) == len(first.names):
+            return dict(zip(first.names, opened.names, strict=True))
+        own_names = _match(self.names, opened.names)
+        matched = set(own_names.values())
+        new = [name for name in opened.names if name not in matched]
+        self.names += new
+        return own_names | {name: name for name in new}
+
+    def typed(
+        self,
+        types: Mapping[str, ColumnType] | None = None,
+        like: Sequence[Column] = (),
+        only: Sequence[str] | None = None,
+    ) -> "TypedFiles":
+        """Decide how to read each column.
+
+        `types` forces types. `like` reads columns by a model's rules, and under its names.
+        `only` limits which other columns are read. A model's columns never raise `Retype`.
+        """
+        given: dict[str, Given] = dict.fromkeys(self.names if only is None else self._find(only))
+        types = types or {}
+        given |= dict(zip(self._find(list(types)), types.values(), strict=True))
+        given |= dict(zip(self._find_like(like), like, strict=True))
+        given = {name: given[name] for name in self.names if name in given}
+        for opened, own_names in zip(self.sources, self.own_names, strict=True):
+            for name in given.keys() - own_names.keys():
+                raise not_found("column", name, opened.names, opened.label)
+        return TypedFiles(self, given, settle=False)
+
+    def _find(self, wanted: Sequence[str]) -> list[str]:
+        found = _match(wanted, self.names)
+        for name in wanted:
+            if name not in found:
+                first = self.sources[0]
+                error = not_found("column", name, self.names, first.label)
+                hint = " The first row was read as data; --header makes it the names."
+                raise error if first.has_header else TallyError(f"{error}{hint}")
+        return [found[name] for name in wanted]
+
+    def _find_like(self, like: Sequence[Column]) -> list[str]:
+        wanted = [column.name for column in like]
+        fits = not self.sources[0].has_header and len(wanted) == len(self.names)
+        if fits and len(_match(wanted, self.names)) < len(wanted):
+            return self.names
+        return self._find(wanted)
+
+
+def _match(wanted: Sequence[str], names: Sequence[str]) -> dict[str, str]:
+    """Pair wanted names with a file's names: exact ones first, and none of the file's twice."""
+    present = set(names)
+    pairs = {name: name for name in wanted if name in present}
+    loose = [name for name in wanted if name not in pairs]
+    free = [name for name in names if name not in pairs]
+    taken = {-1}
+    for name, index in zip(loose, Matcher(free, fold=True).find(loose).tolist(), strict=True):
+        if index not in taken:
+            pairs[name] = free[index]
+            taken.add(index)
+    return pairs
+
+
+class TypedFiles:
+    """Files with a rule for each column, cut into parts.
+
+    The rules of a large file are guessed from a sample. If a part then raises `Retype`, start
+    again with `settled()`.
+    """
+
+    def __init__(self, files: TableFiles, given: Mapping[str, Given], settle: bool) -> None:
+        self._files, self._given = files, given
+        survey = self._survey(settle)
+        rules = self._rules(survey)
+        undecided = [name for name, known in given.items() if not isinstance(known, Column)]
+        if not survey.complete and any(rules[name].has_faults for name in undecided):
+            survey = self._survey(settle=True)
+            rules = self._rules(survey)
+        label = files.sources[0].label
+        decide.refuse_unclear_decimals(rules, survey.profiles, label)
+        self._guessed = not survey.complete
+
+        self.columns = [rule.column for rule in rules.values()]
+        self.estimated_rows = survey.estimated_rows
+        self.parts = list(self._parts(rules))
+        detected = [name for name, known in given.items() if known is None]
+        self.notes = self._notes(decide.findings(rules, survey.profiles, detected, files.options))
+
+    def settled(self) -> "TypedFiles":
+        """The same files, typed from all of their rows. Its parts never raise `Retype`."""
+        return TypedFiles(self._files, self._given, settle=True) if self._guessed else self
+
+    def collect(self) -> pl.DataFrame:
+        """The whole table, with spellings merged. `columns` and `notes` then describe it."""
+        try:
+            table = self._read_all()
+        except Retype:
+            vars(self).update(vars(self.settled()))
+            table = self._read_all()
+        folded = [table[column.name] for column in self.columns if column.fold]
+        return table.with_columns(
+            merged for cells in folded if (merged := self._merged(cells)) is not None
+        )
+
+    def _read_all(self) -> pl.DataFrame:
+        # Two at a time, so that one is parsed while the other is fetched and checked.
+        with ThreadPoolExecutor(2) as pool:
+            try:
+                frames = list(pool.map(Part.read, self.parts))
+            finally:
+                pool.shutdown(cancel_futures=True)
+        return pl.concat(frames, how="vertical_relaxed")
+
+    def _merged(self, cells: pl.Series) -> pl.Series | None:
+        distinct = cells.unique().drop_nulls()
+        if not merged_spellings(distinct.to_list(), [1] * len(distinct)):
+            return None
+        values, counts = cells.drop_nulls().alias("cell").value_counts().get_columns()
+        mapping = merged_spellings(values.to_list(), counts.to_list())
+        if (note := spelling_note(cells.name, mapping)) not in self.notes:
+            self.notes.append(note)
+        return cells.replace(mapping)
+
+    def _survey(self, settle: bool) -> "_Survey":
+        """Profile a sample of the files, or all of their rows."""
+        files = self._files
+        types = {n: k.type if isinstance(k, Column) else k for n, k in self._given.items()}
+        profiles = {n: Profile() for n, type in types.items() if type not in ("category", "text")}
+        markers = decide.blank_column("", "date", files.options)
+        step = 1 if settle else -(-len(files.sources) // source.SAMPLES)
+        survey = _Survey(profiles, complete=step == 1)
+        for index, (opened, own_names) in enumerate(
+            zip(files.sources, files.own_names, strict=True)
+        ):
+            size = sum(piece.size for piece in opened.pieces)
+            if index % step == 0:
+                pieces = opened.pieces
+                if opened.sample and not settle:
+                    pieces, survey.complete = [opened.sample], False
+                try:
+                    rows = sum(
+                        _add_profiles(profiles, piece, own_names, types, markers)
+                        for piece in pieces
+                    )
+                except TallyError:
+                    if pieces is opened.pieces:
+                        raise
+                    # A sample's rows have no true line numbers, so find the fault in the file.
+                    return self._survey(settle=True)
+                survey.rows += rows
+                density = rows / max(sum(piece.size for piece in pieces), 1)
+            survey.estimated_rows += round(size * density)
+        return survey
+
+    def _rules(self, survey: "_Survey") -> dict[str, decide.Rule]:
+        semicolons = any(opened.semicolons for opened in self._files.sources)
+        options = self._files.options
+        return decide.make_rules(survey.profiles, self._given, options, semicolons, survey.rows)
+
+    def _parts(self, rules: Mapping[str, decide.Rule]) -> Iterator[Part]:
+        start = 0
+        guessed = frozenset(
+            name
+            for name, known in self._given.items()
+            if self._guessed and not isinstance(known, Column)
+        )
+        for opened, own_names in zip(self._files.sources, self._files.own_names, strict=True):
+            names = {name: own_names.get(name) for name in self._files.names}
+            for piece in opened.pieces:
+                yield Part(piece, start, rules, names, guessed)
+                start += piece.size
+
+    def _notes(self, about_cells: list[str]) -> list[str]:
+        """One note for each way in which files were saved."""
+        labels: dict[tuple[str, ...], list[str]] = {}
+        for opened in self._files.sources:
+            labels.setdefault((*opened.findings, *about_cells), []).append(opened.label)
+        return [
+            f"{first}{f' and {len(more):,} more' if more else ''}: {'; '.join(phrases)}."
+            for phrases, (first, *more) in labels.items()
+            if phrases
+        ]
+
+
+@dataclass
+class _Survey:
+    profiles: dict[str, Profile]
+    complete: bool
+    rows: int = 0
+    estimated_rows: int = 0
+
+
+def _add_profiles(
+    profiles: Mapping[str, Profile],
+    piece: Piece,
+    own_names: Mapping[str, str],
+    types: Mapping[str, ColumnType | None],
+    markers: Column,
+) -> int:
+    """Add a piece's cells to the profiles, and return its number of rows."""
+    frame = piece.cells([own_names[name] for name in profiles])
+    cells = {name: readable(frame[own_names[name]], types[name], piece) for name in profiles}
+    for name, found in profile(cells, markers).items():
+        profiles[name].add(found)
+    return frame.height

@@ -1,0 +1,124 @@
+"""Parquet and JSON Lines: formats that name their own columns, and have no layout to find."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice, pairwise
+
+import msgspec
+import polars as pl
+
+from tallybayes.errors import TallyError
+from tallybayes.tables import source
+from tallybayes.tables.dialect import LINES
+from tallybayes.tables.source import Source, check_width, no_rows
+from tallybayes.tables.storage import Stored, undecodable
+
+
+@dataclass(frozen=True)
+class ParquetPiece:
+    """Stretches of rows, each a start and a length. Cells keep the file's own types."""
+
+    stored: Stored
+    spans: tuple[tuple[int, int], ...]
+
+    @property
+    def size(self) -> int:
+        return sum(length for _, length in self.spans)
+
+    def cells(self, wanted: Sequence[str] | None = None) -> pl.DataFrame:
+        with _parquet(self.stored) as table:
+            if wanted:
+                table = table.select(pl.selectors.by_name(wanted))
+            return pl.concat([table.slice(*span).collect() for span in self.spans])
+
+    def place(self, row: int) -> str:
+        return f"{self.stored.label}, row {self.spans[0][0] + row + 1}"
+
+
+def open_parquet(stored: Stored) -> Source:
+    with _parquet(stored) as table:
+        names = table.collect_schema().names()
+        check_width(len(names), stored.label)
+        rows = table.select(pl.len()).collect().item()
+    if not rows or not names:
+        raise no_rows(stored.label)
+    step = source.PIECE_CELLS // len(names) + 1
+    pieces = [ParquetPiece(stored, ((at, min(step, rows - at)),)) for at in range(0, rows, step)]
+    # Each stretch costs a row group's decoding, so there are fewer than for text.
+    spans = tuple((rows * quarter // 4, step // 100 + 1) for quarter in range(4))
+    return Source(stored.label, names, pieces, ParquetPiece(stored, spans) if rows > step else None)
+
+
+@contextmanager
+def _parquet(stored: Stored) -> Iterator[pl.LazyFrame]:
+    try:
+        yield pl.scan_parquet(stored.path, glob=False, hive_partitioning=False)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise TallyError(
+            f"{stored.label}: the Parquet file cannot be read ({str(error).splitlines()[0]}).\n"
+            "Export or copy it again."
+        ) from error
+
+
+@dataclass(frozen=True)
+class JsonPiece:
+    """Whole lines of a UTF-8 file, one object to a line. Every value is read as text."""
+
+    stored: Stored
+    names: tuple[str, ...]
+    start: int
+    stop: int
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+    def cells(self, wanted: Sequence[str] | None = None) -> pl.DataFrame:
+        data = self.stored.read(self.start, self.stop)
+        schema = dict.fromkeys(wanted or self.names, pl.String)
+        try:
+            return pl.read_ndjson(b"\n".join(data.splitlines()), schema=schema)
+        except pl.exceptions.PolarsError as error:
+            raise TallyError(f"{self.stored.label}: {error}.\nCheck the JSON.") from error
+
+    def place(self, row: int) -> str:
+        return self._place(next(islice(self._lines(), row, None))[0])
+
+    def keys(self) -> dict[str, object]:
+        """Every key of its objects, in order of appearance. This also checks each line."""
+        keys: dict[str, object] = {}
+        for index, line in self._lines():
+            try:
+                record = msgspec.json.decode(line)
+            except UnicodeDecodeError:
+                raise undecodable(self._place(index), "UTF-8") from None
+            except (msgspec.DecodeError, RecursionError):
+                record = None
+            if not isinstance(record, dict):
+                raise TallyError(
+                    f"{self._place(index)}: this line is not a JSON object.\n"
+                    'JSON Lines holds one row on each line, such as {"age": 40}.'
+                )
+            keys |= record
+        return keys
+
+    def _lines(self) -> Iterator[tuple[int, bytes]]:
+        lines = self.stored.read(self.start, self.stop).splitlines()
+        return ((index, line) for index, line in enumerate(lines) if line.strip())
+
+    def _place(self, index: int) -> str:
+        return f"{self.stored.label}, line {self.stored.line_at(self.start) + index}"
+
+
+def open_json_lines(stored: Stored) -> Source:
+    names: dict[str, None] = {}
+    spans = []
+    for span in pairwise(LINES.cuts(stored, stored.text_start)):
+        if keys := JsonPiece(stored, (), *span).keys():
+            spans.append(span)
+        names |= dict.fromkeys(keys)
+        check_width(len(names), stored.label)
+    if not names:
+        raise no_rows(stored.label)
+    return Source(stored.label, [*names], [JsonPiece(stored, (*names,), *span) for span in spans])
