@@ -1,1 +1,24 @@
 """Naive Bayes for real tables."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tallybayes.errors import TallyError, TallyWarning
+    from tallybayes.estimators import NaiveBayes, TunedNaiveBayes, load
+    from tallybayes.tables.files import read_table
+
+__all__ = ["NaiveBayes", "TallyError", "TallyWarning", "TunedNaiveBayes", "load", "read_table"]
+
+# Imported on first use, so that the command line loads only what a command needs.
+_HOMES = {"TallyError": "errors", "TallyWarning": "errors", "read_table": "tables.files"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'tallybayes' has no attribute {name!r}")
+    return getattr(import_module(f"tallybayes.{_HOMES.get(name, 'estimators')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,163 @@
+"""The model file: versioned JSON that holds data only, and is checked in full when read."""
+
+import datetime as dt
+import math
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from tallybayes.errors import TallyError, quoted
+from tallybayes.model.model import Model
+from tallybayes.model.settings import Classic, classic_settings
+from tallybayes.tables import limits
+from tallybayes.tables.atomic import atomic_write
+from tallybayes.terms.term import ClassicTerm, require, require_array
+
+FORMAT = "tallybayes"
+VERSION = 1
+# Larger arrays are packed, since nobody reads them and printing floats is slow.
+_READABLE_NUMBERS = 4096
+
+LabelType = Literal["plain", "date", "datetime"]
+_LABEL_READERS: dict[str, Callable[[Any], Any]] = {
+    "plain": lambda label: label,
+    "date": dt.date.fromisoformat,
+    "datetime": dt.datetime.fromisoformat,
+}
+
+
+class _Header(msgspec.Struct):
+    format: str = ""
+    version: int = 0
+
+
+class _File(_Header, kw_only=True, forbid_unknown_fields=True):
+    label_type: LabelType
+    model: Model
+
+
+class _Array(msgspec.Struct, forbid_unknown_fields=True):
+    shape: list[int]
+    # In row order: as numbers, or as base64 of little-endian float64.
+    values: list[float] | str
+
+
+def save_model(model: Model, path: str | PathLike[str]) -> None:
+    file = _File(FORMAT, VERSION, label_type=_label_type(model.classes), model=model)
+    data = msgspec.json.encode(file, enc_hook=_encode)
+    _check_size(len(data), path)
+    with atomic_write(Path(path)) as temporary:
+        temporary.write_bytes(data)
+
+
+def load_model(path: str | PathLike[str]) -> Model:
+    try:
+        _check_size(Path(path).stat().st_size, path)
+        data = Path(path).read_bytes()
+    except OSError as error:
+        raise TallyError(f"{path}: {error.strerror}.\nCheck the name of the model file.") from None
+    try:
+        return _decode(data)
+    except (ValueError, TypeError, OverflowError, RecursionError, msgspec.MsgspecError) as error:
+        raise TallyError(f"{path}: {_fault(data, error)}") from None
+
+
+def _decode(data: bytes) -> Model:
+    file = msgspec.json.decode(data, type=_File, dec_hook=_decode_array)
+    require((file.format, file.version) == (FORMAT, VERSION), "its version is unknown")
+    classes = list(map(_LABEL_READERS[file.label_type], file.model.classes))
+    model = replace(file.model, classes=classes)
+    _check(model)
+    return model
+
+
+def _fault(data: bytes, error: Exception) -> str:
+    try:
+        header = msgspec.json.decode(data, type=_Header)
+    except (ValueError, RecursionError, msgspec.MsgspecError):
+        header = _Header(FORMAT if FORMAT.encode() in data[:100] else "")
+    if header.format != FORMAT:
+        return "this is not a tallybayes model.\nPass the file that `tallybayes train -o` wrote."
+    if header.version > VERSION:
+        return (
+            f"this model has format version {header.version}, and this release reads up to "
+            f"{VERSION}.\nUpgrade tallybayes to open it."
+        )
+    reason = str(error).splitlines()[0][:200]
+    return f"this model file is damaged: {reason}.\nRestore it from a copy, or train it again."
+
+
+def _check(model: Model) -> None:
+    classes, names = len(model.classes), {column.name for column in model.columns}
+    require(0 < classes <= limits.MAX_CLASSES, "the number of classes is out of range")
+    _label_type(model.classes)
+    require(len(set(model.classes)) == classes, "a label stands twice")
+    require(0 < len(names) == len(model.columns), "a column stands twice, or there is none")
+    require(model.left_out.keys() | model.kinds.keys() <= names, "it names an unknown column")
+    require_array(model.class_counts, (classes,))
+    require_array(model.intercept, (classes,), signed=True)
+    require(model.class_counts.sum() > 0, "it has seen no rows")
+    if isinstance(settings := model.settings, Classic):
+        shares = (
+            settings.prior if isinstance(settings.prior, str) else [p for _, p in settings.prior]
+        )
+        classic_settings(settings.alpha, shares, settings.unseen, settings.ddof)
+        require(all(isinstance(term, ClassicTerm) for term in model.terms), "a term is not classic")
+    require(np.isfinite(model.base.max()), "its prior is not a probability")
+    used = set(model.used)
+    for term in model.terms:
+        require(0 < len(set(term.columns)) == len(term.columns), "a term's columns are wrong")
+        require(used.issuperset(term.columns), "a term reads an unknown column")
+        term.check(classes)
+
+
+def _check_size(size: int, path: str | PathLike[str]) -> None:
+    if size > limits.MAX_MODEL_BYTES:
+        raise TallyError(
+            f"{path}: {size:,} bytes is more than a model may have ({limits.MAX_MODEL_BYTES:,}).\n"
+            "Train with fewer text or many-valued columns (--ignore)."
+        )
+
+
+def _label_type(classes: list[Any]) -> LabelType:
+    for name, kind in (("datetime", dt.datetime), ("date", dt.date)):
+        if all(isinstance(label, kind) for label in classes):
+            return name  # type: ignore[return-value]
+    for label in classes:
+        if not isinstance(label, str | int | float):
+            raise TallyError(
+                f"a model file cannot hold the label {quoted(label)}, a {type(label).__name__}.\n"
+                "Use strings, numbers, booleans or dates as labels."
+            )
+    return "plain"
+
+
+def _encode(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, dt.date):
+        return value.isoformat()
+    if isinstance(value, str):
+        return str(value)
+    numbers = np.ascontiguousarray(value, "<f8")
+    # msgspec writes a buffer as base64.
+    values = (
+        numbers.ravel().tolist() if numbers.size <= _READABLE_NUMBERS else numbers.data.cast("B")
+    )
+    return {"shape": value.shape, "values": values}
+
+
+def _decode_array(kind: type, value: Any) -> np.ndarray:
+    array = msgspec.convert(value, _Array)
+    if isinstance(array.values, str):
+        numbers = np.frombuffer(msgspec.convert(array.values, bytearray), "<f8")
+    else:
+        numbers = np.array(array.values, np.float64)
+    fits = min(array.shape, default=0) >= 0 and math.prod(array.shape) == numbers.size
+    require(fits, "a table does not fit its shape")
+    return numbers.reshape(array.shape)

@@ -1,0 +1,116 @@
+"""Rows of sparse counts, from a matrix or from text, and the two loops over them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tallybayes.errors import TallyError
+from tallybayes.tables.batch import Batch
+from tallybayes.terms.kernel import kernel
+from tallybayes.terms.term import bad_number
+
+
+class Entries(NamedTuple):
+    """Row i has `values[j]` of feature `ids[j]`, for j from `bounds[i]` up to `bounds[i + 1]`.
+
+    A feature may stand in a row more than once.
+    """
+
+    bounds: np.ndarray
+    ids: np.ndarray
+    values: np.ndarray
+
+    def totals(
+        self, features: int, labels: np.ndarray, weights: np.ndarray, classes: int
+    ) -> np.ndarray:
+        """Features by classes: the summed values."""
+        totals = np.zeros((features, classes))
+        _accumulate(*self, labels, weights, totals)
+        return totals
+
+    def add(self, slopes: np.ndarray, scores: np.ndarray) -> None:
+        """Add each value times its feature's line of `slopes` to the row's scores."""
+        _add(*self, np.ascontiguousarray(slopes), scores)
+
+    def present(self, features: int) -> "Entries":
+        """With 1 for the first entry above zero of each feature in a row, and 0 for the rest."""
+        values = np.empty(len(self.ids))
+        _mark_first(*self, np.full(features, -1), values)
+        return Entries(self.bounds, self.ids, values)
+
+    def rows(self) -> np.ndarray:
+        """The row of each entry."""
+        return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
+
+
+def matrix_entries(batch: Batch, width: int) -> Entries:
+    """The entries of a count matrix. NaN counts as nothing."""
+    if batch.width != width:
+        raise TallyError(
+            f"the matrix has {batch.width:,} columns, but the model was trained on {width:,}.\n"
+            "Build it with the same vocabulary."
+        )
+    matrix = batch.counts()
+    ids, values = matrix.indices, matrix.data
+    if values.dtype not in (np.float64, np.int64):
+        values = values.astype(np.float64)
+    if len(ids) and not 0 <= np.fmin.reduce(values) <= np.fmax.reduce(values) < np.inf:
+        for at in np.flatnonzero((values < 0) | np.isinf(values))[:1]:
+            raise bad_number(f"x{ids[at]}", values[at])
+    return Entries(matrix.indptr, ids, values)
+
+
+@kernel
+def _accumulate(
+    bounds: np.ndarray,
+    ids: np.ndarray,
+    values: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    for row in range(len(bounds) - 1):
+        label, weight = np.uint64(labels[row]), weights[row]
+        for at in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
+            if values[at] > 0:
+                totals[np.uint64(ids[at]), label] += weight * values[at]
+
+
+@kernel
+def _add(
+    bounds: np.ndarray, ids: np.ndarray, values: np.ndarray, slopes: np.ndarray, scores: np.ndarray
+) -> None:
+    classes = scores.shape[1]
+    for row in range(len(bounds) - 1):
+        start, stop = np.uint64(bounds[row]), np.uint64(bounds[row + 1])
+        if classes >= 16:
+            for at in range(start, stop):
+                value, feature = values[at], np.uint64(ids[at])
+                if value > 0:
+                    for k in range(classes):
+                        scores[row, k] += value * slopes[feature, k]
+            continue
+        # Too few classes for vectors: two at a time, with the sums in registers.
+        for k in range(0, classes, 2):
+            other = min(k + 1, classes - 1)
+            a = b = 0.0
+            for at in range(start, stop):
+                value, feature = values[at], np.uint64(ids[at])
+                if value > 0:
+                    a += value * slopes[feature, np.uint64(k)]
+                    b += value * slopes[feature, np.uint64(other)]
+            scores[row, k] += a
+            if other > k:
+                scores[row, other] += b
+
+
+@kernel
+def _mark_first(
+    bounds: np.ndarray, ids: np.ndarray, values: np.ndarray, last_row: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(bounds) - 1):
+        for at in range(bounds[row], bounds[row + 1]):
+            out[at] = 0.0
+            if values[at] > 0 and last_row[ids[at]] != row:
+                last_row[ids[at]] = row
+                out[at] = 1.0

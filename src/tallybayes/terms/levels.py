@@ -1,0 +1,64 @@
+"""Counts kept by value, for categories and words: joining, sorting and bounding them."""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tallybayes.tables.spelling import merged_spellings, spelling_note
+from tallybayes.tables.values import sort_key
+from tallybayes.terms import term
+
+
+class ByValue(NamedTuple):
+    """Distinct values, and a line of class counts for each."""
+
+    values: list[Any]
+    counts: np.ndarray
+
+    def joined(self, other: "ByValue") -> "ByValue":
+        if self.values == other.values:
+            return ByValue(self.values, self.counts + other.counts)
+        index = dict(zip(self.values, range(len(self.values)), strict=True))
+        lines = [index.setdefault(value, len(index)) for value in other.values]
+        counts = np.zeros((len(index), self.counts.shape[1]))
+        counts[: len(self.values)] = self.counts
+        counts[lines] += other.counts
+        return ByValue(list(index), counts)
+
+    def sorted(self) -> "ByValue":
+        values = self.values
+        keys = values if len(set(map(type, values))) <= 1 else list(map(sort_key, values))
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+        return ByValue([values[at] for at in order], self.counts[order])
+
+    def where(self, keep: np.ndarray) -> "ByValue":
+        return ByValue(list(compress(self.values, keep.tolist())), self.counts[keep])
+
+    def bounded(self) -> tuple["ByValue", np.ndarray]:
+        """The commonest values if there are too many, and the class counts of the rest."""
+        if len(self.values) <= term.MAX_VALUES:
+            return self, np.zeros(self.counts.shape[1])
+        keep = np.zeros(len(self.values), bool)
+        keep[np.argsort(-self.counts.sum(1), kind="stable")[: term.MAX_VALUES // 2]] = True
+        return self.where(keep), self.counts[~keep].sum(0)
+
+    def respelled(self, name: str) -> tuple["ByValue", list[str]]:
+        """With the spellings of one value merged, and a note if there were any."""
+        mapping = merged_spellings(list(map(str, self.values)), self.counts.sum(1))
+        if not mapping:
+            return self, []
+        values = [mapping.get(str(value), value) for value in self.values]
+        return summed(values, self.counts), [spelling_note(name, mapping)]
+
+
+def summed(values: Sequence[Any], counts: np.ndarray) -> ByValue:
+    """Counts by value, where a value may stand more than once."""
+    index = dict.fromkeys(values)
+    if len(index) == len(values):
+        return ByValue(list(values), counts)
+    index = {value: at for at, value in enumerate(index)}
+    total = np.zeros((len(index), counts.shape[1]))
+    np.add.at(total, [index[value] for value in values], counts)
+    return ByValue(list(index), total)

@@ -1,0 +1,79 @@
+"""Counts, means and squared deviations by column and class. They add across batches."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tallybayes.errors import TallyError, quoted
+from tallybayes.terms.kernel import kernel
+from tallybayes.terms.term import ratio, refuse_bad_numbers
+
+
+class Moments(NamedTuple):
+    """Each is columns by classes."""
+
+    counts: np.ndarray
+    means: np.ndarray
+    squares: np.ndarray
+
+    def merged(self, other: "Moments") -> "Moments":
+        counts = self.counts + other.counts
+        share = ratio(other.counts, counts, 0)
+        gap = other.means - self.means
+        between = gap * (gap * self.counts * share)
+        return Moments(counts, self.means + gap * share, self.squares + other.squares + between)
+
+    def regrouped(self, into: np.ndarray, classes: int) -> "Moments":
+        moved = np.zeros((3, len(self.counts), classes))
+        if len(set(into.tolist())) == len(into):
+            moved[:, :, into] = self
+        else:
+            for old, new in enumerate(into):
+                moved[:, :, new] = Moments(*moved[:, :, new]).merged(
+                    Moments(*(tally[:, old] for tally in self))
+                )
+        return Moments(*moved)
+
+    def overall(self) -> "Moments":
+        """All classes as one. Equal means give a spread of exactly zero."""
+        counts = self.counts.sum(1, keepdims=True)
+        origin = np.take_along_axis(self.means, self.counts.argmax(1)[:, None], 1)
+        gaps = np.where(self.counts > 0, self.means - origin, 0)
+        shift = ratio((self.counts * gaps).sum(1, keepdims=True), counts, 0)
+        squares = (self.squares + self.counts * (gaps - shift) ** 2).sum(1, keepdims=True)
+        return Moments(counts, origin + shift, squares)
+
+
+def moments_of(
+    block: np.ndarray, names: list[str], labels: np.ndarray, weights: np.ndarray, classes: int
+) -> Moments:
+    """One pass, summing distances from a value of the same class so that nothing cancels."""
+    sums = np.zeros((classes, 4, block.shape[1]))
+    sums[:, 0] = np.nan
+    _accumulate(block, labels, weights, sums)
+    origins, counts, first, second = sums.transpose(1, 2, 0)
+    if np.isinf(origins).any() or not np.isfinite(second).all():
+        refuse_bad_numbers(block, names)
+        raise TallyError(
+            f"column {quoted(names[np.argwhere(~np.isfinite(second))[0, 0]])} holds numbers too "
+            "large to square.\nScale the column down, or take its logarithm."
+        )
+    shift = ratio(first, counts, 0)
+    means = np.where(counts > 0, origins + shift, 0)
+    return Moments(counts.copy(), means, np.maximum(second - first * shift, 0))
+
+
+@kernel
+def _accumulate(
+    block: np.ndarray, labels: np.ndarray, weights: np.ndarray, sums: np.ndarray
+) -> None:
+    for row in range(block.shape[0]):
+        own, weight = sums[labels[row]], weights[row]
+        for column in range(block.shape[1]):
+            x, origin = np.float64(block[row, column]), own[0, column]
+            origin = origin if origin == origin else x
+            gap = x - origin if x == x else 0.0
+            own[0, column] = origin
+            own[1, column] += weight if x == x else 0.0
+            own[2, column] += weight * gap
+            own[3, column] += weight * gap * gap

@@ -1,0 +1,206 @@
+"""What every kind of term provides.
+
+A term object holds all the columns of its kind, so that one kernel call serves them all. Its
+fields are its settings and tallies, and are what a model file stores; log tables are derived
+from them on first use. The last axis of every tally is the class.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from tallybayes.errors import TallyError, quoted
+from tallybayes.tables.batch import Batch
+
+# The columns that one piece of evidence reads: one column, or a pair.
+Columns = tuple[str, ...]
+# Distinct categories or words that one column keeps. Past this, the rarer half is pooled.
+MAX_VALUES = 200_000
+
+
+class Labelled(NamedTuple):
+    """Rows to tally. Each has a class below `classes`, and a weight above zero."""
+
+    batch: Batch
+    labels: np.ndarray
+    weights: np.ndarray
+    classes: int
+
+
+@dataclass
+class Profile:
+    """A part's evidence at a glance: its values, the rows behind each, and what each says."""
+
+    # For each column of the part, the names of its values or ranges. The cells are all their
+    # combinations, the last column changing fastest.
+    axes: list[list[str]]
+    counts: np.ndarray
+    evidence: np.ndarray
+    # For one number column, the number that each cell stands for (NaN for the empty cell).
+    positions: np.ndarray | None = None
+    # True if the counts are what a fitted curve expects, and not rows that were seen.
+    expected: bool = False
+    # True if a row holds many cells, as a text holds many words.
+    repeated: bool = False
+
+
+class Line(NamedTuple):
+    """A line of a textbook calculation: for each class, a value and how it was reached."""
+
+    name: str
+    values: np.ndarray
+    formulas: list[str]
+
+
+class Words(NamedTuple):
+    """The words that counted in each row: entry i is `names[i]` in row `rows[i]`."""
+
+    rows: np.ndarray
+    names: list[str]
+    evidence: np.ndarray
+
+
+class Term(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True, tag_field="term"):
+    """Tallies of some columns, and the evidence that they give for each class."""
+
+    columns: list[str]
+
+    def parts(self) -> list[Columns]:
+        """The columns and pairs that the evidence is split into."""
+        return [(name,) for name in self.columns]
+
+    def width(self) -> int:
+        """The number of columns read, which differs for a term that reads a sparse matrix."""
+        return len(self.columns)
+
+    def kind(self, name: str) -> str:
+        """What the user is told that a column is treated as."""
+        raise NotImplementedError
+
+    def tally(self, rows: Labelled) -> Self:
+        """A term with the same settings that has seen only these rows."""
+        raise NotImplementedError
+
+    def merged(self, other: Self) -> Self:
+        """The tallies of both, which have the same columns and classes, with our settings."""
+        raise NotImplementedError
+
+    def regrouped(self, into: np.ndarray, classes: int) -> Self:
+        """With class k moved to `into[k]`. Classes may join, and new ones start empty."""
+        raise NotImplementedError
+
+    def tidied(self, folded: set[str]) -> tuple[Self, list[str]]:
+        """In an order that does not depend on the rows', with notes for the user.
+
+        In the `folded` columns, spellings of one value are merged.
+        """
+        return self, []
+
+    def check(self, classes: int) -> None:
+        """Raise ValueError unless the fields, which came from a file, are safe for the kernels."""
+        raise NotImplementedError
+
+    def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
+        """Add the evidence to rows by classes. Returns the number of unseen values by column."""
+        raise NotImplementedError
+
+    def split(self, batch: Batch) -> np.ndarray:
+        """The same evidence as rows by parts by classes."""
+        raise NotImplementedError
+
+    def support(self, batch: Batch) -> np.ndarray:
+        """Rows by parts: the number of training rows behind each piece of evidence."""
+        raise NotImplementedError
+
+    def profile(self, part: int) -> Profile:
+        raise NotImplementedError
+
+    def words(self, batch: Batch) -> Words | None:
+        """For a term that reads one text, the words that make up its evidence."""
+        return None
+
+
+class ClassicTerm(Term):
+    """A term of the textbook model, whose columns stand alone and can show their arithmetic."""
+
+    def select(self, names: list[str]) -> Self:
+        """Only these columns, in this order."""
+        raise NotImplementedError
+
+    def parameters(self, name: str) -> list[Line]:
+        """The column's probability table, or the parameters of its curve."""
+        raise NotImplementedError
+
+    def workings(self, row: Batch, name: str) -> list[Line]:
+        """The factors that the column gives the first row. Their values are logs."""
+        raise NotImplementedError
+
+    def _places(self, names: list[str]) -> list[int]:
+        place = {name: at for at, name in enumerate(self.columns)}
+        return [place[name] for name in names]
+
+
+def blank() -> Any:
+    """The default of a tally that has seen nothing."""
+    return msgspec.field(default_factory=lambda: np.zeros((0, 0)))
+
+
+def regroup(tally: np.ndarray, into: np.ndarray, classes: int) -> np.ndarray:
+    """An additive tally with class k added to class `into[k]`."""
+    moved = np.zeros((*tally.shape[:-1], classes))
+    if len(set(into.tolist())) == len(into):
+        moved[..., into] = tally
+    else:
+        for old, new in enumerate(into):
+            moved[..., new] += tally[..., old]
+    return moved
+
+
+def log_of(probabilities: np.ndarray) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        return np.log(probabilities)
+
+
+def ratio(top: np.ndarray, bottom: np.ndarray, otherwise: np.ndarray | float) -> np.ndarray:
+    """`top / bottom`, and `otherwise` where there is nothing to divide by."""
+    usable = bottom > 0
+    return np.where(usable, top / np.where(usable, bottom, 1), otherwise)
+
+
+def fraction(count: float, total: float, alpha: float, values: int) -> str:
+    """A smoothed frequency as a textbook writes it: 2/9, or (2+1)/(9+3)."""
+    if alpha == 0:
+        return f"{count:.10g}/{total:.10g}"
+    return f"({count:.10g}+{alpha:g})/({total:.10g}+{values * alpha:.10g})"
+
+
+def require(condition: object, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+def require_array(array: np.ndarray, shape: tuple[int, ...], signed: bool = False) -> None:
+    require(array.shape == shape, f"a table has the shape {array.shape}, not {shape}")
+    require(np.isfinite(array).all(), "a table holds a number that is not finite")
+    require(signed or (array >= 0).all(), "a count is negative")
+
+
+def refuse_bad_numbers(block: np.ndarray, names: list[str], counts: bool = False) -> None:
+    """Name the first column that holds infinity, or a negative number where counts belong."""
+    bad = np.isinf(block) | (block < 0) if counts else np.isinf(block)
+    if bad.any():
+        row, at = np.argwhere(bad)[0]
+        raise bad_number(names[at], block[row, at])
+
+
+def bad_number(name: str, value: float) -> TallyError:
+    if np.isinf(value):
+        return TallyError(
+            f"column {quoted(name)} holds infinity.\nUse a finite number, or an empty cell."
+        )
+    return TallyError(
+        f"Negative values in data: column {quoted(name)} is read as counts, but holds {value:g}."
+        "\nFix the cell, or give the column the kind gaussian."
+    )
