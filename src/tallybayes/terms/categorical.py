@@ -160,7 +160,7 @@ class Categorical(ClassicTerm, tag="categorical"):
     def _lines_of_ranges(self) -> dict[int, np.ndarray]:
         return {}
 
-    def _locate(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def locate(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The batch's own codes and offsets, and the line that each of its cells stands on."""
         codes, levels = batch.category_block(self.columns)
         offsets, size = _local_offsets(levels)
@@ -181,7 +181,7 @@ class Categorical(ClassicTerm, tag="categorical"):
         return codes, offsets, lines
 
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
-        codes, offsets, lines = self._locate(batch)
+        codes, offsets, lines = self.locate(batch)
         add_cells(codes, offsets, self._table[lines], scores)
         unseen = (lines >= len(self.counts)) & (lines < len(self._lines) - 1)
         if not unseen.any():
@@ -192,7 +192,7 @@ class Categorical(ClassicTerm, tag="categorical"):
         return {self.columns[at]: int(by_column[at]) for at in np.flatnonzero(by_column)}
 
     def _line_of_cells(self, batch: Batch) -> np.ndarray:
-        codes, offsets, lines = self._locate(batch)
+        codes, offsets, lines = self.locate(batch)
         return lines[codes + offsets]
 
     def split(self, batch: Batch) -> np.ndarray:

@@ -1,9 +1,10 @@
 """Every kind of term that a model file may hold."""
 
 from tallybayes.terms.bag import Bag
+from tallybayes.terms.blend import Blend
 from tallybayes.terms.categorical import Categorical
 from tallybayes.terms.counts import Counts
 from tallybayes.terms.gaussian import Gaussian
 from tallybayes.terms.serials import Serials
 
-AnyTerm = Bag | Categorical | Counts | Gaussian | Serials
+AnyTerm = Bag | Blend | Categorical | Counts | Gaussian | Serials

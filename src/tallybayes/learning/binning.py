@@ -1,0 +1,144 @@
+"""Choosing bins, and the scales of the joint numbers, from a sample."""
+
+import numpy as np
+
+from tallybayes.tables.schema import Column
+from tallybayes.terms.bins import MAX_BINS, Feature, Reading
+from tallybayes.terms.joint import MAX_NUMBERS, Scale
+from tallybayes.terms.products import summed_products
+
+_MIN_BINS = 8
+# The most counts that the bins, and the most sums that the bells, may take.
+_BIN_BUDGET = 1 << 21
+_BELL_BUDGET = 1 << 17
+# Scales are judged on this many rows.
+_SCALE_ROWS = 4000
+_CALENDAR_LENGTHS = {"month": 12, "weekday": 7}
+
+
+def readings_of(columns: list[Column]) -> tuple[list[str], list[Reading]]:
+    """The column and reading of each feature."""
+    by_type: dict[str, list[Reading]] = {"number": ["number"], "date": ["date", "month", "weekday"]}
+    features = [(it.name, reading) for it in columns for reading in by_type.get(it.type, ())]
+    return [name for name, _ in features], [reading for _, reading in features]
+
+
+def choose_bins(
+    names: list[str], readings: list[Reading], numbers: np.ndarray, classes: int
+) -> list[Feature]:
+    """Bins of about equal counts, where a frequent value takes one bin and no more."""
+    if not names:
+        return []
+    features, rows = numbers.shape
+    bins = int(np.clip(min(2 * rows**0.5, _BIN_BUDGET / features / classes), _MIN_BINS, MAX_BINS))
+    ordered = np.sort(numbers, axis=1)
+    filled = (ordered == ordered).sum(1)
+    # A run of equal values starts at each `first`; a feature's runs lie between its `bounds`.
+    is_first = ordered == ordered
+    is_first[:, 1:] &= ordered[:, 1:] != ordered[:, :-1]
+    first = np.flatnonzero(is_first)
+    owner, values = first // rows, ordered.ravel()[first]
+    bounds = np.searchsorted(owner, np.arange(features + 1))
+    lengths = np.minimum(np.append(first[1:], is_first.size), owner * rows + filled[owner]) - first
+    masses = np.minimum(lengths, np.maximum(filled // bins, 1)[owner])
+    before = np.append(0, masses.cumsum())
+    middles = before[:-1] + masses / 2 - before[bounds][owner]
+    places = (middles * bins / np.diff(before[bounds])[owner]).astype(np.int64)
+    apart = (places[1:] > places[:-1]) | (np.diff(bounds) <= bins)[owner[1:]]
+    cuts = np.flatnonzero(apart & (owner[1:] == owner[:-1]))
+    below, above = values[cuts], values[cuts + 1]
+    # Between neighbouring floats, the middle rounds to one of them.
+    edges = np.where(below / 2 + above / 2 < above, below / 2 + above / 2, below).tolist()
+    ends = np.searchsorted(owner[cuts], np.arange(features + 1)).tolist()
+    lows, highs = _ranges(ordered, filled)
+    chosen = list(
+        map(
+            Feature,
+            names,
+            readings,
+            map(edges.__getitem__, map(slice, ends, ends[1:])),
+            lows,
+            highs,
+        )
+    )
+    for feature in chosen:
+        if length := _CALENDAR_LENGTHS.get(feature.reading):
+            feature.edges = [place + 0.5 for place in range(1, length)]
+            feature.low, feature.high = 0.5, length + 0.5
+    return chosen
+
+
+def _ranges(ordered: np.ndarray, filled: np.ndarray) -> tuple[list[float], list[float]]:
+    """The least and greatest values, unless they lie very far beyond the rest."""
+    last = np.maximum(filled - 1, 0)
+    tail = np.minimum(filled // 200 + 1, last // 2)
+    places = np.stack([0 * last, tail, last - tail, last], 1)
+    least, low, high, greatest = np.nan_to_num(np.take_along_axis(ordered, places, 1)).T
+    with np.errstate(over="ignore"):
+        reach = np.where(high > low, 2 * (high - low), np.inf)
+        return np.maximum(least, low - reach).tolist(), np.minimum(greatest, high + reach).tolist()
+
+
+def choose_scales(
+    features: list[Feature],
+    usable: np.ndarray,
+    numbers: np.ndarray,
+    labels: np.ndarray,
+    classes: int,
+) -> list[Scale]:
+    """The joint numbers: those of the `usable` features that vary and are mostly filled."""
+    if not len(usable):
+        return []
+    step = len(labels) // _SCALE_ROWS + 1
+    ranges = np.array([(it.low, it.high) for it in features])
+    numbers, labels = numbers[:, ::step], labels[::step]
+    # Ranges near the limits of a float cannot be scaled.
+    widths = ranges[:, 1] / 2 - ranges[:, 0] / 2
+    fits = (widths > 1e-150) & (widths < 1e150) & ((numbers == numbers).mean(1) > 0.5)
+    fits &= [it.reading not in _CALENDAR_LENGTHS for it in features]
+    if not (chosen := usable[fits[usable]]).size:
+        return []
+    lows, highs = ranges[chosen].T[:, :, None]
+    above = np.clip(numbers[chosen], lows, highs) - lows
+    z, centres, spreads = _standardised(above)
+    shifts = 0.1 * centres + 1e-9 * widths[chosen]
+    logs, log_centres, log_spreads = _standardised(np.log(above + shifts[:, None]))
+    skew, log_skew = ((it * it * it).mean(1) for it in (z, logs))
+    logged = (skew > 1) & (abs(log_skew) < skew / 3)
+    z[logged] = logs[logged]
+    centres = np.where(logged, log_centres, centres + lows[:, 0])
+    spreads = np.where(logged, log_spreads, spreads)
+    keep = np.flatnonzero(spreads > 0)
+    keep = keep[_leading(z[keep], labels, classes)]
+    if not keep.size:
+        return []
+    links = summed_products(z[keep], np.array([0, len(labels)]))[0] / len(labels)
+    np.fill_diagonal(links, 0)
+    partners = abs(links).argmax(1)
+    fields = (it[keep].tolist() for it in (chosen, centres, spreads, shifts * logged))
+    return list(map(Scale, *fields, partners.tolist(), links[range(len(keep)), partners].tolist()))
+
+
+def _standardised(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """With zero for empty cells; and the centres and spreads."""
+    known = numbers == numbers
+    filled, values = known.sum(1), np.where(known, numbers, 0)
+    centres = values.sum(1) / filled
+    gaps = (values - centres[:, None]) * known
+    spreads = np.sqrt(np.einsum("jn,jn->j", gaps, gaps) / filled)
+    spreads[spreads < 1e-9 * abs(centres)] = 0
+    return gaps / np.where(spreads > 0, spreads, 1)[:, None], centres, spreads
+
+
+def _leading(z: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    """The numbers that a bell has room for, those that best part the classes first.
+
+    Picking the best of much noise would flatter it, so only those that beat chance go first.
+    """
+    room = min(MAX_NUMBERS, int((_BELL_BUDGET / classes) ** 0.5))
+    cells = (np.arange(len(z))[:, None] * classes + labels).ravel()
+    sums = np.bincount(cells, z.ravel(), len(z) * classes).reshape(len(z), classes)
+    between = (sums**2 / np.maximum(np.bincount(labels, minlength=classes), 1)).sum(1)
+    surprise = np.log(len(z) + 1)
+    chance = classes - 1 + 2 * np.sqrt((classes - 1) * surprise) + 2 * surprise
+    return np.argsort(-between * (between > chance), kind="stable")[:room]

@@ -1,0 +1,108 @@
+"""Rows that repeat. Copies must be left out together, or each would vouch for the others."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tallybayes.learning.sample import shuffled_ranks
+from tallybayes.tables.batch import Batch
+from tallybayes.tables.schema import Column
+from tallybayes.terms.grid import Grid, Tile
+from tallybayes.terms.term import Labelled
+
+# Repeats are real if chance gives a row this many twins, or this share of them differ in label.
+_CHANCE_TWINS = 0.1
+_MIXED_SHARE = 0.2
+_MIN_ROWS = 10
+
+
+class Observations(NamedTuple):
+    """The distinct rows of a sample, and how much each is worth as evidence."""
+
+    # The first of each set of equal rows, in the sample's order.
+    rows: np.ndarray
+    # The independent observations that each stands for, and the weight of one of them.
+    counts: np.ndarray
+    held: np.ndarray
+
+    @property
+    def unit(self) -> float:
+        """The weight of an average observation."""
+        return float((self.counts * self.held).sum() / self.counts.sum())
+
+
+def fingerprints(cells: np.ndarray) -> np.ndarray:
+    """A number for each column of a 2-D array, the same only where the columns are."""
+    bits = cells.view(np.uint64) if cells.itemsize == 8 else cells.astype(np.uint64)
+    factors = (shuffled_ranks(np.arange(1, len(cells) + 1)) * 2**53).astype(np.uint64)
+    # A round float has only high bits, which a product would push out.
+    return np.einsum("ji,j->i", bits ^ (bits >> 32), factors * 2 + 1)
+
+
+def distinct_axes(grid: Grid, lines: np.ndarray) -> np.ndarray:
+    """The axes that vary, less those that sort the rows just as an earlier one does."""
+    if not len(lines):
+        return np.zeros(0, np.int64)
+    _, first = np.unique(fingerprints((lines - grid.starts[:-1, None]).T), return_index=True)
+    first.sort()
+    return first[(lines.min(1) < lines.max(1))[first]]
+
+
+def observations(
+    rows: Labelled, columns: list[Column], coded: Tile, axes: np.ndarray
+) -> Observations:
+    """The sample as independent observations. `axes` are the distinct axes of `coded`."""
+    features = len(coded.numbers)
+    prints = [fingerprints(coded.numbers + 0.0), fingerprints(coded.lines[features:])]
+    prints += [_whole_cells(rows.batch, it) for it in columns if it.type in ("text", "counts")]
+
+    def collision(distinct: np.ndarray) -> float:
+        cells = [coded.numbers[axis] if axis < features else coded.lines[axis] for axis in axes]
+        chance = 1.0
+        for values in cells + prints[2:]:
+            chance *= (np.unique_counts(values[distinct]).counts ** 2).sum() / len(distinct) ** 2
+            if chance * len(distinct) <= _CHANCE_TWINS:
+                break
+        return chance
+
+    return _observations(fingerprints(np.array(prints)), rows.labels, rows.weights, collision)
+
+
+def _whole_cells(batch: Batch, column: Column) -> np.ndarray:
+    """A fingerprint of each text, or of each row of counts."""
+    if column.type == "text":
+        return batch.categories(column.name).codes.astype(np.uint64)
+    counts = batch.counts()
+    return (counts @ shuffled_ranks(np.arange(1, counts.shape[1] + 1))).view(np.uint64)
+
+
+def _observations(
+    prints: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    collision: Callable[[np.ndarray], float],
+) -> Observations:
+    """`collision` is the chance that two of some rows are equal, if the columns are independent.
+
+    In a table of a few categories, repeats are real data, and weights count rows. Where rows
+    repeat more than chance explains, each distinct row is one observation.
+    """
+    keys = prints * np.uint64(1001) + labels.astype(np.uint64)
+    ordered = np.sort(keys)
+    if (ordered[1:] != ordered[:-1]).all() and (weights == 1).all():
+        return Observations(np.arange(len(keys)), weights, weights)
+    _, first, sets = np.unique(keys, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    rows, totals = first[order], np.bincount(sets, weights)[order]
+    _, twins, variants = np.unique(prints[rows], return_inverse=True, return_counts=True)
+    repeated = np.bincount(twins, totals) > totals.min()
+    mixed = np.count_nonzero(variants > 1) > _MIXED_SHARE * max(repeated.sum(), _MIN_ROWS)
+    if not (mixed or collision(rows) * len(rows) > _CHANCE_TWINS):
+        return Observations(rows, np.ones(len(rows)), totals)
+    if (totals != np.round(totals)).any() or totals.max() > 2**53:
+        counts = np.bincount(sets)[order].astype(float)
+    else:
+        # A factor that many counts share is no accident.
+        counts = totals / (np.gcd.reduce(totals.astype(np.int64)) if len(rows) >= _MIN_ROWS else 1)
+    return Observations(rows, counts, totals / counts)

@@ -1,0 +1,112 @@
+"""Numbers cut into bins, and counts smoothed across neighbouring bins."""
+
+from itertools import pairwise
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from tallybayes.tables.values import spelled
+from tallybayes.terms.kernel import kernel
+from tallybayes.terms.term import require
+
+Reading = Literal["number", "date", "month", "weekday"]
+MAX_BINS = 256
+# Far more than any use needs, and small enough that exp(1 / width) is a finite number.
+MIN_WIDTH = 0.002
+_CALENDAR = {
+    "month": "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec",
+    "weekday": "Mon Tue Wed Thu Fri Sat Sun",
+}
+
+
+class Feature(msgspec.Struct, forbid_unknown_fields=True):
+    """A number read from a column. Its bin is the count of edges that lie below it."""
+
+    column: str
+    # A date is days since 1970; months run from 1 (January), and weekdays from 1 (Monday).
+    reading: Reading
+    edges: list[float]
+    # The range seen in training, short of wild outliers.
+    low: float
+    high: float
+
+    def ranges(self, edges: list[float]) -> list[str]:
+        """Names for the ranges between some of the edges."""
+        if self.reading in _CALENDAR:
+            names = _CALENDAR[self.reading].split()
+            spans = (names[int(a) : int(b)] for a, b in pairwise([0, *edges, len(names)]))
+            return [" to ".join(dict.fromkeys(span[:1] + span[-1:])) for span in spans]
+        ends = [spelled(edge, self.reading == "date") for edge in edges]
+        if not ends:
+            return ["any"]
+        return [f"≤ {ends[0]}", *(f"{a} to {b}" for a, b in pairwise(ends)), f"> {ends[-1]}"]
+
+    def check(self) -> None:
+        require(len(self.edges) < MAX_BINS and self.edges == sorted(self.edges), "bad bin edges")
+        require(np.isfinite([self.low, self.high, *self.edges]).all(), "an edge is not finite")
+        require(self.low <= self.high, "a range ends before it starts")
+
+
+def read_features(block: np.ndarray, readings: list[Reading]) -> np.ndarray:
+    """Rows by columns as features by rows."""
+    numbers = np.array(block.T, np.float64, order="C")
+    for at, reading in enumerate(readings):
+        if reading in _CALENDAR:
+            numbers[at] = _read_calendar(numbers[at], reading)
+    return numbers
+
+
+def _read_calendar(days: np.ndarray, reading: Reading) -> np.ndarray:
+    """The month or weekday of each date, with NaN for an empty cell."""
+    known = np.isfinite(days)
+    whole = np.floor(np.where(known, days, 0)).astype(np.int64)
+    if reading == "weekday":
+        return np.where(known, (whole + 3) % 7 + 1, days)  # 1970 began on a Thursday.
+    return np.where(known, whole.astype("M8[D]").astype("M8[M]").astype(np.int64) % 12 + 1, days)
+
+
+def padded_edges(features: list[Feature]) -> np.ndarray:
+    """A line for each feature, filled out with infinity to a power of two."""
+    most = max((len(feature.edges) for feature in features), default=0)
+    edges = np.full((len(features), 1 << most.bit_length()), np.inf)
+    for line, feature in zip(edges, features, strict=True):
+        line[: len(feature.edges)] = feature.edges
+    return edges
+
+
+@kernel
+def find_bins(numbers: np.ndarray, edges: np.ndarray, lines: int, out: np.ndarray) -> bool:
+    """Each number's line, where a feature has `lines` and the last is for empty cells.
+
+    A binary search takes one step for all rows at a time, so it never waits on a branch.
+    Returns whether any number is infinite.
+    """
+    infinite = False
+    for feature in range(numbers.shape[0]):
+        x, own, found = numbers[feature], edges[feature], out[feature]
+        for i in range(len(x)):
+            found[i] = 0
+            infinite |= abs(x[i]) == np.inf
+        step = len(own) // 2
+        while step:
+            for i in range(len(x)):
+                found[i] += step * (own[np.uint64(found[i] + step - 1)] < x[i])
+            step //= 2
+        for i in range(len(x)):
+            found[i] = feature * lines + (found[i] if x[i] == x[i] else lines - 1)
+    return infinite
+
+
+def smoothed(counts: np.ndarray, width: float) -> np.ndarray:
+    """Features by bins by classes, where a row counts for exp(-gap / width) in other bins.
+
+    The gap is in ranks, so a frequent value stands apart from its neighbours. A row counts fully
+    in its own bin, which lets it be subtracted from there.
+    """
+    rows = counts.sum(2, keepdims=True)
+    ranks = (rows.cumsum(1) - rows / 2) / np.maximum(rows.sum(1, keepdims=True), 1e-300)
+    rise = np.exp((ranks - 0.5) / width)
+    below = (counts * rise).cumsum(1) / rise
+    above = (counts / rise)[:, ::-1].cumsum(1)[:, ::-1] * rise
+    return np.maximum(below + above - counts, counts)
