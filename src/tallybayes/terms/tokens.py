@@ -13,6 +13,8 @@ _UNKNOWN, _SPACE, _LETTER, _ALONE, _MARK = range(5)
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "IDEOGRAPHIC")
 _ROLE_SHIFT = 24
 _CODE_MASK = (1 << _ROLE_SHIFT) - 1
+# Unsigned, because the compiler assumes that signed products never overflow.
+_MIXER, _HALF, _ONE = np.uint64(0x9E3779B97F4A7C15), np.uint64(32), np.uint64(1)
 
 
 class Tokens(NamedTuple):
@@ -87,21 +89,20 @@ def _scan(
         end = ends[row]
         while at < end:
             start, role = at, characters[at] >> _ROLE_SHIFT
-            digest = (characters[at] ^ 0x4BF29CE484222325) * 0x1E3779B97F4A7C15
+            digest = np.uint64(characters[at]) * _MIXER
             at += 1
             if role == _SPACE or role > last_role:
                 continue
             while role == _LETTER and at < end and characters[at] >> _ROLE_SHIFT == _LETTER:
-                digest = (digest ^ (digest >> 29) ^ characters[at]) * 0x1E3779B97F4A7C15
+                digest = (digest ^ (digest >> _HALF) ^ np.uint64(characters[at])) * _MIXER
                 at += 1
-            digest |= 1
-            slot = (digest >> 32) & mask
-            while table[2 * slot] != digest and table[2 * slot] != 0:
+            key, slot = np.int64(digest | _ONE), np.int64(digest >> _HALF) & mask
+            while table[2 * slot] != key and table[2 * slot] != 0:
                 slot = (slot + 1) & mask
             if table[2 * slot] == 0:
                 if 2 * words > mask:
                     return -1
-                table[2 * slot], table[2 * slot + 1] = digest, words
+                table[2 * slot], table[2 * slot + 1] = key, words
                 words += 1
                 for position in range(start, at):
                     spelled[size] = characters[position] & _CODE_MASK
