@@ -10,12 +10,12 @@ from tallybayes.errors import TallyError, quoted
 from tallybayes.tables.numerals import parse_dates, parse_day_numbers, parse_numbers, plain_numbers
 from tallybayes.tables.schema import Column, DateOrder, DecimalMark
 
-MISSING = ("", "?", "？", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "NaN", "nan", r"\N")
-# These stand for a missing number or date, but are real values among categories.
-PLACEHOLDERS = (
-    *("-", "--", "---", "–", "—", "——", ".", "/", "None", "none", "Null", "na", "n.a.", "NaT"),
-    *("NAN", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
+MISSING = (
+    *("", "?", "？", "NA", "N/A", "n/a", "<NA>", "null", "NULL", "NaN", "nan", r"\N"),
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
 )
+# These stand for a missing number or date, but are real values among categories.
+PLACEHOLDERS = ("-", "--", "---", "–", "—", "——", ".", "/", "None", "none", "na", "NAN", "NaT")
 DECIMAL_MARKS: tuple[DecimalMark, ...] = (".", ",")
 DAY_MONTH_ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy")
 TEXT_SAMPLE = 1000
@@ -32,7 +32,8 @@ def missing_markers(column: Column, placeholders: bool = False) -> list[str]:
 
 def without(cells: pl.Series, markers: list[str]) -> pl.Series:
     """The cells, with null for the markers."""
-    return cells.set(cells.str.strip_chars().is_in(markers).fill_null(False), None)
+    marked = cells.str.strip_chars().is_in(markers)
+    return cells.set(marked.fill_null(False), None) if marked.any() else cells
 
 
 def read_cells(cells: pl.Series, column: Column) -> pl.Series:
@@ -61,12 +62,12 @@ def parse(cells: pl.Series, column: Column) -> pl.Series:
         if values.null_count() == cells.null_count():
             return values.alias(cells.name)
         return parse_numbers(cells, column.decimal).alias(cells.name)
+    if cells.str.contains("^[0-9]{4}-[0-9]{2}-[0-9]{2}$").all():
+        return cells.str.to_date("%Y-%m-%d", strict=False)
     distinct = cells.drop_nulls().unique()
     dates = parse_dates(distinct, column.date_order)
     if dates.has_nulls():
         dates = dates.fill_null(parse_day_numbers(distinct).cast(dates.dtype))
-    if distinct.is_empty():
-        return cells.cast(pl.Date)
     return cells.replace_strict(distinct, dates, default=None)
 
 

@@ -1,18 +1,21 @@
 """From profiles to rules: each column's type, decimal mark and order of day and month."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 import msgspec
+import polars as pl
 
 from tallybayes.errors import TallyError, listed, quoted
-from tallybayes.tables.cells import DAY_MONTH_ORDERS, DECIMAL_MARKS, is_text
+from tallybayes.tables.cells import DAY_MONTH_ORDERS, DECIMAL_MARKS, TEXT_SAMPLE, is_text
 from tallybayes.tables.options import ReadOptions
 from tallybayes.tables.profile import MANY_VALUES, Profile
-from tallybayes.tables.schema import Column, ColumnType
+from tallybayes.tables.schema import Column, ColumnType, DecimalMark
 
 _RARE = 0.1
+_WITH_UNIT = re.compile(r" *[-+]?[0-9][0-9.,]* ?[^\d\s]{1,5} *")
 _Style = TypeVar("_Style", bound=str)
 
 
@@ -31,6 +34,14 @@ class Rule:
     open_to_doubt: bool = False
     # Nothing told the decimal mark, in a file that gives no reason to assume one.
     needs_decimal: bool = False
+    # The type that the CSV parser can give it directly, as every cell seen was a plain number.
+    parsed_as: pl.DataType | None = None
+    # Whether it seems to have few distinct values.
+    repeats: bool = False
+
+    @property
+    def may_be_codes(self) -> bool:
+        return self.whole and self.open_to_doubt
 
 
 def blank_column(name: str, type: ColumnType, options: ReadOptions) -> Column:
@@ -75,7 +86,7 @@ def make_rules(
     profiles: Mapping[str, Profile],
     given: Mapping[str, Column | ColumnType | None],
     options: ReadOptions,
-    semicolons: bool,
+    decimal_hint: DecimalMark | None,
     rows: int,
 ) -> dict[str, Rule]:
     """A rule for each column, which is given as a model stored it, by its type, or not at all.
@@ -92,7 +103,8 @@ def make_rules(
     orders = {
         n: _own(profiles[n], DAY_MONTH_ORDERS) for n, c in columns.items() if c.type == "date"
     }
-    file_mark, file_order = _agreed(marks), _agreed(orders)
+    file_mark = decimal_hint if decimal_hint == "." else _agreed(marks)
+    file_order = _agreed(orders)
 
     rules = {}
     for name, column in columns.items():
@@ -101,7 +113,7 @@ def make_rules(
         counts, needs_decimal = found.counts, False
         if column.type == "number":
             mark = options.decimal or marks[name] or file_mark
-            needs_decimal = mark is None and semicolons and not stored
+            needs_decimal = mark is None and decimal_hint == "," and not stored
             column = msgspec.structs.replace(column, decimal=mark or column.decimal)
             readable = counts[column.decimal]
         elif column.type == "date":
@@ -114,11 +126,21 @@ def make_rules(
             # Plenty of words and nothing else, from all over the file, settle the matter.
             settled = counts["filled"] - counts["placeholder"] >= min(100, rows / 2)
             doubt = detected and not (settled and counts["number"] + counts["date"] == 0)
-            rules[name] = Rule(column, open_to_doubt=doubt and column.type == "category")
+            labels = column.type == "category"
+            repeats = labels and len(found.sample) < TEXT_SAMPLE
+            rules[name] = Rule(column, open_to_doubt=doubt and labels, repeats=repeats)
             continue
+        whole = column.type == "number" and counts["whole"] == counts["number"]
+        plain = column.type == "number" and counts["plain"] > 0 and not counts["other"]
+        plain = (
+            plain
+            and not column.missing
+            and (whole or (column.decimal == "." and not needs_decimal))
+        )
         rules[name] = Rule(
             column,
-            whole=counts["whole"] == counts["number"],
+            whole=whole,
+            parsed_as=(pl.Int64() if whole else pl.Float64()) if plain else None,
             placeholders=not detected or counts["placeholder"] > 0,
             has_faults=readable + counts["placeholder"] < counts["filled"]
             or (needs_decimal and counts["unclear"] > 0),
@@ -161,7 +183,7 @@ def refuse_unclear_decimals(
 def findings(
     rules: Mapping[str, Rule],
     profiles: Mapping[str, Profile],
-    detected: Sequence[str],
+    detected: Container[str],
     options: ReadOptions,
 ) -> list[str]:
     """The guesses that a user may want to overrule, as phrases for one note."""
@@ -178,12 +200,21 @@ def findings(
             first = {"d": "day", "m": "month", "y": "year"}[column.date_order[0]]
             phrases.append(first + " first in {} (--date-order)")
         if column.type in ("number", "date") and counts["placeholder"]:
-            phrases.append("placeholders such as - or #DIV/0! as missing in {} (--kind)")
-        if column.type == "category" and name in detected and len(found.values) >= MANY_VALUES:
-            if _is_codes(found):
-                phrases.append("codes rather than numbers in {} (--kind)")
-            elif counts["number"] + counts["date"] > counts["filled"] / 2:
-                phrases.append("values mixed with words, so categories, in {} (--missing)")
+            phrases.append("placeholders such as - or None as missing in {} (--kind)")
+        if column.type == "category" and name in detected and (phrase := _near_numbers(found)):
+            phrases.append(phrase)
         for phrase in phrases:
             columns.setdefault(phrase, []).append(name)
     return [phrase.format(listed(names, 3)) for phrase, names in columns.items()]
+
+
+def _near_numbers(found: Profile) -> str | None:
+    """Why a column that a user may think of as numbers is read as categories."""
+    counts = found.counts
+    if _is_codes(found):
+        return "codes, not numbers, in {} (--kind)" if len(found.values) >= MANY_VALUES else None
+    if len(found.values) >= 5 and counts["number"] + counts["date"] > counts["filled"] / 2:
+        return "words among values, so categories, in {} (--missing)"
+    if len(found.sample) >= MANY_VALUES and all(map(_WITH_UNIT.fullmatch, found.sample)):
+        return "numbers with units, so categories, in {} (remove the units to use them as numbers)"
+    return None

@@ -1,11 +1,9 @@
 """CSV and its kin. polars parses a piece that is plainly regular, and the csv module any other."""
 
-import codecs
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 
-import numpy as np
 import polars as pl
 
 from tallybayes.errors import TallyError, counted, quoted
@@ -17,15 +15,13 @@ from tallybayes.tables.layout import (
     count_footer,
     find_layout,
     footer_finding,
-    without_blank_rows,
 )
 from tallybayes.tables.limits import MAX_CELL_LENGTH, MAX_ROW_BYTES
 from tallybayes.tables.options import ReadOptions
-from tallybayes.tables.source import Source, no_rows
+from tallybayes.tables.regular import parse_regular
+from tallybayes.tables.source import Source, Wanted, no_rows
 from tallybayes.tables.storage import Stored, row_too_long, undecodable
 
-# polars takes data that starts with these for a compressed file, or drops them.
-_MAGIC = (b"x\x01", b"x^", b"x\x9c", b"x\xda", b"\x1f\x8b", b"(\xb5/\xfd", codecs.BOM_UTF8)
 _CELLS_AT_ONCE = 100_000
 
 
@@ -43,10 +39,11 @@ class TextPiece:
     def size(self) -> int:
         return self.stop - self.start
 
-    def cells(self, wanted: Sequence[str] | None = None) -> pl.DataFrame:
+    def cells(self, wanted: Wanted | None = None) -> pl.DataFrame:
         # Every column is parsed, because polars checks the width of a row only then.
         data = self._bytes()
-        cells = self._parse_regular(data)
+        numbers = {name: dtype for name, dtype in (wanted or {}).items() if dtype is not None}
+        cells = parse_regular(data, self.dialect, self.layout, numbers)
         return self._parse_any(data) if cells is None else cells
 
     def place(self, row: int) -> str:
@@ -55,54 +52,6 @@ class TextPiece:
 
     def _bytes(self) -> bytes:
         return self.stored.read(self.start, self.stop)
-
-    def _parse_regular(self, data: bytes) -> pl.DataFrame | None:
-        """The cells, or None wherever polars could disagree with the csv module."""
-        dialect, width = self.dialect, self.layout.width
-        if width < self.layout.fewest_fields or not dialect.separator.isascii():
-            return None
-        octets = np.frombuffer(data, np.uint8)
-        quotes = np.empty(0, int)
-        if dialect.quotes and b'"' in data:
-            if (spans := dialect.quoted_spans(octets)) is None:
-                return None
-            quotes = spans
-        if b"\r" in data:
-            if b"\n" not in data and not len(quotes):
-                data = data.replace(b"\r", b"\n")
-            elif _has_lone_return(octets, quotes):
-                return None
-        if data.startswith(_MAGIC) or (dialect.separator == " " and _has_other_spaces(data)):
-            return None
-        try:
-            frame = pl.read_csv(
-                data,
-                has_header=False,
-                separator=dialect.separator,
-                quote_char='"' if len(quotes) else None,
-                schema={str(position): pl.String for position in range(width)},
-            )
-        except pl.exceptions.PolarsError:
-            return None
-        if dialect.separator == " " and any(frame.null_count().row(0)):
-            return None
-        # polars pads a short row, which leaves a null in the last column.
-        if frame[:, -1].has_nulls():
-            separators = _count_unquoted(octets, ord(dialect.separator), quotes)
-            if separators != frame.height * (width - 1):
-                return None
-        if dialect.padded and dialect.separator != " ":
-            frame = frame.select(pl.all().str.strip_chars_start(" "))
-        return self._named(frame)
-
-    def _named(self, frame: pl.DataFrame) -> pl.DataFrame | None:
-        fields = dict(zip(frame.columns, self.layout.fields, strict=False))
-        if dropped := [key for key, name in fields.items() if name is None]:
-            if any(frame[key].count() for key in dropped):
-                return None
-            frame = frame.drop(dropped)
-        frame.columns = self.layout.names
-        return without_blank_rows(frame)
 
     def _parse_any(self, data: bytes) -> pl.DataFrame:
         names, rows = self.layout.names, self._rows(data)
@@ -186,7 +135,7 @@ def open_delimited(stored: Stored, options: ReadOptions) -> Source:
         [replace(whole, start=first, stop=last) for first, last in pairwise(cuts)],
         _sample(whole, cuts),
         layout.has_header,
-        semicolons=dialect.separator == ";",
+        decimal_hint="," if dialect.separator == ";" else None,
         findings=findings + layout.findings() + footer,
     )
 
@@ -208,7 +157,7 @@ def _end_of_table(
     """The offset at which the data ends, and the finding if rows below it were left out."""
     length = 1 << 12
     while True:
-        start = _row_near(stored, dialect, cuts, stored.size - length)
+        start = _row_near(stored, dialect, cuts, stored.size - length, MAX_CELL_LENGTH)
         lines = stored.read(start, stored.size).splitlines(keepends=True)
         tail = list(_records(stored, dialect, start, lines))
         if len(tail) > (options.skip_footer or 0) + 1 or start == cuts[0]:
@@ -231,16 +180,19 @@ def _sample(whole: TextPiece, cuts: list[int]) -> TextPiece | None:
     stored, dialect, spans, stop = whole.stored, whole.dialect, [], whole.start
     for index in range(source.SAMPLES):
         offset = whole.start + whole.size * index // source.SAMPLES
-        start = max(stop, _row_near(stored, dialect, cuts, offset))
+        # Looking back only a little is safe here: a sample that does not parse is not used.
+        start = max(stop, _row_near(stored, dialect, cuts, offset, source.SAMPLE_BYTES))
         stop = min(dialect.next_row(stored, start + source.SAMPLE_BYTES, start), whole.stop)
         spans.append((start, stop))
     return _Stretches(stored, dialect, whole.layout, whole.start, whole.stop, tuple(spans))
 
 
-def _row_near(stored: Stored, dialect: Dialect, cuts: list[int], offset: int) -> int:
+def _row_near(
+    stored: Stored, dialect: Dialect, cuts: list[int], offset: int, longest_cell: int
+) -> int:
     if offset <= cuts[0]:
         return cuts[0]
-    return dialect.next_row(stored, offset, max(cut for cut in cuts if cut <= offset))
+    return dialect.next_row(stored, offset, max(cut for cut in cuts if cut <= offset), longest_cell)
 
 
 def _records(
@@ -263,21 +215,3 @@ def _records(
 
 def _place(stored: Stored, start: int, line: int) -> str:
     return f"{stored.label}, line {stored.line_at(start) + line}"
-
-
-def _has_lone_return(octets: np.ndarray, quotes: np.ndarray) -> bool:
-    returns = np.flatnonzero(octets == ord("\r"))
-    lone = returns[octets.take(returns + 1, mode="clip") != ord("\n")]
-    return bool((np.searchsorted(quotes, lone) % 2 == 0).any())
-
-
-def _has_other_spaces(data: bytes) -> bool:
-    return any(space.encode() in data for space in "\t\xa0\u3000")
-
-
-def _count_unquoted(octets: np.ndarray, byte: int, quotes: np.ndarray) -> int:
-    if not len(quotes):
-        return int(np.count_nonzero(octets == byte))
-    offsets = np.flatnonzero(octets == byte)
-    before = np.searchsorted(offsets, quotes)
-    return len(offsets) - int((before[1::2] - before[::2]).sum())

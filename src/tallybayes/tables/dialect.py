@@ -8,8 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from tallybayes.errors import quoted
 from tallybayes.tables import source
 from tallybayes.tables.layout import is_blank
@@ -20,7 +18,6 @@ from tallybayes.tables.storage import Stored, row_too_long
 _PUNCTUATION = ",;\t|"
 _OTHER_SPACES = str.maketrans("\t\xa0\u3000", "   ")
 _SNIFFED_LINES = 60
-_QUOTE = ord('"')
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))
 
@@ -81,18 +78,6 @@ class Dialect:
         cells = field.findall(line)[:-1]
         return [bare or enclosed.replace('""', '"') for enclosed, bare in cells]
 
-    def quoted_spans(self, data: np.ndarray) -> np.ndarray | None:
-        """The offsets of all quotes, if each opens or closes a cell, or is doubled within one."""
-        quotes = np.flatnonzero(data == _QUOTE)
-        if len(quotes) % 2:
-            return None
-        is_edge = np.zeros(256, dtype=bool)
-        is_edge[list(b'"\r\n' + self.separator.encode())] = True
-        # Clipped at the ends of the data, a quote is its own neighbour, which passes.
-        before = data.take(quotes[::2] - 1, mode="clip")
-        after = data.take(quotes[1::2] + 1, mode="clip")
-        return quotes if is_edge.take(before).all() and is_edge.take(after).all() else None
-
     def cuts(self, stored: Stored, start: int) -> list[int]:
         """The offsets that divide the rest of the file into pieces, both ends included."""
         cuts = [start]
@@ -100,7 +85,9 @@ class Dialect:
             cuts.append(self.next_row(stored, cuts[-1] + source.PIECE_BYTES, cuts[-1]))
         return cuts
 
-    def next_row(self, stored: Stored, offset: int, known_row: int) -> int:
+    def next_row(
+        self, stored: Stored, offset: int, known_row: int, longest_cell: int = MAX_CELL_LENGTH
+    ) -> int:
         """The offset of the first row that starts after `offset`, given an earlier row's.
 
         A cut that a broken file puts inside quotes leaves them open in the piece before it,
@@ -113,7 +100,7 @@ class Dialect:
         start = offset
         if self.quotes:
             token += rb'|"(?<![^%b]")(?:[^"]++|"")*+"?' % edges
-            start = _outside_quotes(stored, offset, known_row, edges)
+            start = _outside_quotes(stored, offset, known_row, edges, longest_cell)
         # One byte more shows whether a quote at the start opens a cell.
         base = start - (start > known_row)
         for ahead in (1 << 12, 1 << 18, MAX_ROW_BYTES):
@@ -130,9 +117,11 @@ class Dialect:
 LINES = Dialect(NO_SEPARATOR, quotes=False)
 
 
-def _outside_quotes(stored: Stored, offset: int, known_row: int, edges: bytes) -> int:
+def _outside_quotes(
+    stored: Stored, offset: int, known_row: int, edges: bytes, longest_cell: int
+) -> int:
     """An offset, at or shortly before this one, that is not inside a quoted cell."""
-    for back in (1 << 12, MAX_CELL_LENGTH):
+    for back in (1 << 12, longest_cell):
         start = max(known_row, offset - back)
         window = stored.read(start, offset)
         # A lone quote after ordinary text closes a cell or is an inch mark: outside, either way.
@@ -189,6 +178,6 @@ def _fit(sample: list[str], separator: str, quotes: bool, wary: bool = False) ->
 def _break_tie(text: str, separators: list[str]) -> str:
     import clevercsv  # slow to import, and most files leave no doubt
 
-    dialect = clevercsv.Detector().detect(text[: 1 << 14], delimiters=separators)
+    dialect = clevercsv.Detector().detect(text[: 1 << 14].replace("\0", ""), delimiters=separators)
     found = dialect.delimiter if dialect else None
     return found if found and found in separators else separators[0]

@@ -11,11 +11,11 @@ import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
 from tallybayes.errors import TallyError, quoted
+from tallybayes.tables.numerals import MOST_DIGITS
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_CELL = 1_048_576, 16_384, 32_767
 # Text that Excel can hold as a number, and show again digit for digit.
 _NUMBER = r"^(?:0|-?[1-9][0-9]*|-?(?:0|[1-9][0-9]*)\.[0-9]+)$"
-_MOST_DIGITS = 15
 
 Writer = Callable[[int, int, Any], Any]
 
@@ -67,7 +67,7 @@ class _Sheet:
         if cells.dtype == pl.String:
             digits = cells.str.count_matches("[0-9]")
             # One code such as 007 keeps the whole column as text.
-            if (cells.str.contains(_NUMBER) & (digits <= _MOST_DIGITS)).all():
+            if (cells.str.contains(_NUMBER) & (digits <= MOST_DIGITS)).all():
                 return self._written_number
         return self._text
 
@@ -84,7 +84,7 @@ class _Sheet:
             self._sheet.write_string(row, column, text, style)
 
     def _number(self, row: int, column: int, value: Any) -> None:
-        rounded = isinstance(value, int) and abs(value) >= 10**_MOST_DIGITS
+        rounded = isinstance(value, int) and abs(value) >= 10**MOST_DIGITS
         if rounded or not math.isfinite(value):
             self._text(row, column, value)
         else:

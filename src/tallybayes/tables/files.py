@@ -14,7 +14,7 @@ from tallybayes.errors import TallyError, TallyWarning, not_found
 from tallybayes.tables import decide, source
 from tallybayes.tables.delimited import open_delimited
 from tallybayes.tables.options import ReadOptions
-from tallybayes.tables.parts import Part, readable
+from tallybayes.tables.parts import Distinct, Part, readable
 from tallybayes.tables.profile import Profile, profile
 from tallybayes.tables.records import open_json_lines, open_parquet
 from tallybayes.tables.schema import Column, ColumnType, Retype
@@ -39,8 +39,17 @@ def read_table(
     are the fields of `ReadOptions`. Whatever had to be detected is reported as a `TallyWarning`.
     """
     files = open_files(paths, ReadOptions(**options))
-    typed = files.typed(like=() if like is None else like.model_.columns)
-    table = typed.collect()
+    model = None if like is None else like.model_
+    known = [] if model is None else [c for c in model.columns if c.name not in model.left_out]
+    try:
+        typed = files.typed(like=known)
+        table = typed.collect()
+    except TallyError:
+        if not known:
+            raise
+        # A column that the model does not use must not stand in the way.
+        typed = files.typed(dict.fromkeys(files.names, "text"), like=known)
+        table = typed.collect()
     for note in typed.notes:
         warnings.warn(note, TallyWarning, stacklevel=2)
     return table
@@ -163,7 +172,7 @@ class TypedFiles:
         self.columns = [rule.column for rule in rules.values()]
         self.estimated_rows = survey.estimated_rows
         self.parts = list(self._parts(rules))
-        detected = [name for name, known in given.items() if known is None]
+        detected = {name for name, known in given.items() if known is None}
         self.notes = self._notes(decide.findings(rules, survey.profiles, detected, files.options))
 
     def settled(self) -> "TypedFiles":
@@ -173,30 +182,28 @@ class TypedFiles:
     def collect(self) -> pl.DataFrame:
         """The whole table, with spellings merged. `columns` and `notes` then describe it."""
         try:
-            table = self._read_all()
+            frames, distinct = self._read_all()
         except Retype:
             vars(self).update(vars(self.settled()))
-            table = self._read_all()
-        folded = [table[column.name] for column in self.columns if column.fold]
-        return table.with_columns(
-            merged for cells in folded if (merged := self._merged(cells)) is not None
-        )
+            frames, distinct = self._read_all()
+        table = pl.concat(frames, how="vertical_relaxed")
+        for index, column in enumerate(self.columns):
+            if column.fold and column.type == "category":
+                cells = table.to_series(index)
+                if _may_vary(cells, [seen[column.name] for seen in distinct]):
+                    table.replace_column(index, self._merged(cells))
+        return table
 
-    def _read_all(self) -> pl.DataFrame:
+    def _read_all(self) -> tuple[list[pl.DataFrame], list[Distinct]]:
         # Two at a time, so that one is parsed while the other is fetched and checked.
         with ThreadPoolExecutor(2) as pool:
-            try:
-                frames = list(pool.map(Part.read, self.parts))
-            finally:
-                pool.shutdown(cancel_futures=True)
-        return pl.concat(frames, how="vertical_relaxed")
+            results = list(pool.map(Part.read_with_distinct, self.parts))
+        return [frame for frame, _ in results], [distinct for _, distinct in results]
 
-    def _merged(self, cells: pl.Series) -> pl.Series | None:
-        distinct = cells.unique().drop_nulls()
-        if not merged_spellings(distinct.to_list(), [1] * len(distinct)):
-            return None
+    def _merged(self, cells: pl.Series) -> pl.Series:
         values, counts = cells.drop_nulls().alias("cell").value_counts().get_columns()
-        mapping = merged_spellings(values.to_list(), counts.to_list())
+        if not (mapping := merged_spellings(values.to_list(), counts.to_list())):
+            return cells
         if (note := spelling_note(cells.name, mapping)) not in self.notes:
             self.notes.append(note)
         return cells.replace(mapping)
@@ -233,9 +240,9 @@ class TypedFiles:
         return survey
 
     def _rules(self, survey: "_Survey") -> dict[str, decide.Rule]:
-        semicolons = any(opened.semicolons for opened in self._files.sources)
-        options = self._files.options
-        return decide.make_rules(survey.profiles, self._given, options, semicolons, survey.rows)
+        hints = {opened.decimal_hint for opened in self._files.sources}
+        hint, options = hints.pop() if len(hints) == 1 else None, self._files.options
+        return decide.make_rules(survey.profiles, self._given, options, hint, survey.rows)
 
     def _parts(self, rules: Mapping[str, decide.Rule]) -> Iterator[Part]:
         start = 0
@@ -278,8 +285,17 @@ def _add_profiles(
     markers: Column,
 ) -> int:
     """Add a piece's cells to the profiles, and return its number of rows."""
-    frame = piece.cells([own_names[name] for name in profiles])
+    frame = piece.cells({own_names[name]: None for name in profiles})
     cells = {name: readable(frame[own_names[name]], types[name], piece) for name in profiles}
     for name, found in profile(cells, markers).items():
         profiles[name].add(found)
     return frame.height
+
+
+def _may_vary(cells: pl.Series, seen: Sequence[list[str] | None]) -> bool:
+    """A quick test that spares most columns from counting their spellings."""
+    if None not in seen:
+        values = list({value for part in seen for value in part or ()})
+        return bool(merged_spellings(values, [1] * len(values)))
+    # Identifiers in one case, with no spaces or full stops, have only one spelling each.
+    return all(cells.str.contains(f"[^-_0-9{case}]").any() for case in ("A-Z", "a-z"))

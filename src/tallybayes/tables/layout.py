@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import polars as pl
 
@@ -16,7 +16,8 @@ from tallybayes.tables.spelling import folded, trimmed
 
 HEAD_ROWS = 200
 _MOST_TITLES = 30
-_MOST_VOTERS = 60
+_MOST_VOTERS = 24
+_ABOVE_VALUES = 4  # the votes of a word that stands above numbers or dates
 _BLANKS = " \t\r\n\0\x1a\xa0\u3000\ufeff"
 _GAPS = frozenset(MISSING + PLACEHOLDERS)
 # Roughly a number or a date. Types are decided elsewhere; this only tells values from names.
@@ -38,6 +39,8 @@ class Layout:
     width: int
     titles: int
     has_header: bool
+    # Whether a row of units stands under the header.
+    has_units: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -45,7 +48,7 @@ class Layout:
 
     @property
     def first_data_row(self) -> int:
-        return self.titles + self.has_header
+        return self.titles + self.has_header + self.has_units
 
     @property
     def fewest_fields(self) -> int:
@@ -54,21 +57,21 @@ class Layout:
     def findings(self) -> list[str]:
         titles = f"{counted(self.titles, 'title row')} skipped (--skip-rows)"
         numbered = f"no header, so the columns are {self.names[0]} to {self.names[-1]} (--header)"
-        return [titles] * bool(self.titles) + [numbered] * (not self.has_header)
+        units = "a row of units under the header skipped (--skip-rows)"
+        found = {titles: self.titles, numbered: not self.has_header, units: self.has_units}
+        return [finding for finding, applies in found.items() if applies]
 
 
 def is_blank(row: Row) -> bool:
     return not "".join(row).strip(_BLANKS)
 
 
-def without_blank_rows(cells: pl.DataFrame) -> pl.DataFrame:
-    def blank(column: pl.Expr) -> pl.Expr:
-        return column.str.strip_chars(_BLANKS).fill_null("") == ""
-
-    suspects = cells.filter(blank(pl.first()))
-    if suspects.is_empty() or not suspects.select(pl.all_horizontal(blank(pl.all())).any()).item():
-        return cells
-    return cells.filter(~pl.all_horizontal(blank(pl.all())))
+def without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    for cells in islice(frame, 5):
+        if not cells.has_nulls() and (cells.dtype != pl.String or str(cells.min()) >= "!"):
+            return frame
+    blank = pl.col(pl.String).str.strip_chars(_BLANKS).fill_null("") == ""
+    return frame.filter(~pl.all_horizontal(blank, pl.exclude(pl.String).is_null()))
 
 
 def find_layout(
@@ -104,7 +107,8 @@ def find_layout(
     # Rows may end in a separator that the header lacks; a cell out there is refused when read.
     if not any(_holds_something(body, p, None) for p in range(len(fields), width)):
         fields += [None] * (width - len(fields))
-    return Layout(tuple(fields), min(width, len(fields)), titles, has_header)
+    has_units = options.skip_rows is None and _is_units(body[0], body[1:])
+    return Layout(tuple(fields), min(width, len(fields)), titles, has_header, has_units)
 
 
 def count_footer(tail: Sequence[Row], options: ReadOptions) -> int:
@@ -138,6 +142,9 @@ def _count_titles(head: Sequence[Row]) -> int:
     later = sorted(sizes[len(sizes) // 2 :])
     usual, width = later[len(later) // 2], _usual_width(head[len(sizes) // 2 :])
     for index, row in enumerate(head[: min(_MOST_TITLES, len(head) - 1)]):
+        # pandas and R leave the name of their row numbers empty.
+        if index == 0 and len(row) == width == sizes[0] + 1 and not row[0].strip():
+            return 0
         if sizes[index] < usual and (sizes[index] <= usual / 2 or len(row) < width - 1):
             continue
         # A fuller row can still be a title or a row of group names, if names clearly follow it.
@@ -163,7 +170,7 @@ def _is_header(row: Row, below: Sequence[Row], sure: bool = False) -> bool:
         if _VALUE.fullmatch(cell):
             values.append(cell)
             continue
-        vote = _vote(cell, [other for other in _column(below, position) if other not in _GAPS])
+        vote = _vote(cell, _filled_column(below, position))
         for_names += max(vote, 0)
         for_data += max(-vote, 0)
     if sure:
@@ -175,6 +182,18 @@ def _is_header(row: Row, below: Sequence[Row], sure: bool = False) -> bool:
     return for_names > for_data + len(values)
 
 
+def _is_units(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a row holds only short words or dashes, and those only above numbers."""
+    filled = [(position, cell.strip()) for position, cell in enumerate(row) if cell.strip()]
+    return len(below) > 1 and all(
+        cell not in MISSING
+        and len(cell) <= 12
+        and not _VALUE.fullmatch(cell)
+        and _vote(cell, _filled_column(below, position)) == _ABOVE_VALUES
+        for position, cell in filled
+    )
+
+
 def _vote(word: str, column: list[str]) -> int:
     """Positive if the word is unlike the cells below it, negative if it is one of their kind."""
     if not column:
@@ -184,7 +203,7 @@ def _vote(word: str, column: list[str]) -> int:
         return -1
     sample = column[:10]
     if sum(_VALUE.fullmatch(cell) is not None for cell in sample) > 0.7 * len(sample):
-        return 4
+        return _ABOVE_VALUES
     if sum(map(count_words, sample)) >= 5 * len(sample):
         return -1 if count_words(word) >= 4 else 1
     return int(len(distinct) < len(column) * 0.7)
@@ -201,6 +220,10 @@ def _are_numbered_names(values: list[str], step: int) -> bool:
 
 def _column(rows: Sequence[Row], position: int) -> list[str]:
     return [row[position].strip() for row in rows if position < len(row)]
+
+
+def _filled_column(rows: Sequence[Row], position: int) -> list[str]:
+    return [cell for cell in _column(rows, position) if cell not in _GAPS]
 
 
 def _count_filled(row: Row) -> int:

@@ -34,6 +34,7 @@ _TIME = (
     r" ?(?:z|utc|gmt|(?<sign>[+-])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?$"
 )
 _WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+"
+MOST_DIGITS = 15  # that a float holds exactly
 _MICROSECONDS_A_DAY = 86_400_000_000
 _EXCEL_DAY_OF_1970 = 25_569
 
@@ -48,7 +49,7 @@ def plain_numbers(cells: pl.Expr, decimal: DecimalMark) -> pl.Expr:
 def is_code(cells: pl.Expr) -> pl.Expr:
     """Whether digits would lose something as a number: leading zeros, or precision."""
     length = cells.str.len_bytes()
-    return (cells.str.starts_with("0") & (length > 1)) | (length > 15)
+    return (cells.str.starts_with("0") & (length > 1)) | (length > MOST_DIGITS)
 
 
 def parse_numbers(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
@@ -60,10 +61,10 @@ def parse_numbers(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
     )
     number = f"(?:(?:{grouped}|[0-9]+)(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][+-]?[0-9]+)?"
     text = _narrowed(cells)
-    if text.str.contains(r"[^-+0-9.,]").any():
+    if text.str.contains(r"[^-+0-9.,]|-$").any():
         text = (
             text.str.replace(rf"^([-+(]?) *{_CURRENCY} *| *{_CURRENCY}$", "${1}")
-            .str.replace(r"^\((.*)\)$", "-${1}")
+            .str.replace(r"^\((.*)\)$|^(.*[0-9])-$", "-${1}${2}")
             .str.replace(r" *%$", "e-2")
         )
     valid = text.str.contains(f"^[+-]?(?:{number}|(?i:inf|infinity))$")
@@ -134,8 +135,7 @@ def _microseconds(time: pl.DataFrame) -> pl.Series:
     def field(name: str) -> pl.Expr:
         return pl.col(name).cast(pl.Float64).fill_null(0)
 
-    hour = pl.when(pl.col("half").is_null()).then(field("hour"))
-    hour = hour.otherwise(field("hour") % 12 + 12 * (pl.col("half") == "pm"))
+    hour = (field("hour") % 12 + 12 * (pl.col("half") == "pm")).fill_null(field("hour"))
     zone = field("zone_hour") * 60 + field("zone_minute")
     zone = pl.when(pl.col("sign") == "-").then(-zone).otherwise(zone)
     seconds = (hour * 60 + field("minute") - zone) * 60 + field("second")

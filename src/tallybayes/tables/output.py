@@ -46,7 +46,8 @@ def write_table(
             _write_standard_output(frames, verbatim)
             return
         suffix = Path(path).suffix.lower()
-        with atomic_write(path) as temporary, temporary.open("ab") as file:
+        stream = is_stream(Path(path))
+        with atomic_write(path) as temporary, temporary.open("ab" if stream else "wb") as file:
             if suffix == ".xlsx":
                 from tallybayes.tables.excel_output import write_workbook
 
@@ -54,7 +55,7 @@ def write_table(
             elif suffix == ".parquet":
                 _write_parquet(frames, file)
             else:
-                if not is_stream(temporary):  # Excel reads UTF-8 only after a byte-order mark
+                if not stream:  # Excel reads UTF-8 only after a byte-order mark
                     file.write(codecs.BOM_UTF8)
                 _write_text(frames, file, "," if suffix in (".csv", "") else "\t", verbatim)
     except BrokenPipeError:
@@ -98,7 +99,9 @@ def _defused(frame: pl.DataFrame) -> list[pl.Series]:
     """The text columns that hold formulas, with an apostrophe before each."""
     text = pl.col(pl.String)
     # Most cells that start with a sign are plain numbers, which a cast clears quickly.
-    risky = text.str.contains(_FORMULA) & text.cast(pl.Float64, strict=False).is_null()
+    risky = text.str.contains(_FORMULA) & ~text.cast(
+        pl.Float64, strict=False
+    ).is_finite().fill_null(False)
     defused = []
     for flags in frame.select(risky):
         if flags.any():

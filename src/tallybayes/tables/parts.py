@@ -1,7 +1,9 @@
 """A part: a piece of a file, and the rules that turn its cells into typed columns."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import cast
 
 import polars as pl
 
@@ -9,10 +11,16 @@ from tallybayes.errors import TallyError, quoted
 from tallybayes.tables import cells as grammar
 from tallybayes.tables.decide import Rule, detect_type
 from tallybayes.tables.limits import MAX_CELL_LENGTH
-from tallybayes.tables.numerals import is_code, parse_numbers, plain_numbers
+from tallybayes.tables.numerals import MOST_DIGITS, is_code, parse_numbers
 from tallybayes.tables.profile import profile
-from tallybayes.tables.schema import Retype
+from tallybayes.tables.schema import Column, ColumnType, Retype
 from tallybayes.tables.source import Piece, cell_too_long
+
+FEW_VALUES = 1000
+_LONGEST_MARKER = 32  # bytes, with any spaces around it
+
+# Each category column's distinct values, or None if they are not few.
+Distinct = dict[str, list[str] | None]
 
 
 @dataclass(frozen=True)
@@ -30,7 +38,11 @@ class Part:
 
     def read(self) -> pl.DataFrame:
         """The typed columns. A number column is Int64 where this part allows, else Float64."""
-        wanted = [str(self.names[name]) for name in self.rules]
+        return self.read_with_distinct()[0]
+
+    def read_with_distinct(self) -> tuple[pl.DataFrame, Distinct]:
+        """The typed columns, and the categories that were seen on the way."""
+        wanted = {str(self.names[name]): rule.parsed_as for name, rule in self.rules.items()}
         return self._typed(self.piece.cells(wanted))
 
     def read_with_cells(self) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -38,48 +50,58 @@ class Part:
         cells = self.piece.cells()
         empty = pl.repeat(None, cells.height, dtype=pl.String, eager=True)
         written = {name: empty if own is None else cells[own] for name, own in self.names.items()}
-        return pl.DataFrame(written), self._typed(cells)
+        return pl.DataFrame(written), self._typed(cells)[0]
 
-    def _typed(self, frame: pl.DataFrame) -> pl.DataFrame:
-        if not self.rules:
-            return pl.DataFrame(height=frame.height)
-        rules = list(self.rules.values())
-        cells = [
-            readable(frame[str(self.names[name])], rule.column.type, self.piece)
-            for name, rule in self.rules.items()
-        ]
-        # Names of our own, because polars reads some names as patterns.
-        table = pl.DataFrame({str(index): column for index, column in enumerate(cells)})
-        quick, alarms = _quick_reading(table, rules)
-        typed = {}
-        for index, (name, rule) in enumerate(self.rules.items()):
-            column, values = cells[index], quick.to_series(index)
-            if alarms[index] or values.null_count() > column.null_count():
-                values = self._careful_reading(column, values, rule, name in self.guessed)
-            typed[rule.column.name] = values
-        if self.guessed:
-            self._check_categories(cells, rules)
-        return pl.DataFrame(typed)
+    def _typed(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, Distinct]:
+        # Series methods are used throughout: a query costs more to start than these take to run.
+        typed, doubted = {}, {}
+        distinct: Distinct = {}
+        for name, rule in self.rules.items():
+            column = rule.column
+            cells = readable(frame.get_column(str(self.names[name])), column.type, self.piece)
+            if column.type in ("number", "date"):
+                typed[column.name] = self._values(cells, rule, name in self.guessed)
+                continue
+            few = distinct[column.name] = _few_values(cells) if rule.repeats else None
+            typed[column.name] = self._words(cells, column, few)
+            if rule.open_to_doubt and name in self.guessed:
+                doubted[name] = cells
+        if doubted:
+            for name, found in profile(doubted, self.rules[next(iter(doubted))].column).items():
+                if detect_type(found) != "category":
+                    raise Retype(name)
+        return pl.DataFrame(typed) if typed else pl.DataFrame(height=frame.height), distinct
 
-    def _careful_reading(
-        self, cells: pl.Series, quick: pl.Series, rule: Rule, guessed: bool
-    ) -> pl.Series:
+    def _words(self, cells: pl.Series, column: Column, few: list[str] | None) -> pl.Series:
+        markers = grammar.missing_markers(column)
+        if few is None:
+            lengths = cells.str.len_bytes()
+            longest, short = cast(int, lengths.max() or 0), cells.filter(lengths <= _LONGEST_MARKER)
+            marked = bool(column.missing) or short.str.strip_chars().is_in(markers).any()
+        else:
+            longest = max((len(cell.encode()) for cell in few), default=0)
+            marked = not set(markers).isdisjoint(map(str.strip, few))
+        if longest > MAX_CELL_LENGTH:
+            raise cell_too_long(self.piece.place(cells.str.len_bytes().arg_max() or 0))
+        return grammar.without(cells, markers) if marked else cells
+
+    def _values(self, cells: pl.Series, rule: Rule, guessed: bool) -> pl.Series:
         column = rule.column
         if cells.dtype != pl.String:
-            return quick
-        if column.type in ("category", "text"):
-            too_long = cells.str.len_bytes() > MAX_CELL_LENGTH
-            if too_long.any():
-                raise cell_too_long(self.piece.place(too_long.arg_true()[0]))
-            return grammar.without(cells, grammar.missing_markers(column))
-        markers = grammar.missing_markers(column, rule.placeholders or not guessed)
-        cells = grammar.without(cells, markers)
-        if column.type == "date":
-            values = grammar.parse(cells, column)
-        elif quick.null_count() == cells.null_count() and not column.missing:
-            values = quick
-        else:
-            values = parse_numbers(cells, column.decimal)
+            if guessed and rule.may_be_codes and rule.parsed_as is not None and _is_long(cells):
+                raise Retype(column.name)
+            return _without_marked(_standard(cells), column)
+        values = _plain(cells, rule)
+        if values is None or values.null_count() > cells.null_count():
+            placeholders = rule.placeholders or not guessed
+            cells = grammar.without(cells, grammar.missing_markers(column, placeholders))
+            if values is None or values.null_count() > cells.null_count():
+                numbers = column.type == "number" and rule.whole
+                values = (
+                    parse_numbers(cells, column.decimal)
+                    if numbers
+                    else grammar.parse(cells, column)
+                )
         unread = values.null_count() > cells.null_count()
         if guessed and (unread or _changes_numbers(cells, rule)):
             raise Retype(column.name)
@@ -88,20 +110,9 @@ class Part:
             raise _bad_cell(self.piece.place(row), cells[row], rule)
         return values
 
-    def _check_categories(self, cells: Sequence[pl.Series], rules: Sequence[Rule]) -> None:
-        doubted = {
-            rule.column.name: column
-            for column, rule in zip(cells, rules, strict=True)
-            if rule.open_to_doubt and rule.column.type == "category"
-        }
-        if doubted:
-            for name, found in profile(doubted, rules[0].column).items():
-                if detect_type(found) != "category":
-                    raise Retype(name)
 
-
-def readable(cells: pl.Series, type: str | None, piece: Piece) -> pl.Series:
-    """Keep Parquet's numbers and dates where such are wanted; anything else becomes text."""
+def readable(cells: pl.Series, type: ColumnType | None, piece: Piece) -> pl.Series:
+    """Keep parsed numbers and dates where such are wanted; anything else becomes text."""
     dtype = cells.dtype
     if dtype == pl.String or (dtype.is_numeric() and type in (None, "number")):
         return cells
@@ -116,47 +127,55 @@ def readable(cells: pl.Series, type: str | None, piece: Piece) -> pl.Series:
         ) from None
 
 
-def _quick_reading(table: pl.DataFrame, rules: Sequence[Rule]) -> tuple[pl.DataFrame, list[bool]]:
-    """Read every column as if it were clean, and say which ones need a closer look."""
-    values, alarms = [], []
-    for (name, dtype), rule in zip(table.schema.items(), rules, strict=True):
-        cells, column = pl.col(name), rule.column
-        value, alarm = cells, None
-        if dtype == pl.Datetime:
-            value = cells.dt.cast_time_unit("us")
-            value = value.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        elif dtype.is_numeric():
-            fits = dtype.is_integer() and dtype not in (pl.UInt64, pl.Int128, pl.UInt128)
-            value = cells.cast(pl.Int64) if fits else cells.cast(pl.Float64).fill_nan(None)
-        elif dtype != pl.String:
-            pass
-        elif column.type == "date" or (column.type == "number" and column.missing):
-            alarm = cells.len() >= 0
-        elif column.type == "number" and rule.whole:
-            value, alarm = cells.cast(pl.Int64, strict=False), is_code(cells).any()
-        elif column.type == "number":
-            value = plain_numbers(cells, column.decimal).fill_nan(None)
-        else:
-            distinct = cells.unique() if column.type == "category" else cells
-            marked = distinct.str.strip_chars().is_in(grammar.missing_markers(column))
-            alarm = (marked | (distinct.str.len_bytes() > MAX_CELL_LENGTH)).any()
-        values.append(value)
-        if alarm is not None:
-            alarms.append(alarm)
-    raised = table.select(alarms).row(0, named=True) if alarms else {}
-    return table.select(values), [bool(raised.get(name)) for name in table.columns]
+def _few_values(cells: pl.Series) -> list[str] | None:
+    distinct = cells.unique()
+    if len(distinct) > FEW_VALUES:
+        return None
+    return [cell for cell in distinct.to_list() if cell is not None]
+
+
+def _standard(values: pl.Series) -> pl.Series:
+    """Values that came parsed, as Int64, Float64 without NaN, Date, or Datetime in UTC."""
+    dtype = values.dtype
+    if dtype == pl.Date:
+        return values
+    if dtype == pl.Datetime:
+        return values.dt.convert_time_zone("UTC").dt.replace_time_zone(None).dt.cast_time_unit("us")
+    if dtype.is_integer() and dtype not in (pl.UInt64, pl.Int128, pl.UInt128):
+        return values if dtype == pl.Int64 else values.cast(pl.Int64)
+    values = values if dtype == pl.Float64 else values.cast(pl.Float64)
+    return values.fill_nan(None) if math.isnan(values.sum()) else values
+
+
+def _without_marked(values: pl.Series, column: Column) -> pl.Series:
+    """Null for the numbers, such as -999, that the user declared missing."""
+    if not column.missing or column.type != "number":
+        return values
+    markers = pl.Series(column.missing).cast(pl.Float64, strict=False).to_list()
+    return values.set(values.cast(pl.Float64).is_in(markers).fill_null(False), None)
+
+
+def _plain(cells: pl.Series, rule: Rule) -> pl.Series | None:
+    """The numbers that need no cleaning, if a cast can be trusted with this column."""
+    column = rule.column
+    if column.type != "number" or column.missing or (column.decimal == "," and not rule.whole):
+        return None
+    return _standard(cells.cast(pl.Int64 if rule.whole else pl.Float64, strict=False))
+
+
+def _is_long(values: pl.Series) -> bool:
+    return cast(int, values.max() or 0) >= 10**MOST_DIGITS
 
 
 def _changes_numbers(cells: pl.Series, rule: Rule) -> bool:
-    """Whether a column of whole numbers turns out to hold codes, or marks that need a meaning."""
-    if rule.column.type != "number":
-        return False
+    """Whether whole numbers turn out to include codes, or marks that need a meaning."""
     if rule.needs_decimal and cells.str.contains("[.,]").any():
         return True
-    if not (rule.whole and rule.open_to_doubt):
+    if not rule.may_be_codes:
         return False
     stripped = pl.lit(cells).str.strip_chars()
-    return bool(pl.select((is_code(stripped) & stripped.str.contains("^[0-9]+$")).any()).item())
+    suspects = pl.select(stripped.filter(is_code(stripped))).to_series()
+    return suspects.str.contains("^[0-9]+$").any()
 
 
 def _bad_cell(place: str, cell: str, rule: Rule) -> TallyError:

@@ -7,7 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from tallybayes.tables.cells import PLACEHOLDERS, TEXT_SAMPLE, missing_markers, text_sample
+from tallybayes.tables.cells import (
+    DAY_MONTH_ORDERS,
+    PLACEHOLDERS,
+    TEXT_SAMPLE,
+    missing_markers,
+    text_sample,
+)
 from tallybayes.tables.numerals import (
     is_code,
     parse_dates,
@@ -24,6 +30,8 @@ _CELL, _ROWS = pl.col("cell"), pl.col("rows")
 class Profile:
     """Counts of a column's cells by kind. A cell can be of several kinds.
 
+    plain        a number that needs no cleaning
+    other        any other cell that is not null, missing markers included
     filled       not missing
     placeholder  "-", "None" and the like
     number       a number with either decimal mark, and then:
@@ -109,6 +117,7 @@ def _add_plain_numbers(profiles: list[Profile], stack: pl.DataFrame) -> None:
         .agg(
             pl.col(*kinds).sum(),
             number=pl.len(),
+            plain=pl.len(),
             values=pl.col("value").unique().head(MANY_VALUES),
             example=_CELL.filter("unclear").first(),
         )
@@ -127,6 +136,8 @@ def _add_others(profiles: list[Profile], stack: pl.DataFrame, rule: Column) -> N
     if stack.is_empty():
         return
     distinct = stack.group_by("column", "cell").agg(rows=pl.len())
+    for index, rows in distinct.group_by("column").agg(_ROWS.sum()).iter_rows():
+        profiles[index].counts["other"] = rows
     distinct = distinct.filter(~_CELL.str.strip_chars().is_in(missing_markers(rule)))
     placeholders = [cell for cell in PLACEHOLDERS if cell not in rule.not_missing]
     totals = distinct.group_by("column").agg(
@@ -172,7 +183,7 @@ def _kinds(cells: pl.Series, rule: Column) -> dict[str, pl.Series]:
         "date": pl.repeat(False, len(cells), eager=True),
     }
     if (~kinds["number"] & cells.str.contains(r"\d.*\d.*\d")).any():
-        for order in (None, "dmy", "mdy", *["ymd"] * (rule.date_order == "ymd")):
+        for order in {None, rule.date_order, *DAY_MONTH_ORDERS}:
             kinds[order or "clear"] = parse_dates(cells, order).is_not_null()
             kinds["date"] |= kinds[order or "clear"]
     return kinds

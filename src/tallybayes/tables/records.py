@@ -1,6 +1,7 @@
 """Parquet and JSON Lines: formats that name their own columns, and have no layout to find."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice, pairwise
@@ -11,8 +12,11 @@ import polars as pl
 from tallybayes.errors import TallyError
 from tallybayes.tables import source
 from tallybayes.tables.dialect import LINES
-from tallybayes.tables.source import Source, check_width, no_rows
+from tallybayes.tables.source import Source, Wanted, check_width, no_rows
 from tallybayes.tables.storage import Stored, undecodable
+
+# Python's json module writes these constants, though JSON has none.
+_STRING_OR_CONSTANT = re.compile(rb'("(?:[^"\\\n]++|\\.)*+"?)|NaN|-?Infinity')
 
 
 @dataclass(frozen=True)
@@ -26,10 +30,10 @@ class ParquetPiece:
     def size(self) -> int:
         return sum(length for _, length in self.spans)
 
-    def cells(self, wanted: Sequence[str] | None = None) -> pl.DataFrame:
+    def cells(self, wanted: Wanted | None = None) -> pl.DataFrame:
         with _parquet(self.stored) as table:
             if wanted:
-                table = table.select(pl.selectors.by_name(wanted))
+                table = table.select(pl.selectors.by_name(*wanted))
             return pl.concat([table.slice(*span).collect() for span in self.spans])
 
     def place(self, row: int) -> str:
@@ -74,11 +78,10 @@ class JsonPiece:
     def size(self) -> int:
         return self.stop - self.start
 
-    def cells(self, wanted: Sequence[str] | None = None) -> pl.DataFrame:
-        data = self.stored.read(self.start, self.stop)
+    def cells(self, wanted: Wanted | None = None) -> pl.DataFrame:
         schema = dict.fromkeys(wanted or self.names, pl.String)
         try:
-            return pl.read_ndjson(b"\n".join(data.splitlines()), schema=schema)
+            return pl.read_ndjson(b"\n".join(line for _, line in self._lines()), schema=schema)
         except pl.exceptions.PolarsError as error:
             raise TallyError(f"{self.stored.label}: {error}.\nCheck the JSON.") from error
 
@@ -104,8 +107,10 @@ class JsonPiece:
         return keys
 
     def _lines(self) -> Iterator[tuple[int, bytes]]:
-        lines = self.stored.read(self.start, self.stop).splitlines()
-        return ((index, line) for index, line in enumerate(lines) if line.strip())
+        data = self.stored.read(self.start, self.stop)
+        if b"NaN" in data or b"Infinity" in data:
+            data = _STRING_OR_CONSTANT.sub(lambda found: found[1] or b'"%b"' % found[0], data)
+        return ((index, line) for index, line in enumerate(data.splitlines()) if line.strip())
 
     def _place(self, index: int) -> str:
         return f"{self.stored.label}, line {self.stored.line_at(self.start) + index}"
@@ -121,4 +126,5 @@ def open_json_lines(stored: Stored) -> Source:
         check_width(len(names), stored.label)
     if not names:
         raise no_rows(stored.label)
-    return Source(stored.label, [*names], [JsonPiece(stored, (*names,), *span) for span in spans])
+    pieces = [JsonPiece(stored, (*names,), *span) for span in spans]
+    return Source(stored.label, [*names], pieces, decimal_hint=".")

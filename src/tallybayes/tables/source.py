@@ -1,6 +1,6 @@
 """What every file format is opened into: column names, and pieces that can be read apart."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -8,12 +8,16 @@ import polars as pl
 
 from tallybayes.errors import TallyError, quoted
 from tallybayes.tables.limits import MAX_CELL_LENGTH, MAX_COLUMNS
+from tallybayes.tables.schema import DecimalMark
 
 PIECE_BYTES = 8 << 20
 PIECE_CELLS = 2_000_000
 # Types are guessed from this many stretches, spread over the file.
 SAMPLES = 16
 SAMPLE_BYTES = 16 << 10
+
+# Column names, each with the type that it may be parsed as directly, if any.
+Wanted = Mapping[str, pl.DataType | None]
 
 
 class Piece(Protocol):
@@ -23,7 +27,7 @@ class Piece(Protocol):
     def size(self) -> int:
         """At least its number of rows."""
 
-    def cells(self, wanted: Sequence[str] | None = None) -> pl.DataFrame:
+    def cells(self, wanted: Wanted | None = None) -> pl.DataFrame:
         """The cells as written: of the wanted columns at least, or else of all."""
 
     def place(self, row: int) -> str:
@@ -40,8 +44,8 @@ class Source:
     # Enough rows to guess types from. None for a file small enough to look at whole.
     sample: Piece | None = None
     has_header: bool = True
-    # Semicolons hint at decimal commas, so nothing is assumed about 1.234 there.
-    semicolons: bool = False
+    # Excel and JSON write a point. Semicolons hint at a comma, so nothing is assumed there.
+    decimal_hint: DecimalMark | None = None
     # What was detected, as phrases for one note.
     findings: list[str] = field(default_factory=list)
 

@@ -6,6 +6,7 @@ import sys
 import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,9 @@ from tallybayes.tables.limits import MAX_ROW_BYTES
 
 _BLOCK = 1 << 20
 _ENCODING_SAMPLE = 1 << 16
+_ENCODING_REACH = 8 << 20
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
+_TOO_ODD = 0.2
 
 
 @dataclass(frozen=True)
@@ -109,15 +112,20 @@ def _detect_encoding(stored: Stored) -> str:
     from charset_normalizer import from_bytes
 
     # Plain ASCII says nothing, so the sample is the first stretch that holds anything else.
-    starts = range(0, min(stored.size, 16 * _BLOCK), _ENCODING_SAMPLE)
+    starts = range(0, min(stored.size, _ENCODING_REACH), _ENCODING_SAMPLE)
     stretches = (stored.read(start, start + _ENCODING_SAMPLE + 4096) for start in starts)
     sample = next((stretch for stretch in stretches if not stretch.isascii()), b"")
     if len(sample) > _ENCODING_SAMPLE:
         # In all four encodings, a character ends at an even offset after a byte below "0".
         ends = (end for end in range(len(sample) & ~1, 0, -2) if sample[end - 1] < 0x30)
         sample = sample[: next(ends, None)]
-    best = from_bytes(sample, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if best is None:
+    # The library scores how odd each reading looks. Text that is valid UTF-8 is never anything
+    # else, however odd, so no reading is discarded for its score before that one is seen.
+    readings = from_bytes(
+        sample, threshold=inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    )
+    best = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
+    if best is None or (best.encoding != "utf_8" and best.chaos >= _TOO_ODD):
         raise undecodable(stored.label, "UTF-8, UTF-16, GBK or Windows-1252")
     return best.encoding
 

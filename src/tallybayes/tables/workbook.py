@@ -1,9 +1,12 @@
 """Excel sheets. Cells become text, and from there follow the same rules as a CSV file's."""
 
+import re
 import zipfile
-from collections import deque
+import zlib
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import chain, islice
 from typing import Any
 
@@ -15,9 +18,20 @@ from tallybayes.tables import source
 from tallybayes.tables.layout import HEAD_ROWS, count_footer, find_layout, footer_finding, is_blank
 from tallybayes.tables.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
 from tallybayes.tables.options import ReadOptions
-from tallybayes.tables.source import Source, check_width, no_rows
+from tallybayes.tables.source import Source, Wanted, check_width, no_rows
 from tallybayes.tables.spelling import Matcher
 from tallybayes.tables.storage import Stored
+
+_DAMAGE = (
+    calamine.CalamineError,
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    ValueError,
+    RuntimeError,
+)
+_FILLED_CELL = rb'<c r="([A-Z]{1,3})([0-9]{1,9})"[^>/]*>'
 
 
 @dataclass(frozen=True)
@@ -32,7 +46,7 @@ class SheetPiece:
     def size(self) -> int:
         return self.frame.height
 
-    def cells(self, wanted: Sequence[str] | None = None) -> pl.DataFrame:
+    def cells(self, wanted: Wanted | None = None) -> pl.DataFrame:
         return self.frame
 
     def place(self, row: int) -> str:
@@ -40,7 +54,7 @@ class SheetPiece:
 
 
 def open_workbook(stored: Stored, options: ReadOptions) -> Source:
-    """Read the chosen sheet, or the first visible one that holds anything."""
+    """Read the chosen sheet, or the first visible one that holds a table."""
     sheet, findings = _load(stored, options.sheet)
     label = f"{stored.label}, sheet {quoted(sheet.name)}"
     if sheet.end is None:
@@ -63,9 +77,10 @@ def open_workbook(stored: Stored, options: ReadOptions) -> Source:
         frames.append(pl.DataFrame([row for _, row in batch], schema, orient="row"))
     frame = pl.concat(frames).select(pl.all().replace("", None))
 
-    layout = find_layout([row for _, row in head], options, label, _used(frame))
-    # A title may be all that a column holds, so look again without the titles.
-    layout = find_layout([row for _, row in head], options, label, _used(frame[layout.titles :]))
+    first_rows = [row for _, row in head]
+    # A title may be all that a column holds, so the titles are found first.
+    titles = find_layout(first_rows, options, label).titles
+    layout = find_layout(first_rows, options, label, _used(frame[titles:]))
     body = list(tail)[-(frame.height - layout.first_data_row) :]
     if footer := count_footer(body, options):
         findings.append(footer_finding(body[-footer:]))
@@ -80,19 +95,14 @@ def open_workbook(stored: Stored, options: ReadOptions) -> Source:
         for start in range(0, frame.height, step)
     ]
     findings += layout.findings()
-    return Source(stored.label, layout.names, pieces, None, layout.has_header, findings=findings)
+    return Source(stored.label, layout.names, pieces, None, layout.has_header, ".", findings)
 
 
 def _load(stored: Stored, wanted: str | int | None) -> tuple[Any, list[str]]:
     try:
         if stored.read(0, 2) == b"PK":
             with zipfile.ZipFile(stored.path) as archive:
-                unpacked = sum(member.file_size for member in archive.infolist())
-            if unpacked > MAX_WORKBOOK_BYTES:
-                raise TallyError(
-                    f"{stored.label}: the workbook unpacks to {unpacked:,} bytes, and the limit is "
-                    f"{MAX_WORKBOOK_BYTES:,}.\nSave the sheet as CSV, which has no such limit."
-                )
+                _check_size(archive, stored.label)
         # From an open file, the format is told by content rather than by extension.
         with stored.path.open("rb") as file, calamine.load_workbook(file) as book:
             return _choose_sheet(book, wanted, stored.label)
@@ -100,13 +110,36 @@ def _load(stored: Stored, wanted: str | int | None) -> tuple[Any, list[str]]:
         raise
     except calamine.PasswordError as error:
         raise TallyError(f"{stored.label}: it has a password.\nSave a copy without one.") from error
-    except (calamine.CalamineError, zipfile.BadZipFile, OSError, ValueError, RuntimeError) as error:
+    except _DAMAGE as error:
         if "limit" in str(error):
             raise _too_many_cells(stored.label) from error
         raise TallyError(
             f"{stored.label}: this is not a workbook that can be read ({error}).\n"
             "Save it again from Excel. If it is a zip archive, unpack it first."
         ) from error
+
+
+def _check_size(archive: zipfile.ZipFile, label: str) -> None:
+    """calamine allocates the whole rectangle of a sheet, however few of its cells are filled."""
+    unpacked = sum(member.file_size for member in archive.infolist())
+    if unpacked > MAX_WORKBOOK_BYTES:
+        raise TallyError(
+            f"{label}: the workbook unpacks to {unpacked:,} bytes, and the limit is "
+            f"{MAX_WORKBOOK_BYTES:,}.\nSave the sheet as CSV, which has no such limit."
+        )
+    for name in archive.namelist():
+        if "worksheets/" in name:
+            width = 0
+            with archive.open(name) as sheet:
+                while block := sheet.read(1 << 20):
+                    if cells := re.findall(_FILLED_CELL, block):
+                        width = max(width, *map(_column_number, dict(cells)))
+                        if width * int(cells[-1][1]) > MAX_SHEET_CELLS:
+                            raise _too_many_cells(label)
+
+
+def _column_number(letters: bytes) -> int:
+    return reduce(lambda number, letter: number * 26 + letter - ord("A") + 1, letters, 0)
 
 
 def _choose_sheet(book: Any, wanted: str | int | None, label: str) -> tuple[Any, list[str]]:
@@ -117,22 +150,37 @@ def _choose_sheet(book: Any, wanted: str | int | None, label: str) -> tuple[Any,
             index = int(wanted) - 1
         if index < 0:
             raise not_found("sheet", wanted, names, label)
-        return book.get_sheet_by_index(index), []
+        return book.get_sheet_by_index(index, load_merged_cells=True), []
+    chosen = None
     for about in book.sheets_metadata:
         if about.visible == calamine.SheetVisibleEnum.Visible:
-            sheet = book.get_sheet_by_name(about.name)
-            if sheet.end is not None:
-                others = [name for name in names if name != about.name]
-                finding = f"sheet {quoted(about.name)} read, and not {listed(others, 3)} (--sheet)"
-                return sheet, [finding] if others else []
-    raise no_rows(label)
+            sheet = book.get_sheet_by_name(about.name, load_merged_cells=True)
+            if min(sheet.height, sheet.width) > 1:  # more than a cover or a page of notes
+                chosen = sheet
+                break
+            if chosen is None and sheet.end is not None:
+                chosen = sheet
+    if chosen is None:
+        raise no_rows(label)
+    others = [name for name in names if name != chosen.name]
+    finding = f"sheet {quoted(chosen.name)} read, and not {listed(others, 3)} (--sheet)"
+    return chosen, [finding] if others else []
 
 
 def _rows(sheet: Any, skipped: int) -> Iterator[tuple[int, list[str]]]:
-    for number, values in enumerate(sheet.iter_rows(preserve_errors=True), 1):
+    """Each row that is not blank, with its number. A cell merged over rows counts for each."""
+    merges = defaultdict(list)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+        merges[top].append((left - sheet.start[1], bottom))
+    spanning: list[tuple[int, int, str]] = []
+    for index, values in enumerate(sheet.iter_rows(preserve_errors=True)):
         row = [value if type(value) is str else _text(value) for value in values]
-        if number > skipped and not is_blank(row):
-            yield number, row
+        if index >= skipped and not is_blank(row):
+            spanning = [(at, bottom, cell) for at, bottom, cell in spanning if index <= bottom]
+            for position, _, cell in spanning:
+                row[position] = cell
+            yield index + 1, row
+        spanning += [(at, end, row[at]) for at, end in merges.pop(index, ()) if 0 <= at < len(row)]
 
 
 def _text(value: Any) -> str:
