@@ -66,7 +66,7 @@ def observations(
                 break
         return chance
 
-    return _observations(fingerprints(np.array(prints)), rows.labels, rows.weights, collision)
+    return judge_repeats(fingerprints(np.array(prints)), rows.labels, rows.weights, collision)
 
 
 def _whole_cells(batch: Batch, column: Column) -> np.ndarray:
@@ -77,7 +77,7 @@ def _whole_cells(batch: Batch, column: Column) -> np.ndarray:
     return (counts @ shuffled_ranks(np.arange(1, counts.shape[1] + 1))).view(np.uint64)
 
 
-def _observations(
+def judge_repeats(
     prints: np.ndarray,
     labels: np.ndarray,
     weights: np.ndarray,
