@@ -3,6 +3,7 @@
 import html
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from os import PathLike
 from typing import Any, Self
 
@@ -41,7 +42,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from a table and its labels. With a frame, `y` and the weights may be column names."""
+        """Learn from a table and its labels. `y` and the weights may be names of its columns."""
         source, runner = self._source(X, y, sample_weight)
         return self._adopt(learn(source, self._settings(), runner), y)
 
@@ -52,19 +53,21 @@ class _Estimator(ClassifierMixin, BaseEstimator):
 
     def predict_joint_log_proba(self, X: Any) -> np.ndarray:
         """Rows by classes: the log score before normalising."""
-        return self._run(self._model.score, X)
+        return self._run(Model.score, X)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Rows by classes, in the order of `classes_`."""
-        return self._run(self._model.probabilities, X)
+        return self._run(Model.probabilities, X)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        return self._run(self._model.log_probabilities, X)
+        return self._run(Model.log_probabilities, X)
 
     def predict(self, X: Any, costs: Mapping[Any, float] | None = None) -> np.ndarray:
         """Each row's label. `costs` maps a label to the cost of missing it; the default is 1."""
         weights = class_costs(self._model.classes, costs)
-        return self.classes_[decide(self._run(self._model.probabilities, X), weights)]
+        if _is_dask(X):
+            return _map_partitions(partial(self.predict, costs=costs), X, self.classes_)
+        return self.classes_[decide(self._run(Model.probabilities, X), weights)]
 
     def explain(self, X: Any) -> Explanation:
         """What each column and pair adds to each class's score, for every row."""
@@ -114,6 +117,10 @@ class _Estimator(ClassifierMixin, BaseEstimator):
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
+        if _is_dask(X):
+            from tallybayes.learning.cluster import DaskRunner, dask_source
+
+            return dask_source(X, y, weights, self.kinds, like), DaskRunner()
         if like:
             self._check_width(X)
         return frame_source(X, y, weights, self.kinds, like), Runner(self.n_jobs)
@@ -122,8 +129,8 @@ class _Estimator(ClassifierMixin, BaseEstimator):
         self.model_, self.notes_ = model, notes = learned
         self.classes_ = _label_array(model.classes, getattr(labels, "dtype", None))
         self.n_features_in_ = model.width
-        vars(self).pop("_with_identifiers", None)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("_with_identifiers", None)
+        self.__dict__.pop("feature_names_in_", None)
         if model.named:
             self.feature_names_in_ = np.array([column.name for column in model.columns], object)
         _warn(notes)
@@ -131,7 +138,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):
 
     def _check_width(self, X: Any) -> None:
         """Say it in scikit-learn's words where an array has the wrong width."""
-        shape = getattr(X, "shape", ()) if not hasattr(X, "columns") else ()
+        shape: Any = getattr(X, "shape", ()) if not hasattr(X, "columns") else ()
         if len(shape) == 2 and shape[1] != self.n_features_in_:
             raise TallyError(
                 f"X has {shape[1]} features, but {type(self).__name__} is expecting "
@@ -142,9 +149,11 @@ class _Estimator(ClassifierMixin, BaseEstimator):
         self._check_width(X)
         return model.bind(as_batch(X))
 
-    def _run(self, fill: Callable[[Batch, np.ndarray], Remarks], X: Any) -> np.ndarray:
-        model = self.model_
-        classes = len(model.classes)
+    def _run(self, method: Callable[[Model, Batch, np.ndarray], Remarks], X: Any) -> np.ndarray:
+        model = self._model
+        classes, fill = len(model.classes), partial(method, model)
+        if _is_dask(X):
+            return _map_partitions(partial(self._run, method), X, np.empty((0, classes)))
         if is_instance(X, "polars", "LazyFrame"):
             batches = (self._bind(frame, model) for frame in lazy_frames(X))
             results = [fill_rows(fill, batch, classes, self.n_jobs) for batch in batches]
@@ -272,6 +281,16 @@ def load(path: str | PathLike[str]) -> NaiveBayes | TunedNaiveBayes:
     return estimator._adopt(Learned(model, []))
 
 
+def _is_dask(table: Any) -> bool:
+    return is_instance(table, "dask.dataframe", "DataFrame")
+
+
+def _map_partitions(work: Callable[[Any], np.ndarray], frame: Any, like: np.ndarray) -> Any:
+    from tallybayes.learning.cluster import map_partitions
+
+    return map_partitions(work, frame, like)
+
+
 def _label_array(classes: list[Any], dtype: Any) -> np.ndarray:
     """The classes in the labels' own dtype, where that holds them all unchanged."""
     types = set(map(type, classes))
@@ -280,8 +299,7 @@ def _label_array(classes: list[Any], dtype: Any) -> np.ndarray:
     if (
         len(types) > 1
         or not types <= {str, int, float, bool}
-        or (getattr(dtype, "kind", "") == "O"
-        and str in types)
+        or (getattr(dtype, "kind", "") == "O" and str in types)
     ):
         return np.fromiter(classes, object, len(classes))
     labels = np.array(classes)
@@ -299,7 +317,7 @@ def _summary_html(title: str, model: Model) -> str:
     ranked = sorted(column_importances(model).items(), key=lambda item: -item[1])
     rows = "".join(
         f"<tr><td>{html.escape(name)}</td>"
-        f"<td>{html.escape(model.column_kinds.get(name) or 'left out: ' + model.left_out[name])}</td>"
+        f"<td>{html.escape(model.column_kinds.get(name, 'left out'))}</td>"
         f"<td>{share:.1%}</td></tr>"
         for name, share in ranked[:_COLUMNS_DISPLAYED]
     )

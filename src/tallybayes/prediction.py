@@ -1,9 +1,11 @@
 """Predictions for tables of any size, and decisions that weigh the cost of a miss."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Real
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from tallybayes.errors import TallyError, not_found, quoted
 from tallybayes.learning.passes import Runner
 from tallybayes.model.explanation import explain
 from tallybayes.model.model import Model, Remarks
+from tallybayes.tables.atomic import refuse_overwrite
 from tallybayes.tables.batch import Batch
 from tallybayes.tables.frames import PolarsBatch
 from tallybayes.tables.rows import part_ranges
@@ -74,21 +77,58 @@ class FilePredictor:
     model: Model
     costs: np.ndarray | None = None
     reasons: int = 0
+    # What has been met so far.
+    rows: int = 0
     remarks: Remarks = field(default_factory=Remarks)
 
     def frames(self, files: "TypedFiles", runner: Runner) -> Iterator["pl.DataFrame"]:
-        """A frame for each part, in order. `remarks` is complete once they are all read."""
-        results = runner.map(
-            partial(_predict_part, self.model, self.costs, self.reasons), files.parts
-        )
-        for frame, remarks in runner.reported(results, "Predicting", files.estimated_rows):
+        """A frame for each part, in order."""
+        return self._counted(runner.map(self._work, files.parts), files, runner)
+
+    def write_apart(
+        self,
+        files: "TypedFiles",
+        runner: Runner,
+        pattern: Path,
+        verbatim: bool,
+        inputs: Sequence[str | Path],
+    ) -> None:
+        """Write each part where it is scored, with its number for the * in the file name."""
+        names = (pattern.name.replace("*", f"{at:05}") for at in range(len(files.parts)))
+        paths = [pattern.absolute().with_name(name) for name in names]
+        for path in paths:
+            refuse_overwrite(path, inputs)
+        write = partial(_write_part, self._work, verbatim)
+        results = runner.map(write, list(zip(files.parts, paths, strict=True)))
+        deque(self._counted(results, files, runner), maxlen=0)
+
+    @property
+    def _work(self) -> Callable[["Part"], Any]:
+        return partial(_predict_part, self.model, self.costs, self.reasons)
+
+    def _counted(
+        self, results: Iterable[Any], files: "TypedFiles", runner: Runner
+    ) -> Iterator[Any]:
+        with_rows = ((result[0], result) for result in results)
+        for rows, remarks, frame in runner.reported(with_rows, "Predicting", files.estimated_rows):
+            self.rows += rows
             self.remarks += remarks
             yield frame
 
 
+def _write_part(
+    predict: Callable[["Part"], Any], verbatim: bool, job: tuple["Part", Path]
+) -> tuple[int, Remarks, None]:
+    from tallybayes.tables.output import write_table
+
+    rows, remarks, frame = predict(job[0])
+    write_table([frame], job[1], verbatim=verbatim)
+    return rows, remarks, None
+
+
 def _predict_part(
     model: Model, costs: np.ndarray | None, reasons: int, part: "Part"
-) -> tuple[int, tuple["pl.DataFrame", Remarks]]:
+) -> tuple[int, Remarks, "pl.DataFrame"]:
     import polars as pl
 
     cells, typed = part.read_with_cells()
@@ -110,7 +150,7 @@ def _predict_part(
         column.alias(name)
         for column, name in zip(added.values(), names[cells.width :], strict=True)
     ]
-    return batch.rows, (cells.hstack(columns), remarks)
+    return batch.rows, remarks, cells.hstack(columns)
 
 
 def _reason_columns(

@@ -23,7 +23,7 @@ def watch_for_row_numbers(source: Source) -> list[Serials]:
 
 def identifiers(terms: Iterable[Any], given: Collection[str]) -> dict[str, str]:
     """The identifiers that the tallies show, each with its reason. `given` columns are spared."""
-    found = {}
+    found: dict[str, str] = {}
     for tallied in terms:
         if isinstance(tallied, Serials):
             found |= dict.fromkeys(tallied.found(), ROW_NUMBERS)

@@ -62,7 +62,7 @@ def _plain(label: Any) -> Any:
 def tidy_classes(
     classes: list[Any], counts: np.ndarray, known: int, target: Column, written: bool
 ) -> tuple[list[Any], np.ndarray, list[str]]:
-    """The final classes, where each of the given ones goes, and notes. `known` ones keep their names."""
+    """The final classes, where each given one goes, and notes. `known` ones stay as they are."""
     labels, notes = list(classes), []
     if written:
         new = labels[known:]

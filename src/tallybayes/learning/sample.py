@@ -47,7 +47,7 @@ class Survey:
 
     @property
     def stands_for(self) -> np.ndarray:
-        """For each class, the table's weight over the sample's. Rare classes are drawn more often."""
+        """For each class, the table's weight over the sample's: rare classes are drawn more."""
         drawn = np.bincount(self.sample.labels, self.sample.weights, self.sample.classes)
         return self.tally.class_counts / drawn
 

@@ -1,6 +1,7 @@
 """Why each row got its answer: the base score, and what each column and pair added to it."""
 
 import datetime as dt
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -84,7 +85,7 @@ class Explanation:
         rows, place = np.zeros(self.contributions.shape[:2]), self._places
         for term in self.model.scoring_terms if len(rows) else ():
             at = [place[part] for part in term.parts()]
-            np.maximum.at(rows, (slice(None), at), term.support(self.batch))
+            rows[:, at] = np.maximum(rows[:, at], term.support(self.batch))
         return rows
 
     @cached_property
@@ -140,7 +141,7 @@ class Explanation:
             )
             return list(map(" and ".join, zip(*cells, strict=True)))
         words, texts = self._words[part[0]], []
-        starts, stops = (np.searchsorted(words.rows, rows, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        starts, stops = (np.searchsorted(words.rows, rows, side) for side in ("left", "right"))
         for start, stop, a, b in zip(starts, stops, favoured, other, strict=True):
             gaps = _gap(words.evidence[start:stop, a], words.evidence[start:stop, b])
             best = [
@@ -150,7 +151,7 @@ class Explanation:
         return texts
 
     def to_frame(self) -> "pl.DataFrame":
-        """A line for each row, part and class: row, part, value, class, contribution, training_rows."""
+        """A tidy frame: row, part, value, class, contribution, training_rows."""
         import polars as pl
 
         rows, parts, classes = self.contributions.shape
@@ -161,9 +162,7 @@ class Explanation:
             for name in dict.fromkeys(name for part in self.parts for name in part)
         }
         values = [
-            ", ".join(row)
-            for part in self.parts
-            for row in zip(*map(cells.get, part), strict=True)  # type: ignore[arg-type]
+            ", ".join(row) for part in self.parts for row in zip(*map(cells.get, part), strict=True)
         ]
         row, part, label = np.indices((rows, parts, classes)).reshape(3, -1)
         return pl.DataFrame(
@@ -202,15 +201,15 @@ def _gap(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     return np.subtract(ours, theirs, out=np.zeros(ours.shape), where=ours != theirs)
 
 
-def explain(model: Model, batch: Batch) -> Explanation:
-    """Explain the rows of a bound batch."""
+def explain(model: Model, batch: Batch, unknown: Set[str] = frozenset()) -> Explanation:
+    """Explain the rows of a bound batch. The `unknown` columns give no evidence."""
     terms = model.scoring_terms
     order = {name: at for at, name in enumerate(model.used)}
     parts = sorted(
         {part for term in terms for part in term.parts()},
         key=lambda part: (len(part), [order[name] for name in part]),
     )
-    if batch.rows and len(terms) == 1 and terms[0].parts() == parts:
+    if batch.rows and not unknown and len(terms) == 1 and terms[0].parts() == parts:
         return Explanation(model, batch, parts, terms[0].split(batch))
     explanation = Explanation(
         model, batch, parts, np.zeros((batch.rows, len(parts), len(model.classes)))
@@ -218,5 +217,6 @@ def explain(model: Model, batch: Batch) -> Explanation:
     for term in terms if batch.rows else ():
         evidence = term.split(batch)
         for at, part in enumerate(term.parts()):
-            explanation.contributions[:, explanation._places[part]] += evidence[:, at]
+            if unknown.isdisjoint(part):
+                explanation.contributions[:, explanation._places[part]] += evidence[:, at]
     return explanation

@@ -103,6 +103,10 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     def _binding(self) -> Binding:
         return Binding(self.columns)
 
+    def by_label(self, values: np.ndarray) -> dict[str, float]:
+        """One value for each class, keyed as JSON needs."""
+        return dict(zip(map(str, self.classes), values.tolist(), strict=True))
+
     def bind(self, batch: Batch) -> Batch:
         """Find the model's columns in a batch. The scoring methods take bound batches."""
         return batch.bound(self._binding.matched(batch, self.used, self.named))

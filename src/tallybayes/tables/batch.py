@@ -63,7 +63,7 @@ class Batch(ABC):
     data: Any
     # None for an array, whose columns have no names.
     names: list[str] | None
-    binding: Binding
+    binding = Binding([])
 
     def __init__(self, data: Any, names: list[str] | None) -> None:
         self.data = data

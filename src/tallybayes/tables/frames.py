@@ -118,7 +118,8 @@ class PolarsBatch(Batch):
 
         positions = self._positions(names)
         dtypes = self._dtypes if positions is None else [self._dtypes[at] for at in positions]
-        if not all(kind.is_float() or kind.is_integer() for kind in set(map(type, dtypes))):
+        kinds: set[Any] = set(map(type, dtypes))
+        if not all(kind.is_float() or kind.is_integer() for kind in kinds):
             return None
         frame = self.data
         if positions is not None:

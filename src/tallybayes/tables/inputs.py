@@ -1,18 +1,18 @@
 """Tables in memory and in files, made into sources to learn from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
-from tallybayes.errors import TallyError, listed, not_found, quoted
+from tallybayes.errors import TallyError, counted, listed, not_found, quoted
 from tallybayes.tables.arrays import SparseBatch, TextBatch
 from tallybayes.tables.batch import COUNTS, Batch, Binding
 from tallybayes.tables.frames import PolarsBatch, as_batch, as_column, is_instance
 from tallybayes.tables.kinds import TYPE_OF_KIND, Kinds, kinds_by_column, with_kind
-from tallybayes.tables.rows import Reiterable, Rows, Source, memory_parts, read_weights
-from tallybayes.tables.schema import Column
+from tallybayes.tables.rows import MemoryPart, Reiterable, Rows, Source, memory_parts, read_weights
+from tallybayes.tables.schema import Column, Retype
 from tallybayes.tables.spelling import Matcher
 
 if TYPE_CHECKING:
@@ -21,8 +21,11 @@ if TYPE_CHECKING:
     from tallybayes.tables.files import Part as FilePiece
     from tallybayes.tables.files import TableFiles, TypedFiles
 
+Result = TypeVar("Result")
 _TARGET_NAMES = ("class", "label", "target", "类别", "标签")
 _BLOCK_KINDS = (None, "multinomial", "complement", "bernoulli", "poisson")
+# A lazy table takes its kinds from this many rows.
+HEAD_ROWS = 10_000
 _LAZY_CELLS = 2_000_000
 
 
@@ -86,8 +89,9 @@ def frame_source(
     if is_instance(data, "polars", "LazyFrame"):
         return _lazy_source(data, labels, weights, kinds, like)
     batch, label_column, weight_column = _set_apart(data, labels, weights)
+    given: dict[str, str] = {}
     if like:
-        columns, given, named, target = like.columns, {}, like.named, like.target
+        columns, named, target = like.columns, like.named, like.target
         like.bind(batch)
     else:
         columns, given = typed_columns(batch, kinds)
@@ -113,7 +117,9 @@ def _set_apart(data: Any, labels: Any, weights: Any) -> tuple[Batch, Batch, Batc
         labels, weights = (frame[it] if isinstance(it, str) else it for it in (labels, weights))
         batch = as_batch(frame[[name for name in frame.columns if name not in names]])
     weight_column = None if weights is None else as_column(weights, "sample_weight")
-    return batch, as_column(labels, "y"), weight_column
+    label_column = as_column(labels, "y")
+    check_lengths(batch.rows, *(it.data for it in (label_column, weight_column) if it))
+    return batch, label_column, weight_column
 
 
 def lazy_frames(frame: "pl.LazyFrame") -> Iterator["pl.DataFrame"]:
@@ -121,36 +127,46 @@ def lazy_frames(frame: "pl.LazyFrame") -> Iterator["pl.DataFrame"]:
     return iter(frame.collect_batches(chunk_size=rows))
 
 
+def part_of(binding: Binding, data: Any, labels: Any, weights: Any, start: int) -> MemoryPart:
+    """A later piece of a table whose first rows made the source."""
+    batch, label_column, weight_column = _set_apart(data, labels, weights)
+    return MemoryPart(batch.bound(binding), label_column, weight_column, start)
+
+
+def check_lengths(rows: int, *columns: Any) -> None:
+    for values in columns:
+        if values is not None and not isinstance(values, str) and len(values) != rows:
+            raise TallyError(
+                f"there are {counted(rows, 'row')} but {len(values):,} labels or weights.\n"
+                "Pass one for each row."
+            )
+
+
 def _lazy_source(
     frame: "pl.LazyFrame", labels: Any, weights: Any, kinds: Kinds, like: Like | None
 ) -> Source:
     import polars as pl
 
-    def columns_of(piece: "pl.DataFrame", start: int) -> list[Any]:
+    labels, weights = (
+        it.collect() if isinstance(it, pl.LazyFrame) else it for it in (labels, weights)
+    )
+
+    def with_columns(piece: "pl.DataFrame", start: int) -> tuple[Any, Any, Any]:
         rows = slice(start, start + piece.height)
-        return [it if it is None or isinstance(it, str) else it[rows] for it in (labels, weights)]
+        a, b = (it if it is None or isinstance(it, str) else it[rows] for it in (labels, weights))
+        return piece, a, b
 
-    if is_instance(labels, "polars", "LazyFrame"):
-        labels = labels.collect()
-    head = frame.head(10_000).collect()
-    source = frame_source(head, *columns_of(head, 0), kinds=kinds, like=like)  # type: ignore[misc]
-    binding = next(iter(source.parts)).read().batch.binding
-    source.rows = frame.select(pl.len()).collect().item()
-    for values in (labels, weights):
-        if values is not None and not isinstance(values, str) and len(values) != source.rows:
-            raise TallyError(
-                f"there are {source.rows:,} rows but {len(values):,} labels or weights.\n"
-                "Pass one for each row, or the name of a column."
-            )
-
-    def parts() -> Iterator[Any]:
+    def parts() -> Iterator[MemoryPart]:
         start = 0
         for piece in lazy_frames(frame):
-            batch, *others = _set_apart(piece, *columns_of(piece, start))
-            yield from memory_parts(batch.bound(binding), *others, start=start)  # type: ignore[misc]
+            yield part_of(binding, *with_columns(piece, start), start)
             start += piece.height
 
-    source.parts = Reiterable(parts)
+    rows = frame.select(pl.len()).collect().item()
+    check_lengths(rows, labels, weights)
+    source = frame_source(*with_columns(frame.head(HEAD_ROWS).collect(), 0), kinds, like)
+    binding = source.binding
+    source.rows, source.parts = rows, Reiterable(parts)
     return source
 
 
@@ -194,10 +210,12 @@ def type_files(files: "TableFiles", roles: Roles, like: Like | None = None) -> "
     """The files' columns that the roles call for, typed."""
     target, weight, features, kinds = _cast_roles(files.names, roles, like)
     types = {name: needed for name, kind in kinds.items() if (needed := TYPE_OF_KIND[kind])}
-    types |= {target: "category"} | ({weight: "number"} if weight else {})
+    types[target] = "category"
+    if weight:
+        types[weight] = "number"
     aside = [find_column(name, files.names) for name in roles.aside]
     only = list(dict.fromkeys([*features, *types, *aside]))
-    known = [column for column in like.columns if column.name in set(like.used)] if like else []
+    known = _columns_to_read(like) if like else []
     return files.typed(types=types, like=known, only=only)
 
 
@@ -211,6 +229,36 @@ def file_source(
     parts = [FilePart(piece, columns, target, weight) for piece in typed.parts]
     rows, notes = typed.estimated_rows, list(typed.notes)
     return Source(columns, parts, rows, by_name[target], True, kinds, notes, written=True)
+
+
+def with_file_source(
+    files: "TableFiles", roles: Roles, work: Callable[[Source], Result], like: Like | None = None
+) -> Result:
+    """Work on the files, and start again if a late cell overturns the types of the sample."""
+    typed = type_files(files, roles, like)
+    try:
+        return work(file_source(files, typed, roles, like))
+    except Retype:
+        return work(file_source(files, typed.settled(), roles, like))
+
+
+def files_like(files: "TableFiles", like: Like) -> "TypedFiles":
+    """The columns that a model uses, read by its rules."""
+    return files.typed(like=_columns_to_read(like), only=[])
+
+
+def _columns_to_read(like: Like) -> list[Column]:
+    refuse_matrix_model(like)
+    used = set(like.used)
+    return [column for column in like.columns if column.name in used]
+
+
+def refuse_matrix_model(like: Like) -> None:
+    if like.columns[0].type == "counts":
+        raise TallyError(
+            "this model was trained on a sparse matrix, so it cannot read a table.\n"
+            "Use it from Python, with a matrix of the same columns."
+        )
 
 
 def _cast_roles(

@@ -6,7 +6,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from tallybayes.errors import TallyError, counted, quoted
+from tallybayes.errors import TallyError, quoted
 from tallybayes.tables.batch import Batch, Binding
 from tallybayes.tables.schema import Column
 from tallybayes.tables.values import Coded
@@ -77,23 +77,17 @@ def part_ranges(batch: Batch) -> list[slice]:
 
 
 def memory_parts(
-    batch: Batch, labels: Batch | None = None, weights: Batch | None = None, start: int = 0
+    batch: Batch, labels: Batch | None = None, weights: Batch | None = None
 ) -> list[MemoryPart]:
-    for name, column in (("labels", labels), ("weights", weights)):
-        if column and column.bound(Binding([])).rows != batch.rows:
-            raise TallyError(
-                f"there are {counted(batch.rows, 'row')} but {column.rows:,} {name}.\n"
-                "Pass one for each row."
-            )
     ranges = part_ranges(batch)
     if len(ranges) == 1:
-        return [MemoryPart(batch, labels, weights, start)]
+        return [MemoryPart(batch, labels, weights)]
     return [
         MemoryPart(
             batch.take(rows),
             labels and labels.take(rows),
             weights and weights.take(rows),
-            start + rows.start,
+            rows.start,
         )
         for rows in ranges
     ]
@@ -138,6 +132,10 @@ class Source:
     written: bool = False
     # False where the parts can be read only by a cluster's workers.
     peekable: bool = True
+
+    @property
+    def binding(self) -> Binding:
+        return next(iter(self.parts)).read().batch.binding
 
     def where(self, keep: Callable[[Rows], np.ndarray], share: float = 1.0) -> Self:
         """The rows that `keep` marks, which are about `share` of all."""

@@ -92,8 +92,8 @@ class Counts(ClassicTerm, tag="counts"):
         else:
             # Only the mean counts are known, so the rows are spread as Poisson expects.
             means = ratio(self.totals[part], self.rows[part], 0) + 1e-9
-            reach = np.quantile([means - 3 * means**0.5, means + 3 * means**0.5 + 1], [0, 1])
-            points = np.unique(np.linspace(*np.maximum(reach, 0), _PROFILE_POINTS).round())
+            low, high = (means - 3 * means**0.5).min(), (means + 3 * means**0.5).max() + 1
+            points = np.unique(np.linspace(max(low, 0), high, _PROFILE_POINTS).round())
             names = [f"{point:,.0f}" for point in points]
             logs = np.outer(points, np.log(means)) - log_factorials(points)[:, None]
             shares = np.exp(logs - logs.max(0))

@@ -1,6 +1,7 @@
 """How every hot loop is compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -15,11 +16,9 @@ def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False)
     if function is None:
         return lambda function: kernel(function, reorder=reorder)
     flags = {"contract", "reassoc", "nsz"} if reorder else False
-    compiled = numba.njit(
-        function, nogil=True, error_model="numpy", fastmath=flags, no_cfunc_wrapper=True
-    )
-    try:
+    options: dict[str, Any] = {"error_model": "numpy", "fastmath": flags, "no_cfunc_wrapper": True}
+    compiled = numba.njit(function, nogil=True, **options)
+    # Where no folder is writable, each process compiles for itself.
+    with suppress(RuntimeError):
         compiled.enable_caching()
-    except RuntimeError:
-        pass  # No folder is writable, so this process compiles for itself.
     return compiled

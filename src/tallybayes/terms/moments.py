@@ -8,6 +8,8 @@ from tallybayes.errors import TallyError, quoted
 from tallybayes.terms.kernel import kernel
 from tallybayes.terms.term import ratio, refuse_bad_numbers
 
+_TILE = 64
+
 
 class Moments(NamedTuple):
     """Each is columns by classes."""
@@ -50,7 +52,7 @@ def moments_of(
     """One pass, summing distances from a value of the same class so that nothing cancels."""
     sums = np.zeros((classes, 4, block.shape[1]))
     sums[:, 0] = np.nan
-    _accumulate(block, labels, weights, sums)
+    _accumulate(block, labels, weights, np.empty((_TILE, block.shape[1])), sums)
     origins, counts, first, second = sums.transpose(1, 2, 0)
     if np.isinf(origins).any() or not np.isfinite(second).all():
         refuse_bad_numbers(block, names)
@@ -65,15 +67,23 @@ def moments_of(
 
 @kernel
 def _accumulate(
-    block: np.ndarray, labels: np.ndarray, weights: np.ndarray, sums: np.ndarray
+    block: np.ndarray, labels: np.ndarray, weights: np.ndarray, tile: np.ndarray, sums: np.ndarray
 ) -> None:
-    for row in range(block.shape[0]):
-        own, weight = sums[labels[row]], weights[row]
-        for column in range(block.shape[1]):
-            x, origin = np.float64(block[row, column]), own[0, column]
-            origin = origin if origin == origin else x
-            gap = x - origin if x == x else 0.0
-            own[0, column] = origin
-            own[1, column] += weight if x == x else 0.0
-            own[2, column] += weight * gap
-            own[3, column] += weight * gap * gap
+    """Works along rows, as vectors. A block stored by columns is turned, a tile at a time."""
+    by_columns = block.strides[1] != block.itemsize
+    for start in range(0, block.shape[0], _TILE):
+        rows = block[start : start + _TILE]
+        if by_columns:
+            for column in range(rows.shape[1]):
+                for row in range(rows.shape[0]):
+                    tile[row, column] = rows[row, column]
+        for row in range(rows.shape[0]):
+            own, weight = sums[labels[start + row]], weights[start + row]
+            for column in range(rows.shape[1]):
+                x = tile[row, column] if by_columns else np.float64(rows[row, column])
+                origin = own[0, column] if own[0, column] == own[0, column] else x
+                gap = x - origin if x == x else 0.0
+                own[0, column] = origin
+                own[1, column] += weight if x == x else 0.0
+                own[2, column] += weight * gap
+                own[3, column] += weight * gap * gap

@@ -1,0 +1,3 @@
+from tallybayes.cli import main
+
+main()

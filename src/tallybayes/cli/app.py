@@ -1,0 +1,45 @@
+"""The commands. Each imports the library when it runs, so that help is instant."""
+
+from cyclopts import App, Parameter
+
+from tallybayes.cli import evaluate, explain, export, predict, show, train
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("tallybayes")
+
+
+app = App(
+    name="tallybayes",
+    help="""Naive Bayes for real tables.
+
+    For example:
+
+        tallybayes train wine.csv -o wine.json
+        tallybayes predict wine.json new.csv
+    """,
+    version=_version,
+    help_format="markdown",
+    default_parameter=Parameter(negative=(), show_default=False, allow_leading_hyphen=False),
+    result_action="return_value",
+    exit_on_error=False,
+    print_error=False,
+    suppress_keyboard_interrupt=False,
+)
+
+for position, command in enumerate(
+    [
+        train.train,
+        predict.predict,
+        evaluate.evaluate,
+        explain.explain,
+        show.show,
+        evaluate.report,
+        train.update,
+        train.merge,
+        export.export,
+    ]
+):
+    app.command(command, sort_key=position)

@@ -1,0 +1,58 @@
+"""From a command's arguments to opened files, and to something that runs passes over them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tallybayes.cli.console import progress_bar
+from tallybayes.cli.options import FileOptions
+from tallybayes.cli.startup import start_kernels
+from tallybayes.errors import TallyError
+
+if TYPE_CHECKING:
+    from tallybayes.learning.passes import Runner
+    from tallybayes.model.model import Model
+    from tallybayes.tables.files import TableFiles
+
+
+def open_data(paths: Sequence[str], options: FileOptions) -> "TableFiles":
+    from tallybayes.tables.files import ReadOptions, open_files
+
+    if not paths:
+        raise TallyError("no table was given.\nName a file, or - for standard input.")
+    return open_files(paths, ReadOptions(**asdict(options)))
+
+
+def open_model(path: Path) -> "Model":
+    start_kernels()
+    from tallybayes.model.file import load_model
+
+    return load_model(path)
+
+
+def check_target(output: Path | None, inputs: Sequence[str | Path]) -> None:
+    """Refuse, before any work, an output that cannot be written or would destroy an input."""
+    from tallybayes.tables.atomic import check_writable, refuse_overwrite
+
+    if output is not None:
+        refuse_overwrite(output, inputs)
+        check_writable(output)
+
+
+@contextmanager
+def running(jobs: int | None, scheduler: str | None = None) -> Iterator["Runner"]:
+    """Threads, or the cluster at `scheduler`, with a progress bar on a terminal."""
+    start_kernels()
+    from tallybayes.learning.passes import Runner, thread_count
+
+    thread_count(jobs)
+    with progress_bar() as progress:
+        if scheduler is None:
+            yield Runner(jobs, progress)
+        else:
+            from tallybayes.learning.cluster import connect
+
+            with connect(scheduler, progress) as runner:
+                yield runner

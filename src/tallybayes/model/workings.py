@@ -1,0 +1,43 @@
+"""A classic model's arithmetic, as a textbook lays it out."""
+
+from tallybayes.model.explanation import shown_cell
+from tallybayes.model.model import Model
+from tallybayes.model.settings import Classic
+from tallybayes.tables.batch import Batch
+from tallybayes.terms.term import ClassicTerm, Line, fraction
+
+
+def prior_line(model: Model) -> Line:
+    settings, counts = model.settings, model.class_counts
+    formulas = [""] * len(counts)
+    if isinstance(settings, Classic) and settings.prior == "uniform":
+        formulas = [f"1/{len(counts)}"] * len(counts)
+    elif isinstance(settings, Classic) and isinstance(settings.prior, str):
+        alpha = settings.alpha if settings.prior == "smoothed" else 0
+        formulas = [fraction(count, counts.sum(), alpha, len(counts)) for count in counts]
+    return Line("prior", model.prior, formulas)
+
+
+def classic_terms(model: Model) -> dict[str, ClassicTerm]:
+    """Each column's term, in the order of the columns."""
+    terms = {
+        name: term
+        for term in model.scoring_terms
+        if isinstance(term, ClassicTerm)
+        for name in term.columns
+    }
+    return {name: terms[name] for name in model.used if name in terms}
+
+
+def workings(model: Model, row: Batch) -> list[Line]:
+    """The factors whose product is the first row's joint score. Their values are logs."""
+    lines = [prior_line(model)._replace(values=model.base)]
+    for name, term in classic_terms(model).items():
+        for line in term.workings(row, name):
+            title = (
+                f"{name}: {line.name}"
+                if line.name
+                else f"{name} = {shown_cell(row.cells(name)[0])}"
+            )
+            lines.append(line._replace(name=title))
+    return lines
