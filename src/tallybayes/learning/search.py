@@ -23,9 +23,9 @@ _PARENTS = 10
 # Added to a cell's curvature, which shrinks its correction.
 _DAMPING = 1.5
 # In twice the nats of log loss that a candidate should save.
-_MIN_GAIN = 2.0
-_GATE = 1.0
-_FOLLOWERS = 0.7
+_MIN_GAIN = 1.0
+_GATE = 0.85
+_FOLLOWERS = 0.35
 # Candidates x rows x scores in a round, and cells x scores in a crossing.
 _SEARCH_BUDGET = 1 << 27
 _CELL_BUDGET = 1 << 15
@@ -114,7 +114,7 @@ def _round(
     residuals = fit.residuals()
     signals = np.concatenate([residuals, residuals**2 / fit.counts]).T.copy()
     sizes = np.array([node.size for node in nodes])
-    results = np.zeros((len(candidates), 3))
+    results = np.full((len(candidates), 4), 1e-9)
     deepest = (sizes.max() * (coarse.sizes.max() + 1)) * signals.shape[1]
     _score(
         np.array([node.cells for node in nodes]),
@@ -130,15 +130,15 @@ def _round(
         np.empty(deepest, np.float32),
         results,
     )
-    gains, variances, cuttings = results.T
-    # With two classes one score stands for both; with more, the residuals sum to zero.
-    spread = np.sqrt(variances * (2 if fit.width == 1 else 2 * fit.classes / (fit.classes - 1)))
-    gains_ = gains * (2 if fit.width == 1 else 1)
+    gains, sums, squares, cuttings = results.T
+    # By chance a gain is a scaled chi-square less its mean. This is minus the log of its tail.
+    scale = squares / sums * (fit.classes / (fit.classes - 1) if fit.width > 1 else 1)
+    surprise = (gains - sums * np.log1p(gains / sums)) / (2 * scale) * (gains > _MIN_GAIN)
     tried = np.diff(coarse.menus)[candidates[:, 1]].sum()
-    chance = _GATE * np.sqrt(2 * np.log(tried + 1))
-    if not ((gains_ > _MIN_GAIN) & (gains > chance * spread)).any():
+    chance = _GATE * np.log(tried + 1)
+    if surprise.max(initial=0) <= chance:
         return []
-    passed = np.flatnonzero((gains_ > _MIN_GAIN) & (gains > _FOLLOWERS * chance * spread))
+    passed = np.flatnonzero(surprise > _FOLLOWERS * chance)
     most = min(most, max(VIEW_BUDGET // residuals.size, 1))
     chosen: dict[object, _Node] = {}
     for at in passed[np.argsort(-gains[passed], kind="stable")].tolist():
@@ -222,7 +222,7 @@ def _score(
         for cutting in range(menus[axis], menus[axis + 1]):
             if (bounds[cutting + 1] - bounds[cutting] - 1) * parent_sizes[parent] > max_cells:
                 continue
-            gain = variance = np.float32(0)
+            gain = shares = squares = np.float32(0)
             for cut in range(bounds[cutting], bounds[cutting + 1] - 1):
                 low, high = np.uint64(cuts[cut]) * block, np.uint64(cuts[cut + 1]) * block
                 for cell in range(count):
@@ -231,9 +231,11 @@ def _score(
                         q = sums[high + k + half] - sums[low + k + half]
                         scale = np.float32(1) / (q + np.float32(2))
                         gain += (g * g - q) * scale
-                        variance += q * q * scale * scale
+                        shares += q * scale
+                        squares += q * q * scale * scale
             if gain > results[at, 0]:
-                results[at, 0], results[at, 1], results[at, 2] = gain, variance, cutting
+                results[at, 0], results[at, 1] = gain, shares
+                results[at, 2], results[at, 3] = squares, cutting
 
 
 @kernel

@@ -32,8 +32,10 @@ _FIT_ENTRIES = 1_000_000
 # A column may be a leak if it alone makes this small a share of the errors of guessing.
 _LEAK_ERRORS = 0.05
 _LEAK_ROWS = 20
-_TABLE_RIDGE = 3.0
-_WIDTH = 0.15
+_TABLE_RIDGE = 5.0
+_WIDTH = 0.12
+_C1 = 2
+_C2 = 1
 
 
 class _Counted(NamedTuple):
@@ -69,7 +71,7 @@ def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
         if blend.joint:
             z = blend.standardised(sample)
             views.append(joint_views(blend.joint, z, labels, seen.held / blend.grid.unit))
-        fit.add(np.concatenate(views), _TABLE_RIDGE)
+        fit.add(np.concatenate(views), _TABLE_RIDGE, _C1 + _C2 * np.log(len(axes)))
         strongest = axes[np.argsort(-tables.strengths[axes], kind="stable")]
         stands_for = weights * (class_counts / drawn)[labels]
         crossings = find_crossings(

@@ -11,7 +11,7 @@ from tallybayes.terms.joint import CENTRE_ROWS, Joint, fall
 # The most numbers that one array of views may hold, and the most views with a weight of their own.
 VIEW_BUDGET = 1 << 25
 _MAX_FREE = 120
-_VIEW_GATE = 1.0
+_VIEW_GATE = 1.3
 _POOL_ALL = True
 
 
@@ -36,9 +36,11 @@ def table_views(
     smooth = smooth[[len(grid.features[axis].edges) > 1 for axis in smooth]]
     offered, owners = np.append(axes, count + smooth), np.append(axes, smooth)
     shifts = np.where(offered < count, 0, grid.starts[-1])
-    scaled = grid.view_counts / grid.prior + grid.pseudo_rows
-    logs = np.ascontiguousarray(as_scores(np.log(scaled), 1).T, np.float32)
+    scaled, extra = grid.view_counts / grid.prior, grid.pseudo_rows
+    logs = np.ascontiguousarray(as_scores(np.log(scaled + extra), 1).T, np.float32)
     own = held / grid.prior[fit.labels]
+    # The row leaves its class's prior too; otherwise every column would lean against it.
+    rise = 1 / (1 - held / (grid.rows + grid.unit)[fit.labels])
 
     def build(some: np.ndarray) -> np.ndarray:
         cells = lines[owners[some]] + shifts[some, None]
@@ -46,7 +48,7 @@ def table_views(
         for score, table in enumerate(logs):
             views[:, score] = table.take(cells)
         whole = scaled.take(cells * fit.classes + fit.labels)
-        drop = np.log((np.maximum(whole - own, grid.pseudo_rows) / whole).astype(np.float32))
+        drop = np.log((np.maximum(whole - own, 0) * rise + extra) / (whole + extra), dtype=np.float32)
         if fit.width == 1:
             views[:, 0] += drop * (2 * fit.labels - 1).astype(np.float32)
         else:
@@ -101,7 +103,7 @@ def joint_views(joint: Joint, z: np.ndarray, labels: np.ndarray, held: np.ndarra
         heights, known = bell.heights(z)
         heights = heights + np.zeros(squares.shape)
         near = squares[labels, every]
-        pull = held * stretch / freedom
+        pull = held * stretch / freedom * (1 + joint.borrowed if own else 1)
         volume = np.maximum(1 - pull * near, 1e-6)
         lost = np.minimum(held, np.maximum(joint.rows[labels] - 1, 0))
         shrink = 1 - np.minimum(lost / freedom, 0.9)

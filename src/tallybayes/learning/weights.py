@@ -64,19 +64,25 @@ class Fit:
     def variances(self) -> np.ndarray:
         return self.probabilities * (1 - self.probabilities) * self.weights
 
-    def add(self, views: np.ndarray, ridge: float | np.ndarray = RIDGE) -> np.ndarray:
-        """Fit a stage of views together with the earlier stages. Returns the new weights."""
+    def add(self, views: np.ndarray, ridge: float | np.ndarray = RIDGE, chance: float = 0) -> None:
+        """Fit a stage of views together with the earlier stages.
+
+        Unless that saves more than `chance` nats of loss, the new weights stay at zero.
+        """
         old, new = len(self._stages), len(views)
         views = np.concatenate([self._stages, views]) if old else views
         ridges = np.r_[[_STAGE_RIDGE] * old, np.full(new, ridge), [_INTERCEPT_RIDGE] * self.width]
-        found = self._minimise(views, np.r_[np.ones(old), np.zeros(new), self.intercept], ridges)
+        start = np.concatenate([np.ones(old), np.zeros(new), self.intercept])
+        before = _State(self.probabilities, self.loss)
+        found = self._minimise(views, start, ridges)
+        if before.loss - self.loss < chance:
+            found, (self.probabilities, self.loss) = start, before
         scales, weights, self.intercept = np.split(found, [old, old + new])
         stage = np.einsum("t,tkn->kn", weights.astype(np.float32), views[old:])
         earlier = self._stages * scales.astype(np.float32)[:, None, None]
         self._stages = np.concatenate([earlier, stage[None]])
         self.fitted = [it * scale for it, scale in zip(self.fitted, scales, strict=True)]
         self.fitted.append(weights)
-        return weights
 
     def _minimise(self, views: np.ndarray, found: np.ndarray, ridges: np.ndarray) -> np.ndarray:
         """Newton's method, with each step kept to weights of zero or more."""

@@ -175,6 +175,11 @@ class Joint(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
             return spare + _POOLED_ROWS * len(self.scales)
         return np.full(len(spare), spare.sum() + _DIAGONAL_ROWS * len(self.scales))
 
+    @property
+    def borrowed(self) -> float:
+        """How much every row counts in a class's own covariance, through the shared one."""
+        return _POOLED_ROWS * len(self.scales) / self.freedom(own=False)[0]
+
     def bell(self, own: bool) -> Bell:
         """Bells with a covariance for each class (`own`), or one shared by all classes."""
         if own not in self._bells:
