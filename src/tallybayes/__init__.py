@@ -4,14 +4,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tallybayes.assessment import evaluate, make_report
     from tallybayes.errors import TallyError, TallyWarning
     from tallybayes.estimators import NaiveBayes, TunedNaiveBayes, load
     from tallybayes.tables.files import read_table
 
-__all__ = ["NaiveBayes", "TallyError", "TallyWarning", "TunedNaiveBayes", "load", "read_table"]
+__all__ = [
+    "NaiveBayes",
+    "TallyError",
+    "TallyWarning",
+    "TunedNaiveBayes",
+    "evaluate",
+    "load",
+    "make_report",
+    "read_table",
+]
 
 # Imported on first use, so that the command line loads only what a command needs.
-_HOMES = {"TallyError": "errors", "TallyWarning": "errors", "read_table": "tables.files"}
+_HOMES = {
+    "evaluate": "assessment",
+    "make_report": "assessment",
+    "TallyError": "errors",
+    "TallyWarning": "errors",
+    "read_table": "tables.files",
+}
 
 
 def __getattr__(name: str) -> Any:

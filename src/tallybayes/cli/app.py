@@ -1,5 +1,7 @@
 """The commands. Each imports the library when it runs, so that help is instant."""
 
+from collections.abc import Callable
+
 from cyclopts import App, Parameter
 
 from tallybayes.cli import evaluate, explain, export, predict, show, train
@@ -21,7 +23,7 @@ app = App(
         tallybayes predict wine.json new.csv
     """,
     version=_version,
-    help_format="markdown",
+    help_format="plaintext",
     default_parameter=Parameter(negative=(), show_default=False, allow_leading_hyphen=False),
     result_action="return_value",
     exit_on_error=False,
@@ -29,17 +31,16 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 
-for position, command in enumerate(
-    [
-        train.train,
-        predict.predict,
-        evaluate.evaluate,
-        explain.explain,
-        show.show,
-        evaluate.report,
-        train.update,
-        train.merge,
-        export.export,
-    ]
-):
+_COMMANDS: list[Callable[..., None]] = [
+    train.train,
+    predict.predict,
+    evaluate.evaluate,
+    explain.explain,
+    show.show,
+    evaluate.report,
+    train.update,
+    train.merge,
+    export.export,
+]
+for position, command in enumerate(_COMMANDS):
     app.command(command, sort_key=position)

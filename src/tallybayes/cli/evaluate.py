@@ -90,12 +90,12 @@ def evaluate(
     check_target(output, [*data, *filter(None, [split.test])])
     check_output(output)
     costs = numbers_by_label(cost, "--cost")
-    with _opened(data, split, compare, model, files, jobs) as (*setup, runner):
+    with _opened(data, split, compare, model, files, jobs) as (table, splitting, steps, runner):
         from tallybayes.cli.scores import Preview, print_comparison, print_evaluation, print_heading
         from tallybayes.evaluation.rows import with_cells
         from tallybayes.evaluation.trial import Trial
 
-        trial = Trial(*setup, runner, costs)
+        trial = Trial(table, splitting, steps, runner, costs)
         preview = Preview(trial, wanted=trial.plan.splits == 1 and not json)
         predictions = preview.watching(trial.predictions(bool(output) or preview.wanted))
         if output:

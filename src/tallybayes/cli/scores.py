@@ -81,15 +81,11 @@ def _print_confusion(result: Evaluation) -> None:
 
 def print_comparison(trial: Trial) -> None:
     first = trial.results[0]
-    lines = [
-        ["baseline: the commonest class", f"{first.baseline_accuracy:.1%}", ""]
-        + [f"{first.baseline_log_loss:.3f}", "0.500", f"{first.baseline_cost:.3f}"]
-    ]
+    guessing = f"{first.baseline_log_loss:.3f}", "0.500", f"{first.baseline_cost:.3f}"
+    lines = [["baseline: the commonest class", f"{first.baseline_accuracy:.1%}", "", *guessing]]
     for step, it in enumerate(trial.results, 1):
-        lines.append(
-            [f"{step}. {it.name}", f"{it.accuracy:.1%}", f"±{it.spread:.1%}"]
-            + [f"{it.log_loss:.3f}", _figure(it.auc, ".3f"), f"{it.cost:.3f}"]
-        )
+        others = (_figure(value, ".3f") for value in (it.log_loss, it.auc, it.cost))
+        lines.append([f"{step}. {it.name}", f"{it.accuracy:.1%}", f"±{it.spread:.1%}", *others])
     header = ["model", "accuracy", "spread", "log loss", "AUC"] + ["cost"] * first.has_costs
     print_table(header, [line[: len(header)] for line in lines])
     say()

@@ -1,0 +1,103 @@
+"""Numbers that stand for cells and rows: equal where those are equal, in any part of a table."""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+
+from tallybayes.learning.copies import fingerprints, judge_repeats
+from tallybayes.learning.sample import shuffled_ranks
+from tallybayes.tables.arrays import string_type
+from tallybayes.tables.batch import Batch
+from tallybayes.tables.schema import Column
+from tallybayes.tables.spelling import folded
+
+EMPTY = 0
+_PROSE_ROWS = 1000
+# Fewer copies than this share of a class cannot move a figure by much, so the usual folds stay.
+_FEW_COPIES = 0.01
+
+
+def cell_keys(batch: Batch, column: Column) -> np.ndarray:
+    if column.type == "counts":
+        counts = batch.counts()
+        return (counts @ shuffled_ranks(np.arange(1, counts.shape[1] + 1))).view(np.uint64)
+    if column.type in ("number", "date"):
+        # Adding zero turns -0.0 into 0.0, and inverting the bits keeps that apart from EMPTY.
+        values = batch.numbers([column.name])[:, 0].astype(np.float64) + 0.0
+        return np.where(np.isnan(values), np.uint64(EMPTY), ~values.view(np.uint64))
+    codes, levels = batch.categories(column.name)
+    fold = column.fold and column.type == "category"
+    digests = b"".join(_digest(level, fold) for level in levels)
+    return np.frombuffer(digests + bytes(8), np.uint64)[codes]
+
+
+def _digest(level: Any, fold: bool) -> bytes:
+    text = folded(str(level)) if fold else repr(level)
+    return blake2b(text.encode(errors="replace"), digest_size=8).digest()
+
+
+def row_keys(batches: Sequence[Batch], columns: Sequence[Column]) -> np.ndarray:
+    return np.concatenate(
+        [fingerprints(np.array([cell_keys(it, column) for column in columns])) for it in batches]
+    )
+
+
+def with_labels(keys: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return fingerprints(np.array([keys, labels.astype(np.uint64)]))
+
+
+def _is_prose(batch: Batch, column: Column) -> bool:
+    """Two people hardly write the same text, whichever kind its column was given."""
+    if column.type != "category":
+        return column.type == "text"
+    return string_type(batch.take(slice(_PROSE_ROWS)).texts(column.name)) == "text"
+
+
+def first_equal(keys: np.ndarray) -> np.ndarray:
+    """For each key, the position of the first that equals it."""
+    _, first, sets = np.unique(keys, return_index=True, return_inverse=True)
+    return first[sets]
+
+
+def originals(
+    batches: Sequence[Batch], columns: Sequence[Column], labels: np.ndarray, share: float = 1.0
+) -> np.ndarray | None:
+    """For each row, the position of the row that it copies, or its own. None if copies are few.
+
+    Rows with a negative label are no one's copies. The rows are `share` of their table.
+    """
+    every = row_keys(batches, columns)
+    usable = np.flatnonzero(labels >= 0)
+    keys, labels = every[usable], labels[usable]
+
+    def collision(distinct: np.ndarray) -> float:
+        if any(_is_prose(batches[0], column) for column in columns):
+            return 0.0
+        chance = 1.0
+        for column in columns:
+            cells = np.concatenate([cell_keys(batch, column) for batch in batches])
+            counts = np.unique_counts(cells[usable[distinct]]).counts
+            chance *= (counts**2).sum() / len(distinct) ** 2
+        return chance
+
+    def are_few(copies: np.ndarray) -> bool:
+        enough = np.maximum(_FEW_COPIES * share * np.bincount(labels), 2)
+        return bool((np.bincount(labels, copies) < enough).all())
+
+    positions, first = np.arange(len(keys)), first_equal(with_labels(keys, labels))
+    if are_few(first != positions):
+        return None
+    seen = judge_repeats(keys, labels, np.ones(len(keys)), collision)
+    # Equal rows may be several real observations, each copied a number of times.
+    copies = np.ones(len(keys), np.int64)
+    copies[seen.rows] = seen.held.round()
+    order = np.argsort(first, kind="stable")
+    nth = positions - np.searchsorted(first[order], first[order])
+    first[order] = order[positions - nth % copies[first[order]]]
+    if are_few(first != positions):
+        return None
+    found = np.arange(len(every))
+    found[usable] = usable[first]
+    return found
