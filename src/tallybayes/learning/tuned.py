@@ -13,6 +13,7 @@ from tallybayes.learning.passes import Runner
 from tallybayes.learning.sample import Survey, shuffled_ranks, survey
 from tallybayes.learning.search import find_crossings
 from tallybayes.learning.tally import tally_source
+from tallybayes.learning.text import add_texts, affordable_rows
 from tallybayes.learning.views import joint_views, table_views
 from tallybayes.learning.weights import Fit, as_evidence
 from tallybayes.model.settings import Tuned
@@ -52,7 +53,7 @@ def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
     size = int(np.clip(_SAMPLE_CELLS // len(source.columns), *_SAMPLE_ROWS))
     table = survey(source, runner, size)
     blend, sample, axes, seen = _count(table, source, settings, runner)
-    seen = _within_budget(seen, table)
+    distinct, seen = len(seen.rows), _within_budget(seen, table)
     classes, class_counts = table.sample.classes, table.tally.class_counts
     labels = table.sample.labels[seen.rows]
     if len(seen.rows) < len(table.sample.labels):
@@ -72,6 +73,10 @@ def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
             z = blend.standardised(sample)
             views.append(joint_views(blend.joint, z, labels, seen.held / blend.grid.unit))
         fit.add(np.concatenate(views), _TABLE_RIDGE, _C1 + _C2 * np.log(len(axes)))
+    texts = add_texts(
+        table, seen, fit, source, runner, table.is_whole and len(seen.rows) == distinct
+    )
+    if classes > 1 and len(axes):
         strongest = axes[np.argsort(-tables.strengths[axes], kind="stable")]
         stands_for = weights * (class_counts / drawn)[labels]
         crossings = find_crossings(
@@ -86,9 +91,9 @@ def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
     shares = (observed + 1) * class_counts / observed
     intercept = np.log(shares / shares.sum() / settings.prior_of([], class_counts))
     intercept += as_evidence(fit.intercept) if classes > 1 else 0
-    table.tally.terms = [blend]
+    table.tally.terms = [blend, *texts.weighted(fit)]
     model = model_of(table.tally, source, settings, table.left_out, intercept)
-    return Learned(model, table.notes + _leak_notes(blend.grid))
+    return Learned(model, table.notes + texts.notes() + _leak_notes(blend.grid))
 
 
 def _count(table: Survey, source: Source, settings: Tuned, runner: Runner) -> _Counted:
@@ -121,14 +126,14 @@ def _count(table: Survey, source: Source, settings: Tuned, runner: Runner) -> _C
 
 
 def _within_budget(seen: Observations, table: Survey) -> Observations:
-    """Thin the largest classes, if rows x classes would be too many."""
+    """Thin the largest classes, if rows x classes, or the rows' texts, would be too many."""
     labels, classes = table.sample.labels[seen.rows], table.sample.classes
-    if len(labels) * classes <= _FIT_ENTRIES:
+    if len(labels) <= (most := min(_FIT_ENTRIES // classes, affordable_rows(table))):
         return seen
     sizes = np.bincount(labels, minlength=classes)
     order = np.lexsort((shuffled_ranks(seen.rows), labels))
     places = np.arange(len(order)) - (sizes.cumsum() - sizes)[labels[order]]
-    kept = np.sort(order[np.argsort(places, kind="stable")[: _FIT_ENTRIES // classes]])
+    kept = np.sort(order[np.argsort(places, kind="stable")[:most]])
     return Observations(*(values[kept] for values in seen))
 
 

@@ -125,9 +125,9 @@ class Bag(ClassicTerm, tag="bag"):
 
     def _read(self, batch: Batch) -> tuple[Entries, list[str], np.ndarray]:
         texts = batch.texts(self.columns[0])
-        bounds, ids, words = tokenize(texts)
+        tokens = tokenize(texts)
         filled = np.fromiter(map(bool, texts), bool, len(texts))
-        return Entries(bounds, ids, np.ones(len(ids))), words, filled
+        return Entries(tokens.bounds, tokens.ids, np.ones(len(tokens.ids))), tokens.words(), filled
 
     def _entries(self, batch: Batch) -> tuple[Entries, np.ndarray | bool]:
         """The batch in the model's own features, and which rows have a text."""

@@ -43,8 +43,8 @@ class Entries(NamedTuple):
         return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
 
 
-def matrix_entries(batch: Batch, width: int) -> Entries:
-    """The entries of a count matrix. NaN counts as nothing."""
+def matrix_entries(batch: Batch, width: int, signed: bool = False) -> Entries:
+    """The entries of a count matrix. NaN counts as nothing. Only if `signed` may any be negative."""
     if batch.width != width:
         raise TallyError(
             f"the matrix has {batch.width:,} columns, but the model was trained on {width:,}.\n"
@@ -55,7 +55,7 @@ def matrix_entries(batch: Batch, width: int) -> Entries:
     if values.dtype not in (np.float64, np.int64):
         values = values.astype(np.float64)
     if len(ids) and not 0 <= np.fmin.reduce(values) <= np.fmax.reduce(values) < np.inf:
-        for at in np.flatnonzero((values < 0) | np.isinf(values))[:1]:
+        for at in np.flatnonzero(((values < 0) & (not signed)) | np.isinf(values))[:1]:
             raise bad_number(f"x{ids[at]}", values[at])
     return Entries(matrix.indptr, ids, values)
 

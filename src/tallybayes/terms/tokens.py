@@ -13,8 +13,12 @@ _UNKNOWN, _SPACE, _LETTER, _ALONE, _MARK = range(5)
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "IDEOGRAPHIC")
 _ROLE_SHIFT = 24
 _CODE_MASK = (1 << _ROLE_SHIFT) - 1
+_BLANK = ord(" ")
+_TABLE_FULL, _NEW_CHARACTER = -1, -2
 # Unsigned, because the compiler assumes that signed products never overflow.
-_MIXER, _HALF, _ONE = np.uint64(0x9E3779B97F4A7C15), np.uint64(32), np.uint64(1)
+MIXER, HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
+# A word's stem is this many of its first letters, which needs no knowledge of the language.
+_STEM_LETTERS = 4
 
 
 class Tokens(NamedTuple):
@@ -22,43 +26,52 @@ class Tokens(NamedTuple):
 
     bounds: np.ndarray
     ids: np.ndarray
-    words: list[str]
+    # The code points of each distinct word, with a space after it.
+    spelled: np.ndarray
+    # A line for each distinct word: 64-bit hashes of it and of its stem. Saved models rely on them.
+    hashes: np.ndarray
+
+    def words(self) -> list[str]:
+        return self.spelled.tobytes().decode("utf-32-le").split(" ")[:-1]
 
 
 def tokenize(texts: list[str], punctuation: bool = False) -> Tokens:
     """Split texts. With `punctuation`, each mark is a token too. Width and case are folded."""
     ends = np.fromiter(map(len, texts), np.int64, len(texts)).cumsum()
-    characters = _classified("".join(texts))
-    bounds, ids = np.zeros(len(texts) + 1, np.int64), np.empty(len(characters), np.int32)
-    # Each distinct word, with a space after it.
-    spelled = np.empty(2 * len(characters), np.uint32)
-    slots = 1 << min(max(len(characters).bit_length(), 4), 16)
-    last = _MARK if punctuation else _ALONE
-    while (
-        size := _scan(characters, ends, last, np.zeros(2 * slots, np.int64), bounds, ids, spelled)
-    ) < 0:
-        slots *= 8
-    words = spelled[:size].tobytes().decode("utf-32-le").split(" ")[:-1]
-    return Tokens(bounds, ids[: bounds[-1]], words)
+    points = np.frombuffer("".join(texts).encode("utf-32-le", "replace"), np.uint32)
+    characters, last = _character_table(), _MARK if punctuation else _ALONE
+    bounds, ids = np.zeros(len(texts) + 1, np.int64), np.empty(len(points), np.int32)
+    spelled = np.empty(2 * len(points), np.uint32)
+    slots = 1 << min(max(len(points).bit_length(), 4), 17)
+    while True:
+        table, hashes = np.zeros(slots, np.int32), np.empty((slots // 2, 2), np.uint64)
+        words, size = _scan(points, characters, ends, last, table, bounds, ids, spelled, hashes)
+        if words == _TABLE_FULL:
+            slots *= 8
+        elif words == _NEW_CHARACTER:
+            met = np.zeros(len(characters), bool)
+            met[points] = True
+            new = np.flatnonzero(met & (characters == _UNKNOWN))
+            characters[new] = [_classify(chr(point)) for point in new]
+        else:
+            return Tokens(bounds, ids[: bounds[-1]], spelled[:size], hashes[:words])
+
+
+def phrase(first: str, second: str) -> str:
+    """Two tokens as they would be written. Either may be empty."""
+    unspaced = all(word and _classify(word[0]) >> _ROLE_SHIFT == _ALONE for word in (first, second))
+    return first + second if unspaced else f"{first} {second}".strip()
 
 
 @cache
 def _character_table() -> np.ndarray:
-    """Each character's folded form and role, filled in as characters are met."""
-    return np.zeros(sys.maxunicode + 1, np.uint32)
+    """Each character's folded form and role. Those beyond ASCII are filled in as they are met."""
+    table = np.zeros(sys.maxunicode + 1, np.uint32)
+    table[:128] = [_classify(chr(point)) for point in range(128)]
+    return table
 
 
-def _classified(text: str) -> np.ndarray:
-    table = _character_table()
-    points = np.frombuffer(text.encode("utf-32-le", "replace"), np.uint32)
-    characters = table.take(points)
-    if not characters.all():
-        new = np.flatnonzero(np.bincount(points[characters == _UNKNOWN]))
-        table[new] = [_classify(chr(point)) for point in new]
-        characters = table.take(points)
-    return characters
-
-
+@cache
 def _classify(character: str) -> int:
     plain = unicodedata.normalize("NFKC", character)
     folded = (plain if len(plain) == 1 else character).lower()[0]
@@ -74,6 +87,7 @@ def _classify(character: str) -> int:
 
 @kernel
 def _scan(
+    points: np.ndarray,
     characters: np.ndarray,
     ends: np.ndarray,
     last_role: int,
@@ -81,35 +95,44 @@ def _scan(
     bounds: np.ndarray,
     ids: np.ndarray,
     spelled: np.ndarray,
-) -> int:
-    """Returns the length of `spelled`, or -1 if the table of hashes and ids is too small."""
-    mask = len(table) // 2 - 1
+    hashes: np.ndarray,
+) -> tuple[int, int]:
+    """Returns the number of words, or why it stopped, and the length of `spelled`."""
+    mask = len(table) - 1
     at = tokens = words = size = 0
     for row in range(len(ends)):
         end = ends[row]
         while at < end:
-            start, role = at, characters[at] >> _ROLE_SHIFT
-            digest = np.uint64(characters[at]) * _MIXER
+            start, character = at, characters[points[at]]
+            role = character >> _ROLE_SHIFT
             at += 1
+            if role == _UNKNOWN:
+                return _NEW_CHARACTER, 0
             if role == _SPACE or role > last_role:
                 continue
-            while role == _LETTER and at < end and characters[at] >> _ROLE_SHIFT == _LETTER:
-                digest = (digest ^ (digest >> _HALF) ^ np.uint64(characters[at])) * _MIXER
+            digest = stem = np.uint64(character) * MIXER
+            while role == _LETTER and at < end:
+                character = characters[points[np.uint64(at)]]
+                if character >> _ROLE_SHIFT != _LETTER:
+                    break
+                digest = (digest ^ (digest >> HALF) ^ np.uint64(character)) * MIXER
                 at += 1
-            key, slot = np.int64(digest | _ONE), np.int64(digest >> _HALF) & mask
-            while table[2 * slot] != key and table[2 * slot] != 0:
+                stem = digest if at - start <= _STEM_LETTERS else stem
+            slot = np.int64(digest >> HALF) & mask
+            while table[slot] and hashes[table[slot] - 1, 0] != digest:
                 slot = (slot + 1) & mask
-            if table[2 * slot] == 0:
-                if 2 * words > mask:
-                    return -1
-                table[2 * slot], table[2 * slot + 1] = key, words
+            if not table[slot]:
+                if words == len(hashes):
+                    return _TABLE_FULL, 0
+                hashes[words, 0], hashes[words, 1] = digest, stem
                 words += 1
+                table[slot] = words
                 for position in range(start, at):
-                    spelled[size] = characters[position] & _CODE_MASK
+                    spelled[size] = characters[points[position]] & _CODE_MASK
                     size += 1
-                spelled[size] = 32
+                spelled[size] = _BLANK
                 size += 1
-            ids[tokens] = table[2 * slot + 1]
+            ids[tokens] = table[slot] - 1
             tokens += 1
         bounds[row + 1] = tokens
-    return size
+    return words, size

@@ -1,0 +1,177 @@
+"""The ways in which the tuned model reads a text or a sparse matrix, as features with values.
+
+A feature is known by a key: a hash of its words, or its column in the matrix.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from tallybayes.tables.batch import Batch
+from tallybayes.terms.entries import Entries, matrix_entries
+from tallybayes.terms.kernel import kernel
+from tallybayes.terms.keyed import KEY_BITS, KeyedRows
+from tallybayes.terms.tokens import HALF, MIXER, Tokens, phrase, tokenize
+
+Way = Literal["words", "stems", "opening", "pairs", "counts"]
+TEXT_WAYS: tuple[Way, ...] = ("words", "pairs", "stems", "opening")
+
+# What each of a text's first tokens adds to its opening: the eleventh adds half.
+_OPENING = 1 / (1 + np.arange(60) / 10)
+# Long inputs are read in pieces of about this many characters, which bounds memory.
+_PIECE_CHARACTERS = 2_000_000
+_KEY_SHIFT = np.uint64(64 - KEY_BITS)
+_PAIR_MIXER = np.uint64(0xBF58476D1CE4E5B9)
+EMPTY = "(empty)"
+
+
+class Stream(NamedTuple):
+    """Each occurrence of a feature, row after row."""
+
+    bounds: np.ndarray
+    keys: np.ndarray
+    amounts: np.ndarray
+    # What the occurrence is called, as a number that `names` turns into text.
+    tags: np.ndarray
+    # There are no more distinct keys than this.
+    most: int
+
+    def gathered(self) -> tuple[KeyedRows, np.ndarray]:
+        """Each row's distinct features, and where in the stream each first stands.
+
+        A value is log2(1 + amount) / sqrt(1 + the row's features): a word said again adds
+        less each time, and a long text does not outvote a short one.
+        """
+        size, most = len(self.keys), min(self.most, len(self.keys))
+        entries = Entries(np.zeros_like(self.bounds), np.empty(size, np.int32), np.empty(size))
+        table = np.zeros(1 << (most + most // 2).bit_length(), np.int32)
+        found, places = np.empty((most, 2), np.int64), np.empty(size, np.int32)
+        count = _gather(self.bounds, self.keys, self.amounts, table, found, *entries, places)
+        keys, size = found[:count, 0].copy(), entries.bounds[-1]
+        order, ranks = keys.argsort(), np.empty(count, np.int32)
+        ranks[order] = np.arange(count, dtype=np.int32)
+        entries = Entries(entries.bounds, ranks.take(entries.ids[:size]), entries.values[:size])
+        return KeyedRows(entries, keys[order]), places[:size]
+
+
+class Texts(NamedTuple):
+    tokens: Tokens
+
+    @classmethod
+    def of(cls, texts: list[str]) -> "Texts":
+        return cls(tokenize(texts, punctuation=True))
+
+    @classmethod
+    def pieces(cls, texts: list[str]) -> Iterator[tuple[slice, "Texts"]]:
+        start = size = 0
+        for stop, length in enumerate(map(len, texts), 1):
+            size += length
+            if size > _PIECE_CHARACTERS or stop == len(texts):
+                yield slice(start, stop), cls.of(texts[start:stop])
+                start, size = stop, 0
+
+    def stream(self, way: Way) -> Stream:
+        bounds, ids, _, hashes = self.tokens
+        if way == "pairs":
+            return self._pairs()
+        if way == "opening":
+            lengths = np.minimum(np.diff(bounds), len(_OPENING))
+            starts, bounds = bounds[:-1], np.append(0, lengths.cumsum())
+            places = np.arange(bounds[-1]) - np.repeat(bounds[:-1], lengths)
+            ids, amounts = ids[places + np.repeat(starts, lengths)], _OPENING[places]
+        else:
+            amounts = np.ones(len(ids))
+        keys = (hashes[:, int(way == "stems")] >> _KEY_SHIFT).view(np.int64)
+        return Stream(bounds, keys.take(ids), amounts, ids, len(keys))
+
+    def _pairs(self) -> Stream:
+        """Neighbouring tokens, where the start and the end of the text are a token too."""
+        bounds, ids, _, hashes = self.tokens
+        edge = len(hashes)
+        bounds = bounds + np.arange(len(bounds))
+        is_token = np.ones(bounds[-1] + 1, bool)
+        is_token[bounds] = False
+        padded = np.full(len(is_token), edge, np.int64)
+        padded[is_token] = ids
+        digests = np.append(hashes[:, 0], MIXER)
+        keys = ((digests ^ (digests >> HALF)) * _PAIR_MIXER).take(padded[:-1])
+        keys += digests.take(padded[1:])
+        keys *= MIXER
+        keys >>= _KEY_SHIFT
+        tags = (padded[:-1] + 1) * (edge + 1) + padded[1:]
+        return Stream(bounds, keys.view(np.int64), np.ones(len(keys)), tags, (edge + 1) ** 2)
+
+    def names(self, tags: np.ndarray) -> list[str]:
+        words = [*self.tokens.words(), ""]
+        firsts, seconds = np.divmod(tags, len(words))
+        return [
+            phrase(words[first - 1], words[second]) or EMPTY if first else words[second]
+            for first, second in zip(firsts.tolist(), seconds.tolist(), strict=True)
+        ]
+
+
+class Matrix(NamedTuple):
+    """A sparse matrix. A column's negative values are a feature apart from its positive ones."""
+
+    entries: Entries
+    width: int
+    # The size of a value that counts as one occurrence, so that tf-idf reads like counts.
+    scale: float
+
+    @classmethod
+    def of(cls, batch: Batch, width: int, scale: float) -> "Matrix":
+        return cls(matrix_entries(batch, width, signed=True), width, scale)
+
+    def stream(self, way: Way) -> Stream:
+        bounds, ids, values = self.entries
+        keys = 2 * ids.astype(np.int64) + (values < 0)
+        with np.errstate(over="ignore"):
+            amounts = np.minimum(np.abs(values) / self.scale, 1e100)
+        return Stream(bounds.astype(np.int64), keys, amounts, ids, 2 * self.width)
+
+    def names(self, tags: np.ndarray) -> list[str]:
+        return list(map("x{}".format, tags.tolist()))
+
+
+@kernel
+def _gather(
+    bounds: np.ndarray,
+    keys: np.ndarray,
+    amounts: np.ndarray,
+    table: np.ndarray,
+    found: np.ndarray,
+    ends: np.ndarray,
+    ids: np.ndarray,
+    values: np.ndarray,
+    places: np.ndarray,
+) -> int:
+    """`found` gets a line for each distinct key: the key, and its latest entry."""
+    mask = len(table) - 1
+    count = size = 0
+    for row in range(len(bounds) - 1):
+        start = size
+        for at in range(bounds[row], bounds[row + 1]):
+            key = keys[at]
+            if not amounts[at] > 0:
+                continue
+            slot = np.int64((np.uint64(key) * MIXER) >> HALF) & mask
+            while table[slot] and found[table[slot] - 1, 0] != key:
+                slot = (slot + 1) & mask
+            if not table[slot]:
+                found[count, 0], found[count, 1] = key, -1
+                count += 1
+                table[slot] = count
+            feature = table[slot] - 1
+            if found[feature, 1] >= start:
+                values[found[feature, 1]] += amounts[at]
+            else:
+                found[feature, 1] = size
+                ids[size], values[size], places[size] = feature, amounts[at], at
+                size += 1
+        ends[row + 1] = size
+        share = 1 / math.sqrt(1 + size - start)
+        for at in range(start, size):
+            values[at] = share if values[at] == 1 else share * math.log2(1 + values[at])
+    return count
