@@ -15,6 +15,9 @@ _INTERRUPTED = 130
 
 def main() -> None:
     """The program. It runs one command and ends, so it may set up the whole process."""
+    if sys.getfilesystemencoding() == "ascii" and not "".join(sys.argv).isascii():
+        # The locale cannot spell the arguments, so start again in Python's UTF-8 mode.
+        os.execv(sys.executable, [sys.executable, "-Xutf8", "-m", "tallybayes", *sys.argv[1:]])
     # Start-up makes many objects and little garbage; collecting that often costs 0.1 s.
     gc.set_threshold(200_000)
     # Ending by an exception lets half-written files be removed.

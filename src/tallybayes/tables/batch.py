@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 # Columns that must be copied into one array are copied this many cells at a time.
-BLOCK_CELLS = 1 << 19
+BLOCK_CELLS = 1 << 18
 # The name of a sparse matrix that is taken as one column.
 COUNTS = "counts"
 

@@ -77,7 +77,7 @@ def typed_columns(batch: Batch, kinds: Kinds) -> tuple[list[Column], dict[str, s
     for at, column in enumerate(columns if given else ()):
         kind = given.get(column.name)
         may_count = column.type == "category" and kind and TYPE_OF_KIND[kind] is None
-        is_boolean = bool(may_count) and set(batch.coded_at(at).levels) <= {False, True}
+        is_boolean = bool(may_count) and set(map(type, batch.coded_at(at).levels)) == {bool}
         columns[at] = with_kind(column, kind, is_boolean)
     return columns, given
 

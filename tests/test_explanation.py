@@ -1,0 +1,65 @@
+"""Explanations add up to the score, and say what counted."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tallybayes import NaiveBayes, TunedNaiveBayes
+
+LEARNERS = [
+    NaiveBayes(),
+    NaiveBayes(alpha=0, unseen="count", kinds={"visits": "poisson", "review": "bernoulli"}),
+    NaiveBayes(kinds={"visits": "complement", "member": "bernoulli"}),
+    TunedNaiveBayes(),
+]
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+@given(seed=st.integers(0, 10**6), rows=st.sampled_from([5, 40, 400]))
+def test_the_base_and_the_contributions_make_the_score(customers, learner, seed, rows):
+    model, (fresh, _) = learner.fit(*customers(rows, seed)), customers(20, seed + 1)
+    fresh.loc[0, ["plan", "spend", "review"]] = "unseen", 1e6, "unknown words"
+    why = model.explain(fresh)
+    total = why.base + why.contributions.sum(1)
+    np.testing.assert_allclose(total, model.predict_joint_log_proba(fresh), rtol=1e-9, atol=1e-9)
+    assert len(set(why.parts)) == len(why.parts)
+
+
+@pytest.mark.parametrize("learner", [NaiveBayes, TunedNaiveBayes])
+def test_the_tidy_frame_and_the_words(customers, learner):
+    X, y = customers()
+    why = learner().fit(X, y).explain(X[:5])
+    frame = why.to_frame()
+    line = frame.filter(row=3, part="spend", **{"class": "stay"}).row(0, named=True)
+    assert line["value"] == f"{X.spend[3]:,}"
+    assert line["contribution"] == why.contributions[3, why.names.index("spend"), 1]
+    assert frame.height == why.contributions.size
+    words = why.words().filter(row=1, **{"class": "stay"})
+    review = why.contributions[1, why.names.index("review"), 1]
+    assert words["contribution"].sum() == pytest.approx(review)
+    assert set(words["word"]) & set(X.review[1].split())
+
+
+def test_reasons_compare_the_answer_with_the_runner_up():
+    X = pd.DataFrame({"plan": list("aaabbb"), "city": list("xxyxyy"), "size": list("slllss")})
+    model = NaiveBayes(alpha=1).fit(X, [0, 0, 0, 1, 1, 1])
+    (reasons,) = model.explain({"plan": "a", "city": "x", "size": "s"}).reasons(3)
+    assert [reason.text for reason in reasons] == ["plan = a", "city = x"]
+    assert [reason.strength for reason in reasons] == pytest.approx(np.log([4 / 1, 3 / 2]))
+    assert [reason.training_rows for reason in reasons] == [3, 3]
+
+
+def test_a_pair_is_a_part_of_its_own():
+    X = pd.DataFrame(np.random.default_rng(0).choice(["u", "v"], (400, 3)), columns=list("abc"))
+    why = TunedNaiveBayes().fit(X, X.a == X.b).explain(X[:1])
+    assert set(why.reasons(1)[0][0].text.split(" and ")) == {f"a = {X.a[0]}", f"b = {X.b[0]}"}
+
+
+@pytest.mark.parametrize("learner", [NaiveBayes, TunedNaiveBayes])
+def test_the_notebook_summary_keeps_names_as_text(learner):
+    model = learner().fit(pd.DataFrame({"<script>": [1.0, 2, 3, 4]}), [0, 0, 1, 1])
+    for page in (model._repr_html_(), model._repr_mimebundle_()["text/html"]):
+        assert "&lt;script&gt;" in page
+        assert "<script>" not in page

@@ -1,0 +1,90 @@
+"""What must not change a classic model's answers."""
+
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tallybayes import NaiveBayes, load
+
+seeds, sizes = st.integers(0, 10**6), st.integers(3, 60)
+KINDS = st.fixed_dictionaries(
+    {
+        "visits": st.sampled_from(["gaussian", "poisson", "bernoulli", "categorical"]),
+        "review": st.sampled_from(["multinomial", "bernoulli", "complement"]),
+        "plan": st.just("categorical"),
+        "spend": st.just("gaussian"),
+        "joined": st.just("date"),
+    }
+)
+
+
+@pytest.fixture(scope="module")
+def same(customers):
+    fresh = customers(40, seed=99)[0]
+
+    def check(a, b, rows=fresh, other_rows=None):
+        assert a.classes_.tolist() == b.classes_.tolist()
+        theirs = b.predict_proba(rows if other_rows is None else other_rows)
+        np.testing.assert_allclose(a.predict_proba(rows), theirs, atol=1e-9)
+        np.testing.assert_allclose(theirs.sum(1), 1)
+
+    return check
+
+
+@given(seeds, sizes, KINDS, st.sampled_from([1e-9, 1e-3, 7, 1e12]))
+def test_units(same, customers, seed, rows, kinds, scale):
+    X, y = customers(rows, seed)
+    scaled = X.assign(spend=(X.spend - 500) * scale)
+    same(NaiveBayes(kinds=kinds).fit(X, y), NaiveBayes(kinds=kinds).fit(scaled, y), X, scaled)
+
+
+@given(seeds, sizes, KINDS)
+def test_row_and_column_order(same, customers, seed, rows, kinds):
+    X, y = customers(rows, seed)
+    mixed = X.sample(frac=1, random_state=seed).sample(frac=1, axis=1, random_state=seed)
+    same(NaiveBayes(kinds=kinds).fit(X, y), NaiveBayes(kinds=kinds).fit(mixed, y[mixed.index]))
+
+
+@given(seeds, st.integers(3, 25), KINDS, st.sampled_from([1, 2, 7]))
+def test_batches_by_partial_fit_update_or_merge(same, customers, seed, rows, kinds, size):
+    X, y = customers(rows, seed)
+    batches = [(X[at : at + size], y[at : at + size]) for at in range(0, rows, size)]
+    whole, stream = NaiveBayes(kinds=kinds).fit(X, y), NaiveBayes(kinds=kinds)
+    for batch in batches:
+        stream.partial_fit(*batch)
+    same(whole, stream)
+    models = [NaiveBayes(kinds=kinds).fit(*batch) for batch in batches]
+    same(whole, models[0].merge(*models[1:]))
+    same(whole, reduce(lambda model, batch: model.update(*batch), batches[1:], models[0]))
+
+
+@given(seeds, sizes, KINDS)
+def test_a_weight_is_a_number_of_copies(same, customers, seed, rows, kinds):
+    X, y = customers(rows, seed)
+    weights = np.random.default_rng(seed).integers(4, size=rows)
+    weights[:2] = 0, 2
+    X.loc[0, ["spend", "plan", "joined"]] = 1e30, "outlier", pd.Timestamp("2200-01-01")
+    copies = np.repeat(np.arange(rows), weights)
+    weighted = NaiveBayes(kinds=kinds).fit(X, y, weights)
+    same(weighted, NaiveBayes(kinds=kinds).fit(X.iloc[copies], y.iloc[copies]))
+
+
+@given(seeds, sizes, KINDS, st.sampled_from([0, 1]))
+def test_saving_and_loading(same, customers, tmp_path, seed, rows, kinds, alpha):
+    model = NaiveBayes(alpha, kinds=kinds).fit(*customers(rows, seed))
+    model.save(tmp_path / "model.json")
+    loaded = load(tmp_path / "model.json")
+    same(model, loaded)
+    assert loaded.get_params() == model.get_params()
+
+
+def test_thread_count_changes_no_bit(customers):
+    X, y = customers(3000)
+    X, y = pd.concat([X] * 80), pd.concat([y] * 80)
+    X = X.drop(columns="review").assign(age=X.age + np.arange(len(X)) * 1e-7)
+    one, *others = (NaiveBayes(n_jobs=jobs).fit(X, y).predict_proba(X) for jobs in (1, 2, 5))
+    assert all((one == other).all() for other in others)
