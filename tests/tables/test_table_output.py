@@ -45,8 +45,8 @@ def test_verbatim(tmp_path):
 
 
 def test_standard_output(capsysbinary):
-    write_table([pl.DataFrame({"城市": ["=a"], "^x$": [[1, 2]]})] * 2, None)
-    assert capsysbinary.readouterr().out.decode() == "城市,^x$\n" + '\'=a,"[1, 2]"\n' * 2
+    write_table([pl.DataFrame({"^x$": ["=a"], "城市": [[1, 2]]})] * 2, None)
+    assert capsysbinary.readouterr().out.decode() == "^x$,城市\n" + '\'=a,"[1, 2]"\n' * 2
 
 
 def test_excel_holds_no_formula_and_loses_no_digit(tmp_path):

@@ -53,7 +53,7 @@ def column(cells, separator="\t"):
         (",a\nr1,x\nr2,y\nr3,y\n", ["column_1", "a"], 3),
         ("a,,b,\nx,u,y,v\nx,u,z,v\n", ["a", "column_2", "b", "column_4"], 2),
         ("text\ngood food\nbad food\nslow service\n", ["text"], 3),
-        ("^a.*$,*,A,a\n1,x,2,3\n", ["^a.*$", "*", "A", "a"], 1),
+        ("^a.*$,*,A,a\nu,x,2,3\nU,x,2,3\n", ["^a.*$", "*", "A", "a"], 2),
         ("k,v\nx^,1\ntotal,2\nz,3\ntotal,4\n", ["k", "v"], 4),
         ("Title\na,b\n1,x\n2,y\n", ["a", "b"], 2),
     ],

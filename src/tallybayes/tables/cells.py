@@ -41,7 +41,10 @@ def read_cells(cells: pl.Series, column: Column) -> pl.Series:
 
     Numbers and dates are read as in training, unless they only make sense written another way.
     """
-    cells = cells.cast(pl.String)
+    return _read(cells.alias("").cast(pl.String), column).alias(cells.name)
+
+
+def _read(cells: pl.Series, column: Column) -> pl.Series:
     if column.type in ("category", "text"):
         return without(cells, missing_markers(column))
     cells = without(cells, missing_markers(column, placeholders=True))
@@ -60,8 +63,8 @@ def parse(cells: pl.Series, column: Column) -> pl.Series:
     if column.type == "number":
         values = pl.select(plain_numbers(pl.lit(cells), column.decimal).fill_nan(None)).to_series()
         if values.null_count() == cells.null_count():
-            return values.alias(cells.name)
-        return parse_numbers(cells, column.decimal).alias(cells.name)
+            return values
+        return parse_numbers(cells, column.decimal)
     if cells.str.contains("^[0-9]{4}-[0-9]{2}-[0-9]{2}$").all():
         return cells.str.to_date("%Y-%m-%d", strict=False)
     distinct = cells.drop_nulls().unique()
@@ -110,7 +113,7 @@ def _reads_both_ways(cells: pl.Series) -> bool:
 
 def looks_like_text(cells: pl.Series) -> bool:
     """Whether strings are prose to be split into words, rather than labels or identifiers."""
-    distinct = cells.unique().drop_nulls().cast(pl.String)
+    distinct = cells.alias("").unique().drop_nulls().cast(pl.String)
     if len(distinct) > TEXT_SAMPLE:
         distinct = pl.select(text_sample(pl.lit(distinct))).to_series()
     return is_text(distinct.to_list(), cells.count())
@@ -123,7 +126,8 @@ def text_sample(distinct: pl.Expr) -> pl.Expr:
 
 def is_text(sample: Collection[str], filled: int) -> bool:
     """Judge a column by its text sample. The fewer the words, the more they must vary."""
-    words = sum(map(count_words, sample)) / max(len(sample), 1)
+    counted = sorted(sample)[:: len(sample) // 200 + 1]
+    words = sum(map(count_words, counted)) / max(len(counted), 1)
     if words >= 7:
         return True
     if words >= 4:

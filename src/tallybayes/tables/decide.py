@@ -60,7 +60,8 @@ def detect_type(found: Profile) -> ColumnType:
     """A column with a few stray words among many numbers is a number column, to be refused."""
     counts = found.counts
     numbers, dates = counts["number"], counts["date"]
-    if dates and _mostly(found, dates + counts["day_number"]):
+    # Excel's day numbers may stand among dates, but a stray date does not make numbers dates.
+    if dates > counts["day_number"] / 2 and _mostly(found, dates + counts["day_number"]):
         return "date"
     if numbers and not _is_codes(found) and _mostly(found, numbers):
         return "number"

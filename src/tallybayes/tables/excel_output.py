@@ -1,5 +1,6 @@
 """Write an Excel sheet in which no cell is a formula, and every cell shows as it was written."""
 
+import io
 import math
 import tempfile
 from collections.abc import Callable, Iterable
@@ -21,9 +22,11 @@ Writer = Callable[[int, int, Any], Any]
 
 
 def write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes], label: str) -> None:
+    # Rows wait on disk. Only the zip is in memory, as one left open on a full disk is noisy.
+    packed = io.BytesIO()
     with tempfile.TemporaryDirectory(prefix="tallybayes-") as folder:
         options = {"constant_memory": True, "tmpdir": folder, "remove_timezone": True}
-        book = xlsxwriter.Workbook(file, options | {"use_zip64": True})
+        book = xlsxwriter.Workbook(packed, options | {"use_zip64": True})
         sheet = _Sheet(book, label)
         try:
             for frame in frames:
@@ -33,6 +36,7 @@ def write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes], label: str) 
                 book.close()
             except FileCreateError as error:
                 raise error.args[0] from None
+    file.write(packed.getbuffer())
 
 
 class _Sheet:
@@ -50,7 +54,7 @@ class _Sheet:
                 self._sheet.set_column(column, column, min(max(len(name.encode()) + 2, 12), 40))
                 self._text(0, column, name, self._bold)
             self._rows = 1
-        writers = [self._writer(cells) for cells in frame]
+        writers = [self._writer(cells.alias("")) for cells in frame]
         for row, values in enumerate(frame.iter_rows(), self._rows):
             for column, value in enumerate(values):
                 if value is not None:

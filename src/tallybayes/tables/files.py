@@ -5,22 +5,22 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from tallybayes.errors import TallyError, TallyWarning, not_found
-from tallybayes.tables import decide, source
+from tallybayes.tables import decide
 from tallybayes.tables.delimited import open_delimited
 from tallybayes.tables.options import ReadOptions
-from tallybayes.tables.parts import Distinct, Part, readable
-from tallybayes.tables.profile import Profile, profile
+from tallybayes.tables.parts import Distinct, Part
 from tallybayes.tables.records import open_json_lines, open_parquet
 from tallybayes.tables.schema import Column, ColumnType, Retype
-from tallybayes.tables.source import Piece, Source
+from tallybayes.tables.source import Source
 from tallybayes.tables.spelling import Matcher, merged_spellings, spelling_note
 from tallybayes.tables.storage import as_utf8, store
+from tallybayes.tables.survey import Survey
 
 __all__ = ["Part", "ReadOptions", "Retype", "TableFiles", "TypedFiles", "open_files", "read_table"]
 
@@ -116,7 +116,9 @@ class TableFiles:
         for opened, own_names in zip(self.sources, self.own_names, strict=True):
             for name in given.keys() - own_names.keys():
                 raise not_found("column", name, opened.names, opened.label)
-        return TypedFiles(self, given, settle=False)
+        kinds = {name: k.type if isinstance(k, Column) else k for name, k in given.items()}
+        files = list(zip(self.sources, self.own_names, strict=True))
+        return TypedFiles(self, given, Survey(files, kinds, self.options).sampled())
 
     def _find(self, wanted: Sequence[str]) -> list[str]:
         found = _match(wanted, self.names)
@@ -124,8 +126,13 @@ class TableFiles:
             if name not in found:
                 first = self.sources[0]
                 error = not_found("column", name, self.names, first.label)
-                hint = " The first row was read as data; --header makes it the names."
-                raise error if first.has_header else TallyError(f"{error}{hint}")
+                if not first.has_header:
+                    hint = " The first row was read as data; --header makes it the names."
+                elif re.fullmatch(r"column_[0-9]+", name):
+                    hint = " If the first row is data, pass --no-header."
+                else:
+                    raise error
+                raise TallyError(f"{error}{hint}")
         return [found[name] for name in wanted]
 
     def _find_like(self, like: Sequence[Column]) -> list[str]:
@@ -157,27 +164,28 @@ class TypedFiles:
     again with `settled()`.
     """
 
-    def __init__(self, files: TableFiles, given: Mapping[str, Given], settle: bool) -> None:
-        self._files, self._given = files, given
-        survey = self._survey(settle)
+    def __init__(self, files: TableFiles, given: Mapping[str, Given], survey: Survey) -> None:
+        self._files, self._given, self._survey = files, given, survey
         rules = self._rules(survey)
-        undecided = [name for name, known in given.items() if not isinstance(known, Column)]
-        if not survey.complete and any(rules[name].has_faults for name in undecided):
-            survey = self._survey(settle=True)
+        unknown = [name for name, known in given.items() if not isinstance(known, Column)]
+        if not survey.complete and any(rules[name].has_faults for name in unknown):
+            survey = self._survey = survey.completed()
             rules = self._rules(survey)
         label = files.sources[0].label
         decide.refuse_unclear_decimals(rules, survey.profiles, label)
-        self._guessed = not survey.complete
+        guessed = frozenset(() if survey.complete else unknown)
 
         self.columns = [rule.column for rule in rules.values()]
         self.estimated_rows = survey.estimated_rows
-        self.parts = list(self._parts(rules))
+        self.parts = list(self._parts(rules, guessed))
         detected = {name for name, known in given.items() if known is None}
         self.notes = self._notes(decide.findings(rules, survey.profiles, detected, files.options))
 
     def settled(self) -> "TypedFiles":
         """The same files, typed from all of their rows. Its parts never raise `Retype`."""
-        return TypedFiles(self._files, self._given, settle=True) if self._guessed else self
+        if self._survey.complete:
+            return self
+        return TypedFiles(self._files, self._given, self._survey.completed())
 
     def collect(self) -> pl.DataFrame:
         """The whole table, with spellings merged. `columns` and `notes` then describe it."""
@@ -189,9 +197,9 @@ class TypedFiles:
         table = pl.concat(frames, how="vertical_relaxed")
         for index, column in enumerate(self.columns):
             if column.fold and column.type == "category":
-                cells = table.to_series(index)
+                cells = table.to_series(index).alias("")
                 if _may_vary(cells, [seen[column.name] for seen in distinct]):
-                    table.replace_column(index, self._merged(cells))
+                    table.replace_column(index, self._merged(cells, column.name).alias(column.name))
         return table
 
     def _read_all(self) -> tuple[list[pl.DataFrame], list[Distinct]]:
@@ -200,57 +208,21 @@ class TypedFiles:
             results = list(pool.map(Part.read_with_distinct, self.parts))
         return [frame for frame, _ in results], [distinct for _, distinct in results]
 
-    def _merged(self, cells: pl.Series) -> pl.Series:
-        values, counts = cells.drop_nulls().alias("cell").value_counts().get_columns()
+    def _merged(self, cells: pl.Series, name: str) -> pl.Series:
+        values, counts = cells.drop_nulls().value_counts().get_columns()
         if not (mapping := merged_spellings(values.to_list(), counts.to_list())):
             return cells
-        if (note := spelling_note(cells.name, mapping)) not in self.notes:
+        if (note := spelling_note(name, mapping)) not in self.notes:
             self.notes.append(note)
         return cells.replace(mapping)
 
-    def _survey(self, settle: bool) -> "_Survey":
-        """Profile a sample of the files, or all of their rows."""
-        files = self._files
-        types = {n: k.type if isinstance(k, Column) else k for n, k in self._given.items()}
-        profiles = {n: Profile() for n, type in types.items() if type not in ("category", "text")}
-        markers = decide.blank_column("", "date", files.options)
-        step = 1 if settle else -(-len(files.sources) // source.SAMPLES)
-        survey = _Survey(profiles, complete=step == 1)
-        for index, (opened, own_names) in enumerate(
-            zip(files.sources, files.own_names, strict=True)
-        ):
-            size = sum(piece.size for piece in opened.pieces)
-            if index % step == 0:
-                pieces = opened.pieces
-                if opened.sample and not settle:
-                    pieces, survey.complete = [opened.sample], False
-                try:
-                    rows = sum(
-                        _add_profiles(profiles, piece, own_names, types, markers)
-                        for piece in pieces
-                    )
-                except TallyError:
-                    if pieces is opened.pieces:
-                        raise
-                    # A sample's rows have no true line numbers, so find the fault in the file.
-                    return self._survey(settle=True)
-                survey.rows += rows
-                density = rows / max(sum(piece.size for piece in pieces), 1)
-            survey.estimated_rows += round(size * density)
-        return survey
-
-    def _rules(self, survey: "_Survey") -> dict[str, decide.Rule]:
+    def _rules(self, survey: Survey) -> dict[str, decide.Rule]:
         hints = {opened.decimal_hint for opened in self._files.sources}
         hint, options = hints.pop() if len(hints) == 1 else None, self._files.options
         return decide.make_rules(survey.profiles, self._given, options, hint, survey.rows)
 
-    def _parts(self, rules: Mapping[str, decide.Rule]) -> Iterator[Part]:
+    def _parts(self, rules: Mapping[str, decide.Rule], guessed: frozenset[str]) -> Iterator[Part]:
         start = 0
-        guessed = frozenset(
-            name
-            for name, known in self._given.items()
-            if self._guessed and not isinstance(known, Column)
-        )
         for opened, own_names in zip(self._files.sources, self._files.own_names, strict=True):
             names = {name: own_names.get(name) for name in self._files.names}
             for piece in opened.pieces:
@@ -267,29 +239,6 @@ class TypedFiles:
             for phrases, (first, *more) in labels.items()
             if phrases
         ]
-
-
-@dataclass
-class _Survey:
-    profiles: dict[str, Profile]
-    complete: bool
-    rows: int = 0
-    estimated_rows: int = 0
-
-
-def _add_profiles(
-    profiles: Mapping[str, Profile],
-    piece: Piece,
-    own_names: Mapping[str, str],
-    types: Mapping[str, ColumnType | None],
-    markers: Column,
-) -> int:
-    """Add a piece's cells to the profiles, and return its number of rows."""
-    frame = piece.cells({own_names[name]: None for name in profiles})
-    cells = {name: readable(frame[own_names[name]], types[name], piece) for name in profiles}
-    for name, found in profile(cells, markers).items():
-        profiles[name].add(found)
-    return frame.height
 
 
 def _may_vary(cells: pl.Series, seen: Sequence[list[str] | None]) -> bool:

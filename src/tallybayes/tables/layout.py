@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import pairwise
 
 import polars as pl
 
@@ -67,7 +67,8 @@ def is_blank(row: Row) -> bool:
 
 
 def without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
-    for cells in islice(frame, 5):
+    # One column without a blank cell proves that there is no blank row.
+    for cells in frame[:, 1:6]:
         if not cells.has_nulls() and (cells.dtype != pl.String or str(cells.min()) >= "!"):
             return frame
     blank = pl.col(pl.String).str.strip_chars(_BLANKS).fill_null("") == ""

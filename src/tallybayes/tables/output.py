@@ -105,9 +105,9 @@ def _defused(frame: pl.DataFrame) -> list[pl.Series]:
     defused = []
     for flags in frame.select(risky):
         if flags.any():
-            cells = frame[flags.name]
-            flags &= ~cells.str.contains(_HARMLESS)
-            defused.append(("'" + cells).zip_with(flags.fill_null(False), cells).alias(cells.name))
+            cells = frame[flags.name].alias("")
+            unsafe = (flags.alias("") & ~cells.str.contains(_HARMLESS)).fill_null(False)
+            defused.append(("'" + cells).zip_with(unsafe, cells).alias(flags.name))
     return defused
 
 

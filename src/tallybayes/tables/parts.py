@@ -113,7 +113,8 @@ class Part:
 
 def readable(cells: pl.Series, type: ColumnType | None, piece: Piece) -> pl.Series:
     """Keep parsed numbers and dates where such are wanted; anything else becomes text."""
-    dtype = cells.dtype
+    # Unnamed, because even on a Series polars takes a name such as ^a$ for a pattern.
+    name, dtype, cells = cells.name, cells.dtype, cells.alias("")
     if dtype == pl.String or (dtype.is_numeric() and type in (None, "number")):
         return cells
     if dtype in (pl.Date, pl.Datetime) and type in (None, "date"):
@@ -122,7 +123,7 @@ def readable(cells: pl.Series, type: ColumnType | None, piece: Piece) -> pl.Seri
         return (cells.dt.to_string() if dtype == pl.Duration else cells).cast(pl.String)
     except pl.exceptions.PolarsError:
         raise TallyError(
-            f"{piece.place(0)}: column {quoted(cells.name)} holds {dtype}, not single values.\n"
+            f"{piece.place(0)}: column {quoted(name)} holds {dtype}, not single values.\n"
             "Leave it out with --ignore."
         ) from None
 

@@ -76,10 +76,7 @@ def profile(cells: Mapping[str, pl.Series], rule: Column) -> dict[str, Profile]:
         else:
             profiles[index] = _typed_profile(column)
     if texts:
-        lengths = [len(column) for column in texts.values()]
-        stack = pl.DataFrame(
-            {"column": np.repeat(list(texts), lengths), "cell": pl.concat(list(texts.values()))}
-        ).drop_nulls()
+        stack = _stacked(texts)
         value = plain_numbers(_CELL, ".").fill_nan(None)
         if rule.missing:
             value = pl.when(~_CELL.is_in(rule.missing)).then(value)
@@ -89,12 +86,28 @@ def profile(cells: Mapping[str, pl.Series], rule: Column) -> dict[str, Profile]:
     return dict(zip(cells, profiles, strict=True))
 
 
+def _stacked(columns: Mapping[int, pl.Series]) -> pl.DataFrame:
+    """Cells with their column's index and their number of rows. Long columns are counted first."""
+    cells, rows = [], []
+    for column in columns.values():
+        if len(column) > 5000:
+            column, counts = column.alias("cell").value_counts().get_columns()
+            rows.append(counts.to_numpy())
+        else:
+            rows.append(np.ones(len(column), np.uint32))
+        cells.append(column)
+    indexes = np.repeat(list(columns), [len(column) for column in cells])
+    stack = {"column": indexes, "cell": pl.concat(cells), "rows": np.concatenate(rows)}
+    return pl.DataFrame(stack).drop_nulls()
+
+
 def _typed_profile(column: pl.Series) -> Profile:
-    kinds = ["filled", "date", "clear", "dmy", "mdy", "ymd"]
+    kinds, values = ["filled", "date", "clear", "dmy", "mdy", "ymd"], set()
     if column.dtype.is_numeric():
-        kinds = ["filled", "number", ".", ",", *["whole"] * column.dtype.is_integer()]
+        kinds = ["filled", "number", ".", *[",", "whole"] * column.dtype.is_integer()]
+        values = set(column.drop_nulls().head(1000).unique().head(MANY_VALUES))
     # An empty column of a typed format still has its type.
-    return Profile(Counter(dict.fromkeys(kinds, max(column.count(), 1))))
+    return Profile(Counter(dict.fromkeys(kinds, max(column.count(), 1))), values)
 
 
 def _add_plain_numbers(profiles: list[Profile], stack: pl.DataFrame) -> None:
@@ -112,14 +125,14 @@ def _add_plain_numbers(profiles: list[Profile], stack: pl.DataFrame) -> None:
         | pl.col("value").is_between(19_000_101, 20_991_231),
     }
     totals = (
-        stack.with_columns(**kinds)
+        stack.with_columns(**{kind: test * _ROWS for kind, test in kinds.items()})
         .group_by("column")
         .agg(
-            pl.col(*kinds).sum(),
-            number=pl.len(),
-            plain=pl.len(),
+            *(pl.col(kind).sum() for kind in kinds),
+            number=_ROWS.sum(),
+            plain=_ROWS.sum(),
             values=pl.col("value").unique().head(MANY_VALUES),
-            example=_CELL.filter("unclear").first(),
+            example=_CELL.filter(pl.col("unclear") > 0).first(),
         )
     )
     for total in totals.iter_rows(named=True):
@@ -135,7 +148,7 @@ def _add_plain_numbers(profiles: list[Profile], stack: pl.DataFrame) -> None:
 def _add_others(profiles: list[Profile], stack: pl.DataFrame, rule: Column) -> None:
     if stack.is_empty():
         return
-    distinct = stack.group_by("column", "cell").agg(rows=pl.len())
+    distinct = stack.group_by("column", "cell").agg(_ROWS.sum())
     for index, rows in distinct.group_by("column").agg(_ROWS.sum()).iter_rows():
         profiles[index].counts["other"] = rows
     distinct = distinct.filter(~_CELL.str.strip_chars().is_in(missing_markers(rule)))
