@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from tallybayes.learning.sample import shuffled_ranks
 from tallybayes.tables.schema import Column
 from tallybayes.terms.bins import MAX_BINS, Feature, Reading
+from tallybayes.terms.grid import Grid
 from tallybayes.terms.joint import MAX_NUMBERS, Scale
 from tallybayes.terms.products import summed_products
+from tallybayes.terms.term import Labelled
 
 _MIN_BINS = 8
 # The most counts that the bins, and the most sums that the bells, may take.
@@ -27,8 +30,6 @@ def choose_bins(
     names: list[str], readings: list[Reading], numbers: np.ndarray, classes: int
 ) -> list[Feature]:
     """Bins of about equal counts, where a frequent value takes one bin and no more."""
-    if not names:
-        return []
     features, rows = numbers.shape
     bins = int(np.clip(min(2 * rows**0.5, _BIN_BUDGET / features / classes), _MIN_BINS, MAX_BINS))
     ordered = np.sort(numbers, axis=1)
@@ -80,22 +81,17 @@ def _ranges(ordered: np.ndarray, filled: np.ndarray) -> tuple[list[float], list[
 
 
 def choose_scales(
-    features: list[Feature],
-    usable: np.ndarray,
-    numbers: np.ndarray,
-    labels: np.ndarray,
-    classes: int,
+    grid: Grid, usable: np.ndarray, numbers: np.ndarray, distinct: np.ndarray, sample: Labelled
 ) -> list[Scale]:
     """The joint numbers: those of the `usable` features that vary and are mostly filled."""
     if not len(usable):
         return []
-    step = len(labels) // _SCALE_ROWS + 1
-    ranges = np.array([(it.low, it.high) for it in features])
-    numbers, labels = numbers[:, ::step], labels[::step]
+    rows = distinct[shuffled_ranks(np.arange(len(distinct))) * len(distinct) < _SCALE_ROWS]
+    numbers, labels, ranges = numbers.take(rows, 1), sample.labels[rows], grid.ranges
     # Ranges near the limits of a float cannot be scaled.
     widths = ranges[:, 1] / 2 - ranges[:, 0] / 2
     fits = (widths > 1e-150) & (widths < 1e150) & ((numbers == numbers).mean(1) > 0.5)
-    fits &= [it.reading not in _CALENDAR_LENGTHS for it in features]
+    fits &= [it.reading not in _CALENDAR_LENGTHS for it in grid.features]
     if not (chosen := usable[fits[usable]]).size:
         return []
     lows, highs = ranges[chosen].T[:, :, None]
@@ -109,7 +105,7 @@ def choose_scales(
     centres = np.where(logged, log_centres, centres + lows[:, 0])
     spreads = np.where(logged, log_spreads, spreads)
     keep = np.flatnonzero(spreads > 0)
-    keep = keep[_leading(z[keep], labels, classes)]
+    keep = keep[_leading(z[keep], labels, sample.classes)]
     if not keep.size:
         return []
     links = summed_products(z[keep], np.array([0, len(labels)]))[0] / len(labels)

@@ -9,12 +9,13 @@ from tallybayes.learning.sample import shuffled_ranks
 from tallybayes.tables.batch import Batch
 from tallybayes.tables.schema import Column
 from tallybayes.terms.grid import Grid, Tile
-from tallybayes.terms.term import Labelled
+from tallybayes.terms.term import Labelled, ratio
 
 # Repeats are real if chance gives a row this many twins, or this share of them differ in label.
 _CHANCE_TWINS = 0.1
 _MIXED_SHARE = 0.2
 _MIN_ROWS = 10
+_MAX_COPIES = 20
 
 
 class Observations(NamedTuple):
@@ -67,6 +68,24 @@ def observations(
         return chance
 
     return judge_repeats(fingerprints(np.array(prints)), rows.labels, rows.weights, collision)
+
+
+def copies_in_table(seen: Observations, sample: Labelled, stands_for: np.ndarray) -> np.ndarray:
+    """By class, the weight of a row with all its copies, where the sample holds only some of them.
+
+    It is zero if the sample is the whole class, or if a typical row has no copy.
+    """
+    labels = sample.labels[seen.rows]
+    copies = seen.held / sample.weights[seen.rows]
+    # One row that stands thousands of times says nothing about the others.
+    copies *= copies <= _MAX_COPIES
+    rows, pairs, weight = (
+        np.bincount(labels, it, sample.classes)
+        for it in (copies, copies * (copies - 1), seen.held * (copies > 0))
+    )
+    twins = ratio(pairs, rows, 0) * stands_for
+    copied = (twins > 0.5) & (stands_for > 1.001) & (pairs > _MIN_ROWS)
+    return copied * (1 + twins) * ratio(weight, rows, 0)
 
 
 def _whole_cells(batch: Batch, column: Column) -> np.ndarray:

@@ -17,15 +17,19 @@ from tallybayes.terms.grid import Grid
 from tallybayes.terms.kernel import kernel
 
 _SINGLE_ROUNDS = 2
-_CROSSED_ROUNDS = 4
+_SINGLES_PER_ROUND = 60
+_CROSSED_ROUNDS = 5
 _PER_ROUND = 20
+_MAX_CROSSINGS = 500
+# The newest crossings, this many, may be crossed again.
 _PARENTS = 10
 # Added to a cell's curvature, which shrinks its correction.
 _DAMPING = 1.5
-# In twice the nats of log loss that a candidate should save.
+# The least that a candidate should save, in nats.
 _MIN_GAIN = 1.0
-_GATE = 0.85
-_FOLLOWERS = 0.35
+# A candidate's surprise is compared with these multiples of the log of the number tried: the best
+# of a round, until a round has passed; the best after that; and those that follow the best.
+_FIRST_GATE, _LATER_GATE, _FOLLOWER_GATE = 0.8, 0.5, 0.3
 # Candidates x rows x scores in a round, and cells x scores in a crossing.
 _SEARCH_BUDGET = 1 << 27
 _CELL_BUDGET = 1 << 15
@@ -57,21 +61,23 @@ def find_crossings(
         return []
     root = _Node([], np.zeros(lines.shape[1], np.int32), 1)
     first, stages = len(fit.fitted), []
-    every = np.arange(len(coarse.axes))
+    alone = np.argwhere(np.ones((1, len(coarse.axes))))
     for _ in range(_SINGLE_ROUNDS if most != 0 else 2 * _SINGLE_ROUNDS):
-        if not (found := _round(coarse, [root], np.stack([0 * every, every], 1), fit, 60)):
+        if not (found := _round(coarse, [root], alone, fit, _SINGLES_PER_ROUND, bool(stages))):
             break
         stages.append(found)
-    left = _CROSSED_ROUNDS * _PER_ROUND if most is None else most
+    left = _CROSSED_ROUNDS * _PER_ROUND if most is None else min(most, _MAX_CROSSINGS)
     parents: list[_Node] = []
-    width = min(len(every), max(int((2 * _SEARCH_BUDGET / fit.probabilities.size) ** 0.5), 2))
+    width = min(len(alone), max(int((2 * _SEARCH_BUDGET / fit.probabilities.size) ** 0.5), 2))
     plain = [_extended(root, coarse, at, coarse.plain[at]) for at in range(width) if left]
     for turn in range(max(_CROSSED_ROUNDS, -(-left // _PER_ROUND))):
         if left <= 0:
             break
         nodes = [root, *plain, *parents]
         candidates = _candidates(grid, coarse, nodes, width, turn)
-        if not (found := _round(coarse, nodes, candidates, fit, min(_PER_ROUND, left))):
+        if not (
+            found := _round(coarse, nodes, candidates, fit, min(_PER_ROUND, left), bool(stages))
+        ):
             break
         stages.append(found)
         left -= sum(len(it.node.sides) > 1 for it in found)
@@ -108,7 +114,7 @@ def _candidates(
 
 
 def _round(
-    coarse: Coarse, nodes: list[_Node], candidates: np.ndarray, fit: Fit, most: int
+    coarse: Coarse, nodes: list[_Node], candidates: np.ndarray, fit: Fit, most: int, proven: bool
 ) -> list[_Found]:
     """Add the best candidates that beat chance to the fit, as one stage."""
     residuals = fit.residuals()
@@ -134,11 +140,10 @@ def _round(
     # By chance a gain is a scaled chi-square less its mean. This is minus the log of its tail.
     scale = squares / sums * (fit.classes / (fit.classes - 1) if fit.width > 1 else 1)
     surprise = (gains - sums * np.log1p(gains / sums)) / (2 * scale) * (gains > _MIN_GAIN)
-    tried = np.diff(coarse.menus)[candidates[:, 1]].sum()
-    chance = _GATE * np.log(tried + 1)
-    if surprise.max(initial=0) <= chance:
+    chance = np.log(np.diff(coarse.menus)[candidates[:, 1]].sum() + 1)
+    if surprise.max(initial=0) <= (_LATER_GATE if proven else _FIRST_GATE) * chance:
         return []
-    passed = np.flatnonzero(surprise > _FOLLOWERS * chance)
+    passed = np.flatnonzero(surprise > _FOLLOWER_GATE * chance)
     most = min(most, max(VIEW_BUDGET // residuals.size, 1))
     chosen: dict[object, _Node] = {}
     for at in passed[np.argsort(-gains[passed], kind="stable")].tolist():
@@ -192,10 +197,11 @@ def _score(
     sums: np.ndarray,
     results: np.ndarray,
 ) -> None:
-    """For each candidate, its best gain, that gain's variance under chance, and the cutting.
+    """For each candidate: its best gain, the sums of w and w^2 there, and that cutting.
 
     With G a cell's summed residuals and Q their summed squares, the gain is the sum of
-    (G^2 - Q) / (Q + damping): what leave-one-out steps would save, and zero on average by chance.
+    (G^2 - Q) / (Q + 2): what leave-one-out steps would save, and zero on average by chance.
+    A cell's share in the sum is w = Q / (Q + 2).
     """
     width = np.uint64(signals.shape[1])
     half, one = width // np.uint64(2), np.uint64(1)

@@ -12,7 +12,6 @@ from tallybayes.terms.joint import CENTRE_ROWS, Joint, fall
 VIEW_BUDGET = 1 << 25
 _MAX_FREE = 120
 _VIEW_GATE = 1.3
-_POOL_ALL = True
 
 
 class TableViews(NamedTuple):
@@ -40,7 +39,8 @@ def table_views(
     logs = np.ascontiguousarray(as_scores(np.log(scaled + extra), 1).T, np.float32)
     own = held / grid.prior[fit.labels]
     # The row leaves its class's prior too; otherwise every column would lean against it.
-    rise = 1 / (1 - held / (grid.rows + grid.unit)[fit.labels])
+    rows = grid.rows[fit.labels]
+    rise = (rows + grid.unit) / (np.maximum(rows - held, 0) + grid.unit)
 
     def build(some: np.ndarray) -> np.ndarray:
         cells = lines[owners[some]] + shifts[some, None]
@@ -48,7 +48,9 @@ def table_views(
         for score, table in enumerate(logs):
             views[:, score] = table.take(cells)
         whole = scaled.take(cells * fit.classes + fit.labels)
-        drop = np.log((np.maximum(whole - own, 0) * rise + extra) / (whole + extra), dtype=np.float32)
+        drop = np.log(
+            (np.maximum(whole - own, 0) * rise + extra) / (whole + extra), dtype=np.float32
+        )
         if fit.width == 1:
             views[:, 0] += drop * (2 * fit.labels - 1).astype(np.float32)
         else:
@@ -65,7 +67,7 @@ def table_views(
     is_rough = np.isin(offered, smooth)
     is_weak = np.ones(len(offered), bool)
     is_weak[free] = False
-    pools = np.array([is_weak & is_rough, is_weak & ~is_rough, ~is_rough & _POOL_ALL])
+    pools = np.array([is_weak & is_rough, is_weak & ~is_rough, ~is_rough])
     views = np.zeros((len(free) + len(pools), fit.width, len(own)), np.float32)
     for chunk, block in zip(chunks, built or map(build, chunks), strict=True):
         views[np.searchsorted(free, chunk[~is_weak[chunk]])] = block[~is_weak[chunk]]

@@ -45,12 +45,13 @@ class Fit:
         """Row i stands for `counts[i]` independent observations, each of weight `sizes[i]`."""
         self.labels, self.classes = labels, classes
         self.counts, self.weights = counts.astype(np.float32), (counts * sizes).astype(np.float32)
-        self.totals = np.bincount(labels, counts * sizes, classes)
+        totals = np.bincount(labels, counts * sizes, classes) + 1
+        self.prior = totals / totals.sum()
         self.width = 1 if classes == 2 else classes
         self._truth = (labels == np.arange(classes)[-self.width :, None]).astype(np.float32)
         self._own = labels.astype(np.int64) * len(labels) + np.arange(len(labels))
         self._signs = 1 - 2 * self._truth[0]
-        self._base = as_scores(np.log(self.totals + 1))
+        self._base = as_scores(np.log(self.prior))
         self.intercept = np.zeros(self.width)
         self._stages = np.zeros((0, *self._truth.shape), np.float32)
         # The weight of each view so far, by stage.

@@ -14,6 +14,7 @@ Reading = Literal["number", "date", "month", "weekday"]
 MAX_BINS = 256
 # Far more than any use needs, and small enough that exp(1 / width) is a finite number.
 MIN_WIDTH = 0.002
+_MARKS_PER_BIN = 4
 _CALENDAR = {
     "month": "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec",
     "weekday": "Mon Tue Wed Thu Fri Sat Sun",
@@ -66,35 +67,61 @@ def _read_calendar(days: np.ndarray, reading: Reading) -> np.ndarray:
     return np.where(known, whole.astype("M8[D]").astype("M8[M]").astype(np.int64) % 12 + 1, days)
 
 
-def padded_edges(features: list[Feature]) -> np.ndarray:
-    """A line for each feature, filled out with infinity to a power of two."""
-    most = max((len(feature.edges) for feature in features), default=0)
-    edges = np.full((len(features), 1 << most.bit_length()), np.inf)
-    for line, feature in zip(edges, features, strict=True):
-        line[: len(feature.edges)] = feature.edges
-    return edges
+class BinFinder:
+    """Finds bins with few comparisons: an even ruler gives a first guess, and a search ends it."""
+
+    def __init__(self, features: list[Feature]) -> None:
+        sizes = np.array([len(feature.edges) for feature in features])
+        self.lines = sizes.max() + 2
+        self.edges = np.full((len(features), 3 * self.lines), np.inf)
+        for line, feature in zip(self.edges, features, strict=True):
+            line[: len(feature.edges)] = feature.edges
+        marks, every = _MARKS_PER_BIN * self.lines, np.arange(len(features))
+        is_edge = self.edges < np.inf
+        with np.errstate(all="ignore"):
+            self.origins = np.where(sizes > 0, self.edges[:, 0], 0)
+            scales = (marks - 1) / (self.edges[every, sizes - 1] - self.origins)
+            self.scales = np.where(np.isfinite(scales), scales, 0)
+            # The same arithmetic as in the kernel, so that rounding cannot misplace an edge.
+            places = (self.edges - self.origins[:, None]) * self.scales[:, None]
+        places = np.fmin(np.fmax(places, 0), marks - 1).astype(np.int64) + marks * every[:, None]
+        crowds = np.bincount(places[is_edge], minlength=len(every) * marks).reshape(-1, marks)
+        self.guesses = (crowds.cumsum(1) - crowds).astype(np.int32)
+        self.steps = np.array([1 << most.bit_length() >> 1 for most in crowds.max(1).tolist()])
+
+    def find(self, numbers: np.ndarray, out: np.ndarray) -> bool:
+        """Each number's line; a feature's last is for empty cells. True if any is infinite."""
+        tables = self.edges, self.origins, self.scales, self.guesses, self.steps
+        return _find(numbers, *tables, self.lines, out)
 
 
 @kernel
-def find_bins(numbers: np.ndarray, edges: np.ndarray, lines: int, out: np.ndarray) -> bool:
-    """Each number's line, where a feature has `lines` and the last is for empty cells.
-
-    A binary search takes one step for all rows at a time, so it never waits on a branch.
-    Returns whether any number is infinite.
-    """
-    infinite = False
-    for feature in range(numbers.shape[0]):
-        x, own, found = numbers[feature], edges[feature], out[feature]
-        for i in range(len(x)):
-            found[i] = 0
-            infinite |= abs(x[i]) == np.inf
-        step = len(own) // 2
+def _find(
+    numbers: np.ndarray,
+    edges: np.ndarray,
+    origins: np.ndarray,
+    scales: np.ndarray,
+    guesses: np.ndarray,
+    steps: np.ndarray,
+    lines: int,
+    out: np.ndarray,
+) -> bool:
+    """The binary search takes one step for all rows at a time, so it never waits on a branch."""
+    infinite, last = False, guesses.shape[1] - 1.0
+    for at in range(numbers.shape[0]):
+        origin, scale, step = origins[at], scales[at], steps[at]
+        for i in range(numbers.shape[1]):
+            place = (numbers[at, i] - origin) * scale
+            place = place if place > 0 else 0.0
+            out[at, i] = guesses[at, np.uint32(place if place < last else last)]
         while step:
-            for i in range(len(x)):
-                found[i] += step * (own[np.uint64(found[i] + step - 1)] < x[i])
+            for i in range(numbers.shape[1]):
+                out[at, i] += step * (edges[at, np.uint64(out[at, i] + step - 1)] < numbers[at, i])
             step //= 2
-        for i in range(len(x)):
-            found[i] = feature * lines + (found[i] if x[i] == x[i] else lines - 1)
+        for i in range(numbers.shape[1]):
+            x = numbers[at, i]
+            infinite |= abs(x) == np.inf
+            out[at, i] = at * lines + (out[at, i] if x == x else lines - 1)
     return infinite
 
 

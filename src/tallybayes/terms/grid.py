@@ -18,9 +18,8 @@ from tallybayes.tables.spelling import Matcher
 from tallybayes.tables.values import Level
 from tallybayes.terms.bins import (
     MIN_WIDTH,
+    BinFinder,
     Feature,
-    find_bins,
-    padded_edges,
     read_features,
     smoothed,
 )
@@ -74,8 +73,7 @@ class Grid(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
 
     def tops(self, axis: int) -> np.ndarray:
         """The largest number that each line of a feature can hold."""
-        edges = self.features[axis].edges
-        return np.array(edges + [np.inf] * (self.depth - len(edges)))
+        return self._finder.edges[axis, : self.depth]
 
     def find_levels(self, axis: int, levels: list[Level]) -> np.ndarray:
         """Where some values stand among a category's, or -1. An update may have respelled them."""
@@ -96,14 +94,14 @@ class Grid(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     def positions(self) -> np.ndarray:
         """The number that each line of the features stands for; NaN for empty cells."""
         lows, highs = self.ranges.T[:, :, None]
-        tops = np.array([self.tops(axis) for axis in range(len(self.features))]).clip(lows, highs)
+        tops = self._finder.edges[:, : self.depth].clip(lows, highs)
         middles = tops / 2 + np.hstack([lows, tops[:, :-1]]) / 2
         middles[:, -1] = np.nan
         return middles.ravel()
 
     @cached_property
-    def _edges(self) -> np.ndarray:
-        return padded_edges(self.features)
+    def _finder(self) -> BinFinder:
+        return BinFinder(self.features)
 
     @cached_property
     def _category_lines(self) -> np.ndarray:
@@ -130,7 +128,7 @@ class Grid(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
                 first = (span.start or 0) + start
                 rows = slice(first, first + numbers.shape[1])
                 lines = np.empty((axes, numbers.shape[1]), np.int32)
-                if count and find_bins(numbers, self._edges, self.depth, lines):
+                if count and self._finder.find(numbers, lines):
                     refuse_bad_numbers(numbers.T, names)
                 if axes > count:
                     found.take(codes[rows].T + offsets[:, None], out=lines[count:], mode="clip")

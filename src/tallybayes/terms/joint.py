@@ -20,7 +20,7 @@ FREEDOM = 5.0
 MAX_NUMBERS = 64
 # Pseudo-rows: at the overall mean, and, for each number, of the next simpler covariance.
 CENTRE_ROWS = 0.01
-_POOLED_ROWS = 0.7
+_POOLED_ROWS = 0.4
 _DIAGONAL_ROWS = 0.3
 _MIN_VARIANCE = 1e-4
 _TILE = 128
@@ -57,7 +57,10 @@ class Bell(NamedTuple):
     def squares(self, z: np.ndarray, apart: bool = False) -> np.ndarray:
         """Classes by numbers by rows of e^2. Unless `apart`, the numbers are summed to one."""
         out = np.zeros((len(self.means), len(z) if apart else 1, z.shape[1]))
-        _square(z, *self, int(apart), np.zeros((len(z) + 4, _TILE)), out)
+        # Starting on a cache line makes the kernel half as fast again.
+        room = np.zeros((len(z) + 5) * _TILE)
+        work = room[-room.ctypes.data % 64 // 8 :][: len(room) - _TILE].reshape(-1, _TILE)
+        _square(z, *self, int(apart), work, out)
         return out
 
     def heights(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray | int]:
@@ -120,7 +123,7 @@ class Joint(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
         features, centres, spreads, shifts = self._settings[:4]
         lows, highs = ranges[features].T[:, :, None]
         z = numbers[features]
-        np.clip(z, lows, highs, out=z)
+        np.minimum(np.maximum(z, lows, out=z), highs, out=z)
         if (skewed := shifts > 0).any():
             z[skewed] = np.log(z[skewed] - lows[skewed] + shifts[skewed, None])
         z -= centres[:, None]
