@@ -1,6 +1,6 @@
 """The models to evaluate, and the steps from counting values to the tuned model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
@@ -13,12 +13,14 @@ from tallybayes.tables.rows import Source
 
 @dataclass(frozen=True)
 class Candidate:
-    name: str
+    """Two are equal if they train the same model, whatever their names."""
+
+    name: str = field(compare=False)
     settings: Settings
     # True to read every column as categories, whatever it holds.
     as_categories: bool = False
     # One word, for the name of its column of predictions.
-    key: str = ""
+    key: str = field(default="", compare=False)
 
     @classmethod
     def of(cls, settings: Settings) -> "Candidate":

@@ -21,6 +21,8 @@ class Mistake(NamedTuple):
     # The log odds of the prediction against the truth, which still differ where both round to 1.
     margin: float
     reasons: list[Reason]
+    # The cell of its first text column, if it has one.
+    text: str
 
 
 @dataclass(repr=False)
@@ -36,6 +38,7 @@ class Evaluation:
     classes: list[Any]
     scores: Scores
     has_costs: bool = False
+    repeats: int = 1
     remarks: Remarks = field(default_factory=Remarks)
     # The classes that some split tested without having trained on them.
     untrained: set[int] = field(default_factory=set)

@@ -54,7 +54,10 @@ class _Fitted(NamedTuple):
 
 
 class Trial:
-    """Candidates on the same splits. `results` are whole once `run` or `predictions` has ended."""
+    """Candidates on the same splits. `results` are whole once `run` or `predictions` has ended.
+
+    The first candidate also keeps its most confident `mistakes`.
+    """
 
     def __init__(
         self,
@@ -71,7 +74,7 @@ class Trial:
         self._costs, self._mistakes = class_costs(table.classes, costs), mistakes
         self.results = self._blank_results()
         for result in self.results:
-            result.notes = table.notes + self.plan.notes
+            result.notes, result.repeats = table.notes + self.plan.notes, splitting.repeats
 
     def run(self) -> list[Evaluation]:
         deque(self.predictions(every_row=False), 0)
@@ -196,7 +199,7 @@ class Trial:
         result.scores.count(fitted.split, totals(*outcome, training, costs), *outcome)
         result.remarks += remarks
         result.untrained |= set(labels[training[labels] == 0].tolist())
-        if self._mistakes:
+        if self._mistakes and fitted.candidate == 0:
             result.mistakes += self._worst(fitted, rows, some, labels, probabilities, chosen)
 
     def _worst(
@@ -216,12 +219,15 @@ class Trial:
         if not len(worst):
             return []
         at = wrong[worst]
-        explanation = explain(fitted.model, _for_model(rows, some[at], fitted.model))
+        batch = _for_model(rows, some[at], fitted.model)
+        prose = [column.name for column in fitted.model.columns if column.type == "text"]
+        texts = batch.texts(prose[0]) if prose else [""] * len(at)
+        explanation = explain(fitted.model, batch)
         reasons = explanation.reasons(_REASONS, np.searchsorted(fitted.places, chosen[at]))
-        found = zip(some[at].tolist(), labels[at], chosen[at], worst, reasons, strict=True)
+        found = zip(some[at].tolist(), labels[at], chosen[at], worst, reasons, texts, strict=True)
         return [
-            Mistake(row + 1, classes[label], classes[guess], claimed[nth], margins[nth], why)
-            for row, label, guess, nth, why in found
+            Mistake(row + 1, classes[label], classes[guess], claimed[nth], margins[nth], *why)
+            for row, label, guess, nth, *why in found
         ]
 
     def _add(self, total: Evaluation, part: Evaluation, start: int) -> None:
