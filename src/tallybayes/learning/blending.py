@@ -25,6 +25,7 @@ from tallybayes.terms.term import refuse_bad_numbers
 FEW_ROWS = 25
 # Bins are smoothed over this share of the ranks, times rows^-0.2.
 _WIDTH = 0.12
+_MOSTLY_DISTINCT = 0.9
 _RIDGE = 5.0
 # Views get no weight unless they save this many nats, plus the log of the number of axes.
 _CHANCE = 2.5
@@ -83,10 +84,14 @@ def count_blend(
 ) -> tuple[Draft, Observations]:
     """Choose bins and scales on the sample, then tally every row."""
     rows, class_counts = table.sample, table.tally.class_counts
-    grid = Grid(_features(table), table.categories or Categorical([]))
+    grid = Grid(_features(table, slice(None)), table.categories or Categorical([]))
     sample = grid.coded(rows.batch)
     axes = distinct_axes(grid, sample.lines)
     seen = observations(rows, table.columns, sample, axes)
+    if seen.counts.max() == 1 and len(seen.rows) < _MOSTLY_DISTINCT * rows.batch.rows:
+        # Copies would buy finer bins than the distinct rows can fill.
+        grid = replace(grid, features=_features(table, seen.rows))
+        sample = grid.coded(rows.batch)
     labels, least_held = rows.labels[seen.rows], copies_in_table(seen, rows, table.stands_for)
     unit = np.average(np.maximum(seen.held, least_held[labels]), weights=seen.counts)
     width = np.clip(_WIDTH * (class_counts.sum() / unit) ** -0.2, MIN_WIDTH, 1)
@@ -106,10 +111,10 @@ def count_blend(
     return Draft(replace(blend, grid=grid), sample, axes, least_held), seen
 
 
-def _features(table: Survey) -> list[Feature]:
+def _features(table: Survey, rows: slice | np.ndarray) -> list[Feature]:
     names, readings = readings_of(table.columns)
     if not names:
         return []
-    block = table.sample.batch.numbers(names)
+    block = table.sample.batch.numbers(names)[rows]
     refuse_bad_numbers(block, names)
     return choose_bins(names, readings, read_features(block, readings), table.sample.classes)

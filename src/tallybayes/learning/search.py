@@ -27,6 +27,8 @@ _PARENTS = 10
 _DAMPING = 1.5
 # The least that a candidate should save, in nats.
 _MIN_GAIN = 1.0
+# Until the model has saved this many nats, a round must also save so many for each view it picked.
+_TRUSTED_SAVING, _PICKING_COST = 30.0, 4.0
 # A candidate's surprise is compared with these multiples of the log of the number tried: the best
 # of a round, until a round has passed; the best after that; and those that follow the best.
 _FIRST_GATE, _LATER_GATE, _FOLLOWER_GATE = 0.8, 0.5, 0.3
@@ -159,7 +161,7 @@ def _round(
         sums = np.zeros((fit.width, node.size, 2))
         _step(node.cells, residuals, variances, fit.counts, sums, view)
         found.append(_Found(node, (sums[:, :, 0] / (sums[:, :, 1] + _DAMPING)).T))
-    fit.add(views)
+    fit.add(views, chance=0 if fit.saved > _TRUSTED_SAVING else chance + _PICKING_COST * len(views))
     return found
 
 

@@ -57,6 +57,12 @@ class Fit:
         # The weight of each view so far, by stage.
         self.fitted: list[np.ndarray] = []
         self.probabilities, self.loss = self._evaluate(self._stages, self.intercept)
+        self._prior_loss = self.loss
+
+    @property
+    def saved(self) -> float:
+        """The nats of loss that the views have saved so far."""
+        return self._prior_loss - self.loss
 
     def residuals(self) -> np.ndarray:
         """Scores by rows of the truth less its probability, weighted."""
@@ -68,16 +74,18 @@ class Fit:
     def add(self, views: np.ndarray, ridge: float | np.ndarray = RIDGE, chance: float = 0) -> None:
         """Fit a stage of views together with the earlier stages.
 
-        Unless that saves more than `chance` nats of loss, the new weights stay at zero.
+        The new weights stay at zero unless they save more than `chance` nats of loss, and are
+        shrunk unless they save far more.
         """
         old, new = len(self._stages), len(views)
         views = np.concatenate([self._stages, views]) if old else views
         ridges = np.r_[[_STAGE_RIDGE] * old, np.full(new, ridge), [_INTERCEPT_RIDGE] * self.width]
         start = np.concatenate([np.ones(old), np.zeros(new), self.intercept])
-        before = _State(self.probabilities, self.loss)
+        before = self.loss
         found = self._minimise(views, start, ridges)
-        if before.loss - self.loss < chance:
-            found, (self.probabilities, self.loss) = start, before
+        if chance:
+            found = start + (found - start) * (1 - (chance / max(before - self.loss, chance)) ** 2)
+            self.probabilities, self.loss = self._evaluate(views, found)
         scales, weights, self.intercept = np.split(found, [old, old + new])
         stage = np.einsum("t,tkn->kn", weights.astype(np.float32), views[old:])
         earlier = self._stages * scales.astype(np.float32)[:, None, None]
