@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from tallybayes.learning.tally import tally_source
 from tallybayes.learning.weights import Fit, as_scores
 from tallybayes.tables.batch import Batch
 from tallybayes.tables.schema import Column
-from tallybayes.tables.source import Source
+from tallybayes.tables.rows import Source
 from tallybayes.terms.entries import matrix_entries
 from tallybayes.terms.kernel import kernel
 from tallybayes.terms.keyed import Keyed, KeyedRows
@@ -22,11 +23,13 @@ from tallybayes.terms.phrases import MAX_CELLS, SHARP, SMOOTH, Phrases, Reading
 from tallybayes.terms.readings import EMPTY, TEXT_WAYS, Matrix, Texts, Way
 
 # Weights are learned on at most about this many bytes of text, or a sixth as many counts.
-_SAMPLE_BYTES = 24_000_000
+_SAMPLE_BYTES = 12_000_000
 _BYTES_PER_COUNT = 6
-_RIDGE = 0.1
+_RIDGE = 0.3
 # Views get no weight unless they save this many nats, which chance seldom does.
 _CHANCE = 3.0
+# A few rows can prove nothing, so an unproven column keeps this weight, divided by its rows.
+_BENEFIT_OF_DOUBT = 1.0
 # A row corrects only its few largest residuals, and none below the least.
 _RESIDUALS, _LEAST_RESIDUAL = 4, 0.02
 # A correction is shrunk as if this many more rows held the feature and were wholly wrong.
@@ -66,11 +69,17 @@ class Drafts(NamedTuple):
         for (at, reading), (sharp, smooth, corrected) in zip(self.readings, weights, strict=True):
             table = reading.corrections
             corrections = Keyed(table.codes, corrected * table.values) if corrected else Keyed()
-            if sharp or smooth or corrected or not kept[at]:
-                kept[at].append(
-                    replace(reading, sharp=sharp, smooth=smooth, corrections=corrections)
-                )
-        return [replace(term, readings=it) for term, it in zip(self.terms, kept, strict=True)]
+            kept[at].append(replace(reading, sharp=sharp, smooth=smooth, corrections=corrections))
+        return list(map(_trimmed, self.terms, kept))
+
+
+def _trimmed(term: Phrases, readings: list[Reading]) -> Phrases:
+    """The term with the readings that have weight, and the first, which `profile` counts by."""
+    used = [bool(it.sharp or it.smooth or len(it.corrections.codes)) for it in readings]
+    first, *others = readings
+    if not any(used):
+        first = replace(first, sharp=_BENEFIT_OF_DOUBT / (term.independent_rows + 1))
+    return replace(term, readings=[first, *compress(others, used[1:])])
 
 
 def _sparse_columns(table: Survey) -> list[Column]:

@@ -44,7 +44,7 @@ class Entries(NamedTuple):
 
 
 def matrix_entries(batch: Batch, width: int, signed: bool = False) -> Entries:
-    """The entries of a count matrix. NaN counts as nothing. Only if `signed` may any be negative."""
+    """The entries of a count matrix. NaN counts as nothing. `signed` allows negatives."""
     if batch.width != width:
         raise TallyError(
             f"the matrix has {batch.width:,} columns, but the model was trained on {width:,}.\n"
