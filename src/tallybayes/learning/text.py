@@ -1,13 +1,15 @@
 """Learning from texts and sparse matrices: their leave-one-out views, and corrections to them."""
 
+import dataclasses
 import math
 from functools import partial
-from itertools import compress
+from itertools import compress, islice
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
+from tallybayes.learning.blending import FEW_ROWS
 from tallybayes.learning.copies import Observations
 from tallybayes.learning.passes import Runner
 from tallybayes.learning.sample import Survey
@@ -15,7 +17,7 @@ from tallybayes.learning.tally import tally_source
 from tallybayes.learning.weights import Fit, as_scores
 from tallybayes.tables.batch import Batch
 from tallybayes.tables.schema import Column
-from tallybayes.tables.rows import Source
+from tallybayes.tables.rows import Rows, Source
 from tallybayes.terms.entries import matrix_entries
 from tallybayes.terms.kernel import kernel
 from tallybayes.terms.keyed import Keyed, KeyedRows
@@ -23,13 +25,14 @@ from tallybayes.terms.phrases import MAX_CELLS, SHARP, SMOOTH, Phrases, Reading
 from tallybayes.terms.readings import EMPTY, TEXT_WAYS, Matrix, Texts, Way
 
 # Weights are learned on at most about this many bytes of text, or a sixth as many counts.
-_SAMPLE_BYTES = 12_000_000
+_SAMPLE_BYTES = 16_000_000
 _BYTES_PER_COUNT = 6
+_FEWEST_ROWS = 200
 _RIDGE = 0.3
 # Views get no weight unless they save this many nats, which chance seldom does.
 _CHANCE = 3.0
-# A few rows can prove nothing, so an unproven column keeps this weight, divided by its rows.
-_BENEFIT_OF_DOUBT = 1.0
+# A few rows can prove nothing, so there an unproven column keeps this weight over its rows.
+_BENEFIT_OF_DOUBT = 1.5
 # A row corrects only its few largest residuals, and none below the least.
 _RESIDUALS, _LEAST_RESIDUAL = 4, 0.02
 # A correction is shrunk as if this many more rows held the feature and were wholly wrong.
@@ -77,58 +80,76 @@ def _trimmed(term: Phrases, readings: list[Reading]) -> Phrases:
     """The term with the readings that have weight, and the first, which `profile` counts by."""
     used = [bool(it.sharp or it.smooth or len(it.corrections.codes)) for it in readings]
     first, *others = readings
-    if not any(used):
+    if not any(used) and term.independent_rows < FEW_ROWS:
         first = replace(first, sharp=_BENEFIT_OF_DOUBT / (term.independent_rows + 1))
     return replace(term, readings=[first, *compress(others, used[1:])])
 
 
-def _sparse_columns(table: Survey) -> list[Column]:
-    return [column for column in table.columns if column.type in ("text", "counts")]
+def _sparse(columns: list[Column]) -> list[Column]:
+    return [column for column in columns if column.type in ("text", "counts")]
 
 
-def affordable_rows(table: Survey) -> int:
-    """How many of the sample's rows the fit has room for, given the length of their texts."""
-    batch, size = table.sample.batch, 0
-    for column in _sparse_columns(table):
-        if column.type == "counts":
-            size += batch.counts().nnz * _BYTES_PER_COUNT
-        else:
-            size += sum(len(text.encode("utf-8", "replace")) for text in batch.texts(column.name))
-    return max(batch.rows * _SAMPLE_BYTES // max(size, 1), 2 * table.sample.classes)
+def affordable_rows(source: Source, runner: Runner, rows: int) -> int:
+    """As many rows for the sample, or fewer if the first part shows that its texts are long."""
+    if not (columns := _sparse(source.columns)):
+        return rows
+    first = dataclasses.replace(source, parts=list(islice(source.parts, 1)))
+    size = runner.reduce(partial(_bytes_per_row, columns), max, first, "Sampling")
+    return min(rows, max(int(_SAMPLE_BYTES / max(size, 1)), _FEWEST_ROWS))
+
+
+def _bytes_per_row(columns: list[Column], rows: Rows) -> float:
+    batch = rows.batch
+    if columns[0].type == "counts":
+        return batch.counts().nnz * _BYTES_PER_COUNT / max(batch.rows, 1)
+    batch = batch.take(np.arange(0, batch.rows, batch.rows // 500 + 1))
+    text = "".join(text for column in columns for text in batch.texts(column.name))
+    return len(text.encode("utf-8", "replace")) / max(batch.rows, 1)
 
 
 def add_texts(
-    table: Survey, seen: Observations, fit: Fit, source: Source, runner: Runner, whole: bool
+    table: Survey, seen: Observations, fit: Fit, source: Source, runner: Runner, copies: float
 ) -> Drafts:
     """Tally the text columns and add two stages to the fit: their views, and corrections.
 
-    `seen` are the fit's rows, and `whole` says that they stand for every row of the table.
+    `seen` are the fit's rows. If they have copies outside the sample, `copies` is the weight of
+    a row with all of them, and otherwise it is zero.
     """
     first_stage, batch = len(fit.fitted), table.sample.batch
-    if not (columns := _sparse_columns(table)):
+    if not (columns := _sparse(table.columns)):
         return Drafts([], [], first_stage)
     if len(seen.rows) < batch.rows:
         batch = batch.take(seen.rows)
     terms, reads = [], []
+    counts = np.bincount(fit.labels, seen.counts * seen.held, fit.classes)
     for at, column in enumerate(columns):
-        term = _blank_term(column, batch, table.tally.class_counts, seen.unit)
+        term = _blank_term(column, batch, counts, seen.unit)
         ways = ["counts"] if term.features else list(TEXT_WAYS)
         found = list(runner.map(partial(_read, at, term.read(batch), seen, fit), ways))
         listed = list(dict.fromkeys(name for it in found for name in it.listed if name != EMPTY))
         terms.append(replace(term, readings=[it.reading for it in found], listed=listed))
         reads += found
-    if not whole:
+    if not math.isclose(terms[0].rows.sum(), table.tally.class_counts.sum(), rel_tol=1e-12):
+        terms = [_with_unit(term, copies or term.unit) for term in terms]
         terms = tally_source(source, terms, runner, table.tally.classes).terms or []
-        readings = (reading for term in terms for reading in term.readings)
+    readings = [reading for term in terms for reading in term.readings]
+    if copies:
+        # A copy that cannot be left out would vouch for its row, so the sample's tallies are used.
+        rows = seen.counts.sum()
+    else:
+        rows = terms[0].independent_rows
         reads = [it._replace(reading=each) for it, each in zip(reads, readings, strict=True)]
 
-    count_views = partial(_count_views, terms[0].independent_rows, seen.held, fit)
+    count_views = partial(_count_views, rows, seen.held, fit)
     views = np.concatenate(list(runner.map(count_views, reads)))
     fit.add(views, _RIDGE, _CHANCE)
     corrected = list(runner.map(partial(_correct, _largest_residuals(fit), seen), reads))
     # The first views come again, so that they can be weighed anew beside the corrections.
     fit.add(np.concatenate([views, *(view[None] for _, view in corrected)]), _RIDGE, _CHANCE)
-    drafts = [(it.term, reading) for it, (reading, _) in zip(reads, corrected, strict=True)]
+    drafts = [
+        (read.term, replace(reading, corrections=corrections))
+        for read, reading, (corrections, _) in zip(reads, readings, corrected, strict=True)
+    ]
     return Drafts(terms, drafts, first_stage)
 
 
@@ -139,6 +160,11 @@ def _blank_term(column: Column, batch: Batch, rows: np.ndarray, unit: float) -> 
     sizes = sizes[sizes > 0]
     scale = float(np.median(sizes[:: len(sizes) // 10_000 + 1])) if len(sizes) else 1.0
     return Phrases([column.name], [], rows, unit, batch.width, scale)
+
+
+def _with_unit(term: Phrases, unit: float) -> Phrases:
+    readings = [replace(it, unit=it.unit * unit / term.unit) for it in term.readings]
+    return replace(term, readings=readings, unit=unit)
 
 
 def _read(term: int, read: Texts | Matrix, seen: Observations, fit: Fit, way: Way) -> _Read:
@@ -185,7 +211,7 @@ def _largest_residuals(fit: Fit) -> np.ndarray:
     return residuals * (sizes > least)
 
 
-def _correct(residuals: np.ndarray, seen: Observations, read: _Read) -> tuple[Reading, np.ndarray]:
+def _correct(residuals: np.ndarray, seen: Observations, read: _Read) -> tuple[Keyed, np.ndarray]:
     """One shrunken Newton step for each feature and class, and its view without each row."""
     at, scores = np.nonzero(residuals)
     pulls, (entries, keys) = residuals[at, scores], read.rows
@@ -203,7 +229,7 @@ def _correct(residuals: np.ndarray, seen: Observations, read: _Read) -> tuple[Re
     # With two classes the one score is the second class's.
     steps = typical * sums[:, 0] / (sums[:, 1] + shrinkage)
     corrections = Keyed(curvatures.codes + (len(read.reading.masses) == 2), steps)
-    return replace(read.reading, corrections=corrections), (typical * view.T).astype(np.float32)
+    return corrections, (typical * view.T).astype(np.float32)
 
 
 @kernel

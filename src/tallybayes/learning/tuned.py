@@ -22,7 +22,7 @@ _FIT_ENTRIES = 1_000_000
 
 def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
     size = int(np.clip(_SAMPLE_CELLS // len(source.columns), *_SAMPLE_ROWS))
-    table = survey(source, runner, size)
+    table = survey(source, runner, affordable_rows(source, runner, size))
     draft, distinct = count_blend(table, source, runner, naive=settings.pairs == 0)
     seen = _within_budget(distinct, table)
 
@@ -33,7 +33,8 @@ def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
     fit = Fit(labels, seen.counts, seen.held * (observed / drawn)[labels], len(class_counts))
 
     draft.add_views(seen, fit)
-    texts = add_texts(table, seen, fit, source, runner, table.is_whole and seen is distinct)
+    copies = draft.blend.grid.unit if draft.least_held.any() else 0.0
+    texts = add_texts(table, seen, fit, source, runner, copies)
     blend = draft.finished(fit, weights * (class_counts / drawn)[labels], settings.pairs)
     table.tally.terms = [blend, *texts.weighted(fit)]
 
@@ -46,9 +47,9 @@ def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
 
 
 def _within_budget(seen: Observations, table: Survey) -> Observations:
-    """Thin the largest classes, if rows x classes, or the rows' texts, would be too many."""
+    """Thin the largest classes, if rows x classes would be too many."""
     labels, classes = table.sample.labels[seen.rows], table.sample.classes
-    most = max(min(_FIT_ENTRIES // classes, affordable_rows(table)), classes)
+    most = max(_FIT_ENTRIES // classes, classes)
     if len(labels) <= most:
         return seen
     sizes = np.bincount(labels, minlength=classes)
