@@ -3,6 +3,7 @@
 import io
 import math
 import tempfile
+import traceback
 from collections.abc import Callable, Iterable
 from functools import cache
 from typing import IO, Any
@@ -22,7 +23,7 @@ Writer = Callable[[int, int, Any], Any]
 
 
 def write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes], label: str) -> None:
-    # Rows wait on disk. Only the zip is in memory, as one left open on a full disk is noisy.
+    # Rows wait on disk. Only the zip is in memory, so that closing it cannot fail.
     packed = io.BytesIO()
     with tempfile.TemporaryDirectory(prefix="tallybayes-") as folder:
         options = {"constant_memory": True, "tmpdir": folder, "remove_timezone": True}
@@ -35,6 +36,8 @@ def write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes], label: str) 
             try:
                 book.close()
             except FileCreateError as error:
+                # Let go of the half-written zip now, or Python complains about it later.
+                traceback.clear_frames(error.args[0].__traceback__)
                 raise error.args[0] from None
     file.write(packed.getbuffer())
 
