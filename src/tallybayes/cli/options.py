@@ -42,9 +42,14 @@ Verbatim = Annotated[
 class ModelOptions:
     target: Annotated[str | None, Parameter(metavar="COL")] = None
     """The column to predict. By default, the one named class, label, target, 类别 or 标签."""
-    kind: Annotated[list[str] | None, Parameter(metavar="[COL=]KIND")] = None
-    """How to treat a column, or all: categorical, numeric, date, text, gaussian, poisson,
-    bernoulli, multinomial or complement."""
+    kind: Annotated[
+        list[str] | None,
+        Parameter(
+            metavar="[COL=]KIND",
+            help="How to treat a column, or all: categorical, numeric, date, text, gaussian, "
+            "poisson, bernoulli, multinomial or complement.",
+        ),
+    ] = None
     ignore: Annotated[list[str] | None, Parameter(metavar="COL")] = None
     """A column not to learn from."""
     weight: Annotated[str | None, Parameter(metavar="COL")] = None

@@ -51,7 +51,7 @@ class PandasBatch(Batch):
     def _values(self, position: int) -> np.ndarray:
         series = self._series(position)
         if getattr(series.dtype, "tz", None):
-            series = series.dt.tz_localize(None)
+            series = series.dt.tz_convert(None)
         return series.to_numpy()
 
     def _take(self, rows: slice | np.ndarray) -> Any:
@@ -135,8 +135,6 @@ class PolarsBatch(Batch):
         series = self.data.to_series(position)
         if series.dtype == pl.String:
             series = read_cells(series, column)
-        if getattr(series.dtype, "time_zone", None):
-            series = series.dt.replace_time_zone(None)
         return numbers_of(series.to_numpy(), column)
 
     def _coded(self, position: int) -> Coded:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 Level = bool | int | float | str
-_EPOCH = dt.datetime(1970, 1, 1)
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _DAY = dt.timedelta(days=1)
 # Whole numbers below this serve as their own codes, with no hashing.
 _SMALL_CODES = 4096
@@ -56,9 +56,9 @@ def sort_key(value: Any) -> tuple[int, Any]:
 
 
 def days_of(value: dt.date) -> float:
-    """Days since 1970, by the clock on the wall where the value has a time zone."""
+    """Days since 1970, in UTC where the value has a time zone."""
     if isinstance(value, dt.datetime):
-        return (value.replace(tzinfo=None) - _EPOCH) / _DAY
+        return (value.replace(tzinfo=value.tzinfo or dt.UTC) - _EPOCH) / _DAY
     return float((value - _EPOCH.date()).days)
 
 
