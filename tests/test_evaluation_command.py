@@ -2,11 +2,13 @@ import json
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from rich.cells import cell_len
 
 from tallybayes.evaluation import table as tables
+from tallybayes.tables.files import open_files, pieces
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 WINE = EXAMPLES / "wine.csv"
@@ -119,3 +121,25 @@ def test_bad_input_is_named(cli, arguments, message):
     Path("data.csv").write_text("x,word,same,class\n1,p,s,a\n2,q,s,a\n7,p,s,b\n9,q,s,b\n")
     Path("unlabelled.csv").write_text("x,word,same,class\n1,p,s,\n")
     assert message in cli("evaluate", "data.csv", *arguments.split(), status=2).err
+
+
+@pytest.mark.parametrize("learner", [["--classic"], ["--pairs", 0]], ids=["classic", "tuned"])
+@pytest.mark.parametrize("how", [[], ["--time", "day"], ["--group", "day"]], ids=str)
+def test_a_sorted_file_in_many_parts(cli, customers, monkeypatch, learner, how):
+    X, y = customers(1200)
+    table = X.join(y).assign(day=np.arange(1200) // 30, size=np.arange(1200) % 7, w=[1, 2, 0] * 400)
+    table = table.astype({"size": object})
+    table.loc[1198, ["size", "class"]] = "more", "late"
+    table.to_csv("data.csv", index=False)
+    arguments = "data.csv", "--weight", "w", *learner, *how
+    held = figures(cli, *arguments)
+    monkeypatch.setattr(tables, "HELD_BYTES", 0)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 20_000)
+    monkeypatch.setattr(pieces, "SAMPLE_BYTES", 500)
+    assert len(open_files("data.csv").sources[0].pieces) > 5
+    streamed, out = figures(cli, *arguments, "-o", "out.csv"), pd.read_csv("out.csv")
+    assert streamed["accuracy"] == pytest.approx(held["accuracy"], abs=0.03)
+    assert out["actual"].fillna("").tolist() == table["class"].where(table["w"] > 0, "").tolist()
+    tested = out[out["split"].str.startswith("fold")]
+    right = tested["w"][tested["prediction"] == tested["class"]].sum()
+    assert right == np.trace(streamed["confusion"])

@@ -158,8 +158,8 @@ for (const width of [375, 1200]) {
       heading: page.querySelector("h1").textContent,
       texts: texts.map(text => text.textContent),
       spills: spills.map(text => text.textContent),
-      smallest: Math.min(...texts.map(text =>
-        parseFloat(getComputedStyle(text).fontSize) * Math.hypot(text.getScreenCTM().a, text.getScreenCTM().b))),
+      smallest: Math.min(...texts.map(text => parseFloat(getComputedStyle(text).fontSize)
+        * Math.hypot(text.getScreenCTM().a, text.getScreenCTM().b))),
     });
     document.querySelector("pre").textContent = JSON.stringify(results);
   };

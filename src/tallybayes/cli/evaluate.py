@@ -81,7 +81,7 @@ def evaluate(
 ) -> None:
     """Measure how well a model predicts rows that it has not seen.
 
-    Example:
+    For example:
 
         tallybayes evaluate wine.csv --train-fraction 0.3 --repeats 100 --compare
     """
@@ -129,7 +129,7 @@ def report(
 ) -> None:
     """Write a page that shows how good the model is, where it errs, and what it learned.
 
-    Example:
+    For example:
 
         tallybayes report customers.xlsx --target left -o churn.html
     """

@@ -18,7 +18,7 @@ from tallybayes.evaluation.trial import Predicted, Trial
 
 _PREVIEW_ROWS = 10
 _CONFUSIONS_SHOWN = 10
-_MATRIX_CLASSES = 30
+_MATRIX_CLASSES = 100
 _LABEL_WIDTH = 30
 
 
@@ -44,7 +44,8 @@ def print_evaluation(result: Evaluation) -> None:
     if result.has_costs:
         figures.append(["cost per row", f"{result.cost:.3f}", f"{result.baseline_cost:.3f}", ""])
     print_table(["", "model", "baseline", ""], figures, left=(0, 3))
-    say("The baseline always guesses the commonest class.")
+    cheapest = " (for cost, the cheapest)" * result.has_costs
+    say(f"The baseline always guesses the commonest class{cheapest}.")
     for finding in result.findings:
         say(finding)
     say()

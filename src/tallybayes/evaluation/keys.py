@@ -15,8 +15,8 @@ from tallybayes.tables.spelling import folded
 
 EMPTY = 0
 _PROSE_ROWS = 1000
-# Fewer copies than this share of a class cannot move a figure by much, so the usual folds stay.
-_FEW_COPIES = 0.01
+# Copies below these shares of the rows and of each class move no figure much: the usual folds stay.
+_FEW_COPIES, _FEW_IN_CLASS = 0.01, 0.1
 
 
 def cell_keys(batch: Batch, column: Column) -> np.ndarray:
@@ -83,8 +83,10 @@ def originals(
         return chance
 
     def are_few(copies: np.ndarray) -> bool:
-        enough = np.maximum(_FEW_COPIES * share * np.bincount(labels), 2)
-        return bool((np.bincount(labels, copies) < enough).all())
+        # A sample holds a copy only if it also drew the original.
+        in_class = np.maximum(_FEW_IN_CLASS * share * np.bincount(labels), 2)
+        in_all = max(_FEW_COPIES * share * len(labels), 2)
+        return bool(copies.sum() < in_all and (np.bincount(labels, copies) < in_class).all())
 
     positions, first = np.arange(len(keys)), first_equal(with_labels(keys, labels))
     if are_few(first != positions):

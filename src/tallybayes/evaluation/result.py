@@ -108,7 +108,8 @@ class Evaluation:
     @property
     def auc(self) -> float:
         """The mean over the classes, each against the rest. NaN if only one class was tested."""
-        known = [ranking.auc() for ranking in self.rankings if ranking.is_defined]
+        rankings = self.rankings[1:] if len(self.classes) == 2 else self.rankings
+        known = [ranking.auc() for ranking in rankings if ranking.is_defined]
         return float(np.mean(known)) if known else np.nan
 
     @property

@@ -53,6 +53,9 @@ class Splitting:
                 raise TallyError(
                     f"--{name} cannot be {value}.\nUse a whole number, {least} or more."
                 )
+        for name in ("group", "time"):
+            if not isinstance(getattr(self, name), str | None):
+                raise TallyError(f"{name} is not a name.\nPass the name of one of the columns.")
         share = self.train_fraction
         if share is not None and not (isinstance(share, Real) and 0 < share < 1):
             raise TallyError(

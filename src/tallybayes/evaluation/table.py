@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from tallybayes.tables.files import TableFiles
 
 # A table is read only once if its typed cells, with what splitting keeps for each row, fit in this.
-HELD_BYTES = 120_000_000
+HELD_BYTES = 100_000_000
 _BYTES_PER_ROW = 100
 _SAMPLE_CELLS = 1_000_000
 

@@ -24,8 +24,9 @@ from tallybayes.tables.rows import Part, Rows
 
 # Rows are scored this many rows x classes at a time.
 _SCORED_ENTRIES = 500_000
-# On fewer cells than this, threads only wait for each other.
-_THREADED_CELLS = 30_000
+# Splits train side by side between these numbers of cells. On fewer, threads only wait for each
+# other; on more, two models in training would take too much memory.
+_FEWEST_CELLS, _MOST_CELLS = 30_000, 4_000_000
 _REASONS = 3
 
 
@@ -121,7 +122,8 @@ class Trial:
         source, progress = self.table.source, self.runner.progress
         tasks = [(at, block) for block in splits.tested for at in range(len(self.candidates))]
         first, every = repeat * len(tasks), self.plan.splitting.repeats * len(tasks)
-        is_small = self.table.held and len(list(source.parts)) == 1 and len(tasks) > 1
+        cells = source.rows * len(source.columns)
+        is_small = self.table.held and cells <= _MOST_CELLS and len(tasks) > 1
 
         def train(number: int) -> Learned:
             at, block = tasks[number]
@@ -133,7 +135,7 @@ class Trial:
                 runner.progress = lambda stage, *done: progress(f"{title}: {stage.lower()}", *done)
             return learn(rows, self.candidates[at].settings, runner)
 
-        is_threaded = is_small and source.rows * len(source.columns) > _THREADED_CELLS
+        is_threaded = is_small and cells > _FEWEST_CELLS
         trained = Runner(self.runner.jobs if is_threaded else 1).map(train, range(len(tasks)))
         place = {label: at for at, label in enumerate(self.table.classes)}
         fitted = []

@@ -28,7 +28,7 @@ class ColumnCharts(NamedTuple):
 
 
 def importance(shares: dict[str, float]) -> Figure:
-    figure, axes = canvas.listing([short(name, 28) for name in shares], bottom=0.05, width=5.6)
+    figure, axes = canvas.listing([short(name, 28) for name in shares], bottom=0.05, width=5.2)
     bars = axes.barh(range(len(shares)), list(shares.values()), 0.7, color=BLUE)
     axes.bar_label(bars, [f"{share:.1%}" for share in shares.values()], padding=4)
     axes.set(xticks=[], xlim=(0, 1.12 * max(shares.values()) or 1))
@@ -60,7 +60,7 @@ def _values(lens: Lens, profile: Profile, values: list[str]) -> ColumnCharts:
         if lens.focus is not None:
             cells = cells[np.argsort(-evidence[cells, 0], kind="stable")]
         if len(cells) < len(evidence):
-            which = "most telling of {:,} words" if profile.repeated else "commonest of {:,} values"
+            which = "most telling words" if profile.repeated else "commonest of {:,} values"
             remarks.append(f"The {len(cells)} {which.format(len(evidence))}.")
     names = [short(values[cell], 22) for cell in cells]
     shares, evidence = (profile.counts / lens.model.class_counts)[cells], evidence[cells]
@@ -83,7 +83,7 @@ def _values(lens: Lens, profile: Profile, values: list[str]) -> ColumnCharts:
         remarks.append(
             f"The darkest blue is {factor(ends[0])}, and the darkest orange {factor(ends[1])}."
         )
-    if profile.expected:
+    if profile.expected and not profile.repeated:
         remarks.append("The distribution is the one that the model assumes.")
     return ColumnCharts(*figures, " ".join(remarks))
 
