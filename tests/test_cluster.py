@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster
 
 from tallybayes import NaiveBayes, TunedNaiveBayes, load
 from tallybayes.learning import cluster as clustering
-from tallybayes.tables import source as pieces
+from tallybayes.tables.files import pieces
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
 

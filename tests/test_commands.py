@@ -13,7 +13,7 @@ import pytest
 from rich.cells import cell_len
 
 from tallybayes import NaiveBayes, load, read_table
-from tallybayes.tables import source as pieces
+from tallybayes.tables.files import pieces
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 WINE, BUYS = EXAMPLES / "wine.csv", EXAMPLES / "buys_computer_zh.txt"

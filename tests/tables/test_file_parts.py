@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from tallybayes.errors import TallyError
-from tallybayes.tables import source
-from tallybayes.tables.files import ReadOptions, Retype, open_files
+from tallybayes.tables.files import ReadOptions, open_files, pieces
+from tallybayes.tables.schema import Retype
 
 SEEDED = settings(
     derandomize=True, deadline=None, max_examples=150, suppress_health_check=[*HealthCheck]
@@ -22,9 +22,9 @@ SEEDED = settings(
 
 @pytest.fixture
 def path(tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "PIECE_BYTES", 2000)
-    monkeypatch.setattr(source, "PIECE_CELLS", 500)
-    monkeypatch.setattr(source, "SAMPLE_BYTES", 30)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 2000)
+    monkeypatch.setattr(pieces, "PIECE_CELLS", 500)
+    monkeypatch.setattr(pieces, "SAMPLE_BYTES", 30)
     return tmp_path / "t.csv"
 
 
@@ -70,7 +70,7 @@ def test_types_do_not_depend_on_where_odd_cells_stand(path, monkeypatch, usual, 
     for position in (0, 777, len(usual)):
         write(path, usual[:position] + odd + usual[position:])
         found.append(outcome(path))
-    monkeypatch.setattr(source, "SAMPLE_BYTES", 1 << 20)
+    monkeypatch.setattr(pieces, "SAMPLE_BYTES", 1 << 20)
     assert found == [outcome(path)] * 3
 
 
@@ -117,7 +117,7 @@ def test_any_cut_keeps_every_cell(path, monkeypatch, rows, separator, line_end, 
         plain = not any(mark in cell for mark in special) and not cell.startswith(('"', " "))
         return cell if plain else '"' + cell.replace('"', '""') + '"'
 
-    monkeypatch.setattr(source, "PIECE_BYTES", piece)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", piece)
     rows = [["1", "2", "3"], *rows]
     lines = [separator.join(map(spelt, row)) + line_end for row in [["a", "b", "c"], *rows]]
     path.write_bytes("".join(lines).encode())

@@ -102,8 +102,12 @@ class PolarsBatch(Batch):
             return "number"
         if dtype in (pl.Date, pl.Datetime):
             return "date"
-        is_text = dtype == pl.String and looks_like_text(self.data.to_series(position))
+        is_text = dtype == pl.String and looks_like_text(self._series(position))
         return "text" if is_text else "category"
+
+    def _series(self, position: int) -> Any:
+        # Nameless, because polars takes a name such as ^a$ for a pattern.
+        return self.data.to_series(position).alias("")
 
     def _take(self, rows: slice | np.ndarray) -> Any:
         return self.data[rows]
@@ -132,7 +136,7 @@ class PolarsBatch(Batch):
 
         from tallybayes.tables.cells import read_cells
 
-        series = self.data.to_series(position)
+        series = self._series(position)
         if series.dtype == pl.String:
             series = read_cells(series, column)
         return numbers_of(series.to_numpy(), column)
@@ -140,7 +144,7 @@ class PolarsBatch(Batch):
     def _coded(self, position: int) -> Coded:
         import polars as pl
 
-        series = self.data.to_series(position)
+        series = self._series(position)
         if self.rows > _FEW_ROWS and series.dtype in (pl.String, pl.Categorical, pl.Enum):
             if series.dtype == pl.Enum:
                 levels = series.dtype.categories

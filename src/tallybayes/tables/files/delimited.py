@@ -7,20 +7,20 @@ from itertools import islice, pairwise
 import polars as pl
 
 from tallybayes.errors import TallyError, counted, quoted
-from tallybayes.tables import source
-from tallybayes.tables.dialect import LINES, BadRecord, Dialect, find_dialect
-from tallybayes.tables.layout import (
+from tallybayes.tables.files import pieces as sizes
+from tallybayes.tables.files.dialect import LINES, BadRecord, Dialect, find_dialect
+from tallybayes.tables.files.layout import (
     HEAD_ROWS,
     Layout,
     count_footer,
     find_layout,
     footer_finding,
 )
+from tallybayes.tables.files.options import ReadOptions
+from tallybayes.tables.files.pieces import OpenFile, Wanted, cell_too_long, no_rows
+from tallybayes.tables.files.regular import parse_regular
+from tallybayes.tables.files.storage import Stored, row_too_long, undecodable
 from tallybayes.tables.limits import MAX_CELL_LENGTH, MAX_ROW_BYTES
-from tallybayes.tables.options import ReadOptions
-from tallybayes.tables.regular import parse_regular
-from tallybayes.tables.source import Source, Wanted, no_rows
-from tallybayes.tables.storage import Stored, row_too_long, undecodable
 
 _CELLS_AT_ONCE = 100_000
 
@@ -106,7 +106,7 @@ class _Stretches(TextPiece):
         return b"".join(self.stored.read(start, stop) for start, stop in self.spans)
 
 
-def open_delimited(stored: Stored, options: ReadOptions) -> Source:
+def open_delimited(stored: Stored, options: ReadOptions) -> OpenFile:
     """Find the dialect and the layout, and cut the rows into pieces."""
     start = stored.text_start
     for _ in range(min(options.skip_rows or 0, stored.size)):
@@ -129,7 +129,7 @@ def open_delimited(stored: Stored, options: ReadOptions) -> Source:
     cuts = [*(cut for cut in cuts if cut < stop), stop]
     whole = TextPiece(stored, dialect, layout, start, stop)
     findings = [] if options.separator else dialect.findings()
-    return Source(
+    return OpenFile(
         stored.label,
         layout.names,
         [replace(whole, start=first, stop=last) for first, last in pairwise(cuts)],
@@ -175,14 +175,14 @@ def _end_of_table(
 
 
 def _sample(whole: TextPiece, cuts: list[int]) -> TextPiece | None:
-    if whole.size <= 2 * source.SAMPLES * source.SAMPLE_BYTES:
+    if whole.size <= 2 * sizes.SAMPLES * sizes.SAMPLE_BYTES:
         return None
     stored, dialect, spans, stop = whole.stored, whole.dialect, [], whole.start
-    for index in range(source.SAMPLES):
-        offset = whole.start + whole.size * index // source.SAMPLES
+    for index in range(sizes.SAMPLES):
+        offset = whole.start + whole.size * index // sizes.SAMPLES
         # Looking back only a little is safe here: a sample that does not parse is not used.
-        start = max(stop, _row_near(stored, dialect, cuts, offset, source.SAMPLE_BYTES))
-        stop = min(dialect.next_row(stored, start + source.SAMPLE_BYTES, start), whole.stop)
+        start = max(stop, _row_near(stored, dialect, cuts, offset, sizes.SAMPLE_BYTES))
+        stop = min(dialect.next_row(stored, start + sizes.SAMPLE_BYTES, start), whole.stop)
         spans.append((start, stop))
     return _Stretches(stored, dialect, whole.layout, whole.start, whole.stop, tuple(spans))
 
@@ -205,7 +205,7 @@ def _records(
         if isinstance(bad.cause, UnicodeDecodeError):
             raise undecodable(place, "UTF-8") from None
         if len(lines[bad.line]) > MAX_CELL_LENGTH:
-            raise source.cell_too_long(place) from None
+            raise cell_too_long(place) from None
         raise TallyError(
             f"{place}: an open quote in this row is not closed where its cell ends"
             f"{f', within the limit of {MAX_CELL_LENGTH:,} bytes' * ('limit' in str(bad.cause))}.\n"

@@ -14,13 +14,19 @@ import polars as pl
 import python_calamine as calamine
 
 from tallybayes.errors import TallyError, listed, not_found, quoted
-from tallybayes.tables import source
-from tallybayes.tables.layout import HEAD_ROWS, count_footer, find_layout, footer_finding, is_blank
+from tallybayes.tables.files import pieces as sizes
+from tallybayes.tables.files.layout import (
+    HEAD_ROWS,
+    count_footer,
+    find_layout,
+    footer_finding,
+    is_blank,
+)
+from tallybayes.tables.files.options import ReadOptions
+from tallybayes.tables.files.pieces import OpenFile, Wanted, check_width, no_rows
+from tallybayes.tables.files.storage import Stored
 from tallybayes.tables.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
-from tallybayes.tables.options import ReadOptions
-from tallybayes.tables.source import Source, Wanted, check_width, no_rows
 from tallybayes.tables.spelling import Matcher
-from tallybayes.tables.storage import Stored
 
 _DAMAGE = (
     calamine.CalamineError,
@@ -53,7 +59,7 @@ class SheetPiece:
         return f"{self.label}, row {self.numbers[row]}"
 
 
-def open_workbook(stored: Stored, options: ReadOptions) -> Source:
+def open_workbook(stored: Stored, options: ReadOptions) -> OpenFile:
     """Read the chosen sheet, or the first visible one that holds a table."""
     sheet, findings = _load(stored, options.sheet)
     label = f"{stored.label}, sheet {quoted(sheet.name)}"
@@ -89,13 +95,13 @@ def open_workbook(stored: Stored, options: ReadOptions) -> Source:
         raise no_rows(label, layout.names)
     frame = frame.drop(key for key, name in zip(schema, layout.fields, strict=True) if not name)
     frame.columns = layout.names
-    numbers, step = numbers[layout.first_data_row :], source.PIECE_CELLS // frame.width + 1
+    numbers, step = numbers[layout.first_data_row :], sizes.PIECE_CELLS // frame.width + 1
     pieces = [
         SheetPiece(label, frame[start : start + step], numbers[start : start + step])
         for start in range(0, frame.height, step)
     ]
     findings += layout.findings()
-    return Source(stored.label, layout.names, pieces, None, layout.has_header, ".", findings)
+    return OpenFile(stored.label, layout.names, pieces, None, layout.has_header, ".", findings)
 
 
 def _load(stored: Stored, wanted: str | int | None) -> tuple[Any, list[str]]:

@@ -9,12 +9,12 @@ import polars as pl
 
 from tallybayes.errors import TallyError, quoted
 from tallybayes.tables import cells as grammar
-from tallybayes.tables.decide import Rule, detect_type
+from tallybayes.tables.files.decide import Rule, detect_type
+from tallybayes.tables.files.pieces import Piece, cell_too_long
+from tallybayes.tables.files.profile import profile
 from tallybayes.tables.limits import MAX_CELL_LENGTH
 from tallybayes.tables.numerals import MOST_DIGITS, is_code, parse_numbers
-from tallybayes.tables.profile import profile
 from tallybayes.tables.schema import Column, ColumnType, Retype
-from tallybayes.tables.source import Piece, cell_too_long
 
 FEW_VALUES = 1000
 _LONGEST_MARKER = 32  # bytes, with any spaces around it

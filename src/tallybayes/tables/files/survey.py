@@ -7,16 +7,16 @@ from functools import partial
 import polars as pl
 
 from tallybayes.errors import TallyError
-from tallybayes.tables import source
-from tallybayes.tables.decide import blank_column
-from tallybayes.tables.options import ReadOptions
-from tallybayes.tables.parts import readable
-from tallybayes.tables.profile import Profile, profile
+from tallybayes.tables.files import pieces as sizes
+from tallybayes.tables.files.decide import blank_column
+from tallybayes.tables.files.options import ReadOptions
+from tallybayes.tables.files.parts import readable
+from tallybayes.tables.files.pieces import OpenFile, Piece, Wanted
+from tallybayes.tables.files.profile import Profile, profile
 from tallybayes.tables.schema import ColumnType
-from tallybayes.tables.source import Piece, Source
 
 # A file, and its own name for each of the table's columns.
-File = tuple[Source, Mapping[str, str]]
+File = tuple[OpenFile, Mapping[str, str]]
 
 
 class Survey:
@@ -32,7 +32,7 @@ class Survey:
 
     def sampled(self) -> "Survey":
         """Survey a bounded sample, which for small files is everything."""
-        step = -(-len(self._files) // source.SAMPLES)
+        step = -(-len(self._files) // sizes.SAMPLES)
         self.complete = step == 1 and not any(opened.sample for opened, _ in self._files)
         for index, (opened, own_names) in enumerate(self._files):
             if index % step == 0:
@@ -61,9 +61,7 @@ class Survey:
         whole.estimated_rows = whole.rows
         return whole
 
-    def _add(
-        self, pieces: Sequence[Piece], own_names: Mapping[str, str], parsed_as: source.Wanted
-    ) -> int:
+    def _add(self, pieces: Sequence[Piece], own_names: Mapping[str, str], parsed_as: Wanted) -> int:
         """Add pieces to the profiles, and return their number of rows."""
         before = self.rows
         with ThreadPoolExecutor(2) as pool:
@@ -75,7 +73,7 @@ class Survey:
         return self.rows - before
 
     def _profile(
-        self, own_names: Mapping[str, str], parsed_as: source.Wanted, piece: Piece
+        self, own_names: Mapping[str, str], parsed_as: Wanted, piece: Piece
     ) -> tuple[int, dict[str, Profile]]:
         frame = piece.cells({own_names[name]: parsed_as.get(name) for name in self.profiles})
         cells = {

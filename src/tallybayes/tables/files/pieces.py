@@ -35,7 +35,7 @@ class Piece(Protocol):
 
 
 @dataclass
-class Source:
+class OpenFile:
     """One opened file."""
 
     label: str

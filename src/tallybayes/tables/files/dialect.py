@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from tallybayes.errors import quoted
-from tallybayes.tables import source
-from tallybayes.tables.layout import is_blank
+from tallybayes.tables.files import pieces as sizes
+from tallybayes.tables.files.layout import is_blank
+from tallybayes.tables.files.options import NO_SEPARATOR, SEPARATOR_NAMES, ReadOptions
+from tallybayes.tables.files.storage import Stored, row_too_long
 from tallybayes.tables.limits import MAX_CELL_LENGTH, MAX_ROW_BYTES
-from tallybayes.tables.options import NO_SEPARATOR, SEPARATOR_NAMES, ReadOptions
-from tallybayes.tables.storage import Stored, row_too_long
 
 _PUNCTUATION = ",;\t|"
 _OTHER_SPACES = str.maketrans("\t\xa0\u3000", "   ")
@@ -82,7 +82,7 @@ class Dialect:
         """The offsets that divide the rest of the file into pieces, both ends included."""
         cuts = [start]
         while cuts[-1] < stored.size:
-            cuts.append(self.next_row(stored, cuts[-1] + source.PIECE_BYTES, cuts[-1]))
+            cuts.append(self.next_row(stored, cuts[-1] + sizes.PIECE_BYTES, cuts[-1]))
         return cuts
 
     def next_row(

@@ -10,8 +10,8 @@ import polars as pl
 
 from tallybayes.errors import TallyError, listed, quoted
 from tallybayes.tables.cells import DAY_MONTH_ORDERS, DECIMAL_MARKS, TEXT_SAMPLE, is_text
-from tallybayes.tables.options import ReadOptions
-from tallybayes.tables.profile import MANY_VALUES, Profile
+from tallybayes.tables.files.options import ReadOptions
+from tallybayes.tables.files.profile import MANY_VALUES, Profile
 from tallybayes.tables.schema import Column, ColumnType, DecimalMark
 
 _RARE = 0.1

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import polars as pl
 
-from tallybayes.tables.dialect import Dialect
-from tallybayes.tables.layout import Layout, without_blank_rows
+from tallybayes.tables.files.dialect import Dialect
+from tallybayes.tables.files.layout import Layout, without_blank_rows
 
 # polars takes data that starts with these for a compressed file, or drops them.
 _MAGIC = (b"x\x01", b"x^", b"x\x9c", b"x\xda", b"\x1f\x8b", b"(\xb5/\xfd", codecs.BOM_UTF8)

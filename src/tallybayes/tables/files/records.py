@@ -10,10 +10,10 @@ import msgspec
 import polars as pl
 
 from tallybayes.errors import TallyError
-from tallybayes.tables import source
-from tallybayes.tables.dialect import LINES
-from tallybayes.tables.source import Source, Wanted, check_width, no_rows
-from tallybayes.tables.storage import Stored, undecodable
+from tallybayes.tables.files import pieces as sizes
+from tallybayes.tables.files.dialect import LINES
+from tallybayes.tables.files.pieces import OpenFile, Wanted, check_width, no_rows
+from tallybayes.tables.files.storage import Stored, undecodable
 
 # Python's json module writes these constants, though JSON has none.
 _STRING_OR_CONSTANT = re.compile(rb'("(?:[^"\\\n]++|\\.)*+"?)|NaN|-?Infinity')
@@ -40,18 +40,20 @@ class ParquetPiece:
         return f"{self.stored.label}, row {self.spans[0][0] + row + 1}"
 
 
-def open_parquet(stored: Stored) -> Source:
+def open_parquet(stored: Stored) -> OpenFile:
     with _parquet(stored) as table:
         names = table.collect_schema().names()
         check_width(len(names), stored.label)
         rows = table.select(pl.len()).collect().item()
     if not rows or not names:
         raise no_rows(stored.label)
-    step = source.PIECE_CELLS // len(names) + 1
+    step = sizes.PIECE_CELLS // len(names) + 1
     pieces = [ParquetPiece(stored, ((at, min(step, rows - at)),)) for at in range(0, rows, step)]
     # Each stretch costs a row group's decoding, so there are fewer than for text.
     spans = tuple((rows * quarter // 4, step // 100 + 1) for quarter in range(4))
-    return Source(stored.label, names, pieces, ParquetPiece(stored, spans) if rows > step else None)
+    return OpenFile(
+        stored.label, names, pieces, ParquetPiece(stored, spans) if rows > step else None
+    )
 
 
 @contextmanager
@@ -116,7 +118,7 @@ class JsonPiece:
         return f"{self.stored.label}, line {self.stored.line_at(self.start) + index}"
 
 
-def open_json_lines(stored: Stored) -> Source:
+def open_json_lines(stored: Stored) -> OpenFile:
     names: dict[str, None] = {}
     spans = []
     for span in pairwise(LINES.cuts(stored, stored.text_start)):
@@ -127,4 +129,4 @@ def open_json_lines(stored: Stored) -> Source:
     if not names:
         raise no_rows(stored.label)
     pieces = [JsonPiece(stored, (*names,), *span) for span in spans]
-    return Source(stored.label, [*names], pieces, decimal_hint=".")
+    return OpenFile(stored.label, [*names], pieces, decimal_hint=".")

@@ -11,18 +11,16 @@ from typing import Any
 import polars as pl
 
 from tallybayes.errors import TallyError, TallyWarning, not_found
-from tallybayes.tables import decide
-from tallybayes.tables.delimited import open_delimited
-from tallybayes.tables.options import ReadOptions
-from tallybayes.tables.parts import Distinct, Part
-from tallybayes.tables.records import open_json_lines, open_parquet
+from tallybayes.tables.files import decide
+from tallybayes.tables.files.delimited import open_delimited
+from tallybayes.tables.files.options import ReadOptions
+from tallybayes.tables.files.parts import Distinct, Part
+from tallybayes.tables.files.pieces import OpenFile
+from tallybayes.tables.files.records import open_json_lines, open_parquet
+from tallybayes.tables.files.storage import as_utf8, store
+from tallybayes.tables.files.survey import Survey
 from tallybayes.tables.schema import Column, ColumnType, Retype
-from tallybayes.tables.source import Source
 from tallybayes.tables.spelling import Matcher, merged_spellings, spelling_note
-from tallybayes.tables.storage import as_utf8, store
-from tallybayes.tables.survey import Survey
-
-__all__ = ["Part", "ReadOptions", "Retype", "TableFiles", "TypedFiles", "open_files", "read_table"]
 
 StrPath = str | os.PathLike[str]
 # What is known of a column beforehand: a model's rule, a type, or nothing.
@@ -63,11 +61,11 @@ def open_files(paths: StrPath | Sequence[StrPath], options: ReadOptions = _DETEC
     return TableFiles([_open(path, options) for path in paths], options)
 
 
-def _open(path: StrPath, options: ReadOptions) -> Source:
+def _open(path: StrPath, options: ReadOptions) -> OpenFile:
     stored = store(path)
     magic = stored.read(0, 4)
     if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        from tallybayes.tables.workbook import open_workbook
+        from tallybayes.tables.files.workbook import open_workbook
 
         return open_workbook(stored, options)
     if magic == b"PAR1" and not stored.read(4, 8).decode("latin-1").isprintable():
@@ -81,13 +79,13 @@ def _open(path: StrPath, options: ReadOptions) -> Source:
 class TableFiles:
     """Opened files, whose columns have names but no types yet."""
 
-    def __init__(self, sources: Sequence[Source], options: ReadOptions) -> None:
+    def __init__(self, sources: Sequence[OpenFile], options: ReadOptions) -> None:
         self.sources, self.options = sources, options
         self.names = list(sources[0].names)
         # For each file, its own name for each of the table's columns that it has.
         self.own_names = [self._add_names(opened) for opened in sources]
 
-    def _add_names(self, opened: Source) -> dict[str, str]:
+    def _add_names(self, opened: OpenFile) -> dict[str, str]:
         first = self.sources[0]
         if not opened.has_header and len(opened.names) == len(first.names):
             return dict(zip(first.names, opened.names, strict=True))

@@ -10,8 +10,8 @@ import polars as pl
 
 from tallybayes.errors import TallyError, counted, quoted
 from tallybayes.tables.cells import MISSING, PLACEHOLDERS, count_words
-from tallybayes.tables.options import ReadOptions
-from tallybayes.tables.source import check_width, no_rows
+from tallybayes.tables.files.options import ReadOptions
+from tallybayes.tables.files.pieces import check_width, no_rows
 from tallybayes.tables.spelling import folded, trimmed
 
 HEAD_ROWS = 200
