@@ -148,6 +148,10 @@ class Categorical(ClassicTerm, tag="categorical"):
         evidence[len(self.counts) :][np.append(silent, True)] = 0
         return evidence
 
+    def lookup(self, at: int) -> np.ndarray:
+        """A column's evidence for each value, then for an unseen value, then for an empty cell."""
+        return self._evidence[[*range(*self._bounds[at : at + 2]), len(self.counts) + at, -1]]
+
     @cached_property
     def _table(self) -> np.ndarray:
         return padded(self._evidence)
