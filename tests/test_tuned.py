@@ -192,6 +192,16 @@ def test_without_pairs_each_column_speaks_alone():
     assert np.array_equal(before[:, 1:], after[:, 1:])
 
 
+@pytest.mark.parametrize("pairs", ["auto", 0])
+def test_a_wide_table_is_scored_from_the_columns_that_count(pairs):
+    X, y, _ = noisy_table(3000)
+    X = pd.concat([noise("numbers", 3000, 300, np.random.default_rng(1)), X], axis=1)
+    model = TunedNaiveBayes(pairs=pairs).fit(X[:2000], y[:2000])
+    plain = TunedNaiveBayes(pairs=pairs).fit(X.iloc[:2000, 300:], y[:2000])
+    assert loss(model, X[2000:], y[2000:]) < loss(plain, X[2000:], y[2000:]) + 0.02
+    assert model.predict_joint_log_proba(X[:50]) == pytest.approx(model.explain(X[:50]).scores)
+
+
 def test_wine_from_three_rows_in_ten():
     splits = StratifiedShuffleSplit(50, train_size=0.3, random_state=0)
     assert cross_val_score(TunedNaiveBayes(), *load_wine(return_X_y=True), cv=splits).mean() >= 0.97
@@ -299,7 +309,7 @@ def test_columns_that_say_nothing(pairs, y, tmp_path):
     model = load(tmp_path / "model.json")
     counts = np.unique_counts(y).counts + 1
     assert model.predict_proba(X)[0] == pytest.approx(counts / counts.sum())
-    assert not model.feature_importances_.any()
+    assert not model.explain(X).contributions.any()
 
 
 @pytest.mark.parametrize("leak", [lambda y, X: y + X.c / 100, lambda y, X: np.array(["n", "y"])[y]])

@@ -8,9 +8,11 @@ import numpy as np
 from tallybayes.terms.crossing import Side
 from tallybayes.terms.grid import Grid
 
+# A number is usually cut into this many ranges, times (rows per class)^0.25, and at the finest into
+# this many times more.
 _USUAL = 1.6
-_FINER = 3
-_MAX_RANGES = 32
+_FINER = 4
+_MAX_RANGES = 48
 _MAX_LEVELS = 48
 
 
@@ -43,7 +45,8 @@ def coarsen(grid: Grid, axes: np.ndarray, lines: np.ndarray, rows_per_class: flo
     usual = min(max(round(_USUAL * rows_per_class**0.25), 2), 16)
     totals = grid.line_counts.sum(1)
     groups = np.zeros(len(totals), np.uint8)
-    sides, cuttings, menus, plain = [], [], [0], []
+    cuttings: list[list[int]] = []
+    sides, menus, plain = [], [0], []
     for axis in axes.tolist():
         counts = totals[grid.lines_of(axis)]
         if axis < len(grid.features):

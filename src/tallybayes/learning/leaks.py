@@ -11,7 +11,7 @@ _MIN_ERRORS = 20
 
 
 def leak_notes(grid: Grid) -> list[str]:
-    """Name each column where the other rows of a row's value or bin nearly always tell its class."""
+    """Name each column whose value or bin nearly always tells the class of a row left out."""
     rows = grid.rows.sum()
     guessing = rows - grid.rows.max()
     if not grid.columns or guessing < _MIN_ERRORS * grid.unit:

@@ -62,7 +62,8 @@ def find_crossings(
     if not coarse.axes:
         return []
     root = _Node([], np.zeros(lines.shape[1], np.int32), 1)
-    first, stages = len(fit.fitted), []
+    first = len(fit.fitted)
+    stages: list[list[_Found]] = []
     alone = np.argwhere(np.ones((1, len(coarse.axes))))
     for _ in range(_SINGLE_ROUNDS if most != 0 else 2 * _SINGLE_ROUNDS):
         if not (found := _round(coarse, [root], alone, fit, _SINGLES_PER_ROUND, bool(stages))):

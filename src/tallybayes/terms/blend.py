@@ -16,6 +16,7 @@ from tallybayes.terms.lookup import add_cells, padded
 from tallybayes.terms.term import Columns, Labelled, Profile, Term, require
 
 _PROFILE_RANGES = 24
+_MANY_UNUSED = 32
 _MAX_CROSSED_NUMBERS = 1 << 25
 
 
@@ -178,7 +179,34 @@ class Blend(Term, tag="blend"):
         levels = self.grid.categories.levels[axis - len(features)]
         return Side(axis, levels=levels, other=True, empty=True)
 
+    @cached_property
+    def _narrowed(self) -> Self | None:
+        """The same evidence from fewer features, if many give none, as in a wide table."""
+        grid, joint, count = self.grid, self.joint, len(self.grid.features)
+        of_axes, of_smoothed = np.split(np.array(self.weights.tables), [len(grid.columns)])
+        used = np.ones(len(of_axes), bool)
+        used[:count] = of_axes[:count] + of_smoothed > 0
+        used[[side.axis for crossing in self.crossings for side in crossing.sides]] = True
+        used[joint.features if joint else []] = True
+        kept, place = np.flatnonzero(used[:count]), (used.cumsum() - 1).tolist()
+        if not 0 < len(kept) < count - _MANY_UNUSED:
+            return None
+        if joint:
+            joint = replace(
+                joint, scales=[replace(it, feature=place[it.feature]) for it in joint.scales]
+            )
+        crossings = [
+            replace(it, sides=[replace(side, axis=place[side.axis]) for side in it.sides])
+            for it in self.crossings
+        ]
+        weights = replace(self.weights, tables=[*of_axes[used], *of_smoothed[kept]])
+        return replace(
+            self, grid=grid.keeping(kept), joint=joint, weights=weights, crossings=crossings
+        )
+
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
+        if self._narrowed:
+            return self._narrowed.add(batch, scores)
         grid = self.grid
         offsets = np.zeros(len(grid.columns), np.int64)
         others = (grid.starts[len(grid.features) + 1 :, None] - 2).astype(np.int32)
@@ -191,7 +219,8 @@ class Blend(Term, tag="blend"):
                 add_cells(layout.find(tile.lines), layout.offsets, layout.table, out)
             if self.bells:
                 z = self.standardised(tile)
-                out += sum(weight * bell.evidence(z) for weight, bell in self.bells).T
+                for weight, bell in self.bells:
+                    out += weight * bell.evidence(z).T
             if len(others) and (found := tile.lines[len(grid.features) :] == others).any():
                 unseen += found.sum(1)
         return {grid.categories.columns[at]: int(unseen[at]) for at in np.flatnonzero(unseen)}

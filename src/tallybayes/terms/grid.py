@@ -150,6 +150,11 @@ class Grid(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
         cells = count_cells(lines[:count].T, offsets, count * self.depth, labels, weights, classes)
         return cells.reshape(count, self.depth, classes)
 
+    def keeping(self, features: np.ndarray) -> Self:
+        """With only these features, and all the categories."""
+        fewer = replace(self, features=[self.features[at] for at in features])
+        return replace(fewer, counts=self.counts[features][:, [*range(fewer.depth - 1), -1]])
+
     def merged(self, other: Self) -> Self:
         ours, theirs = self.categories, other.categories
         return replace(
