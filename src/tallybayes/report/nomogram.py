@@ -29,7 +29,7 @@ def nomogram(lens: Lens, columns: Sequence[Ranked], rows: Batch) -> Figure:
     assert lens.focus is not None
     names = [short(it.part[0]) + " (a word)" * it.profile.repeated for it in columns]
     figure, axes = canvas.listing(names, _LINE, bottom=1.55, width=_WIDTH)
-    scales = [_marks(lens, it, rows.column(it.part[0]).type == "date") for it in columns]
+    scales = [_marks(lens, ranked, rows) for ranked in columns]
     every = np.concatenate([[-1, 1], *(points for _, points in scales)])
     ends = np.array([every.min(), every.max()]) + np.array([-0.08, 0.08]) * np.ptp(every)
     cell = 0.85 * canvas.CELL * np.ptp(ends) / (axes.get_position().width * _WIDTH)
@@ -59,16 +59,25 @@ def _start(lens: Lens, columns: Sequence[Ranked], rows: Batch) -> float:
     return float(lens.log_odds(lens.model.base) + rest)
 
 
-def _marks(lens: Lens, ranked: Ranked, is_date: bool) -> tuple[list[str], np.ndarray]:
+def _marks(lens: Lens, ranked: Ranked, rows: Batch) -> tuple[list[str], np.ndarray]:
     """A column's values and their points, those that most deserve a label first."""
-    profile = ranked.profile
-    cells = lens.leading_cells(profile, _VALUES)
-    points = POINTS * lens.log_odds(profile.evidence[cells])
-    first = dict.fromkeys([points.argmax(), points.argmin(), *range(len(cells))])
-    labels = [profile.axes[0][cell] for cell in cells]
+    (name,), profile = ranked.part, ranked.profile
+    points = POINTS * lens.log_odds(profile.evidence)
     if profile.expected and profile.positions is not None:
-        labels = [rounded(point, is_date) for point in profile.positions[cells]]
-    return [short(labels[at], 22) for at in first], points[list(first)]
+        # A fitted curve runs on past the values that exist, so it is marked at round real ones.
+        values = rows.numbers([name])[:, 0]
+        values = values[~np.isnan(values)]
+        low, high = np.quantile(values if len(values) else profile.positions, [0.01, 0.99])
+        steps = MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(low, high)
+        marks = np.clip(steps, *profile.positions[[0, -1]]).clip(low, high)
+        labels = [rounded(mark, rows.column(name).type == "date") for mark in marks]
+        points = np.interp(marks, profile.positions, points)
+    else:
+        cells = lens.leading_cells(profile, _VALUES)
+        labels, points = [short(profile.axes[0][cell], 22) for cell in cells], points[cells]
+    first = [points.argmax(), points.argmin(), *range(len(points))]
+    kept = dict.fromkeys((labels[at], points[at]) for at in first)
+    return [label for label, _ in kept], np.array([point for _, point in kept])
 
 
 def _ruler(
