@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from functools import partial
-from itertools import compress, islice
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +16,13 @@ from tallybayes.learning.sample import Survey
 from tallybayes.learning.tally import tally_source
 from tallybayes.learning.weights import Fit, as_scores
 from tallybayes.tables.batch import Batch
-from tallybayes.tables.schema import Column
 from tallybayes.tables.rows import Rows, Source
+from tallybayes.tables.schema import Column
 from tallybayes.terms.entries import matrix_entries
 from tallybayes.terms.kernel import kernel
 from tallybayes.terms.keyed import Keyed, KeyedRows
 from tallybayes.terms.phrases import MAX_CELLS, SHARP, SMOOTH, Phrases, Reading
-from tallybayes.terms.readings import EMPTY, TEXT_WAYS, Matrix, Texts, Way
+from tallybayes.terms.readings import EMPTY, MATRIX_WAYS, TEXT_WAYS, Matrix, Texts
 
 # Weights are learned on at most about this many bytes of text, or a sixth as many counts.
 _SAMPLE_BYTES = 16_000_000
@@ -42,11 +42,12 @@ _LISTED = 1500
 
 
 class _Read(NamedTuple):
-    """The sample as one reading of one term sees it."""
+    """The sample as one reading sees it."""
 
-    term: int
-    reading: Reading
     rows: KeyedRows
+    # With the tally of every row, and with the tally that the views are taken from.
+    reading: Reading
+    viewed: Reading
     # The names of its commonest features.
     listed: list[str]
 
@@ -55,8 +56,6 @@ class Drafts(NamedTuple):
     """Terms whose views are in a fit. Their weights are known once the fit is complete."""
 
     terms: list[Phrases]
-    # For each reading: its term, and itself with corrections that have no weight yet.
-    readings: list[tuple[int, Reading]]
     first_stage: int
 
     def notes(self) -> list[str]:
@@ -67,22 +66,21 @@ class Drafts(NamedTuple):
             return []
         first, second = fit.fitted[self.first_stage : self.first_stage + 2]
         of_views, of_corrections = np.split(second, [len(first)])
-        weights = np.column_stack([(first + of_views).reshape(-1, 2), of_corrections]).tolist()
-        kept: list[list[Reading]] = [[] for _ in self.terms]
-        for (at, reading), (sharp, smooth, corrected) in zip(self.readings, weights, strict=True):
-            table = reading.corrections
-            corrections = Keyed(table.codes, corrected * table.values) if corrected else Keyed()
-            kept[at].append(replace(reading, sharp=sharp, smooth=smooth, corrections=corrections))
-        return list(map(_trimmed, self.terms, kept))
+        lines = iter(np.column_stack([(first + of_views).reshape(-1, 2), of_corrections]).tolist())
+        return [_weighted(term, list(islice(lines, len(term.readings)))) for term in self.terms]
 
 
-def _trimmed(term: Phrases, readings: list[Reading]) -> Phrases:
+def _weighted(term: Phrases, weights: list[list[float]]) -> Phrases:
     """The term with the readings that have weight, and the first, which `profile` counts by."""
-    used = [bool(it.sharp or it.smooth or len(it.corrections.codes)) for it in readings]
-    first, *others = readings
-    if not any(used) and term.independent_rows < FEW_ROWS:
-        first = replace(first, sharp=_BENEFIT_OF_DOUBT / (term.independent_rows + 1))
-    return replace(term, readings=[first, *compress(others, used[1:])])
+    if not np.any(weights) and term.independent_rows < FEW_ROWS:
+        weights[0][0] = _BENEFIT_OF_DOUBT / (term.independent_rows + 1)
+    kept: list[Reading] = []
+    for reading, (sharp, smooth, corrected) in zip(term.readings, weights, strict=True):
+        if sharp or smooth or corrected or not kept:
+            steps = reading.corrections
+            steps = Keyed(steps.codes, corrected * steps.values) if corrected else Keyed()
+            kept.append(replace(reading, sharp=sharp, smooth=smooth, corrections=steps))
+    return replace(term, readings=kept)
 
 
 def _sparse(columns: list[Column]) -> list[Column]:
@@ -95,7 +93,9 @@ def affordable_rows(source: Source, runner: Runner, rows: int) -> int:
         return rows
     first = dataclasses.replace(source, parts=list(islice(source.parts, 1)))
     size = runner.reduce(partial(_bytes_per_row, columns), max, first, "Sampling")
-    return min(rows, max(int(_SAMPLE_BYTES / max(size, 1)), _FEWEST_ROWS))
+    # A large table is streamed, and its parts need their share of memory.
+    room = _SAMPLE_BYTES // (1 if size * source.rows < 4 * _SAMPLE_BYTES else 2)
+    return min(rows, max(int(room / max(size, 1)), _FEWEST_ROWS))
 
 
 def _bytes_per_row(columns: list[Column], rows: Rows) -> float:
@@ -117,74 +117,71 @@ def add_texts(
     """
     first_stage, batch = len(fit.fitted), table.sample.batch
     if not (columns := _sparse(table.columns)):
-        return Drafts([], [], first_stage)
+        return Drafts([], first_stage)
     if len(seen.rows) < batch.rows:
         batch = batch.take(seen.rows)
-    terms, reads = [], []
-    counts = np.bincount(fit.labels, seen.counts * seen.held, fit.classes)
-    for at, column in enumerate(columns):
-        term = _blank_term(column, batch, counts, seen.unit)
-        ways = ["counts"] if term.features else list(TEXT_WAYS)
-        found = list(runner.map(partial(_read, at, term.read(batch), seen, fit), ways))
-        listed = list(dict.fromkeys(name for it in found for name in it.listed if name != EMPTY))
-        terms.append(replace(term, readings=[it.reading for it in found], listed=listed))
-        reads += found
-    if not math.isclose(terms[0].rows.sum(), table.tally.class_counts.sum(), rel_tol=1e-12):
-        terms = [_with_unit(term, copies or term.unit) for term in terms]
+    class_counts = table.tally.class_counts
+    terms = [_blank_term(it, batch, class_counts, copies or seen.unit) for it in columns]
+    whole = math.isclose((seen.counts * seen.held).sum(), class_counts.sum(), rel_tol=1e-12)
+    if not whole:
         terms = tally_source(source, terms, runner, table.tally.classes).terms or []
-    readings = [reading for term in terms for reading in term.readings]
-    if copies:
-        # A copy that cannot be left out would vouch for its row, so the sample's tallies are used.
-        rows = seen.counts.sum()
-    else:
-        rows = terms[0].independent_rows
-        reads = [it._replace(reading=each) for it, each in zip(reads, readings, strict=True)]
+    # A copy that cannot be left out would vouch for its row, so then the sample is viewed alone.
+    alone = whole or copies > 0
+    by_term = [
+        list(runner.map(partial(_read, it, it.read(batch), seen, fit, alone), it.readings))
+        for it in terms
+    ]
+    reads = [read for found in by_term for read in found]
 
-    count_views = partial(_count_views, rows, seen.held, fit)
-    views = np.concatenate(list(runner.map(count_views, reads)))
+    rows = seen.counts.sum() if alone else terms[0].independent_rows
+    views = np.concatenate(list(runner.map(partial(_count_views, rows, seen.held, fit), reads)))
     fit.add(views, _RIDGE, _CHANCE)
     corrected = list(runner.map(partial(_correct, _largest_residuals(fit), seen), reads))
     # The first views come again, so that they can be weighed anew beside the corrections.
     fit.add(np.concatenate([views, *(view[None] for _, view in corrected)]), _RIDGE, _CHANCE)
-    drafts = [
-        (read.term, replace(reading, corrections=corrections))
-        for read, reading, (corrections, _) in zip(reads, readings, corrected, strict=True)
-    ]
-    return Drafts(terms, drafts, first_stage)
+
+    steps = (corrections for corrections, _ in corrected)
+    for at, found in enumerate(by_term):
+        readings = [replace(it.reading, corrections=next(steps)) for it in found]
+        listed = dict.fromkeys(name for it in found for name in it.listed if name != EMPTY)
+        terms[at] = replace(terms[at], readings=readings, listed=list(listed))
+    return Drafts(terms, first_stage)
 
 
 def _blank_term(column: Column, batch: Batch, rows: np.ndarray, unit: float) -> Phrases:
     if column.type == "text":
-        return Phrases([column.name], [], rows, unit)
+        return Phrases([column.name], list(map(Reading, TEXT_WAYS)), rows, unit)
     sizes = np.abs(matrix_entries(batch, batch.width, signed=True).values)
     sizes = sizes[sizes > 0]
     scale = float(np.median(sizes[:: len(sizes) // 10_000 + 1])) if len(sizes) else 1.0
-    return Phrases([column.name], [], rows, unit, batch.width, scale)
+    return Phrases([column.name], list(map(Reading, MATRIX_WAYS)), rows, unit, batch.width, scale)
 
 
-def _with_unit(term: Phrases, unit: float) -> Phrases:
-    readings = [replace(it, unit=it.unit * unit / term.unit) for it in term.readings]
-    return replace(term, readings=readings, unit=unit)
-
-
-def _read(term: int, read: Texts | Matrix, seen: Observations, fit: Fit, way: Way) -> _Read:
-    stream = read.stream(way)
+def _read(
+    term: Phrases, read: Texts | Matrix, seen: Observations, fit: Fit, alone: bool, reading: Reading
+) -> _Read:
+    stream = read.stream(reading.way)
     rows, places = stream.gathered()
-    length = np.average(np.diff(rows.entries.bounds), weights=seen.counts)
-    blank = Reading(way, seen.unit / math.sqrt(1 + length), Keyed(), np.zeros(0))
-    reading = blank.tally(rows, fit.labels, seen.counts * seen.held, fit.classes)
-    if way not in ("words", "pairs"):
-        return _Read(term, reading, rows, [])
-    uses, where = np.bincount(rows.entries.ids), np.empty(len(rows.keys), np.int32)
-    where[rows.entries.ids] = places
-    common = np.flatnonzero(uses > (way == "pairs"))
-    common = common[np.argsort(-uses[common], kind="stable")[:_LISTED]]
-    return _Read(term, reading, rows, read.names(stream.tags[where[common]]))
+    listed = []
+    if reading.way in ("words", "pairs"):
+        uses, where = np.bincount(rows.entries.ids), np.empty(len(rows.keys), np.int32)
+        where[rows.entries.ids] = places
+        common = np.flatnonzero(uses > (reading.way == "pairs"))
+        common = common[np.argsort(-uses[common], kind="stable")[:_LISTED]]
+        listed = read.names(stream.tags(where[common]))
+    typical = 1 / math.sqrt(1 + np.average(np.diff(rows.entries.bounds), weights=seen.counts))
+    viewed = replace(reading, unit=seen.unit * typical)
+    if alone:
+        viewed = viewed.tally(rows, fit.labels, seen.counts * seen.held, fit.classes)
+    is_blank = not reading.masses.size
+    return _Read(
+        rows, replace(viewed if is_blank else reading, unit=term.unit * typical), viewed, listed
+    )
 
 
 def _count_views(rows: float, held: np.ndarray, fit: Fit, read: _Read) -> np.ndarray:
     """The sharp and the smooth view, as `Reading.evidence` would give them without each row."""
-    reading, counts = read.reading, read.reading.counts
+    reading, counts = read.viewed, read.viewed.counts
     views = np.zeros((len(held), fit.classes, 2))
     _count_without_row(
         *read.rows.entries,
@@ -220,7 +217,7 @@ def _correct(residuals: np.ndarray, seen: Observations, read: _Read) -> tuple[Ke
     curvatures = Keyed.totalled(squares, at, scores, pulls**2 * seen.counts[at])
     curvatures = curvatures.bounded(MAX_CELLS)[0]
     sums = np.column_stack([slopes.at(curvatures.codes), curvatures.values])
-    typical = read.reading.unit / seen.unit
+    typical = read.viewed.unit / seen.unit
     shrinkage = _SHRINKAGE * typical**2
     view = np.zeros(residuals.shape)
     _correct_without_row(

@@ -64,18 +64,15 @@ class Keyed(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
         return self._summed(self.codes - self.classes + into[self.classes], self.values)
 
     def bounded(self, cells: int) -> tuple[Self, float]:
-        """If there are more cells, the commonest keys that fill half, and the sum of the rest.
+        """The commonest keys that fit in this many cells, and the sum of the rest.
 
         The choice never looks at the classes, so a row's label cannot be read from it.
         """
         if len(self.codes) <= cells:
             return self, 0.0
-        order = np.argsort(-self.totals, kind="stable")
-        sizes = np.diff(self._starts)
-        keep = np.zeros(len(sizes), bool)
-        keep[order] = sizes[order].cumsum() <= cells // 2
-        kept = np.repeat(keep, sizes)
-        return type(self)(self.codes[kept], self.values[kept]), float(self.totals[~keep].sum())
+        totals = self.cell_totals()
+        kept = totals > np.partition(totals, -cells - 1)[-cells - 1]
+        return type(self)(self.codes[kept], self.values[kept]), float(self.values[~kept].sum())
 
     def check(self, classes: int, signed: bool = False) -> None:
         require_array(self.codes, (self.codes.size,))
@@ -97,14 +94,9 @@ class Keyed(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
         """The distinct keys, and one more that is above any key."""
         return np.append(self.codes[self._starts[:-1]] >> _CLASS_BITS, 1 << KEY_BITS)
 
-    @cached_property
-    def totals(self) -> np.ndarray:
-        """The sum over classes for each distinct key."""
-        return np.add.reduceat(self.values, self._starts[:-1])
-
     def cell_totals(self) -> np.ndarray:
         """For each cell, its key's sum over classes."""
-        return np.repeat(self.totals, np.diff(self._starts))
+        return np.repeat(np.add.reduceat(self.values, self._starts[:-1]), np.diff(self._starts))
 
     def at(self, codes: np.ndarray) -> np.ndarray:
         """The values of these cells, with zero for an empty one."""

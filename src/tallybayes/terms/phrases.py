@@ -12,15 +12,26 @@ from tallybayes.errors import quoted
 from tallybayes.tables.batch import Batch
 from tallybayes.terms.entries import Entries
 from tallybayes.terms.keyed import KEY_BITS, Keyed, KeyedRows
-from tallybayes.terms.readings import Matrix, Texts, Way
-from tallybayes.terms.term import Labelled, Profile, Term, Words, regroup, require, require_array
+from tallybayes.terms.readings import MATRIX_WAYS, Matrix, Texts, Way
+from tallybayes.terms.term import (
+    Labelled,
+    Profile,
+    Term,
+    Words,
+    blank,
+    regroup,
+    require,
+    require_array,
+)
 
-# Cells of feature and class that one reading keeps. Past this, the commonest keep half as many.
-MAX_CELLS = 1_000_000
+# Cells of feature and class that one reading keeps. Past this, the rarest are pooled.
+MAX_CELLS = 600_000
 # The two views of the counts add this many occurrences to each class, if classes are equal.
 SHARP, SMOOTH = 0.15, 4.0
 # No honest setting comes near these limits, and within them no score overflows.
 _LIMITS = (1e-100, 1e100)
+# The other ways read the same words or features again.
+_SHOWN_WAYS = {"words": "words", "pairs": "word pairs", "counts": "features"}
 
 
 class Reading(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
@@ -28,10 +39,10 @@ class Reading(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
 
     way: Way
     # The summed value of one occurrence in one independent row of average length.
-    unit: float
+    unit: float = 1.0
     # The features' summed values by class, and the sum of them all, pooled ones included.
-    counts: Keyed
-    masses: np.ndarray
+    counts: Keyed = msgspec.field(default_factory=Keyed)
+    masses: np.ndarray = blank()
     pooled: float = 0.0
     # Weights of the two views. The sharp one leans on rare features.
     sharp: float = 0.0
@@ -151,14 +162,16 @@ class Phrases(Term, tag="phrases"):
         return replace(self, readings=readings, rows=regroup(self.rows, into, classes))
 
     def tidied(self, folded: set[str]) -> tuple[Self, list[str]]:
-        called = {"pairs": "word pairs", "opening": "opening words", "counts": "features"}
-        return self, [
-            f"Column {quoted(self.columns[0])} has more {called.get(each.way, each.way)} than "
-            f"there is room for ({MAX_CELLS:,}, counted once in each class), so the rarest, "
-            f"{each.pooled / each.masses.sum():.1%} of all use, were pooled and give no evidence."
+        shares = [
+            f"{_SHOWN_WAYS[each.way]} ({each.pooled / each.masses.sum():.1%} of their use)"
             for each in self.readings
-            if each.pooled
+            if each.pooled and each.way in _SHOWN_WAYS
         ]
+        note = (
+            f"To bound memory, the rarest {' and '.join(shares)} in column "
+            f"{quoted(self.columns[0])} were pooled, and are not counted."
+        )
+        return self, [note] if shares else []
 
     def check(self, classes: int) -> None:
         require(len(self.columns) == 1, "a text term has one column")
@@ -168,7 +181,7 @@ class Phrases(Term, tag="phrases"):
         require_array(self.rows, (classes,))
         require(self.readings and self.rows.sum() > 0, "a text term has seen nothing")
         for each in self.readings:
-            require((each.way == "counts") == (self.features > 0), "a reading does not fit")
+            require((each.way in MATRIX_WAYS) == (self.features > 0), "a reading does not fit")
             require(0 <= each.pooled <= 2 * each.masses.sum(), "more was pooled than seen")
             each.check(classes)
 
@@ -201,7 +214,7 @@ class Phrases(Term, tag="phrases"):
         for way in self._evidence:
             stream = read.stream(way)
             rows, places = stream.gathered()
-            found.append((rows, stream.tags[places]))
+            found.append((rows, stream.tags(places)))
         tags = np.unique(np.concatenate([called for _, called in found]))
         names = read.names(tags)
         number = {name: at for at, name in enumerate(names)}
@@ -229,7 +242,7 @@ class Phrases(Term, tag="phrases"):
         for each in self.readings:
             at, keys = self._listed_keys(each)
             evidence[at] += self._evidence[each.way].lines(keys, classes) * (each.unit / self.unit)
-            if each.way not in ("stems", "opening"):
+            if each.way in _SHOWN_WAYS:
                 counts[at] = each.counts.lines(keys, classes) * (self.unit / each.unit)
         return Profile([names], counts, self._centred(evidence), expected=True, repeated=True)
 

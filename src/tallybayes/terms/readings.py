@@ -15,8 +15,9 @@ from tallybayes.terms.kernel import kernel
 from tallybayes.terms.keyed import KEY_BITS, KeyedRows
 from tallybayes.terms.tokens import HALF, MIXER, Tokens, phrase, tokenize
 
-Way = Literal["words", "stems", "opening", "pairs", "counts"]
+Way = Literal["words", "stems", "opening", "pairs", "counts", "presence"]
 TEXT_WAYS: tuple[Way, ...] = ("words", "pairs", "stems", "opening")
+MATRIX_WAYS: tuple[Way, ...] = ("counts", "presence")
 
 # What each of a text's first tokens adds to its opening: the eleventh adds half.
 _OPENING = 1 / (1 + np.arange(60) / 10)
@@ -24,6 +25,8 @@ _OPENING = 1 / (1 + np.arange(60) / 10)
 _PIECE_CHARACTERS = 2_000_000
 _KEY_SHIFT = np.uint64(64 - KEY_BITS)
 _PAIR_MIXER = np.uint64(0xBF58476D1CE4E5B9)
+_TAG_BASE = np.int64(1 << 31)
+_ONES = np.zeros(0)
 EMPTY = "(empty)"
 
 
@@ -32,11 +35,18 @@ class Stream(NamedTuple):
 
     bounds: np.ndarray
     keys: np.ndarray
+    # Empty if every amount is 1.
     amounts: np.ndarray
-    # What the occurrence is called, as a number that `names` turns into text.
-    tags: np.ndarray
+    # The word or column of each occurrence, and for a pair the word before it.
+    ids: np.ndarray
     # There are no more distinct keys than this.
     most: int
+    before: np.ndarray | None = None
+
+    def tags(self, places: np.ndarray) -> np.ndarray:
+        """What these occurrences are called, as numbers that `names` turns into text."""
+        tags = self.ids[places].astype(np.int64)
+        return tags if self.before is None else tags + (self.before[places] + 1) * _TAG_BASE
 
     def gathered(self) -> tuple[KeyedRows, np.ndarray]:
         """Each row's distinct features, and where in the stream each first stands.
@@ -82,7 +92,7 @@ class Texts(NamedTuple):
             places = np.arange(bounds[-1]) - np.repeat(bounds[:-1], lengths)
             ids, amounts = ids[places + np.repeat(starts, lengths)], _OPENING[places]
         else:
-            amounts = np.ones(len(ids))
+            amounts = _ONES
         keys = (hashes[:, int(way == "stems")] >> _KEY_SHIFT).view(np.int64)
         return Stream(bounds, keys.take(ids), amounts, ids, len(keys))
 
@@ -93,19 +103,18 @@ class Texts(NamedTuple):
         bounds = bounds + np.arange(len(bounds))
         is_token = np.ones(bounds[-1] + 1, bool)
         is_token[bounds] = False
-        padded = np.full(len(is_token), edge, np.int64)
+        padded = np.full(len(is_token), edge, np.int32)
         padded[is_token] = ids
         digests = np.append(hashes[:, 0], MIXER)
         keys = ((digests ^ (digests >> HALF)) * _PAIR_MIXER).take(padded[:-1])
         keys += digests.take(padded[1:])
         keys *= MIXER
         keys >>= _KEY_SHIFT
-        tags = (padded[:-1] + 1) * (edge + 1) + padded[1:]
-        return Stream(bounds, keys.view(np.int64), np.ones(len(keys)), tags, (edge + 1) ** 2)
+        return Stream(bounds, keys.view(np.int64), _ONES, padded[1:], (edge + 1) ** 2, padded[:-1])
 
     def names(self, tags: np.ndarray) -> list[str]:
         words = [*self.tokens.words(), ""]
-        firsts, seconds = np.divmod(tags, len(words))
+        firsts, seconds = np.divmod(tags, _TAG_BASE)
         return [
             phrase(words[first - 1], words[second]) or EMPTY if first else words[second]
             for first, second in zip(firsts.tolist(), seconds.tolist(), strict=True)
@@ -127,8 +136,11 @@ class Matrix(NamedTuple):
     def stream(self, way: Way) -> Stream:
         bounds, ids, values = self.entries
         keys = 2 * ids.astype(np.int64) + (values < 0)
-        with np.errstate(over="ignore"):
-            amounts = np.minimum(np.abs(values) / self.scale, 1e100)
+        if way == "presence":
+            amounts = (np.abs(values) > 0) * 1.0
+        else:
+            with np.errstate(over="ignore"):
+                amounts = np.minimum(np.abs(values) / self.scale, 1e100)
         return Stream(bounds.astype(np.int64), keys, amounts, ids, 2 * self.width)
 
     def names(self, tags: np.ndarray) -> list[str]:
@@ -153,8 +165,8 @@ def _gather(
     for row in range(len(bounds) - 1):
         start = size
         for at in range(bounds[row], bounds[row + 1]):
-            key = keys[at]
-            if not amounts[at] > 0:
+            key, amount = keys[at], amounts[at] if len(amounts) else 1.0
+            if not amount > 0:
                 continue
             slot = np.int64((np.uint64(key) * MIXER) >> HALF) & mask
             while table[slot] and found[table[slot] - 1, 0] != key:
@@ -165,10 +177,10 @@ def _gather(
                 table[slot] = count
             feature = table[slot] - 1
             if found[feature, 1] >= start:
-                values[found[feature, 1]] += amounts[at]
+                values[found[feature, 1]] += amount
             else:
                 found[feature, 1] = size
-                ids[size], values[size], places[size] = feature, amounts[at], at
+                ids[size], values[size], places[size] = feature, amount, at
                 size += 1
         ends[row + 1] = size
         share = 1 / math.sqrt(1 + size - start)
