@@ -116,6 +116,18 @@ def test_rounded_rankings_are_bounded_and_keep_the_auc(monkeypatch):
     assert held == pytest.approx(claimed, abs=0.02)
 
 
+def test_curves_equal_scikit_learns():
+    rng = np.random.default_rng(0)
+    p = rng.random(300).round(1)
+    truth = rng.random(300) < p
+    ranking = tallies.Ranking.of(p, 1.0 * truth, 1.0 * ~truth)
+    false, true, _ = metrics.roc_curve(truth, p, drop_intermediate=False)
+    np.testing.assert_allclose(ranking.roc(), [false, true])
+    precision, recall, _ = metrics.precision_recall_curve(truth, p)
+    ours = np.array(ranking.precision_recall())[:, 1:]
+    np.testing.assert_allclose(ours, [recall[-2::-1], precision[-2::-1]])
+
+
 def test_costs_change_decisions_and_not_probabilities(customers):
     X, y = customers()
     plain, costly = (evaluate(X, y, NaiveBayes(), costs=it) for it in (None, {"leave": 20}))

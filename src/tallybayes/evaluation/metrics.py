@@ -94,7 +94,8 @@ class Ranking(NamedTuple):
     def precision_recall(self) -> tuple[np.ndarray, np.ndarray]:
         """Recall and precision, as the threshold falls."""
         false, true = self.others[::-1].cumsum(), self.own[::-1].cumsum()
-        return true / true[-1], true / (true + false)
+        precision = true / (true + false)
+        return np.append(0, true / true[-1]), np.append(precision[0], precision)
 
     def calibration(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each tenth that has rows: the mean claim, how often it held, and the weight."""
