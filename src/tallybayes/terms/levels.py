@@ -55,10 +55,10 @@ class ByValue(NamedTuple):
 
 def summed(values: Sequence[Any], counts: np.ndarray) -> ByValue:
     """Counts by value, where a value may stand more than once."""
-    index = dict.fromkeys(values)
-    if len(index) == len(values):
+    distinct = dict.fromkeys(values)
+    if len(distinct) == len(values):
         return ByValue(list(values), counts)
-    index = {value: at for at, value in enumerate(index)}
+    index = {value: at for at, value in enumerate(distinct)}
     total = np.zeros((len(index), counts.shape[1]))
     np.add.at(total, [index[value] for value in values], counts)
     return ByValue(list(index), total)
