@@ -70,7 +70,7 @@ def test_readings_match_a_plain_version(texts, way):
             amounts.update(word[:4] if way == "stems" else word for word in words)
         root = math.sqrt(1 + len(amounts))
         expected += [(feature, math.log2(1 + it) / root) for feature, it in amounts.items()]
-    (entries, keys), _ = Texts.of(texts).stream(way).gathered()
+    entries, keys = Texts.of(texts).gathered(way).rows
     assert entries.values == pytest.approx([value for _, value in expected])
     # Features and keys go one to one.
     links = {(feature, key) for (feature, _), key in zip(expected, keys[entries.ids], strict=True)}

@@ -160,15 +160,14 @@ def _blank_term(column: Column, batch: Batch, rows: np.ndarray, unit: float) -> 
 def _read(
     term: Phrases, read: Texts | Matrix, seen: Observations, fit: Fit, alone: bool, reading: Reading
 ) -> _Read:
-    stream = read.stream(reading.way)
-    rows, places = stream.gathered()
-    listed = []
+    gathered, listed = read.gathered(reading.way), []
+    rows = gathered.rows
     if reading.way in ("words", "pairs"):
         uses, where = np.bincount(rows.entries.ids), np.empty(len(rows.keys), np.int32)
-        where[rows.entries.ids] = places
+        where[rows.entries.ids] = np.arange(len(rows.entries.ids), dtype=np.int32)
         common = np.flatnonzero(uses > (reading.way == "pairs"))
         common = common[np.argsort(-uses[common], kind="stable")[:_LISTED]]
-        listed = read.names(stream.tags(where[common]))
+        listed = read.names(gathered.tags(where[common]))
     typical = 1 / math.sqrt(1 + np.average(np.diff(rows.entries.bounds), weights=seen.counts))
     viewed = replace(reading, unit=seen.unit * typical)
     if alone:

@@ -145,7 +145,7 @@ class Phrases(Term, tag="phrases"):
         for at, piece in self._pieces(rows.batch):
             labels, weights = rows.labels[at], rows.weights[at]
             readings = [
-                each.tally(piece.stream(each.way).gathered()[0], labels, weights, rows.classes)
+                each.tally(piece.gathered(each.way).rows, labels, weights, rows.classes)
                 for each in self.readings
             ]
             part = replace(self, readings=readings, rows=np.bincount(labels, weights, rows.classes))
@@ -202,7 +202,7 @@ class Phrases(Term, tag="phrases"):
         evidence = np.zeros((batch.rows, len(self.rows)))
         for at, piece in self._pieces(batch):
             for way, table in self._evidence.items():
-                table.add(piece.stream(way).gathered()[0], evidence[at])
+                table.add(piece.gathered(way).rows, evidence[at])
         return self._centred(evidence)[:, None]
 
     def support(self, batch: Batch) -> np.ndarray:
@@ -210,11 +210,8 @@ class Phrases(Term, tag="phrases"):
 
     def words(self, batch: Batch) -> Words:
         """A word's line includes its stem and its place at the opening; a pair has its own."""
-        read, found = self.read(batch), []
-        for way in self._evidence:
-            stream = read.stream(way)
-            rows, places = stream.gathered()
-            found.append((rows, stream.tags(places)))
+        read = self.read(batch)
+        found = [(it.rows, it.tags()) for it in map(read.gathered, self._evidence)]
         tags = np.unique(np.concatenate([called for _, called in found]))
         names = read.names(tags)
         number = {name: at for at, name in enumerate(names)}

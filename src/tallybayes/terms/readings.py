@@ -30,6 +30,20 @@ _ONES = np.zeros(0)
 EMPTY = "(empty)"
 
 
+class Gathered(NamedTuple):
+    rows: KeyedRows
+    # Where each entry first stands in its stream, and the stream's own `ids` and `before`.
+    places: np.ndarray
+    ids: np.ndarray
+    before: np.ndarray | None
+
+    def tags(self, entries: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """What these entries are called, as numbers that `names` turns into text."""
+        places = self.places[entries]
+        tags = self.ids[places].astype(np.int64)
+        return tags if self.before is None else tags + (self.before[places] + 1) * _TAG_BASE
+
+
 class Stream(NamedTuple):
     """Each occurrence of a feature, row after row."""
 
@@ -43,13 +57,8 @@ class Stream(NamedTuple):
     most: int
     before: np.ndarray | None = None
 
-    def tags(self, places: np.ndarray) -> np.ndarray:
-        """What these occurrences are called, as numbers that `names` turns into text."""
-        tags = self.ids[places].astype(np.int64)
-        return tags if self.before is None else tags + (self.before[places] + 1) * _TAG_BASE
-
-    def gathered(self) -> tuple[KeyedRows, np.ndarray]:
-        """Each row's distinct features, and where in the stream each first stands.
+    def gathered(self) -> Gathered:
+        """Each row's distinct features.
 
         A value is log2(1 + amount) / sqrt(1 + the row's features): a word said again adds
         less each time, and a long text does not outvote a short one.
@@ -63,7 +72,7 @@ class Stream(NamedTuple):
         order, ranks = keys.argsort(), np.empty(count, np.int32)
         ranks[order] = np.arange(count, dtype=np.int32)
         entries = Entries(entries.bounds, ranks.take(entries.ids[:size]), entries.values[:size])
-        return KeyedRows(entries, keys[order]), places[:size]
+        return Gathered(KeyedRows(entries, keys[order]), places[:size], self.ids, self.before)
 
 
 class Texts(NamedTuple):
@@ -81,6 +90,9 @@ class Texts(NamedTuple):
             if size > _PIECE_CHARACTERS or stop == len(texts):
                 yield slice(start, stop), cls.of(texts[start:stop])
                 start, size = stop, 0
+
+    def gathered(self, way: Way) -> Gathered:
+        return self.stream(way).gathered()
 
     def stream(self, way: Way) -> Stream:
         bounds, ids, _, hashes = self.tokens
@@ -124,24 +136,24 @@ class Texts(NamedTuple):
 class Matrix(NamedTuple):
     """A sparse matrix. A column's negative values are a feature apart from its positive ones."""
 
-    entries: Entries
-    width: int
-    # The size of a value that counts as one occurrence, so that tf-idf reads like counts.
-    scale: float
+    counts: Gathered
 
     @classmethod
     def of(cls, batch: Batch, width: int, scale: float) -> "Matrix":
-        return cls(matrix_entries(batch, width, signed=True), width, scale)
-
-    def stream(self, way: Way) -> Stream:
-        bounds, ids, values = self.entries
+        """A value of `scale` counts as one occurrence, so that tf-idf reads like counts."""
+        bounds, ids, values = matrix_entries(batch, width, signed=True)
         keys = 2 * ids.astype(np.int64) + (values < 0)
-        if way == "presence":
-            amounts = (np.abs(values) > 0) * 1.0
-        else:
-            with np.errstate(over="ignore"):
-                amounts = np.minimum(np.abs(values) / self.scale, 1e100)
-        return Stream(bounds.astype(np.int64), keys, amounts, ids, 2 * self.width)
+        with np.errstate(over="ignore"):
+            amounts = np.minimum(np.abs(values) / scale, 1e100)
+        return cls(Stream(bounds.astype(np.int64), keys, amounts, ids, 2 * width).gathered())
+
+    def gathered(self, way: Way) -> Gathered:
+        if way == "counts":
+            return self.counts
+        entries, keys = self.counts.rows
+        lengths = np.diff(entries.bounds)
+        once = entries._replace(values=np.repeat(1 / np.sqrt(1 + lengths), lengths))
+        return self.counts._replace(rows=KeyedRows(once, keys))
 
     def names(self, tags: np.ndarray) -> list[str]:
         return list(map("x{}".format, tags.tolist()))
