@@ -2,6 +2,7 @@
 
 python benchmarks/accuracy.py FOLDER     measure, and print the tables
 python benchmarks/accuracy.py FOLDER --publish     also save the results and rewrite the docs
+python benchmarks/accuracy.py FOLDER --text     for tables that hold one text and the target
 """
 
 import argparse
@@ -9,16 +10,18 @@ import json
 import sys
 import time
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean, geometric_mean
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from peers import PEERS
+from peers import PEERS, TEXT_PEERS
 from publish import DOCS, RESULTS, Result, duration, rewrite, table
 from sklearn.model_selection import StratifiedKFold
 
-_DETAILED = ("tuned", "tuned, pairs=0", "LightGBM")
+_DETAILED = ("tuned", "tuned, pairs=0", "LightGBM", "MultinomialNB")
 
 
 def read_labelled(path: Path, target: str) -> tuple[pd.DataFrame, np.ndarray]:
@@ -30,11 +33,11 @@ def read_labelled(path: Path, target: str) -> tuple[pd.DataFrame, np.ndarray]:
     return frame.astype(dict.fromkeys(words, "category")), labels
 
 
-def measure(peer: str, jobs: int, X: pd.DataFrame, y: np.ndarray) -> Result:
+def measure(peer: Callable[[int], Any], jobs: int, X: pd.DataFrame, y: np.ndarray) -> Result:
     """Means over five folds. The time is the quickest fold's, which leaves out compiling."""
     accuracies, losses, times = [], [], []
     for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
-        model, rows = PEERS[peer](jobs), X.iloc[train]
+        model, rows = peer(jobs), X.iloc[train]
         start = time.perf_counter()
         model.fit(rows, y[train])
         times.append(time.perf_counter() - start)
@@ -70,25 +73,30 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--target", default="class", help="the column to predict")
-    parser.add_argument("--peer", action="append", choices=PEERS, help="only these")
+    parser.add_argument("--peer", action="append", choices=PEERS | TEXT_PEERS, help="only these")
     parser.add_argument("--jobs", type=int, default=-1, help="threads; every core by default")
+    parser.add_argument("--text", action="store_true", help="compare text classifiers")
     parser.add_argument("--publish", action="store_true", help="save, and rewrite the docs")
     options = parser.parse_args()
     if not (paths := sorted(options.folder.glob("*.csv"))):
         parser.error(f"{options.folder} has no CSV files")
     warnings.simplefilter("ignore")
+    peers, name, page = (
+        (TEXT_PEERS, "text", "text.md") if options.text else (PEERS, "accuracy", "tuned-model.md")
+    )
     results = []
     for path in paths:
         print(path.stem, file=sys.stderr)
         X, y = read_labelled(path, options.target)
         about = {"table": path.stem, "rows": len(y), "classes": int(y.max()) + 1}
-        for peer in options.peer or PEERS:
-            results.append(about | {"peer": peer} | measure(peer, options.jobs, X, y))
+        X = X.astype(str) if options.text else X
+        for peer in (it for it in peers if it in (options.peer or peers)):
+            results.append(about | {"peer": peer} | measure(peers[peer], options.jobs, X, y))
     print(details(results), summary(results), sep="\n\n")
     if options.publish:
-        (RESULTS / "accuracy.jsonl").write_text("".join(json.dumps(it) + "\n" for it in results))
-        rewrite(DOCS / "tuned-model.md", "accuracy", summary(results))
-        rewrite(DOCS / "tuned-model.md", "tables", details(results))
+        (RESULTS / f"{name}.jsonl").write_text("".join(json.dumps(it) + "\n" for it in results))
+        rewrite(DOCS / page, "accuracy", summary(results))
+        rewrite(DOCS / page, "tables", details(results))
 
 
 if __name__ == "__main__":

@@ -7,9 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.naive_bayes import GaussianNB
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -42,4 +43,25 @@ PEERS: dict[str, Callable[[int], Any]] = {
     ),
     "classic": lambda jobs: NaiveBayes(n_jobs=jobs),
     "GaussianNB": lambda _: make_pipeline(_encoded(), GaussianNB()),
+}
+
+
+def _reading(vectorizer: Any, classifier: Any) -> Any:
+    return make_pipeline(make_column_transformer((vectorizer, 0), sparse_threshold=1), classifier)
+
+
+# Single Chinese characters, words and marks, alone and in pairs.
+_PAIRS = {"token_pattern": r"[一-鿿]|[^\W一-鿿]+|\S", "ngram_range": (1, 2)}
+
+TEXT_PEERS: dict[str, Callable[[int], Any]] = {
+    "tuned": lambda jobs: TunedNaiveBayes(kinds="text", n_jobs=jobs),
+    "classic": lambda jobs: NaiveBayes(kinds="text", n_jobs=jobs),
+    "MultinomialNB": lambda _: _reading(CountVectorizer(), MultinomialNB()),
+    "MultinomialNB, pairs": lambda _: _reading(
+        CountVectorizer(binary=True, **_PAIRS), MultinomialNB()
+    ),
+    "tf-idf logistic regression, pairs": lambda _: _reading(
+        TfidfVectorizer(**_PAIRS), LogisticRegression()
+    ),
+    "LightGBM": lambda jobs: _reading(CountVectorizer(dtype=float), _lightgbm(jobs)),
 }
