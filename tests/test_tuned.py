@@ -352,3 +352,11 @@ def test_an_update_sharpens_the_tallies_and_learns_a_new_class(pairs):
     assert loss(model.update(X[300:4000], y[300:4000]), X[4000:], y[4000:]) < before
     others = X[:1500].assign(a=X.a[:1500] + 6, plan="trial")
     assert model.update(others, [-1] * 1500).score(others, [-1] * 1500) > 0.95
+
+
+@pytest.mark.parametrize("columns", [["a", "b"], ["plan", "city"]])
+def test_a_new_class_can_join_a_model_of_one_kind_of_column(columns, tmp_path):
+    X, y, _ = noisy_table(1000)
+    others = X[:300].assign(a=X.a[:300] + 6, plan="trial")[columns]
+    TunedNaiveBayes().fit(X[columns], y).update(others, [2] * 300).save(tmp_path / "model.json")
+    assert load(tmp_path / "model.json").score(others, [2] * 300) > 0.9

@@ -1,5 +1,7 @@
 """Choosing bins, and the scales of the joint numbers, from a sample."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from tallybayes.learning.sample import shuffled_ranks
@@ -11,6 +13,7 @@ from tallybayes.terms.products import summed_products
 from tallybayes.terms.term import Labelled
 
 _MIN_BINS = 8
+_SORTED_CELLS = 1 << 16
 # The most counts that the bins, and the most sums that the bells, may take.
 _BIN_BUDGET = 1 << 21
 _BELL_BUDGET = 1 << 17
@@ -30,10 +33,25 @@ def choose_bins(
     names: list[str], readings: list[Reading], numbers: np.ndarray, classes: int
 ) -> list[Feature]:
     """Bins of about equal counts, where a frequent value takes one bin and no more."""
-    features, rows = numbers.shape
-    bins = int(np.clip(min(2 * rows**0.5, _BIN_BUDGET / features / classes), _MIN_BINS, MAX_BINS))
-    ordered = np.sort(numbers, axis=1)
-    filled = (ordered == ordered).sum(1)
+    rows = numbers.shape[1]
+    bins = int(np.clip(min(2 * rows**0.5, _BIN_BUDGET / len(names) / classes), _MIN_BINS, MAX_BINS))
+    shapes: list[tuple[list[float], float, float]] = []
+    step = _SORTED_CELLS // rows + 1
+    for start in range(0, len(names), step):
+        ordered = np.sort(numbers[start : start + step], axis=1)
+        filled = (ordered == ordered).sum(1)
+        shapes += zip(_edges(ordered, filled, bins), *_ranges(ordered, filled), strict=True)
+    features = []
+    for name, reading, shape in zip(names, readings, shapes, strict=True):
+        if length := _CALENDAR_LENGTHS.get(reading):
+            shape = [place + 0.5 for place in range(1, length)], 0.5, length + 0.5
+        features.append(Feature(name, reading, *shape))
+    return features
+
+
+def _edges(ordered: np.ndarray, filled: np.ndarray, bins: int) -> list[list[float]]:
+    """For several sorted features at once, each with `filled` numbers and then its empty cells."""
+    features, rows = ordered.shape
     # A run of equal values starts at each `first`; a feature's runs lie between its `bounds`.
     is_first = ordered == ordered
     is_first[:, 1:] &= ordered[:, 1:] != ordered[:, :-1]
@@ -41,6 +59,7 @@ def choose_bins(
     owner, values = first // rows, ordered.ravel()[first]
     bounds = np.searchsorted(owner, np.arange(features + 1))
     lengths = np.minimum(np.append(first[1:], is_first.size), owner * rows + filled[owner]) - first
+    # Each run goes to the bin that holds its middle, and counts for one bin at most.
     masses = np.minimum(lengths, np.maximum(filled // bins, 1)[owner])
     before = np.append(0, masses.cumsum())
     middles = before[:-1] + masses / 2 - before[bounds][owner]
@@ -51,22 +70,7 @@ def choose_bins(
     # Between neighbouring floats, the middle rounds to one of them.
     edges = np.where(below / 2 + above / 2 < above, below / 2 + above / 2, below).tolist()
     ends = np.searchsorted(owner[cuts], np.arange(features + 1)).tolist()
-    lows, highs = _ranges(ordered, filled)
-    chosen = list(
-        map(
-            Feature,
-            names,
-            readings,
-            map(edges.__getitem__, map(slice, ends, ends[1:])),
-            lows,
-            highs,
-        )
-    )
-    for feature in chosen:
-        if length := _CALENDAR_LENGTHS.get(feature.reading):
-            feature.edges = [place + 0.5 for place in range(1, length)]
-            feature.low, feature.high = 0.5, length + 0.5
-    return chosen
+    return [edges[start:stop] for start, stop in pairwise(ends)]
 
 
 def _ranges(ordered: np.ndarray, filled: np.ndarray) -> tuple[list[float], list[float]]:

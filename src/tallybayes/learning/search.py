@@ -123,6 +123,7 @@ def _round(
     residuals = fit.residuals()
     signals = np.concatenate([residuals, residuals**2 / fit.counts]).T.copy()
     sizes = np.array([node.size for node in nodes])
+    # Just above zero, so that a candidate with no gain divides safely.
     results = np.full((len(candidates), 4), 1e-9)
     deepest = (sizes.max() * (coarse.sizes.max() + 1)) * signals.shape[1]
     _score(

@@ -11,6 +11,7 @@ from tallybayes.terms.joint import CENTRE_ROWS, Joint, fall
 # The most numbers that one array of views may hold, and the most views with a weight of their own.
 VIEW_BUDGET = 1 << 25
 _MAX_FREE = 120
+# Leave-one-out scores scatter more than normal ones, so the usual bound on chance is raised.
 _VIEW_GATE = 1.3
 
 
@@ -64,6 +65,7 @@ def table_views(
     scores = np.concatenate([_above_chance(views, fit) for views in built or map(build, chunks)])
     best = np.argsort(-scores, kind="stable")[: min(_MAX_FREE, room)]
     free = np.sort(best[scores[best] > _VIEW_GATE * np.sqrt(2 * np.log(len(offered) + 1))])
+    # The pools: weak unsmoothed numbers, other weak views, and plain naive Bayes on every axis.
     is_rough = np.isin(offered, smooth)
     is_weak = np.ones(len(offered), bool)
     is_weak[free] = False
@@ -106,6 +108,7 @@ def joint_views(joint: Joint, z: np.ndarray, labels: np.ndarray, held: np.ndarra
         heights = heights + np.zeros(squares.shape)
         near = squares[labels, every]
         pull = held * stretch / freedom * (1 + joint.borrowed if own else 1)
+        # The share of the determinant that is left, and of the rows that it is a mean of.
         volume = np.maximum(1 - pull * near, 1e-6)
         lost = np.minimum(held, np.maximum(joint.rows[labels] - 1, 0))
         shrink = 1 - np.minimum(lost / freedom, 0.9)
@@ -113,6 +116,7 @@ def joint_views(joint: Joint, z: np.ndarray, labels: np.ndarray, held: np.ndarra
             squares[labels, every] = stretch**2 * near / volume * shrink
             heights[labels, every] += (known * np.log(shrink) - np.log(volume)) / 2
         else:
+            # Other classes feel the change along the row's residual; the law of cosines gives it.
             gaps = bell.squares(np.ascontiguousarray(bell.means.T))[:, 0]
             squares += pull * (near + squares - gaps[:, labels]) ** 2 / 4 / volume
             squares[labels, every] = stretch**2 * near / volume

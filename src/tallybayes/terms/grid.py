@@ -169,15 +169,14 @@ class Grid(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
         return replace(
             self,
             categories=categories.regrouped(into, classes) if categories.columns else categories,
-            counts=regroup(self.counts, into, classes) if self.features else self.counts,
+            counts=regroup(self.counts, into, classes),
             rows=regroup(self.rows, into, classes),
         )
 
     def check(self, classes: int) -> None:
         for feature in self.features:
             feature.check()
-        if self.features:
-            require_array(self.counts, (len(self.features), self.depth, classes))
+        require_array(self.counts, (len(self.features), self.depth, classes))
         if self.categories.columns or self.categories.levels:
             self.categories.check(classes)
         require_array(self.rows, (classes,))
@@ -192,7 +191,7 @@ class Grid(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
         """Lines by classes. Values too rare to keep have no count, and so give no evidence."""
         counts = np.zeros((self.starts[-1], len(self.rows)))
         first = self.starts[len(self.features)]
-        counts[:first] = self.counts.reshape(first, len(self.rows)) if first else 0
+        counts[:first] = self.counts.reshape(first, len(self.rows))
         if self.categories.columns:
             values = self.categories.counts
             counts[self._category_lines[: len(values)]] = values
