@@ -137,6 +137,15 @@ def test_copies_outside_the_sample_do_not_vouch_for_a_row(monkeypatch):
     assert loss(copied, X[3000:], y[3000:]) < loss(once, X[3000:], y[3000:]) + 0.02
 
 
+@pytest.mark.parametrize("kind", ["number", "text"])
+def test_uneven_copies_of_a_single_column_do_not_vouch_for_each_other(kind):
+    rng = np.random.default_rng(0)
+    words = [" ".join(f"w{it}" for it in row) for row in rng.integers(3000, size=(1000, 12))]
+    X = pd.DataFrame({"x": rng.normal(size=1000) if kind == "number" else words})
+    y, rows = np.arange(1000) % 2, np.repeat(np.arange(500), rng.integers(1, 20, 500))
+    assert loss(TunedNaiveBayes().fit(X.iloc[rows], y[rows]), X[500:], y[500:]) < 1.02 * np.log(2)
+
+
 def test_an_oversampled_class_moves_only_the_prior():
     X, y, _ = noisy_table(2000)
     rows = np.r_[0:1000, np.repeat(np.flatnonzero(y[:1000]), 3)]

@@ -16,6 +16,7 @@ _CHANCE_TWINS = 0.1
 _MIXED_SHARE = 0.2
 _MIN_ROWS = 10
 _MAX_COPIES = 20
+_MANY_VALUES = 100
 
 
 class Observations(NamedTuple):
@@ -59,10 +60,13 @@ def observations(
     prints += [_whole_cells(rows.batch, it) for it in columns if it.type in ("text", "counts")]
 
     def collision(distinct: np.ndarray) -> float:
-        cells = [coded.numbers[axis] if axis < features else coded.lines[axis] for axis in axes]
+        endless = prints[2:] + [coded.numbers[axis] for axis in axes if axis < features]
         chance = 1.0
-        for values in cells + prints[2:]:
-            chance *= (np.unique_counts(values[distinct]).counts ** 2).sum() / len(distinct) ** 2
+        for at, values in enumerate(endless + [coded.lines[it] for it in axes if it >= features]):
+            counts = np.unique_counts(values[distinct]).counts
+            # Texts and numbers have far more values than were seen, so one alone is no collision.
+            alone = at < len(endless) and len(counts) >= _MANY_VALUES
+            chance *= (counts * (counts - alone)).sum() / len(distinct) ** 2
             if chance * len(distinct) <= _CHANCE_TWINS:
                 break
         return chance
