@@ -139,16 +139,19 @@ def test_shuffled_labels_give_the_prior(rows, classes, cells, monkeypatch):
     assert np.mean(ratios) < 1.02
 
 
-@pytest.mark.parametrize("form", ["five", "weights"])
-def test_copies_do_not_vouch_for_each_other(form):
+@pytest.mark.parametrize("form", ["five", "weights", "uneven", "beyond the sample"])
+def test_copies_do_not_vouch_for_each_other(form, monkeypatch):
     (texts, labels), test = reviews(800), reviews(1000, 1)
     plain = loss(TunedNaiveBayes().fit(texts, labels), *test)
-    times = np.full(800, 5)
+    if form == "beyond the sample":
+        monkeypatch.setattr(text, "_SAMPLE_BYTES", 200_000)
+    times = np.random.default_rng(0).integers(2, 6, 800) if form == "uneven" else np.full(800, 5)
     if form == "weights":
         model = TunedNaiveBayes().fit(texts, labels, times)
     else:
         model = TunedNaiveBayes().fit(np.repeat(texts, times).tolist(), np.repeat(labels, times))
-    assert loss(model, *test) < 1.06 * plain
+    # Uneven weights waste some of the rows. A leak would nearly double the loss.
+    assert loss(model, *test) < (1.15 if form == "uneven" else 1.06) * plain
 
 
 def test_a_sample_and_pieces_still_tally_every_row(monkeypatch):

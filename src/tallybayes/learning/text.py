@@ -127,16 +127,18 @@ def add_texts(
         terms = tally_source(source, terms, runner, table.tally.classes).terms or []
     # A copy that cannot be left out would vouch for its row, so then the sample is viewed alone.
     alone = whole or copies > 0
+    # The sample is on this machine, even where the table is on a cluster.
+    threads = Runner(runner.jobs)
     by_term = [
-        list(runner.map(partial(_read, it, it.read(batch), seen, fit, alone), it.readings))
+        list(threads.map(partial(_read, it, it.read(batch), seen, fit, alone), it.readings))
         for it in terms
     ]
     reads = [read for found in by_term for read in found]
 
     rows = seen.counts.sum() if alone else terms[0].independent_rows
-    views = np.concatenate(list(runner.map(partial(_count_views, rows, seen.held, fit), reads)))
+    views = np.concatenate(list(threads.map(partial(_count_views, rows, seen.held, fit), reads)))
     fit.add(views, _RIDGE, _CHANCE)
-    corrected = list(runner.map(partial(_correct, _largest_residuals(fit), seen), reads))
+    corrected = list(threads.map(partial(_correct, _largest_residuals(fit), seen), reads))
     # The first views come again, so that they can be weighed anew beside the corrections.
     fit.add(np.concatenate([views, *(view[None] for _, view in corrected)]), _RIDGE, _CHANCE)
 
