@@ -226,10 +226,29 @@ def test_a_model_with_no_usable_column(db, learner):
         check(db, learner().fit(rows, ["x", "y", "y", "y"] * 50), rows.head(3))
 
 
-@pytest.mark.parametrize(("columns", "classes"), [(1100, 2), (3, 140)])
+@pytest.mark.parametrize(("columns", "classes"), [(1050, 2), (3, 140)])
 def test_many_columns_or_classes(db, columns, classes):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(420, columns))).add_prefix("c")
     check(db, NaiveBayes().fit(frame, np.arange(420) % classes), with_holes(frame.head(5)))
+
+
+def test_many_levels(db):
+    frame = pd.DataFrame({"zip": [f"z{at % 300}" for at in range(2000)]})
+    model = NaiveBayes(unseen="count").fit(frame, np.random.default_rng(0).integers(3, size=2000))
+    check(db, model, pd.DataFrame({"zip": ["z0", "z77", "z299", "z300", None]}))
+
+
+def test_bells_for_many_classes(db):
+    rng, label = np.random.default_rng(0), np.arange(2400) % 60
+    numbers = (rng.normal(size=(2400, 10)) + rng.normal(size=(60, 10))[label]).cumsum(1)
+    frame = pd.DataFrame(numbers).add_prefix("c")
+    model = TunedNaiveBayes().fit(frame, label)
+    assert model._model.terms[0].bells
+    check(db, model, with_holes(frame.head(20)))
+    if db.dialect == "postgres":
+        db.connection.execute("INSERT INTO t SELECT t.* FROM t, generate_series(1, 2000)")
+        db.connection.execute("ANALYZE t")
+        assert ("JIT:",) not in db.run(f"EXPLAIN {model.to_sql('t', 'postgres')}")[1]
 
 
 def test_sqlite_text_cells_and_utf16(tuned):

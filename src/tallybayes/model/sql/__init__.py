@@ -5,11 +5,14 @@ from typing import Any
 
 from sqlglot import exp
 
-from tallybayes.errors import TallyError, listed
+from tallybayes.errors import TallyError, listed, quoted
 from tallybayes.model.model import Model
-from tallybayes.model.sql.engines import Engine, engine_for
+from tallybayes.model.sql.duckdb import DuckDB
+from tallybayes.model.sql.engine import Engine
 from tallybayes.model.sql.evidence import Scores
 from tallybayes.model.sql.names import check_columns, new_names, table_named
+from tallybayes.model.sql.postgres import PostgreSQL
+from tallybayes.model.sql.sqlite import SQLite
 from tallybayes.model.sql.steps import Steps
 from tallybayes.model.sql.trees import (
     Node,
@@ -31,7 +34,7 @@ _LOWEST_LOG = -700
 
 def to_sql(model: Model, table: str, dialect: str) -> str:
     """A SELECT of the table's own columns, then `prediction`, then `p_<label>` for each class."""
-    engine, source, steps = engine_for(dialect), table_named(table), Steps()
+    engine, source, steps = _engine_for(dialect), table_named(table), Steps()
     _refuse_text(model)
     check_columns(model.used, engine)
     results = _decision(Scores(model, engine, steps).columns, model, engine, steps)
@@ -49,6 +52,15 @@ def to_sql(model: Model, table: str, dialect: str) -> str:
     ]
     query = engine.query(source, layers, results, added)
     return query.sql(engine.dialect, copy=False, pretty=True, max_text_width=100)
+
+
+def _engine_for(dialect: str) -> Engine:
+    engines = {"sqlite": SQLite, "duckdb": DuckDB, "postgres": PostgreSQL, "postgresql": PostgreSQL}
+    if (kind := engines.get(str(dialect).lower())) is None:
+        raise TallyError(
+            f"there is no SQL dialect {quoted(dialect)}.\nUse sqlite, duckdb or postgres."
+        )
+    return kind()
 
 
 def _decision(scores: list[Node], model: Model, engine: Engine, steps: Steps) -> list[Node]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sqlglot import exp
 
-from tallybayes.model.sql.engines import ROW, Engine
+from tallybayes.model.sql.engine import ROW, Engine
 from tallybayes.model.sql.steps import Steps
 from tallybayes.model.sql.trees import Node, call, case, cast, integer, is_null, name
 from tallybayes.tables.schema import Column
@@ -56,14 +56,14 @@ class Cells:
         if fold:
             text = call("LOWER", exp.Trim(this=text, expression=engine.text(_SPACES)))
         text = self._steps.define("text", text)
-        branches = []
+        known, lines = [], []
         for spelling, at in _spellings(levels, fold).items():
             if engine.holds_nul or "\0" not in spelling:
-                known = engine.text(spelling)
+                value = engine.text(spelling)
                 # Engines differ in which letters they can lower, so each does both sides.
-                known = call("LOWER", known) if fold and not spelling.isascii() else known
-                branches.append((known, integer(at + 1)))
-        found = case(branches, integer(len(levels) + 1), of=text)
+                known.append(call("LOWER", value) if fold and not spelling.isascii() else value)
+                lines.append(at + 1)
+        found = engine.match(text, known, lines, len(levels) + 1)
         return self._steps.define("level", case([(is_null(text), integer(len(levels) + 2))], found))
 
 

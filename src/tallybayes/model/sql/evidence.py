@@ -7,7 +7,7 @@ import numpy as np
 
 from tallybayes.model.model import Model
 from tallybayes.model.sql.cells import Cells
-from tallybayes.model.sql.engines import Engine
+from tallybayes.model.sql.engine import Engine
 from tallybayes.model.sql.steps import Steps
 from tallybayes.model.sql.trees import (
     Node,
@@ -42,7 +42,8 @@ class Scores:
     """Writes the terms of a model as a sum for each class."""
 
     def __init__(self, model: Model, engine: Engine, steps: Steps) -> None:
-        self._engine, self._number, self._define = engine, engine.number, steps.define
+        self._engine, self._steps = engine, steps
+        self._number, self._define = engine.number, steps.define
         self._cells = Cells(model.columns, engine, steps)
         self._addends = [[cast(engine.number(base), "DOUBLE")] for base in model.base]
         # The lines of the tuned model's axes, and the groups of its sides, as they are needed.
@@ -81,7 +82,8 @@ class Scores:
                 continue
             x = self._cells.number(column)
             near, far = _NEAR / scales.max(), _FAR / scales.max()
-            held = self._held(x, *term.spans.get(column, (-far, far)), near)
+            low, high = term.spans.get(column, (-far, far))
+            held = self._held(x, low, high, near)
             if column not in term.spans:
                 # Here the square overflows for every class, and the model lets the prior decide.
                 lost = above(call("ABS", x), number(sys.float_info.max**0.5 / float(scales.min())))
@@ -189,9 +191,8 @@ class Scores:
 
     def _bell(self, u: list[Node], known: list[Node], power: Node, whiten: np.ndarray) -> Node:
         number, heights, squares = self._number, [], []
-        for j, line in enumerate(whiten.tolist()):
-            e = total([times(number(weight), u[q]) for q, weight in enumerate(line) if weight])
-            heights.append(times(known[j], number(math.log(line[j]))))
+        for j, e in enumerate(self._engine.product(whiten, u, self._steps)):
+            heights.append(times(known[j], number(math.log(whiten[j, j]))))
             squares.append(times(known[j], _squared(e)))
         fall = call("LN", plus(integer(1), times(total(squares), number(1 / FREEDOM))))
         return bracketed(minus(total(heights), times(power, fall)))

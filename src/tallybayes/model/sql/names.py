@@ -6,7 +6,7 @@ from itertools import count
 from sqlglot import exp
 
 from tallybayes.errors import TallyError, quoted
-from tallybayes.model.sql.engines import ROW, Engine
+from tallybayes.model.sql.engine import ROW, Engine
 from tallybayes.model.sql.trees import Node, name
 
 _PART = r'"((?:[^"\0]|"")+)"|([^."\0][^.\0]*)'
