@@ -26,7 +26,7 @@ from tallybayes.tables.rows import Part, Rows
 _SCORED_ENTRIES = 500_000
 # Splits train side by side between these numbers of cells. On fewer, threads only wait for each
 # other; on more, two models in training would take too much memory.
-_FEWEST_CELLS, _MOST_CELLS = 30_000, 4_000_000
+_FEWEST_CELLS, _MOST_CELLS = 30_000, 1_500_000
 _REASONS = 3
 
 
