@@ -127,7 +127,9 @@ def test_dates_are_held_within_the_training_range():
         lambda frame: pl.DataFrame(frame.astype(object).where(frame.notna(), None).to_dict("list")),
         lambda frame: frame.convert_dtypes(),
         lambda frame: frame.astype({"plan": "category", "review": object}),
-        lambda frame: frame.assign(joined=frame.joined.dt.tz_localize("UTC").dt.tz_convert("+08:00")),
+        lambda frame: frame.assign(
+            joined=frame.joined.dt.tz_localize("UTC").dt.tz_convert("+08:00")
+        ),
         lambda frame: frame.to_numpy(),
         lambda frame: frame.to_numpy().tolist(),
         lambda frame: frame.to_dict("records"),

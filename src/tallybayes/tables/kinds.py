@@ -36,9 +36,12 @@ def kinds_by_column(kinds: Kinds, names: Sequence[str]) -> dict[str, str]:
     if given:
         found = Matcher(names, fold=True).find(list(map(str, given)))
         for (key, kind), at in zip(given.items(), found, strict=True):
-            if at < 0 and not (isinstance(key, int) and 0 <= key < len(names)):
+            if at >= 0:
+                resolved[names[at]] = kind
+            elif isinstance(key, int) and 0 <= key < len(names):
+                resolved[names[key]] = kind
+            else:
                 raise not_found("column", key, names)
-            resolved[names[at if at >= 0 else key]] = kind
     return resolved
 
 

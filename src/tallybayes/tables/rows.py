@@ -48,8 +48,9 @@ class MemoryPart:
 
     def read(self) -> Rows:
         ids = np.arange(self.start, self.start + self.batch.rows)
-        labels = self.labels and self.labels.coded_at(0)
-        return Rows(self.batch, ids, labels, self.weights and read_weights(self.weights, 0))
+        labels = self.labels.coded_at(0) if self.labels else None
+        weights = read_weights(self.weights, 0) if self.weights else None
+        return Rows(self.batch, ids, labels, weights)
 
 
 def read_weights(batch: Batch, position: int) -> np.ndarray:
