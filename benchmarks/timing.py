@@ -1,5 +1,6 @@
 """Timing one piece of work beside its peer, with the memory that each one takes."""
 
+import ctypes
 import gc
 import os
 import signal
@@ -86,6 +87,9 @@ def _run(work: Work, limit: float | None) -> tuple[float, bool]:
 def measure(work: Work, limit: float | None = None, runs: int = 1) -> Timing:
     """The best of at least `runs` runs. Memory is watched during the first."""
     gc.collect(1)
+    if sys.platform == "linux":
+        # Or memory that earlier work freed would be reused, and not be seen as added.
+        ctypes.CDLL(None).malloc_trim(0)
     floor = 0 if isinstance(work, Program) else _resident(work)
     peak, finished = floor, threading.Event()
 

@@ -85,14 +85,14 @@ def usual(learner: str, X: Any) -> Any:
     return MultinomialNB() if hasattr(X, "nnz") else GaussianNB()
 
 
-def explain(model: Any, X: Any) -> Any:
+def explain(model: Any, X: Any, words: Any = None) -> Any:
     """LightGBM's own contributions; for scikit-learn, which has none, the same sums in NumPy."""
     if hasattr(model, "steps"):
-        return explain(model[-1], model[0].transform(X))
+        return explain(model[-1], model[0].transform(X), model[0].get_feature_names_out())
     if isinstance(model, Boosting):
         return model.predict_proba(X, pred_contrib=True)
     if isinstance(model, MultinomialNB):
-        return X.data[:, None] * model.feature_log_prob_.T[X.indices]
+        return _word_frame(model, X, words)
     if isinstance(model, GaussianNB):
         gaps = np.asarray(X)[:, :, None] - model.theta_.T
         return -0.5 * (np.log(2 * np.pi * model.var_.T) + gaps**2 / model.var_.T)
@@ -100,6 +100,22 @@ def explain(model: Any, X: Any) -> Any:
     codes = model.encoder_.transform(X[strings]).astype(int).T + 1
     tables = [it.T[at] for it, at in zip(model.tables_.feature_log_prob_, codes, strict=True)]
     return np.concatenate([explain(model.normal_, X[numbers]), np.stack(tables, 1)], 1)
+
+
+def _word_frame(model: Any, X: Any, words: Any) -> Any:
+    """The same tidy frame as ours: a line for each row, word and class."""
+    import pandas as pd
+
+    cells, classes = X.tocoo(), len(model.classes_)
+    ids = cells.col.repeat(classes)
+    return pd.DataFrame(
+        {
+            "row": cells.row.repeat(classes),
+            "word": ids if words is None else pd.Categorical.from_codes(ids, words),
+            "class": np.tile(model.classes_, cells.nnz),
+            "contribution": (cells.data[:, None] * model.feature_log_prob_.T[cells.col]).ravel(),
+        }
+    )
 
 
 def evaluate(model: Any, X: Any, y: np.ndarray, folds: int) -> Any:

@@ -157,9 +157,13 @@ def _reason_columns(
     model: Model, batch: Batch, chosen: np.ndarray, count: int
 ) -> list[list[str | None]]:
     columns: list[list[str | None]] = [[] for _ in range(count)]
-    parts = sum(len(term.parts()) for term in model.terms)
-    step = max(_EXPLAINED_CELLS // (max(parts, 1) * len(model.classes)), 1)
-    for start in range(0, batch.rows if count else 0, step):
+    if not (count and batch.rows):
+        return columns
+    # A text has a line of evidence for each word and pair: about one for each character.
+    texts = (batch.texts(name) for name in model.used if batch.column(name).type == "text")
+    lines = len(model.parts[0]) + sum(sum(map(len, it)) for it in texts) // batch.rows
+    step = max(_EXPLAINED_CELLS // (max(lines, 1) * len(model.classes)), 1)
+    for start in range(0, batch.rows, step):
         rows = slice(start, start + step)
         found = explain(model, batch.take(rows)).reasons(count, chosen[rows])
         for rank, column in enumerate(columns):

@@ -10,14 +10,13 @@ def stratified_folds(
 
     Importing scikit-learn would take longer than the whole evaluation of a small table.
     """
-    _, first, sizes = np.unique(labels, return_index=True, return_counts=True)
-    members = np.split(np.argsort(labels, kind="stable"), sizes.cumsum()[:-1])
+    classes = np.split(_by_class(labels), np.bincount(labels).cumsum()[:-1])
     places, dealt = np.empty(len(labels), np.int32), 0
-    for label in np.argsort(first):
-        hand = np.sort((dealt + np.arange(sizes[label])) % folds)
+    for members in sorted(filter(len, classes), key=lambda members: members[0]):
+        hand = np.sort((dealt + np.arange(len(members))) % folds)
         generator.shuffle(hand)
-        places[members[label]] = hand
-        dealt += sizes[label]
+        places[members] = hand
+        dealt += len(members)
     return places
 
 
@@ -26,14 +25,23 @@ def stratified_holdout(
 ) -> np.ndarray:
     """0 for the items that train and 1 for the rest. Every class trains, if there is room."""
     order = generator.permutation(len(labels))
-    order = order[np.argsort(labels[order], kind="stable")]
-    ordered = labels[order]
-    nth = np.arange(len(order)) - np.searchsorted(ordered, ordered)
-    depth = np.where(nth > 0, (nth + 0.5) / np.bincount(labels)[ordered], 0)
-    ranked = order[np.lexsort((generator.random(len(order)), depth))]
-    places = np.ones(len(labels), np.int32)
-    places[ranked[: min(max(round(fraction * len(labels)), 1), len(labels) - 1)]] = 0
+    order, sizes = order[_by_class(labels[order])], np.bincount(labels)
+    nth = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    # How far into its class each item stands. The shallowest train, and chance settles ties.
+    depth = (nth > 0) * (nth + 0.5) / np.repeat(sizes, sizes)
+    wanted = min(max(round(fraction * len(labels)), 1), len(labels) - 1)
+    deepest = np.partition(depth, wanted - 1)[wanted - 1]
+    trains, tied = depth < deepest, np.flatnonzero(depth == deepest)
+    luckiest = tied[np.argsort(generator.random(len(order))[tied])]
+    trains[luckiest[: wanted - np.count_nonzero(trains)]] = True
+    places = np.empty(len(labels), np.int32)
+    places[order] = ~trains
     return places
+
+
+def _by_class(labels: np.ndarray) -> np.ndarray:
+    # NumPy sorts narrow integers in linear time.
+    return np.argsort(labels.astype(np.int16), kind="stable")
 
 
 def commonest(units: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -6,14 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from tallybayes.learning.copies import fingerprints, judge_repeats
-from tallybayes.learning.sample import shuffled_ranks
-from tallybayes.tables.arrays import string_type
+from tallybayes.learning.copies import (
+    are_distinct,
+    fingerprints,
+    judge_repeats,
+    matrix_fingerprints,
+)
 from tallybayes.tables.batch import Batch
+from tallybayes.tables.prose import string_type
 from tallybayes.tables.schema import Column
 from tallybayes.tables.spelling import folded
 
 EMPTY = 0
+_NUMERIC = ("number", "date")
 _PROSE_ROWS = 1000
 # Copies below these shares of the rows and of each class move no figure much: the usual folds stay.
 _FEW_COPIES, _FEW_IN_CLASS = 0.01, 0.1
@@ -21,16 +26,21 @@ _FEW_COPIES, _FEW_IN_CLASS = 0.01, 0.1
 
 def cell_keys(batch: Batch, column: Column) -> np.ndarray:
     if column.type == "counts":
-        counts = batch.counts()
-        return (counts @ shuffled_ranks(np.arange(1, counts.shape[1] + 1))).view(np.uint64)
-    if column.type in ("number", "date"):
-        # Adding zero turns -0.0 into 0.0, and inverting the bits keeps that apart from EMPTY.
-        values = batch.numbers([column.name])[:, 0].astype(np.float64) + 0.0
-        return np.where(np.isnan(values), np.uint64(EMPTY), ~values.view(np.uint64))
+        return matrix_fingerprints(batch)
+    if column.type in _NUMERIC:
+        return _number_keys(batch.numbers([column.name])[:, 0])
     codes, levels = batch.categories(column.name)
     fold = column.fold and column.type == "category"
     digests = b"".join(_digest(level, fold) for level in levels)
     return np.frombuffer(digests + bytes(8), np.uint64)[codes]
+
+
+def _number_keys(numbers: np.ndarray) -> np.ndarray:
+    # Adding zero turns -0.0 into 0.0, and inverting the bits keeps that apart from EMPTY.
+    keys = np.add(numbers, 0.0, dtype=np.float64).view(np.uint64)
+    np.invert(keys, out=keys)
+    keys[np.isnan(numbers)] = EMPTY
+    return keys
 
 
 def _digest(level: Any, fold: bool) -> bytes:
@@ -39,9 +49,16 @@ def _digest(level: Any, fold: bool) -> bytes:
 
 
 def row_keys(batches: Sequence[Batch], columns: Sequence[Column]) -> np.ndarray:
-    return np.concatenate(
-        [fingerprints(np.array([cell_keys(it, column) for column in columns])) for it in batches]
-    )
+    numeric = [column.name for column in columns if column.type in _NUMERIC]
+    others = [column for column in columns if column.type not in _NUMERIC]
+
+    def keys_of(batch: Batch) -> np.ndarray:
+        keys = [cell_keys(batch, column) for column in others]
+        if numeric:
+            keys.append(fingerprints(_number_keys(batch.numbers(numeric)).T))
+        return fingerprints(np.array(keys))
+
+    return np.concatenate(list(map(keys_of, batches)))
 
 
 def with_labels(keys: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -68,7 +85,8 @@ def originals(
 
     Rows with a negative label are no one's copies. The rows are `share` of their table.
     """
-    every = row_keys(batches, columns)
+    if are_distinct(every := row_keys(batches, columns)):
+        return None
     usable = np.flatnonzero(labels >= 0)
     keys, labels = every[usable], labels[usable]
 

@@ -196,17 +196,18 @@ class Plan:
         """Exact, stratified splits of the units: rows, sets of copies, or groups."""
         ids = np.concatenate([rows.ids for rows in self._held])
         labels = np.concatenate(list(map(_labels, self._held)))
-        usable, leaders = np.flatnonzero(labels >= 0), np.arange(len(ids))
+        usable, leaders = np.flatnonzero(labels >= 0), None
         if group:
             keys = np.concatenate([_group_keys(group, rows) for rows in self._held])
             leaders = first_equal(keys)
         elif columns := self.table.survey.columns:
-            found = originals([rows.batch for rows in self._held], columns, labels)
-            if found is not None:
-                self._note_copies(counted(int((found != leaders).sum()), "row"))
-                leaders = found
-        _, units = np.unique(leaders[usable], return_inverse=True)
-        classes = commonest(units, labels[usable])
+            leaders = originals([rows.batch for rows in self._held], columns, labels)
+            if leaders is not None:
+                self._note_copies(counted(int((leaders != np.arange(len(ids))).sum()), "row"))
+        units, classes = np.arange(len(usable)), labels[usable]
+        if leaders is not None:
+            _, units = np.unique(leaders[usable], return_inverse=True)
+            classes = commonest(units, classes)
         shares = self._shares(len(classes), noun)
         fraction = self.splitting.train_fraction
 

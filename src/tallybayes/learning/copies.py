@@ -42,6 +42,16 @@ def fingerprints(cells: np.ndarray) -> np.ndarray:
     return np.einsum("ji,j->i", bits ^ (bits >> 32), factors * 2 + 1)
 
 
+def matrix_fingerprints(batch: Batch) -> np.ndarray:
+    counts = batch.counts()
+    return (counts @ shuffled_ranks(np.arange(1, counts.shape[1] + 1))).view(np.uint64)
+
+
+def are_distinct(keys: np.ndarray) -> bool:
+    ordered = np.sort(keys)
+    return bool((ordered[1:] != ordered[:-1]).all())
+
+
 def distinct_axes(grid: Grid, lines: np.ndarray) -> np.ndarray:
     """The axes that vary, less those that sort the rows just as an earlier one does."""
     if not len(lines):
@@ -96,8 +106,7 @@ def _whole_cells(batch: Batch, column: Column) -> np.ndarray:
     """A fingerprint of each text, or of each row of counts."""
     if column.type == "text":
         return batch.categories(column.name).codes.astype(np.uint64)
-    counts = batch.counts()
-    return (counts @ shuffled_ranks(np.arange(1, counts.shape[1] + 1))).view(np.uint64)
+    return matrix_fingerprints(batch)
 
 
 def judge_repeats(
@@ -112,8 +121,7 @@ def judge_repeats(
     repeat more than chance explains, each distinct row is one observation.
     """
     keys = prints * np.uint64(1001) + labels.astype(np.uint64)
-    ordered = np.sort(keys)
-    if (ordered[1:] != ordered[:-1]).all() and (weights == 1).all():
+    if are_distinct(keys) and (weights == 1).all():
         return Observations(np.arange(len(keys)), weights, weights)
     _, first, sets = np.unique(keys, return_index=True, return_inverse=True)
     order = np.argsort(first)

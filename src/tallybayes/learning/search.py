@@ -71,7 +71,9 @@ def find_crossings(
         stages.append(found)
     left = _CROSSED_ROUNDS * _PER_ROUND if most is None else min(most, _MAX_CROSSINGS)
     parents: list[_Node] = []
-    width = min(len(alone), max(int((2 * _SEARCH_BUDGET / fit.probabilities.size) ** 0.5), 2))
+    # Among more columns than there are rows, hardly any pair could stand out from chance.
+    affordable = min(int((2 * _SEARCH_BUDGET / fit.probabilities.size) ** 0.5), len(root.cells))
+    width = min(len(alone), max(affordable, 2))
     plain = [_extended(root, coarse, at, coarse.plain[at]) for at in range(width) if left]
     for turn in range(max(_CROSSED_ROUNDS, -(-left // _PER_ROUND))):
         if left <= 0:

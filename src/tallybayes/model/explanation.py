@@ -10,6 +10,7 @@ import numpy as np
 
 from tallybayes.model.model import Model
 from tallybayes.tables.batch import Batch
+from tallybayes.terms.kernel import kernel
 from tallybayes.terms.term import Columns, Words
 
 if TYPE_CHECKING:
@@ -82,15 +83,10 @@ class Explanation:
     @cached_property
     def training_rows(self) -> np.ndarray:
         """Rows by parts: how many training rows stand behind each contribution."""
-        rows, place = np.zeros(self.contributions.shape[:2]), self._places
-        for term in self.model.scoring_terms if len(rows) else ():
-            at = [place[part] for part in term.parts()]
+        rows, model = np.zeros(self.contributions.shape[:2]), self.model
+        for term, at in zip(model.scoring_terms, model.parts[1], strict=True) if len(rows) else ():
             rows[:, at] = np.maximum(rows[:, at], term.support(self.batch))
         return rows
-
-    @cached_property
-    def _places(self) -> dict[Columns, int]:
-        return {part: at for at, part in enumerate(self.parts)}
 
     @cached_property
     def _words(self) -> dict[str, Words]:
@@ -144,9 +140,8 @@ class Explanation:
         starts, stops = (np.searchsorted(words.rows, rows, side) for side in ("left", "right"))
         for start, stop, a, b in zip(starts, stops, favoured, other, strict=True):
             gaps = _gap(words.evidence[start:stop, a], words.evidence[start:stop, b])
-            best = [
-                words.names[start + at] for at in np.argsort(-gaps)[:_WORDS_SHOWN] if gaps[at] > 0
-            ]
+            order = np.argsort(-gaps, kind="stable")[:_WORDS_SHOWN]
+            best = words.names(words.ids[start + order[gaps[order] > 0]])
             texts.append(f"{part[0]}: {', '.join(best) or 'the words it lacks'}")
         return texts
 
@@ -181,16 +176,20 @@ class Explanation:
         import polars as pl
 
         labels = pl.Series(self.classes, strict=False)
-        nothing = {"": Words(np.zeros(0, np.int64), [], np.zeros((0, len(labels))))}
+        none = np.zeros(0, np.int64)
         frames = []
-        for name, words in (self._words or nothing).items():
-            entry, label = np.indices(words.evidence.shape).reshape(2, -1)
+        for name, words in (self._words or {"": Words(none, none, none * 1.0, list)}).items():
+            # Each distinct word is spelled once.
+            is_used = np.bincount(words.ids) > 0
+            spelled = pl.Series(words.names(np.flatnonzero(is_used)), dtype=pl.String)
+            places = (is_used.cumsum(dtype=np.uint32) - 1).take(words.ids)
+            classes = np.tile(np.arange(len(labels), dtype=np.uint32), len(places))
             columns = {
-                "row": words.rows[entry].astype(np.int64),
-                "column": pl.Series([name]).gather(np.zeros_like(entry)),
-                "word": pl.Series(words.names, dtype=pl.String).gather(entry),
-                "class": labels.gather(label),
-                "contribution": words.evidence.ravel().astype(np.float64),
+                "row": words.rows.repeat(len(labels)),
+                "column": pl.Series([name]).new_from_index(0, len(classes)),
+                "word": spelled.gather(places.repeat(len(labels))),
+                "class": labels.gather(classes),
+                "contribution": words.evidence.ravel(),
             }
             frames.append(pl.DataFrame(columns))
         return pl.concat(frames)
@@ -203,20 +202,19 @@ def _gap(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
 
 def explain(model: Model, batch: Batch, unknown: Set[str] = frozenset()) -> Explanation:
     """Explain the rows of a bound batch. The `unknown` columns give no evidence."""
-    terms = model.scoring_terms
-    order = {name: at for at, name in enumerate(model.used)}
-    parts = sorted(
-        {part for term in terms for part in term.parts()},
-        key=lambda part: (len(part), [order[name] for name in part]),
-    )
-    if batch.rows and not unknown and len(terms) == 1 and terms[0].parts() == parts:
-        return Explanation(model, batch, parts, terms[0].split(batch))
-    explanation = Explanation(
-        model, batch, parts, np.zeros((batch.rows, len(parts), len(model.classes)))
-    )
-    for term in terms if batch.rows else ():
-        evidence = term.split(batch)
-        for at, part in enumerate(term.parts()):
-            if unknown.isdisjoint(part):
-                explanation.contributions[:, explanation._places[part]] += evidence[:, at]
-    return explanation
+    parts, places = model.parts
+    if batch.rows and not unknown and places == [list(range(len(parts)))]:
+        return Explanation(model, batch, parts, model.scoring_terms[0].split(batch))
+    contributions = np.zeros((batch.rows, len(parts), len(model.classes)))
+    for term, into in zip(model.scoring_terms, places, strict=True) if batch.rows else ():
+        _add_parts(np.ascontiguousarray(term.split(batch)), np.array(into), contributions)
+    contributions[:, [at for at, part in enumerate(parts) if not unknown.isdisjoint(part)]] = 0
+    return Explanation(model, batch, parts, contributions)
+
+
+@kernel
+def _add_parts(evidence: np.ndarray, places: np.ndarray, contributions: np.ndarray) -> None:
+    for row in range(evidence.shape[0]):
+        for part in range(evidence.shape[1]):
+            for k in range(evidence.shape[2]):
+                contributions[row, places[part], k] += evidence[row, part, k]

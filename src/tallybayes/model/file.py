@@ -43,8 +43,9 @@ class _File(_Header, kw_only=True, forbid_unknown_fields=True):
 
 class _Array(msgspec.Struct, forbid_unknown_fields=True):
     shape: list[int]
-    # In row order: as numbers, or as base64 of little-endian float64.
+    # In row order: as numbers, or as base64 of the little-endian `type`.
     values: list[float] | str
+    type: Literal["u1", "u2", "u4", "f8"] = "f8"
 
 
 def save_model(model: Model, path: str | PathLike[str]) -> None:
@@ -144,18 +145,27 @@ def _encode(value: Any) -> Any:
         return value.isoformat()
     if isinstance(value, str):
         return str(value)
-    numbers = np.ascontiguousarray(value, "<f8")
+    if value.size <= _READABLE_NUMBERS:
+        return {"shape": value.shape, "values": value.ravel().tolist()}
+    packed = _narrowest(value)
     # msgspec writes a buffer as base64.
-    values = (
-        numbers.ravel().tolist() if numbers.size <= _READABLE_NUMBERS else numbers.data.cast("B")
-    )
-    return {"shape": value.shape, "values": values}
+    return {"shape": value.shape, "type": packed.dtype.str[1:], "values": packed.data.cast("B")}
+
+
+def _narrowest(array: np.ndarray) -> np.ndarray:
+    """Most tallies are small whole numbers, which fit in an eighth of the room."""
+    if 0 <= array.min() <= (most := array.max()) < 2**32:
+        whole = np.ascontiguousarray(array, np.min_scalar_type(int(most)).newbyteorder("<"))
+        if np.array_equal(whole, array):
+            return whole
+    return np.ascontiguousarray(array, "<f8")
 
 
 def _decode_array(kind: type, value: Any) -> np.ndarray:
     array = msgspec.convert(value, _Array)
     if isinstance(array.values, str):
-        numbers = np.frombuffer(msgspec.convert(array.values, bytearray), "<f8")
+        packed = np.frombuffer(msgspec.convert(array.values, bytearray), f"<{array.type}")
+        numbers = packed.astype(np.float64, copy=False)
     else:
         numbers = np.array(array.values, np.float64)
     fits = min(array.shape, default=0) >= 0 and math.prod(array.shape) == numbers.size

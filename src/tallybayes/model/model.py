@@ -14,7 +14,7 @@ from tallybayes.tables.batch import Batch, Binding
 from tallybayes.tables.schema import Column
 from tallybayes.terms.kernel import kernel
 from tallybayes.terms.registry import AnyTerm
-from tallybayes.terms.term import log_of
+from tallybayes.terms.term import Columns, log_of
 
 
 @dataclass
@@ -87,6 +87,17 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     @cached_property
     def scoring_terms(self) -> list[AnyTerm]:
         return [term for term in self.terms if term.parts()]
+
+    @cached_property
+    def parts(self) -> tuple[list[Columns], list[list[int]]]:
+        """The columns and then the pairs, and where each scoring term's stand among them."""
+        order = {name: at for at, name in enumerate(self.used)}
+        by_term = [term.parts() for term in self.scoring_terms]
+        parts = sorted(
+            set().union(*by_term), key=lambda part: (len(part), [order[name] for name in part])
+        )
+        place = {part: at for at, part in enumerate(parts)}
+        return parts, [[place[part] for part in own] for own in by_term]
 
     @cached_property
     def column_kinds(self) -> dict[str, str]:

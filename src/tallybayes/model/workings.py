@@ -32,8 +32,11 @@ def classic_terms(model: Model) -> dict[str, ClassicTerm]:
 def workings(model: Model, row: Batch) -> list[Line]:
     """The factors whose product is the first row's joint score. Their values are logs."""
     lines = [prior_line(model)._replace(values=model.base)]
-    for name, term in classic_terms(model).items():
-        for line in term.workings(row, name):
+    factors: dict[str, list[Line]] = {}
+    for term in dict.fromkeys(classic_terms(model).values()):
+        factors |= term.workings(row)
+    for name in model.used:
+        for line in factors.get(name, ()):
             title = (
                 f"{name}: {line.name}"
                 if line.name

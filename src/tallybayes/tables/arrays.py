@@ -7,6 +7,7 @@ import numpy as np
 
 from tallybayes.errors import TallyError, quoted
 from tallybayes.tables.batch import Batch
+from tallybayes.tables.prose import TEXT_SAMPLE, string_type
 from tallybayes.tables.schema import Column, ColumnType
 from tallybayes.tables.values import Coded, code_array, days_of, is_missing, is_number
 
@@ -21,7 +22,6 @@ _TYPE_OF_KIND: dict[str, ColumnType] = {
     "M": "date",
     "b": "category",
 }
-_TEXT_SAMPLE = 1000
 
 
 def type_of(values: np.ndarray) -> ColumnType:
@@ -30,7 +30,7 @@ def type_of(values: np.ndarray) -> ColumnType:
         raise TallyError("Complex data not supported.\nPass its two parts as two columns.")
     if values.dtype.kind in _TYPE_OF_KIND:
         return _TYPE_OF_KIND[values.dtype.kind]
-    head = values[:: max(len(values) // _TEXT_SAMPLE, 1)].tolist()
+    head = values[:: max(len(values) // TEXT_SAMPLE, 1)].tolist()
     if strings := [cell for cell in head if isinstance(cell, str)]:
         return string_type(strings)
     filled = [cell for cell in values.tolist() if not is_missing(cell)]
@@ -39,15 +39,7 @@ def type_of(values: np.ndarray) -> ColumnType:
     if all(isinstance(cell, dt.date) for cell in filled):
         return "date"
     strings = [cell for cell in filled if isinstance(cell, str)]
-    return string_type(strings[:_TEXT_SAMPLE]) if strings else "category"
-
-
-def string_type(strings: list[str]) -> ColumnType:
-    import polars as pl
-
-    from tallybayes.tables.cells import looks_like_text
-
-    return "text" if looks_like_text(pl.Series(strings, dtype=pl.String)) else "category"
+    return string_type(strings[:TEXT_SAMPLE]) if strings else "category"
 
 
 def numbers_of(values: np.ndarray, column: Column) -> np.ndarray:

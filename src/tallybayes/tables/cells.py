@@ -1,13 +1,11 @@
 """Cells become values: what is missing, what a rule makes of the rest, and what is text."""
 
-import re
-from collections.abc import Collection
-
 import msgspec
 import polars as pl
 
 from tallybayes.errors import TallyError, quoted
 from tallybayes.tables.numerals import parse_dates, parse_day_numbers, parse_numbers, plain_numbers
+from tallybayes.tables.prose import TEXT_SAMPLE, is_text
 from tallybayes.tables.schema import Column, DateOrder, DecimalMark
 
 MISSING = (
@@ -18,10 +16,6 @@ MISSING = (
 PLACEHOLDERS = ("-", "--", "---", "–", "—", "——", ".", "/", "None", "none", "na", "NAN", "NaT")
 DECIMAL_MARKS: tuple[DecimalMark, ...] = (".", ",")
 DAY_MONTH_ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy")
-TEXT_SAMPLE = 1000
-
-# Scripts written without spaces: Thai, Japanese kana and Chinese characters.
-_UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
 
 
 def missing_markers(column: Column, placeholders: bool = False) -> list[str]:
@@ -112,7 +106,7 @@ def _reads_both_ways(cells: pl.Series) -> bool:
 
 
 def looks_like_text(cells: pl.Series) -> bool:
-    """Whether strings are prose to be split into words, rather than labels or identifiers."""
+    """`is_text` for a whole column."""
     distinct = cells.alias("").unique().drop_nulls().cast(pl.String)
     if len(distinct) > TEXT_SAMPLE:
         distinct = pl.select(text_sample(pl.lit(distinct))).to_series()
@@ -122,22 +116,3 @@ def looks_like_text(cells: pl.Series) -> bool:
 def text_sample(distinct: pl.Expr) -> pl.Expr:
     """A bounded choice among distinct values that does not depend on their order."""
     return distinct.bottom_k_by(distinct.hash(), TEXT_SAMPLE)
-
-
-def is_text(sample: Collection[str], filled: int) -> bool:
-    """Judge a column by its text sample. The fewer the words, the more they must vary."""
-    counted = sorted(sample)[:: len(sample) // 200 + 1]
-    words = sum(map(count_words, counted)) / max(len(counted), 1)
-    if words >= 7:
-        return True
-    if words >= 4:
-        return len(sample) >= min(filled / 2, 100)
-    return words >= 2.5 and len(sample) >= min(filled * 0.8, TEXT_SAMPLE)
-
-
-def count_words(cell: str) -> float:
-    """Words in the start of a cell. Two Chinese characters count as one; numbers do not count."""
-    spaced, characters = _UNSPACED.subn(" ", cell[:120])
-    return characters / 2 + sum(
-        word.lower() != word.upper() or word.isalpha() for word in spaced.split()
-    )

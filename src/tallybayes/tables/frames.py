@@ -14,17 +14,16 @@ from tallybayes.tables.arrays import (
     TextBatch,
     as_floats,
     numbers_of,
-    string_type,
     type_of,
     without_missing,
 )
 from tallybayes.tables.batch import Batch, check_names
+from tallybayes.tables.prose import TEXT_SAMPLE, string_type
 from tallybayes.tables.schema import Column, ColumnType
 from tallybayes.tables.values import Coded, code_array, code_objects, is_missing
 
 # Below this many rows, Python's dict beats the cost of calling a frame library.
 _FEW_ROWS = 300
-_TEXT_SAMPLE = 1000
 
 
 class PandasBatch(Batch):
@@ -41,7 +40,7 @@ class PandasBatch(Batch):
         if dtype.name == "category" or dtype.kind == "b":
             return "category"
         if dtype.type is str:
-            sample = self._series(position).array[:: max(self.rows // _TEXT_SAMPLE, 1)]
+            sample = self._series(position).array[:: max(self.rows // TEXT_SAMPLE, 1)]
             return string_type(sample.dropna().to_numpy().tolist())
         return type_of(self._values(position))
 

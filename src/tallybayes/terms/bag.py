@@ -169,11 +169,9 @@ class Bag(ClassicTerm, tag="bag"):
 
     def _counted(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Row, feature and count of each distinct known word in each row."""
-        entries, _ = self._entries(batch)
-        known = entries.values > 0
-        size = max(len(self.totals), 1)
-        keys, at = np.unique((entries.rows() * size + entries.ids)[known], return_inverse=True)
-        return keys // size, keys % size, np.bincount(at, entries.values[known], len(keys))
+        entries = self._entries(batch)[0].gathered(len(self.totals))
+        known = slice(None) if entries.values.all() else np.flatnonzero(entries.values)
+        return entries.rows()[known], entries.ids[known], entries.values[known]
 
     def _names(self, features: np.ndarray) -> list[str]:
         name = "x{}".format if self.vocabulary is None else self.vocabulary.__getitem__
@@ -181,7 +179,9 @@ class Bag(ClassicTerm, tag="bag"):
 
     def words(self, batch: Batch) -> Words:
         rows, features, counts = self._counted(batch)
-        return Words(rows, self._names(features), counts[:, None] * self._slopes[1][features])
+        evidence = self._slopes[1].take(features, 0)
+        evidence *= counts[:, None]
+        return Words(rows, features, evidence, self._names)
 
     def profile(self, part: int) -> Profile:
         names = self._names(np.arange(len(self.totals)))
@@ -195,9 +195,9 @@ class Bag(ClassicTerm, tag="bag"):
             for word, at in zip(self._names(order), order, strict=True)
         ]
 
-    def workings(self, row: Batch, name: str) -> list[Line]:
+    def workings(self, row: Batch) -> dict[str, list[Line]]:
         if not np.all(self._entries(row)[1]):
-            return []
+            return {}
         _, features, counts = self._counted(row)
         _, absent, present, _ = self._frequencies.curves()
         logs = counts[:, None] * present[features]
@@ -214,4 +214,4 @@ class Bag(ClassicTerm, tag="bag"):
             lines.append(
                 Line(f"none of {len(rest):,} other words", rest.sum(0), [""] * rest.shape[1])
             )
-        return lines
+        return {self.columns[0]: lines}

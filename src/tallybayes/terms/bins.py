@@ -1,5 +1,6 @@
 """Numbers cut into bins, and counts smoothed across neighbouring bins."""
 
+import math
 from itertools import pairwise
 from typing import Literal
 
@@ -45,7 +46,9 @@ class Feature(msgspec.Struct, forbid_unknown_fields=True):
 
     def check(self) -> None:
         require(len(self.edges) < MAX_BINS and self.edges == sorted(self.edges), "bad bin edges")
-        require(np.isfinite([self.low, self.high, *self.edges]).all(), "an edge is not finite")
+        require(
+            all(map(math.isfinite, (self.low, self.high, *self.edges))), "an infinite edge"
+        )
         require(self.low <= self.high, "a range ends before it starts")
 
 

@@ -200,7 +200,7 @@ class Categorical(ClassicTerm, tag="categorical"):
         return lines[codes + offsets]
 
     def split(self, batch: Batch) -> np.ndarray:
-        return self._evidence[self._line_of_cells(batch)]
+        return self._evidence.take(self._line_of_cells(batch), 0)
 
     def support(self, batch: Batch) -> np.ndarray:
         return self._lines.sum(1)[self._line_of_cells(batch)]
@@ -218,12 +218,12 @@ class Categorical(ClassicTerm, tag="categorical"):
             for value, line in zip(self.levels[at], range(start, stop), strict=True)
         ]
 
-    def workings(self, row: Batch, name: str) -> list[Line]:
-        at = self.columns.index(name)
-        line = self._line_of_cells(row)[0, at]
-        if line >= len(self.counts) and not self._evidence[line].any():
-            return []
-        return [Line("", self._evidence[line], self._fractions(at, line))]
+    def workings(self, row: Batch) -> dict[str, list[Line]]:
+        return {
+            self.columns[at]: [Line("", self._evidence[line], self._fractions(at, line))]
+            for at, line in enumerate(self._line_of_cells(row)[0])
+            if line < len(self.counts) or self._evidence[line].any()
+        }
 
     def _fractions(self, at: int, line: int) -> list[str]:
         totals, values = self._totals

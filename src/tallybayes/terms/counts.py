@@ -109,11 +109,13 @@ class Counts(ClassicTerm, tag="counts"):
         estimates, formulas = self._frequencies.estimates()[at], self._frequencies.fractions(at)
         return [Line(title.get(self.model, "share in other classes"), estimates, formulas)]
 
-    def workings(self, row: Batch, name: str) -> list[Line]:
-        at, count = self.columns.index(name), row.numbers([name])[0, 0]
-        if np.isnan(count):
-            return []
-        return [Line("", self.split(row)[0, at], self._frequencies.factors(at, count))]
+    def workings(self, row: Batch) -> dict[str, list[Line]]:
+        logs = self.split(row)[0]
+        return {
+            self.columns[at]: [Line("", logs[at], self._frequencies.factors(at, count))]
+            for at, count in enumerate(row.numbers(self.columns)[0])
+            if not np.isnan(count)
+        }
 
 
 @kernel

@@ -75,9 +75,8 @@ def _add(
                         present = a + b * x if form == SLOPE else b
                         work[k, i] += present if x > 0 else a if x == 0 else 0.0
             if apart or column == columns - 1:
-                first = column * classes if apart else 0
+                first = np.uint64(column * classes if apart else 0)
                 for i in range(rows):
-                    line = out[start + i, first:]
-                    for k in range(classes):
-                        line[k] += work[k, i]
+                    for k in range(np.uint64(classes)):
+                        out[np.uint64(start + i), first + k] += work[k, i]
     return bad

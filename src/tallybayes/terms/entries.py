@@ -1,6 +1,6 @@
 """Rows of sparse counts, from a matrix or from text, and the two loops over them."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -8,6 +8,9 @@ from tallybayes.errors import TallyError
 from tallybayes.tables.batch import Batch
 from tallybayes.terms.kernel import kernel
 from tallybayes.terms.term import bad_number
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 class Entries(NamedTuple):
@@ -32,11 +35,21 @@ class Entries(NamedTuple):
         """Add each value times its feature's line of `slopes` to the row's scores."""
         _add(*self, np.ascontiguousarray(slopes), scores)
 
-    def present(self, features: int) -> "Entries":
-        """With 1 for the first entry above zero of each feature in a row, and 0 for the rest."""
-        values = np.empty(len(self.ids))
-        _mark_first(*self, np.full(features, -1), values)
+    def gathered(self, features: int) -> "Entries":
+        """With a feature's sum for a row in its first entry above zero, and 0 in the rest."""
+        values = np.zeros(len(self.ids))
+        _gather(*self, np.full(features, -1), values)
         return Entries(self.bounds, self.ids, values)
+
+    def present(self, features: int) -> "Entries":
+        """With 1 in place of each sum."""
+        return self._replace(values=np.sign(self.gathered(features).values))
+
+    def matrix(self, features: int) -> "csr_array":
+        from scipy.sparse import csr_array
+
+        bounds = self.bounds.astype(self.ids.dtype, copy=False)
+        return csr_array((self.values, self.ids, bounds), (len(bounds) - 1, features))
 
     def rows(self) -> np.ndarray:
         """The row of each entry."""
@@ -105,12 +118,12 @@ def _add(
 
 
 @kernel
-def _mark_first(
-    bounds: np.ndarray, ids: np.ndarray, values: np.ndarray, last_row: np.ndarray, out: np.ndarray
+def _gather(
+    bounds: np.ndarray, ids: np.ndarray, values: np.ndarray, latest: np.ndarray, out: np.ndarray
 ) -> None:
     for row in range(len(bounds) - 1):
         for at in range(bounds[row], bounds[row + 1]):
-            out[at] = 0.0
-            if values[at] > 0 and last_row[ids[at]] != row:
-                last_row[ids[at]] = row
-                out[at] = 1.0
+            if values[at] > 0:
+                if latest[ids[at]] < bounds[row]:
+                    latest[ids[at]] = at
+                out[latest[ids[at]]] += values[at]

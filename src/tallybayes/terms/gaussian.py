@@ -154,13 +154,16 @@ class Gaussian(ClassicTerm, tag="gaussian"):
             Line("standard deviation", np.sqrt(variances), plain),
         ]
 
-    def workings(self, row: Batch, name: str) -> list[Line]:
-        at = self.columns.index(name)
-        means, variances = (values[at] for values in self._normals)
-        if np.isnan(row.numbers([name])[0, 0]) or not variances.any():
-            return []
-        formulas = [
-            f"N(mean {spelled(mean, name in self.spans)}, sd {variance**0.5:.4g})"
+    def workings(self, row: Batch) -> dict[str, list[Line]]:
+        logs, known = self.split(row)[0], ~np.isnan(row.numbers(self.columns)[0])
+        return {
+            self.columns[at]: [Line("", logs[at], self._densities(at))]
+            for at in np.flatnonzero(known & self._normals[1].any(1)).tolist()
+        }
+
+    def _densities(self, at: int) -> list[str]:
+        means, variances = (values[at].tolist() for values in self._normals)
+        return [
+            f"N(mean {spelled(mean, self.columns[at] in self.spans)}, sd {variance**0.5:.4g})"
             for mean, variance in zip(means, variances, strict=True)
         ]
-        return [Line("", self.split(row)[0, at], formulas)]

@@ -38,11 +38,9 @@ class Keyed(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
         """The sum, for each i, of row `at[i]` times `amounts[i]` in class `classes[i]`."""
         from scipy.sparse import csr_array
 
-        bounds, ids, values = rows.entries
-        count = len(bounds) - 1
-        matrix = csr_array((values, ids, bounds.astype(np.int32)), (count, len(rows.keys)))
+        matrix = rows.entries.matrix(len(rows.keys))
         places = (classes.astype(np.int32), at.astype(np.int32))
-        shares = csr_array((amounts, places), (classes.max(initial=0) + 1, count))
+        shares = csr_array((amounts, places), (classes.max(initial=0) + 1, matrix.shape[0]))
         cells = (shares @ matrix).tocsc()
         keys = np.repeat(rows.keys << _CLASS_BITS, np.diff(cells.indptr))
         return cls(keys | cells.indices, cells.data)

@@ -211,25 +211,23 @@ class Phrases(Term, tag="phrases"):
     def words(self, batch: Batch) -> Words:
         """A word's line includes its stem and its place at the opening; a pair has its own."""
         read = self.read(batch)
-        found = [(it.rows, it.tags()) for it in map(read.gathered, self._evidence)]
-        tags = np.unique(np.concatenate([called for _, called in found]))
-        names = read.names(tags)
-        number = {name: at for at, name in enumerate(names)}
-        numbers = np.array([number[name] for name in names], np.int64)
-        codes = [
-            rows.entries.rows() * len(names) + numbers[tags.searchsorted(called)]
-            for rows, called in found
-        ]
-        lines = np.unique(np.concatenate(codes))
-        evidence = np.zeros((len(lines), len(self.rows)))
-        for table, (rows, _), code in zip(self._evidence.values(), found, codes, strict=True):
-            order = code.argsort(kind="stable")
-            bounds = np.append(code[order].searchsorted(lines), len(code))
-            by_line = Entries(bounds, rows.entries.ids[order], rows.entries.values[order])
-            table.add(KeyedRows(by_line, rows.keys), evidence)
-        counted = evidence.any(1)
-        owners, called = np.divmod(lines[counted], max(len(names), 1))
-        return Words(owners, [names[at] for at in called], self._centred(evidence[counted]))
+        owners, tags, evidence = [], [], []
+        for way, table in self._evidence.items():
+            gathered = read.gathered(way)
+            entries, keys = gathered.rows
+            known = np.flatnonzero(np.diff(table.spans(keys))[:, 0].take(entries.ids))
+            owners.append(entries.rows()[known])
+            tags.append(gathered.tags(known))
+            evidence.append(table.lines(keys, len(self.rows)).take(entries.ids[known], 0))
+            evidence[-1] *= entries.values[known, None]
+        distinct, ids = np.unique(np.concatenate(tags), return_inverse=True)
+        size = max(len(distinct), 1)
+        lines, places = np.unique(np.concatenate(owners) * size + ids, return_inverse=True)
+        each = Entries(np.arange(len(places) + 1), places, np.ones(len(places)))
+        sums = each.matrix(len(lines)).T @ np.concatenate(evidence)
+        counted = sums.any(1)
+        rows, ids = np.divmod(lines[counted], size)
+        return Words(rows, ids, self._centred(sums[counted]), lambda it: read.names(distinct[it]))
 
     def profile(self, part: int) -> Profile:
         """What one occurrence says in a row of average length. Longer rows count for less."""

@@ -5,6 +5,8 @@ A feature is known by a key: a hash of its words, or its column in the matrix.
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -37,11 +39,16 @@ class Gathered(NamedTuple):
     ids: np.ndarray
     before: np.ndarray | None
 
-    def tags(self, entries: np.ndarray | slice = slice(None)) -> np.ndarray:
+    def tags(self, entries: np.ndarray) -> np.ndarray:
         """What these entries are called, as numbers that `names` turns into text."""
         places = self.places[entries]
         tags = self.ids[places].astype(np.int64)
-        return tags if self.before is None else tags + (self.before[places] + 1) * _TAG_BASE
+        if self.before is None:
+            return tags
+        # The stream opens with the edge of a text. A word beside an edge is called by itself.
+        before, edge = self.before[places], self.before[:1]
+        pairs = np.where(tags == edge, before, tags + (before + 1) * _TAG_BASE)
+        return np.where(before == edge, tags, pairs)
 
 
 class Stream(NamedTuple):
@@ -75,8 +82,13 @@ class Stream(NamedTuple):
         return Gathered(KeyedRows(entries, keys[order]), places[:size], self.ids, self.before)
 
 
-class Texts(NamedTuple):
+@dataclass
+class Texts:
     tokens: Tokens
+
+    @cached_property
+    def _words(self) -> list[str]:
+        return [*self.tokens.words(), EMPTY]
 
     @classmethod
     def of(cls, texts: list[str]) -> "Texts":
@@ -125,10 +137,10 @@ class Texts(NamedTuple):
         return Stream(bounds, keys.view(np.int64), _ONES, padded[1:], (edge + 1) ** 2, padded[:-1])
 
     def names(self, tags: np.ndarray) -> list[str]:
-        words = [*self.tokens.words(), ""]
+        words = self._words
         firsts, seconds = np.divmod(tags, _TAG_BASE)
         return [
-            phrase(words[first - 1], words[second]) or EMPTY if first else words[second]
+            phrase(words[first - 1], words[second]) if first else words[second]
             for first, second in zip(firsts.tolist(), seconds.tolist(), strict=True)
         ]
 

@@ -5,6 +5,7 @@ fields are its settings and tallies, and are what a model file stores; log table
 from them on first use. The last axis of every tally is the class.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -55,11 +56,13 @@ class Line(NamedTuple):
 
 
 class Words(NamedTuple):
-    """The words that counted in each row: entry i is `names[i]` in row `rows[i]`."""
+    """The words that counted: entry i is the word numbered `ids[i]`, in row `rows[i]`."""
 
     rows: np.ndarray
-    names: list[str]
+    ids: np.ndarray
     evidence: np.ndarray
+    # Turns such numbers into text. Reasons show few words, so the rest are never spelled.
+    names: Callable[[np.ndarray], list[str]]
 
 
 class Term(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True, tag_field="term"):
@@ -133,8 +136,8 @@ class ClassicTerm(Term):
         """The column's probability table, or the parameters of its curve."""
         raise NotImplementedError
 
-    def workings(self, row: Batch, name: str) -> list[Line]:
-        """The factors that the column gives the first row. Their values are logs."""
+    def workings(self, row: Batch) -> dict[str, list[Line]]:
+        """The factors that each column gives the first row, if any. Their values are logs."""
         raise NotImplementedError
 
     def _places(self, names: list[str]) -> list[int]:
@@ -183,8 +186,9 @@ def require(condition: object, fault: str) -> None:
 
 def require_array(array: np.ndarray, shape: tuple[int, ...], signed: bool = False) -> None:
     require(array.shape == shape, f"a table has the shape {array.shape}, not {shape}")
-    require(np.isfinite(array).all(), "a table holds a number that is not finite")
-    require(signed or (array >= 0).all(), "a count is negative")
+    least, most = array.min(initial=0), array.max(initial=0)
+    require(-np.inf < least <= most < np.inf, "a table holds a number that is not finite")
+    require(signed or least == 0, "a count is negative")
 
 
 def refuse_bad_numbers(block: np.ndarray, names: list[str], counts: bool = False) -> None:

@@ -58,9 +58,9 @@ def tokenize(texts: list[str], punctuation: bool = False) -> Tokens:
 
 
 def phrase(first: str, second: str) -> str:
-    """Two tokens as they would be written. Either may be empty."""
-    unspaced = all(word and _classify(word[0]) >> _ROLE_SHIFT == _ALONE for word in (first, second))
-    return first + second if unspaced else f"{first} {second}".strip()
+    """Two tokens as they would be written."""
+    unspaced = _classify(first[0]) >> _ROLE_SHIFT == _ALONE == _classify(second[0]) >> _ROLE_SHIFT
+    return first + second if unspaced else f"{first} {second}"
 
 
 @cache

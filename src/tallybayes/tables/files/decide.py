@@ -9,9 +9,10 @@ import msgspec
 import polars as pl
 
 from tallybayes.errors import TallyError, listed, quoted
-from tallybayes.tables.cells import DAY_MONTH_ORDERS, DECIMAL_MARKS, TEXT_SAMPLE, is_text
+from tallybayes.tables.cells import DAY_MONTH_ORDERS, DECIMAL_MARKS
 from tallybayes.tables.files.options import ReadOptions
 from tallybayes.tables.files.profile import MANY_VALUES, Profile
+from tallybayes.tables.prose import TEXT_SAMPLE, is_text
 from tallybayes.tables.schema import Column, ColumnType, DecimalMark
 
 _RARE = 0.1

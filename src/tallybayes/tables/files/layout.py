@@ -9,9 +9,10 @@ from itertools import pairwise
 import polars as pl
 
 from tallybayes.errors import TallyError, counted, quoted
-from tallybayes.tables.cells import MISSING, PLACEHOLDERS, count_words
+from tallybayes.tables.cells import MISSING, PLACEHOLDERS
 from tallybayes.tables.files.options import ReadOptions
 from tallybayes.tables.files.pieces import check_width, no_rows
+from tallybayes.tables.prose import count_words
 from tallybayes.tables.spelling import folded, trimmed
 
 HEAD_ROWS = 200

@@ -10,7 +10,6 @@ import polars as pl
 from tallybayes.tables.cells import (
     DAY_MONTH_ORDERS,
     PLACEHOLDERS,
-    TEXT_SAMPLE,
     missing_markers,
     text_sample,
 )
@@ -20,6 +19,7 @@ from tallybayes.tables.numerals import (
     parse_numbers,
     plain_numbers,
 )
+from tallybayes.tables.prose import TEXT_SAMPLE
 from tallybayes.tables.schema import Column
 
 MANY_VALUES = 21
