@@ -18,8 +18,8 @@ def main() -> None:
     if sys.getfilesystemencoding() == "ascii" and not "".join(sys.argv).isascii():
         # The locale cannot spell the arguments, so start again in Python's UTF-8 mode.
         os.execv(sys.executable, [sys.executable, "-Xutf8", "-m", "tallybayes", *sys.argv[1:]])
-    # Start-up makes many objects and little garbage; collecting that often costs 0.1 s.
-    gc.set_threshold(200_000)
+    # Start-up makes many objects and little garbage; collecting as usual costs 0.2 s.
+    gc.set_threshold(1_000_000)
     # Ending by an exception lets half-written files be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     for stream in (sys.stdout, sys.stderr):

@@ -57,8 +57,12 @@ class Part:
         typed, doubted = {}, {}
         distinct: Distinct = {}
         for name, rule in self.rules.items():
-            column = rule.column
-            cells = readable(frame.get_column(str(self.names[name])), column.type, self.piece)
+            column, cells = rule.column, frame.get_column(str(self.names[name]))
+            # The commonest case comes first, since a wide table has thousands in each part.
+            if rule.parsed_as is not None and isinstance(cells.dtype, pl.Float64):
+                typed[column.name] = _without_nan(cells)
+                continue
+            cells = readable(cells, column.type, self.piece)
             if column.type in ("number", "date"):
                 typed[column.name] = self._values(cells, rule, name in self.guessed)
                 continue
@@ -144,8 +148,11 @@ def _standard(values: pl.Series) -> pl.Series:
         return values.dt.convert_time_zone("UTC").dt.replace_time_zone(None).dt.cast_time_unit("us")
     if dtype.is_integer() and dtype not in (pl.UInt64, pl.Int128, pl.UInt128):
         return values if dtype == pl.Int64 else values.cast(pl.Int64)
-    values = values if dtype == pl.Float64 else values.cast(pl.Float64)
-    return values.fill_nan(None) if math.isnan(values.sum()) else values
+    return _without_nan(values if dtype == pl.Float64 else values.cast(pl.Float64))
+
+
+def _without_nan(values: pl.Series) -> pl.Series:
+    return values.alias("").fill_nan(None) if math.isnan(values.sum()) else values
 
 
 def _without_marked(values: pl.Series, column: Column) -> pl.Series:
