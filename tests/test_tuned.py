@@ -70,6 +70,7 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.parametrize(
     ("kind", "rows", "columns", "classes", "shuffles"),
     [
+        ("numbers", 20, 200, 2, 20),
         ("numbers", 40, 10, 2, 20),
         ("numbers", 60, 300, 2, 10),
         ("numbers", 100, 50, 3, 10),
@@ -86,6 +87,17 @@ def test_shuffled_labels_give_the_prior(kind, rows, columns, classes, shuffles):
         model = TunedNaiveBayes(kinds={"id": "categorical"} if kind == "id" else None)
         losses.append(loss(model.fit(X[:rows], y), X[rows:], new))
     assert np.mean(losses) < 1.02 * np.log(classes)
+
+
+def test_a_row_number_that_was_copied_with_its_row_is_left_out():
+    X, y, *_ = noisy_table(300)
+    rng, order = np.random.default_rng(0), np.argsort(y, kind="stable")
+    drawn = np.append(np.arange(300), rng.integers(100, size=400))
+    copied = X.iloc[order].assign(n=range(300)).iloc[drawn]
+    assert list(TunedNaiveBayes().fit(copied, y[order][drawn]).left_out_) == ["n"]
+    # The same integers are a measurement where they repeat in different rows.
+    measured = copied.assign(n=rng.permutation(drawn))
+    assert not TunedNaiveBayes().fit(measured, y[order][drawn]).left_out_
 
 
 def test_a_row_number_in_a_sorted_table_is_left_out():

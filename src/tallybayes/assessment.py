@@ -2,9 +2,10 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
-from tallybayes.errors import TallyError, TallyWarning
+from tallybayes.errors import TallyError, TallyWarning, not_found
 from tallybayes.evaluation.candidates import Candidate
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.evaluation.splits import Splitting
@@ -71,6 +72,9 @@ def _prepared(
         )
     if test is not None and not (isinstance(test, tuple | list) and len(test) in (2, 3)):
         raise TallyError("test needs both rows and labels.\nPass test=(X_test, y_test).")
+    known = [it.name for it in fields(Splitting) if it.name != "has_test"]
+    for name in how.keys() - known:
+        raise not_found("option", name, known)
     splitting = Splitting(**how, has_test=test is not None)
     kinds, runner = getattr(model, "kinds", None), Runner(getattr(model, "n_jobs", None))
     table = frame_table((X, y, sample_weight), kinds, splitting.aside, runner, test)

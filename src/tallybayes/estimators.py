@@ -3,6 +3,8 @@
 import html
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
 from functools import partial
 from os import PathLike
 from typing import Any, Self
@@ -49,7 +51,10 @@ class _Estimator(ClassifierMixin, BaseEstimator):
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows to a fitted model. They may bring new classes and categories."""
         source, runner = self._source(X, y, sample_weight, self._model)
-        return self._adopt(growing.update(self._model, source, runner), self.classes_)
+        model, settings = self._model, self._settings()
+        if isinstance(settings, Classic):
+            model = growing.with_settings(model, settings)
+        return self._adopt(growing.update(model, source, runner), self.classes_)
 
     def predict_joint_log_proba(self, X: Any) -> np.ndarray:
         """Rows by classes: the log score before normalising."""
@@ -66,7 +71,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):
         """Each row's label. `costs` maps a label to the cost of missing it; the default is 1."""
         weights = class_costs(self._model.classes, costs)
         if _is_dask(X):
-            return _map_partitions(partial(self.predict, costs=costs), X, self.classes_)
+            return _map_partitions(partial(copy(self).predict, costs=costs), X, self.classes_)
         return self.classes_[decide(self._run(Model.probabilities, X), weights)]
 
     def explain(self, X: Any) -> Explanation:
@@ -153,7 +158,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):
         model = self._model
         classes, fill = len(model.classes), partial(method, model)
         if _is_dask(X):
-            return _map_partitions(partial(self._run, method), X, np.empty((0, classes)))
+            return _map_partitions(partial(copy(self)._run, method), X, np.empty((0, classes)))
         if is_instance(X, "polars", "LazyFrame"):
             batches = (self._bind(frame, model) for frame in lazy_frames(X))
             results = [fill_rows(fill, batch, classes, self.n_jobs) for batch in batches]
@@ -224,6 +229,7 @@ class NaiveBayes(_Estimator):
         before: Model | None = vars(self).get("_with_identifiers") or vars(self).get("model_")
         source, runner = self._source(X, y, sample_weight, before)
         if before:
+            before = growing.with_settings(before, self._settings())
             whole, notes = growing.add_rows(before, source, runner)
         else:
             whole, notes = count_classic(source, self._settings(), runner)
@@ -239,6 +245,8 @@ class NaiveBayes(_Estimator):
 
     def merge(self, *others: "NaiveBayes") -> "NaiveBayes":
         """A new model, equal to one trained on the rows of this one and the others."""
+        if not all(isinstance(other, _Estimator) for other in others):
+            raise TallyError("merge takes fitted models.\nPass each one apart: merge(b, c).")
         models = [estimator._model for estimator in (self, *others)]
         names = [f"model {number}" for number in range(1, len(models) + 1)]
         return type(self)(**self.get_params())._adopt(growing.merge(models, names), self.classes_)
@@ -302,9 +310,10 @@ def _label_array(classes: list[Any], dtype: Any) -> np.ndarray:
         or (getattr(dtype, "kind", "") == "O" and str in types)
     ):
         return np.fromiter(classes, object, len(classes))
-    labels = np.array(classes)
-    if isinstance(dtype, np.dtype) and dtype.kind in "iuf" and labels.dtype.kind in "iuf":
-        return labels.astype(dtype) if (labels.astype(dtype) == labels).all() else labels
+    labels = np.array(classes, object if types == {int} and max(classes) >= 2**63 else None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "iuf" and types <= {int, float}:
+        with suppress(OverflowError):
+            return cast if (cast := labels.astype(dtype)).tolist() == classes else labels
     return labels
 
 

@@ -43,7 +43,9 @@ def fill_rows(
 
 def class_costs(classes: list[Any], costs: Mapping[Any, float] | None) -> np.ndarray | None:
     """What it costs to miss each class: 1, unless `costs` says otherwise."""
-    if not costs:
+    if costs is not None and not hasattr(costs, "items"):
+        raise TallyError('costs must name their labels.\nPass a mapping, such as {"fraud": 10}.')
+    if costs is None or not (costs := dict(costs.items())):
         return None
     weights = np.ones(len(classes))
     for (label, cost), at in zip(

@@ -115,7 +115,8 @@ def test_a_model_reads_files_saved_in_another_style(tmp_path, trained_on, predic
 
 def test_one_row_is_read_as_in_training(tmp_path):
     columns = open_files(save(tmp_path, VARIANTS["european"])).typed().columns
-    model = SimpleNamespace(model_=SimpleNamespace(columns=columns[1:5], left_out={"plan"}))
+    used = [column for column in columns[1:5] if column.name != "plan"]
+    model = SimpleNamespace(model_=SimpleNamespace(file_columns=used, layouts=[]))
     path = save(tmp_path, "CODE;Joined ;spend;sent\n120;03.04.2024;1.250;1/2/24\n")
     with pytest.warns(TallyWarning, match="semicolons"):
         table = read_table(path, like=model)

@@ -173,8 +173,9 @@ def test_forced_types_and_ignored_columns(files):
 
 def test_a_file_without_header_is_matched_by_position(files):
     like = [Column("column_2", "number"), Column("column_3", "category")]
+    layouts = [["column_1", "column_2", "column_3"], ["column_2", "column_3"]]
     for content in ("1.5,7\n", "a,1.5,7\n"):
-        assert files(content).typed(like=like, only=[]).collect().to_dicts() == [
+        assert files(content).typed(like=like, only=[], layouts=layouts).collect().to_dicts() == [
             {"column_2": 1.5, "column_3": "7"}
         ]
 

@@ -21,7 +21,7 @@ from tallybayes.cli.options import (
     Verbatim,
     numbers_by_label,
 )
-from tallybayes.cli.reading import check_target, open_data, running
+from tallybayes.cli.reading import check_not_table, check_target, open_data, running
 from tallybayes.errors import TallyError
 
 if TYPE_CHECKING:
@@ -133,7 +133,7 @@ def report(
 
         tallybayes report customers.xlsx --target left -o churn.html
     """
-    check_target(output, [*data, *filter(None, [split.test])])
+    check_not_table(output, [*data, *filter(None, [split.test])])
     costs = numbers_by_label(cost, "--cost")
     with _opened(data, split, compare, model, files, jobs) as (table, splitting, steps, runner):
         from tallybayes.report.report import report_on
@@ -162,7 +162,7 @@ def _opened(
     test = None if split.test is None else open_data([split.test], files)
     with running(jobs) as runner:
         from tallybayes.evaluation.candidates import Candidate, comparison
-        from tallybayes.evaluation.table import file_table
+        from tallybayes.evaluation.files import file_table
 
         settings, splitting = model.settings(), split.splitting()
         table = file_table(training, model.roles(splitting.aside), runner, test)

@@ -85,11 +85,9 @@ def _row_of_query(model: "Model", query: Sequence[str]) -> tuple["Batch", set[st
 
     from tallybayes.tables.cells import read_cells
     from tallybayes.tables.frames import as_batch
-    from tallybayes.tables.inputs import refuse_matrix_model
     from tallybayes.tables.spelling import Matcher
 
-    refuse_matrix_model(model)
-    names, cells = [column.name for column in model.columns], {}
+    rules, names, cells = model.file_columns, [column.name for column in model.columns], {}
     matcher = Matcher(names, fold=True)
     for text in query:
         # A name may itself hold an equals sign, and so may a value.
@@ -108,16 +106,15 @@ def _row_of_query(model: "Model", query: Sequence[str]) -> tuple["Batch", set[st
         cells[name] = text[cuts[first] + 1 :]
     typed = {
         column.name: read_cells(pl.Series([cells.get(column.name)], dtype=pl.String), column)
-        for column in model.columns
-        if column.name not in model.left_out
+        for column in rules
     }
     frame = pl.DataFrame({name: typed.get(name, pl.Series([None])) for name in names})
     return model.bind(as_batch(frame)), set(names) - set(cells)
 
 
 def _row_of_file(model: "Model", path: str, row: int, options: FileOptions) -> "Batch":
+    from tallybayes.tables.file_inputs import files_like
     from tallybayes.tables.frames import as_batch
-    from tallybayes.tables.inputs import files_like
 
     typed, before = files_like(open_data([path], options), model), 0
     note(*typed.notes)

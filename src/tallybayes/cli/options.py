@@ -11,7 +11,7 @@ from tallybayes.errors import TallyError, quoted
 
 if TYPE_CHECKING:
     from tallybayes.model.settings import Settings
-    from tallybayes.tables.inputs import Roles
+    from tallybayes.tables.file_inputs import Roles
 
 Data = Annotated[str, Parameter(help="A table: CSV, Excel, Parquet, JSON Lines, or - for a pipe.")]
 ModelFile = Annotated[Path, Parameter(help="A model file.")]
@@ -85,7 +85,7 @@ class ModelOptions:
         return classic_settings(**given)
 
     def roles(self, aside: Sequence[str] = ()) -> "Roles":
-        from tallybayes.tables.inputs import Roles
+        from tallybayes.tables.file_inputs import Roles
         from tallybayes.tables.kinds import OTHERS
 
         pairs = (text.rpartition("=") for text in self.kind or ())

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter, validators
 
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 _ROWS_ON_SCREEN = 1000
 _CELL_WIDTH = 30
+# With more classes, the screen shows only the probability of each row's prediction.
+_CLASSES_ON_SCREEN = 4
 
 
 def predict(
@@ -65,7 +67,7 @@ def predict(
     check_output(output)
     fitted, table = open_model(model), open_data(data, files)
     from tallybayes.prediction import FilePredictor, class_costs
-    from tallybayes.tables.inputs import files_like
+    from tallybayes.tables.file_inputs import files_like
 
     costs = class_costs(fitted.classes, numbers_by_label(cost, "--cost"))
     predictor, typed = FilePredictor(fitted, costs, reasons), files_like(table, fitted)
@@ -79,7 +81,7 @@ def predict(
         else:
             write_table(predictor.frames(typed, runner), output, verbatim=verbatim)
     if on_screen:
-        print_rows(shown, inputs=len(table.names))
+        _print_rows(shown, len(table.names), fitted.classes)
         if rows > shown.height:
             note(f"These are the first {shown.height:,} of {rows:,} rows; -o or a pipe gets all.")
     elif output is not None:
@@ -98,32 +100,40 @@ def _first_rows(frames: Iterable["pl.DataFrame"]) -> tuple["pl.DataFrame", int]:
     return pl.concat(kept, how="vertical_relaxed"), rows
 
 
-def print_rows(frame: "pl.DataFrame", inputs: int) -> None:
-    """Rows on a terminal. The columns after the first `inputs` are results, which come first
-    when there is no room for all.
-    """
+def _print_rows(frame: "pl.DataFrame", inputs: int, classes: list[Any]) -> None:
+    """Rows on a terminal. Results come first when there is no room for every column."""
+    import polars as pl
     from rich.cells import cell_len
 
+    width, shares = frame.width, frame.columns[inputs + 1 : inputs + 1 + len(classes)]
+    if len(classes) > _CLASSES_ON_SCREEN:
+        chosen = map(classes.index, frame.to_series(inputs))
+        own = [row[inputs + 1 + at] for row, at in zip(frame.iter_rows(), chosen, strict=True)]
+        frame = frame.drop(pl.selectors.by_name(shares[1:]))
+        frame.replace_column(inputs + 1, pl.Series(shares[0], own))
+    names = frame.columns
+    names[inputs + 1] = "probability" if len(classes) > _CLASSES_ON_SCREEN else shares[0]
+    reasons = sum(dtype == pl.String for dtype in frame.dtypes[inputs + 2 :])
+    widest = max(terminal().width // 2 // max(reasons, 1), 20)
     columns = [
-        [shortened(series.name, _CELL_WIDTH)]
+        [shortened(names[at], _CELL_WIDTH)]
         + [
             ""
             if cell is None
             else f"{cell:.4f}"
             if at >= inputs and isinstance(cell, float)
-            else shortened(cell, _CELL_WIDTH if at < inputs else 2 * _CELL_WIDTH)
+            else shortened(cell, _CELL_WIDTH if at < inputs else widest)
             for cell in series
         ]
         for at, series in enumerate(frame)
     ]
     room, kept = terminal().width + 2, list[int]()
-    words_first = sorted(range(inputs, frame.width), key=lambda at: frame.dtypes[at].is_float())
-    for at in [*words_first, *range(inputs)]:
+    for at in [*range(inputs, frame.width), *range(inputs)]:
         room -= max(cell_len(safe(cell)) for cell in columns[at]) + 2
         if room < 0 and kept:
             break
         kept.append(at)
     header, *rows = zip(*(columns[at] for at in sorted(kept)), strict=True)
     print_table(header, rows, left=range(len(kept)))
-    if hidden := frame.width - len(kept):
+    if hidden := width - len(kept):
         note(f"{counted(hidden, 'more column')} did not fit the screen; -o or a pipe gets all.")

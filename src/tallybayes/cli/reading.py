@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from tallybayes.model.model import Model
     from tallybayes.tables.files import TableFiles
 
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".xlsx", ".xls", ".parquet", ".jsonl", ".gz")
+
 
 def open_data(paths: Sequence[str], options: FileOptions) -> "TableFiles":
     from tallybayes.tables.files import ReadOptions, open_files
@@ -39,6 +41,16 @@ def check_target(output: Path | None, inputs: Sequence[str | Path]) -> None:
     if output is not None:
         refuse_overwrite(output, inputs)
         check_writable(output)
+
+
+def check_not_table(output: Path, inputs: Sequence[str | Path]) -> None:
+    """For a model or a page. With its name forgotten, `-o *.csv` would destroy the first table."""
+    check_target(output, inputs)
+    if output.suffix.lower() in _TABLE_SUFFIXES and output.is_file():
+        raise TallyError(
+            f"{output}: this seems to be a table, and writing here would destroy it.\n"
+            "Name the file to write after -o: a model ends in .json, and a page in .html."
+        )
 
 
 @contextmanager

@@ -126,7 +126,8 @@ class Preview:
             if self.wanted and self.rows is None and (predicted.blocks > 0).any():
                 first = int(np.argmax(predicted.blocks > 0))
                 frame = pl.DataFrame(outcomes(self.trial, predicted))
-                frame = frame.with_row_index("row", predicted.start + 1)
+                places = self.trial.table.as_opened(np.arange(frame.height))
+                frame.insert_column(0, pl.Series("row", predicted.start + places + 1))
                 self.rows = frame.slice(first if first >= _PREVIEW_ROWS else 0, _PREVIEW_ROWS)
             yield predicted
 

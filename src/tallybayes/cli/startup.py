@@ -16,7 +16,9 @@ def start_kernels() -> None:
         def on_start(self, _: Any) -> None:
             if not self.told:
                 self.told = True
-                note("Compiling for this machine. It takes a few seconds, on the first run only.")
+                note(
+                    "Compiling for this machine. Only the first run of each kind of work needs it."
+                )
 
         def on_end(self, _: Any) -> None:
             pass

@@ -18,7 +18,7 @@ from tallybayes.cli.options import (
     ModelOutput,
     Scheduler,
 )
-from tallybayes.cli.reading import check_target, open_data, open_model, running
+from tallybayes.cli.reading import check_not_table, open_data, open_model, running
 from tallybayes.errors import TallyError, counted, quoted
 
 if TYPE_CHECKING:
@@ -42,11 +42,11 @@ def train(
 
         tallybayes train customers.xlsx --target left -o churn.json
     """
-    check_target(output, data)
+    check_not_table(output, data)
     table = open_data(data, files)
     with running(jobs, scheduler) as runner:
         from tallybayes.learning.learners import learn
-        from tallybayes.tables.inputs import with_file_source
+        from tallybayes.tables.file_inputs import with_file_source
 
         settings = model.settings()
         learned = with_file_source(table, model.roles(), lambda it: learn(it, settings, runner))
@@ -62,7 +62,7 @@ def update(
         str | None, Parameter(metavar="COL", help="The labels. By default, as in training.")
     ] = None,
     weight: Annotated[
-        str | None, Parameter(metavar="COL", help="How many rows each row stands for.")
+        str | None, Parameter(metavar="COL", help="The row weights. By default, as in training.")
     ] = None,
     files: FileOptions = DETECT,
     jobs: Jobs = None,
@@ -74,11 +74,11 @@ def update(
 
         tallybayes update churn.json march.csv -o churn.json
     """
-    check_target(output, data)
+    check_not_table(output, data)
     before, table = open_model(model), open_data(data, files)
     with running(jobs, scheduler) as runner:
         from tallybayes.learning import growing
-        from tallybayes.tables.inputs import Roles, with_file_source
+        from tallybayes.tables.file_inputs import Roles, with_file_source
 
         roles = Roles(target, weight)
         learned = with_file_source(
@@ -96,7 +96,7 @@ def merge(*models: ModelFile, output: ModelOutput) -> None:
     """
     if len(models) < 2:
         raise TallyError("merge needs two models or more.\nName the files that train wrote.")
-    check_target(output, [])
+    check_not_table(output, [])
     loaded = list(map(open_model, models))
     from tallybayes.learning import growing
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from tallybayes.evaluation.trial import Predicted, Trial
 from tallybayes.prediction import unused_name
-from tallybayes.tables.inputs import FilePart
+from tallybayes.tables.file_inputs import FilePart
 
 
 def outcomes(trial: Trial, predicted: Predicted) -> dict[str, pl.Series]:
@@ -43,6 +43,7 @@ def with_cells(trial: Trial, predictions: Iterator[Predicted]) -> Iterator[pl.Da
     for number, predicted in enumerate(predictions):
         if number == 0 or len(pieces) > 1:
             cells = pieces[number % len(pieces)].read_with_cells()[0]
+            cells = cells if trial.table.origins is None else cells[trial.table.origins]
         empty = pl.repeat(None, cells.height, dtype=pl.String, eager=True)
         columns = {name: cells.get_column(name, default=empty) for name in names}
         for name, values in outcomes(trial, predicted).items():

@@ -14,16 +14,9 @@ from tallybayes.evaluation.dealing import (
     stratified_folds,
     stratified_holdout,
 )
-from tallybayes.evaluation.keys import (
-    EMPTY,
-    cell_keys,
-    first_equal,
-    originals,
-    row_keys,
-    with_labels,
-)
+from tallybayes.evaluation.originals import originals, with_labels
 from tallybayes.evaluation.table import Table
-from tallybayes.learning.sample import shuffled_ranks
+from tallybayes.learning.hashing import EMPTY, cell_keys, first_equal, row_keys, shuffled_ranks
 from tallybayes.tables.rows import Rows
 from tallybayes.tables.schema import Column
 
@@ -200,7 +193,7 @@ class Plan:
         if group:
             keys = np.concatenate([_group_keys(group, rows) for rows in self._held])
             leaders = first_equal(keys)
-        elif columns := self.table.survey.columns:
+        elif self.table.origins is None and (columns := self.table.survey.columns):
             leaders = originals([rows.batch for rows in self._held], columns, labels)
             if leaders is not None:
                 self._note_copies(counted(int((leaders != np.arange(len(ids))).sum()), "row"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,15 +13,12 @@ from tallybayes.learning.sample import Survey, survey
 from tallybayes.learning.tally import tally_source, tidied
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
-from tallybayes.tables.inputs import Roles, find_column, frame_source, with_file_source
+from tallybayes.tables.inputs import find_column, frame_source
 from tallybayes.tables.kinds import OTHERS, Kinds, kinds_by_column
 from tallybayes.tables.rows import MemoryPart, Part, Reiterable, Rows, Source
 from tallybayes.tables.schema import Column
 from tallybayes.tables.spelling import Matcher
 from tallybayes.tables.values import Coded
-
-if TYPE_CHECKING:
-    from tallybayes.tables.files import TableFiles
 
 # A table is read only once if its typed cells, with what splitting keeps for each row, fit in this.
 HELD_BYTES = 100_000_000
@@ -69,6 +66,8 @@ class Table:
     test: Source | None = None
     # The parts as they were opened, training and then test, for their cells as written.
     opened: Sequence[Iterable[Part]] = ()
+    # Where rows were repeated by their counts, the position that each had.
+    origins: np.ndarray | None = None
 
     @classmethod
     def of(cls, opened: Source, runner: Runner, aside: Sequence[str] = ()) -> "Table":
@@ -110,6 +109,9 @@ class Table:
             opened=[*self.opened, opened.parts],
         )
 
+    def as_opened(self, positions: np.ndarray) -> np.ndarray:
+        return positions if self.origins is None else self.origins[positions]
+
     def column(self, name: str) -> Column:
         names = [column.name for column in self.source.columns]
         return self.source.columns[names.index(find_column(name, names))]
@@ -140,7 +142,7 @@ def _classified(source: Source, classes: list[Any]) -> Source:
     return replace(source, parts=ready, written=False, notes=[])
 
 
-def _kinds_sparing(kinds: Kinds, names: Sequence[str], aside: Sequence[str]) -> Kinds:
+def kinds_sparing(kinds: Kinds, names: Sequence[str], aside: Sequence[str]) -> Kinds:
     """A kind for every column is not meant for the one that splits the rows."""
     if not (kinds and aside):
         return kinds
@@ -148,31 +150,6 @@ def _kinds_sparing(kinds: Kinds, names: Sequence[str], aside: Sequence[str]) -> 
     meant = kinds_by_column(named, names)  # type: ignore[arg-type]
     every = kinds_by_column(kinds, names)
     return {name: kind for name, kind in every.items() if name in meant or name not in aside}
-
-
-def file_table(
-    files: "TableFiles", roles: Roles, runner: Runner, test: "TableFiles | None" = None
-) -> Table:
-    """Files as a table. `roles.aside` names the column that splits the rows, if any."""
-    aside = [find_column(name, files.names) for name in roles.aside]
-    ignore = [name for name in roles.ignore if find_column(name, files.names) not in aside]
-    roles = replace(roles, ignore=ignore, kinds=_kinds_sparing(roles.kinds, files.names, aside))
-
-    def prepared(source: Source) -> Table:
-        for name in set(aside) - {column.name for column in source.columns}:
-            raise TallyError(
-                f"{quoted(name)} is the target or the weight, so it cannot split the rows.\n"
-                "Name another column."
-            )
-        return Table.of(source, runner, aside)
-
-    table = with_file_source(files, roles, prepared)
-    if test is None:
-        return table
-    # A test file with no weights counts each row once.
-    weighted = roles.weight and Matcher(test.names, fold=True).find([roles.weight])[0] >= 0
-    roles = Roles(weight=roles.weight if weighted else None)
-    return with_file_source(test, roles, lambda it: table.with_test(it, runner), table.reader())
 
 
 def frame_table(
@@ -183,7 +160,7 @@ def frame_table(
     names = [column.name for column in source.columns]
     aside = [find_column(name, names) for name in aside]
     if kinds:
-        source = frame_source(*rows, kinds=_kinds_sparing(kinds, names, aside))  # type: ignore[misc]
+        source = frame_source(*rows, kinds=kinds_sparing(kinds, names, aside))  # type: ignore[misc]
     table = Table.of(source, runner, aside)
     if test is None:
         return table

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tallybayes.evaluation.candidates import Candidate
+from tallybayes.evaluation.counts import one_by_one
 from tallybayes.evaluation.metrics import Scores, totals
 from tallybayes.evaluation.result import Evaluation, Mistake
 from tallybayes.evaluation.splits import UNUSED, Plan, Round, Splitting
@@ -69,6 +70,8 @@ class Trial:
         costs: Mapping[Any, float] | None = None,
         mistakes: int = 0,
     ) -> None:
+        if not (table.test or splitting.aside):
+            table = one_by_one(table)
         self.table, self.candidates, self.runner = table, candidates, runner
         self._sources = [candidate.source(table, splitting) for candidate in candidates]
         self.plan = Plan(table, splitting)
@@ -226,7 +229,8 @@ class Trial:
         texts = batch.texts(prose[0]) if prose else [""] * len(at)
         explanation = explain(fitted.model, batch)
         reasons = explanation.reasons(_REASONS, np.searchsorted(fitted.places, chosen[at]))
-        found = zip(some[at].tolist(), labels[at], chosen[at], worst, reasons, texts, strict=True)
+        places = self.table.as_opened(some[at]).tolist()
+        found = zip(places, labels[at], chosen[at], worst, reasons, texts, strict=True)
         return [
             Mistake(row + 1, classes[label], classes[guess], claimed[nth], margins[nth], *why)
             for row, label, guess, nth, *why in found

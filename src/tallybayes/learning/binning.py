@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tallybayes.learning.sample import shuffled_ranks
+from tallybayes.learning.hashing import shuffled_ranks
 from tallybayes.tables.schema import Column
 from tallybayes.terms.bins import MAX_BINS, Feature, Reading
 from tallybayes.terms.grid import Grid

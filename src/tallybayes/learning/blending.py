@@ -68,8 +68,8 @@ class Draft:
         crossings = find_crossings(grid, self.axes, self.sample.lines, fit, stands_for, pairs)
         of_tables, of_joint = np.split(fit.fitted[0], [len(self.members)])
         if fit.counts.sum() < FEW_ROWS:
-            # The last view is plain naive Bayes. Columns overlap, so it is not trusted in full.
-            of_tables[-1] = max(of_tables[-1], len(self.axes) ** -0.5)
+            # The last view is plain naive Bayes. The more columns, the more of it is noise.
+            of_tables[-1] = max(of_tables[-1], min(len(self.axes) ** -0.5, 2 / len(self.axes)))
         weights = Weights(np.einsum("v,vt->t", of_tables, self.members).tolist())
         if joint and joint.binned:
             weights.slopes = float(of_joint[0])

@@ -40,7 +40,7 @@ def count_classic(source: Source, settings: Classic, runner: Runner) -> Learned:
     """The model with any identifiers still in, so that more rows can change the verdict."""
     left_out = endless_identifiers(source)
     columns = [column for column in source.columns if column.name not in left_out]
-    terms = [*_blank_terms(columns, source.kinds, settings), *watch_for_row_numbers(source)]
+    terms = [*blank_terms(columns, source.kinds, settings), *watch_for_row_numbers(source)]
     tally, _, notes = tidied(tally_source(source, terms, runner), columns, written=source.written)
     model = model_of(tally, source, settings, left_out)
     return Learned(model, source.notes + notes + left_out_notes(left_out))
@@ -74,12 +74,14 @@ def model_of(
         kinds=source.kinds,
         left_out=left_out,
         terms=[term for term in tally.terms or () if term.columns],
+        header=source.header,
+        weight=source.weight,
     )
     model.base  # noqa: B018  A prior that does not fit the classes is refused now.
     return model
 
 
-def _blank_terms(columns: list[Column], kinds: dict[str, str], settings: Classic) -> list[Any]:
+def blank_terms(columns: list[Column], kinds: dict[str, str], settings: Classic) -> list[Any]:
     groups: dict[str, list[str]] = {kind: [] for kind in ("category", "number", *_COUNT_KINDS)}
     bags = []
     for column in columns:

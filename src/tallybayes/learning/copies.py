@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallybayes.learning.sample import shuffled_ranks
+from tallybayes.learning.hashing import are_distinct, cell_keys, fingerprints
 from tallybayes.tables.batch import Batch
 from tallybayes.tables.schema import Column
 from tallybayes.terms.grid import Grid, Tile
@@ -32,24 +32,6 @@ class Observations(NamedTuple):
     def unit(self) -> float:
         """The weight of an average observation."""
         return float((self.counts * self.held).sum() / self.counts.sum())
-
-
-def fingerprints(cells: np.ndarray) -> np.ndarray:
-    """A number for each column of a 2-D array, the same only where the columns are."""
-    bits = cells.view(np.uint64) if cells.itemsize == 8 else cells.astype(np.uint64)
-    factors = (shuffled_ranks(np.arange(1, len(cells) + 1)) * 2**53).astype(np.uint64)
-    # A round float has only high bits, which a product would push out.
-    return np.einsum("ji,j->i", bits ^ (bits >> 32), factors * 2 + 1)
-
-
-def matrix_fingerprints(batch: Batch) -> np.ndarray:
-    counts = batch.counts()
-    return (counts @ shuffled_ranks(np.arange(1, counts.shape[1] + 1))).view(np.uint64)
-
-
-def are_distinct(keys: np.ndarray) -> bool:
-    ordered = np.sort(keys)
-    return bool((ordered[1:] != ordered[:-1]).all())
 
 
 def distinct_axes(grid: Grid, lines: np.ndarray) -> np.ndarray:
@@ -106,7 +88,7 @@ def _whole_cells(batch: Batch, column: Column) -> np.ndarray:
     """A fingerprint of each text, or of each row of counts."""
     if column.type == "text":
         return batch.categories(column.name).codes.astype(np.uint64)
-    return matrix_fingerprints(batch)
+    return cell_keys(batch, column)
 
 
 def judge_repeats(

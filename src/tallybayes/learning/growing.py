@@ -4,19 +4,24 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from tallybayes.errors import TallyError, counted, listed, quoted
-from tallybayes.learning.classic import Learned, without_identifiers
+from tallybayes.learning.classic import Learned, blank_terms, without_identifiers
 from tallybayes.learning.identifiers import without
 from tallybayes.learning.labels import extended
 from tallybayes.learning.passes import Runner
 from tallybayes.learning.tally import Tally, tally_source, tidied
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic, Tuned
+from tallybayes.tables.arrays import ArrayBatch
+from tallybayes.tables.batch import Binding
 from tallybayes.tables.rows import Source
+from tallybayes.tables.schema import Column
+from tallybayes.terms.bag import Bag
 from tallybayes.terms.serials import Serials
-from tallybayes.terms.term import regroup
+from tallybayes.terms.term import Labelled, regroup
 
 
 def update(model: Model, source: Source, runner: Runner) -> Learned:
@@ -26,6 +31,7 @@ def update(model: Model, source: Source, runner: Runner) -> Learned:
 
 
 def add_rows(model: Model, source: Source, runner: Runner) -> Learned:
+    model = _retyped(model, source.columns)
     more = tally_source(source, model.terms, runner, model.classes)
     grown, notes = _holding(model, _tally_of(model).merged(more), source.written)
     if isinstance(model.settings, Tuned):
@@ -51,6 +57,8 @@ def merge(models: Sequence[Model], names: Sequence[str]) -> Learned:
                 f"{name} is a tuned model, and only classic models merge exactly.\n"
                 "Train on all the rows at once, or add rows with update."
             )
+    filled = [it for model in models for it in model.columns if it.name not in model.unfilled]
+    models = [_retyped(model, filled) for model in models]
     for model, name in zip(models[1:], names[1:], strict=True):
         if difference := _difference(models[0], model):
             raise TallyError(
@@ -65,6 +73,34 @@ def merge(models: Sequence[Model], names: Sequence[str]) -> Learned:
         theirs = _tally_of(replace(other, terms=[_like(term, other) for term in first.terms]))
         total = total.merged(theirs.regrouped(into, classes))
     return without_identifiers(_holding(replace(first, left_out=left_out), total))
+
+
+def with_settings(model: Model, settings: Classic) -> Model:
+    """A classic model's tallies, to be read with other smoothing or another prior."""
+    changes = {name: getattr(settings, name) for name in ("alpha", "unseen", "ddof")}
+    terms = [
+        replace(term, **{name: it for name, it in changes.items() if hasattr(term, name)})
+        for term in model.terms
+    ]
+    return model if settings == model.settings else replace(model, settings=settings, terms=terms)
+
+
+def _retyped(model: Model, columns: Sequence[Column]) -> Model:
+    """The model with these types for its columns that have had no value yet."""
+    old = {it.name: it for it in model.columns if it.name in model.unfilled}
+    new = {it.name: it for it in columns if old.get(it.name, it).type != it.type}
+    if not new or not isinstance(model.settings, Classic):
+        return model
+    fresh, terms = list(new.values()), without(model.terms, new)
+    empty = ArrayBatch(np.full((1, len(fresh)), None), None).bound(Binding(fresh))
+    nothing = Labelled(empty, np.zeros(1, np.int32), np.ones(1), len(model.classes))
+    for term in blank_terms(fresh, {}, model.settings):
+        twins = [at for at, it in enumerate(terms) if type(it) is type(term)]
+        if twins and not isinstance(term, Bag):
+            terms[twins[0]] = terms[twins[0]].select(terms[twins[0]].columns + term.columns)
+        else:
+            terms.append(term.tally(nothing))
+    return replace(model, columns=[new.get(it.name, it) for it in model.columns], terms=terms)
 
 
 def _difference(a: Model, b: Model) -> str | None:

@@ -6,14 +6,19 @@ from typing import Any
 import numpy as np
 
 from tallybayes.errors import listed
+from tallybayes.learning.hashing import first_equal, row_keys
+from tallybayes.tables.batch import Batch
 from tallybayes.tables.rows import Source
+from tallybayes.tables.schema import Column
 from tallybayes.terms import term
 from tallybayes.terms.categorical import Categorical
-from tallybayes.terms.serials import MIN_ROWS, Serials
+from tallybayes.terms.serials import MIN_ROWS, Serials, are_serial
 
 DISTINCT_STRINGS = "an identifier: nearly every value is different"
 ROW_NUMBERS = "an identifier: distinct, nearly consecutive integers"
+COPIED_ROW_NUMBERS = "an identifier: nearly consecutive integers, repeated only in copies of a row"
 _NEARLY_ALL = 0.9
+_MOST_COPIES = 20
 
 
 def watch_for_row_numbers(source: Source) -> list[Serials]:
@@ -32,6 +37,37 @@ def identifiers(terms: Iterable[Any], given: Collection[str]) -> dict[str, str]:
             unique = (tallied.filled >= MIN_ROWS) & (distinct >= _NEARLY_ALL * tallied.filled)
             found |= {tallied.columns[at]: DISTINCT_STRINGS for at in np.flatnonzero(unique)}
     return {name: reason for name, reason in found.items() if name not in given}
+
+
+def copied_row_numbers(
+    batch: Batch, columns: Sequence[Column], given: Collection[str]
+) -> dict[str, str]:
+    """Row numbers that oversampling repeated with their rows, which tallies alone cannot tell.
+
+    Such a column groups the rows just as all the other columns together do.
+    """
+    names = [it.name for it in columns if it.type == "number" and it.name not in given]
+    if not names or batch.rows < 2 * MIN_ROWS:
+        return {}
+    spread = batch.take(np.arange(0, batch.rows, batch.rows // 500 + 1)).numbers(names)
+    fewest = max(batch.rows / _MOST_COPIES, 2 * MIN_ROWS)
+    is_suspect = (spread == np.floor(spread)).all(0) & (spread.max(0) >= spread.min(0) + fewest)
+    suspects = {}
+    for at in np.flatnonzero(is_suspect):
+        values = batch.numbers([names[at]])[:, 0]
+        distinct = np.unique_counts(values).values
+        if len(distinct) >= fewest and np.isfinite(distinct).all() and are_serial(distinct):
+            suspects[names[at]] = values
+    if not (suspects and (others := [it for it in columns if it.name not in suspects])):
+        return {}
+    keys = row_keys([batch], others)
+    found, kinds_of_row = {}, len(np.unique_counts(keys).values)
+    for name, values in suspects.items():
+        firsts = first_equal(values)
+        numbers = np.count_nonzero(firsts == np.arange(len(firsts)))
+        if (keys[firsts] == keys).all() and kinds_of_row >= _NEARLY_ALL * numbers:
+            found[name] = COPIED_ROW_NUMBERS
+    return found
 
 
 def endless_identifiers(source: Source) -> dict[str, str]:

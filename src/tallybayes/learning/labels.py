@@ -1,5 +1,6 @@
 """Labels into classes."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from tallybayes.terms.term import Labelled
 # A target with more distinct numbers than these is a quantity, unless each stands many times.
 _FEW_FRACTIONS = 4
 _FEW_INTEGERS = 50
+_THOUSANDS = re.compile(r",(?=[0-9]{3}\b)|\.(?=[0-9]{3},)")
 
 
 class Classified(NamedTuple):
@@ -31,9 +33,10 @@ def classify(rows: Rows, known: Sequence[Any], target: Column) -> Classified:
     """Code the labels: the known classes keep their places, and new ones follow."""
     assert rows.labels is not None
     codes, levels = rows.labels
-    unlabelled = int(np.count_nonzero(codes < 0))
+    empty = codes < 0
+    unlabelled = int(np.count_nonzero(empty if rows.weights is None else empty * rows.weights))
     if unlabelled or (rows.weights is not None and not rows.weights.all()):
-        keep = np.flatnonzero((codes >= 0) & (True if rows.weights is None else rows.weights > 0))
+        keep = np.flatnonzero(~empty if rows.weights is None else ~empty * rows.weights)
         rows, codes = rows.take(keep), codes[keep]
     seen = np.flatnonzero(np.bincount(codes, minlength=len(levels))).tolist()
     if len(seen) > MAX_CLASSES:
@@ -105,9 +108,14 @@ def check_classes(classes: list[Any], rows: int, target: Column) -> None:
         )
 
 
+def _undressed(label: str) -> str:
+    """Roughly the number in $1,200.50, 12% or 3,5. It only has to tell fractions from integers."""
+    return _THOUSANDS.sub("", label.strip("$€£¥￥元% ")).replace(",", ".")
+
+
 def _is_quantity(classes: list[Any], rows: int) -> bool:
     try:
-        numbers = list(map(float, classes))
+        numbers = [float(_undressed(it) if isinstance(it, str) else it) for it in classes]
     except (TypeError, ValueError, OverflowError):
         return False
     many = len(classes) > _FEW_INTEGERS

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tallybayes.learning.hashing import shuffled_ranks
 from tallybayes.learning.identifiers import (
+    copied_row_numbers,
     endless_identifiers,
     identifiers,
     left_out_notes,
@@ -89,12 +91,14 @@ def survey(source: Source, runner: Runner, size: int) -> Survey:
     drawn = runner.reduce(draw, join, source, "Sampling")
     tally, into, notes = tidied(drawn.tally, source.columns, written=source.written)
     left_out |= identifiers(tally.terms or (), source.kinds)
+    columns = [column for column in source.columns if column.name not in left_out]
+    left_out |= copied_row_numbers(drawn.batch, columns, source.kinds)
     kept = without(tally.terms or (), left_out)
     tally.terms = []
     return Survey(
         tally,
         next((term for term in kept if isinstance(term, Categorical)), None),
-        [column for column in source.columns if column.name not in left_out],
+        [column for column in columns if column.name not in left_out],
         left_out,
         Labelled(
             drawn.batch, into.astype(np.int32)[drawn.labels], drawn.weights, len(tally.classes)
@@ -115,13 +119,3 @@ def _join(size: int, rate: float, a: _Drawn, b: _Drawn) -> _Drawn:
     moved = np.array([place[label] for label in b.tally.classes], np.int32)[b.labels]
     arrays = zip(a[2:], (moved, b.weights, b.ranks), strict=True)
     return _Drawn(tally, a.batch.joined(b.batch), *map(np.concatenate, arrays)).thinned(size, rate)
-
-
-def shuffled_ranks(ids: np.ndarray, seed: int = 0) -> np.ndarray:
-    """A fixed number from 0 to 1 for each integer, as if drawn at random (SplitMix64)."""
-    mixed = (ids.astype(np.uint64) + np.uint64(seed * 0x632BE59BD9B4E019 % 2**64)) * np.uint64(
-        0x9E3779B97F4A7C15
-    )
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return (mixed >> np.uint64(11)) * 2.0**-53

@@ -108,7 +108,8 @@ def tidied(
             f"number of rows.\nMultiply them by {tally.rows:,}, so that they average 1."
         )
     if tally.unlabelled:
-        notes.append(f"Left out {counted(tally.unlabelled, 'row')} with no label.")
+        hint = " If a marker such as NA is a real label, pass --not-missing NA." * written
+        notes.append(f"Left out {counted(tally.unlabelled, 'row')} with no label.{hint}")
     tally = tally.regrouped(into, classes)
     folded, terms = {column.name for column in columns if column.fold}, []
     for term in tally.terms or ():

@@ -5,9 +5,10 @@ import numpy as np
 from tallybayes.learning.blending import FEW_ROWS, count_blend
 from tallybayes.learning.classic import Learned, model_of
 from tallybayes.learning.copies import Observations
+from tallybayes.learning.hashing import shuffled_ranks
 from tallybayes.learning.leaks import leak_notes
 from tallybayes.learning.passes import Runner
-from tallybayes.learning.sample import Survey, shuffled_ranks, survey
+from tallybayes.learning.sample import Survey, survey
 from tallybayes.learning.text import add_texts, affordable_rows
 from tallybayes.learning.weights import Fit, as_evidence
 from tallybayes.model.settings import Tuned

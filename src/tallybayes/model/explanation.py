@@ -142,7 +142,7 @@ class Explanation:
             gaps = _gap(words.evidence[start:stop, a], words.evidence[start:stop, b])
             order = np.argsort(-gaps, kind="stable")[:_WORDS_SHOWN]
             best = words.names(words.ids[start + order[gaps[order] > 0]])
-            texts.append(f"{part[0]}: {', '.join(best) or 'the words it lacks'}")
+            texts.append(f"{part[0]}: {' · '.join(best) or 'the words it lacks'}")
         return texts
 
     def to_frame(self) -> "pl.DataFrame":

@@ -100,6 +100,7 @@ def _check(model: Model) -> None:
     require(len(set(model.classes)) == classes, "a label stands twice")
     require(0 < len(names) == len(model.columns), "a column stands twice, or there is none")
     require(model.left_out.keys() | model.kinds.keys() <= names, "it names an unknown column")
+    require(not model.header or names <= set(model.header), "its header lacks a column")
     require_array(model.class_counts, (classes,))
     require_array(model.intercept, (classes,), signed=True)
     require(model.class_counts.sum() > 0, "it has seen no rows")

@@ -7,8 +7,9 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from tallybayes.errors import counted, quoted
+from tallybayes.errors import TallyError, counted, quoted
 from tallybayes.model.settings import Settings
 from tallybayes.tables.batch import Batch, Binding
 from tallybayes.tables.schema import Column
@@ -64,6 +65,9 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     kinds: dict[str, str]
     left_out: dict[str, str]
     terms: list[AnyTerm]
+    # If it was trained from files: all their columns in order, and the one that held weights.
+    header: list[str] = []
+    weight: str | None = None
 
     @cached_property
     def prior(self) -> np.ndarray:
@@ -77,6 +81,39 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     def used(self) -> list[str]:
         """The columns that rows must have."""
         return [column.name for column in self.columns if column.name not in self.left_out]
+
+    @cached_property
+    def unfilled(self) -> list[str]:
+        """The columns whose type is still open, as they have had neither a value nor a kind."""
+        return [name for term in self.terms for name in term.unfilled() if name not in self.kinds]
+
+    @cached_property
+    def file_columns(self) -> list[Column]:
+        """The rules by which to read the used columns from a file.
+
+        A frame may have had a marker such as "?" as a category, and then it stays one.
+        """
+        if self.columns[0].type == "counts":
+            raise TallyError(
+                "this model was trained on a sparse matrix, so it cannot read a table.\n"
+                "Use it from Python, with a matrix of the same columns."
+            )
+        columns = {name: self._binding.columns[name] for name in self.used}
+        for term in self.terms:
+            for name, levels in term.categories().items():
+                markers = set(columns[name].missing_markers())
+                if not columns[name].written and (
+                    known := markers.intersection(map(str.strip, map(str, levels)))
+                ):
+                    columns[name] = replace(columns[name], not_missing=tuple(sorted(known)))
+        return list(columns.values())
+
+    @property
+    def layouts(self) -> list[list[str]]:
+        """What the columns of a file with no header may be, likeliest first."""
+        unlabelled = [name for name in self.header if name != self.target.name]
+        unweighted = [name for name in unlabelled if name != self.weight]
+        return [self.header, unlabelled, unweighted, self._binding.names, self.used]
 
     @property
     def width(self) -> int:

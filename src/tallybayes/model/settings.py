@@ -1,6 +1,6 @@
 """The settings of the two learners, which a model keeps so that it can go on learning."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -72,7 +72,7 @@ def _checked_prior(prior: Any) -> str | list[tuple[Level | None, float]]:
     if isinstance(prior, str) and prior in _NAMED_PRIORS:
         return prior
     try:
-        if isinstance(prior, Mapping):
+        if hasattr(prior, "items"):  # a mapping, or a pandas Series
             pairs = [(as_level(label), float(share)) for label, share in prior.items()]
         elif isinstance(prior, str):
             raise ValueError(prior)

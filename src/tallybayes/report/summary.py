@@ -7,6 +7,7 @@ import numpy as np
 
 from tallybayes.errors import counted, listed, quoted
 from tallybayes.evaluation.result import Evaluation
+from tallybayes.learning.leaks import leak_shares
 from tallybayes.model.importance import Ranked
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
@@ -17,8 +18,6 @@ from tallybayes.report.performance import calibration_of
 _FEW_ROWS, _FEW_IN_CLASS = 200, 10
 # The commonest class has this many times the rows of the rarest.
 _IMBALANCE = 5
-# A column that alone makes this small a share of the errors of guessing, in enough rows to tell.
-_LEAK_ERRORS, _LEAK_ROWS = 0.05, 20
 # The mean gap between a probability and how often it held, and the rows needed to tell.
 _MISCALIBRATED, _CALIBRATION_ROWS = 0.07, 300
 
@@ -56,17 +55,13 @@ def _noise(result: Evaluation) -> float:
 
 def leaks(model: Model, parts: Sequence[Ranked]) -> dict[str, float]:
     """The columns that alone predict nearly every training row, with their accuracy."""
-    rows = model.class_counts.sum()
-    guessing, unit = rows - model.class_counts.max(), rows / model.rows
-    found = {}
-    for part, profile, _ in parts if guessing >= _LEAK_ROWS * unit else ():
-        if len(part) == 1 and not profile.repeated:
-            second, first = np.sort(profile.counts, axis=1)[:, -2:].T
-            # A row may not vouch for itself, but a fitted curve has no single rows.
-            right = first[profile.expected | (first - unit > second)].sum()
-            if rows - right <= _LEAK_ERRORS * guessing:
-                found[part[0]] = right / rows
-    return found
+    rows, whole = model.class_counts, np.zeros(1, int)
+    shares = {
+        part[0]: leak_shares(profile.counts, whole, rows, rows.sum() / model.rows, profile.expected)
+        for part, profile, _ in parts
+        if len(part) == 1 and len(profile.counts) and not profile.repeated
+    }
+    return {name: share for name, (share,) in shares.items() if share}
 
 
 def concerns(result: Evaluation, lens: Lens, leaking: dict[str, float]) -> Iterator[Concern]:

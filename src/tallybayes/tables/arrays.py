@@ -34,7 +34,7 @@ def type_of(values: np.ndarray) -> ColumnType:
     if strings := [cell for cell in head if isinstance(cell, str)]:
         return string_type(strings)
     filled = [cell for cell in values.tolist() if not is_missing(cell)]
-    if all(map(is_number, filled)):
+    if all(map(is_number, filled)) or all(isinstance(cell, dt.timedelta) for cell in filled):
         return "number" if filled else "category"
     if all(isinstance(cell, dt.date) for cell in filled):
         return "date"
@@ -67,6 +67,8 @@ def _number(cell: Any, column: Column) -> float:
         return np.nan
     if isinstance(cell, dt.date):
         return days_of(cell)
+    if isinstance(cell, dt.timedelta):
+        return cell / dt.timedelta(days=1)
     if is_number(cell) or isinstance(cell, bool | np.bool_):
         return float(cell)
     raise TallyError(

@@ -102,6 +102,8 @@ class Batch(ABC):
 
     def categories(self, name: str) -> Coded:
         codes, levels = self._coded(self.binding.positions[name])
+        if marked := self._marked(name, levels):
+            codes = np.where(np.isin(codes, marked), -1, codes)
         if isinstance(levels, range) or set(map(type, levels)) <= {str}:
             return Coded(codes, levels)
         return Coded(codes, [as_level(level) for level in levels])
@@ -120,9 +122,21 @@ class Batch(ABC):
     def texts(self, name: str) -> list[str]:
         """A column's cells as strings; an empty cell is ""."""
         cells = self.cells(name)
-        if set(map(type, cells)) <= {str}:
-            return cells
-        return ["" if cell is None else str(cell) for cell in cells]
+        if not set(map(type, cells)) <= {str}:
+            cells = ["" if cell is None else str(cell) for cell in cells]
+        for at in self._marked(name, cells):
+            cells[at] = ""
+        return cells
+
+    def _marked(self, name: str, cells: Sequence[Any]) -> list[int]:
+        """Where cells stand that the training file would have had as missing."""
+        column = self.column(name)
+        if not column.written or isinstance(cells, range):
+            return []
+        markers = set(column.missing_markers())
+        if markers.isdisjoint(stripped := list(map(str.strip, map(str, cells)))):
+            return []
+        return [at for at, cell in enumerate(stripped) if cell in markers]
 
     def cells(self, name: str) -> list[Any]:
         """A column as Python values, with None for an empty cell."""

@@ -4,24 +4,13 @@ import msgspec
 import polars as pl
 
 from tallybayes.errors import TallyError, quoted
+from tallybayes.tables.forks import refuse_forked_polars
 from tallybayes.tables.numerals import parse_dates, parse_day_numbers, parse_numbers, plain_numbers
 from tallybayes.tables.prose import TEXT_SAMPLE, is_text
 from tallybayes.tables.schema import Column, DateOrder, DecimalMark
 
-MISSING = (
-    *("", "?", "？", "NA", "N/A", "n/a", "<NA>", "null", "NULL", "NaN", "nan", r"\N"),
-    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
-)
-# These stand for a missing number or date, but are real values among categories.
-PLACEHOLDERS = ("-", "--", "---", "–", "—", "——", ".", "/", "None", "none", "na", "NAN", "NaT")
 DECIMAL_MARKS: tuple[DecimalMark, ...] = (".", ",")
 DAY_MONTH_ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy")
-
-
-def missing_markers(column: Column, placeholders: bool = False) -> list[str]:
-    """The cells that mean "missing" in this column, once stripped of spaces."""
-    usual = MISSING + PLACEHOLDERS if placeholders else MISSING
-    return [cell for cell in usual if cell not in column.not_missing] + list(column.missing)
 
 
 def without(cells: pl.Series, markers: list[str]) -> pl.Series:
@@ -30,18 +19,24 @@ def without(cells: pl.Series, markers: list[str]) -> pl.Series:
     return cells.set(marked.fill_null(False), None) if marked.any() else cells
 
 
+def without_markers(cells: pl.Series, column: Column) -> pl.Series:
+    """Categories or texts, with null for what is missing by the column's rule."""
+    return without(cells.fill_null(""), column.missing_markers())
+
+
 def read_cells(cells: pl.Series, column: Column) -> pl.Series:
     """Type text cells by a column's rule. Missing cells become null.
 
     Numbers and dates are read as in training, unless they only make sense written another way.
     """
+    refuse_forked_polars()
     return _read(cells.alias("").cast(pl.String), column).alias(cells.name)
 
 
 def _read(cells: pl.Series, column: Column) -> pl.Series:
     if column.type in ("category", "text"):
-        return without(cells, missing_markers(column))
-    cells = without(cells, missing_markers(column, placeholders=True))
+        return without_markers(cells, column)
+    cells = without(cells, column.missing_markers(placeholders=True))
     for rule in (column, *_other_styles(column)):
         values = parse(cells, rule)
         if values.null_count() == cells.null_count():

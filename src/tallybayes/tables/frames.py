@@ -1,13 +1,13 @@
 """Batches over pandas and polars frames, and the door through which every table comes in."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from tallybayes.errors import TallyError
+from tallybayes.errors import TallyError, quoted
 from tallybayes.tables.arrays import (
     ArrayBatch,
     SparseBatch,
@@ -156,7 +156,8 @@ class PolarsBatch(Batch):
             if codes.null_count():
                 codes = codes.cast(pl.Int32).fill_null(-1)
             return Coded(codes.to_numpy().astype(np.int32), levels.to_list())
-        if self.rows > _FEW_ROWS and not series.null_count() and not series.dtype.is_nested():
+        is_plain = series.dtype.is_numeric() or series.dtype == pl.Boolean
+        if self.rows > _FEW_ROWS and is_plain and not series.null_count():
             return code_array(series.to_numpy())
         return code_objects(series.to_list())
 
@@ -185,10 +186,10 @@ def as_batch(data: Any) -> Batch:
         import polars as pl
 
         return as_batch(pl.DataFrame(data))
+    if is_instance(data, "dask.dataframe", "DataFrame"):
+        raise TallyError("this needs the rows in memory.\nPass frame.compute(), or a part of it.")
     if isinstance(data, Mapping):
-        is_one_row = all(np.ndim(cells) == 0 for cells in data.values())
-        rows = [list(data.values())] if is_one_row else list(zip(*data.values(), strict=True))
-        return ArrayBatch(np.array(rows, object), check_names(list(map(str, data))))
+        return _mapping_batch(data)
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         names = dict.fromkeys(name for row in data for name in row)
         return as_batch({name: [row.get(name) for row in data] for name in names})
@@ -197,6 +198,11 @@ def as_batch(data: Any) -> Batch:
 
 def as_column(values: Any, name: str) -> Batch:
     """Labels or weights as a batch of one column."""
+    if is_instance(values, "pandas.api.extensions", "ExtensionArray"):
+        values = sys.modules["pandas"].Series(values)
+    elif getattr(values, "null_count", 0) and hasattr(values, "to_pylist"):
+        # NumPy would make floats of Arrow's integers, to have a place for the nulls.
+        values = values.to_pylist()
     if is_instance(values, "pandas", "Series") or is_instance(values, "polars", "Series"):
         return as_batch(values.to_frame())
     if is_instance(values, "pandas", "DataFrame") or is_instance(values, "polars", "DataFrame"):
@@ -212,14 +218,36 @@ def as_column(values: Any, name: str) -> Batch:
     return batch
 
 
+def _mapping_batch(data: Mapping[Any, Any]) -> Batch:
+    """Columns by name, or one row."""
+    names = check_names(list(map(str, data)))
+    is_column = [isinstance(it, Sized) and not isinstance(it, str | bytes) for it in data.values()]
+    columns = [it if many else [it] for it, many in zip(data.values(), is_column, strict=True)]
+    rows = len(columns[0]) if columns else 0
+    array = np.empty((rows, len(names)), object)
+    for at, (name, cells) in enumerate(zip(names, columns, strict=True)):
+        if len(cells) != rows:
+            raise TallyError(
+                f"columns {quoted(names[0])} and {quoted(name)} differ in length: {rows:,} and "
+                f"{len(cells):,}.\nUse None for an empty cell."
+            )
+        array[:, at] = np.fromiter(cells, object, rows)
+    return ArrayBatch(array, names)
+
+
 def _as_array(data: Any) -> np.ndarray:
+    if is_instance(data, "numpy.ma", "MaskedArray"):
+        gap: Any = np.nan if data.dtype.kind == "f" else None
+        return np.where(data.mask, gap, data.data)
     if not isinstance(data, list | tuple):
         return np.asarray(data)
     # As objects, so that NumPy turns no number into a string beside a word.
     array = np.array(data, object)
     types = set(map(type, array.flat))
     if types and all(issubclass(kind, int | float | np.number) for kind in types - {bool}):
-        return np.array(data) if bool not in types or len(types) == 1 else array
+        numbers = np.array(data)
+        is_rounded = int in types and numbers.dtype.kind == "f" and (abs(numbers) >= 2**53).any()
+        return array if is_rounded or (bool in types and len(types) > 1) else numbers
     return array
 
 

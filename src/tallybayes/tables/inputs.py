@@ -1,28 +1,22 @@
-"""Tables in memory and in files, made into sources to learn from."""
+"""Tables in memory and lazy frames, made into sources to learn from."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
 
-import numpy as np
+from msgspec.structs import replace
 
-from tallybayes.errors import TallyError, counted, listed, not_found, quoted
+from tallybayes.errors import TallyError, counted, not_found, quoted
 from tallybayes.tables.arrays import SparseBatch, TextBatch
 from tallybayes.tables.batch import COUNTS, Batch, Binding
-from tallybayes.tables.frames import PolarsBatch, as_batch, as_column, is_instance
+from tallybayes.tables.frames import as_batch, as_column, is_instance
 from tallybayes.tables.kinds import TYPE_OF_KIND, Kinds, kinds_by_column, with_kind
-from tallybayes.tables.rows import MemoryPart, Reiterable, Rows, Source, memory_parts, read_weights
-from tallybayes.tables.schema import Column, Retype
+from tallybayes.tables.rows import MemoryPart, Reiterable, Source, memory_parts
+from tallybayes.tables.schema import Column
 from tallybayes.tables.spelling import Matcher
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from tallybayes.tables.files import Part as FilePiece
-    from tallybayes.tables.files import TableFiles, TypedFiles
-
-Result = TypeVar("Result")
-_TARGET_NAMES = ("class", "label", "target", "类别", "标签")
 _BLOCK_KINDS = (None, "multinomial", "complement", "bernoulli", "poisson")
 # A lazy table takes its kinds from this many rows.
 HEAD_ROWS = 10_000
@@ -35,9 +29,20 @@ class Like(Protocol):
     columns: list[Column]
     target: Column
     named: bool
+    header: list[str]
+    weight: str | None
 
     @property
     def used(self) -> list[str]: ...
+
+    @property
+    def unfilled(self) -> list[str]: ...
+
+    @property
+    def file_columns(self) -> list[Column]: ...
+
+    @property
+    def layouts(self) -> list[list[str]]: ...
 
     def bind(self, batch: Batch) -> Batch: ...
 
@@ -47,18 +52,6 @@ def find_column(name: str, names: Sequence[str], place: str = "") -> str:
     if at < 0:
         raise not_found("column", name, names, place)
     return names[at]
-
-
-def find_target(names: Sequence[str]) -> str:
-    """The one column whose name says that it is the target."""
-    named = [name for name in names if name.strip().casefold() in _TARGET_NAMES]
-    if len(named) == 1:
-        return named[0]
-    likely = named or list(dict.fromkeys([names[-1], *names]))
-    raise TallyError(
-        f"which column holds the label to predict? It could be {listed(likely, 12)}.\n"
-        "Name it with --target COLUMN."
-    )
 
 
 def typed_columns(batch: Batch, kinds: Kinds) -> tuple[list[Column], dict[str, str]]:
@@ -91,8 +84,7 @@ def frame_source(
     batch, label_column, weight_column = _set_apart(data, labels, weights)
     given: dict[str, str] = {}
     if like:
-        columns, named, target = like.columns, like.named, like.target
-        like.bind(batch)
+        columns, named, target = _bound_like(batch, like), like.named, like.target
     else:
         columns, given = typed_columns(batch, kinds)
         named = batch.names is not None
@@ -100,6 +92,21 @@ def frame_source(
         batch.bound(Binding(columns))
     parts = memory_parts(batch, label_column, weight_column)
     return Source(columns, parts, batch.rows, target, named, given)
+
+
+def _bound_like(batch: Batch, like: Like) -> list[Column]:
+    """The model's columns. One that has had no value yet takes its type from this batch."""
+    binding = like.bind(batch).binding
+    if not like.unfilled:
+        return like.columns
+    types = batch.types()
+    fresh = {
+        name: replace(binding.columns[name], type=types[binding.positions[name]])
+        for name in like.unfilled
+    }
+    columns = list((binding.columns | fresh).values())
+    batch.bound(Binding(columns, list(binding.positions.values())))
+    return columns
 
 
 def _set_apart(data: Any, labels: Any, weights: Any) -> tuple[Batch, Batch, Batch | None]:
@@ -168,115 +175,3 @@ def _lazy_source(
     binding = source.binding
     source.rows, source.parts = rows, Reiterable(parts)
     return source
-
-
-@dataclass
-class FilePart:
-    """A piece of a file, with the target and weight columns set apart."""
-
-    piece: "FilePiece"
-    columns: list[Column]
-    target: str | None = None
-    weight: str | None = None
-
-    def read(self) -> Rows:
-        return self.rows_of(self.piece.read())
-
-    def rows_of(self, frame: "pl.DataFrame") -> Rows:
-        at = {name: position for position, name in enumerate(frame.columns)}
-        batch = PolarsBatch(frame, frame.columns)
-        batch.bound(Binding(self.columns, [at[column.name] for column in self.columns]))
-        return Rows(
-            batch,
-            np.arange(self.piece.start, self.piece.start + batch.rows),
-            None if self.target is None else batch.coded_at(at[self.target]),
-            None if self.weight is None else read_weights(batch, at[self.weight]),
-        )
-
-
-@dataclass
-class Roles:
-    """What the user said about the columns of a file."""
-
-    target: str | None = None
-    weight: str | None = None
-    ignore: Sequence[str] = ()
-    kinds: Kinds = None
-    # Columns to read, but not to learn from, such as the groups of an evaluation.
-    aside: Sequence[str] = ()
-
-
-def type_files(files: "TableFiles", roles: Roles, like: Like | None = None) -> "TypedFiles":
-    """The files' columns that the roles call for, typed."""
-    target, weight, features, kinds = _cast_roles(files.names, roles, like)
-    types = {name: needed for name, kind in kinds.items() if (needed := TYPE_OF_KIND[kind])}
-    types[target] = "category"
-    if weight:
-        types[weight] = "number"
-    aside = [find_column(name, files.names) for name in roles.aside]
-    only = list(dict.fromkeys([*features, *types, *aside]))
-    known = _columns_to_read(like) if like else []
-    return files.typed(types=types, like=known, only=only)
-
-
-def file_source(
-    files: "TableFiles", typed: "TypedFiles", roles: Roles, like: Like | None = None
-) -> Source:
-    target, weight, features, kinds = _cast_roles(files.names, roles, like)
-    by_name = {column.name: column for column in typed.columns}
-    names = like.used if like else features
-    columns = [with_kind(by_name[name], kinds.get(name)) for name in names]
-    parts = [FilePart(piece, columns, target, weight) for piece in typed.parts]
-    rows, notes = typed.estimated_rows, list(typed.notes)
-    return Source(columns, parts, rows, by_name[target], True, kinds, notes, written=True)
-
-
-def with_file_source(
-    files: "TableFiles", roles: Roles, work: Callable[[Source], Result], like: Like | None = None
-) -> Result:
-    """Work on the files, and start again if a late cell overturns the types of the sample."""
-    typed = type_files(files, roles, like)
-    try:
-        return work(file_source(files, typed, roles, like))
-    except Retype:
-        return work(file_source(files, typed.settled(), roles, like))
-
-
-def files_like(files: "TableFiles", like: Like) -> "TypedFiles":
-    """The columns that a model uses, read by its rules."""
-    return files.typed(like=_columns_to_read(like), only=[])
-
-
-def _columns_to_read(like: Like) -> list[Column]:
-    refuse_matrix_model(like)
-    used = set(like.used)
-    return [column for column in like.columns if column.name in used]
-
-
-def refuse_matrix_model(like: Like) -> None:
-    if like.columns[0].type == "counts":
-        raise TallyError(
-            "this model was trained on a sparse matrix, so it cannot read a table.\n"
-            "Use it from Python, with a matrix of the same columns."
-        )
-
-
-def _cast_roles(
-    names: Sequence[str], roles: Roles, like: Like | None
-) -> tuple[str, str | None, list[str], dict[str, str]]:
-    wanted = roles.target or (like and like.target.name)
-    target = find_column(wanted, names) if wanted else find_target(names)
-    weight = None if roles.weight is None else find_column(roles.weight, names)
-    if weight == target:
-        raise TallyError(f"{quoted(target)} is both target and weight.\nName another column.")
-    if like:
-        return target, weight, [], {}
-    others = {target, weight, *(find_column(name, names) for name in roles.ignore)}
-    features = [name for name in names if name not in others]
-    if not features:
-        raise TallyError(
-            f"there is no column to learn from besides {quoted(target)}.\n"
-            "Check the separator (--separator), or ignore fewer columns."
-        )
-    kinds = kinds_by_column(roles.kinds, names)
-    return target, weight, features, {name: kinds[name] for name in features if name in kinds}

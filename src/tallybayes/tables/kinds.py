@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from tallybayes.errors import not_found
+from tallybayes.errors import TallyError, not_found, quoted
 from tallybayes.tables.schema import Column, ColumnType
 from tallybayes.tables.spelling import Matcher
 
@@ -28,7 +28,14 @@ OTHERS = "*"
 
 def kinds_by_column(kinds: Kinds, names: Sequence[str]) -> dict[str, str]:
     """One kind for all columns, or a mapping by name or position, as a mapping by name."""
-    given: dict[object, str] = {OTHERS: kinds} if isinstance(kinds, str) else dict(kinds or {})  # type: ignore[arg-type]
+    if kinds is None:
+        return {}
+    if not (isinstance(kinds, str) or hasattr(kinds, "items")):
+        raise TallyError(
+            f"kinds cannot be {quoted(kinds)}.\n"
+            'Pass one kind, or a mapping from column to kind, such as {"zip": "categorical"}.'
+        )
+    given: dict[object, str] = {OTHERS: kinds} if isinstance(kinds, str) else dict(kinds.items())
     for kind in given.values():
         if kind not in TYPE_OF_KIND:
             raise not_found("kind", kind, TYPE_OF_KIND)

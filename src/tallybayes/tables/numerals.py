@@ -63,7 +63,8 @@ def parse_numbers(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
     text = _narrowed(cells)
     if text.str.contains(r"[^-+0-9.,]|-$").any():
         text = (
-            text.str.replace(rf"^([-+(]?) *{_CURRENCY} *| *{_CURRENCY}$", "${1}")
+            text.str.replace(f"^(?:{_CURRENCY} *-|- *{_CURRENCY})$", "0")  # an accountant's zero
+            .str.replace(rf"^([-+(]?) *{_CURRENCY} *| *{_CURRENCY}$", "${1}")
             .str.replace(r"^\((.*)\)$|^(.*[0-9])-$", "-${1}${2}")
             .str.replace(r" *%$", "e-2")
         )

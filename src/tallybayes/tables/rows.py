@@ -133,6 +133,9 @@ class Source:
     written: bool = False
     # False where the parts can be read only by a cluster's workers.
     peekable: bool = True
+    # For files: all their columns in order, and the one that holds weights.
+    header: list[str] = field(default_factory=list)
+    weight: str | None = None
 
     @property
     def binding(self) -> Binding:

@@ -9,6 +9,13 @@ ColumnType = Literal["number", "date", "category", "text", "counts"]
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["ymd", "dmy", "mdy"]
 
+MISSING = (
+    *("", "?", "？", "NA", "N/A", "n/a", "<NA>", "null", "NULL", "NaN", "nan", r"\N"),
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
+)
+# These stand for a missing number or date, but are real values among categories.
+PLACEHOLDERS = ("-", "--", "---", "–", "—", "——", ".", "/", "None", "none", "na", "NAN", "NaT")
+
 
 class Column(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """A column's name, type and matching rule."""
@@ -23,6 +30,13 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     # Cells that mean "missing" besides the usual markers, and usual markers that do not.
     missing: tuple[str, ...] = ()
     not_missing: tuple[str, ...] = ()
+    # True if training read it from a file, so that its markers mean "missing" in a frame too.
+    written: bool = False
+
+    def missing_markers(self, placeholders: bool = False) -> list[str]:
+        """The cells that mean "missing" in a file, once stripped of spaces."""
+        usual = MISSING + PLACEHOLDERS if placeholders else MISSING
+        return [cell for cell in usual if cell not in self.not_missing] + list(self.missing)
 
 
 class Retype(Exception):

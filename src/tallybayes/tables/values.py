@@ -31,6 +31,8 @@ def is_missing(value: object) -> bool:
         return value is None or bool(value != value)
     except TypeError:
         return True
+    except ValueError:  # an array in a cell
+        return False
 
 
 def is_number(value: object) -> bool:

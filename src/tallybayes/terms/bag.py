@@ -154,9 +154,8 @@ class Bag(ClassicTerm, tag="bag"):
             entries.add(needed, held)
             scores[filled & (held < needed.sum(0))] = -np.inf
         if self.model == "poisson":
-            scores -= np.bincount(entries.rows(), log_factorials(entries.values), batch.rows)[
-                :, None
-            ]
+            logs = log_factorials(entries.gathered(len(slopes)).values)
+            scores -= np.bincount(entries.rows(), logs, batch.rows)[:, None]
         return {}
 
     def split(self, batch: Batch) -> np.ndarray:

@@ -46,9 +46,7 @@ class Feature(msgspec.Struct, forbid_unknown_fields=True):
 
     def check(self) -> None:
         require(len(self.edges) < MAX_BINS and self.edges == sorted(self.edges), "bad bin edges")
-        require(
-            all(map(math.isfinite, (self.low, self.high, *self.edges))), "an infinite edge"
-        )
+        require(all(map(math.isfinite, (self.low, self.high, *self.edges))), "an infinite edge")
         require(self.low <= self.high, "a range ends before it starts")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -54,6 +54,9 @@ class Blend(Term, tag="blend"):
 
     def kind(self, name: str) -> str:
         return self._kinds.get(name, "categorical")
+
+    def categories(self) -> dict[str, list[Any]]:
+        return self.grid.categories.categories()
 
     @cached_property
     def _kinds(self) -> dict[str, str]:

@@ -45,6 +45,12 @@ class Categorical(ClassicTerm, tag="categorical"):
     def kind(self, name: str) -> str:
         return "categorical"
 
+    def categories(self) -> dict[str, list[Any]]:
+        return dict(zip(self.columns, self.levels, strict=True))
+
+    def unfilled(self) -> list[str]:
+        return [name for name, levels in self.categories().items() if not levels]
+
     def by_value(self, at: int) -> ByValue:
         return ByValue(self.levels[at], self.counts[self._bounds[at] : self._bounds[at + 1]])
 
@@ -93,11 +99,10 @@ class Categorical(ClassicTerm, tag="categorical"):
         ]
 
     def select(self, names: list[str]) -> Self:
-        places = self._places(names)
-        chosen = replace(
-            self, columns=names, pooled=self.pooled[places], filled=self.filled[places]
-        )
-        return chosen._holding([self.by_value(at) for at in places])
+        pooled, filled = (self._lines_of(names, tally) for tally in (self.pooled, self.filled))
+        tables = {name: self.by_value(at) for at, name in enumerate(self.columns)}
+        chosen = replace(self, columns=names, pooled=pooled, filled=filled)
+        return chosen._holding([tables.get(name, ByValue([], self.counts[:0])) for name in names])
 
     def _holding(self, tables: list[ByValue]) -> Self:
         pooled = self.pooled.copy()

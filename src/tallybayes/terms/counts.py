@@ -53,8 +53,8 @@ class Counts(ClassicTerm, tag="counts"):
         return replace(self, totals=totals, rows=rows)
 
     def select(self, names: list[str]) -> Self:
-        places = self._places(names)
-        return replace(self, columns=names, totals=self.totals[places], rows=self.rows[places])
+        totals, rows = (self._lines_of(names, tally) for tally in (self.totals, self.rows))
+        return replace(self, columns=names, totals=totals, rows=rows)
 
     def check(self, classes: int) -> None:
         require(0 <= self.alpha < np.inf, "alpha is negative")

@@ -38,6 +38,9 @@ class Gaussian(ClassicTerm, tag="gaussian"):
     def kind(self, name: str) -> str:
         return "gaussian"
 
+    def unfilled(self) -> list[str]:
+        return [self.columns[at] for at in np.flatnonzero(~self.counts.any(1))]
+
     @property
     def moments(self) -> Moments:
         return Moments(self.counts, self.means, self.squares)
@@ -70,9 +73,8 @@ class Gaussian(ClassicTerm, tag="gaussian"):
         return self._holding(self.moments.regrouped(into, classes), self.spans)
 
     def select(self, names: list[str]) -> Self:
-        places = self._places(names)
         spans = {name: self.spans[name] for name in names if name in self.spans}
-        moments = Moments(*(tally[places] for tally in self.moments))
+        moments = Moments(*(self._lines_of(names, tally) for tally in self.moments))
         return replace(self._holding(moments, spans), columns=names)
 
     def check(self, classes: int) -> None:

@@ -15,6 +15,9 @@ from tallybayes.tables.batch import Batch
 from tallybayes.terms.term import ClassicTerm, Columns, Labelled, require
 
 MIN_ROWS = 20
+# In fewer rows, consecutive integers may be a measurement, unless their name says otherwise.
+_NAMES = ("id", "rid", "no", "no.", "#", "index", "row", "编号", "序号", "学号")
+_MIN_NAMED_ROWS = 5
 _WINDOW = 512
 _HEAD = 256
 # A training split keeps as little as 30% of a file's row numbers.
@@ -28,6 +31,9 @@ class Run(msgspec.Struct, forbid_unknown_fields=True):
     highest: float
     lowest: list[float]
 
+    def counts_rows(self) -> bool:
+        return self.rows >= _MIN_NAMED_ROWS and self.highest - self.lowest[0] + 1 == self.rows
+
     def is_serial(self) -> bool:
         if self.rows < MIN_ROWS or not self.lowest:
             return False
@@ -38,6 +44,12 @@ class Run(msgspec.Struct, forbid_unknown_fields=True):
             and seen**2 >= 2 * _EXPECTED_REPEATS * window
             and np.mean(np.diff(self.lowest) == 1) >= _MIN_DENSITY / 2
         )
+
+
+def are_serial(values: np.ndarray) -> bool:
+    """Whether some whole numbers are distinct and nearly consecutive."""
+    run = _run(len(values), values.max(initial=-np.inf), values)
+    return bool(run and run.is_serial())
 
 
 def _run(rows: int, highest: float, values: np.ndarray) -> Run | None:
@@ -56,7 +68,11 @@ class Serials(ClassicTerm, tag="serials"):
     runs: list[Run] = []  # noqa: RUF012
 
     def found(self) -> list[str]:
-        return [name for name, run in zip(self.columns, self.runs, strict=True) if run.is_serial()]
+        return [
+            name
+            for name, run in zip(self.columns, self.runs, strict=True)
+            if run.is_serial() or (name.strip().casefold() in _NAMES and run.counts_rows())
+        ]
 
     def parts(self) -> list[Columns]:
         return []
@@ -103,7 +119,9 @@ class Serials(ClassicTerm, tag="serials"):
         return self
 
     def select(self, names: list[str]) -> Self:
-        return replace(self, columns=names, runs=[self.runs[at] for at in self._places(names)])
+        runs = dict(zip(self.columns, self.runs, strict=True))
+        return replace(self, columns=names, runs=[runs[name] for name in names])
 
     def check(self, classes: int) -> None:
         require(len(self.runs) == len(self.columns), "a watched column has no record")
+        require(all(run.lowest or not run.rows for run in self.runs), "a record has no values")

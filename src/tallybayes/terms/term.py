@@ -82,6 +82,14 @@ class Term(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True, tag_
         """What the user is told that a column is treated as."""
         raise NotImplementedError
 
+    def categories(self) -> dict[str, list[Any]]:
+        """The known values of each column that is read as categories."""
+        return {}
+
+    def unfilled(self) -> list[str]:
+        """The columns that have had no value, and can still be given to another term."""
+        return []
+
     def tally(self, rows: Labelled) -> Self:
         """A term with the same settings that has seen only these rows."""
         raise NotImplementedError
@@ -129,7 +137,7 @@ class ClassicTerm(Term):
     """A term of the textbook model, whose columns stand alone and can show their arithmetic."""
 
     def select(self, names: list[str]) -> Self:
-        """Only these columns, in this order."""
+        """Only these columns, in this order. One that is new has seen nothing."""
         raise NotImplementedError
 
     def parameters(self, name: str) -> list[Line]:
@@ -140,9 +148,11 @@ class ClassicTerm(Term):
         """The factors that each column gives the first row, if any. Their values are logs."""
         raise NotImplementedError
 
-    def _places(self, names: list[str]) -> list[int]:
+    def _lines_of(self, names: list[str], tally: np.ndarray) -> np.ndarray:
+        """A tally's line for each of these columns."""
         place = {name: at for at, name in enumerate(self.columns)}
-        return [place[name] for name in names]
+        padded = np.concatenate([tally, np.zeros_like(tally[:1])])
+        return padded[[place.get(name, -1) for name in names]]
 
 
 def blank() -> Any:

@@ -54,6 +54,7 @@ def blank_column(name: str, type: ColumnType, options: ReadOptions) -> Column:
         date_order=options.date_order if type == "date" else None,
         missing=tuple(options.missing),
         not_missing=tuple(options.not_missing),
+        written=True,
     )
 
 
@@ -198,6 +199,10 @@ def findings(
                 phrases.append("decimal commas in {} (--decimal)")
             elif counts["."] == counts[","] and "," in (found.unclear_number or ""):
                 phrases.append("commas as thousands separators in {} (--decimal)")
+        if column.type == "number" and 0 < counts["percent"] < counts["number"]:
+            phrases.append(
+                "a percent sign in only some cells of {}, where 12% is 0.12 but 12 is 12"
+            )
         if column.date_order and not options.date_order and counts["clear"] < counts["date"]:
             first = {"d": "day", "m": "month", "y": "year"}[column.date_order[0]]
             phrases.append(first + " first in {} (--date-order)")

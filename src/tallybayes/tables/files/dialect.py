@@ -150,7 +150,7 @@ def _find_separator(sample: list[str], quotes: bool) -> str:
     best = max(fits.values(), default=0)
     if best < 1:
         # These also stand inside cells, so they must do better than any of the usual marks.
-        for mark in "，； ":
+        for mark in "，；、 ":
             tried = [re.sub(r"\s*([,;|])\s*", r"\1", line) for line in sample]
             if _fit(tried, mark, quotes, wary=True) > max(best, 0.6):
                 return mark

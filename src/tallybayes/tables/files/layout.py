@@ -9,10 +9,10 @@ from itertools import pairwise
 import polars as pl
 
 from tallybayes.errors import TallyError, counted, quoted
-from tallybayes.tables.cells import MISSING, PLACEHOLDERS
 from tallybayes.tables.files.options import ReadOptions
 from tallybayes.tables.files.pieces import check_width, no_rows
 from tallybayes.tables.prose import count_words
+from tallybayes.tables.schema import MISSING, PLACEHOLDERS
 from tallybayes.tables.spelling import folded, trimmed
 
 HEAD_ROWS = 200
@@ -139,7 +139,7 @@ def footer_finding(footer: Sequence[Row]) -> str:
 
 
 def _count_titles(head: Sequence[Row]) -> int:
-    """Sparse rows are titles only when a header follows them; otherwise they may be data."""
+    """Sparse rows are titles if they have no separator or a header follows; else perhaps data."""
     sizes = [_count_filled(row) for row in head[: 2 * _MOST_TITLES]]
     later = sorted(sizes[len(sizes) // 2 :])
     usual, width = later[len(later) // 2], _usual_width(head[len(sizes) // 2 :])
@@ -153,6 +153,8 @@ def _count_titles(head: Sequence[Row]) -> int:
         following = head[index + 1]
         if sizes[index] < sizes[index + 1] and _is_header(following, head[index + 2 :], sure=True):
             continue
+        if width > 2 and all(len(title) == 1 for title in head[:index]):
+            return index
         # A row as wide as the table may be data or a header with gaps: dropping it takes proof.
         doubtful = any(len(head[i]) == width and sizes[i] > 1 for i in range(index))
         return index if index and _is_header(row, head[index + 1 :], sure=doubtful) else 0

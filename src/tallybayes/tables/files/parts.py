@@ -77,7 +77,7 @@ class Part:
         return pl.DataFrame(typed) if typed else pl.DataFrame(height=frame.height), distinct
 
     def _words(self, cells: pl.Series, column: Column, few: list[str] | None) -> pl.Series:
-        markers = grammar.missing_markers(column)
+        markers = column.missing_markers()
         if few is None:
             lengths = cells.str.len_bytes()
             longest, short = cast(int, lengths.max() or 0), cells.filter(lengths <= _LONGEST_MARKER)
@@ -87,7 +87,7 @@ class Part:
             marked = not set(markers).isdisjoint(map(str.strip, few))
         if longest > MAX_CELL_LENGTH:
             raise cell_too_long(self.piece.place(cells.str.len_bytes().arg_max() or 0))
-        return grammar.without(cells, markers) if marked else cells
+        return grammar.without_markers(cells, column) if marked or column.not_missing else cells
 
     def _values(self, cells: pl.Series, rule: Rule, guessed: bool) -> pl.Series:
         column = rule.column
@@ -98,7 +98,7 @@ class Part:
         values = _plain(cells, rule)
         if values is None or values.null_count() > cells.null_count():
             placeholders = rule.placeholders or not guessed
-            cells = grammar.without(cells, grammar.missing_markers(column, placeholders))
+            cells = grammar.without(cells, column.missing_markers(placeholders))
             if values is None or values.null_count() > cells.null_count():
                 numbers = column.type == "number" and rule.whole
                 values = (

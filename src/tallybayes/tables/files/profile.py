@@ -9,8 +9,6 @@ import polars as pl
 
 from tallybayes.tables.cells import (
     DAY_MONTH_ORDERS,
-    PLACEHOLDERS,
-    missing_markers,
     text_sample,
 )
 from tallybayes.tables.numerals import (
@@ -20,7 +18,7 @@ from tallybayes.tables.numerals import (
     plain_numbers,
 )
 from tallybayes.tables.prose import TEXT_SAMPLE
-from tallybayes.tables.schema import Column
+from tallybayes.tables.schema import PLACEHOLDERS, Column
 
 MANY_VALUES = 21
 _CELL, _ROWS = pl.col("cell"), pl.col("rows")
@@ -37,6 +35,7 @@ class Profile:
     number       a number with either decimal mark, and then:
       ".", ","   one with this decimal mark
       unclear    one with both, but not the same one: 1,234
+      percent    one with a percent sign
       whole      digits alone, perhaps signed
       code       digits alone that are no quantity: 007
       day_number one that could stand for a date
@@ -151,7 +150,7 @@ def _add_others(profiles: list[Profile], stack: pl.DataFrame, rule: Column) -> N
     distinct = stack.group_by("column", "cell").agg(_ROWS.sum())
     for index, rows in distinct.group_by("column").agg(_ROWS.sum()).iter_rows():
         profiles[index].counts["other"] = rows
-    distinct = distinct.filter(~_CELL.str.strip_chars().is_in(missing_markers(rule)))
+    distinct = distinct.filter(~_CELL.str.strip_chars().is_in(rule.missing_markers()))
     placeholders = [cell for cell in PLACEHOLDERS if cell not in rule.not_missing]
     totals = distinct.group_by("column").agg(
         filled=_ROWS.sum(),
@@ -162,7 +161,9 @@ def _add_others(profiles: list[Profile], stack: pl.DataFrame, rule: Column) -> N
         found = profiles[total.pop("column")]
         found.sample = total.pop("sample")
         found.counts.update(total)
-    candidates = distinct.filter(_CELL.str.len_bytes() <= 64, _CELL.str.contains("[0-9０-９]"))
+    candidates = distinct.filter(
+        _CELL.str.len_bytes() <= 64, _CELL.str.contains(r"[0-9０-９\p{Sc}]")
+    )
     if candidates.is_empty():
         return
     kinds = _kinds(candidates["cell"], rule)
@@ -191,6 +192,7 @@ def _kinds(cells: pl.Series, rule: Column) -> dict[str, pl.Series]:
         ".": with_point.is_not_null(),
         ",": with_comma.is_not_null(),
         "unclear": (with_point != with_comma).fill_null(False),
+        "percent": with_point.fill_null(with_comma).is_not_null() & stripped.str.ends_with("%"),
         "whole": digits,
         "code": digits & pl.select(is_code(pl.lit(stripped))).to_series(),
         "date": pl.repeat(False, len(cells), eager=True),

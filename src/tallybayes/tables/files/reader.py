@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from tallybayes.errors import TallyError, TallyWarning, not_found
+from tallybayes.errors import TallyError, TallyWarning, counted, listed, not_found
 from tallybayes.tables.files import decide
 from tallybayes.tables.files.delimited import open_delimited
 from tallybayes.tables.files.options import ReadOptions
@@ -19,6 +19,7 @@ from tallybayes.tables.files.pieces import OpenFile
 from tallybayes.tables.files.records import open_json_lines, open_parquet
 from tallybayes.tables.files.storage import as_utf8, store
 from tallybayes.tables.files.survey import Survey
+from tallybayes.tables.forks import refuse_forked_polars
 from tallybayes.tables.schema import Column, ColumnType, Retype
 from tallybayes.tables.spelling import Matcher, merged_spellings, spelling_note
 
@@ -37,16 +38,19 @@ def read_table(
     are the fields of `ReadOptions`. Whatever had to be detected is reported as a `TallyWarning`.
     """
     files = open_files(paths, ReadOptions(**options))
-    model = None if like is None else like.model_
-    known = [] if model is None else [c for c in model.columns if c.name not in model.left_out]
+    if like is not None and not hasattr(like, "model_"):
+        raise TallyError("like must be a fitted model.\nPass what `fit` or `load` returned.")
+    known, layouts = (
+        (like.model_.file_columns, like.model_.layouts) if like is not None else ([], [])
+    )
     try:
-        typed = files.typed(like=known)
+        typed = files.typed(like=known, layouts=layouts)
         table = typed.collect()
     except TallyError:
         if not known:
             raise
         # A column that the model does not use must not stand in the way.
-        typed = files.typed(dict.fromkeys(files.names, "text"), like=known)
+        typed = files.typed(dict.fromkeys(files.names, "text"), like=known, layouts=layouts)
         table = typed.collect()
     for note in typed.notes:
         warnings.warn(note, TallyWarning, stacklevel=2)
@@ -55,6 +59,7 @@ def read_table(
 
 def open_files(paths: StrPath | Sequence[StrPath], options: ReadOptions = _DETECT) -> "TableFiles":
     """Open files as one table, matching their columns by name. "-" is standard input."""
+    refuse_forked_polars()
     paths = [paths] if isinstance(paths, str | os.PathLike) else paths
     if not paths:
         raise TallyError("No file was given.\nName at least one.")
@@ -100,16 +105,18 @@ class TableFiles:
         types: Mapping[str, ColumnType] | None = None,
         like: Sequence[Column] = (),
         only: Sequence[str] | None = None,
+        layouts: Sequence[Sequence[str]] = (),
     ) -> "TypedFiles":
         """Decide how to read each column.
 
         `types` forces types. `like` reads columns by a model's rules, and under its names.
         `only` limits which other columns are read. A model's columns never raise `Retype`.
+        If there is no header, they stand as in the first of the `layouts` that is as wide.
         """
         given: dict[str, Given] = dict.fromkeys(self.names if only is None else self._find(only))
         types = types or {}
         given |= dict(zip(self._find(list(types)), types.values(), strict=True))
-        given |= dict(zip(self._find_like(like), like, strict=True))
+        given |= dict(zip(self._find_like(like, layouts), like, strict=True))
         given = {name: given[name] for name in self.names if name in given}
         for opened, own_names in zip(self.sources, self.own_names, strict=True):
             for name in given.keys() - own_names.keys():
@@ -133,12 +140,21 @@ class TableFiles:
                 raise TallyError(f"{error}{hint}")
         return [found[name] for name in wanted]
 
-    def _find_like(self, like: Sequence[Column]) -> list[str]:
-        wanted = [column.name for column in like]
-        fits = not self.sources[0].has_header and len(wanted) == len(self.names)
-        if fits and len(_match(wanted, self.names)) < len(wanted):
-            return self.names
-        return self._find(wanted)
+    def _find_like(self, like: Sequence[Column], layouts: Sequence[Sequence[str]]) -> list[str]:
+        wanted, first = [column.name for column in like], self.sources[0]
+        if first.has_header or not (wanted and any(layouts)):
+            return self._find(wanted)
+        # Numbered names are no guide: without the label's column, all the later ones move up.
+        for layout in layouts:
+            if len(layout) == len(self.names) and set(wanted) <= set(layout):
+                return list(map(dict(zip(layout, self.names, strict=True)).__getitem__, wanted))
+        if not layouts[0]:  # trained in Python, perhaps on numbered names from such a file
+            return self._find(wanted)
+        raise TallyError(
+            f"{first.label}: the file has no header and {counted(len(self.names), 'column')}, "
+            "which does not fit the model.\nGive it a header (--header if it has one), or these "
+            f"{len(longest := max(layouts, key=len)):,} columns in order: {listed(longest)}."
+        )
 
 
 def _match(wanted: Sequence[str], names: Sequence[str]) -> dict[str, str]:

@@ -1,64 +1,18 @@
-"""Numbers that stand for cells and rows: equal where those are equal, in any part of a table."""
+"""Which rows copy others, and so must stay with them on one side of a split."""
 
 from collections.abc import Sequence
-from hashlib import blake2b
-from typing import Any
 
 import numpy as np
 
-from tallybayes.learning.copies import (
-    are_distinct,
-    fingerprints,
-    judge_repeats,
-    matrix_fingerprints,
-)
+from tallybayes.learning.copies import judge_repeats
+from tallybayes.learning.hashing import are_distinct, cell_keys, fingerprints, first_equal, row_keys
 from tallybayes.tables.batch import Batch
 from tallybayes.tables.prose import string_type
 from tallybayes.tables.schema import Column
-from tallybayes.tables.spelling import folded
 
-EMPTY = 0
-_NUMERIC = ("number", "date")
 _PROSE_ROWS = 1000
 # Copies below these shares of the rows and of each class move no figure much: the usual folds stay.
 _FEW_COPIES, _FEW_IN_CLASS = 0.01, 0.1
-
-
-def cell_keys(batch: Batch, column: Column) -> np.ndarray:
-    if column.type == "counts":
-        return matrix_fingerprints(batch)
-    if column.type in _NUMERIC:
-        return _number_keys(batch.numbers([column.name])[:, 0])
-    codes, levels = batch.categories(column.name)
-    fold = column.fold and column.type == "category"
-    digests = b"".join(_digest(level, fold) for level in levels)
-    return np.frombuffer(digests + bytes(8), np.uint64)[codes]
-
-
-def _number_keys(numbers: np.ndarray) -> np.ndarray:
-    # Adding zero turns -0.0 into 0.0, and inverting the bits keeps that apart from EMPTY.
-    keys = np.add(numbers, 0.0, dtype=np.float64).view(np.uint64)
-    np.invert(keys, out=keys)
-    keys[np.isnan(numbers)] = EMPTY
-    return keys
-
-
-def _digest(level: Any, fold: bool) -> bytes:
-    text = folded(str(level)) if fold else repr(level)
-    return blake2b(text.encode(errors="replace"), digest_size=8).digest()
-
-
-def row_keys(batches: Sequence[Batch], columns: Sequence[Column]) -> np.ndarray:
-    numeric = [column.name for column in columns if column.type in _NUMERIC]
-    others = [column for column in columns if column.type not in _NUMERIC]
-
-    def keys_of(batch: Batch) -> np.ndarray:
-        keys = [cell_keys(batch, column) for column in others]
-        if numeric:
-            keys.append(fingerprints(_number_keys(batch.numbers(numeric)).T))
-        return fingerprints(np.array(keys))
-
-    return np.concatenate(list(map(keys_of, batches)))
 
 
 def with_labels(keys: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -70,12 +24,6 @@ def _is_prose(batch: Batch, column: Column) -> bool:
     if column.type != "category":
         return column.type == "text"
     return string_type(batch.take(slice(_PROSE_ROWS)).texts(column.name)) == "text"
-
-
-def first_equal(keys: np.ndarray) -> np.ndarray:
-    """For each key, the position of the first that equals it."""
-    _, first, sets = np.unique(keys, return_index=True, return_inverse=True)
-    return first[sets]
 
 
 def originals(

@@ -1,0 +1,141 @@
+"""Rows, labels and settings in the less common forms that Python users pass."""
+
+import datetime as dt
+import multiprocessing
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from scipy import sparse
+
+from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes, evaluate
+
+X = np.random.default_rng(0).normal(size=(400, 2))
+y = (X[:, 0] > 0.5) * 1
+
+
+def test_a_series_of_priors_is_read_by_label():
+    prior = pd.Series({1: 0.9, 0: 0.1})
+    assert NaiveBayes(prior=prior).fit(X * 0, y).predict_proba([[0, 0]])[0] == pytest.approx(
+        [0.1, 0.9]
+    )
+
+
+@pytest.mark.parametrize("dtype", [float, int])
+def test_masked_cells_are_empty(dtype):
+    masked = np.ma.masked_less((X * 100).astype(dtype), -80)
+    plain = masked.astype(float).filled(np.nan)
+    np.testing.assert_allclose(
+        NaiveBayes().fit(masked, y).predict_proba(masked),
+        NaiveBayes().fit(plain, y).predict_proba(plain),
+    )
+
+
+@pytest.mark.parametrize(
+    ("form", "classes"),
+    [
+        (pl.Series, [dt.date(2020, 1, 1), dt.date(2021, 1, 1)]),
+        (list, [1, 2**64 - 2, 2**64 - 1]),
+        (lambda labels: np.array(labels, np.uint64), [1, 2**64 - 2, 2**64 - 1]),
+        (lambda labels: pd.array([None, *labels[1:]]), [3, 4]),
+        (lambda labels: pa.array([None, *labels[1:]]), [3, 4]),
+    ],
+)
+def test_labels_keep_their_type(form, classes):
+    found = NaiveBayes().fit(X, form((classes * 200)[:400])).classes_.tolist()
+    assert [(type(label), label) for label in found] == [(type(it), it) for it in classes]
+
+
+@pytest.mark.parametrize("name", ["spend", "plan", "joined", "review"])
+@pytest.mark.parametrize("gap", [None, np.nan])
+@pytest.mark.parametrize("alone", [False, True])
+def test_a_column_waits_for_its_first_value_to_take_a_kind(customers, name, gap, alone):
+    rows, labels = customers()
+    rows = rows[[name]] if alone else rows
+    first, later = (rows[:30].assign(**{name: gap}), labels[:30]), (rows[30:], labels[30:])
+    rows = rows.assign(**{name: rows[name].mask(rows.index < 30)})
+    whole = NaiveBayes().fit(rows, labels)
+    for model in (
+        NaiveBayes().partial_fit(*first).partial_fit(*later),
+        NaiveBayes().fit(*first).update(*later),
+        NaiveBayes().fit(*first).merge(NaiveBayes().fit(*later)),
+    ):
+        assert model.kinds_ == whole.kinds_
+        np.testing.assert_allclose(model.predict_proba(rows), whole.predict_proba(rows), rtol=1e-9)
+
+
+def test_partial_fit_follows_changed_settings(customers):
+    rows, labels = customers()
+    model = NaiveBayes().fit(rows[:99], labels[:99]).set_params(alpha=5, ddof=0)
+    np.testing.assert_allclose(
+        model.partial_fit(rows[99:], labels[99:]).predict_proba(rows),
+        NaiveBayes(alpha=5, ddof=0).fit(rows, labels).predict_proba(rows),
+    )
+
+
+def test_repeated_entries_of_a_sparse_row_add_up():
+    model = NaiveBayes(kinds="poisson").fit(sparse.csr_array([[1, 0], [4, 2]]), [0, 1])
+    apart = sparse.csr_array(([1.0, 1, 1], [0, 0, 0], [0, 3]), shape=(1, 2))
+    np.testing.assert_allclose(
+        model.predict_joint_log_proba(apart), model.predict_joint_log_proba([[3, 0]])
+    )
+
+
+def test_durations_are_days_in_any_container():
+    frame = pd.DataFrame({"wait": pd.to_timedelta(X[:, 0].round(3), "D")})
+    wanted = NaiveBayes().fit(X[:, :1].round(3), y).predict_proba(X[:, :1].round(3))
+    for rows in (frame, frame.to_dict("records")):
+        np.testing.assert_allclose(NaiveBayes().fit(rows, y).predict_proba(rows), wanted)
+
+
+@pytest.mark.parametrize(
+    ("work", "message"),
+    [
+        (lambda model: model.predict({"x0": [1, 2], "x1": [1]}), "differ in length: 2 and 1"),
+        (lambda model: model.predict(X, costs=[1, 2]), "costs must name their labels"),
+        (lambda model: model.merge([model]), "Pass each one apart"),
+        (lambda model: NaiveBayes(kinds=["gaussian"]).fit(X, y), "mapping from column to kind"),
+        (lambda model: evaluate(X, y, fold=3), 'Did you mean "folds"'),
+    ],
+)
+def test_a_misshapen_argument_is_named(work, message):
+    with pytest.raises(TallyError, match=message):
+        work(NaiveBayes().fit(X, y))
+
+
+@pytest.mark.parametrize("learner", [NaiveBayes, TunedNaiveBayes])
+def test_threads_share_a_model(customers, learner):
+    rows, labels = customers()
+    wanted, fresh = learner().fit(rows, labels).predict_proba(rows), learner().fit(rows, labels)
+    with ThreadPoolExecutor(4) as pool:
+        assert all((found == wanted).all() for found in pool.map(fresh.predict_proba, [rows] * 8))
+
+
+FORKING = """
+import multiprocessing, pandas as pd
+from tallybayes import TallyError, TunedNaiveBayes
+
+rows = pd.DataFrame({"n": range(40), "text": [f"word {at % 3} of a long text" for at in range(40)]})
+
+def work(strings):
+    model = TunedNaiveBayes(kinds={"n": "numeric"}).fit(rows, rows.n > 19)
+    try:
+        return model.predict(rows.astype(str) if strings else rows).sum()
+    except TallyError as error:
+        return "spawn" in str(error)
+
+print(work(False), work(True))
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(*pool.map(work, [False, True]))
+"""
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork here")
+def test_a_forked_child_works_or_says_why_it_cannot():
+    done = subprocess.run([sys.executable, "-c", FORKING], capture_output=True, timeout=120)
+    assert done.stdout.split() == [b"20", b"20", b"20", b"True"], done.stderr
