@@ -37,6 +37,7 @@ def test_a_tie_does_not_depend_on_order():
         (["007", "7"], True, [7, 7.0, "007"], [1, 1, 0]),
         (["7"], True, ["007"], [-1]),
         (["Basic plan"], True, [" basic  PLAN", "Ｂasic plan"], [0, 0]),
+        (["o'neil"], True, ["O’Neil"], [0]),
         (["Basic"], False, ["basic", "Basic "], [-1, -1]),
         (["a", "A"], True, ["A", "a "], [1, -1]),
         (["12345678901234567"], False, [12345678901234567, 12345678901234568], [0, -1]),

@@ -13,7 +13,7 @@ import numpy as np
 from tallybayes.errors import quoted
 
 _INVISIBLE = "\0\u200b\u200e\u200f\u2060\ufeff"
-_WITHOUT_INVISIBLE = dict.fromkeys(map(ord, _INVISIBLE))
+_PLAIN = str.maketrans("‘’“”", "''\"\"", _INVISIBLE)
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 _PADDED = re.compile(r"0[0-9]")
@@ -26,9 +26,9 @@ def trimmed(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    """What is left of a spelling without its spacing, case, width and closing full stop."""
+    """What is left of a spelling without spacing, case, width, curly quotes or a full stop."""
     if not (text.isascii() and text.isprintable()):
-        text = unicodedata.normalize("NFKC", text.translate(_WITHOUT_INVISIBLE))
+        text = unicodedata.normalize("NFKC", text.translate(_PLAIN))
     text = " ".join(text.casefold().split())
     if text.endswith((".", "。")) and text[-2:-1].isalpha():
         return text[:-1]

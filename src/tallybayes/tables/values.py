@@ -66,7 +66,7 @@ def days_of(value: dt.date) -> float:
 
 def spelled(value: float, is_date: bool = False) -> str:
     """A number, or a number of days, as a person would write it."""
-    if is_date:
+    if is_date and abs(value) < 1e15:
         return str(np.datetime64(int(np.floor(value)), "D"))
     return f"{value:,.0f}" if 1e6 <= abs(value) < 1e15 else f"{value:,.6g}"
 
