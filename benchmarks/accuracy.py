@@ -18,10 +18,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from peers import PEERS, TEXT_PEERS
-from publish import DOCS, RESULTS, Result, duration, rewrite, table
+from publish import DOCS, README, RESULTS, Result, duration, rewrite, table
 from sklearn.model_selection import StratifiedKFold
 
 _DETAILED = ("tuned", "tuned, pairs=0", "LightGBM", "MultinomialNB")
+_HEADLINE = ("tuned", "LightGBM", "classic", "GaussianNB")
 
 
 def read_labelled(path: Path, target: str) -> tuple[pd.DataFrame, np.ndarray]:
@@ -97,6 +98,8 @@ def main() -> None:
         (RESULTS / f"{name}.jsonl").write_text("".join(json.dumps(it) + "\n" for it in results))
         rewrite(DOCS / page, "accuracy", summary(results))
         rewrite(DOCS / page, "tables", details(results))
+        if not options.text:
+            rewrite(README, "accuracy", summary([it for it in results if it["peer"] in _HEADLINE]))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ LEARNERS = {"classic": library.NaiveBayes, "tuned": library.TunedNaiveBayes}
 # By rows: the columns of a wide table. A narrow one has 8.
 WIDE = {200: 500, 20_000: 200, 2_000_000: 40}
 # A peer is stopped once it has taken this many times as long as we did, and this many seconds.
-PATIENCE, LEAST_SECONDS = 2.5, 1.0
+PATIENCE, LEAST_SECONDS = 2.0, 1.0
 # A peer that was stopped while fitting goes on with a model of this many rows.
 _FALLBACK_ROWS = 1000
 _EXPLAINED_CELLS = 20_000_000

@@ -10,7 +10,12 @@ from typing import Any
 
 RESULTS = Path(__file__).parent / "results"
 DOCS = Path(__file__).parents[1] / "docs"
+README = DOCS.parent / "README.md"
 _BILLION, _WORKERS = 10**9, 100
+_HEADLINE = [
+    *(("classic", data) for data in ("numbers", "mixed pandas frame", "sparse counts")),
+    ("tuned", "2 classes"),
+]
 
 Result = dict[str, Any]
 
@@ -70,12 +75,16 @@ def _grid_summary(cells: list[Result]) -> str:
             ]
             row.append(f"{geometric_mean(ratios):.1f} ({min(ratios):.2g})" if ratios else "")
         rows.append(row)
-    slower = [it for it in cells if ratio(it) < 1]
-    counts = (f"{sum(it['feature'] == name for it in slower)} {name}" for name in features)
-    return (
-        table(["learner", "interface", *features], rows, words=2)
-        + f"\n\n{len(slower)} of the {len(cells):,} cells are slower than the peer: {', '.join(counts)}."
-    )
+    return table(["learner", "interface", *features], rows, words=2)
+
+
+def _slower(cells: list[Result]) -> str:
+    rows = []
+    for feature in dict.fromkeys(it["feature"] for it in cells):
+        own = [it for it in cells if it["feature"] == feature]
+        lags = [it["ours"]["seconds"] - it["peer"]["seconds"] for it in own if ratio(it) < 1]
+        rows.append([feature, f"{len(lags)} of {len(own)}", duration(max(lags)) if lags else ""])
+    return table(["feature", "cells slower than the peer", "by at most"], rows)
 
 
 def _large(results: list[Result]) -> None:
@@ -93,11 +102,12 @@ def _large(results: list[Result]) -> None:
     rewrite(DOCS / "large-data.md", "large", table(header, rows))
     largest = {it["work"]: it for it in results if it["rows"] == max(sizes)}
     share = _BILLION / max(sizes) / _WORKERS
+    size = sizes[max(sizes)] * share * _WORKERS / 1e9
     classic, tuned = (share * largest[it]["seconds"] for it in ("train --classic", "train"))
     rewrite(
         DOCS / "large-data.md",
         "billion",
-        f"This is not a measurement. A billion rows like those above are {sizes[max(sizes)] * share * _WORKERS / 1e9:.0f} GB of CSV.\n"
+        f"This is not a measurement. A billion rows like those above are {size:.0f} GB of CSV.\n"
         f"At the measured rates, {_WORKERS} two-core workers would each count their share in about "
         f"{classic:.0f} s for the classic model,\nand {tuned:.0f} s for the tuned one.",
     )
@@ -107,7 +117,7 @@ def _chart(results: list[Result]) -> None:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    shown = [it for it in results if "pass" not in it["beside"] and "read" not in it["work"]]
+    shown = [it for it in results if "pass" not in it["beside"]]
     shown.sort(key=lambda it: (it["work"].startswith("classic"), ratio(it)))
     figure = Figure(figsize=(8, 5.2), layout="constrained")
     axes = figure.subplots()
@@ -121,6 +131,16 @@ def _chart(results: list[Result]) -> None:
         figure.savefig(DOCS / "images" / "speed.svg", metadata={"Date": None, "Creator": None})
 
 
+def _headline(targets: list[Result]) -> str:
+    by_work = {it["work"]: it for it in reversed(targets)}
+    rows = (
+        [f"{learner}, {data}", by_work[f"{learner} fit, {data}"]["beside"]]
+        + [speed_up(by_work[f"{learner} {step}, {data}"]) for step in ("fit", "predict_proba")]
+        for learner, data in _HEADLINE
+    )
+    return table(["model and input", "times as fast as", "fit", "predict_proba"], rows, words=2)
+
+
 def main() -> None:
     page, targets = DOCS / "benchmarks.md", read("targets")
     header = ["work", "beside", "ours", "peer", "speed-up", "added MB, ours / peer"]
@@ -128,7 +148,11 @@ def main() -> None:
     rewrite(page, "targets", table(header, rows, words=2))
     rows = ([it["work"], it["beside"], *_times(it)] for it in read("start-up"))
     rewrite(page, "start-up", table(header[:4], rows, words=2))
+    rows = ([it["work"], *_times(it), f"{1 / ratio(it):.1f}"] for it in read("reading"))
+    rewrite(page, "reading", table(["table", "read_table", "polars.read_csv", "ratio"], rows))
     rewrite(page, "grid", _grid_summary(read("grid")))
+    rewrite(page, "slower", _slower(read("grid")))
+    rewrite(README, "speed", _headline(targets))
     _large(read("large"))
     _chart(targets)
 

@@ -1,18 +1,17 @@
-"""Time read_table beside polars.read_csv on clean files: python benchmarks/reading.py"""
+"""read_table beside polars.read_csv, on clean files."""
 
-import tempfile
-import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
+from targets import Result, compare
 
-from tallybayes.tables.files import read_table
-
-REPEATS = 7
+from tallybayes import read_table
 
 
-def tables():
+def _tables() -> Iterator[tuple[str, pl.DataFrame, Any]]:
     """Each table's name, its frame, and how it is quoted."""
     draw = np.random.default_rng(0)
     rows = 800_000
@@ -33,24 +32,9 @@ def tables():
     yield "12 numbers, 7 categories", mixed[:200], "necessary"
 
 
-def seconds(read, path):
-    start = time.perf_counter()
-    read(path)
-    return time.perf_counter() - start
-
-
-def main():
-    print("| table | MB | `polars.read_csv`, ms | `read_table`, ms | ratio |")
-    print("|---|--:|--:|--:|--:|")
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "table.csv")
-        for name, table, quoting in tables():
-            table.write_csv(path, quote_style=quoting)
-            runs = [[seconds(r, path) for r in (pl.read_csv, read_table)] for _ in range(REPEATS)]
-            peer, ours = np.min(runs, axis=0) * 1000
-            size = path.stat().st_size / 1e6
-            print(f"| {name} | {size:.3g} | {peer:.0f} | {ours:.0f} | {ours / peer:.1f} |")
-
-
-if __name__ == "__main__":
-    main()
+def clean_files(folder: Path) -> Iterator[Result]:
+    path = folder / "table.csv"
+    for name, table, quoting in _tables():
+        table.write_csv(path, quote_style=quoting)
+        reads = (lambda: read_table(path), lambda: pl.read_csv(path))
+        yield compare(f"{name}, {path.stat().st_size / 1e6:.3g} MB", "polars.read_csv", *reads, 7)

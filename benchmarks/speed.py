@@ -14,9 +14,10 @@ from typing import Any
 
 import grid
 import publish
+import reading
 import targets
 
-SECTIONS = ("targets", "start-up", "large", "grid")
+SECTIONS = ("targets", "start-up", "reading", "large", "grid")
 
 
 def line(result: dict[str, Any]) -> str:
@@ -43,6 +44,7 @@ def main() -> None:
     runs = {
         "targets": targets.in_memory,
         "start-up": targets.start_up,
+        "reading": reading.clean_files,
         "large": targets.large_files,
         "grid": lambda folder: grid.cells(
             folder,

@@ -4,17 +4,17 @@ import shutil
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import generated
 import numpy as np
-import polars as pl
 import usual
 from sklearn.naive_bayes import CategoricalNB, GaussianNB
 from timing import Program, Work, in_turns, tallybayes
 
-from tallybayes import NaiveBayes, TunedNaiveBayes, read_table
+from tallybayes import NaiveBayes, TunedNaiveBayes
 
 ROWS, COLUMNS, CLASSES = 1_000_000, 50, 5
 WINE = Path(__file__).parents[1] / "examples" / "wine.csv"
@@ -34,7 +34,7 @@ _LARGE_ROWS = (1_300_000, 13_000_000)
 Result = dict[str, Any]
 
 
-def _compare(work: str, beside: str, ours: Work, theirs: Work, rounds: int = 3) -> Result:
+def compare(work: str, beside: str, ours: Work, theirs: Work, rounds: int = 3) -> Result:
     own, peer = in_turns([ours, theirs], rounds)
     return {"work": work, "beside": beside, "ours": asdict(own), "peer": asdict(peer)}
 
@@ -44,38 +44,42 @@ def _fit_and_predict(
 ) -> Iterator[Result]:
     ours.fit(X[:20_000], y[:20_000]).predict_proba(X[:20_000])
     fits = (lambda: ours.fit(X, y), lambda: peer.fit(X, y))
-    yield _compare(work.format("fit"), beside, *fits, rounds)
+    yield compare(work.format("fit"), beside, *fits, rounds)
     predictions = (lambda: ours.predict_proba(X), lambda: peer.predict_proba(X))
-    yield _compare(work.format("predict_proba"), beside, *predictions, rounds)
+    yield compare(work.format("predict_proba"), beside, *predictions, rounds)
 
 
 def in_memory(folder: Path) -> Iterator[Result]:
     y = generated.labels(ROWS, CLASSES)
     X, ours, peer = generated.numbers(y, COLUMNS), NaiveBayes(), GaussianNB()
     yield from _fit_and_predict("classic {}, numbers", "GaussianNB", ours, peer, X, y)
-    yield _compare("classic fit, numbers", "one pass (X.sum)", lambda: ours.fit(X, y), X.sum)
+    yield compare("classic fit, numbers", "one pass (X.sum)", lambda: ours.fit(X, y), X.sum)
+    columns = np.asfortranarray(X)
+    fit = partial(NaiveBayes().fit, columns, y)
+    yield compare("classic fit, numbers in Fortran order", "one pass (X.sum)", fit, columns.sum)
     one = (lambda: ours.predict_proba(X[:1]), lambda: peer.predict_proba(X[:1]))
-    yield _compare("classic predict_proba, one row", "GaussianNB", *one)
+    yield compare("classic predict_proba, one row", "GaussianNB", *one)
     for classes in (2, CLASSES):
         labels = generated.labels(ROWS, classes)
         models = TunedNaiveBayes(), usual.Boosting()
         title = f"tuned {{}}, {classes} classes"
         rows = generated.numbers(labels, COLUMNS)
-        yield from _fit_and_predict(title, "LightGBM", *models, rows, labels, rounds=2)
+        yield from _fit_and_predict(title, "LightGBM", *models, rows, labels, rounds=1)
     models = NaiveBayes(kinds="categorical"), CategoricalNB()
     codes = generated.codes(y, COLUMNS)
     yield from _fit_and_predict("classic {}, category codes", "CategoricalNB", *models, codes, y)
     for title, beside, table in (
-        ("mixed pandas frame", "encoder, two classifiers", generated.mixed(y, 20).to_pandas()),
+        (
+            "mixed pandas frame",
+            "OrdinalEncoder, CategoricalNB, GaussianNB",
+            generated.mixed(y, 20).to_pandas(),
+        ),
         ("sparse counts", "MultinomialNB", generated.counts(y, 40, 50_000)),
         ("raw text", "CountVectorizer, MultinomialNB", generated.texts(y[:200_000], 30)),
     ):
         models = NaiveBayes(), usual.usual("classic", table)
         labels = y[: len(table)] if isinstance(table, list) else y
         yield from _fit_and_predict(f"classic {{}}, {title}", beside, *models, table, labels)
-    generated.write_csv(path := folder / "rows.csv", ROWS, 20, CLASSES)
-    reads = (lambda: read_table(path), lambda: pl.read_csv(path))
-    yield _compare("read_table", "polars.read_csv", *reads)
 
 
 def start_up(folder: Path) -> Iterator[Result]:
@@ -83,7 +87,7 @@ def start_up(folder: Path) -> Iterator[Result]:
     for flags in ([], ["--classic"]):
         train = ["train", WINE, *flags, "-o", folder / "m"]
         title = " ".join(["train", *flags, "on wine, whole process"])
-        yield _compare(title, "pandas, scikit-learn", tallybayes(*train), script, rounds=7)
+        yield compare(title, "pandas, scikit-learn", tallybayes(*train), script, rounds=7)
         cache = folder / "kernels"
         program = tallybayes(*train, environment={"NUMBA_CACHE_DIR": str(cache)})
 
@@ -91,7 +95,7 @@ def start_up(folder: Path) -> Iterator[Result]:
             shutil.rmtree(cache, ignore_errors=True)
             program()
 
-        yield _compare(
+        yield compare(
             title.replace("whole process", "first run"), "a later run", first_run, program
         )
 

@@ -19,7 +19,7 @@ import psutil
 
 Work = Callable[[], Any]
 # Quick work is repeated for about this long, and its best time counts.
-_SECONDS_OF_REPEATS = 0.25
+_SECONDS_OF_REPEATS = 0.1
 _SAMPLE_SECONDS = 0.002
 
 

@@ -69,6 +69,15 @@ def test_a_column_waits_for_its_first_value_to_take_a_kind(customers, name, gap,
         np.testing.assert_allclose(model.predict_proba(rows), whole.predict_proba(rows), rtol=1e-9)
 
 
+def test_objects_that_are_written_alike_are_one_category_in_any_batch():
+    rows, labels = [[dt.date(2020, 1, 1)], ["2020-01-01"], ["x"], ["x"]], [0, 1, 1, 0]
+    model = NaiveBayes(kinds="categorical").fit(rows[2:], labels[2:]).update(rows, labels)
+    model.update(rows[:1], labels[:1])
+    # Class 0 has the date in 2 of its 4 rows, and class 1 in 1 of its 3.
+    joint = [(4 + 1) / 9 * (2 + 1) / 6, (3 + 1) / 9 * (1 + 1) / 5]
+    assert np.exp(model.predict_joint_log_proba(rows[:1]))[0] == pytest.approx(joint)
+
+
 def test_partial_fit_follows_changed_settings(customers):
     rows, labels = customers()
     model = NaiveBayes().fit(rows[:99], labels[:99]).set_params(alpha=5, ddof=0)

@@ -14,6 +14,8 @@ from tallybayes.tables.rows import Part, Rows, Source
 Result = TypeVar("Result")
 # Called with the name of a stage, the rows done and the rows expected.
 Progress = Callable[[str, int, int], None]
+# One result waits in memory at each level of the tree of merges, so the tree is kept shallow.
+_BRANCHES = 8
 
 
 def thread_count(jobs: int | None) -> int:
@@ -31,9 +33,11 @@ def merge_as_tree(results: Iterable[Result], merge: Callable[[Result, Result], R
     stack: list[Result] = []
     for done, result in enumerate(results, 1):
         stack.append(result)
-        while done % 2 == 0:
+        while done % _BRANCHES == 0:
             stack.append(merge(stack.pop(-2), stack.pop()))
-            done //= 2
+            done //= _BRANCHES
+        if done % _BRANCHES > 1:
+            stack.append(merge(stack.pop(-2), stack.pop()))
     if not stack:
         raise TallyError("the table has no rows.\nPass at least one row with a label.")
     while len(stack) > 1:

@@ -127,8 +127,9 @@ def add_texts(
         terms = tally_source(source, terms, runner, table.tally.classes).terms or []
     # A copy that cannot be left out would vouch for its row, so then the sample is viewed alone.
     alone = whole or copies > 0
-    # The sample is on this machine, even where the table is on a cluster.
-    threads = Runner(runner.jobs)
+    # The sample is on this machine, even where the table is on a cluster. Beside the tallies of
+    # a much larger table, there is memory for only one reading at a time.
+    threads = Runner(runner.jobs if source.rows < 10 * batch.rows else 1)
     by_term = [
         list(threads.map(partial(_read, it, it.read(batch), seen, fit, alone), it.readings))
         for it in terms

@@ -9,7 +9,7 @@ import numpy as np
 from tallybayes.errors import TallyError, counted, listed, quoted
 from tallybayes.tables.schema import Column, ColumnType
 from tallybayes.tables.spelling import Matcher
-from tallybayes.tables.values import Coded, as_level, code_small_numbers
+from tallybayes.tables.values import Coded, as_level, code_objects, code_small_numbers
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -106,7 +106,9 @@ class Batch(ABC):
             codes = np.where(np.isin(codes, marked), -1, codes)
         if isinstance(levels, range) or set(map(type, levels)) <= {str}:
             return Coded(codes, levels)
-        return Coded(codes, [as_level(level) for level in levels])
+        # Two objects may be written alike, as a date and its own text are.
+        places, levels = code_objects([as_level(level) for level in levels])
+        return Coded(codes if len(levels) == len(places) else np.append(places, -1)[codes], levels)
 
     def category_block(self, names: list[str]) -> tuple[np.ndarray, list[Sequence[Any]]]:
         """`categories` for many columns: rows by columns of codes, and each column's values."""

@@ -130,7 +130,7 @@ def _set_apart(data: Any, labels: Any, weights: Any) -> tuple[Batch, Batch, Batc
 
 
 def lazy_frames(frame: "pl.LazyFrame") -> Iterator["pl.DataFrame"]:
-    rows = max(_LAZY_CELLS // len(frame.collect_schema()), 1000)
+    rows = min(max(_LAZY_CELLS // len(frame.collect_schema()), 1000), 100_000)
     return iter(frame.collect_batches(chunk_size=rows))
 
 

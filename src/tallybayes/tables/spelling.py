@@ -91,12 +91,14 @@ class Matcher:
         """Each value's index among the known values, or -1."""
         exact = self._exact.get
         found = np.array([exact(value, -1) for value in values], dtype=np.int32)
-        for position in np.flatnonzero(found < 0).tolist():
-            found[position] = self._find_loosely(values[position])
+        if absent := np.flatnonzero(found < 0).tolist():
+            found[absent] = [self._find_loosely(values[position]) for position in absent]
         return found
 
     def _find_loosely(self, value: Any) -> int:
-        for key_of in self._keys:
+        # A column may have millions of unseen words, and only the first key can match a word.
+        is_word = isinstance(value, str) and value[:1].isalpha()
+        for key_of in self._keys[:1] if is_word else self._keys:
             key = key_of(value)
             index = -1 if key is None else self._index(key_of).get(key, -1)
             if index == _AMBIGUOUS:

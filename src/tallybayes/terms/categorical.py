@@ -13,7 +13,7 @@ from tallybayes.tables.batch import Batch
 from tallybayes.tables.spelling import Matcher
 from tallybayes.tables.values import Level
 from tallybayes.terms import term
-from tallybayes.terms.levels import ByValue, summed
+from tallybayes.terms.levels import ByValue
 from tallybayes.terms.lookup import add_cells, count_cells, padded
 from tallybayes.terms.term import (
     ClassicTerm,
@@ -86,7 +86,7 @@ class Categorical(ClassicTerm, tag="categorical"):
     def tidied(self, folded: set[str]) -> tuple[Self, list[str]]:
         tables, notes = [], []
         for at, name in enumerate(self.columns):
-            table = summed(*self.by_value(at))
+            table = self.by_value(at)
             if name in folded:
                 table, merges = table.respelled(name)
                 notes += merges

@@ -1,7 +1,7 @@
 """Counts kept by value, for categories and words: joining, sorting and bounding them."""
 
 from collections.abc import Sequence
-from itertools import compress
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,12 +20,15 @@ class ByValue(NamedTuple):
     def joined(self, other: "ByValue") -> "ByValue":
         if self.values == other.values:
             return ByValue(self.values, self.counts + other.counts)
-        index = dict(zip(self.values, range(len(self.values)), strict=True))
-        lines = [index.setdefault(value, len(index)) for value in other.values]
-        counts = np.zeros((len(index), self.counts.shape[1]))
-        counts[: len(self.values)] = self.counts
-        counts[lines] += other.counts
-        return ByValue(list(index), counts)
+        # The other is usually one part's, and so the quicker to index.
+        index = dict(zip(other.values, range(len(other.values)), strict=True))
+        lines = np.fromiter(map(index.get, self.values, repeat(-1)), np.int64, len(self.values))
+        shared, is_new = np.flatnonzero(lines >= 0), np.ones(len(other.values), bool)
+        is_new[lines[shared]] = False
+        values, rest = other.where(is_new)
+        counts = np.concatenate([self.counts, rest])
+        counts[shared] += other.counts.take(lines[shared], 0)
+        return ByValue(self.values + values, counts)
 
     def sorted(self) -> "ByValue":
         values = self.values
@@ -50,10 +53,10 @@ class ByValue(NamedTuple):
         if not mapping:
             return self, []
         values = [mapping.get(str(value), value) for value in self.values]
-        return summed(values, self.counts), [spelling_note(name, mapping)]
+        return _summed(values, self.counts), [spelling_note(name, mapping)]
 
 
-def summed(values: Sequence[Any], counts: np.ndarray) -> ByValue:
+def _summed(values: Sequence[Any], counts: np.ndarray) -> ByValue:
     """Counts by value, where a value may stand more than once."""
     distinct = dict.fromkeys(values)
     if len(distinct) == len(values):

@@ -122,7 +122,8 @@ def open_delimited(stored: Stored, options: ReadOptions) -> OpenFile:
     layout = find_layout([row for _, row in head], options, stored.label)
     start += sum(map(len, lines[: head[layout.first_data_row][0]]))
 
-    cuts = dialect.cuts(stored, start)
+    share = min(max(layout.width / sizes.NARROW, 0.25), 1)
+    cuts = dialect.cuts(stored, start, int(sizes.PIECE_BYTES * share))
     stop, footer = _end_of_table(stored, dialect, cuts, options)
     if stop <= start:
         raise no_rows(stored.label, layout.names)

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from tallybayes.errors import quoted
-from tallybayes.tables.files import pieces as sizes
 from tallybayes.tables.files.layout import is_blank
 from tallybayes.tables.files.options import NO_SEPARATOR, SEPARATOR_NAMES, ReadOptions
 from tallybayes.tables.files.storage import Stored, row_too_long
@@ -78,11 +77,11 @@ class Dialect:
         cells = field.findall(line)[:-1]
         return [bare or enclosed.replace('""', '"') for enclosed, bare in cells]
 
-    def cuts(self, stored: Stored, start: int) -> list[int]:
+    def cuts(self, stored: Stored, start: int, step: int) -> list[int]:
         """The offsets that divide the rest of the file into pieces, both ends included."""
         cuts = [start]
         while cuts[-1] < stored.size:
-            cuts.append(self.next_row(stored, cuts[-1] + sizes.PIECE_BYTES, cuts[-1]))
+            cuts.append(self.next_row(stored, cuts[-1] + step, cuts[-1]))
         return cuts
 
     def next_row(

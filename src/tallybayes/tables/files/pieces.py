@@ -12,6 +12,8 @@ from tallybayes.tables.schema import DecimalMark
 
 PIECE_BYTES = 8 << 20
 PIECE_CELLS = 2_000_000
+# With fewer columns pieces are smaller, since one column's words or values take the most memory.
+NARROW = 16
 # Types are guessed from this many stretches, spread over the file.
 SAMPLES = 16
 SAMPLE_BYTES = 16 << 10

@@ -47,7 +47,7 @@ def open_parquet(stored: Stored) -> OpenFile:
         rows = table.select(pl.len()).collect().item()
     if not rows or not names:
         raise no_rows(stored.label)
-    step = sizes.PIECE_CELLS // len(names) + 1
+    step = sizes.PIECE_CELLS // max(len(names), sizes.NARROW) + 1
     pieces = [ParquetPiece(stored, ((at, min(step, rows - at)),)) for at in range(0, rows, step)]
     # Each stretch costs a row group's decoding, so there are fewer than for text.
     spans = tuple((rows * quarter // 4, step // 100 + 1) for quarter in range(4))
@@ -121,7 +121,7 @@ class JsonPiece:
 def open_json_lines(stored: Stored) -> OpenFile:
     names: dict[str, None] = {}
     spans = []
-    for span in pairwise(LINES.cuts(stored, stored.text_start)):
+    for span in pairwise(LINES.cuts(stored, stored.text_start, sizes.PIECE_BYTES)):
         if keys := JsonPiece(stored, (), *span).keys():
             spans.append(span)
         names |= dict.fromkeys(keys)
