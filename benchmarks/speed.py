@@ -56,13 +56,12 @@ def main() -> None:
     warnings.simplefilter("ignore")
     saving = not (given.rows or given.interface or given.learner)
     for section in given.sections or SECTIONS:
-        results = []
         with tempfile.TemporaryDirectory() as folder:
-            for result in runs[section](Path(folder)):
-                print(line(result), flush=True)
-                results.append(json.dumps(result))
-        if saving:
-            (publish.RESULTS / f"{section}.jsonl").write_text("\n".join(results) + "\n")
+            path = (publish.RESULTS if saving else Path(folder)) / f"{section}.jsonl"
+            with path.open("w") as file:
+                for result in runs[section](Path(folder)):
+                    print(line(result), flush=True)
+                    print(json.dumps(result), file=file, flush=True)
     if saving:
         publish.main()
 

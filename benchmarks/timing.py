@@ -31,6 +31,9 @@ class Timing:
     # True if the work was cut off, so that it takes longer than `seconds`.
     stopped: bool = False
 
+    def __post_init__(self) -> None:
+        self.seconds, self.megabytes = float(f"{self.seconds:.4g}"), round(self.megabytes)
+
 
 class _OutOfTime(BaseException):
     pass

@@ -113,8 +113,6 @@ def _print_rows(frame: "pl.DataFrame", inputs: int, classes: list[Any]) -> None:
         frame.replace_column(inputs + 1, pl.Series(shares[0], own))
     names = frame.columns
     names[inputs + 1] = "probability" if len(classes) > _CLASSES_ON_SCREEN else shares[0]
-    reasons = sum(dtype == pl.String for dtype in frame.dtypes[inputs + 2 :])
-    widest = max(terminal().width // 2 // max(reasons, 1), 20)
     columns = [
         [shortened(names[at], _CELL_WIDTH)]
         + [
@@ -122,7 +120,7 @@ def _print_rows(frame: "pl.DataFrame", inputs: int, classes: list[Any]) -> None:
             if cell is None
             else f"{cell:.4f}"
             if at >= inputs and isinstance(cell, float)
-            else shortened(cell, _CELL_WIDTH if at < inputs else widest)
+            else shortened(cell, _CELL_WIDTH if at < inputs else 2 * _CELL_WIDTH)
             for cell in series
         ]
         for at, series in enumerate(frame)
