@@ -107,7 +107,7 @@ def _print_rows(frame: "pl.DataFrame", inputs: int, classes: list[Any]) -> None:
 
     width, shares = frame.width, frame.columns[inputs + 1 : inputs + 1 + len(classes)]
     if len(classes) > _CLASSES_ON_SCREEN:
-        chosen = map(classes.index, frame.to_series(inputs))
+        chosen = map(pl.Series(classes, strict=False).to_list().index, frame.to_series(inputs))
         own = [row[inputs + 1 + at] for row, at in zip(frame.iter_rows(), chosen, strict=True)]
         frame = frame.drop(pl.selectors.by_name(shares[1:]))
         frame.replace_column(inputs + 1, pl.Series(shares[0], own))

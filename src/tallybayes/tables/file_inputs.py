@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
-import polars as pl
 
 from tallybayes.errors import TallyError, listed, quoted
 from tallybayes.tables.batch import Binding
@@ -32,9 +31,9 @@ class FilePart:
     weight: str | None = None
 
     def read(self) -> Rows:
-        return self.rows_of(self.piece.read())
-
-    def rows_of(self, frame: pl.DataFrame) -> Rows:
+        # A batch finds markers as it codes a column, which saves hashing every cell twice.
+        raw = {it.name for it in self.columns if it.written and it.type == "category"}
+        frame = self.piece.read(raw)
         at = {name: position for position, name in enumerate(frame.columns)}
         batch = PolarsBatch(frame, frame.columns)
         batch.bound(Binding(self.columns, [at[column.name] for column in self.columns]))

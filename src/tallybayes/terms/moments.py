@@ -74,9 +74,13 @@ def _accumulate(
     for start in range(0, block.shape[0], _TILE):
         rows = block[start : start + _TILE]
         if by_columns:
-            for column in range(rows.shape[1]):
+            # Four columns at a time, so that their reads from memory overlap.
+            for a in range(0, rows.shape[1], 4):
+                last = rows.shape[1] - 1
+                b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
                 for row in range(rows.shape[0]):
-                    tile[row, column] = rows[row, column]
+                    tile[row, a], tile[row, b] = rows[row, a], rows[row, b]
+                    tile[row, c], tile[row, d] = rows[row, c], rows[row, d]
         for row in range(rows.shape[0]):
             own, weight = sums[labels[start + row]], weights[start + row]
             for column in range(rows.shape[1]):

@@ -1,7 +1,7 @@
 """A part: a piece of a file, and the rules that turn its cells into typed columns."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import cast
 
@@ -36,14 +36,17 @@ class Part:
     # The columns whose rules come from a sample, and so have to be checked.
     guessed: frozenset[str]
 
-    def read(self) -> pl.DataFrame:
-        """The typed columns. A number column is Int64 where this part allows, else Float64."""
-        return self.read_with_distinct()[0]
+    def read(self, raw: Container[str] = ()) -> pl.DataFrame:
+        """The typed columns. A number column is Int64 where this part allows, else Float64.
 
-    def read_with_distinct(self) -> tuple[pl.DataFrame, Distinct]:
+        The `raw` columns of categories keep their missing markers.
+        """
+        return self.read_with_distinct(raw)[0]
+
+    def read_with_distinct(self, raw: Container[str] = ()) -> tuple[pl.DataFrame, Distinct]:
         """The typed columns, and the categories that were seen on the way."""
         wanted = {str(self.names[name]): rule.parsed_as for name, rule in self.rules.items()}
-        return self._typed(self.piece.cells(wanted))
+        return self._typed(self.piece.cells(wanted), raw)
 
     def read_with_cells(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         """Every column as written, and the typed columns."""
@@ -52,7 +55,9 @@ class Part:
         written = {name: empty if own is None else cells[own] for name, own in self.names.items()}
         return pl.DataFrame(written), self._typed(cells)[0]
 
-    def _typed(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, Distinct]:
+    def _typed(
+        self, frame: pl.DataFrame, raw: Container[str] = ()
+    ) -> tuple[pl.DataFrame, Distinct]:
         # Series methods are used throughout: a query costs more to start than these take to run.
         typed, doubted = {}, {}
         distinct: Distinct = {}
@@ -66,8 +71,11 @@ class Part:
             if column.type in ("number", "date"):
                 typed[column.name] = self._values(cells, rule, name in self.guessed)
                 continue
-            few = distinct[column.name] = _few_values(cells) if rule.repeats else None
-            typed[column.name] = self._words(cells, column, few)
+            if column.name in raw:
+                typed[column.name] = self._within_limit(cells)
+            else:
+                few = distinct[column.name] = _few_values(cells) if rule.repeats else None
+                typed[column.name] = self._words(cells, column, few)
             if rule.open_to_doubt and name in self.guessed:
                 doubted[name] = cells
         if doubted:
@@ -78,16 +86,18 @@ class Part:
 
     def _words(self, cells: pl.Series, column: Column, few: list[str] | None) -> pl.Series:
         markers = column.missing_markers()
-        if few is None:
-            lengths = cells.str.len_bytes()
-            longest, short = cast(int, lengths.max() or 0), cells.filter(lengths <= _LONGEST_MARKER)
+        if few is None or any(len(cell.encode()) > MAX_CELL_LENGTH for cell in few):
+            short = self._within_limit(cells).filter(cells.str.len_bytes() <= _LONGEST_MARKER)
             marked = bool(column.missing) or short.str.strip_chars().is_in(markers).any()
         else:
-            longest = max((len(cell.encode()) for cell in few), default=0)
             marked = not set(markers).isdisjoint(map(str.strip, few))
-        if longest > MAX_CELL_LENGTH:
-            raise cell_too_long(self.piece.place(cells.str.len_bytes().arg_max() or 0))
         return grammar.without_markers(cells, column) if marked or column.not_missing else cells
+
+    def _within_limit(self, cells: pl.Series) -> pl.Series:
+        lengths = cells.str.len_bytes()
+        if cast(int, lengths.max() or 0) > MAX_CELL_LENGTH:
+            raise cell_too_long(self.piece.place(lengths.arg_max() or 0))
+        return cells
 
     def _values(self, cells: pl.Series, rule: Rule, guessed: bool) -> pl.Series:
         column = rule.column
