@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -12,7 +12,7 @@ import generated
 import joblib
 import numpy as np
 import usual
-from timing import Program, Work, measure, tallybayes
+from timing import Program, Timing, Work, measure, tallybayes
 
 import tallybayes as library
 
@@ -24,9 +24,9 @@ WIDE = {200: 500, 20_000: 200, 2_000_000: 40}
 PATIENCE, LEAST_SECONDS = 2.0, 1.0
 # A peer that was stopped while fitting goes on with a model of this many rows.
 _FALLBACK_ROWS = 1000
-_EXPLAINED_CELLS = 20_000_000
+_EXPLAINED_CELLS, _EXPLAINED_ROWS = 20_000_000, 200_000
 
-Pairs = dict[str, tuple[Work, Work]]
+Pairs = dict[str, tuple[Work, list[Work]]]
 
 
 def make_input(interface: str, y: np.ndarray, columns: int) -> Any:
@@ -60,18 +60,26 @@ def cells(
             pairs, fall_back = make(learner)
             for feature, (ours, theirs) in pairs.items():
                 own = measure(ours, runs=2 if rows < 1_000_000 else 1)
-                peer = measure(theirs, max(PATIENCE * own.seconds, LEAST_SECONDS))
+                peer = _measure_peer(theirs, max(PATIENCE * own.seconds, LEAST_SECONDS))
                 if peer.stopped and feature == "fit":
                     fall_back()
                 times = {"ours": asdict(own), "peer": asdict(peer)}
                 yield shape | {"learner": learner, "feature": feature} | times
 
 
+def _measure_peer(tries: list[Work], limit: float) -> Timing:
+    """Several `tries` are growing parts of the work, whose times are lower bounds for it."""
+    for work in tries:
+        if (timing := measure(work, limit)).stopped:
+            break
+    return replace(timing, stopped=timing.stopped or len(tries) > 1)
+
+
 def _calls(
     folder: Path, folds: int, X: Any, y: np.ndarray, columns: int, learner: str
 ) -> tuple[Pairs, Work]:
     ours, peer = LEARNERS[learner](), usual.usual(learner, X)
-    some = X[: _EXPLAINED_CELLS // (columns * (y.max() + 1))]
+    some = X[: min(_EXPLAINED_CELLS // (columns * (y.max() + 1)), _EXPLAINED_ROWS)]
     split = {"folds": folds} if folds > 1 else {"train_fraction": 0.75}
     # Loads this layout's kernels, which a process does once.
     ours.fit(X[:_FALLBACK_ROWS], y[:_FALLBACK_ROWS]).predict_proba(X[:_FALLBACK_ROWS])
@@ -80,16 +88,20 @@ def _calls(
         found = ours.explain(some)
         return found.words() if ours.kinds_.keys() & {"text", "counts"} else found
 
+    # LightGBM cannot be stopped while it bins a matrix, which takes minutes on the largest.
+    is_sparse = isinstance(X, list) or hasattr(X, "nnz")
+    is_long = is_sparse and learner == "tuned" and len(y) > 1_000_000
+    heads = [(X[:n], y[:n]) for n in (20_000, 100_000, 300_000)] if is_long else [(X, y)]
     pairs: Pairs = {
-        "fit": (lambda: ours.fit(X, y), lambda: peer.fit(X, y)),
-        "predict": (lambda: ours.predict_proba(X), lambda: peer.predict_proba(X)),
+        "fit": (lambda: ours.fit(X, y), [partial(peer.fit, *head) for head in heads]),
+        "predict": (lambda: ours.predict_proba(X), [lambda: peer.predict_proba(X)]),
         "evaluate": (
             lambda: library.evaluate(X, y, ours, **split),
-            lambda: usual.evaluate(peer, X, y, folds),
+            [partial(usual.evaluate, peer, *head, folds) for head in heads],
         ),
-        "explain": (explain, lambda: usual.explain(peer, some)),
-        "save": (lambda: ours.save(folder / "m"), lambda: joblib.dump(peer, folder / "p")),
-        "load": (lambda: library.load(folder / "m"), lambda: joblib.load(folder / "p")),
+        "explain": (explain, [lambda: usual.explain(peer, some)]),
+        "save": (lambda: ours.save(folder / "m"), [lambda: joblib.dump(peer, folder / "p")]),
+        "load": (lambda: library.load(folder / "m"), [lambda: joblib.load(folder / "p")]),
     }
     return pairs, lambda: peer.fit(X[:_FALLBACK_ROWS], y[:_FALLBACK_ROWS])
 
@@ -106,9 +118,12 @@ def _programs(folder: Path, folds: int, learner: str) -> tuple[Pairs, Work]:
         head = [line for line, _ in zip(lines, range(_FALLBACK_ROWS), strict=False)]
     (folder / "head.csv").write_text("".join(head))
     pairs: Pairs = {
-        "fit": (tallybayes("train", data, *flags, "-o", model), script("train")),
-        "predict": (tallybayes("predict", model, data, "-o", folder / "o.csv"), script("predict")),
-        "evaluate": (tallybayes("evaluate", data, *flags, *split), script("evaluate")),
-        "explain": (tallybayes("explain", model, "--data", data, "--row", 1), script("explain")),
+        "fit": (tallybayes("train", data, *flags, "-o", model), [script("train")]),
+        "predict": (
+            tallybayes("predict", model, data, "-o", folder / "o.csv"),
+            [script("predict")],
+        ),
+        "evaluate": (tallybayes("evaluate", data, *flags, *split), [script("evaluate")]),
+        "explain": (tallybayes("explain", model, "--data", data, "--row", 1), [script("explain")]),
     }
     return pairs, script("train", folder / "head.csv")
