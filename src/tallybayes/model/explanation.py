@@ -163,9 +163,9 @@ class Explanation:
         return pl.DataFrame(
             {
                 "row": row,
-                "part": pl.Series(self.names, dtype=pl.String).gather(part),
-                "value": pl.Series(values, dtype=pl.String).gather(part * rows + row),
-                "class": pl.Series(self.classes, strict=False).gather(label),
+                "part": pl.Series(self.names, dtype=pl.String)[part],
+                "value": pl.Series(values, dtype=pl.String)[part * rows + row],
+                "class": pl.Series(self.classes, strict=False)[label],
                 "contribution": self.contributions.ravel(),
                 "training_rows": self.training_rows[row, part],
             }
@@ -186,12 +186,11 @@ class Explanation:
             classes = np.tile(np.arange(len(labels), dtype=np.uint32), len(places))
             columns = {
                 "row": words.rows.repeat(len(labels)),
-                "column": pl.Series([name]).new_from_index(0, len(classes)),
-                "word": spelled.gather(places.repeat(len(labels))),
-                "class": labels.gather(classes),
+                "word": spelled[places.repeat(len(labels))],
+                "class": labels[classes],
                 "contribution": words.evidence.ravel(),
             }
-            frames.append(pl.DataFrame(columns))
+            frames.append(pl.DataFrame(columns).insert_column(1, pl.lit(name).alias("column")))
         return pl.concat(frames)
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tallybayes.errors import quoted
 from tallybayes.tables.batch import Batch
 from tallybayes.terms import term
-from tallybayes.terms.entries import Entries, matrix_entries
+from tallybayes.terms.entries import Entries, matrix_entries, matrix_names
 from tallybayes.terms.frequencies import CountKind, Frequencies, frequencies, log_factorials
 from tallybayes.terms.levels import ByValue
 from tallybayes.terms.term import (
@@ -173,8 +173,9 @@ class Bag(ClassicTerm, tag="bag"):
         return entries.rows()[known], entries.ids[known], entries.values[known]
 
     def _names(self, features: np.ndarray) -> list[str]:
-        name = "x{}".format if self.vocabulary is None else self.vocabulary.__getitem__
-        return list(map(name, features.tolist()))
+        if self.vocabulary is None:
+            return matrix_names(features)
+        return list(map(self.vocabulary.__getitem__, features.tolist()))
 
     def words(self, batch: Batch) -> Words:
         rows, features, counts = self._counted(batch)

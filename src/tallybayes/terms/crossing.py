@@ -88,7 +88,8 @@ class Crossing(msgspec.Struct, eq=False, forbid_unknown_fields=True):
                 known = set(grid.features[side.axis].edges).issuperset(side.edges)
                 require(known and side.edges == sorted(side.edges), "a crossing has bad edges")
             require(bool(side.levels) == (side.axis >= len(grid.features)), "a crossing's levels")
-        require(all(0 <= cell < self.size for cell in self.cells), "a cell is out of range")
+        least, most = min(self.cells, default=0), max(self.cells, default=0)
+        require(least >= 0 and most < self.size, "a cell is out of range")
         require_array(self.counts, (len(self.cells), classes))
         require_array(self.evidence, (len(self.cells), classes), signed=True)
 

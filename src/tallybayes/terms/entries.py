@@ -73,6 +73,10 @@ def matrix_entries(batch: Batch, width: int, signed: bool = False) -> Entries:
     return Entries(matrix.indptr, ids, values)
 
 
+def matrix_names(features: np.ndarray) -> list[str]:
+    return [f"x{at}" for at in features.tolist()]
+
+
 @kernel
 def _accumulate(
     bounds: np.ndarray,

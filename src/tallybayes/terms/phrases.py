@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tallybayes.errors import quoted
 from tallybayes.tables.batch import Batch
-from tallybayes.terms.entries import Entries
+from tallybayes.terms.entries import Entries, matrix_names
 from tallybayes.terms.keyed import KEY_BITS, Keyed, KeyedRows
 from tallybayes.terms.readings import MATRIX_WAYS, Matrix, Texts, Way
 from tallybayes.terms.term import (
@@ -232,7 +232,7 @@ class Phrases(Term, tag="phrases"):
     def profile(self, part: int) -> Profile:
         """What one occurrence says in a row of average length. Longer rows count for less."""
         classes = len(self.rows)
-        names = [f"x{at}" for at in range(self.features)] or self.listed
+        names = matrix_names(np.arange(self.features)) or self.listed
         counts, evidence = np.zeros((2, len(names), classes))
         for each in self.readings:
             at, keys = self._listed_keys(each)

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tallybayes.tables.batch import Batch
-from tallybayes.terms.entries import Entries, matrix_entries
+from tallybayes.terms.entries import Entries, matrix_entries, matrix_names
 from tallybayes.terms.kernel import kernel
 from tallybayes.terms.keyed import KEY_BITS, KeyedRows
 from tallybayes.terms.tokens import HALF, MIXER, Tokens, phrase, tokenize
@@ -168,7 +168,7 @@ class Matrix(NamedTuple):
         return self.counts._replace(rows=KeyedRows(once, keys))
 
     def names(self, tags: np.ndarray) -> list[str]:
-        return list(map("x{}".format, tags.tolist()))
+        return matrix_names(tags)
 
 
 @kernel
