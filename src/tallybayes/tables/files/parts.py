@@ -72,7 +72,8 @@ class Part:
                 typed[column.name] = self._values(cells, rule, name in self.guessed)
                 continue
             if column.name in raw:
-                typed[column.name] = self._within_limit(cells)
+                self._checked_lengths(cells)
+                typed[column.name] = cells
             else:
                 few = distinct[column.name] = _few_values(cells) if rule.repeats else None
                 typed[column.name] = self._words(cells, column, few)
@@ -87,17 +88,17 @@ class Part:
     def _words(self, cells: pl.Series, column: Column, few: list[str] | None) -> pl.Series:
         markers = column.missing_markers()
         if few is None or any(len(cell.encode()) > MAX_CELL_LENGTH for cell in few):
-            short = self._within_limit(cells).filter(cells.str.len_bytes() <= _LONGEST_MARKER)
+            short = cells.filter(self._checked_lengths(cells) <= _LONGEST_MARKER)
             marked = bool(column.missing) or short.str.strip_chars().is_in(markers).any()
         else:
             marked = not set(markers).isdisjoint(map(str.strip, few))
         return grammar.without_markers(cells, column) if marked or column.not_missing else cells
 
-    def _within_limit(self, cells: pl.Series) -> pl.Series:
+    def _checked_lengths(self, cells: pl.Series) -> pl.Series:
         lengths = cells.str.len_bytes()
         if cast(int, lengths.max() or 0) > MAX_CELL_LENGTH:
             raise cell_too_long(self.piece.place(lengths.arg_max() or 0))
-        return cells
+        return lengths
 
     def _values(self, cells: pl.Series, rule: Rule, guessed: bool) -> pl.Series:
         column = rule.column
