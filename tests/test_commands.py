@@ -62,7 +62,7 @@ def test_commands_import_only_what_they_need(cli):
     assert not imported_by("--help") & {"numba", "numpy", "polars", "scipy", "sklearn"}
     loaded = imported_by("train", WINE, "-o", "m") | imported_by("predict", "m", WINE)
     assert "numba" in loaded
-    assert not loaded & {"sklearn", "pandas", "scipy.optimize", "scipy.stats", "matplotlib"}
+    assert not loaded & {"sklearn", "pandas", "scipy.linalg", "scipy.stats", "matplotlib"}
 
 
 @both_learners

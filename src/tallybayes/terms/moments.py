@@ -8,7 +8,8 @@ from tallybayes.errors import TallyError, quoted
 from tallybayes.terms.kernel import kernel
 from tallybayes.terms.term import ratio, refuse_bad_numbers
 
-_TILE = 64
+# A tile is as long as the cache allows, since long runs down a column are read fastest.
+_TILE_CELLS, _FEWEST_TILE_ROWS = 50_000, 64
 
 
 class Moments(NamedTuple):
@@ -52,7 +53,8 @@ def moments_of(
     """One pass, summing distances from a value of the same class so that nothing cancels."""
     sums = np.zeros((classes, 4, block.shape[1]))
     sums[:, 0] = np.nan
-    _accumulate(block, labels, weights, np.empty((_TILE, block.shape[1])), sums)
+    tile = np.empty((max(_TILE_CELLS // block.shape[1], _FEWEST_TILE_ROWS), block.shape[1]))
+    _accumulate(block, labels, weights, tile, sums)
     origins, counts, first, second = sums.transpose(1, 2, 0)
     if np.isinf(origins).any() or not np.isfinite(second).all():
         refuse_bad_numbers(block, names)
@@ -71,8 +73,8 @@ def _accumulate(
 ) -> None:
     """Works along rows, as vectors. A block stored by columns is turned, a tile at a time."""
     by_columns = block.strides[1] != block.itemsize
-    for start in range(0, block.shape[0], _TILE):
-        rows = block[start : start + _TILE]
+    for start in range(0, block.shape[0], len(tile)):
+        rows = block[start : start + len(tile)]
         if by_columns:
             # Four columns at a time, so that their reads from memory overlap.
             for a in range(0, rows.shape[1], 4):
