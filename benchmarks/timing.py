@@ -13,6 +13,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from traceback import walk_stack
+from types import FrameType
 from typing import Any
 
 import psutil
@@ -21,6 +23,8 @@ Work = Callable[[], Any]
 # Quick work is repeated for about this long, and its best time counts.
 _SECONDS_OF_REPEATS = 0.1
 _SAMPLE_SECONDS = 0.002
+# LightGBM frees memory in these. Stopped halfway, it would later free it again and crash.
+_NOT_STOPPED_IN = {"model_from_string", "_free_handle", "__del__"}
 
 
 @dataclass
@@ -71,8 +75,10 @@ def _resident(work: Work) -> int:
 
 
 def _run(work: Work, limit: float | None) -> tuple[float, bool]:
-    def stop(*_: Any) -> None:
-        raise _OutOfTime
+    def stop(_: int, frame: FrameType | None) -> None:
+        if _NOT_STOPPED_IN.isdisjoint(it.f_code.co_name for it, _ in walk_stack(frame)):
+            raise _OutOfTime
+        signal.setitimer(signal.ITIMER_REAL, _SAMPLE_SECONDS)
 
     signal.signal(signal.SIGALRM, stop)
     start = time.perf_counter()
