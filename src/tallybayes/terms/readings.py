@@ -154,9 +154,11 @@ class Matrix(NamedTuple):
     def of(cls, batch: Batch, width: int, scale: float) -> "Matrix":
         """A value of `scale` counts as one occurrence, so that tf-idf reads like counts."""
         bounds, ids, values = matrix_entries(batch, width, signed=True)
-        keys = 2 * ids.astype(np.int64) + (values < 0)
+        keys, amounts = np.multiply(ids, 2, dtype=np.int64), np.abs(values, dtype=np.float64)
+        keys += values < 0
         with np.errstate(over="ignore"):
-            amounts = np.minimum(np.abs(values) / scale, 1e100)
+            amounts /= scale
+        np.minimum(amounts, 1e100, out=amounts)
         return cls(Stream(bounds.astype(np.int64), keys, amounts, ids, 2 * width).gathered())
 
     def gathered(self, way: Way) -> Gathered:
@@ -185,6 +187,8 @@ def _gather(
 ) -> int:
     """`found` gets a line for each distinct key: the key, and its latest entry."""
     mask = len(table) - 1
+    # Small keys, such as a matrix's columns, each have a slot of their own and need no hash.
+    are_small = len(keys) > 0 and keys[0] <= mask and keys.max() <= mask
     count = size = 0
     for row in range(len(bounds) - 1):
         start = size
@@ -192,7 +196,7 @@ def _gather(
             key, amount = keys[at], amounts[at] if len(amounts) else 1.0
             if not amount > 0:
                 continue
-            slot = np.int64((np.uint64(key) * MIXER) >> HALF) & mask
+            slot = (key if are_small else np.int64((np.uint64(key) * MIXER) >> HALF)) & mask
             while table[slot] and found[table[slot] - 1, 0] != key:
                 slot = (slot + 1) & mask
             if not table[slot]:
