@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
+from tallybayes.tables.frames import as_batch
 from tallybayes.terms.entries import Entries
 from tallybayes.terms.keyed import Keyed, KeyedRows
-from tallybayes.terms.readings import Texts
+from tallybayes.terms.readings import Matrix, Texts
 from tallybayes.terms.tokens import tokenize
 
 TEXTS = st.lists(st.text("abcAB1_ ,!\n好吃", max_size=200), max_size=6)
@@ -75,6 +77,22 @@ def test_readings_match_a_plain_version(texts, way):
     # Features and keys go one to one.
     links = {(feature, key) for (feature, _), key in zip(expected, keys[entries.ids], strict=True)}
     assert len(links) == len(keys) == len({feature for feature, _ in expected})
+
+
+@pytest.mark.parametrize("spacing", [1, 2**20], ids=["small keys", "hashed keys"])
+@given(seed=st.integers(0, 1000))
+def test_a_matrix_is_read_as_a_plain_version_reads_it(spacing, seed):
+    rng, width = np.random.default_rng(seed), 9 * spacing
+    cells = rng.integers(-3, 4, (8, 9)) * (rng.random((8, 9)) < 0.5)
+    rows, columns = cells.nonzero()
+    values = cells[rows, columns]
+    matrix = csr_array((values, (rows, columns * spacing)), (8, width))
+    entries, keys = Matrix.of(as_batch(matrix), width, 2.0).gathered("counts").rows
+    roots = np.sqrt(1 + np.count_nonzero(cells, axis=1))[rows]
+    assert entries.rows().tolist() == rows.tolist()
+    assert keys[entries.ids].tolist() == (2 * columns * spacing + (values < 0)).tolist()
+    assert len(keys) == len(set(keys))
+    assert entries.values == pytest.approx(np.log2(1 + abs(values) / 2) / roots)
 
 
 @given(st.integers(0, 1000))

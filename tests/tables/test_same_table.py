@@ -7,6 +7,7 @@ import io
 import json
 import random
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import polars as pl
@@ -146,6 +147,11 @@ def test_excel_with_a_cover_a_title_a_margin_and_totals(tmp_path):
     typed = open_files(path).typed()
     assert_frame_equal(typed.collect(), EXPECTED)
     assert all(word in typed.notes[0] for word in ("--sheet", "--skip-rows", "Total"))
+
+
+def test_excel_97():
+    # NAMES and ROWS, saved with xlwt.
+    assert_frame_equal(read(Path(__file__).parents[1] / "data" / "same_table.xls"), EXPECTED)
 
 
 def test_many_files_are_matched_by_name(tmp_path):
