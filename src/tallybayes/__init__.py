@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from tallybayes.assessment import evaluate, make_report
     from tallybayes.errors import TallyError, TallyWarning
     from tallybayes.estimators import NaiveBayes, TunedNaiveBayes, load
-    from tallybayes.tables.files import read_table
+    from tallybayes.io.reader import read_table
 
 __all__ = [
     "NaiveBayes",
@@ -26,7 +26,7 @@ _HOMES = {
     "make_report": "assessment",
     "TallyError": "errors",
     "TallyWarning": "errors",
-    "read_table": "tables.files",
+    "read_table": "io.reader",
 }
 
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from tallybayes.errors import TallyError, TallyWarning, not_found
 from tallybayes.evaluation.candidates import Candidate
+from tallybayes.evaluation.cross_validation import Trial
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.evaluation.splits import Splitting
 from tallybayes.evaluation.table import Table, frame_table
-from tallybayes.evaluation.trial import Trial
-from tallybayes.learning.passes import Runner
+from tallybayes.learning.runners import Runner
 from tallybayes.model.settings import Settings, Tuned
 
 if TYPE_CHECKING:

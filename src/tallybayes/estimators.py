@@ -13,22 +13,22 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
+from tallybayes.data.batch import Batch
+from tallybayes.data.frames import as_batch, is_instance
+from tallybayes.data.inputs import frame_source, lazy_frames
+from tallybayes.data.kinds import Kinds
+from tallybayes.data.source import Source
 from tallybayes.errors import TallyError, TallyWarning
-from tallybayes.learning import growing
+from tallybayes.learning import update as growing
 from tallybayes.learning.classic import Learned, count_classic, without_identifiers
 from tallybayes.learning.learners import learn
-from tallybayes.learning.passes import Runner
+from tallybayes.learning.runners import Runner
 from tallybayes.model.explanation import Explanation, explain
 from tallybayes.model.file import load_model, save_model
 from tallybayes.model.importance import column_importances, feature_importances
 from tallybayes.model.model import Model, Remarks
 from tallybayes.model.settings import Classic, Settings, Tuned, classic_settings, tuned_settings
 from tallybayes.prediction import class_costs, decide, fill_rows
-from tallybayes.tables.batch import Batch
-from tallybayes.tables.frames import as_batch, is_instance
-from tallybayes.tables.inputs import frame_source, lazy_frames
-from tallybayes.tables.kinds import Kinds
-from tallybayes.tables.rows import Source
 
 _COLUMNS_DISPLAYED = 20
 
@@ -81,7 +81,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):
 
     def to_sql(self, table: str, dialect: str = "sqlite") -> str:
         """A query that adds the prediction and probabilities to every row of a database table."""
-        from tallybayes.model.sql import to_sql
+        from tallybayes.export.sql import to_sql
 
         return to_sql(self._model, table, dialect)
 
@@ -123,7 +123,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
         if _is_dask(X):
-            from tallybayes.learning.cluster import DaskRunner, dask_source
+            from tallybayes.learning.dask_runner import DaskRunner, dask_source
 
             return dask_source(X, y, weights, self.kinds, like), DaskRunner()
         if like:
@@ -294,7 +294,7 @@ def _is_dask(table: Any) -> bool:
 
 
 def _map_partitions(work: Callable[[Any], np.ndarray], frame: Any, like: np.ndarray) -> Any:
-    from tallybayes.learning.cluster import map_partitions
+    from tallybayes.learning.dask_runner import map_partitions
 
     return map_partitions(work, frame, like)
 

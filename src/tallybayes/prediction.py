@@ -10,20 +10,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tallybayes.data.batch import Batch
+from tallybayes.data.frames import PolarsBatch
+from tallybayes.data.source import part_ranges
+from tallybayes.data.spelling import Matcher
 from tallybayes.errors import TallyError, not_found, quoted
-from tallybayes.learning.passes import Runner
+from tallybayes.io.atomic import refuse_overwrite
+from tallybayes.learning.runners import Runner
 from tallybayes.model.explanation import explain
 from tallybayes.model.model import Model, Remarks
-from tallybayes.tables.atomic import refuse_overwrite
-from tallybayes.tables.batch import Batch
-from tallybayes.tables.frames import PolarsBatch
-from tallybayes.tables.rows import part_ranges
-from tallybayes.tables.spelling import Matcher
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from tallybayes.tables.files import Part, TypedFiles
+    from tallybayes.io.parts import Part
+    from tallybayes.io.reader import TypedFiles
 
 # Explanations are made for this many rows x parts x classes at a time.
 _EXPLAINED_CELLS = 2_000_000
@@ -121,7 +122,7 @@ class FilePredictor:
 def _write_part(
     predict: Callable[["Part"], Any], verbatim: bool, job: tuple["Part", Path]
 ) -> tuple[int, Remarks, None]:
-    from tallybayes.tables.output import write_table
+    from tallybayes.io.output import write_table
 
     rows, remarks, frame = predict(job[0])
     write_table([frame], job[1], verbatim=verbatim)

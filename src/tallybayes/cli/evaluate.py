@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from tallybayes.evaluation.candidates import Candidate
     from tallybayes.evaluation.splits import Splitting
     from tallybayes.evaluation.table import Table
-    from tallybayes.learning.passes import Runner
+    from tallybayes.learning.runners import Runner
 
 Compare = Annotated[
     bool,
@@ -85,15 +85,15 @@ def evaluate(
 
         tallybayes evaluate wine.csv --train-fraction 0.3 --repeats 100 --compare
     """
-    from tallybayes.tables.output import check_output, write_table
+    from tallybayes.io.output import check_output, write_table
 
     check_target(output, [*data, *filter(None, [split.test])])
     check_output(output)
     costs = numbers_by_label(cost, "--cost")
     with _opened(data, split, compare, model, files, jobs) as (table, splitting, steps, runner):
         from tallybayes.cli.scores import Preview, print_comparison, print_evaluation, print_heading
+        from tallybayes.evaluation.cross_validation import Trial
         from tallybayes.evaluation.rows import with_cells
-        from tallybayes.evaluation.trial import Trial
 
         trial = Trial(table, splitting, steps, runner, costs)
         preview = Preview(trial, wanted=trial.plan.splits == 1 and not json)

@@ -13,10 +13,10 @@ from tallybayes.cli.reading import open_data, open_model
 from tallybayes.errors import TallyError, counted, not_found, quoted
 
 if TYPE_CHECKING:
+    from tallybayes.data.batch import Batch
     from tallybayes.model.explanation import Explanation
     from tallybayes.model.model import Model
-    from tallybayes.tables.batch import Batch
-    from tallybayes.terms.term import Line
+    from tallybayes.terms.base import Line
 
 _REASONS_SHOWN = 12
 _CLASSES_SHOWN = 4
@@ -83,9 +83,9 @@ def _row_of_query(model: "Model", query: Sequence[str]) -> tuple["Batch", set[st
     """The row, and the columns that it leaves out."""
     import polars as pl
 
-    from tallybayes.tables.cells import read_cells
-    from tallybayes.tables.frames import as_batch
-    from tallybayes.tables.spelling import Matcher
+    from tallybayes.data.cells import read_cells
+    from tallybayes.data.frames import as_batch
+    from tallybayes.data.spelling import Matcher
 
     rules, names, cells = model.file_columns, [column.name for column in model.columns], {}
     matcher = Matcher(names, fold=True)
@@ -113,8 +113,8 @@ def _row_of_query(model: "Model", query: Sequence[str]) -> tuple["Batch", set[st
 
 
 def _row_of_file(model: "Model", path: str, row: int, options: FileOptions) -> "Batch":
-    from tallybayes.tables.file_inputs import files_like
-    from tallybayes.tables.frames import as_batch
+    from tallybayes.data.frames import as_batch
+    from tallybayes.io.file_inputs import files_like
 
     typed, before = files_like(open_data([path], options), model), 0
     note(*typed.notes)

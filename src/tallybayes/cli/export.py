@@ -22,6 +22,6 @@ def export(
         tallybayes export churn.json --sql postgres --table customers > score.sql
     """
     fitted = open_model(model)
-    from tallybayes.model.sql import to_sql
+    from tallybayes.export.sql import to_sql
 
     print(to_sql(fitted, table, sql))

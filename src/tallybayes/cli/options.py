@@ -10,8 +10,8 @@ from cyclopts import Group, Parameter
 from tallybayes.errors import TallyError, quoted
 
 if TYPE_CHECKING:
+    from tallybayes.io.file_inputs import Roles
     from tallybayes.model.settings import Settings
-    from tallybayes.tables.file_inputs import Roles
 
 Data = Annotated[str, Parameter(help="A table: CSV, Excel, Parquet, JSON Lines, or - for a pipe.")]
 ModelFile = Annotated[Path, Parameter(help="A model file.")]
@@ -85,8 +85,8 @@ class ModelOptions:
         return classic_settings(**given)
 
     def roles(self, aside: Sequence[str] = ()) -> "Roles":
-        from tallybayes.tables.file_inputs import Roles
-        from tallybayes.tables.kinds import OTHERS
+        from tallybayes.data.kinds import OTHERS
+        from tallybayes.io.file_inputs import Roles
 
         pairs = (text.rpartition("=") for text in self.kind or ())
         kinds = {name or OTHERS: kind.strip().lower() for name, _, kind in pairs}

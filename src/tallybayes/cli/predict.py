@@ -61,13 +61,13 @@ def predict(
 
         tallybayes predict churn.json new.csv --reasons 3 -o scored.xlsx
     """
-    from tallybayes.tables.output import check_output, write_table
+    from tallybayes.io.output import check_output, write_table
 
     check_target(output, [model, *data])
     check_output(output)
     fitted, table = open_model(model), open_data(data, files)
+    from tallybayes.io.file_inputs import files_like
     from tallybayes.prediction import FilePredictor, class_costs
-    from tallybayes.tables.file_inputs import files_like
 
     costs = class_costs(fitted.classes, numbers_by_label(cost, "--cost"))
     predictor, typed = FilePredictor(fitted, costs, reasons), files_like(table, fitted)

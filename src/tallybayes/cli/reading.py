@@ -12,15 +12,16 @@ from tallybayes.cli.startup import start_kernels
 from tallybayes.errors import TallyError
 
 if TYPE_CHECKING:
-    from tallybayes.learning.passes import Runner
+    from tallybayes.io.reader import TableFiles
+    from tallybayes.learning.runners import Runner
     from tallybayes.model.model import Model
-    from tallybayes.tables.files import TableFiles
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".xlsx", ".xls", ".parquet", ".jsonl", ".gz")
 
 
 def open_data(paths: Sequence[str], options: FileOptions) -> "TableFiles":
-    from tallybayes.tables.files import ReadOptions, open_files
+    from tallybayes.io.options import ReadOptions
+    from tallybayes.io.reader import open_files
 
     if not paths:
         raise TallyError("no table was given.\nName a file, or - for standard input.")
@@ -36,7 +37,7 @@ def open_model(path: Path) -> "Model":
 
 def check_target(output: Path | None, inputs: Sequence[str | Path]) -> None:
     """Refuse, before any work, an output that cannot be written or would destroy an input."""
-    from tallybayes.tables.atomic import check_writable, refuse_overwrite
+    from tallybayes.io.atomic import check_writable, refuse_overwrite
 
     if output is not None:
         refuse_overwrite(output, inputs)
@@ -57,14 +58,14 @@ def check_not_table(output: Path, inputs: Sequence[str | Path]) -> None:
 def running(jobs: int | None, scheduler: str | None = None) -> Iterator["Runner"]:
     """Threads, or the cluster at `scheduler`, with a progress bar on a terminal."""
     start_kernels()
-    from tallybayes.learning.passes import Runner, thread_count
+    from tallybayes.learning.runners import Runner, thread_count
 
     thread_count(jobs)
     with progress_bar() as progress:
         if scheduler is None:
             yield Runner(jobs, progress)
         else:
-            from tallybayes.learning.cluster import connect
+            from tallybayes.learning.dask_runner import connect
 
             with connect(scheduler, progress) as runner:
                 yield runner

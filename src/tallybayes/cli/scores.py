@@ -12,9 +12,9 @@ from rich.cells import cell_len
 from tallybayes.cli.console import print_table, say, shortened, terminal
 from tallybayes.errors import counted, quoted
 from tallybayes.evaluation.candidates import Candidate
+from tallybayes.evaluation.cross_validation import Predicted, Trial
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.evaluation.rows import outcomes
-from tallybayes.evaluation.trial import Predicted, Trial
 
 _PREVIEW_ROWS = 10
 _CONFUSIONS_SHOWN = 10

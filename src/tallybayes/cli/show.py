@@ -14,7 +14,7 @@ from tallybayes.errors import counted
 if TYPE_CHECKING:
     from tallybayes.model.importance import Ranked
     from tallybayes.model.model import Model
-    from tallybayes.terms.term import Line
+    from tallybayes.terms.base import Line
 
 # The overview is cut to these sizes; one column's page and JSON hold more.
 _TABLES_SHOWN = 20
@@ -39,8 +39,8 @@ def show(
         tallybayes show wine.json alcohol
     """
     fitted = open_model(model)
+    from tallybayes.data.inputs import find_column
     from tallybayes.model.importance import ranked_parts
-    from tallybayes.tables.inputs import find_column
 
     parts = ranked_parts(fitted)
     if column is None:

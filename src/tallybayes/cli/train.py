@@ -45,8 +45,8 @@ def train(
     check_not_table(output, data)
     table = open_data(data, files)
     with running(jobs, scheduler) as runner:
+        from tallybayes.io.file_inputs import with_file_source
         from tallybayes.learning.learners import learn
-        from tallybayes.tables.file_inputs import with_file_source
 
         settings = model.settings()
         learned = with_file_source(table, model.roles(), lambda it: learn(it, settings, runner))
@@ -77,8 +77,8 @@ def update(
     check_not_table(output, data)
     before, table = open_model(model), open_data(data, files)
     with running(jobs, scheduler) as runner:
-        from tallybayes.learning import growing
-        from tallybayes.tables.file_inputs import Roles, with_file_source
+        from tallybayes.io.file_inputs import Roles, with_file_source
+        from tallybayes.learning import update as growing
 
         roles = Roles(target, weight)
         learned = with_file_source(
@@ -98,7 +98,7 @@ def merge(*models: ModelFile, output: ModelOutput) -> None:
         raise TallyError("merge needs two models or more.\nName the files that train wrote.")
     check_not_table(output, [])
     loaded = list(map(open_model, models))
-    from tallybayes.learning import growing
+    from tallybayes.learning import update as growing
 
     _finish(growing.merge(loaded, list(map(str, models))), output)
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
+from tallybayes.data.source import Source
 from tallybayes.errors import TallyError, quoted
 from tallybayes.evaluation.splits import Splitting
 from tallybayes.evaluation.table import Table
 from tallybayes.model.settings import Classic, Settings, Tuned
-from tallybayes.tables.rows import Source
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from tallybayes.evaluation.originals import with_labels
+from tallybayes.data.hashing import are_distinct, row_keys
+from tallybayes.evaluation.duplicates import with_labels
 from tallybayes.evaluation.table import HeldPart, Table
-from tallybayes.learning.hashing import are_distinct, row_keys
 
 # Larger counts are dealt in equal lots, so that there are about this many cells in all.
 _MOST_CELLS = 2_000_000

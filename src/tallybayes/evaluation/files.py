@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
+from tallybayes.data.inputs import find_column
+from tallybayes.data.source import Source
 from tallybayes.errors import TallyError, quoted
 from tallybayes.evaluation.table import Table, kinds_sparing
-from tallybayes.learning.passes import Runner
-from tallybayes.tables.file_inputs import Roles, with_file_source
-from tallybayes.tables.files import TableFiles
-from tallybayes.tables.inputs import find_column
-from tallybayes.tables.rows import Source
+from tallybayes.io.file_inputs import Roles, with_file_source
+from tallybayes.io.reader import TableFiles
+from tallybayes.learning.runners import Runner
 
 
 def file_table(

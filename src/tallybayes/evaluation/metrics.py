@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallybayes.terms.term import ratio
+from tallybayes.kernels.tallies import ratio
 
 # Log loss clips probabilities here, so that one impossible row does not make it infinite.
 LEAST_PROBABILITY = 1e-15

@@ -6,9 +6,9 @@ from typing import cast
 import numpy as np
 import polars as pl
 
-from tallybayes.evaluation.trial import Predicted, Trial
+from tallybayes.evaluation.cross_validation import Predicted, Trial
+from tallybayes.io.file_inputs import FilePart
 from tallybayes.prediction import unused_name
-from tallybayes.tables.file_inputs import FilePart
 
 
 def outcomes(trial: Trial, predicted: Predicted) -> dict[str, pl.Series]:

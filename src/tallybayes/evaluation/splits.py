@@ -7,18 +7,13 @@ from numbers import Integral, Real
 
 import numpy as np
 
+from tallybayes.data.hashing import EMPTY, cell_keys, first_equal, row_keys, shuffled_ranks
+from tallybayes.data.schema import Column
+from tallybayes.data.source import Rows
 from tallybayes.errors import TallyError, counted, quoted
-from tallybayes.evaluation.dealing import (
-    commonest,
-    cut_points,
-    stratified_folds,
-    stratified_holdout,
-)
-from tallybayes.evaluation.originals import originals, with_labels
+from tallybayes.evaluation.duplicates import originals, with_labels
+from tallybayes.evaluation.folds import commonest, cut_points, stratified_folds, stratified_holdout
 from tallybayes.evaluation.table import Table
-from tallybayes.learning.hashing import EMPTY, cell_keys, first_equal, row_keys, shuffled_ranks
-from tallybayes.tables.rows import Rows
-from tallybayes.tables.schema import Column
 
 _DEFAULT_FOLDS = 5
 # The block of a row that neither trains nor tests.

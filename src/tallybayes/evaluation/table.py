@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from tallybayes.data.inputs import find_column, frame_source
+from tallybayes.data.kinds import OTHERS, Kinds, kinds_by_column
+from tallybayes.data.schema import Column
+from tallybayes.data.source import MemoryPart, Part, Reiterable, Rows, Source
+from tallybayes.data.spelling import Matcher
+from tallybayes.data.values import Coded
 from tallybayes.errors import TallyError, counted, listed, quoted
 from tallybayes.learning.classic import model_of
-from tallybayes.learning.passes import Runner
-from tallybayes.learning.sample import Survey, survey
+from tallybayes.learning.runners import Runner
 from tallybayes.learning.tally import tally_source, tidied
+from tallybayes.learning.tuned.sample import Survey, survey
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
-from tallybayes.tables.inputs import find_column, frame_source
-from tallybayes.tables.kinds import OTHERS, Kinds, kinds_by_column
-from tallybayes.tables.rows import MemoryPart, Part, Reiterable, Rows, Source
-from tallybayes.tables.schema import Column
-from tallybayes.tables.spelling import Matcher
-from tallybayes.tables.values import Coded
 
 # A table is read only once if its typed cells, with what splitting keeps for each row, fit in this.
 HELD_BYTES = 100_000_000

@@ -5,23 +5,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from tallybayes.learning.identifiers import (
+from tallybayes.checks.identifiers import (
     endless_identifiers,
     identifiers,
     left_out_notes,
     watch_for_row_numbers,
     without,
 )
-from tallybayes.learning.passes import Runner
+from tallybayes.data.schema import Column
+from tallybayes.data.source import Source
+from tallybayes.learning.runners import Runner
 from tallybayes.learning.tally import Tally, tally_source, tidied
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic, Settings
-from tallybayes.tables.rows import Source
-from tallybayes.tables.schema import Column
-from tallybayes.terms.bag import Bag
-from tallybayes.terms.categorical import Categorical
-from tallybayes.terms.counts import Counts
-from tallybayes.terms.gaussian import Gaussian
+from tallybayes.terms.classic.bag_of_words import BagOfWords
+from tallybayes.terms.classic.categorical import Categorical
+from tallybayes.terms.classic.counts import Counts
+from tallybayes.terms.classic.gaussian import Gaussian
 
 _COUNT_KINDS = ("multinomial", "complement", "bernoulli", "poisson")
 
@@ -89,7 +89,9 @@ def blank_terms(columns: list[Column], kinds: dict[str, str], settings: Classic)
         if column.type in ("text", "counts"):
             model: Any = kind if kind in _COUNT_KINDS else "multinomial"
             bags.append(
-                Bag([column.name], model, settings.alpha, [] if column.type == "text" else None)
+                BagOfWords(
+                    [column.name], model, settings.alpha, [] if column.type == "text" else None
+                )
             )
         elif column.type == "category":
             groups["category"].append(column.name)

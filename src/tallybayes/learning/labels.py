@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tallybayes.data.labelled import Labelled
+from tallybayes.data.limits import MAX_CLASSES
+from tallybayes.data.schema import Column
+from tallybayes.data.source import Rows
+from tallybayes.data.spelling import Matcher, merged_spellings, spelling_note
+from tallybayes.data.values import sort_key
 from tallybayes.errors import TallyError, counted, listed, quoted
-from tallybayes.tables.limits import MAX_CLASSES
-from tallybayes.tables.rows import Rows
-from tallybayes.tables.schema import Column
-from tallybayes.tables.spelling import Matcher, merged_spellings, spelling_note
-from tallybayes.tables.values import sort_key
-from tallybayes.terms.term import Labelled
 
 # A target with more distinct numbers than these is a quantity, unless each stands many times.
 _FEW_FRACTIONS = 4

@@ -1,14 +1,14 @@
 """The one way in to both learners."""
 
+from tallybayes.data.source import Source
 from tallybayes.learning.classic import Learned, learn_classic
-from tallybayes.learning.passes import Runner
+from tallybayes.learning.runners import Runner
 from tallybayes.model.settings import Classic, Settings
-from tallybayes.tables.rows import Source
 
 
 def learn(source: Source, settings: Settings, runner: Runner) -> Learned:
     if isinstance(settings, Classic):
         return learn_classic(source, settings, runner)
-    from tallybayes.learning.tuned import learn_tuned
+    from tallybayes.learning.tuned.fit import learn_tuned
 
     return learn_tuned(source, settings, runner)

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from tallybayes.data.limits import MAX_CLASSES
+from tallybayes.data.schema import Column
+from tallybayes.data.source import Rows, Source
 from tallybayes.errors import TallyError, counted, quoted
+from tallybayes.kernels.tallies import regroup
 from tallybayes.learning.labels import Classified, check_classes, classify, extended, tidy_classes
-from tallybayes.learning.passes import Runner
-from tallybayes.tables.limits import MAX_CLASSES
-from tallybayes.tables.rows import Rows, Source
-from tallybayes.tables.schema import Column
-from tallybayes.terms.term import regroup
+from tallybayes.learning.runners import Runner
 
 
 @dataclass

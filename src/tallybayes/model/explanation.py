@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tallybayes.data.batch import Batch
+from tallybayes.kernels.compiler import kernel
 from tallybayes.model.model import Model
-from tallybayes.tables.batch import Batch
-from tallybayes.terms.kernel import kernel
-from tallybayes.terms.term import Columns, Words
+from tallybayes.terms.base import Columns, Words
 
 if TYPE_CHECKING:
     import polars as pl

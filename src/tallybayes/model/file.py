@@ -11,12 +11,13 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from tallybayes.data import limits
 from tallybayes.errors import TallyError, quoted
+from tallybayes.io.atomic import atomic_write
+from tallybayes.kernels.validation import require, require_array
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic, classic_settings
-from tallybayes.tables import limits
-from tallybayes.tables.atomic import atomic_write
-from tallybayes.terms.term import ClassicTerm, require, require_array
+from tallybayes.terms.base import ClassicTerm
 
 FORMAT = "tallybayes"
 VERSION = 1

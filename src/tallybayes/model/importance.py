@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallybayes.kernels.tallies import log_of
 from tallybayes.model.model import Model
-from tallybayes.terms.term import Columns, Profile, log_of
+from tallybayes.terms.base import Columns, Profile
 
 
 class Ranked(NamedTuple):

@@ -9,13 +9,14 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from tallybayes.data.batch import Batch, Binding
+from tallybayes.data.schema import Column
 from tallybayes.errors import TallyError, counted, quoted
+from tallybayes.kernels.compiler import kernel
+from tallybayes.kernels.tallies import log_of
 from tallybayes.model.settings import Settings
-from tallybayes.tables.batch import Batch, Binding
-from tallybayes.tables.schema import Column
-from tallybayes.terms.kernel import kernel
+from tallybayes.terms.base import Columns
 from tallybayes.terms.registry import AnyTerm
-from tallybayes.terms.term import Columns, log_of
 
 
 @dataclass

@@ -7,9 +7,9 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
+from tallybayes.data.spelling import Matcher
+from tallybayes.data.values import Level, as_level
 from tallybayes.errors import TallyError, listed, quoted
-from tallybayes.tables.spelling import Matcher
-from tallybayes.tables.values import Level, as_level
 
 _NAMED_PRIORS = ("smoothed", "empirical", "uniform")
 

@@ -1,10 +1,10 @@
 """A classic model's arithmetic, as a textbook lays it out."""
 
+from tallybayes.data.batch import Batch
 from tallybayes.model.explanation import shown_cell
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
-from tallybayes.tables.batch import Batch
-from tallybayes.terms.term import ClassicTerm, Line, fraction
+from tallybayes.terms.base import ClassicTerm, Line, fraction
 
 
 def prior_line(model: Model) -> Line:

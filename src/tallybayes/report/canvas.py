@@ -18,7 +18,7 @@ from matplotlib.font_manager import fontManager
 from matplotlib.lines import Line2D
 from rich.cells import cell_len, set_cell_size
 
-from tallybayes.tables.values import spelled
+from tallybayes.data.values import spelled
 
 # Okabe and Ito's colours, which stay apart under every common colour blindness.
 COLOURS = BLUE, ORANGE, *_ = ("#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9")

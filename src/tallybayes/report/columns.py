@@ -7,12 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from tallybayes.data.labelled import Labelled
+from tallybayes.data.values import spelled
+from tallybayes.kernels.tallies import ratio
 from tallybayes.model.importance import Ranked
 from tallybayes.report import canvas
 from tallybayes.report.canvas import BLUE, GREY, ORANGE, percent, rounded, short
 from tallybayes.report.evidence import Lens, factor, mark_factors
-from tallybayes.tables.values import spelled
-from tallybayes.terms.term import Labelled, Profile, ratio
+from tallybayes.terms.base import Profile
 
 _VALUES, _WORDS, _PAIR_VALUES, _CLASSES = 12, 16, 18, 26
 _BINS = 30

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axis import Axis
 
+from tallybayes.kernels.tallies import log_of
 from tallybayes.model.model import Model
 from tallybayes.report.canvas import BLUE, COLOURS, ORANGE, short
-from tallybayes.terms.term import Profile, log_of
+from tallybayes.terms.base import Profile
 
 # Evidence is drawn up to this factor either way. Unsmoothed evidence can be infinite.
 STRONGEST = np.log(1000)

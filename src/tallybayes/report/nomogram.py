@@ -8,12 +8,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from rich.cells import cell_len
 
+from tallybayes.data.batch import Batch
 from tallybayes.model.explanation import explain
 from tallybayes.model.importance import Ranked
 from tallybayes.report import canvas
 from tallybayes.report.canvas import BLUE, GREY, ORANGE, percent, rounded, short
 from tallybayes.report.evidence import Lens
-from tallybayes.tables.batch import Batch
 
 # Points for each nat of log odds.
 POINTS = 10

@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 
 from tallybayes.evaluation.metrics import Ranking
 from tallybayes.evaluation.result import Evaluation
+from tallybayes.kernels.tallies import ratio
 from tallybayes.report import canvas
 from tallybayes.report.canvas import BLUE, COLOURS, GREY, percent, short
-from tallybayes.terms.term import ratio
 
 MATRIX_CLASSES = 30
 _WEAKEST_NAMED = 3

@@ -14,12 +14,13 @@ from msgspec import structs
 
 from tallybayes.errors import counted
 from tallybayes.evaluation.candidates import Candidate
+from tallybayes.evaluation.cross_validation import Trial
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.evaluation.splits import Splitting
 from tallybayes.evaluation.table import Table
-from tallybayes.evaluation.trial import Trial
+from tallybayes.io.atomic import atomic_write
 from tallybayes.learning.learners import learn
-from tallybayes.learning.passes import Runner
+from tallybayes.learning.runners import Runner
 from tallybayes.model.explanation import part_name
 from tallybayes.model.importance import column_importances, ranked_parts
 from tallybayes.model.model import Model
@@ -27,7 +28,6 @@ from tallybayes.model.settings import Classic, Settings
 from tallybayes.report import canvas, columns, performance, summary
 from tallybayes.report.evidence import Lens, factor
 from tallybayes.report.nomogram import nomogram
-from tallybayes.tables.atomic import atomic_write
 
 _ALPHAS = (0.0, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)
 _MISTAKES, _RANKED_COLUMNS, _LEADING_COLUMNS, _LEADING_PAIRS = 8, 15, 8, 4

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallybayes.checks.leaks import leak_shares
 from tallybayes.errors import counted, listed, quoted
 from tallybayes.evaluation.result import Evaluation
-from tallybayes.learning.leaks import leak_shares
 from tallybayes.model.importance import Ranked
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic

@@ -1,0 +1,1 @@
+"""Questions about training data: identifiers, related rows and leaks."""

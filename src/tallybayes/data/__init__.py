@@ -1,0 +1,1 @@
+"""Tables in memory: any frame or array becomes typed batches."""

@@ -1,0 +1,81 @@
+"""Numbers that stand for cells and rows: equal where those are equal, in any part of a table."""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+
+from tallybayes.data.batch import Batch
+from tallybayes.data.schema import Column
+from tallybayes.data.spelling import folded
+
+EMPTY = 0
+_NUMERIC = ("number", "date")
+
+
+def shuffled_ranks(ids: np.ndarray, seed: int = 0) -> np.ndarray:
+    """A fixed number from 0 to 1 for each integer, as if drawn at random (SplitMix64)."""
+    mixed = (ids.astype(np.uint64) + np.uint64(seed * 0x632BE59BD9B4E019 % 2**64)) * np.uint64(
+        0x9E3779B97F4A7C15
+    )
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+    return (mixed >> np.uint64(11)) * 2.0**-53
+
+
+def fingerprints(cells: np.ndarray) -> np.ndarray:
+    """A number for each column of a 2-D array, the same only where the columns are."""
+    bits = cells.view(np.uint64) if cells.itemsize == 8 else cells.astype(np.uint64)
+    factors = (shuffled_ranks(np.arange(1, len(cells) + 1)) * 2**53).astype(np.uint64)
+    # A round float has only high bits, which a product would push out.
+    return np.einsum("ji,j->i", bits ^ (bits >> 32), factors * 2 + 1)
+
+
+def cell_keys(batch: Batch, column: Column) -> np.ndarray:
+    if column.type == "counts":
+        counts = batch.counts()
+        return (counts @ shuffled_ranks(np.arange(1, counts.shape[1] + 1))).view(np.uint64)
+    if column.type in _NUMERIC:
+        return _number_keys(batch.numbers([column.name])[:, 0])
+    codes, levels = batch.categories(column.name)
+    fold = column.fold and column.type == "category"
+    digests = b"".join(_digest(level, fold) for level in levels)
+    return np.frombuffer(digests + bytes(8), np.uint64)[codes]
+
+
+def _number_keys(numbers: np.ndarray) -> np.ndarray:
+    # Adding zero turns -0.0 into 0.0, and inverting the bits keeps that apart from EMPTY.
+    keys = np.add(numbers, 0.0, dtype=np.float64).view(np.uint64)
+    np.invert(keys, out=keys)
+    keys[np.isnan(numbers)] = EMPTY
+    return keys
+
+
+def _digest(level: Any, fold: bool) -> bytes:
+    text = folded(str(level)) if fold else repr(level)
+    return blake2b(text.encode(errors="replace"), digest_size=8).digest()
+
+
+def row_keys(batches: Sequence[Batch], columns: Sequence[Column]) -> np.ndarray:
+    numeric = [column.name for column in columns if column.type in _NUMERIC]
+    others = [column for column in columns if column.type not in _NUMERIC]
+
+    def keys_of(batch: Batch) -> np.ndarray:
+        keys = [cell_keys(batch, column) for column in others]
+        if numeric:
+            keys.append(fingerprints(_number_keys(batch.numbers(numeric)).T))
+        return fingerprints(np.array(keys))
+
+    return np.concatenate(list(map(keys_of, batches)))
+
+
+def are_distinct(keys: np.ndarray) -> bool:
+    ordered = np.sort(keys)
+    return bool((ordered[1:] != ordered[:-1]).all())
+
+
+def first_equal(keys: np.ndarray) -> np.ndarray:
+    """For each key, the position of the first that equals it."""
+    _, first, sets = np.unique(keys, return_index=True, return_inverse=True)
+    return first[sets]

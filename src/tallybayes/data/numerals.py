@@ -1,0 +1,143 @@
+"""Numbers and dates as people write them. A cell that is neither comes back as null."""
+
+import polars as pl
+
+from tallybayes.data.schema import DateOrder, DecimalMark
+
+_TO_ASCII = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)} | {
+    "\u2212": "-",
+    "\u2019": "'",
+    **dict.fromkeys("\u00a0\u2009\u202f\u3000", " "),
+}
+_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|元|RMB|CNY|USD|EUR|GBP)"
+
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {"sept": "9"} | {
+    spelling: str(number)
+    for number, name in enumerate(_MONTHS.split(), 1)
+    for spelling in (name, name[:3])
+}
+_YEAR, _DAY, _NAME = "(?<y>[0-9]{4}|[0-9]{2})", "(?<d>[0-9]{1,2})(?:st|nd|rd|th)?", "(?<m>[a-z]+)"
+_CLEAR_DATES = (
+    r"^(?<y>[0-9]{4}) ?[-/.年] ?(?<m>[0-9]{1,2}|[a-z]+) ?[-/.月] ?(?<d>[0-9]{1,2}) ?[日号]?$",
+    rf"^{_DAY}[-/. ]*{_NAME}[-/., ]*{_YEAR}$",
+    rf"^{_NAME}[-/. ]+{_DAY}[-/., ]+{_YEAR}$",
+)
+# Version numbers such as 1.2.10 are not dates: with dots or dashes, a short year needs 01.02.10.
+_THREE_NUMBERS = (
+    r"^(?:[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{4}"
+    r"|[0-9]{1,2}/[0-9]{1,2}/[0-9]{2}|[0-9]{2}[-.][0-9]{2}[-.][0-9]{2})$"
+)
+_TIME = (
+    r"(?:t|,? +)(?<hour>[01]?[0-9]|2[0-3]):(?<minute>[0-5][0-9])"
+    r"(?::(?<second>[0-5][0-9](?:\.[0-9]+)?))? ?(?<half>[ap]m)?"
+    r" ?(?:z|utc|gmt|(?<sign>[+-])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?$"
+)
+_WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+"
+MOST_DIGITS = 15  # that a float holds exactly
+_MICROSECONDS_A_DAY = 86_400_000_000
+_EXCEL_DAY_OF_1970 = 25_569
+
+
+def plain_numbers(cells: pl.Expr, decimal: DecimalMark) -> pl.Expr:
+    """The quick reading: digits, a sign, a decimal mark and an exponent, and nothing else."""
+    if decimal == ",":
+        cells = cells.str.replace(".", "x", literal=True).str.replace(",", ".", literal=True)
+    return cells.cast(pl.Float64, strict=False)
+
+
+def is_code(cells: pl.Expr) -> pl.Expr:
+    """Whether digits would lose something as a number: leading zeros, or precision."""
+    length = cells.str.len_bytes()
+    return (cells.str.starts_with("0") & (length > 1)) | (length > MOST_DIGITS)
+
+
+def parse_numbers(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
+    """Read 1,234.5, $12, (3.50), 12% and the like. The result is Int64 if no cell has decimals."""
+    group, point = ("[, ']", r"\.") if decimal == "." else ("[. ']", ",")
+    # Groups of two before the last one are the Indian style.
+    grouped = (
+        f"[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+{group}[0-9]{{3}}"
+    )
+    number = f"(?:(?:{grouped}|[0-9]+)(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][+-]?[0-9]+)?"
+    text = _narrowed(cells)
+    if text.str.contains(r"[^-+0-9.,]|-$").any():
+        text = (
+            text.str.replace(f"^(?:{_CURRENCY} *-|- *{_CURRENCY})$", "0")  # an accountant's zero
+            .str.replace(rf"^([-+(]?) *{_CURRENCY} *| *{_CURRENCY}$", "${1}")
+            .str.replace(r"^\((.*)\)$|^(.*[0-9])-$", "-${1}${2}")
+            .str.replace(r" *%$", "e-2")
+        )
+    valid = text.str.contains(f"^[+-]?(?:{number}|(?i:inf|infinity))$")
+    marks = {" ": "", "'": ""} | ({",": ""} if decimal == "." else {".": "", ",": "."})
+    digits = pl.select(pl.when(valid).then(text.str.replace_many(marks))).to_series()
+    whole = digits.cast(pl.Int64, strict=False)
+    if whole.null_count() == digits.null_count():
+        return whole
+    return digits.cast(pl.Float64, strict=False)
+
+
+def parse_dates(cells: pl.Series, order: DateOrder | None) -> pl.Series:
+    """Read dates, as Datetime if any has a time of day. A time with a zone becomes UTC.
+
+    Without an order, 03/04/2024 and 31/01/2024 are both left unread, so that one column is never
+    read in two ways.
+    """
+    text = _narrowed(cells).str.to_lowercase()
+    timed = text.str.contains(":", literal=True).any()
+    day = text.str.replace(_TIME, "") if timed else text
+    dates = _days(day.str.replace(_WEEKDAY, ""), order)
+    if not timed:
+        return dates
+    since_midnight = _microseconds(text.str.extract_groups(_TIME).struct.unnest())
+    return (dates.cast(pl.Int64) * _MICROSECONDS_A_DAY + since_midnight).cast(pl.Datetime("us"))
+
+
+def parse_day_numbers(cells: pl.Series) -> pl.Series:
+    """Read what is a date only in a column of dates: Excel's 45356, and 20240305."""
+    text = cells.str.strip_chars()
+    serial = text.str.extract(r"^([1-7][0-9]{4})(?:[.,][0-9]+)?$").cast(pl.Int32)
+    compact = text.str.extract(r"^((?:19|20)[0-9]{6})$").str.to_date("%Y%m%d", strict=False)
+    return (serial - _EXCEL_DAY_OF_1970).cast(pl.Date).fill_null(compact)
+
+
+def _narrowed(cells: pl.Series) -> pl.Series:
+    if cells.str.contains(r"[^\x00-\x7f]").any():
+        cells = cells.str.replace_many(_TO_ASCII)
+    return cells.str.strip_chars()
+
+
+def _days(text: pl.Series, order: DateOrder | None) -> pl.Series:
+    dates = pl.repeat(None, len(text), dtype=pl.Date, eager=True)
+    for pattern in _CLEAR_DATES:
+        if text.str.contains(pattern).any():
+            dates = dates.fill_null(_assembled(text.str.extract_groups(pattern)))
+    unclear = text.str.contains(_THREE_NUMBERS)
+    if unclear.any():
+        pattern = "[-/.]".join(f"(?<{part}>[0-9]+)" for part in order or "dmy")
+        fields = text.str.extract_groups(pattern)
+        if order is None:
+            unclear &= fields.struct["d"].str.zfill(2) == fields.struct["m"].str.zfill(2)
+        dates = dates.fill_null(pl.select(pl.when(unclear).then(_assembled(fields))).to_series())
+    return dates
+
+
+def _assembled(fields: pl.Series) -> pl.Series:
+    year = pl.col("y")
+    # Two-digit years turn over at 1969, as in C and Python.
+    century = pl.when(year >= "69").then(pl.lit("19")).otherwise(pl.lit("20"))
+    year = pl.when(year.str.len_bytes() == 2).then(century + year).otherwise(year)
+    iso = pl.concat_str(year, pl.col("m").replace(_MONTH_NUMBERS), "d", separator="-")
+    date = pl.when(year.str.len_bytes() == 4).then(iso.str.to_date("%Y-%m-%d", strict=False))
+    return fields.struct.unnest().select(date).to_series()
+
+
+def _microseconds(time: pl.DataFrame) -> pl.Series:
+    def field(name: str) -> pl.Expr:
+        return pl.col(name).cast(pl.Float64).fill_null(0)
+
+    hour = (field("hour") % 12 + 12 * (pl.col("half") == "pm")).fill_null(field("hour"))
+    zone = field("zone_hour") * 60 + field("zone_minute")
+    zone = pl.when(pl.col("sign") == "-").then(-zone).otherwise(zone)
+    seconds = (hour * 60 + field("minute") - zone) * 60 + field("second")
+    return time.select((seconds * 1e6).round().cast(pl.Int64)).to_series()

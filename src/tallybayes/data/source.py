@@ -1,0 +1,147 @@
+"""A table of any size as parts that can be read apart, in threads or on other machines."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from tallybayes.data.batch import Batch, Binding
+from tallybayes.data.schema import Column
+from tallybayes.data.values import Coded
+from tallybayes.errors import TallyError, quoted
+
+_PART_CELLS = 2_000_000
+_FEWEST_ROWS, _MOST_ROWS = 5_000, 100_000
+
+
+@dataclass
+class Rows:
+    """One part's rows, with their labels and weights if they have any."""
+
+    batch: Batch
+    # A number for each row that no other row of the table has, rising in the table's order.
+    ids: np.ndarray
+    labels: Coded | None = None
+    weights: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        labels = self.labels and Coded(self.labels.codes[rows], self.labels.levels)
+        weights = None if self.weights is None else self.weights[rows]
+        return Rows(self.batch.take(rows), self.ids[rows], labels, weights)
+
+
+class Part(Protocol):
+    """A piece of a table. It can be pickled, and read from any thread."""
+
+    def read(self) -> Rows: ...
+
+
+@dataclass
+class MemoryPart:
+    """A range of rows that are already in memory."""
+
+    batch: Batch
+    labels: Batch | None = None
+    weights: Batch | None = None
+    start: int = 0
+
+    def read(self) -> Rows:
+        ids = np.arange(self.start, self.start + self.batch.rows)
+        labels = self.labels.coded_at(0) if self.labels else None
+        weights = read_weights(self.weights, 0) if self.weights else None
+        return Rows(self.batch, ids, labels, weights)
+
+
+def read_weights(batch: Batch, position: int) -> np.ndarray:
+    name = batch.names[position] if batch.names else "sample_weight"
+    weights = np.array(batch.numbers_at(position, name))
+    if not (fine := (weights >= 0) & (weights < np.inf)).all():
+        found = weights[~fine][0]
+        raise TallyError(
+            f"the weights in {quoted(name)} must be finite and not negative, but one is "
+            f"{'empty' if np.isnan(found) else f'{found:g}'}.\n"
+            "A weight is a number of rows: fix it, or use 0 to leave the row out."
+        )
+    return weights
+
+
+def part_ranges(batch: Batch) -> list[slice]:
+    """Even cuts that depend on the table alone, so that thread count changes no result."""
+    if batch.rows <= _FEWEST_ROWS:
+        return [slice(0, batch.rows)]
+    rows = _PART_CELLS * batch.rows // max(batch.stored_cells(), 1)
+    parts = -(-batch.rows // min(max(rows, _FEWEST_ROWS), _MOST_ROWS))
+    # An even number of parts keeps two threads busy; an odd length spreads the cache lines.
+    step = -(-batch.rows // (parts + (parts > 1 and parts % 2))) | 1
+    return [slice(start, min(start + step, batch.rows)) for start in range(0, batch.rows, step)]
+
+
+def memory_parts(
+    batch: Batch, labels: Batch | None = None, weights: Batch | None = None
+) -> list[MemoryPart]:
+    ranges = part_ranges(batch)
+    if len(ranges) == 1:
+        return [MemoryPart(batch, labels, weights)]
+    return [
+        MemoryPart(
+            batch.take(rows),
+            labels and labels.take(rows),
+            weights and weights.take(rows),
+            rows.start,
+        )
+        for rows in ranges
+    ]
+
+
+@dataclass
+class Reiterable:
+    """Parts that are made afresh on each pass."""
+
+    make: Callable[[], Iterable[Any]]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.make())
+
+
+@dataclass
+class _FilteredPart:
+    part: Part
+    keep: Callable[[Rows], np.ndarray]
+
+    def read(self) -> Rows:
+        rows = self.part.read()
+        return rows.take(np.flatnonzero(self.keep(rows)))
+
+
+@dataclass
+class Source:
+    """A table to learn from."""
+
+    columns: list[Column]
+    parts: Iterable[Part]
+    # Exact for frames, and an estimate for large files.
+    rows: int
+    # Its name, and whether its spellings are merged.
+    target: Column = field(default_factory=lambda: Column("y", "category"))
+    # False for an array, whose columns are known by position.
+    named: bool = True
+    # The kinds that the user gave, by column.
+    kinds: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    # True if the labels are text from a file, where "1" stands for the number.
+    written: bool = False
+    # False where the parts can be read only by a cluster's workers.
+    peekable: bool = True
+    # For files: all their columns in order, and the one that holds weights.
+    header: list[str] = field(default_factory=list)
+    weight: str | None = None
+
+    @property
+    def binding(self) -> Binding:
+        return next(iter(self.parts)).read().batch.binding
+
+    def where(self, keep: Callable[[Rows], np.ndarray], share: float = 1.0) -> Self:
+        """The rows that `keep` marks, which are about `share` of all."""
+        parts = Reiterable(lambda: (_FilteredPart(part, keep) for part in self.parts))
+        return replace(self, parts=parts, rows=max(round(self.rows * share), 1))

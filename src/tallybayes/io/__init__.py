@@ -1,0 +1,1 @@
+"""Files: reading each format as typed batches, and writing results safely."""

@@ -1,0 +1,99 @@
+"""One pass over the parts of a table, on this machine's threads."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from typing import Any, TypeVar
+
+from tallybayes.data.source import Part, Rows, Source
+from tallybayes.errors import TallyError
+
+Result = TypeVar("Result")
+# Called with the name of a stage, the rows done and the rows expected.
+Progress = Callable[[str, int, int], None]
+# One result waits in memory at each level of the tree of merges, so the tree is kept shallow.
+_BRANCHES = 8
+
+
+def thread_count(jobs: int | None) -> int:
+    """None and -1 mean every core that the process may use; -2 leaves one free."""
+    if jobs is not None and (not isinstance(jobs, Integral) or jobs == 0):
+        raise TallyError(f"the number of jobs cannot be {jobs!r}.\nUse 1 or more, or -1 for all.")
+    if jobs is not None and jobs > 0:
+        return jobs
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max((cores or 1) + 1 + (jobs or -1), 1)
+
+
+def merge_as_tree(results: Iterable[Result], merge: Callable[[Result, Result], Result]) -> Result:
+    """Merge neighbours in a fixed order, so that rounding is the same wherever the work ran."""
+    stack: list[Result] = []
+    for done, result in enumerate(results, 1):
+        stack.append(result)
+        while done % _BRANCHES == 0:
+            stack.append(merge(stack.pop(-2), stack.pop()))
+            done //= _BRANCHES
+        if done % _BRANCHES > 1:
+            stack.append(merge(stack.pop(-2), stack.pop()))
+    if not stack:
+        raise TallyError("the table has no rows.\nPass at least one row with a label.")
+    while len(stack) > 1:
+        stack.append(merge(stack.pop(-2), stack.pop()))
+    return stack[0]
+
+
+def work_on(work: Callable[[Rows], Result], part: Part) -> tuple[int, Result]:
+    rows = part.read()
+    return rows.batch.rows, work(rows)
+
+
+@dataclass
+class Runner:
+    """Runs work on parts in a pool that lives for one call, which keeps forking safe."""
+
+    jobs: int | None = None
+    progress: Progress | None = None
+
+    def map(self, work: Callable[[Any], Result], parts: Iterable[Any]) -> Iterator[Result]:
+        """Results in order. Only a few parts are in hand at a time."""
+        if (isinstance(parts, list) and len(parts) < 2) or (threads := thread_count(self.jobs)) < 2:
+            yield from map(work, parts)
+            return
+        from concurrent.futures import Future, ThreadPoolExecutor
+
+        pool = ThreadPoolExecutor(threads)
+        running: deque[Future[Result]] = deque()
+        try:
+            for part in parts:
+                running.append(pool.submit(work, part))
+                if len(running) > threads + 1:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def reported(
+        self, results: Iterable[tuple[int, Result]], stage: str, total: int
+    ) -> Iterator[Result]:
+        """Results that come with their number of rows, told to the progress callback."""
+        done = 0
+        for rows, result in results:
+            done += rows
+            if self.progress:
+                self.progress(stage, done, max(total, done))
+            yield result
+
+    def reduce(
+        self,
+        work: Callable[[Rows], Result],
+        merge: Callable[[Result, Result], Result],
+        source: Source,
+        stage: str,
+    ) -> Result:
+        """Apply `work` to every part's rows and merge the results. Both can be pickled."""
+        results = self.map(partial(work_on, work), source.parts)
+        return merge_as_tree(self.reported(results, stage, source.rows), merge)

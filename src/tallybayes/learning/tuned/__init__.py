@@ -1,0 +1,1 @@
+"""The tuned learner. `fit.py` shows its steps in order."""

@@ -1,1 +1,0 @@
-"""Any input becomes typed batches."""

@@ -1,0 +1,151 @@
+"""What every kind of term provides.
+
+A term object holds all the columns of its kind, so that one kernel call serves them all. Its
+fields are its settings and tallies, and are what a model file stores; log tables are derived
+from them on first use. The last axis of every tally is the class.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from tallybayes.data.batch import Batch
+from tallybayes.data.labelled import Labelled
+
+# The columns that one piece of evidence reads: one column, or a pair.
+Columns = tuple[str, ...]
+
+
+@dataclass
+class Profile:
+    """A part's evidence at a glance: its values, the rows behind each, and what each says."""
+
+    # For each column of the part, the names of its values or ranges. The cells are all their
+    # combinations, the last column changing fastest.
+    axes: list[list[str]]
+    counts: np.ndarray
+    evidence: np.ndarray
+    # For one number column, the number that each cell stands for (NaN for the empty cell).
+    positions: np.ndarray | None = None
+    # True if the counts are what a fitted curve expects, and not rows that were seen.
+    expected: bool = False
+    # True if a row holds many cells, as a text holds many words.
+    repeated: bool = False
+
+
+class Line(NamedTuple):
+    """A line of a textbook calculation: for each class, a value and how it was reached."""
+
+    name: str
+    values: np.ndarray
+    formulas: list[str]
+
+
+class Words(NamedTuple):
+    """The words that counted: entry i is the word numbered `ids[i]`, in row `rows[i]`."""
+
+    rows: np.ndarray
+    ids: np.ndarray
+    evidence: np.ndarray
+    # Turns such numbers into text. Reasons show few words, so the rest are never spelled.
+    names: Callable[[np.ndarray], list[str]]
+
+
+class Term(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True, tag_field="term"):
+    """Tallies of some columns, and the evidence that they give for each class."""
+
+    columns: list[str]
+
+    def parts(self) -> list[Columns]:
+        """The columns and pairs that the evidence is split into."""
+        return [(name,) for name in self.columns]
+
+    def width(self) -> int:
+        """The number of columns read, which differs for a term that reads a sparse matrix."""
+        return len(self.columns)
+
+    def kind(self, name: str) -> str:
+        """What the user is told that a column is treated as."""
+        raise NotImplementedError
+
+    def categories(self) -> dict[str, list[Any]]:
+        """The known values of each column that is read as categories."""
+        return {}
+
+    def unfilled(self) -> list[str]:
+        """The columns that have had no value, and can still be given to another term."""
+        return []
+
+    def tally(self, rows: Labelled) -> Self:
+        """A term with the same settings that has seen only these rows."""
+        raise NotImplementedError
+
+    def merged(self, other: Self) -> Self:
+        """The tallies of both, which have the same columns and classes, with our settings."""
+        raise NotImplementedError
+
+    def regrouped(self, into: np.ndarray, classes: int) -> Self:
+        """With class k moved to `into[k]`. Classes may join, and new ones start empty."""
+        raise NotImplementedError
+
+    def tidied(self, folded: set[str]) -> tuple[Self, list[str]]:
+        """In an order that does not depend on the rows', with notes for the user.
+
+        In the `folded` columns, spellings of one value are merged.
+        """
+        return self, []
+
+    def check(self, classes: int) -> None:
+        """Raise ValueError unless the fields, which came from a file, are safe for the kernels."""
+        raise NotImplementedError
+
+    def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
+        """Add the evidence to rows by classes. Returns the number of unseen values by column."""
+        raise NotImplementedError
+
+    def split(self, batch: Batch) -> np.ndarray:
+        """The same evidence as rows by parts by classes."""
+        raise NotImplementedError
+
+    def support(self, batch: Batch) -> np.ndarray:
+        """Rows by parts: the number of training rows behind each piece of evidence."""
+        raise NotImplementedError
+
+    def profile(self, part: int) -> Profile:
+        raise NotImplementedError
+
+    def words(self, batch: Batch) -> Words | None:
+        """For a term that reads one text, the words that make up its evidence."""
+        return None
+
+
+class ClassicTerm(Term):
+    """A term of the textbook model, whose columns stand alone and can show their arithmetic."""
+
+    def select(self, names: list[str]) -> Self:
+        """Only these columns, in this order. One that is new has seen nothing."""
+        raise NotImplementedError
+
+    def parameters(self, name: str) -> list[Line]:
+        """The column's probability table, or the parameters of its curve."""
+        raise NotImplementedError
+
+    def workings(self, row: Batch) -> dict[str, list[Line]]:
+        """The factors that each column gives the first row, if any. Their values are logs."""
+        raise NotImplementedError
+
+    def _lines_of(self, names: list[str], tally: np.ndarray) -> np.ndarray:
+        """A tally's line for each of these columns."""
+        place = {name: at for at, name in enumerate(self.columns)}
+        padded = np.concatenate([tally, np.zeros_like(tally[:1])])
+        return padded[[place.get(name, -1) for name in names]]
+
+
+def fraction(count: float, total: float, alpha: float, values: int) -> str:
+    """A smoothed frequency as a textbook writes it: 2/9, or (2+1)/(9+3)."""
+    if alpha == 0:
+        return f"{count:.10g}/{total:.10g}"
+    return f"({count:.10g}+{alpha:g})/({total:.10g}+{values * alpha:.10g})"

@@ -1,0 +1,96 @@
+"""Counts, means and squared deviations by column and class. They add across batches."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tallybayes.data.bad_numbers import refuse_bad_numbers
+from tallybayes.errors import TallyError, quoted
+from tallybayes.kernels.compiler import kernel
+from tallybayes.kernels.tallies import ratio
+
+# A tile is as long as the cache allows, since long runs down a column are read fastest.
+_TILE_CELLS, _FEWEST_TILE_ROWS = 50_000, 64
+
+
+class Moments(NamedTuple):
+    """Each is columns by classes."""
+
+    counts: np.ndarray
+    means: np.ndarray
+    squares: np.ndarray
+
+    def merged(self, other: "Moments") -> "Moments":
+        counts = self.counts + other.counts
+        share = ratio(other.counts, counts, 0)
+        gap = other.means - self.means
+        between = gap * (gap * self.counts * share)
+        return Moments(counts, self.means + gap * share, self.squares + other.squares + between)
+
+    def regrouped(self, into: np.ndarray, classes: int) -> "Moments":
+        moved = np.zeros((3, len(self.counts), classes))
+        if len(set(into.tolist())) == len(into):
+            moved[:, :, into] = self
+        else:
+            for old, new in enumerate(into):
+                moved[:, :, new] = Moments(*moved[:, :, new]).merged(
+                    Moments(*(tally[:, old] for tally in self))
+                )
+        return Moments(*moved)
+
+    def overall(self) -> "Moments":
+        """All classes as one. Equal means give a spread of exactly zero."""
+        counts = self.counts.sum(1, keepdims=True)
+        origin = np.take_along_axis(self.means, self.counts.argmax(1)[:, None], 1)
+        gaps = np.where(self.counts > 0, self.means - origin, 0)
+        shift = ratio((self.counts * gaps).sum(1, keepdims=True), counts, 0)
+        squares = (self.squares + self.counts * (gaps - shift) ** 2).sum(1, keepdims=True)
+        return Moments(counts, origin + shift, squares)
+
+
+def moments_of(
+    block: np.ndarray, names: list[str], labels: np.ndarray, weights: np.ndarray, classes: int
+) -> Moments:
+    """One pass, summing distances from a value of the same class so that nothing cancels."""
+    sums = np.zeros((classes, 4, block.shape[1]))
+    sums[:, 0] = np.nan
+    tile = np.empty((max(_TILE_CELLS // block.shape[1], _FEWEST_TILE_ROWS), block.shape[1]))
+    _accumulate(block, labels, weights, tile, sums)
+    origins, counts, first, second = sums.transpose(1, 2, 0)
+    if np.isinf(origins).any() or not np.isfinite(second).all():
+        refuse_bad_numbers(block, names)
+        raise TallyError(
+            f"column {quoted(names[np.argwhere(~np.isfinite(second))[0, 0]])} holds numbers too "
+            "large to square.\nScale the column down, or take its logarithm."
+        )
+    shift = ratio(first, counts, 0)
+    means = np.where(counts > 0, origins + shift, 0)
+    return Moments(counts.copy(), means, np.maximum(second - first * shift, 0))
+
+
+@kernel
+def _accumulate(
+    block: np.ndarray, labels: np.ndarray, weights: np.ndarray, tile: np.ndarray, sums: np.ndarray
+) -> None:
+    """Works along rows, as vectors. A block stored by columns is turned, a tile at a time."""
+    by_columns = block.strides[1] != block.itemsize
+    for start in range(0, block.shape[0], len(tile)):
+        rows = block[start : start + len(tile)]
+        if by_columns:
+            # Four columns at a time, so that their reads from memory overlap.
+            for a in range(0, rows.shape[1], 4):
+                last = rows.shape[1] - 1
+                b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+                for row in range(rows.shape[0]):
+                    tile[row, a], tile[row, b] = rows[row, a], rows[row, b]
+                    tile[row, c], tile[row, d] = rows[row, c], rows[row, d]
+        for row in range(rows.shape[0]):
+            own, weight = sums[labels[start + row]], weights[start + row]
+            for column in range(rows.shape[1]):
+                x = tile[row, column] if by_columns else np.float64(rows[row, column])
+                origin = own[0, column] if own[0, column] == own[0, column] else x
+                gap = x - origin if x == x else 0.0
+                own[0, column] = origin
+                own[1, column] += weight if x == x else 0.0
+                own[2, column] += weight * gap
+                own[3, column] += weight * gap * gap

@@ -1,0 +1,1 @@
+"""Tokens, and the features made of them."""

@@ -1,0 +1,146 @@
+import json
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from rich.cells import cell_len
+
+from tallybayes.evaluation import table as tables
+from tallybayes.io import pieces
+from tallybayes.io.reader import open_files
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+WINE = EXAMPLES / "wine.csv"
+
+
+def figures(cli, *arguments):
+    return json.loads(cli("evaluate", *arguments, "--json").out)
+
+
+def test_the_wine_exercise(cli):
+    steps = figures(cli, WINE, "--train-fraction", 0.3, "--repeats", 100, "--compare")
+    assert [step["accuracy"] for step in steps[:3]] == pytest.approx([0.40, 0.61, 0.96], abs=0.012)
+    assert steps[3]["accuracy"] >= 0.97
+    assert steps[0]["undecided_rows"] == steps[0]["test_rows"] == 12_500
+    assert len({step["name"] for step in steps}) == 4
+
+
+@pytest.mark.parametrize("columns", [None, ["plan", "member"], ["review"]])
+def test_each_step_alone_gives_the_same_figures(cli, customers, columns):
+    X, y = customers()
+    X = X[columns] if columns else X.assign(number=range(len(X)))
+    X.join(y).to_csv("data.csv", index=False)
+    steps = figures(cli, "data.csv", "--compare")
+    printed = cli("evaluate", "data.csv", "--compare").out.splitlines()[-4:]
+    for step, line in zip(steps, printed, strict=True):
+        flags = shlex.split(line)[1:] if "--" in line else []
+        alone = figures(cli, "data.csv", *flags)
+        assert alone["confusion"] == step["confusion"]
+        assert alone["log_loss"] == pytest.approx(step["log_loss"])
+
+
+def test_a_single_split_shows_rows_and_says_why_maximum_likelihood_fails(cli):
+    out = cli("evaluate", WINE, "--train-fraction", 0.3, "--compare").out
+    assert "Step 1: Every test row had a zero" in out
+    assert {line.split()[1] for line in out.splitlines()[-10:]} == {"train", "test"}
+
+
+@pytest.mark.parametrize("held", [10**9, 0])
+def test_output_has_every_row_as_written(cli, monkeypatch, held):
+    monkeypatch.setattr(tables, "HELD_BYTES", held)
+    lines = WINE.read_text().splitlines()
+    lines[0], lines[5] = lines[0].replace("hue", "split"), lines[5][1:]
+    Path("data.csv").write_text("\n".join(lines))
+    result = figures(cli, "data.csv", "--classic", "-o", "out.csv")
+    written = Path("out.csv").read_text("utf-8-sig").splitlines()
+    assert all(ours.startswith(line + ",") for ours, line in zip(written, lines, strict=True))
+    out = pd.read_csv("out.csv")
+    assert out["split_2"][4] == "left out"
+    right = (out["prediction"] == out["class"]).groupby(out["split_2"]).mean()
+    assert right.drop("left out").tolist() == pytest.approx(result["split_accuracies"])
+
+
+def test_output_of_repeats_and_steps(cli):
+    how = "--train-fraction", 0.3, "--repeats", 3, "--compare"
+    steps, out = figures(cli, WINE, *how, "-o", "out.csv"), pd.read_csv("out.csv")
+    assert out.groupby(["repeat", "split"]).size().tolist() == [125, 53] * 3
+    test = out[out["split"] == "test"]
+    right = test.filter(like="prediction").eq(test["actual"], axis=0).mean()
+    assert right.tolist() == pytest.approx([step["accuracy"] for step in steps])
+    assert out["split"][:178].tolist() != out["split"][178:356].tolist()
+
+
+def test_a_test_file_with_new_labels_and_other_columns(cli):
+    wine = pd.read_csv(WINE)
+    wine[wine["class"] < 3][::2].to_csv("train.csv", index=False)
+    wine[1::2].iloc[:, ::-1].assign(extra="x").to_csv("test.csv", index=False)
+    outcome = cli("evaluate", "train.csv", "--test", "test.csv", "--json", "-o", "out.csv")
+    result, out = json.loads(outcome.out), pd.read_csv("out.csv")
+    assert 'labels that training lacks: "3"' in outcome.err
+    assert result["per_class"]["3"]["recall"] == 0
+    assert result["per_class"]["3"]["precision"] is None
+    assert out["split"].tolist() == ["train"] * 65 + ["test"] * 89
+    assert out["proline"][65:].tolist() == wine["proline"][1::2].tolist()
+    assert (out["prediction"] == out["class"])[65:].mean() == pytest.approx(result["accuracy"])
+
+
+def test_seed_decides_the_result_and_threads_do_not(cli, customers):
+    X, y = customers(5000)
+    X.drop(columns="review").assign(more=X["age"] ** 2).join(y).to_csv("data.csv", index=False)
+    one, two, other = (
+        figures(cli, "data.csv", *it) for it in (["--jobs", 1], ["--jobs", 2], ["--seed", 1])
+    )
+    assert one == two != other
+
+
+def test_chinese_lines_up_and_control_characters_are_spelled(cli):
+    Path("data.csv").write_text("x,类别\n" + "1,是\n5,否定\x1b[31m\n2,是\n" * 5, "utf-8")
+    out = cli("evaluate", "data.csv", "--classic").out
+    assert "\x1b" not in out
+    assert len({cell_len(line) for line in out.splitlines()[-3:]}) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--folds 1", "--folds cannot be 1"),
+        ("--train-fraction 30", "between 0 and 1"),
+        ("--folds 3 --train-fraction 0.5", "do not go together"),
+        ("--time x --repeats 3", "do not go together"),
+        ("--group klass", 'Did you mean "class"'),
+        ("--group class", "is the target"),
+        ("--time word", "no order in time"),
+        ("--group same", "only one group"),
+        ("--cost c=2", 'no label "c"'),
+        ("-o data.csv", "overwrite"),
+        ("--test unlabelled.csv", "no label"),
+    ],
+)
+def test_bad_input_is_named(cli, arguments, message):
+    Path("data.csv").write_text("x,word,same,class\n1,p,s,a\n2,q,s,a\n7,p,s,b\n9,q,s,b\n")
+    Path("unlabelled.csv").write_text("x,word,same,class\n1,p,s,\n")
+    assert message in cli("evaluate", "data.csv", *arguments.split(), status=2).err
+
+
+@pytest.mark.parametrize("learner", [["--classic"], ["--pairs", 0]], ids=["classic", "tuned"])
+@pytest.mark.parametrize("how", [[], ["--time", "day"], ["--group", "day"]], ids=str)
+def test_a_sorted_file_in_many_parts(cli, customers, monkeypatch, learner, how):
+    X, y = customers(1200)
+    table = X.join(y).assign(day=np.arange(1200) // 30, size=np.arange(1200) % 7, w=[1, 2, 0] * 400)
+    table = table.astype({"size": object})
+    table.loc[1198, ["size", "class"]] = "more", "late"
+    table.to_csv("data.csv", index=False)
+    arguments = "data.csv", "--weight", "w", *learner, *how
+    held = figures(cli, *arguments)
+    monkeypatch.setattr(tables, "HELD_BYTES", 0)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 20_000)
+    monkeypatch.setattr(pieces, "SAMPLE_BYTES", 500)
+    assert len(open_files("data.csv").sources[0].pieces) > 5
+    streamed, out = figures(cli, *arguments, "-o", "out.csv"), pd.read_csv("out.csv")
+    assert streamed["accuracy"] == pytest.approx(held["accuracy"], abs=0.03)
+    assert out["actual"].fillna("").tolist() == table["class"].where(table["w"] > 0, "").tolist()
+    tested = out[out["split"].str.startswith("fold")]
+    right = tested["w"][tested["prediction"] == tested["class"]].sum()
+    assert right == np.trace(streamed["confusion"])

@@ -1,0 +1,287 @@
+"""Exported queries, run in real databases, give the model's own probabilities."""
+
+import math
+import sqlite3
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from databases import Database, opened, quote
+
+from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes, load
+from tallybayes.data import limits
+
+LEARNERS = [NaiveBayes, TunedNaiveBayes]
+
+
+@pytest.fixture(scope="module", params=["sqlite", "duckdb", "postgres"])
+def db(request):
+    with opened(request.param) as database:
+        yield database
+
+
+def check(db, model, rows, stored=None, types=None, table="t", given="t"):
+    """Score the rows, or their `stored` form, in the database. Returns the added names."""
+    stored = rows if stored is None else stored
+    db.store(stored.assign(position=range(len(rows))), table, types)
+    own_names, own_rows = db.run(f"SELECT * FROM {table}")
+    names, found = db.run(model.to_sql(given, db.dialect))
+    width = len(own_names)
+    assert names[:width] == own_names
+    assert [row[:width] for row in found] == own_rows
+    added = [row[width:] for row in sorted(found, key=lambda row: row[width - 1])]
+    np.testing.assert_allclose([row[1:] for row in added], model.predict_proba(rows), 0, 1e-9)
+    assert [row[0] for row in added] == model.predict(rows).tolist()
+    return names[width:]
+
+
+def with_holes(frame, share=0.2):
+    return frame.mask(np.random.default_rng(0).random(frame.shape) < share)
+
+
+def entangled(rows, seed=0):
+    """Classes that depend on a crossing, on correlated numbers, and on the month and weekday."""
+    rng = np.random.default_rng(seed)
+    label = rng.integers(3, size=rows)
+    a, b, size = rng.normal(size=(3, rows))
+    shop = rng.integers(3, size=rows)
+    week = np.where(rng.random(rows) < 0.6, 17 * label + rng.integers(17, size=rows), shop * 17)
+    days = (
+        364 * rng.integers(6, size=rows) + 7 * week + (2 * label + rng.integers(4, size=rows)) % 7
+    )
+    frame = pd.DataFrame(
+        {
+            "a": a,
+            "b": (label - 1) * a + 0.5 * b,
+            "size": np.exp(2 * size + a + label),
+            "shop": np.array(["north", "south", "东"])[shop],
+            "step": (shop + label + (rng.random(rows) < 0.4)) % 3,
+            "day": pd.Timestamp("1967-01-02")
+            + pd.to_timedelta(days * 86_400 + rng.integers(86_400, size=rows), "s"),
+        }
+    )
+    return with_holes(frame, 0.05), label
+
+
+@pytest.fixture(scope="module")
+def tuned():
+    model = TunedNaiveBayes().fit(*entangled(2000))
+    blend = model._model.terms[0]
+    used = [lookup.sides for lookup in blend.lookups() if lookup.evidence.any()]
+    features = blend.grid.features
+    readings = {features[it.axis].reading for it, *_ in used if it.axis < len(features)}
+    assert blend.bells and max(map(len, used)) > 1 and {"month", "weekday"} <= readings
+    return model
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        NaiveBayes(),
+        NaiveBayes(alpha=0, prior="empirical"),
+        NaiveBayes(unseen="count", kinds={"visits": "poisson", "member": "bernoulli"}),
+        NaiveBayes(prior={"leave": 0, "stay": 0.4, "升级": 0.6}),
+        TunedNaiveBayes(),
+        TunedNaiveBayes(pairs=0),
+    ],
+    ids=repr,
+)
+def test_a_mixed_table_with_nulls_and_unseen_values(db, customers, model):
+    frame, labels = customers()
+    model.fit(frame.drop(columns="review"), labels)
+    rows = customers(80, seed=1)[0].drop(columns="review")
+    rows.loc[:5, "plan"] = "never seen"
+    rows.loc[6:7, "joined"] = pd.to_datetime(["1950-06-01", "2200-01-01"])
+    assert check(db, model, rows) == ["prediction", "p_leave", "p_stay", "p_升级"]
+    check(db, model, rows, types={"joined": "DATE", "spend": "NUMERIC(10, 2)"})
+
+
+@pytest.mark.parametrize("alpha", [0, 0.5])
+@pytest.mark.parametrize("kind", ["poisson", "bernoulli", "multinomial", "complement"])
+def test_counts(db, kind, alpha):
+    counts = pd.DataFrame(
+        {"a": [3, 1, 0, 0, 2, 0], "b": [0, 0, 2, 1, 0, 0], "c": [1, 0, 1, 4, 0, 2]}
+    )
+    model = NaiveBayes(alpha=alpha, kinds=kind).fit(counts, list("xxyyzz"))
+    check(db, model, counts)
+    odd = [[1, 1, 1], [0, 0, 0], [None, 2.5, 0], [5000, 0, 1], [5e-324, 0, 1], [0, 0, 1e200]]
+    check(db, model, pd.DataFrame(odd, columns=counts.columns, dtype=float))
+
+
+@pytest.mark.parametrize("unseen", ["skip", "count"])
+def test_the_prior_decides_where_every_class_is_impossible(db, unseen):
+    frame = pd.DataFrame({"a": list("ppq"), "b": list("rrs")})
+    model = NaiveBayes(alpha=0, prior="empirical", unseen=unseen).fit(frame, list("yyx"))
+    rows = pd.DataFrame({"a": ["p", "p", "new", None], "b": ["s", "r", "s", None]})
+    assert model.predict_proba(rows)[0] == pytest.approx([1 / 3, 2 / 3])
+    check(db, model, rows)
+
+
+def test_pooled_values(db, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_VALUES", 4)
+    frame = pd.DataFrame({"a": list("ppppqqqrstuv")})
+    model = NaiveBayes(kinds="categorical").fit(frame, list("xxxyyyxyyyyx"))
+    assert model._model.terms[0].pooled.any()
+    check(db, model, pd.DataFrame({"a": ["p", "q", "r", "new", None]}))
+
+
+def test_crossings_bells_and_dates(db, tuned):
+    rows = with_holes(entangled(300, seed=1)[0])
+    rows.loc[:9, "shop"] = "new"
+    check(db, tuned, rows)
+
+
+def test_numbers_on_and_beside_every_edge(db, tuned):
+    rows = entangled(800, seed=2)[0]
+    for feature in tuned._model.terms[0].grid.features:
+        edges = np.array(feature.edges)
+        if feature.reading == "number":
+            beside = [edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf)]
+            rows[feature.column] = np.resize(beside, len(rows))
+        elif feature.reading == "date":
+            moments = (edges * 86_400e6).round().astype(np.int64) + np.array([[0], [1], [-1]])
+            rows[feature.column] = np.resize(moments, len(rows)).astype("M8[us]")
+    check(db, tuned, rows)
+
+
+def test_an_updated_model(db):
+    model = TunedNaiveBayes().fit(*entangled(600))
+    more, labels = entangled(200, seed=3)
+    more.loc[:40, "shop"] = "east"
+    model.update(more, labels)
+    check(db, model, more)
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_unlikely_and_huge_numbers(db, learner):
+    frame = pd.DataFrame({"a": [-1.0, 1, 4, 8, 9, 3] * 9, "b": [0.1, 0.3, 0.2, 0.9, 0.6, 0.8] * 9})
+    model = learner().fit(frame, list("xxyyyy") * 9)
+    sizes = [0, 5e-324, 1e-170, 40, 57, 1e4, 1e30, 1e100, 1e152, 1e200, 1.7e308]
+    odd = [sign * size for size in sizes for sign in (1, -1)]
+    check(db, model, pd.DataFrame({"a": odd + [2] * len(odd), "b": [0.5] * len(odd) + odd}))
+
+
+@pytest.mark.parametrize("kind", ["INTEGER", "DOUBLE PRECISION", "TEXT"])
+@pytest.mark.parametrize("levels", [[1, 2, 7], [1.0, 2.0, 7.0], ["1", "2", "007"]], ids=str)
+def test_coded_categories_in_a_column_of_any_type(db, levels, kind):
+    frame = pd.DataFrame({"code": [*levels, *levels[1:], levels[2]]})
+    model = NaiveBayes(kinds="categorical").fit(frame, list("xyzxzz"))
+    rows = pd.DataFrame({"code": pd.array([1, 2, 7, 9, None], dtype=object)})
+    check(db, model, rows, types={"code": kind})
+
+
+@pytest.mark.parametrize("options", [["--classic"], []], ids=["classic", "tuned"])
+def test_a_model_from_a_file_matches_other_spellings(db, cli, tmp_path, options):
+    lines = ["Basic,True,x", "Pro,False,y", "Été,True,y", "Basic,False,x", "Pro,False,x"] * 20
+    (tmp_path / "a.csv").write_text("\n".join(["plan,member,class", *lines]), "utf-8")
+    cli("train", "a.csv", "-o", "m.json", *options)
+    model = load("m.json")
+    plans = [" basic", "PRO\t", "ÉTÉ", "été\u3000", "new"]
+    check(db, model, pd.DataFrame({"plan": plans, "member": [True, False, True, False, True]}))
+    printed = cli("export", "m.json", "--sql", db.dialect, "--table", "t").out
+    assert db.run(printed) == db.run(model.to_sql("t", db.dialect))
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_names_and_values_stay_text(db, learner):
+    odd = ["o'neil", 'a"b', "back\\", "\\'; --", "100%s", "a\n  b", "\x1b[0m", "年龄", ":x ?", "$1"]
+    frame = pd.DataFrame({name: np.roll(odd * 8, at) for at, name in enumerate(odd)})
+    frame = frame.assign(x_1=np.arange(80) % 10 / 2, value=frame[odd[0]], select=frame[odd[1]])
+    model = learner(kinds=dict.fromkeys(odd, "categorical")).fit(frame, odd * 8)
+    table = quote('it\'s "a".表')
+    names = check(db, model, frame, table=table, given=table)
+    assert names == ["prediction", *(f"p_{label}" for label in sorted(odd))]
+
+
+def test_a_schema_a_view_and_an_outer_filter(db, tuned):
+    rows = entangled(50)[0]
+    db.connection.execute("ATTACH ':memory:' AS s" if db.dialect == "sqlite" else "CREATE SCHEMA s")
+    check(db, tuned, rows, table='s."My table"', given="s.My table")
+    db.connection.execute('CREATE TEMP VIEW v AS SELECT * FROM s."My table"')
+    query = f"SELECT COUNT(*) FROM ({tuned.to_sql('v', db.dialect)}) q WHERE prediction = 1"
+    assert db.run(query)[1] == [((tuned.predict(rows) == 1).sum(),)]
+
+
+def test_new_names_never_clash(db):
+    frame = pd.DataFrame({"prediction": [1.0, 2, 4, 7]})
+    model = NaiveBayes().fit(frame, ["A", "a", "长" * 30 + "1", "长" * 30 + "2"])
+    names = check(db, model, frame)
+    if db.dialect == "postgres":
+        assert names == ["prediction_2", "p_A", "p_a", "p_" + "长" * 20, "p_" + "长" * 19 + "_2"]
+    else:
+        assert names[:3] == ["prediction_2", "p_A", "p_a_2"]
+
+
+@pytest.mark.parametrize("labels", [[-1, 10**12], [False, True], [1.0, 2.0], ["only"] * 2], ids=str)
+def test_labels_keep_their_type_and_a_tie_goes_to_the_first(db, labels):
+    model = NaiveBayes().fit(pd.DataFrame({"a": ["p", "q"]}), labels)
+    check(db, model, pd.DataFrame({"a": ["p", "q", None]}))
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_a_model_with_no_usable_column(db, learner):
+    frame = pd.DataFrame({"id": range(200), "same": 1.0, "blank": math.nan})
+    for rows in (frame, frame[["id"]]):
+        check(db, learner().fit(rows, ["x", "y", "y", "y"] * 50), rows.head(3))
+
+
+@pytest.mark.parametrize(("columns", "classes"), [(1050, 2), (3, 140)])
+def test_many_columns_or_classes(db, columns, classes):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(420, columns))).add_prefix("c")
+    check(db, NaiveBayes().fit(frame, np.arange(420) % classes), with_holes(frame.head(5)))
+
+
+def test_many_levels(db):
+    frame = pd.DataFrame({"zip": [f"z{at % 300}" for at in range(2000)]})
+    model = NaiveBayes(unseen="count").fit(frame, np.random.default_rng(0).integers(3, size=2000))
+    check(db, model, pd.DataFrame({"zip": ["z0", "z77", "z299", "z300", None]}))
+
+
+def test_bells_for_many_classes(db):
+    rng, label = np.random.default_rng(0), np.arange(2400) % 60
+    numbers = (rng.normal(size=(2400, 10)) + rng.normal(size=(60, 10))[label]).cumsum(1)
+    frame = pd.DataFrame(numbers).add_prefix("c")
+    model = TunedNaiveBayes().fit(frame, label)
+    assert model._model.terms[0].bells
+    check(db, model, with_holes(frame.head(20)))
+    if db.dialect == "postgres":
+        db.connection.execute("INSERT INTO t SELECT t.* FROM t, generate_series(1, 2000)")
+        db.connection.execute("ANALYZE t")
+        assert ("JIT:",) not in db.run(f"EXPLAIN {model.to_sql('t', 'postgres')}")[1]
+
+
+def test_sqlite_text_cells_and_utf16(tuned):
+    db = Database("sqlite", sqlite3.connect(":memory:"))
+    db.connection.execute("PRAGMA encoding = 'UTF-16le'")
+    rows = entangled(100)[0]
+    stored = rows.assign(
+        step=rows["step"].map(str, "ignore").fillna(""),
+        day=rows["day"].dt.strftime("%Y-%m-%dT%H:%M:%S+08:00"),
+    )
+    check(db, tuned, rows, stored)
+    db.connection.close()
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_text_and_sparse_matrices_are_refused(customers, learner):
+    with pytest.raises(TallyError, match='"review" as text'):
+        learner().fit(*customers()).to_sql("t")
+    with pytest.raises(TallyError, match="sparse matrix"):
+        learner().fit(scipy.sparse.csr_array(np.eye(4)), [0, 1, 0, 1]).to_sql("t")
+
+
+@pytest.mark.parametrize(
+    ("columns", "table", "dialect", "message"),
+    [
+        (["a"], "t", "oracle", 'no SQL dialect "oracle"'),
+        (["a"], "s..t", "sqlite", "name of a table"),
+        (["a"], "", "sqlite", "name of a table"),
+        (["a", "A"], "t", "duckdb", '"a" and "A" have the same name'),
+        ([f"c{at}" for at in range(1700)], "t", "postgresql", "PostgreSQL allows 1,664"),
+    ],
+)
+def test_what_cannot_work_is_refused(columns, table, dialect, message):
+    frame = pd.DataFrame([["p"] * len(columns), ["q"] * len(columns)], columns=columns)
+    with pytest.raises(TallyError, match=message):
+        NaiveBayes().fit(frame, [0, 1]).to_sql(table, dialect)
