@@ -1,3 +1,4 @@
+import os
 import warnings
 from collections import namedtuple
 
@@ -8,6 +9,8 @@ from hypothesis import HealthCheck, settings
 
 from tallybayes import TallyWarning
 from tallybayes.cli import run
+
+os.environ["TALLYBAYES_LANG"] = "en"
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=30, suppress_health_check=[*HealthCheck]

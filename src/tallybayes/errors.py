@@ -1,40 +1,108 @@
-"""The product's own error and warning, and the wording they share."""
+"""Errors and notes. Each is a value with a kind and fields, and is worded only when shown."""
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
+
+from tallybayes.locale.wording import Option, Plural, listed, quoted, tr, translatable
+
+__all__ = ["Message", "Option", "Plural", "TallyError", "TallyWarning", "listed", "quoted", "tr"]
+
+
+class Message:
+    """A note, or the content of an error. `str` words it for the current language and interface.
+
+    Code tells messages apart by `kind` and reads their `fields`; it never matches their text.
+    A field may be another message, an `Option` or a `Plural`.
+
+    >>> note = Message("no-label", "Left out {rows:rows} with no label.", rows=1200)
+    >>> note.kind, note.fields["rows"], str(note)
+    ('no-label', 1200, 'Left out 1,200 rows with no label.')
+    """
+
+    def __init__(self, kind: str, template: str, /, **fields: Any) -> None:
+        self.kind, self.template, self.fields = kind, template, fields
+
+    def __str__(self) -> str:
+        return tr(self.template, **self.fields)
+
+    def __repr__(self) -> str:
+        return f"<{self.kind}: {self}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Message) and repr(self) == repr(other)
+
+    def __hash__(self) -> int:
+        return hash(self.kind)
 
 
 class TallyError(ValueError):
-    """Bad input. The message says where, what was found, and what to do."""
+    """Bad input. The message says where, what was found, and what to do.
+
+    Attributes
+    ----------
+    kind : str
+        A name for the fault that is the same in every language.
+    fields : dict
+        The names and values that the message speaks of.
+
+    Examples
+    --------
+    >>> from tallybayes import NaiveBayes
+    >>> try:
+    ...     NaiveBayes().fit([[1.0], [float("inf")]], ["a", "b"])
+    ... except TallyError as error:
+    ...     print(error)
+    column "x0" holds infinity.
+    Use a finite number, or an empty cell.
+    """
+
+    def __init__(self, kind: str, template: str | None = None, /, **fields: Any) -> None:
+        if template is None:
+            kind, template, fields = "unsorted", "{text}", {"text": kind}
+        super().__init__(kind, template)
+        self.kind, self.template, self.fields = kind, template, fields
+
+    @property
+    def message(self) -> Message:
+        return Message(self.kind, self.template, **self.fields)
+
+    def __str__(self) -> str:
+        return str(self.message)
+
+    def at(self, place: object) -> "TallyError":
+        """The same fault, said to be in a file, a line or an option."""
+        fields = self.fields | {"place": place, "fault": self.message}
+        return TallyError(self.kind, "{place}: {fault}", **fields)
 
 
 class TallyWarning(UserWarning):
     """Something worth knowing about a result, such as a column that was left out."""
 
 
-def quoted(value: object, limit: int = 60) -> str:
-    """A user's name or cell for a message: in quotes, and short."""
-    text = str(value)
-    return f'"{text}"' if len(text) <= limit else f'"{text[:limit]}..."'
+_NOT_FOUND = {
+    "column": translatable("there is no column {name:q}.\n{advice}"),
+    "label": translatable("there is no label {name:q}.\n{advice}"),
+    "sheet": translatable("there is no sheet {name:q}.\n{advice}"),
+    "kind": translatable("there is no kind {name:q}.\n{advice}"),
+    "option": translatable("there is no option {name:q}.\n{advice}"),
+    "dialect": translatable("there is no dialect {name:q}.\n{advice}"),
+    "language": translatable("there is no language {name:q}.\n{advice}"),
+}
 
 
-def listed(values: Iterable[object], limit: int = 8) -> str:
-    """The first few values, quoted, and how many more there are."""
-    values = list(values)
-    shown = ", ".join(quoted(value) for value in values[:limit])
-    return shown if len(values) <= limit else f"{shown} and {len(values) - limit:,} more"
+def not_found(noun: str, name: object, known: Iterable[object], place: object = "") -> TallyError:
+    """The error for a misspelt column, label or sheet, with the nearest name."""
+    names = [str(item) for item in known]
+    if nearest := difflib.get_close_matches(str(name), names, n=1):
+        advice = Message("nearest-name", "Did you mean {name:q}?", name=nearest[0])
+    else:
+        advice = Message("known-names", "There is: {names:list}.", names=names)
+    error = TallyError(f"no-such-{noun}", _NOT_FOUND[noun], name=name, advice=advice)
+    return error.at(place) if place else error
 
 
 def counted(number: float, noun: str) -> str:
     """A number with its noun: "1 row", "1,200 rows"."""
     plural = noun + ("es" if noun.endswith("s") else "s")
     return f"{number:,.12g} {noun if number == 1 else plural}"
-
-
-def not_found(noun: str, name: object, known: Iterable[object], place: str = "") -> TallyError:
-    """The error for a misspelt column, label or sheet, with the nearest name."""
-    names = [str(item) for item in known]
-    nearest = difflib.get_close_matches(str(name), names, n=1)
-    advice = f"Did you mean {quoted(nearest[0])}?" if nearest else f"There is: {listed(names)}."
-    prefix = f"{place}: " if place else ""
-    return TallyError(f"{prefix}there is no {noun} {quoted(name)}.\n{advice}")

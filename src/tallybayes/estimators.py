@@ -102,7 +102,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):
     @property
     def left_out_(self) -> dict[str, str]:
         """The columns that were left out, each with the reason."""
-        return self._model.left_out
+        return self._model.schema.left_out
 
     @property
     def _model(self) -> Model:
@@ -125,10 +125,14 @@ class _Estimator(ClassifierMixin, BaseEstimator):
         if _is_dask(X):
             from tallybayes.learning.dask_runner import DaskRunner, dask_source
 
-            return dask_source(X, y, weights, self.kinds, like), DaskRunner()
+            return dask_source(
+                X, y, weights, self.kinds, like.schema if like else None
+            ), DaskRunner()
         if like:
             self._check_width(X)
-        return frame_source(X, y, weights, self.kinds, like), Runner(self.n_jobs)
+        return frame_source(X, y, weights, self.kinds, like.schema if like else None), Runner(
+            self.n_jobs
+        )
 
     def _adopt(self, learned: Learned, labels: Any = None) -> Self:
         self.model_, self.notes_ = model, notes = learned
@@ -136,8 +140,10 @@ class _Estimator(ClassifierMixin, BaseEstimator):
         self.n_features_in_ = model.width
         self.__dict__.pop("_with_identifiers", None)
         self.__dict__.pop("feature_names_in_", None)
-        if model.named:
-            self.feature_names_in_ = np.array([column.name for column in model.columns], object)
+        if model.schema.named:
+            self.feature_names_in_ = np.array(
+                [column.name for column in model.schema.columns], object
+            )
         _warn(notes)
         return self
 
@@ -152,7 +158,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):
 
     def _bind(self, X: Any, model: Model) -> Batch:
         self._check_width(X)
-        return model.bind(as_batch(X))
+        return model.schema.bind(as_batch(X))
 
     def _run(self, method: Callable[[Model, Batch, np.ndarray], Remarks], X: Any) -> np.ndarray:
         model = self._model
@@ -236,7 +242,7 @@ class NaiveBayes(_Estimator):
         if classes is not None:
             whole = growing.with_classes(whole, list(classes))
         learned = without_identifiers(Learned(whole, notes))
-        if before and learned.model.left_out == self.left_out_:
+        if before and learned.model.schema.left_out == self.left_out_:
             learned = Learned(learned.model, notes)
         self._adopt(learned, y)
         # A later batch may show that a column is no identifier after all.
@@ -276,9 +282,9 @@ class TunedNaiveBayes(_Estimator):
 def load(path: str | PathLike[str]) -> NaiveBayes | TunedNaiveBayes:
     """A fitted estimator from a model file."""
     model = load_model(path)
-    settings, kinds = model.settings, model.kinds or None
-    if model.columns[0].type == "counts":
-        kinds = model.kinds.get(model.columns[0].name)  # type: ignore[assignment]
+    settings, kinds = model.settings, model.schema.kinds or None
+    if model.schema.columns[0].type == "counts":
+        kinds = model.schema.kinds.get(model.schema.columns[0].name)  # type: ignore[assignment]
     if isinstance(settings, Tuned):
         pairs = "auto" if settings.pairs is None else settings.pairs
         return TunedNaiveBayes(pairs, kinds)._adopt(Learned(model, []))

@@ -137,7 +137,7 @@ def _predict_part(
     cells, typed = part.read_with_cells()
     # A model that uses no column still needs to know the number of rows.
     frame = typed if typed.width else cells
-    batch = model.bind(PolarsBatch(frame, frame.columns))
+    batch = model.schema.bind(PolarsBatch(frame, frame.columns))
     probabilities = np.empty((batch.rows, len(model.classes)))
     remarks = model.probabilities(batch, probabilities)
     chosen = decide(probabilities, costs)
@@ -163,7 +163,7 @@ def _reason_columns(
     if not (count and batch.rows):
         return columns
     # A text has a line of evidence for each word and pair: about one for each character.
-    texts = (batch.texts(name) for name in model.used if batch.column(name).type == "text")
+    texts = (batch.texts(name) for name in model.schema.used if batch.column(name).type == "text")
     lines = len(model.parts[0]) + sum(sum(map(len, it)) for it in texts) // batch.rows
     step = max(_EXPLAINED_CELLS // (max(lines, 1) * len(model.classes)), 1)
     for start in range(0, batch.rows, step):

@@ -87,7 +87,11 @@ def _row_of_query(model: "Model", query: Sequence[str]) -> tuple["Batch", set[st
     from tallybayes.data.frames import as_batch
     from tallybayes.data.spelling import Matcher
 
-    rules, names, cells = model.file_columns, [column.name for column in model.columns], {}
+    rules, names, cells = (
+        model.schema.file_columns,
+        [column.name for column in model.schema.columns],
+        {},
+    )
     matcher = Matcher(names, fold=True)
     for text in query:
         # A name may itself hold an equals sign, and so may a value.
@@ -109,19 +113,19 @@ def _row_of_query(model: "Model", query: Sequence[str]) -> tuple["Batch", set[st
         for column in rules
     }
     frame = pl.DataFrame({name: typed.get(name, pl.Series([None])) for name in names})
-    return model.bind(as_batch(frame)), set(names) - set(cells)
+    return model.schema.bind(as_batch(frame)), set(names) - set(cells)
 
 
 def _row_of_file(model: "Model", path: str, row: int, options: FileOptions) -> "Batch":
     from tallybayes.data.frames import as_batch
     from tallybayes.io.file_inputs import files_like
 
-    typed, before = files_like(open_data([path], options), model), 0
+    typed, before = files_like(open_data([path], options), model.schema), 0
     note(*typed.notes)
     for part in typed.parts:
         frame = part.read()
         if row <= before + frame.height:
-            return model.bind(as_batch(frame.slice(row - before - 1, 1)))
+            return model.schema.bind(as_batch(frame.slice(row - before - 1, 1)))
         before += frame.height
     raise TallyError(
         f"{path} has {counted(before, 'row')}, so there is no row {row:,}.\n"

@@ -70,7 +70,7 @@ def predict(
     from tallybayes.prediction import FilePredictor, class_costs
 
     costs = class_costs(fitted.classes, numbers_by_label(cost, "--cost"))
-    predictor, typed = FilePredictor(fitted, costs, reasons), files_like(table, fitted)
+    predictor, typed = FilePredictor(fitted, costs, reasons), files_like(table, fitted.schema)
     note(*typed.notes)
     on_screen = output is None and sys.stdout.isatty()
     with running(jobs, scheduler) as runner:

@@ -47,7 +47,7 @@ def show(
         overview = _overview(fitted, parts)
         print_json(overview) if as_json else _print_overview(fitted, overview)
         return
-    name = find_column(column, [it.name for it in fitted.columns], str(model))
+    name = find_column(column, [it.name for it in fitted.schema.columns], str(model))
     own = next((ranked for ranked in parts if ranked.part == (name,)), None)
     print_json(_column(fitted, name, own)) if as_json else _print_column(fitted, name, own)
 
@@ -57,7 +57,7 @@ def _overview(model: "Model", parts: list["Ranked"]) -> dict[str, Any]:
 
     ranking = sorted(column_importances(model, parts).items(), key=lambda item: -item[1])
     return {
-        "target": model.target.name,
+        "target": model.schema.target.name,
         "settings": model.settings,
         "rows": model.rows,
         "class_counts": model.by_label(model.class_counts),
@@ -67,7 +67,7 @@ def _overview(model: "Model", parts: list["Ranked"]) -> dict[str, Any]:
                 "name": name,
                 "kind": model.column_kinds.get(name),
                 "importance": share,
-                "left_out": model.left_out.get(name),
+                "left_out": model.schema.left_out.get(name),
             }
             for name, share in ranking
         ],
@@ -118,7 +118,7 @@ def _column(model: "Model", name: str, own: "Ranked | None") -> dict[str, Any]:
     found: dict[str, Any] = {
         "name": name,
         "kind": model.column_kinds.get(name),
-        "left_out": model.left_out.get(name),
+        "left_out": model.schema.left_out.get(name),
     }
     if term := classic_terms(model).get(name):
         found["table"] = {line.name: model.by_label(line.values) for line in term.parameters(name)}
@@ -137,8 +137,10 @@ def _print_column(model: "Model", name: str, own: "Ranked | None") -> None:
     from tallybayes.model.importance import cell_effects
     from tallybayes.model.workings import classic_terms
 
-    if name in model.left_out or own is None:
-        say(f"{name} was left out, as {model.left_out.get(name, 'it gives no evidence alone')}.")
+    if name in model.schema.left_out or own is None:
+        say(
+            f"{name} was left out, as {model.schema.left_out.get(name, 'it gives no evidence alone')}."
+        )
         return
     if term := classic_terms(model).get(name):
         _print_lines(model, name, term.parameters(name), _LINES_OF_COLUMN)

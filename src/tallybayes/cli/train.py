@@ -82,7 +82,7 @@ def update(
 
         roles = Roles(target, weight)
         learned = with_file_source(
-            table, roles, lambda source: growing.update(before, source, runner), before
+            table, roles, lambda source: growing.update(before, source, runner), before.schema
         )
     _finish(learned, output)
 
@@ -111,7 +111,9 @@ def _finish(learned: "Learned", output: Path, chosen_by_name: bool = False) -> N
     note(*learned.notes)
     describe(model, chosen_by_name)
     by_kind: dict[str, list[str]] = {}
-    for name, kind in (model.column_kinds | dict.fromkeys(model.left_out, "left out")).items():
+    for name, kind in (
+        model.column_kinds | dict.fromkeys(model.schema.left_out, "left out")
+    ).items():
         by_kind.setdefault(kind, []).append(name)
     for kind, names in by_kind.items():
         say(f"  {kind} ({len(names):,}): {_some(names)}")
@@ -123,7 +125,7 @@ def describe(model: "Model", chosen_by_name: bool = False) -> None:
     from tallybayes.model.settings import Classic
 
     why = ", chosen by its name (--target names another)" if chosen_by_name else ""
-    say(f"Target: {quoted(model.target.name)}{why}")
+    say(f"Target: {quoted(model.schema.target.name)}{why}")
     counts = Counter(dict(zip(model.classes, model.class_counts.tolist(), strict=True)))
     classes = [f"{shortened(label)} ({rows:,.10g})" for label, rows in counts.most_common()]
     say(f"{counted(model.rows, 'row')}, {counted(len(classes), 'class')}: {_some(classes)}")
@@ -132,7 +134,7 @@ def describe(model: "Model", chosen_by_name: bool = False) -> None:
     else:
         pairs = {part for term in model.terms for part in term.parts() if len(part) > 1}
         learner = f"Tuned model, {counted(len(pairs), 'pair')}"
-    say(f"{learner}, {counted(len(model.used), 'column')}")
+    say(f"{learner}, {counted(len(model.schema.used), 'column')}")
 
 
 def _some(names: list[str]) -> str:

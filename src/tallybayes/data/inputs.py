@@ -1,13 +1,14 @@
 """Tables in memory and lazy frames, made into sources to learn from."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from tallybayes.data.arrays import SparseBatch, TextBatch
 from tallybayes.data.batch import COUNTS, Batch, Binding
 from tallybayes.data.frames import as_batch, as_column, is_instance
+from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.kinds import TYPE_OF_KIND, Kinds, kinds_by_column, with_kind
 from tallybayes.data.schema import Column
 from tallybayes.data.source import MemoryPart, Reiterable, Source, memory_parts
@@ -21,30 +22,6 @@ _BLOCK_KINDS = (None, "multinomial", "complement", "bernoulli", "poisson")
 # A lazy table takes its kinds from this many rows.
 HEAD_ROWS = 10_000
 _LAZY_CELLS = 2_000_000
-
-
-class Like(Protocol):
-    """What reading needs to know of a model."""
-
-    columns: list[Column]
-    target: Column
-    named: bool
-    header: list[str]
-    weight: str | None
-
-    @property
-    def used(self) -> list[str]: ...
-
-    @property
-    def unfilled(self) -> list[str]: ...
-
-    @property
-    def file_columns(self) -> list[Column]: ...
-
-    @property
-    def layouts(self) -> list[list[str]]: ...
-
-    def bind(self, batch: Batch) -> Batch: ...
 
 
 def find_column(name: str, names: Sequence[str], place: str = "") -> str:
@@ -76,7 +53,11 @@ def typed_columns(batch: Batch, kinds: Kinds) -> tuple[list[Column], dict[str, s
 
 
 def frame_source(
-    data: Any, labels: Any, weights: Any = None, kinds: Kinds = None, like: Like | None = None
+    data: Any,
+    labels: Any,
+    weights: Any = None,
+    kinds: Kinds = None,
+    like: InputSchema | None = None,
 ) -> Source:
     """A table in memory or a polars LazyFrame. Labels and weights may be names of its columns."""
     if is_instance(data, "polars", "LazyFrame"):
@@ -94,7 +75,7 @@ def frame_source(
     return Source(columns, parts, batch.rows, target, named, given)
 
 
-def _bound_like(batch: Batch, like: Like) -> list[Column]:
+def _bound_like(batch: Batch, like: InputSchema) -> list[Column]:
     """The model's columns. One that has had no value yet takes its type from this batch."""
     binding = like.bind(batch).binding
     if not like.unfilled:
@@ -150,7 +131,7 @@ def check_lengths(rows: int, *columns: Any) -> None:
 
 
 def _lazy_source(
-    frame: "pl.LazyFrame", labels: Any, weights: Any, kinds: Kinds, like: Like | None
+    frame: "pl.LazyFrame", labels: Any, weights: Any, kinds: Kinds, like: InputSchema | None
 ) -> Source:
     import polars as pl
 

@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from tallybayes.data.batch import Batch, Binding
+from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.schema import Column
 from tallybayes.data.values import Coded
 from tallybayes.errors import TallyError, quoted
@@ -24,11 +25,14 @@ class Rows:
     ids: np.ndarray
     labels: Coded | None = None
     weights: np.ndarray | None = None
+    # If the user named the subjects: a 64-bit key of each row's subject, equal in every part.
+    groups: np.ndarray | None = None
 
     def take(self, rows: np.ndarray) -> "Rows":
         labels = self.labels and Coded(self.labels.codes[rows], self.labels.levels)
         weights = None if self.weights is None else self.weights[rows]
-        return Rows(self.batch.take(rows), self.ids[rows], labels, weights)
+        groups = None if self.groups is None else self.groups[rows]
+        return Rows(self.batch.take(rows), self.ids[rows], labels, weights, groups)
 
 
 class Part(Protocol):
@@ -140,6 +144,12 @@ class Source:
     @property
     def binding(self) -> Binding:
         return next(iter(self.parts)).read().batch.binding
+
+    def schema(self, left_out: dict[str, str]) -> InputSchema:
+        """How to read later rows as these were read."""
+        return InputSchema(
+            self.columns, self.target, self.named, self.kinds, left_out, self.header, self.weight
+        )
 
     def where(self, keep: Callable[[Rows], np.ndarray], share: float = 1.0) -> Self:
         """The rows that `keep` marks, which are about `share` of all."""

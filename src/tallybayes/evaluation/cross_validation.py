@@ -225,7 +225,7 @@ class Trial:
             return []
         at = wrong[worst]
         batch = _for_model(rows, some[at], fitted.model)
-        prose = [column.name for column in fitted.model.columns if column.type == "text"]
+        prose = [column.name for column in fitted.model.schema.columns if column.type == "text"]
         texts = batch.texts(prose[0]) if prose else [""] * len(at)
         explanation = explain(fitted.model, batch)
         reasons = explanation.reasons(_REASONS, np.searchsorted(fitted.places, chosen[at]))
@@ -250,5 +250,5 @@ class Trial:
 
 def _for_model(rows: Rows, some: np.ndarray, model: Model) -> Batch:
     """Some rows, with their columns read as the model reads them."""
-    positions = [rows.batch.binding.positions[column.name] for column in model.columns]
-    return rows.batch.take(some).bound(Binding(model.columns, positions))
+    positions = [rows.batch.binding.positions[column.name] for column in model.schema.columns]
+    return rows.batch.take(some).bound(Binding(model.schema.columns, positions))

@@ -30,4 +30,4 @@ def file_table(
     table = with_file_source(files, roles, prepared)
     if test is None:
         return table
-    return with_file_source(test, Roles(), lambda it: table.with_test(it, runner), table.reader())
+    return with_file_source(test, Roles(), lambda it: table.with_test(it, runner), table.schema())

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.inputs import find_column, frame_source
 from tallybayes.data.kinds import OTHERS, Kinds, kinds_by_column
 from tallybayes.data.schema import Column
@@ -13,12 +14,9 @@ from tallybayes.data.source import MemoryPart, Part, Reiterable, Rows, Source
 from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import Coded
 from tallybayes.errors import TallyError, counted, listed, quoted
-from tallybayes.learning.classic import model_of
 from tallybayes.learning.runners import Runner
+from tallybayes.learning.sample import Survey, survey
 from tallybayes.learning.tally import tally_source, tidied
-from tallybayes.learning.tuned.sample import Survey, survey
-from tallybayes.model.model import Model
-from tallybayes.model.settings import Classic
 
 # A table is read only once if its typed cells, with what splitting keeps for each row, fit in this.
 HELD_BYTES = 100_000_000
@@ -81,9 +79,9 @@ class Table:
         source = _classified(source, classes)
         return cls(source, found, classes, bool(held), found.notes, opened=[opened.parts])
 
-    def reader(self) -> Model:
-        """A model with no terms, by whose rules a test table is read."""
-        return model_of(self.survey.tally, self.source, Classic(), self.survey.left_out)
+    def schema(self) -> InputSchema:
+        """The rules by which a test table is read."""
+        return self.source.schema(self.survey.left_out)
 
     def with_test(self, opened: Source, runner: Runner) -> "Table":
         """With rows to test on, whose labels may be new."""
@@ -164,4 +162,4 @@ def frame_table(
     table = Table.of(source, runner, aside)
     if test is None:
         return table
-    return table.with_test(frame_source(*test, like=table.reader()), runner)  # type: ignore[misc]
+    return table.with_test(frame_source(*test, like=table.schema()), runner)  # type: ignore[misc]

@@ -8,7 +8,8 @@ import numpy as np
 
 from tallybayes.data.batch import Binding
 from tallybayes.data.frames import PolarsBatch
-from tallybayes.data.inputs import Like, find_column
+from tallybayes.data.input_schema import InputSchema
+from tallybayes.data.inputs import find_column
 from tallybayes.data.kinds import TYPE_OF_KIND, Kinds, kinds_by_column, with_kind
 from tallybayes.data.schema import Column, Retype
 from tallybayes.data.source import Rows, Source, read_weights
@@ -57,7 +58,7 @@ class Roles:
     aside: Sequence[str] = ()
 
 
-def _type_files(files: TableFiles, roles: Roles, like: Like | None = None) -> TypedFiles:
+def _type_files(files: TableFiles, roles: Roles, like: InputSchema | None = None) -> TypedFiles:
     """The files' columns that the roles call for, typed."""
     target, weight, features, kinds = _cast_roles(files.names, roles, like)
     types = {name: needed for name, kind in kinds.items() if (needed := TYPE_OF_KIND[kind])}
@@ -71,7 +72,7 @@ def _type_files(files: TableFiles, roles: Roles, like: Like | None = None) -> Ty
 
 
 def _file_source(
-    files: TableFiles, typed: TypedFiles, roles: Roles, like: Like | None = None
+    files: TableFiles, typed: TypedFiles, roles: Roles, like: InputSchema | None = None
 ) -> Source:
     target, weight, features, kinds = _cast_roles(files.names, roles, like)
     by_name = {column.name: column for column in typed.columns}
@@ -86,7 +87,10 @@ def _file_source(
 
 
 def with_file_source(
-    files: TableFiles, roles: Roles, work: Callable[[Source], Result], like: Like | None = None
+    files: TableFiles,
+    roles: Roles,
+    work: Callable[[Source], Result],
+    like: InputSchema | None = None,
 ) -> Result:
     """Work on the files, and start again if a late cell overturns the types of the sample."""
     typed = _type_files(files, roles, like)
@@ -96,13 +100,13 @@ def with_file_source(
         return work(_file_source(files, typed.settled(), roles, like))
 
 
-def files_like(files: TableFiles, like: Like) -> TypedFiles:
+def files_like(files: TableFiles, like: InputSchema) -> TypedFiles:
     """The columns that a model uses, read by its rules."""
     return files.typed(like=like.file_columns, only=[], layouts=like.layouts)
 
 
 def _cast_roles(
-    names: Sequence[str], roles: Roles, like: Like | None
+    names: Sequence[str], roles: Roles, like: InputSchema | None
 ) -> tuple[str, str | None, list[str], dict[str, str]]:
     wanted = roles.target or (like and like.target.name)
     target = find_column(wanted, names) if wanted else _find_target(names)

@@ -41,7 +41,9 @@ def read_table(
     if like is not None and not hasattr(like, "model_"):
         raise TallyError("like must be a fitted model.\nPass what `fit` or `load` returned.")
     known, layouts = (
-        (like.model_.file_columns, like.model_.layouts) if like is not None else ([], [])
+        (like.model_.schema.file_columns, like.model_.schema.layouts)
+        if like is not None
+        else ([], [])
     )
     try:
         typed = files.typed(like=known, layouts=layouts)

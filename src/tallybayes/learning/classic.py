@@ -48,9 +48,10 @@ def count_classic(source: Source, settings: Classic, runner: Runner) -> Learned:
 
 def without_identifiers(learned: Learned) -> Learned:
     model, notes = learned
-    if not (found := identifiers(model.terms, model.kinds)):
+    if not (found := identifiers(model.terms, model.schema.kinds)):
         return learned
-    model = replace(model, terms=without(model.terms, found), left_out=model.left_out | found)
+    schema = replace(model.schema, left_out=model.schema.left_out | found)
+    model = replace(model, terms=without(model.terms, found), schema=schema)
     return Learned(model, notes + left_out_notes(found))
 
 
@@ -64,19 +65,13 @@ def model_of(
     """A tidied tally as a model."""
     model = Model(
         settings=settings,
-        target=source.target,
+        schema=source.schema(left_out),
         classes=tally.classes,
         class_counts=tally.class_counts,
         intercept=np.zeros(len(tally.classes)) if intercept is None else intercept,
         rows=tally.rows,
-        columns=source.columns,
-        named=source.named,
-        kinds=source.kinds,
-        left_out=left_out,
         terms=[term for term in tally.terms or () if term.columns],
-        header=source.header,
-        weight=source.weight,
-    )
+    ).with_settled_schema()
     model.base  # noqa: B018  A prior that does not fit the classes is refused now.
     return model
 

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tallybayes.data.inputs import HEAD_ROWS, Like, check_lengths, frame_source, part_of
+from tallybayes.data.input_schema import InputSchema
+from tallybayes.data.inputs import HEAD_ROWS, check_lengths, frame_source, part_of
 from tallybayes.data.kinds import Kinds
 from tallybayes.data.source import Rows, Source
 from tallybayes.errors import TallyError
@@ -100,7 +101,9 @@ def connect(address: str, progress: Progress | None = None) -> Iterator[DaskRunn
             ) from None
 
 
-def dask_source(frame: Any, labels: Any, weights: Any, kinds: Kinds, like: Like | None) -> Source:
+def dask_source(
+    frame: Any, labels: Any, weights: Any, kinds: Kinds, like: InputSchema | None
+) -> Source:
     """A Dask DataFrame. Labels and weights are column names, Dask Series, or arrays."""
     pieces = frame.to_delayed()
     sizes = dask.compute(*map(delayed(len), pieces))

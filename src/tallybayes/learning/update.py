@@ -58,7 +58,12 @@ def merge(models: Sequence[Model], names: Sequence[str]) -> Learned:
                 f"{name} is a tuned model, and only classic models merge exactly.\n"
                 "Train on all the rows at once, or add rows with update."
             )
-    filled = [it for model in models for it in model.columns if it.name not in model.unfilled]
+    filled = [
+        it
+        for model in models
+        for it in model.schema.columns
+        if it.name not in model.schema.unfilled
+    ]
     models = [_retyped(model, filled) for model in models]
     for model, name in zip(models[1:], names[1:], strict=True):
         if difference := _difference(models[0], model):
@@ -66,14 +71,16 @@ def merge(models: Sequence[Model], names: Sequence[str]) -> Learned:
                 f"{names[0]} and {name} do not fit together: {difference}.\n"
                 "Train both with the same columns, kinds and settings."
             )
-    left_out = {name: reason for model in models for name, reason in model.left_out.items()}
+    left_out = {name: reason for model in models for name, reason in model.schema.left_out.items()}
     first, *others = (replace(it, terms=without(it.terms, left_out)) for it in models)
     total = _tally_of(first)
     for other in others:
         classes, into = extended(total.classes, other.classes, total.target)
         theirs = _tally_of(replace(other, terms=[_like(term, other) for term in first.terms]))
         total = total.merged(theirs.regrouped(into, classes))
-    return without_identifiers(_holding(replace(first, left_out=left_out), total))
+    return without_identifiers(
+        _holding(replace(first, schema=replace(first.schema, left_out=left_out)), total)
+    )
 
 
 def with_settings(model: Model, settings: Classic) -> Model:
@@ -88,7 +95,7 @@ def with_settings(model: Model, settings: Classic) -> Model:
 
 def _retyped(model: Model, columns: Sequence[Column]) -> Model:
     """The model with these types for its columns that have had no value yet."""
-    old = {it.name: it for it in model.columns if it.name in model.unfilled}
+    old = {it.name: it for it in model.schema.columns if it.name in model.schema.unfilled}
     new = {it.name: it for it in columns if old.get(it.name, it).type != it.type}
     if not new or not isinstance(model.settings, Classic):
         return model
@@ -101,19 +108,24 @@ def _retyped(model: Model, columns: Sequence[Column]) -> Model:
             terms[twins[0]] = terms[twins[0]].select(terms[twins[0]].columns + term.columns)
         else:
             terms.append(term.tally(nothing))
-    return replace(model, columns=[new.get(it.name, it) for it in model.columns], terms=terms)
+    columns = [new.get(it.name, it) for it in model.schema.columns]
+    return replace(model, schema=replace(model.schema, columns=columns), terms=terms)
 
 
 def _difference(a: Model, b: Model) -> str | None:
     for field, ours in msgspec.structs.asdict(a.settings).items():
         if ours != (theirs := getattr(b.settings, field)):
             return f"{field} is {ours} in one and {theirs} in the other"
-    if a.named and a.target.name != b.target.name and "y" not in (a.target.name, b.target.name):
-        return f"one predicts {quoted(a.target.name)} and the other {quoted(b.target.name)}"
-    if odd := {it.name for it in a.columns} ^ {it.name for it in b.columns}:
+    if (
+        a.schema.named
+        and a.schema.target.name != b.schema.target.name
+        and "y" not in (a.schema.target.name, b.schema.target.name)
+    ):
+        return f"one predicts {quoted(a.schema.target.name)} and the other {quoted(b.schema.target.name)}"
+    if odd := {it.name for it in a.schema.columns} ^ {it.name for it in b.schema.columns}:
         return f"only one has {listed(sorted(odd))}"
-    types = {column.name: column.type for column in b.columns}
-    for column in a.columns:
+    types = {column.name: column.type for column in b.schema.columns}
+    for column in a.schema.columns:
         ours, theirs = a.column_kinds.get(column.name), b.column_kinds.get(column.name)
         if ours == theirs:
             ours, theirs = column.type, types[column.name]
@@ -131,13 +143,13 @@ def _like(term: Any, model: Model) -> Any:
 
 
 def _tally_of(model: Model) -> Tally:
-    return Tally(model.target, model.classes, model.class_counts, model.rows, 0, model.terms)
+    return Tally(model.schema.target, model.classes, model.class_counts, model.rows, 0, model.terms)
 
 
 def _holding(model: Model, tally: Tally, written: bool = False) -> Learned:
     """The model with a larger tally, whose first classes are the model's own."""
     known = len(model.classes)
-    tally, into, notes = tidied(tally, model.columns, known, written)
+    tally, into, notes = tidied(tally, model.schema.columns, known, written)
     grown = replace(
         model,
         classes=tally.classes,
@@ -146,4 +158,4 @@ def _holding(model: Model, tally: Tally, written: bool = False) -> Learned:
         rows=tally.rows,
         terms=[term for term in tally.terms or () if term.columns],
     )
-    return Learned(grown, notes)
+    return Learned(grown.with_settled_schema(), notes)

@@ -15,12 +15,13 @@ from tallybayes.data import limits
 from tallybayes.errors import TallyError, quoted
 from tallybayes.io.atomic import atomic_write
 from tallybayes.kernels.validation import require, require_array
+from tallybayes.model.migrations import from_version_1
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic, classic_settings
 from tallybayes.terms.base import ClassicTerm
 
 FORMAT = "tallybayes"
-VERSION = 1
+VERSION = 2
 # Larger arrays are packed, since nobody reads them and printing floats is slow.
 _READABLE_NUMBERS = 4096
 
@@ -65,17 +66,26 @@ def load_model(path: str | PathLike[str]) -> Model:
         raise TallyError(f"{path}: {error.strerror}.\nCheck the name of the model file.") from None
     try:
         return _decode(data)
-    except (ValueError, TypeError, OverflowError, RecursionError, msgspec.MsgspecError) as error:
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        OverflowError,
+        RecursionError,
+        msgspec.MsgspecError,
+    ) as error:
         raise TallyError(f"{path}: {_fault(data, error)}") from None
 
 
 def _decode(data: bytes) -> Model:
+    if msgspec.json.decode(data, type=_Header).version == 1:
+        data = msgspec.json.encode(from_version_1(msgspec.json.decode(data)))
     file = msgspec.json.decode(data, type=_File, dec_hook=_decode_array)
     require((file.format, file.version) == (FORMAT, VERSION), "its version is unknown")
     classes = list(map(_LABEL_READERS[file.label_type], file.model.classes))
     model = replace(file.model, classes=classes)
     _check(model)
-    return model
+    return model.with_settled_schema()
 
 
 def _fault(data: bytes, error: Exception) -> str:
@@ -95,13 +105,18 @@ def _fault(data: bytes, error: Exception) -> str:
 
 
 def _check(model: Model) -> None:
-    classes, names = len(model.classes), {column.name for column in model.columns}
+    classes, names = len(model.classes), {column.name for column in model.schema.columns}
     require(0 < classes <= limits.MAX_CLASSES, "the number of classes is out of range")
     _label_type(model.classes)
     require(len(set(model.classes)) == classes, "a label stands twice")
-    require(0 < len(names) == len(model.columns), "a column stands twice, or there is none")
-    require(model.left_out.keys() | model.kinds.keys() <= names, "it names an unknown column")
-    require(not model.header or names <= set(model.header), "its header lacks a column")
+    require(0 < len(names) == len(model.schema.columns), "a column stands twice, or there is none")
+    require(
+        model.schema.left_out.keys() | model.schema.kinds.keys() <= names,
+        "it names an unknown column",
+    )
+    require(
+        not model.schema.header or names <= set(model.schema.header), "its header lacks a column"
+    )
     require_array(model.class_counts, (classes,))
     require_array(model.intercept, (classes,), signed=True)
     require(model.class_counts.sum() > 0, "it has seen no rows")
@@ -112,7 +127,7 @@ def _check(model: Model) -> None:
         classic_settings(settings.alpha, shares, settings.unseen, settings.ddof)
         require(all(isinstance(term, ClassicTerm) for term in model.terms), "a term is not classic")
     require(np.isfinite(model.base.max()), "its prior is not a probability")
-    used = set(model.used)
+    used = set(model.schema.used)
     for term in model.terms:
         require(0 < len(set(term.columns)) == len(term.columns), "a term's columns are wrong")
         require(used.issuperset(term.columns), "a term reads an unknown column")

@@ -38,7 +38,7 @@ def cell_effects(model: Model, profile: Profile) -> np.ndarray:
 
 def column_importances(model: Model, parts: list[Ranked] | None = None) -> dict[str, float]:
     """Each column's share of all the effect, in input order. A pair's is split between its two."""
-    effects = dict.fromkeys((column.name for column in model.columns), 0.0)
+    effects = dict.fromkeys((column.name for column in model.schema.columns), 0.0)
     for part, _, effect in ranked_parts(model) if parts is None else parts:
         for name in part:
             effects[name] += effect / len(part)
@@ -48,7 +48,7 @@ def column_importances(model: Model, parts: list[Ranked] | None = None) -> dict[
 
 def feature_importances(model: Model) -> np.ndarray:
     """As `column_importances`, but for each feature where the input is a sparse matrix."""
-    if model.columns[0].type != "counts":
+    if model.schema.columns[0].type != "counts":
         return np.array(list(column_importances(model).values()))
     effects = cell_effects(model, ranked_parts(model)[0].profile)
     return effects / (effects.sum() or 1.0)

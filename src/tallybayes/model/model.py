@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from tallybayes.data.batch import Batch, Binding
-from tallybayes.data.schema import Column
-from tallybayes.errors import TallyError, counted, quoted
+from tallybayes.data.batch import Batch
+from tallybayes.data.input_schema import InputSchema
+from tallybayes.errors import counted, quoted
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import log_of
 from tallybayes.model.settings import Settings
@@ -51,7 +51,7 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     """What both learners produce, and all that a model file holds."""
 
     settings: Settings
-    target: Column
+    schema: InputSchema
     # Sorted. Every axis of classes follows this order.
     classes: list[Any]
     class_counts: np.ndarray
@@ -59,16 +59,7 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     intercept: np.ndarray
     # The rows learned from, whatever their weights.
     rows: int
-    # All the input columns, in order; those of an array are known by position, not by name.
-    columns: list[Column]
-    named: bool
-    # The kinds that the user gave, and why any column was left out.
-    kinds: dict[str, str]
-    left_out: dict[str, str]
     terms: list[AnyTerm]
-    # If it was trained from files: all their columns in order, and the one that held weights.
-    header: list[str] = []
-    weight: str | None = None
 
     @cached_property
     def prior(self) -> np.ndarray:
@@ -78,49 +69,29 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     def base(self) -> np.ndarray:
         return log_of(self.prior) + self.intercept
 
-    @cached_property
-    def used(self) -> list[str]:
-        """The columns that rows must have."""
-        return [column.name for column in self.columns if column.name not in self.left_out]
+    def with_settled_schema(self) -> "Model":
+        """The model with what its terms have learned about the input written into its schema.
 
-    @cached_property
-    def unfilled(self) -> list[str]:
-        """The columns whose type is still open, as they have had neither a value nor a kind."""
-        return [name for term in self.terms for name in term.unfilled() if name not in self.kinds]
-
-    @cached_property
-    def file_columns(self) -> list[Column]:
-        """The rules by which to read the used columns from a file.
-
-        A frame may have had a marker such as "?" as a category, and then it stays one.
+        A frame may have had a marker such as "?" as a category, and then it stays one in files.
         """
-        if self.columns[0].type == "counts":
-            raise TallyError(
-                "this model was trained on a sparse matrix, so it cannot read a table.\n"
-                "Use it from Python, with a matrix of the same columns."
-            )
-        columns = {name: self._binding.columns[name] for name in self.used}
+        columns = dict(self.schema.binding.columns)
         for term in self.terms:
             for name, levels in term.categories().items():
-                markers = set(columns[name].missing_markers())
-                if not columns[name].written and (
-                    known := markers.intersection(map(str.strip, map(str, levels)))
-                ):
-                    columns[name] = replace(columns[name], not_missing=tuple(sorted(known)))
-        return list(columns.values())
-
-    @property
-    def layouts(self) -> list[list[str]]:
-        """What the columns of a file with no header may be, likeliest first."""
-        unlabelled = [name for name in self.header if name != self.target.name]
-        unweighted = [name for name in unlabelled if name != self.weight]
-        return [self.header, unlabelled, unweighted, self._binding.names, self.used]
+                if not columns[name].written:
+                    markers = set(columns[name].missing_markers())
+                    if known := markers.intersection(map(str.strip, map(str, levels))):
+                        kept = tuple(sorted({*known, *columns[name].not_missing}))
+                        columns[name] = replace(columns[name], not_missing=kept)
+        given = self.schema.kinds
+        unfilled = [name for term in self.terms for name in term.unfilled() if name not in given]
+        schema = replace(self.schema, columns=list(columns.values()), unfilled=unfilled)
+        return replace(self, schema=schema)
 
     @property
     def width(self) -> int:
         """The number of columns in the input, a sparse matrix's included."""
-        is_matrix = self.columns[0].type == "counts" and self.terms
-        return self.terms[0].width() if is_matrix else len(self.columns)
+        is_matrix = self.schema.columns[0].type == "counts" and self.terms
+        return self.terms[0].width() if is_matrix else len(self.schema.columns)
 
     @cached_property
     def scoring_terms(self) -> list[AnyTerm]:
@@ -129,7 +100,7 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     @cached_property
     def parts(self) -> tuple[list[Columns], list[list[int]]]:
         """The columns and then the pairs, and where each scoring term's stand among them."""
-        order = {name: at for at, name in enumerate(self.used)}
+        order = {name: at for at, name in enumerate(self.schema.used)}
         by_term = [term.parts() for term in self.scoring_terms]
         parts = sorted(
             set().union(*by_term), key=lambda part: (len(part), [order[name] for name in part])
@@ -146,19 +117,14 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
             for part in term.parts()
             if len(part) == 1
         }
-        return {name: kinds.get(name, self._binding.columns[name].type) for name in self.used}
-
-    @cached_property
-    def _binding(self) -> Binding:
-        return Binding(self.columns)
+        return {
+            name: kinds.get(name, self.schema.binding.columns[name].type)
+            for name in self.schema.used
+        }
 
     def by_label(self, values: np.ndarray) -> dict[str, float]:
         """One value for each class, keyed as JSON needs."""
         return dict(zip(map(str, self.classes), values.tolist(), strict=True))
-
-    def bind(self, batch: Batch) -> Batch:
-        """Find the model's columns in a batch. The scoring methods take bound batches."""
-        return batch.bound(self._binding.matched(batch, self.used, self.named))
 
     def score(self, batch: Batch, out: np.ndarray) -> Remarks:
         """Fill rows by classes with the log score before normalising."""

@@ -26,7 +26,7 @@ def classic_terms(model: Model) -> dict[str, ClassicTerm]:
         if isinstance(term, ClassicTerm)
         for name in term.columns
     }
-    return {name: terms[name] for name in model.used if name in terms}
+    return {name: terms[name] for name in model.schema.used if name in terms}
 
 
 def workings(model: Model, row: Batch) -> list[Line]:
@@ -35,7 +35,7 @@ def workings(model: Model, row: Batch) -> list[Line]:
     factors: dict[str, list[Line]] = {}
     for term in dict.fromkeys(classic_terms(model).values()):
         factors |= term.workings(row)
-    for name in model.used:
+    for name in model.schema.used:
         for line in factors.get(name, ()):
             title = (
                 f"{name}: {line.name}"

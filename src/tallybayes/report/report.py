@@ -57,7 +57,7 @@ class Report:
         self.concerns = list(summary.concerns(evaluation, self._lens, self._leaks))
         shares = column_importances(model, self._parts)
         self._importances = dict(sorted(shares.items(), key=lambda item: -item[1]))
-        self._left_out = table.survey.left_out | model.left_out
+        self._left_out = table.survey.left_out | model.schema.left_out
         self._thresholds: list[tuple[float, float, float, float]] = []
         self.figures: dict[str, Figure] = {}
         # The leading columns and pairs, each with a remark on its charts.

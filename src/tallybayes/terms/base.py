@@ -14,6 +14,9 @@ import numpy as np
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.labelled import Labelled
+from tallybayes.terms.forms import (
+    Form,
+)
 
 # The columns that one piece of evidence reads: one column, or a pair.
 Columns = tuple[str, ...]
@@ -112,6 +115,10 @@ class Term(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True, tag_
 
     def support(self, batch: Batch) -> np.ndarray:
         """Rows by parts: the number of training rows behind each piece of evidence."""
+        raise NotImplementedError
+
+    def forms(self) -> list[Form]:
+        """The evidence, described in plain forms that add up to it."""
         raise NotImplementedError
 
     def profile(self, part: int) -> Profile:

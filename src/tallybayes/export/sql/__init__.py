@@ -36,16 +36,18 @@ def to_sql(model: Model, table: str, dialect: str) -> str:
     """A SELECT of the table's own columns, then `prediction`, then `p_<label>` for each class."""
     engine, source, steps = _engine_for(dialect), table_named(table), Steps()
     _refuse_text(model)
-    check_columns(model.used, engine)
+    check_columns(model.schema.used, engine)
     results = _decision(Scores(model, engine, steps).columns, model, engine, steps)
     layers = steps.layers(results)
-    _refuse_width(max(len(model.used) + len(results), *map(len, layers)), engine)
+    _refuse_width(max(len(model.schema.used) + len(results), *map(len, layers)), engine)
 
     winner, *probabilities = (engine.result(results, at) for at in range(len(results)))
     labels = _labels(model.classes, engine)
     prediction = case([(integer(k), label) for k, label in enumerate(labels)], of=winner)
     wanted = ["prediction", *(f"p_{label}" for label in model.classes)]
-    names = new_names(wanted, [column.name for column in [*model.columns, model.target]], engine)
+    names = new_names(
+        wanted, [column.name for column in [*model.schema.columns, model.schema.target]], engine
+    )
     added = [
         exp.Alias(this=value, alias=name(alias))
         for value, alias in zip([prediction, *probabilities], names, strict=True)
@@ -93,7 +95,7 @@ def _labels(classes: list[Any], engine: Engine) -> list[Node]:
 
 
 def _refuse_text(model: Model) -> None:
-    used = [column for column in model.columns if column.name not in model.left_out]
+    used = [column for column in model.schema.columns if column.name not in model.schema.left_out]
     if any(column.type == "counts" for column in used):
         raise TallyError(
             "a model of a sparse matrix cannot be written as SQL.\n"

@@ -44,7 +44,7 @@ class Scores:
     def __init__(self, model: Model, engine: Engine, steps: Steps) -> None:
         self._engine, self._steps = engine, steps
         self._number, self._define = engine.number, steps.define
-        self._cells = Cells(model.columns, engine, steps)
+        self._cells = Cells(model.schema.columns, engine, steps)
         self._addends = [[cast(engine.number(base), "DOUBLE")] for base in model.base]
         # The lines of the tuned model's axes, and the groups of its sides, as they are needed.
         self._lines: dict[int, Node] = {}

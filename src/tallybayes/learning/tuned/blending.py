@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tallybayes.data.bad_numbers import refuse_bad_numbers
 from tallybayes.data.source import Source
 from tallybayes.learning.runners import Runner
+from tallybayes.learning.sample import Survey
 from tallybayes.learning.tally import tally_source
 from tallybayes.learning.tuned.binning import choose_bins, choose_scales, readings_of
 from tallybayes.learning.tuned.copies import (
@@ -16,7 +17,6 @@ from tallybayes.learning.tuned.copies import (
     distinct_axes,
     observations,
 )
-from tallybayes.learning.tuned.sample import Survey
 from tallybayes.learning.tuned.search import find_crossings
 from tallybayes.learning.tuned.views import joint_views, table_views
 from tallybayes.learning.tuned.weights import Fit

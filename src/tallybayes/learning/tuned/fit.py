@@ -7,9 +7,9 @@ from tallybayes.data.hashing import shuffled_ranks
 from tallybayes.data.source import Source
 from tallybayes.learning.classic import Learned, model_of
 from tallybayes.learning.runners import Runner
+from tallybayes.learning.sample import Survey, survey
 from tallybayes.learning.tuned.blending import FEW_ROWS, count_blend
 from tallybayes.learning.tuned.copies import Observations
-from tallybayes.learning.tuned.sample import Survey, survey
 from tallybayes.learning.tuned.text import add_texts, affordable_rows
 from tallybayes.learning.tuned.weights import Fit, as_evidence
 from tallybayes.model.settings import Tuned

@@ -14,10 +14,10 @@ from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows, Source
 from tallybayes.kernels.compiler import kernel
 from tallybayes.learning.runners import Runner
+from tallybayes.learning.sample import Survey
 from tallybayes.learning.tally import tally_source
 from tallybayes.learning.tuned.blending import FEW_ROWS
 from tallybayes.learning.tuned.copies import Observations
-from tallybayes.learning.tuned.sample import Survey
 from tallybayes.learning.tuned.weights import Fit, as_scores
 from tallybayes.terms.tuned.text import MAX_CELLS, SHARP, SMOOTH, Reading, TunedText
 from tallybayes.text.entries import matrix_entries

@@ -16,6 +16,10 @@ from tallybayes.kernels.validation import require, require_array
 from tallybayes.terms.base import ClassicTerm, Line, Profile, Words
 from tallybayes.terms.classic.frequencies import CountKind, Frequencies, frequencies, log_factorials
 from tallybayes.terms.classic.value_counts import ByValue
+from tallybayes.terms.forms import (
+    Form,
+    WordWeights,
+)
 from tallybayes.text.entries import Entries, matrix_entries, matrix_names
 from tallybayes.text.tokens import tokenize
 
@@ -175,6 +179,10 @@ class BagOfWords(ClassicTerm, tag="bag"):
         evidence = self._slopes[1].take(features, 0)
         evidence *= counts[:, None]
         return Words(rows, features, evidence, self._names)
+
+    def forms(self) -> list[Form]:
+        profile = self.profile(0)
+        return [WordWeights(self.columns[0], profile.axes[0], profile.evidence, profile.counts)]
 
     def profile(self, part: int) -> Profile:
         names = self._names(np.arange(len(self.totals)))

@@ -19,6 +19,11 @@ from tallybayes.kernels.tallies import blank, log_of, ratio, regroup
 from tallybayes.kernels.validation import require, require_array
 from tallybayes.terms.base import ClassicTerm, Line, Profile, fraction
 from tallybayes.terms.classic.value_counts import ByValue
+from tallybayes.terms.forms import (
+    Categories,
+    Form,
+    LookupTable,
+)
 
 
 class Categorical(ClassicTerm, tag="categorical"):
@@ -200,6 +205,14 @@ class Categorical(ClassicTerm, tag="categorical"):
 
     def support(self, batch: Batch) -> np.ndarray:
         return self._lines.sum(1)[self._line_of_cells(batch)]
+
+    def forms(self) -> list[Form]:
+        tables: list[Form] = []
+        for index, name in enumerate(self.columns):
+            rows = [*range(*self._bounds[index : index + 2]), len(self.counts) + index, -1]
+            axis = Categories.each_apart(name, self.levels[index])
+            tables.append(LookupTable([axis], self._evidence[rows], self._lines[rows]))
+        return tables
 
     def profile(self, part: int) -> Profile:
         lines = slice(self._bounds[part], self._bounds[part + 1])

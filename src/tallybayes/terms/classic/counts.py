@@ -1,7 +1,7 @@
 """Number columns that hold counts: poisson, bernoulli, multinomial and complement."""
 
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,6 +15,12 @@ from tallybayes.kernels.validation import require, require_array
 from tallybayes.terms.base import ClassicTerm, Line, Profile
 from tallybayes.terms.classic.curves import Curves
 from tallybayes.terms.classic.frequencies import CountKind, Frequencies, frequencies, log_factorials
+from tallybayes.terms.forms import (
+    Bins,
+    Curve,
+    Form,
+    LookupTable,
+)
 
 _PROFILE_POINTS = 30
 
@@ -76,6 +82,22 @@ class Counts(ClassicTerm, tag="counts"):
 
     def support(self, batch: Batch) -> np.ndarray:
         return ~np.isnan(batch.numbers(self.columns)) * self.rows.sum(1)
+
+    def forms(self) -> list[Form]:
+        forms: list[Form] = []
+        for index, name in enumerate(self.columns):
+            level, scale, centre = (table[index] for table in self.curves[1:])
+            rows, totals = self.rows[index], self.totals[index]
+            if self.model == "bernoulli":
+                evidence, counts = (
+                    np.array([level, scale, 0 * rows]),
+                    np.array([rows - totals, totals, 0 * rows]),
+                )
+                forms.append(LookupTable([Bins(name, "number", [0.0])], evidence, counts))
+            else:
+                shape: Any = "poisson" if self.model == "poisson" else "linear"
+                forms.append(Curve(name, shape, level, scale, centre, rows, ratio(totals, rows, 0)))
+        return forms
 
     def profile(self, part: int) -> Profile:
         curve = Curves(self.curves.form, *(table[part : part + 1] for table in self.curves[1:]))

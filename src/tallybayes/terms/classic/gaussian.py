@@ -14,6 +14,10 @@ from tallybayes.kernels.validation import require, require_array
 from tallybayes.terms.base import ClassicTerm, Line, Profile
 from tallybayes.terms.classic.curves import BELL, Curves
 from tallybayes.terms.classic.moments import Moments, moments_of
+from tallybayes.terms.forms import (
+    Curve,
+    Form,
+)
 
 # Where a profile samples each class's curve, in standard deviations.
 _PROFILE_STEPS = np.linspace(-3, 3, 25)
@@ -118,6 +122,23 @@ class Gaussian(ClassicTerm, tag="gaussian"):
 
     def support(self, batch: Batch) -> np.ndarray:
         return ~np.isnan(batch.numbers(self.columns)) * self.counts.sum(1)
+
+    def forms(self) -> list[Form]:
+        _, levels, scales, centres = self.curves
+        return [
+            Curve(
+                name,
+                "gaussian",
+                levels[index],
+                scales[index],
+                centres[index],
+                self.counts[index],
+                centres[index],
+                "date" if name in self.spans else "number",
+                self.spans.get(name, (-np.inf, np.inf)),
+            )
+            for index, name in enumerate(self.columns)
+        ]
 
     def profile(self, part: int) -> Profile:
         name = self.columns[part]

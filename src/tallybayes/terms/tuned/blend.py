@@ -13,6 +13,14 @@ from tallybayes.data.labelled import Labelled
 from tallybayes.kernels.lookup import add_cells, padded
 from tallybayes.kernels.validation import require
 from tallybayes.terms.base import Columns, Profile, Term
+from tallybayes.terms.forms import (
+    Bins,
+    Categories,
+    Density,
+    Form,
+    LookupTable,
+    Standardised,
+)
 from tallybayes.terms.tuned.crossing import Crossing, Crossings, Side, lay_out
 from tallybayes.terms.tuned.grid import Grid, Tile
 from tallybayes.terms.tuned.joint import Bell, Joint
@@ -252,6 +260,50 @@ class Blend(Term, tag="blend"):
         if self._crossed:
             rows.append(self._layout.rows[self._layout.find(lines) + self._layout.offsets])
         return np.hstack(rows)
+
+    def forms(self) -> list[Form]:
+        grid, forms = self.grid, list[Form]()
+        counts = [
+            grid.line_counts[grid.lines_of(axis)][[*range(self._whole_side(axis).size - 1), -1]]
+            for axis in range(len(grid.columns))
+        ] + [it.spread(it.counts) for it in self._crossed]
+        for (sides, evidence), rows in zip(self.lookups(), counts, strict=True):
+            axes: list[Bins | Categories] = []
+            for side in sides:
+                if side.axis < len(grid.features):
+                    it = grid.features[side.axis]
+                    axes.append(Bins(it.column, it.reading, side.edges, False, it.low, it.high))
+                else:
+                    axes.append(Categories.each_apart(grid.columns[side.axis], side.levels))
+            cells = np.ix_(
+                *(
+                    [
+                        *range(axis.size - 1 - (isinstance(axis, Categories) and not side.other)),
+                        *[axis.size - 1] * side.empty,
+                    ]
+                    for axis, side in zip(axes, sides, strict=True)
+                )
+            )
+            both = np.zeros((2, *(axis.size for axis in axes), len(grid.rows)))
+            for table, values in zip(both, (evidence, rows), strict=True):
+                table[cells] = values.reshape(*(side.size for side in sides), -1)
+            forms.append(LookupTable(axes, *both))
+        for weight, bell in self.bells:
+            assert self.joint
+            numbers = [
+                Standardised(
+                    (f := grid.features[it.feature]).column,
+                    f.reading,
+                    f.low,
+                    f.high,
+                    it.centre,
+                    it.spread,
+                    it.shift,
+                )
+                for it in self.joint.scales
+            ]
+            forms.append(Density(numbers, weight, 5.0, *bell, np.eye(len(numbers)), 0.0))
+        return forms
 
     def profile(self, part: int) -> Profile:
         grid = self.grid

@@ -14,6 +14,10 @@ from tallybayes.errors import quoted
 from tallybayes.kernels.tallies import blank, regroup
 from tallybayes.kernels.validation import require, require_array
 from tallybayes.terms.base import Profile, Term, Words
+from tallybayes.terms.forms import (
+    Form,
+    WordWeights,
+)
 from tallybayes.text.entries import Entries, matrix_names
 from tallybayes.text.ngrams import MATRIX_WAYS, Matrix, Texts, Way
 from tallybayes.text.sparse_table import KEY_BITS, Keyed, KeyedRows
@@ -222,6 +226,10 @@ class TunedText(Term, tag="phrases"):
         counted = sums.any(1)
         rows, ids = np.divmod(lines[counted], size)
         return Words(rows, ids, self._centred(sums[counted]), lambda it: read.names(distinct[it]))
+
+    def forms(self) -> list[Form]:
+        profile = self.profile(0)
+        return [WordWeights(self.columns[0], profile.axes[0], profile.evidence, profile.counts)]
 
     def profile(self, part: int) -> Profile:
         """What one occurrence says in a row of average length. Longer rows count for less."""

@@ -1,0 +1,176 @@
+"""The plain forms in which a term describes its evidence.
+
+A term's evidence is the sum of its forms. Exports, plots and displays read these, and never ask
+what class of term they have. Kernels compute the same sums faster, and one test holds every
+registered term to its forms.
+
+Evidence is in nats. The last axis of `evidence` and `counts` is the class, and counts are summed
+weights of training rows.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from tallybayes.data.values import Level
+
+# The number that is read from a cell. A date is days since 1970, months run from 1 (January),
+# weekdays from 1 (Monday), and the hour is the time of day from 0 up to 24, with its fraction.
+Quantity = Literal["number", "date", "month", "weekday", "hour"]
+
+
+@dataclass
+class Bins:
+    """A number cut into ranges. Its cell is the count of edges that lie below it.
+
+    A number on an edge goes to the lower range. One more cell, the last, is for an empty value.
+    """
+
+    column: str
+    quantity: Quantity
+    edges: list[float]
+    # True if training saw only whole numbers, so that a range can be named by those in it.
+    whole: bool = False
+    # The range of the training values, where it is known.
+    low: float = -np.inf
+    high: float = np.inf
+
+    @property
+    def size(self) -> int:
+        return len(self.edges) + 2
+
+
+@dataclass
+class Categories:
+    """Values sorted into cells. Several values may share one. The last is for an empty value."""
+
+    column: str
+    values: list[Level]
+    # The cell of each value, and the cell of any value that is not listed.
+    cells: np.ndarray
+    other: int
+    size: int
+
+    @classmethod
+    def each_apart(cls, column: str, values: list[Level]) -> "Categories":
+        """A cell for each value, then one for any other value, then the empty cell."""
+        return cls(column, values, np.arange(len(values)), len(values), len(values) + 2)
+
+
+Axis = Bins | Categories
+
+
+@dataclass
+class LookupTable:
+    """Evidence for each combination of cells of one or more axes.
+
+    Both arrays have the shape (axes[0].size, ..., axes[-1].size, classes). Two axes may read one
+    column, such as a date's month and its weekday. Evidence may be minus infinity.
+    """
+
+    axes: list[Axis]
+    evidence: np.ndarray
+    counts: np.ndarray
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(axis.column for axis in self.axes))
+
+
+@dataclass
+class Curve:
+    """Evidence that is a function of one number x, with parameters for each class.
+
+        gaussian   level - (scale (x - centre))^2, with x first clipped to `limits`
+        linear     level + scale x, where x is a count; exactly `level` at x = 0
+        poisson    as linear, less log(x!), which is the same for every class
+
+    An empty value gives no evidence.
+    """
+
+    column: str
+    shape: Literal["gaussian", "linear", "poisson"]
+    level: np.ndarray
+    scale: np.ndarray
+    centre: np.ndarray
+    # By class: the rows that had a value, and their mean.
+    counts: np.ndarray
+    means: np.ndarray
+    quantity: Quantity = "number"
+    limits: tuple[float, float] = (-np.inf, np.inf)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+
+@dataclass
+class Standardised:
+    """A number as z = (f(x clipped to low and high) - centre) / spread.
+
+    f(x) = log(x - low + shift) if `shift` is above zero, and otherwise f(x) = x.
+    """
+
+    column: str
+    quantity: Quantity
+    low: float
+    high: float
+    centre: float
+    spread: float
+    shift: float
+
+
+@dataclass
+class Density:
+    """`weight` times the log of a multivariate Student-t density for each class.
+
+    For class k, with m of the numbers empty and `step` = refinement / max(m, 1):
+
+        u = z - means[k]
+        g[j] = u[j] if known; else pulls[j] u[partners[j]] if that is known; else 0
+        v[j] = u[j] if known; else g[j] + step ((regression g)[j] - g[j])
+        e = whiten[k] v
+        distance = sum of e[j]^2 over the known, plus step times that sum over the empty
+        log density = sum of log(whiten[k, j, j]) over the known
+                      - (freedom + number known) / 2 * log(1 + distance / freedom)
+
+    So an empty number is filled in from the others. With one empty number and a refinement of 1,
+    the distance is that of the remaining numbers alone.
+    """
+
+    numbers: list[Standardised]
+    weight: float
+    freedom: float
+    # Classes by numbers; and for each class a lower triangular matrix.
+    means: np.ndarray
+    whiten: np.ndarray
+    partners: np.ndarray
+    pulls: np.ndarray
+    regression: np.ndarray
+    refinement: float
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(number.column for number in self.numbers))
+
+
+@dataclass
+class WordWeights:
+    """What one occurrence of each word of a text, or each feature of a sparse matrix, says.
+
+    This is for displays. It may list only the commonest words, and it does not hold the rule
+    that splits a text, so a model with this form cannot be exported.
+    """
+
+    column: str
+    words: list[str]
+    evidence: np.ndarray
+    counts: np.ndarray
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+
+Form = LookupTable | Curve | Density | WordWeights
