@@ -1,11 +1,18 @@
 """Printing. Users' text passes through `safe`, and is never read as markup."""
 
-import re
+import os
+import shutil
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
+
+from tallybayes.display import Block, as_text, safe
+from tallybayes.display import shortened as shortened
+from tallybayes.display.characters import CONTROL_CHARACTERS
+from tallybayes.display.text import Screen
+from tallybayes.errors import tr
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -13,37 +20,47 @@ if TYPE_CHECKING:
 
     from tallybayes.learning.runners import Progress
 
-# Control characters, and those that reorder a line.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PIPE_WIDTH = 10_000
 _SECONDS_BEFORE_BAR = 0.5
 
 
-def safe(value: object) -> str:
-    """Text that does nothing to a terminal: control characters are spelled out."""
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(value))
+def screen() -> Screen:
+    """What standard output can show. In a pipe, no table is squeezed or split."""
+    bar_character = "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"
+    if not sys.stdout.isatty():
+        return Screen(bar_character=bar_character)
+    colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM", "dumb") != "dumb"
+    return Screen(shutil.get_terminal_size().columns, colour, bar_character)
 
 
-def say(line: str = "") -> None:
+def print_blocks(blocks: Iterable[Block]) -> None:
+    print(as_text(blocks, screen()))
+
+
+def say(line: object = "") -> None:
     print(safe(line))
 
 
-def note(*notes: str) -> None:
-    for text in notes:
-        print(f"note: {safe(text)}", file=sys.stderr)
+def note(*notes: object) -> None:
+    """Print each note, which may be a `Message`, to standard error."""
+    for message in notes:
+        print(tr("note: {message}", message=safe(message)), file=sys.stderr)
 
 
-def error(message: str) -> None:
-    print("error: " + "\n       ".join(map(safe, message.split("\n"))), file=sys.stderr)
+def error(message: object) -> None:
+    """Print an error to standard error, with its later lines indented."""
+    lines = map(safe, str(message).split("\n"))
+    print(tr("error: {message}", message="\n       ".join(lines)), file=sys.stderr)
 
 
-def print_json(value: Any) -> None:
+def print_json(value: object) -> None:
     """Infinity and NaN become null."""
     import msgspec
 
-    text = msgspec.json.format(msgspec.json.encode(value, enc_hook=lambda it: it.tolist())).decode()
-    # JSON itself escapes only the ASCII controls.
-    print(_UNSAFE.sub(lambda it: it[0] if it[0] == "\n" else f"\\u{ord(it[0]):04x}", text))
+    encoded = msgspec.json.encode(value, enc_hook=lambda array: array.tolist())
+    # JSON itself escapes only the ASCII control characters.
+    for line in msgspec.json.format(encoded).decode().split("\n"):
+        print(CONTROL_CHARACTERS.sub(lambda match: f"\\u{ord(match[0]):04x}", line))
 
 
 def terminal() -> "Console":
@@ -81,11 +98,6 @@ def bar(share: float, width: int, style: str = "blue") -> "Text":
 
     block = "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"
     return Text(block * max(round(min(share, 1) * width), int(share > 0.005)), style=style)
-
-
-def shortened(text: object, width: int = 40) -> str:
-    text = str(text)
-    return text if len(text) <= width else text[: width - 3] + "..."
 
 
 @contextmanager

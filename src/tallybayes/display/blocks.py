@@ -1,0 +1,49 @@
+"""The blocks that a result is built from. Their text is already in the user's language."""
+
+from collections.abc import Container, Sequence
+from dataclasses import KW_ONLY, dataclass
+
+
+@dataclass(frozen=True)
+class Heading:
+    """The title of the blocks that follow."""
+
+    text: str
+
+
+class Paragraph:
+    """Lines that stand together. Each is shown with `str`, so it may be a `Message`."""
+
+    def __init__(self, *lines: object) -> None:
+        self.lines = lines
+
+
+@dataclass(frozen=True)
+class Bar:
+    """A cell drawn as a bar that fills `share` of `width` characters.
+
+    A bar of evidence `against` something has the second colour.
+    """
+
+    share: float
+    width: int = 20
+    against: bool = False
+
+
+@dataclass
+class Table:
+    """Rows of cells under a header. A cell is a `Bar`, or anything else, shown with `str`."""
+
+    header: Sequence[object]
+    rows: Sequence[Sequence[object]]
+    _: KW_ONLY
+    # The positions of the columns that are set to the left. The others are set to the right.
+    left: Container[int] = (0,)
+    # Lines directly above and below the table.
+    above: Sequence[object] = ()
+    below: Sequence[object] = ()
+    # What a screen that is too narrow for the table shows in its place.
+    narrow: "Table | None" = None
+
+
+Block = Heading | Paragraph | Table
