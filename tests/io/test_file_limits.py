@@ -17,7 +17,7 @@ import resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 from tallybayes.errors import TallyError
-from tallybayes.tables.files import read_table
+from tallybayes.io.reader import read_table
 try:
     read_table(sys.argv[1])
 except TallyError as error:

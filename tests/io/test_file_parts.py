@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 
 from tallybayes.data.schema import Retype
 from tallybayes.errors import TallyError
-from tallybayes.io import pieces
+from tallybayes.io import chunks
 from tallybayes.io.options import ReadOptions
 from tallybayes.io.reader import open_files
 
@@ -24,9 +24,9 @@ SEEDED = settings(
 
 @pytest.fixture
 def path(tmp_path, monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 2000)
-    monkeypatch.setattr(pieces, "PIECE_CELLS", 500)
-    monkeypatch.setattr(pieces, "SAMPLE_BYTES", 30)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 2000)
+    monkeypatch.setattr(chunks, "CHUNK_CELLS", 500)
+    monkeypatch.setattr(chunks, "SAMPLE_BYTES", 30)
     return tmp_path / "t.csv"
 
 
@@ -72,7 +72,7 @@ def test_types_do_not_depend_on_where_odd_cells_stand(path, monkeypatch, usual, 
     for position in (0, 777, len(usual)):
         write(path, usual[:position] + odd + usual[position:])
         found.append(outcome(path))
-    monkeypatch.setattr(pieces, "SAMPLE_BYTES", 1 << 20)
+    monkeypatch.setattr(chunks, "SAMPLE_BYTES", 1 << 20)
     assert found == [outcome(path)] * 3
 
 
@@ -119,7 +119,7 @@ def test_any_cut_keeps_every_cell(path, monkeypatch, rows, separator, line_end, 
         plain = not any(mark in cell for mark in special) and not cell.startswith(('"', " "))
         return cell if plain else '"' + cell.replace('"', '""') + '"'
 
-    monkeypatch.setattr(pieces, "PIECE_BYTES", piece)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", piece)
     rows = [["1", "2", "3"], *rows]
     lines = [separator.join(map(spelt, row)) + line_end for row in [["a", "b", "c"], *rows]]
     path.write_bytes("".join(lines).encode())

@@ -119,7 +119,7 @@ def test_bad_output_is_refused_early(tmp_path, name, message):
 @pytest.mark.parametrize("path", [None, "/dev/stdout"])
 def test_a_closed_pipe_ends_quietly(path):
     script = (
-        "import itertools, polars; from tallybayes.tables.output import write_table;"
+        "import itertools, polars; from tallybayes.io.output import write_table;"
         f"write_table(itertools.repeat(polars.DataFrame({{'a': range(999)}})), {path!r})"
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

@@ -12,6 +12,7 @@ from tallybayes.cli.startup import start_kernels
 from tallybayes.errors import TallyError
 
 if TYPE_CHECKING:
+    from tallybayes.io.output_kinds import OutputKind
     from tallybayes.io.reader import TableFiles
     from tallybayes.learning.runners import Runner
     from tallybayes.model.model import Model
@@ -33,6 +34,18 @@ def open_model(path: Path) -> "Model":
     from tallybayes.model.file import load_model
 
     return load_model(path)
+
+
+def check_output_file(
+    output: Path | None, kind: "OutputKind", inputs: Sequence[str | Path] = ()
+) -> None:
+    """Refuse, before any work, an output that cannot be written or would destroy something."""
+    from tallybayes.io.atomic import refuse_overwrite
+    from tallybayes.io.output_kinds import check_destination
+
+    if output is not None:
+        refuse_overwrite(output, inputs)
+        check_destination(output, kind)
 
 
 def check_target(output: Path | None, inputs: Sequence[str | Path]) -> None:

@@ -1,4 +1,4 @@
-"""CSV and its kin. polars parses a piece that is plainly regular, and the csv module any other."""
+"""CSV and its kin. polars parses a chunk that is plainly regular, and the csv module any other."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,11 +8,11 @@ import polars as pl
 
 from tallybayes.data.limits import MAX_CELL_LENGTH, MAX_ROW_BYTES
 from tallybayes.errors import TallyError, counted, quoted
-from tallybayes.io import pieces as sizes
+from tallybayes.io import chunks as sizes
+from tallybayes.io.chunks import OpenFile, Wanted, cell_too_long, no_rows
 from tallybayes.io.dialect import LINES, BadRecord, Dialect, find_dialect
 from tallybayes.io.layout import HEAD_ROWS, Layout, count_footer, find_layout, footer_finding
 from tallybayes.io.options import ReadOptions
-from tallybayes.io.pieces import OpenFile, Wanted, cell_too_long, no_rows
 from tallybayes.io.regular import parse_regular
 from tallybayes.io.storage import Stored, row_too_long, undecodable
 
@@ -20,7 +20,7 @@ _CELLS_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True)
-class TextPiece:
+class TextChunk:
     """Whole rows of a UTF-8 file, between two offsets."""
 
     stored: Stored
@@ -87,8 +87,8 @@ class TextPiece:
 
 
 @dataclass(frozen=True)
-class _Stretches(TextPiece):
-    """Rows from all over a file, parsed as one piece."""
+class _Stretches(TextChunk):
+    """Rows from all over a file, parsed as one chunk."""
 
     spans: tuple[tuple[int, int], ...]
 
@@ -101,7 +101,7 @@ class _Stretches(TextPiece):
 
 
 def open_delimited(stored: Stored, options: ReadOptions) -> OpenFile:
-    """Find the dialect and the layout, and cut the rows into pieces."""
+    """Find the dialect and the layout, and cut the rows into chunks."""
     start = stored.text_start
     for _ in range(min(options.skip_rows or 0, stored.size)):
         start = LINES.next_row(stored, start, start)
@@ -117,12 +117,12 @@ def open_delimited(stored: Stored, options: ReadOptions) -> OpenFile:
     start += sum(map(len, lines[: head[layout.first_data_row][0]]))
 
     share = min(max(layout.width / sizes.NARROW, 0.25), 1)
-    cuts = dialect.cuts(stored, start, int(sizes.PIECE_BYTES * share))
+    cuts = dialect.cuts(stored, start, int(sizes.CHUNK_BYTES * share))
     stop, footer = _end_of_table(stored, dialect, cuts, options)
     if stop <= start:
         raise no_rows(stored.label, layout.names)
     cuts = [*(cut for cut in cuts if cut < stop), stop]
-    whole = TextPiece(stored, dialect, layout, start, stop)
+    whole = TextChunk(stored, dialect, layout, start, stop)
     findings = [] if options.separator else dialect.findings()
     return OpenFile(
         stored.label,
@@ -164,12 +164,12 @@ def _end_of_table(
         return start, []
     if kept < len(rows):
         lines = lines[: tail[kept][0]]
-    while not lines[-1].strip():  # blank lines would keep polars from the last piece
+    while not lines[-1].strip():  # blank lines would keep polars from the last chunk
         lines.pop()
     return start + sum(map(len, lines)), [footer_finding(rows[kept:])] if rows[kept:] else []
 
 
-def _sample(whole: TextPiece, cuts: list[int]) -> TextPiece | None:
+def _sample(whole: TextChunk, cuts: list[int]) -> TextChunk | None:
     if whole.size <= 2 * sizes.SAMPLES * sizes.SAMPLE_BYTES:
         return None
     stored, dialect, spans, stop = whole.stored, whole.dialect, [], whole.start

@@ -78,7 +78,7 @@ class Dialect:
         return [bare or enclosed.replace('""', '"') for enclosed, bare in cells]
 
     def cuts(self, stored: Stored, start: int, step: int) -> list[int]:
-        """The offsets that divide the rest of the file into pieces, both ends included."""
+        """The offsets that divide the rest of the file into chunks, both ends included."""
         cuts = [start]
         while cuts[-1] < stored.size:
             cuts.append(self.next_row(stored, cuts[-1] + step, cuts[-1]))
@@ -89,8 +89,8 @@ class Dialect:
     ) -> int:
         """The offset of the first row that starts after `offset`, given an earlier row's.
 
-        A cut that a broken file puts inside quotes leaves them open in the piece before it,
-        and that piece is refused.
+        A cut that a broken file puts inside quotes leaves them open in the chunk before it,
+        and that chunk is refused.
         """
         if offset >= stored.size:
             return stored.size

@@ -8,6 +8,7 @@ import numpy as np
 
 from tallybayes.data.batch import Binding
 from tallybayes.data.frames import PolarsBatch
+from tallybayes.data.hashing import cell_keys
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.inputs import find_column
 from tallybayes.data.kinds import TYPE_OF_KIND, Kinds, kinds_by_column, with_kind
@@ -15,8 +16,8 @@ from tallybayes.data.schema import Column, Retype
 from tallybayes.data.source import Rows, Source, read_weights
 from tallybayes.data.spelling import Matcher
 from tallybayes.errors import TallyError, listed, quoted
-from tallybayes.io.parts import Part as FilePiece
 from tallybayes.io.reader import TableFiles, TypedFiles
+from tallybayes.io.typed_chunk import TypedChunk
 
 Result = TypeVar("Result")
 _TARGET_NAMES = ("class", "label", "target", "类别", "标签")
@@ -24,25 +25,36 @@ _TARGET_NAMES = ("class", "label", "target", "类别", "标签")
 
 @dataclass
 class FilePart:
-    """A piece of a file, with the target and weight columns set apart."""
+    """A chunk of a file, with the target and weight columns set apart."""
 
-    piece: FilePiece
+    chunk: TypedChunk
     columns: list[Column]
     target: str | None = None
     weight: str | None = None
+    group: Column | None = None
+
+    @property
+    def piece(self) -> TypedChunk:
+        return self.chunk
 
     def read(self) -> Rows:
         # A batch finds markers as it codes a column, which saves hashing every cell twice.
         raw = {it.name for it in self.columns if it.written and it.type == "category"}
-        frame = self.piece.read(raw)
+        frame = self.chunk.read(raw)
         at = {name: position for position, name in enumerate(frame.columns)}
         batch = PolarsBatch(frame, frame.columns)
         batch.bound(Binding(self.columns, [at[column.name] for column in self.columns]))
+        groups = None
+        if self.group:
+            subjects = PolarsBatch(frame, frame.columns)
+            subjects.bound(Binding([self.group], [at[self.group.name]]))
+            groups = cell_keys(subjects, self.group)
         return Rows(
             batch,
-            np.arange(self.piece.start, self.piece.start + batch.rows),
+            np.arange(self.chunk.start, self.chunk.start + batch.rows),
             None if self.target is None else batch.coded_at(at[self.target]),
             None if self.weight is None else read_weights(batch, at[self.weight]),
+            groups,
         )
 
 
@@ -56,6 +68,8 @@ class Roles:
     kinds: Kinds = None
     # Columns to read, but not to learn from, such as the groups of an evaluation.
     aside: Sequence[str] = ()
+    # The column that names each row's subject. It fills `Rows.groups`, and gives no evidence.
+    group: str | None = None
 
 
 def _type_files(files: TableFiles, roles: Roles, like: InputSchema | None = None) -> TypedFiles:
@@ -65,6 +79,8 @@ def _type_files(files: TableFiles, roles: Roles, like: InputSchema | None = None
     types[target] = "category"
     if weight:
         types[weight] = "number"
+    if roles.group:
+        types[find_column(roles.group, files.names)] = "category"
     aside = [find_column(name, files.names) for name in roles.aside]
     only = list(dict.fromkeys([*features, *types, *aside]))
     known = [it for it in like.file_columns if it.name not in features] if like else []
@@ -78,7 +94,8 @@ def _file_source(
     by_name = {column.name: column for column in typed.columns}
     names = like.used if like else features
     columns = [with_kind(by_name[name], kinds.get(name)) for name in names]
-    parts = [FilePart(piece, columns, target, weight) for piece in typed.parts]
+    group = by_name[find_column(roles.group, files.names)] if roles.group else None
+    parts = [FilePart(chunk, columns, target, weight, group) for chunk in typed.parts]
     rows, notes = typed.estimated_rows, list(typed.notes)
     if like and like.weight and not weight:
         notes.append(f"There is no {quoted(like.weight)} to weigh these rows, so each counts once.")
@@ -100,8 +117,8 @@ def with_file_source(
         return work(_file_source(files, typed.settled(), roles, like))
 
 
-def files_like(files: TableFiles, like: InputSchema) -> TypedFiles:
-    """The columns that a model uses, read by its rules."""
+def files_like(files: TableFiles, like: InputSchema, max_rows: int | None = None) -> TypedFiles:
+    """The columns that a model uses, read by its rules, in parts of at most `max_rows` rows."""
     return files.typed(like=like.file_columns, only=[], layouts=like.layouts)
 
 
@@ -118,6 +135,8 @@ def _cast_roles(
     if like:
         return target, weight, [name for name in like.unfilled if name in names], {}
     others = {target, weight, *(find_column(name, names) for name in roles.ignore)}
+    if roles.group:
+        others.add(find_column(roles.group, names))
     features = [name for name in names if name not in others]
     if not features:
         raise TallyError(

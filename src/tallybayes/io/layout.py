@@ -12,8 +12,8 @@ from tallybayes.data.column_types import count_words
 from tallybayes.data.schema import MISSING, PLACEHOLDERS
 from tallybayes.data.spelling import folded, trimmed
 from tallybayes.errors import TallyError, counted, quoted
+from tallybayes.io.chunks import check_width, no_rows
 from tallybayes.io.options import ReadOptions
-from tallybayes.io.pieces import check_width, no_rows
 
 HEAD_ROWS = 200
 _MOST_TITLES = 30

@@ -15,13 +15,13 @@ from tallybayes.data.schema import Column, ColumnType, Retype
 from tallybayes.data.spelling import Matcher, merged_spellings, spelling_note
 from tallybayes.errors import TallyError, TallyWarning, counted, listed, not_found
 from tallybayes.io import decide
+from tallybayes.io.chunks import OpenFile
 from tallybayes.io.delimited import open_delimited
 from tallybayes.io.options import ReadOptions
-from tallybayes.io.parts import Distinct, Part
-from tallybayes.io.pieces import OpenFile
 from tallybayes.io.records import open_json_lines, open_parquet
 from tallybayes.io.storage import as_utf8, store
 from tallybayes.io.survey import Survey
+from tallybayes.io.typed_chunk import Distinct, TypedChunk
 
 StrPath = str | os.PathLike[str]
 # What is known of a column beforehand: a model's rule, a type, or nothing.
@@ -221,7 +221,7 @@ class TypedFiles:
     def _read_all(self) -> tuple[list[pl.DataFrame], list[Distinct]]:
         # Two at a time, so that one is parsed while the other is fetched and checked.
         with ThreadPoolExecutor(2) as pool:
-            results = list(pool.map(Part.read_with_distinct, self.parts))
+            results = list(pool.map(TypedChunk.read_with_distinct, self.parts))
         return [frame for frame, _ in results], [distinct for _, distinct in results]
 
     def _merged(self, cells: pl.Series, name: str) -> pl.Series:
@@ -237,13 +237,15 @@ class TypedFiles:
         hint, options = hints.pop() if len(hints) == 1 else None, self._files.options
         return decide.make_rules(survey.profiles, self._given, options, hint, survey.rows)
 
-    def _parts(self, rules: Mapping[str, decide.Rule], guessed: frozenset[str]) -> Iterator[Part]:
+    def _parts(
+        self, rules: Mapping[str, decide.Rule], guessed: frozenset[str]
+    ) -> Iterator[TypedChunk]:
         start = 0
         for opened, own_names in zip(self._files.sources, self._files.own_names, strict=True):
             names = {name: own_names.get(name) for name in self._files.names}
-            for piece in opened.pieces:
-                yield Part(piece, start, rules, names, guessed)
-                start += piece.size
+            for chunk in opened.chunks:
+                yield TypedChunk(chunk, start, rules, names, guessed)
+                start += chunk.size
 
     def _notes(self, about_cells: list[str]) -> list[str]:
         """One note for each way in which files were saved."""

@@ -10,9 +10,9 @@ import msgspec
 import polars as pl
 
 from tallybayes.errors import TallyError
-from tallybayes.io import pieces as sizes
+from tallybayes.io import chunks as sizes
+from tallybayes.io.chunks import OpenFile, Wanted, check_width, no_rows
 from tallybayes.io.dialect import LINES
-from tallybayes.io.pieces import OpenFile, Wanted, check_width, no_rows
 from tallybayes.io.storage import Stored, undecodable
 
 # Python's json module writes these constants, though JSON has none.
@@ -20,7 +20,7 @@ _STRING_OR_CONSTANT = re.compile(rb'("(?:[^"\\\n]++|\\.)*+"?)|NaN|-?Infinity')
 
 
 @dataclass(frozen=True)
-class ParquetPiece:
+class ParquetChunk:
     """Stretches of rows, each a start and a length. Cells keep the file's own types."""
 
     stored: Stored
@@ -47,12 +47,12 @@ def open_parquet(stored: Stored) -> OpenFile:
         rows = table.select(pl.len()).collect().item()
     if not rows or not names:
         raise no_rows(stored.label)
-    step = sizes.PIECE_CELLS // max(len(names), sizes.NARROW) + 1
-    pieces = [ParquetPiece(stored, ((at, min(step, rows - at)),)) for at in range(0, rows, step)]
+    step = sizes.CHUNK_CELLS // max(len(names), sizes.NARROW) + 1
+    chunks = [ParquetChunk(stored, ((at, min(step, rows - at)),)) for at in range(0, rows, step)]
     # Each stretch costs a row group's decoding, so there are fewer than for text.
     spans = tuple((rows * quarter // 4, step // 100 + 1) for quarter in range(4))
     return OpenFile(
-        stored.label, names, pieces, ParquetPiece(stored, spans) if rows > step else None
+        stored.label, names, chunks, ParquetChunk(stored, spans) if rows > step else None
     )
 
 
@@ -68,7 +68,7 @@ def _parquet(stored: Stored) -> Iterator[pl.LazyFrame]:
 
 
 @dataclass(frozen=True)
-class JsonPiece:
+class JsonChunk:
     """Whole lines of a UTF-8 file, one object to a line. Every value is read as text."""
 
     stored: Stored
@@ -121,12 +121,12 @@ class JsonPiece:
 def open_json_lines(stored: Stored) -> OpenFile:
     names: dict[str, None] = {}
     spans = []
-    for span in pairwise(LINES.cuts(stored, stored.text_start, sizes.PIECE_BYTES)):
-        if keys := JsonPiece(stored, (), *span).keys():
+    for span in pairwise(LINES.cuts(stored, stored.text_start, sizes.CHUNK_BYTES)):
+        if keys := JsonChunk(stored, (), *span).keys():
             spans.append(span)
         names |= dict.fromkeys(keys)
         check_width(len(names), stored.label)
     if not names:
         raise no_rows(stored.label)
-    pieces = [JsonPiece(stored, (*names,), *span) for span in spans]
-    return OpenFile(stored.label, [*names], pieces, decimal_hint=".")
+    chunks = [JsonChunk(stored, (*names,), *span) for span in spans]
+    return OpenFile(stored.label, [*names], chunks, decimal_hint=".")

@@ -8,12 +8,12 @@ import polars as pl
 
 from tallybayes.data.schema import ColumnType
 from tallybayes.errors import TallyError
-from tallybayes.io import pieces as sizes
+from tallybayes.io import chunks as sizes
+from tallybayes.io.chunks import Chunk, OpenFile, Wanted
 from tallybayes.io.decide import blank_column
 from tallybayes.io.options import ReadOptions
-from tallybayes.io.parts import readable
-from tallybayes.io.pieces import OpenFile, Piece, Wanted
 from tallybayes.io.profile import Profile, profile
+from tallybayes.io.typed_chunk import readable
 
 # A file, and its own name for each of the table's columns.
 File = tuple[OpenFile, Mapping[str, str]]
@@ -36,15 +36,15 @@ class Survey:
         self.complete = step == 1 and not any(opened.sample for opened, _ in self._files)
         for index, (opened, own_names) in enumerate(self._files):
             if index % step == 0:
-                pieces = [opened.sample] if opened.sample else opened.pieces
+                chunks = [opened.sample] if opened.sample else opened.chunks
                 try:
-                    density = self._add(pieces, own_names, {}) / _size(pieces)
+                    density = self._add(chunks, own_names, {}) / _size(chunks)
                 except TallyError:
                     if not opened.sample:
                         raise
                     # A sample's rows have no true line numbers, so find the fault in the file.
                     return self.completed()
-            self.estimated_rows += round(_size(opened.pieces) * density)
+            self.estimated_rows += round(_size(opened.chunks) * density)
         return self
 
     def completed(self) -> "Survey":
@@ -57,31 +57,31 @@ class Survey:
         }
         whole = Survey(self._files, self._types, self._options)
         for opened, own_names in self._files:
-            whole._add(opened.pieces, own_names, {} if self._options.missing else floats)
+            whole._add(opened.chunks, own_names, {} if self._options.missing else floats)
         whole.estimated_rows = whole.rows
         return whole
 
-    def _add(self, pieces: Sequence[Piece], own_names: Mapping[str, str], parsed_as: Wanted) -> int:
-        """Add pieces to the profiles, and return their number of rows."""
+    def _add(self, chunks: Sequence[Chunk], own_names: Mapping[str, str], parsed_as: Wanted) -> int:
+        """Add chunks to the profiles, and return their number of rows."""
         before = self.rows
         with ThreadPoolExecutor(2) as pool:
-            each = pool.map if len(pieces) > 1 else map
-            for rows, profiles in each(partial(self._profile, own_names, parsed_as), pieces):
+            each = pool.map if len(chunks) > 1 else map
+            for rows, profiles in each(partial(self._profile, own_names, parsed_as), chunks):
                 self.rows += rows
                 for name, found in profiles.items():
                     self.profiles[name].add(found)
         return self.rows - before
 
     def _profile(
-        self, own_names: Mapping[str, str], parsed_as: Wanted, piece: Piece
+        self, own_names: Mapping[str, str], parsed_as: Wanted, chunk: Chunk
     ) -> tuple[int, dict[str, Profile]]:
-        frame = piece.cells({own_names[name]: parsed_as.get(name) for name in self.profiles})
+        frame = chunk.cells({own_names[name]: parsed_as.get(name) for name in self.profiles})
         cells = {
-            name: readable(frame.get_column(own_names[name]), self._types[name], piece)
+            name: readable(frame.get_column(own_names[name]), self._types[name], chunk)
             for name in self.profiles
         }
         return frame.height, profile(cells, blank_column("", "date", self._options))
 
 
-def _size(pieces: Sequence[Piece]) -> int:
-    return max(sum(piece.size for piece in pieces), 1)
+def _size(chunks: Sequence[Chunk]) -> int:
+    return max(sum(chunk.size for chunk in chunks), 1)

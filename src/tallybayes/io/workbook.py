@@ -16,10 +16,10 @@ import python_calamine as calamine
 from tallybayes.data.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
 from tallybayes.data.spelling import Matcher
 from tallybayes.errors import TallyError, listed, not_found, quoted
-from tallybayes.io import pieces as sizes
+from tallybayes.io import chunks as sizes
+from tallybayes.io.chunks import OpenFile, Wanted, check_width, no_rows
 from tallybayes.io.layout import HEAD_ROWS, count_footer, find_layout, footer_finding, is_blank
 from tallybayes.io.options import ReadOptions
-from tallybayes.io.pieces import OpenFile, Wanted, check_width, no_rows
 from tallybayes.io.storage import Stored
 
 _DAMAGE = (
@@ -35,7 +35,7 @@ _FILLED_CELL = rb'<c r="([A-Z]{1,3})([0-9]{1,9})"[^>/]*>'
 
 
 @dataclass(frozen=True)
-class SheetPiece:
+class SheetChunk:
     """Rows held in memory, with their numbers in the sheet."""
 
     label: str
@@ -89,13 +89,13 @@ def open_workbook(stored: Stored, options: ReadOptions) -> OpenFile:
         raise no_rows(label, layout.names)
     frame = frame.drop(key for key, name in zip(schema, layout.fields, strict=True) if not name)
     frame.columns = layout.names
-    numbers, step = numbers[layout.first_data_row :], sizes.PIECE_CELLS // frame.width + 1
-    pieces = [
-        SheetPiece(label, frame[start : start + step], numbers[start : start + step])
+    numbers, step = numbers[layout.first_data_row :], sizes.CHUNK_CELLS // frame.width + 1
+    chunks = [
+        SheetChunk(label, frame[start : start + step], numbers[start : start + step])
         for start in range(0, frame.height, step)
     ]
     findings += layout.findings()
-    return OpenFile(stored.label, layout.names, pieces, None, layout.has_header, ".", findings)
+    return OpenFile(stored.label, layout.names, chunks, None, layout.has_header, ".", findings)
 
 
 def _load(stored: Stored, wanted: str | int | None) -> tuple[Any, list[str]]:
