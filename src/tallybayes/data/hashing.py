@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.schema import Column
+from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.data.spelling import folded
+from tallybayes.data.values import as_level
 
 EMPTY = 0
-_NUMERIC = ("number", "date")
 
 
 def shuffled_ranks(ids: np.ndarray, seed: int = 0) -> np.ndarray:
@@ -36,7 +36,7 @@ def cell_keys(batch: Batch, column: Column) -> np.ndarray:
     if column.type == "counts":
         counts = batch.counts()
         return (counts @ shuffled_ranks(np.arange(1, counts.shape[1] + 1))).view(np.uint64)
-    if column.type in _NUMERIC:
+    if column.type in NUMERIC_TYPES:
         return _number_keys(batch.numbers([column.name])[:, 0])
     codes, levels = batch.categories(column.name)
     fold = column.fold and column.type == "category"
@@ -57,9 +57,19 @@ def _digest(level: Any, fold: bool) -> bytes:
     return blake2b(text.encode(errors="replace"), digest_size=8).digest()
 
 
+def read_groups(batch: Batch, position: int, ids: np.ndarray, fold: bool = False) -> np.ndarray:
+    """A key for each row's subject, equal in every part. A row with an empty cell stands alone."""
+    codes, levels = batch.coded_at(position)
+    digests = b"".join(_digest(str(as_level(level)), fold) for level in levels)
+    keys = np.frombuffer(digests + bytes(8), np.uint64)[codes]
+    is_empty = codes < 0
+    keys[is_empty] = shuffled_ranks(ids[is_empty] + 1).view(np.uint64)
+    return keys
+
+
 def row_keys(batches: Sequence[Batch], columns: Sequence[Column]) -> np.ndarray:
-    numeric = [column.name for column in columns if column.type in _NUMERIC]
-    others = [column for column in columns if column.type not in _NUMERIC]
+    numeric = [column.name for column in columns if column.type in NUMERIC_TYPES]
+    others = [column for column in columns if column.type not in NUMERIC_TYPES]
 
     def keys_of(batch: Batch) -> np.ndarray:
         keys = [cell_keys(batch, column) for column in others]

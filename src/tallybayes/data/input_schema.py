@@ -5,6 +5,7 @@ from functools import cached_property
 import msgspec
 
 from tallybayes.data.batch import Batch, Binding
+from tallybayes.data.frames import as_batch
 from tallybayes.data.schema import Column
 from tallybayes.errors import TallyError
 
@@ -22,6 +23,10 @@ class InputSchema(msgspec.Struct, dict=True, forbid_unknown_fields=True):
     # If it was trained from files: all their columns in order, and the one that held weights.
     header: list[str] = []
     weight: str | None = None
+    # How the training file was saved.
+    separator: str | None = None
+    quotes: bool = True
+    has_header: bool = True
     # The columns whose type is still open, as they have had neither a value nor a kind.
     unfilled: list[str] = []
 
@@ -51,6 +56,10 @@ class InputSchema(msgspec.Struct, dict=True, forbid_unknown_fields=True):
         unlabelled = [name for name in self.header if name != self.target.name]
         unweighted = [name for name in unlabelled if name != self.weight]
         return [self.header, unlabelled, unweighted, self.binding.names, self.used]
+
+    def read(self, table: object) -> Batch:
+        """Any table in memory as a batch that is bound to these columns."""
+        return self.bind(as_batch(table))
 
     def bind(self, batch: Batch) -> Batch:
         """Find the columns in a batch. A model's scoring methods take bound batches."""

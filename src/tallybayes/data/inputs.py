@@ -1,6 +1,6 @@
 """Tables in memory and lazy frames, made into sources to learn from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -10,9 +10,9 @@ from tallybayes.data.batch import COUNTS, Batch, Binding
 from tallybayes.data.frames import as_batch, as_column, is_instance
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.kinds import TYPE_OF_KIND, Kinds, kinds_by_column, with_kind
+from tallybayes.data.names import find_column  # noqa: F401
 from tallybayes.data.schema import Column
 from tallybayes.data.source import MemoryPart, Reiterable, Source, memory_parts
-from tallybayes.data.spelling import Matcher
 from tallybayes.errors import TallyError, counted, not_found, quoted
 
 if TYPE_CHECKING:
@@ -22,13 +22,6 @@ _BLOCK_KINDS = (None, "multinomial", "complement", "bernoulli", "poisson")
 # A lazy table takes its kinds from this many rows.
 HEAD_ROWS = 10_000
 _LAZY_CELLS = 2_000_000
-
-
-def find_column(name: str, names: Sequence[str], place: str = "") -> str:
-    at = Matcher(names, fold=True).find([name])[0]
-    if at < 0:
-        raise not_found("column", name, names, place)
-    return names[at]
 
 
 def typed_columns(batch: Batch, kinds: Kinds) -> tuple[list[Column], dict[str, str]]:
@@ -58,11 +51,13 @@ def frame_source(
     weights: Any = None,
     kinds: Kinds = None,
     like: InputSchema | None = None,
+    *,
+    groups: Any = None,
 ) -> Source:
     """A table in memory or a polars LazyFrame. Labels and weights may be names of its columns."""
     if is_instance(data, "polars", "LazyFrame"):
-        return _lazy_source(data, labels, weights, kinds, like)
-    batch, label_column, weight_column = _set_apart(data, labels, weights)
+        return _lazy_source(data, labels, weights, kinds, like, groups)
+    batch, label_column, weight_column, group_column = _set_apart(data, labels, weights, groups)
     given: dict[str, str] = {}
     if like:
         columns, named, target = _bound_like(batch, like), like.named, like.target
@@ -71,7 +66,7 @@ def frame_source(
         named = batch.names is not None
         target = Column((label_column.names or [""])[0] or "y", "category")
         batch.bound(Binding(columns))
-    parts = memory_parts(batch, label_column, weight_column)
+    parts = memory_parts(batch, label_column, weight_column, group_column)
     return Source(columns, parts, batch.rows, target, named, given)
 
 
@@ -90,9 +85,11 @@ def _bound_like(batch: Batch, like: InputSchema) -> list[Column]:
     return columns
 
 
-def _set_apart(data: Any, labels: Any, weights: Any) -> tuple[Batch, Batch, Batch | None]:
+def _set_apart(
+    data: Any, labels: Any, weights: Any, groups: Any
+) -> tuple[Batch, Batch, Batch | None, Batch | None]:
     batch = as_batch(data)
-    if names := [name for name in (labels, weights) if isinstance(name, str)]:
+    if names := [name for name in (labels, weights, groups) if isinstance(name, str)]:
         if not hasattr(batch.data, "columns"):
             raise TallyError(
                 f"{quoted(names[0])} names a column, but the rows are not a data frame.\n"
@@ -102,12 +99,17 @@ def _set_apart(data: Any, labels: Any, weights: Any) -> tuple[Batch, Batch, Batc
         for name in names:
             if name not in frame.columns:
                 raise not_found("column", name, frame.columns)
-        labels, weights = (frame[it] if isinstance(it, str) else it for it in (labels, weights))
+        labels, weights, groups = (
+            frame[it] if isinstance(it, str) else it for it in (labels, weights, groups)
+        )
         batch = as_batch(frame[[name for name in frame.columns if name not in names]])
     weight_column = None if weights is None else as_column(weights, "sample_weight")
+    group_column = None if groups is None else as_column(groups, "groups")
     label_column = as_column(labels, "y")
-    check_lengths(batch.rows, *(it.data for it in (label_column, weight_column) if it))
-    return batch, label_column, weight_column
+    check_lengths(
+        batch.rows, *(it.data for it in (label_column, weight_column, group_column) if it)
+    )
+    return batch, label_column, weight_column, group_column
 
 
 def lazy_frames(frame: "pl.LazyFrame") -> Iterator["pl.DataFrame"]:
@@ -115,10 +117,12 @@ def lazy_frames(frame: "pl.LazyFrame") -> Iterator["pl.DataFrame"]:
     return iter(frame.collect_batches(chunk_size=rows))
 
 
-def part_of(binding: Binding, data: Any, labels: Any, weights: Any, start: int) -> MemoryPart:
+def part_of(
+    binding: Binding, data: Any, labels: Any, weights: Any, groups: Any, start: int
+) -> MemoryPart:
     """A later piece of a table whose first rows made the source."""
-    batch, label_column, weight_column = _set_apart(data, labels, weights)
-    return MemoryPart(batch.bound(binding), label_column, weight_column, start)
+    batch, label_column, weight_column, group_column = _set_apart(data, labels, weights, groups)
+    return MemoryPart(batch.bound(binding), label_column, weight_column, start, group_column)
 
 
 def check_lengths(rows: int, *columns: Any) -> None:
@@ -131,18 +135,26 @@ def check_lengths(rows: int, *columns: Any) -> None:
 
 
 def _lazy_source(
-    frame: "pl.LazyFrame", labels: Any, weights: Any, kinds: Kinds, like: InputSchema | None
+    frame: "pl.LazyFrame",
+    labels: Any,
+    weights: Any,
+    kinds: Kinds,
+    like: InputSchema | None,
+    groups: Any,
 ) -> Source:
     import polars as pl
 
-    labels, weights = (
-        it.collect() if isinstance(it, pl.LazyFrame) else it for it in (labels, weights)
+    labels, weights, groups = (
+        it.collect() if isinstance(it, pl.LazyFrame) else it for it in (labels, weights, groups)
     )
 
-    def with_columns(piece: "pl.DataFrame", start: int) -> tuple[Any, Any, Any]:
+    def with_columns(piece: "pl.DataFrame", start: int) -> tuple[Any, ...]:
         rows = slice(start, start + piece.height)
-        a, b = (it if it is None or isinstance(it, str) else it[rows] for it in (labels, weights))
-        return piece, a, b
+        a, b, c = (
+            it if it is None or isinstance(it, str) else it[rows]
+            for it in (labels, weights, groups)
+        )
+        return piece, a, b, c
 
     def parts() -> Iterator[MemoryPart]:
         start = 0
@@ -151,8 +163,9 @@ def _lazy_source(
             start += piece.height
 
     rows = frame.select(pl.len()).collect().item()
-    check_lengths(rows, labels, weights)
-    source = frame_source(*with_columns(frame.head(HEAD_ROWS).collect(), 0), kinds, like)
+    check_lengths(rows, labels, weights, groups)
+    head, *others = with_columns(frame.head(HEAD_ROWS).collect(), 0)
+    source = frame_source(head, others[0], others[1], kinds, like, groups=others[2])
     binding = source.binding
     source.rows, source.parts = rows, Reiterable(parts)
     return source

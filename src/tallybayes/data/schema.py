@@ -4,8 +4,10 @@ from typing import Literal
 
 import msgspec
 
-# "counts" is a whole sparse matrix, taken as one column.
-ColumnType = Literal["number", "date", "category", "text", "counts"]
+# "time" is a time of day with no date. "counts" is a whole sparse matrix, taken as one column.
+ColumnType = Literal["number", "date", "time", "category", "text", "counts"]
+# The types that `Batch.numbers` reads.
+NUMERIC_TYPES = ("number", "date", "time")
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["ymd", "dmy", "mdy"]
 
@@ -32,6 +34,8 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     not_missing: tuple[str, ...] = ()
     # True if training read it from a file, so that its markers mean "missing" in a frame too.
     written: bool = False
+    # True for a text column whose training cells were lists of tokens.
+    tokens: bool = False
 
     def missing_markers(self, placeholders: bool = False) -> list[str]:
         """The cells that mean "missing" in a file, once stripped of spaces."""

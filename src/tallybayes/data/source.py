@@ -7,10 +7,11 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from tallybayes.data.batch import Batch, Binding
+from tallybayes.data.hashing import read_groups
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.schema import Column
 from tallybayes.data.values import Coded
-from tallybayes.errors import TallyError, quoted
+from tallybayes.errors import Message, TallyError, quoted
 
 _PART_CELLS = 2_000_000
 _FEWEST_ROWS, _MOST_ROWS = 5_000, 100_000
@@ -49,12 +50,14 @@ class MemoryPart:
     labels: Batch | None = None
     weights: Batch | None = None
     start: int = 0
+    groups: Batch | None = None
 
     def read(self) -> Rows:
         ids = np.arange(self.start, self.start + self.batch.rows)
         labels = self.labels.coded_at(0) if self.labels else None
         weights = read_weights(self.weights, 0) if self.weights else None
-        return Rows(self.batch, ids, labels, weights)
+        groups = read_groups(self.groups, 0, ids) if self.groups else None
+        return Rows(self.batch, ids, labels, weights, groups)
 
 
 def read_weights(batch: Batch, position: int) -> np.ndarray:
@@ -82,17 +85,21 @@ def part_ranges(batch: Batch) -> list[slice]:
 
 
 def memory_parts(
-    batch: Batch, labels: Batch | None = None, weights: Batch | None = None
+    batch: Batch,
+    labels: Batch | None = None,
+    weights: Batch | None = None,
+    groups: Batch | None = None,
 ) -> list[MemoryPart]:
     ranges = part_ranges(batch)
     if len(ranges) == 1:
-        return [MemoryPart(batch, labels, weights)]
+        return [MemoryPart(batch, labels, weights, 0, groups)]
     return [
         MemoryPart(
             batch.take(rows),
             labels and labels.take(rows),
             weights and weights.take(rows),
             rows.start,
+            groups and groups.take(rows),
         )
         for rows in ranges
     ]
@@ -132,7 +139,7 @@ class Source:
     named: bool = True
     # The kinds that the user gave, by column.
     kinds: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Message] = field(default_factory=list)
     # True if the labels are text from a file, where "1" stands for the number.
     written: bool = False
     # False where the parts can be read only by a cluster's workers.
@@ -140,6 +147,10 @@ class Source:
     # For files: all their columns in order, and the one that holds weights.
     header: list[str] = field(default_factory=list)
     weight: str | None = None
+    # How the training file was saved.
+    separator: str | None = None
+    quotes: bool = True
+    has_header: bool = True
 
     @property
     def binding(self) -> Binding:
@@ -148,7 +159,16 @@ class Source:
     def schema(self, left_out: dict[str, str]) -> InputSchema:
         """How to read later rows as these were read."""
         return InputSchema(
-            self.columns, self.target, self.named, self.kinds, left_out, self.header, self.weight
+            self.columns,
+            self.target,
+            self.named,
+            self.kinds,
+            left_out,
+            self.header,
+            self.weight,
+            self.separator,
+            self.quotes,
+            self.has_header,
         )
 
     def where(self, keep: Callable[[Rows], np.ndarray], share: float = 1.0) -> Self:

@@ -102,7 +102,13 @@ def connect(address: str, progress: Progress | None = None) -> Iterator[DaskRunn
 
 
 def dask_source(
-    frame: Any, labels: Any, weights: Any, kinds: Kinds, like: InputSchema | None
+    frame: Any,
+    labels: Any,
+    weights: Any,
+    kinds: Kinds,
+    like: InputSchema | None,
+    *,
+    groups: Any = None,
 ) -> Source:
     """A Dask DataFrame. Labels and weights are column names, Dask Series, or arrays."""
     pieces = frame.to_delayed()
@@ -111,12 +117,12 @@ def dask_source(
     filled = [at for at, size in enumerate(sizes) if size]
     if not filled:
         raise TallyError("the table has no rows.\nPass at least one row with a label.")
-    others = [_by_partition(values, starts) for values in (labels, weights)]
+    others = [_by_partition(values, starts) for values in (labels, weights, groups)]
     first = [column[filled[0]] for column in (pieces, *others)]
-    head, head_labels, head_weights = delayed(_heads)(*first).compute()
-    source = frame_source(head, head_labels, head_weights, kinds, like)
+    head, head_labels, head_weights, head_groups = delayed(_heads)(*first).compute()
+    source = frame_source(head, head_labels, head_weights, kinds, like, groups=head_groups)
     make = delayed(partial(part_of, source.binding))
-    source.parts = [make(pieces[at], others[0][at], others[1][at], starts[at]) for at in filled]
+    source.parts = [make(pieces[at], *(other[at] for other in others), starts[at]) for at in filled]
     source.rows, source.peekable = starts[-1], False
     return source
 
