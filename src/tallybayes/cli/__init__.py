@@ -3,60 +3,129 @@
 import gc
 import io
 import os
+import shutil
 import signal
 import sys
 from collections.abc import Sequence
 
-from tallybayes.errors import TallyError
+from tallybayes.cli.console import error
+from tallybayes.errors import Message, TallyError
+from tallybayes.locale import LANGUAGE_VARIABLE
+from tallybayes.locale.choice import known_language, using_language
+from tallybayes.locale.wording import naming_flags, tr
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130
+_HELP_FLAGS = {"--help", "-h"}
+# A command that is given one of these writes its result to a file, and only reports on the screen.
+_OUTPUT_FLAGS = ("-o", "--output", "--plot")
 
 
 def main() -> None:
     """The program. It runs one command and ends, so it may set up the whole process."""
+    arguments = sys.argv[1:]
     if sys.getfilesystemencoding() == "ascii" and not "".join(sys.argv).isascii():
         # The locale cannot spell the arguments, so start again in Python's UTF-8 mode.
-        os.execv(sys.executable, [sys.executable, "-Xutf8", "-m", "tallybayes", *sys.argv[1:]])
+        os.execv(sys.executable, [sys.executable, "-Xutf8", "-m", "tallybayes", *arguments])
     # Start-up makes many objects and little garbage; collecting as usual costs 0.2 s.
     gc.set_threshold(1_000_000)
     # Ending by an exception lets half-written files be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            encoding = stream.encoding if stream.isatty() else "utf-8"
-            stream.reconfigure(encoding=encoding, errors="backslashreplace")
-    status = run(sys.argv[1:])
+    _prepare_streams(writes_file=any(word.startswith(_OUTPUT_FLAGS) for word in arguments))
+    status = run(arguments)
     gc.freeze()
     sys.exit(status)
 
 
+def _prepare_streams(writes_file: bool) -> None:
+    """Pipes get UTF-8. Notes and reports for a stream that was closed are dropped."""
+    if sys.stdout is None and writes_file:
+        sys.stdout = open(os.devnull, "w")  # noqa: PTH123, SIM115
+    if sys.stderr is None:
+        sys.stderr = open(os.devnull, "w")  # noqa: PTH123, SIM115
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+
+
 def run(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
-    from cyclopts import CycloptsError
-
-    from tallybayes.cli.app import app
-    from tallybayes.cli.console import error
-
     try:
-        app(list(arguments))
-        sys.stdout.flush()
-    except CycloptsError as fault:
-        command = " ".join(["tallybayes", *(fault.command_chain or ())])
-        error(f"{fault}\nSee `{command} --help`.")
-        return _BAD_INPUT
+        language, arguments = _take_language(arguments)
     except TallyError as fault:
-        error(str(fault))
+        error(fault)
         return _BAD_INPUT
+    with using_language(language), naming_flags():
+        return _run_reporting_errors(arguments)
+
+
+def _take_language(arguments: Sequence[str]) -> tuple[str | None, list[str]]:
+    """The language that was asked for, if any, and the other arguments.
+
+    `--lang` is read first, wherever it stands, because help and the parser's errors depend on it.
+    """
+    place, name = LANGUAGE_VARIABLE, os.environ.get(LANGUAGE_VARIABLE) or None
+    others: list[str] = []
+    words = iter(arguments)
+    for word in words:
+        flag, equals, value = word.partition("=")
+        if flag == "--lang" and "--" not in others:
+            place, name = flag, value if equals else next(words, "")
+        else:
+            others.append(word)
+    try:
+        return None if name is None else known_language(name), others
+    except TallyError as fault:
+        raise fault.at(place) from None
+
+
+def _run_reporting_errors(arguments: Sequence[str]) -> int:
+    try:
+        _dispatch(arguments)
+    except TallyError as fault:
+        error(fault)
     except MemoryError:
-        error("there is not enough memory.\nUse fewer threads (--jobs 1), or --ignore columns.")
-        return _BAD_INPUT
+        error(tr("there is not enough memory.\nUse fewer threads (--jobs 1), or --ignore columns."))
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        # The reader has seen enough. Python must not complain when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # The reader has seen enough.
+        _discard_output()
+        return 0
     except OSError as fault:
-        error(f"{fault.filename or 'standard output'}: {fault.strerror}.\nCheck it, and run again.")
-        return _BAD_INPUT
-    return 0
+        place = fault.filename or Message("standard-output", "standard output")
+        reason = fault.strerror or fault
+        error(tr("{place}: {reason}.\nCheck it, and run again.", place=place, reason=reason))
+    else:
+        return 0
+    return _BAD_INPUT
+
+
+def _dispatch(arguments: Sequence[str]) -> None:
+    from cyclopts import CycloptsError
+
+    from tallybayes.cli.app import app
+    from tallybayes.cli.help import command_names, help_page
+    from tallybayes.cli.usage_errors import usage_error
+
+    if sys.stdout is None:
+        raise TallyError(
+            "closed-output",
+            "standard output is closed, so the result has nowhere to go.\n"
+            "Send it to a file or a pipe.",
+        )
+    if not arguments or _HELP_FLAGS.intersection(arguments):
+        command = next((word for word in arguments if word in command_names(app)), None)
+        print(help_page(app, command, shutil.get_terminal_size().columns))
+    else:
+        try:
+            app(list(arguments))
+        except CycloptsError as fault:
+            raise usage_error(fault) from None
+    sys.stdout.flush()
+
+
+def _discard_output() -> None:
+    """Python must not complain when it flushes standard output at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -23,8 +23,9 @@ app = App(
         tallybayes predict wine.json new.csv
     """,
     version=_version,
-    help_format="plaintext",
-    default_parameter=Parameter(negative=(), show_default=False, allow_leading_hyphen=False),
+    # Help is drawn by `cli.help`, which translates it.
+    help_flags=[],
+    default_parameter=Parameter(negative=(), allow_leading_hyphen=False),
     result_action="return_value",
     exit_on_error=False,
     print_error=False,
@@ -42,5 +43,5 @@ _COMMANDS: list[Callable[..., None]] = [
     train.merge,
     export.export,
 ]
-for position, command in enumerate(_COMMANDS):
-    app.command(command, sort_key=position)
+for command in _COMMANDS:
+    app.command(command)

@@ -1,21 +1,57 @@
 """The options that several commands share."""
 
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
-from tallybayes.errors import TallyError, quoted
+from tallybayes.errors import TallyError
 
 if TYPE_CHECKING:
     from tallybayes.io.file_inputs import Roles
     from tallybayes.model.settings import Settings
 
-Data = Annotated[str, Parameter(help="A table: CSV, Excel, Parquet, JSON Lines, or - for a pipe.")]
+# A Chinese keyboard gives the full-width sign.
+EQUALS_SIGNS = "=＝"
+_CLASSIC_SETTINGS = ("alpha", "prior", "unseen", "ddof", "parents", "binarize")
+_TUNED_SETTINGS = ("pairs", "monotone")
+
+
+def between(low: float, high: float = math.inf) -> Callable[[object, float | None], None]:
+    """A validator for a number that must lie from `low` to `high`."""
+
+    def validate(_hint: object, number: float | None) -> None:
+        if number is None or low <= number <= high:
+            return
+        if high == math.inf:
+            raise TallyError(
+                "out-of-range",
+                "{number:g} is too small. Use {low:g} or more.",
+                number=number,
+                low=low,
+            )
+        raise TallyError(
+            "out-of-range",
+            "{number:g} is out of range. Use a number from {low:g} to {high:g}.",
+            number=number,
+            low=low,
+            high=high,
+        )
+
+    return validate
+
+
+Data = Annotated[
+    str, Parameter(help="A table, such as a CSV, Excel or Parquet file, or - for a pipe.")
+]
 ModelFile = Annotated[Path, Parameter(help="A model file.")]
-ModelOutput = Annotated[Path, Parameter(alias="-o", help="The model file to write.")]
+ModelOutput = Annotated[
+    Path, Parameter(alias="-o", metavar="FILE", help="The model file to write.")
+]
 Costs = Annotated[
     list[str] | None,
     Parameter(
@@ -37,7 +73,7 @@ Verbatim = Annotated[
 ]
 
 
-@Parameter(name="*", group=Group("Model", sort_key=1))
+@Parameter(name="*", group=Group("Model"))
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
     target: Annotated[str | None, Parameter(metavar="COL")] = None
@@ -54,46 +90,83 @@ class ModelOptions:
     """A column not to learn from."""
     weight: Annotated[str | None, Parameter(metavar="COL")] = None
     """The column that says how many rows each row stands for."""
+    group: Annotated[str | None, Parameter(metavar="COL")] = None
+    """The column that says whose each row is, such as a customer number. Rows with the same value
+    stay on one side of every split."""
+    stop_words: Annotated[Path | None, Parameter(metavar="FILE")] = None
+    """Words to leave out of text columns, one on each line."""
     pairs: int | None = None
-    """The most pairs of columns that the tuned model may add. 0 is strictly naive."""
+    """Tuned: the most interactions between columns that the model may add. 0 is strictly naive."""
+    monotone: Annotated[list[str] | None, Parameter(metavar="COL=LABEL")] = None
+    """Tuned: a higher value in this column never counts against this label."""
     classic: bool = False
     """Train the textbook model in place of the tuned one."""
     alpha: float | None = None
     """Classic: added to every count. 0 is maximum likelihood; the default, 1, is Laplace."""
-    prior: str | None = None
+    prior: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     """Classic: smoothed (the default), empirical, uniform, or shares such as yes=0.3,no=0.7."""
     unseen: Literal["skip", "count"] | None = None
     """Classic: an unseen category gives no evidence (the default), or has a count of zero."""
     ddof: int | None = None
     """Classic: variances divide by n minus this. The default is 1."""
+    parents: Annotated[str | None, Parameter(metavar="tree|COL")] = None
+    """Classic: let each category column depend on one other. tree chooses them (TAN), and a
+    column's name makes it the parent of all (SPODE)."""
+    binarize: float | None = None
+    """Classic: in a Bernoulli column, a number above this counts as present. The default is 0."""
 
     def settings(self) -> "Settings":
         from tallybayes.model.settings import classic_settings, tuned_settings
 
-        names = ("alpha", "prior", "unseen", "ddof")
-        given = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
-        if not self.classic:
-            if given:
-                raise TallyError(
-                    f"--{next(iter(given))} is a setting of the classic model.\nAdd --classic."
-                )
-            return tuned_settings("auto" if self.pairs is None else self.pairs)
-        if self.pairs is not None:
-            raise TallyError("the classic model has no pairs.\nDrop --pairs or --classic.")
-        if self.prior and "=" in self.prior:
-            given["prior"] = numbers_by_label(self.prior.replace("，", ",").split(","), "--prior")
-        return classic_settings(**given)
+        classic, tuned = self._given(_CLASSIC_SETTINGS), self._given(_TUNED_SETTINGS)
+        if classic and not self.classic:
+            raise TallyError(
+                "classic-setting",
+                "--{name} is a setting of the classic model.\nAdd --classic.",
+                name=next(iter(classic)),
+            )
+        if tuned and self.classic:
+            raise TallyError(
+                "tuned-setting",
+                "--{name} is a setting of the tuned model.\nDrop --{name} or --classic.",
+                name=next(iter(tuned)),
+            )
+        if self.prior and any(sign in self.prior for sign in EQUALS_SIGNS):
+            classic["prior"] = numbers_by_label(re.split("[,，]", self.prior), "--prior")
+        if self.monotone:
+            tuned["monotone"] = _labels_by_column(self.monotone)
+        shared = self._given(["stop_words"])
+        if self.classic:
+            return classic_settings(**classic, **shared)
+        return tuned_settings(**tuned, **shared)
+
+    def _given(self, names: Sequence[str]) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
     def roles(self, aside: Sequence[str] = ()) -> "Roles":
+        """What the columns are for. Those `aside` are read, but give no evidence."""
         from tallybayes.data.kinds import OTHERS
         from tallybayes.io.file_inputs import Roles
 
-        pairs = (text.rpartition("=") for text in self.kind or ())
-        kinds = {name or OTHERS: kind.strip().lower() for name, _, kind in pairs}
-        return Roles(self.target, self.weight, self.ignore or (), kinds, aside)
+        pairs = map(_split_at_equals, self.kind or ())
+        kinds = {column or OTHERS: kind.lower() for column, kind in pairs}
+        return Roles(self.target, self.weight, self.ignore or (), kinds, aside, group=self.group)
 
 
-@Parameter(name="*", group=Group("Reading files (each is detected unless given)", sort_key=2))
+@Parameter(name="*", group=Group("Decisions (they change predictions, never probabilities)"))
+@dataclass(frozen=True, kw_only=True)
+class DecisionOptions:
+    cost: Annotated[list[str] | None, Parameter(metavar="LABEL=C", allow_leading_hyphen=True)] = (
+        None
+    )
+    """Missing this label costs C, and missing any other costs 1."""
+    loss: Annotated[Path | None, Parameter(metavar="FILE")] = None
+    """A loss matrix, with a row for each true label and a column for each decision."""
+    threshold: Annotated[str | None, Parameter(metavar="LABEL=P", allow_leading_hyphen=True)] = None
+    """Predict this label whenever its probability is at least P."""
+
+
+@Parameter(name="*", group=Group("Reading files (each is detected unless given)"))
 @dataclass(frozen=True, kw_only=True)
 class FileOptions:
     encoding: str | None = None
@@ -124,18 +197,43 @@ class FileOptions:
     """Keep spellings apart that differ in case, spacing or width."""
 
 
-DEFAULT_MODEL, DETECT = ModelOptions(), FileOptions()
+DEFAULT_MODEL, LIKELIEST, DETECT = ModelOptions(), DecisionOptions(), FileOptions()
 
 
 def numbers_by_label(texts: Sequence[str] | None, flag: str) -> dict[str, float]:
     """Arguments of the form LABEL=NUMBER."""
     numbers = {}
     for text in texts or ():
-        label, equals, number = text.rpartition("=")
+        label, number = _split_at_equals(text)
         try:
-            numbers[label.strip()] = float(number if equals else "")
+            numbers[label] = float(number if label else "")
         except ValueError:
             raise TallyError(
-                f"{flag} cannot be {quoted(text)}.\nWrite a label, = and a number."
+                "not-label-and-number",
+                "{flag} cannot be {text:q}.\nWrite a label, = and a number.",
+                flag=flag,
+                text=text,
             ) from None
     return numbers
+
+
+def _labels_by_column(texts: Sequence[str]) -> dict[str, str]:
+    """Arguments of the form COL=LABEL. A label may hold the sign too, as in income=<=50K."""
+    labels = {}
+    for text in texts:
+        column, *label = map(str.strip, re.split(f"[{EQUALS_SIGNS}]", text, maxsplit=1))
+        if not (column and any(label)):
+            raise TallyError(
+                "not-column-and-label",
+                "--monotone cannot be {text:q}.\n"
+                "Write a column, = and the label that its higher values favour.",
+                text=text,
+            )
+        labels[column] = label[0]
+    return labels
+
+
+def _split_at_equals(text: str) -> tuple[str, str]:
+    """What stands before and after the last equals sign. With no sign, all of it is after."""
+    position = max(map(text.rfind, EQUALS_SIGNS))
+    return text[: max(position, 0)].strip(), text[position + 1 :].strip()

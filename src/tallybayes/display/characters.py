@@ -9,6 +9,8 @@ CONTROL_CHARACTERS = re.compile(
     "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
 _ELLIPSIS = "..."
+# A word or one Chinese character, with the space before it and any closing punctuation after it.
+_UNBREAKABLE = re.compile(r"\s*[（“]*(?:[^\s\u2e80-\uffef]+|\S)[，。；：、？！）”]*")
 
 
 def safe(value: object) -> str:
@@ -35,3 +37,18 @@ def shortened(value: object, width: int = 40) -> str:
     if text_width(text) <= width:
         return text
     return set_cell_size(text, max(width - len(_ELLIPSIS), 0)).rstrip() + _ELLIPSIS
+
+
+def wrapped(text: str, width: int) -> list[str]:
+    """Safe text broken into lines: at spaces, or between Chinese characters.
+
+    >>> wrapped("先验概率，即 prior probability", 8)
+    ['先验概', '率，即', 'prior', 'probability']
+    """
+    lines = [""]
+    for piece in _UNBREAKABLE.findall(text):
+        if lines[-1] and text_width(lines[-1] + piece) > width:
+            lines.append(piece.lstrip())
+        else:
+            lines[-1] += piece
+    return lines

@@ -1,18 +1,21 @@
 """The language of everything that a user reads, and its gettext catalogues.
 
-English is written in the source. Each other language is one catalogue in this folder.
+English is written in the source. Each other language is one catalogue in this folder: a `.po`
+file that a translator edits, and the `.mo` file that is compiled from it.
 """
 
 import gettext
 import locale
 import os
+import re
 from functools import cache
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
 ENGLISH = "en"
-# In the order in which they count. All but the first are the system's own.
-_VARIABLES = ("TALLYBAYES_LANG", "LANGUAGE", "LC_ALL", "LC_MESSAGES", "LANG")
+LANGUAGE_VARIABLE = "TALLYBAYES_LANG"
+# The first of these that is set names the language. The system's own are in gettext's order.
+_VARIABLES = (LANGUAGE_VARIABLE, "LANGUAGE", "LC_ALL", "LC_MESSAGES", "LANG")
 
 _chosen: str | None = None
 
@@ -23,19 +26,29 @@ def languages() -> list[str]:
     return [ENGLISH, *sorted(path.stem for path in FOLDER.glob("*.mo"))]
 
 
+@cache
 def language_code(name: str) -> str:
-    """The language in a locale's name: "zh" for zh_CN.UTF-8, zh-Hans or Windows' "Chinese"."""
-    first = name.split(":")[0].replace("-", "_").split("_")[0].split(" ")[0].split(".")[0]
-    return locale.normalize(first).split("_")[0].lower().replace("chinese", "zh")
+    """The language in a locale's name.
+
+    >>> [language_code(name) for name in ("zh_CN.UTF-8", "zh-Hans", "Chinese (Simplified)_China")]
+    ['zh', 'zh', 'zh']
+    """
+    first_word = re.split(r"[-_.:@ ]", name.strip().lower())[0]
+    # Windows spells a language out. Python knows the codes of those names, but for this one.
+    if first_word == "chinese":
+        return "zh"
+    return locale.normalize(first_word).split("_")[0]
 
 
-def choose_language(code: str | None) -> None:
-    """Use one of `languages()` from now on. None returns to the default."""
+def choose_language(code: str | None) -> str | None:
+    """Use one of `languages()` from now on, or with None the default. Returns the last choice."""
     global _chosen
-    _chosen = code
+    before, _chosen = _chosen, code
+    return before
 
 
 def current_language() -> str:
+    """The chosen language, or else the system's if it has a catalogue, or else English."""
     if _chosen:
         return _chosen
     name = next(filter(None, map(os.environ.get, _VARIABLES)), None) or locale.getlocale()[0]
@@ -43,13 +56,14 @@ def current_language() -> str:
     return code if code in languages() else ENGLISH
 
 
+def catalogue() -> gettext.NullTranslations:
+    """The translations into the current language."""
+    return _read_catalogue(current_language())
+
+
 @cache
-def _catalogue(code: str) -> gettext.NullTranslations:
+def _read_catalogue(code: str) -> gettext.NullTranslations:
     if code == ENGLISH:
         return gettext.NullTranslations()
     with (FOLDER / f"{code}.mo").open("rb") as file:
         return gettext.GNUTranslations(file)
-
-
-def catalogue() -> gettext.NullTranslations:
-    return _catalogue(current_language())
