@@ -1,0 +1,215 @@
+"""From probabilities to decisions: the likeliest label, the least risky one, or a cut-off."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tallybayes.data.spelling import Matcher
+from tallybayes.errors import Option, TallyError, not_found
+
+# {label: the cost of missing it}, or a loss matrix {true label: {decision: loss}}.
+Costs = Mapping[Any, float] | Mapping[Any, Mapping[Any, float]]
+
+_COSTS = Option("--cost", "costs")
+_LOSSES = Option("--loss", "costs")
+_THRESHOLD = Option("--threshold", "threshold")
+
+
+class Threshold(NamedTuple):
+    """Class number `index` is chosen when its probability is at least `probability`."""
+
+    index: int
+    probability: float
+
+
+@dataclass(frozen=True, eq=False)
+class DecisionRule:
+    """How to answer, given each class's probability. The default picks the likeliest class.
+
+    Classes are known by their place in the model's list, and a tie goes to the first.
+    At most one of `miss_costs`, `loss_matrix` and `threshold` is set.
+    """
+
+    # By class: the loss of any wrong answer when that class is the truth.
+    miss_costs: np.ndarray | None = None
+    # True classes by decisions.
+    loss_matrix: np.ndarray | None = None
+    # Below the threshold, the likeliest of the other classes is chosen.
+    threshold: Threshold | None = None
+    # No answer is given where the chosen class has a lower probability than this.
+    abstain: float = 0.0
+    # How many of the likeliest classes to list; 0 asks for no list.
+    top: int = 0
+
+    @property
+    def losses(self) -> np.ndarray | None:
+        """True classes by decisions, however the costs were given; None if there are none."""
+        if self.miss_costs is None:
+            return self.loss_matrix
+        return self.miss_costs[:, None] * (1 - np.eye(len(self.miss_costs)))
+
+    def risks(self, probabilities: np.ndarray) -> np.ndarray:
+        """Rows by decisions of the conditional risk, R(d | x) = sum over k of P(k | x) L[k, d]."""
+        losses = self.losses
+        return 1 - probabilities if losses is None else probabilities @ losses
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """Each row's class. See `answers` for the rows in which to withhold it."""
+        if self.miss_costs is not None:
+            # R(d | x) is a constant less P(d | x) cost[d], which needs no matrix.
+            return (probabilities * self.miss_costs).argmax(1)
+        if self.loss_matrix is not None:
+            return self.risks(probabilities).argmin(1)
+        if self.threshold is not None:
+            index, least = self.threshold
+            ranks = probabilities.copy()
+            ranks[:, index] = np.where(probabilities[:, index] >= least, np.inf, -np.inf)
+            return ranks.argmax(1)
+        return probabilities.argmax(1)
+
+    def answers(self, probabilities: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """For each row, whether its chosen class is likely enough to be given."""
+        return probabilities[np.arange(len(chosen)), chosen] >= self.abstain
+
+    def likeliest(self, probabilities: np.ndarray) -> np.ndarray:
+        """Rows by `top` of the likeliest classes, best first."""
+        remaining, rows = probabilities.copy(), np.arange(len(probabilities))
+        best = np.empty((len(rows), self.top), np.int64)
+        for rank in range(self.top):
+            best[:, rank] = remaining.argmax(1)
+            remaining[rows, best[:, rank]] = -np.inf
+        return best
+
+
+def decision_rule(
+    classes: Sequence[Any],
+    costs: Costs | None = None,
+    *,
+    threshold: Mapping[Any, float] | None = None,
+    abstain: float | None = None,
+    top: int | None = None,
+) -> DecisionRule:
+    """The user's options, checked against the model's classes.
+
+    A loss that is not given is 1 for a wrong answer and 0 for a right one.
+
+    >>> rule = decision_rule(["fine", "fraud"], {"fraud": 10})
+    >>> rule.risks(np.array([[0.8, 0.2]])), rule.decide(np.array([[0.8, 0.2]]))
+    (array([[2. , 0.8]]), array([1]))
+    """
+    given_costs, given_threshold = _as_dict(costs, _COSTS), _as_dict(threshold, _THRESHOLD)
+    if given_costs and given_threshold:
+        raise TallyError(
+            "costs-and-threshold",
+            "costs and a threshold are two ways to set one cut-off.\n"
+            "Keep the costs, or keep {option}.",
+            option=_THRESHOLD,
+        )
+    is_matrix = any(hasattr(value, "items") for value in given_costs.values())
+    return DecisionRule(
+        _miss_costs(classes, given_costs) if given_costs and not is_matrix else None,
+        _loss_matrix(classes, given_costs) if is_matrix else None,
+        _threshold(classes, given_threshold) if given_threshold else None,
+        0.0 if abstain is None else _probability(abstain, Option("--abstain", "abstain")),
+        0 if top is None else min(_list_length(top), len(classes)),
+    )
+
+
+def find_classes(classes: Sequence[Any], labels: Sequence[Any], place: object = "") -> list[int]:
+    """Where each label stands among the classes, however the user spelled it."""
+    indexes = Matcher(classes, fold=True).find(labels).tolist()
+    if -1 in indexes:
+        raise not_found("label", labels[indexes.index(-1)], classes, place)
+    return indexes
+
+
+def _as_dict(mapping: Any, option: Option) -> dict[Any, Any]:
+    if mapping is None:
+        return {}
+    if hasattr(mapping, "columns") and hasattr(mapping, "iterrows"):
+        # A pandas frame is read as it is printed: a row for each true label.
+        return dict(mapping.iterrows())
+    if not hasattr(mapping, "items"):
+        raise TallyError(
+            "labels-not-named",
+            "{option} must name their labels.\nPass a mapping from each label to its number.",
+            option=option,
+        )
+    return dict(mapping.items())
+
+
+def _miss_costs(classes: Sequence[Any], costs: dict[Any, Any]) -> np.ndarray:
+    by_class = np.ones(len(classes))
+    indexes = find_classes(classes, list(costs), _COSTS)
+    for index, (label, cost) in zip(indexes, costs.items(), strict=True):
+        if not (isinstance(cost, Real) and 0 <= float(cost) < np.inf):
+            raise TallyError(
+                "bad-cost",
+                "the cost of missing {label:q} cannot be {cost}.\nUse a number, 0 or more.",
+                label=label,
+                cost=cost,
+            )
+        by_class[index] = cost
+    return by_class
+
+
+def _loss_matrix(classes: Sequence[Any], losses: dict[Any, Any]) -> np.ndarray:
+    matrix = 1 - np.eye(len(classes))
+    for truth, (label, row) in zip(
+        find_classes(classes, list(losses), _LOSSES), losses.items(), strict=True
+    ):
+        if not hasattr(row, "items"):
+            matrix[truth] *= _miss_costs(classes, {label: row})[truth]
+            continue
+        by_decision = dict(row.items())
+        for decision, loss in by_decision.items():
+            if not (isinstance(loss, Real) and np.isfinite(float(loss))):
+                raise TallyError(
+                    "bad-loss",
+                    "the loss of deciding {decision:q} when the truth is {label:q} cannot be "
+                    "{loss}.\nUse a finite number.",
+                    decision=decision,
+                    label=label,
+                    loss=loss,
+                )
+        matrix[truth, find_classes(classes, list(by_decision), _LOSSES)] = [*by_decision.values()]
+    return matrix
+
+
+def _threshold(classes: Sequence[Any], threshold: dict[Any, Any]) -> Threshold:
+    if len(threshold) > 1:
+        raise TallyError(
+            "several-thresholds",
+            "{option} names {labels:list}, but it takes one label.\n"
+            "Keep one, or use costs to weigh several labels.",
+            option=_THRESHOLD,
+            labels=list(threshold),
+        )
+    ((label, probability),) = threshold.items()
+    (index,) = find_classes(classes, [label], _THRESHOLD)
+    return Threshold(index, _probability(probability, _THRESHOLD))
+
+
+def _probability(value: Any, option: Option) -> float:
+    if not (isinstance(value, Real) and 0 <= float(value) <= 1):
+        raise TallyError(
+            "bad-probability",
+            "{option} cannot be {value}.\nUse a probability from 0 to 1, such as 0.3.",
+            option=option,
+            value=value,
+        )
+    return float(value)
+
+
+def _list_length(top: Any) -> int:
+    if not (isinstance(top, Integral) and int(top) >= 1):
+        raise TallyError(
+            "bad-top",
+            "{option} cannot be {value}.\nUse a whole number, 1 or more.",
+            option=Option("--top", "top"),
+            value=top,
+        )
+    return int(top)

@@ -1,0 +1,24 @@
+"""Older model files, as plain JSON values, rewritten in the current format.
+
+Nothing here builds a term. The result is decoded and checked like any other file, so a migration
+may assume a sound file: a damaged one raises `LookupError`, `TypeError` or `ValueError`.
+"""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+_SCHEMA_FIELDS = ("columns", "target", "named", "kinds", "left_out", "header", "weight")
+
+
+def from_version_1(file: dict[str, Any]) -> dict[str, Any]:
+    """A version 1 file as version 2."""
+    model = file["model"]
+    model["schema"] = {name: model.pop(name) for name in _SCHEMA_FIELDS if name in model}
+    model["terms"] = [new for old in model["terms"] for new in _terms_from_version_1(old)]
+    return file | {"version": 2}
+
+
+def _terms_from_version_1(term: dict[str, Any]) -> list[dict[str, Any]]:
+    module = f"{__name__}.{'tuned' if term['term'] == 'blend' else 'text'}"
+    return import_module(module).terms_from_version_1(term) if find_spec(module) else [term]
