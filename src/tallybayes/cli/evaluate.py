@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -21,7 +21,7 @@ from tallybayes.cli.options import (
     Verbatim,
     numbers_by_label,
 )
-from tallybayes.cli.reading import check_not_table, check_target, open_data, running
+from tallybayes.cli.reading import check_output_file, open_data, running
 from tallybayes.errors import TallyError
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ Compare = Annotated[
 ]
 
 
-@Parameter(name="*", group=Group("Splitting the rows", sort_key=0))
+@Parameter(name="*", group=Group("Splitting the rows"))
 @dataclass(frozen=True, kw_only=True)
 class SplitOptions:
     folds: int | None = None
@@ -47,17 +47,15 @@ class SplitOptions:
     """Split this many times, each at random, and average."""
     test: Annotated[str | None, Parameter(metavar="FILE")] = None
     """Train on every row, and test on this file."""
-    group: Annotated[str | None, Parameter(metavar="COL")] = None
-    """Keep rows with the same value here, such as one customer's, on one side."""
     time: Annotated[str | None, Parameter(metavar="COL")] = None
     """Train on earlier rows and test on later ones, by this date or number."""
     seed: int = 0
     """The seed of the shuffle. The default is 0."""
 
-    def splitting(self) -> "Splitting":
+    def splitting(self, group: str | None) -> "Splitting":
         from tallybayes.evaluation.splits import Splitting
 
-        how = self.folds, self.train_fraction, self.repeats, self.group, self.time, self.seed
+        how = self.folds, self.train_fraction, self.repeats, group, self.time, self.seed
         return Splitting(*how, has_test=self.test is not None)
 
 
@@ -85,10 +83,9 @@ def evaluate(
 
         tallybayes evaluate wine.csv --train-fraction 0.3 --repeats 100 --compare
     """
-    from tallybayes.io.output import check_output, write_table
+    from tallybayes.io.output import write_table
 
-    check_target(output, [*data, *filter(None, [split.test])])
-    check_output(output)
+    check_output_file(output, "table", [*data, *filter(None, [split.test])])
     costs = numbers_by_label(cost, "--cost")
     with _opened(data, split, compare, model, files, jobs) as (table, splitting, steps, runner):
         from tallybayes.cli.scores import Preview, print_comparison, print_evaluation, print_heading
@@ -133,7 +130,7 @@ def report(
 
         tallybayes report customers.xlsx --target left -o churn.html
     """
-    check_not_table(output, [*data, *filter(None, [split.test])])
+    check_output_file(output, "page", [*data, *filter(None, [split.test])])
     costs = numbers_by_label(cost, "--cost")
     with _opened(data, split, compare, model, files, jobs) as (table, splitting, steps, runner):
         from tallybayes.report.report import report_on
@@ -164,8 +161,8 @@ def _opened(
         from tallybayes.evaluation.candidates import Candidate, comparison
         from tallybayes.evaluation.files import file_table
 
-        settings, splitting = model.settings(), split.splitting()
-        table = file_table(training, model.roles(splitting.aside), runner, test)
+        settings, splitting = model.settings(), split.splitting(model.group)
+        table = file_table(training, replace(model.roles(splitting.aside), group=None), runner, test)
         yield (
             table,
             splitting,

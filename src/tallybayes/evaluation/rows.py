@@ -37,7 +37,7 @@ def outcomes(trial: Trial, predicted: Predicted) -> dict[str, pl.Series]:
 
 def with_cells(trial: Trial, predictions: Iterator[Predicted]) -> Iterator[pl.DataFrame]:
     """The rows of the trial's files, round after round, with their outcomes added."""
-    pieces = [cast(FilePart, part).piece for parts in trial.table.opened for part in parts]
+    pieces = [cast(FilePart, part).chunk for parts in trial.table.opened for part in parts]
     # A test file may have other columns than the training file.
     names = list(dict.fromkeys(name for piece in pieces for name in piece.names))
     for number, predicted in enumerate(predictions):
