@@ -27,6 +27,7 @@ class Classified(NamedTuple):
     ids: np.ndarray
     classes: list[Any]
     unlabelled: int
+    groups: np.ndarray | None = None
 
 
 def classify(rows: Rows, known: Sequence[Any], target: Column) -> Classified:
@@ -45,7 +46,7 @@ def classify(rows: Rows, known: Sequence[Any], target: Column) -> Classified:
     classes, places[seen] = extended(known, [levels[at] for at in seen], target)
     weights = np.ones(len(codes)) if rows.weights is None else rows.weights
     labelled = Labelled(rows.batch, places.take(codes), weights, len(classes))
-    return Classified(labelled, rows.ids, classes, unlabelled)
+    return Classified(labelled, rows.ids, classes, unlabelled, rows.groups)
 
 
 def extended(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from tallybayes.checks.identifiers import (
     watch_for_row_numbers,
     without,
 )
+from tallybayes.checks.related_rows import RelatedRows, find_related_rows
 from tallybayes.data.batch import Batch
 from tallybayes.data.hashing import shuffled_ranks
 from tallybayes.data.labelled import Labelled
@@ -41,6 +42,13 @@ class Survey:
     # In the table's order, with the rows' own weights.
     sample: Labelled
     notes: list[str]
+    # The key of each sampled row's subject, if the user named the subjects.
+    named_groups: np.ndarray | None = None
+
+    @cached_property
+    def related(self) -> RelatedRows:
+        """Which rows of the sample belong together."""
+        return find_related_rows(self.sample, self.columns, self.named_groups)
 
     @property
     def is_whole(self) -> bool:
@@ -61,6 +69,7 @@ class _Drawn(NamedTuple):
     weights: np.ndarray
     # Each row's fixed place in a shuffle of the table, from 0 to 1.
     ranks: np.ndarray
+    groups: np.ndarray
 
     def thinned(self, size: int, rate: float) -> "_Drawn":
         """The rows that rank below `rate`, and the first few of each class."""
@@ -104,18 +113,21 @@ def survey(source: Source, runner: Runner, size: int) -> Survey:
             drawn.batch, into.astype(np.int32)[drawn.labels], drawn.weights, len(tally.classes)
         ),
         source.notes + notes + left_out_notes(left_out),
+        drawn.groups if drawn.groups.any() else None,
     )
 
 
 def _draw(terms: Sequence[Any], target: Column, size: int, rate: float, rows: Rows) -> _Drawn:
     classified = classify(rows, (), target)
     tally = tally_classified(terms, 0, target, classified)
-    return _Drawn(tally, *classified.rows[:3], shuffled_ranks(classified.ids)).thinned(size, rate)
+    groups = np.zeros(len(classified.ids), np.uint64) if rows.groups is None else classified.groups
+    ranks = shuffled_ranks(classified.ids)
+    return _Drawn(tally, *classified.rows[:3], ranks, groups).thinned(size, rate)
 
 
 def _join(size: int, rate: float, a: _Drawn, b: _Drawn) -> _Drawn:
     tally = a.tally.merged(b.tally)
     place = {label: at for at, label in enumerate(tally.classes)}
     moved = np.array([place[label] for label in b.tally.classes], np.int32)[b.labels]
-    arrays = zip(a[2:], (moved, b.weights, b.ranks), strict=True)
+    arrays = zip(a[2:], (moved, b.weights, b.ranks, b.groups), strict=True)
     return _Drawn(tally, a.batch.joined(b.batch), *map(np.concatenate, arrays)).thinned(size, rate)

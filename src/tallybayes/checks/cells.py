@@ -1,0 +1,75 @@
+"""A table's cells as plain numbers, so that rows can be compared whatever their columns hold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tallybayes.data.batch import Batch
+from tallybayes.data.hashing import cell_keys
+from tallybayes.data.schema import NUMERIC_TYPES, Column
+
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+# A float holds this many bits of a hash exactly.
+_FLOAT_BITS = 53
+
+
+def mixed(keys: np.ndarray, salt: np.ndarray | int = 0) -> np.ndarray:
+    """A 64-bit hash of each key with its salt, in which every bit is as if random (SplitMix64)."""
+    state = keys.astype(np.uint64) + np.atleast_1d(salt + 1).astype(np.uint64) * _GOLDEN_RATIO
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state ^= state >> np.uint64(shift)
+        state *= np.uint64(factor)
+    return state ^ (state >> np.uint64(31))
+
+
+def copy_numbers(keys: np.ndarray) -> np.ndarray:
+    """For each key, how many equal keys stand before it."""
+    order = np.argsort(keys, kind="stable")
+    in_order = keys[order]
+    numbers = np.empty(len(keys), np.int64)
+    numbers[order] = np.arange(len(keys)) - np.searchsorted(in_order, in_order)
+    return numbers
+
+
+@dataclass
+class Cells:
+    """One array of floats for each column: a number itself, or a hash of any other value."""
+
+    names: list[str]
+    values: list[np.ndarray]
+    # True for numbers and dates, where near values are alike. An empty one is infinity.
+    is_ordered: list[bool]
+
+    @classmethod
+    def of(cls, batch: Batch, columns: Sequence[Column]) -> "Cells":
+        columns = sorted(columns, key=lambda column: column.name)
+        is_ordered = [column.type in NUMERIC_TYPES for column in columns]
+        names = [column.name for column in columns]
+        numeric = [name for name, ordered in zip(names, is_ordered, strict=True) if ordered]
+        numbers = dict(zip(numeric, batch.numbers(numeric).T, strict=True)) if numeric else {}
+        values = [
+            # Adding zero turns -0.0 into 0.0, and fmin turns NaN into infinity.
+            np.fmin(np.add(numbers[column.name], 0.0, dtype=np.float64), np.inf)
+            if column.name in numbers
+            else (mixed(cell_keys(batch, column)) >> np.uint64(64 - _FLOAT_BITS)).astype(float)
+            for column in columns
+        ]
+        return cls(names, values, is_ordered)
+
+    @property
+    def rows(self) -> int:
+        return len(self.values[0])
+
+    def take(self, rows: np.ndarray) -> "Cells":
+        return Cells(self.names, [values[rows] for values in self.values], self.is_ordered)
+
+    def row_keys(self) -> np.ndarray:
+        """A hash of each row, which is equal only for equal rows."""
+        keys = np.zeros(self.rows, np.uint64)
+        for values in self.values:
+            keys ^= values.view(np.uint64)
+            # A round float has only high bits, which the product alone would push out.
+            keys ^= keys >> np.uint64(32)
+            keys *= _GOLDEN_RATIO
+        return mixed(keys)

@@ -1,0 +1,148 @@
+"""Equal rows: are they copies of one observation, or separate observations that happen to agree?
+
+The 2,201 people on the Titanic fall into 24 kinds of row, and each is an observation. A rare class
+that was oversampled also repeats its rows, but far more often than chance would. The same question
+decides whether a row's weight counts observations, or only says how much the row matters.
+
+A *pattern* is a row's values without its label. A *line* is a pattern with a label, as in a
+frequency table, and its *size* is its number of rows or its weight.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tallybayes.checks.cells import Cells, mixed
+
+# Repeats are real if chance explains this share of them. It is not 1, because chance is worked
+# out for independent columns, and columns that depend on each other repeat more.
+_REAL_SHARE = 0.5
+# So few lines may leave out most combinations by design, as an exclusive-or does.
+_FEW_LINES = 40
+# In a column with more values than this, a value that only one line has is no sign of a collision.
+_MANY_VALUES = 20
+# A line this large, and this many times its class's median, is a common value such as "no record".
+_COMMON_ROWS, _COMMON_RATIO = 30, 5
+
+
+@dataclass
+class Lines:
+    """The distinct pairs of pattern and label in a table."""
+
+    cells: Cells
+    # For each line, the number of its pattern, its class and its size.
+    patterns: np.ndarray
+    labels: np.ndarray
+    sizes: np.ndarray
+    # The line of each row of the table.
+    of_row: np.ndarray
+
+    @classmethod
+    def of(cls, cells: Cells, keys: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> "Lines":
+        _, of_row = np.unique(mixed(keys, labels), return_inverse=True)
+        examples = np.empty(of_row.max() + 1, np.int64)
+        examples[of_row] = np.arange(len(keys))
+        _, patterns = np.unique(keys[examples], return_inverse=True)
+        totals = np.bincount(of_row, sizes)
+        return cls(cells.take(examples), patterns, labels[examples], totals, of_row)
+
+    def class_sums(self, values: np.ndarray) -> np.ndarray:
+        """For each line, the sum of `values` over the lines of its class."""
+        return np.bincount(self.labels, values)[self.labels]
+
+
+def copied_lines(lines: Lines) -> np.ndarray:
+    """Which lines are one observation, however many rows they have."""
+    return (_explained_share(lines) < _REAL_SHARE) & ~_common_lines(lines)
+
+
+def frequencies(lines: Lines, weights: np.ndarray) -> np.ndarray:
+    """The observations that each row is: its weight if the table lists frequencies, else 1.
+
+    The answer is weight ** belief. Each part of the belief rises smoothly from 0 to 1, so that a
+    small change in the weights never changes the model much.
+    """
+    is_small = len(weights) <= _FEW_LINES
+    if len(lines.sizes) < len(weights) and not is_small:
+        # A frequency table lists each line once.
+        return np.ones(len(weights))
+    belief = _ramp(_explained_share(lines) / _REAL_SHARE) * _ramp(weights.min())
+    if not is_small:
+        # Counts vary at least as much as Poisson's law says. Class weights do not vary at all.
+        mean = lines.class_sums(lines.sizes) / lines.class_sums(np.ones(len(lines.sizes)))
+        dispersion = lines.class_sums((lines.sizes - mean) ** 2) / lines.class_sums(lines.sizes)
+        belief *= _ramp(4 * dispersion / np.maximum(1 - 1 / mean, 1e-9) ** 2)
+    return np.maximum(weights, 1) ** belief[lines.of_row]
+
+
+def _ramp(value: np.ndarray) -> np.ndarray:
+    """0 up to a half, 1 from one on, and a straight line between."""
+    return np.clip(2 * value - 1, 0, 1)
+
+
+def _explained_share(lines: Lines) -> np.ndarray:
+    """For each line, the share of its class's repeats that separate observations would show."""
+    repeats = lines.class_sums(np.maximum(lines.sizes - 1, 0))
+    expected = lines.class_sums(
+        _expected_repeats(_log_chances(lines), lines.class_sums(lines.sizes))
+    )
+    share = expected / np.maximum(repeats, 1e-9)
+    # Copies share their label, so labels that differ within a pattern show real repeats.
+    other_signs = 1.0 if len(lines.sizes) <= _FEW_LINES else _label_mixing(lines)
+    if other_signs > _REAL_SHARE / 2:
+        share = np.maximum(share, min(other_signs, _crowding(lines)))
+    return share
+
+
+def _expected_repeats(log_chances: np.ndarray, rows: np.ndarray | float) -> np.ndarray:
+    """The mean of a Poisson count that is known to be at least 1, less that 1."""
+    mean = np.maximum(rows * np.exp(log_chances), 1e-12)
+    return mean / -np.expm1(-mean) - 1
+
+
+def _log_chances(lines: Lines) -> np.ndarray:
+    """log P(pattern | class) for each line, if the columns are independent within a class."""
+    class_sizes, classes = lines.class_sums(lines.sizes), lines.labels.max() + 1
+    log_chances = np.zeros(len(lines.sizes))
+    for values in lines.cells.values:
+        distinct, codes = np.unique(values, return_inverse=True)
+        _, codes = np.unique(codes * classes + lines.labels, return_inverse=True)
+        holders = np.bincount(codes, lines.sizes)[codes]
+        if len(distinct) > _MANY_VALUES:
+            holders -= lines.sizes
+        log_chances += np.log(np.maximum(holders / class_sizes, 1e-300))
+    return log_chances
+
+
+def _crowding(lines: Lines) -> float:
+    """The share of repeats that chance would explain if every column had a redundant twin."""
+    total = lines.sizes.sum()
+    log_chances = np.zeros(len(lines.sizes))
+    for values in lines.cells.values:
+        _, codes = np.unique(values, return_inverse=True)
+        log_chances += np.log(np.bincount(codes, lines.sizes)[codes] / total)
+    repeats = np.maximum(lines.sizes - 1, 0).sum()
+    return _expected_repeats(log_chances / 2, total).sum() / max(repeats, 1e-9)
+
+
+def _label_mixing(lines: Lines) -> float:
+    """How often two rows of one pattern differ in label, over how often any two rows do."""
+    sizes = lines.sizes
+    in_pattern = np.bincount(lines.patterns, sizes)[lines.patterns]
+    has_twin = in_pattern > 1
+    if not has_twin.any():
+        return 0.0
+    twins_differ = (in_pattern - sizes)[has_twin] / np.maximum(in_pattern[has_twin] - 1, 1)
+    others_differ = 1 - lines.class_sums(sizes)[has_twin] / sizes.sum()
+    return (sizes[has_twin] @ twins_differ) / max(sizes[has_twin] @ others_differ, 1e-9)
+
+
+def _common_lines(lines: Lines) -> np.ndarray:
+    """The lines of patterns that stand far more often than copying made the others stand."""
+    is_common = lines.sizes >= _COMMON_ROWS
+    for label in np.unique(lines.labels[is_common]):
+        in_class = lines.labels == label
+        is_common[in_class] &= lines.sizes[in_class] > _COMMON_RATIO * np.median(
+            lines.sizes[in_class]
+        )
+    return np.bincount(lines.patterns, is_common)[lines.patterns] > 0
