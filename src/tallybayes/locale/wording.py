@@ -5,7 +5,7 @@ A template is a `str.format` string with named fields, and these formats besides
     {name:q}       a user's name or cell, in quotes and cut short
     {names:list}   the first few of many, quoted, and how many more there are
     {notes:join}   phrases with commas between them, unquoted
-    {count:rows}   a number with its noun, "1 row" or "1,200 rows"; see `_NOUNS`
+    {count:rows}   a number with its noun, "1 row" or "1,200 rows"; see `NOUNS`
 
 Templates must be literals in a call to `tr`, `translatable`, `Plural`, `Message` or `TallyError`,
 because that is how they are found for translation.
@@ -60,7 +60,7 @@ class Plural:
         return catalogue().ngettext(self.one, self.many, whole).format(count=f"{self.count:,.12g}")
 
 
-_NOUNS = {
+NOUNS = {
     "rows": Plural("{count} row", "{count} rows"),
     "columns": Plural("{count} column", "{count} columns"),
     "classes": Plural("{count} class", "{count} classes"),
@@ -110,6 +110,6 @@ class _Wording(Formatter):
             return listed(value)
         if format_spec == "join":
             return joined(value, _MOST_LISTED)
-        if noun := _NOUNS.get(format_spec):
+        if noun := NOUNS.get(format_spec):
             return str(Plural(noun.one, noun.many, value))
         return format(value, format_spec)
