@@ -12,6 +12,8 @@ from cyclopts import Group, Parameter
 from tallybayes.errors import TallyError
 
 if TYPE_CHECKING:
+    from tallybayes.decisions import Costs as CostMapping
+    from tallybayes.decisions import DecisionRule
     from tallybayes.io.file_inputs import Roles
     from tallybayes.model.settings import Settings
 
@@ -164,6 +166,30 @@ class DecisionOptions:
     """A loss matrix, with a row for each true label and a column for each decision."""
     threshold: Annotated[str | None, Parameter(metavar="LABEL=P", allow_leading_hyphen=True)] = None
     """Predict this label whenever its probability is at least P."""
+
+    def costs(self) -> "CostMapping | None":
+        """The cost of missing each label, or the loss matrix."""
+        if self.loss is None:
+            return numbers_by_label(self.cost, "--cost") or None
+        if self.cost:
+            raise TallyError(
+                "cost-and-loss", "--cost and --loss both say what mistakes cost.\nKeep one of them."
+            )
+        from tallybayes.io.option_files import read_loss_matrix
+
+        return read_loss_matrix(self.loss)
+
+    def thresholds(self) -> dict[str, float] | None:
+        return numbers_by_label([self.threshold], "--threshold") if self.threshold else None
+
+    def rule(
+        self, classes: Sequence[object], abstain: float | None = None, top: int | None = None
+    ) -> "DecisionRule":
+        from tallybayes.decisions import decision_rule
+
+        return decision_rule(
+            classes, self.costs(), threshold=self.thresholds(), abstain=abstain, top=top
+        )
 
 
 @Parameter(name="*", group=Group("Reading files (each is detected unless given)"))

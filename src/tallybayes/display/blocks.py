@@ -43,7 +43,7 @@ class Table:
     above: Sequence[object] = ()
     below: Sequence[object] = ()
     # What a screen that is too narrow for the table shows in its place.
-    narrow: "Table | None" = None
+    narrow: "Table | list[Table] | None" = None
 
 
 Block = Heading | Paragraph | Table

@@ -58,7 +58,8 @@ def _table_lines(table: Table, screen: Screen) -> list[str]:
     widths = [max(map(_cell_width, cells)) for cells in columns]
     if screen.width is not None and _total(widths) > screen.width:
         if table.narrow is not None:
-            return _table_lines(table.narrow, screen)
+            tables = [table.narrow] if isinstance(table.narrow, Table) else table.narrow
+            return as_text(tables, screen).split("\n")
         widths = _squeezed(columns, widths, table, screen.width)
     drawn = [
         _draw_column(cells, width, position in table.left, screen)
