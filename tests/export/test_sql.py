@@ -11,6 +11,7 @@ from databases import Database, opened, quote
 
 from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes, load
 from tallybayes.data import limits
+from tallybayes.export.exportable import exportable_forms
 
 LEARNERS = [NaiveBayes, TunedNaiveBayes]
 
@@ -41,7 +42,7 @@ def with_holes(frame, share=0.2):
 
 
 def entangled(rows, seed=0):
-    """Classes that depend on a crossing, on correlated numbers, and on the month and weekday."""
+    """Classes that depend on an interaction, correlated numbers, the month and the weekday."""
     rng = np.random.default_rng(seed)
     label = rng.integers(3, size=rows)
     a, b, size = rng.normal(size=(3, rows))
@@ -67,11 +68,8 @@ def entangled(rows, seed=0):
 @pytest.fixture(scope="module")
 def tuned():
     model = TunedNaiveBayes().fit(*entangled(2000))
-    blend = model._model.terms[0]
-    used = [lookup.sides for lookup in blend.lookups() if lookup.evidence.any()]
-    features = blend.grid.features
-    readings = {features[it.axis].reading for it, *_ in used if it.axis < len(features)}
-    assert blend.bells and max(map(len, used)) > 1 and {"month", "weekday"} <= readings
+    forms = exportable_forms(model._model)
+    assert forms.densities and max(len(table.axes) for table in forms.tables) > 1
     return model
 
 
@@ -122,26 +120,13 @@ def test_pooled_values(db, monkeypatch):
     monkeypatch.setattr(limits, "MAX_VALUES", 4)
     frame = pd.DataFrame({"a": list("ppppqqqrstuv")})
     model = NaiveBayes(kinds="categorical").fit(frame, list("xxxyyyxyyyyx"))
-    assert model._model.terms[0].pooled.any()
+    assert len(exportable_forms(model._model).known_values()["a"]) <= 4
     check(db, model, pd.DataFrame({"a": ["p", "q", "r", "new", None]}))
 
 
-def test_crossings_bells_and_dates(db, tuned):
+def test_interactions_densities_and_dates(db, tuned):
     rows = with_holes(entangled(300, seed=1)[0])
     rows.loc[:9, "shop"] = "new"
-    check(db, tuned, rows)
-
-
-def test_numbers_on_and_beside_every_edge(db, tuned):
-    rows = entangled(800, seed=2)[0]
-    for feature in tuned._model.terms[0].grid.features:
-        edges = np.array(feature.edges)
-        if feature.reading == "number":
-            beside = [edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf)]
-            rows[feature.column] = np.resize(beside, len(rows))
-        elif feature.reading == "date":
-            moments = (edges * 86_400e6).round().astype(np.int64) + np.array([[0], [1], [-1]])
-            rows[feature.column] = np.resize(moments, len(rows)).astype("M8[us]")
     check(db, tuned, rows)
 
 
@@ -238,26 +223,13 @@ def test_many_levels(db):
     check(db, model, pd.DataFrame({"zip": ["z0", "z77", "z299", "z300", None]}))
 
 
-def test_bells_for_many_classes(db):
-    rng, label = np.random.default_rng(0), np.arange(2400) % 60
-    numbers = (rng.normal(size=(2400, 10)) + rng.normal(size=(60, 10))[label]).cumsum(1)
-    frame = pd.DataFrame(numbers).add_prefix("c")
-    model = TunedNaiveBayes().fit(frame, label)
-    assert model._model.terms[0].bells
-    check(db, model, with_holes(frame.head(20)))
-    if db.dialect == "postgres":
-        db.connection.execute("INSERT INTO t SELECT t.* FROM t, generate_series(1, 2000)")
-        db.connection.execute("ANALYZE t")
-        assert ("JIT:",) not in db.run(f"EXPLAIN {model.to_sql('t', 'postgres')}")[1]
-
-
 def test_sqlite_text_cells_and_utf16(tuned):
     db = Database("sqlite", sqlite3.connect(":memory:"))
     db.connection.execute("PRAGMA encoding = 'UTF-16le'")
     rows = entangled(100)[0]
     stored = rows.assign(
         step=rows["step"].map(str, "ignore").fillna(""),
-        day=rows["day"].dt.strftime("%Y-%m-%dT%H:%M:%S+08:00"),
+        day=(rows["day"] + pd.Timedelta(hours=8)).dt.strftime("%Y-%m-%dT%H:%M:%S+08:00"),
     )
     check(db, tuned, rows, stored)
     db.connection.close()

@@ -1,107 +1,129 @@
-"""Reading the table's cells: as numbers, and as lines of a look-up table, counted from 1."""
+"""The table's cells as the model's forms read them: as numbers, and as cells of an axis."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from typing import Any
+import math
+from collections import defaultdict
 
 import numpy as np
-from sqlglot import exp
 
-from tallybayes.data.schema import Column
-from tallybayes.data.spelling import Matcher
-from tallybayes.data.values import Level
-from tallybayes.export.sql.engine import ROW, Engine
+from tallybayes.data.input_schema import InputSchema
+from tallybayes.data.quantities import Quantity
+from tallybayes.data.schema import NUMERIC_TYPES, Column
+from tallybayes.export.exportable import ExportableForms, cells_of_values
+from tallybayes.export.sql.categories import CategoryReader, KnownValues
+from tallybayes.export.sql.dates import DateReader
+from tallybayes.export.sql.engine import Engine
+from tallybayes.export.sql.numbers import read_numbers
 from tallybayes.export.sql.steps import Steps
-from tallybayes.export.sql.trees import Node, call, case, cast, integer, is_null, name
+from tallybayes.export.sql.trees import (
+    Node,
+    above,
+    any_of,
+    at_most,
+    bracketed,
+    call,
+    case,
+    divided,
+    equal,
+    groups,
+    integer,
+    is_null,
+    minus,
+    only_if,
+    plus,
+    times,
+)
+from tallybayes.terms.forms import Axis, Bins, Categories
 
-_MICROSECONDS_A_DAY = 86_400e6
-# A space, a tab, line ends, a no-break space and a full-width space.
-_SPACES = " \t\r\n\u00a0\u3000"
+# An axis with more edges than this is searched, and not tested edge by edge.
+_MOST_TESTED_EDGES = 3
+_MILLISECONDS_A_DAY, _MILLISECONDS_AN_HOUR = 86_400e3, 3_600e3
 
 
 class Cells:
-    def __init__(self, columns: list[Column], engine: Engine, steps: Steps) -> None:
-        self._columns = {column.name: column for column in columns}
+    """Reads each of the model's columns once, however many forms use it."""
+
+    def __init__(
+        self, schema: InputSchema, forms: ExportableForms, engine: Engine, steps: Steps
+    ) -> None:
         self._engine, self._steps = engine, steps
-        self._numbers: dict[tuple[str, str], Node] = {}
+        self._values: dict[str, Node] = {}
+        self._calendar: dict[tuple[str, Quantity], Node] = {}
+        self._bins: dict[tuple[object, ...], Node] = {}
+        self._count_columns = forms.count_columns()
+        # Conditions that hold for a row that the model would refuse.
+        self.faults: list[Node] = []
 
-    def number(self, column: str, reading: str = "number") -> Node:
-        """A column as a "number" (days, for a date), a "count", a "month" or a "weekday"."""
-        if (column, reading) not in self._numbers:
-            self._numbers[column, reading] = self._steps.define("x", self._read(column, reading))
-        return self._numbers[column, reading]
+        columns = schema.binding.columns
+        used = [columns[name] for name in schema.used]
+        self._read_numbers([column for column in used if column.type in NUMERIC_TYPES])
+        self._known = forms.known_values()
+        categories = [KnownValues(columns[name], values) for name, values in self._known.items()]
+        self._places = CategoryReader(engine, steps).read(categories)
+        self.notes = [note for known in categories for note in known.notes(engine)]
 
-    def _read(self, column: str, reading: str) -> Node:
-        engine, cell = self._engine, _cell(column)
-        if reading in ("month", "weekday"):
-            return engine.read_calendar(cell, reading)
-        if self._columns[column].type == "date":
-            elapsed = cast(engine.read_microseconds(cell), "DOUBLE")
-            day = engine.number(_MICROSECONDS_A_DAY)
-            return exp.Div(this=elapsed, expression=day, typed=True)
-        return engine.read_count(cell) if reading == "count" else engine.read_number(cell)
+    def _read_numbers(self, columns: list[Column]) -> None:
+        engine, steps = self._engine, self._steps
+        by_rule = defaultdict(list)
+        for column in columns:
+            by_rule[column.type, column.decimal, column.missing, column.not_missing].append(column)
+        for group in (group for alike in by_rule.values() for group in groups(alike)):
+            if group[0].type == "number":
+                values = read_numbers(engine, steps, group)
+            else:
+                values = list(map(DateReader(engine, steps).read, group))
+            faults = []
+            for column, value in zip(group, values, strict=True):
+                self._values[column.name] = value
+                faults.append(equal(call("ABS", value), engine.number(math.inf)))
+                if column.name in self._count_columns:
+                    faults.append(above(integer(0), value))
+            self.faults.append(steps.define("unreadable", any_of(faults)))
 
-    def bin_line(self, x: Node, edges: list[float]) -> Node:
-        """A line for each bin, and then one for NULL. A number on an edge goes below it."""
-        line = self._engine.search(np.array(edges), x, self._steps) if edges else integer(1)
-        return self._steps.define("bin", case([(is_null(x), integer(len(edges) + 2))], line))
+    def number(self, column: str, quantity: Quantity) -> Node:
+        """NULL for an empty cell. It may be infinite, in a row that gets no prediction."""
+        value = self._values[column]
+        if quantity in ("number", "date"):
+            return value
+        if (column, quantity) not in self._calendar:
+            is_readable = above(self._engine.number(math.inf), value)
+            read = only_if(is_readable, self._read_calendar(value, quantity))
+            self._calendar[column, quantity] = self._steps.define(quantity, read)
+        return self._calendar[column, quantity]
 
-    def level_line(self, column: str, levels: list[Level]) -> Node:
-        """A line for each level, then one for any other value, and then one for NULL.
+    def _read_calendar(self, days: Node, quantity: Quantity) -> Node:
+        """The formulas of `data.quantities.read_quantity`."""
+        number, whole_days = self._engine.number, call("FLOOR", days)
+        if quantity == "month":
+            return self._engine.month(whole_days)
+        if quantity == "weekday":
+            # 1970 began on a Thursday.
+            since_monday = bracketed(plus(whole_days, integer(3)))
+            weeks = call("FLOOR", divided(since_monday, number(7)))
+            return plus(minus(since_monday, times(weeks, integer(7))), integer(1))
+        milliseconds = times(bracketed(minus(days, whole_days)), number(_MILLISECONDS_A_DAY))
+        return divided(call("ROUND", milliseconds), number(_MILLISECONDS_AN_HOUR))
 
-        Cells are compared as text, which suits a column of any type.
-        """
-        engine, fold = self._engine, self._columns[column].fold
-        text = cast(_cell(column), "TEXT")
-        if fold:
-            text = call("LOWER", exp.Trim(this=text, expression=engine.text(_SPACES)))
-        text = self._steps.define("text", text)
-        known, lines = [], []
-        for spelling, at in _spellings(levels, fold).items():
-            if engine.holds_nul or "\0" not in spelling:
-                value = engine.text(spelling)
-                # Engines differ in which letters they can lower, so each does both sides.
-                known.append(call("LOWER", value) if fold and not spelling.isascii() else value)
-                lines.append(at + 1)
-        found = engine.match(text, known, lines, len(levels) + 1)
-        return self._steps.define("level", case([(is_null(text), integer(len(levels) + 2))], found))
+    def choose(self, axis: Axis, results: np.ndarray) -> Node:
+        """The whole number in `results` that belongs to the row's cell on this axis."""
+        if isinstance(axis, Categories):
+            place = self._places[axis.column]
+            results = results[cells_of_values(axis, self._known[axis.column])]
+        elif len(axis.edges) > _MOST_TESTED_EDGES:
+            place = self._bin(axis)
+        else:
+            x, (*below, highest, empty) = self.number(axis.column, axis.quantity), results.tolist()
+            tests = [at_most(x, self._engine.number(edge)) for edge in axis.edges]
+            branches = zip([is_null(x), *tests], map(integer, [empty, *below]), strict=True)
+            return case(branches, integer(highest))
+        is_place = np.array_equal(results, np.arange(1, len(results) + 1))
+        return place if is_place else self._engine.element(results, place)
 
-
-def _cell(column: str) -> Node:
-    return exp.Column(this=name(column), table=exp.to_identifier(ROW))
-
-
-def _spellings(levels: list[Level], fold: bool) -> dict[str, int]:
-    """The texts that a database may make of the levels, each with the level that it means."""
-    matcher = Matcher(levels, fold)
-    found: dict[str, int] = {}
-    own = [(str(level), level) for level in levels]
-    for text, value in own + [pair for level in levels for pair in _stored(level)]:
-        # The model's own rule says what each means, so an ambiguous one means nothing.
-        if meant := [at for at in matcher.find([text, value]).tolist() if at >= 0]:
-            for spelling in _cases(text.strip(_SPACES)) if fold else [text]:
-                found.setdefault(spelling, meant[0])
-    if not any(isinstance(level, str) for level in levels):
-        found |= dict.fromkeys(("nan", "NaN"), len(levels) + 1)
-    return found
-
-
-def _cases(text: str) -> Sequence[str]:
-    return [text.lower()] if text.isascii() else [text, text.lower(), text.upper(), text.title()]
-
-
-def _stored(level: Level) -> list[tuple[str, Any]]:
-    """How a level reads once a typed column has held it, and the value that it then is."""
-    word = str(level).lower()
-    if word in ("true", "false"):
-        digit = int(word == "true")
-        return [(text, level) for text in (word, word.title(), f"{digit}", f"{digit}.0")]
-    with suppress(ValueError, OverflowError):
-        number = float(level)
-        if number != int(number):
-            # SQLite writes a double with 15 digits.
-            return [(repr(number), number), (f"{number:.15g}", number)]
-        whole = int(level) if word.isdecimal() else int(number)
-        truth = [(str(bool(whole)).lower(), bool(whole))] if whole in (0, 1) else []
-        return [(f"{whole}", whole), (f"{whole}.0", whole), *truth]
-    return []
+    def _bin(self, axis: Bins) -> Node:
+        """The axis's cell, counted from 1."""
+        key = axis.column, axis.quantity, *axis.edges
+        if key not in self._bins:
+            x = self.number(axis.column, axis.quantity)
+            found = self._engine.search(np.array(axis.edges, float), x, self._steps)
+            place = case([(is_null(x), integer(axis.size))], found)
+            self._bins[key] = self._steps.define("bin", place)
+        return self._bins[key]

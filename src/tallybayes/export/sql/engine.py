@@ -1,49 +1,79 @@
-"""What a database must provide: literals, reading cells, arrays, and the query's frame."""
+"""What a database must provide: literals, texts, arrays of constants, and the query's frame."""
 
 import math
 import re
-from collections.abc import Sequence
-from functools import reduce
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from itertools import groupby
 from string import ascii_lowercase, ascii_uppercase
+from typing import NamedTuple
 
 import numpy as np
 from sqlglot import exp
 
+from tallybayes.display import safe
 from tallybayes.errors import TallyError
+from tallybayes.export.sql.selects import (
+    SCORED,
+    aliased,
+    chained,
+    fenced,
+    select,
+    subquery,
+    variable,
+)
 from tallybayes.export.sql.steps import Steps
 from tallybayes.export.sql.trees import (
     Node,
     at_most,
+    both_bits,
     bracketed,
     call,
     case,
     cast,
+    concatenation,
+    equal,
+    groups,
     integer,
-    joined,
     minus,
     nested,
+    plus,
     string,
     times,
     total,
 )
 
-# What the query calls the user's table, and its own results.
-ROW, SCORED = "tallybayes_row", "scored"
-# Characters that a terminal, a driver or a server setting might not take literally.
-_UNSAFE = re.compile(r"([\x00-\x1f\x7f-\x9f\\])")
+# Makes an expression of another, such as one stage in the cleaning of a text.
+Stage = Callable[[Node], Node]
+
 _ASCII_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
+_GLOB_PIECE = re.compile(r"\[[^]]+]|.")
+_SUBSET_VARIABLES = "origin", "subset", "place", "weight", "cell"
 
 
-class Engine:
-    """What most engines do."""
+class Places(NamedTuple):
+    """What `Engine.subset_sums` reads from a whole number."""
+
+    free_bits: Stage
+    weight: Stage
+    cell: Stage
+
+
+class Engine(ABC):
+    """What most engines do. A subclass holds what is particular to one."""
 
     dialect: str
     title: str
     max_columns: float = math.inf
     max_name_bytes: int | None = None
     holds_nul = True
-    _character, _greatest, _least = "CHR", "GREATEST", "LEAST"
-    _brackets = "[]"
+    # The text that a cast reads as infinity.
+    infinity_text = "Infinity"
+    _binary_collation = '"C"'
+    _character, _position, _greatest = "CHR", "STRPOS", "GREATEST"
+    _array_brackets = "[]"
+
+    # Literals and names
 
     def name_key(self, name: str) -> str:
         """Names with the same key are one name to the engine."""
@@ -57,39 +87,89 @@ class Engine:
         return exp.Literal(this=digits if "e" in digits else f"{digits}e0", is_string=False)
 
     def text(self, value: str) -> Node:
+        """Any text. What a terminal, a driver or a server setting might act on is spelled out."""
         if "\0" in value and not self.holds_nul:
             raise TallyError(
-                f"{self.title} cannot hold the NUL character in {value!r}.\n"
-                "Remove it from the data, and train again."
+                "sql-nul",
+                "{engine} cannot hold the NUL character in {value!r}.\n"
+                "Remove it from the data, and train again.",
+                engine=self.title,
+                value=value,
             )
-        pieces = [
-            call(self._character, integer(ord(piece))) if at % 2 else string(piece)
-            for at, piece in enumerate(_UNSAFE.split(value))
-            if piece
-        ]
-        return nested(lambda run: bracketed(reduce(joined, run)), pieces or [string("")])
+        if not _is_risky(value):
+            return string(value)
+        pieces = []
+        for is_risky, characters in groupby(value, _is_risky):
+            if is_risky:
+                pieces += [call(self._character, integer(ord(each))) for each in characters]
+            else:
+                pieces.append(string("".join(characters)))
+        return concatenation(pieces)
 
-    def greatest(self, values: Sequence[Node]) -> Node:
-        return nested(lambda run: call(self._greatest, *run), values)
+    # Cells, whose type is not known until the query runs
 
-    def least(self, first: Node, second: Node) -> Node:
-        return call(self._least, first, second)
+    @abstractmethod
+    def holds_number(self, cell: Node) -> Node:
+        """Whether the cell is stored as a number."""
 
-    def read_number(self, cell: Node) -> Node:
+    @abstractmethod
+    def holds_boolean(self, cell: Node, truth: bool) -> Node:
+        """Whether the cell is this boolean, stored as such."""
+
+    def stored_number(self, cell: Node) -> Node:
+        """A cell that holds a number, as a double. NaN becomes NULL."""
         return call("NULLIF", cast(cell, "DOUBLE"), cast(string("NaN"), "DOUBLE"))
 
-    def read_count(self, cell: Node) -> Node:
-        """A number, or a boolean as 0 or 1."""
-        return self.read_number(cell)
+    def as_text(self, cell: Node) -> Node:
+        """Any cell as a text that is compared exactly, whatever its column's collation."""
+        return self._exactly_compared(cast(cell, "TEXT"))
 
-    def read_microseconds(self, cell: Node) -> Node:
-        """Since 1970, by the clock on the wall."""
-        raise NotImplementedError
+    def date_as_text(self, cell: Node) -> Node:
+        """As `as_text`, with a stored date written in ISO 8601."""
+        return self.as_text(cell)
 
-    def read_calendar(self, cell: Node, reading: str) -> Node:
-        """The month from January, or the weekday from Monday, counted from 1."""
-        part = "month" if reading == "month" else "isodow"
-        return call("DATE_PART", string(part), cast(cell, "TIMESTAMP"))
+    def _exactly_compared(self, text: Node) -> Node:
+        return exp.Collate(this=text, expression=exp.var(self._binary_collation))
+
+    # Texts
+
+    def position(self, text: Node, part: Node) -> Node:
+        """Where the part first stands in the text, counted from 1; or 0."""
+        return call(self._position, text, part)
+
+    def matches(self, text: Node, *globs: str) -> Node:
+        """Whether the whole text fits any of the patterns, which may use *, ? and [a-z]."""
+        pattern = "|".join(map(_glob_as_regex, globs))
+        return exp.RegexpLike(this=text, expression=self.text(pattern))
+
+    @abstractmethod
+    def map_texts(self, texts: Sequence[Node], stages: Sequence[Stage]) -> Node:
+        """A list of the texts, each passed through the stages, which are written only once."""
+
+    def item(self, listed: Node, index: int) -> Node:
+        """One item of a list that the query has made, counted from 0."""
+        return exp.Bracket(this=listed, expressions=[integer(index + 1)], offset=1)
+
+    @abstractmethod
+    def map_characters(self, text: Node, stage: Stage) -> Node:
+        """The text with each of its characters passed through the stage."""
+
+    def _staged(self, texts: Sequence[Node], stages: Sequence[Stage], result: Stage) -> Node:
+        """A query with a row for each text, and a SELECT for each stage."""
+        cell = variable("cell")
+        selects = [fenced(select(aliased(stage(cell), cell))) for stage in stages]
+        selects[0].from_(self._rows(texts, cell), copy=False)
+        return chained(selects, [result(cell)], "stage")
+
+    # Numbers
+
+    def greatest(self, values: Sequence[Node]) -> Node:
+        return nested(lambda group: call(self._greatest, *group), values)
+
+    def month(self, days: Node) -> Node:
+        """The month, from 1 for January, of a whole number of days since 1970."""
+        date = plus(cast(string("1970-01-01"), "DATE"), cast(days, "INT"))
+        return call("DATE_PART", string("month"), date)
 
     def element(self, values: np.ndarray, index: Node, exact: bool = False) -> Node:
         """One of a list of constants, counted from 1. Unless `exact`, its last bit may differ."""
@@ -100,25 +180,66 @@ class Engine:
 
         A CASE with a branch for each edge would take a wide model minutes to compile.
         """
-        padded, place = np.pad(edges, (0, len(edges)), constant_values=np.inf), integer(1)
-        for bit in reversed(range(len(edges).bit_length())):
-            middles = padded[2**bit - 1 :: 2 ** (bit + 1)][: (len(edges) >> bit + 1) + 1]
-            if bit + 1 < len(edges).bit_length():
+        bits = len(edges).bit_length()
+        padded = np.pad(edges, (0, len(edges)), constant_values=np.inf)
+        # The place is counted from 1, among ranges that are halved at each step.
+        place = integer(1)
+        for bit in reversed(range(bits)):
+            ranges = (len(edges) >> (bit + 1)) + 1
+            middles = padded[2**bit - 1 :: 2 ** (bit + 1)][:ranges]
+            if bit + 1 < bits:
                 place = steps.define("half", place)
-            is_below = at_most(x, self.element(middles, place, exact=True))
-            place = minus(times(integer(2), place), case([(is_below, integer(1))], integer(0)))
+            is_lower_half = at_most(x, self.element(middles, place, exact=True))
+            place = minus(times(integer(2), place), case([(is_lower_half, integer(1))], integer(0)))
         return place
 
-    def match(self, text: Node, known: list[Node], lines: list[int], otherwise: int) -> Node:
-        """The line of the first known text that this one equals."""
-        return case(zip(known, map(integer, lines), strict=True), integer(otherwise), of=text)
+    def look_up(self, key: Node, known: Sequence[Node], results: Sequence[int]) -> Node:
+        """The result of the first known value that the key equals, or NULL."""
+        return case(zip(known, map(integer, results), strict=True), of=key)
 
     def product(self, matrix: np.ndarray, vector: list[Node], steps: Steps) -> list[Node]:
         """A matrix of constants times a vector of values."""
-        return [
-            total([times(self._factor(it), vector[at]) for at, it in enumerate(line) if it])
-            for line in matrix.tolist()
-        ]
+        results = []
+        for row in matrix.tolist():
+            pairs = zip(row, vector, strict=True)
+            addends = [times(self._factor(factor), value) for factor, value in pairs if factor]
+            results.append(total(addends or [self.number(0)]))
+        return results
+
+    def subset_sums(
+        self, starts: list[Node], places: Places, columns: np.ndarray, steps: Steps
+    ) -> list[Node]:
+        """For each column of constants, the sum of weight * column[cell] over the places.
+
+        The places are each start plus each subset of its free bits.
+        """
+        start, subset, place, weight, cell = map(variable, _SUBSET_VARIABLES)
+        free = places.free_bits(start)
+        each_start = self._rows(starts, start)
+        subsets, subset = self._series(free, subset)
+        spread = select(aliased(plus(start, subset), place), source=each_start)
+        spread.set("joins", [exp.Join(this=subsets, kind="CROSS")])
+        spread.where(equal(both_bits(subset, free), subset), copy=False)
+        weighed = select(aliased(places.weight(place), weight), aliased(places.cell(place), cell))
+        sums = []
+        for group in groups(list(columns)):
+            addends = [call("SUM", times(weight, self.element(column, cell))) for column in group]
+            query = chained([fenced(spread), fenced(weighed)], [self._list(addends)], "spread")
+            listed = steps.define("sums", exp.Subquery(this=query))
+            sums += [self.item(listed, index) for index in range(len(group))]
+        return sums
+
+    def _list(self, values: Sequence[Node]) -> Node:
+        return exp.Array(expressions=list(values))
+
+    def _rows(self, values: Sequence[Node], name: Node) -> Node:
+        """A subquery with a row for each of the values."""
+        return subquery(select(aliased(call("UNNEST", self._list(values)), name)), "listed")
+
+    def _series(self, last: Node, name: Node) -> tuple[Node, Node]:
+        """A table of the numbers from 0 to `last`, and its column."""
+        numbers = call("GENERATE_SERIES", integer(0), last)
+        return exp.Table(this=numbers, alias=exp.TableAlias(this=name)), name
 
     def _factor(self, value: float) -> Node:
         return self.number(value)
@@ -127,41 +248,38 @@ class Engine:
         """As one literal, a list is quick to write and to parse."""
         kind = exp.DataType(this=exp.DataType.Type["DOUBLE" if values.dtype.kind == "f" else "INT"])
         array = exp.DataType(this=exp.DataType.Type.ARRAY, expressions=[kind], nested=True)
+        opening, closing = self._array_brackets
         items = ",".join(map(repr, values.tolist()))
-        return exp.Cast(this=string(items.join(self._brackets)), to=array)
+        return exp.Cast(this=string(f"{opening}{items}{closing}"), to=array)
 
-    def result(self, results: list[Node], at: int) -> Node:
+    # The query's frame
+
+    def result(self, results: list[Node], index: int) -> Node:
         """How the outermost SELECT reads one of the results."""
-        return exp.column(results[at].name, SCORED)
+        return exp.column(results[index].name, SCORED)
 
+    @abstractmethod
     def query(
         self, table: Node, layers: list[list[Node]], results: list[Node], added: list[Node]
     ) -> Node:
         """The table's columns and then the `added` ones."""
-        raise NotImplementedError
 
 
-def alias(name: str) -> Node:
-    return exp.TableAlias(this=exp.to_identifier(name))
+def _is_risky(text: str) -> bool:
+    return "\\" in text or safe(text) != text
 
 
-def fenced(select: Node) -> Node:
-    """An offset stops the optimiser from pasting a value's formula into each of its uses."""
-    return select.offset(integer(0), copy=False)
+def _glob_as_regex(glob: str) -> str:
+    """Without backslashes, whose meaning in a string depends on a server's settings.
 
-
-def chained(selects: list[Node], results: list[Node]) -> Node:
-    """A SELECT of the results, where each of the others reads the one before."""
-    query = exp.Select(expressions=results)
-    steps = [f"tallybayes_{number}" for number in range(1, len(selects) + 1)]
-    for step, select, reader in zip(steps, selects, [*selects[1:], query], strict=True):
-        known_as = alias(SCORED) if reader is query else None
-        reader.from_(exp.Table(this=exp.to_identifier(step), alias=known_as), copy=False)
-        query.with_(alias(step), select, copy=False)
-    return query
-
-
-def beside(table: Node, scores: Node, added: list[Node]) -> Node:
-    own = exp.Column(this=exp.Star(), table=exp.to_identifier(ROW))
-    joins = [exp.Join(this=scores, kind="CROSS")]
-    return exp.Select(expressions=[own, *added], joins=joins).from_(table, copy=False)
+    >>> _glob_as_regex("[+-].?*")
+    '^[+-][.].'
+    """
+    wildcards = {"*": ".*", "?": "."}
+    pieces = [
+        wildcards.get(piece, f"[{piece}]" if piece in ".+$()" else piece)
+        for piece in _GLOB_PIECE.findall(glob.strip("*"))
+    ]
+    start = "" if glob.startswith("*") else "^"
+    end = "" if glob.endswith("*") else "$"
+    return start + "".join(pieces) + end

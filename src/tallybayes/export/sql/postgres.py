@@ -1,11 +1,34 @@
 """What is particular to PostgreSQL."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from sqlglot import exp
 
-from tallybayes.export.sql.engine import ROW, SCORED, Engine, alias, beside, chained, fenced
+from tallybayes.export.sql.engine import Engine, Stage
+from tallybayes.export.sql.selects import (
+    ROW,
+    SCORED,
+    alias,
+    beside,
+    chained,
+    fenced,
+    select,
+    variable,
+)
 from tallybayes.export.sql.steps import Steps
-from tallybayes.export.sql.trees import Node, call, case, cast, equal, integer, string, times
+from tallybayes.export.sql.trees import (
+    Node,
+    all_of,
+    bracketed,
+    call,
+    cast,
+    equal,
+    first_not_null,
+    integer,
+    null,
+    string,
+)
 
 # PostgreSQL's just-in-time compiler takes minutes over a query much larger than this.
 _MAX_COMPILED_NODES = 5000
@@ -16,20 +39,35 @@ class PostgreSQL(Engine):
 
     dialect, title = "postgres", "PostgreSQL"
     max_columns, max_name_bytes, holds_nul = 1664, 63, False
-    _brackets = "{}"
+    _array_brackets = "{}"
 
     def name_key(self, name: str) -> str:
         return name.encode()[: self.max_name_bytes].decode(errors="ignore")
 
-    def read_count(self, cell: Node) -> Node:
-        # A boolean has no cast to a double, so go by way of text.
-        text = cast(cell, "TEXT")
-        digits = [(string("true"), string("1")), (string("false"), string("0"))]
-        return self.read_number(case(digits, text, of=text))
+    def holds_number(self, cell: Node) -> Node:
+        return _has_type(cell, "{int2,int4,int8,float4,float8,numeric}")
 
-    def read_microseconds(self, cell: Node) -> Node:
-        seconds = exp.Extract(this=exp.var("EPOCH"), expression=cast(cell, "TIMESTAMP"))
-        return times(seconds, integer(10**6))
+    def holds_boolean(self, cell: Node, truth: bool) -> Node:
+        is_spelled_so = equal(self.as_text(cell), string(str(truth).lower()))
+        return all_of([_has_type(cell, "{bool}"), is_spelled_so])
+
+    def stored_number(self, cell: Node) -> Node:
+        # The query must compile for a column of any type, and only text casts to and from all.
+        return super().stored_number(cast(cell, "TEXT"))
+
+    def date_as_text(self, cell: Node) -> Node:
+        # A cast would follow the session's DateStyle.
+        unquoted = exp.JSONBExtractScalar(this=call("TO_JSONB", cell), expression=string("{}"))
+        return self._exactly_compared(bracketed(unquoted))
+
+    def map_texts(self, texts: Sequence[Node], stages: Sequence[Stage]) -> Node:
+        return call("ARRAY", self._staged(texts, stages, lambda cell: cell))
+
+    def map_characters(self, text: Node, stage: Stage) -> Node:
+        characters = call("UNNEST", call("STRING_TO_ARRAY", text, null()))
+        source = exp.Table(this=characters, alias=alias("letter"))
+        mapped = call("ARRAY", select(stage(variable("letter")), source=source))
+        return call("ARRAY_TO_STRING", mapped, string(""))
 
     def search(self, edges: np.ndarray, x: Node, steps: Steps) -> Node:
         starts = np.append(-np.inf, np.nextafter(edges, np.inf))
@@ -38,7 +76,7 @@ class PostgreSQL(Engine):
     def query(
         self, table: Node, layers: list[list[Node]], results: list[Node], added: list[Node]
     ) -> Node:
-        scores = chained([fenced(exp.Select(expressions=it)) for it in layers], results)
+        scores = chained([fenced(select(*layer)) for layer in layers], results)
         lateral = exp.Lateral(this=exp.Subquery(this=scores), alias=alias(SCORED))
         query = beside(table, lateral, added)
         if sum(1 for _ in scores.walk()) > _MAX_COMPILED_NODES:
@@ -50,3 +88,9 @@ class PostgreSQL(Engine):
             )
             query.where(*hints, copy=False)
         return query
+
+
+def _has_type(cell: Node, types: str) -> Node:
+    # COALESCE turns a domain into the type beneath it.
+    own_type = call("PG_TYPEOF", first_not_null(cell, null()))
+    return equal(own_type, call("ANY", exp.Cast(this=string(types), to=exp.var("REGTYPE[]"))))

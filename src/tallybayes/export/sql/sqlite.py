@@ -1,25 +1,47 @@
 """What is particular to SQLite."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
 from sqlglot import exp
 
-from tallybayes.export.sql.engine import SCORED, Engine, alias, beside, chained, fenced
+from tallybayes.export.sql.engine import Engine, Stage
+from tallybayes.export.sql.selects import (
+    SCORED,
+    alias,
+    aliased,
+    beside,
+    chained,
+    fenced,
+    select,
+    subquery,
+    variable,
+)
 from tallybayes.export.sql.trees import (
-    FAN,
+    GROUP_SIZE,
     Node,
+    above,
+    all_of,
+    any_of,
     bracketed,
     call,
-    case,
     cast,
+    concatenated,
+    concatenation,
     equal,
+    groups,
     integer,
-    joined,
+    is_in,
     minus,
     plus,
-    runs,
+    replaced,
     string,
+    substring,
     times,
 )
+
+_SECONDS_A_DAY = 86_400
 
 
 class SQLite(Engine):
@@ -27,11 +49,15 @@ class SQLite(Engine):
 
     dialect, title = "sqlite", "SQLite"
     max_columns = 2000
-    _character, _greatest, _least = "CHAR", "MAX", "MIN"
+    infinity_text = "9e999"
+    _binary_collation = "BINARY"
+    _character, _position, _greatest = "CHAR", "INSTR", "MAX"
 
     def number(self, value: float) -> Node:
         digits = self._digits(value, exact=True)
-        return exp.Literal(this=digits + ".0" * digits.lstrip("-").isdigit(), is_string=False)
+        if digits.lstrip("-").isdigit():
+            digits += ".0"
+        return exp.Literal(this=digits, is_string=False)
 
     def _factor(self, value: float) -> Node:
         # SQLite compares each bare constant with all before it, but not one in a function.
@@ -39,28 +65,55 @@ class SQLite(Engine):
 
     def _digits(self, value: float, exact: bool) -> str:
         # SQLite can misread the shortest spelling of a double by one bit.
-        return (f"{value:.17g}" if exact else repr(value)).replace("inf", "9e999")
+        return (f"{value:.17g}" if exact else repr(value)).replace("inf", self.infinity_text)
 
-    def read_number(self, cell: Node) -> Node:
-        # A bare cast would make 0 of any text, such as the '' of an imported empty cell.
-        number = cast(cell, "DOUBLE")
-        is_integer = equal(cast(cell, "INT"), cell)
-        return case([(exp.Or(this=equal(number, cell), expression=is_integer), number)])
+    def holds_number(self, cell: Node) -> Node:
+        return is_in(call("TYPEOF", cell), [string("integer"), string("real")])
 
-    def read_microseconds(self, cell: Node) -> Node:
-        fraction = cast(joined(string("0"), call("SUBSTR", cell, integer(20))), "DOUBLE")
-        whole = times(self._formatted(cell, "%s"), integer(10**6))
-        return plus(whole, call("ROUND", times(fraction, integer(10**6))))
+    def holds_boolean(self, cell: Node, truth: bool) -> Node:
+        """SQLite stores a boolean as the number 0 or 1."""
+        return all_of([self.holds_number(cell), equal(cell, integer(int(truth)))])
 
-    def read_calendar(self, cell: Node, reading: str) -> Node:
-        if reading == "month":
-            return self._formatted(cell, "%m")
-        from_sunday = self._formatted(cell, "%w")
-        return case([(integer(0), integer(7))], from_sunday, of=from_sunday)
+    def stored_number(self, cell: Node) -> Node:
+        return cast(cell, "DOUBLE")
 
-    def _formatted(self, cell: Node, code: str) -> Node:
-        without_zone = call("SUBSTR", cell, integer(1), integer(19))
-        return cast(call("STRFTIME", string(code), without_zone), "INT")
+    def matches(self, text: Node, *globs: str) -> Node:
+        return any_of([exp.Glob(this=text, expression=self.text(glob)) for glob in globs])
+
+    def map_texts(self, texts: Sequence[Node], stages: Sequence[Stage]) -> Node:
+        return exp.Subquery(this=self._staged(texts, stages, partial(call, "JSON_GROUP_ARRAY")))
+
+    def item(self, listed: Node, index: int) -> Node:
+        return call("JSON_EXTRACT", listed, string(f"$[{index}]"))
+
+    def _list(self, values: Sequence[Node]) -> Node:
+        return call("JSON_ARRAY", *values)
+
+    def _rows(self, values: Sequence[Node], name: Node) -> Node:
+        items = exp.Table(this=call("JSON_EACH", self._list(values)))
+        return subquery(select(aliased(variable("value"), name), source=items), "listed")
+
+    def _series(self, last: Node, name: Node) -> tuple[Node, Node]:
+        """The keys of a JSON list of zeros. ZEROBLOB and HEX make a text of any length."""
+        more_zeros = replaced(call("HEX", call("ZEROBLOB", last)), {"00": ",0"})
+        zeros = concatenation([string("[0"), more_zeros, string("]")])
+        table = exp.Table(this=call("JSON_EACH", zeros), alias=exp.TableAlias(this=name))
+        return table, exp.Column(this=variable("key"), table=name)
+
+    def map_characters(self, text: Node, stage: Stage) -> Node:
+        """A recursive query moves one character at a time from `rest` to `done`."""
+        done, rest = variable("done"), variable("rest")
+        walk = exp.Table(this=variable("walk"))
+        start = select(aliased(string(""), done), aliased(text, rest))
+        moved = concatenated(done, stage(substring(rest, 1, 1))), substring(rest, 2)
+        advance = select(*moved, source=walk).where(above(rest, string("")), copy=False)
+        recursion = exp.Union(this=start, expression=advance, distinct=False)
+        end = select(done, source=walk).where(equal(rest, string("")), copy=False)
+        return exp.Subquery(this=end.with_(alias("walk"), recursion, recursive=True, copy=False))
+
+    def month(self, days: Node) -> Node:
+        seconds = times(days, integer(_SECONDS_A_DAY))
+        return cast(call("STRFTIME", string("%m"), seconds, string("unixepoch")), "INT")
 
     def element(self, values: np.ndarray, index: Node, exact: bool = False) -> Node:
         """There are no arrays, so cut from a text of even columns. As bytes, that takes no scan."""
@@ -70,17 +123,16 @@ class SQLite(Engine):
         # A character is two bytes in a UTF-16 database.
         size = call("LENGTH", cast(string(" " * width), "VARBINARY"))
         start = plus(times(bracketed(minus(index, integer(1))), size), integer(1))
-        kind = "DOUBLE" if values.dtype.kind == "f" else "INT"
-        return cast(call("SUBSTR", packed, start, size), kind)
+        return cast(substring(packed, start, size), "DOUBLE" if values.dtype.kind == "f" else "INT")
 
-    def result(self, results: list[Node], at: int) -> Node:
-        path = string(f"$[{at // FAN}][{at % FAN}]")
-        return call("JSON_EXTRACT", exp.column("value", SCORED), path)
+    def result(self, results: list[Node], index: int) -> Node:
+        group, place = divmod(index, GROUP_SIZE)
+        return call("JSON_EXTRACT", exp.column("value", SCORED), string(f"$[{group}][{place}]"))
 
     def query(
         self, table: Node, layers: list[list[Node]], results: list[Node], added: list[Node]
     ) -> Node:
-        packed = call("JSON_ARRAY", *(call("JSON_ARRAY", *run) for run in runs(results)))
-        selects = [fenced(exp.Select(expressions=layer)) for layer in layers]
-        scores = exp.Subquery(this=chained(selects, [call("JSON_ARRAY", packed)]))
+        packed = self._list([self._list(group) for group in groups(results)])
+        selects = [fenced(select(*layer)) for layer in layers]
+        scores = exp.Subquery(this=chained(selects, [self._list([packed])]))
         return beside(table, exp.Table(this=call("JSON_EACH", scores), alias=alias(SCORED)), added)

@@ -1,0 +1,128 @@
+"""The evidence of look-up tables, in SQL."""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+
+import numpy as np
+
+from tallybayes.export.exportable import (
+    empty_shares,
+    filled_cells,
+    shortened_evidence,
+    strides,
+)
+from tallybayes.export.sql.cells import Cells
+from tallybayes.export.sql.engine import Engine, Places
+from tallybayes.export.sql.steps import Steps
+from tallybayes.export.sql.trees import (
+    Node,
+    bits,
+    case,
+    equal,
+    groups,
+    integer,
+    times,
+    total,
+)
+from tallybayes.terms.forms import LookupTable
+
+# For each class, a piece of evidence; None where it is always zero.
+Evidence = list[Node | None]
+# Tables are quickest to read when written in full. Past this many numbers, about 4 MB of SQL,
+# the query leaves out the empty cells that are averages, and works them out for each row.
+MOST_WRITTEN_IN_FULL = 250_000
+
+
+class TableWriter:
+    def __init__(self, cells: Cells, engine: Engine, steps: Steps) -> None:
+        self._cells, self._engine, self._steps = cells, engine, steps
+
+    def evidence(self, tables: list[LookupTable]) -> Iterator[Evidence]:
+        numbers = sum(table.evidence[..., 1:].size for table in tables)
+        averaged = []
+        for table in tables:
+            shares = empty_shares(table) if numbers > MOST_WRITTEN_IN_FULL else None
+            if shares is None:
+                yield self._in_full(table)
+            else:
+                averaged.append((table, shares))
+        for group in groups(averaged):
+            yield self._averaged(group)
+
+    def _in_full(self, table: LookupTable) -> Evidence:
+        """The row's cells give a place in the flattened table, counted from 1."""
+        evidence = shortened_evidence(table)
+        evidence = evidence.reshape(-1, evidence.shape[-1])
+        offsets = [
+            self._cells.choose(axis, np.arange(axis.size) * stride + (index == 0))
+            for index, (axis, stride) in enumerate(zip(table.axes, strides(table), strict=True))
+        ]
+        place = self._steps.define("cell", total(offsets))
+        distinct, rows = np.unique(evidence, axis=0, return_inverse=True)
+        if 2 * len(distinct) < len(evidence):
+            # Most cells repeat another, so a cell first leads to one of the distinct rows.
+            place = self._steps.define("row", self._engine.element(rows.ravel() + 1, place))
+            evidence = distinct
+        element = self._engine.element
+        return [element(values, place) if values.any() else None for values in evidence.T]
+
+    def _averaged(self, group: Sequence[tuple[LookupTable, np.ndarray]]) -> Evidence:
+        """The summed evidence of some tables of splits, from their filled cells alone."""
+        splits = _PackedSplits(group, self._engine)
+        starts = [splits.start(index, self._cells) for index in range(len(group))]
+        by_class = splits.evidence.reshape(-1, splits.evidence.shape[-1]).T
+        written = np.flatnonzero(by_class.any(1)).tolist()
+        places = Places(splits.empty_axes, splits.weight, splits.cell)
+        sums = self._engine.subset_sums(starts, places, by_class[written], self._steps)
+        sum_of_class = dict(zip(written, sums, strict=True))
+        return [sum_of_class.get(index) for index in range(len(by_class))]
+
+
+class _PackedSplits:
+    """Tables of yes-or-no splits, laid end to end without their empty cells.
+
+    A place in them is one whole number, whose bits are, from the highest:
+
+        the table | for each axis, whether it is empty | for each axis, its side
+
+    A row starts with its empty axes on side 0. Its evidence is a sum over every way to move some
+    of them to side 1: the cell's evidence, times the shares of the sides that the empty axes took.
+    """
+
+    def __init__(self, group: Sequence[tuple[LookupTable, np.ndarray]], engine: Engine) -> None:
+        self._tables, self._engine = [table for table, _ in group], engine
+        self._depth = max(len(table.axes) for table in self._tables)
+        classes = self._tables[0].evidence.shape[-1]
+        self.evidence = np.zeros((len(group), 2**self._depth, classes))
+        self._shares = np.zeros((len(group), self._depth))
+        for index, (table, shares) in enumerate(group):
+            # The last axis has the lowest bit, as in the flattened table.
+            self.evidence[index, : 2 ** len(shares)] = filled_cells(table).reshape(-1, classes)
+            self._shares[index, : len(shares)] = shares[::-1]
+
+    def start(self, index: int, cells: Cells) -> Node:
+        by_cell = np.array([0, 1, 1 << self._depth])
+        axes = reversed(self._tables[index].axes)
+        offsets = [cells.choose(axis, by_cell << bit) for bit, axis in enumerate(axes)]
+        return total([integer(index << 2 * self._depth), *offsets])
+
+    def empty_axes(self, place: Node) -> Node:
+        return bits(place, self._depth, self._depth)
+
+    def weight(self, place: Node) -> Node:
+        product = reduce(times, (self._share(place, bit) for bit in range(self._depth)))
+        return case([(equal(self.empty_axes(place), integer(0)), self._engine.number(1))], product)
+
+    def cell(self, place: Node) -> Node:
+        """Counted from 1."""
+        table_start = times(self._table(place), integer(2**self._depth))
+        return total([table_start, bits(place, 0, self._depth), integer(1)])
+
+    def _table(self, place: Node) -> Node:
+        return bits(place, 2 * self._depth, len(self._tables).bit_length())
+
+    def _share(self, place: Node, bit: int) -> Node:
+        by_side = np.column_stack([1 - self._shares[:, bit], self._shares[:, bit]]).ravel()
+        side = total([times(self._table(place), integer(2)), bits(place, bit, 1), integer(1)])
+        is_empty = equal(bits(place, self._depth + bit, 1), integer(1))
+        return case([(is_empty, self._engine.element(by_side, side))], self._engine.number(1))
