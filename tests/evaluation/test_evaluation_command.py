@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from rich.cells import cell_len
+from sklearn.metrics import log_loss
 
-from tallybayes.evaluation import table as tables
-from tallybayes.io import pieces
+from tallybayes import NaiveBayes, evaluate
+from tallybayes.evaluation import held_parts
+from tallybayes.io import chunks
 from tallybayes.io.reader import open_files
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -49,7 +51,7 @@ def test_a_single_split_shows_rows_and_says_why_maximum_likelihood_fails(cli):
 
 @pytest.mark.parametrize("held", [10**9, 0])
 def test_output_has_every_row_as_written(cli, monkeypatch, held):
-    monkeypatch.setattr(tables, "HELD_BYTES", held)
+    monkeypatch.setattr(held_parts, "HELD_BYTES", held)
     lines = WINE.read_text().splitlines()
     lines[0], lines[5] = lines[0].replace("hue", "split"), lines[5][1:]
     Path("data.csv").write_text("\n".join(lines))
@@ -90,7 +92,7 @@ def test_seed_decides_the_result_and_threads_do_not(cli, customers):
     X, y = customers(5000)
     X.drop(columns="review").assign(more=X["age"] ** 2).join(y).to_csv("data.csv", index=False)
     one, two, other = (
-        figures(cli, "data.csv", *it) for it in (["--jobs", 1], ["--jobs", 2], ["--seed", 1])
+        figures(cli, "data.csv", *flags) for flags in (["--jobs", 1], ["--jobs", 2], ["--seed", 1])
     )
     assert one == two != other
 
@@ -99,7 +101,8 @@ def test_chinese_lines_up_and_control_characters_are_spelled(cli):
     Path("data.csv").write_text("x,类别\n" + "1,是\n5,否定\x1b[31m\n2,是\n" * 5, "utf-8")
     out = cli("evaluate", "data.csv", "--classic").out
     assert "\x1b" not in out
-    assert len({cell_len(line) for line in out.splitlines()[-3:]}) == 1
+    (matrix,) = (block for block in out.split("\n\n") if block.startswith("actual"))
+    assert len({cell_len(line) for line in matrix.splitlines()}) == 1
 
 
 @pytest.mark.parametrize(
@@ -134,13 +137,58 @@ def test_a_sorted_file_in_many_parts(cli, customers, monkeypatch, learner, how):
     table.to_csv("data.csv", index=False)
     arguments = "data.csv", "--weight", "w", *learner, *how
     held = figures(cli, *arguments)
-    monkeypatch.setattr(tables, "HELD_BYTES", 0)
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 20_000)
-    monkeypatch.setattr(pieces, "SAMPLE_BYTES", 500)
-    assert len(open_files("data.csv").sources[0].pieces) > 5
+    monkeypatch.setattr(held_parts, "HELD_BYTES", 0)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 20_000)
+    monkeypatch.setattr(chunks, "SAMPLE_BYTES", 500)
+    assert len(open_files("data.csv").sources[0].chunks) > 5
     streamed, out = figures(cli, *arguments, "-o", "out.csv"), pd.read_csv("out.csv")
     assert streamed["accuracy"] == pytest.approx(held["accuracy"], abs=0.03)
     assert out["actual"].fillna("").tolist() == table["class"].where(table["w"] > 0, "").tolist()
     tested = out[out["split"].str.startswith("fold")]
     right = tested["w"][tested["prediction"] == tested["class"]].sum()
     assert right == np.trace(streamed["confusion"])
+
+
+def test_output_has_each_class_probability(cli):
+    result = figures(cli, WINE, "--classic", "-o", "out.csv")
+    out = pd.read_csv("out.csv")
+    assert log_loss(out["actual"], out[["p_1", "p_2", "p_3"]]) == pytest.approx(result["log_loss"])
+
+
+def test_output_of_many_classes_has_the_true_labels_probability(cli):
+    labels = np.arange(240) % 12
+    sizes = np.random.default_rng(0).normal(labels)
+    pd.DataFrame({"size": sizes, "class": labels}).to_csv("data.csv", index=False)
+    result, out = figures(cli, "data.csv", "--classic", "-o", "out.csv"), pd.read_csv("out.csv")
+    assert out.filter(regex="^p_").columns.tolist() == ["p_actual"]
+    assert -np.log(out["p_actual"]).mean() == pytest.approx(result["log_loss"])
+
+
+def test_a_threshold_and_a_loss_matrix_decide(cli):
+    figures(cli, WINE, "--classic", "--threshold", "2=0.001", "-o", "out.csv")
+    out = pd.read_csv("out.csv")
+    assert ((out["prediction"] == 2) == (out["p_2"] >= 0.001)).all()
+    Path("loss.csv").write_text("true,1,2,3\n1,0,1,1\n2,500,0,90\n3,1,1,0\n")
+    result = figures(cli, WINE, "--classic", "--loss", "loss.csv", "-o", "out.csv")
+    out, losses = pd.read_csv("out.csv"), pd.read_csv("loss.csv", index_col=0).to_numpy()
+    assert (out["prediction"] - 1 == (out.filter(regex="^p_") @ losses).idxmin(axis=1)).all()
+    assert result["cost"] == pytest.approx(losses[out["actual"] - 1, out["prediction"] - 1].mean())
+
+
+def test_time_shows_each_period(cli, customers):
+    X, y = customers(360)
+    months = pd.date_range("2025-01-01", periods=6, freq="MS").repeat(60)
+    X[["spend", "age"]].join(y).assign(month=months).to_csv("data.csv", index=False)
+    arguments = "data.csv", "--classic", "--time", "month"
+    periods = figures(cli, *arguments, "-o", "out.csv")["periods"]
+    tested = pd.read_csv("out.csv").query("split != 'train'")
+    right = (tested["prediction"] == tested["class"]).groupby(tested["month"]).mean()
+    assert {period["first"]: period["accuracy"] for period in periods} == right.to_dict()
+    assert "2025-06-01  2025-06-01    60" in cli("evaluate", *arguments).out
+
+
+def test_a_notebook_shows_what_the_command_prints(cli):
+    result = evaluate(pd.read_csv(WINE), "class", NaiveBayes())
+    printed = cli("evaluate", WINE, "--classic", "--target", "class").out
+    assert repr(result).strip() == printed.strip()
+    assert f"{result.accuracy:.1%}</td>" in result._repr_html_()

@@ -1,33 +1,32 @@
-"""The commands that test a model on held-out rows: evaluate and report."""
+"""The evaluate command, and the options and steps that report shares with it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections import deque
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from cyclopts import Group, Parameter
 
-from tallybayes.cli.console import note, print_json, say
+from tallybayes.cli.console import note, print_blocks, print_json, say
 from tallybayes.cli.options import (
     DEFAULT_MODEL,
     DETECT,
-    Costs,
+    LIKELIEST,
     Data,
+    DecisionOptions,
     FileOptions,
     Jobs,
     Json,
     ModelOptions,
     Verbatim,
-    numbers_by_label,
 )
 from tallybayes.cli.reading import check_output_file, open_data, running
-from tallybayes.errors import TallyError
+from tallybayes.errors import TallyError, tr
 
 if TYPE_CHECKING:
-    from tallybayes.evaluation.candidates import Candidate
+    from tallybayes.evaluation.dataset import Dataset
     from tallybayes.evaluation.splits import Splitting
-    from tallybayes.evaluation.table import Table
+    from tallybayes.io.reader import TableFiles
     from tallybayes.learning.runners import Runner
 
 Compare = Annotated[
@@ -55,25 +54,57 @@ class SplitOptions:
     def splitting(self, group: str | None) -> "Splitting":
         from tallybayes.evaluation.splits import Splitting
 
-        how = self.folds, self.train_fraction, self.repeats, group, self.time, self.seed
-        return Splitting(*how, has_test=self.test is not None)
+        options = asdict(self)
+        has_test = options.pop("test") is not None
+        return Splitting(**options, group=group, has_test=has_test)
+
+    def inputs(self, data: tuple[str, ...]) -> list[str]:
+        """Every file that is read."""
+        return [*data] if self.test is None else [*data, self.test]
 
 
-_FIVE_FOLDS = SplitOptions()
+FIVE_FOLDS = SplitOptions()
+
+
+class OpenedTables(NamedTuple):
+    """The table to split, and the test table if there is one."""
+
+    training: "TableFiles"
+    test: "TableFiles | None"
+
+    @classmethod
+    def of(cls, data: tuple[str, ...], split: SplitOptions, files: FileOptions) -> "OpenedTables":
+        if split.test == "-" and "-" in data:
+            raise TallyError(
+                "stdin-twice", "standard input can be read only once.\nName a file for --test."
+            )
+        training = open_data(data, files)
+        return cls(training, None if split.test is None else open_data([split.test], files))
+
+    def dataset(self, model: ModelOptions, splitting: "Splitting", runner: "Runner") -> "Dataset":
+        from tallybayes.evaluation.files import file_dataset
+
+        return file_dataset(
+            self.training, model.roles(), runner, time=splitting.time, test=self.test
+        )
 
 
 def evaluate(
     *data: Data,
-    split: SplitOptions = _FIVE_FOLDS,
+    split: SplitOptions = FIVE_FOLDS,
     compare: Compare = False,
-    cost: Costs = None,
     output: Annotated[
         Path | None,
-        Parameter(alias="-o", help="Write every row with its split and prediction to this file."),
+        Parameter(
+            alias="-o",
+            metavar="FILE",
+            help="Write every row with its split, prediction and probabilities to this file.",
+        ),
     ] = None,
     json: Json = False,
     verbatim: Verbatim = False,
     model: ModelOptions = DEFAULT_MODEL,
+    decision: DecisionOptions = LIKELIEST,
     files: FileOptions = DETECT,
     jobs: Jobs = None,
 ) -> None:
@@ -83,44 +114,49 @@ def evaluate(
 
         tallybayes evaluate wine.csv --train-fraction 0.3 --repeats 100 --compare
     """
-    from tallybayes.io.output import write_table
+    check_output_file(output, "table", split.inputs(data))
+    tables = OpenedTables.of(data, split, files)
+    with running(jobs) as runner:
+        from tallybayes.cli.scores import Preview, comparison_blocks
+        from tallybayes.evaluation.candidates import Candidate, comparison
+        from tallybayes.evaluation.cross_validation import CrossValidation
+        from tallybayes.evaluation.output_rows import rows_with_predictions
+        from tallybayes.evaluation.presentation import evaluation_blocks
+        from tallybayes.io.output import write_table
 
-    check_output_file(output, "table", [*data, *filter(None, [split.test])])
-    costs = numbers_by_label(cost, "--cost")
-    with _opened(data, split, compare, model, files, jobs) as (table, splitting, steps, runner):
-        from tallybayes.cli.scores import Preview, print_comparison, print_evaluation, print_heading
-        from tallybayes.evaluation.cross_validation import Trial
-        from tallybayes.evaluation.rows import with_cells
-
-        trial = Trial(table, splitting, steps, runner, costs)
-        preview = Preview(trial, wanted=trial.plan.splits == 1 and not json)
-        predictions = preview.watching(trial.predictions(bool(output) or preview.wanted))
+        settings, splitting = model.settings(), split.splitting(model.group)
+        dataset = tables.dataset(model, splitting, runner)
+        candidates = comparison(settings) if compare else [Candidate.of(settings)]
+        rule = decision.rule(dataset.classes)
+        validation = CrossValidation(dataset, splitting, candidates, runner, rule)
+        preview, shows_rows = Preview(validation), validation.plan.splits == 1 and not json
+        parts = validation.predictions(every_row=bool(output) or shows_rows)
+        if shows_rows:
+            parts = preview.watching(parts)
         if output:
-            write_table(with_cells(trial, predictions), output, verbatim=verbatim)
-        for _ in predictions:
-            pass
-    results = trial.results
-    note(*dict.fromkeys(text for result in results for text in result.notes))
+            write_table(rows_with_predictions(validation, parts), output, verbatim=verbatim)
+        deque(parts, maxlen=0)
+
+    results, target_was_guessed = validation.results, model.target is None
+    note(*dict.fromkeys(message for result in results for message in result.messages))
     if json:
-        print_json([it.as_dict() for it in results] if compare else results[0].as_dict())
+        print_json([result.as_dict() for result in results] if compare else results[0].as_dict())
+    elif compare:
+        blocks = comparison_blocks(validation, target_was_guessed, model.stop_words)
+        print_blocks(blocks + preview.blocks())
     else:
-        print_heading(trial, chosen_by_name=model.target is None)
-        if compare:
-            print_comparison(trial)
-        else:
-            print_evaluation(results[0])
-        preview.print()
+        print_blocks(evaluation_blocks(results[0], target_was_guessed) + preview.blocks())
     if output:
-        note(f"Wrote the rows and their predictions to {output}.")
+        note(tr("Wrote the rows and their predictions to {path}.", path=output))
 
 
 def report(
     *data: Data,
     output: Annotated[Path, Parameter(alias="-o", help="The page to write, ending in .html.")],
-    split: SplitOptions = _FIVE_FOLDS,
+    split: SplitOptions = FIVE_FOLDS,
     compare: Compare = False,
-    cost: Costs = None,
     model: ModelOptions = DEFAULT_MODEL,
+    decision: DecisionOptions = LIKELIEST,
     files: FileOptions = DETECT,
     jobs: Jobs = None,
 ) -> None:
@@ -130,42 +166,19 @@ def report(
 
         tallybayes report customers.xlsx --target left -o churn.html
     """
-    check_output_file(output, "page", [*data, *filter(None, [split.test])])
-    costs = numbers_by_label(cost, "--cost")
-    with _opened(data, split, compare, model, files, jobs) as (table, splitting, steps, runner):
+    check_output_file(output, "page", split.inputs(data))
+    tables = OpenedTables.of(data, split, files)
+    with running(jobs) as runner:
+        from tallybayes.evaluation.candidates import comparison
         from tallybayes.report.report import report_on
 
+        settings, splitting = model.settings(), split.splitting(model.group)
+        dataset = tables.dataset(model, splitting, runner)
         title = ", ".join(Path(path).name for path in data if path != "-")
-        others = steps if compare else []
-        page = report_on(table, splitting, model.settings(), runner, costs, others, title)
+        steps = comparison(settings) if compare else []
+        rule = decision.rule(dataset.classes)
+        page = report_on(dataset, splitting, settings, runner, rule, steps, title)
     page.save(output)
     note(*page.notes)
     say(page.verdict)
-    say(f"Saved {output}")
-
-
-@contextmanager
-def _opened(
-    data: tuple[str, ...],
-    split: SplitOptions,
-    compare: bool,
-    model: ModelOptions,
-    files: FileOptions,
-    jobs: int | None,
-) -> Iterator[tuple["Table", "Splitting", list["Candidate"], "Runner"]]:
-    if split.test == "-" and "-" in data:
-        raise TallyError("standard input can be read only once.\nName a file for --test.")
-    training = open_data(data, files)
-    test = None if split.test is None else open_data([split.test], files)
-    with running(jobs) as runner:
-        from tallybayes.evaluation.candidates import Candidate, comparison
-        from tallybayes.evaluation.files import file_table
-
-        settings, splitting = model.settings(), split.splitting(model.group)
-        table = file_table(training, replace(model.roles(splitting.aside), group=None), runner, test)
-        yield (
-            table,
-            splitting,
-            comparison(settings) if compare else [Candidate.of(settings)],
-            runner,
-        )
+    say(tr("Saved {path}", path=output))

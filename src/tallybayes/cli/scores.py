@@ -1,159 +1,134 @@
-"""An evaluation's figures on a terminal."""
+"""What only the evaluate command shows: the four models side by side, and the first rows."""
 
 import shlex
 from collections.abc import Iterator
-from math import isnan
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 from msgspec.structs import asdict
-from rich.cells import cell_len
 
-from tallybayes.cli.console import print_table, say, shortened, terminal
-from tallybayes.errors import counted, quoted
+from tallybayes.display import Block, Paragraph, Table, shortened
+from tallybayes.errors import Message, Plural, tr
 from tallybayes.evaluation.candidates import Candidate
-from tallybayes.evaluation.cross_validation import Predicted, Trial
+from tallybayes.evaluation.cross_validation import CrossValidation, Predictions
+from tallybayes.evaluation.output_rows import answer_columns
+from tallybayes.evaluation.presentation import LABEL_WIDTH, figure, introduction
 from tallybayes.evaluation.result import Evaluation
-from tallybayes.evaluation.rows import outcomes
+from tallybayes.model.settings import Classic
 
 _PREVIEW_ROWS = 10
-_CONFUSIONS_SHOWN = 10
-_MATRIX_CLASSES = 100
-_LABEL_WIDTH = 30
 
 
-def print_heading(trial: Trial, chosen_by_name: bool) -> None:
-    table, first = trial.table, trial.results[0]
-    why = ", chosen by its name (--target names another)" if chosen_by_name else ""
-    say(f"Target: {quoted(table.source.target.name)}{why}")
-    subject = "Four models" if trial.results[1:] else f"{first.name.capitalize()} model"
-    size = f"{counted(table.survey.tally.rows, 'row')}, {counted(len(table.classes), 'class')}"
-    say(f"{size}. {subject}, tested on {first.method}.")
-    say()
-
-
-def print_evaluation(result: Evaluation) -> None:
-    splits = len(result.accuracies)
-    spread = f"standard deviation over {splits:,} splits" if splits > 1 else "standard error"
-    figures = [
-        ["accuracy", f"{result.accuracy:.1%}", f"{result.baseline_accuracy:.1%}"],
-        ["log loss", f"{result.log_loss:.3f}", f"{result.baseline_log_loss:.3f}", ""],
-        ["AUC", _figure(result.auc, ".3f"), "0.500", ""],
+def comparison_blocks(
+    validation: CrossValidation, target_was_guessed: bool, stop_words: Path | None
+) -> list[Block]:
+    results = validation.results
+    subject = tr("Four models, tested on {method}.", method=results[0].description)
+    commands = [
+        f"  {step}. {_flags(candidate, stop_words) or tr('(none: it is the default)')}"
+        for step, candidate in enumerate(validation.candidates, 1)
     ]
-    figures[0].append(f"±{result.spread:.1%} ({spread})")
-    if result.has_costs:
-        figures.append(["cost per row", f"{result.cost:.3f}", f"{result.baseline_cost:.3f}", ""])
-    print_table(["", "model", "baseline", ""], figures, left=(0, 3))
-    cheapest = " (for cost, the cheapest)" * result.has_costs
-    say(f"The baseline always guesses the commonest class{cheapest}.")
-    for finding in result.findings:
-        say(finding)
-    say()
-    print_table(
-        ["class", "precision", "recall", "F1", "rows"],
-        (
-            [shortened(label, _LABEL_WIDTH)]
-            + [_figure(scores[name], ".1%") for name in ("precision", "recall", "f1")]
-            + [_rows(scores["rows"])]
-            for label, scores in result.per_class.items()
+    return [
+        introduction(results[0], subject, target_was_guessed),
+        _comparison_table(results),
+        Paragraph(
+            *_findings_by_step(results),
+            tr("To run a step alone, put its flags in place of --compare:"),
+            *commands,
         ),
-    )
-    say()
-    _print_confusion(result)
+    ]
 
 
-def _print_confusion(result: Evaluation) -> None:
-    """The matrix where it fits the screen, and else its largest cells."""
-    labels = [shortened(label, _LABEL_WIDTH) for label in result.classes]
-    if len(labels) <= _MATRIX_CLASSES:
-        lines = [["actual \\ predicted", *labels]]
-        lines += [
-            [name, *map(_rows, it)] for name, it in zip(labels, result.confusion, strict=True)
+def _comparison_table(results: list[Evaluation]) -> Table:
+    first = results[0]
+    header = [tr("model"), tr("accuracy"), tr("spread"), tr("log loss"), tr("AUC"), tr("cost")]
+    lines = [
+        [
+            tr("baseline: the commonest class"),
+            f"{first.baseline_accuracy:.1%}",
+            "",
+            f"{first.baseline_log_loss:.3f}",
+            "0.500",
+            f"{first.baseline_cost:.3f}",
         ]
-        width = sum(max(map(cell_len, column)) + 2 for column in zip(*lines, strict=True)) - 2
-        if width <= terminal().width:
-            print_table(lines[0], lines[1:])
-            return
-    if worst := result.confusions(_CONFUSIONS_SHOWN):
-        say("The commonest confusions (--json has the whole matrix):")
-        shown = ([labels[actual], labels[guess], _rows(rows)] for actual, guess, rows in worst)
-        print_table(["actual", "predicted", "rows"], shown, left=(0, 1))
+    ]
+    for step, result in enumerate(results, 1):
+        accuracy = f"{result.accuracy:.1%}", f"±{result.spread:.1%}"
+        others = (figure(value, ".3f") for value in (result.log_loss, result.auc, result.cost))
+        lines.append([f"{step}. {tr(result.name)}", *accuracy, *others])
+    shown = slice(None if first.has_costs else -1)
+    return Table(header[shown], [line[shown] for line in lines])
 
 
-def print_comparison(trial: Trial) -> None:
-    first = trial.results[0]
-    guessing = f"{first.baseline_log_loss:.3f}", "0.500", f"{first.baseline_cost:.3f}"
-    lines = [["baseline: the commonest class", f"{first.baseline_accuracy:.1%}", "", *guessing]]
-    for step, it in enumerate(trial.results, 1):
-        others = (_figure(value, ".3f") for value in (it.log_loss, it.auc, it.cost))
-        lines.append([f"{step}. {it.name}", f"{it.accuracy:.1%}", f"±{it.spread:.1%}", *others])
-    header = ["model", "accuracy", "spread", "log loss", "AUC"] + ["cost"] * first.has_costs
-    print_table(header, [line[: len(header)] for line in lines])
-    say()
-    steps: dict[str, list[str]] = {}
-    for step, result in enumerate(trial.results, 1):
+def _findings_by_step(results: list[Evaluation]) -> list[str]:
+    """Each finding once, after the steps that it is about."""
+    steps: dict[Message, list[int]] = {}
+    for step, result in enumerate(results, 1):
         for finding in result.findings:
-            steps.setdefault(finding, []).append(str(step))
-    for finding, numbers in steps.items():
-        say(f"{'Steps' if numbers[1:] else 'Step'} {', '.join(numbers)}: {finding}")
-    say("To run a step alone, put its flags in place of --compare:")
-    for step, candidate in enumerate(trial.candidates, 1):
-        say(f"  {step}. {flags(candidate) or '(none: it is the default)'}")
+            steps.setdefault(finding, []).append(step)
+    return [
+        tr(
+            "{noun} {steps:join}: {finding}",
+            noun=Plural("Step", "Steps", len(numbers)),
+            steps=numbers,
+            finding=finding,
+        )
+        for finding, numbers in steps.items()
+    ]
 
 
-def flags(candidate: Candidate) -> str:
+def _flags(candidate: Candidate, stop_words: Path | None) -> str:
+    """The options that train a candidate. Its settings hold stop words, but not their file."""
     settings = candidate.settings
-    default = type(settings)()
-    words = ["--classic"] * hasattr(settings, "alpha")
-    words += ["--kind", "categorical"] * candidate.as_categories
+    words = ["--classic"] if isinstance(settings, Classic) else []
+    if candidate.as_categories:
+        words += ["--kind", "categorical"]
+    defaults = asdict(type(settings)())
     for name, value in asdict(settings).items():
-        if value != getattr(default, name):
-            if isinstance(value, list):
-                value = ",".join(f"{label}={share:g}" for label, share in value)
-            words += [f"--{name}", f"{value:g}" if isinstance(value, float) else str(value)]
+        if value != defaults[name]:
+            for text in _as_arguments(stop_words if name == "stop_words" else value):
+                words += [f"--{name.replace('_', '-')}", text]
     return shlex.join(words)
+
+
+def _as_arguments(setting: object) -> list[str]:
+    """A setting as it is typed, once for each time that its flag is given."""
+    if isinstance(setting, dict):
+        return [f"{column}={label}" for column, label in setting.items()]
+    if isinstance(setting, list):
+        return [",".join(f"{label}={share:g}" for label, share in setting)]
+    return [f"{setting:g}" if isinstance(setting, float) else str(setting)]
 
 
 class Preview:
     """The first rows of a single split. If those all train, the first rows that are tested."""
 
-    def __init__(self, trial: Trial, wanted: bool) -> None:
-        self.trial, self.wanted = trial, wanted
-        self.rows: pl.DataFrame | None = None
+    def __init__(self, validation: CrossValidation) -> None:
+        self._validation = validation
+        self._rows: pl.DataFrame | None = None
 
-    def watching(self, predictions: Iterator[Predicted]) -> Iterator[Predicted]:
-        for predicted in predictions:
-            if self.wanted and self.rows is None and (predicted.blocks > 0).any():
-                first = int(np.argmax(predicted.blocks > 0))
-                frame = pl.DataFrame(outcomes(self.trial, predicted))
-                places = self.trial.table.as_opened(np.arange(frame.height))
-                frame.insert_column(0, pl.Series("row", predicted.start + places + 1))
-                self.rows = frame.slice(first if first >= _PREVIEW_ROWS else 0, _PREVIEW_ROWS)
-            yield predicted
+    def watching(self, parts: Iterator[Predictions]) -> Iterator[Predictions]:
+        """The same parts. The first one that has a test row gives the preview."""
+        for predictions in parts:
+            if self._rows is None and (is_tested := predictions.folds > 0).any():
+                first = int(is_tested.argmax())
+                frame = pl.DataFrame(answer_columns(self._validation, predictions))
+                positions = self._validation.dataset.as_opened(np.arange(frame.height))
+                frame.insert_column(0, pl.Series("row", predictions.start + positions + 1))
+                self._rows = frame.slice(first if first >= _PREVIEW_ROWS else 0, _PREVIEW_ROWS)
+            yield predictions
 
-    def print(self) -> None:
-        if self.rows is None:
-            return
-        say()
-        say("The first rows (-o writes them all):")
-        print_table(
-            [name.removeprefix("prediction_") for name in self.rows.columns],
-            (
-                [
-                    f"{cell:.4f}" if name == "probability" else shortened(cell, _LABEL_WIDTH)
-                    for name, cell in row.items()
-                ]
-                for row in self.rows.with_columns(
-                    pl.col("actual").cast(pl.String).fill_null("")
-                ).iter_rows(named=True)
-            ),
-            left=range(1, self.rows.width),
-        )
+    def blocks(self) -> list[Block]:
+        if self._rows is None:
+            return []
+        header = [name.removeprefix("prediction_") for name in self._rows.columns]
+        lines = [list(map(_shown, header, row)) for row in self._rows.iter_rows()]
+        above = [tr("The first rows (-o writes them all):")]
+        return [Table(header, lines, left=range(1, len(header)), above=above)]
 
 
-def _figure(value: float, form: str) -> str:
-    return "-" if isnan(value) else format(value, form)
-
-
-def _rows(weight: float) -> str:
-    return f"{round(weight, 1):,.12g}"
+def _shown(column: str, cell: object) -> str:
+    if cell is None:
+        return ""
+    return f"{cell:.4f}" if column == "probability" else shortened(cell, LABEL_WIDTH)

@@ -1,254 +1,244 @@
 """Training on each split, and predicting the rows that it left out."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallybayes.data.batch import Batch, Binding
-from tallybayes.data.source import Part, Rows
+from tallybayes.data.source import Part, Rows, Source
+from tallybayes.decisions import DecisionRule
+from tallybayes.errors import Message
 from tallybayes.evaluation.candidates import Candidate
-from tallybayes.evaluation.counts import one_by_one
-from tallybayes.evaluation.metrics import Scores, totals
-from tallybayes.evaluation.result import Evaluation, Mistake
-from tallybayes.evaluation.splits import UNUSED, Plan, Round, Splitting
-from tallybayes.evaluation.table import Table
-from tallybayes.learning.classic import Learned
-from tallybayes.learning.learners import learn
+from tallybayes.evaluation.dataset import Dataset, label_codes
+from tallybayes.evaluation.frequency_tables import case_by_case
+from tallybayes.evaluation.metrics import Outcomes, OutcomeTally, positive_class
+from tallybayes.evaluation.result import Evaluation, Period
+from tallybayes.evaluation.scoring import Record, Scorer
+from tallybayes.evaluation.split_plan import SplitPlan, times
+from tallybayes.evaluation.splits import UNUSED, Partition, Splitting
+from tallybayes.evaluation.training import train_splits
 from tallybayes.learning.runners import Runner
-from tallybayes.model.explanation import explain
-from tallybayes.model.model import Model, Remarks
-from tallybayes.prediction import class_costs, decide
+from tallybayes.locale.wording import tr
 
-# Rows are scored this many rows x classes at a time.
-_SCORED_ENTRIES = 500_000
-# Splits train side by side between these numbers of cells. On fewer, threads only wait for each
-# other; on more, two models in training would take too much memory.
-_FEWEST_CELLS, _MOST_CELLS = 30_000, 1_500_000
-_REASONS = 3
+# With more classes, a row's predictions hold the probability of its true label alone.
+MOST_CLASSES_LISTED = 10
+_LIKELIEST = DecisionRule()
 
 
 @dataclass
-class Predicted:
-    """One part's rows in one round."""
+class Predictions:
+    """What the candidates said of each row of one part, in one repeat."""
 
-    repeat: int
-    # The rows of its table that come before it.
-    start: int
     labels: np.ndarray
-    blocks: np.ndarray
-    # Candidates by rows: the predicted class, and its probability.
+    folds: np.ndarray
+    # Candidates by rows.
     chosen: np.ndarray
+    # The first candidate's probability of the class that it chose,
     confidence: np.ndarray
+    # and of every class or, if there are many, of the true one.
+    probabilities: np.ndarray
+    repeat: int = 0
+    # The rows of its table that come before it.
+    start: int = 0
+
+    @classmethod
+    def blank(
+        cls, labels: np.ndarray, folds: np.ndarray, candidates: int, classes: int
+    ) -> "Predictions":
+        rows, listed = len(labels), classes if classes <= MOST_CLASSES_LISTED else 1
+        chosen = np.zeros((candidates, rows), np.int32)
+        return cls(labels, folds, chosen, np.zeros(rows), np.zeros((rows, listed)))
+
+    def fill(self, candidate: int, positions: np.ndarray, outcomes: Outcomes) -> None:
+        self.chosen[candidate, positions] = outcomes.chosen
+        if candidate > 0:
+            return
+        rows, probabilities = np.arange(len(positions)), outcomes.probabilities
+        self.confidence[positions] = probabilities[rows, outcomes.chosen]
+        if probabilities.shape[1] > MOST_CLASSES_LISTED:
+            of_truth = np.where(outcomes.labels < 0, np.nan, probabilities[rows, outcomes.labels])
+            probabilities = of_truth[:, None]
+        self.probabilities[positions] = probabilities
 
 
-class _Fitted(NamedTuple):
-    candidate: int
-    block: int
-    # Counted over all the rounds.
-    split: int
-    model: Model
-    # Where each of the model's classes stands among the table's.
-    places: list[int]
+@dataclass
+class _TestedPart:
+    predictions: Predictions
+    # One for each candidate.
+    records: list[Record]
+    # If the folds follow time: the earliest and latest time in each fold that has rows here.
+    spans: dict[int, tuple[float, float]]
 
 
-class Trial:
+class CrossValidation:
     """Candidates on the same splits. `results` are whole once `run` or `predictions` has ended.
 
-    The first candidate also keeps its most confident `mistakes`.
+    `rule` turns probabilities into answers, and the first candidate keeps so many `mistakes`.
     """
 
     def __init__(
         self,
-        table: Table,
+        dataset: Dataset,
         splitting: Splitting,
         candidates: Sequence[Candidate],
         runner: Runner,
-        costs: Mapping[Any, float] | None = None,
+        rule: DecisionRule = _LIKELIEST,
         mistakes: int = 0,
     ) -> None:
-        if not (table.test or splitting.aside):
-            table = one_by_one(table)
-        self.table, self.candidates, self.runner = table, candidates, runner
-        self._sources = [candidate.source(table, splitting) for candidate in candidates]
-        self.plan = Plan(table, splitting)
-        self._costs, self._mistakes = class_costs(table.classes, costs), mistakes
-        self.results = self._blank_results()
-        for result in self.results:
-            result.notes, result.repeats = table.notes + self.plan.notes, splitting.repeats
+        if not (dataset.test or splitting.group or splitting.time):
+            dataset = case_by_case(dataset)
+        self.dataset, self.candidates, self.runner = dataset, candidates, runner
+        self._sources = [candidate.source(dataset, splitting) for candidate in candidates]
+        self.plan = SplitPlan(dataset, splitting)
+        self._rule, self._mistakes = rule, mistakes
+        self._spans: dict[int, tuple[float, float]] = {}
+        self.results = list(map(self._blank_result, candidates, self._blank_records()))
 
     def run(self) -> list[Evaluation]:
-        deque(self.predictions(every_row=False), 0)
+        deque(self.predictions(every_row=False), maxlen=0)
         return self.results
 
-    def predictions(self, every_row: bool = True) -> Iterator[Predicted]:
-        """The parts in order, round after round.
+    def predictions(self, every_row: bool = True) -> Iterator[Predictions]:
+        """The parts in order, repeat after repeat.
 
-        With `every_row`, the rows that a round does not test are predicted by its first model.
+        With `every_row`, the rows that a repeat does not test are predicted by its first model.
+        Without it, only the labels and folds are filled in.
         """
-        table = self.table
-        for repeat, splits in enumerate(self.plan):
-            models = self._train(repeat, splits)
-            for source in filter(None, (table.source, table.test)):
-                if source is table.source and table.test and not every_row:
-                    continue
-                work = partial(self._test, splits, models, source is table.test, every_row)
-                outcomes = self.runner.map(work, source.parts)
-                if not table.held:
-                    outcomes = self.runner.reported(
-                        ((len(it[0].labels), it) for it in outcomes), "Testing", source.rows
-                    )
-                start = 0
-                for predicted, results in outcomes:
-                    for total, result in zip(self.results, results, strict=True):
-                        self._add(total, result, start)
-                    yield replace(predicted, repeat=repeat, start=start)
-                    start += len(predicted.labels)
-        if table.test:
+        dataset, repeats = self.dataset, self.plan.splitting.repeats
+        sources = [dataset.source] if every_row or not dataset.test else []
+        sources += [dataset.test] if dataset.test else []
+        for repeat, partition in enumerate(self.plan):
+            scorers = self._train(partition, keep_notes=repeat == 0)
+            for source in sources:
+                for predictions in self._test_source(source, partition, scorers, every_row):
+                    yield replace(predictions, repeat=repeat)
             for result in self.results:
-                result.notes += Remarks(result.remarks.unseen).notes()
+                result.record.tally.close_splits(result.positive)
+            if self._counts_repeats and (progress := self.runner.progress):
+                rows = dataset.source.rows
+                progress(tr("Evaluating"), (repeat + 1) * rows, repeats * rows)
+        for result in self.results:
+            self._finish(result)
 
-    def _blank_results(self) -> list[Evaluation]:
-        classes, has_costs = self.table.classes, self._costs is not None
-        return [
-            Evaluation(
-                it.name, self.plan.description, classes, Scores.empty(len(classes)), has_costs
+    @property
+    def _counts_repeats(self) -> bool:
+        """True if the progress bar moves once for each repeat, since its stages are too short."""
+        return self.dataset.held and self.plan.splitting.repeats > 1
+
+    def _blank_records(self) -> list[Record]:
+        classes, splits = len(self.dataset.classes), self.plan.splits_per_repeat
+        records = [Record(OutcomeTally(classes, splits)) for _ in self.candidates]
+        records[0].most_mistakes = self._mistakes
+        return records
+
+    def _blank_result(self, candidate: Candidate, record: Record) -> Evaluation:
+        dataset, survey = self.dataset, self.dataset.survey
+        is_two_classes = len(dataset.classes) == len(survey.tally.classes) == 2
+        return Evaluation(
+            name=candidate.name,
+            description=self.plan.description,
+            target=dataset.source.target.name,
+            rows=survey.tally.rows,
+            classes=dataset.classes,
+            record=record,
+            positive=positive_class(survey.tally.class_counts) if is_two_classes else None,
+            rule=self._rule,
+            repeats=self.plan.splitting.repeats,
+            independent_share=1.0 if dataset.test else min(survey.related.observations.mean(), 1),
+            messages=dataset.notes + self.plan.notes,
+        )
+
+    def _train(self, partition: Partition, keep_notes: bool) -> list[dict[int, Scorer]]:
+        """For each candidate, the model of each tested fold."""
+        runner = Runner(self.runner.jobs) if self._counts_repeats else self.runner
+        scorers = []
+        for candidate, source, result in zip(
+            self.candidates, self._sources, self.results, strict=True
+        ):
+            learned = train_splits(candidate, source, partition, runner)
+            if keep_notes:
+                # Every split would say much the same, and the whole table has said some of it.
+                result.messages += _of_new_kinds(learned[-1].notes, result.messages)
+            result.training_rows += [model.rows for model, _ in learned]
+            models = (Scorer(model, self.dataset.classes, self._rule) for model, _ in learned)
+            scorers.append(dict(zip(partition.tested, models, strict=True)))
+        return scorers
+
+    def _test_source(
+        self,
+        source: Source,
+        partition: Partition,
+        scorers: list[dict[int, Scorer]],
+        every_row: bool,
+    ) -> Iterator[Predictions]:
+        work = partial(self._test_part, partition, scorers, source is self.dataset.test, every_row)
+        tested_parts = self.runner.map(work, source.parts)
+        if not self.dataset.held:
+            sized = ((len(tested.predictions.labels), tested) for tested in tested_parts)
+            tested_parts = self.runner.reported(sized, tr("Testing"), source.rows)
+        start = 0
+        for tested in tested_parts:
+            for result, record in zip(self.results, tested.records, strict=True):
+                result.record.add(record, start)
+            self._widen_spans(tested.spans)
+            yield replace(tested.predictions, start=start)
+            start += len(tested.predictions.labels)
+
+    def _test_part(
+        self,
+        partition: Partition,
+        scorers: list[dict[int, Scorer]],
+        is_test_table: bool,
+        every_row: bool,
+        part: Part,
+    ) -> _TestedPart:
+        rows, records = part.read(), self._blank_records()
+        labels = label_codes(rows)
+        folds = np.where(labels < 0, UNUSED, 1) if is_test_table else partition.folds(rows)
+        predictions = Predictions.blank(labels, folds, len(scorers), len(self.dataset.classes))
+        for candidate, by_fold in enumerate(scorers):
+            for fold, scorer in by_fold.items():
+                for positions in scorer.slices(np.flatnonzero(folds == fold)):
+                    outcomes = scorer.test(rows, positions, fold, records[candidate])
+                    if every_row:
+                        predictions.fill(candidate, positions, outcomes)
+            if every_row:
+                first_fold = partition.tested[0]
+                scorer = by_fold[first_fold]
+                for positions in scorer.slices(np.flatnonzero(folds < first_fold)):
+                    predictions.fill(candidate, positions, scorer.predict(rows, positions)[0])
+        return _TestedPart(predictions, records, self._time_spans(rows, folds))
+
+    def _time_spans(self, rows: Rows, folds: np.ndarray) -> dict[int, tuple[float, float]]:
+        if not self.plan.time:
+            return {}
+        values = times(self.plan.time, rows)
+        by_fold = {fold: values[folds == fold] for fold in np.unique(folds[folds > 0]).tolist()}
+        return {fold: (within.min(), within.max()) for fold, within in by_fold.items()}
+
+    def _widen_spans(self, spans: dict[int, tuple[float, float]]) -> None:
+        for fold, (earliest, latest) in spans.items():
+            first, last = self._spans.get(fold, (earliest, latest))
+            self._spans[fold] = min(first, earliest), max(last, latest)
+
+    def _finish(self, result: Evaluation) -> None:
+        dataset, record = self.dataset, result.record
+        if dataset.test:
+            result.messages += replace(record.remarks, undecided=0).notes()
+        if time := self.plan.time:
+            result.periods = [Period.of(time, *span) for _, span in sorted(self._spans.items())]
+        if dataset.origins is not None:
+            cases, record.mistakes = record.mistakes, []
+            record.keep(
+                [case._replace(row=int(dataset.origins[case.row - 1]) + 1) for case in cases]
             )
-            for it in self.candidates
-        ]
-
-    def _train(self, repeat: int, splits: Round) -> list[_Fitted]:
-        """A small table trains its splits side by side, and a large one each on all threads."""
-        source, progress = self.table.source, self.runner.progress
-        tasks = [(at, block) for block in splits.tested for at in range(len(self.candidates))]
-        first, every = repeat * len(tasks), self.plan.splitting.repeats * len(tasks)
-        cells = source.rows * len(source.columns)
-        is_small = self.table.held and cells <= _MOST_CELLS and len(tasks) > 1
-
-        def train(number: int) -> Learned:
-            at, block = tasks[number]
-            keep = partial(splits.training_rows, block)
-            rows = self._sources[at].where(keep, splits.training_share(block))
-            runner = Runner(1 if is_small else self.runner.jobs)
-            if progress and not self.table.held:
-                title = f"Model {first + number + 1:,} of {every:,}"
-                runner.progress = lambda stage, *done: progress(f"{title}: {stage.lower()}", *done)
-            return learn(rows, self.candidates[at].settings, runner)
-
-        is_threaded = is_small and cells > _FEWEST_CELLS
-        trained = Runner(self.runner.jobs if is_threaded else 1).map(train, range(len(tasks)))
-        place = {label: at for at, label in enumerate(self.table.classes)}
-        fitted = []
-        for number, (model, notes) in enumerate(trained):
-            at, block = tasks[number]
-            split = repeat * len(splits.shares) + block
-            fitted.append(_Fitted(at, block, split, model, [place[it] for it in model.classes]))
-            # Every split would say much the same.
-            if repeat == 0 and block == splits.tested[-1]:
-                self.results[at].notes = list(dict.fromkeys(self.results[at].notes + notes))
-            if progress and self.table.held:
-                progress("Evaluating", (first + number + 1) * source.rows, every * source.rows)
-        return fitted
-
-    def _test(
-        self, splits: Round, models: list[_Fitted], is_test: bool, every_row: bool, part: Part
-    ) -> tuple[Predicted, list[Evaluation]]:
-        rows = part.read()
-        assert rows.labels is not None
-        labels, shape = rows.labels.codes, (len(self.candidates), rows.batch.rows)
-        blocks = np.where(labels < 0, UNUSED, 1) if is_test else splits.blocks(rows)
-        predicted = Predicted(0, 0, labels, blocks, np.zeros(shape, np.int32), np.zeros(shape))
-        results, step = self._blank_results(), _SCORED_ENTRIES // len(self.table.classes)
-        for fitted in models:
-            tested = np.flatnonzero(blocks == fitted.block)
-            for start in range(0, len(tested), step):
-                some = tested[start : start + step]
-                self._count(fitted, rows, some, predicted, results[fitted.candidate])
-            if every_row and fitted.block == splits.tested[0]:
-                others = np.flatnonzero(blocks < fitted.block)
-                for start in range(0, len(others), step):
-                    self._predict(fitted, rows, others[start : start + step], predicted)
-        return predicted, results
-
-    def _predict(
-        self, fitted: _Fitted, rows: Rows, some: np.ndarray, predicted: Predicted
-    ) -> tuple[np.ndarray, Remarks]:
-        model = fitted.model
-        known = np.empty((len(some), len(model.classes)))
-        remarks = model.probabilities(_for_model(rows, some, model), known)
-        probabilities = np.zeros((len(some), len(self.table.classes)))
-        probabilities[:, fitted.places] = known
-        chosen = decide(known, None if self._costs is None else self._costs[fitted.places])
-        predicted.chosen[fitted.candidate, some] = np.take(fitted.places, chosen)
-        predicted.confidence[fitted.candidate, some] = known[np.arange(len(some)), chosen]
-        return probabilities, remarks
-
-    def _count(
-        self,
-        fitted: _Fitted,
-        rows: Rows,
-        some: np.ndarray,
-        predicted: Predicted,
-        result: Evaluation,
-    ) -> None:
-        probabilities, remarks = self._predict(fitted, rows, some, predicted)
-        labels, chosen = predicted.labels[some], predicted.chosen[fitted.candidate, some]
-        weights = np.ones(len(some)) if rows.weights is None else rows.weights[some]
-        training = np.zeros(len(self.table.classes))
-        training[fitted.places] = fitted.model.class_counts
-        costs = np.ones(len(training)) if self._costs is None else self._costs
-        outcome = labels, weights, probabilities, chosen
-        result.scores.count(fitted.split, totals(*outcome, training, costs), *outcome)
-        result.remarks += remarks
-        result.untrained |= set(labels[training[labels] == 0].tolist())
-        if self._mistakes and fitted.candidate == 0:
-            result.mistakes += self._worst(fitted, rows, some, labels, probabilities, chosen)
-
-    def _worst(
-        self,
-        fitted: _Fitted,
-        rows: Rows,
-        some: np.ndarray,
-        labels: np.ndarray,
-        probabilities: np.ndarray,
-        chosen: np.ndarray,
-    ) -> list[Mistake]:
-        """The most confident mistakes among some rows, explained by the model that made them."""
-        wrong, classes = np.flatnonzero(labels != chosen), self.table.classes
-        claimed, deserved = (probabilities[wrong, it[wrong]] for it in (chosen, labels))
-        margins = np.log(claimed + 1e-300) - np.log(deserved + 1e-300)
-        worst = np.lexsort((-margins, -claimed))[: self._mistakes]
-        if not len(worst):
-            return []
-        at = wrong[worst]
-        batch = _for_model(rows, some[at], fitted.model)
-        prose = [column.name for column in fitted.model.schema.columns if column.type == "text"]
-        texts = batch.texts(prose[0]) if prose else [""] * len(at)
-        explanation = explain(fitted.model, batch)
-        reasons = explanation.reasons(_REASONS, np.searchsorted(fitted.places, chosen[at]))
-        places = self.table.as_opened(some[at]).tolist()
-        found = zip(places, labels[at], chosen[at], worst, reasons, texts, strict=True)
-        return [
-            Mistake(row + 1, classes[label], classes[guess], claimed[nth], margins[nth], *why)
-            for row, label, guess, nth, *why in found
-        ]
-
-    def _add(self, total: Evaluation, part: Evaluation, start: int) -> None:
-        total.scores.add(part.scores)
-        total.remarks += part.remarks
-        total.untrained |= part.untrained
-        mistakes = total.mistakes + [it._replace(row=it.row + start) for it in part.mistakes]
-        # Repeats may get a row wrong many times, and it is shown once.
-        by_row: dict[int, Mistake] = {}
-        for mistake in sorted(mistakes, key=lambda it: (-it.probability, -it.margin)):
-            by_row.setdefault(mistake.row, mistake)
-        total.mistakes = list(by_row.values())[: self._mistakes]
 
 
-def _for_model(rows: Rows, some: np.ndarray, model: Model) -> Batch:
-    """Some rows, with their columns read as the model reads them."""
-    positions = [rows.batch.binding.positions[column.name] for column in model.schema.columns]
-    return rows.batch.take(some).bound(Binding(model.schema.columns, positions))
+def _of_new_kinds(notes: list[Message], known: list[Message]) -> list[Message]:
+    kinds = {getattr(note, "kind", note) for note in known}
+    return [note for note in notes if getattr(note, "kind", note) not in kinds]
+
+
+Trial = CrossValidation

@@ -1,184 +1,180 @@
-"""Tallies of held-out predictions. They add across parts and splits, in bounded memory."""
+"""Tallies of predictions against true labels. They add across parts and splits."""
 
-from dataclasses import dataclass, field
+from collections import defaultdict
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from tallybayes.kernels.tallies import ratio
+from tallybayes.evaluation.ranking import Ranking, RankingTally  # noqa: F401  For the report.
 
 # Log loss clips probabilities here, so that one impossible row does not make it infinite.
 LEAST_PROBABILITY = 1e-15
-# Rankings are exact up to this many rows x classes. Past it, they round the log odds.
-EXACT_ENTRIES = 1_000_000
-_MOST_LOG_ODDS = 40
-_FINEST_STEP = 1 / 128
-_CALIBRATION_BINS = 10
+# Accuracy is also tallied for the rows whose answer has at least each of these probabilities.
+CONFIDENCE_LEVELS = np.array([0.0, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99])
+
+
+class Outcomes(NamedTuple):
+    """Some test rows, and what a model said of them. Classes are given by their positions."""
+
+    labels: np.ndarray
+    weights: np.ndarray
+    # Rows by classes.
+    probabilities: np.ndarray
+    chosen: np.ndarray
+
+
+class Baseline(NamedTuple):
+    """The guess to beat, which knows only the class shares of the training rows."""
+
+    shares: np.ndarray
+    # For each true class, the loss of always making the decision that is cheapest on average.
+    losses: np.ndarray
+
+    @classmethod
+    def of(cls, class_counts: np.ndarray, loss: np.ndarray | None) -> "Baseline":
+        """`loss` is true classes by decisions. Without it, every error costs 1."""
+        shares = class_counts / class_counts.sum()
+        if loss is None:
+            return cls(shares, 1.0 * (np.arange(len(shares)) != shares.argmax()))
+        return cls(shares, loss[:, (shares @ loss).argmin()])
 
 
 class Totals(NamedTuple):
-    """Sums over the test rows of one split, each row counted by its weight."""
+    """Sums over test rows. In all but the first, a row counts by its weight."""
 
+    rows: float
     weight: float
     right: float
-    loss: float
-    cost: float
-    # The same for always guessing the commonest class of the training rows, at its shares.
+    log_loss: float
     baseline_right: float
-    baseline_loss: float
+    baseline_log_loss: float
     baseline_cost: float
 
 
-def totals(
-    labels: np.ndarray,
-    weights: np.ndarray,
-    probabilities: np.ndarray,
-    chosen: np.ndarray,
-    training_counts: np.ndarray,
-    costs: np.ndarray,
-) -> Totals:
-    def summed(right: np.ndarray, truth: np.ndarray) -> tuple[float, float, float]:
-        losses = -np.log(np.maximum(truth, LEAST_PROBABILITY))
-        return (
-            weights[right].sum(),
-            (weights * losses).sum(),
-            (weights * costs[labels])[~right].sum(),
-        )
+class SplitFigures(NamedTuple):
+    """What the test rows of one split came to."""
 
-    shares = training_counts / training_counts.sum()
-    right, loss, _ = summed(labels == shares.argmax(), shares[labels])
-    # Against costs, the guess to beat is the cheapest one.
-    cost = summed(labels == (shares * costs).argmax(), shares[labels])[2]
-    ours = summed(labels == chosen, probabilities[np.arange(len(labels)), labels])
-    return Totals(weights.sum(), *ours, right, loss, cost)
-
-
-class Ranking(NamedTuple):
-    """One class's probabilities, rising, and the weight of its own and other rows at each."""
-
-    probabilities: np.ndarray
-    own: np.ndarray
-    others: np.ndarray
+    totals: Totals
+    # Each class against the rest; NaN where the split tested no row of it, or no other.
+    aucs: np.ndarray
+    # For the positive one of two classes, and otherwise NaN and None.
+    average_precision: float
+    ks: float
+    deciles: np.ndarray | None
 
     @classmethod
-    def of(cls, probabilities: np.ndarray, own: np.ndarray, others: np.ndarray) -> "Ranking":
-        distinct, at = np.unique(probabilities, return_inverse=True)
-        return cls(distinct, np.bincount(at, own), np.bincount(at, others))
-
-    @classmethod
-    def joined(cls, rankings: list["Ranking"]) -> "Ranking":
-        return cls.of(*map(np.concatenate, zip(*rankings, strict=True)))
-
-    def rounded(self, step: float) -> "Ranking":
-        with np.errstate(divide="ignore"):
-            odds = np.log(self.probabilities) - np.log1p(-self.probabilities)
-        odds = np.round(np.clip(odds, -_MOST_LOG_ODDS, _MOST_LOG_ODDS) / step) * step
-        return Ranking.of(1 / (1 + np.exp(-odds)), self.own, self.others)
+    def of(cls, totals: Totals, tally: RankingTally, positive: int | None) -> "SplitFigures":
+        rankings = tally.rankings()
+        aucs = np.array([ranking.auc() for ranking in rankings])
+        if positive is None:
+            return cls(totals, aucs, np.nan, np.nan, None)
+        ranking = rankings[positive]
+        return cls(totals, aucs, ranking.average_precision(), ranking.ks(), ranking.deciles())
 
     @property
-    def is_defined(self) -> bool:
-        return bool(self.own.any() and self.others.any())
+    def accuracy(self) -> float:
+        return self.totals.right / self.totals.weight
 
+    @property
+    def baseline_accuracy(self) -> float:
+        return self.totals.baseline_right / self.totals.weight
+
+    @property
+    def log_loss(self) -> float:
+        return self.totals.log_loss / self.totals.weight
+
+    @property
     def auc(self) -> float:
-        """The chance that a row of the class outranks another row; a tie counts half."""
-        if not self.is_defined:
-            return np.nan
-        below = self.others.cumsum() - self.others / 2
-        return float((self.own * below).sum() / self.own.sum() / self.others.sum())
+        return float(mean_of_known(self.aucs))
 
-    def roc(self) -> tuple[np.ndarray, np.ndarray]:
-        """False and true positive rates, as the threshold falls."""
-        false, true = (np.append(0, side[::-1].cumsum()) for side in (self.others, self.own))
-        return false / false[-1], true / true[-1]
 
-    def precision_recall(self) -> tuple[np.ndarray, np.ndarray]:
-        """Recall and precision, as the threshold falls."""
-        false, true = self.others[::-1].cumsum(), self.own[::-1].cumsum()
-        precision = true / (true + false)
-        return np.append(0, true / true[-1]), np.append(precision[0], precision)
+class OutcomeTally:
+    """The outcomes of one model's test rows.
 
-    def calibration(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each tenth that has rows: the mean claim, how often it held, and the weight."""
-        bins = np.minimum(self.probabilities * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
-        rows = self.own + self.others
-        weight, claimed, held = (
-            np.bincount(bins, it) for it in (rows, rows * self.probabilities, self.own)
+    Rankings are kept apart for each split, because each split has its own trained model, and the
+    probabilities of two models do not rank against each other. `close_splits` reduces them to
+    figures. `open_splits` is the number of splits that are tested between two such calls.
+    """
+
+    def __init__(self, classes: int, open_splits: int = 1) -> None:
+        # True classes by chosen classes.
+        self.confusion = np.zeros((classes, classes))
+        # The weight of the rows whose true class was the likeliest, the second likeliest, ...
+        self.by_rank = np.zeros(classes)
+        # For each of the confidence levels, up to the next: the weight of (wrong, right) answers.
+        self.by_confidence = np.zeros((len(CONFIDENCE_LEVELS), 2))
+        self.splits: list[SplitFigures] = []
+        # The rankings of all the closed splits together, for drawing curves.
+        self.pooled = RankingTally(classes)
+        self._totals: dict[int, np.ndarray] = defaultdict(partial(np.zeros, len(Totals._fields)))
+        self._rankings: dict[int, RankingTally] = defaultdict(
+            partial(RankingTally, classes, open_splits)
         )
-        filled = weight > 0
-        return claimed[filled] / weight[filled], held[filled] / weight[filled], weight[filled]
 
-
-@dataclass
-class Scores:
-    """What the held-out predictions of one model came to."""
-
-    # True classes by predicted classes.
-    confusion: np.ndarray
-    splits: dict[int, np.ndarray] = field(default_factory=dict)
-    rows: int = 0
-    # For each class, rankings that are joined only when they are read or grow too long.
-    _pieces: list[list[Ranking]] = field(default_factory=list)
-    _entries: int = 0
-    _is_rounded: bool = False
-
-    @classmethod
-    def empty(cls, classes: int) -> "Scores":
-        return cls(np.zeros((classes, classes)), _pieces=[[] for _ in range(classes)])
-
-    def count(
-        self,
-        split: int,
-        sums: Totals,
-        labels: np.ndarray,
-        weights: np.ndarray,
-        probabilities: np.ndarray,
-        chosen: np.ndarray,
-    ) -> None:
+    def count(self, split: int, outcomes: Outcomes, baseline: Baseline) -> None:
         """Add some test rows of a split."""
-        self.splits[split] = self.splits.get(split, 0) + np.array(sums)
-        self.rows += len(labels)
-        np.add.at(self.confusion, (labels, chosen), weights)
-        for label, pieces in enumerate(self._pieces):
-            own = weights * (labels == label)
-            pieces.append(Ranking(probabilities[:, label].copy(), own, weights - own))
-        self._grown(probabilities.size)
-
-    def add(self, other: "Scores") -> None:
-        for split, sums in other.splits.items():
-            self.splits[split] = self.splits.get(split, 0) + sums
-        self.rows += other.rows
-        self.confusion += other.confusion
-        for ours, theirs in zip(self._pieces, other._pieces, strict=True):
-            ours += theirs
-        self._is_rounded |= other._is_rounded
-        self._grown(other._entries)
-
-    def _grown(self, entries: int) -> None:
-        self._entries += entries
-        if self._entries > EXACT_ENTRIES:
-            self._is_rounded = True
-            self._pieces = [[ranking] for ranking in self.rankings()]
-            self._entries = sum(len(ranking.own) for (ranking,) in self._pieces)
-
-    def rankings(self) -> list[Ranking]:
-        """For each class, how its probability ranks its own rows against the rest."""
-        joined = map(Ranking.joined, self._pieces)
-        if not self._is_rounded:
-            return list(joined)
-        # The grid of all the classes takes up at most half the room.
-        step = max(_FINEST_STEP, 4 * _MOST_LOG_ODDS * len(self._pieces) / EXACT_ENTRIES)
-        return [ranking.rounded(step) for ranking in joined]
-
-    def by_split(self, total: str) -> np.ndarray:
-        """One of the totals, for each split, as a mean over its rows."""
-        sums = np.array([self.splits[split] for split in sorted(self.splits)])
-        return sums[:, Totals._fields.index(total)] / sums[:, 0]
-
-    def by_class(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Precision, recall and F1; NaN where a class was never predicted, or never tested."""
-        right, predicted, actual = self.confusion.diagonal(), *map(self.confusion.sum, (0, 1))
-        return (
-            ratio(right, predicted, np.nan),
-            ratio(right, actual, np.nan),
-            ratio(2 * right, predicted + actual, np.nan),
+        labels, weights, probabilities, chosen = outcomes
+        classes, rows = len(self.confusion), np.arange(len(labels))
+        is_right = labels == chosen
+        of_truth = probabilities[rows, labels]
+        class_weights = np.bincount(labels, weights, classes)
+        self._totals[split] += Totals(
+            rows=len(labels),
+            weight=class_weights.sum(),
+            right=(weights * is_right).sum(),
+            log_loss=(weights * _surprise(of_truth)).sum(),
+            baseline_right=class_weights[baseline.shares.argmax()],
+            baseline_log_loss=class_weights @ _surprise(baseline.shares),
+            baseline_cost=class_weights @ baseline.losses,
         )
+        self._rankings[split].count(labels, weights, probabilities)
+        np.add.at(self.confusion.ravel(), labels * classes + chosen, weights)
+        if classes > 2:
+            self.by_rank += np.bincount(_ranks(probabilities, labels), weights, classes)
+            levels = np.searchsorted(CONFIDENCE_LEVELS, probabilities[rows, chosen], "right") - 1
+            np.add.at(self.by_confidence.ravel(), 2 * levels + is_right, weights)
+
+    def add(self, other: "OutcomeTally") -> None:
+        """Add the tally of another part of the table, whose splits are still open."""
+        self.confusion += other.confusion
+        self.by_rank += other.by_rank
+        self.by_confidence += other.by_confidence
+        for split, totals in other._totals.items():
+            self._totals[split] += totals
+            self._rankings[split].add(other._rankings[split])
+
+    def close_splits(self, positive: int | None) -> None:
+        """Say that the open splits have had all their rows."""
+        for split in sorted(self._totals):
+            totals, ranking = Totals(*self._totals.pop(split).tolist()), self._rankings.pop(split)
+            self.splits.append(SplitFigures.of(totals, ranking, positive))
+            self.pooled.add(ranking)
+
+    @property
+    def totals(self) -> Totals:
+        """The sums over all the closed splits."""
+        return Totals(*np.sum([split.totals for split in self.splits], axis=0).tolist())
+
+
+def positive_class(class_counts: np.ndarray) -> int | None:
+    """Of two classes, the rarer, which is usually the one that is looked for."""
+    return int(class_counts[1] <= class_counts[0]) if len(class_counts) == 2 else None
+
+
+def mean_of_known(values: np.ndarray) -> np.ndarray:
+    """The mean along the first axis of what is not NaN; NaN where there is nothing else."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis=0) / np.count_nonzero(~np.isnan(values), axis=0)
+
+
+def _surprise(probabilities: np.ndarray) -> np.ndarray:
+    return -np.log(np.maximum(probabilities, LEAST_PROBABILITY))
+
+
+def _ranks(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """How many classes come before each row's true class. In a tie, the earlier class does."""
+    of_truth = probabilities[np.arange(len(labels)), labels, None]
+    is_earlier = np.arange(probabilities.shape[1]) < labels[:, None]
+    is_ahead = (probabilities > of_truth) | ((probabilities == of_truth) & is_earlier)
+    return np.count_nonzero(is_ahead, axis=1)

@@ -1,168 +1,281 @@
 """The outcome of evaluating one model."""
 
+import datetime as dt
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallybayes.errors import counted, listed
-from tallybayes.evaluation.metrics import Ranking, Scores
-from tallybayes.model.explanation import Reason
-from tallybayes.model.model import Remarks
+from tallybayes.data.schema import Column
+from tallybayes.decisions import DecisionRule
+from tallybayes.display import Block, Displayable
+from tallybayes.errors import Message
+from tallybayes.evaluation.calibration import calibration_warning
+from tallybayes.evaluation.cut_offs import (
+    Coverage,
+    Gain,
+    coverage_table,
+    gains_table,
+    top_k_table,
+)
+from tallybayes.evaluation.json_form import evaluation_dict
+from tallybayes.evaluation.metrics import SplitFigures, Totals, mean_of_known
+from tallybayes.evaluation.presentation import evaluation_blocks
+from tallybayes.evaluation.ranking import Calibration, Ranking
+from tallybayes.evaluation.scoring import Mistake, Record
+from tallybayes.kernels.tallies import ratio
+
+_EPOCH = dt.datetime(1970, 1, 1)
 
 
-class Mistake(NamedTuple):
-    # Counted from 1, among the data rows of its table.
-    row: int
-    actual: Any
-    predicted: Any
-    probability: float
-    # The log odds of the prediction against the truth, which still differ where both round to 1.
-    margin: float
-    reasons: list[Reason]
-    # The cell of its first text column, if it has one.
-    text: str
+class Period(NamedTuple):
+    """The first and last time that a split tested, as they are shown."""
+
+    first: str
+    last: str
+
+    @classmethod
+    def of(cls, column: Column, first: float, last: float) -> "Period":
+        """From the numbers of a column, which for dates are days since 1970."""
+        if column.type != "date":
+            return cls(f"{first:.15g}", f"{last:.15g}")
+        moments = (_EPOCH + dt.timedelta(seconds=round(days * 86_400)) for days in (first, last))
+        return cls(*(str(moment).removesuffix(" 00:00:00") for moment in moments))
 
 
-@dataclass(repr=False)
-class Evaluation:
-    """How a model did on rows that it had not seen.
+@dataclass(repr=False, kw_only=True)
+class Evaluation(Displayable):
+    """How a model did on rows that it had not seen. It displays as the command line prints it.
 
-    Accuracy, log loss and cost are means over the splits. The other figures pool all test rows.
+    Accuracy, log loss, cost and the confusion matrix count all test rows together. The figures of
+    ranking (AUC, average precision, KS and gains) are found in each split, and then averaged.
+
+    Attributes
+    ----------
+    classes : list
+        The labels, in the order of `confusion`.
+    accuracy, log_loss, auc, cost : float
+        The main figures. A guess gets `baseline_accuracy`, `baseline_log_loss`, `baseline_cost`.
+    accuracies : ndarray
+        The accuracy of each split. `spread` is their standard deviation.
+    confusion : ndarray
+        True classes by predicted classes.
+    per_class : dict
+        For each label, its precision, recall, f1, auc and rows.
+    average_precision, ks : float
+        For the rarer of two classes, `positive_label`. `gains` is its table by decile.
+    top_k_accuracy : dict
+        With more than two classes, how often the label is among the K likeliest, by K.
+        `coverage` is accuracy against the share of rows answered.
+    notes : list of str
+        What was found in the table, and how it was split.
+
+    Examples
+    --------
+    >>> from tallybayes import NaiveBayes, evaluate
+    >>> rows = [[1.0], [1.5], [2.5], [3.1], [7.0], [8.5], [9.0], [9.4]]
+    >>> result = evaluate(rows, list("aaaabbbb"), NaiveBayes(), folds=4)
+    >>> result.accuracy, result.per_class["b"]["recall"]
+    (1.0, 1.0)
     """
 
+    # The model's name, in English.
     name: str
-    # How the rows were split, in words.
-    method: str
+    # What was tested, as a phrase that follows "tested on".
+    description: Message
+    target: str
+    # The labelled rows of the table.
+    rows: int
     classes: list[Any]
-    scores: Scores
-    has_costs: bool = False
+    record: Record
+    # Of two classes, the position of the one that is looked for.
+    positive: int | None
+    rule: DecisionRule
     repeats: int = 1
-    remarks: Remarks = field(default_factory=Remarks)
-    # The classes that some split tested without having trained on them.
-    untrained: set[int] = field(default_factory=set)
-    mistakes: list[Mistake] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    # The independent observations in a row: less than 1 where rows belong together.
+    independent_share: float = 1.0
+    messages: list[Message] = field(default_factory=list)
+    # For each split, the rows that its model learned from and, in order of time, what it tested.
+    training_rows: list[int] = field(default_factory=list)
+    periods: list[Period] = field(default_factory=list)
 
-    def __repr__(self) -> str:
-        return (
-            f"<Evaluation of {self.name} on {self.method}: accuracy {self.accuracy:.1%} "
-            f"(baseline {self.baseline_accuracy:.1%}), log loss {self.log_loss:.3f}>"
-        )
+    def blocks(self) -> list[Block]:
+        return evaluation_blocks(self)
 
     @property
-    def accuracies(self) -> np.ndarray:
-        """One for each split."""
-        return self.scores.by_split("right")
+    def scores(self) -> Totals:
+        return self._totals
+
+    @property
+    def method(self) -> str:
+        return str(self.description)
+
+    @property
+    def notes(self) -> list[str]:
+        return list(map(str, self.messages))
+
+    @property
+    def findings(self) -> list[Message]:
+        """What the predictions showed that the figures alone do not."""
+        return self.record.findings(self.classes)
+
+    @property
+    def mistakes(self) -> list[Mistake]:
+        return self.record.mistakes
+
+    @property
+    def splits(self) -> list[SplitFigures]:
+        return self.record.tally.splits
+
+    @property
+    def test_rows(self) -> int:
+        """A row counts once for each repeat that tested it."""
+        return round(self._totals.rows)
+
+    @property
+    def observations(self) -> float:
+        """The independent test rows of one repeat, which set how far chance moves a figure."""
+        return self.test_rows / self.repeats * self.independent_share
 
     @property
     def accuracy(self) -> float:
-        return self._mean("right")
+        return self._totals.right / self._totals.weight
+
+    @property
+    def accuracies(self) -> np.ndarray:
+        return np.array([split.accuracy for split in self.splits])
+
+    @property
+    def standard_error(self) -> float:
+        """Of the accuracy."""
+        return (max(self.accuracy * (1 - self.accuracy), 0) / self.observations) ** 0.5
 
     @property
     def spread(self) -> float:
         """The standard deviation of accuracy over the splits; for one split, its standard error."""
-        if len(self.scores.splits) > 1:
-            return float(self.accuracies.std(ddof=1))
-        return (max(self.accuracy * (1 - self.accuracy), 0) / self.scores.rows) ** 0.5
+        return float(self.accuracies.std(ddof=1)) if len(self.splits) > 1 else self.standard_error
 
     @property
     def log_loss(self) -> float:
-        return self._mean("loss")
+        return self._totals.log_loss / self._totals.weight
+
+    @property
+    def has_costs(self) -> bool:
+        return self.rule.losses is not None
 
     @property
     def cost(self) -> float:
-        """The mean cost of a row's miss. With no costs given, this is the error rate."""
-        return self._mean("cost")
+        """The mean loss of a row's decision. With no costs given, this is the error rate."""
+        if (losses := self.rule.losses) is None:
+            return 1 - self.accuracy
+        return float((self.confusion * losses).sum() / self._totals.weight)
 
     @property
     def baseline_accuracy(self) -> float:
         """Of always guessing the commonest class of the training rows."""
-        return self._mean("baseline_right")
+        return self._totals.baseline_right / self._totals.weight
 
     @property
     def baseline_log_loss(self) -> float:
-        return self._mean("baseline_loss")
+        return self._totals.baseline_log_loss / self._totals.weight
 
     @property
     def baseline_cost(self) -> float:
-        return self._mean("baseline_cost")
+        return self._totals.baseline_cost / self._totals.weight
 
     @property
     def confusion(self) -> np.ndarray:
-        """True classes by predicted classes."""
-        return self.scores.confusion
+        return self.record.tally.confusion
 
     def confusions(self, most: int) -> list[tuple[int, int, float]]:
         """The largest cells off the diagonal: true class, predicted class and rows."""
         errors = self.confusion * (1 - np.eye(len(self.classes)))
         cells = np.argsort(-errors, axis=None, kind="stable")[:most].tolist()
-        found = ((*divmod(cell, len(errors)), errors.flat[cell]) for cell in cells)
-        return [cell for cell in found if cell[2] > 0]
+        largest = ((*divmod(cell, len(errors)), errors.flat[cell]) for cell in cells)
+        return [(actual, predicted, rows) for actual, predicted, rows in largest if rows > 0]
 
     @cached_property
     def rankings(self) -> list[Ranking]:
-        return self.scores.rankings()
+        """Each class's ranking of the test rows of all splits together, for drawing curves."""
+        return self.record.tally.pooled.rankings()
+
+    @cached_property
+    def class_aucs(self) -> np.ndarray:
+        """Each class against the rest; NaN for a class that was never tested."""
+        return mean_of_known(np.array([split.aucs for split in self._ranked_splits]))
 
     @property
     def auc(self) -> float:
-        """The mean over the classes, each against the rest. NaN if only one class was tested."""
-        rankings = self.rankings[1:] if len(self.classes) == 2 else self.rankings
-        known = [ranking.auc() for ranking in rankings if ranking.is_defined]
-        return float(np.mean(known)) if known else np.nan
+        """The mean over the classes. NaN if only one class was tested."""
+        return float(mean_of_known(self.class_aucs))
+
+    @property
+    def positive_label(self) -> Any:
+        return None if self.positive is None else self.classes[self.positive]
+
+    @property
+    def average_precision(self) -> float:
+        by_split = [split.average_precision for split in self._ranked_splits]
+        return float(mean_of_known(np.array(by_split)))
+
+    @property
+    def ks(self) -> float:
+        return float(mean_of_known(np.array([split.ks for split in self._ranked_splits])))
+
+    @property
+    def gains(self) -> list[Gain]:
+        return gains_table(self._ranked_splits)
+
+    @property
+    def top_k_accuracy(self) -> dict[int, float]:
+        return top_k_table(self.record.tally)
+
+    @property
+    def coverage(self) -> list[Coverage]:
+        return coverage_table(self.record.tally)
 
     @property
     def per_class(self) -> dict[Any, dict[str, float]]:
-        names = ("precision", "recall", "f1", "auc", "rows")
-        aucs = [ranking.auc() for ranking in self.rankings]
-        figures = np.array([*self.scores.by_class(), aucs, self.confusion.sum(1)]).T.tolist()
-        return {
-            label: dict(zip(names, values, strict=True))
-            for label, values in zip(self.classes, figures, strict=True)
+        """A figure is NaN where its class was never predicted, or never tested."""
+        right = self.confusion.diagonal()
+        predicted, actual = self.confusion.sum(axis=0), self.confusion.sum(axis=1)
+        figures = {
+            "precision": ratio(right, predicted, np.nan),
+            "recall": ratio(right, actual, np.nan),
+            "f1": ratio(2 * right, predicted + actual, np.nan),
+            "auc": self.class_aucs,
+            "rows": actual,
         }
+        return {
+            label: {name: float(values[index]) for name, values in figures.items()}
+            for index, label in enumerate(self.classes)
+        }
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        """Of the positive class's probabilities or, with more classes, of all of them."""
+        if self.positive is None:
+            return Ranking.joined(self.rankings).calibration()
+        return self.rankings[self.positive].calibration()
+
+    @property
+    def calibration_warning(self) -> Message | None:
+        probabilities_in_a_row = len(self.classes) if self.positive is None else 1
+        observations = self.observations * probabilities_in_a_row
+        return calibration_warning(self.calibration, observations, self.positive_label)
 
     def as_dict(self) -> dict[str, Any]:
         """What `evaluate --json` prints."""
-        baseline = {"accuracy": self.baseline_accuracy, "log_loss": self.baseline_log_loss}
-        return {
-            "name": self.name,
-            "accuracy": self.accuracy,
-            "accuracy_spread": self.spread,
-            "log_loss": self.log_loss,
-            "auc": self.auc,
-            **({"cost": self.cost} if self.has_costs else {}),
-            "baseline": baseline | ({"cost": self.baseline_cost} if self.has_costs else {}),
-            "method": self.method,
-            "split_accuracies": self.accuracies.tolist(),
-            "test_rows": self.scores.rows,
-            "undecided_rows": self.remarks.undecided,
-            "classes": self.classes,
-            "per_class": {str(label): figures for label, figures in self.per_class.items()},
-            "confusion": self.confusion.tolist(),
-            "notes": self.notes + self.findings,
-        }
+        return evaluation_dict(self)
 
-    @property
-    def findings(self) -> list[str]:
-        """What the predictions showed that the figures alone do not."""
-        found = []
-        if zeros := self.remarks.undecided:
-            rows = self.scores.rows
-            which = (
-                "Every test row" if zeros == rows else f"{zeros:,} of {counted(rows, 'test row')}"
-            )
-            found.append(
-                f"{which} had a zero probability in every class, so the prior decided. "
-                "Smoothing avoids this: alpha 1 is Laplace smoothing."
-            )
-        if self.untrained:
-            labels = listed(self.classes[at] for at in sorted(self.untrained))
-            found.append(
-                f"Rows of {labels} were tested by a model that had no such rows to learn from. "
-                "They count as errors, each with a log loss of 34.5."
-            )
-        return found
+    @cached_property
+    def _totals(self) -> Totals:
+        return self.record.tally.totals
 
-    def _mean(self, total: str) -> float:
-        return float(self.scores.by_split(total).mean())
+    @cached_property
+    def _ranked_splits(self) -> list[SplitFigures]:
+        """The splits, or all their rows as one if none has two classes, as in leave-one-out."""
+        if any(not np.isnan(split.auc) for split in self.splits):
+            return self.splits
+        return [SplitFigures.of(self._totals, self.record.tally.pooled, self.positive)]

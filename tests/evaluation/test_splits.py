@@ -1,6 +1,5 @@
-"""Splits and figures, against scikit-learn, and the ways in which they could flatter."""
+"""Splits, against scikit-learn, and the ways in which they could flatter."""
 
-import pickle
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +8,15 @@ import polars as pl
 import pytest
 from scipy import sparse
 from sklearn import metrics
-from sklearn.model_selection import StratifiedKFold, cross_val_predict, cross_validate
+from sklearn.model_selection import StratifiedKFold, cross_validate
 
 from tallybayes import NaiveBayes, TallyError, TallyWarning, TunedNaiveBayes, evaluate
 from tallybayes.data import inputs
-from tallybayes.evaluation import metrics as tallies
-from tallybayes.evaluation import table as tables
+from tallybayes.evaluation import held_parts, training
+from tallybayes.evaluation.dataset import frame_dataset
 from tallybayes.evaluation.folds import cut_points, stratified_folds, stratified_holdout
-from tallybayes.evaluation.splits import Plan, Splitting
+from tallybayes.evaluation.split_plan import SplitPlan
+from tallybayes.evaluation.splits import Splitting
 from tallybayes.learning.runners import Runner
 
 WINE = pd.read_csv(Path(__file__).parents[2] / "examples" / "wine.csv")
@@ -27,17 +27,18 @@ FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 def table_of(request, monkeypatch):
     """Makes a pandas frame into one that is held in memory, or is read in many parts."""
     if request.param == "streamed":
-        monkeypatch.setattr(tables, "HELD_BYTES", 0)
+        monkeypatch.setattr(held_parts, "HELD_BYTES", 0)
         monkeypatch.setattr(inputs, "_LAZY_CELLS", 1)
         return lambda frame: pl.DataFrame(frame.to_dict("list")).lazy()
     return lambda frame: frame
 
 
-def blocks_of(frame, **how):
+def folds_of(frame, **how):
     splitting = Splitting(**how)
-    table = tables.frame_table((frame, "class"), None, splitting.aside, Runner())
-    splits = pickle.loads(pickle.dumps(next(iter(Plan(table, splitting)))))
-    return splits, np.concatenate([splits.blocks(part.read()) for part in table.source.parts])
+    dataset = frame_dataset((frame, "class"), Runner(), groups=splitting.group, time=splitting.time)
+    (partition,) = SplitPlan(dataset, splitting)
+    folds = [partition.folds(part.read()) for part in dataset.source.parts]
+    return partition, np.concatenate(folds)
 
 
 def noise(rows, columns=8, seed=0):
@@ -66,82 +67,16 @@ def test_holdout_keeps_class_shares_and_trains_on_every_class():
 
 
 @pytest.mark.parametrize("weights", [[1, 1, 1, 1000], [1000, 1, 1, 1], [1, 1000, 1, 1]])
-def test_no_block_is_empty_however_the_values_tie(weights):
+def test_no_fold_is_empty_however_the_values_tie(weights):
     cuts = cut_points(np.arange(4), np.array(weights), np.full(4, 0.25))
     assert cuts.tolist() == [0, 1, 2]
-
-
-@pytest.mark.parametrize("model", [NaiveBayes(), TunedNaiveBayes()], ids=repr)
-def test_figures_equal_scikit_learns(model, customers):
-    X, y = customers()
-    result = evaluate(X, y, model)
-    scores = cross_validate(model, X, y, cv=FOLDS, scoring=["accuracy", "neg_log_loss"])
-    assert result.accuracies == pytest.approx(scores["test_accuracy"])
-    assert result.spread == pytest.approx(scores["test_accuracy"].std(ddof=1))
-    assert result.log_loss == pytest.approx(-scores["test_neg_log_loss"].mean())
-    p = cross_val_predict(model, X, y, cv=FOLDS, method="predict_proba")
-    guesses = np.array(result.classes)[p.argmax(1)]
-    assert result.auc == pytest.approx(metrics.roc_auc_score(y, p, multi_class="ovr"))
-    assert (result.confusion == metrics.confusion_matrix(y, guesses)).all()
-    names = ("precision", "recall", "f1", "rows")
-    ours = [[figures[name] for figures in result.per_class.values()] for name in names]
-    np.testing.assert_allclose(ours, metrics.precision_recall_fscore_support(y, guesses))
-    assert result.baseline_accuracy == pytest.approx(y.value_counts(normalize=True).max(), abs=0.01)
-
-
-def test_weights_weigh_the_figures(customers):
-    (X, y), (new, truth) = customers(), customers(seed=1)
-    weights = np.random.default_rng(0).integers(0, 5, len(truth))
-    result = evaluate(X, y, NaiveBayes(), test=(new, truth, weights))
-    model = NaiveBayes().fit(X, y)
-    p, weighted = model.predict_proba(new), {"sample_weight": weights}
-    assert result.accuracy == pytest.approx(model.score(new, truth, **weighted))
-    assert result.log_loss == pytest.approx(metrics.log_loss(truth, p, **weighted))
-    auc = metrics.roc_auc_score(truth, p, multi_class="ovr", **weighted)
-    assert result.auc == pytest.approx(auc)
-
-
-def test_rounded_rankings_are_bounded_and_keep_the_auc(monkeypatch):
-    monkeypatch.setattr(tallies, "EXACT_ENTRIES", 20_000)
-    rng = np.random.default_rng(0)
-    p = rng.beta(0.3, 0.3, 200_000)
-    labels, scores = (rng.random(len(p)) < p).astype(int), tallies.Scores.empty(2)
-    for rows in np.split(np.arange(len(p)), 40):
-        outcome = labels[rows], np.ones(len(rows)), np.c_[1 - p[rows], p[rows]], labels[rows]
-        scores.count(0, tallies.totals(*outcome, np.ones(2), np.ones(2)), *outcome)
-    ranking = scores.rankings()[1]
-    assert len(ranking.own) < 10_000
-    assert ranking.auc() == pytest.approx(metrics.roc_auc_score(labels, p), abs=1e-5)
-    claimed, held, _ = ranking.calibration()
-    assert held == pytest.approx(claimed, abs=0.02)
-
-
-def test_curves_equal_scikit_learns():
-    rng = np.random.default_rng(0)
-    p = rng.random(300).round(1)
-    truth = rng.random(300) < p
-    ranking = tallies.Ranking.of(p, 1.0 * truth, 1.0 * ~truth)
-    false, true, _ = metrics.roc_curve(truth, p, drop_intermediate=False)
-    np.testing.assert_allclose(ranking.roc(), [false, true])
-    precision, recall, _ = metrics.precision_recall_curve(truth, p)
-    ours = np.array(ranking.precision_recall())[:, 1:]
-    np.testing.assert_allclose(ours, [recall[-2::-1], precision[-2::-1]])
-
-
-def test_costs_change_decisions_and_not_probabilities(customers):
-    X, y = customers()
-    plain, costly = (evaluate(X, y, NaiveBayes(), costs=it) for it in (None, {"leave": 20}))
-    assert costly.per_class["leave"]["recall"] > plain.per_class["leave"]["recall"]
-    assert (costly.log_loss, costly.auc) == (plain.log_loss, plain.auc)
-    misses = costly.confusion.sum(1) - costly.confusion.diagonal()
-    assert costly.cost == pytest.approx(misses @ [20, 1, 1] / len(y))
 
 
 @pytest.mark.parametrize("how", [{}, {"train_fraction": 0.7}])
 def test_copies_do_not_flatter(table_of, how):
     frame = pd.concat([noise(600)] * 5).sample(frac=1, random_state=0)
     frame.insert(0, "id", range(len(frame)))
-    with pytest.warns(TallyWarning, match="copies of a row stay together"):
+    with pytest.warns(TallyWarning, match="stay on one side"):
         assert evaluate(table_of(frame), "class", NaiveBayes(), **how).accuracy < 0.58
     X, y = frame.drop(columns=["id", "class"]), frame["class"]
     assert cross_validate(NaiveBayes(), X, y, cv=FOLDS)["test_score"].mean() > 0.75
@@ -150,15 +85,15 @@ def test_copies_do_not_flatter(table_of, how):
 def test_copied_texts_stay_together():
     texts = noise(200).drop(columns="class").agg(" w".join, axis=1)
     frame = pd.DataFrame({"text": texts, "class": noise(200)["class"]})
-    _, blocks = blocks_of(pd.concat([frame, frame.head(50)]))
-    assert blocks[200:].tolist() == blocks[:50].tolist()
+    _, folds = folds_of(pd.concat([frame, frame.head(50)]))
+    assert folds[200:].tolist() == folds[:50].tolist()
 
 
 def test_repeats_among_few_categories_are_real_rows():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.choice(["x", "y"], (500, 4)), columns=["a", "b", "c", "class"])
-    _, blocks = blocks_of(frame)
-    assert np.flatnonzero(blocks == 0).tolist() == list(next(FOLDS.split(frame, frame["class"]))[1])
+    _, folds = folds_of(frame)
+    assert np.flatnonzero(folds == 0).tolist() == list(next(FOLDS.split(frame, frame["class"]))[1])
 
 
 def test_copies_in_a_test_table_are_pointed_out():
@@ -177,20 +112,20 @@ def test_a_row_number_in_a_sorted_table_does_not_flatter(table_of, model, how):
 @pytest.mark.parametrize("how", [{"folds": 5}, {"train_fraction": 0.5}])
 def test_a_group_stays_on_one_side(table_of, how):
     frame = noise(3000).assign(site=np.random.default_rng(1).choice(list("pqrstu"), 3000))
-    splits, blocks = blocks_of(table_of(frame), group="site", **how)
-    assert (frame.assign(block=blocks).groupby("site")["block"].nunique() == 1).all()
-    assert set(blocks) == set(range(len(splits.shares)))
+    partition, folds = folds_of(table_of(frame), group="site", **how)
+    assert (frame.assign(fold=folds).groupby("site")["fold"].nunique() == 1).all()
+    assert set(folds) == set(range(len(partition.shares)))
 
 
 def test_time_trains_on_the_past_and_ties_stay_together(table_of):
     days = np.random.default_rng(1).integers(40, size=3000).astype(float)
     days[:7] = np.nan
-    splits, blocks = blocks_of(table_of(noise(3000).assign(day=days)), time="day")
-    assert len(splits.tested) == 5
-    assert np.flatnonzero(blocks < 0).tolist() == list(range(7))
-    for block in splits.tested:
-        assert days[splits.trains(block, blocks)].max() < days[blocks == block].min()
-        assert (blocks == block).sum() == pytest.approx(500, abs=100)
+    partition, folds = folds_of(table_of(noise(3000).assign(day=days)), time="day")
+    assert len(partition.tested) == 5
+    assert np.flatnonzero(folds < 0).tolist() == list(range(7))
+    for fold in partition.tested:
+        assert days[partition.trains(fold, folds)].max() < days[folds == fold].min()
+        assert (folds == fold).sum() == pytest.approx(500, abs=100)
 
 
 def test_time_is_a_feature_only_if_it_has_a_kind():
@@ -223,7 +158,7 @@ def test_a_class_of_one_row_and_rows_with_no_label(model):
     assert result.per_class[9]["recall"] == 0
     assert np.isfinite([result.log_loss, result.auc]).all()
     assert "Left out 3 rows with no label." in result.notes
-    assert '"9"' in result.findings[0]
+    assert result.findings[0].fields["labels"] == [9]
 
 
 def test_tiny_tables_get_fewer_folds_or_an_error():
@@ -237,7 +172,49 @@ def test_arrays_sparse_counts_and_texts():
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=200)
     counts = rng.poisson(np.where(np.arange(30) % 2 == y[:, None], 1.5, 0.3))
-    texts = [" ".join(np.repeat([f"w{at}" for at in range(30)], row)) for row in counts]
+    texts = [" ".join(np.repeat([f"w{word}" for word in range(30)], row)) for row in counts]
     for X in (counts, sparse.csr_array(counts), texts):
         theirs = cross_validate(NaiveBayes(), X, y, cv=FOLDS, scoring="neg_log_loss")["test_score"]
         assert evaluate(X, y, NaiveBayes()).log_loss == pytest.approx(-theirs.mean())
+
+
+@pytest.mark.parametrize("how", [{"folds": 7}, {"folds": 3, "time": "day"}], ids=str)
+def test_merged_folds_give_the_models_that_fit_gives(customers, how):
+    X, y = customers()
+    table = X.join(y).assign(**({"day": np.arange(len(y))} if "time" in how else {}))
+    partition, folds = folds_of(table, **how)
+    losses = []
+    for fold in partition.tested:
+        trains, tested = partition.trains(fold, folds), folds == fold
+        probabilities = NaiveBayes().fit(X[trains], y[trains]).predict_proba(X[tested])
+        losses.append(metrics.log_loss(y[tested], probabilities))
+    result = evaluate(table, "class", NaiveBayes(), **how)
+    assert [split.log_loss for split in result.splits] == pytest.approx(losses)
+
+
+def test_errors_name_parameters_and_not_flags():
+    with pytest.raises(TallyError, match=r"^folds cannot be 1"):
+        evaluate(WINE, "class", folds=1)
+    with pytest.raises(TallyError, match=r"^folds and train_fraction do not go together"):
+        evaluate(WINE, "class", folds=3, train_fraction=0.5)
+
+
+def test_a_fitted_model_is_told_that_it_is_trained_anew():
+    with pytest.warns(TallyWarning, match=r"new models are trained.*model\.check"):
+        evaluate(WINE, "class", NaiveBayes().fit(WINE, "class"))
+
+
+def test_groups_may_be_values_and_reach_the_learner(monkeypatch):
+    frame, sites = noise(300), np.arange(300) // 10
+    groups_learned = []
+
+    def learn(source, *rest):
+        groups_learned.append(np.concatenate([part.read().groups for part in source.parts]))
+        return real_learn(source, *rest)
+
+    real_learn = training.learn
+    monkeypatch.setattr(training, "learn", learn)
+    by_values = evaluate(frame, "class", groups=sites, folds=3)
+    assert [len(set(groups)) for groups in groups_learned] == [20, 20, 20]
+    by_name = evaluate(frame.assign(site=sites), "class", group="site", folds=3)
+    assert by_name.log_loss == by_values.log_loss

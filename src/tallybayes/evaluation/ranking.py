@@ -1,0 +1,178 @@
+"""How well a class's probability ranks its own rows above the others."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+# Rankings are exact up to this many rows x classes. Past it, they round the log odds.
+EXACT_ENTRIES = 1_000_000
+# Rounded log odds lie on a grid from minus this to plus this,
+_MOST_LOG_ODDS = 40
+# whose step is this, unless the grids of all the classes would have more cells than this.
+_FINEST_STEP = 1 / 128
+_MOST_GRID_CELLS = 250_000
+_CALIBRATION_BINS = 10
+_DECILES = np.linspace(0, 1, 11)
+
+
+class Calibration(NamedTuple):
+    """Probabilities beside outcomes, for each tenth of the scale from 0 to 1 that has rows."""
+
+    predicted: np.ndarray
+    observed: np.ndarray
+    weights: np.ndarray
+
+
+class Ranking(NamedTuple):
+    """One class's distinct probabilities, rising, and the weight of the rows at each."""
+
+    probabilities: np.ndarray
+    # The rows that are of the class, and those that are not.
+    own: np.ndarray
+    others: np.ndarray
+
+    @classmethod
+    def of(cls, probabilities: np.ndarray, own: np.ndarray, others: np.ndarray) -> "Ranking":
+        """The ranking of rows that come in any order."""
+        distinct, places = np.unique(probabilities, return_inverse=True)
+        return cls(distinct, np.bincount(places, own), np.bincount(places, others))
+
+    @classmethod
+    def joined(cls, rankings: list["Ranking"]) -> "Ranking":
+        return cls.of(*map(np.concatenate, zip(*rankings, strict=True)))
+
+    @property
+    def is_defined(self) -> bool:
+        """False unless there are rows both of the class and of others."""
+        return bool(self.own.any() and self.others.any())
+
+    def auc(self) -> float:
+        """The chance that a row of the class outranks another row; a tie counts half."""
+        if not self.is_defined:
+            return np.nan
+        others_below = self.others.cumsum() - self.others / 2
+        return float((self.own * others_below).sum() / self.own.sum() / self.others.sum())
+
+    def roc(self) -> tuple[np.ndarray, np.ndarray]:
+        """False and true positive rates, as the threshold falls."""
+        false, true = _from_the_top(self.others), _from_the_top(self.own)
+        return false / false[-1], true / true[-1]
+
+    def precision_recall(self) -> tuple[np.ndarray, np.ndarray]:
+        """Recall and precision, as the threshold falls."""
+        false, true = _from_the_top(self.others), _from_the_top(self.own)
+        precision = true[1:] / (true[1:] + false[1:])
+        return true / true[-1], np.append(precision[0], precision)
+
+    def average_precision(self) -> float:
+        """The sum over thresholds of precision times the recall gained there."""
+        if not self.is_defined:
+            return np.nan
+        recall, precision = self.precision_recall()
+        return float(np.diff(recall) @ precision[1:])
+
+    def ks(self) -> float:
+        """The Kolmogorov-Smirnov statistic: max |true positive rate - false positive rate|."""
+        if not self.is_defined:
+            return np.nan
+        false_rate, true_rate = self.roc()
+        return float(np.abs(true_rate - false_rate).max())
+
+    def deciles(self) -> np.ndarray:
+        """Each tenth of the rows, likeliest first: its weight, own weight, and sum of probability.
+
+        Rows that tie across a boundary are shared between the two tenths.
+        """
+        weights = self.own + self.others
+        reached = _from_the_top(weights)
+        totals = [
+            np.interp(_DECILES * reached[-1], reached, _from_the_top(amounts))
+            for amounts in (weights, self.own, weights * self.probabilities)
+        ]
+        return np.diff(totals).T
+
+    def calibration(self) -> Calibration:
+        bins = np.minimum(self.probabilities * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
+        rows = self.own + self.others
+        weights = np.bincount(bins, rows)
+        predicted = np.bincount(bins, rows * self.probabilities)
+        observed = np.bincount(bins, self.own)
+        filled = weights > 0
+        weights = weights[filled]
+        return Calibration(predicted[filled] / weights, observed[filled] / weights, weights)
+
+
+def _from_the_top(amounts: np.ndarray) -> np.ndarray:
+    """Running totals from the highest probability down, starting with 0."""
+    return np.append(0, amounts[::-1].cumsum())
+
+
+class RankingTally:
+    """Collects predictions for every class's ranking, in bounded memory.
+
+    It keeps the rows themselves while they are few, and then a histogram of their log odds.
+    Tallies that are in memory together share the room for rows: `sharing` is their number.
+    """
+
+    def __init__(self, classes: int, sharing: int = 1) -> None:
+        self._classes = classes
+        self._step = max(_FINEST_STEP, 2 * _MOST_LOG_ODDS * classes / _MOST_GRID_CELLS)
+        # The grid has this many cells on each side of 0.
+        self._reach = round(_MOST_LOG_ODDS / self._step)
+        self._cells = 2 * self._reach + 1
+        # Rounding saves nothing until the rows outgrow the histogram.
+        self._most_rows = max(EXACT_ENTRIES // (sharing * classes), self._cells)
+        # Batches of labels, weights, and probabilities as rows by classes.
+        self._batches: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        self._rows = 0
+        # Classes by cells by (others, own).
+        self._histogram: np.ndarray | None = None
+
+    def count(self, labels: np.ndarray, weights: np.ndarray, probabilities: np.ndarray) -> None:
+        self._batches.append((labels, weights, probabilities))
+        self._rows += len(labels)
+        if self._rows > self._most_rows:
+            self._round_rows()
+
+    def add(self, other: "RankingTally") -> None:
+        for batch in other._batches:
+            self.count(*batch)
+        if other._histogram is not None:
+            self._add_histogram(other._histogram)
+
+    def rankings(self) -> list[Ranking]:
+        """For each class, how its probability ranks its own rows against the rest."""
+        if self._histogram is None:
+            labels, weights, probabilities = self._joined_rows()
+            return [
+                Ranking.of(column, weights * (labels == label), weights * (labels != label))
+                for label, column in enumerate(probabilities.T)
+            ]
+        self._round_rows()
+        log_odds = (np.arange(self._cells) - self._reach) * self._step
+        grid = 1 / (1 + np.exp(-log_odds))
+        return [
+            Ranking(grid[filled], cells[filled, 1], cells[filled, 0])
+            for cells, filled in zip(self._histogram, self._histogram.any(axis=2), strict=True)
+        ]
+
+    def _joined_rows(self) -> list[np.ndarray]:
+        return [np.concatenate(arrays) for arrays in zip(*self._batches, strict=True)]
+
+    def _round_rows(self) -> None:
+        """Move the rows into the histogram."""
+        if not self._batches:
+            return
+        labels, weights, probabilities = self._joined_rows()
+        self._batches, self._rows = [], 0
+        with np.errstate(divide="ignore", over="ignore"):
+            steps = np.log(probabilities / (1 - probabilities)) / self._step
+        cells = np.rint(np.clip(steps, -self._reach, self._reach)).astype(np.int64) + self._reach
+        places = 2 * (cells + np.arange(self._classes) * self._cells)
+        places[np.arange(len(labels)), labels] += 1
+        size = self._classes * self._cells * 2
+        counted = np.bincount(places.ravel(), weights.repeat(self._classes), size)
+        self._add_histogram(counted.reshape(self._classes, self._cells, 2))
+
+    def _add_histogram(self, histogram: np.ndarray) -> None:
+        self._histogram = histogram if self._histogram is None else self._histogram + histogram

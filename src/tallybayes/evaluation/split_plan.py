@@ -1,0 +1,299 @@
+"""Planning the splits of a table: at random, in order of time, or against a test table."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from tallybayes.data.hashing import first_equal, row_keys, shuffled_ranks
+from tallybayes.data.schema import Column
+from tallybayes.data.source import Rows
+from tallybayes.errors import Message, Plural, TallyError
+from tallybayes.evaluation.dataset import Dataset, label_codes
+from tallybayes.evaluation.folds import (
+    cut_points,
+    majority_labels,
+    stratified_folds,
+    stratified_holdout,
+)
+from tallybayes.evaluation.overlap import overlap_notes
+from tallybayes.evaluation.splits import TEST, UNUSED, Partition, Splitting
+
+_DEFAULT_FOLDS = 5
+# Related rows below these shares of all rows and of each class move no figure much, and so the
+# folds stay those of scikit-learn.
+_FEW_RELATED, _FEW_RELATED_IN_CLASS = 0.01, 0.1
+
+# Makes the partition for a repeat, from the repeat's number and the random generator.
+_Partitioner = Callable[[int, np.random.RandomState], Partition]
+# Gives a key for each row. Rows with equal keys stay in one fold.
+_KeysOf = Callable[[Rows], np.ndarray]
+
+
+class SplitPlan:
+    """The splits of one table, as a partition for each repeat.
+
+    `description` and `notes` say how they were made.
+    """
+
+    def __init__(self, dataset: Dataset, splitting: Splitting) -> None:
+        self.dataset, self.splitting = dataset, splitting
+        self.notes: list[Message] = []
+        # The number of folds that are tested, unless it is a holdout. A small table lowers it.
+        self.folds = splitting.folds or _DEFAULT_FOLDS
+        self.time = dataset.column(splitting.time) if splitting.time else None
+        self._held = [part.read() for part in dataset.source.parts] if dataset.held else []
+        if dataset.test:
+            self._partitioner = self._against_test_table()
+        elif self.time:
+            self._partitioner = self._in_order_of(self.time)
+        else:
+            self._partitioner = self._stratified() if self._held else self._hashed()
+
+    def __iter__(self) -> Iterator[Partition]:
+        generator = np.random.RandomState(self.splitting.seed)
+        return (self._partitioner(repeat, generator) for repeat in range(self.splitting.repeats))
+
+    @property
+    def is_holdout(self) -> bool:
+        """True if a partition is one split into training and test rows."""
+        return bool(self.dataset.test or self.splitting.train_fraction)
+
+    @property
+    def splits_per_repeat(self) -> int:
+        return 1 if self.is_holdout else self.folds
+
+    @property
+    def splits(self) -> int:
+        return self.splitting.repeats * self.splits_per_repeat
+
+    @property
+    def description(self) -> Message:
+        """What is tested, as a phrase that follows "tested on"."""
+        splitting = self.splitting
+        if self.dataset.test:
+            return Message("method", "the test rows")
+        if self.time:
+            return self._describe_time(self.time.name)
+        if splitting.train_fraction:
+            share = _percent(1 - splitting.train_fraction)
+            method = Message("method", "{share} held out at random", share=share)
+        elif self._held:
+            method = Message("method", "{folds:,} stratified folds", folds=self.folds)
+        else:
+            method = Message("method", "{folds:,} folds", folds=self.folds)
+        if splitting.group:
+            method = Message(
+                "method",
+                "{method}, each group of {group:q} on one side",
+                method=method,
+                group=splitting.group,
+            )
+        if splitting.repeats > 1:
+            repeats = splitting.repeats
+            method = Message(
+                "method", "{method}, {repeats:,} times", method=method, repeats=repeats
+            )
+        return Message("method", "{method} (seed {seed})", method=method, seed=splitting.seed)
+
+    def _describe_time(self, name: str) -> Message:
+        if fraction := self.splitting.train_fraction:
+            return Message(
+                "method",
+                "the rows after the first {share} by {time:q}",
+                share=_percent(fraction),
+                time=name,
+            )
+        return Message(
+            "method",
+            "{folds} in order of {time:q}, each trained on the past",
+            folds=_folds(self.folds),
+            time=name,
+        )
+
+    def _against_test_table(self) -> _Partitioner:
+        """Every row of the table is in the first fold, and the test table is the second."""
+        self.notes += overlap_notes(self.dataset)
+        partition = Partition(_first_fold, np.array([1.0, 0.0]), forward=True)
+        return lambda repeat, generator: partition
+
+    def _in_order_of(self, time: Column) -> _Partitioner:
+        """Folds that follow each other in time. Rows of the same time stay together."""
+        survey, times_of = self.dataset.survey, partial(times, time)
+        if time.type not in ("number", "date"):
+            raise TallyError(
+                "no-order-in-time",
+                "column {name:q} holds words, which give no order in time.\n"
+                "Name a column of dates or numbers.",
+                name=time.name,
+            )
+        if self._held:
+            values = np.concatenate([times_of(rows)[label_codes(rows) >= 0] for rows in self._held])
+            weights = np.ones(len(values))
+        else:
+            values = survey.sample.batch.numbers([time.name])[:, 0]
+            weights = survey.stands_for[survey.sample.labels]
+        if not (is_known := ~np.isnan(values)).all():
+            self.notes.append(
+                Message("no-time", "Left out the rows that have no {name:q}.", name=time.name)
+            )
+        distinct, places = np.unique(values[is_known], return_inverse=True)
+        shares = self._shares(len(distinct), never_tested=1)
+        cuts = cut_points(distinct, np.bincount(places, weights[is_known]), shares)
+        partition = Partition(partial(_between, times_of, cuts), shares, forward=True)
+        return lambda repeat, generator: partition
+
+    def _stratified(self) -> _Partitioner:
+        """Exact, stratified folds of a table in memory. What is shuffled is groups of rows."""
+        ids = np.concatenate([rows.ids for rows in self._held])
+        labels = np.concatenate([label_codes(rows) for rows in self._held])
+        usable = np.flatnonzero(labels >= 0)
+        groups, group_labels = np.arange(len(usable)), labels[usable]
+        if (leaders := self._group_leaders(usable, labels[usable])) is not None:
+            _, groups = np.unique(leaders, return_inverse=True)
+            group_labels = majority_labels(groups, labels[usable])
+        shares, fraction = self._shares(len(group_labels)), self.splitting.train_fraction
+
+        def partitioner(repeat: int, generator: np.random.RandomState) -> Partition:
+            if fraction:
+                group_folds = stratified_holdout(group_labels, fraction, generator)
+            else:
+                group_folds = stratified_folds(group_labels, self.folds, generator)
+            folds = np.full(len(ids), UNUSED, np.int32)
+            folds[usable] = group_folds[groups]
+            return Partition(partial(_looked_up, ids, folds), shares, forward=bool(fraction))
+
+        return partitioner
+
+    def _group_leaders(self, usable: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
+        """For each usable row, the first row of its group. None if every row stands alone."""
+        survey = self.dataset.survey
+        if self.dataset.origins is not None:
+            return None
+        if survey.is_whole and not self.splitting.group:
+            keys = survey.related.groups
+        elif keys_of := self._keys_of():
+            keys = np.concatenate([keys_of(rows) for rows in self._held])[usable]
+        else:
+            return None
+        leaders = first_equal(keys)
+        if self.splitting.group:
+            return leaders
+        if _are_few(leaders != np.arange(len(leaders)), labels):
+            return None
+        self.notes.append(_RELATED_NOTE)
+        return leaders
+
+    def _hashed(self) -> _Partitioner:
+        """Folds that need no memory: the hash of a row's key decides its fold."""
+        survey, keys_of = self.dataset.survey, self._keys_of()
+        named = survey.named_groups
+        known_groups = np.unique(survey.related.groups if named is None else named)
+        if keys_of and not self.splitting.group:
+            self.notes.append(_RELATED_NOTE)
+        shares = self._shares(len(known_groups))
+
+        def partitioner(repeat: int, generator: np.random.RandomState) -> Partition:
+            # Never 0, which is the salt by which the survey draws its sample.
+            salt = (self.splitting.seed << 32) + repeat + 1
+            cuts = shares.cumsum()[:-1]
+            if self.splitting.group:
+                # Named groups may be few, so chance alone could leave a fold with none.
+                ranks = np.sort(shuffled_ranks(known_groups, salt))
+                cuts = cut_points(ranks, np.ones(len(ranks)), shares)
+            assign = partial(_between, partial(_ranks, keys_of or _ids, salt), cuts)
+            return Partition(assign, shares, forward=bool(self.splitting.train_fraction))
+
+        return partitioner
+
+    def _keys_of(self) -> _KeysOf | None:
+        """How to tell the group of any row, in the survey's sample or not. None for no groups."""
+        if self.splitting.group:
+            return _named_groups
+        survey = self.dataset.survey
+        if survey.related.observations.min() >= 1:
+            return None
+        return lambda rows: row_keys([rows.batch], survey.columns)
+
+    def _shares(self, units: int, never_tested: int = 0) -> np.ndarray:
+        """Each fold's share of so many rows, groups or times, with fewer folds if need be."""
+        if units < 2:
+            raise self._cannot_split()
+        if fraction := self.splitting.train_fraction:
+            return np.array([fraction, 1 - fraction])
+        if units < self.folds + never_tested:
+            self.folds = units - never_tested
+            self.notes.append(
+                Message("fewer-folds", "There is room for only {folds}.", folds=_folds(self.folds))
+            )
+        folds = self.folds + never_tested
+        return np.full(folds, 1 / folds)
+
+    def _cannot_split(self) -> TallyError:
+        if self.time:
+            cause = Message("one-time", "fewer than two values of {name:q}", name=self.time.name)
+        elif self.splitting.group:
+            cause = Message("one-group", "only one group of {name:q}", name=self.splitting.group)
+        else:
+            cause = Message("one-row", "only one distinct row with a label")
+        return TallyError(
+            "cannot-split",
+            "the table has {cause}, so it cannot be split.\n"
+            "Add rows, or give another table to test on with {test}.",
+            cause=cause,
+            test=TEST,
+        )
+
+
+_RELATED_NOTE = Message(
+    "related-rows-kept-together", "Rows that belong together stay on one side of every split."
+)
+
+
+def times(column: Column, rows: Rows) -> np.ndarray:
+    """Each row's time as a number, with NaN for an empty cell."""
+    return rows.batch.numbers([column.name])[:, 0]
+
+
+def _are_few(is_follower: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether hardly any row is in the group of an earlier row. One such row is always few."""
+    most_in_all = max(_FEW_RELATED * len(labels), 2)
+    most_in_class = np.maximum(_FEW_RELATED_IN_CLASS * np.bincount(labels), 2)
+    in_class = np.bincount(labels, is_follower)
+    return bool(is_follower.sum() < most_in_all and (in_class < most_in_class).all())
+
+
+def _folds(count: int) -> Plural:
+    return Plural("{count} fold", "{count} folds", count)
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.6g}%"
+
+
+def _ids(rows: Rows) -> np.ndarray:
+    return rows.ids
+
+
+def _named_groups(rows: Rows) -> np.ndarray:
+    assert rows.groups is not None
+    return rows.groups
+
+
+def _ranks(keys_of: _KeysOf, salt: int, rows: Rows) -> np.ndarray:
+    return shuffled_ranks(keys_of(rows), salt)
+
+
+def _first_fold(rows: Rows) -> np.ndarray:
+    return np.zeros(len(rows.ids), np.int32)
+
+
+def _looked_up(ids: np.ndarray, folds: np.ndarray, rows: Rows) -> np.ndarray:
+    """The folds of a whole part. The ids rise through the table, so its rows stand together."""
+    start = np.searchsorted(ids, rows.ids[0]) if len(rows.ids) else 0
+    return folds[start : start + len(rows.ids)]
+
+
+def _between(values_of: Callable[[Rows], np.ndarray], cuts: np.ndarray, rows: Rows) -> np.ndarray:
+    values = values_of(rows)
+    return np.where(np.isnan(values), UNUSED, np.searchsorted(cuts, values))

@@ -1,0 +1,115 @@
+"""Training a candidate's model for each split of a partition."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate
+
+import numpy as np
+
+from tallybayes.data.hashing import shuffled_ranks
+from tallybayes.data.source import Rows, Source
+from tallybayes.evaluation.candidates import Candidate
+from tallybayes.evaluation.held_parts import is_held
+from tallybayes.evaluation.splits import Partition
+from tallybayes.learning.classic import Learned, blank_terms, model_of
+from tallybayes.learning.labels import classify
+from tallybayes.learning.learners import learn
+from tallybayes.learning.runners import Runner
+from tallybayes.learning.tally import Tally, tally_classified, tidied
+from tallybayes.locale.wording import tr
+from tallybayes.model.settings import Classic
+from tallybayes.terms.base import Term
+
+# Splits train side by side between these numbers of cells. On fewer, threads only wait for each
+# other; on more, two models in training would take too much memory.
+_FEWEST_CELLS, _MOST_CELLS = 30_000, 1_500_000
+# Draws a smaller training set apart from every other shuffle of the rows.
+_THINNING_SALT = -1
+
+
+def train_splits(
+    candidate: Candidate, source: Source, partition: Partition, runner: Runner
+) -> list[Learned]:
+    """A model for each tested fold, in order."""
+    settings, tested = candidate.settings, partition.tested
+    if isinstance(settings, Classic) and candidate.training_share == 1 and len(tested) > 1:
+        return _merged_from_folds(source, settings, partition, runner)
+
+    def train(fold: int, runner: Runner) -> Learned:
+        rows = _training_rows(source, partition, fold, candidate.training_share)
+        return learn(rows, settings, runner)
+
+    cells = source.rows * len(source.columns)
+    if is_held(source) and cells <= _MOST_CELLS and len(tested) > 1:
+        side_by_side = Runner(runner.jobs if cells > _FEWEST_CELLS else 1, runner.progress)
+        models = side_by_side.map(lambda fold: (source.rows, train(fold, Runner(1))), tested)
+        return list(side_by_side.reported(models, tr("Training"), len(tested) * source.rows))
+    return [train(fold, _numbered(runner, tested.index(fold), len(tested))) for fold in tested]
+
+
+def _training_rows(source: Source, partition: Partition, tested: int, share: float) -> Source:
+    """The rows that train the model for a fold, or a random share of them."""
+
+    def trains(rows: Rows) -> np.ndarray:
+        return partition.trains(tested, partition.folds(rows))
+
+    training = source.where(trains, partition.shares[partition.training_folds(tested)].sum())
+    if share == 1:
+        return training
+    cut = share
+    if is_held(source):
+        # An exact share, since chance could leave a small table with no row at all.
+        ids = np.concatenate([part.read().ids for part in training.parts])
+        cut = float(np.quantile(shuffled_ranks(ids, _THINNING_SALT), share))
+    return training.where(lambda rows: shuffled_ranks(rows.ids, _THINNING_SALT) <= cut, share)
+
+
+def _numbered(runner: Runner, index: int, models: int) -> Runner:
+    """A runner whose progress says which of the models it is training."""
+    if not (progress := runner.progress):
+        return runner
+
+    def numbered_progress(stage: str, done: int, total: int) -> None:
+        title = tr(
+            "Model {number} of {models}: {stage}", number=index + 1, models=models, stage=stage
+        )
+        progress(title, done, total)
+
+    return Runner(runner.jobs, numbered_progress)
+
+
+def _merged_from_folds(
+    source: Source, settings: Classic, partition: Partition, runner: Runner
+) -> list[Learned]:
+    """Classic models from one pass: a split's tally is the sum of those of its training folds."""
+    work = partial(_tally_folds, classic_terms(source, settings, runner), source, partition)
+    by_fold = runner.reduce(work, _merge_by_fold, source, tr("Counting"))
+    # Running sums from both ends give every split's tally in a few merges for each fold.
+    up_to = list(accumulate(by_fold[:-1], Tally.merged))
+    if partition.forward:
+        tallies = up_to
+    else:
+        onward = list(accumulate(by_fold[:0:-1], Tally.merged))[::-1]
+        tallies = [onward[0], *map(Tally.merged, up_to[:-1], onward[1:]), up_to[-1]]
+    return [classic_model(tally, source, settings) for tally in tallies]
+
+
+def _tally_folds(
+    terms: Sequence[Term], source: Source, partition: Partition, rows: Rows
+) -> list[Tally]:
+    folds, target = partition.folds(rows), source.target
+    in_folds = (rows.take(np.flatnonzero(folds == fold)) for fold in range(len(partition.shares)))
+    return [tally_classified(terms, 0, target, classify(part, (), target)) for part in in_folds]
+
+
+def _merge_by_fold(first: list[Tally], second: list[Tally]) -> list[Tally]:
+    return list(map(Tally.merged, first, second))
+
+
+def classic_terms(source: Source, settings: Classic, runner: Runner) -> list[Term]:
+    return blank_terms(source.columns, source.kinds, settings)
+
+
+def classic_model(tally: Tally, source: Source, settings: Classic) -> Learned:
+    tally, _, notes = tidied(tally, source.columns)
+    return Learned(model_of(tally, source, settings, {}), notes)
