@@ -13,9 +13,11 @@ from tallybayes.display import shortened as shortened
 from tallybayes.display.characters import CONTROL_CHARACTERS
 from tallybayes.display.text import Screen
 from tallybayes.errors import tr
+from tallybayes.locale import catalogue
 
 if TYPE_CHECKING:
     from rich.console import Console
+    from rich.progress import Progress as RichProgress
     from rich.text import Text
 
     from tallybayes.learning.runners import Progress
@@ -103,42 +105,52 @@ def bar(share: float, width: int, style: str = "blue") -> "Text":
 @contextmanager
 def progress_bar() -> Iterator["Progress | None"]:
     """A progress callback that draws on a terminal, once the work has taken a moment."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    began, display, current = time.monotonic(), None, ""
-    stage_began, last = began, began
+    with ExitStack() as cleanup:
+        yield _ProgressBar(cleanup).advance if sys.stderr.isatty() else None
 
-    def advance(stage: str, done: int, total: int) -> None:
-        nonlocal display, current, stage_began, last
+
+class _ProgressBar:
+    def __init__(self, cleanup: ExitStack) -> None:
+        self._cleanup = cleanup
+        self._bar: RichProgress | None = None
+        self._stage = ""
+        self._began = self._stage_began = self._last_call = time.monotonic()
+
+    def advance(self, stage: str, done: int, total: int) -> None:
         now = time.monotonic()
-        if stage != current:
-            current, stage_began = stage, last
-        last = now
-        if display is None and now - began > _SECONDS_BEFORE_BAR and done < total:
-            display = stack.enter_context(_display())
-            display.add_task("", speed="")
-        if display is not None:
-            speed = done / max(now - stage_began, 1e-9)
-            minutes, seconds = divmod(round((total - done) / max(speed, 1e-9)), 60)
-            text = f"{speed:,.0f} rows/s, {minutes}:{seconds:02} left"
-            task = display.task_ids[0]
-            display.update(task, description=stage, completed=done, total=total, speed=text)
+        if stage != self._stage:
+            self._stage, self._stage_began = stage, self._last_call
+        self._last_call = now
+        if self._bar is None:
+            if now - self._began <= _SECONDS_BEFORE_BAR or done >= total:
+                return
+            self._bar = self._cleanup.enter_context(_new_bar())
+        speed = done / max(now - self._stage_began, 1e-9)
+        minutes, seconds = divmod(round((total - done) / max(speed, 1e-9)), 60)
+        self._bar.update(
+            self._bar.task_ids[0],
+            description=catalogue().gettext(stage),
+            completed=done,
+            total=total,
+            pace=tr(
+                "{speed:,.0f} rows/s, {time} left", speed=speed, time=f"{minutes}:{seconds:02}"
+            ),
+        )
 
-    with ExitStack() as stack:
-        yield advance
 
-
-def _display() -> Any:
+def _new_bar() -> "RichProgress":
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn
+    from rich.progress import BarColumn, TaskProgressColumn
+    from rich.progress import Progress as RichProgress
 
-    return Progress(
+    bar = RichProgress(
         "{task.description}",
         BarColumn(),
         TaskProgressColumn(),
-        "{task.fields[speed]}",
+        "{task.fields[pace]}",
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=False,
     )
+    bar.add_task("", pace="")
+    return bar

@@ -1,0 +1,211 @@
+"""The row that a user types after `explain`.
+
+A slip must never become an answer. What is plainly meant is accepted, such as ≤ for <=, a stray
+comma, or cells joined by commas. Anything else is refused, with the values that would do.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from tallybayes.cli.options import EQUALS_SIGNS
+from tallybayes.data.batch import Batch
+from tallybayes.data.cells import read_cells
+from tallybayes.data.input_schema import InputSchema
+from tallybayes.data.names import match_names
+from tallybayes.data.schema import Column
+from tallybayes.data.spelling import Matcher
+from tallybayes.data.values import Level
+from tallybayes.errors import Message, TallyError, not_found
+from tallybayes.locale.wording import listed
+from tallybayes.model.model import Model
+
+_SEPARATORS = ",，、;；"
+# What clings to a value that was copied from a sentence or from a program.
+_STRAY = _SEPARATORS + " \t\"'“”‘’[]"
+_COMPARISONS = str.maketrans({"≤": "<=", "⩽": "<=", "≦": "<=", "≥": ">=", "⩾": ">=", "≧": ">="})
+_EQUALS = re.compile(f"[{EQUALS_SIGNS}]")
+_GAP = re.compile(rf"[\s{_SEPARATORS}]+")
+# "age=30" starts with a name. "<=30" does not.
+_STARTS_WITH_NAME = re.compile(rf"\w[\w .-]*(?=[{EQUALS_SIGNS}])")
+_VALUES_LISTED = 20
+
+
+class Query(NamedTuple):
+    row: Batch
+    # The columns that it leaves out.
+    unknown: set[str]
+    notes: list[Message]
+
+
+def read_query(model: Model, words: Sequence[str], allow_unseen: bool) -> Query:
+    """Read cells of the form COL=VALUE, or else one value for each column in order."""
+    schema = model.schema
+    columns = {column.name: column for column in schema.file_columns}
+    known = _known_values(model)
+    cells = _cells_by_name(_without_stray_words(words), schema)
+    notes = _notes_on(cells, schema)
+    typed = {}
+    for name, column in columns.items():
+        text = cells.get(name)
+        if text is not None and name in known:
+            text = _category(text, column, known[name], allow_unseen)
+        elif text is not None and column.type != "text":
+            text = text.strip(_STRAY) if text.strip(_STRAY) else text
+        typed[name] = read_cells(pl.Series([text], dtype=pl.String), column)
+    names = [column.name for column in schema.columns]
+    frame = pl.DataFrame({name: typed.get(name, pl.Series([None])) for name in names})
+    return Query(schema.read(frame), set(names) - set(cells), notes)
+
+
+def _known_values(model: Model) -> dict[str, list[Level]]:
+    known: dict[str, dict[Level, None]] = {}
+    for term in model.terms:
+        for name, values in term.categories().items():
+            known.setdefault(name, {}).update(dict.fromkeys(values))
+    return {name: list(values) for name, values in known.items()}
+
+
+def _without_stray_words(words: Sequence[str]) -> list[str]:
+    """Drops a comma that stands alone, and joins the three words of `age = 30`."""
+    kept: list[str] = []
+    for previous, word in zip(["", *words], words, strict=False):
+        if kept and (_EQUALS.fullmatch(word) or _EQUALS.fullmatch(previous)):
+            kept[-1] += word
+        elif word not in list(_SEPARATORS):
+            kept.append(word)
+    return kept
+
+
+def _cells_by_name(words: list[str], schema: InputSchema) -> dict[str, str]:
+    inputs = [column.name for column in schema.columns]
+    names = list(dict.fromkeys([*inputs, *schema.header, schema.target.name]))
+    pairs = [_named_cells(word, names) for word in words]
+    for word, found in zip(words, pairs, strict=True):
+        if not found and (misspelt := _STARTS_WITH_NAME.match(word)):
+            raise not_found("column", misspelt[0], inputs)
+    if not any(pairs):
+        return _cells_in_order(words, schema)
+    cells: dict[str, str] = {}
+    for word, found in zip(words, pairs, strict=True):
+        if not found:
+            raise TallyError(
+                "not-a-cell",
+                "{word:q} is not of the form COL=VALUE.\nName the column of every value, and put "
+                "quotes around a cell with spaces, < or >, as in 'age=<=30'.",
+                word=word,
+            )
+        for name, value in found:
+            if name in cells:
+                raise TallyError(
+                    "repeated-cell", "the query gives {name:q} twice.\nKeep one value.", name=name
+                )
+            cells[name] = value
+    if schema.target.name in cells.keys() - inputs:
+        raise TallyError(
+            "target-in-query",
+            "{name:q} is the column that the model predicts.\nRemove it from the query.",
+            name=schema.target.name,
+        )
+    return cells
+
+
+def _named_cells(word: str, names: list[str]) -> list[tuple[str, str]]:
+    """The columns and values in "age=30", or in "age=30，plan=basic". None if it names no column."""
+    cells = []
+    cell = _named_cell(word, names)
+    while cell:
+        name, value = cell
+        gaps = ((gap, _named_cell(value[gap.end() :], names)) for gap in _GAP.finditer(value))
+        gap, cell = next(((gap, following) for gap, following in gaps if following), (None, None))
+        cells.append((name, value[: gap.start()] if gap else value))
+    return cells
+
+
+def _named_cell(text: str, names: list[str]) -> tuple[str, str] | None:
+    # A name may itself hold an equals sign, and so may a value.
+    for sign in _EQUALS.finditer(text):
+        typed = text[: sign.start()]
+        for spelling in (typed, typed.strip(_STRAY)):
+            if name := match_names([spelling], names).get(spelling):
+                return name, text[sign.end() :]
+    return None
+
+
+def _cells_in_order(words: list[str], schema: InputSchema) -> dict[str, str]:
+    """The values may be separate arguments, or one argument with commas or spaces between them."""
+    columns = schema.file_columns
+    if len(columns) == 1 and columns[0].type == "text":
+        return {columns[0].name: " ".join(words)}
+    line = " ".join(words).strip(_STRAY)
+    splits = [words, re.split(f"[\t{_SEPARATORS}]", line), _GAP.split(line)]
+    unlabelled = [layout for layout in schema.layouts if schema.target.name not in layout]
+    for values in splits:
+        for layout in unlabelled:
+            if len(values) == len(layout):
+                return dict(zip(layout, values, strict=True))
+    values = max(splits, key=len)
+    if len(values) == len(schema.header or [*schema.used, schema.target.name]):
+        position = schema.header.index(schema.target.name) if schema.header else -1
+        raise TallyError(
+            "label-in-query",
+            "this row seems to hold its label, {label:q}, which is what the model predicts.\n"
+            "Remove the label, and any quotes or commas that were copied with the row. "
+            "Give values for {columns:list}.",
+            label=values[position].strip(_STRAY),
+            columns=schema.used,
+        )
+    raise TallyError(
+        "wrong-number-of-values",
+        "the query has {given:values}, but the model reads {wanted:columns}: {columns:list}.\n"
+        "Give a value for each, in that order, or name some as COL=VALUE. Put quotes around a "
+        "value with spaces, < or >, as in '>40'.",
+        given=len(values),
+        wanted=len(schema.used),
+        columns=schema.used,
+    )
+
+
+def _category(text: str, column: Column, known: list[Level], allow_unseen: bool) -> str:
+    """The spelling of a typed category that the model knows."""
+    bare = text.strip(_STRAY)
+    spellings = [text, text.rstrip(_SEPARATORS), bare]
+    matcher = Matcher(known, column.fold)
+    for spelling in spellings:
+        if matcher.find([spelling])[0] >= 0:
+            return spelling
+    if bare in column.missing_markers():
+        return bare
+    # The table may have ≤ where the user typed <=, as well as the other way round.
+    plain_known = [str(value).translate(_COMPARISONS) for value in known]
+    index = Matcher(plain_known, column.fold).find([bare.translate(_COMPARISONS)])[0]
+    if index >= 0:
+        return str(known[index])
+    if allow_unseen:
+        return bare
+    raise TallyError(
+        "unseen-value",
+        "training never saw {value:q} in column {column:q}.\n"
+        "Use one of {known}, or add --allow-unseen to go on with this value.",
+        value=text,
+        column=column.name,
+        known=listed(known, _VALUES_LISTED),
+    )
+
+
+def _notes_on(cells: dict[str, str], schema: InputSchema) -> list[Message]:
+    notes = [
+        Message(
+            "empty-value",
+            "{name:q} is taken as empty. If you typed a value that starts with >, the shell took "
+            "it for the name of a file to write. Put quotes around the cell: '{name}=>40'.",
+            name=name,
+        )
+        for name, value in cells.items()
+        if not value
+    ]
+    if unused := [name for name in cells if name not in schema.used]:
+        notes.append(Message("unused-cells", "The model does not use {names:list}.", names=unused))
+    return notes
