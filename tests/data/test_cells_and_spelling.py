@@ -1,14 +1,13 @@
 """Single cells and spellings."""
 
 import datetime as dt
-import uuid
 from itertools import permutations
 
 import numpy as np
 import polars as pl
 import pytest
 
-from tallybayes.data.cells import looks_like_text, read_cells
+from tallybayes.data.cells import read_cells
 from tallybayes.data.schema import Column
 from tallybayes.data.spelling import Matcher, merged_spellings
 from tallybayes.errors import TallyError
@@ -69,20 +68,3 @@ def test_read_cells(column, cells, expected):
 def test_unreadable_cell_is_named(type, cell, message):
     with pytest.raises(TallyError, match=message):
         read_cells(pl.Series([None, cell]), Column("x", type))
-
-
-@pytest.mark.parametrize(
-    ("cells", "expected"),
-    [
-        (["Chinese Beijing Chinese", "Chinese Macao", "Tokyo Japan Chinese"], True),
-        (["很快，好吃，味道足", "送餐太慢了不会再点", "菜都凉了"], True),
-        ([f"my card number {n} has not arrived" for n in range(3000)] * 5, True),
-        (["Bank transfer (automatic)", "Credit card (automatic)", "Mailed check"] * 5, False),
-        (["北京市朝阳区", "上海市浦东新区"] * 5, False),
-        ([str(uuid.UUID(int=n * 7919**9)) for n in range(200)], False),
-        ([None], False),
-    ],
-    ids=lambda value: str(value)[:20],
-)
-def test_looks_like_text(cells, expected):
-    assert looks_like_text(pl.Series(cells, dtype=pl.String)) == expected

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes, evaluate
+from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes
 
 X = np.random.default_rng(0).normal(size=(400, 2))
 y = (X[:, 0] > 0.5) * 1
@@ -109,7 +109,6 @@ def test_durations_are_days_in_any_container():
         (lambda model: model.predict(X, costs=[1, 2]), "costs must name their labels"),
         (lambda model: model.merge([model]), "Pass each one apart"),
         (lambda model: NaiveBayes(kinds=["gaussian"]).fit(X, y), "mapping from column to kind"),
-        (lambda model: evaluate(X, y, fold=3), 'Did you mean "folds"'),
     ],
 )
 def test_a_misshapen_argument_is_named(work, message):
@@ -134,7 +133,7 @@ rows = pd.DataFrame({"n": range(40), "text": [f"word {at % 3} of a long text" fo
 def work(strings):
     model = TunedNaiveBayes(kinds={"n": "numeric"}).fit(rows, rows.n > 19)
     try:
-        return model.predict(rows.astype(str) if strings else rows).sum()
+        return model.predict(rows.assign(n=rows.n.map("${}".format)) if strings else rows).sum()
     except TallyError as error:
         return "spawn" in str(error)
 

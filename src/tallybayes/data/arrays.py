@@ -1,20 +1,18 @@
 """Batches over NumPy arrays and SciPy sparse matrices."""
 
-import datetime as dt
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.column_types import TEXT_SAMPLE, string_type
+from tallybayes.data.floats import as_floats
 from tallybayes.data.schema import Column, ColumnType
-from tallybayes.data.values import Coded, code_array, days_of, is_missing, is_number
-from tallybayes.errors import TallyError, quoted
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_TYPE_OF_KIND: dict[str, ColumnType] = {
+# By the `kind` of a NumPy or pandas dtype. A duration is a number of days.
+TYPE_OF_DTYPE: dict[str, ColumnType] = {
     "i": "number",
     "u": "number",
     "f": "number",
@@ -24,121 +22,52 @@ _TYPE_OF_KIND: dict[str, ColumnType] = {
 }
 
 
-def type_of(values: np.ndarray) -> ColumnType:
-    """The type of one column."""
-    if values.dtype.kind == "c":
-        raise TallyError("Complex data not supported.\nPass its two parts as two columns.")
-    if values.dtype.kind in _TYPE_OF_KIND:
-        return _TYPE_OF_KIND[values.dtype.kind]
-    head = values[:: max(len(values) // TEXT_SAMPLE, 1)].tolist()
-    if strings := [cell for cell in head if isinstance(cell, str)]:
-        return string_type(strings)
-    filled = [cell for cell in values.tolist() if not is_missing(cell)]
-    if all(map(is_number, filled)) or all(isinstance(cell, dt.timedelta) for cell in filled):
-        return "number" if filled else "category"
-    if all(isinstance(cell, dt.date) for cell in filled):
-        return "date"
-    strings = [cell for cell in filled if isinstance(cell, str)]
-    return string_type(strings[:TEXT_SAMPLE]) if strings else "category"
-
-
-def numbers_of(values: np.ndarray, column: Column) -> np.ndarray:
-    """One column as floats; a date as days, a duration as days, a string by the column's rule."""
-    kind = values.dtype.kind
-    if kind in "iufb":
-        return values.astype(np.float64, copy=False)
-    if kind in "mM":
-        span = values - np.datetime64(0, "D") if kind == "M" else values
-        return span / np.timedelta64(1, "D")
-    cells = values.tolist()
-    numbers = np.array([_number(cell, column) for cell in cells], np.float64)
-    if written := [at for at, cell in enumerate(cells) if isinstance(cell, str)]:
-        import polars as pl
-
-        from tallybayes.data.cells import read_cells
-
-        typed = read_cells(pl.Series([cells[at] for at in written], dtype=pl.String), column)
-        numbers[written] = numbers_of(typed.to_numpy(), column)
-    return numbers
-
-
-def _number(cell: Any, column: Column) -> float:
-    if isinstance(cell, str) or is_missing(cell):
-        return np.nan
-    if isinstance(cell, dt.date):
-        return days_of(cell)
-    if isinstance(cell, dt.timedelta):
-        return cell / dt.timedelta(days=1)
-    if is_number(cell) or isinstance(cell, bool | np.bool_):
-        return float(cell)
-    raise TallyError(
-        f"column {quoted(column.name)} holds {column.type}s, but one cell is {quoted(cell)}.\n"
-        "Fix the cell, or give the column the kind categorical."
-    )
-
-
-def as_floats(block: np.ndarray) -> np.ndarray:
-    """Numbers in one of the two widths that the kernels take."""
-    return block if block.dtype in (np.float64, np.float32) else block.astype(np.float64)
-
-
 class ArrayBatch(Batch):
     """A two-dimensional NumPy array, of numbers or of objects."""
 
-    def types(self) -> list[ColumnType]:
-        if self.data.dtype.kind in _TYPE_OF_KIND:
-            return [_TYPE_OF_KIND[self.data.dtype.kind]] * self.width
-        return [type_of(values) for values in self.data.T]
-
-    def _take(self, rows: slice | np.ndarray) -> Any:
-        return self.data[rows]
-
-    def _join(self, data: Any) -> Any:
-        return np.concatenate([self.data, data])
-
-    def _is_view(self, names: list[str]) -> bool:
-        return self.data.dtype in (np.float64, np.float32) and self._positions(names) is None
-
-    def _numeric_block(self, names: list[str], exact: bool = False) -> np.ndarray | None:
-        if self.data.dtype.kind not in ("iuf" if exact else "iufb"):
-            return None
-        block = self._select(self._positions(names))
-        return block if exact else as_floats(block)
-
-    def _select(self, positions: list[int] | None) -> np.ndarray:
-        return self.data if positions is None else self.data[:, positions]
+    def stored_type(self, position: int) -> ColumnType | None:
+        return TYPE_OF_DTYPE.get(self.data.dtype.kind)
 
     def _values(self, position: int) -> np.ndarray:
         return self.data[:, position]
 
+    def _take(self, rows: slice | np.ndarray) -> Any:
+        return self.data[rows]
+
+    def _select(self, positions: list[int]) -> Any:
+        return self.data[:, positions]
+
+    def _join(self, data: Any) -> Any:
+        return np.concatenate([self.data, data])
+
     def _numbers(self, position: int, column: Column) -> np.ndarray:
-        return numbers_of(self._values(position), column)
-
-    def _coded(self, position: int) -> Coded:
-        return code_array(self._values(position))
-
-    def _cells(self, position: int) -> list[Any]:
         values = self._values(position)
-        cells = (values.astype("M8[us]") if values.dtype.kind == "M" else values).tolist()
-        return without_missing(cells)
+        if values.dtype.kind == "O" and set(map(type, values)) <= {float, int, type(None)}:
+            return values.astype(np.float64)
+        return super()._numbers(position, column)
 
+    def _numeric_block(self, names: list[str], exact: bool = False) -> np.ndarray | None:
+        if self.data.dtype.kind not in ("iuf" if exact else "iufb"):
+            return None
+        block = self._dense(self._positions(names))
+        return block if exact else as_floats(block)
 
-def without_missing(cells: list[Any]) -> list[Any]:
-    """The cells with None for every form of empty."""
-    if set(map(type, cells)) <= {str}:
-        return cells
-    return [None if is_missing(cell) else cell for cell in cells]
+    def _dense(self, positions: list[int] | None) -> Any:
+        return self.data if positions is None else self._select(positions)
+
+    def _is_view(self, names: list[str]) -> bool:
+        return self.data.dtype in (np.float64, np.float32) and self._positions(names) is None
 
 
 class TextBatch(ArrayBatch):
-    """A plain list of strings."""
+    """One column of texts with no name: a list of strings, or of lists of tokens."""
 
-    def types(self) -> list[ColumnType]:
-        return ["text"]
+    def stored_type(self, position: int) -> ColumnType:
+        return "text"
 
 
 class SparseBatch(ArrayBatch):
-    """A CSR matrix. Only a term that reads single columns spreads a few rows out at a time."""
+    """A CSR matrix. Only a term that reads single columns makes a few rows dense at a time."""
 
     def counts(self) -> "csr_array":
         return self.data
@@ -146,8 +75,11 @@ class SparseBatch(ArrayBatch):
     def stored_cells(self) -> int:
         return self.data.nnz + self.rows
 
-    def types(self) -> list[ColumnType]:
-        return ["number"] * self.width
+    def stored_type(self, position: int) -> ColumnType:
+        return "number"
+
+    def _values(self, position: int) -> np.ndarray:
+        return self._dense([position])[:, 0]
 
     def _take(self, rows: slice | np.ndarray) -> Any:
         if not isinstance(rows, slice):
@@ -166,11 +98,8 @@ class SparseBatch(ArrayBatch):
 
         return vstack([self.data, data], format="csr")
 
+    def _dense(self, positions: list[int] | None) -> np.ndarray:
+        return super()._dense(positions).toarray()
+
     def _is_view(self, names: list[str]) -> bool:
         return False
-
-    def _select(self, positions: list[int] | None) -> np.ndarray:
-        return super()._select(positions).toarray()  # type: ignore[attr-defined]
-
-    def _values(self, position: int) -> np.ndarray:
-        return self._select([position])[:, 0]

@@ -2,23 +2,28 @@
 
 import numpy as np
 
-from tallybayes.errors import TallyError, quoted
+from tallybayes.errors import TallyError
 
 
 def refuse_bad_numbers(block: np.ndarray, names: list[str], counts: bool = False) -> None:
     """Name the first column that holds infinity, or a negative number where counts belong."""
-    bad = np.isinf(block) | (block < 0) if counts else np.isinf(block)
-    if bad.any():
-        row, at = np.argwhere(bad)[0]
-        raise bad_number(names[at], block[row, at])
+    is_bad = np.isinf(block) | (block < 0) if counts else np.isinf(block)
+    if is_bad.any():
+        row, column = np.argwhere(is_bad)[0]
+        raise bad_number(names[column], block[row, column])
 
 
 def bad_number(name: str, value: float) -> TallyError:
     if np.isinf(value):
         return TallyError(
-            f"column {quoted(name)} holds infinity.\nUse a finite number, or an empty cell."
+            "infinite-cell",
+            "column {name:q} holds infinity.\nUse a finite number, or an empty cell.",
+            name=name,
         )
     return TallyError(
-        f"Negative values in data: column {quoted(name)} is read as counts, but holds {value:g}."
-        "\nFix the cell, or give the column the kind gaussian."
+        "negative-count",
+        "Negative values in data: column {name:q} is read as counts, but holds {value:g}.\n"
+        "Fix the cell, or give the column the kind gaussian.",
+        name=name,
+        value=float(value),
     )

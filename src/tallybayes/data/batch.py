@@ -6,93 +6,118 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from tallybayes.data.schema import Column, ColumnType
-from tallybayes.data.spelling import Matcher
-from tallybayes.data.values import Coded, as_level, code_objects, code_small_numbers
-from tallybayes.errors import TallyError, counted, listed, quoted
+from tallybayes.data.floats import object_numbers, typed_numbers
+from tallybayes.data.names import find_column
+from tallybayes.data.schema import NUMERIC_TYPES, Column, ColumnType
+from tallybayes.data.values import (
+    Coded,
+    are_strings,
+    as_level,
+    as_text,
+    code_array,
+    code_objects,
+    code_small_numbers,
+    python_values,
+)
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 # Columns that must be copied into one array are copied this many cells at a time.
 BLOCK_CELLS = 1 << 18
+_FEWEST_BLOCK_ROWS = 2000
+# Up to this many rows, plain Python beats the cost of calling a frame library.
+FEW_ROWS = 300
 # The name of a sparse matrix that is taken as one column.
 COUNTS = "counts"
 
+# Rows by columns of codes, and each column's values.
+CategoryBlock = tuple[np.ndarray, list[Sequence[Any]]]
+
 
 class Binding:
-    """Where a model's columns stand in a batch."""
+    """Where a model's columns stand in a batch. Without `positions`, they stand in order."""
 
     def __init__(self, columns: Sequence[Column], positions: Sequence[int] | None = None) -> None:
         self.names = [column.name for column in columns]
         self.columns = dict(zip(self.names, columns, strict=True))
-        self.positions = dict(
-            zip(self.names, range(len(columns)) if positions is None else positions, strict=True)
-        )
         self.in_order = positions is None
-
-    def matched(self, batch: "Batch", needed: list[str], named: bool) -> "Binding":
-        """The same columns in another batch: by name where both sides have names."""
-        if batch.names == self.names or (needed == [COUNTS] and not named):
-            return self
-        if batch.names is None or not (named or set(needed) <= set(batch.names)):
-            if batch.width != len(self.names):
-                raise TallyError(
-                    f"the rows have {counted(batch.width, 'column')}, but the model was trained "
-                    f"on {len(self.names):,}.\nPass these, in order: {listed(self.names)}."
-                )
-            return self
-        found = Matcher(batch.names, fold=True).find(needed).tolist()
-        # A loose match may not take a column that another name matches exactly.
-        absent = [
-            name
-            for name, at in zip(needed, found, strict=True)
-            if at < 0 or (batch.names[at] != name and batch.names[at] in self.columns)
-        ]
-        if absent:
-            raise TallyError(
-                f"the rows lack {'columns' if absent[1:] else 'the column'} {listed(absent)}, "
-                "which the model needs.\nAdd what is absent; empty cells count as unknown."
-            )
-        return Binding([self.columns[name] for name in needed], found)
+        places = range(len(columns)) if positions is None else positions
+        self.positions = dict(zip(self.names, places, strict=True))
 
 
 class Batch(ABC):
-    """Rows in a frame or an array. Terms read them through the public methods alone."""
+    """Rows in a frame or an array. Terms read them through the public methods alone.
 
-    data: Any
-    # None for an array, whose columns have no names.
-    names: list[str] | None
+    A subclass says how its container gives up a column. How the cells are then read is decided
+    here, once for all containers. What a method returns may be shared, so never write to it.
+    """
+
     binding = Binding([])
+    # Several terms read the same columns, so the last block of each sort is kept with its names.
+    _last_numbers: tuple[list[str], np.ndarray] | None = None
+    _last_categories: tuple[list[str], CategoryBlock] | None = None
 
     def __init__(self, data: Any, names: list[str] | None) -> None:
         self.data = data
+        # None for an array, whose columns have no names.
         self.names = names
-        self.rows, self.width = data.shape
+        self.rows, self.width = self._shape()
+        # By position, the columns that were coded to find their type, so that none is coded twice.
+        self.known_codes: dict[int, Coded] = {}
 
     def bound(self, binding: Binding) -> Self:
         self.binding = binding
+        self._last_numbers = self._last_categories = None
         return self
+
+    def column(self, name: str) -> Column:
+        return self.binding.columns[name]
+
+    # Choosing rows and columns
 
     def take(self, rows: slice | np.ndarray) -> Self:
         """Some of the rows: a slice, or an array of positions."""
-        return type(self)(self._take(rows), self.names).bound(self.binding)
+        taken = self._holding(self._take(rows))
+        for position, (codes, levels) in self.known_codes.items():
+            taken.known_codes[position] = Coded(codes[rows], levels)
+        return taken
+
+    def copied(self, rows: np.ndarray) -> Self:
+        """Some of the rows, sharing no memory with the table, which may then be freed."""
+        return self._holding(self._copy(rows))
 
     def joined(self, other: Self) -> Self:
-        return type(self)(self._join(other.data), self.names).bound(self.binding)
+        return self._holding(self._join(other.data))
+
+    def select(self, positions: list[int]) -> "Batch":
+        """Some of the columns, as a batch that is not yet bound."""
+        names = self.names and [self.names[position] for position in positions]
+        return type(self)(self._select(positions), names)
+
+    def position_of(self, key: object) -> int:
+        """Where the column that a user named stands."""
+        names = self.names or []
+        return names.index(find_column(str(key), names))
+
+    # Reading a model's columns
 
     def numbers(self, names: list[str]) -> np.ndarray:
-        """Rows by columns, with NaN for empty cells and days for dates. May be a view."""
+        """Rows by columns, with NaN for empty cells, and days for dates and times."""
+        if (last := self._last_numbers) and last[0] == names:
+            return last[1]
         block = self._numeric_block(names)
         if block is None:
             block = np.empty((self.rows, len(names)), order="F")
-            for at, name in enumerate(names):
-                block[:, at] = self._numbers(self.binding.positions[name], self.column(name))
+            for index, name in enumerate(names):
+                block[:, index] = self._numbers(self.binding.positions[name], self.column(name))
+        if self.rows <= FEW_ROWS:
+            self._last_numbers = list(names), block
         return block
 
     def number_blocks(self, names: list[str]) -> Iterator[tuple[slice, np.ndarray]]:
         """`numbers`, a few rows at a time, so that any copy stays small."""
-        step = max(BLOCK_CELLS // len(names), 2000)
+        step = max(BLOCK_CELLS // len(names), _FEWEST_BLOCK_ROWS)
         if self.rows <= step or self._is_view(names):
             yield slice(None), self.numbers(names)
             return
@@ -101,70 +126,134 @@ class Batch(ABC):
             yield rows, self.take(rows).numbers(names)
 
     def categories(self, name: str) -> Coded:
-        codes, levels = self._coded(self.binding.positions[name])
-        if marked := self._marked(name, levels):
-            codes = np.where(np.isin(codes, marked), -1, codes)
-        if isinstance(levels, range) or set(map(type, levels)) <= {str}:
+        """A column's codes, and its values as a model file can hold them."""
+        codes, levels = self.coded_at(self.binding.positions[name])
+        if markers := self._find_markers(name, levels):
+            codes = np.where(np.isin(codes, markers), -1, codes)
+        if isinstance(levels, range) or are_strings(levels):
             return Coded(codes, levels)
         # Two objects may be written alike, as a date and its own text are.
-        places, levels = code_objects([as_level(level) for level in levels])
-        return Coded(codes if len(levels) == len(places) else np.append(places, -1)[codes], levels)
+        new_codes, levels = code_objects([as_level(level) for level in levels])
+        if len(levels) < len(new_codes):
+            codes = np.append(new_codes, -1)[codes]
+        return Coded(codes, levels)
 
-    def category_block(self, names: list[str]) -> tuple[np.ndarray, list[Sequence[Any]]]:
-        """`categories` for many columns: rows by columns of codes, and each column's values."""
-        block = self._numeric_block(names, exact=True)
-        if block is not None and (small := code_small_numbers(block)):
+    def category_block(self, names: list[str]) -> CategoryBlock:
+        """`categories` for many columns."""
+        if (last := self._last_categories) and last[0] == names:
+            return last[1]
+        numbers = self._numeric_block(names, exact=True)
+        if numbers is not None and (small := code_small_numbers(numbers)):
             return small.codes, [small.levels] * len(names)
         codes, levels = np.empty((self.rows, len(names)), np.int32, order="F"), []
-        for at, name in enumerate(names):
-            codes[:, at], values = self.categories(name)
+        for index, name in enumerate(names):
+            codes[:, index], values = self.categories(name)
             levels.append(values)
+        self._last_categories = list(names), (codes, levels)
         return codes, levels
 
     def texts(self, name: str) -> list[str]:
         """A column's cells as strings; an empty cell is ""."""
         cells = self.cells(name)
-        if not set(map(type, cells)) <= {str}:
-            cells = ["" if cell is None else str(cell) for cell in cells]
-        for at in self._marked(name, cells):
-            cells[at] = ""
+        if not are_strings(cells):
+            cells = list(map(as_text, cells))
+        for row in self._find_markers(name, cells):
+            cells[row] = ""
         return cells
 
-    def _marked(self, name: str, cells: Sequence[Any]) -> list[int]:
-        """Where cells stand that the training file would have had as missing."""
+    def cells(self, name: str) -> list[Any]:
+        """A column as Python values, with None for an empty cell."""
+        return self.cells_at(self.binding.positions[name])
+
+    def counts(self) -> "csr_array":
+        """All the columns as one sparse matrix."""
+        from scipy.sparse import csr_array
+
+        columns = [Column(f"x{position}", "number") for position in range(self.width)]
+        whole = self._holding(self.data).bound(Binding(columns))
+        return csr_array(whole.numbers(whole.binding.names))
+
+    def filled(self, names: list[str]) -> np.ndarray:
+        """Rows by columns: whether each cell holds a value."""
+        filled = np.ones((self.rows, len(names)), bool, order="F")
+        for index, name in enumerate(names):
+            column_type = self.column(name).type
+            if column_type in NUMERIC_TYPES:
+                filled[:, index] = ~np.isnan(self.numbers([name])[:, 0])
+            elif column_type == "category":
+                filled[:, index] = self.categories(name).codes >= 0
+            elif column_type == "text":
+                filled[:, index] = list(map(bool, self.texts(name)))
+        return filled
+
+    def _find_markers(self, name: str, cells: Sequence[Any]) -> list[int]:
+        """The positions of the cells that the training file would have had as missing."""
         column = self.column(name)
         if not column.written or isinstance(cells, range):
             return []
         markers = set(column.missing_markers())
         if markers.isdisjoint(stripped := list(map(str.strip, map(str, cells)))):
             return []
-        return [at for at, cell in enumerate(stripped) if cell in markers]
+        return [index for index, cell in enumerate(stripped) if cell in markers]
 
-    def cells(self, name: str) -> list[Any]:
-        """A column as Python values, with None for an empty cell."""
-        return self._cells(self.binding.positions[name])
-
-    def counts(self) -> "csr_array":
-        """All the columns as one sparse matrix."""
-        from scipy.sparse import csr_array
-
-        columns = [Column(f"x{at}", "number") for at in range(self.width)]
-        whole = type(self)(self.data, self.names).bound(Binding(columns))
-        return csr_array(whole.numbers(whole.binding.names))
-
-    def column(self, name: str) -> Column:
-        return self.binding.columns[name]
+    # Reading by position, with no model's rules
 
     def coded_at(self, position: int) -> Coded:
-        """A column's own values, such as labels, with no model's rules applied."""
-        return self._coded(position)
+        return self.known_codes.get(position) or self._coded(position)
 
     def numbers_at(self, position: int, name: str) -> np.ndarray:
         return self._numbers(position, Column(name, "number"))
 
+    def cells_at(self, position: int) -> list[Any]:
+        return python_values(self._values(position))
+
     def stored_cells(self) -> int:
         """The amount of work that the batch stands for."""
         return self.rows * self.width
+
+    # What each container supplies, or may do faster
+
+    @abstractmethod
+    def stored_type(self, position: int) -> ColumnType | None:
+        """The type that a column's dtype gives it; None if its cells must be looked at."""
+
+    @abstractmethod
+    def _values(self, position: int) -> np.ndarray: ...
+
+    @abstractmethod
+    def _take(self, rows: slice | np.ndarray) -> Any: ...
+
+    @abstractmethod
+    def _select(self, positions: list[int]) -> Any: ...
+
+    @abstractmethod
+    def _join(self, data: Any) -> Any: ...
+
+    def _shape(self) -> tuple[int, int]:
+        return self.data.shape
+
+    def _copy(self, rows: np.ndarray) -> Any:
+        return self._take(rows)
+
+    def _coded(self, position: int) -> Coded:
+        return code_array(self._values(position))
+
+    def _numbers(self, position: int, column: Column) -> np.ndarray:
+        numbers = typed_numbers(self._values(position))
+        return self._numbers_from_codes(position, column) if numbers is None else numbers
+
+    def _numbers_from_codes(self, position: int, column: Column) -> np.ndarray:
+        """Each distinct value is read once."""
+        codes, levels = self.coded_at(position)
+        return np.append(object_numbers(levels, column), np.nan)[codes]
+
+    def _numeric_block(self, names: list[str], exact: bool = False) -> np.ndarray | None:
+        """The columns in one step, if all hold plain numbers. `exact` keeps integers as such."""
+        return None
+
+    def _is_view(self, names: list[str]) -> bool:
+        """Whether `numbers` copies nothing."""
+        return False
 
     def _positions(self, names: list[str]) -> list[int] | None:
         """Where the columns stand; None if they are the whole batch, in order."""
@@ -173,35 +262,5 @@ class Batch(ABC):
             return None
         return [binding.positions[name] for name in names]
 
-    def _is_view(self, names: list[str]) -> bool:
-        return False
-
-    @abstractmethod
-    def types(self) -> list[ColumnType]:
-        """Each column's type, judged from its dtype and, for strings, from its cells."""
-
-    @abstractmethod
-    def _take(self, rows: slice | np.ndarray) -> Any: ...
-
-    @abstractmethod
-    def _join(self, data: Any) -> Any: ...
-
-    @abstractmethod
-    def _numeric_block(self, names: list[str], exact: bool = False) -> np.ndarray | None:
-        """The columns in one step, if all hold plain numbers. `exact` keeps integers as such."""
-
-    @abstractmethod
-    def _numbers(self, position: int, column: Column) -> np.ndarray: ...
-
-    @abstractmethod
-    def _coded(self, position: int) -> Coded: ...
-
-    @abstractmethod
-    def _cells(self, position: int) -> list[Any]: ...
-
-
-def check_names(names: list[str]) -> list[str]:
-    if len(set(names)) < len(names):
-        repeated = next(name for at, name in enumerate(names) if name in names[:at])
-        raise TallyError(f"two columns are named {quoted(repeated)}.\nRename or drop one.")
-    return names
+    def _holding(self, data: Any) -> Self:
+        return type(self)(data, self.names).bound(self.binding)

@@ -1,22 +1,26 @@
-"""Cells become values: what is missing, what a rule makes of the rest, and what is text."""
+"""Cells that are strings become values: what is missing, and what a column's rule reads."""
 
-import msgspec
 import polars as pl
+from msgspec.structs import replace
 
-from tallybayes.data.column_types import TEXT_SAMPLE, is_text
+from tallybayes.data.floats import unreadable_cell, wrong_cell
 from tallybayes.data.forks import refuse_forked_polars
-from tallybayes.data.numerals import parse_dates, parse_day_numbers, parse_numbers, plain_numbers
-from tallybayes.data.schema import Column, DateOrder, DecimalMark
-from tallybayes.errors import TallyError, quoted
-
-DECIMAL_MARKS: tuple[DecimalMark, ...] = (".", ",")
-DAY_MONTH_ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy")
+from tallybayes.data.numerals import (
+    parse_dates,
+    parse_day_numbers,
+    parse_numbers,
+    parse_times,
+    plain_numbers,
+    stored_numbers,
+)
+from tallybayes.data.schema import DAY_MONTH_ORDERS, DECIMAL_MARKS, Column
+from tallybayes.errors import Message
 
 
 def without(cells: pl.Series, markers: list[str]) -> pl.Series:
     """The cells, with null for the markers."""
-    marked = cells.str.strip_chars().is_in(markers)
-    return cells.set(marked.fill_null(False), None) if marked.any() else cells
+    is_marker = cells.str.strip_chars().is_in(markers)
+    return cells.set(is_marker.fill_null(False), None) if is_marker.any() else cells
 
 
 def without_markers(cells: pl.Series, column: Column) -> pl.Series:
@@ -25,7 +29,7 @@ def without_markers(cells: pl.Series, column: Column) -> pl.Series:
 
 
 def read_cells(cells: pl.Series, column: Column) -> pl.Series:
-    """Type text cells by a column's rule. Missing cells become null.
+    """Type strings by a column's rule. Missing cells become null.
 
     Numbers and dates are read as in training, unless they only make sense written another way.
     """
@@ -44,16 +48,15 @@ def _read(cells: pl.Series, column: Column) -> pl.Series:
                 return values
             break
     cell = cells[first_unread(cells, parse(cells, column))]
-    raise TallyError(f"{complaint(cell, column)}\nFix the cell, or leave it empty.")
+    raise unreadable_cell(complaint(cell, column))
 
 
 def parse(cells: pl.Series, column: Column) -> pl.Series:
-    """The numbers or dates that the cells spell, and null where they spell none."""
+    """The numbers, dates or times that the cells spell, and null where they spell none."""
     if column.type == "number":
-        values = pl.select(plain_numbers(pl.lit(cells), column.decimal).fill_nan(None)).to_series()
-        if values.null_count() == cells.null_count():
-            return values
-        return parse_numbers(cells, column.decimal)
+        return _parse_number_column(cells, column)
+    if column.type == "time":
+        return parse_times(cells)
     if cells.str.contains("^[0-9]{4}-[0-9]{2}-[0-9]{2}$").all():
         return cells.str.to_date("%Y-%m-%d", strict=False)
     distinct = cells.drop_nulls().unique()
@@ -63,19 +66,31 @@ def parse(cells: pl.Series, column: Column) -> pl.Series:
     return cells.replace_strict(distinct, dates, default=None)
 
 
+def _parse_number_column(cells: pl.Series, column: Column) -> pl.Series:
+    """Each reading is slower than the last, so it is tried only if cells are still unread."""
+    values = pl.select(plain_numbers(pl.lit(cells), column.decimal).fill_nan(None)).to_series()
+    if values.null_count() > cells.null_count():
+        values = parse_numbers(cells, column.decimal)
+    if values.null_count() > cells.null_count():
+        values = values.cast(pl.Float64).fill_null(stored_numbers(cells))
+    return values
+
+
 def first_unread(cells: pl.Series, values: pl.Series) -> int:
     """The position of the first cell that holds something but gave no value."""
     return (cells.is_not_null() & values.is_null()).arg_true()[0]
 
 
-def complaint(cell: str, column: Column) -> str:
+def complaint(cell: str, column: Column) -> Message:
     """What is wrong with a cell that the column's rule could not read."""
-    name = quoted(column.name)
     if column.type == "date" and not column.date_order and _reads_both_ways(pl.Series([cell])):
-        return (
-            f"column {name} holds dates, but day and month cannot be told apart in {quoted(cell)}."
+        return Message(
+            "unclear-date",
+            "column {name:q} holds dates, but day and month cannot be told apart in {cell:q}.",
+            name=column.name,
+            cell=cell,
         )
-    return f"column {name} holds {column.type}s, but this cell is {quoted(cell)}."
+    return wrong_cell(cell, column)
 
 
 def style_flag(cell: str, column: Column) -> str | None:
@@ -83,31 +98,24 @@ def style_flag(cell: str, column: Column) -> str | None:
     styles = [rule for rule in _other_styles(column) if parse(pl.Series([cell]), rule).count()]
     if column.type == "number":
         return f"--decimal '{styles[0].decimal}'" if styles else None
-    return " or ".join(f"--date-order {rule.date_order}" for rule in styles) or None
+    return " / ".join(f"--date-order {rule.date_order}" for rule in styles) or None
 
 
 def _other_styles(column: Column) -> list[Column]:
-    change = msgspec.structs.replace
+    """The column with the other decimal mark, or with another order of day and month."""
     if column.type == "number":
-        return [change(column, decimal=mark) for mark in DECIMAL_MARKS if mark != column.decimal]
+        return [replace(column, decimal=mark) for mark in DECIMAL_MARKS if mark != column.decimal]
     orders = [order for order in DAY_MONTH_ORDERS if order != column.date_order]
-    return [change(column, date_order=order) for order in orders]
+    return [replace(column, date_order=order) for order in orders if column.type == "date"]
 
 
 def _reads_both_ways(cells: pl.Series) -> bool:
-    return len({parse_dates(cells, order).count() for order in DAY_MONTH_ORDERS}) == 1 and bool(
-        parse_dates(cells, "dmy").count() > parse_dates(cells, None).count()
+    """Whether some dates need an order of day and month, and both orders read as many."""
+    day_first, month_first, clear = (
+        parse_dates(cells, order).count() for order in (*DAY_MONTH_ORDERS, None)
     )
-
-
-def looks_like_text(cells: pl.Series) -> bool:
-    """`is_text` for a whole column."""
-    distinct = cells.alias("").unique().drop_nulls().cast(pl.String)
-    if len(distinct) > TEXT_SAMPLE:
-        distinct = pl.select(text_sample(pl.lit(distinct))).to_series()
-    return is_text(distinct.to_list(), cells.count())
+    return day_first == month_first > clear
 
 
 def text_sample(distinct: pl.Expr) -> pl.Expr:
-    """A bounded choice among distinct values that does not depend on their order."""
-    return distinct.bottom_k_by(distinct.hash(), TEXT_SAMPLE)
+    return distinct.bottom_k_by(distinct.hash(), 1000)

@@ -16,9 +16,8 @@ EMPTY = 0
 
 def shuffled_ranks(ids: np.ndarray, seed: int = 0) -> np.ndarray:
     """A fixed number from 0 to 1 for each integer, as if drawn at random (SplitMix64)."""
-    mixed = (ids.astype(np.uint64) + np.uint64(seed * 0x632BE59BD9B4E019 % 2**64)) * np.uint64(
-        0x9E3779B97F4A7C15
-    )
+    offset = np.uint64(seed * 0x632BE59BD9B4E019 % 2**64)
+    mixed = (ids.astype(np.uint64) + offset) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
     return (mixed >> np.uint64(11)) * 2.0**-53
@@ -33,6 +32,7 @@ def fingerprints(cells: np.ndarray) -> np.ndarray:
 
 
 def cell_keys(batch: Batch, column: Column) -> np.ndarray:
+    """A 64-bit key for each cell of a column, and `EMPTY` for an empty one."""
     if column.type == "counts":
         counts = batch.counts()
         return (counts @ shuffled_ranks(np.arange(1, counts.shape[1] + 1))).view(np.uint64)
@@ -68,6 +68,7 @@ def read_groups(batch: Batch, position: int, ids: np.ndarray, fold: bool = False
 
 
 def row_keys(batches: Sequence[Batch], columns: Sequence[Column]) -> np.ndarray:
+    """A 64-bit key for each row, equal where rows agree in these columns."""
     numeric = [column.name for column in columns if column.type in NUMERIC_TYPES]
     others = [column for column in columns if column.type not in NUMERIC_TYPES]
 

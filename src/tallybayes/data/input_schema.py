@@ -1,12 +1,18 @@
 """How a model finds its columns in a table, and how it reads their cells."""
 
+from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import msgspec
 
-from tallybayes.data.batch import Batch, Binding
-from tallybayes.data.frames import as_batch
-from tallybayes.data.schema import Column
+from tallybayes.data.arrays import TextBatch
+from tallybayes.data.batch import COUNTS, Batch, Binding
+from tallybayes.data.frames import as_batch, is_column, is_instance, is_token_list, texts_batch
+from tallybayes.data.mappings import is_records, records_batch
+from tallybayes.data.names import match_names, refuse_repeated_names
+from tallybayes.data.row_order import require_fixed_order
+from tallybayes.data.schema import AbsentValue, Column
 from tallybayes.errors import TallyError
 
 
@@ -26,9 +32,10 @@ class InputSchema(msgspec.Struct, dict=True, forbid_unknown_fields=True):
     # How the training file was saved.
     separator: str | None = None
     quotes: bool = True
-    has_header: bool = True
     # The columns whose type is still open, as they have had neither a value nor a kind.
     unfilled: list[str] = []
+    # If it was trained on mappings that lacked some keys: what an absent key stands for.
+    absent: dict[str, AbsentValue] = {}
 
     @cached_property
     def used(self) -> list[str]:
@@ -57,10 +64,89 @@ class InputSchema(msgspec.Struct, dict=True, forbid_unknown_fields=True):
         unweighted = [name for name in unlabelled if name != self.weight]
         return [self.header, unlabelled, unweighted, self.binding.names, self.used]
 
-    def read(self, table: object) -> Batch:
-        """Any table in memory as a batch that is bound to these columns."""
-        return self.bind(as_batch(table))
+    def read(self, table: Any) -> Batch:
+        """Any table in memory, or a polars LazyFrame, as a batch that is bound to these columns."""
+        return self.bind(self.as_batch(table))
+
+    def as_batch(self, table: Any) -> Batch:
+        """A table as a batch. Where its form could mean two things, the columns here decide."""
+        if isinstance(table, Mapping) and self._is_one_row(table):
+            table = [table]
+        if is_records(table):
+            return records_batch(table, self.absent)
+        if isinstance(table, list | tuple) and self._are_token_lists(table):
+            return texts_batch(table)
+        if is_instance(table, "polars", "LazyFrame"):
+            require_fixed_order(table)
+            table = table.collect()
+        return as_batch(table)
 
     def bind(self, batch: Batch) -> Batch:
         """Find the columns in a batch. A model's scoring methods take bound batches."""
-        return batch.bound(self.binding.matched(batch, self.used, self.named))
+        if batch.names == self.binding.names or (self.used == [COUNTS] and not self.named):
+            return batch.bound(self.binding)
+        if batch.names is not None and (self.named or set(self.used) <= set(batch.names)):
+            return batch.bound(self._by_name(batch.names))
+        return batch.bound(self._by_position(batch))
+
+    def _is_one_row(self, table: Mapping[Any, Any]) -> bool:
+        """A row has some single values. Its lists can only be tokens, or in unused columns."""
+        several = [str(name) for name, value in table.items() if is_column(value)]
+        if table and len(several) == len(table):
+            return False
+        columns = self.binding.columns
+        return all(columns[name].type == "text" for name in several if name in columns)
+
+    def _are_token_lists(self, rows: list[Any] | tuple[Any, ...]) -> bool:
+        """[["a b"]] is a row of one cell, unless the model was trained on lists of tokens."""
+        column = self.columns[0]
+        if len(self.columns) > 1 or column.type != "text" or not all(map(is_token_list, rows)):
+            return False
+        return column.tokens or any(len(row) != 1 for row in rows)
+
+    def _by_position(self, batch: Batch) -> Binding:
+        if batch.width == len(self.columns):
+            return self.binding
+        if isinstance(batch, TextBatch) and len(self.used) == 1:
+            return Binding(self.file_columns)
+        raise TallyError(
+            "wrong-width",
+            "the rows have {found:columns}, but the model was trained on {expected:,}.\n"
+            "Pass these, in order: {names:list}.",
+            found=batch.width,
+            expected=len(self.columns),
+            names=self.binding.names,
+        )
+
+    def _by_name(self, names: list[str]) -> Binding:
+        # A service gives the same names in every call, so the last answer is kept.
+        last: tuple[list[str], Binding] | None = self.__dict__.get("_last_binding")
+        if last and last[0] == names:
+            return last[1]
+        # Columns that were left out take part, so that none is taken for a similar, used one.
+        pairs = match_names([*self.used, *self.left_out], names)
+        if lacking := [name for name in self.used if name not in pairs]:
+            raise _lacking_columns(lacking)
+        found = {pairs[name] for name in self.used}
+        refuse_repeated_names([name for name in names if name in found])
+        position_of = {name: position for position, name in enumerate(names)}
+        columns = [self.binding.columns[name] for name in self.used]
+        binding = Binding(columns, [position_of[pairs[name]] for name in self.used])
+        self.__dict__["_last_binding"] = names, binding
+        return binding
+
+
+def _lacking_columns(names: list[str]) -> TallyError:
+    if len(names) == 1:
+        return TallyError(
+            "lacking-columns",
+            "the rows lack the column {names:list}, which the model needs.\n"
+            "Add what is absent; empty cells count as unknown.",
+            names=names,
+        )
+    return TallyError(
+        "lacking-columns",
+        "the rows lack columns {names:list}, which the model needs.\n"
+        "Add what is absent; empty cells count as unknown.",
+        names=names,
+    )

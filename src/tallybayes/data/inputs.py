@@ -7,42 +7,20 @@ from msgspec.structs import replace
 
 from tallybayes.data.arrays import SparseBatch, TextBatch
 from tallybayes.data.batch import COUNTS, Batch, Binding
-from tallybayes.data.frames import as_batch, as_column, is_instance
+from tallybayes.data.frame_types import TypedColumns, type_columns
+from tallybayes.data.frames import as_batch, is_instance
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.kinds import TYPE_OF_KIND, Kinds, kinds_by_column, with_kind
-from tallybayes.data.names import find_column  # noqa: F401
+from tallybayes.data.kinds import COUNT_KINDS, Kinds, kinds_by_column
+from tallybayes.data.lazy import LazyTable, lazy_frames  # noqa: F401
+from tallybayes.data.mappings import absent_values, is_records, records_batch
+from tallybayes.data.names import find_column, refuse_repeated_names  # noqa: F401
+from tallybayes.data.roles import RowValues, refuse_misaligned, set_apart
 from tallybayes.data.schema import Column
 from tallybayes.data.source import MemoryPart, Reiterable, Source, memory_parts
-from tallybayes.errors import TallyError, counted, not_found, quoted
+from tallybayes.errors import Message, TallyError
 
 if TYPE_CHECKING:
     import polars as pl
-
-_BLOCK_KINDS = (None, "multinomial", "complement", "bernoulli", "poisson")
-# A lazy table takes its kinds from this many rows.
-HEAD_ROWS = 10_000
-_LAZY_CELLS = 2_000_000
-
-
-def typed_columns(batch: Batch, kinds: Kinds) -> tuple[list[Column], dict[str, str]]:
-    """A batch's columns with the types that their cells and the user's kinds give them."""
-    if batch.width == 0:
-        raise TallyError(
-            f"the table has 0 feature(s) (shape=({batch.rows}, 0)) while a minimum of 1 is "
-            "required.\nPass at least one column besides the label."
-        )
-    if isinstance(batch, SparseBatch) and kinds in _BLOCK_KINDS:
-        return [Column(COUNTS, "counts")], kinds_by_column(kinds, [COUNTS])
-    unnamed = ["text"] if isinstance(batch, TextBatch) else map("x{}".format, range(batch.width))
-    names = batch.names or list(unnamed)
-    given = kinds_by_column(kinds, names)
-    columns = list(map(Column, names, batch.types()))
-    for at, column in enumerate(columns if given else ()):
-        kind = given.get(column.name)
-        may_count = column.type == "category" and kind and TYPE_OF_KIND[kind] is None
-        is_boolean = bool(may_count) and set(map(type, batch.coded_at(at).levels)) == {bool}
-        columns[at] = with_kind(column, kind, is_boolean)
-    return columns, given
 
 
 def frame_source(
@@ -54,118 +32,98 @@ def frame_source(
     *,
     groups: Any = None,
 ) -> Source:
-    """A table in memory or a polars LazyFrame. Labels and weights may be names of its columns."""
+    """A table in memory or a polars LazyFrame.
+
+    Labels, weights and groups are each values, the name of a column, or None. With `like`, the
+    columns are read as that model reads them.
+    """
+    given = RowValues(labels, weights, groups)
     if is_instance(data, "polars", "LazyFrame"):
-        return _lazy_source(data, labels, weights, kinds, like, groups)
-    batch, label_column, weight_column, group_column = _set_apart(data, labels, weights, groups)
-    given: dict[str, str] = {}
-    if like:
-        columns, named, target = _bound_like(batch, like), like.named, like.target
-    else:
-        columns, given = typed_columns(batch, kinds)
-        named = batch.names is not None
-        target = Column((label_column.names or [""])[0] or "y", "category")
-        batch.bound(Binding(columns))
-    parts = memory_parts(batch, label_column, weight_column, group_column)
-    return Source(columns, parts, batch.rows, target, named, given)
+        return _lazy_source(data, given, kinds, like)
+    refuse_misaligned(data, given)
+    return _known_source(data, given, like) if like else _new_source(data, given, kinds)
 
 
-def _bound_like(batch: Batch, like: InputSchema) -> list[Column]:
-    """The model's columns. One that has had no value yet takes its type from this batch."""
-    binding = like.bind(batch).binding
-    if not like.unfilled:
-        return like.columns
-    types = batch.types()
-    fresh = {
-        name: replace(binding.columns[name], type=types[binding.positions[name]])
-        for name in like.unfilled
-    }
-    columns = list((binding.columns | fresh).values())
-    batch.bound(Binding(columns, list(binding.positions.values())))
-    return columns
-
-
-def _set_apart(
-    data: Any, labels: Any, weights: Any, groups: Any
-) -> tuple[Batch, Batch, Batch | None, Batch | None]:
-    batch = as_batch(data)
-    if names := [name for name in (labels, weights, groups) if isinstance(name, str)]:
-        if not hasattr(batch.data, "columns"):
-            raise TallyError(
-                f"{quoted(names[0])} names a column, but the rows are not a data frame.\n"
-                "Pass the values themselves."
-            )
-        frame = batch.data
-        for name in names:
-            if name not in frame.columns:
-                raise not_found("column", name, frame.columns)
-        labels, weights, groups = (
-            frame[it] if isinstance(it, str) else it for it in (labels, weights, groups)
-        )
-        batch = as_batch(frame[[name for name in frame.columns if name not in names]])
-    weight_column = None if weights is None else as_column(weights, "sample_weight")
-    group_column = None if groups is None else as_column(groups, "groups")
-    label_column = as_column(labels, "y")
-    check_lengths(
-        batch.rows, *(it.data for it in (label_column, weight_column, group_column) if it)
-    )
-    return batch, label_column, weight_column, group_column
-
-
-def lazy_frames(frame: "pl.LazyFrame") -> Iterator["pl.DataFrame"]:
-    rows = min(max(_LAZY_CELLS // len(frame.collect_schema()), 1000), 100_000)
-    return iter(frame.collect_batches(chunk_size=rows))
-
-
-def part_of(
-    binding: Binding, data: Any, labels: Any, weights: Any, groups: Any, start: int
-) -> MemoryPart:
+def part_of(binding: Binding, data: Any, given: RowValues, start: int) -> MemoryPart:
     """A later piece of a table whose first rows made the source."""
-    batch, label_column, weight_column, group_column = _set_apart(data, labels, weights, groups)
-    return MemoryPart(batch.bound(binding), label_column, weight_column, start, group_column)
+    refuse_misaligned(data, given)
+    batch, given = set_apart(as_batch(data), given, keep=binding.columns)
+    return MemoryPart(batch.bound(binding), given, start)
 
 
-def check_lengths(rows: int, *columns: Any) -> None:
-    for values in columns:
-        if values is not None and not isinstance(values, str) and len(values) != rows:
-            raise TallyError(
-                f"there are {counted(rows, 'row')} but {len(values):,} labels or weights.\n"
-                "Pass one for each row."
-            )
+def _new_source(data: Any, given: RowValues, kinds: Kinds) -> Source:
+    """A table whose columns take their types from its own cells."""
+    absent = absent_values(data, kinds) if is_records(data) else {}
+    batch, given = set_apart(records_batch(data, absent) if absent else as_batch(data), given)
+    if batch.width == 0:
+        raise TallyError(
+            "no-columns",
+            "the table has 0 feature(s) (shape=({rows}, 0)) while a minimum of 1 is required.\n"
+            "Pass at least one column besides the label.",
+            rows=batch.rows,
+        )
+    (columns, notes), kind_of = _typed(batch, kinds)
+    batch.bound(Binding(columns))
+    label_names = given.labels.names if given.labels else None
+    target = Column(label_names[0] if label_names and label_names[0] else "y", "category")
+    source = Source(columns, memory_parts(batch, given), batch.rows, target, kinds=kind_of)
+    source.named, source.notes = batch.names is not None, notes
+    source.absent = {column.name: absent[column.name] for column in columns} if absent else {}
+    return source
+
+
+def _typed(batch: Batch, kinds: Kinds) -> tuple[TypedColumns, dict[str, str]]:
+    """A batch's columns, and the kind that the user gave each."""
+    if isinstance(batch, SparseBatch) and (kinds is None or kinds in COUNT_KINDS):
+        return TypedColumns([Column(COUNTS, "counts")], []), kinds_by_column(kinds, [COUNTS])
+    is_texts = isinstance(batch, TextBatch)
+    names = batch.names or (["text"] if is_texts else [f"x{index}" for index in range(batch.width)])
+    refuse_repeated_names(names)
+    kind_of = kinds_by_column(kinds, names)
+    typed = type_columns(batch, {name: position for position, name in enumerate(names)}, kind_of)
+    if is_texts and typed.columns[0].tokens and not kind_of:
+        # It could also be a table of categories in which a row has lost a cell.
+        note = Message(
+            "rows-as-tokens",
+            "Read each row as the words of one text, because the rows are lists of strings that "
+            "differ in length.",
+        )
+        typed.notes.append(note)
+    return typed, kind_of
+
+
+def _known_source(data: Any, given: RowValues, like: InputSchema) -> Source:
+    """More rows for a model. A column that has had no value yet takes its type from these."""
+    batch, given = set_apart(like.as_batch(data), given, keep=like.used)
+    binding = like.bind(batch).binding
+    columns, notes = like.columns, []
+    if like.unfilled:
+        positions = {name: binding.positions[name] for name in like.unfilled}
+        typed, notes = type_columns(batch, positions, {})
+        fresh = {new.name: _retyped(binding.columns[new.name], new) for new in typed}
+        columns = list((binding.columns | fresh).values())
+        batch.bound(Binding(columns, list(binding.positions.values())))
+    source = Source(columns, memory_parts(batch, given), batch.rows, like.target, like.named)
+    source.notes, source.absent = notes, like.absent
+    return source
+
+
+def _retyped(old: Column, new: Column) -> Column:
+    """The type and style of the new column, with the old one's rules for markers and spellings."""
+    style = {"decimal": new.decimal, "date_order": new.date_order, "tokens": new.tokens}
+    return replace(old, type=new.type, **style)
 
 
 def _lazy_source(
-    frame: "pl.LazyFrame",
-    labels: Any,
-    weights: Any,
-    kinds: Kinds,
-    like: InputSchema | None,
-    groups: Any,
+    query: "pl.LazyFrame", given: RowValues, kinds: Kinds, like: InputSchema | None
 ) -> Source:
-    import polars as pl
-
-    labels, weights, groups = (
-        it.collect() if isinstance(it, pl.LazyFrame) else it for it in (labels, weights, groups)
-    )
-
-    def with_columns(piece: "pl.DataFrame", start: int) -> tuple[Any, ...]:
-        rows = slice(start, start + piece.height)
-        a, b, c = (
-            it if it is None or isinstance(it, str) else it[rows]
-            for it in (labels, weights, groups)
-        )
-        return piece, a, b, c
+    table = LazyTable.of(query, given)
+    head, given = table.head()
+    source = frame_source(head, given.labels, given.weights, kinds, like, groups=given.groups)
+    binding = source.binding
 
     def parts() -> Iterator[MemoryPart]:
-        start = 0
-        for piece in lazy_frames(frame):
-            yield part_of(binding, *with_columns(piece, start), start)
-            start += piece.height
+        return (part_of(binding, *batch) for batch in table.batches())
 
-    rows = frame.select(pl.len()).collect().item()
-    check_lengths(rows, labels, weights, groups)
-    head, *others = with_columns(frame.head(HEAD_ROWS).collect(), 0)
-    source = frame_source(head, others[0], others[1], kinds, like, groups=others[2])
-    binding = source.binding
-    source.rows, source.parts = rows, Reiterable(parts)
+    source.rows, source.parts = table.rows, Reiterable(parts)
     return source

@@ -1,9 +1,11 @@
-"""Numbers and dates as people write them. A cell that is neither comes back as null."""
+"""Numbers, dates and times as people write them. Any other cell comes back as null."""
 
 import polars as pl
 
 from tallybayes.data.schema import DateOrder, DecimalMark
+from tallybayes.data.times import MICROSECONDS_A_DAY, duration_days
 
+# Full-width forms, the minus sign, the curly apostrophe and unusual spaces.
 _TO_ASCII = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)} | {
     "\u2212": "-",
     "\u2019": "'",
@@ -28,14 +30,15 @@ _THREE_NUMBERS = (
     r"^(?:[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{4}"
     r"|[0-9]{1,2}/[0-9]{1,2}/[0-9]{2}|[0-9]{2}[-.][0-9]{2}[-.][0-9]{2})$"
 )
-_TIME = (
-    r"(?:t|,? +)(?<hour>[01]?[0-9]|2[0-3]):(?<minute>[0-5][0-9])"
+_CLOCK = (
+    r"(?<hour>[01]?[0-9]|2[0-3]):(?<minute>[0-5][0-9])"
     r"(?::(?<second>[0-5][0-9](?:\.[0-9]+)?))? ?(?<half>[ap]m)?"
-    r" ?(?:z|utc|gmt|(?<sign>[+-])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?$"
 )
+_ZONE = r"(?:z|utc|gmt|(?<sign>[+-])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)"
+# The time that follows a date.
+_TIME = rf"(?:t|,? +){_CLOCK} ?{_ZONE}?$"
 _WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+"
 MOST_DIGITS = 15  # that a float holds exactly
-_MICROSECONDS_A_DAY = 86_400_000_000
 _EXCEL_DAY_OF_1970 = 25_569
 
 
@@ -52,6 +55,11 @@ def is_code(cells: pl.Expr) -> pl.Expr:
     return (cells.str.starts_with("0") & (length > 1)) | (length > MOST_DIGITS)
 
 
+def is_dotted_code(cells: pl.Expr) -> pl.Expr:
+    """Whether digits with a point have a leading zero, as the diagnosis code 007.1 does."""
+    return cells.str.contains(r"^0[0-9]+\.[0-9]+$")
+
+
 def parse_numbers(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
     """Read 1,234.5, $12, (3.50), 12% and the like. The result is Int64 if no cell has decimals."""
     group, point = ("[, ']", r"\.") if decimal == "." else ("[. ']", ",")
@@ -63,9 +71,9 @@ def parse_numbers(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
     text = _narrowed(cells)
     if text.str.contains(r"[^-+0-9.,]|-$").any():
         text = (
-            text.str.replace(f"^(?:{_CURRENCY} *-|- *{_CURRENCY})$", "0")  # an accountant's zero
+            text.str.replace(f"^(?:{_CURRENCY} *-|- *{_CURRENCY})$", "0")  # "$ -" is zero.
             .str.replace(rf"^([-+(]?) *{_CURRENCY} *| *{_CURRENCY}$", "${1}")
-            .str.replace(r"^\((.*)\)$|^(.*[0-9])-$", "-${1}${2}")
+            .str.replace(r"^\((.*)\)$|^(.*[0-9])-$", "-${1}${2}")  # (3) and 3- are negative.
             .str.replace(r" *%$", "e-2")
         )
     valid = text.str.contains(f"^[+-]?(?:{number}|(?i:inf|infinity))$")
@@ -75,6 +83,22 @@ def parse_numbers(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
     if whole.null_count() == digits.null_count():
         return whole
     return digits.cast(pl.Float64, strict=False)
+
+
+def stored_numbers(cells: pl.Series) -> pl.Series:
+    """Read the booleans and durations that a program wrote out, as 0 or 1 and as days."""
+    text = cells.str.strip_chars()
+    booleans = text.str.to_lowercase().replace_strict({"false": 0.0, "true": 1.0}, default=None)
+    durations = text.filter(text.str.contains("day|^-?P")).unique()
+    days = pl.Series(map(duration_days, durations), dtype=pl.Float64)
+    return booleans.fill_null(text.replace_strict(durations, days, default=None).cast(pl.Float64))
+
+
+def parse_times(cells: pl.Series) -> pl.Series:
+    """Read times of day that have no date, such as 14:30, 14:30:15.5 and 2:30 pm."""
+    fields = _narrowed(cells).str.to_lowercase().str.extract_groups(f"^{_CLOCK}$").struct.unnest()
+    microseconds = _microseconds(pl.when(pl.col("hour").is_not_null()).then(_clock_seconds()))
+    return fields.select((microseconds * 1000).cast(pl.Time)).to_series()
 
 
 def parse_dates(cells: pl.Series, order: DateOrder | None) -> pl.Series:
@@ -89,8 +113,9 @@ def parse_dates(cells: pl.Series, order: DateOrder | None) -> pl.Series:
     dates = _days(day.str.replace(_WEEKDAY, ""), order)
     if not timed:
         return dates
-    since_midnight = _microseconds(text.str.extract_groups(_TIME).struct.unnest())
-    return (dates.cast(pl.Int64) * _MICROSECONDS_A_DAY + since_midnight).cast(pl.Datetime("us"))
+    fields = text.str.extract_groups(_TIME).struct.unnest()
+    since_midnight = fields.select(_microseconds(_clock_seconds() - _zone_seconds())).to_series()
+    return (dates.cast(pl.Int64) * MICROSECONDS_A_DAY + since_midnight).cast(pl.Datetime("us"))
 
 
 def parse_day_numbers(cells: pl.Series) -> pl.Series:
@@ -102,12 +127,14 @@ def parse_day_numbers(cells: pl.Series) -> pl.Series:
 
 
 def _narrowed(cells: pl.Series) -> pl.Series:
+    """The cells in ASCII digits and signs, without spaces at their ends."""
     if cells.str.contains(r"[^\x00-\x7f]").any():
         cells = cells.str.replace_many(_TO_ASCII)
     return cells.str.strip_chars()
 
 
 def _days(text: pl.Series, order: DateOrder | None) -> pl.Series:
+    """Read dates that have no time or weekday."""
     dates = pl.repeat(None, len(text), dtype=pl.Date, eager=True)
     for pattern in _CLEAR_DATES:
         if text.str.contains(pattern).any():
@@ -116,13 +143,14 @@ def _days(text: pl.Series, order: DateOrder | None) -> pl.Series:
     if unclear.any():
         pattern = "[-/.]".join(f"(?<{part}>[0-9]+)" for part in order or "dmy")
         fields = text.str.extract_groups(pattern)
-        if order is None:
+        if order is None:  # Only a date such as 05/05/2024 is the same in both orders.
             unclear &= fields.struct["d"].str.zfill(2) == fields.struct["m"].str.zfill(2)
         dates = dates.fill_null(pl.select(pl.when(unclear).then(_assembled(fields))).to_series())
     return dates
 
 
 def _assembled(fields: pl.Series) -> pl.Series:
+    """Dates from structs with the strings y, m and d."""
     year = pl.col("y")
     # Two-digit years turn over at 1969, as in C and Python.
     century = pl.when(year >= "69").then(pl.lit("19")).otherwise(pl.lit("20"))
@@ -132,12 +160,22 @@ def _assembled(fields: pl.Series) -> pl.Series:
     return fields.struct.unnest().select(date).to_series()
 
 
-def _microseconds(time: pl.DataFrame) -> pl.Series:
-    def field(name: str) -> pl.Expr:
-        return pl.col(name).cast(pl.Float64).fill_null(0)
+def _field(name: str) -> pl.Expr:
+    return pl.col(name).cast(pl.Float64).fill_null(0)
 
-    hour = (field("hour") % 12 + 12 * (pl.col("half") == "pm")).fill_null(field("hour"))
-    zone = field("zone_hour") * 60 + field("zone_minute")
-    zone = pl.when(pl.col("sign") == "-").then(-zone).otherwise(zone)
-    seconds = (hour * 60 + field("minute") - zone) * 60 + field("second")
-    return time.select((seconds * 1e6).round().cast(pl.Int64)).to_series()
+
+def _clock_seconds() -> pl.Expr:
+    """Seconds since midnight, from the fields of `_CLOCK`. 12 am is midnight."""
+    hour_of_half = _field("hour") % 12 + 12 * (pl.col("half") == "pm")
+    hour = pl.when(pl.col("half").is_null()).then(_field("hour")).otherwise(hour_of_half)
+    return (hour * 60 + _field("minute")) * 60 + _field("second")
+
+
+def _zone_seconds() -> pl.Expr:
+    """Seconds ahead of UTC, from the fields of `_ZONE`."""
+    seconds = (_field("zone_hour") * 60 + _field("zone_minute")) * 60
+    return pl.when(pl.col("sign") == "-").then(-seconds).otherwise(seconds)
+
+
+def _microseconds(seconds: pl.Expr) -> pl.Expr:
+    return (seconds * 1e6).round().cast(pl.Int64)

@@ -10,6 +10,10 @@ ColumnType = Literal["number", "date", "time", "category", "text", "counts"]
 NUMERIC_TYPES = ("number", "date", "time")
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["ymd", "dmy", "mdy"]
+DECIMAL_MARKS: tuple[DecimalMark, ...] = (".", ",")
+DAY_MONTH_ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy")
+# What a key that a row lacks stands for: False, a count of 0, or an empty cell.
+AbsentValue = bool | int | None
 
 MISSING = (
     *("", "?", "？", "NA", "N/A", "n/a", "<NA>", "null", "NULL", "NaN", "nan", r"\N"),

@@ -1,5 +1,6 @@
 """A table of any size as parts that can be read apart, in threads or on other machines."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
@@ -9,9 +10,10 @@ import numpy as np
 from tallybayes.data.batch import Batch, Binding
 from tallybayes.data.hashing import read_groups
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.schema import Column
+from tallybayes.data.roles import RowValues
+from tallybayes.data.schema import AbsentValue, Column
 from tallybayes.data.values import Coded
-from tallybayes.errors import Message, TallyError, quoted
+from tallybayes.errors import Message, TallyError
 
 _PART_CELLS = 2_000_000
 _FEWEST_ROWS, _MOST_ROWS = 5_000, 100_000
@@ -47,62 +49,64 @@ class MemoryPart:
     """A range of rows that are already in memory."""
 
     batch: Batch
-    labels: Batch | None = None
-    weights: Batch | None = None
+    # Each is a batch of one column, or None.
+    given: RowValues = RowValues()  # noqa: RUF009
     start: int = 0
-    groups: Batch | None = None
 
     def read(self) -> Rows:
         ids = np.arange(self.start, self.start + self.batch.rows)
-        labels = self.labels.coded_at(0) if self.labels else None
-        weights = read_weights(self.weights, 0) if self.weights else None
-        groups = read_groups(self.groups, 0, ids) if self.groups else None
-        return Rows(self.batch, ids, labels, weights, groups)
+        labels, weights, groups = self.given
+        return Rows(
+            self.batch,
+            ids,
+            labels and labels.coded_at(0),
+            weights and read_weights(weights, 0),
+            groups and read_groups(groups, 0, ids),
+        )
 
 
 def read_weights(batch: Batch, position: int) -> np.ndarray:
     name = batch.names[position] if batch.names else "sample_weight"
     weights = np.array(batch.numbers_at(position, name))
-    if not (fine := (weights >= 0) & (weights < np.inf)).all():
-        found = weights[~fine][0]
+    if np.isnan(weights).any():
         raise TallyError(
-            f"the weights in {quoted(name)} must be finite and not negative, but one is "
-            f"{'empty' if np.isnan(found) else f'{found:g}'}.\n"
-            "A weight is a number of rows: fix it, or use 0 to leave the row out."
+            "empty-weight",
+            "the weights in {name:q} must be finite and not negative, but one is empty.\n"
+            "Fill it in, or use 0 to leave the row out.",
+            name=name,
+        )
+    if (is_bad := (weights < 0) | np.isinf(weights)).any():
+        raise TallyError(
+            "bad-weight",
+            "the weights in {name:q} must be finite and not negative, but one is {value:g}.\n"
+            "Fix it, or use 0 to leave the row out.",
+            name=name,
+            value=float(weights[is_bad][0]),
         )
     return weights
 
 
+def no_rows() -> TallyError:
+    return TallyError("no-rows", "the table has no rows.\nPass at least one row with a label.")
+
+
 def part_ranges(batch: Batch) -> list[slice]:
-    """Even cuts that depend on the table alone, so that thread count changes no result."""
+    """Even cuts that depend on the table alone, so that the number of threads changes no result."""
     if batch.rows <= _FEWEST_ROWS:
         return [slice(0, batch.rows)]
-    rows = _PART_CELLS * batch.rows // max(batch.stored_cells(), 1)
-    parts = -(-batch.rows // min(max(rows, _FEWEST_ROWS), _MOST_ROWS))
-    # An even number of parts keeps two threads busy; an odd length spreads the cache lines.
-    step = -(-batch.rows // (parts + (parts > 1 and parts % 2))) | 1
+    rows_that_fit = _PART_CELLS * batch.rows // max(batch.stored_cells(), 1)
+    parts = math.ceil(batch.rows / min(max(rows_that_fit, _FEWEST_ROWS), _MOST_ROWS))
+    if parts > 1:
+        parts += parts % 2  # An even number of parts keeps two threads busy.
+    step = math.ceil(batch.rows / parts) | 1  # An odd length spreads the cache lines.
     return [slice(start, min(start + step, batch.rows)) for start in range(0, batch.rows, step)]
 
 
-def memory_parts(
-    batch: Batch,
-    labels: Batch | None = None,
-    weights: Batch | None = None,
-    groups: Batch | None = None,
-) -> list[MemoryPart]:
+def memory_parts(batch: Batch, given: RowValues) -> list[MemoryPart]:
     ranges = part_ranges(batch)
     if len(ranges) == 1:
-        return [MemoryPart(batch, labels, weights, 0, groups)]
-    return [
-        MemoryPart(
-            batch.take(rows),
-            labels and labels.take(rows),
-            weights and weights.take(rows),
-            rows.start,
-            groups and groups.take(rows),
-        )
-        for rows in ranges
-    ]
+        return [MemoryPart(batch, given)]
+    return [MemoryPart(batch.take(rows), given.take(rows), rows.start) for rows in ranges]
 
 
 @dataclass
@@ -150,7 +154,8 @@ class Source:
     # How the training file was saved.
     separator: str | None = None
     quotes: bool = True
-    has_header: bool = True
+    # For mappings that lack some keys: what an absent key stands for.
+    absent: dict[str, AbsentValue] = field(default_factory=dict)
 
     @property
     def binding(self) -> Binding:
@@ -159,16 +164,16 @@ class Source:
     def schema(self, left_out: dict[str, str]) -> InputSchema:
         """How to read later rows as these were read."""
         return InputSchema(
-            self.columns,
-            self.target,
-            self.named,
-            self.kinds,
-            left_out,
-            self.header,
-            self.weight,
-            self.separator,
-            self.quotes,
-            self.has_header,
+            columns=self.columns,
+            target=self.target,
+            named=self.named,
+            kinds=self.kinds,
+            left_out=left_out,
+            header=self.header,
+            weight=self.weight,
+            separator=self.separator,
+            quotes=self.quotes,
+            absent=self.absent,
         )
 
     def where(self, keep: Callable[[Rows], np.ndarray], share: float = 1.0) -> Self:

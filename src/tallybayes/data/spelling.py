@@ -1,22 +1,30 @@
 """Which spellings are the same value. Everything here works on distinct values, never per cell."""
 
+import datetime as dt
+import math
 import numbers
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from tallybayes.errors import quoted
+from tallybayes.data.floats import PLAIN_NUMBER
+from tallybayes.data.times import days_of, duration_days
+from tallybayes.errors import Message, Option
 
 _INVISIBLE = "\0\u200b\u200e\u200f\u2060\ufeff"
 _PLAIN = str.maketrans("‘’“”", "''\"\"", _INVISIBLE)
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
-_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
-_PADDED = re.compile(r"0[0-9]")
+_PADDED = re.compile(r"0[0-9](?!:)")
+_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_ISO_TIME = re.compile(r"[0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?")
+# A float32 that was widened to 64 bits is written with at least this many characters.
+_WIDENED_LENGTH = 15
 _AMBIGUOUS = -2
 
 
@@ -62,13 +70,18 @@ def _commonest(votes: dict[str, float]) -> str:
     )
 
 
-def spelling_note(column_name: str, mapping: dict[str, str]) -> str:
+def spelling_note(column_name: str, mapping: dict[str, str]) -> Message:
     """Say which spellings were merged."""
-    pairs = [f"{quoted(old)} as {quoted(new)}" for old, new in sorted(mapping.items())[:4]]
-    more = f" and {len(mapping) - len(pairs):,} more" if len(mapping) > len(pairs) else ""
-    return (
-        f"Column {quoted(column_name)}: read {', '.join(pairs)}{more} "
-        "(--case-sensitive keeps spellings apart)."
+    merges = [
+        Message("spelling", "{old:q} as {new:q}", old=old, new=new)
+        for old, new in sorted(mapping.items())
+    ]
+    return Message(
+        "merged-spellings",
+        "Column {name:q}: read {merges:join} ({option} keeps spellings apart).",
+        name=column_name,
+        merges=merges,
+        option=Option("--case-sensitive", "case_sensitive"),
     )
 
 
@@ -84,16 +97,22 @@ class Matcher:
     def __init__(self, known: Sequence[Any], fold: bool) -> None:
         self._known = known
         self._exact = {value: index for index, value in enumerate(known)}
-        self._keys = [_spelling, _plain_number, _any_number] if fold else [_plain_number, _code]
+        # Ways to compare two values, from the strictest to the loosest.
+        self._keys = (
+            [_spelling, _unpadded_meaning, _folded_meaning]
+            if fold
+            else [_unpadded_meaning, _meaning]
+        )
         self._indexes: dict[Callable[[Any], Hashable], dict[Hashable, int]] = {}
 
     def find(self, values: Sequence[Any]) -> np.ndarray:
         """Each value's index among the known values, or -1."""
         exact = self._exact.get
-        found = np.array([exact(value, -1) for value in values], dtype=np.int32)
-        if absent := np.flatnonzero(found < 0).tolist():
-            found[absent] = [self._find_loosely(values[position]) for position in absent]
-        return found
+        found = [exact(value, -1) for value in values]
+        if -1 in found:
+            pairs = zip(values, found, strict=True)
+            found = [index if index >= 0 else self._find_loosely(value) for value, index in pairs]
+        return np.array(found, np.int32)
 
     def _find_loosely(self, value: Any) -> int:
         # A column may have millions of unseen words, and only the first key can match a word.
@@ -127,22 +146,36 @@ def _spelling(value: Any) -> Hashable:
     return None if value is None else folded(str(value))
 
 
-def _code(value: Any) -> Hashable:
-    """The number that a value spells, leading zeros or not; else its text."""
+def _meaning(value: Any) -> Hashable:
+    """The number, boolean, moment or duration that a value spells; else its text."""
     if value is None:
         return None
     text = str(value)
-    if _NUMBER.fullmatch(text):
-        return Decimal(text)
-    return text.lower() if text.lower() in ("true", "false") else text
+    if PLAIN_NUMBER.fullmatch(text):
+        return Decimal(_unwidened(text))
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    with suppress(ValueError):
+        if _ISO_DATE.match(text):
+            return "moment", days_of(dt.datetime.fromisoformat(text))
+    days = duration_days(f"0 days {text}" if _ISO_TIME.fullmatch(text) else text)
+    return text if days is None else ("duration", days)
 
 
-def _plain_number(value: Any) -> Hashable:
-    return None if _is_padded(value) else _code(value)
+def _unwidened(number: str) -> str:
+    """0.1 in place of 0.10000000149011612, which is the float32 0.1 stored in 64 bits."""
+    if len(number) < _WIDENED_LENGTH or "." not in number or abs(float(number)) > 2**24:
+        return number
+    narrow = np.float32(number)
+    return str(narrow) if math.isclose(float(narrow), float(number), rel_tol=1e-14) else number
 
 
-def _any_number(value: Any) -> Hashable:
-    return _code(_spelling(value))
+def _unpadded_meaning(value: Any) -> Hashable:
+    return None if _is_padded(value) else _meaning(value)
+
+
+def _folded_meaning(value: Any) -> Hashable:
+    return _meaning(_spelling(value))
 
 
 def _is_padded(value: Any) -> bool:

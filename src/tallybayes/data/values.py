@@ -1,18 +1,24 @@
-"""Plain Python values as categories, numbers and days."""
+"""Plain Python values as cells: empty ones, categories, lists of tokens, and their codes."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tallybayes.data.times import in_microseconds
+
+# A category, in one of the types that a model file can hold.
 Level = bool | int | float | str
-_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
-_DAY = dt.timedelta(days=1)
+# In the text of a cell that held a list of tokens, this follows each token.
+TOKEN_END = "\x1f"
+# What a cell that holds several values can be.
+SEQUENCES = (list, tuple, np.ndarray)
 # Whole numbers below this serve as their own codes, with no hashing.
 _SMALL_CODES = 4096
+_ALWAYS_SMALL = 64
 
 
 class Coded(NamedTuple):
@@ -27,22 +33,57 @@ class Coded(NamedTuple):
 
 def is_missing(value: object) -> bool:
     """True for None, NaN, NaT and pandas' NA."""
+    if isinstance(value, SEQUENCES):
+        return False
     try:
         return value is None or bool(value != value)
-    except TypeError:
+    except TypeError:  # pandas' NA is neither true nor false.
         return True
-    except ValueError:  # an array in a cell
+    except ValueError:  # A cell holds a Series.
         return False
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, Real | Decimal) and not isinstance(value, bool)
+    return isinstance(value, Real | Decimal) and not isinstance(value, bool | np.timedelta64)
+
+
+def are_strings(cells: Iterable[object]) -> bool:
+    return set(map(type, cells)) <= {str}
+
+
+def are_booleans(values: Iterable[object]) -> bool:
+    """Whether the values are true and false alone, as booleans or written out."""
+    written = {str(value).strip().lower() for value in values}
+    return bool(written) and written <= {"true", "false"}
+
+
+def as_python(value: Any) -> Any:
+    """A NumPy scalar as Python's own. Any other value stays as it is."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return in_microseconds(np.asarray(value)).item()
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def python_values(values: np.ndarray) -> list[Any]:
+    """An array's cells as Python values, with None for every form of empty."""
+    cells = (in_microseconds(values) if values.dtype.kind in "mM" else values).tolist()
+    return without_missing(cells)
+
+
+def without_missing(cells: list[Any]) -> list[Any]:
+    """The cells with None for every form of empty."""
+    if are_strings(cells):
+        return cells
+    return [None if is_missing(cell) else cell for cell in cells]
 
 
 def as_level(value: Any) -> Level:
-    """A category as a model file can hold it."""
-    if isinstance(value, np.generic):
-        value = value.item()
+    """A category as a model file can hold it.
+
+    >>> [as_level(value) for value in (2.0, 2.5, dt.datetime(2024, 3, 5), (1, 2))]
+    [2, 2.5, '2024-03-05', '(1, 2)']
+    """
+    value = as_python(value)
     if type(value) in (str, int, bool):
         return value
     if is_number(value) and np.isfinite(number := float(value)):
@@ -52,44 +93,56 @@ def as_level(value: Any) -> Level:
     return str(value)
 
 
+def as_text(cell: Any) -> str:
+    """A cell of a text column as a string. A list of tokens is marked by `TOKEN_END`."""
+    if isinstance(cell, SEQUENCES):
+        tokens = without_missing(list(cell))
+        return "".join([f"{token}{TOKEN_END}" for token in tokens if token is not None])
+    return "" if cell is None else str(cell)
+
+
 def sort_key(value: Any) -> tuple[int, Any]:
     """Orders values of mixed types: numbers first."""
     return (0, value) if isinstance(value, Real) else (1, str(value))
 
 
-def days_of(value: dt.date) -> float:
-    """Days since 1970, in UTC where the value has a time zone."""
-    if isinstance(value, dt.datetime):
-        return (value.replace(tzinfo=value.tzinfo or dt.UTC) - _EPOCH) / _DAY
-    return float((value - _EPOCH.date()).days)
-
-
 def spelled(value: float, is_date: bool = False) -> str:
-    """A number, or a number of days, as a person would write it."""
+    """A number, or a number of days since 1970, as a person would write it."""
     if is_date and abs(value) < 1e15:
         return str(np.datetime64(int(np.floor(value)), "D"))
     return f"{value:,.0f}" if 1e6 <= abs(value) < 1e15 else f"{value:,.6g}"
 
 
+def spelled_time(hours: float) -> str:
+    """A time of day, to the nearest minute.
+
+    >>> spelled_time(14.5)
+    '14:30'
+    """
+    hour, minute = divmod(round(hours * 60), 60)
+    return f"{hour:02}:{minute:02}"
+
+
 def code_objects(values: list[Any]) -> Coded:
+    """Codes in order of appearance. If any value cannot be hashed, all are taken as text."""
     try:
         distinct = dict.fromkeys(values)
     except TypeError:
-        return code_objects([None if value is None else str(value) for value in values])
+        return code_objects([None if is_missing(value) else str(value) for value in values])
     levels = [value for value in distinct if not is_missing(value)]
-    index = dict.fromkeys(distinct, -1) | {value: code for code, value in enumerate(levels)}
-    return Coded(np.fromiter(map(index.__getitem__, values), np.int32, len(values)), levels)
+    code_of = dict.fromkeys(distinct, -1) | {value: code for code, value in enumerate(levels)}
+    return Coded(np.fromiter(map(code_of.__getitem__, values), np.int32, len(values)), levels)
 
 
 def code_small_numbers(values: np.ndarray) -> Coded | None:
     """Codes for an array of any shape that holds only small whole numbers, else None."""
     if not values.size or values.dtype.kind not in "iuf":
         return None
-    limit = min(_SMALL_CODES, max(len(values), 64))
+    limit = min(_SMALL_CODES, max(len(values), _ALWAYS_SMALL))
     if values.dtype.kind == "f":
         if not (np.fmin.reduce(values, None) >= 0 and np.fmax.reduce(values, None) < limit):
             return None
-        filled = np.fmax(values, -1)
+        filled = np.fmax(values, -1)  # NaN becomes -1, the code of an empty cell.
         codes = filled.astype(np.int32)
         return Coded(codes, range(codes.max() + 1)) if np.array_equal(codes, filled) else None
     if values.dtype not in (np.int32, np.int64):
@@ -97,20 +150,20 @@ def code_small_numbers(values: np.ndarray) -> Coded | None:
             return None
         values = values.astype(np.int64 if values.itemsize > 2 else np.int32)
     # Seen as unsigned, a negative number is huge, so one pass checks both ends.
-    top = int(values.view(f"u{values.itemsize}").max())
-    return Coded(values, range(top + 1)) if top < limit else None
+    largest = int(values.view(f"u{values.itemsize}").max())
+    return Coded(values, range(largest + 1)) if largest < limit else None
 
 
 def code_array(values: np.ndarray) -> Coded:
-    if values.dtype.kind == "b":
+    """Codes for one column of any dtype."""
+    kind = values.dtype.kind
+    if kind == "b":
         return Coded(values.astype(np.int32), [False, True])
-    if values.dtype.kind == "M":
-        values = values.astype("M8[us]")
-    if values.dtype.kind not in "iuf":
-        return code_objects(values.tolist())
+    if kind not in "iuf":
+        return code_objects((in_microseconds(values) if kind in "mM" else values).tolist())
     if small := code_small_numbers(values):
-        is_float = values.dtype.kind == "f"
-        return Coded(small.codes, list(map(float, small.levels))) if is_float else small
+        return Coded(small.codes, list(map(float, small.levels))) if kind == "f" else small
     distinct, codes = np.unique(values, return_inverse=True)
-    filled = distinct == distinct
-    return Coded(np.where(filled[codes], codes, -1).astype(np.int32), distinct[filled].tolist())
+    is_filled = ~np.isnan(distinct)
+    codes = np.where(is_filled[codes], codes, -1).astype(np.int32)
+    return Coded(codes, distinct[is_filled].tolist())

@@ -6,26 +6,34 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
+from tallybayes.data.batch import Binding
+from tallybayes.data.hashing import row_keys
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.inputs import HEAD_ROWS, check_lengths, frame_source, part_of
+from tallybayes.data.inputs import frame_source, part_of
 from tallybayes.data.kinds import Kinds
-from tallybayes.data.source import Rows, Source
+from tallybayes.data.lazy import batch_rows
+from tallybayes.data.roles import RowValues, is_name
+from tallybayes.data.row_order import unpaired_labels
+from tallybayes.data.source import MemoryPart, Rows, Source, no_rows
 from tallybayes.errors import TallyError
 from tallybayes.learning.runners import Progress, Result, Runner, merge_as_tree, work_on
 
 try:
     import dask
     from dask.delayed import Delayed, delayed
+    from dask.utils import key_split
     from distributed import Client, KilledWorker, as_completed
 except ImportError:
     raise TallyError(
+        "no-dask",
         "this needs Dask, which is not installed.\n"
-        'Install tallybayes with its extra: pip install ".[dask]" in its folder.'
+        'Install tallybayes with its extra: pip install ".[dask]" in its folder.',
     ) from None
 
 _CONNECT_SECONDS = 10
@@ -39,11 +47,14 @@ class DaskRunner(Runner):
     client: Any = None
 
     def map(self, work: Callable[[Any], Result], parts: Iterable[Any]) -> Iterator[Result]:
-        ahead = 2 * max(sum(self.client.nthreads().values()), 1)
-        shared, running = self.client.compute(_whole(work)), deque[Any]()
+        if self.client is None:
+            yield from super().map(work, parts)
+            return
+        most_running = 2 * max(sum(self.client.nthreads().values()), 1)
+        shared, running = self.client.compute(_opaque(work)), deque[Any]()
         for part in parts:
             running.append(self.client.submit(partial(_apply, part), shared, pure=False))
-            if len(running) > ahead:
+            if len(running) > most_running:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
@@ -56,23 +67,24 @@ class DaskRunner(Runner):
         stage: str,
     ) -> Result:
         # Every task is a pure function of its part, so Dask may redo any that a lost worker held.
-        shared = _whole(work)
-        leaves = [delayed(work_on)(shared, _whole(part)) for part in source.parts]
+        shared = _opaque(work)
+        leaves = [delayed(work_on)(shared, _opaque(part)) for part in source.parts]
         root: Any = merge_as_tree(map(delayed(itemgetter(1)), leaves), delayed(merge))
         if self.client is None:
             return root.compute()
         result, *sizes = self.client.compute([root, *map(delayed(itemgetter(0)), leaves)])
         finished = ((size.result(), None) for size in as_completed(sizes))
-        deque(self.reported(finished, stage, source.rows), maxlen=0)
+        for _ in self.reported(finished, stage, source.rows):
+            pass
         return result.result()
 
 
-def _whole(value: Any) -> Delayed:
+def _opaque(value: Any) -> Delayed:
     """A value that Dask passes on as it is, without looking inside."""
-    return value if isinstance(value, Delayed) else delayed(partial(_same, value))()
+    return value if isinstance(value, Delayed) else delayed(partial(_identity, value))()
 
 
-def _same(value: Any) -> Any:
+def _identity(value: Any) -> Any:
     return value
 
 
@@ -82,13 +94,17 @@ def _apply(part: Any, work: Callable[[Any], Result]) -> Result:
 
 @contextmanager
 def connect(address: str, progress: Progress | None = None) -> Iterator[DaskRunner]:
+    """A runner on the cluster at this address. Its failures become our own errors."""
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError) as error:
         raise TallyError(
-            f"cannot reach a Dask scheduler at {address}: {error}.\n"
-            "Check the address (tcp://HOST:8786), and that `dask scheduler` runs there."
+            "no-scheduler",
+            "cannot reach a Dask scheduler at {address}: {cause}.\n"
+            "Check the address (tcp://HOST:8786), and that `dask scheduler` runs there.",
+            address=address,
+            cause=str(error),
         ) from None
     with client:
         try:
@@ -96,8 +112,11 @@ def connect(address: str, progress: Progress | None = None) -> Iterator[DaskRunn
             yield DaskRunner(progress=progress, client=client)
         except (KilledWorker, TimeoutError, ImportError) as error:
             raise TallyError(
-                f"the cluster at {address} could not do the work: {error}\nCheck that it has "
-                "workers with enough memory, and this release of tallybayes on each."
+                "cluster-failed",
+                "the cluster at {address} could not do the work: {cause}\nCheck that it has "
+                "workers with enough memory, and this release of tallybayes on each.",
+                address=address,
+                cause=str(error),
             ) from None
 
 
@@ -110,38 +129,67 @@ def dask_source(
     *,
     groups: Any = None,
 ) -> Source:
-    """A Dask DataFrame. Labels and weights are column names, Dask Series, or arrays."""
-    pieces = frame.to_delayed()
-    sizes = dask.compute(*map(delayed(len), pieces))
+    """A Dask DataFrame. Labels, weights and groups are column names, Dask Series, or arrays."""
+    given = (labels, weights, groups)
+    separate = [values for values in given if values is not None and not is_name(values, frame)]
+    is_shuffled = _is_shuffled(frame)
+    if separate and (is_shuffled or any(map(_is_shuffled, separate))):
+        raise unpaired_labels()
+    partitions = frame.to_delayed()
+    sizes = dask.compute(*map(delayed(len), partitions))
     starts = np.cumsum([0, *sizes]).tolist()
-    filled = [at for at, size in enumerate(sizes) if size]
-    if not filled:
-        raise TallyError("the table has no rows.\nPass at least one row with a label.")
-    others = [_by_partition(values, starts) for values in (labels, weights, groups)]
-    first = [column[filled[0]] for column in (pieces, *others)]
-    head, head_labels, head_weights, head_groups = delayed(_heads)(*first).compute()
-    source = frame_source(head, head_labels, head_weights, kinds, like, groups=head_groups)
-    make = delayed(partial(part_of, source.binding))
-    source.parts = [make(pieces[at], *(other[at] for other in others), starts[at]) for at in filled]
+    by_role = [_by_partition(values, frame, starts) for values in given]
+    pieces = [
+        (partitions[index], delayed(RowValues)(*(role[index] for role in by_role)), starts[index])
+        for index in np.flatnonzero(sizes).tolist()
+    ]
+    if not pieces:
+        raise no_rows()
+    head, first = delayed(_head)(*pieces[0][:2]).compute()
+    source = frame_source(head, first.labels, first.weights, kinds, like, groups=first.groups)
+    make_part = delayed(partial(_sorted_part if is_shuffled else part_of, source.binding))
+    source.parts = [make_part(*piece) for piece in pieces]
     source.rows, source.peekable = starts[-1], False
     return source
 
 
-def _heads(*columns: Any) -> list[Any]:
-    return [it if it is None or isinstance(it, str) else it[:HEAD_ROWS] for it in columns]
+def _is_shuffled(values: Any) -> bool:
+    """Whether rows move between partitions, after which their order within one is not fixed."""
+    if not dask.is_dask_collection(values):
+        return False
+    return any("shuffle" in key_split(key).lower() for key in values.__dask_graph__())
 
 
-def _by_partition(values: Any, starts: list[int]) -> list[Any]:
+def _head(partition: Any, given: RowValues) -> tuple[Any, RowValues]:
+    """The rows that give the columns their types."""
+    rows = slice(batch_rows(partition.shape[1]))
+    return partition.iloc[rows], given.as_columns(partition, len(partition)).take(rows)
+
+
+def _sorted_part(binding: Binding, partition: Any, given: RowValues, start: int) -> MemoryPart:
+    """A partition in an order that depends on its cells alone, and so is the same in each pass."""
+    part = part_of(binding, partition, given, start)
+    rows = part.read()
+    keys = [row_keys([rows.batch], list(binding.columns.values())), rows.weights, rows.groups]
+    if rows.labels:
+        keys.append(np.array([*map(str, rows.labels.levels), ""])[rows.labels.codes])
+    order = np.lexsort([key for key in keys if key is not None])
+    return MemoryPart(part.batch.take(order), part.given.take(order), start)
+
+
+def _by_partition(values: Any, frame: Any, starts: list[int]) -> list[Any]:
+    """Labels, weights or groups, cut as the frame is."""
     partitions = len(starts) - 1
-    if values is None or isinstance(values, str):
+    if values is None or is_name(values, frame):
         return [values] * partitions
     if not dask.is_dask_collection(values):
-        check_lengths(starts[-1], values)
-        return [_whole(values[starts[at] : starts[at + 1]]) for at in range(partitions)]
+        column = RowValues(values).as_columns(frame, starts[-1]).labels
+        return [_opaque(column.take(slice(start, stop))) for start, stop in pairwise(starts)]
     if values.npartitions != partitions:
         raise TallyError(
-            "the labels or weights are partitioned differently from the rows.\n"
-            "Keep them in the same frame, and pass the name of their column."
+            "unequal-partitions",
+            "the labels, weights or groups are partitioned differently from the rows.\n"
+            "Keep them in the same frame, and pass the name of their column.",
         )
     return list(np.ravel(values.to_delayed()))
 
@@ -150,7 +198,15 @@ def map_partitions(work: Callable[[Any], np.ndarray], frame: Any, like: np.ndarr
     """A lazy Dask array of each partition's result, whose rows are shaped as `like`'s."""
     from dask import array
 
-    shared, shape = _whole(work), (np.nan, *like.shape[1:])
-    results = (delayed(_apply)(piece, shared) for piece in frame.to_delayed())
+    if _is_shuffled(frame):
+        raise TallyError(
+            "unordered-predictions",
+            "this frame may give its rows in another order each time it is computed, as after "
+            "merge, shuffle or set_index, so results could not be paired with them.\n"
+            "Fix the order first, with frame = frame.persist(), or write it to Parquet and read "
+            "that.",
+        )
+    shared, shape = _opaque(work), (np.nan, *like.shape[1:])
+    results = (delayed(_apply)(partition, shared) for partition in frame.to_delayed())
     blocks = [array.from_delayed(result, shape, like.dtype) for result in results]
     return array.concatenate(blocks, allow_unknown_chunksizes=True)

@@ -8,11 +8,12 @@ from functools import partial
 from numbers import Integral
 from typing import Any, TypeVar
 
-from tallybayes.data.source import Part, Rows, Source
-from tallybayes.errors import TallyError
+from tallybayes.data.source import Part, Rows, Source, no_rows
+from tallybayes.errors import Option, TallyError
 
 Result = TypeVar("Result")
-# Called with the name of a stage, the rows done and the rows expected.
+# Called with the name of a stage, the rows done and the rows expected. The name is marked
+# `translatable` where the pass is started, and goes through `tr` where it is shown.
 Progress = Callable[[str, int, int], None]
 # One result waits in memory at each level of the tree of merges, so the tree is kept shallow.
 _BRANCHES = 8
@@ -21,31 +22,48 @@ _BRANCHES = 8
 def thread_count(jobs: int | None) -> int:
     """None and -1 mean every core that the process may use; -2 leaves one free."""
     if jobs is not None and (not isinstance(jobs, Integral) or jobs == 0):
-        raise TallyError(f"the number of jobs cannot be {jobs!r}.\nUse 1 or more, or -1 for all.")
+        raise TallyError(
+            "bad-jobs",
+            "the number of jobs cannot be {jobs!r}.\nSet {option} to 1 or more, or -1 for all.",
+            jobs=jobs,
+            option=Option("--jobs", "n_jobs"),
+        )
     if jobs is not None and jobs > 0:
         return jobs
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max((cores or 1) + 1 + (jobs or -1), 1)
+    left_free = 0 if jobs is None else -jobs - 1
+    return max((cores or 1) - left_free, 1)
 
 
 def merge_as_tree(results: Iterable[Result], merge: Callable[[Result, Result], Result]) -> Result:
-    """Merge neighbours in a fixed order, so that rounding is the same wherever the work ran."""
+    """Merge neighbours in a fixed order, so that rounding is the same wherever the work ran.
+
+    This is counting in base `_BRANCHES`: each level gathers that many results and passes one up.
+
+    >>> merge_as_tree("abcdefghij", lambda left, right: f"({left}{right})")
+    '((((((((ab)c)d)e)f)g)h)(ij))'
+    """
     stack: list[Result] = []
-    for done, result in enumerate(results, 1):
-        stack.append(result)
-        while done % _BRANCHES == 0:
-            stack.append(merge(stack.pop(-2), stack.pop()))
-            done //= _BRANCHES
-        if done % _BRANCHES > 1:
-            stack.append(merge(stack.pop(-2), stack.pop()))
-    if not stack:
-        raise TallyError("the table has no rows.\nPass at least one row with a label.")
-    while len(stack) > 1:
+
+    def merge_last_two() -> None:
         stack.append(merge(stack.pop(-2), stack.pop()))
+
+    for count, result in enumerate(results, 1):
+        stack.append(result)
+        while count % _BRANCHES == 0:  # This level is full, so its result moves up.
+            merge_last_two()
+            count //= _BRANCHES
+        if count % _BRANCHES > 1:  # It is not the first result on its level.
+            merge_last_two()
+    if not stack:
+        raise no_rows()
+    while len(stack) > 1:
+        merge_last_two()
     return stack[0]
 
 
 def work_on(work: Callable[[Rows], Result], part: Part) -> tuple[int, Result]:
+    """A part's number of rows, and the result of the work on them."""
     rows = part.read()
     return rows.batch.rows, work(rows)
 
@@ -59,7 +77,8 @@ class Runner:
 
     def map(self, work: Callable[[Any], Result], parts: Iterable[Any]) -> Iterator[Result]:
         """Results in order. Only a few parts are in hand at a time."""
-        if (isinstance(parts, list) and len(parts) < 2) or (threads := thread_count(self.jobs)) < 2:
+        is_single = isinstance(parts, list) and len(parts) < 2
+        if is_single or (threads := thread_count(self.jobs)) < 2:
             yield from map(work, parts)
             return
         from concurrent.futures import Future, ThreadPoolExecutor

@@ -1,0 +1,59 @@
+"""A batch over a PyArrow table. Only the columns that are read are ever converted."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from tallybayes.data.batch import Batch
+from tallybayes.data.schema import Column, ColumnType
+from tallybayes.data.values import Coded, code_objects, without_missing
+
+
+class ArrowBatch(Batch):
+    def stored_type(self, position: int) -> ColumnType | None:
+        types, dtype = sys.modules["pyarrow"].types, self.data.field(position).type
+        if self._is_plain(position) or types.is_decimal(dtype) or types.is_duration(dtype):
+            return "number"
+        if types.is_date(dtype) or types.is_timestamp(dtype):
+            return "date"
+        if types.is_time(dtype):
+            return "time"
+        return "category" if types.is_boolean(dtype) or types.is_dictionary(dtype) else None
+
+    def cells_at(self, position: int) -> list[Any]:
+        return without_missing(self.data.column(position).to_pylist())
+
+    def _values(self, position: int) -> np.ndarray:
+        return self.data.column(position).to_numpy()
+
+    def _take(self, rows: slice | np.ndarray) -> Any:
+        return self.data[rows] if isinstance(rows, slice) else self.data.take(rows)
+
+    def _select(self, positions: list[int]) -> Any:
+        return self.data.select(positions)
+
+    def _join(self, data: Any) -> Any:
+        return sys.modules["pyarrow"].concat_tables([self.data, data])
+
+    def _coded(self, position: int) -> Coded:
+        cells = self.data.column(position)
+        if self._is_plain(position) and not cells.null_count:
+            return super()._coded(position)
+        try:
+            encoded = cells.dictionary_encode().combine_chunks()
+        except NotImplementedError:  # Lists and extension types cannot be encoded.
+            return code_objects(self.cells_at(position))
+        # The dictionary may hold NaN, which is an empty cell.
+        code_of_entry, levels = code_objects(encoded.dictionary.to_pylist())
+        entries = encoded.indices.cast("int64").fill_null(-1).to_numpy()
+        return Coded(np.append(code_of_entry, np.int32(-1))[entries], levels)
+
+    def _numbers(self, position: int, column: Column) -> np.ndarray:
+        if self.stored_type(position) in ("number", "date"):
+            return super()._numbers(position, column)
+        return self._numbers_from_codes(position, column)
+
+    def _is_plain(self, position: int) -> bool:
+        types, dtype = sys.modules["pyarrow"].types, self.data.field(position).type
+        return types.is_integer(dtype) or types.is_floating(dtype)

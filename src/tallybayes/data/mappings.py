@@ -1,0 +1,95 @@
+"""Tables made of Python mappings: columns by name, or a mapping for each row."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tallybayes.data.arrays import ArrayBatch
+from tallybayes.data.batch import Batch
+from tallybayes.data.kinds import COUNT_KINDS, Kinds, kinds_by_column
+from tallybayes.data.schema import AbsentValue, Column, ColumnType
+from tallybayes.data.values import Coded
+
+Records = Sequence[Mapping[Any, Any]]
+
+
+class ColumnsBatch(Batch):
+    """A list of batches of one column, each in a container of its own."""
+
+    data: list[Batch]
+
+    def stored_type(self, position: int) -> ColumnType | None:
+        return self.data[position].stored_type(0)
+
+    def cells_at(self, position: int) -> list[Any]:
+        return self.data[position].cells_at(0)
+
+    def _shape(self) -> tuple[int, int]:
+        return self.data[0].rows if self.data else 0, len(self.data)
+
+    def _values(self, position: int) -> np.ndarray:
+        return self.data[position]._values(0)
+
+    def _coded(self, position: int) -> Coded:
+        return self.data[position].coded_at(0)
+
+    def _numbers(self, position: int, column: Column) -> np.ndarray:
+        return self.data[position]._numbers(0, column)
+
+    def _take(self, rows: slice | np.ndarray) -> list[Batch]:
+        return [column.take(rows) for column in self.data]
+
+    def _copy(self, rows: np.ndarray) -> list[Batch]:
+        return [column.copied(rows) for column in self.data]
+
+    def _select(self, positions: list[int]) -> list[Batch]:
+        return [self.data[position] for position in positions]
+
+    def _join(self, data: list[Batch]) -> list[Batch]:
+        return [ours.joined(theirs) for ours, theirs in zip(self.data, data, strict=True)]
+
+
+def is_records(table: object) -> bool:
+    """Whether a table is a list with a mapping for each row."""
+    return isinstance(table, list | tuple) and bool(table) and isinstance(table[0], Mapping)
+
+
+def records_batch(rows: Records, absent: Mapping[str, AbsentValue]) -> Batch:
+    """A column for each key. A row that lacks one gets its value in `absent`, or an empty cell."""
+    keys = dict.fromkeys(key for row in rows for key in row)
+    names = list(dict.fromkeys([*map(str, keys), *absent]))
+    position_of_name = {name: position for position, name in enumerate(names)}
+    position_of_key = {key: position_of_name[str(key)] for key in keys}
+    blank_row = [absent.get(name) for name in names]
+    cells = np.empty((len(rows), len(names)), object)
+    for index, row in enumerate(rows):
+        values = blank_row.copy()
+        for key, value in row.items():
+            values[position_of_key[key]] = value
+        cells[index] = np.fromiter(values, object, len(values))
+    return ArrayBatch(cells, names)
+
+
+def absent_values(rows: Records, kinds: Kinds) -> dict[str, AbsentValue]:
+    """What an absent key means in each column of training rows; nothing if no key is absent.
+
+    Rows may list only what they have, as {"free": True} or Counter(words) does. An absent key
+    then means False or 0. Otherwise it is an empty cell.
+
+    >>> absent_values([{"free": True, "age": 30}, {"hello": True}], None)
+    {'free': False, 'age': None, 'hello': False}
+    """
+    names = list(dict.fromkeys(map(str, dict.fromkeys(key for row in rows for key in row))))
+    if all(len(row) == len(names) for row in rows):
+        return {}
+    given, are_counters = kinds_by_column(kinds, names), isinstance(rows[0], Counter)
+    not_flags = {str(key) for row in rows for key, value in row.items() if value is not True}
+
+    def absent_value(name: str) -> AbsentValue:
+        if name not in not_flags:
+            return False
+        return 0 if are_counters or given.get(name) in COUNT_KINDS else None
+
+    return {name: absent_value(name) for name in names}

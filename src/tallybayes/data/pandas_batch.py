@@ -1,0 +1,104 @@
+"""A batch over a pandas DataFrame."""
+
+import sys
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tallybayes.data.arrays import TYPE_OF_DTYPE
+from tallybayes.data.batch import FEW_ROWS, Batch
+from tallybayes.data.floats import as_floats
+from tallybayes.data.schema import Column, ColumnType
+from tallybayes.data.values import Coded, code_array, code_objects, without_missing
+from tallybayes.errors import TallyError
+
+
+class PandasBatch(Batch):
+    @cached_property
+    def _arrays(self) -> list[Any]:
+        """Each column's own NumPy array or extension array."""
+        # For one row, making a Series of each column would take longer than scoring the row.
+        if hasattr(self.data, "_iter_column_arrays"):
+            return list(self.data._iter_column_arrays())
+        return [
+            series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+            for _, series in self.data.items()
+        ]
+
+    def position_of(self, key: object) -> int:
+        """With a MultiIndex, the first level alone may name a column: "y" for ("y", "")."""
+        columns = self.data.columns
+        if key not in columns:
+            return super().position_of(key)
+        positions = np.atleast_1d(np.arange(self.width)[columns.get_loc(key)])
+        if len(positions) > 1:
+            raise TallyError(
+                "several-columns",
+                "{name:q} names {count:columns}: {names:list}.\nName exactly one.",
+                name=key,
+                count=len(positions),
+                names=columns[positions].tolist(),
+            )
+        return int(positions[0])
+
+    def stored_type(self, position: int) -> ColumnType | None:
+        dtype = self._arrays[position].dtype
+        return "category" if dtype.name == "category" else TYPE_OF_DTYPE.get(dtype.kind)
+
+    def cells_at(self, position: int) -> list[Any]:
+        return without_missing(np.asarray(self._arrays[position], object).tolist())
+
+    def _values(self, position: int) -> np.ndarray:
+        array = self._arrays[position]
+        if isinstance(array, np.ndarray):
+            return array
+        kind = array.dtype.kind
+        if kind in "iuf":
+            return array.to_numpy(np.float64, na_value=np.nan)
+        # With a time zone, this is the time in UTC.
+        return np.asarray(
+            array, f"{kind}8[us]" if hasattr(array, "asi8") and kind in "mM" else None
+        )
+
+    def _take(self, rows: slice | np.ndarray) -> Any:
+        return self.data.iloc[rows]
+
+    def _copy(self, rows: np.ndarray) -> Any:
+        return self.data.iloc[rows].copy()
+
+    def _select(self, positions: list[int]) -> Any:
+        return self.data.iloc[:, positions]
+
+    def _join(self, data: Any) -> Any:
+        return sys.modules["pandas"].concat([self.data, data], ignore_index=True)
+
+    def _coded(self, position: int) -> Coded:
+        array = self._arrays[position]
+        is_numpy = isinstance(array.dtype, np.dtype)
+        if is_numpy and array.dtype.kind != "O":
+            return code_array(np.asarray(array))
+        if self.rows <= FEW_ROWS:
+            return code_objects(self.cells_at(position))
+        try:
+            codes, levels = sys.modules["pandas"].factorize(array)
+        except (TypeError, NotImplementedError):  # Lists cannot be hashed.
+            return code_objects(self.cells_at(position))
+        return Coded(codes, np.asarray(levels, object).tolist())
+
+    def _numbers(self, position: int, column: Column) -> np.ndarray:
+        if self._arrays[position].dtype.kind in "OU":
+            return self._numbers_from_codes(position, column)
+        return super()._numbers(position, column)
+
+    def _numeric_block(self, names: list[str], exact: bool = False) -> np.ndarray | None:
+        positions = self._positions(names)
+        arrays = self._arrays if positions is None else [self._arrays[index] for index in positions]
+        dtypes = {array.dtype if isinstance(array, np.ndarray) else None for array in arrays}
+        if not dtypes or not all(dtype is not None and dtype.kind in "iuf" for dtype in dtypes):
+            return None
+        if self.rows <= FEW_ROWS:
+            block = np.array(arrays).T
+        else:
+            block = (self.data if positions is None else self._select(positions)).to_numpy()
+        return block if exact else as_floats(block)
