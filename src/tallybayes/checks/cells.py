@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from zlib import crc32
 
 import numpy as np
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.hashing import cell_keys
 from tallybayes.data.schema import NUMERIC_TYPES, Column
+from tallybayes.data.values import Coded
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 # A float holds this many bits of a hash exactly.
@@ -16,7 +18,7 @@ _FLOAT_BITS = 53
 
 def mixed(keys: np.ndarray, salt: np.ndarray | int = 0) -> np.ndarray:
     """A 64-bit hash of each key with its salt, in which every bit is as if random (SplitMix64)."""
-    state = keys.astype(np.uint64) + np.atleast_1d(salt + 1).astype(np.uint64) * _GOLDEN_RATIO
+    state = keys.astype(np.uint64) + (np.atleast_1d(salt).astype(np.uint64) + 1) * _GOLDEN_RATIO
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         state ^= state >> np.uint64(shift)
         state *= np.uint64(factor)
@@ -32,6 +34,12 @@ def copy_numbers(keys: np.ndarray) -> np.ndarray:
     return numbers
 
 
+def value_keys(coded: Coded) -> np.ndarray:
+    """A hash of each row's value, for a column with few values such as the labels."""
+    hashes = [crc32(str(level).encode(errors="replace")) for level in coded.levels]
+    return np.array([*hashes, 0], np.uint64)[coded.codes]
+
+
 @dataclass
 class Cells:
     """One array of floats for each column: a number itself, or a hash of any other value."""
@@ -43,6 +51,8 @@ class Cells:
 
     @classmethod
     def of(cls, batch: Batch, columns: Sequence[Column]) -> "Cells":
+        if not columns:
+            return cls([""], [np.zeros(batch.rows)], [False])
         columns = sorted(columns, key=lambda column: column.name)
         is_ordered = [column.type in NUMERIC_TYPES for column in columns]
         names = [column.name for column in columns]

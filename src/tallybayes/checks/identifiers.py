@@ -1,24 +1,63 @@
 """Columns that only tell rows apart. In a file sorted by class they look like perfect evidence."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from tallybayes.checks.row_numbers import MIN_ROWS, Serials, are_serial
+from tallybayes.checks.column_names import names_an_identifier
+from tallybayes.checks.numbering import FEWEST_NAMED, FEWEST_VALUES, Numberings
+from tallybayes.checks.row_numbers import MIN_ROWS, Serials
 from tallybayes.data import limits
-from tallybayes.data.batch import Batch
-from tallybayes.data.hashing import first_equal, row_keys
-from tallybayes.data.schema import Column
 from tallybayes.data.source import Source
-from tallybayes.errors import listed
+from tallybayes.data.values import Level
+from tallybayes.errors import Message, Option
+from tallybayes.locale.wording import translatable
 from tallybayes.terms.classic.categorical import Categorical
 
-DISTINCT_STRINGS = "an identifier: nearly every value is different"
-ROW_NUMBERS = "an identifier: distinct, nearly consecutive integers"
-COPIED_ROW_NUMBERS = "an identifier: nearly consecutive integers, repeated only in copies of a row"
+# A model stores these reasons in English, and they are translated where they are shown.
+DISTINCT_VALUES = translatable("an identifier: nearly every value is different")
+ROW_NUMBERS = translatable("an identifier: whole numbers that only number the rows")
 _NEARLY_ALL = 0.9
-_MOST_COPIES = 20
+_PREFIX_AND_NUMBER = re.compile(r"(\D+)\d+")
+
+
+def columns_to_watch(source: Source) -> list[str]:
+    """The number columns to tally as possible row numbers. A table's only column is spared."""
+    names = [column.name for column in source.columns if column.type == "number"]
+    return [name for name in names if name not in source.kinds] if source.columns[1:] else []
+
+
+def find_identifiers(
+    numberings: Numberings, distinct_columns: Iterable[str], spared: Collection[str]
+) -> dict[str, str]:
+    """The identifiers, each with its reason. `distinct_columns` passed `identifies_rows`."""
+    found = dict.fromkeys(distinct_columns, DISTINCT_VALUES)
+    found |= {name: ROW_NUMBERS for name, tally in numberings.items() if tally.numbers_rows(name)}
+    return {name: reason for name, reason in found.items() if name not in spared}
+
+
+def identifies_rows(name: str, values: Sequence[Level], pooled_rows: float, rows: float) -> bool:
+    """Whether a category column, which has these values in so many rows, only tells rows apart.
+
+    `pooled_rows` held rare values that there was no room to list.
+    """
+    distinct = len(values) + pooled_rows
+    if distinct < max(FEWEST_NAMED, rows / 2):
+        return False
+    if names_an_identifier(name):
+        return True
+    if distinct < _NEARLY_ALL * rows:
+        return False
+    return rows >= FEWEST_VALUES or _are_numbered_names(values)
+
+
+def _are_numbered_names(values: Sequence[Level]) -> bool:
+    """True for a series such as D1 to D14."""
+    matches = [_PREFIX_AND_NUMBER.fullmatch(str(value)) for value in values]
+    prefixes = {match and match[1] for match in matches}
+    return len(prefixes) == 1 and None not in prefixes
 
 
 def watch_for_row_numbers(source: Source) -> list[Serials]:
@@ -35,39 +74,8 @@ def identifiers(terms: Iterable[Any], given: Collection[str]) -> dict[str, str]:
         elif isinstance(tallied, Categorical):
             distinct = np.fromiter(map(len, tallied.levels), float) + tallied.pooled.sum(1)
             unique = (tallied.filled >= MIN_ROWS) & (distinct >= _NEARLY_ALL * tallied.filled)
-            found |= {tallied.columns[at]: DISTINCT_STRINGS for at in np.flatnonzero(unique)}
+            found |= {tallied.columns[at]: DISTINCT_VALUES for at in np.flatnonzero(unique)}
     return {name: reason for name, reason in found.items() if name not in given}
-
-
-def copied_row_numbers(
-    batch: Batch, columns: Sequence[Column], given: Collection[str]
-) -> dict[str, str]:
-    """Row numbers that oversampling repeated with their rows, which tallies alone cannot tell.
-
-    Such a column groups the rows just as all the other columns together do.
-    """
-    names = [it.name for it in columns if it.type == "number" and it.name not in given]
-    if not names or batch.rows < 2 * MIN_ROWS:
-        return {}
-    spread = batch.take(np.arange(0, batch.rows, batch.rows // 500 + 1)).numbers(names)
-    fewest = max(batch.rows / _MOST_COPIES, 2 * MIN_ROWS)
-    is_suspect = (spread == np.floor(spread)).all(0) & (spread.max(0) >= spread.min(0) + fewest)
-    suspects = {}
-    for at in np.flatnonzero(is_suspect):
-        values = batch.numbers([names[at]])[:, 0]
-        distinct = np.unique_counts(values).values
-        if len(distinct) >= fewest and np.isfinite(distinct).all() and are_serial(distinct):
-            suspects[names[at]] = values
-    if not (suspects and (others := [it for it in columns if it.name not in suspects])):
-        return {}
-    keys = row_keys([batch], others)
-    found, kinds_of_row = {}, len(np.unique_counts(keys).values)
-    for name, values in suspects.items():
-        firsts = first_equal(values)
-        numbers = np.count_nonzero(firsts == np.arange(len(firsts)))
-        if (keys[firsts] == keys).all() and kinds_of_row >= _NEARLY_ALL * numbers:
-            found[name] = COPIED_ROW_NUMBERS
-    return found
 
 
 def endless_identifiers(source: Source) -> dict[str, str]:
@@ -91,20 +99,24 @@ def endless_identifiers(source: Source) -> dict[str, str]:
             if len(values) < _NEARLY_ALL * rows:
                 del seen[name]
             elif len(values) > limits.MAX_VALUES:
-                found[name] = DISTINCT_STRINGS
+                found[name] = DISTINCT_VALUES
                 del seen[name]
         if not seen:
             break
     return found
 
 
-def left_out_notes(left_out: dict[str, str]) -> list[str]:
-    by_reason: dict[str, list[str]] = {}
-    for name, reason in left_out.items():
-        by_reason.setdefault(reason, []).append(name)
+def left_out_notes(left_out: dict[str, str]) -> list[Message]:
+    """One note for each reason."""
     return [
-        f"Left out {listed(names)}, as {reason}. Give a column a kind to keep it."
-        for reason, names in by_reason.items()
+        Message(
+            "identifier",
+            "Left out {names:list}, as {reason}. To keep a column, give it a kind with {option}.",
+            names=[name for name in left_out if left_out[name] == reason],
+            reason=Message("reason", reason),
+            option=Option("--kind", "kinds"),
+        )
+        for reason in dict.fromkeys(left_out.values())
     ]
 
 

@@ -1,13 +1,137 @@
-"""Columns that predict the target too well to be believed."""
+"""Columns that predict the target too well to be believed.
+
+Each test gives, for each suspect column, the share of rows that it alone gets right.
+"""
+
+from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
 
-from tallybayes.errors import quoted
+from tallybayes.data.schema import Column
+from tallybayes.errors import Message, quoted
 from tallybayes.terms.tuned.grid import Grid
 
 # A suspect makes at most this share of the errors of guessing, which must be this many rows.
 _ERROR_SHARE = 0.05
-_MIN_ERRORS = 20
+_FEWEST_ERRORS = 20
+# Points that stand for a normal curve, each for an equal share of it.
+_NORMAL_POINTS = np.array([NormalDist().inv_cdf((step + 0.5) / 200) for step in range(200)])
+
+
+def category_leaks(
+    names: Sequence[str], counts: np.ndarray, starts: Sequence[int], class_counts: np.ndarray, rows: int
+) -> dict[str, float]:
+    """Leaks among columns of categories, by leave-one-out accuracy.
+
+    `counts` is values by classes, and column i has the lines from starts[i] to starts[i + 1].
+    A value that only one row has cannot be tested, but its row is no error if its class has no other.
+    """
+    if not _can_tell(class_counts, rows):
+        return {}
+    row_weight = class_counts.sum() / rows
+    second, first = np.sort(counts, axis=1)[:, -2:].T
+    is_alone = class_counts[counts.argmax(1)] <= row_weight
+    right = np.append(0, np.cumsum(first * ((first - row_weight > second) | is_alone)))
+    return _suspects(names, np.diff(right[starts]), class_counts)
+
+
+def gaussian_leaks(
+    names: Sequence[str],
+    counts: np.ndarray,
+    means: np.ndarray,
+    variances: np.ndarray,
+    class_counts: np.ndarray,
+    rows: int,
+) -> dict[str, float]:
+    """Leaks among columns of numbers, by the accuracy that their normal curves promise.
+
+    The three tallies are columns by classes.
+    """
+    if not _can_tell(class_counts, rows):
+        return {}
+    # A leak needs classes that lie several standard deviations apart, and few columns have any.
+    spreads = np.sqrt(variances)
+    is_apart = np.ptp(means, axis=1) > 2 * spreads.min(1)
+    if not is_apart.any():
+        return {}
+    right = np.zeros(len(names))
+    for index in np.flatnonzero(is_apart):
+        right[index] = _gaussian_hits(counts[index], means[index], spreads[index])
+    return _suspects(names, right, class_counts)
+
+
+def _gaussian_hits(counts: np.ndarray, means: np.ndarray, spreads: np.ndarray) -> float:
+    """The rows of each class that its curve wins from the classes with the next means."""
+    order = np.argsort(means)
+    order = order[counts[order] > 0]
+    if len(order) < 2:
+        return 0.0
+    counts, means = counts[order], means[order]
+    spreads = np.maximum(spreads[order], max(1e-9 * (means[-1] - means[0]), 1e-100))
+    points = means + spreads * _NORMAL_POINTS[:, None]
+
+    def log_joint(shift: int) -> np.ndarray:
+        count, mean, spread = (np.roll(values, shift) for values in (counts, means, spreads))
+        return np.log(count / spread) - ((points - mean) / spread) ** 2 / 2
+
+    wins = log_joint(0) > np.maximum(log_joint(1), log_joint(-1))
+    return float(wins.mean(0) @ counts)
+
+
+def number_leaks(names: Sequence[str], numbers: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+    """Leaks among columns of numbers, by how often the next row in size has the same label.
+
+    This needs no bins, so it works for any number of classes. `numbers` is rows by columns, and
+    the rows must be independent and in a random order. An empty cell counts as one more value.
+    """
+    class_counts = np.bincount(labels).astype(float)
+    if not _can_tell(class_counts, len(labels)):
+        return {}
+    changes = np.array([_label_changes(values, labels) for values in numbers.T])
+    # A perfect column still changes label between classes, and a stray row makes two changes.
+    errors = np.maximum(changes - (np.count_nonzero(class_counts) - 1), 0) / 2
+    return _suspects(names, len(labels) - errors, class_counts)
+
+
+def _label_changes(values: np.ndarray, labels: np.ndarray) -> int:
+    # NumPy's fast sort needs numbers in every cell.
+    in_order = labels[np.argsort(np.fmin(values, np.inf))]
+    return np.count_nonzero(in_order[1:] != in_order[:-1])
+
+
+def _can_tell(class_counts: np.ndarray, rows: int) -> bool:
+    return bool(rows * (1 - class_counts.max() / class_counts.sum()) >= _FEWEST_ERRORS - 1e-9)
+
+
+def _suspects(names: Sequence[str], right: np.ndarray, class_counts: np.ndarray) -> dict[str, float]:
+    total = class_counts.sum()
+    is_suspect = total - right <= _ERROR_SHARE * (total - class_counts.max())
+    return {names[index]: min(right[index] / total, 1.0) for index in np.flatnonzero(is_suspect)}
+
+
+def notes_on_leaks(leaks: dict[str, float], used: Sequence[str], target: Column) -> list[Message]:
+    """A note for each leak. The target's own column is one, however few the rows are."""
+    notes = [
+        Message(
+            "leak",
+            "Column {name:q} alone predicts the target in {share:.1%} of rows, which may be a "
+            "leak. If it is not known at the time of prediction, leave it out.",
+            name=name,
+            share=float(share),
+        )
+        for name, share in leaks.items()
+    ]
+    if target.name in used and target.name not in leaks and target.name != "y":
+        notes.append(
+            Message(
+                "leak",
+                "Column {name:q} has the target's name, so it may be a leak. If it holds the "
+                "labels, leave it out.",
+                name=target.name,
+            )
+        )
+    return notes
 
 
 def leak_shares(
@@ -19,7 +143,7 @@ def leak_shares(
     vouch for itself, unless the counts are only what a curve has `expected`.
     """
     total, guessing = rows.sum(), rows.sum() - rows.max()
-    if not len(starts) or guessing < _MIN_ERRORS * unit:
+    if not len(starts) or guessing < _FEWEST_ERRORS * unit:
         return np.zeros(len(starts))
     second, first = np.sort(counts, axis=1)[:, -2:].T
     right = np.add.reduceat(first * (expected | (first - unit > second)), starts)

@@ -23,6 +23,8 @@ class RelatedRows(NamedTuple):
     # subject, and 35 for a line of a frequency table with a weight of 35.
     observations: np.ndarray
     notes: list[Message]
+    # As `groups`, but for copies and near copies alone, without the groups that the user named.
+    copies: np.ndarray
 
 
 def find_related_rows(
@@ -30,7 +32,7 @@ def find_related_rows(
 ) -> RelatedRows:
     """Find copies, near copies and frequencies."""
     rows = len(sample.labels)
-    cells = Cells.of(sample.batch, columns) if columns else Cells([""], [np.zeros(rows)], [False])
+    cells = Cells.of(sample.batch, columns)
     keys = cells.row_keys()
     groups, observations = keys, np.ones(rows)
     if not are_distinct(keys):
@@ -43,4 +45,4 @@ def find_related_rows(
     if sample.weights.max() > 1:
         lines = Lines.of(cells, keys, sample.labels, sample.weights)
         observations *= frequencies(lines, sample.weights)
-    return RelatedRows(groups if named_groups is None else mixed(named_groups), observations, [])
+    return RelatedRows(groups if named_groups is None else mixed(named_groups), observations, [], groups)

@@ -12,7 +12,7 @@ from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
 from tallybayes.data.spelling import Matcher, merged_spellings, spelling_note
 from tallybayes.data.values import sort_key
-from tallybayes.errors import TallyError, counted, listed, quoted
+from tallybayes.errors import Message, TallyError
 
 # A target with more distinct numbers than these is a quantity, unless each stands many times.
 _FEW_FRACTIONS = 4
@@ -24,39 +24,44 @@ class Classified(NamedTuple):
     """The rows that count, which are those with a label and a weight above zero."""
 
     rows: Labelled
+    # As in `Rows`.
     ids: np.ndarray
+    groups: np.ndarray | None
     classes: list[Any]
+    # The number of rows that were left out for having no label.
     unlabelled: int
-    groups: np.ndarray | None = None
 
 
 def classify(rows: Rows, known: Sequence[Any], target: Column) -> Classified:
     """Code the labels: the known classes keep their places, and new ones follow."""
     assert rows.labels is not None
     codes, levels = rows.labels
-    empty = codes < 0
-    unlabelled = int(np.count_nonzero(empty if rows.weights is None else empty * rows.weights))
-    if unlabelled or (rows.weights is not None and not rows.weights.all()):
-        keep = np.flatnonzero(~empty if rows.weights is None else ~empty * rows.weights)
-        rows, codes = rows.take(keep), codes[keep]
-    seen = np.flatnonzero(np.bincount(codes, minlength=len(levels))).tolist()
-    if len(seen) > MAX_CLASSES:
-        check_classes([levels[at] for at in seen], len(codes), target)
-    places = np.zeros(len(levels), np.int32)
-    classes, places[seen] = extended(known, [levels[at] for at in seen], target)
+    has_label = codes >= 0
+    has_weight = np.True_ if rows.weights is None else rows.weights > 0
+    unlabelled = 0
+    if not (has_label.all() and has_weight.all()):
+        unlabelled = int(np.count_nonzero(~has_label & has_weight))
+        kept = np.flatnonzero(has_label & has_weight)
+        rows, codes = rows.take(kept), codes[kept]
+    seen_codes = np.flatnonzero(np.bincount(codes, minlength=len(levels))).tolist()
+    seen_labels = [levels[code] for code in seen_codes]
+    if len(seen_labels) > MAX_CLASSES:
+        check_classes(seen_labels, len(codes), target)
+    class_of_code = np.zeros(len(levels), np.int32)
+    classes, class_of_code[seen_codes] = extended(known, seen_labels, target)
     weights = np.ones(len(codes)) if rows.weights is None else rows.weights
-    labelled = Labelled(rows.batch, places.take(codes), weights, len(classes))
-    return Classified(labelled, rows.ids, classes, unlabelled, rows.groups)
+    labelled = Labelled(rows.batch, class_of_code.take(codes), weights, len(classes))
+    return Classified(labelled, rows.ids, rows.groups, classes, unlabelled)
 
 
 def extended(
     known: Sequence[Any], labels: Sequence[Any], target: Column
 ) -> tuple[list[Any], np.ndarray]:
-    """The known classes and then the new labels in order, and where each label stands."""
+    """The known classes followed by the new labels, sorted, and each label's place among them."""
     places = Matcher(known, target.fold).find(labels) if known else np.full(len(labels), -1)
-    new = sorted(np.flatnonzero(places < 0).tolist(), key=lambda at: sort_key(labels[at]))
+    new = sorted(np.flatnonzero(places < 0).tolist(), key=lambda index: sort_key(labels[index]))
     places[new] = range(len(known), len(known) + len(new))
-    return [*known, *(_plain(labels[at]) for at in new)], places
+    return [*known, *(_plain(labels[index]) for index in new)], places
 
 
 def _plain(label: Any) -> Any:
@@ -65,8 +70,12 @@ def _plain(label: Any) -> Any:
 
 def tidy_classes(
     classes: list[Any], counts: np.ndarray, known: int, target: Column, written: bool
-) -> tuple[list[Any], np.ndarray, list[str]]:
-    """The final classes, where each given one goes, and notes. `known` ones stay as they are."""
+) -> tuple[list[Any], np.ndarray, list[Message]]:
+    """The final classes, sorted; the place of each given one among them; and notes.
+
+    Labels that were `written` in a file have their spellings merged, and become numbers where they
+    can. The first `known` classes are a model's own, and stay as they are.
+    """
     labels, notes = list(classes), []
     if written:
         new = labels[known:]
@@ -75,7 +84,7 @@ def tidy_classes(
             notes.append(spelling_note(target.name, mapping))
         is_text = any(isinstance(label, str) for label in labels[:known])
         labels[known:] = new if is_text else _as_numbers(new)
-    place = {label: at for at, label in enumerate(sorted(set(labels), key=sort_key))}
+    place = {label: index for index, label in enumerate(sorted(set(labels), key=sort_key))}
     return list(place), np.array([place[label] for label in labels], np.int64), notes
 
 
@@ -93,30 +102,44 @@ def _as_numbers(labels: list[str]) -> list[Any]:
 
 def check_classes(classes: list[Any], rows: int, target: Column) -> None:
     """Refuse a target that is a quantity, or that has too many classes."""
-    place = f"the target {quoted(target.name)}"
     if any(isinstance(label, float) and np.isinf(label) for label in classes):
-        raise TallyError(f"{place} holds infinity.\nUse a label, or an empty cell.")
+        raise TallyError(
+            "infinite-label",
+            "the target {name:q} holds infinity.\nUse a label, or an empty cell.",
+            name=target.name,
+        )
     if len(classes) > _FEW_FRACTIONS and _is_quantity(classes, rows):
         raise TallyError(
-            f"{place} is continuous: {len(classes):,} different numbers in {counted(rows, 'row')}"
-            f", such as {listed(classes[:3])}.\nA classifier predicts labels: group the numbers "
-            "into ranges, or name another target."
+            "continuous-target",
+            "the target {name:q} is continuous: {count:,} different numbers in {rows:rows}, such "
+            "as {examples:list}.\nA classifier predicts labels: group the numbers into ranges, or "
+            "name another target.",
+            name=target.name,
+            count=len(classes),
+            rows=rows,
+            examples=classes[:3],
         )
     if len(classes) > MAX_CLASSES:
         raise TallyError(
-            f"{place} has {len(classes):,} different labels, and the limit is {MAX_CLASSES:,}.\n"
-            "Name another target, or group the rare labels."
+            "too-many-classes",
+            "the target {name:q} has {count:,} different labels, and the limit is {limit:,}.\n"
+            "Name another target, or group the rare labels.",
+            name=target.name,
+            count=len(classes),
+            limit=MAX_CLASSES,
         )
 
 
-def _undressed(label: str) -> str:
+def _bare_number(label: Any) -> float:
     """Roughly the number in $1,200.50, 12% or 3,5. It only has to tell fractions from integers."""
-    return _THOUSANDS.sub("", label.strip("$€£¥￥元% ")).replace(",", ".")
+    if isinstance(label, str):
+        label = _THOUSANDS.sub("", label.strip("$€£¥￥元% ")).replace(",", ".")
+    return float(label)
 
 
 def _is_quantity(classes: list[Any], rows: int) -> bool:
     try:
-        numbers = [float(_undressed(it) if isinstance(it, str) else it) for it in classes]
+        numbers = [_bare_number(label) for label in classes]
     except (TypeError, ValueError, OverflowError):
         return False
     many = len(classes) > _FEW_INTEGERS

@@ -1,37 +1,42 @@
 """One pass that surveys a table: its classes, its categories, and a bounded sample of its rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from tallybayes.checks.identifiers import (
-    copied_row_numbers,
+    columns_to_watch,
     endless_identifiers,
-    identifiers,
+    find_identifiers,
+    identifies_rows,
     left_out_notes,
-    watch_for_row_numbers,
-    without,
 )
+from tallybayes.checks.leaks import category_leaks, notes_on_leaks, number_leaks
 from tallybayes.checks.related_rows import RelatedRows, find_related_rows
 from tallybayes.data.batch import Batch
-from tallybayes.data.hashing import shuffled_ranks
 from tallybayes.data.labelled import Labelled
-from tallybayes.data.schema import Column
+from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.data.source import Rows, Source
+from tallybayes.errors import Message
+from tallybayes.learning.drawing import Lottery, Piece
 from tallybayes.learning.labels import classify
 from tallybayes.learning.runners import Runner
-from tallybayes.learning.tally import Tally, tally_classified, tidied
+from tallybayes.learning.tally import Tally, tally_classified, tidied, with_shares_rescaled
 from tallybayes.terms.classic.categorical import Categorical
 
-# A rare class keeps this many rows, if that adds no more than a quarter to the sample.
-_RARE_ROWS = 1000
+# Number columns are tested for leaks on this many rows, and as many more of the rarer classes.
+_LEAK_ROWS = 1000
 
 
 @dataclass
 class Survey:
+    """What is known of a table before anything is fitted to it."""
+
+    # The table for any later pass. Its weights are rescaled if they summed to 1.
+    source: Source
     # The classes and their counts over the whole table, with no terms.
     tally: Tally
     # The whole table's counts for the category columns that are kept.
@@ -41,14 +46,9 @@ class Survey:
     left_out: dict[str, str]
     # In the table's order, with the rows' own weights.
     sample: Labelled
-    notes: list[str]
     # The key of each sampled row's subject, if the user named the subjects.
-    named_groups: np.ndarray | None = None
-
-    @cached_property
-    def related(self) -> RelatedRows:
-        """Which rows of the sample belong together."""
-        return find_related_rows(self.sample, self.columns, self.named_groups)
+    named_groups: np.ndarray | None
+    notes: list[Message]
 
     @property
     def is_whole(self) -> bool:
@@ -61,73 +61,108 @@ class Survey:
         drawn = np.bincount(self.sample.labels, self.sample.weights, self.sample.classes)
         return self.tally.class_counts / drawn
 
+    @cached_property
+    def related(self) -> RelatedRows:
+        """Which rows of the sample belong together."""
+        return find_related_rows(self.sample, self.columns, self.named_groups)
 
-class _Drawn(NamedTuple):
+    def leak_notes(self) -> list[Message]:
+        """A note for each column that alone gives the label away."""
+        leaks = {}
+        if counted := self.categories:
+            starts = np.cumsum([0, *map(len, counted.levels)]).tolist()
+            leaks |= category_leaks(counted.columns, counted.counts, starts, self.tally.class_counts, self.tally.rows)
+        if names := [column.name for column in self.columns if column.type in NUMERIC_TYPES]:
+            rows = self._rows_for_leaks()
+            numbers = self.sample.batch.take(rows).numbers(names)
+            leaks |= number_leaks(names, numbers, self.sample.labels[rows])
+        used = [column.name for column in self.columns]
+        return notes_on_leaks(leaks, used, self.tally.target)
+
+    def _rows_for_leaks(self) -> np.ndarray:
+        """Some independent rows in a random order, with enough of them outside the largest class."""
+        labels, keys = self.sample.labels, self.related.copies
+        in_largest = labels == self.tally.class_counts.argmax()
+        most = max(_LEAK_ROWS, 10 * self.sample.classes)
+        chances = most / np.maximum(np.bincount(in_largest, minlength=2), 1)
+        rows = np.flatnonzero(keys / 2.0**64 < chances[in_largest.astype(int)])
+        # The low bits of a key say nothing of its chance, so they mix the classes.
+        return rows[np.unique(keys[rows].byteswap(), return_index=True)[1]]
+
+
+class _Progress(NamedTuple):
+    """The tally of some parts, and the rows drawn from them."""
+
     tally: Tally
-    batch: Batch
-    labels: np.ndarray
-    weights: np.ndarray
-    # Each row's fixed place in a shuffle of the table, from 0 to 1.
-    ranks: np.ndarray
-    groups: np.ndarray
-
-    def thinned(self, size: int, rate: float) -> "_Drawn":
-        """The rows that rank below `rate`, and the first few of each class."""
-        if rate >= 1 and len(self.ranks) <= 2 * size:
-            return self
-        keep = self.ranks < rate
-        if np.count_nonzero(keep) > 2 * size:
-            # The table was much longer than its estimate.
-            keep = self.ranks < np.partition(self.ranks, 2 * size)[2 * size]
-        classes = len(self.tally.classes)
-        least = max(min(_RARE_ROWS, size // (4 * classes or 1)), 1)
-        for label in np.flatnonzero(np.bincount(self.labels, keep, classes) < least):
-            rows = np.flatnonzero(self.labels == label)
-            keep[rows[np.argpartition(self.ranks[rows], min(least, len(rows)) - 1)[:least]]] = True
-        if keep.all():
-            return self
-        rows = np.flatnonzero(keep)
-        return _Drawn(self.tally, self.batch.take(rows), *(values[rows] for values in self[2:]))
+    pieces: list[Piece]
 
 
 def survey(source: Source, runner: Runner, size: int) -> Survey:
-    """Sample about `size` rows from all over the table, and the same rows wherever it runs."""
+    """Tally the classes and categories, find the identifiers, and sample about `size` rows."""
     left_out = endless_identifiers(source)
-    names = [c.name for c in source.columns if c.type == "category" and c.name not in left_out]
-    terms = [*([Categorical(names)] if names else []), *watch_for_row_numbers(source)]
-    rate = size / max(source.rows, 1)
-    draw, join = partial(_draw, terms, source.target, size, rate), partial(_join, size, rate)
-    drawn = runner.reduce(draw, join, source, "Sampling")
-    tally, into, notes = tidied(drawn.tally, source.columns, written=source.written)
-    left_out |= identifiers(tally.terms or (), source.kinds)
     columns = [column for column in source.columns if column.name not in left_out]
-    left_out |= copied_row_numbers(drawn.batch, columns, source.kinds)
-    kept = without(tally.terms or (), left_out)
-    tally.terms = []
+    names = [column.name for column in columns if column.type == "category"]
+    terms = [Categorical(names)] if names else []
+    lottery = Lottery.of(source, columns, size, runner)
+    read = partial(_read_part, terms, source.target, columns_to_watch(source), lottery)
+    tally, pieces = runner.reduce(read, partial(_join, lottery), source, "Sampling")
+    if rescaled := with_shares_rescaled(source, tally):
+        source = rescaled
+        tally, pieces = runner.reduce(read, partial(_join, lottery), source, "Sampling")
+    tally, into, notes = tidied(tally, source.columns, written=source.written)
+
+    categories = cast(Categorical, tally.terms[0]) if names else None
+    distinct_columns = _distinct(categories) if categories else []
+    left_out |= find_identifiers(tally.numberings, distinct_columns, source.kinds)
+    kept = [name for name in names if name not in left_out]
+    if categories and kept != names:
+        categories = categories.select(kept) if kept else None
+
+    sample = Labelled(
+        _joined([piece.batch for piece in pieces]),
+        into.astype(np.int32)[np.concatenate([piece.labels for piece in pieces])],
+        np.concatenate([piece.weights for piece in pieces]),
+        len(tally.classes),
+    )
+    groups = [piece.groups for piece in pieces if piece.groups is not None]
     return Survey(
-        tally,
-        next((term for term in kept if isinstance(term, Categorical)), None),
-        [column for column in columns if column.name not in left_out],
-        left_out,
-        Labelled(
-            drawn.batch, into.astype(np.int32)[drawn.labels], drawn.weights, len(tally.classes)
-        ),
-        source.notes + notes + left_out_notes(left_out),
-        drawn.groups if drawn.groups.any() else None,
+        source=source,
+        tally=replace(tally, terms=[], numberings={}),
+        categories=categories,
+        columns=[column for column in columns if column.name not in left_out],
+        left_out=left_out,
+        sample=sample,
+        named_groups=np.concatenate(groups) if groups else None,
+        notes=source.notes + notes + left_out_notes(left_out),
     )
 
 
-def _draw(terms: Sequence[Any], target: Column, size: int, rate: float, rows: Rows) -> _Drawn:
+def _distinct(term: Categorical) -> list[str]:
+    tallies = zip(term.columns, term.levels, term.pooled.sum(1), term.filled, strict=True)
+    return [tally[0] for tally in tallies if identifies_rows(*tally)]
+
+
+def _read_part(
+    terms: Sequence[Categorical], target: Column, watched: list[str], lottery: Lottery, rows: Rows
+) -> _Progress:
     classified = classify(rows, (), target)
-    tally = tally_classified(terms, 0, target, classified)
-    groups = np.zeros(len(classified.ids), np.uint64) if rows.groups is None else classified.groups
-    ranks = shuffled_ranks(classified.ids)
-    return _Drawn(tally, *classified.rows[:3], ranks, groups).thinned(size, rate)
+    tally = tally_classified(terms, target, watched, classified)
+    if not tally.rows:
+        return _Progress(tally, [])
+    batch, labels, weights, classes = classified.rows
+    piece = Piece(batch, labels, weights, classified.ids, classified.groups)
+    return _Progress(tally, lottery.thinned([piece], classes))
 
 
-def _join(size: int, rate: float, a: _Drawn, b: _Drawn) -> _Drawn:
-    tally = a.tally.merged(b.tally)
-    place = {label: at for at, label in enumerate(tally.classes)}
-    moved = np.array([place[label] for label in b.tally.classes], np.int32)[b.labels]
-    arrays = zip(a[2:], (moved, b.weights, b.ranks, b.groups), strict=True)
-    return _Drawn(tally, a.batch.joined(b.batch), *map(np.concatenate, arrays)).thinned(size, rate)
+def _join(lottery: Lottery, earlier: _Progress, later: _Progress) -> _Progress:
+    tally = earlier.tally.merged(later.tally)
+    into = tally.places_of(later.tally.classes)
+    pieces = earlier.pieces + [replace(piece, labels=into[piece.labels]) for piece in later.pieces]
+    return _Progress(tally, lottery.thinned(pieces, len(tally.classes)) if pieces else [])
+
+
+def _joined(batches: list[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    half = len(batches) // 2
+    return _joined(batches[:half]).joined(_joined(batches[half:]))

@@ -1,60 +1,82 @@
 """The tallies of all terms over some rows. They add, whatever classes each side has seen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from tallybayes.checks.numbering import Numberings, merge_numberings, tally_numberings
 from tallybayes.data.limits import MAX_CLASSES
 from tallybayes.data.schema import Column
-from tallybayes.data.source import Rows, Source
-from tallybayes.errors import TallyError, counted, quoted
+from tallybayes.data.source import Part, Reiterable, Rows, Source
+from tallybayes.errors import Message, Option, TallyError
 from tallybayes.kernels.tallies import regroup
 from tallybayes.learning.labels import Classified, check_classes, classify, extended, tidy_classes
 from tallybayes.learning.runners import Runner
+from tallybayes.terms.base import Term
+
+# Weights that sum to 1 within this much are shares. It allows for shares that were rounded.
+_SHARE_TOLERANCE = 0.02
+# So many rows cannot really weigh less than one row does, so their weights are some of the shares.
+_MANY_ROWS = 10
 
 
 @dataclass
 class Tally:
+    """Everything that one pass learns from some rows."""
+
     target: Column
     classes: list[Any]
+    # The summed weight of each class.
     class_counts: np.ndarray
+    # The rows that were counted, whatever their weights, and those that had no label.
     rows: int
     unlabelled: int
-    # None where no row has been seen.
-    terms: list[Any] | None
+    # Empty while no row has been counted.
+    terms: Sequence[Term]
+    numberings: Numberings = field(default_factory=dict)
 
     def regrouped(self, into: np.ndarray, classes: list[Any]) -> "Tally":
+        """With class k moved to place `into[k]` among `classes`."""
         size = len(classes)
-        if size == len(into) and into.tolist() == list(range(size)):
+        if into.tolist() == list(range(size)):
             return replace(self, classes=classes)
-        terms = self.terms and [term.regrouped(into, size) for term in self.terms]
+        terms = [term.regrouped(into, size) for term in self.terms]
         counts = regroup(self.class_counts, into, size)
         return replace(self, classes=classes, class_counts=counts, terms=terms)
 
-    def merged(self, other: "Tally") -> "Tally":
+    def merged(self, later: "Tally") -> "Tally":
         """Both tallies. Our classes keep their places, and our terms keep their settings."""
-        ours, rows = self, self.rows + other.rows
-        if self.classes != other.classes:
-            place = {
-                label: at for at, label in enumerate(dict.fromkeys(self.classes + other.classes))
-            }
-            classes = list(place)
-            if len(classes) > MAX_CLASSES:
-                check_classes(classes, rows, self.target)
-            ours = self.regrouped(np.arange(len(self.classes)), classes)
-            other = other.regrouped(np.array([place[it] for it in other.classes], int), classes)
-        if ours.terms is None or other.terms is None:
-            terms = other.terms if ours.terms is None else ours.terms
-        else:
-            terms = [a.merged(b) for a, b in zip(ours.terms, other.terms, strict=True)]
-        counts, unlabelled = (
-            ours.class_counts + other.class_counts,
-            ours.unlabelled + other.unlabelled,
+        ours, theirs = self._aligned(later)
+        unlabelled = ours.unlabelled + theirs.unlabelled
+        if not (ours.rows and theirs.rows):
+            return replace(ours if ours.rows else theirs, unlabelled=unlabelled)
+        return Tally(
+            self.target,
+            ours.classes,
+            ours.class_counts + theirs.class_counts,
+            ours.rows + theirs.rows,
+            unlabelled,
+            [own.merged(other) for own, other in zip(ours.terms, theirs.terms, strict=True)],
+            merge_numberings(ours.numberings, theirs.numberings),
         )
-        return Tally(self.target, ours.classes, counts, rows, unlabelled, terms)
+
+    def _aligned(self, other: "Tally") -> tuple["Tally", "Tally"]:
+        """Both tallies over the same classes: ours, and then those that only the other has."""
+        if self.classes == other.classes:
+            return self, other
+        classes = list(dict.fromkeys(self.classes + other.classes))
+        if len(classes) > MAX_CLASSES:
+            check_classes(classes, self.rows + other.rows, self.target)
+        ours = self.regrouped(np.arange(len(self.classes)), classes)
+        return ours, other.regrouped(ours.places_of(other.classes), classes)
+
+    def places_of(self, labels: Sequence[Any]) -> np.ndarray:
+        """The index of each label among the classes."""
+        place = {label: index for index, label in enumerate(self.classes)}
+        return np.array([place[label] for label in labels], np.int64)
 
     def with_classes(self, labels: Sequence[Any]) -> "Tally":
         """With room for classes that no row has yet."""
@@ -62,58 +84,119 @@ class Tally:
         return self.regrouped(np.arange(len(self.classes)), classes)
 
 
-def tally_classified(terms: Sequence[Any], known: int, target: Column, rows: Classified) -> Tally:
-    labelled = rows.rows
-    size = len(labelled.labels)
-    if known and labelled.classes > known:
-        terms = [term.regrouped(np.arange(known), labelled.classes) for term in terms]
-    counts = np.bincount(labelled.labels, labelled.weights, labelled.classes).astype(float)
-    tallies = [term.tally(labelled) for term in terms] if size else None
-    return Tally(target, rows.classes, counts, size, rows.unlabelled, tallies)
-
-
-def _tally_rows(terms: Sequence[Any], known: Sequence[Any], target: Column, rows: Rows) -> Tally:
-    return tally_classified(terms, len(known), target, classify(rows, known, target))
-
-
 def tally_source(
-    source: Source, terms: Sequence[Any], runner: Runner, known: Sequence[Any] = ()
+    source: Source,
+    terms: Sequence[Term],
+    runner: Runner,
+    known: Sequence[Any] = (),
+    *,
+    watched: Sequence[str] = (),
 ) -> Tally:
-    """Tally every row. Terms that already have a class axis come with their `known` classes."""
-    work = partial(_tally_rows, terms, known, source.target)
-    return runner.reduce(work, Tally.merged, source, "Counting")
+    """Tally every row. Weights that sum to 1 are rescaled to average 1.
+
+    Terms that already have a class axis come with their `known` classes. The `watched` columns are
+    tallied as possible row numbers.
+    """
+    work = partial(_tally_rows, terms, known, source.target, watched)
+    tally = runner.reduce(work, Tally.merged, source, "Counting")
+    if rescaled := with_shares_rescaled(source, tally):
+        return runner.reduce(work, Tally.merged, rescaled, "Counting")
+    return tally
+
+
+def _tally_rows(
+    terms: Sequence[Term], known: Sequence[Any], target: Column, watched: Sequence[str], rows: Rows
+) -> Tally:
+    classified = classify(rows, known, target)
+    if known and len(classified.classes) > len(known):
+        terms = [term.regrouped(np.arange(len(known)), len(classified.classes)) for term in terms]
+    return tally_classified(terms, target, watched, classified)
+
+
+def tally_classified(
+    terms: Sequence[Term], target: Column, watched: Sequence[str], classified: Classified
+) -> Tally:
+    """The tally of one part."""
+    labelled = classified.rows
+    rows = len(labelled.labels)
+    counts = np.bincount(labelled.labels, labelled.weights, labelled.classes).astype(float)
+    tally = Tally(target, classified.classes, counts, rows, classified.unlabelled, [])
+    if rows:
+        tally.terms = [term.tally(labelled) for term in terms]
+        tally.numberings = tally_numberings(labelled.batch, watched)
+    return tally
+
+
+@dataclass
+class _RescaledPart:
+    part: Part
+    factor: float
+
+    def read(self) -> Rows:
+        rows = self.part.read()
+        assert rows.weights is not None
+        return replace(rows, weights=rows.weights * self.factor)
+
+
+def with_shares_rescaled(source: Source, tally: Tally) -> Source | None:
+    """The source with weights that average 1, if its tally shows that they are shares.
+
+    A weight counts rows, so smoothing would drown weights that sum to 1, such as AdaBoost's.
+    """
+    total = float(tally.class_counts.sum())
+    sums_to_one = tally.rows > 1 and abs(total - 1) < _SHARE_TOLERANCE
+    if not (sums_to_one or (tally.rows >= _MANY_ROWS and total < 1)):
+        return None
+    factor = tally.rows / total
+    parts = Reiterable(lambda: (_RescaledPart(part, factor) for part in source.parts))
+    return replace(source, parts=parts)
 
 
 def tidied(
     tally: Tally, columns: Sequence[Column], known: int = 0, written: bool = False
-) -> tuple[Tally, np.ndarray, list[str]]:
+) -> tuple[Tally, np.ndarray, list[Message]]:
     """The tally with classes and values merged and sorted, where each class went, and notes."""
-    if tally.terms is None:
-        cause = (
-            "has no label in any row"
-            if tally.unlabelled
-            else "has no rows with a weight above zero"
-        )
-        raise TallyError(
-            f"there is nothing to learn from: the target {quoted(tally.target.name)} {cause}.\n"
-            "Pass at least one row with a label."
-        )
+    if not tally.rows:
+        raise _nothing_to_learn(tally)
     classes, into, notes = tidy_classes(
         tally.classes, tally.class_counts, known, tally.target, written
     )
     check_classes(classes, tally.rows, tally.target)
-    if tally.rows > 1 and abs(tally.class_counts.sum() - 1) < 0.02 and not known:
-        raise TallyError(
-            "the weights sum to about 1, so they look normalised, but a weight counts as a "
-            f"number of rows.\nMultiply them by {tally.rows:,}, so that they average 1."
-        )
     if tally.unlabelled:
-        hint = " If a marker such as NA is a real label, pass --not-missing NA." * written
-        notes.append(f"Left out {counted(tally.unlabelled, 'row')} with no label.{hint}")
+        notes.append(_unlabelled_note(tally.unlabelled, written))
     tally = tally.regrouped(into, classes)
-    folded, terms = {column.name for column in columns if column.fold}, []
-    for term in tally.terms or ():
-        tidy, remarks = term.tidied(folded)
-        terms.append(tidy)
-        notes += remarks
+    folded = {column.name for column in columns if column.fold}
+    terms = []
+    for term in tally.terms:
+        tidy_term, term_notes = term.tidied(folded)
+        terms.append(tidy_term)
+        notes += term_notes
     return replace(tally, terms=terms), into, notes
+
+
+def _nothing_to_learn(tally: Tally) -> TallyError:
+    if tally.unlabelled:
+        return TallyError(
+            "no-labels",
+            "there is nothing to learn from: the target {name:q} has no label in any row.\n"
+            "Pass at least one row with a label.",
+            name=tally.target.name,
+        )
+    return TallyError(
+        "no-weights",
+        "there is nothing to learn from: the target {name:q} has no rows with a weight above "
+        "zero.\nPass at least one row with a label.",
+        name=tally.target.name,
+    )
+
+
+def _unlabelled_note(rows: int, written: bool) -> Message:
+    if not written:
+        return Message("no-label", "Left out {rows:rows} with no label.", rows=rows)
+    return Message(
+        "no-label",
+        "Left out {rows:rows} with no label. If a marker such as NA is a real label, pass "
+        "{option}.",
+        rows=rows,
+        option=Option("--not-missing NA", 'not_missing=["NA"]'),
+    )
