@@ -20,7 +20,11 @@ _NORMAL_POINTS = np.array([NormalDist().inv_cdf((step + 0.5) / 200) for step in 
 
 
 def category_leaks(
-    names: Sequence[str], counts: np.ndarray, starts: Sequence[int], class_counts: np.ndarray, rows: int
+    names: Sequence[str],
+    counts: np.ndarray,
+    starts: Sequence[int],
+    class_counts: np.ndarray,
+    rows: int,
 ) -> dict[str, float]:
     """Leaks among columns of categories, by leave-one-out accuracy.
 
@@ -104,7 +108,9 @@ def _can_tell(class_counts: np.ndarray, rows: int) -> bool:
     return bool(rows * (1 - class_counts.max() / class_counts.sum()) >= _FEWEST_ERRORS - 1e-9)
 
 
-def _suspects(names: Sequence[str], right: np.ndarray, class_counts: np.ndarray) -> dict[str, float]:
+def _suspects(
+    names: Sequence[str], right: np.ndarray, class_counts: np.ndarray
+) -> dict[str, float]:
     total = class_counts.sum()
     is_suspect = total - right <= _ERROR_SHARE * (total - class_counts.max())
     return {names[index]: min(right[index] / total, 1.0) for index in np.flatnonzero(is_suspect)}

@@ -45,4 +45,6 @@ def find_related_rows(
     if sample.weights.max() > 1:
         lines = Lines.of(cells, keys, sample.labels, sample.weights)
         observations *= frequencies(lines, sample.weights)
-    return RelatedRows(groups if named_groups is None else mixed(named_groups), observations, [], groups)
+    return RelatedRows(
+        groups if named_groups is None else mixed(named_groups), observations, [], groups
+    )

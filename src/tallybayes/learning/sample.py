@@ -71,7 +71,9 @@ class Survey:
         leaks = {}
         if counted := self.categories:
             starts = np.cumsum([0, *map(len, counted.levels)]).tolist()
-            leaks |= category_leaks(counted.columns, counted.counts, starts, self.tally.class_counts, self.tally.rows)
+            leaks |= category_leaks(
+                counted.columns, counted.counts, starts, self.tally.class_counts, self.tally.rows
+            )
         if names := [column.name for column in self.columns if column.type in NUMERIC_TYPES]:
             rows = self._rows_for_leaks()
             numbers = self.sample.batch.take(rows).numbers(names)
@@ -146,7 +148,7 @@ def _read_part(
     terms: Sequence[Categorical], target: Column, watched: list[str], lottery: Lottery, rows: Rows
 ) -> _Progress:
     classified = classify(rows, (), target)
-    tally = tally_classified(terms, target, watched, classified)
+    tally = tally_classified(terms, 0, target, classified, watched)
     if not tally.rows:
         return _Progress(tally, [])
     batch, labels, weights, classes = classified.rows

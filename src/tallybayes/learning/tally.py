@@ -107,17 +107,20 @@ def tally_source(
 def _tally_rows(
     terms: Sequence[Term], known: Sequence[Any], target: Column, watched: Sequence[str], rows: Rows
 ) -> Tally:
-    classified = classify(rows, known, target)
-    if known and len(classified.classes) > len(known):
-        terms = [term.regrouped(np.arange(len(known)), len(classified.classes)) for term in terms]
-    return tally_classified(terms, target, watched, classified)
+    return tally_classified(terms, len(known), target, classify(rows, known, target), watched)
 
 
 def tally_classified(
-    terms: Sequence[Term], target: Column, watched: Sequence[str], classified: Classified
+    terms: Sequence[Term],
+    known: int,
+    target: Column,
+    classified: Classified,
+    watched: Sequence[str] = (),
 ) -> Tally:
-    """The tally of one part."""
+    """The tally of one part. The terms have an axis for the first `known` classes, if any."""
     labelled = classified.rows
+    if known and labelled.classes > known:
+        terms = [term.regrouped(np.arange(known), labelled.classes) for term in terms]
     rows = len(labelled.labels)
     counts = np.bincount(labelled.labels, labelled.weights, labelled.classes).astype(float)
     tally = Tally(target, classified.classes, counts, rows, classified.unlabelled, [])
