@@ -11,7 +11,7 @@ from sklearn import metrics
 from sklearn.model_selection import StratifiedKFold, cross_validate
 
 from tallybayes import NaiveBayes, TallyError, TallyWarning, TunedNaiveBayes, evaluate
-from tallybayes.data import inputs
+from tallybayes.data import lazy
 from tallybayes.evaluation import held_parts, training
 from tallybayes.evaluation.dataset import frame_dataset
 from tallybayes.evaluation.folds import cut_points, stratified_folds, stratified_holdout
@@ -28,7 +28,7 @@ def table_of(request, monkeypatch):
     """Makes a pandas frame into one that is held in memory, or is read in many parts."""
     if request.param == "streamed":
         monkeypatch.setattr(held_parts, "HELD_BYTES", 0)
-        monkeypatch.setattr(inputs, "_LAZY_CELLS", 1)
+        monkeypatch.setattr(lazy, "_BATCH_CELLS", 1)
         return lambda frame: pl.DataFrame(frame.to_dict("list")).lazy()
     return lambda frame: frame
 

@@ -49,7 +49,11 @@ class Dataset:
         size = int(np.clip(_SAMPLE_CELLS // len(source.columns), *_SAMPLE_ROWS))
         surveyed = survey(replace(source, kinds=spared), runner, size)
         classes = surveyed.tally.classes
-        source = with_coded_labels(source, classes)
+        # The survey's parts have their weights rescaled, if those summed to 1.
+        parts = surveyed.source.parts
+        if is_held(source):
+            parts = [HeldPart(part.read()) for part in parts]
+        source = with_coded_labels(replace(source, parts=parts), classes)
         return cls(source, surveyed, classes, surveyed.notes, opened=[opened.parts])
 
     @property

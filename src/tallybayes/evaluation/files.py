@@ -6,6 +6,8 @@ from tallybayes.data.names import find_column
 from tallybayes.data.source import Source
 from tallybayes.errors import TallyError
 from tallybayes.evaluation.dataset import Dataset, kinds_sparing
+from tallybayes.evaluation.held_parts import may_be_held
+from tallybayes.evaluation.parsed_copy import ParsedCopy
 from tallybayes.io.file_inputs import Roles, with_file_source
 from tallybayes.io.reader import TableFiles
 from tallybayes.learning.runners import Runner
@@ -34,7 +36,12 @@ def file_dataset(
                     "Name another column.",
                     name=name,
                 )
-        return Dataset.of(source, runner, time)
+        if may_be_held(source):
+            return Dataset.of(source, runner, time)
+        copy = ParsedCopy()
+        dataset = Dataset.of(replace(source, parts=copy.of(list(source.parts))), runner, time)
+        copy.replaying = True
+        return replace(dataset, opened=[source.parts])
 
     dataset = with_file_source(files, roles, surveyed)
     if test is None:

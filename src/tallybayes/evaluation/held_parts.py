@@ -25,11 +25,15 @@ def is_held(source: Source) -> bool:
     return isinstance(source.parts, list) and isinstance(source.parts[0], HeldPart)
 
 
+def may_be_held(source: Source) -> bool:
+    """Whether a table's shape lets it fit in memory. Long strings may still make it too large."""
+    return source.rows * (_BYTES_PER_CELL * len(source.columns) + _BYTES_PER_ROW) <= HELD_BYTES
+
+
 def held_if_small(source: Source, runner: Runner) -> Source:
     """The source with all its rows in memory, unless they are too many."""
     is_in_memory = isinstance(source.parts, list) and isinstance(source.parts[0], MemoryPart)
-    expected_bytes = source.rows * (_BYTES_PER_CELL * len(source.columns) + _BYTES_PER_ROW)
-    if not is_in_memory and expected_bytes > HELD_BYTES:
+    if not (is_in_memory or may_be_held(source)):
         return source
     parts, held_bytes = [], 0
     for rows in runner.map(lambda part: part.read(), source.parts):
