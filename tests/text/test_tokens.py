@@ -9,16 +9,16 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 from tallybayes.data.frames import as_batch
-from tallybayes.text.entries import Entries
 from tallybayes.text.ngrams import Matrix, Texts
+from tallybayes.text.sparse_rows import SparseRows
 from tallybayes.text.sparse_table import Keyed, KeyedRows
-from tallybayes.text.tokens import tokenize
+from tallybayes.text.tokenizer import Tokenizer
 
 TEXTS = st.lists(st.text("abcAB1_ ,!\n好吃", max_size=200), max_size=6)
 
 
 def split(texts, punctuation=True):
-    tokens = tokenize(texts, punctuation)
+    tokens = Tokenizer(punctuation=punctuation).split(texts)
     words = np.array(tokens.words(), object)[tokens.ids].tolist()
     return [words[a:b] for a, b in zip(tokens.bounds, tokens.bounds[1:], strict=False)]
 
@@ -101,7 +101,7 @@ def test_a_keyed_table_behaves_as_a_full_one(seed):
     keys, labels = np.array([0, 5, 6, 2**43 - 1]), rng.integers(3, size=6)
     matrix = rng.integers(4, size=(6, 4)) * (rng.random((6, 4)) < 0.4) * 1.0
     rows, ids = matrix.nonzero()
-    entries = Entries(rows.searchsorted(np.arange(7)), ids.astype(np.int32), matrix[rows, ids])
+    entries = SparseRows(rows.searchsorted(np.arange(7)), ids.astype(np.int32), matrix[rows, ids])
     table = Keyed.totalled(KeyedRows(entries, keys), np.arange(6), labels, np.full(6, 2.0))
     full = 2 * matrix.T @ np.eye(3)[labels]
     assert np.array_equal(table.lines(keys, 3), full)

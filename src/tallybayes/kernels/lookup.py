@@ -1,8 +1,8 @@
 """Tallies and evidence for anything that is coded as cells of a table.
 
-All columns share one table with a line per cell and a column per class. `codes` is rows by
-columns, and code c of column j is line `offsets[j] + c`. An offset may point past the column's
-first line, so that -1 can stand for an empty cell.
+All input columns share one table of cells by classes. `codes` is rows by input columns, and code c
+of column j is the cell `offsets[j] + c`. An offset may point past the column's first cell, so that
+-1 can stand for an empty value.
 """
 
 import numpy as np
@@ -15,21 +15,21 @@ _LANES = 4
 def count_cells(
     codes: np.ndarray,
     offsets: np.ndarray,
-    lines: int,
+    cells: int,
     labels: np.ndarray,
     weights: np.ndarray,
     classes: int,
 ) -> np.ndarray:
     """The summed weight of each cell and class."""
-    counts = np.zeros((lines, classes))
+    counts = np.zeros((cells, classes))
     _count(codes, offsets * classes, labels, weights, counts.ravel(), classes)
     return counts
 
 
 def padded(evidence: np.ndarray) -> np.ndarray:
-    """Lines by classes of evidence, widened for `add_cells`."""
-    lines, classes = evidence.shape
-    table = np.zeros((lines, -(-classes // _LANES) * _LANES))
+    """Cells by classes of evidence, widened for `add_cells`."""
+    cells, classes = evidence.shape
+    table = np.zeros((cells, -(-classes // _LANES) * _LANES))
     table[:, :classes] = evidence
     return table
 
@@ -37,7 +37,7 @@ def padded(evidence: np.ndarray) -> np.ndarray:
 def add_cells(
     codes: np.ndarray, offsets: np.ndarray, table: np.ndarray, scores: np.ndarray
 ) -> None:
-    """Add each row's lines of a `padded` table to its scores."""
+    """Add each row's cells of a `padded` table to its scores."""
     width = table.shape[1]
     _add(codes, offsets * width, table.ravel(), width, scores)
 
@@ -65,17 +65,17 @@ def _add(
     for row in range(codes.shape[0]):
         # Four classes at a time, so that the sums stay in registers across all the columns.
         for first in range(0, classes, _LANES):
-            a = b = c = d = 0.0
+            sum0 = sum1 = sum2 = sum3 = 0.0
             for column in range(codes.shape[1]):
-                at = np.uint64(starts[column] + codes[row, column] * width + first)
-                a += table[at]
-                b += table[at + np.uint64(1)]
-                c += table[at + np.uint64(2)]
-                d += table[at + np.uint64(3)]
-            scores[row, first] += a
+                cell = np.uint64(starts[column] + codes[row, column] * width + first)
+                sum0 += table[cell]
+                sum1 += table[cell + np.uint64(1)]
+                sum2 += table[cell + np.uint64(2)]
+                sum3 += table[cell + np.uint64(3)]
+            scores[row, first] += sum0
             if first + 1 < classes:
-                scores[row, first + 1] += b
+                scores[row, first + 1] += sum1
             if first + 2 < classes:
-                scores[row, first + 2] += c
+                scores[row, first + 2] += sum2
             if first + 3 < classes:
-                scores[row, first + 3] += d
+                scores[row, first + 3] += sum3

@@ -1,6 +1,9 @@
-"""The textbook learner: one term for each column, each of weight 1."""
+"""The textbook learner: it gives each column to a term, and counts every row once."""
 
-from typing import Any, NamedTuple
+from collections.abc import Collection, Sequence
+from dataclasses import replace as replace_fields
+from functools import cache, partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,40 +13,52 @@ from tallybayes.checks.identifiers import (
     identifiers,
     left_out_notes,
     watch_for_row_numbers,
-    without,
 )
+from tallybayes.checks.leaks import notes_on_leaks
+from tallybayes.data.arrays import ArrayBatch
+from tallybayes.data.batch import Batch, Binding
+from tallybayes.data.labelled import Labelled
 from tallybayes.data.schema import Column
-from tallybayes.data.source import Source
+from tallybayes.data.source import Rows, Source
+from tallybayes.errors import Message, Option
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tally import Tally, tally_source, tidied
+from tallybayes.locale.wording import translatable
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic, Settings
-from tallybayes.terms.classic.bag_of_words import BagOfWords
-from tallybayes.terms.classic.categorical import Categorical
-from tallybayes.terms.classic.counts import Counts
-from tallybayes.terms.classic.gaussian import Gaussian
+from tallybayes.terms.classic.base import ClassicTerm, Setup
+from tallybayes.terms.classic.registry import CLASSIC_TERMS
 
-_COUNT_KINDS = ("multinomial", "complement", "bernoulli", "poisson")
+_GLANCED_ROWS = 500
 
 
 class Learned(NamedTuple):
     model: Model
     # What the user should hear about this training.
-    notes: list[str]
+    notes: list[Message]
 
 
 def learn_classic(source: Source, settings: Classic, runner: Runner) -> Learned:
-    return without_identifiers(count_classic(source, settings, runner))
+    model, notes = without_identifiers(count_classic(source, settings, runner))
+    leaks: dict[str, float] = {}
+    for term in _terms_of(model):
+        if isinstance(term, ClassicTerm):
+            leaks |= term.leaks(model.class_counts, model.rows)
+    return Learned(
+        model, notes + list(map(str, notes_on_leaks(leaks, model.schema.used, model.schema.target)))
+    )
 
 
 def count_classic(source: Source, settings: Classic, runner: Runner) -> Learned:
     """The model with any identifiers still in, so that more rows can change the verdict."""
     left_out = endless_identifiers(source)
+    setup = _setup(source, settings, runner)
     columns = [column for column in source.columns if column.name not in left_out]
-    terms = [*blank_terms(columns, source.kinds, settings), *watch_for_row_numbers(source)]
-    tally, _, notes = tidied(tally_source(source, terms, runner), columns, written=source.written)
-    model = model_of(tally, source, settings, left_out)
-    return Learned(model, source.notes + notes + left_out_notes(left_out))
+    terms = [*_blank_terms(columns, setup), *watch_for_row_numbers(source)]
+    model, notes = _model_from(tally_source(source, terms, runner), source, settings, left_out)
+    return Learned(
+        model, notes + left_out_notes(left_out) + list(map(str, _advice(model, settings, setup)))
+    )
 
 
 def without_identifiers(learned: Learned) -> Learned:
@@ -51,8 +66,38 @@ def without_identifiers(learned: Learned) -> Learned:
     if not (found := identifiers(model.terms, model.schema.kinds)):
         return learned
     schema = replace(model.schema, left_out=model.schema.left_out | found)
-    model = replace(model, terms=without(model.terms, found), schema=schema)
+    model = replace(model, terms=without_columns(_terms_of(model), found), schema=schema)
     return Learned(model, notes + left_out_notes(found))
+
+
+def without_columns(terms: Sequence[ClassicTerm], names: Collection[str]) -> list[ClassicTerm]:
+    """The terms with these columns taken out, less any term that then has none."""
+    remaining = []
+    for term in terms:
+        if columns := [name for name in term.columns if name not in names]:
+            remaining.append(term if columns == term.columns else term.select(columns))
+    return remaining
+
+
+def _terms_of(model: Model) -> list[ClassicTerm]:
+    return cast(list[ClassicTerm], model.terms)
+
+
+def classic_terms(source: Source, settings: Classic, runner: Runner) -> list[ClassicTerm]:
+    """Terms for all of a table's columns, ready to be tallied."""
+    return _blank_terms(source.columns, _setup(source, settings, runner))
+
+
+def classic_model(tally: Tally, source: Source, settings: Classic) -> Learned:
+    """The model from the tally of `classic_terms`."""
+    return _model_from(tally, source, settings, {})
+
+
+def _model_from(
+    tally: Tally, source: Source, settings: Classic, left_out: dict[str, str]
+) -> Learned:
+    tally, _, notes = tidied(tally, source.columns, written=source.written)
+    return Learned(model_of(tally, source, settings, left_out), source.notes + notes)
 
 
 def model_of(
@@ -76,25 +121,88 @@ def model_of(
     return model
 
 
+def first_rows(source: Source, runner: Runner) -> Batch:
+    """A few rows, spread over the first part of the table that has any."""
+    batch = _empty_row(source.columns)
+    for part in source.parts:
+        one_part = replace_fields(source, parts=[part])
+        batch = runner.reduce(_spread_rows, Batch.joined, one_part, translatable("Sampling"))
+        if batch.rows:
+            break
+    return batch
+
+
+def _spread_rows(rows: Rows) -> Batch:
+    count = rows.batch.rows
+    if count <= _GLANCED_ROWS:
+        return rows.batch
+    # Evenly spaced rows could fall in step with a pattern in the table.
+    return rows.batch.take(np.sort(np.random.default_rng(0).choice(count, _GLANCED_ROWS, False)))
+
+
+def _empty_row(columns: list[Column]) -> Batch:
+    return ArrayBatch(np.full((1, len(columns)), None), None).bound(Binding(columns))
+
+
+def _setup(source: Source, settings: Classic, runner: Runner) -> Setup:
+    sample = cache(partial(first_rows, source, runner))
+    return Setup(source.columns, source.kinds, settings, sample)
+
+
+def _blank_terms(columns: list[Column], setup: Setup) -> list[ClassicTerm]:
+    terms: list[ClassicTerm] = []
+    for term_class in CLASSIC_TERMS:
+        if not columns:
+            break
+        served = [column for column in columns if term_class.serves(column, setup)]
+        if served:
+            terms += term_class.for_columns(served, setup)
+            columns = [column for column in columns if not term_class.serves(column, setup)]
+    return terms
+
+
 def blank_terms(columns: list[Column], kinds: dict[str, str], settings: Classic) -> list[Any]:
-    groups: dict[str, list[str]] = {kind: [] for kind in ("category", "number", *_COUNT_KINDS)}
-    bags = []
-    for column in columns:
-        kind: Any = kinds.get(column.name)
-        if column.type in ("text", "counts"):
-            model: Any = kind if kind in _COUNT_KINDS else "multinomial"
-            bags.append(
-                BagOfWords(
-                    [column.name], model, settings.alpha, [] if column.type == "text" else None
-                )
-            )
-        elif column.type == "category":
-            groups["category"].append(column.name)
+    return _blank_terms(columns, Setup(columns, kinds, settings, partial(_empty_row, columns)))
+
+
+def with_retyped_columns(model: Model, columns: list[Column], settings: Classic) -> Model:
+    """The classic model with new types for these columns, which have had no value yet."""
+    retyped = {column.name: column for column in columns}
+    all_columns = [retyped.get(column.name, column) for column in model.schema.columns]
+    nothing = Labelled(_empty_row(columns), np.zeros(1, np.int32), np.ones(1), len(model.classes))
+    terms = without_columns(_terms_of(model), retyped)
+    for term in _blank_terms(columns, Setup(all_columns, {}, settings, lambda: nothing.batch)):
+        term_classes = list(map(type, terms))
+        if type(term) in term_classes and not term.one_column:
+            index = term_classes.index(type(term))
+            terms[index] = terms[index].select(terms[index].columns + term.columns)
         else:
-            groups[kind if kind in _COUNT_KINDS else "number"].append(column.name)
-    terms = [
-        Categorical(groups.pop("category"), settings.alpha, settings.unseen),
-        Gaussian(groups.pop("number"), settings.ddof),
-        *(Counts(names, kind, settings.alpha) for kind, names in groups.items() if names),  # type: ignore[arg-type]
+            terms.append(term.tally(nothing))
+    return replace(model, schema=replace(model.schema, columns=all_columns), terms=terms)
+
+
+def matching_term(term: ClassicTerm, others: Sequence[ClassicTerm]) -> ClassicTerm:
+    """Another model's term for the same columns, with those in the same order."""
+    twins = (other for other in others if type(other) is type(term))
+    return next(twin for twin in twins if term.columns[0] in twin.columns).select(term.columns)
+
+
+_IDLE_SETTINGS = {
+    "parents": translatable("{option} changed nothing, as it needs two columns of categories."),
+    "stop_words": translatable("{option} changed nothing, as no column is read as text."),
+    "binarize": translatable(
+        '{option} changed nothing, as no column of numbers has the kind "bernoulli".'
+    ),
+}
+
+
+def _advice(model: Model, settings: Classic, setup: Setup) -> list[Message]:
+    """Notes on settings that no term used, and on columns that may suit another kind."""
+    terms = [term for term in _terms_of(model) if isinstance(term, ClassicTerm)]
+    used = {name for term in terms for name in term.optional_settings()}
+    notes = [
+        Message("idle-setting", template, option=Option(f"--{name.replace('_', '-')}", name))
+        for name, template in _IDLE_SETTINGS.items()
+        if name not in used and getattr(settings, name) != getattr(Classic(), name)
     ]
-    return [term for term in terms if term.columns] + bags
+    return notes + [note for term in terms for note in term.advice(setup)]

@@ -13,9 +13,6 @@ from tallybayes.data.spelling import Matcher, trimmed
 from tallybayes.data.values import Level, as_level
 from tallybayes.errors import Option, TallyError
 
-# The value of `parents` that asks for TAN.
-TREE = "tree"
-
 _NAMED_PRIORS = ("smoothed", "empirical", "uniform")
 # Priors written to two decimals, such as 0.33 three times, may miss 1 by this much.
 _PRIOR_ROUNDING = 0.011
@@ -30,7 +27,7 @@ class Classic(msgspec.Struct, frozen=True, tag="classic", tag_field="learner"):
     prior: str | GivenPrior = "smoothed"
     unseen: Literal["skip", "count"] = "skip"
     ddof: int = 1
-    # None for naive Bayes, TREE for TAN, or the name or position of SPODE's parent column.
+    # None for naive Bayes, "tree" for TAN, or the name or position of SPODE's parent column.
     parents: str | int | None = None
     stop_words: tuple[str, ...] = ()
     # A Bernoulli column is present where its number is above this.
@@ -189,17 +186,17 @@ def _checked_stop_words(stop_words: object) -> tuple[str, ...]:
 
 
 def _words_in_file(path: Path) -> list[str]:
-    try:
-        return path.read_text("utf-8-sig").split()
-    except OSError as error:
+    from tallybayes.io.option_files import read_words
+
+    if not path.exists():
         raise TallyError(
             "no-stop-words-file",
-            "{option} names the file {path:q}, which cannot be read: {reason}.\n"
+            "{option} names the file {path:q}, which does not exist.\n"
             "Name a file with one word on each line. No list of stop words is built in.",
             option=_STOP_WORDS,
             path=path,
-            reason=error.strerror,
-        ) from None
+        )
+    return read_words(path)
 
 
 def _checked_prior(prior: Any) -> str | GivenPrior:
@@ -218,7 +215,7 @@ def _checked_prior(prior: Any) -> str | GivenPrior:
         if not share >= 0:
             raise TallyError(
                 "negative-prior",
-                "the prior of class {label:q} is {share:g}.\nA prior cannot be negative.",
+                "the prior of {label:q} is {share:g}.\nA prior cannot be negative.",
                 label=position if label is None else label,
                 share=share,
             )

@@ -13,9 +13,10 @@ import numpy as np
 
 from tallybayes.data.batch import Batch
 from tallybayes.kernels.compiler import kernel
-from tallybayes.text.entries import Entries, matrix_entries, matrix_names
+from tallybayes.text.sparse_rows import SparseRows, matrix_names, matrix_rows
 from tallybayes.text.sparse_table import KEY_BITS, KeyedRows
-from tallybayes.text.tokens import HALF, MIXER, Tokens, phrase, tokenize
+from tallybayes.text.tokenizer import Tokenizer
+from tallybayes.text.tokens import HALF, MIXER, Tokens
 
 Way = Literal["words", "stems", "opening", "pairs", "counts", "presence"]
 TEXT_WAYS: tuple[Way, ...] = ("words", "pairs", "stems", "opening")
@@ -30,6 +31,7 @@ _PAIR_MIXER = np.uint64(0xBF58476D1CE4E5B9)
 _TAG_BASE = np.int64(1 << 31)
 _ONES = np.zeros(0)
 EMPTY = "(empty)"
+_TOKENIZER = Tokenizer(punctuation=True, normalise=False)
 
 
 class Gathered(NamedTuple):
@@ -71,14 +73,14 @@ class Stream(NamedTuple):
         less each time, and a long text does not outvote a short one.
         """
         size, most = len(self.keys), min(self.most, len(self.keys))
-        entries = Entries(np.zeros_like(self.bounds), np.empty(size, np.int32), np.empty(size))
+        entries = SparseRows(np.zeros_like(self.bounds), np.empty(size, np.int32), np.empty(size))
         table = np.zeros(1 << (most + most // 2).bit_length(), np.int32)
         found, places = np.empty((most, 2), np.int64), np.empty(size, np.int32)
         count = _gather(self.bounds, self.keys, self.amounts, table, found, *entries, places)
         keys, size = found[:count, 0].copy(), entries.bounds[-1]
         order, ranks = keys.argsort(), np.empty(count, np.int32)
         ranks[order] = np.arange(count, dtype=np.int32)
-        entries = Entries(entries.bounds, ranks.take(entries.ids[:size]), entries.values[:size])
+        entries = SparseRows(entries.bounds, ranks.take(entries.ids[:size]), entries.values[:size])
         return Gathered(KeyedRows(entries, keys[order]), places[:size], self.ids, self.before)
 
 
@@ -92,7 +94,7 @@ class Texts:
 
     @classmethod
     def of(cls, texts: list[str]) -> "Texts":
-        return cls(tokenize(texts, punctuation=True))
+        return cls(_TOKENIZER.split(texts))
 
     @classmethod
     def pieces(cls, texts: list[str]) -> Iterator[tuple[slice, "Texts"]]:
@@ -107,7 +109,7 @@ class Texts:
         return self.stream(way).gathered()
 
     def stream(self, way: Way) -> Stream:
-        bounds, ids, _, hashes = self.tokens
+        bounds, ids, hashes, stems, *_ = self.tokens
         if way == "pairs":
             return self._pairs()
         if way == "opening":
@@ -117,19 +119,19 @@ class Texts:
             ids, amounts = ids[places + np.repeat(starts, lengths)], _OPENING[places]
         else:
             amounts = _ONES
-        keys = (hashes[:, int(way == "stems")] >> _KEY_SHIFT).view(np.int64)
+        keys = ((stems if way == "stems" else hashes) >> _KEY_SHIFT).view(np.int64)
         return Stream(bounds, keys.take(ids), amounts, ids, len(keys))
 
     def _pairs(self) -> Stream:
         """Neighbouring tokens, where the start and the end of the text are a token too."""
-        bounds, ids, _, hashes = self.tokens
+        bounds, ids, hashes, *_ = self.tokens
         edge = len(hashes)
         bounds = bounds + np.arange(len(bounds))
         is_token = np.ones(bounds[-1] + 1, bool)
         is_token[bounds] = False
         padded = np.full(len(is_token), edge, np.int32)
         padded[is_token] = ids
-        digests = np.append(hashes[:, 0], MIXER)
+        digests = np.append(hashes, MIXER)
         keys = ((digests ^ (digests >> HALF)) * _PAIR_MIXER).take(padded[:-1])
         keys += digests.take(padded[1:])
         keys *= MIXER
@@ -140,7 +142,7 @@ class Texts:
         words = self._words
         firsts, seconds = np.divmod(tags, _TAG_BASE)
         return [
-            phrase(words[first - 1], words[second]) if first else words[second]
+            _TOKENIZER.phrase([words[first - 1], words[second]]) if first else words[second]
             for first, second in zip(firsts.tolist(), seconds.tolist(), strict=True)
         ]
 
@@ -153,7 +155,7 @@ class Matrix(NamedTuple):
     @classmethod
     def of(cls, batch: Batch, width: int, scale: float) -> "Matrix":
         """A value of `scale` counts as one occurrence, so that tf-idf reads like counts."""
-        bounds, ids, values = matrix_entries(batch, width, signed=True)
+        bounds, ids, values = matrix_rows(batch, width).check(signed=True)
         keys, amounts = np.multiply(ids, 2, dtype=np.int64), np.abs(values, dtype=np.float64)
         keys += values < 0
         with np.errstate(over="ignore"):

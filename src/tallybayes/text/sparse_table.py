@@ -8,7 +8,7 @@ import numpy as np
 
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.validation import require, require_array
-from tallybayes.text.entries import Entries
+from tallybayes.text.sparse_rows import SparseRows
 
 # A key and a class together fit the 53 bits that a number in a model file holds exactly.
 KEY_BITS, _CLASS_BITS = 43, 10
@@ -17,7 +17,7 @@ KEY_BITS, _CLASS_BITS = 43, 10
 class KeyedRows(NamedTuple):
     """Rows whose features are positions in `keys`, which are sorted. None stands twice in a row."""
 
-    entries: Entries
+    entries: SparseRows
     keys: np.ndarray
 
 
@@ -117,7 +117,7 @@ class Keyed(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     def lines(self, keys: np.ndarray, classes: int) -> np.ndarray:
         """These keys by classes, in full."""
         count, lines = len(keys), np.zeros((len(keys), classes))
-        each = Entries(np.arange(count + 1), np.arange(count, dtype=np.int32), np.ones(count))
+        each = SparseRows(np.arange(count + 1), np.arange(count, dtype=np.int32), np.ones(count))
         self.add(KeyedRows(each, keys), lines)
         return lines
 

@@ -1,138 +1,166 @@
-"""Text into tokens: lower-cased words, and single characters in Chinese and Japanese."""
+"""Text into tokens, each of which is known by a hash of its folded spelling."""
 
-import sys
-import unicodedata
-from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from tallybayes.data.values import TOKEN_END
 from tallybayes.kernels.compiler import kernel
+from tallybayes.kernels.hash_table import factorize
+from tallybayes.text.characters import (
+    CLASS_SHIFT,
+    ENDS_TOKEN,
+    IDEOGRAPH,
+    LETTER,
+    MARK,
+    SPACE,
+    CodePoints,
+    character_table,
+)
+from tallybayes.text.sparse_rows import SparseRows
 
-_UNKNOWN, _SPACE, _LETTER, _ALONE, _MARK = range(5)
-_UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "IDEOGRAPHIC")
-_ROLE_SHIFT = 24
-_CODE_MASK = (1 << _ROLE_SHIFT) - 1
-_BLANK = ord(" ")
-_TABLE_FULL, _NEW_CHARACTER = -1, -2
-# Unsigned, because the compiler assumes that signed products never overflow.
+# Saved models hold hashes that were made with these, so they must never change.
 MIXER, HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
-# A word's stem is this many of its first letters, which needs no knowledge of the language.
+_HASHED_BITS, _CODE_POINT_BITS = (1 << 27) - 1, (1 << 24) - 1
 _STEM_LETTERS = 4
+
+Splitting = Literal["words", "words and marks", "segmented"]
+# What a character does: it is dropped, joins its neighbours in a token, or is a token by itself.
+_SKIP, _JOIN, _ALONE = range(3)
+
+
+def _rules(space: int, ideograph: int, mark: int, ending_mark: int) -> np.ndarray:
+    """What a character of each class does. TOKEN_END is always dropped."""
+    rules = np.full(2 * ENDS_TOKEN, _SKIP, np.uint8)
+    rules[[SPACE, LETTER, IDEOGRAPH]] = space, _JOIN, ideograph
+    rules[[MARK, MARK | ENDS_TOKEN]] = mark, ending_mark
+    return rules
+
+
+_WORDS = _rules(space=_SKIP, ideograph=_ALONE, mark=_SKIP, ending_mark=_SKIP)
+_WORDS_AND_MARKS = _rules(space=_SKIP, ideograph=_ALONE, mark=_ALONE, ending_mark=_ALONE)
+_SPACED = _rules(space=_SKIP, ideograph=_JOIN, mark=_JOIN, ending_mark=_ALONE)
+_LISTED = _rules(space=_JOIN, ideograph=_JOIN, mark=_JOIN, ending_mark=_JOIN)
+# The rules for a string, and those for a cell that came as a list of tokens.
+_RULES: dict[Splitting, np.ndarray] = {
+    "words": np.array([_WORDS, _WORDS]),
+    "words and marks": np.array([_WORDS_AND_MARKS, _WORDS_AND_MARKS]),
+    "segmented": np.array([_SPACED, _LISTED]),
+}
 
 
 class Tokens(NamedTuple):
-    """Row i holds the tokens `ids[bounds[i]:bounds[i + 1]]`, in order, as positions in `words`."""
+    """Row i holds the tokens `ids[bounds[i]:bounds[i + 1]]`, as positions among distinct words."""
 
     bounds: np.ndarray
     ids: np.ndarray
-    # The code points of each distinct word, with a space after it.
-    spelled: np.ndarray
-    # A line for each distinct word: 64-bit hashes of it and of its stem. Saved models rely on them.
+    # For each distinct word: its hash, the hash of its first four letters, and whether it is a
+    # punctuation mark.
     hashes: np.ndarray
+    stem_hashes: np.ndarray
+    is_mark: np.ndarray
+    # The code points of the distinct words, each followed by TOKEN_END.
+    spellings: np.ndarray
 
     def words(self) -> list[str]:
-        return self.spelled.tobytes().decode("utf-32-le").split(" ")[:-1]
+        return self.spellings.tobytes().decode("utf-32-le").split(TOKEN_END)[:-1]
+
+    def where(self, keep: np.ndarray) -> "Tokens":
+        """Only the tokens that `keep` marks. The distinct words stay as they are."""
+        kept = np.flatnonzero(keep)
+        return self._replace(bounds=kept.searchsorted(self.bounds), ids=self.ids[kept])
+
+    def counts(self) -> SparseRows:
+        """Each token as a count of 1 for its word."""
+        return SparseRows(self.bounds, self.ids, np.ones(len(self.ids)))
+
+    def positions(self) -> np.ndarray:
+        """Each token's position in its row, from 0."""
+        return np.arange(len(self.ids)) - np.repeat(self.bounds[:-1], np.diff(self.bounds))
 
 
-def tokenize(texts: list[str], punctuation: bool = False) -> Tokens:
-    """Split texts. With `punctuation`, each mark is a token too. Width and case are folded."""
-    ends = np.fromiter(map(len, texts), np.int64, len(texts)).cumsum()
-    points = np.frombuffer("".join(texts).encode("utf-32-le", "replace"), np.uint32)
-    characters, last = _character_table(), _MARK if punctuation else _ALONE
-    bounds, ids = np.zeros(len(texts) + 1, np.int64), np.empty(len(points), np.int32)
-    spelled = np.empty(2 * len(points), np.uint32)
-    slots = 1 << min(max(len(points).bit_length(), 4), 17)
-    while True:
-        table, hashes = np.zeros(slots, np.int32), np.empty((slots // 2, 2), np.uint64)
-        words, size = _scan(points, characters, ends, last, table, bounds, ids, spelled, hashes)
-        if words == _TABLE_FULL:
-            slots *= 8
-        elif words == _NEW_CHARACTER:
-            met = np.zeros(len(characters), bool)
-            met[points] = True
-            new = np.flatnonzero(met & (characters == _UNKNOWN))
-            characters[new] = [_classify(chr(point)) for point in new]
-        else:
-            return Tokens(bounds, ids[: bounds[-1]], spelled[:size], hashes[:words])
+def split_tokens(texts: CodePoints, splitting: Splitting) -> Tokens:
+    points, ends = texts
+    table = character_table()
+    bounds = np.zeros(len(ends) + 1, np.int64)
+    hashes, spans = np.empty(len(points), np.uint64), np.empty((len(points), 2), np.uint32)
+    _scan(points, ends, table, _RULES[splitting], ord(TOKEN_END), bounds, hashes, spans)
+
+    ids, firsts = factorize(hashes[: bounds[-1]])
+    spans = spans[firsts]
+    stem_hashes, is_mark = np.empty(len(firsts), np.uint64), np.empty(len(firsts), bool)
+    spellings = np.empty(len(points) + len(firsts), np.uint32)
+    size = _spell(points, table, spans, ord(TOKEN_END), stem_hashes, is_mark, spellings)
+    return Tokens(bounds, ids, hashes[firsts], stem_hashes, is_mark, spellings[:size])
 
 
-def phrase(first: str, second: str) -> str:
-    """Two tokens as they would be written."""
-    unspaced = _classify(first[0]) >> _ROLE_SHIFT == _ALONE == _classify(second[0]) >> _ROLE_SHIFT
-    return first + second if unspaced else f"{first} {second}"
+@kernel
+def _extended(digest: np.uint64, entry: np.uint32) -> np.uint64:
+    """The hash of a word with one more character. That of no characters is 0."""
+    return (digest ^ (digest >> HALF) ^ np.uint64(entry & _HASHED_BITS)) * MIXER
 
 
-@cache
-def _character_table() -> np.ndarray:
-    """Each character's folded form and role. Those beyond ASCII are filled in as they are met."""
-    table = np.zeros(sys.maxunicode + 1, np.uint32)
-    table[:128] = [_classify(chr(point)) for point in range(128)]
-    return table
-
-
-@cache
-def _classify(character: str) -> int:
-    plain = unicodedata.normalize("NFKC", character)
-    folded = (plain if len(plain) == 1 else character).lower()[0]
-    category = unicodedata.category(folded)
-    if category[0] in "ZC":
-        role = _SPACE
-    elif category[0] in "LNM" or folded == "_":
-        role = _ALONE if unicodedata.name(folded, "").startswith(_UNSPACED_SCRIPTS) else _LETTER
-    else:
-        role = _MARK
-    return role << _ROLE_SHIFT | ord(folded)
+@kernel
+def _class_in(entry: np.uint32) -> np.uint64:
+    return np.uint64((entry >> CLASS_SHIFT) & (2 * ENDS_TOKEN - 1))
 
 
 @kernel
 def _scan(
     points: np.ndarray,
-    characters: np.ndarray,
     ends: np.ndarray,
-    last_role: int,
     table: np.ndarray,
+    rules: np.ndarray,
+    token_end: int,
     bounds: np.ndarray,
-    ids: np.ndarray,
-    spelled: np.ndarray,
     hashes: np.ndarray,
-) -> tuple[int, int]:
-    """Returns the number of words, or why it stopped, and the length of `spelled`."""
-    mask = len(table) - 1
-    at = tokens = words = size = 0
-    for row in range(len(ends)):
-        end = ends[row]
-        while at < end:
-            start, character = at, characters[points[at]]
-            role = character >> _ROLE_SHIFT
-            at += 1
-            if role == _UNKNOWN:
-                return _NEW_CHARACTER, 0
-            if role == _SPACE or role > last_role:
+    spans: np.ndarray,
+) -> None:
+    """Fills in each row's bounds, and each token's hash and its start and stop in `points`."""
+    position = count = 0
+    for row, end in enumerate(ends):
+        is_list = np.uint64(position < end and points[end - 1] == token_end)
+        while position < end:
+            start, entry = position, table[points[np.uint64(position)]]
+            rule = rules[is_list, _class_in(entry)]
+            position += 1
+            if rule == _SKIP:
                 continue
-            digest = stem = np.uint64(character) * MIXER
-            while role == _LETTER and at < end:
-                character = characters[points[np.uint64(at)]]
-                if character >> _ROLE_SHIFT != _LETTER:
+            digest = _extended(np.uint64(0), entry)
+            while rule == _JOIN and position < end:
+                entry = table[points[np.uint64(position)]]
+                if rules[is_list, _class_in(entry)] != _JOIN:
                     break
-                digest = (digest ^ (digest >> HALF) ^ np.uint64(character)) * MIXER
-                at += 1
-                stem = digest if at - start <= _STEM_LETTERS else stem
-            slot = np.int64(digest >> HALF) & mask
-            while table[slot] and hashes[table[slot] - 1, 0] != digest:
-                slot = (slot + 1) & mask
-            if not table[slot]:
-                if words == len(hashes):
-                    return _TABLE_FULL, 0
-                hashes[words, 0], hashes[words, 1] = digest, stem
-                words += 1
-                table[slot] = words
-                for position in range(start, at):
-                    spelled[size] = characters[points[position]] & _CODE_MASK
-                    size += 1
-                spelled[size] = _BLANK
-                size += 1
-            ids[tokens] = table[slot] - 1
-            tokens += 1
-        bounds[row + 1] = tokens
-    return words, size
+                digest = _extended(digest, entry)
+                position += 1
+            hashes[count], spans[count, 0], spans[count, 1] = digest, start, position
+            count += 1
+        bounds[row + 1] = count
+
+
+@kernel
+def _spell(
+    points: np.ndarray,
+    table: np.ndarray,
+    spans: np.ndarray,
+    token_end: int,
+    stem_hashes: np.ndarray,
+    is_mark: np.ndarray,
+    spellings: np.ndarray,
+) -> int:
+    """Fills in what `Tokens` holds of each distinct word. Returns the length of `spellings`."""
+    size = 0
+    for word in range(len(spans)):
+        start, stop = np.int64(spans[word, 0]), np.int64(spans[word, 1])
+        stem = np.uint64(0)
+        for position in range(start, stop):
+            entry = table[points[position]]
+            if position - start < _STEM_LETTERS:
+                stem = _extended(stem, entry)
+            spellings[size] = entry & _CODE_POINT_BITS
+            size += 1
+        spellings[size] = token_end
+        size += 1
+        stem_hashes[word] = stem
+        is_mark[word] = (_class_in(table[points[start]]) & np.uint64(MARK)) > 0
+    return size

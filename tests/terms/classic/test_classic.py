@@ -234,7 +234,7 @@ def test_rows_without_a_label_are_left_out_and_counted():
 def test_partial_fit_makes_room_for_announced_classes():
     model = NaiveBayes().partial_fit([[1.0], [2.0]], ["b", "b"], classes=["a", "b"])
     assert model.classes_.tolist() == ["a", "b"]
-    np.testing.assert_allclose(model.predict_joint_log_proba([[None]]), np.log([[0.25, 0.75]]))
+    assert model.predict_proba([[None], [99.0]]).tolist() == [[0, 1], [0, 1]]
 
 
 FRAME = pd.DataFrame({"size": [1.0, 2, 3, 5], "w": [1, -1, 1, 1], "y": ABBB})
@@ -244,7 +244,6 @@ FRAME = pd.DataFrame({"size": [1.0, 2, 3, 5], "w": [1, -1, 1, 1], "y": ABBB})
     ("settings", "arguments", "message"),
     [
         ({}, (FRAME, "y", "w"), 'weights in "w"'),
-        ({}, (FRAME, "y", [0.25] * 4), "normalised"),
         ({}, (FRAME.replace(5, np.inf), "y"), '"size" holds infinity'),
         ({"kinds": {"w": "poisson"}}, (FRAME, "y"), '"w" is read as counts'),
         ({"kinds": {"sise": "poisson"}}, (FRAME, "y"), 'Did you mean "size"'),

@@ -20,8 +20,8 @@ from tallybayes.learning.tuned.blending import FEW_ROWS
 from tallybayes.learning.tuned.copies import Observations
 from tallybayes.learning.tuned.weights import Fit, as_scores
 from tallybayes.terms.tuned.text import MAX_CELLS, SHARP, SMOOTH, Reading, TunedText
-from tallybayes.text.entries import matrix_entries
 from tallybayes.text.ngrams import EMPTY, MATRIX_WAYS, TEXT_WAYS, Matrix, Texts
+from tallybayes.text.sparse_rows import matrix_rows
 from tallybayes.text.sparse_table import Keyed, KeyedRows
 
 # Weights are learned on at most about this many bytes of text, or a sixth as many counts.
@@ -154,7 +154,7 @@ def add_texts(
 def _blank_term(column: Column, batch: Batch, rows: np.ndarray, unit: float) -> TunedText:
     if column.type == "text":
         return TunedText([column.name], list(map(Reading, TEXT_WAYS)), rows, unit)
-    sizes = np.abs(matrix_entries(batch, batch.width, signed=True).values)
+    sizes = np.abs(matrix_rows(batch, batch.width).check(signed=True).values)
     sizes = sizes[sizes > 0]
     scale = float(np.median(sizes[:: len(sizes) // 10_000 + 1])) if len(sizes) else 1.0
     return TunedText([column.name], list(map(Reading, MATRIX_WAYS)), rows, unit, batch.width, scale)

@@ -1,8 +1,11 @@
-"""A text as a bag of words, or a sparse matrix as a bag of features."""
+"""A text as a bag of words, or a sparse matrix as a bag of features.
+
+`frequencies.py` has the formula of each kind.
+"""
 
 from functools import cached_property
 from itertools import repeat
-from typing import Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,33 +13,77 @@ from msgspec.structs import replace
 from tallybayes.data import limits
 from tallybayes.data.batch import Batch
 from tallybayes.data.labelled import Labelled
-from tallybayes.errors import quoted
+from tallybayes.data.schema import Column
+from tallybayes.errors import Message, Option, Plural, TallyError
 from tallybayes.kernels.tallies import blank, regroup
 from tallybayes.kernels.validation import require, require_array
-from tallybayes.terms.base import ClassicTerm, Line, Profile, Words
-from tallybayes.terms.classic.frequencies import CountKind, Frequencies, frequencies, log_factorials
-from tallybayes.terms.classic.value_counts import ByValue
-from tallybayes.terms.forms import (
-    Form,
-    WordWeights,
+from tallybayes.terms.base import Words
+from tallybayes.terms.classic.base import ClassicTerm, Line, Setup
+from tallybayes.terms.classic.frequencies import (
+    COUNT_KINDS,
+    PRESENCE_KINDS,
+    CountKind,
+    Frequencies,
+    log_factorials,
 )
-from tallybayes.text.entries import Entries, matrix_entries, matrix_names
-from tallybayes.text.tokens import tokenize
+from tallybayes.terms.classic.value_counts import ValueCounts
+from tallybayes.terms.forms import Form, WordWeights
+from tallybayes.text.sparse_rows import SparseRows, matrix_names, matrix_rows
+from tallybayes.text.tokenizer import Tokenizer
+
+
+class _Weights(NamedTuple):
+    """A row's evidence is `intercept`, plus each word's count times its row of `slopes`."""
+
+    intercept: np.ndarray
+    slopes: np.ndarray
+    # With no smoothing, 1 for each word whose absence rules a class out, which no sum can undo.
+    required: np.ndarray | None = None
 
 
 class BagOfWords(ClassicTerm, tag="bag"):
     """Holds one column. A word that training never saw gives no evidence."""
 
+    one_column: ClassVar[bool] = True
+
     model: CountKind = "multinomial"
     alpha: float = 1.0
+    tokenizer: Tokenizer = Tokenizer()
+    # For a matrix of a kind that asks only for presence: a number above this is present.
+    threshold: float = 0.0
     # None for a matrix, whose features are known by position.
     vocabulary: list[str] | None = None
-    # Summed counts; for bernoulli, the rows that hold the word.
+    # Words by classes: the summed counts, or the rows that hold the word.
     totals: np.ndarray = blank()
-    # The rows that have a text.
+    # By class, the rows that have a text.
     rows: np.ndarray = blank()
     # The summed counts of rare words that there was no room to keep.
     pooled: float = 0.0
+
+    @classmethod
+    def serves(cls, column: Column, setup: Setup) -> bool:
+        return column.type in ("text", "counts")
+
+    @classmethod
+    def for_columns(cls, columns: list[Column], setup: Setup) -> list[Self]:
+        return [cls._for_column(column, setup) for column in columns]
+
+    @classmethod
+    def _for_column(cls, column: Column, setup: Setup) -> Self:
+        name, settings = column.name, setup.settings
+        kind = COUNT_KINDS.get(setup.kinds.get(name), "multinomial")
+        if column.type == "text":
+            tokenizer = Tokenizer.suited_to(setup.sample().texts(name), settings.stop_words)
+            return cls([name], kind, settings.alpha, tokenizer, vocabulary=[])
+        threshold = settings.binarize if kind in PRESENCE_KINDS else 0.0
+        if threshold < 0:
+            raise TallyError(
+                "negative-threshold",
+                "{option} cannot be negative for a sparse matrix, as every zero would be "
+                "present.\nUse 0 or more, or pass a dense array.",
+                option=Option("--binarize", "binarize"),
+            )
+        return cls([name], kind, settings.alpha, threshold=threshold)
 
     def width(self) -> int:
         return len(self.totals) if self.vocabulary is None else 1
@@ -44,51 +91,74 @@ class BagOfWords(ClassicTerm, tag="bag"):
     def kind(self, name: str) -> str:
         return self.model
 
+    def optional_settings(self) -> set[str]:
+        if self.vocabulary is not None:
+            return {"stop_words"}
+        return {"binarize"} if self.model in PRESENCE_KINDS else set()
+
     def tally(self, rows: Labelled) -> Self:
         if self.vocabulary is None:
-            words, size = None, len(self.totals) or rows.batch.width
-            entries, weights = matrix_entries(rows.batch, size), rows.weights
-        else:
-            entries, words, filled = self._read(rows.batch)
-            size, weights = len(words), rows.weights * filled
-        if self.model == "bernoulli":
-            entries = entries.present(size)
-        totals = entries.totals(size, rows.labels, rows.weights, rows.classes)
-        texts = np.bincount(rows.labels, weights, rows.classes)
-        return replace(self, vocabulary=words, totals=totals, rows=texts, pooled=0.0)
+            width = len(self.totals) or rows.batch.width
+            totals = self._totals_of(matrix_rows(rows.batch, width), width, rows)
+            return replace(self, totals=totals, rows=_class_totals(rows, True))
+        texts = rows.batch.texts(self.columns[0])
+        tokens = self.tokenizer.split(texts)
+        words = tokens.words()
+        totals = self._totals_of(tokens.counts(), len(words), rows)
+        # Stop words are among the distinct words, but have no counts.
+        words, totals = ValueCounts(words, totals).where(totals.any(1))
+        filled = _class_totals(rows, _are_filled(texts))
+        return replace(self, vocabulary=words, totals=totals, rows=filled, pooled=0.0)
+
+    def _totals_of(self, counts: SparseRows, width: int, rows: Labelled) -> np.ndarray:
+        return self._as_counted(counts, width).totals(
+            width, rows.labels, rows.weights, rows.classes
+        )
+
+    def _as_counted(self, counts: SparseRows, width: int) -> SparseRows:
+        if self.model not in PRESENCE_KINDS:
+            return counts
+        return counts.check(signed=True).present(width, self.threshold)
 
     def merged(self, other: Self) -> Self:
+        if self.tokenizer.segmented != other.tokenizer.segmented:
+            raise TallyError(
+                "differently-cut",
+                "column {column:q} was cut into words for one model, but not for the other.\n"
+                "Train both on text that is cut in the same way.",
+                column=self.columns[0],
+            )
         both = replace(self, rows=self.rows + other.rows, pooled=self.pooled + other.pooled)
         if self.vocabulary is None or other.vocabulary is None:
             return replace(both, totals=self.totals + other.totals)
-        ours, theirs = (
-            ByValue(self.vocabulary, self.totals),
-            ByValue(other.vocabulary, other.totals),
-        )
-        return both._holding(ours.joined(theirs))
+        ours = ValueCounts(self.vocabulary, self.totals)
+        return both._with_counts(ours.joined(ValueCounts(other.vocabulary, other.totals)))
 
     def regrouped(self, into: np.ndarray, classes: int) -> Self:
         totals, rows = (regroup(tally, into, classes) for tally in (self.totals, self.rows))
         return replace(self, totals=totals, rows=rows)
 
-    def tidied(self, folded: set[str]) -> tuple[Self, list[str]]:
+    def tidied(self, folded: set[str]) -> tuple[Self, list[Message]]:
         if self.vocabulary is None:
             return self, []
-        tidy = self._holding(ByValue(self.vocabulary, self.totals).sorted())
-        note = (
-            f"Column {quoted(self.columns[0])} has over {limits.MAX_VALUES:,} distinct words, so "
-            f"the rarest, used {tidy.pooled:,.0f} times in all, were pooled and give no evidence."
+        tidy = self._with_counts(ValueCounts(self.vocabulary, self.totals).sorted())
+        note = Message(
+            "pooled-words",
+            "Column {column:q} has over {limit:,} distinct words, so the rarest, used "
+            "{uses:,.0f} times in all, were pooled and give no evidence.",
+            column=self.columns[0],
+            limit=limits.MAX_VALUES,
+            uses=tidy.pooled,
         )
         return tidy, [note] if tidy.pooled else []
 
     def select(self, names: list[str]) -> Self:
         return self
 
-    def _holding(self, table: ByValue) -> Self:
+    def _with_counts(self, table: ValueCounts) -> Self:
         (words, totals), rest = table.bounded()
-        return replace(
-            self, vocabulary=words, totals=totals, pooled=self.pooled + float(rest.sum())
-        )
+        pooled = self.pooled + float(rest.sum())
+        return replace(self, vocabulary=words, totals=totals, pooled=pooled)
 
     def check(self, classes: int) -> None:
         require(len(self.columns) == 1, "a bag of words has one column")
@@ -100,60 +170,51 @@ class BagOfWords(ClassicTerm, tag="bag"):
 
     @cached_property
     def _frequencies(self) -> Frequencies:
-        return frequencies(self.model, self.totals, self.rows[None], self.alpha)
+        return Frequencies.of(self.model, self.totals, self.rows[None], self.alpha)
 
     @cached_property
     def _index(self) -> dict[str, int]:
-        return {word: at for at, word in enumerate(self.vocabulary or ())}
+        return {word: index for index, word in enumerate(self.vocabulary or ())}
 
     @cached_property
-    def _slopes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The evidence of a text with no words, and what each word adds to it.
+    def _weights(self) -> _Weights:
+        _, absent, present, _ = self._frequencies.curves()
+        if self.model not in ("bernoulli", "poisson"):
+            return _Weights(np.zeros(present.shape[1]), present)
+        is_required = np.isinf(absent)
+        absent = np.where(is_required, 0, absent)
+        slopes = present - absent if self.model == "bernoulli" else present
+        return _Weights(absent.sum(0), slopes, is_required * 1.0 if is_required.any() else None)
 
-        The third table marks the words whose absence rules a class out, which no sum can undo.
-        """
-        _, absent, slopes, _ = self._frequencies.curves()
-        if self.model in ("multinomial", "complement"):
-            return np.zeros(slopes.shape[1]), slopes, np.zeros((0, 0))
-        needed = np.isinf(absent)
-        absent = np.where(needed, 0, absent)
-        slopes = slopes - absent if self.model == "bernoulli" else slopes
-        return absent.sum(0), slopes, needed * 1.0 if needed.any() else np.zeros((0, 0))
-
-    def _read(self, batch: Batch) -> tuple[Entries, list[str], np.ndarray]:
-        texts = batch.texts(self.columns[0])
-        tokens = tokenize(texts)
-        filled = np.fromiter(map(bool, texts), bool, len(texts))
-        return Entries(tokens.bounds, tokens.ids, np.ones(len(tokens.ids))), tokens.words(), filled
-
-    def _entries(self, batch: Batch) -> tuple[Entries, np.ndarray | bool]:
-        """The batch in the model's own features, and which rows have a text."""
-        filled: np.ndarray | bool = True
+    def _read(self, batch: Batch) -> tuple[SparseRows, list[str] | None]:
+        """The counts of the known words or features, and the texts if there are any."""
+        width = len(self.totals)
         if self.vocabulary is None:
-            entries = matrix_entries(batch, len(self.totals))
-        else:
-            (bounds, ids, _), words, texts = self._read(batch)
-            found = np.fromiter(map(self._index.get, words, repeat(-1)), np.int32, len(words))[ids]
-            entries, filled = (
-                Entries(bounds, np.maximum(found, 0), (found >= 0) * 1.0),
-                texts[:, None],
-            )
-        return entries.present(len(self.totals)) if self.model == "bernoulli" else entries, filled
+            return self._as_counted(matrix_rows(batch, width), width), None
+        texts = batch.texts(self.columns[0])
+        tokens = self.tokenizer.split(texts)
+        words = tokens.words()
+        known = np.fromiter(map(self._index.get, words, repeat(-1)), np.int32, len(words))
+        counts = tokens.counts()._replace(ids=known.take(tokens.ids))
+        return self._as_counted(counts.where(counts.ids >= 0), width), texts
 
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
-        entries, filled = self._entries(batch)
-        empty, slopes, needed = self._slopes
-        entries.add(slopes, scores)
-        if empty.any():
-            scores += filled * empty
-        if needed.size:
-            held = np.zeros_like(scores)
-            entries.add(needed, held)
-            scores[filled & (held < needed.sum(0))] = -np.inf
+        counts, texts = self._read(batch)
+        intercept, slopes, required = self._weights
+        counts.add(slopes, scores)
+        if intercept.any() or required is not None:
+            # An empty cell gives no evidence, where a text that lacks every word does.
+            is_filled = True if texts is None else _are_filled(texts)[:, None]
+            scores += is_filled * intercept
+            if required is not None:
+                met = np.zeros_like(scores)
+                counts.add(required, met)
+                scores[is_filled & (met < required.sum(0))] = -np.inf
         if self.model == "poisson":
-            logs = log_factorials(entries.gathered(len(slopes)).values)
-            scores -= np.bincount(entries.rows(), logs, batch.rows)[:, None]
-        return {}
+            summed, _ = counts.summed(len(slopes))
+            scores -= np.bincount(summed.rows(), log_factorials(summed.values), batch.rows)[:, None]
+        uncut = self.tokenizer.count_uncut(texts, counts.bounds) if texts else 0
+        return {self.columns[0]: uncut} if uncut else {}
 
     def split(self, batch: Batch) -> np.ndarray:
         evidence = np.zeros((batch.rows, len(self.rows)))
@@ -161,13 +222,15 @@ class BagOfWords(ClassicTerm, tag="bag"):
         return evidence[:, None]
 
     def support(self, batch: Batch) -> np.ndarray:
-        return np.full((batch.rows, 1), self.rows.sum()) * self._entries(batch)[1]
+        return self._filled_rows(batch)[:, None] * self.rows.sum()
 
-    def _counted(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Row, feature and count of each distinct known word in each row."""
-        entries = self._entries(batch)[0].gathered(len(self.totals))
-        known = slice(None) if entries.values.all() else np.flatnonzero(entries.values)
-        return entries.rows()[known], entries.ids[known], entries.values[known]
+    def _filled_rows(self, batch: Batch) -> np.ndarray:
+        if self.vocabulary is None:
+            return np.ones(batch.rows, bool)
+        return _are_filled(batch.texts(self.columns[0]))
+
+    def _distinct_counts(self, batch: Batch) -> SparseRows:
+        return self._read(batch)[0].summed(len(self.totals))[0]
 
     def _names(self, features: np.ndarray) -> list[str]:
         if self.vocabulary is None:
@@ -175,44 +238,47 @@ class BagOfWords(ClassicTerm, tag="bag"):
         return list(map(self.vocabulary.__getitem__, features.tolist()))
 
     def words(self, batch: Batch) -> Words:
-        rows, features, counts = self._counted(batch)
-        evidence = self._slopes[1].take(features, 0)
-        evidence *= counts[:, None]
-        return Words(rows, features, evidence, self._names)
+        counts = self._distinct_counts(batch)
+        evidence = self._weights.slopes.take(counts.ids, 0)
+        evidence *= counts.values[:, None]
+        return Words(counts.rows(), counts.ids, evidence, self._names)
 
     def forms(self) -> list[Form]:
-        profile = self.profile(0)
-        return [WordWeights(self.columns[0], profile.axes[0], profile.evidence, profile.counts)]
-
-    def profile(self, part: int) -> Profile:
-        names = self._names(np.arange(len(self.totals)))
-        return Profile([names], self.totals, self._slopes[1], repeated=True)
+        words = self._names(np.arange(len(self.totals)))
+        return [WordWeights(self.columns[0], words, self._weights.slopes, self.totals)]
 
     def parameters(self, name: str) -> list[Line]:
         estimates = self._frequencies.estimates()
-        order = np.argsort(-self.totals.sum(1), kind="stable")
+        commonest_first = np.argsort(-self.totals.sum(1), kind="stable")
         return [
-            Line(word, estimates[at], self._frequencies.fractions(at))
-            for word, at in zip(self._names(order), order, strict=True)
+            Line(word, estimates[feature], self._frequencies.fractions(feature))
+            for word, feature in zip(self._names(commonest_first), commonest_first, strict=True)
         ]
 
     def workings(self, row: Batch) -> dict[str, list[Line]]:
-        if not np.all(self._entries(row)[1]):
+        if not self._filled_rows(row).all():
             return {}
-        _, features, counts = self._counted(row)
+        _, features, counts = self._distinct_counts(row)
         _, absent, present, _ = self._frequencies.curves()
         logs = counts[:, None] * present[features]
         if self.model == "poisson":
             logs += absent[features] - log_factorials(counts)[:, None]
         lines = [
-            Line(word, values, self._frequencies.factors(at, count))
-            for word, values, at, count in zip(
+            Line(word, values, self._frequencies.factors(feature, count))
+            for word, values, feature, count in zip(
                 self._names(features), logs, features, counts, strict=True
             )
         ]
-        rest = np.delete(absent, features, 0)
-        if rest.any():
-            lines.append(
-                Line(f"none of {len(rest):,} other words", rest.sum(0), [""] * rest.shape[1])
-            )
+        others = np.delete(absent, features, 0)
+        if others.any():
+            title = Plural("none of {count} other word", "none of {count} other words", len(others))
+            lines.append(Line(str(title), others.sum(0), [""] * others.shape[1]))
         return {self.columns[0]: lines}
+
+
+def _are_filled(texts: list[str]) -> np.ndarray:
+    return np.fromiter(map(bool, texts), bool, len(texts))
+
+
+def _class_totals(rows: Labelled, counted: np.ndarray | bool) -> np.ndarray:
+    return np.bincount(rows.labels, rows.weights * counted, rows.classes)

@@ -1,9 +1,16 @@
-"""Categories: P(value | class) = (n_vk + a) / (n_k + S a)."""
+"""Categories: P(value | class) = (n_vk + a) / (n_k + S a).
+
+n_vk counts the rows of class k that have the value, n_k those that have any value, S is the
+column's number of values, and a is the smoothing.
+
+All columns share one table, with a column for each class. Its rows are the values of each input
+column in turn, then a row for each input column's unseen values, then one for any empty cell.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import compress
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,19 +18,29 @@ from msgspec.structs import replace
 from tallybayes.data import limits
 from tallybayes.data.batch import Batch
 from tallybayes.data.labelled import Labelled
-from tallybayes.data.spelling import Matcher
+from tallybayes.data.schema import Column
+from tallybayes.data.spelling import Matcher, spelling_note
 from tallybayes.data.values import Level
-from tallybayes.errors import counted, quoted
+from tallybayes.errors import Message
 from tallybayes.kernels.lookup import add_cells, count_cells, padded
 from tallybayes.kernels.tallies import blank, log_of, ratio, regroup
 from tallybayes.kernels.validation import require, require_array
-from tallybayes.terms.base import ClassicTerm, Line, Profile, fraction
-from tallybayes.terms.classic.value_counts import ByValue
-from tallybayes.terms.forms import (
-    Categories,
-    Form,
-    LookupTable,
-)
+from tallybayes.terms.classic.base import ClassicTerm, Line, Setup, fraction
+from tallybayes.terms.classic.value_counts import ValueCounts
+from tallybayes.terms.forms import Categories, Form, LookupTable
+
+_REMEMBERED_RANGES = 8
+
+
+class Located(NamedTuple):
+    """A batch's cells. That of column j has the table row `table_rows[offsets[j] + code]`."""
+
+    codes: np.ndarray
+    offsets: np.ndarray
+    table_rows: np.ndarray
+
+    def rows_of_cells(self) -> np.ndarray:
+        return self.table_rows[self.codes + self.offsets]
 
 
 class Categorical(ClassicTerm, tag="categorical"):
@@ -31,12 +48,21 @@ class Categorical(ClassicTerm, tag="categorical"):
     unseen: Literal["skip", "count"] = "skip"
     # Each column's values.
     levels: list[list[Level]] = []  # noqa: RUF012
-    # A line for each value, column after column.
+    # A row for each value, column after column.
     counts: np.ndarray = blank()
     # For each column, the counts of rare values that there was no room to keep apart.
     pooled: np.ndarray = blank()
     # For each column, the rows that had a value, whatever their weights.
     filled: np.ndarray = blank()
+
+    @classmethod
+    def serves(cls, column: Column, setup: Setup) -> bool:
+        return column.type == "category"
+
+    @classmethod
+    def for_columns(cls, columns: list[Column], setup: Setup) -> list[Self]:
+        names = [column.name for column in columns]
+        return [cls(names, setup.settings.alpha, setup.settings.unseen)]
 
     def kind(self, name: str) -> str:
         return "categorical"
@@ -47,67 +73,104 @@ class Categorical(ClassicTerm, tag="categorical"):
     def unfilled(self) -> list[str]:
         return [name for name, levels in self.categories().items() if not levels]
 
-    def by_value(self, at: int) -> ByValue:
-        return ByValue(self.levels[at], self.counts[self._bounds[at] : self._bounds[at + 1]])
+    def distinct_columns(self) -> list[str]:
+        from tallybayes.checks.identifiers import identifies_rows
+
+        columns = zip(self.columns, self.levels, self.pooled.sum(1), self.filled, strict=True)
+        return [name for name, *tallies in columns if identifies_rows(name, *tallies)]
+
+    def leaks(self, class_counts: np.ndarray, rows: int) -> dict[str, float]:
+        from tallybayes.checks.leaks import category_leaks
+
+        return category_leaks(self.columns, self.counts, self._bounds, class_counts, rows)
+
+    def value_counts(self, column: int) -> ValueCounts:
+        start, stop = self._bounds[column : column + 2]
+        return ValueCounts(self.levels[column], self.counts[start:stop])
 
     def tally(self, rows: Labelled) -> Self:
         codes, levels = rows.batch.category_block(self.columns)
-        offsets, lines = _local_offsets(levels)
-        counts = count_cells(codes, offsets, lines, rows.labels, rows.weights, rows.classes)
+        offsets, size = _batch_offsets(levels)
+        counts = count_cells(codes, offsets, size, rows.labels, rows.weights, rows.classes)
         totals = counts.sum(1)
-        filled = len(codes) - totals[offsets - 1]
-        if totals[offsets - 1].any() and (rows.weights != 1).any():
+        empties = totals[offsets - 1]
+        if empties.any() and (rows.weights != 1).any():
             filled = (codes >= 0).sum(0, dtype=np.float64)
-        seen = totals > 0
-        seen[offsets - 1] = False
-        flags = seen.tolist()
-        kept = [
+        else:
+            filled = len(codes) - empties
+        # A batch may list values that none of its rows has.
+        is_seen = totals > 0
+        is_seen[offsets - 1] = False
+        flags = is_seen.tolist()
+        seen = [
             list(compress(values, flags[offset : offset + len(values)]))
             for values, offset in zip(levels, offsets.tolist(), strict=True)
         ]
         pooled = np.zeros((len(levels), rows.classes))
-        return replace(self, levels=kept, counts=counts[seen], pooled=pooled, filled=filled)
+        return replace(self, levels=seen, counts=counts[is_seen], pooled=pooled, filled=filled)
 
     def merged(self, other: Self) -> Self:
         both = replace(self, pooled=self.pooled + other.pooled, filled=self.filled + other.filled)
         if self.levels == other.levels:
             return replace(both, counts=self.counts + other.counts)
-        places = range(len(self.columns))
-        return both._holding([self.by_value(at).joined(other.by_value(at)) for at in places])
+        columns = range(len(self.columns))
+        return both._with_counts(
+            [self.value_counts(column).joined(other.value_counts(column)) for column in columns]
+        )
 
     def regrouped(self, into: np.ndarray, classes: int) -> Self:
         counts, pooled = (regroup(tally, into, classes) for tally in (self.counts, self.pooled))
         return replace(self, counts=counts, pooled=pooled)
 
-    def tidied(self, folded: set[str]) -> tuple[Self, list[str]]:
-        tables, notes = [], []
-        for at, name in enumerate(self.columns):
-            table = self.by_value(at)
-            if name in folded:
-                table, merges = table.respelled(name)
-                notes += merges
-            tables.append(table.sorted())
-        tidy = self._holding(tables)
-        return tidy, notes + [
-            f"Column {quoted(tidy.columns[at])} has over {limits.MAX_VALUES:,} distinct values, so "
-            f"the rarest, in {counted(tidy.pooled[at].sum(), 'row')}, were pooled as one."
-            for at in np.flatnonzero(tidy.pooled.any(1))
+    def tidied(self, folded: set[str]) -> tuple[Self, list[Message]]:
+        spellings = self._spellings(folded)
+        tidy = self._with_counts(
+            [
+                self.value_counts(column).respelled(spellings.get(name, {})).sorted()
+                for column, name in enumerate(self.columns)
+            ]
+        )
+        notes = [spelling_note(name, merged) for name, merged in spellings.items() if merged]
+        return tidy, notes + tidy._pooling_notes()
+
+    def _spellings(self, folded: set[str]) -> dict[str, dict[str, str]]:
+        """For each of these columns, the spellings to merge."""
+        return {
+            name: self.value_counts(column).spellings()
+            for column, name in enumerate(self.columns)
+            if name in folded
+        }
+
+    def _pooling_notes(self) -> list[Message]:
+        return [
+            Message(
+                "pooled-values",
+                "Column {column:q} has over {limit:,} distinct values, so the rarest, "
+                "in {rows:rows}, were pooled as one.",
+                column=self.columns[column],
+                limit=limits.MAX_VALUES,
+                rows=float(self.pooled[column].sum()),
+            )
+            for column in np.flatnonzero(self.pooled.any(1))
         ]
 
     def select(self, names: list[str]) -> Self:
-        pooled, filled = (self._lines_of(names, tally) for tally in (self.pooled, self.filled))
-        tables = {name: self.by_value(at) for at, name in enumerate(self.columns)}
+        pooled, filled = (self._selected(tally, names) for tally in (self.pooled, self.filled))
+        by_name = {name: self.value_counts(column) for column, name in enumerate(self.columns)}
+        nothing = ValueCounts([], self.counts[:0])
         chosen = replace(self, columns=names, pooled=pooled, filled=filled)
-        return chosen._holding([tables.get(name, ByValue([], self.counts[:0])) for name in names])
+        return chosen._with_counts([by_name.get(name, nothing) for name in names])
 
-    def _holding(self, tables: list[ByValue]) -> Self:
+    def _with_counts(self, by_column: list[ValueCounts]) -> Self:
+        """With these values and counts. Where there are too many, the rarest are pooled."""
         pooled = self.pooled.copy()
-        for at, table in enumerate(tables):
+        for column, table in enumerate(by_column):
             if len(table.values) > limits.MAX_VALUES:
-                tables[at], rest = table.bounded()
-                pooled[at] += rest
-        counts = np.concatenate([table.counts for table in tables])
-        return replace(self, levels=[t.values for t in tables], counts=counts, pooled=pooled)
+                by_column[column], rest = table.bounded()
+                pooled[column] += rest
+        levels = [table.values for table in by_column]
+        counts = np.concatenate([table.counts for table in by_column])
+        return replace(self, levels=levels, counts=counts, pooled=pooled)
 
     def check(self, classes: int) -> None:
         require(len(self.levels) == len(self.columns), "a column has no list of values")
@@ -118,134 +181,145 @@ class Categorical(ClassicTerm, tag="categorical"):
 
     @cached_property
     def _bounds(self) -> list[int]:
+        """Where each column's values start in the table, and where the last one's stop."""
         return [0, *np.cumsum(list(map(len, self.levels))).tolist()]
+
+    def _rows_of_column(self, column: int) -> list[int]:
+        """The table's rows for a column's values, then for an unseen value and an empty cell."""
+        return [*range(*self._bounds[column : column + 2]), len(self.counts) + column, -1]
 
     @cached_property
     def _totals(self) -> tuple[np.ndarray, np.ndarray]:
         """For each column, n_k and S. The pooled values count as one."""
-        sizes = np.diff(self._bounds)
+        sizes, starts = np.diff(self._bounds), np.array(self._bounds[:-1])
         totals = self.pooled.copy()
         if sizes.any():
-            totals[sizes > 0] += np.add.reduceat(
-                self.counts, np.array(self._bounds[:-1])[sizes > 0]
-            )
+            totals[sizes > 0] += np.add.reduceat(self.counts, starts[sizes > 0])
         return totals, sizes + self.pooled.any(1)
 
     @cached_property
-    def _lines(self) -> np.ndarray:
-        """Counts of each value, then of each column's unseen values, then of an empty cell."""
+    def _table_counts(self) -> np.ndarray:
         return np.concatenate([self.counts, self.pooled, np.zeros_like(self.pooled[:1])])
 
     @cached_property
-    def _evidence(self) -> np.ndarray:
-        """Log probabilities, on the same lines as `_lines`."""
-        totals, values = self._totals
-        every = np.arange(len(self.columns))
-        owner = np.concatenate([np.repeat(every, np.diff(self._bounds)), every, [0]])
-        bottom = totals + values[:, None] * self.alpha
-        even = 1 / np.maximum(values, 1)[owner, None]
-        evidence = log_of(ratio(self._lines + self.alpha, bottom[owner], even))
-        silent = ~self.pooled.any(1) if self.unseen == "skip" else values == 0
-        evidence[len(self.counts) :][np.append(silent, True)] = 0
+    def _table_evidence(self) -> np.ndarray:
+        totals, sizes = self._totals
+        columns = np.arange(len(self.columns))
+        column_of_row = np.concatenate([np.repeat(columns, np.diff(self._bounds)), columns, [0]])
+        evidence = log_frequencies(
+            self._table_counts, totals[column_of_row], self.alpha, sizes[column_of_row, None]
+        )
+        # Where values were pooled, an unseen one may be one of them, and so is counted.
+        skips_unseen = ~self.pooled.any(1) if self.unseen == "skip" else sizes == 0
+        evidence[len(self.counts) + np.flatnonzero(skips_unseen)] = 0
+        evidence[-1] = 0
         return evidence
 
-    def lookup(self, at: int) -> np.ndarray:
-        """A column's evidence for each value, then for an unseen value, then for an empty cell."""
-        return self._evidence[[*range(*self._bounds[at : at + 2]), len(self.counts) + at, -1]]
-
     @cached_property
-    def _table(self) -> np.ndarray:
-        return padded(self._evidence)
+    def _padded_evidence(self) -> np.ndarray:
+        return padded(self._table_evidence)
 
     @cached_property
     def _matchers(self) -> dict[tuple[int, bool], Matcher]:
         return {}
 
     @cached_property
-    def _lines_of_ranges(self) -> dict[int, np.ndarray]:
+    def _rows_of_ranges(self) -> dict[int, np.ndarray]:
+        """Remembers the table rows for arrays of small codes, by their number of codes."""
         return {}
 
-    def locate(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The batch's own codes and offsets, and the line that each of its cells stands on."""
+    def locate(self, batch: Batch) -> Located:
+        """Find each cell's row of the table."""
         codes, levels = batch.category_block(self.columns)
-        offsets, size = _local_offsets(levels)
+        offsets, size = _batch_offsets(levels)
         is_range = isinstance(levels[0], range) and levels.count(levels[0]) == len(levels)
-        if is_range and size in self._lines_of_ranges:
-            return codes, offsets, self._lines_of_ranges[size]
-        lines = np.full(size, len(self._lines) - 1)
-        for at, (name, values) in enumerate(zip(self.columns, levels, strict=True)):
-            key = at, batch.column(name).fold
-            if key not in self._matchers:
-                self._matchers[key] = Matcher(self.levels[at], fold=key[1])
-            found = self._matchers[key].find(values)
-            lines[offsets[at] : offsets[at] + len(values)] = np.where(
-                found < 0, len(self.counts) + at, self._bounds[at] + found
+        if is_range and size in self._rows_of_ranges:
+            return Located(codes, offsets, self._rows_of_ranges[size])
+        table_rows = np.full(size, len(self._table_counts) - 1)
+        for column, (name, values) in enumerate(zip(self.columns, levels, strict=True)):
+            found = self._matcher(column, batch.column(name).fold).find(values)
+            table_rows[offsets[column] : offsets[column] + len(values)] = np.where(
+                found < 0, len(self.counts) + column, self._bounds[column] + found
             )
-        if is_range and len(self._lines_of_ranges) < 8:
-            self._lines_of_ranges[size] = lines
-        return codes, offsets, lines
+        if is_range and len(self._rows_of_ranges) < _REMEMBERED_RANGES:
+            self._rows_of_ranges[size] = table_rows
+        return Located(codes, offsets, table_rows)
+
+    def _matcher(self, column: int, fold: bool) -> Matcher:
+        if (column, fold) not in self._matchers:
+            self._matchers[column, fold] = Matcher(self.levels[column], fold)
+        return self._matchers[column, fold]
 
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
-        codes, offsets, lines = self.locate(batch)
-        add_cells(codes, offsets, self._table[lines], scores)
-        unseen = (lines >= len(self.counts)) & (lines < len(self._lines) - 1)
-        if not unseen.any():
-            return {}
-        one_class = np.zeros(batch.rows, np.int32)
-        cells = count_cells(codes, offsets, len(lines), one_class, np.ones(batch.rows), 1)
-        by_column = np.add.reduceat(cells[:, 0] * unseen, offsets - 1)
-        return {self.columns[at]: int(by_column[at]) for at in np.flatnonzero(by_column)}
+        located = self.locate(batch)
+        evidence = self._padded_evidence[located.table_rows]
+        add_cells(located.codes, located.offsets, evidence, scores)
+        return self._count_unseen(located)
 
-    def _line_of_cells(self, batch: Batch) -> np.ndarray:
-        codes, offsets, lines = self.locate(batch)
-        return lines[codes + offsets]
+    def _count_unseen(self, located: Located) -> dict[str, int]:
+        codes, offsets, table_rows = located
+        is_unseen = (table_rows >= len(self.counts)) & (table_rows < len(self._table_counts) - 1)
+        if not is_unseen.any():
+            return {}
+        one_class = np.zeros(len(codes), np.int32)
+        cells = count_cells(codes, offsets, len(table_rows), one_class, np.ones(len(codes)), 1)
+        unseen = np.add.reduceat(cells[:, 0] * is_unseen, offsets - 1)
+        return {self.columns[column]: int(unseen[column]) for column in np.flatnonzero(unseen)}
 
     def split(self, batch: Batch) -> np.ndarray:
-        return self._evidence.take(self._line_of_cells(batch), 0)
+        return self._table_evidence.take(self.locate(batch).rows_of_cells(), 0)
 
     def support(self, batch: Batch) -> np.ndarray:
-        return self._lines.sum(1)[self._line_of_cells(batch)]
+        return self._table_counts.sum(1)[self.locate(batch).rows_of_cells()]
 
     def forms(self) -> list[Form]:
-        tables: list[Form] = []
-        for index, name in enumerate(self.columns):
-            rows = [*range(*self._bounds[index : index + 2]), len(self.counts) + index, -1]
-            axis = Categories.each_apart(name, self.levels[index])
-            tables.append(LookupTable([axis], self._evidence[rows], self._lines[rows]))
-        return tables
+        return [self._naive_table(column) for column in range(len(self.columns))]
 
-    def profile(self, part: int) -> Profile:
-        lines = slice(self._bounds[part], self._bounds[part + 1])
-        names = list(map(str, self.levels[part]))
-        return Profile([names], self.counts[lines], self._evidence[lines])
+    def _naive_table(self, column: int) -> LookupTable:
+        rows = self._rows_of_column(column)
+        axis = Categories.each_apart(self.columns[column], self.levels[column])
+        return LookupTable([axis], self._table_evidence[rows], self._table_counts[rows])
 
     def parameters(self, name: str) -> list[Line]:
-        at = self.columns.index(name)
-        start, stop = self._bounds[at : at + 2]
+        column = self.columns.index(name)
         return [
-            Line(str(value), np.exp(self._evidence[line]), self._fractions(at, line))
-            for value, line in zip(self.levels[at], range(start, stop), strict=True)
+            Line(str(value), np.exp(self._table_evidence[row]), self._fractions(column, row))
+            for row, value in enumerate(self.levels[column], self._bounds[column])
         ]
 
     def workings(self, row: Batch) -> dict[str, list[Line]]:
+        evidence = self._table_evidence
         return {
-            self.columns[at]: [Line("", self._evidence[line], self._fractions(at, line))]
-            for at, line in enumerate(self._line_of_cells(row)[0])
-            if line < len(self.counts) or self._evidence[line].any()
+            self.columns[column]: [Line("", evidence[found], self._fractions(column, found))]
+            for column, found in enumerate(self.locate(row).rows_of_cells()[0])
+            if found < len(self.counts) or evidence[found].any()
         }
 
-    def _fractions(self, at: int, line: int) -> list[str]:
-        totals, values = self._totals
-        return [
-            fraction(count, total, self.alpha, values[at])
-            if total or self.alpha
-            else f"1/{values[at]}"
-            for count, total in zip(self._lines[line], totals[at], strict=True)
-        ]
+    def _fractions(self, column: int, row: int) -> list[str]:
+        totals, sizes = self._totals
+        return fractions(self._table_counts[row], totals[column], self.alpha, sizes[column])
 
 
-def _local_offsets(levels: list[Sequence[Any]]) -> tuple[np.ndarray, int]:
-    """Offsets that leave a line before each column's values for its empty cells."""
+def log_frequencies(
+    counts: np.ndarray, totals: np.ndarray, alpha: float, size: np.ndarray | int
+) -> np.ndarray:
+    """log((count + a) / (total + S a)). With no rows and no smoothing, it is log(1 / S)."""
+    return log_of(ratio(counts + alpha, totals + size * alpha, 1 / np.maximum(size, 1)))
+
+
+def fractions(counts: np.ndarray, totals: np.ndarray, alpha: float, size: int) -> list[str]:
+    """The same frequencies, written out for each class."""
+    return [
+        fraction(count, total, alpha, size) if total or alpha else f"1/{size}"
+        for count, total in zip(counts, totals, strict=True)
+    ]
+
+
+def _batch_offsets(levels: list[Sequence[Any]]) -> tuple[np.ndarray, int]:
+    """Where each column's codes start among all of a batch's codes, and how many there are.
+
+    One place is left before each column's, for its empty cells, whose code is -1.
+    """
     sizes = np.fromiter(map(len, levels), np.int64, len(levels))
     ends = (sizes + 1).cumsum()
     return ends - sizes, int(ends[-1])

@@ -1,7 +1,7 @@
-"""Number columns that hold counts: poisson, bernoulli, multinomial and complement."""
+"""Number columns that hold counts. `frequencies.py` has the formula of each kind."""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Literal, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -9,39 +9,66 @@ from msgspec.structs import replace
 from tallybayes.data.bad_numbers import refuse_bad_numbers
 from tallybayes.data.batch import Batch
 from tallybayes.data.labelled import Labelled
+from tallybayes.data.schema import NUMERIC_TYPES, Column
+from tallybayes.errors import tr
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import blank, ratio, regroup
 from tallybayes.kernels.validation import require, require_array
-from tallybayes.terms.base import ClassicTerm, Line, Profile
+from tallybayes.terms.classic.base import ClassicTerm, Line, Setup
 from tallybayes.terms.classic.curves import Curves
-from tallybayes.terms.classic.frequencies import CountKind, Frequencies, frequencies, log_factorials
-from tallybayes.terms.forms import (
-    Bins,
-    Curve,
-    Form,
-    LookupTable,
+from tallybayes.terms.classic.frequencies import (
+    COUNT_KINDS,
+    PRESENCE_KINDS,
+    CountKind,
+    Frequencies,
+    log_factorials,
 )
-
-_PROFILE_POINTS = 30
+from tallybayes.terms.forms import Bins, Curve, Form, LookupTable
 
 
 class Counts(ClassicTerm, tag="counts"):
+    """Holds the columns of one kind. In a multinomial model, they are its words."""
+
     model: CountKind = "multinomial"
     alpha: float = 1.0
-    # Summed counts; for bernoulli, the rows whose count is above zero.
+    # For a kind that asks only for presence: a number above this is present.
+    threshold: float = 0.0
+    # Columns by classes: the summed counts, or the rows where the column is present.
     totals: np.ndarray = blank()
-    # The rows that have a value.
+    # Columns by classes: the rows that have a value.
     rows: np.ndarray = blank()
+
+    @classmethod
+    def serves(cls, column: Column, setup: Setup) -> bool:
+        return column.type in NUMERIC_TYPES and setup.kinds.get(column.name) in COUNT_KINDS
+
+    @classmethod
+    def for_columns(cls, columns: list[Column], setup: Setup) -> list[Self]:
+        by_kind: dict[CountKind, list[str]] = {}
+        for column in columns:
+            by_kind.setdefault(COUNT_KINDS[setup.kinds[column.name]], []).append(column.name)
+        alpha, threshold = setup.settings.alpha, setup.settings.binarize
+        return [
+            cls(names, kind, alpha, threshold if kind in PRESENCE_KINDS else 0.0)
+            for kind, names in by_kind.items()
+        ]
 
     def kind(self, name: str) -> str:
         return self.model
 
+    def optional_settings(self) -> set[str]:
+        return {"binarize"} if self._is_presence else set()
+
+    @property
+    def _is_presence(self) -> bool:
+        return self.model in PRESENCE_KINDS
+
     def tally(self, rows: Labelled) -> Self:
         sums = np.zeros((rows.classes, 2, len(self.columns)))
-        presence = self.model == "bernoulli"
-        for at, block in rows.batch.number_blocks(self.columns):
-            if _accumulate(block, rows.labels[at], rows.weights[at], presence, sums):
-                refuse_bad_numbers(block, self.columns, counts=True)
+        for span, block in rows.batch.number_blocks(self.columns):
+            labels, weights = rows.labels[span], rows.weights[span]
+            if _accumulate(block, labels, weights, self._is_presence, self.threshold, sums):
+                refuse_bad_numbers(block, self.columns, counts=not self._is_presence)
         return replace(self, totals=sums[:, 0].T.copy(), rows=sums[:, 1].T.copy())
 
     def merged(self, other: Self) -> Self:
@@ -52,7 +79,7 @@ class Counts(ClassicTerm, tag="counts"):
         return replace(self, totals=totals, rows=rows)
 
     def select(self, names: list[str]) -> Self:
-        totals, rows = (self._lines_of(names, tally) for tally in (self.totals, self.rows))
+        totals, rows = (self._selected(tally, names) for tally in (self.totals, self.rows))
         return replace(self, columns=names, totals=totals, rows=rows)
 
     def check(self, classes: int) -> None:
@@ -60,19 +87,29 @@ class Counts(ClassicTerm, tag="counts"):
         require_array(self.totals, (len(self.columns), classes))
         require_array(self.rows, (len(self.columns), classes))
 
+    def leaks(self, class_counts: np.ndarray, rows: int) -> dict[str, float]:
+        from tallybayes.checks.leaks import category_leaks
+
+        if not self._is_presence:
+            return {}
+        # Each column is two categories: absent and present.
+        counts = np.stack([self.rows - self.totals, self.totals], 1).reshape(-1, len(class_counts))
+        starts = list(range(0, len(counts) + 1, 2))
+        return category_leaks(self.columns, counts, starts, class_counts, rows)
+
     @cached_property
     def _frequencies(self) -> Frequencies:
-        return frequencies(self.model, self.totals, self.rows, self.alpha)
+        return Frequencies.of(self.model, self.totals, self.rows, self.alpha)
 
     @cached_property
     def curves(self) -> Curves:
-        return self._frequencies.curves()
+        return self._frequencies.curves()._replace(centre=np.full(self.rows.shape, self.threshold))
 
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
-        for rows, block in batch.number_blocks(self.columns):
-            self.curves.add(block, self.columns, scores[rows])
+        for span, block in batch.number_blocks(self.columns):
+            self.curves.add(block, self.columns, scores[span])
             if self.model == "poisson":
-                scores[rows] -= log_factorials(block).sum(1, keepdims=True)
+                scores[span] -= log_factorials(block).sum(1, keepdims=True)
         return {}
 
     def split(self, batch: Batch) -> np.ndarray:
@@ -84,65 +121,58 @@ class Counts(ClassicTerm, tag="counts"):
         return ~np.isnan(batch.numbers(self.columns)) * self.rows.sum(1)
 
     def forms(self) -> list[Form]:
-        forms: list[Form] = []
-        for index, name in enumerate(self.columns):
-            level, scale, centre = (table[index] for table in self.curves[1:])
-            rows, totals = self.rows[index], self.totals[index]
-            if self.model == "bernoulli":
-                evidence, counts = (
-                    np.array([level, scale, 0 * rows]),
-                    np.array([rows - totals, totals, 0 * rows]),
-                )
-                forms.append(LookupTable([Bins(name, "number", [0.0])], evidence, counts))
-            else:
-                shape: Any = "poisson" if self.model == "poisson" else "linear"
-                forms.append(Curve(name, shape, level, scale, centre, rows, ratio(totals, rows, 0)))
-        return forms
+        return [self._form(column) for column in range(len(self.columns))]
 
-    def profile(self, part: int) -> Profile:
-        curve = Curves(self.curves.form, *(table[part : part + 1] for table in self.curves[1:]))
-        if self.model == "bernoulli":
-            points, names = np.array([0.0, 1.0]), ["absent", "present"]
-            counts = np.array([self.rows[part] - self.totals[part], self.totals[part]])
-        else:
-            # Only the mean counts are known, so the rows are spread as Poisson expects.
-            means = ratio(self.totals[part], self.rows[part], 0) + 1e-9
-            low, high = (means - 3 * means**0.5).min(), (means + 3 * means**0.5).max() + 1
-            points = np.unique(np.linspace(max(low, 0), high, _PROFILE_POINTS).round())
-            names = [f"{point:,.0f}" for point in points]
-            logs = np.outer(points, np.log(means)) - log_factorials(points)[:, None]
-            shares = np.exp(logs - logs.max(0))
-            counts = shares / shares.sum(0) * self.rows[part]
-        evidence = curve.split(points[:, None], self.columns[part : part + 1])[:, 0]
-        if self.model == "bernoulli":
-            return Profile([names], counts, evidence)
-        return Profile([names], counts, evidence, points, expected=True)
+    def _form(self, column: int) -> Form:
+        name, rows, totals = self.columns[column], self.rows[column], self.totals[column]
+        level, scale, centre = (parameter[column] for parameter in self.curves[1:])
+        if self._is_presence:
+            # The cells are: absent, present and empty.
+            nothing = np.zeros_like(rows)
+            evidence = np.array([level, scale, nothing])
+            counts = np.array([np.maximum(rows - totals, 0), totals, nothing])
+            return LookupTable([Bins(name, "number", [self.threshold])], evidence, counts)
+        shape: Literal["poisson", "linear"] = "poisson" if self.model == "poisson" else "linear"
+        return Curve(name, shape, level, scale, centre, rows, ratio(totals, rows, 0))
 
     def parameters(self, name: str) -> list[Line]:
-        at = self.columns.index(name)
-        title = {"bernoulli": "present", "poisson": "mean count", "multinomial": "share"}
-        estimates, formulas = self._frequencies.estimates()[at], self._frequencies.fractions(at)
-        return [Line(title.get(self.model, "share in other classes"), estimates, formulas)]
+        column, frequencies = self.columns.index(name), self._frequencies
+        titles = {
+            "bernoulli": tr("present"),
+            "poisson": tr("mean count"),
+            "complement": tr("share in other classes"),
+        }
+        title = titles.get(self.model, tr("share"))
+        return [Line(title, frequencies.estimates()[column], frequencies.fractions(column))]
 
     def workings(self, row: Batch) -> dict[str, list[Line]]:
-        logs = self.split(row)[0]
+        logs, numbers = self.split(row)[0], row.numbers(self.columns)[0]
+        counts = (numbers > np.float64(self.threshold)) * 1.0 if self._is_presence else numbers
         return {
-            self.columns[at]: [Line("", logs[at], self._frequencies.factors(at, count))]
-            for at, count in enumerate(row.numbers(self.columns)[0])
-            if not np.isnan(count)
+            self.columns[column]: [
+                Line("", logs[column], self._frequencies.factors(column, counts[column]))
+            ]
+            for column in np.flatnonzero(~np.isnan(numbers)).tolist()
         }
 
 
 @kernel
 def _accumulate(
-    block: np.ndarray, labels: np.ndarray, weights: np.ndarray, presence: bool, sums: np.ndarray
+    block: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    is_presence: bool,
+    threshold: float,
+    sums: np.ndarray,
 ) -> bool:
-    bad = False
+    """Adds to each class's totals and rows. Returns True if a number is infinite or no count."""
+    lowest = -np.finfo(np.float64).max if is_presence else 0.0
+    is_bad = False
     for row in range(block.shape[0]):
         own, weight = sums[labels[row]], weights[row]
         for column in range(block.shape[1]):
             x = np.float64(block[row, column])
-            bad |= (x < 0) | (x == np.inf)
-            own[0, column] += (weight if presence else weight * x) if x > 0 else 0.0
+            is_bad |= (x < lowest) | (x == np.inf)
+            own[0, column] += (weight if is_presence else weight * x) if x > threshold else 0.0
             own[1, column] += weight if x == x else 0.0
-    return bad
+    return is_bad

@@ -1,4 +1,7 @@
-"""Numbers and dates: a normal curve for each class."""
+"""Numbers, dates and times: a normal density for each class.
+
+log P(x | class) = -log(2 pi variance) / 2 - (x - mean)^2 / (2 variance)
+"""
 
 from functools import cached_property, reduce
 from typing import Self
@@ -8,72 +11,83 @@ from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.labelled import Labelled
+from tallybayes.data.quantities import Quantity, read_quantity
+from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.data.values import spelled
+from tallybayes.errors import Message, Option, tr
 from tallybayes.kernels.tallies import blank, ratio
 from tallybayes.kernels.validation import require, require_array
-from tallybayes.terms.base import ClassicTerm, Line, Profile
-from tallybayes.terms.classic.curves import BELL, Curves
+from tallybayes.terms.classic.base import ClassicTerm, Line, Setup
+from tallybayes.terms.classic.curves import PARABOLA, Curves
 from tallybayes.terms.classic.moments import Moments, moments_of
-from tallybayes.terms.forms import (
-    Curve,
-    Form,
-)
+from tallybayes.terms.forms import Curve, Form
 
-# Where a profile samples each class's curve, in standard deviations.
-_PROFILE_STEPS = np.linspace(-3, 3, 25)
-_PROFILE_POINTS = 50
+# A column with at most this many whole values, each in a few rows, may hold codes of categories.
+_FEW_VALUES, _ROWS_PER_VALUE = 5, 3
+_UNLIMITED = (-np.inf, np.inf)
 
 
 class Gaussian(ClassicTerm, tag="gaussian"):
     ddof: int = 1
+    # Each is columns by classes. `squares` are summed squared distances from the mean.
     counts: np.ndarray = blank()
     means: np.ndarray = blank()
-    # Summed squared distances from the mean.
     squares: np.ndarray = blank()
     # The first and last day of each date column. Later dates would drown all other evidence.
     spans: dict[str, tuple[float, float]] = {}  # noqa: RUF012
+    # The columns that hold a time of day, which is read in hours.
+    times: list[str] = []  # noqa: RUF012
+
+    @classmethod
+    def serves(cls, column: Column, setup: Setup) -> bool:
+        return column.type in NUMERIC_TYPES
+
+    @classmethod
+    def for_columns(cls, columns: list[Column], setup: Setup) -> list[Self]:
+        return [cls([column.name for column in columns], setup.settings.ddof)]
 
     def kind(self, name: str) -> str:
         return "gaussian"
 
     def unfilled(self) -> list[str]:
-        return [self.columns[at] for at in np.flatnonzero(~self.counts.any(1))]
+        return [self.columns[column] for column in np.flatnonzero(~self.counts.any(1))]
 
     @property
     def moments(self) -> Moments:
         return Moments(self.counts, self.means, self.squares)
 
-    def _holding(self, moments: Moments, spans: dict[str, tuple[float, float]]) -> Self:
-        return replace(self, **moments._asdict(), spans=spans)
+    def _with_moments(self, moments: Moments) -> Self:
+        return replace(self, counts=moments.counts, means=moments.means, squares=moments.squares)
 
     def tally(self, rows: Labelled) -> Self:
-        batch = rows.batch
-        blocks = (
-            moments_of(block, self.columns, rows.labels[at], rows.weights[at], rows.classes)
-            for at, block in batch.number_blocks(self.columns)
+        batch, names = rows.batch, self.columns
+        times = [name for name in names if batch.column(name).type == "time"]
+        dates = [name for name in names if batch.column(name).type == "date"]
+        term = replace(self, times=times, spans=_date_spans(batch, dates))
+        moments = (
+            moments_of(
+                term._in_hours(block), names, rows.labels[span], rows.weights[span], rows.classes
+            )
+            for span, block in batch.number_blocks(names)
         )
-        spans = {}
-        for name in self.columns:
-            if batch.column(name).type == "date":
-                days = batch.numbers([name])
-                if (days := days[days == days]).size:
-                    spans[name] = float(days.min()), float(days.max())
-        return self._holding(reduce(Moments.merged, blocks), spans)
+        return term._with_moments(reduce(Moments.merged, moments))
 
     def merged(self, other: Self) -> Self:
         spans = self.spans | other.spans
         for name in self.spans.keys() & other.spans.keys():
             ends = self.spans[name] + other.spans[name]
             spans[name] = min(ends), max(ends)
-        return self._holding(self.moments.merged(other.moments), spans)
+        both = replace(self, spans=spans, times=list(dict.fromkeys(self.times + other.times)))
+        return both._with_moments(self.moments.merged(other.moments))
 
     def regrouped(self, into: np.ndarray, classes: int) -> Self:
-        return self._holding(self.moments.regrouped(into, classes), self.spans)
+        return self._with_moments(self.moments.regrouped(into, classes))
 
     def select(self, names: list[str]) -> Self:
         spans = {name: self.spans[name] for name in names if name in self.spans}
-        moments = Moments(*(self._lines_of(names, tally) for tally in self.moments))
-        return replace(self._holding(moments, spans), columns=names)
+        times = [name for name in names if name in self.times]
+        moments = Moments(*(self._selected(tally, names) for tally in self.moments))
+        return replace(self, columns=names, spans=spans, times=times)._with_moments(moments)
 
     def check(self, classes: int) -> None:
         shape = len(self.columns), classes
@@ -81,7 +95,34 @@ class Gaussian(ClassicTerm, tag="gaussian"):
         require_array(self.means, shape, signed=True)
         require_array(self.squares, shape)
         require(self.ddof >= 0, "ddof is negative")
-        require(self.spans.keys() <= set(self.columns), "a range of dates has no column")
+        require({*self.spans, *self.times} <= set(self.columns), "a date or time has no column")
+
+    def leaks(self, class_counts: np.ndarray, rows: int) -> dict[str, float]:
+        from tallybayes.checks.leaks import gaussian_leaks
+
+        variances = ratio(self.squares, self.counts, 0)
+        return gaussian_leaks(self.columns, self.counts, self.means, variances, class_counts, rows)
+
+    def advice(self, setup: Setup) -> list[Message]:
+        # Whole numbers have whole sums, so most columns are cleared without a look at any row.
+        sums = self.counts * self.means
+        has_whole_sums = (np.abs(sums - sums.round()) < 1e-3).all(1)
+        names = [self.columns[column] for column in np.flatnonzero(has_whole_sums)]
+        names = [name for name in names if name not in setup.kinds and name not in self.spans]
+        names = [name for name in names if name not in self.times]
+        if not names:
+            return []
+        has_few = _has_few_whole_values(setup.sample().numbers(names))
+        if not has_few.any():
+            return []
+        note = Message(
+            "few-whole-values",
+            "Fitted a normal density to {columns:list}, which may be codes: each has only a few "
+            'whole values. To count each value instead, give the kind "categorical" with {option}.',
+            columns=[names[column] for column in np.flatnonzero(has_few)],
+            option=Option("--kind", "kinds"),
+        )
+        return [note]
 
     @cached_property
     def _normals(self) -> tuple[np.ndarray, np.ndarray]:
@@ -89,98 +130,120 @@ class Gaussian(ClassicTerm, tag="gaussian"):
         overall = self.moments.overall()
         freedom = np.maximum(self.counts - self.ddof, 0)
         squares = np.where(freedom > 0, self.squares, 0)
+        # A class with no spread of its own takes the variance pooled within classes. Where no
+        # class has any, the gaps between classes give the column its scale.
         pooled = ratio(squares.sum(1, keepdims=True), freedom.sum(1, keepdims=True), 0)
-        # Where no class has any spread, the gaps between classes give the column its scale.
         pooled = np.where(pooled > 0, pooled, ratio(overall.squares, overall.counts**2, 0))
         variances = np.where(squares > 0, ratio(squares, freedom, 0), pooled)
-        absent = self.counts == 0
-        whole = np.maximum(ratio(overall.squares, overall.counts, 0), pooled)
-        return np.where(absent, overall.means, self.means), np.where(absent, whole, variances)
+        # A class with no value takes the mean and the variance of all rows.
+        is_absent = self.counts == 0
+        overall_variance = np.maximum(ratio(overall.squares, overall.counts, 0), pooled)
+        means = np.where(is_absent, overall.means, self.means)
+        return means, np.where(is_absent, overall_variance, variances)
 
     @cached_property
     def curves(self) -> Curves:
         means, variances = self._normals
-        spread = variances > 0
-        level = np.where(spread, -0.5 * np.log(2 * np.pi * np.where(spread, variances, 1)), 0)
-        scale = ratio(np.sqrt(0.5), np.sqrt(variances), 0)
-        return Curves(BELL, *map(np.ascontiguousarray, (level, scale, means)))
+        has_spread = variances > 0
+        levels = -0.5 * np.log(2 * np.pi * np.where(has_spread, variances, 1))
+        scales = ratio(np.sqrt(0.5), np.sqrt(variances), 0)
+        parameters = np.where(has_spread, levels, 0), scales, means
+        return Curves(PARABOLA, *map(np.ascontiguousarray, parameters))
 
     @cached_property
     def _limits(self) -> np.ndarray:
-        return np.array([self.spans.get(name, (-np.inf, np.inf)) for name in self.columns]).T
+        return np.array([self.spans.get(name, _UNLIMITED) for name in self.columns]).T
 
-    def _held(self, block: np.ndarray) -> np.ndarray:
-        return np.clip(block, *self._limits) if self.spans else block
+    def _in_hours(self, block: np.ndarray) -> np.ndarray:
+        if not self.times:
+            return block
+        block, columns = block.astype(np.float64), list(map(self.columns.index, self.times))
+        block[:, columns] = read_quantity(block[:, columns], "hour")
+        return block
+
+    def _scored(self, block: np.ndarray) -> np.ndarray:
+        """The numbers as they are scored: times in hours, and dates within their range."""
+        return self._in_hours(np.clip(block, *self._limits) if self.spans else block)
 
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
-        for rows, block in batch.number_blocks(self.columns):
-            self.curves.add(self._held(block), self.columns, scores[rows])
+        for span, block in batch.number_blocks(self.columns):
+            self.curves.add(self._scored(block), self.columns, scores[span])
         return {}
 
     def split(self, batch: Batch) -> np.ndarray:
-        return self.curves.split(self._held(batch.numbers(self.columns)), self.columns)
+        return self.curves.split(self._scored(batch.numbers(self.columns)), self.columns)
 
     def support(self, batch: Batch) -> np.ndarray:
         return ~np.isnan(batch.numbers(self.columns)) * self.counts.sum(1)
 
+    def _quantity(self, name: str) -> Quantity:
+        return "date" if name in self.spans else "hour" if name in self.times else "number"
+
     def forms(self) -> list[Form]:
-        _, levels, scales, centres = self.curves
+        _, levels, scales, means = self.curves
         return [
             Curve(
                 name,
                 "gaussian",
-                levels[index],
-                scales[index],
-                centres[index],
-                self.counts[index],
-                centres[index],
-                "date" if name in self.spans else "number",
-                self.spans.get(name, (-np.inf, np.inf)),
+                level=levels[column],
+                scale=scales[column],
+                centre=means[column],
+                counts=self.counts[column],
+                means=means[column],
+                quantity=self._quantity(name),
+                limits=self.spans.get(name, _UNLIMITED),
             )
-            for index, name in enumerate(self.columns)
+            for column, name in enumerate(self.columns)
         ]
-
-    def profile(self, part: int) -> Profile:
-        name = self.columns[part]
-        means, variances = (values[part] for values in self._normals)
-        points = np.unique(means + np.outer(_PROFILE_STEPS, np.sqrt(variances)))
-        points = np.quantile(points, np.linspace(0, 1, _PROFILE_POINTS))
-        points = np.unique(np.clip(points, *self._limits[:, part]))
-        curve = Curves(BELL, *(table[part : part + 1] for table in self.curves[1:]))
-        evidence = curve.split(points[:, None], [name])[:, 0]
-        widths = np.gradient(points) if len(points) > 1 else np.ones(1)
-        shares = np.exp(evidence - evidence.max(0)) * widths[:, None]
-        names = [spelled(point, name in self.spans) for point in points]
-        counts = shares / shares.sum(0) * self.counts[part]
-        return Profile([names], counts, evidence, points, expected=True)
 
     def parameters(self, name: str) -> list[Line]:
-        at = self.columns.index(name)
-        means, variances = (values[at] for values in self._normals)
-        plain = [""] * len(means)
-        days = [spelled(mean, True) for mean in means] if name in self.spans else plain
-        freedom = self.counts[at] - self.ddof
-        formulas = [
-            f"{squares:.6g}/{rows:.10g}" if squares > 0 and rows > 0 else "pooled"
-            for squares, rows in zip(self.squares[at], freedom, strict=True)
+        column = self.columns.index(name)
+        means, variances = (values[column] for values in self._normals)
+        no_formulas = [""] * len(means)
+        dates = [spelled(mean, True) for mean in means] if name in self.spans else no_formulas
+        divisors = self.counts[column] - self.ddof
+        fractions = [
+            f"{squares:.6g}/{divisor:.10g}" if squares > 0 and divisor > 0 else tr("pooled")
+            for squares, divisor in zip(self.squares[column], divisors, strict=True)
         ]
         return [
-            Line("rows", self.counts[at], plain),
-            Line("mean", means, days),
-            Line("variance", variances, formulas),
-            Line("standard deviation", np.sqrt(variances), plain),
+            Line(tr("rows"), self.counts[column], no_formulas),
+            Line(tr("mean"), means, dates),
+            Line(tr("variance"), variances, fractions),
+            Line(tr("standard deviation"), np.sqrt(variances), no_formulas),
         ]
 
     def workings(self, row: Batch) -> dict[str, list[Line]]:
-        logs, known = self.split(row)[0], ~np.isnan(row.numbers(self.columns)[0])
+        logs, is_filled = self.split(row)[0], ~np.isnan(row.numbers(self.columns)[0])
+        has_spread = self._normals[1].any(1)
         return {
-            self.columns[at]: [Line("", logs[at], self._densities(at))]
-            for at in np.flatnonzero(known & self._normals[1].any(1)).tolist()
+            self.columns[column]: [Line("", logs[column], self._densities(column))]
+            for column in np.flatnonzero(is_filled & has_spread).tolist()
         }
 
-    def _densities(self, at: int) -> list[str]:
-        means, variances = (values[at].tolist() for values in self._normals)
+    def _densities(self, column: int) -> list[str]:
+        means, variances = (values[column].tolist() for values in self._normals)
+        is_date = self.columns[column] in self.spans
         return [
-            f"N(mean {spelled(mean, self.columns[at] in self.spans)}, sd {variance**0.5:.4g})"
+            tr("N(mean {mean}, sd {sd:.4g})", mean=spelled(mean, is_date), sd=variance**0.5)
             for mean, variance in zip(means, variances, strict=True)
         ]
+
+
+def _date_spans(batch: Batch, names: list[str]) -> dict[str, tuple[float, float]]:
+    spans = {}
+    for name in names:
+        days = batch.numbers([name])
+        if (days := days[~np.isnan(days)]).size:
+            spans[name] = float(days.min()), float(days.max())
+    return spans
+
+
+def _has_few_whole_values(block: np.ndarray) -> np.ndarray:
+    """Marks the columns of a block that look like codes."""
+    ordered = np.sort(block, axis=0)
+    # Empty cells are NaN, which sorts last and fails every comparison.
+    distinct = 1 + (ordered[1:] > ordered[:-1]).sum(0)
+    is_whole = ~(block > np.floor(block)).any(0)
+    repeats = (~np.isnan(block)).sum(0) >= _ROWS_PER_VALUE * distinct
+    return is_whole & repeats & (distinct > 1) & (distinct <= _FEW_VALUES)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallybayes.data.bad_numbers import refuse_bad_numbers
-from tallybayes.errors import TallyError, quoted
+from tallybayes.errors import TallyError
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import ratio
 
@@ -21,6 +21,7 @@ class Moments(NamedTuple):
     squares: np.ndarray
 
     def merged(self, other: "Moments") -> "Moments":
+        """Chan's formula: squares = squares_a + squares_b + gap^2 n_a n_b / (n_a + n_b)."""
         counts = self.counts + other.counts
         share = ratio(other.counts, counts, 0)
         gap = other.means - self.means
@@ -51,28 +52,37 @@ class Moments(NamedTuple):
 def moments_of(
     block: np.ndarray, names: list[str], labels: np.ndarray, weights: np.ndarray, classes: int
 ) -> Moments:
-    """One pass, summing distances from a value of the same class so that nothing cancels."""
+    """The moments of a block of rows by columns, in one pass.
+
+    It sums distances from an origin, the class's first value, so that large numbers do not cancel:
+    mean = origin + sum / n, and squares = sum of squares - sum^2 / n.
+    """
     sums = np.zeros((classes, 4, block.shape[1]))
     sums[:, 0] = np.nan
     tile = np.empty((max(_TILE_CELLS // block.shape[1], _FEWEST_TILE_ROWS), block.shape[1]))
     _accumulate(block, labels, weights, tile, sums)
-    origins, counts, first, second = sums.transpose(1, 2, 0)
-    if np.isinf(origins).any() or not np.isfinite(second).all():
+    origins, counts, distances, squares = sums.transpose(1, 2, 0)
+    if np.isinf(origins).any() or not np.isfinite(squares).all():
         refuse_bad_numbers(block, names)
         raise TallyError(
-            f"column {quoted(names[np.argwhere(~np.isfinite(second))[0, 0]])} holds numbers too "
-            "large to square.\nScale the column down, or take its logarithm."
+            "numbers-too-large",
+            "column {column:q} holds numbers too large to square.\n"
+            "Scale the column down, or take its logarithm.",
+            column=names[np.argwhere(~np.isfinite(squares))[0, 0]],
         )
-    shift = ratio(first, counts, 0)
+    shift = ratio(distances, counts, 0)
     means = np.where(counts > 0, origins + shift, 0)
-    return Moments(counts.copy(), means, np.maximum(second - first * shift, 0))
+    return Moments(counts.copy(), means, np.maximum(squares - distances * shift, 0))
 
 
 @kernel
 def _accumulate(
     block: np.ndarray, labels: np.ndarray, weights: np.ndarray, tile: np.ndarray, sums: np.ndarray
 ) -> None:
-    """Works along rows, as vectors. A block stored by columns is turned, a tile at a time."""
+    """For each class and column, `sums` holds the origin, n, and the two sums of distances.
+
+    The loop runs along rows, as vectors, so a block stored by columns is transposed tile by tile.
+    """
     by_columns = block.strides[1] != block.itemsize
     for start in range(0, block.shape[0], len(tile)):
         rows = block[start : start + len(tile)]

@@ -1,67 +1,73 @@
 """Counts kept by value, for categories and words: joining, sorting and bounding them."""
 
-from collections.abc import Sequence
 from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tallybayes.data import limits
-from tallybayes.data.spelling import merged_spellings, spelling_note
+from tallybayes.data.spelling import merged_spellings
 from tallybayes.data.values import sort_key
 
 
-class ByValue(NamedTuple):
-    """Distinct values, and a line of class counts for each."""
+class ValueCounts(NamedTuple):
+    """Distinct values, and a row of class counts for each."""
 
     values: list[Any]
     counts: np.ndarray
 
-    def joined(self, other: "ByValue") -> "ByValue":
+    def joined(self, other: "ValueCounts") -> "ValueCounts":
+        """The sum of both. Our values keep their places, and new ones follow."""
         if self.values == other.values:
-            return ByValue(self.values, self.counts + other.counts)
-        # The other is usually one part's, and so the quicker to index.
-        index = dict(zip(other.values, range(len(other.values)), strict=True))
-        lines = np.fromiter(map(index.get, self.values, repeat(-1)), np.int64, len(self.values))
-        shared, is_new = np.flatnonzero(lines >= 0), np.ones(len(other.values), bool)
-        is_new[lines[shared]] = False
-        values, rest = other.where(is_new)
-        counts = np.concatenate([self.counts, rest])
-        counts[shared] += other.counts.take(lines[shared], 0)
-        return ByValue(self.values + values, counts)
+            return ValueCounts(self.values, self.counts + other.counts)
+        # The other is usually one batch's, and so the quicker to index.
+        their_rows = positions_in(other.values, self.values)
+        shared = np.flatnonzero(their_rows >= 0)
+        is_new = np.ones(len(other.values), bool)
+        is_new[their_rows[shared]] = False
+        new = other.where(is_new)
+        counts = np.concatenate([self.counts, new.counts])
+        counts[shared] += other.counts.take(their_rows[shared], 0)
+        return ValueCounts(self.values + new.values, counts)
 
-    def sorted(self) -> "ByValue":
+    def sorted(self) -> "ValueCounts":
         values = self.values
         keys = values if len(set(map(type, values))) <= 1 else list(map(sort_key, values))
         order = sorted(range(len(keys)), key=keys.__getitem__)
-        return ByValue([values[at] for at in order], self.counts[order])
+        return ValueCounts([values[index] for index in order], self.counts[order])
 
-    def where(self, keep: np.ndarray) -> "ByValue":
-        return ByValue(list(compress(self.values, keep.tolist())), self.counts[keep])
+    def where(self, keep: np.ndarray) -> "ValueCounts":
+        return ValueCounts(list(compress(self.values, keep.tolist())), self.counts[keep])
 
-    def bounded(self) -> tuple["ByValue", np.ndarray]:
+    def bounded(self) -> tuple["ValueCounts", np.ndarray]:
         """The commonest values if there are too many, and the class counts of the rest."""
         if len(self.values) <= limits.MAX_VALUES:
             return self, np.zeros(self.counts.shape[1])
+        commonest_first = np.argsort(-self.counts.sum(1), kind="stable")
         keep = np.zeros(len(self.values), bool)
-        keep[np.argsort(-self.counts.sum(1), kind="stable")[: limits.MAX_VALUES // 2]] = True
+        keep[commonest_first[: limits.MAX_VALUES // 2]] = True
         return self.where(keep), self.counts[~keep].sum(0)
 
-    def respelled(self, name: str) -> tuple["ByValue", list[str]]:
-        """With the spellings of one value merged, and a note if there were any."""
-        mapping = merged_spellings(list(map(str, self.values)), self.counts.sum(1))
-        if not mapping:
-            return self, []
-        values = [mapping.get(str(value), value) for value in self.values]
-        return _summed(values, self.counts), [spelling_note(name, mapping)]
+    def spellings(self) -> dict[str, str]:
+        """Maps each variant spelling to the commonest spelling of its value."""
+        return merged_spellings(list(map(str, self.values)), self.counts.sum(1))
+
+    def respelled(self, spellings: dict[str, str]) -> "ValueCounts":
+        """With the counts of each variant spelling added to those of its value."""
+        if not spellings:
+            return self
+        values = respell(self.values, spellings)
+        distinct = list(dict.fromkeys(values))
+        counts = np.zeros((len(distinct), self.counts.shape[1]))
+        np.add.at(counts, positions_in(distinct, values), self.counts)
+        return ValueCounts(distinct, counts)
 
 
-def _summed(values: Sequence[Any], counts: np.ndarray) -> ByValue:
-    """Counts by value, where a value may stand more than once."""
-    distinct = dict.fromkeys(values)
-    if len(distinct) == len(values):
-        return ByValue(list(values), counts)
-    index = {value: at for at, value in enumerate(distinct)}
-    total = np.zeros((len(index), counts.shape[1]))
-    np.add.at(total, [index[value] for value in values], counts)
-    return ByValue(list(index), total)
+def respell(values: list[Any], spellings: dict[str, str]) -> list[Any]:
+    return [spellings.get(str(value), value) for value in values]
+
+
+def positions_in(known: list[Any], values: list[Any]) -> np.ndarray:
+    """Each value's position among the known ones, or -1."""
+    position_of = dict(zip(known, range(len(known)), strict=True))
+    return np.fromiter(map(position_of.get, values, repeat(-1)), np.int64, len(values))

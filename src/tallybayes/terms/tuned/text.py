@@ -18,8 +18,8 @@ from tallybayes.terms.forms import (
     Form,
     WordWeights,
 )
-from tallybayes.text.entries import Entries, matrix_names
 from tallybayes.text.ngrams import MATRIX_WAYS, Matrix, Texts, Way
+from tallybayes.text.sparse_rows import SparseRows, matrix_names
 from tallybayes.text.sparse_table import KEY_BITS, Keyed, KeyedRows
 
 # Cells of feature and class that one reading keeps. Past this, the rarest are pooled.
@@ -221,7 +221,7 @@ class TunedText(Term, tag="phrases"):
         distinct, ids = np.unique(np.concatenate(tags), return_inverse=True)
         size = max(len(distinct), 1)
         lines, places = np.unique(np.concatenate(owners) * size + ids, return_inverse=True)
-        each = Entries(np.arange(len(places) + 1), places, np.ones(len(places)))
+        each = SparseRows(np.arange(len(places) + 1), places, np.ones(len(places)))
         sums = each.matrix(len(lines)).T @ np.concatenate(evidence)
         counted = sums.any(1)
         rows, ids = np.divmod(lines[counted], size)

@@ -1,0 +1,143 @@
+"""What every term of the textbook model provides, beyond what all terms do."""
+
+from collections.abc import Callable, Mapping
+from typing import ClassVar, Literal, NamedTuple, Protocol, Self
+
+import numpy as np
+from msgspec.structs import replace
+
+from tallybayes.data.batch import Batch
+from tallybayes.data.schema import Column
+from tallybayes.errors import Message
+from tallybayes.terms import base
+from tallybayes.terms.forms import Curve, LookupTable
+
+# These settings say how tallies are read, so they can be changed without the rows.
+_READING_SETTINGS = ("alpha", "unseen", "ddof")
+
+
+class ClassicSettings(Protocol):
+    """The settings that terms read. `model.settings.Classic` holds and explains them."""
+
+    @property
+    def alpha(self) -> float: ...
+    @property
+    def unseen(self) -> Literal["skip", "count"]: ...
+    @property
+    def ddof(self) -> int: ...
+    @property
+    def parents(self) -> str | int | None: ...
+    @property
+    def stop_words(self) -> tuple[str, ...]: ...
+    @property
+    def binarize(self) -> float: ...
+
+
+class Setup(NamedTuple):
+    """What a term may know of the table before it is counted."""
+
+    columns: list[Column]
+    # The kinds that the user gave, by column.
+    kinds: Mapping[str, str]
+    settings: ClassicSettings
+    # Gives a few of the table's rows. They are read only if a term asks.
+    sample: Callable[[], Batch]
+
+
+class Line(NamedTuple):
+    """A line of a textbook calculation: for each class, a value and how it was reached.
+
+    Its words are in the current language.
+    """
+
+    name: str
+    values: np.ndarray
+    formulas: list[str]
+
+
+class ClassicTerm(base.ClassicTerm):
+    """A term that can show its arithmetic. To add a kind, subclass this and register it."""
+
+    # True if each column has a term of its own; otherwise one term holds many.
+    one_column: ClassVar[bool] = False
+
+    @classmethod
+    def serves(cls, column: Column, setup: Setup) -> bool:
+        """Whether this class of term can take the column. The first in the registry does."""
+        raise NotImplementedError
+
+    @classmethod
+    def for_columns(cls, columns: list[Column], setup: Setup) -> list[Self]:
+        """Terms that have seen no rows, for the columns that this class serves."""
+        raise NotImplementedError
+
+    def select(self, names: list[str]) -> Self:
+        """Only these columns, in this order. One that is new has seen nothing."""
+        raise NotImplementedError
+
+    def with_settings(self, settings: ClassicSettings) -> Self:
+        """The same tallies, to be read with other smoothing."""
+        own = [name for name in _READING_SETTINGS if name in self.__struct_fields__]
+        return replace(self, **{name: getattr(settings, name) for name in own})
+
+    def optional_settings(self) -> set[str]:
+        """Which of `parents`, `stop_words` and `binarize` make a difference to this term."""
+        return set()
+
+    def advice(self, setup: Setup) -> list[Message]:
+        """Notes for the user, once the table is counted, on columns that suit another kind."""
+        return []
+
+    def distinct_columns(self) -> list[str]:
+        """The columns whose values only tell the rows apart."""
+        return []
+
+    def leaks(self, class_counts: np.ndarray, rows: int) -> dict[str, float]:
+        """The columns that alone predict nearly every row, each with the share that it does."""
+        return {}
+
+    def parents(self) -> dict[str, str]:
+        """Maps each column that depends on another, besides the class, to that column."""
+        return {}
+
+    def parameters(self, name: str) -> list[Line]:
+        """The column's probability table, or the parameters of its distribution."""
+        raise NotImplementedError
+
+    def workings(self, row: Batch) -> dict[str, list[Line]]:
+        """The factors that each column gives the first row, if any. Their values are logs."""
+        raise NotImplementedError
+
+    def profile(self, part: int) -> base.Profile:
+        form = self.forms()[part]
+        if isinstance(form, LookupTable):
+            names = [list(map(str, getattr(a, "values", ["absent", "present"]))) for a in form.axes]
+            cells = tuple(slice(len(values)) for values in names)
+            counts, logs = form.counts[cells], form.evidence[cells]
+            return base.Profile(names, *(a.reshape(-1, a.shape[-1]) for a in (counts, logs)))
+        if not isinstance(form, Curve):
+            return base.Profile([form.words], form.counts, form.evidence, repeated=True)
+        if form.shape == "gaussian":
+            spreads = 0.5**0.5 / np.where(form.scale > 0, form.scale, np.inf)
+            points = form.means + np.outer(np.linspace(-3, 3, 25), spreads)
+            points = np.unique(np.quantile(points, np.linspace(0, 1, 50)).clip(*form.limits))
+            logs = form.level - (form.scale * (points[:, None] - form.centre)) ** 2
+        else:
+            points = np.unique(np.linspace(0, 3 * form.means.max() + 3, 30).round())
+            logs = form.level + np.maximum(form.scale, -700) * points[:, None]
+        shares = np.exp(logs - logs.max(0))
+        counts = shares / shares.sum(0) * form.counts
+        return base.Profile([[f"{x:g}" for x in points]], counts, logs, points, expected=True)
+
+    def _selected(self, tally: np.ndarray, names: list[str]) -> np.ndarray:
+        """The rows of a tally by column for these columns, with zeros for a new one."""
+        index_of = {name: index for index, name in enumerate(self.columns)}
+        with_zeros = np.concatenate([tally, np.zeros_like(tally[:1])])
+        return with_zeros[[index_of.get(name, -1) for name in names]]
+
+
+def fraction(count: float, total: float, alpha: float, values: int) -> str:
+    """A smoothed frequency as a textbook writes it: 2/9, or (2+1)/(9+3)."""
+    if alpha == 0:
+        return f"{count:.10g}/{total:.10g}"
+    return f"({count:.10g}+{alpha:g})/({total:.10g}+{values * alpha:.10g})"

@@ -1,0 +1,258 @@
+"""Semi-naive Bayes: categories that each depend on one parent column besides the class.
+
+    P(value | parent's value, class) = (n_vpk + a) / (n_pk + S a)
+
+In SPODE one column is the parent of all the others. In TAN the parents form a tree. The tree is
+not stored: it follows from the counts of all pairs, so it is right after any update or merge.
+"""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from msgspec.structs import replace
+
+from tallybayes.data.batch import Batch
+from tallybayes.data.labelled import Labelled
+from tallybayes.data.names import find_column
+from tallybayes.data.schema import Column
+from tallybayes.errors import Message, Option, TallyError
+from tallybayes.kernels.lookup import add_cells, padded
+from tallybayes.kernels.tallies import blank, regroup
+from tallybayes.kernels.validation import require_array
+from tallybayes.terms.base import Columns
+from tallybayes.terms.classic import pair_counts
+from tallybayes.terms.classic.base import Line, Setup
+from tallybayes.terms.classic.categorical import Categorical, Located, fractions, log_frequencies
+from tallybayes.terms.classic.pair_counts import PairLayout
+from tallybayes.terms.classic.tree import conditional_mutual_information, maximum_spanning_tree
+from tallybayes.terms.classic.value_counts import positions_in, respell
+from tallybayes.terms.forms import Form, LookupTable
+
+# The value of the setting `parents` that asks for TAN.
+TREE = "tree"
+# The last two cells on a column's axis, after those of its values.
+_UNSEEN, _EMPTY = -2, -1
+
+
+class DependentCategories(Categorical, tag="dependent"):
+    """The naive counts serve a column that has no parent, and a row whose parent is unknown."""
+
+    # SPODE's parent, or None for TAN.
+    parent: str | None = None
+    # The columns that had too many values to be in pairs.
+    unpaired: list[str] = []  # noqa: RUF012
+    # Laid out as `_layout` says.
+    pairs: np.ndarray = blank()
+
+    @classmethod
+    def serves(cls, column: Column, setup: Setup) -> bool:
+        return column.type == "category" and setup.settings.parents is not None
+
+    @classmethod
+    def for_columns(cls, columns: list[Column], setup: Setup) -> list[Self]:
+        return [
+            replace(term, parent=_named_parent(setup))
+            for term in super().for_columns(columns, setup)
+        ]
+
+    def optional_settings(self) -> set[str]:
+        return {"parents"} if len(self.columns) > 1 else set()
+
+    @cached_property
+    def _layout(self) -> PairLayout:
+        sizes = {
+            name: len(values)
+            for name, values in self.categories().items()
+            if values and name not in self.unpaired
+        }
+        return PairLayout.of(sizes, self.parent)
+
+    def _with_unpaired(self, earlier: list[str]) -> Self:
+        unpaired = [
+            name
+            for name, values in self.categories().items()
+            if name in earlier or len(values) > pair_counts.MAX_PAIRED_VALUES
+        ]
+        return replace(self, unpaired=unpaired)
+
+    def _pairs_for(self, target: Self, spellings: dict[str, dict[str, str]]) -> np.ndarray:
+        """Our counts of pairs, laid out for the target's columns and values."""
+        ours, theirs = self.categories(), target.categories()
+        if self._layout == target._layout and ours == theirs:
+            return self.pairs
+        positions = {
+            name: positions_in(theirs[name], respell(ours[name], spellings.get(name, {})))
+            for name in self._layout.children.keys() & target._layout.children.keys()
+        }
+        return self._layout.moved(self.pairs, target._layout, positions)
+
+    def tally(self, rows: Labelled) -> Self:
+        term = super().tally(rows)._with_unpaired(self.unpaired)
+        paired = [term._index[name] for name in term._layout.children]
+        codes = np.maximum(term._cells(term.locate(rows.batch))[:, paired], -1)
+        return replace(term, pairs=term._layout.count(codes, rows))
+
+    def merged(self, other: Self) -> Self:
+        both = super().merged(other)._with_unpaired(self.unpaired + other.unpaired)
+        return replace(both, pairs=self._pairs_for(both, {}) + other._pairs_for(both, {}))
+
+    def regrouped(self, into: np.ndarray, classes: int) -> Self:
+        return replace(super().regrouped(into, classes), pairs=regroup(self.pairs, into, classes))
+
+    def tidied(self, folded: set[str]) -> tuple[Self, list[Message]]:
+        tidy, notes = super().tidied(folded)
+        if self.unpaired:
+            note = Message(
+                "unpaired-columns",
+                "A column with over {limit:,} values has no parent and is not one, so these stay "
+                "naive: {columns:list}.",
+                limit=pair_counts.MAX_PAIRED_VALUES,
+                columns=self.unpaired,
+            )
+            notes.append(note)
+        return replace(tidy, pairs=self._pairs_for(tidy, self._spellings(folded))), notes
+
+    def select(self, names: list[str]) -> Self:
+        chosen = super().select(names)._with_unpaired(self.unpaired)
+        return replace(chosen, pairs=self._pairs_for(chosen, {}))
+
+    def check(self, classes: int) -> None:
+        super().check(classes)
+        require_array(self.pairs, (*self._layout.shape, classes))
+
+    def parents(self) -> dict[str, str]:
+        return self._parents
+
+    @cached_property
+    def _parents(self) -> dict[str, str]:
+        paired = list(self._layout.children)
+        if not self._layout.parents:
+            return {}
+        if self.parent is not None:
+            return {name: self.parent for name in paired if name != self.parent}
+        starts = np.array([span.start for span in self._layout.children.values()])
+        tree = maximum_spanning_tree(conditional_mutual_information(self.pairs, starts))
+        return {paired[child]: paired[parent] for child, parent in tree.items()}
+
+    def parts(self) -> list[Columns]:
+        parents = self._parents
+        return [(parents[name], name) if name in parents else (name,) for name in self.columns]
+
+    @cached_property
+    def _index(self) -> dict[str, int]:
+        return {name: column for column, name in enumerate(self.columns)}
+
+    @cached_property
+    def _tables(self) -> list[LookupTable]:
+        return [
+            self._dependent_table(name) if name in self._parents else self._naive_table(column)
+            for column, name in enumerate(self.columns)
+        ]
+
+    def forms(self) -> list[Form]:
+        return list(self._tables)
+
+    def _dependent_table(self, name: str) -> LookupTable:
+        """The parent's cells by the column's cells by classes."""
+        parent_name = self._parents[name]
+        parent, own = (self._naive_table(self._index[column]) for column in (parent_name, name))
+        counts = np.zeros((len(parent.counts), *own.counts.shape))
+        pairs = self.pairs[self._layout.parents[parent_name], self._layout.children[name]]
+        counts[:_UNSEEN, :_UNSEEN] = pairs
+        totals = counts.sum(1, keepdims=True)
+
+        evidence = log_frequencies(counts, totals, self.alpha, pairs.shape[1])
+        silent = [_UNSEEN, _EMPTY] if self.unseen == "skip" else [_EMPTY]
+        evidence[:, silent] = 0
+        evidence[silent] = own.evidence
+
+        counts[_EMPTY] = np.maximum(own.counts - counts.sum(0), 0)
+        counts[:_UNSEEN, _EMPTY] = np.maximum(parent.counts - totals[:, 0], 0)[:_UNSEEN]
+        return LookupTable(parent.axes + own.axes, evidence, counts)
+
+    def _cells(self, located: Located) -> np.ndarray:
+        """Rows by columns: the position of each cell's value, or _UNSEEN or _EMPTY."""
+        values = [np.arange(len(levels)) for levels in self.levels]
+        cell_of_row = np.concatenate([*values, np.full(len(self.columns), _UNSEEN), [_EMPTY]])
+        return located._replace(table_rows=cell_of_row[located.table_rows]).rows_of_cells()
+
+    @cached_property
+    def _stacked(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The evidence and the counts of all tables, end to end, and where each table starts."""
+        classes = self.counts.shape[1]
+        evidence = [table.evidence.reshape(-1, classes) for table in self._tables]
+        counts = np.concatenate([table.counts.sum(-1).ravel() for table in self._tables])
+        return padded(np.concatenate(evidence)), counts, np.cumsum([0, *map(len, evidence[:-1])])
+
+    def _table_cells(self, located: Located) -> np.ndarray:
+        """Rows by columns: the cell that each row reads in each column's flattened table."""
+        sizes = np.diff(self._bounds) + 2
+        cells = self._cells(located)
+        cells += (cells < 0) * sizes
+        children = [self._index[name] for name in self._parents]
+        parents = [self._index[name] for name in self._parents.values()]
+        cells[:, children] += cells[:, parents] * sizes[children]
+        return cells
+
+    def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
+        located = self.locate(batch)
+        evidence, _, starts = self._stacked
+        add_cells(self._table_cells(located), starts, evidence, scores)
+        return self._count_unseen(located)
+
+    def split(self, batch: Batch) -> np.ndarray:
+        evidence, _, starts = self._stacked
+        return evidence[self._table_cells(self.locate(batch)) + starts, : self.counts.shape[1]]
+
+    def support(self, batch: Batch) -> np.ndarray:
+        _, counts, starts = self._stacked
+        return counts[self._table_cells(self.locate(batch)) + starts]
+
+    def parameters(self, name: str) -> list[Line]:
+        if name not in self._parents:
+            return super().parameters(name)
+        parent, values = self._parents[name], self.levels[self._index[name]]
+        lines = []
+        for parent_cell, parent_value in enumerate(self.levels[self._index[parent]]):
+            for cell, value in enumerate(values):
+                _, logs, formulas = self._factor(name, parent_cell, cell)
+                lines.append(Line(f"{value} | {parent} = {parent_value}", np.exp(logs), formulas))
+        return lines
+
+    def workings(self, row: Batch) -> dict[str, list[Line]]:
+        factors = super().workings(row)
+        cells = dict(zip(self.columns, self._cells(self.locate(row))[0].tolist(), strict=True))
+        for name, parent in self._parents.items():
+            is_counted = cells[parent] >= 0 or (cells[parent], self.unseen) == (_UNSEEN, "count")
+            if name in factors and is_counted:
+                line = self._factor(name, cells[parent], cells[name])
+                factors[name] = [line._replace(name=f"| {parent} = {row.cells(parent)[0]}")]
+        return factors
+
+    def _factor(self, name: str, parent_cell: int, cell: int) -> Line:
+        table = self._tables[self._index[name]]
+        counts = table.counts[parent_cell]
+        values = counts[:_UNSEEN]
+        formulas = fractions(counts[cell], values.sum(0), self.alpha, len(values))
+        return Line("", table.evidence[parent_cell, cell], formulas)
+
+
+def _named_parent(setup: Setup) -> str | None:
+    """The column that the setting names, by its name or position. None stands for a tree."""
+    wanted, option = setup.settings.parents, Option("--parents", "parents")
+    if wanted == TREE:
+        return None
+    types = {column.name: column.type for column in setup.columns}
+    if isinstance(wanted, int) and str(wanted) not in types and 0 <= wanted < len(types):
+        wanted = setup.columns[wanted].name
+    name = find_column(str(wanted), list(types), option)
+    if types[name] != "category":
+        raise TallyError(
+            "parent-not-categories",
+            "column {column:q} cannot be the parent, as it is not read as categories.\n"
+            'Name another, or give it the kind "categorical" with {option}.',
+            column=name,
+            option=Option("--kind", "kinds"),
+        )
+    return name
