@@ -11,11 +11,11 @@ from tallybayes.data.source import Rows, Source
 from tallybayes.evaluation.candidates import Candidate
 from tallybayes.evaluation.held_parts import is_held
 from tallybayes.evaluation.splits import Partition
-from tallybayes.learning.classic import Learned, blank_terms, model_of
+from tallybayes.learning.classic import Learned, classic_model, classic_terms
 from tallybayes.learning.labels import classify
 from tallybayes.learning.learners import learn
 from tallybayes.learning.runners import Runner
-from tallybayes.learning.tally import Tally, tally_classified, tidied
+from tallybayes.learning.tally import Tally, tally_classified
 from tallybayes.locale.wording import tr
 from tallybayes.model.settings import Classic
 from tallybayes.terms.base import Term
@@ -104,12 +104,3 @@ def _tally_folds(
 
 def _merge_by_fold(first: list[Tally], second: list[Tally]) -> list[Tally]:
     return list(map(Tally.merged, first, second))
-
-
-def classic_terms(source: Source, settings: Classic, runner: Runner) -> list[Term]:
-    return blank_terms(source.columns, source.kinds, settings)
-
-
-def classic_model(tally: Tally, source: Source, settings: Classic) -> Learned:
-    tally, _, notes = tidied(tally, source.columns)
-    return Learned(model_of(tally, source, settings, {}), notes)
