@@ -31,14 +31,17 @@ class ArrayBatch(Batch):
     def _values(self, position: int) -> np.ndarray:
         return self.data[:, position]
 
+    def _first_cell(self, position: int) -> object:
+        return self._values(position)[0]
+
     def _take(self, rows: slice | np.ndarray) -> Any:
         return self.data[rows]
 
     def _select(self, positions: list[int]) -> Any:
         return self.data[:, positions]
 
-    def _join(self, data: Any) -> Any:
-        return np.concatenate([self.data, data])
+    def _join(self, tables: list[Any]) -> Any:
+        return np.concatenate(tables)
 
     def _numbers(self, position: int, column: Column) -> np.ndarray:
         values = self._values(position)
@@ -93,10 +96,10 @@ class SparseBatch(ArrayBatch):
         part.data = self.data.data[bounds[0] : bounds[-1]]
         return part
 
-    def _join(self, data: Any) -> Any:
+    def _join(self, tables: list[Any]) -> Any:
         from scipy.sparse import vstack
 
-        return vstack([self.data, data], format="csr")
+        return vstack(tables, format="csr")
 
     def _dense(self, positions: list[int] | None) -> np.ndarray:
         return super()._dense(positions).toarray()

@@ -33,8 +33,8 @@ class ArrowBatch(Batch):
     def _select(self, positions: list[int]) -> Any:
         return self.data.select(positions)
 
-    def _join(self, data: Any) -> Any:
-        return sys.modules["pyarrow"].concat_tables([self.data, data])
+    def _join(self, tables: list[Any]) -> Any:
+        return sys.modules["pyarrow"].concat_tables(tables)
 
     def _coded(self, position: int) -> Coded:
         cells = self.data.column(position)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tallybayes.data.floats import object_numbers, typed_numbers
 from tallybayes.data.names import find_column
-from tallybayes.data.schema import NUMERIC_TYPES, Column, ColumnType
+from tallybayes.data.schema import NUMERIC_TYPES, Column, ColumnType, marker_set
 from tallybayes.data.values import (
     Coded,
     are_strings,
@@ -87,8 +87,9 @@ class Batch(ABC):
         """Some of the rows, sharing no memory with the table, which may then be freed."""
         return self._holding(self._copy(rows))
 
-    def joined(self, other: Self) -> Self:
-        return self._holding(self._join(other.data))
+    def joined(self, *others: Self) -> Self:
+        """These rows, and then those of the other batches."""
+        return self._holding(self._join([batch.data for batch in (self, *others)]))
 
     def select(self, positions: list[int]) -> "Batch":
         """Some of the columns, as a batch that is not yet bound."""
@@ -145,10 +146,16 @@ class Batch(ABC):
         numbers = self._numeric_block(names, exact=True)
         if numbers is not None and (small := code_small_numbers(numbers)):
             return small.codes, [small.levels] * len(names)
-        codes, levels = np.empty((self.rows, len(names)), np.int32, order="F"), []
+        codes = np.zeros((self.rows, len(names)), np.int32, order="F")
+        levels: list[Sequence[Any]] = []
         for index, name in enumerate(names):
-            codes[:, index], values = self.categories(name)
-            levels.append(values)
+            # A service scores one row at a time, and one plain string needs no coding.
+            cell = self._first_cell(self.binding.positions[name]) if self.rows == 1 else None
+            if type(cell) is str and not self._find_markers(name, [cell]):
+                levels.append([cell])
+            else:
+                codes[:, index], values = self.categories(name)
+                levels.append(values)
         self._last_categories = list(names), (codes, levels)
         return codes, levels
 
@@ -191,7 +198,7 @@ class Batch(ABC):
         column = self.column(name)
         if not column.written or isinstance(cells, range):
             return []
-        markers = set(column.missing_markers())
+        markers = marker_set(column)
         if markers.isdisjoint(stripped := list(map(str.strip, map(str, cells)))):
             return []
         return [index for index, cell in enumerate(stripped) if cell in markers]
@@ -227,13 +234,16 @@ class Batch(ABC):
     def _select(self, positions: list[int]) -> Any: ...
 
     @abstractmethod
-    def _join(self, data: Any) -> Any: ...
+    def _join(self, tables: list[Any]) -> Any: ...
 
     def _shape(self) -> tuple[int, int]:
         return self.data.shape
 
     def _copy(self, rows: np.ndarray) -> Any:
         return self._take(rows)
+
+    def _first_cell(self, position: int) -> object:
+        return self.cells_at(position)[0]
 
     def _coded(self, position: int) -> Coded:
         return code_array(self._values(position))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tallybayes.data.schema import Column
+from tallybayes.data.schema import Column, marker_set
 from tallybayes.data.times import Temporal, array_days, days_of
 from tallybayes.data.values import SEQUENCES, as_python, is_number
 from tallybayes.errors import Message, TallyError, translatable
@@ -71,7 +71,7 @@ def object_numbers(values: Sequence[Any], column: Column) -> np.ndarray:
 
 
 def _written_numbers(cells: list[str], column: Column) -> Sequence[float] | np.ndarray:
-    markers = set(column.missing_markers(placeholders=True))
+    markers = marker_set(column, placeholders=True)
     with suppress(ValueError):
         return [np.nan if cell.strip() in markers else _plain(cell, column) for cell in cells]
 

@@ -4,13 +4,13 @@ Most columns of strings are plainly words. Those are judged here, without starti
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from tallybayes.data.batch import FEW_ROWS, Batch
+from tallybayes.data.batch import Batch
 from tallybayes.data.column_types import (
     CellProfile,
     are_many,
@@ -23,11 +23,15 @@ from tallybayes.data.forks import refuse_forked_polars
 from tallybayes.data.kinds import TYPE_OF_KIND, with_kind
 from tallybayes.data.prose import TEXT_SAMPLE, text_sample
 from tallybayes.data.schema import DAY_MONTH_ORDERS, DECIMAL_MARKS, MISSING, Column, ColumnType
-from tallybayes.data.values import SEQUENCES, are_booleans, are_strings, as_level
+from tallybayes.data.values import SEQUENCES, Coded, are_booleans, are_strings, as_level
 from tallybayes.errors import Message
 
 # If this many cells from all over a long column are nearly all distinct, they stand for it.
-_SPREAD_CELLS, _NEARLY_ALL = 5000, 0.9
+_SPREAD_CELLS, _NEARLY_ALL, _LONG_TABLE_STEP = 5000, 0.9, 4
+# A column that starts with strings is judged by its text.
+_HEAD_ROWS = 20
+# This many distinct strings are tested for looking like numbers, dates or times.
+_TESTED_CELLS = 50
 _MARKERS = frozenset(MISSING)
 # The letters that numbers, dates and times may have: months, weekdays, zones, currencies, units.
 _VALUE_WORDS = re.compile(
@@ -39,56 +43,62 @@ _NOT_IN_A_VALUE = re.compile(r"[^\W\d]|[<>=\[\]]|^\d+ ?- ?\d+$")
 _DIGIT = re.compile(r"\d")
 
 
+# `map`, or one that uses threads.
+Mapper = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
+
+
 class TypedColumns(NamedTuple):
     columns: list[Column]
     notes: list[Message]
 
 
 def type_columns(
-    batch: Batch, positions: Mapping[str, int], kinds: Mapping[str, str]
+    batch: Batch, positions: Mapping[str, int], kinds: Mapping[str, str], each: Mapper = map
 ) -> TypedColumns:
     """The named columns, with the types that their cells and the user's kinds give them."""
-    columns, to_profile = {}, {}
-    for name, position in positions.items():
-        needed = TYPE_OF_KIND[kinds[name]] if name in kinds else None
-        found = batch.stored_type(position)
-        if found is None:
-            found = needed if needed in ("category", "text") else _quick_type(batch, position, name)
-        if found is None:
-            to_profile[name] = position
-        columns[name] = Column(name, found or "category")
-    notes = []
-    if to_profile:
-        profiles = _profiles(batch, to_profile)
-        for name, profile in profiles.items():
-            columns[name] = _column_from_profile(name, profile, kinds.get(name))
-        notes = _notes({name: profiles[name] for name in profiles if name not in kinds}, columns)
-    finished = [
-        _finished(column, batch, positions[name], kinds.get(name))
-        if name in kinds or column.type == "text"
-        else column
-        for name, column in columns.items()
-    ]
-    return TypedColumns(finished, notes)
+    types = {name: batch.stored_type(position) for name, position in positions.items()}
+    for name, kind in kinds.items():
+        if TYPE_OF_KIND[kind] in ("category", "text"):
+            types[name] = types[name] or TYPE_OF_KIND[kind]
+    if untyped := [name for name in types if types[name] is None]:
+        cells = _Cells(batch, positions)
+        types |= zip(untyped, (each if cells.spread else map)(cells.type_of, untyped), strict=True)
+    columns = {name: Column(name, found or "category") for name, found in types.items()}
+    profiles = _profiles(batch, {name: positions[name] for name in untyped if types[name] is None})
+    for name, profile in profiles.items():
+        columns[name] = _column_from_profile(name, profile, kinds.get(name))
+    notes = _notes({name: profiles[name] for name in profiles if name not in kinds}, columns)
+    for name, column in columns.items():
+        if name in kinds or column.type == "text":
+            columns[name] = _finished(column, batch, positions[name], kinds.get(name))
+    return TypedColumns(list(columns.values()), notes)
 
 
-def _quick_type(batch: Batch, position: int, name: str) -> ColumnType | None:
-    """The type of a column of strings or objects; None if it must be profiled."""
-    column = batch.select([position])
-    first_cells = _filled(column.take(slice(FEW_ROWS)).cells_at(0))
-    if not (first_cells and are_strings(first_cells)) and (
-        found := type_of_objects(_filled(column.cells_at(0)), name)
-    ):
-        return found
-    if batch.rows > 4 * _SPREAD_CELLS and len(set(map(str, first_cells))) > FEW_ROWS / 2:
-        spread = column.take(slice(None, None, batch.rows // _SPREAD_CELLS))
-        codes, levels = spread.coded_at(0)
-        if len(levels) >= _NEARLY_ALL * spread.rows:
-            return _type_of_words(levels, codes)
-    coded = codes, levels = column.coded_at(0)
-    if len(levels) <= TEXT_SAMPLE:
-        batch.known_codes[position] = coded
-    return _type_of_words(levels, codes)
+class _Cells:
+    """A table's columns of strings or objects, with samples that spare a look at every cell."""
+
+    def __init__(self, batch: Batch, positions: Mapping[str, int]) -> None:
+        self.batch, self.positions = batch, positions
+        self.head = batch.take(slice(_HEAD_ROWS))
+        step = batch.rows // _SPREAD_CELLS
+        self.spread = batch.take(slice(None, None, step)) if step >= _LONG_TABLE_STEP else None
+
+    def type_of(self, name: str) -> ColumnType | None:
+        """A column's type; None if it must be profiled."""
+        position = self.positions[name]
+        first_cells = _filled(self.head.cells_at(position))
+        if not (first_cells and are_strings(first_cells)) and (
+            found := type_of_objects(_filled(self.batch.cells_at(position)), name)
+        ):
+            return found
+        if self.spread:
+            coded = self.spread.coded_at(position)
+            if len(coded.levels) >= _NEARLY_ALL * self.spread.rows:
+                return _type_of_words(coded)
+        codes, levels = coded = self.batch.coded_at(position)
+        if len(levels) <= TEXT_SAMPLE:
+            self.batch.known_codes[position] = Coded(codes.astype(np.int32, copy=False), levels)
+        return _type_of_words(coded)
 
 
 def _filled(cells: list[Any]) -> list[Any]:
@@ -99,22 +109,29 @@ def _written(levels: Sequence[Any]) -> Sequence[str]:
     return levels if are_strings(levels) else [str(as_level(level)) for level in levels]
 
 
-def _type_of_words(levels: Sequence[Any], codes: np.ndarray) -> ColumnType | None:
+def _type_of_words(coded: Coded) -> ColumnType | None:
     """Categories or text; None if the cells may be numbers, dates or times."""
-    cells = _written(levels)
+    cells = _written(coded.levels)
     is_filled = np.array([cell.strip() not in _MARKERS for cell in cells], bool)
     is_plain = np.array([PLAIN_NUMBER.fullmatch(cell) is not None for cell in cells], bool)
     sample = text_sample([cells[index] for index in np.flatnonzero(is_filled & ~is_plain).tolist()])
-    looked_at = sorted(sample)[:: len(sample) // 50 + 1]
-    if sum(map(_may_be_value, looked_at)) > len(looked_at) / 4:
+    tested = sorted(sample)[:: len(sample) // _TESTED_CELLS + 1]
+    if sum(map(_may_be_value, tested)) > len(tested) / 4:
         return None
-    rows = np.bincount(codes + 1, minlength=len(cells) + 1)[1:]
-    filled, plain = int(rows[is_filled].sum()), int(rows[is_plain].sum())
+    filled, plain = _count_rows(is_filled, coded.codes), _count_rows(is_plain, coded.codes)
     if plain > filled / 2 and are_many(int(is_plain.sum()), plain):
         return None
     profile = CellProfile(sample=sample)
     profile.counts.update(filled=filled, plain=plain)
     return detect_type(profile, declared=True)
+
+
+def _count_rows(is_counted: np.ndarray, codes: np.ndarray) -> int:
+    """The number of rows whose value is one of those marked."""
+    if not is_counted.any():
+        return 0
+    rows = codes >= 0 if is_counted.all() else np.append(is_counted, False)[codes]
+    return int(np.count_nonzero(rows))
 
 
 def _may_be_value(cell: str) -> bool:
@@ -124,6 +141,8 @@ def _may_be_value(cell: str) -> bool:
 
 
 def _profiles(batch: Batch, positions: Mapping[str, int]) -> dict[str, CellProfile]:
+    if not positions:
+        return {}
     import polars as pl
 
     from tallybayes.data.profiling import profile_columns

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tallybayes.data.arrays import SparseBatch, TextBatch
 from tallybayes.data.batch import COUNTS, Batch, Binding
-from tallybayes.data.frame_types import TypedColumns, type_columns
+from tallybayes.data.frame_types import Mapper, TypedColumns, type_columns
 from tallybayes.data.frames import as_batch, is_instance
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.kinds import COUNT_KINDS, Kinds, kinds_by_column
@@ -31,17 +31,18 @@ def frame_source(
     like: InputSchema | None = None,
     *,
     groups: Any = None,
+    each: Mapper = map,
 ) -> Source:
     """A table in memory or a polars LazyFrame.
 
     Labels, weights and groups are each values, the name of a column, or None. With `like`, the
-    columns are read as that model reads them.
+    columns are read as that model reads them. `each` may spread the columns over threads.
     """
     given = RowValues(labels, weights, groups)
     if is_instance(data, "polars", "LazyFrame"):
         return _lazy_source(data, given, kinds, like)
     refuse_misaligned(data, given)
-    return _known_source(data, given, like) if like else _new_source(data, given, kinds)
+    return _known_source(data, given, like) if like else _new_source(data, given, kinds, each)
 
 
 def part_of(binding: Binding, data: Any, given: RowValues, start: int) -> MemoryPart:
@@ -51,7 +52,7 @@ def part_of(binding: Binding, data: Any, given: RowValues, start: int) -> Memory
     return MemoryPart(batch.bound(binding), given, start)
 
 
-def _new_source(data: Any, given: RowValues, kinds: Kinds) -> Source:
+def _new_source(data: Any, given: RowValues, kinds: Kinds, each: Mapper) -> Source:
     """A table whose columns take their types from its own cells."""
     absent = absent_values(data, kinds) if is_records(data) else {}
     batch, given = set_apart(records_batch(data, absent) if absent else as_batch(data), given)
@@ -62,7 +63,7 @@ def _new_source(data: Any, given: RowValues, kinds: Kinds) -> Source:
             "Pass at least one column besides the label.",
             rows=batch.rows,
         )
-    (columns, notes), kind_of = _typed(batch, kinds)
+    (columns, notes), kind_of = _typed(batch, kinds, each)
     batch.bound(Binding(columns))
     label_names = given.labels.names if given.labels else None
     target = Column(label_names[0] if label_names and label_names[0] else "y", "category")
@@ -72,7 +73,7 @@ def _new_source(data: Any, given: RowValues, kinds: Kinds) -> Source:
     return source
 
 
-def _typed(batch: Batch, kinds: Kinds) -> tuple[TypedColumns, dict[str, str]]:
+def _typed(batch: Batch, kinds: Kinds, each: Mapper) -> tuple[TypedColumns, dict[str, str]]:
     """A batch's columns, and the kind that the user gave each."""
     if isinstance(batch, SparseBatch) and (kinds is None or kinds in COUNT_KINDS):
         return TypedColumns([Column(COUNTS, "counts")], []), kinds_by_column(kinds, [COUNTS])
@@ -80,7 +81,8 @@ def _typed(batch: Batch, kinds: Kinds) -> tuple[TypedColumns, dict[str, str]]:
     names = batch.names or (["text"] if is_texts else [f"x{index}" for index in range(batch.width)])
     refuse_repeated_names(names)
     kind_of = kinds_by_column(kinds, names)
-    typed = type_columns(batch, {name: position for position, name in enumerate(names)}, kind_of)
+    positions = {name: position for position, name in enumerate(names)}
+    typed = type_columns(batch, positions, kind_of, each)
     if is_texts and typed.columns[0].tokens and not kind_of:
         # It could also be a table of categories in which a row has lost a cell.
         note = Message(

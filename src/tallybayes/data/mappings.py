@@ -47,8 +47,8 @@ class ColumnsBatch(Batch):
     def _select(self, positions: list[int]) -> list[Batch]:
         return [self.data[position] for position in positions]
 
-    def _join(self, data: list[Batch]) -> list[Batch]:
-        return [ours.joined(theirs) for ours, theirs in zip(self.data, data, strict=True)]
+    def _join(self, tables: list[list[Batch]]) -> list[Batch]:
+        return [first.joined(*others) for first, *others in zip(*tables, strict=True)]
 
 
 def is_records(table: object) -> bool:

@@ -70,8 +70,11 @@ class PandasBatch(Batch):
     def _select(self, positions: list[int]) -> Any:
         return self.data.iloc[:, positions]
 
-    def _join(self, data: Any) -> Any:
-        return sys.modules["pandas"].concat([self.data, data], ignore_index=True)
+    def _join(self, tables: list[Any]) -> Any:
+        return sys.modules["pandas"].concat(tables, ignore_index=True)
+
+    def _first_cell(self, position: int) -> object:
+        return self._arrays[position][0]
 
     def _coded(self, position: int) -> Coded:
         array = self._arrays[position]
@@ -94,8 +97,9 @@ class PandasBatch(Batch):
     def _numeric_block(self, names: list[str], exact: bool = False) -> np.ndarray | None:
         positions = self._positions(names)
         arrays = self._arrays if positions is None else [self._arrays[index] for index in positions]
-        dtypes = {array.dtype if isinstance(array, np.ndarray) else None for array in arrays}
-        if not dtypes or not all(dtype is not None and dtype.kind in "iuf" for dtype in dtypes):
+        if set(map(type, arrays)) != {np.ndarray}:
+            return None
+        if not all(dtype.kind in "iuf" for dtype in {array.dtype for array in arrays}):
             return None
         if self.rows <= FEW_ROWS:
             block = np.array(arrays).T

@@ -49,8 +49,8 @@ class PolarsBatch(Batch):
         columns = [self.data.to_series(position) for position in positions]
         return pl.DataFrame(columns) if columns else pl.DataFrame(height=self.rows)
 
-    def _join(self, data: pl.DataFrame) -> pl.DataFrame:
-        return pl.concat([self.data, data], how="vertical_relaxed")
+    def _join(self, tables: list[pl.DataFrame]) -> pl.DataFrame:
+        return pl.concat(tables, how="vertical_relaxed")
 
     def _coded(self, position: int) -> Coded:
         if self.rows > FEW_ROWS:

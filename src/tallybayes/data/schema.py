@@ -1,5 +1,6 @@
 """What a column holds, and how its cells are read. A model stores this for each column."""
 
+from functools import lru_cache
 from typing import Literal
 
 import msgspec
@@ -45,6 +46,12 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
         """The cells that mean "missing" in a file, once stripped of spaces."""
         usual = MISSING + PLACEHOLDERS if placeholders else MISSING
         return [cell for cell in usual if cell not in self.not_missing] + list(self.missing)
+
+
+@lru_cache(maxsize=1024)
+def marker_set(column: Column, placeholders: bool = False) -> frozenset[str]:
+    """`Column.missing_markers`, for looking up cells one at a time."""
+    return frozenset(column.missing_markers(placeholders))
 
 
 class Retype(Exception):
