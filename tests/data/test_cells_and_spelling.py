@@ -8,6 +8,9 @@ import polars as pl
 import pytest
 
 from tallybayes.data.cells import read_cells
+from tallybayes.data.floats import object_numbers
+from tallybayes.data.polars_cells import series_numbers
+from tallybayes.data.quantities import read_quantity
 from tallybayes.data.schema import Column
 from tallybayes.data.spelling import Matcher, merged_spellings
 from tallybayes.errors import TallyError
@@ -39,6 +42,9 @@ def test_a_tie_does_not_depend_on_order():
         (["o'neil"], True, ["O’Neil"], [0]),
         (["Basic"], False, ["basic", "Basic "], [-1, -1]),
         (["a", "A"], True, ["A", "a "], [1, -1]),
+        ([0.10000000149011612, 0.7], False, [0.1, "0.1", 0.699999988079071, 0.11], [0, 0, 1, -1]),
+        (["2024-03-05 10:00:00"], True, ["2024-03-05T15:30:00+05:30", "2024-03-05"], [0, -1]),
+        (["P1DT2H", "02:00:00"], True, ["1 day, 2:00:00", "0 days 02:00:00", "2:00:00"], [0, 1, 1]),
         (["12345678901234567"], False, [12345678901234567, 12345678901234568], [0, -1]),
     ],
 )
@@ -54,6 +60,8 @@ def test_matcher(known, fold, values, expected):
         (Column("x", "number", decimal=","), ["2.5"], [2.5]),
         (Column("x", "date", date_order="mdy"), ["3/4/2024"], [dt.date(2024, 3, 4)]),
         (Column("x", "date"), ["13/4/2024", "20240413", "45395"], [dt.date(2024, 4, 13)] * 3),
+        (Column("x", "number"), ["TRUE", "false", "1 days 12:00:00", "2"], [1, 0, 1.5, 2]),
+        (Column("x", "time"), ["12:05 AM", "０:05", "00:05:00", "-"], [dt.time(0, 5)] * 3 + [None]),
         (Column("x", "category"), ["-", "NA", "007"], ["-", None, "007"]),
     ],
 )
@@ -63,8 +71,36 @@ def test_read_cells(column, cells, expected):
 
 @pytest.mark.parametrize(
     ("type", "cell", "message"),
-    [("number", "forty", '"x" holds numbers.*"forty"'), ("date", "3/4/2024", "day and month")],
+    [
+        ("number", "forty", '"x" holds numbers.*"forty"'),
+        ("date", "3/4/2024", "day and month"),
+        ("time", "25:00", "times of day"),
+    ],
 )
 def test_unreadable_cell_is_named(type, cell, message):
     with pytest.raises(TallyError, match=message):
         read_cells(pl.Series([None, cell]), Column("x", type))
+
+
+@pytest.mark.parametrize(
+    ("column", "cells"),
+    [
+        (Column("x", "number", missing=("-9",)), ["1", "-2.5e3", ".5", "7.", "+3", "-9", " ", "-"]),
+        (Column("x", "date"), ["1969-12-31", "2024-02-29T23:59", "2024-03-05 10:00:07", "NaT"]),
+        (Column("x", "time"), ["00:00", "23:59:59", "13:07", "?"]),
+    ],
+)
+def test_plain_strings_are_read_alike_with_and_without_polars(column, cells):
+    wanted = series_numbers(pl.Series(cells), column)
+    np.testing.assert_array_equal(object_numbers(cells, column), wanted)
+
+
+def test_quantities_agree_with_the_calendar():
+    seconds = np.random.default_rng(0).integers(-(2**31), 2**32, size=500)
+    moments = [dt.datetime(1970, 1, 1) + dt.timedelta(seconds=each) for each in seconds.tolist()]
+    wanted = {
+        "month": [moment.month for moment in moments],
+        "weekday": [moment.isoweekday() for moment in moments],
+        "hour": (seconds % 86_400 / 3600).tolist(),
+    }
+    assert {name: read_quantity(seconds / 86_400, name).tolist() for name in wanted} == wanted

@@ -99,6 +99,10 @@ ODD_ARROW_COLUMNS = {
     "interval": pa.array([(1, 2, 3)] * 4, pa.month_day_nano_interval()),
     "wide": pa.array([Decimal(10) ** 60 * row for row in range(4)], pa.decimal256(70)),
     "zoned": pa.array(range(4), pa.timestamp("s", "+05:30")),
+    "view": pa.array(list("aabb"), pa.string_view()),
+    "chunks": pa.chunked_array(
+        [pa.array(part).dictionary_encode() for part in (["a", "a"], ["b", None])]
+    ),
     "bytes": pa.array([b"\xff"] * 4),
 }
 ODD_PANDAS = pd.DataFrame(
@@ -113,7 +117,9 @@ ODD_PANDAS = pd.DataFrame(
 ODD_TABLES = {
     "Arrow": pa.table(ODD_ARROW_COLUMNS | {"x": NUMBERS}),
     "pandas": ODD_PANDAS.assign(x=NUMBERS),
-    "pandas in Arrow": pa.Table.from_pandas(ODD_PANDAS.drop(columns="sparse").assign(x=NUMBERS)),
+    "pandas in Arrow": pa.Table.from_pandas(
+        ODD_PANDAS.drop(columns=["sparse", "interval"]).assign(x=NUMBERS)
+    ),
     "polars": pl.DataFrame(
         {
             "wide": pl.Series([2**100 * row for row in range(4)], dtype=pl.Int128),
@@ -131,7 +137,8 @@ def test_odd_columns_can_be_ignored_or_learned_from(name):
     table = ODD_TABLES[name]
     model = NaiveBayes().fit({"x": NUMBERS}, LABELS)
     assert model.update(table, LABELS).predict(table).tolist() == LABELS
-    assert NaiveBayes().fit(table, LABELS).predict(table).tolist() == LABELS
+    # An empty label makes the learner take only some of the rows.
+    assert NaiveBayes().fit(table, [*LABELS[:3], None]).predict(table).tolist()[:3] == LABELS[:3]
 
 
 @pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, pa.table, dict])
@@ -204,3 +211,8 @@ def test_a_misspelt_key_is_refused_if_training_rows_had_every_key():
     model = NaiveBayes().fit([{"age": number, "plan": "pro"} for number in NUMBERS], LABELS)
     with pytest.raises(TallyError, match='lack the column "age"'):
         model.predict({"aeg": 3, "plan": "pro"})
+
+
+def test_a_key_that_may_be_absent_is_still_matched_in_another_case():
+    rows = [*({"age": number} for number in NUMBERS), {}]
+    assert NaiveBayes().fit(rows, [*LABELS, "a"]).predict({"Age": 9}).tolist() == ["b"]

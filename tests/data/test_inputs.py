@@ -125,25 +125,26 @@ def test_threads_share_a_model(customers, learner):
 
 
 FORKING = """
-import multiprocessing, pandas as pd
-from tallybayes import TallyError, TunedNaiveBayes
+import multiprocessing, pandas as pd, pyarrow as pa
+from tallybayes import NaiveBayes, TallyError
 
-rows = pd.DataFrame({"n": range(40), "text": [f"word {at % 3} of a long text" for at in range(40)]})
+rows = pd.DataFrame({"n": range(400), "text": [f"word {n % 3} of a long text" for n in range(400)]})
+tables = [rows, pa.table(rows), rows.assign(n=rows.n.map("${}".format))]
 
-def work(strings):
-    model = TunedNaiveBayes(kinds={"n": "numeric"}).fit(rows, rows.n > 19)
+def work(index):
     try:
-        return model.predict(rows.assign(n=rows.n.map("${}".format)) if strings else rows).sum()
+        table = tables[index]
+        return NaiveBayes().fit(table, rows.n >= 200).predict(table).sum()
     except TallyError as error:
-        return "spawn" in str(error)
+        return error.kind
 
-print(work(False), work(True))
+print(*map(work, range(3)))
 with multiprocessing.get_context("fork").Pool(1) as pool:
-    print(*pool.map(work, [False, True]))
+    print(*pool.map(work, range(3)))
 """
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork here")
 def test_a_forked_child_works_or_says_why_it_cannot():
     done = subprocess.run([sys.executable, "-c", FORKING], capture_output=True, timeout=120)
-    assert done.stdout.split() == [b"20", b"20", b"20", b"True"], done.stderr
+    assert done.stdout.split() == [b"200"] * 5 + [b"forked-polars"], done.stderr

@@ -14,8 +14,8 @@ import pytest
 from distributed import Client, LocalCluster
 
 from tallybayes import NaiveBayes, TunedNaiveBayes, load
-from tallybayes.io import pieces
-from tallybayes.learning import dask_runner as clustering
+from tallybayes.io import chunks
+from tallybayes.learning import dask_runner
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
@@ -62,13 +62,13 @@ class Fatal:
 
 
 def test_no_row_is_lost_or_counted_twice_when_a_worker_dies(address, table, tmp_path, monkeypatch):
-    def with_a_fatal_part(*arguments):
-        source = dask_source(*arguments)
-        source.parts[4] = clustering.delayed(Fatal)(source.parts[4], tmp_path / "died")
+    def with_a_fatal_part(*arguments, **options):
+        source = dask_source(*arguments, **options)
+        source.parts[4] = dask_runner.delayed(Fatal)(source.parts[4], tmp_path / "died")
         return source
 
-    dask_source = clustering.dask_source
-    monkeypatch.setattr(clustering, "dask_source", with_a_fatal_part)
+    dask_source = dask_runner.dask_source
+    monkeypatch.setattr(dask_runner, "dask_source", with_a_fatal_part)
     with Client(address):
         model = NaiveBayes().fit(spread(table), "label")
     assert (tmp_path / "died").exists()
@@ -79,7 +79,7 @@ def test_no_row_is_lost_or_counted_twice_when_a_worker_dies(address, table, tmp_
 
 @pytest.mark.parametrize("flags", [["--classic"], []])
 def test_the_command_line_on_a_cluster(address, table, cli, monkeypatch, flags):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 40_000)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 40_000)
     table.to_csv("rows.csv", index=False)
     cli("train", "rows.csv", *flags, "-o", "here.json")
     cli("train", "rows.csv", *flags, "-o", "there.json", "--scheduler", address)
@@ -96,7 +96,7 @@ def test_the_command_line_on_a_cluster(address, table, cli, monkeypatch, flags):
 
 
 def test_an_unreachable_scheduler(table, cli, monkeypatch):
-    monkeypatch.setattr(clustering, "_CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr(dask_runner, "_CONNECT_SECONDS", 0.5)
     table.to_csv("rows.csv", index=False)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -106,7 +106,7 @@ def test_an_unreachable_scheduler(table, cli, monkeypatch):
 
 
 def test_a_missing_extra(table, cli, monkeypatch):
-    monkeypatch.delitem(sys.modules, clustering.__name__)
+    monkeypatch.delitem(sys.modules, dask_runner.__name__)
     monkeypatch.setitem(sys.modules, "distributed", None)
     table.to_csv("rows.csv", index=False)
     assert "[dask]" in cli("train", "rows.csv", "-o", "m", "--scheduler", "unused", status=2).err

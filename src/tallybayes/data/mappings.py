@@ -9,6 +9,7 @@ import numpy as np
 from tallybayes.data.arrays import ArrayBatch
 from tallybayes.data.batch import Batch
 from tallybayes.data.kinds import COUNT_KINDS, Kinds, kinds_by_column
+from tallybayes.data.names import match_names
 from tallybayes.data.schema import AbsentValue, Column, ColumnType
 from tallybayes.data.values import Coded
 
@@ -59,7 +60,12 @@ def is_records(table: object) -> bool:
 def records_batch(rows: Records, absent: Mapping[str, AbsentValue]) -> Batch:
     """A column for each key. A row that lacks one gets its value in `absent`, or an empty cell."""
     keys = dict.fromkeys(key for row in rows for key in row)
-    names = list(dict.fromkeys([*map(str, keys), *absent]))
+    given = dict.fromkeys(map(str, keys))
+    lacking = [name for name in absent if name not in given]
+    # "Age" may stand for the column "age". But as words in a text, "Free" is not "free".
+    unknown = [name for name in given if name not in absent]
+    respelled = match_names([name for name in lacking if absent[name] is None], unknown)
+    names = [*given, *(name for name in lacking if name not in respelled)]
     position_of_name = {name: position for position, name in enumerate(names)}
     position_of_key = {key: position_of_name[str(key)] for key in keys}
     blank_row = [absent.get(name) for name in names]
