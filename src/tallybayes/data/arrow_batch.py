@@ -28,7 +28,10 @@ class ArrowBatch(Batch):
         return self.data.column(position).to_numpy()
 
     def _take(self, rows: slice | np.ndarray) -> Any:
-        return self.data[rows] if isinstance(rows, slice) else self.data.take(rows)
+        if isinstance(rows, slice):
+            return self.data[rows]
+        columns = [_take_cells(cells, rows) for cells in self.data.columns]
+        return sys.modules["pyarrow"].table(columns, self.data.column_names)
 
     def _select(self, positions: list[int]) -> Any:
         return self.data.select(positions)
@@ -57,3 +60,11 @@ class ArrowBatch(Batch):
     def _is_plain(self, position: int) -> bool:
         types, dtype = sys.modules["pyarrow"].types, self.data.field(position).type
         return types.is_integer(dtype) or types.is_floating(dtype)
+
+
+def _take_cells(cells: Any, rows: np.ndarray) -> Any:
+    try:
+        return cells.take(rows)
+    except NotImplementedError:  # Arrow cannot gather from its view types.
+        values = cells.to_pylist()
+        return sys.modules["pyarrow"].array([values[row] for row in rows.tolist()], cells.type)

@@ -98,7 +98,7 @@ def _known_source(data: Any, given: RowValues, like: InputSchema) -> Source:
     """More rows for a model. A column that has had no value yet takes its type from these."""
     batch, given = set_apart(like.as_batch(data), given, keep=like.used)
     binding = like.bind(batch).binding
-    columns, notes = like.columns, []
+    columns, notes = like.columns, list[Message]()
     if like.unfilled:
         positions = {name: binding.positions[name] for name in like.unfilled}
         typed, notes = type_columns(batch, positions, {})

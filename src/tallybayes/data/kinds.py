@@ -21,6 +21,7 @@ TYPE_OF_KIND: dict[str, ColumnType | None] = {
     "time": "time",
     "text": "text",
     "bernoulli": None,
+    "set-of-words": None,
     "multinomial": None,
     "complement": None,
 }

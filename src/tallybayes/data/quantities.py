@@ -44,5 +44,5 @@ def read_quantity(values: np.ndarray, quantity: Quantity) -> np.ndarray:
         result = (whole_days + _WEEKDAY_OF_DAY_ZERO - 1) % 7 + 1
     else:
         months_since_1970 = whole_days.astype(np.int64).astype("M8[D]").astype("M8[M]")
-        result = months_since_1970.astype(np.int64) % 12 + 1
+        result = months_since_1970.astype(np.float64) % 12 + 1
     return np.where(is_known, result, values)
