@@ -25,7 +25,7 @@ TYPE_OF_KIND: dict[str, ColumnType | None] = {
     "multinomial": None,
     "complement": None,
 }
-COUNT_KINDS = ("multinomial", "complement", "bernoulli", "poisson")
+COUNT_KINDS = ("multinomial", "set-of-words", "complement", "bernoulli", "poisson")
 # In a mapping, the kind of every column that is not named.
 OTHERS = "*"
 

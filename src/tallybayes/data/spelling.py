@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tallybayes.data.floats import PLAIN_NUMBER
-from tallybayes.data.times import days_of, duration_days
+from tallybayes.data.times import MICROSECONDS_A_DAY, days_of, duration_days
 from tallybayes.errors import Message, Option
 
 _INVISIBLE = "\0\u200b\u200e\u200f\u2060\ufeff"
@@ -159,7 +159,8 @@ def _meaning(value: Any) -> Hashable:
         if _ISO_DATE.match(text):
             return "moment", days_of(dt.datetime.fromisoformat(text))
     days = duration_days(f"0 days {text}" if _ISO_TIME.fullmatch(text) else text)
-    return text if days is None else ("duration", days)
+    # In nanoseconds, which is how version 1 models hold the durations of a pandas frame.
+    return text if days is None else Decimal(round(days * MICROSECONDS_A_DAY) * 1000)
 
 
 def _unwidened(number: str) -> str:
