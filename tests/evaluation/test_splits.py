@@ -43,7 +43,7 @@ def folds_of(frame, **how):
 
 def noise(rows, columns=8, seed=0):
     rng = np.random.default_rng(seed)
-    frame = pd.DataFrame(rng.integers(60, size=(rows, columns)).astype(str)).add_prefix("c")
+    frame = "v" + pd.DataFrame(rng.integers(60, size=(rows, columns)).astype(str)).add_prefix("c")
     return frame.assign(**{"class": rng.choice(["a", "b"], rows)})
 
 
@@ -181,6 +181,8 @@ def test_arrays_sparse_counts_and_texts():
 @pytest.mark.parametrize("how", [{"folds": 7}, {"folds": 3, "time": "day"}], ids=str)
 def test_merged_folds_give_the_models_that_fit_gives(customers, how):
     X, y = customers()
+    # Whether Chinese comes already cut into words is judged on the whole table.
+    X["review"] = X["review"].str.replace("好", "fine").str.replace("难吃", "awful")
     table = X.join(y).assign(**({"day": np.arange(len(y))} if "time" in how else {}))
     partition, folds = folds_of(table, **how)
     losses = []

@@ -38,10 +38,8 @@ def file_dataset(
                 )
         if may_be_held(source):
             return Dataset.of(source, runner, time)
-        copy = ParsedCopy()
-        dataset = Dataset.of(replace(source, parts=copy.of(list(source.parts))), runner, time)
-        copy.replaying = True
-        return replace(dataset, opened=[source.parts])
+        copied = replace(source, parts=ParsedCopy().of(source.parts))
+        return replace(Dataset.of(copied, runner, time), opened=[source.parts])
 
     dataset = with_file_source(files, roles, surveyed)
     if test is None:

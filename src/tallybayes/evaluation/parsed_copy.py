@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import threading
 import weakref
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -19,13 +20,12 @@ _ROWS_PER_VALUE = 10
 
 
 class ParsedCopy:
-    """Records each part as it is first read. Once `replaying` is set, parts come from the copy.
+    """Stores each part as it is first read, and from then on gives it from the copy.
 
     The file has no name, so the system removes it however the process ends.
     """
 
     def __init__(self) -> None:
-        self.replaying = False
         self._file = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as its parts do.
         weakref.finalize(self, self._file.close)
         self._size = 0
@@ -34,7 +34,7 @@ class ParsedCopy:
         self._extents: dict[int, tuple[int, int]] = {}
         self._lock = threading.Lock()
 
-    def of(self, parts: list[Part]) -> list[Part]:
+    def of(self, parts: Iterable[Part]) -> list[Part]:
         return [_CopiedPart(self, number, part) for number, part in enumerate(parts)]
 
     def read(self, number: int, part: Part) -> Rows:
@@ -43,8 +43,6 @@ class ParsedCopy:
             if self._size < self._most_bytes:
                 self._store(number, pickle.dumps(_compact(rows), pickle.HIGHEST_PROTOCOL))
             return rows
-        if not self.replaying:
-            return part.read()
         start, length = self._extents[number]
         with self._lock:
             self._file.seek(start)
@@ -69,6 +67,14 @@ class _CopiedPart:
         return self.copy.read(self.number, self.part)
 
 
+class _CodedBatch(PolarsBatch):
+    """A batch with categories as polars Enums, whose codes differ from part to part."""
+
+    def _join(self, data: pl.DataFrame) -> pl.DataFrame:
+        frames = [frame.cast({pl.selectors.enum(): pl.String}) for frame in (self.data, data)]
+        return pl.concat(frames, how="vertical_relaxed")
+
+
 def _compact(rows: Rows) -> Rows:
     """The rows with their categories stored as codes, which are smaller and faster to read."""
     batch, columns = rows.batch, rows.batch.data.get_columns()
@@ -80,7 +86,7 @@ def _compact(rows: Rows) -> Rows:
         if len(levels) * _ROWS_PER_VALUE <= batch.rows:
             values = pl.Series(columns[position].name, [*levels, None], pl.Enum(levels))
             columns[position] = values.gather(codes)
-    return replace(rows, batch=PolarsBatch(pl.DataFrame(columns), batch.names).bound(batch.binding))
+    return replace(rows, batch=_CodedBatch(pl.DataFrame(columns), batch.names).bound(batch.binding))
 
 
 def _with_codes_known(rows: Rows) -> Rows:
