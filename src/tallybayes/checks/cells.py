@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from zlib import crc32
 
 import numpy as np
@@ -73,6 +74,10 @@ class Cells:
 
     def take(self, rows: np.ndarray) -> "Cells":
         return Cells(self.names, [values[rows] for values in self.values], self.is_ordered)
+
+    def select(self, keep: Sequence[bool]) -> "Cells":
+        fields = (self.names, self.values, self.is_ordered)
+        return Cells(*(list(compress(field, keep)) for field in fields))  # type: ignore[arg-type]
 
     def row_keys(self) -> np.ndarray:
         """A hash of each row, which is equal only for equal rows."""

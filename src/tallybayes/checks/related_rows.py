@@ -1,4 +1,9 @@
-"""Which rows belong together, and how many independent observations they are."""
+"""Which rows belong together, and how many independent observations they are.
+
+A model that is tested on a copy of a training row looks better than it is, and a model that tunes
+itself that way learns to remember rows. So related rows are held out together. Linking unrelated
+rows by mistake costs only a little data.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,15 +11,23 @@ from typing import NamedTuple
 import numpy as np
 
 from tallybayes.checks.cells import Cells, copy_numbers, mixed
-from tallybayes.checks.repeats import Lines, copied_lines, frequencies
+from tallybayes.checks.near_copies import find_near_copies
+from tallybayes.checks.repeats import Lines, common_lines, frequencies, repeats_are_copies
+from tallybayes.data.batch import Batch
 from tallybayes.data.hashing import are_distinct
 from tallybayes.data.labelled import Labelled
 from tallybayes.data.schema import Column
-from tallybayes.errors import Message
+from tallybayes.errors import Message, Option
+from tallybayes.locale.wording import translatable
+
+# Copies get a note if they are this share of the table, or of a class, and at least this many.
+_NOTED_SHARE, _NOTED_CLASS_SHARE, _NOTED_ROWS = 0.1, 0.3, 10
+# Copies join named groups to each other only up to this share of the table.
+_MOST_JOINED = 0.05
 
 
 class RelatedRows(NamedTuple):
-    """What `find_related_rows` found, for each row of a sample."""
+    """What `find_related_rows` found. Each array has an entry for each row of the sample."""
 
     # A 64-bit key that depends on content and never on order. Rows with equal keys must stay on
     # one side of any split.
@@ -23,28 +36,163 @@ class RelatedRows(NamedTuple):
     # subject, and 35 for a line of a frequency table with a weight of 35.
     observations: np.ndarray
     notes: list[Message]
-    # As `groups`, but for copies and near copies alone, without the groups that the user named.
+    # As `groups`, but without the groups that the user named.
     copies: np.ndarray
+    # The columns on which related rows agree, for `subject_keys`. None if no rows are related.
+    key_columns: list[Column] | None
+
+
+class _Links(NamedTuple):
+    keys: np.ndarray
+    observations: np.ndarray
 
 
 def find_related_rows(
     sample: Labelled, columns: Sequence[Column], named_groups: np.ndarray | None = None
 ) -> RelatedRows:
-    """Find copies, near copies and frequencies."""
-    rows = len(sample.labels)
+    """Find the copies, near copies and frequencies among some rows.
+
+    `named_groups` holds the key of each row's subject, if the user named them. They keep rows
+    together, but do not lower `observations`: ten hospitals are more than ten observations.
+    """
     cells = Cells.of(sample.batch, columns)
-    keys = cells.row_keys()
-    groups, observations = keys, np.ones(rows)
-    if not are_distinct(keys):
-        lines = Lines.of(cells, keys, sample.labels, np.ones(rows))
-        is_copy = copied_lines(lines) & (lines.sizes > 1)
-        together = (np.bincount(lines.patterns, is_copy)[lines.patterns] > 0)[lines.of_row]
-        own = mixed(mixed(keys, sample.labels), sample.weights.astype(float).view(np.uint64))
-        groups = np.where(together, keys, mixed(own, copy_numbers(own)))
-        observations = np.where(is_copy, 1 / lines.sizes, 1)[lines.of_row]
+    row_keys = cells.row_keys()
+    exact, is_common = _link_copies(cells, row_keys, sample)
+    near = _link_near_copies(cells, row_keys, sample.labels, exact, is_common)
+    keys, observations = near or exact
+
+    notes, key_columns = [], None
+    if observations.min() < 1:
+        steady = _steady_columns(cells, keys) if near else cells.names
+        key_columns = [column for column in columns if column.name in steady]
+        notes = _notes(
+            keys, sample.labels, [name for name in cells.names if name not in steady], bool(near)
+        )
     if sample.weights.max() > 1:
-        lines = Lines.of(cells, keys, sample.labels, sample.weights)
-        observations *= frequencies(lines, sample.weights)
-    return RelatedRows(
-        groups if named_groups is None else mixed(named_groups), observations, [], groups
+        lines = Lines.of(cells, row_keys, sample.labels, sample.weights)
+        observations = observations * frequencies(lines, sample.weights)
+    groups = keys if named_groups is None else _joined(mixed(named_groups), keys)
+    return RelatedRows(groups, observations, notes, keys, key_columns)
+
+
+def subject_keys(batch: Batch, key_columns: Sequence[Column]) -> np.ndarray:
+    """A key from each row's own cells, which carries a sample's links to the rest of its table."""
+    return _rounded(Cells.of(batch, key_columns)).row_keys()
+
+
+def _link_copies(cells: Cells, row_keys: np.ndarray, sample: Labelled) -> tuple[_Links, np.ndarray]:
+    """Links among equal rows, and which rows are common values that must stay apart."""
+    ones = np.ones(len(row_keys))
+    if are_distinct(row_keys):
+        return _Links(row_keys, ones), np.zeros(len(row_keys), bool)
+    lines = Lines.of(cells, row_keys, sample.labels, ones)
+    is_common = common_lines(lines)
+    is_copied = repeats_are_copies(lines) & ~is_common & (lines.sizes > 1)
+    # A whole pattern is held out, since without one label's rows the others would mislead.
+    stays_together = lines.pattern_sums(is_copied) > 0
+    # Equal rows that are separate observations are told apart by counting them off.
+    line_keys = mixed(mixed(row_keys, sample.labels), sample.weights.astype(float).view(np.uint64))
+    own_keys = mixed(line_keys, copy_numbers(line_keys))
+    keys = np.where(stays_together[lines.of_row], row_keys, own_keys)
+    observations = np.where(is_copied, 1 / lines.sizes, 1)
+    if observations @ lines.sizes > 2 * len(lines.sizes):
+        # Where most rows are real repeats, near repeats are real too.
+        is_common[:] = True
+    return _Links(keys, observations[lines.of_row]), is_common[lines.of_row]
+
+
+def _link_near_copies(
+    cells: Cells, row_keys: np.ndarray, labels: np.ndarray, exact: _Links, is_common: np.ndarray
+) -> _Links | None:
+    """The exact links with those among near copies added, or None if there are no near copies."""
+    rows = np.flatnonzero(~is_common)
+    # Each pattern takes part once, with its lowest label, which the last bits of the sort key hold.
+    rows = rows[np.argsort(row_keys[rows] >> 16 << 16 | labels[rows].astype(np.uint64))]
+    is_first = np.diff(row_keys[rows], prepend=~row_keys[rows[:1]]) != 0
+    patterns, pattern_of_row = rows[is_first], is_first.cumsum() - 1
+    found = find_near_copies(cells, patterns, labels[patterns])
+    if found is None:
+        return None
+    firsts = found.firsts[pattern_of_row]
+    sizes = np.bincount(found.firsts)[firsts]
+    keys, observations = exact.keys.copy(), exact.observations.copy()
+    keys[rows[sizes > 1]] = row_keys[patterns[firsts[sizes > 1]]]
+    # Kish's design effect: m rows with a correlation of r are worth m / (1 + (m - 1) r).
+    observations[rows] /= 1 + (sizes - 1) * found.correlation
+    return _Links(keys, observations)
+
+
+def _rounded(cells: Cells) -> Cells:
+    """With numbers as a 32-bit float holds them, which is how copies often come back."""
+    with np.errstate(over="ignore"):
+        values = [
+            values.astype(np.float32).astype(float) if is_ordered else values
+            for values, is_ordered in zip(cells.values, cells.is_ordered, strict=True)
+        ]
+    return Cells(cells.names, values, cells.is_ordered)
+
+
+def _steady_columns(cells: Cells, keys: np.ndarray) -> list[str]:
+    """The columns that hardly change within a group, or all if those do not tell groups apart."""
+    order = np.argsort(keys, kind="stable")[:20_000]
+    rounded = _rounded(cells.take(order))
+    is_mate = keys[order][1:] == keys[order][:-1]
+    is_steady = [
+        np.count_nonzero((values[1:] != values[:-1]) & is_mate) <= 0.05 * is_mate.sum()
+        for values in rounded.values
+    ]
+    if any(is_steady):
+        steady = rounded.select(is_steady)
+        if len(np.unique_counts(steady.row_keys()).values) >= np.count_nonzero(~is_mate) / 2:
+            return steady.names
+    return cells.names
+
+
+def _notes(
+    keys: np.ndarray, labels: np.ndarray, changing: list[str], are_near: bool
+) -> list[Message]:
+    _, firsts = np.unique(mixed(keys, labels), return_index=True)
+    in_class = np.bincount(labels)
+    repeats = in_class - np.bincount(labels[firsts])
+    fill_a_class = repeats >= np.maximum(_NOTED_CLASS_SHARE * in_class, _NOTED_ROWS)
+    if repeats.sum() < max(_NOTED_SHARE * len(keys), _NOTED_ROWS) and not fill_a_class.any():
+        return []
+    share = float(repeats.sum() / len(keys))
+    if not are_near:
+        template = translatable(
+            "{share:.0%} of the rows are copies of other rows, more than chance explains. A row and "
+            "its copies count as one observation, and are held out together."
+        )
+    elif changing:
+        template = translatable(
+            "{share:.0%} of the rows repeat other rows except in {names:list}, like snapshots of "
+            "one subject. Such rows are held out together. If a column names the subjects, give it "
+            "as {option}."
+        )
+    else:
+        template = translatable(
+            "{share:.0%} of the rows are nearly equal to other rows, like snapshots of one subject. "
+            "Such rows are held out together. If a column names the subjects, give it as {option}."
+        )
+    option = Option("--group", "groups")
+    return [Message("related-rows", template, share=share, names=changing, option=option)]
+
+
+def _joined(named: np.ndarray, linked: np.ndarray) -> np.ndarray:
+    """The named groups, merged where copies link them, unless that would chain too many."""
+    if are_distinct(linked):
+        return named
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    names, name_of_row = np.unique(named, return_inverse=True)
+    links, link_of_row = np.unique(linked, return_inverse=True)
+    nodes = len(names) + len(links)
+    edges = coo_array(
+        (np.ones(len(named)), (name_of_row, len(names) + link_of_row)), (nodes, nodes)
     )
+    components = connected_components(edges, directed=False)[1][: len(names)]
+    _, firsts, components = np.unique(components, return_index=True, return_inverse=True)
+    of_row = components[name_of_row]
+    is_small = np.bincount(of_row)[of_row] <= _MOST_JOINED * len(named)
+    return np.where(is_small, names[firsts[of_row]], named)

@@ -50,10 +50,14 @@ class Lines:
         """For each line, the sum of `values` over the lines of its class."""
         return np.bincount(self.labels, values)[self.labels]
 
+    def pattern_sums(self, values: np.ndarray) -> np.ndarray:
+        """For each line, the sum of `values` over the lines of its pattern."""
+        return np.bincount(self.patterns, values)[self.patterns]
 
-def copied_lines(lines: Lines) -> np.ndarray:
-    """Which lines are one observation, however many rows they have."""
-    return (_explained_share(lines) < _REAL_SHARE) & ~_common_lines(lines)
+
+def repeats_are_copies(lines: Lines) -> np.ndarray:
+    """For each line, whether its class repeats more than separate observations would."""
+    return _explained_share(lines) < _REAL_SHARE
 
 
 def frequencies(lines: Lines, weights: np.ndarray) -> np.ndarray:
@@ -128,7 +132,7 @@ def _crowding(lines: Lines) -> float:
 def _label_mixing(lines: Lines) -> float:
     """How often two rows of one pattern differ in label, over how often any two rows do."""
     sizes = lines.sizes
-    in_pattern = np.bincount(lines.patterns, sizes)[lines.patterns]
+    in_pattern = lines.pattern_sums(sizes)
     has_twin = in_pattern > 1
     if not has_twin.any():
         return 0.0
@@ -137,7 +141,7 @@ def _label_mixing(lines: Lines) -> float:
     return (sizes[has_twin] @ twins_differ) / max(sizes[has_twin] @ others_differ, 1e-9)
 
 
-def _common_lines(lines: Lines) -> np.ndarray:
+def common_lines(lines: Lines) -> np.ndarray:
     """The lines of patterns that stand far more often than copying made the others stand."""
     is_common = lines.sizes >= _COMMON_ROWS
     for label in np.unique(lines.labels[is_common]):
@@ -145,4 +149,4 @@ def _common_lines(lines: Lines) -> np.ndarray:
         is_common[in_class] &= lines.sizes[in_class] > _COMMON_RATIO * np.median(
             lines.sizes[in_class]
         )
-    return np.bincount(lines.patterns, is_common)[lines.patterns] > 0
+    return lines.pattern_sums(is_common) > 0

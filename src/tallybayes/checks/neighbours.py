@@ -1,0 +1,188 @@
+"""Distances between rows, a row's nearest neighbours, and groups of rows that lie close."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tallybayes.kernels.compiler import kernel
+
+# A tree's leaf has at most this many rows, and each is compared with all the others.
+_LEAF_ROWS = 24
+_MOST_TREES = 8
+
+
+class Metric(NamedTuple):
+    """distance(a, b) = sum over columns j of min(|a[j] - b[j]| slopes[j], caps[j])."""
+
+    slopes: np.ndarray
+    caps: np.ndarray
+
+    def costs(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Each column's part of the distance. The column is the last axis."""
+        return np.minimum(np.abs(first - second) * self.slopes, self.caps)
+
+
+class Neighbours(NamedTuple):
+    """For each of some rows, the nearest other rows and their distances, nearest first."""
+
+    rows: np.ndarray
+    distances: np.ndarray
+
+
+def nearest(points: np.ndarray, probes: np.ndarray, metric: Metric, count: int) -> Neighbours:
+    """The `count` nearest rows to each probe row, by a full scan. `points` is columns by rows."""
+    found = Neighbours(
+        np.zeros((len(probes), count), np.int64), np.full((len(probes), count), np.inf, np.float32)
+    )
+    _scan(points, probes, metric.slopes, metric.caps, found.rows, found.distances)
+    return found
+
+
+@kernel
+def _scan(
+    points: np.ndarray,
+    probes: np.ndarray,
+    slopes: np.ndarray,
+    caps: np.ndarray,
+    best_rows: np.ndarray,
+    best_distances: np.ndarray,
+) -> None:
+    # A block of rows stays in the cache while every probe visits it.
+    block = 512
+    distances = np.empty(block, np.float32)
+    for start in range(0, points.shape[1], block):
+        size = min(block, points.shape[1] - start)
+        for index, probe in enumerate(probes):
+            for row in range(size):
+                distances[row] = 0
+            for column in range(len(caps)):
+                own, slope, cap = points[column, probe], slopes[column], caps[column]
+                values = points[column, start : start + size]
+                for row in range(size if cap else 0):
+                    distances[row] += min(abs(values[row] - own) * slope, cap)
+            rows, best = best_rows[index], best_distances[index]
+            worst = best[-1]
+            for row in range(size):
+                if distances[row] < worst and start + row != probe:
+                    place = len(best) - 1
+                    while place and best[place - 1] > distances[row]:
+                        best[place], rows[place] = best[place - 1], rows[place - 1]
+                        place -= 1
+                    best[place], rows[place] = distances[row], start + row
+                    worst = best[-1]
+
+
+def link_close_rows(points: np.ndarray, metric: Metric, radius: float, largest: int) -> np.ndarray:
+    """For each row, the first row of its group: rows within `radius` of each other are joined.
+
+    No group grows past `largest` rows, so a dense table cannot chain into one. Rows are compared
+    only within the leaves of random trees, which are grown until one adds almost no link.
+    """
+    used = np.flatnonzero(metric.caps)
+    by_row = np.ascontiguousarray(points[used].T)
+    slopes, caps = metric.slopes[used], metric.caps[used]
+    parents, sizes = np.arange(len(by_row)), np.ones(len(by_row), np.int64)
+    links = 0
+    for seed in range(_MOST_TREES):
+        order = _tree_order(by_row, slopes, caps, seed)
+        added = _link_nearby(by_row, slopes, caps, order, radius, largest, parents, sizes)
+        links += added
+        if added <= 0.002 * links:
+            break
+    while not np.array_equal(parents, grandparents := parents[parents]):
+        parents = grandparents
+    return parents
+
+
+@kernel(reorder=True)
+def _distance(
+    points: np.ndarray, first: int, second: int, slopes: np.ndarray, caps: np.ndarray
+) -> float:
+    total = np.float32(0)
+    for column in range(len(caps)):
+        total += min(
+            abs(points[first, column] - points[second, column]) * slopes[column], caps[column]
+        )
+    return total
+
+
+@kernel
+def _tree_order(points: np.ndarray, slopes: np.ndarray, caps: np.ndarray, seed: int) -> np.ndarray:
+    """The rows in an order in which close rows tend to stand together.
+
+    A range of rows is split, as in quicksort, by how much nearer each is to one random row than to
+    another. A third random row sets the cut.
+    """
+    order, moved = np.arange(len(points)), np.empty(len(points), np.int64)
+    state = seed + 1
+    pivots = np.empty(3, np.int64)
+    ranges = [(0, len(points), 0)]
+    while ranges:
+        start, stop, failures = ranges.pop()
+        if stop - start <= _LEAF_ROWS or failures == 4:
+            continue
+        for index in range(3):
+            state = state * 48271 % 2147483647  # The Park-Miller generator.
+            pivots[index] = order[start + state % (stop - start)]
+        left, right, third = pivots[0], pivots[1], pivots[2]
+        cut = _distance(points, third, left, slopes, caps) - _distance(
+            points, third, right, slopes, caps
+        )
+        middle, others = start, 0
+        for row in order[start:stop]:
+            lean = _distance(points, row, left, slopes, caps) - _distance(
+                points, row, right, slopes, caps
+            )
+            # The margin keeps the cut from running through the third row's own group.
+            if lean < cut - abs(cut) / 4:
+                order[middle] = row
+                middle += 1
+            else:
+                moved[others] = row
+                others += 1
+        for index in range(others):
+            order[middle + index] = moved[index]
+        if start < middle < stop:
+            ranges.append((start, middle, 0))
+            ranges.append((middle, stop, 0))
+        else:
+            ranges.append((start, stop, failures + 1))
+    return order
+
+
+@kernel
+def _link_nearby(
+    points: np.ndarray,
+    slopes: np.ndarray,
+    caps: np.ndarray,
+    order: np.ndarray,
+    radius: float,
+    largest: int,
+    parents: np.ndarray,
+    sizes: np.ndarray,
+) -> int:
+    """Join the groups of close rows that stand near each other in `order` (union-find)."""
+    links = 0
+    for place in range(len(order)):
+        for earlier in range(max(place - _LEAF_ROWS, 0), place):
+            first, second = order[earlier], order[place]
+            if (
+                parents[first] == parents[second]
+                or _distance(points, first, second, slopes, caps) > radius
+            ):
+                continue
+            first, second = _root(parents, first), _root(parents, second)
+            if first != second and sizes[first] + sizes[second] <= largest:
+                root, child = min(first, second), max(first, second)
+                parents[child] = root
+                sizes[root] += sizes[child]
+                links += 1
+    return links
+
+
+@kernel
+def _root(parents: np.ndarray, row: int) -> int:
+    while parents[row] != row:
+        parents[row] = parents[parents[row]]
+        row = parents[row]
+    return row
