@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from tallybayes.errors import TallyError, TallyWarning
     from tallybayes.estimators import NaiveBayes, TunedNaiveBayes, load
     from tallybayes.io.reader import read_table
+    from tallybayes.locale.choice import set_language
 
 __all__ = [
     "NaiveBayes",
@@ -18,6 +19,7 @@ __all__ = [
     "load",
     "make_report",
     "read_table",
+    "set_language",
 ]
 
 # Imported on first use, so that the command line loads only what a command needs.
@@ -27,6 +29,7 @@ _HOMES = {
     "TallyError": "errors",
     "TallyWarning": "errors",
     "read_table": "io.reader",
+    "set_language": "locale.choice",
 }
 
 

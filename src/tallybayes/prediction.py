@@ -1,92 +1,145 @@
-"""Predictions for tables of any size, and decisions that weigh the cost of a miss."""
+"""Probabilities, decisions and reasons for tables of any size, in memory or in files."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
-from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.frames import PolarsBatch
-from tallybayes.data.source import part_ranges
+from tallybayes.data.names import unused_names
+from tallybayes.data.source import Rows, Source, part_ranges
 from tallybayes.data.spelling import Matcher
-from tallybayes.errors import TallyError, not_found, quoted
-from tallybayes.io.atomic import refuse_overwrite
+from tallybayes.decisions import DecisionRule, find_classes
+from tallybayes.errors import Option, TallyError
 from tallybayes.learning.runners import Runner
-from tallybayes.model.explanation import explain
-from tallybayes.model.model import Model, Remarks
+from tallybayes.locale.wording import translatable
+from tallybayes.model.coverage import inspect_cells
+from tallybayes.model.explanation import explain_in_pieces
+from tallybayes.model.model import Model
+from tallybayes.model.remarks import Remarks
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from tallybayes.io.parts import Part
     from tallybayes.io.reader import TypedFiles
+    from tallybayes.io.typed_chunk import TypedChunk
 
-# Explanations are made for this many rows x parts x classes at a time.
-_EXPLAINED_CELLS = 2_000_000
+Output = TypeVar("Output")
+# A method of the model that fills rows by classes, such as `Model.probabilities`.
+Scoring = Callable[[Model, Batch, np.ndarray], Remarks]
+# The weight of the rows that were predicted correctly, and of all the labelled rows.
+_Score = tuple[float, float, Remarks]
+
+# The most probabilities that one thread works on at a time. Written as text, they take 20 MB.
+_PROBABILITIES_AT_A_TIME = 1_000_000
+_DEFAULT_REASONS = 3
 
 
-def fill_rows(
-    fill: Callable[[Batch, np.ndarray], Remarks], batch: Batch, classes: int, jobs: int | None
+def score_rows(
+    model: Model, scoring: Scoring, batch: Batch, jobs: int | None
 ) -> tuple[np.ndarray, Remarks]:
-    """Run a scoring method of a model over a bound batch, in threads if it is large."""
-    out = np.empty((batch.rows, classes))
-    ranges = part_ranges(batch)
-    if len(ranges) == 1:
-        return out, fill(batch, out)
-    remarks = Runner(jobs).map(lambda rows: fill(batch.take(rows), out[rows]), ranges)
-    return out, sum(remarks, Remarks())
+    """Rows by classes for a bound batch."""
+    out = np.empty((batch.rows, len(model.classes)))
+    return out, _in_threads(lambda part, rows: scoring(model, part, out[rows]), model, batch, jobs)
 
 
-def class_costs(classes: list[Any], costs: Mapping[Any, float] | None) -> np.ndarray | None:
-    """What it costs to miss each class: 1, unless `costs` says otherwise."""
-    if costs is not None and not hasattr(costs, "items"):
-        raise TallyError('costs must name their labels.\nPass a mapping, such as {"fraud": 10}.')
-    if costs is None or not (costs := dict(costs.items())):
-        return None
-    weights = np.ones(len(classes))
-    for (label, cost), at in zip(
-        costs.items(), Matcher(classes, True).find(list(costs)), strict=True
-    ):
-        if at < 0:
-            raise not_found("label", label, classes, "costs")
-        if not (isinstance(cost, Real) and 0 <= float(cost) < np.inf):
-            raise TallyError(
-                f"the cost of missing {quoted(label)} cannot be {cost}.\nUse a number, 0 or more."
-            )
-        weights[at] = cost
-    return weights
+def decide_rows(
+    model: Model, rule: DecisionRule, batch: Batch, jobs: int | None
+) -> tuple[np.ndarray, Remarks]:
+    """Each row's class. Only a few rows' probabilities are held at a time."""
+    chosen = np.empty(batch.rows, np.int64)
+
+    def decide(part: Batch, rows: slice) -> Remarks:
+        probabilities = np.empty((part.rows, len(model.classes)))
+        remarks = model.probabilities(part, probabilities)
+        chosen[rows] = rule.decide(probabilities)
+        return remarks
+
+    return chosen, _in_threads(decide, model, batch, jobs)
 
 
-def decide(probabilities: np.ndarray, costs: np.ndarray | None = None) -> np.ndarray:
-    """For each row, the class with the lowest expected cost."""
-    return (probabilities if costs is None else probabilities * costs).argmax(1)
+def accuracy(model: Model, source: Source, runner: Runner) -> tuple[float, Remarks]:
+    """The weighted share of the labelled rows whose likeliest class is their label."""
+    right, total, remarks = runner.reduce(
+        partial(_count_right, model), _added, source, translatable("Predicting")
+    )
+    if not total:
+        raise TallyError("nothing-to-score", "no row has a label.\nPass at least one that has.")
+    return right / total, remarks
 
 
-def unused_name(name: str, taken: list[str]) -> str:
-    """A name for a new column that overwrites none of the user's."""
-    candidates = (f"{name}_{number}" if number > 1 else name for number in range(1, len(taken) + 2))
-    return next(candidate for candidate in candidates if candidate not in taken)
+def _count_right(model: Model, rows: Rows) -> _Score:
+    assert rows.labels is not None
+    codes, labels = rows.labels
+    chosen, remarks = decide_rows(model, DecisionRule(), rows.batch, jobs=1)
+    truths = np.append(Matcher(model.classes, model.schema.target.fold).find(labels), -1)[codes]
+    weights = np.ones(len(codes)) if rows.weights is None else rows.weights
+    return float(weights[chosen == truths].sum()), float(weights[codes >= 0].sum()), remarks
 
 
-@dataclass
+def _added(first: _Score, second: _Score) -> _Score:
+    return first[0] + second[0], first[1] + second[1], first[2] + second[2]
+
+
+def _in_threads(
+    work: Callable[[Batch, slice], Remarks], model: Model, batch: Batch, jobs: int | None
+) -> Remarks:
+    step = _most_rows(model)
+    ranges = [
+        slice(start, min(start + step, rows.stop))
+        for rows in part_ranges(batch)
+        for start in range(rows.start, rows.stop, step)
+    ]
+    if len(ranges) < 2:
+        remarks = work(batch, slice(None))
+    else:
+        remarks = sum(
+            Runner(jobs).map(lambda rows: work(batch.take(rows), rows), ranges), Remarks()
+        )
+    remarks.cells = inspect_cells(model, batch)
+    return remarks
+
+
+def _most_rows(model: Model) -> int:
+    return _PROBABILITIES_AT_A_TIME // len(model.classes)
+
+
 class FilePredictor:
-    """Adds predictions to the rows of files, as they were written."""
+    """Adds predictions to the rows of files, which are otherwise kept as they were written.
 
-    model: Model
-    costs: np.ndarray | None = None
-    reasons: int = 0
-    # What has been met so far.
-    rows: int = 0
-    remarks: Remarks = field(default_factory=Remarks)
+    The added columns are `prediction`; `p_LABEL` for each class, or with a rule's `top`, `top_1`,
+    `p_top_1` and so on; and `reason_1` and so on. Reasons for a given label come with their size
+    in log odds, as `strength_1` and so on.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        rule: DecisionRule | None = None,
+        reasons: int = 0,
+        reasons_for: Any = None,
+    ) -> None:
+        favoured = None
+        if reasons_for is not None:
+            (favoured,) = find_classes(
+                model.classes, [reasons_for], Option("--reasons-for", "label")
+            )
+            reasons = reasons or _DEFAULT_REASONS
+        rule = DecisionRule(rule) if isinstance(rule, np.ndarray) else rule
+        self._scorer = _ChunkScorer(model, rule or DecisionRule(), reasons, favoured)
+        # The most rows that a part of the files should have, so that its output stays small.
+        self.max_rows = _most_rows(model)
+        # What has been met so far.
+        self.rows = 0
+        self.remarks = Remarks()
 
     def frames(self, files: "TypedFiles", runner: Runner) -> Iterator["pl.DataFrame"]:
         """A frame for each part, in order."""
-        return self._counted(runner.map(self._work, files.parts), files, runner)
+        return self._counted(runner.map(self._scorer.predict, files.parts), files, runner)
 
     def write_apart(
         self,
@@ -97,78 +150,96 @@ class FilePredictor:
         inputs: Sequence[str | Path],
     ) -> None:
         """Write each part where it is scored, with its number for the * in the file name."""
-        names = (pattern.name.replace("*", f"{at:05}") for at in range(len(files.parts)))
-        paths = [pattern.absolute().with_name(name) for name in names]
-        for path in paths:
-            refuse_overwrite(path, inputs)
-        write = partial(_write_part, self._work, verbatim)
-        results = runner.map(write, list(zip(files.parts, paths, strict=True)))
-        deque(self._counted(results, files, runner), maxlen=0)
+        from tallybayes.io.numbered_output import numbered_paths, remove_stale_parts
 
-    @property
-    def _work(self) -> Callable[["Part"], Any]:
-        return partial(_predict_part, self.model, self.costs, self.reasons)
+        paths = numbered_paths(pattern, len(files.parts), inputs)
+        jobs = list(zip(files.parts, paths, strict=True))
+        results = runner.map(partial(self._scorer.write, verbatim), jobs)
+        deque(self._counted(results, files, runner), maxlen=0)
+        remove_stale_parts(pattern, len(paths))
 
     def _counted(
-        self, results: Iterable[Any], files: "TypedFiles", runner: Runner
-    ) -> Iterator[Any]:
+        self, results: Iterable[tuple[int, Remarks, Output]], files: "TypedFiles", runner: Runner
+    ) -> Iterator[Output]:
         with_rows = ((result[0], result) for result in results)
-        for rows, remarks, frame in runner.reported(with_rows, "Predicting", files.estimated_rows):
+        stage = translatable("Predicting")
+        for rows, remarks, output in runner.reported(with_rows, stage, files.estimated_rows):
             self.rows += rows
             self.remarks += remarks
-            yield frame
+            yield output
 
 
-def _write_part(
-    predict: Callable[["Part"], Any], verbatim: bool, job: tuple["Part", Path]
-) -> tuple[int, Remarks, None]:
-    from tallybayes.io.output import write_table
+@dataclass
+class _ChunkScorer:
+    """The work on one part of a file. It can be pickled, to run on a cluster."""
 
-    rows, remarks, frame = predict(job[0])
-    write_table([frame], job[1], verbatim=verbatim)
-    return rows, remarks, None
+    model: Model
+    rule: DecisionRule
+    reasons: int
+    # The class that all reasons are for. None is each row's prediction.
+    favoured: int | None
 
+    def predict(self, chunk: "TypedChunk") -> tuple[int, Remarks, "pl.DataFrame"]:
+        from tallybayes.data.polars_batch import PolarsBatch
 
-def _predict_part(
-    model: Model, costs: np.ndarray | None, reasons: int, part: "Part"
-) -> tuple[int, Remarks, "pl.DataFrame"]:
-    import polars as pl
+        cells, typed = chunk.read_with_cells()
+        # A model that uses no column still needs to know the number of rows.
+        frame = typed if typed.width else cells
+        batch = self.model.schema.bind(PolarsBatch(frame, frame.columns))
+        probabilities, remarks = score_rows(self.model, Model.probabilities, batch, jobs=1)
+        chosen = self.rule.decide(probabilities)
+        added = self._answers(probabilities, chosen) + self._reasons(batch, chosen)
+        names = unused_names((column.name for column in added), cells.columns)
+        renamed = [column.alias(name) for column, name in zip(added, names, strict=True)]
+        return batch.rows, remarks, cells.hstack(renamed)
 
-    cells, typed = part.read_with_cells()
-    # A model that uses no column still needs to know the number of rows.
-    frame = typed if typed.width else cells
-    batch = model.schema.bind(PolarsBatch(frame, frame.columns))
-    probabilities = np.empty((batch.rows, len(model.classes)))
-    remarks = model.probabilities(batch, probabilities)
-    chosen = decide(probabilities, costs)
-    added = {"prediction": pl.Series(model.classes, strict=False).gather(chosen)}
-    for label, values in zip(model.classes, probabilities.T, strict=True):
-        added[unused_name(f"p_{label}", list(added))] = pl.Series(values)
-    for rank, texts in enumerate(_reason_columns(model, batch, chosen, reasons), 1):
-        added[f"reason_{rank}"] = pl.Series(texts, dtype=pl.String)
-    names = list(cells.columns)
-    for name in added:
-        names.append(unused_name(name, names))
-    columns = [
-        column.alias(name)
-        for column, name in zip(added.values(), names[cells.width :], strict=True)
-    ]
-    return batch.rows, remarks, cells.hstack(columns)
+    def write(self, verbatim: bool, job: tuple["TypedChunk", Path]) -> tuple[int, Remarks, None]:
+        from tallybayes.io.output import write_table
 
+        chunk, path = job
+        rows, remarks, frame = self.predict(chunk)
+        write_table([frame], path, verbatim=verbatim)
+        return rows, remarks, None
 
-def _reason_columns(
-    model: Model, batch: Batch, chosen: np.ndarray, count: int
-) -> list[list[str | None]]:
-    columns: list[list[str | None]] = [[] for _ in range(count)]
-    if not (count and batch.rows):
+    def _answers(self, probabilities: np.ndarray, chosen: np.ndarray) -> list["pl.Series"]:
+        import polars as pl
+
+        labels = pl.Series(self.model.classes, strict=False)
+        prediction = labels.gather(chosen).alias("prediction")
+        if self.rule.abstain:
+            prediction = prediction.set(pl.Series(~self.rule.answers(probabilities, chosen)), None)
+        columns = [prediction]
+        if not self.rule.top:
+            for label, values in zip(self.model.classes, probabilities.T, strict=True):
+                columns.append(pl.Series(f"p_{label}", values))
+        for rank, classes in enumerate(self.rule.likeliest(probabilities).T, 1):
+            columns.append(labels.gather(classes).alias(f"top_{rank}"))
+            columns.append(
+                pl.Series(f"p_top_{rank}", probabilities[np.arange(len(classes)), classes])
+            )
         return columns
-    # A text has a line of evidence for each word and pair: about one for each character.
-    texts = (batch.texts(name) for name in model.schema.used if batch.column(name).type == "text")
-    lines = len(model.parts[0]) + sum(sum(map(len, it)) for it in texts) // batch.rows
-    step = max(_EXPLAINED_CELLS // (max(lines, 1) * len(model.classes)), 1)
-    for start in range(0, batch.rows, step):
-        rows = slice(start, start + step)
-        found = explain(model, batch.take(rows)).reasons(count, chosen[rows])
-        for rank, column in enumerate(columns):
-            column += [reasons[rank].text if rank < len(reasons) else None for reasons in found]
-    return columns
+
+    def _reasons(self, batch: Batch, chosen: np.ndarray) -> list["pl.Series"]:
+        import polars as pl
+
+        if not self.reasons:
+            return []
+        favoured = chosen if self.favoured is None else np.full(batch.rows, self.favoured)
+        texts = np.full((self.reasons, batch.rows), None)
+        strengths = np.full(texts.shape, np.nan)
+        for rows, explanation in explain_in_pieces(self.model, batch):
+            found = explanation.reason_table(self.reasons, favoured[rows])
+            places = found.ranks, rows.start + found.rows
+            texts[places], strengths[places] = found.texts, found.strengths
+        columns = []
+        for rank in range(self.reasons):
+            columns.append(pl.Series(f"reason_{rank + 1}", texts[rank].tolist(), pl.String))
+            if self.favoured is not None:
+                columns.append(pl.Series(f"strength_{rank + 1}", strengths[rank], nan_to_null=True))
+        return columns
+
+
+def class_costs(classes: list[Any], costs: Any) -> np.ndarray | None:
+    from tallybayes.decisions import decision_rule
+
+    return decision_rule(classes, costs).miss_costs

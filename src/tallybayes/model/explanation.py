@@ -1,62 +1,72 @@
-"""Why each row got its answer: the base score, and what each column and pair added to it."""
+"""Why each row got its answer: the base score, and what each column and interaction added."""
 
-import datetime as dt
-from collections.abc import Set
-from dataclasses import dataclass
+from collections.abc import Iterator, Set
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tallybayes.data.batch import Batch
+from tallybayes.decisions import find_classes
+from tallybayes.display import Block, Displayable
 from tallybayes.kernels.compiler import kernel
-from tallybayes.model.model import Model
-from tallybayes.terms.base import Columns, Words
+from tallybayes.model.model import Model, once_per_model
+from tallybayes.model.reasons import Reason, ReasonTable, find_reasons, shown_cell
+from tallybayes.model.settings import Classic
+from tallybayes.model.shapley import SharedTable
+from tallybayes.terms.base import Columns, Term, Words
+from tallybayes.terms.forms import LookupTable
+from tallybayes.terms.plain import FormReader
 
 if TYPE_CHECKING:
     import polars as pl
 
-_WORDS_SHOWN = 4
-
-
-class Reason(NamedTuple):
-    """One part's evidence for a row's answer over the runner-up, in nats. Negative is against."""
-
-    text: str
-    strength: float
-    training_rows: float
+# Large tables are explained this many rows x parts x classes at a time.
+_CELLS_AT_A_TIME = 2_000_000
+_NOWHERE = -1
 
 
 def part_name(part: Columns) -> str:
     return " × ".join(part)
 
 
-def shown_cell(cell: Any) -> str:
-    """A cell as its owner would write it."""
-    if cell is None:
-        return "(empty)"
-    if isinstance(cell, dt.datetime) and cell.time() == dt.time():
-        return str(cell.date())
-    if isinstance(cell, int | float) and not isinstance(cell, bool):
-        is_year = 1900 <= cell <= 2100 and cell == int(cell)
-        return f"{cell:.0f}" if is_year else f"{cell:,.12g}"
-    return str(cell)
+@dataclass(repr=False, eq=False)
+class Explanation(Displayable):
+    """What each part of the model adds to each class's log score, for some rows.
 
+    `base + contributions.sum(axis=1)` is the model's log score. A part is one column, or the
+    columns of an interaction. Only differences between classes matter in a contribution.
 
-@dataclass(repr=False)
-class Explanation:
-    """`base + contributions.sum(axis=1)` is the model's log score for each row and class."""
+    Attributes
+    ----------
+    classes : list
+        The labels, in the order of every axis of classes.
+    parts : list of tuple of str
+        The columns of each part. `names` has the same as strings.
+    base : ndarray of shape (classes,)
+        The log score before any evidence.
+    contributions : ndarray of shape (rows, parts, classes)
+        The evidence, in nats.
+    scores, probabilities : ndarray of shape (rows, classes)
+        The sums, and the same normalised.
+    training_rows : ndarray of shape (rows, parts)
+        How many training rows stand behind each contribution.
+
+    Examples
+    --------
+    >>> from tallybayes import NaiveBayes
+    >>> rows = {"sky": ["sun", "sun", "rain", "rain"], "wind": ["no", "yes", "no", "yes"]}
+    >>> model = NaiveBayes().fit(rows, ["out", "out", "home", "home"])
+    >>> why = model.explain({"sky": "rain", "wind": "no"})
+    >>> why.names, np.exp(why.contributions[0]).tolist()
+    (['sky', 'wind'], [[0.75, 0.25], [0.5, 0.5]])
+    """
 
     model: Model
     batch: Batch
-    # The columns and pairs. A column's several terms are one part.
-    parts: list[Columns]
-    # Rows by parts by classes, in nats.
-    contributions: np.ndarray
-
-    def __repr__(self) -> str:
-        rows, parts, classes = self.contributions.shape
-        return f"<Explanation: {rows:,} rows x {parts:,} parts x {classes:,} classes>"
+    # The columns that were not given. No part that reads one of them gives evidence.
+    unknown: Set[str] = frozenset()
 
     @property
     def classes(self) -> list[Any]:
@@ -67,8 +77,22 @@ class Explanation:
         return self.model.base
 
     @property
+    def parts(self) -> list[Columns]:
+        return self.model.parts
+
+    @property
     def names(self) -> list[str]:
         return list(map(part_name, self.parts))
+
+    @cached_property
+    def contributions(self) -> np.ndarray:
+        terms = list(self._terms_with_places())
+        if len(terms) == 1 and terms[0][1].tolist() == list(range(len(self.parts))):
+            return terms[0][0].split(self.batch)
+        contributions = np.zeros((self.batch.rows, len(self.parts), len(self.classes)))
+        for term, places in terms:
+            _add_parts(np.ascontiguousarray(term.split(self.batch)), places, contributions)
+        return contributions
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -82,16 +106,56 @@ class Explanation:
 
     @cached_property
     def training_rows(self) -> np.ndarray:
-        """Rows by parts: how many training rows stand behind each contribution."""
-        rows, model = np.zeros(self.contributions.shape[:2]), self.model
-        for term, at in zip(model.scoring_terms, model.parts[1], strict=True) if len(rows) else ():
-            rows[:, at] = np.maximum(rows[:, at], term.support(self.batch))
-        return rows
+        rows = np.zeros((len(self.parts), self.batch.rows))
+        for term, places in self._terms_with_places():
+            for place, support in zip(places.tolist(), term.support(self.batch).T, strict=True):
+                if place != _NOWHERE:
+                    np.maximum(rows[place], support, out=rows[place])
+        return rows.T
 
     @cached_property
-    def _words(self) -> dict[str, Words]:
-        found = ((term.columns[0], term.words(self.batch)) for term in self.model.scoring_terms)
-        return {name: words for name, words in found if words is not None}
+    def words_by_column(self) -> dict[str, Words]:
+        terms = self.model.scoring_terms if self.batch.rows else []
+        found = {term.columns[0]: term.words(self.batch) for term in terms}
+        return {name: words for name, words in found.items() if words is not None}
+
+    def _terms_with_places(self) -> Iterator[tuple[Term, np.ndarray]]:
+        """The terms that give evidence here, and where each of their parts stands among ours."""
+        if not self.batch.rows:
+            return
+        place = {
+            part: index for index, part in enumerate(self.parts) if self.unknown.isdisjoint(part)
+        }
+        for term, parts in zip(self.model.scoring_terms, self.model.parts_by_term, strict=True):
+            places = [place.get(part, _NOWHERE) for part in parts]
+            if max(places) != _NOWHERE:
+                yield term, np.array(places)
+
+    def by_column(self) -> "Explanation":
+        """The same explanation, with each interaction shared among its columns.
+
+        The shares are Shapley values, in which an absent column is drawn from training. They add up
+        to the interaction exactly, so the base and the scores stay as they are.
+
+        Returns
+        -------
+        Explanation
+            With one part for each column.
+
+        Examples
+        --------
+        >>> from tallybayes import NaiveBayes
+        >>> rows = {"a": ["u", "u", "v", "v"], "b": ["u", "v", "u", "v"]}
+        >>> why = NaiveBayes(parents="a").fit(rows, [1, 0, 0, 1]).explain(rows)
+        >>> why.names, why.by_column().names
+        (['a', 'a × b'], ['a', 'b'])
+        """
+        has_interactions = any(len(part) > 1 for part in self.parts)
+        return _ByColumn(self.model, self.batch, self.unknown) if has_interactions else self
+
+    def of_row(self, row: int) -> "Explanation":
+        """The explanation of one of the rows."""
+        return replace(self, batch=self.batch.take(np.array([row])))
 
     def rivals(self, chosen: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Each row's answer, the likeliest class unless `chosen`, and the best of the others."""
@@ -101,52 +165,68 @@ class Explanation:
         return chosen, others.argmax(1)
 
     def reasons(
-        self, count: int, chosen: np.ndarray | None = None, against: bool = False
-    ) -> list[list[Reason]]:
-        """Each row's strongest evidence for its answer; with `against`, on either side."""
-        chosen, rival = self.rivals(chosen)
-        every = np.arange(len(chosen))
-        strengths = _gap(self.contributions[every, :, chosen], self.contributions[every, :, rival])
-        ranks = np.abs(strengths) if against else strengths
-        best = np.argsort(-ranks, axis=1, kind="stable")[:, :count]
-        rows, places = np.nonzero(np.take_along_axis(ranks, best, 1) > 1e-12)
-        parts = best[rows, places]
-        found = strengths[rows, parts]
-        texts = np.empty(len(rows), object)
-        for part in np.unique(parts):
-            at = np.flatnonzero(parts == part)
-            sides = np.where(
-                found[at] > 0,
-                [chosen[rows[at]], rival[rows[at]]],
-                [rival[rows[at]], chosen[rows[at]]],
-            )
-            texts[at] = self._describe(self.parts[part], rows[at], *sides)
-        reasons: list[list[Reason]] = [[] for _ in every]
-        support = self.training_rows[rows, parts].tolist()
-        for row, *reason in zip(rows.tolist(), texts, found.tolist(), support, strict=True):
-            reasons[row].append(Reason(*reason))
-        return reasons
+        self,
+        count: int = 3,
+        chosen: np.ndarray | None = None,
+        against: bool = False,
+        *,
+        label: Any = None,
+    ) -> list[list["Reason"]]:
+        """Each row's strongest evidence for a label, over the best of the other labels.
 
-    def _describe(
-        self, part: Columns, rows: np.ndarray, favoured: np.ndarray, other: np.ndarray
-    ) -> list[str]:
-        if part[0] not in self._words:
-            batch = self.batch.take(rows)
-            cells = (
-                [f"{name} = {shown_cell(cell)}" for cell in batch.cells(name)] for name in part
-            )
-            return list(map(" and ".join, zip(*cells, strict=True)))
-        words, texts = self._words[part[0]], []
-        starts, stops = (np.searchsorted(words.rows, rows, side) for side in ("left", "right"))
-        for start, stop, a, b in zip(starts, stops, favoured, other, strict=True):
-            gaps = _gap(words.evidence[start:stop, a], words.evidence[start:stop, b])
-            order = np.argsort(-gaps, kind="stable")[:_WORDS_SHOWN]
-            best = words.names(words.ids[start + order[gaps[order] > 0]])
-            texts.append(f"{part[0]}: {' · '.join(best) or 'the words it lacks'}")
-        return texts
+        A reason is one column with its share of any interactions, or one word of a text.
+
+        Parameters
+        ----------
+        count : int, default=3
+            The most reasons for a row.
+        chosen : ndarray of int, optional
+            For each row, the place in `classes` of the label to give reasons for.
+        against : bool, default=False
+            Also give evidence against the label, whose strength is negative.
+        label : optional
+            The label to give reasons for in every row. By default, each row's likeliest.
+
+        Returns
+        -------
+        list of list of Reason
+            For each row, strongest first: `text`, `strength` in log odds, and `training_rows`.
+
+        Examples
+        --------
+        >>> from tallybayes import NaiveBayes
+        >>> rows = {"debt": ["low", "low", "high", "high"], "job": ["yes", "yes", "yes", "no"]}
+        >>> model = NaiveBayes().fit(rows, ["good", "good", "bad", "bad"])
+        >>> (reasons,) = model.explain({"debt": "low", "job": "no"}).reasons(3, label="bad")
+        >>> [(reason.text, round(reason.strength, 2)) for reason in reasons]
+        [('job = no', 0.69)]
+        """
+        if label is not None:
+            chosen = np.full(self.batch.rows, find_classes(self.classes, [label])[0])
+        return self.reason_table(count, chosen, against).by_row(self.batch.rows)
+
+    def reason_table(
+        self, count: int, chosen: np.ndarray | None = None, against: bool = False
+    ) -> ReasonTable:
+        """The same reasons as flat arrays."""
+        by_column = self.by_column()
+        return find_reasons(by_column, *by_column.rivals(chosen), count, against)
 
     def to_frame(self) -> "pl.DataFrame":
-        """A tidy frame: row, part, value, class, contribution, training_rows."""
+        """The contributions as a tidy frame.
+
+        Returns
+        -------
+        polars.DataFrame
+            With the columns row, part, value, class, contribution and training_rows.
+
+        Examples
+        --------
+        >>> from tallybayes import NaiveBayes
+        >>> model = NaiveBayes().fit({"sky": ["sun", "rain"]}, ["out", "home"])
+        >>> model.explain({"sky": "rain"}).to_frame().row(0)[:4]
+        (0, 'sky', 'rain', 'home')
+        """
         import polars as pl
 
         rows, parts, classes = self.contributions.shape
@@ -154,7 +234,7 @@ class Explanation:
             name: list(map(shown_cell, self.batch.cells(name)))
             if self.batch.column(name).type != "counts"
             else [""] * rows
-            for name in dict.fromkeys(name for part in self.parts for name in part)
+            for name in {name for part in self.parts for name in part}
         }
         values = [
             ", ".join(row) for part in self.parts for row in zip(*map(cells.get, part), strict=True)
@@ -172,48 +252,117 @@ class Explanation:
         )
 
     def words(self) -> "pl.DataFrame":
-        """The words that counted in text columns: row, column, word, class, contribution."""
+        """The words that counted in text columns, or the features of a sparse matrix.
+
+        Returns
+        -------
+        polars.DataFrame
+            With the columns row, column, word, class and contribution.
+
+        Examples
+        --------
+        >>> from tallybayes import NaiveBayes
+        >>> model = NaiveBayes().fit(["good food", "slow service"], ["happy", "angry"])
+        >>> model.explain(["very slow"]).words()["word"].to_list()
+        ['slow', 'slow']
+        """
         import polars as pl
 
         labels = pl.Series(self.classes, strict=False)
-        none = np.zeros(0, np.int64)
-        frames = []
-        for name, words in (self._words or {"": Words(none, none, none * 1.0, list)}).items():
-            # Each distinct word is spelled once.
-            is_used = np.bincount(words.ids) > 0
-            spelled = pl.Series(words.names(np.flatnonzero(is_used)), dtype=pl.String)
-            places = (is_used.cumsum(dtype=np.uint32) - 1).take(words.ids)
-            classes = np.tile(np.arange(len(labels), dtype=np.uint32), len(places))
-            columns = {
-                "row": words.rows.repeat(len(labels)),
-                "word": spelled[places.repeat(len(labels))],
-                "class": labels[classes],
-                "contribution": words.evidence.ravel(),
-            }
-            frames.append(pl.DataFrame(columns).insert_column(1, pl.lit(name).alias("column")))
-        return pl.concat(frames)
+        nothing = np.zeros(0, np.int64)
+        found = self.words_by_column or {"": Words(nothing, nothing, np.zeros(0), list)}
+        return pl.concat([_word_frame(name, words, labels) for name, words in found.items()])
+
+    def blocks(self) -> list[Block]:
+        from tallybayes.model.explanation_display import explanation_blocks
+
+        return explanation_blocks(self)
 
 
-def _gap(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """The difference of two logs, where two zeros are a tie."""
-    return np.subtract(ours, theirs, out=np.zeros(ours.shape), where=ours != theirs)
+class _ByColumn(Explanation):
+    """An explanation whose interactions are shared among their columns."""
+
+    @cached_property
+    def parts(self) -> list[Columns]:
+        names = self.model.in_input_order(tuple(name for part in self.model.parts for name in part))
+        return [(name,) for name in names]
+
+    @cached_property
+    def contributions(self) -> np.ndarray:
+        # Columns come first here, so that each table adds to whole blocks of memory.
+        shared = np.zeros((len(self.parts), self.batch.rows, len(self.classes)))
+        of_column = dict(zip((name for (name,) in self.parts), shared, strict=True))
+        reader = FormReader(self.batch)
+        for table in shared_tables(self.model) if self.batch.rows else ():
+            if self.unknown.isdisjoint(table.columns):
+                shares = table.shares(list(map(reader.cells, table.table.axes)))
+                for name, share in zip(table.columns, shares, strict=True):
+                    of_column[name] += share
+        return super().contributions + shared.transpose(1, 0, 2)
+
+    @cached_property
+    def training_rows(self) -> np.ndarray:
+        """A column that is read only in interactions has the rows of the fullest of them."""
+        rows, alone = super().training_rows, set(self.model.parts)
+        if lacking := [index for index, part in enumerate(self.parts) if part not in alone]:
+            whole = Explanation(self.model, self.batch, self.unknown)
+            for index in lacking:
+                holds_it = [self.parts[index][0] in part for part in whole.parts]
+                rows[:, index] = whole.training_rows[:, holds_it].max(1)
+        return rows
+
+
+@once_per_model
+def shared_tables(model: Model) -> list[SharedTable]:
+    """The model's interactions."""
+    tables = (form for form in model.forms if isinstance(form, LookupTable))
+    return [SharedTable(table) for table in tables if len(table.columns) > 1]
 
 
 def explain(model: Model, batch: Batch, unknown: Set[str] = frozenset()) -> Explanation:
-    """Explain the rows of a bound batch. The `unknown` columns give no evidence."""
-    parts, places = model.parts
-    if batch.rows and not unknown and places == [list(range(len(parts)))]:
-        return Explanation(model, batch, parts, model.scoring_terms[0].split(batch))
-    contributions = np.zeros((batch.rows, len(parts), len(model.classes)))
-    for term, into in zip(model.scoring_terms, places, strict=True) if batch.rows else ():
-        _add_parts(np.ascontiguousarray(term.split(batch)), np.array(into), contributions)
-    contributions[:, [at for at, part in enumerate(parts) if not unknown.isdisjoint(part)]] = 0
-    return Explanation(model, batch, parts, contributions)
+    """Explain the rows of a bound batch. Cells of the `unknown` columns are empty, and say nothing.
+
+    To a classic model an empty cell says nothing already. To a tuned one it may be evidence.
+    """
+    return Explanation(
+        model, batch, frozenset() if isinstance(model.settings, Classic) else unknown
+    )
+
+
+def explain_in_pieces(model: Model, batch: Batch) -> Iterator[tuple[slice, Explanation]]:
+    """Explanations by column of a few rows at a time, so that memory stays bounded."""
+    texts = (batch.texts(name) for name in model.schema.used if batch.column(name).type == "text")
+    # A text has evidence for each word and pair of words: at most one for each character.
+    characters = sum(sum(map(len, cells)) for cells in texts) // max(batch.rows, 1)
+    cells_per_row = (len(model.schema.used) + characters) * len(model.classes)
+    step = max(_CELLS_AT_A_TIME // max(cells_per_row, 1), 1)
+    for start in range(0, batch.rows, step):
+        rows = slice(start, start + step)
+        yield rows, explain(model, batch.take(rows)).by_column()
+
+
+def _word_frame(column: str, words: Words, labels: "pl.Series") -> "pl.DataFrame":
+    import polars as pl
+
+    # Each distinct word is spelled once.
+    is_used = np.bincount(words.ids) > 0
+    spelled = pl.Series(words.names(np.flatnonzero(is_used)), dtype=pl.String)
+    places = (is_used.cumsum(dtype=np.uint32) - 1).take(words.ids)
+    classes = np.tile(np.arange(len(labels), dtype=np.uint32), len(places))
+    columns = {
+        "row": words.rows.repeat(len(labels)),
+        "word": spelled[places.repeat(len(labels))],
+        "class": labels[classes],
+        "contribution": words.evidence.ravel(),
+    }
+    return pl.DataFrame(columns).insert_column(1, pl.lit(column).alias("column"))
 
 
 @kernel
 def _add_parts(evidence: np.ndarray, places: np.ndarray, contributions: np.ndarray) -> None:
+    """contributions[:, places] += evidence, where places may repeat or be `_NOWHERE`."""
     for row in range(evidence.shape[0]):
         for part in range(evidence.shape[1]):
-            for k in range(evidence.shape[2]):
-                contributions[row, places[part], k] += evidence[row, part, k]
+            if places[part] != _NOWHERE:
+                for k in range(evidence.shape[2]):
+                    contributions[row, places[part], k] += evidence[row, part, k]

@@ -17,7 +17,8 @@ from tallybayes.kernels.validation import require, require_array
 from tallybayes.model.arrays import decode_array, encode_array
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic, classic_settings
-from tallybayes.terms.base import ClassicTerm
+from tallybayes.model.summary import without_rows
+from tallybayes.terms.classic.base import ClassicTerm
 
 FORMAT = "tallybayes"
 VERSION = 2
@@ -52,7 +53,8 @@ class _ModelFile(_Header, kw_only=True, forbid_unknown_fields=True):
 
 def save_model(model: Model, path: str | PathLike[str]) -> None:
     """Write the model atomically."""
-    file = _ModelFile(FORMAT, VERSION, label_type=_label_type(model.classes), model=model)
+    label_type = _label_type(model.classes)
+    file = _ModelFile(FORMAT, VERSION, label_type=label_type, model=without_rows(model))
     data = msgspec.json.encode(file, enc_hook=_encode)
     _check_size(len(data), path)
     with atomic_write(Path(path)) as temporary:
@@ -129,7 +131,9 @@ def _check(model: Model) -> None:
     if isinstance(settings := model.settings, Classic):
         prior = settings.prior
         shares = prior if isinstance(prior, str) else [share for _, share in prior]
-        classic_settings(settings.alpha, shares, settings.unseen, settings.ddof)
+        classic_settings(
+            settings.alpha, shares, settings.unseen, settings.ddof, binarize=settings.binarize
+        )
         require(all(isinstance(term, ClassicTerm) for term in model.terms), "a term is not classic")
     require(np.isfinite(model.base.max()), "its prior is not a probability")
     used = set(model.schema.used)
@@ -137,6 +141,7 @@ def _check(model: Model) -> None:
         require(0 < len(set(term.columns)) == len(term.columns), "a term's columns are wrong")
         require(used.issuperset(term.columns), "a term reads an unknown column")
         term.check(classes)
+    model.training.check(classes)
 
 
 def _check_schema(model: Model) -> None:
@@ -144,6 +149,7 @@ def _check_schema(model: Model) -> None:
     names = {column.name for column in schema.columns}
     require(0 < len(names) == len(schema.columns), "a column stands twice, or there is none")
     require(schema.left_out.keys() | schema.kinds.keys() <= names, "it names an unknown column")
+    require(model.numberings.keys() <= names, "it numbers an unknown column")
     require(not schema.header or names <= set(schema.header), "its header lacks a column")
 
 

@@ -1,54 +1,36 @@
 """The model: a base score for each class, plus the evidence of its terms."""
 
 from collections import Counter
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property, wraps
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
+from tallybayes.checks.numbering import Numbering
 from tallybayes.data.batch import Batch
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.errors import counted, quoted
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import log_of
+from tallybayes.model.remarks import Remarks
 from tallybayes.model.settings import Settings
+from tallybayes.model.training import Training
 from tallybayes.terms.base import Columns
+from tallybayes.terms.forms import Form
 from tallybayes.terms.registry import AnyTerm
 
-
-@dataclass
-class Remarks:
-    """What scoring met that the user should hear of. Adds across batches."""
-
-    unseen: Counter[str] = field(default_factory=Counter)
-    # Rows in which every class had probability zero.
-    undecided: int = 0
-
-    def __add__(self, other: "Remarks") -> "Remarks":
-        return Remarks(self.unseen + other.unseen, self.undecided + other.undecided)
-
-    def notes(self) -> list[str]:
-        notes = []
-        if self.unseen:
-            columns = [f"{quoted(name)} ({cells:,})" for name, cells in self.unseen.most_common(8)]
-            more = f" and {len(self.unseen) - 8:,} more" if len(self.unseen) > 8 else ""
-            notes.append(
-                f"Met {counted(self.unseen.total(), 'value')} that training never saw, in "
-                f"{', '.join(columns)}{more}."
-            )
-        if self.undecided:
-            notes.append(
-                f"In {counted(self.undecided, 'row')} every class has probability zero, so the "
-                "prior decided. Smooth the counts to avoid this: alpha 1 is Laplace smoothing."
-            )
-        return notes
+Derived = TypeVar("Derived")
 
 
 class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
-    """What both learners produce, and all that a model file holds."""
+    """What both learners produce, and all that a model file holds.
+
+        score(class | row) = base(class) + the sum over terms of evidence(row, class)
+
+    A model is never changed: an update makes a new one. So what is derived from it can be cached.
+    """
 
     settings: Settings
     schema: InputSchema
@@ -60,6 +42,15 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     # The rows learned from, whatever their weights.
     rows: int
     terms: list[AnyTerm]
+    # The columns that more rows may yet show to be row numbers.
+    numberings: dict[str, Numbering] = {}  # noqa: RUF012
+    training: Training = msgspec.field(default_factory=Training)
+
+    def __reduce__(self) -> tuple[type["Model"], tuple[Any, ...]]:
+        """A pickle, like a file, holds the summary of the training rows and none of the rows."""
+        from tallybayes.model.summary import without_rows
+
+        return Model, astuple(without_rows(self))
 
     @cached_property
     def prior(self) -> np.ndarray:
@@ -67,6 +58,7 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
 
     @cached_property
     def base(self) -> np.ndarray:
+        """Minus infinity for a class with no rows, which is thus never the answer."""
         return log_of(self.prior) + self.intercept
 
     def with_settled_schema(self) -> "Model":
@@ -98,29 +90,47 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
         return [term for term in self.terms if term.parts()]
 
     @cached_property
-    def parts(self) -> tuple[list[Columns], list[list[int]]]:
-        """The columns and then the pairs, and where each scoring term's stand among them."""
-        order = {name: at for at, name in enumerate(self.schema.used)}
-        by_term = [term.parts() for term in self.scoring_terms]
-        parts = sorted(
-            set().union(*by_term), key=lambda part: (len(part), [order[name] for name in part])
+    def parts_by_term(self) -> list[list[Columns]]:
+        """Each scoring term's parts, with their columns in the order of the input."""
+        return [list(map(self.in_input_order, term.parts())) for term in self.scoring_terms]
+
+    @cached_property
+    def parts(self) -> list[Columns]:
+        """The single columns and then the interactions, each once."""
+        return sorted(
+            set().union(*self.parts_by_term),
+            key=lambda part: (len(part), [self._positions[name] for name in part]),
         )
-        place = {part: at for at, part in enumerate(parts)}
-        return parts, [[place[part] for part in own] for own in by_term]
+
+    def in_input_order(self, columns: Columns) -> Columns:
+        return tuple(sorted(set(columns), key=self._positions.__getitem__))
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.schema.used)}
+
+    @cached_property
+    def forms(self) -> list[Form]:
+        """All the evidence, in plain forms."""
+        return [form for term in self.scoring_terms for form in term.forms()]
+
+    @cached_property
+    def forms_by_column(self) -> dict[str, list[Form]]:
+        """For each used column, the forms that read it."""
+        by_column: dict[str, list[Form]] = {name: [] for name in self.schema.used}
+        for form in self.forms:
+            for name in form.columns:
+                by_column[name].append(form)
+        return by_column
 
     @cached_property
     def column_kinds(self) -> dict[str, str]:
-        """How each used column is treated."""
+        """How each used column is treated, according to the first term that reads it."""
         kinds = {
-            part[0]: term.kind(part[0])
-            for term in reversed(self.terms)
-            for part in term.parts()
-            if len(part) == 1
+            name: term.kind(name) for term in reversed(self.scoring_terms) for name in term.columns
         }
-        return {
-            name: kinds.get(name, self.schema.binding.columns[name].type)
-            for name in self.schema.used
-        }
+        columns = self.schema.binding.columns
+        return {name: kinds.get(name, columns[name].type) for name in self.schema.used}
 
     def by_label(self, values: np.ndarray) -> dict[str, float]:
         """One value for each class, keyed as JSON needs."""
@@ -130,7 +140,9 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
         """Fill rows by classes with the log score before normalising."""
         _fill(out, self.base)
         remarks = Remarks()
-        for term in self.scoring_terms if batch.rows else ():
+        if not batch.rows:
+            return remarks
+        for term in self.scoring_terms:
             if unseen := term.add(batch, out):
                 remarks.unseen |= Counter(unseen)
         return remarks
@@ -143,17 +155,32 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
         return undecided
 
     def probabilities(self, batch: Batch, out: np.ndarray) -> Remarks:
+        """Fill rows by classes with probabilities."""
         remarks = self.score(batch, out)
         remarks.undecided = self.normalise(out)
         return remarks
 
     def log_probabilities(self, batch: Batch, out: np.ndarray) -> Remarks:
+        """Fill rows by classes with the logs of the probabilities."""
         remarks = self.score(batch, out)
         remarks.undecided = _subtract_best(out, self.base)
         out -= np.log(np.exp(out).sum(1, keepdims=True))
         return remarks
 
 
+def once_per_model(derive: Callable[[Model], Derived]) -> Callable[[Model], Derived]:
+    """Keep a function's result on the model, as `cached_property` does for a method."""
+
+    @wraps(derive)
+    def cached(model: Model) -> Derived:
+        if derive.__name__ not in model.__dict__:
+            model.__dict__[derive.__name__] = derive(model)
+        return model.__dict__[derive.__name__]
+
+    return cached
+
+
+# NumPy is slow along rows as short as a few classes, so these three steps are kernels.
 @kernel
 def _fill(scores: np.ndarray, base: np.ndarray) -> None:
     for row in range(scores.shape[0]):
@@ -163,6 +190,7 @@ def _fill(scores: np.ndarray, base: np.ndarray) -> None:
 
 @kernel
 def _subtract_best(scores: np.ndarray, base: np.ndarray) -> int:
+    """Shift each row so that its best score is 0. A row with no finite best takes the base."""
     undecided = 0
     for row in range(scores.shape[0]):
         best = -np.inf
@@ -175,6 +203,7 @@ def _subtract_best(scores: np.ndarray, base: np.ndarray) -> int:
                 scores[row, k] = base[k]
                 best = base[k] if base[k] > best else best
         for k in range(scores.shape[1]):
+            # The comparison fails only for NaN, which is infinite evidence both ways.
             scores[row, k] = scores[row, k] - best if scores[row, k] <= best else -np.inf
     return undecided
 

@@ -8,6 +8,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+from tallybayes.model.arrays import decode_array
+
 _SCHEMA_FIELDS = ("columns", "target", "named", "kinds", "left_out", "header", "weight")
 
 
@@ -16,9 +18,14 @@ def from_version_1(file: dict[str, Any]) -> dict[str, Any]:
     model = file["model"]
     model["schema"] = {name: model.pop(name) for name in _SCHEMA_FIELDS if name in model}
     model["terms"] = [new for old in model["terms"] for new in _terms_from_version_1(old)]
+    # Nothing is known of the training rows but their weight. Displays fall back on the tallies.
+    model["training"] = {"summary": {"weight": float(decode_array(model["class_counts"]).sum())}}
     return file | {"version": 2}
 
 
 def _terms_from_version_1(term: dict[str, Any]) -> list[dict[str, Any]]:
+    if term["term"] == "serials":
+        # It gave no evidence, and only watched for row numbers.
+        return []
     module = f"{__name__}.{'tuned' if term['term'] == 'blend' else 'text'}"
     return import_module(module).terms_from_version_1(term) if find_spec(module) else [term]

@@ -1,0 +1,165 @@
+"""The textbook classifier."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from typing import Any, Self
+
+from tallybayes.data.kinds import Kinds
+from tallybayes.errors import TallyError, tr
+from tallybayes.estimators.base import Estimator, Rows, Values
+from tallybayes.estimators.presentation import PresentedEstimator
+from tallybayes.learning.classic import Learned, count_classic, without_identifiers
+from tallybayes.learning.update import add_rows, merge, with_classes, with_settings
+from tallybayes.model.model import Model
+from tallybayes.model.settings import Classic, classic_settings
+
+
+class NaiveBayes(PresentedEstimator):
+    """The textbook classifier, exact, for tables of numbers, categories, dates and text.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        Added to every count. 0 is maximum likelihood, and 1 is Laplace smoothing.
+    prior : {"smoothed", "empirical", "uniform"} or mapping, default="smoothed"
+        A mapping gives each label's probability.
+    unseen : {"skip", "count"}, default="skip"
+        A category that training never saw gives no evidence, or has a count of zero.
+    ddof : int, default=1
+        Variances divide by n - ddof.
+    kinds : str or mapping, optional
+        One kind for every column, or a mapping from column to kind: "categorical", "gaussian",
+        "poisson", "bernoulli", "multinomial", "complement" or "set-of-words".
+    n_jobs : int, optional
+        The number of threads. None uses every core.
+    parents : "tree" or column, optional
+        Lets each category column depend on one other: along a tree (TAN), or on this one (SPODE).
+    stop_words : list of str or file name, optional
+        Words to leave out of texts.
+    binarize : float, default=0.0
+        A Bernoulli column is present where its number is above this.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, sorted.
+    kinds_, left_out_ : dict
+        How each column was treated, and why any was left out.
+    feature_importances_ : ndarray
+        Each input column's share of the evidence.
+    notes_ : list of str
+        What the last training had to say.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> rows = [["sunny"], ["sunny"], ["rain"], ["rain"]]
+    >>> model = NaiveBayes().fit(rows, ["out", "out", "out", "home"])
+    >>> model.predict_proba([["rain"]]).round(3)
+    array([[0.455, 0.545]])
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        prior: str | Mapping[Any, float] | Sequence[float] = "smoothed",
+        unseen: str = "skip",
+        ddof: int = 1,
+        kinds: Kinds = None,
+        n_jobs: int | None = None,
+        *,
+        parents: str | int | None = None,
+        stop_words: Iterable[str] | str | PathLike[str] | None = None,
+        binarize: float = 0.0,
+    ) -> None:
+        self.alpha = alpha
+        self.prior = prior
+        self.unseen = unseen
+        self.ddof = ddof
+        self.kinds = kinds
+        self.n_jobs = n_jobs
+        self.parents = parents
+        self.stop_words = stop_words
+        self.binarize = binarize
+
+    def _settings(self) -> Classic:
+        return classic_settings(
+            self.alpha,
+            self.prior,
+            self.unseen,
+            self.ddof,
+            parents=self.parents,
+            stop_words=self.stop_words,
+            binarize=self.binarize,
+        )
+
+    def partial_fit(
+        self, X: Rows, y: Values, classes: Values = None, sample_weight: Values = None
+    ) -> Self:
+        """Learn from one more batch, which may be the first.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+        classes : array-like, optional
+            Labels to make room for. Any batch may bring new ones, so this is never needed.
+            A class has probability zero until it has a row.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> model = NaiveBayes().partial_fit([["sun"]], ["out"]).partial_fit([["rain"]], ["home"])
+        >>> model.predict([["rain"]]).tolist()
+        ['home']
+        """
+        with self._lock:
+            before = self.model_ if self.__sklearn_is_fitted__() else None
+            # A later batch may show that a column is no identifier after all, so it is counted on.
+            counted: Model | None = vars(self).get("_with_identifiers", before)
+            source, runner = self._source(X, y, sample_weight, counted)
+            if counted:
+                whole, notes = add_rows(with_settings(counted, self._settings()), source, runner)
+            else:
+                whole, notes = count_classic(source, self._settings(), runner)
+            if classes is not None:
+                whole = with_classes(whole, list(classes))
+            learned = without_identifiers(Learned(whole, notes))
+            if before and learned.model.schema.left_out == before.schema.left_out:
+                # The same columns were left out before, and the user has heard of them.
+                learned = Learned(learned.model, notes)
+            self._adopt(learned, y)
+            self._with_identifiers = whole
+        return self
+
+    def merge(self, *others: "NaiveBayes") -> "NaiveBayes":
+        """Join models that were trained apart.
+
+        Parameters
+        ----------
+        *others : NaiveBayes
+            Fitted models with the same columns and settings.
+
+        Returns
+        -------
+        NaiveBayes
+            A new model, equal to one trained on the rows of this one and the others.
+
+        Examples
+        --------
+        >>> north = NaiveBayes().fit([["snow"], ["rain"]], ["ski", "home"])
+        >>> south = NaiveBayes().fit([["sun"], ["rain"]], ["swim", "home"])
+        >>> north.merge(south).classes_.tolist()
+        ['home', 'ski', 'swim']
+        """
+        if not all(isinstance(other, Estimator) for other in others):
+            raise TallyError(
+                "not-a-model", "merge takes fitted models.\nPass each one apart: merge(b, c)."
+            )
+        models = [estimator.model_ for estimator in (self, *others)]
+        names = [tr("model {number}", number=number) for number in range(1, len(models) + 1)]
+        return type(self)(**self.get_params())._adopt(merge(models, names), self.classes_)

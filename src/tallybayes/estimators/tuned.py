@@ -1,0 +1,67 @@
+"""The classifier for the best prediction."""
+
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from typing import Any
+
+from tallybayes.data.kinds import Kinds
+from tallybayes.estimators.presentation import PresentedEstimator
+from tallybayes.model.settings import Tuned, tuned_settings
+
+
+class TunedNaiveBayes(PresentedEstimator):
+    """Naive Bayes with learned weights and interactions: accurate, with nothing to set.
+
+    Parameters
+    ----------
+    pairs : int or "auto", default="auto"
+        The most interactions to add. 0 is strictly naive.
+    kinds : str or mapping, optional
+        One kind for every column, or a mapping from column to kind: "categorical", "numeric",
+        "date" or "text".
+    n_jobs : int, optional
+        The number of threads. None uses every core.
+    monotone : mapping, optional
+        For two classes, `{column: label}` guarantees that a higher value of the column never
+        counts against the label.
+    stop_words : list of str or file name, optional
+        Words to leave out of texts.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, sorted.
+    kinds_, left_out_ : dict
+        How each column was treated, and why any was left out.
+    feature_importances_ : ndarray
+        Each input column's share of the evidence.
+    notes_ : list of str
+        What the last training had to say.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> TunedNaiveBayes().fit(X, y).predict([[5.0, 3.4, 1.5, 0.2], [6.9, 3.1, 5.8, 2.2]])
+    array([0, 2])
+    """
+
+    def __init__(
+        self,
+        pairs: int | str = "auto",
+        kinds: Kinds = None,
+        n_jobs: int | None = None,
+        *,
+        monotone: Mapping[Any, Any] | None = None,
+        stop_words: Iterable[str] | str | PathLike[str] | None = None,
+    ) -> None:
+        self.pairs = pairs
+        self.kinds = kinds
+        self.n_jobs = n_jobs
+        self.monotone = monotone
+        self.stop_words = stop_words
+
+    def _settings(self) -> Tuned:
+        return tuned_settings(self.pairs, monotone=self.monotone, stop_words=self.stop_words)

@@ -1,0 +1,292 @@
+"""What one column, or a pair, adds to the scores at each of its values, beside the rows there.
+
+An effect is read from the same forms that explanations add up. Where a column acts together with
+others, in an interaction or a joint density, its effect is the average over those others.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tallybayes.data.quantities import Quantity
+from tallybayes.data.spelling import Matcher
+from tallybayes.errors import TallyError
+from tallybayes.kernels.tallies import log_of, ratio
+from tallybayes.model.cell_names import cell_names
+from tallybayes.model.histograms import (
+    Histogram,
+    quantity_of,
+    sketched_histogram,
+    tallied_histogram,
+)
+from tallybayes.model.model import Model
+from tallybayes.model.shapley import row_shares
+from tallybayes.model.simulation import expected_histogram, mean_density_share
+from tallybayes.model.summary import centred_over_classes, without_infinities
+from tallybayes.terms.forms import (
+    Axis,
+    Bins,
+    Categories,
+    Curve,
+    Density,
+    Form,
+    LookupTable,
+    WordWeights,
+)
+from tallybayes.terms.plain import cells_of_numbers, curve_evidence
+
+_CELLS_OF_PAIR = 12
+
+
+@dataclass
+class Effect:
+    """Evidence and training rows in the cells of one or two axes. Cells with no rows are left out.
+
+    `evidence` and `counts` have an axis for each list of `names`, and then the class.
+    """
+
+    columns: tuple[str, ...]
+    # The ranges or values that the cells were made of. Words have none.
+    axes: list[Axis]
+    names: list[list[str]]
+    evidence: np.ndarray
+    counts: np.ndarray
+    # For one column of numbers: a typical value in each cell, or NaN in the empty one.
+    positions: np.ndarray | None = None
+    # True if the counts are estimates, and not a count of all the training rows.
+    expected: bool = False
+
+    @property
+    def is_words(self) -> bool:
+        """True if a row holds many of the cells, and the counts are uses of words."""
+        return not self.axes
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.counts.sum(-1)
+
+    @property
+    def observed_rates(self) -> np.ndarray:
+        """Each class's share of the training rows in each cell. Other columns play a part in it."""
+        return ratio(self.counts, self.rows[..., None], 0)
+
+    @property
+    def strengths(self) -> np.ndarray:
+        """For ranking cells: the rows in each, times the size of its evidence."""
+        class_counts = self.counts.reshape(-1, self.counts.shape[-1]).sum(0)
+        if not class_counts.any():
+            return self.rows
+        return self.rows * np.abs(centred_over_classes(self.evidence, class_counts)).mean(-1)
+
+
+def probabilities_from(model: Model, evidence: np.ndarray) -> np.ndarray:
+    """Each class's probability when this evidence, on the last axis, is added to the prior.
+
+    It is the effect of that evidence with all else at its average, and not a rate that was seen.
+    """
+    probabilities = np.ascontiguousarray(log_of(model.prior) + evidence)
+    model.normalise(probabilities.reshape(-1, len(model.classes)))
+    return probabilities
+
+
+def column_effects(model: Model, name: str, most_cells: int = 24) -> list[Effect]:
+    """One effect for each quantity that the model reads from a column; a date may have four.
+
+    Numbers come in about `most_cells` ranges. A column that gives no evidence has no effect.
+    """
+    effects = [
+        Effect((name,), [], [form.words], form.evidence, form.counts)
+        for form in model.forms_by_column.get(name, ())
+        if isinstance(form, WordWeights)
+    ]
+    for histogram in _finest_histograms(model, name):
+        view = _View(histogram, most_cells)
+        evidence = view.mean_of(_column_evidence(model, histogram))
+        is_sampled = histogram.sample_size < model.rows - 0.5
+        effects.append(
+            Effect(
+                (name,),
+                [view.axis],
+                [view.names],
+                evidence,
+                view.counts,
+                view.positions,
+                is_sampled,
+            )
+        )
+    return effects
+
+
+def pair_effect(model: Model, first: str, second: str) -> Effect:
+    """What two columns add together: the effect of each, and that of their interactions."""
+    views = [_view_for_pair(model, name) for name in (first, second)]
+    own = [view.mean_of(_column_evidence(model, view.fine)) for view in views]
+    evidence = own[0][:, None] + own[1]
+    # Within a class the columns are taken as independent, but for what a table of both has counted.
+    dependence, finest = np.ones(1), 0
+    for table in model.forms_by_column[first]:
+        if not isinstance(table, LookupTable):
+            continue
+        axes = tuple(axis for view in views for axis in _axes_reading(table, view.axis)[:1])
+        if len(set(axes)) < 2:
+            continue
+        weights = [
+            view.weights_in(table.axes[axis]) for view, axis in zip(views, axes, strict=True)
+        ]
+        evidence = evidence + _spread(_pure_interaction(table, axes), weights)
+        if (size := table.axes[axes[0]].size * table.axes[axes[1]].size) > finest:
+            dependence, finest = _spread(_dependence(table, axes), weights), size
+    counts = views[0].counts[:, None] * ratio(views[1].counts, model.class_counts, 0) * dependence
+    shown, names = [view.axis for view in views], [view.names for view in views]
+    return Effect((first, second), shown, names, evidence, counts, expected=True)
+
+
+class _View:
+    """The cells that are shown of a fine histogram: fewer ranges, and only cells with rows."""
+
+    def __init__(self, fine: Histogram, most_ranges: int, most_values: int | None = None) -> None:
+        is_numeric = isinstance(fine.axis, Bins)
+        coarse, into = fine.coarsened(most_ranges) if is_numeric else (fine, None)
+        rows = coarse.counts.sum(1)
+        kept = np.flatnonzero(rows)
+        if most_values and not is_numeric:
+            kept = np.sort(kept[np.argsort(-rows[kept], kind="stable")[:most_values]])
+        names = cell_names(coarse.axis)
+        self.fine, self.axis, self.counts = fine, coarse.axis, coarse.counts[kept]
+        self.names = [names[cell] for cell in kept]
+        self.positions = None if coarse.positions is None else coarse.positions[kept]
+        # The fine cells that count, the shown cell that each is in, and its share of that one.
+        into = np.arange(len(rows)) if into is None else into
+        fine_rows = fine.counts.sum(1)
+        self._members = np.flatnonzero(np.isin(into, kept) & (fine_rows > 0))
+        self._places = np.searchsorted(kept, into[self._members])
+        self._shares = fine_rows[self._members] / rows[into[self._members]]
+
+    def mean_of(self, evidence: np.ndarray) -> np.ndarray:
+        """Fine cells by classes, averaged over the rows in each shown cell."""
+        means = np.zeros(self.counts.shape)
+        np.add.at(means, self._places, evidence[self._members] * self._shares[:, None])
+        return means
+
+    def weights_in(self, axis: Axis) -> np.ndarray:
+        """The share of each shown cell's rows that is in each cell of another axis."""
+        weights = np.zeros((len(self.names), axis.size))
+        np.add.at(weights, (self._places, _cells_in(axis, self.fine)[self._members]), self._shares)
+        return weights
+
+
+def _view_for_pair(model: Model, name: str) -> _View:
+    if not (histograms := _finest_histograms(model, name)):
+        raise TallyError(
+            "no-pair-effect",
+            "column {name:q} is text or gives no evidence, so it cannot be shown in a pair.\n"
+            "Name it alone, or name two columns of numbers, dates or categories.",
+            name=name,
+        )
+    return _View(histograms[0], _CELLS_OF_PAIR, _CELLS_OF_PAIR)
+
+
+def _finest_histograms(model: Model, name: str) -> list[Histogram]:
+    """For each quantity of a column, the cells in which its evidence can best be told."""
+    forms = model.forms_by_column.get(name, [])
+    quantities = dict.fromkeys(quantity for form in forms for quantity in _quantities(form, name))
+    histograms = []
+    for quantity in quantities:
+        histogram = tallied_histogram(model, name, quantity)
+        # A table has its own cells. A curve or a density has none, and needs enough of them.
+        is_smooth = not all(isinstance(form, LookupTable) for form in forms)
+        if histogram is None or (is_smooth and histogram.axis.size < _CELLS_OF_PAIR):
+            sketched = sketched_histogram(model, name)
+            if sketched and quantity_of(sketched.axis) == quantity:
+                is_finer = histogram is None or sketched.axis.size > histogram.axis.size
+                histogram = sketched if is_finer else histogram
+        if histogram is None and isinstance(forms[0], Curve):
+            histogram = expected_histogram(forms[0])
+        if histogram:
+            histograms.append(histogram)
+    return histograms
+
+
+def _quantities(form: Form, name: str) -> list[Quantity | None]:
+    """What a form reads from a column. None stands for its categories."""
+    if isinstance(form, LookupTable):
+        return [quantity_of(axis) for axis in form.axes if axis.column == name]
+    if isinstance(form, Density):
+        return [number.quantity for number in form.numbers if number.column == name]
+    return [form.quantity] if isinstance(form, Curve) else []
+
+
+def _column_evidence(model: Model, histogram: Histogram) -> np.ndarray:
+    """Cells by classes: the sum over all the forms that read this quantity of the column."""
+    name, evidence = histogram.axis.column, np.zeros(histogram.counts.shape)
+    for form in model.forms_by_column[name]:
+        if quantity_of(histogram.axis) not in _quantities(form, name):
+            continue
+        if isinstance(form, LookupTable):
+            for axis in _axes_reading(form, histogram.axis):
+                evidence += _main_effect(form, axis)[_cells_in(form.axes[axis], histogram)]
+        elif isinstance(form, Density):
+            evidence += mean_density_share(form, histogram)
+        elif isinstance(form, Curve) and histogram.positions is not None:
+            evidence += curve_evidence(form, histogram.positions)
+    return evidence
+
+
+def _axes_reading(table: LookupTable, wanted: Axis) -> list[int]:
+    key = wanted.column, quantity_of(wanted)
+    return [
+        index for index, axis in enumerate(table.axes) if (axis.column, quantity_of(axis)) == key
+    ]
+
+
+def _cells_in(axis: Axis, histogram: Histogram) -> np.ndarray:
+    """For each cell of a histogram, the cell of its typical value on another axis."""
+    own = histogram.axis
+    if axis is own:
+        return np.arange(axis.size)
+    if isinstance(axis, Bins):
+        assert histogram.positions is not None
+        return cells_of_numbers(axis, histogram.positions)
+    assert isinstance(own, Categories)
+    cells = np.full(own.size, axis.other)
+    matches = Matcher(axis.values, fold=False).find(own.values)
+    cells[own.cells] = np.append(axis.cells, axis.other)[matches]
+    cells[own.other], cells[-1] = axis.other, axis.size - 1
+    return cells
+
+
+def _averaged(table: LookupTable, kept: tuple[int, ...]) -> np.ndarray:
+    """The table's mean over all axes but these, which come in this order."""
+    others = tuple(axis for axis in range(len(table.axes)) if axis not in kept)
+    means = without_infinities(table.evidence)
+    for axis in others:
+        means = (means * row_shares(table, (axis,))).sum(axis, keepdims=True)
+    return means.transpose(*kept, *others, -1).reshape(
+        *(table.axes[axis].size for axis in kept), -1
+    )
+
+
+def _main_effect(table: LookupTable, axis: int) -> np.ndarray:
+    """An axis's Shapley share of a table, averaged over the other axes."""
+    if len(table.axes) == 1:
+        return table.evidence
+    return _averaged(table, (axis,)) - (1 - 1 / len(table.axes)) * _averaged(table, ())
+
+
+def _pure_interaction(table: LookupTable, axes: tuple[int, ...]) -> np.ndarray:
+    """What two axes give together, beyond the main effect of each."""
+    first, second = (_averaged(table, (axis,)) for axis in axes)
+    return _averaged(table, axes) - first[:, None] - second + _averaged(table, ())
+
+
+def _dependence(table: LookupTable, axes: tuple[int, ...]) -> np.ndarray:
+    """By class, the rows in each pair of cells over those that independence would put there."""
+    classes = len(table.axes)
+    joint = np.einsum(table.counts, range(classes + 1), [*axes, classes])
+    independent = joint.sum(1, keepdims=True) * ratio(joint.sum(0), joint.sum((0, 1)), 0)
+    return ratio(joint, independent, 1)
+
+
+def _spread(values: np.ndarray, weights: list[np.ndarray]) -> np.ndarray:
+    """Values in the cells of two axes of a table, as means in the shown cells."""
+    return np.einsum("ai,ijk,bj->abk", weights[0], values, weights[1], optimize=True)

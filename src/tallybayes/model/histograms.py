@@ -1,0 +1,183 @@
+"""How the training rows were spread over each column's values, and over the predictions."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tallybayes.data.batch import Batch
+from tallybayes.data.quantities import QUANTITIES, Quantity
+from tallybayes.model.model import Model
+from tallybayes.model.settings import Classic
+from tallybayes.model.sketch import BINS, QuantileSketch, equal_share_groups
+from tallybayes.model.summary import sketched_values, training_summary
+from tallybayes.terms.forms import Axis, Bins, Categories, LookupTable
+from tallybayes.terms.plain import FormReader, cells_of_numbers
+
+# A value gets a cell of its own if it is among the commonest, and not so rare that its count is
+# mostly luck. In a column of few values, all do.
+_MOST_VALUES = 30
+_FEWEST_ROWS_OF_VALUE = 20
+
+
+@dataclass
+class Histogram:
+    """Training rows in the cells of one axis, whose last cell is for an empty value."""
+
+    axis: Axis
+    # Cells by classes, as summed weights. Predictions are not told apart by class.
+    counts: np.ndarray
+    # The number of rows that it was made from, for telling a change from chance.
+    sample_size: float
+    # For numbers: a typical value in each cell, and NaN in the last.
+    positions: np.ndarray | None = None
+
+    @property
+    def shares(self) -> np.ndarray:
+        return self.counts.sum(1) / self.counts.sum()
+
+    @property
+    def mean(self) -> float:
+        """Of the numbers that are not empty."""
+        assert self.positions is not None
+        return float(np.average(self.positions[:-1], weights=self.counts[:-1].sum(1)))
+
+    def cells(self, batch: Batch) -> np.ndarray:
+        """The cell of each row of a bound batch. A text is binned by its length."""
+        if batch.column(self.axis.column).type == "text":
+            return self.cells_of(sketched_values(batch, self.axis.column))
+        return FormReader(batch).cells(self.axis)
+
+    def cells_of(self, numbers: np.ndarray) -> np.ndarray:
+        assert isinstance(self.axis, Bins)
+        return cells_of_numbers(self.axis, numbers)
+
+    def coarsened(self, most_cells: int) -> tuple["Histogram", np.ndarray]:
+        """Numbers in about this many ranges of equal share, and the new cell of each old one."""
+        assert isinstance(self.axis, Bins) and self.positions is not None
+        rows = self.counts.sum(1)
+        # A range with no rows joins the one below it, or at the start the one above.
+        has_rows = rows[:-1] > 0
+        ranges = equal_share_groups(rows[:-1][has_rows], most_cells)
+        ranges = np.append(ranges, 0)[np.maximum(has_rows.cumsum() - 1, 0)]
+        into = np.append(ranges, ranges[-1] + 1)
+        edges = [self.axis.edges[index] for index in np.flatnonzero(np.diff(ranges))]
+        axis = replace(self.axis, edges=edges)
+        positions = np.bincount(into, self.positions * rows) / np.bincount(into, rows).clip(1e-300)
+        return Histogram(axis, _added(self.counts, into), self.sample_size, positions), into
+
+
+def training_histograms(model: Model) -> dict[str, Histogram]:
+    """A few cells for each column whose spread in training is known."""
+    histograms = {}
+    for name in model.schema.used:
+        column_type = model.schema.binding.columns[name].type
+        quantity = QUANTITIES[column_type][0] if column_type in QUANTITIES else None
+        if sketched := sketched_histogram(model, name):
+            histograms[name] = sketched
+        elif tallied := tallied_histogram(model, name, quantity):
+            histograms[name] = tallied.coarsened(BINS)[0] if quantity else _commonest(tallied)
+    return {name: _with_true_size(model, histogram) for name, histogram in histograms.items()}
+
+
+def prediction_histograms(model: Model) -> list[Histogram] | None:
+    """For each class, its probability over the training rows, if that is known.
+
+    The model has seen these rows, so it is surer of them than it will be of new ones.
+    """
+    summary = training_summary(model)
+    histograms = [
+        _from_sketch(sketch, "", "number", summary.sample_size) for sketch in summary.predictions
+    ]
+    return [_with_true_size(model, histogram) for histogram in histograms] or None
+
+
+def _with_true_size(model: Model, histogram: Histogram) -> Histogram:
+    """Related rows say less than as many independent ones, which adds to the sampling variance."""
+    excess = max(1 / model.training.independence - 1, 0) / max(model.rows, 1)
+    return replace(histogram, sample_size=1 / (1 / max(histogram.sample_size, 1) + excess))
+
+
+def sketched_histogram(model: Model, name: str) -> Histogram | None:
+    """From the summary of the training rows."""
+    summary = training_summary(model)
+    if name not in summary.sketches:
+        return None
+    quantity = QUANTITIES.get(model.schema.binding.columns[name].type, ("number",))[0]
+    return _from_sketch(summary.sketches[name], name, quantity, summary.sample_size)
+
+
+def tallied_histogram(model: Model, name: str, quantity: Quantity | None) -> Histogram | None:
+    """From the finest table that reads this quantity of a column, or with None its categories."""
+    candidates = [
+        (form, index)
+        for form in model.forms_by_column[name]
+        if isinstance(form, LookupTable)
+        for index, axis in enumerate(form.axes)
+        if (axis.column, quantity_of(axis)) == (name, quantity) and form.counts.any()
+    ]
+    if not candidates:
+        return None
+    table, index = max(
+        candidates, key=lambda pair: (pair[0].axes[pair[1]].size, -len(pair[0].axes))
+    )
+    axis = table.axes[index]
+    counts = table.counts.sum(tuple(other for other in range(len(table.axes)) if other != index))
+    if isinstance(model.settings, Classic):
+        # A classic term does not count empty cells.
+        empty = model.class_counts - counts[:-1].sum(0)
+        counts[-1] = np.where(empty > 1e-9 * model.class_counts, empty, 0)
+    return Histogram(axis, counts, model.rows, _middles(axis) if isinstance(axis, Bins) else None)
+
+
+def quantity_of(axis: Axis) -> Quantity | None:
+    return axis.quantity if isinstance(axis, Bins) else None
+
+
+def _middles(bins: Bins) -> np.ndarray:
+    """A number inside each range, and NaN for the empty cell."""
+    edges = bins.edges or [0.0]
+    low = min(bins.low, edges[0]) if np.isfinite(bins.low) else edges[0]
+    high = bins.high if edges[-1] < bins.high < np.inf else np.nextafter(edges[-1], np.inf)
+    bounds = np.array([low, *bins.edges, high])
+    middles = np.maximum(bounds[:-1] / 2 + bounds[1:] / 2, np.nextafter(bounds[:-1], np.inf))
+    middles[0] = min(middles[0], bounds[1])
+    if bins.whole:
+        rounded = middles.round()
+        is_inside = cells_of_numbers(bins, rounded) == np.arange(len(middles))
+        middles = np.where(is_inside, rounded, middles)
+    return np.append(middles, np.nan)
+
+
+def _from_sketch(
+    sketch: QuantileSketch, column: str, quantity: Quantity, sample_size: float
+) -> Histogram:
+    counts, positions = sketch.counts * sketch.unit, [*sketch.means, np.nan]
+    if not sketch.means:
+        # An axis has at least one range, even where every cell was empty.
+        counts, positions = np.vstack([0 * counts, counts]), [0.0, np.nan]
+    low, high = min(sketch.lows, default=-np.inf), max(sketch.highs, default=np.inf)
+    axis = Bins(column, quantity, sketch.edges, sketch.whole, low, high)
+    return Histogram(axis, counts, sample_size, np.array(positions))
+
+
+def _commonest(histogram: Histogram) -> Histogram:
+    """The commonest values, each in its own cell, and all others together."""
+    axis = histogram.axis
+    assert isinstance(axis, Categories)
+    rows = histogram.shares * histogram.sample_size
+    cells = np.asarray(axis.cells, np.int64)
+    is_alone = (np.bincount(cells)[cells] == 1) & (cells != axis.other)
+    if len(cells) > _MOST_VALUES:
+        is_alone &= rows[cells] >= _FEWEST_ROWS_OF_VALUE
+    candidates = np.flatnonzero(is_alone)
+    kept = np.sort(candidates[np.argsort(-rows[cells[candidates]], kind="stable")[:_MOST_VALUES]])
+    coarse = Categories.each_apart(axis.column, [axis.values[index] for index in kept])
+    into = np.full(axis.size, coarse.other)
+    into[cells[kept]], into[-1] = coarse.cells, coarse.size - 1
+    return Histogram(coarse, _added(histogram.counts, into), histogram.sample_size)
+
+
+def _added(counts: np.ndarray, into: np.ndarray) -> np.ndarray:
+    totals = np.zeros((into.max() + 1, counts.shape[1]))
+    np.add.at(totals, into, counts)
+    return totals

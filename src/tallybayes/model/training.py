@@ -1,0 +1,213 @@
+"""What a model remembers of its training rows besides the tallies.
+
+Importances and drift checks need to see rows, but working them out would slow every fit. So a fit
+only copies a small sample, which `model/summary.py` turns into a summary on first need. The sample
+stays in this process: saving or pickling a model keeps the summary in its place.
+"""
+
+from collections.abc import Hashable
+from functools import reduce
+from typing import Self
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from tallybayes.data.batch import Batch
+from tallybayes.data.hashing import shuffled_ranks
+from tallybayes.data.labelled import Labelled
+from tallybayes.kernels.validation import require
+from tallybayes.model.sketch import QuantileSketch
+
+# The sample has as many rows as hold this many cells, within the two limits.
+_SAMPLE_CELLS = 250_000
+_FEWEST_ROWS, _MOST_ROWS = 500, 4096
+# Samples of different batches are joined only when there are this many, since joining takes time.
+_MOST_SAMPLES = 32
+# Where in each stretch of the table its row is taken. Even steps could follow a cycle in the rows.
+_OFFSETS = shuffled_ranks(np.arange(1, _MOST_ROWS + 1))
+
+
+class Summary(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_fields=True):
+    """What some training rows looked like. A column about which nothing is known is absent."""
+
+    # The summed weight of the rows, and the size of an unweighted sample that would say as much.
+    weight: float
+    sample_size: float = 0.0
+    # By column: the share of rows with a value, and the lowest and highest number.
+    filled: dict[str, float] = {}
+    ranges: dict[str, tuple[float, float]] = {}
+    # By column of numbers, dates or texts. A text is measured by its length.
+    sketches: dict[str, QuantileSketch] = {}
+    # By column: its mean absolute centred contribution, in nats.
+    strengths: dict[str, float] = {}
+    # By class: a sketch of its predicted probability.
+    predictions: list[QuantileSketch] = []
+    # True if the strengths and predictions are partly those of an earlier model.
+    inherited: bool = False
+
+    def merged(self, other: Self) -> "Summary":
+        weight = self.weight + other.weight
+        ours, theirs = self.weight / weight, other.weight / weight
+
+        def mean(first: dict[str, float], second: dict[str, float]) -> dict[str, float]:
+            return {
+                name: ours * first[name] + theirs * second[name] for name in both(first, second)
+            }
+
+        def both(first: dict, second: dict) -> list[str]:
+            return [name for name in first if name in second]
+
+        # The variance of a weighted mean of two samples, as the size of one sample.
+        variance = ours**2 / max(self.sample_size, 1) + theirs**2 / max(other.sample_size, 1)
+        return Summary(
+            weight,
+            1 / variance,
+            mean(self.filled, other.filled),
+            joined_ranges(self.ranges, other.ranges),
+            {
+                name: self.sketches[name].merged(other.sketches[name])
+                for name in both(self.sketches, other.sketches)
+            },
+            mean(self.strengths, other.strengths),
+            list(map(QuantileSketch.merged, self.predictions, other.predictions)),
+            inherited=True,
+        )
+
+    def regrouped(self, into: np.ndarray, classes: int) -> Self:
+        sketches = {name: sketch.regrouped(into, classes) for name, sketch in self.sketches.items()}
+        # Probabilities of other classes say nothing of those that the model will now give.
+        is_reordering = sorted(into.tolist()) == list(range(classes)) and self.predictions
+        predictions = [self.predictions[old] for old in np.argsort(into)] if is_reordering else []
+        return replace(self, sketches=sketches, predictions=predictions)
+
+    def check(self, classes: int) -> None:
+        require(0 < self.weight < np.inf and self.sample_size >= 0, "its summary has no rows")
+        require(all(0 <= share <= 1.001 for share in self.filled.values()), "a share is wrong")
+        require(all(strength >= 0 for strength in self.strengths.values()), "a strength is wrong")
+        require(len(self.predictions) in (0, classes), "a class has no predictions")
+        for sketch in self.sketches.values():
+            sketch.check(classes)
+        for sketch in self.predictions:
+            sketch.check(1)
+
+
+def joined_ranges(
+    first: dict[str, tuple[float, float]], second: dict[str, tuple[float, float]]
+) -> dict[str, tuple[float, float]]:
+    """For each column, the range that holds both."""
+    ends = {name: first.get(name, ()) + second.get(name, ()) for name in first | second}
+    return {name: (min(values), max(values)) for name, values in ends.items()}
+
+
+class SampledRows:
+    """Copies of some rows. Not a dataclass, so that msgspec cannot write it to a file."""
+
+    def __init__(
+        self, batch: Batch, labels: np.ndarray, weights: np.ndarray, stands_for: np.ndarray
+    ) -> None:
+        self.batch, self.labels = batch, labels
+        # Each row stands for this many of the table's, whose summed weight it carries.
+        self.weights, self.stands_for = weights, stands_for
+
+    @property
+    def layout(self) -> Hashable:
+        """Equal for two samples that can be joined."""
+        data, binding = self.batch.data, self.batch.binding
+        dtypes = list(data.dtypes) if hasattr(data, "dtypes") else getattr(data, "dtype", None)
+        return repr((type(data), self.batch.names, dtypes, binding.columns, binding.positions))
+
+    def joined(self, other: Self) -> "SampledRows":
+        return SampledRows(
+            self.batch.joined(other.batch),
+            np.append(self.labels, other.labels),
+            np.append(self.weights, other.weights),
+            np.append(self.stands_for, other.stands_for),
+        )
+
+    def thinned(self, rate: float, seed: int) -> "SampledRows":
+        """As if the table's rows had been drawn at this rate, where that is fewer."""
+        chances = np.minimum(rate * self.stands_for, 1)
+        kept = np.flatnonzero(shuffled_ranks(np.arange(len(chances)), seed) < chances)
+        weights, stands_for = self.weights / chances, self.stands_for / chances
+        return SampledRows(
+            self.batch.take(kept), self.labels[kept], weights[kept], stands_for[kept]
+        )
+
+
+class Training(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_fields=True):
+    """A summary of the rows that are gone, and a sample of the rest. Adds like a term's tally."""
+
+    summary: Summary | None = None
+    samples: tuple[SampledRows, ...] = ()
+    # Independent observations for each row: 1/12 if every subject has twelve rows.
+    independence: float = 1.0
+
+    @classmethod
+    def drawn(cls, rows: Labelled, table_rows: int | None) -> Self:
+        """One part's share of the sample of a table. None for `table_rows` draws nothing."""
+        size = len(rows.labels)
+        if table_rows is None or not size:
+            return cls()
+        count = min(max(round(size * _sample_size(rows.batch) / max(table_rows, size)), 1), size)
+        stretch = size / count
+        positions = ((np.arange(count) + _OFFSETS[:count]) * stretch).astype(np.int64)
+        labels, weights = rows.labels[positions], rows.weights[positions] * stretch
+        sample = SampledRows(rows.batch.copied(positions), labels, weights, np.full(count, stretch))
+        return cls(samples=(sample,))
+
+    def merged(self, other: Self) -> "Training":
+        summaries = [summary for summary in (self.summary, other.summary) if summary]
+        summary = reduce(Summary.merged, summaries) if summaries else None
+        return Training(
+            summary,
+            _bounded(self.samples + other.samples),
+            min(self.independence, other.independence),
+        )
+
+    def regrouped(self, into: np.ndarray, classes: int) -> "Training":
+        samples = tuple(
+            SampledRows(sample.batch, into[sample.labels], sample.weights, sample.stands_for)
+            for sample in self.samples
+        )
+        summary = self.summary and self.summary.regrouped(into, classes)
+        return Training(summary, samples, self.independence)
+
+    def check(self, classes: int) -> None:
+        require(0 < self.independence < np.inf, "its rows are no observations")
+        if self.summary:
+            self.summary.check(classes)
+
+
+def _sample_size(batch: Batch) -> int:
+    rows = _SAMPLE_CELLS * batch.rows // max(batch.stored_cells(), 1)
+    return min(max(rows, _FEWEST_ROWS), _MOST_ROWS)
+
+
+def _bounded(samples: tuple[SampledRows, ...]) -> tuple[SampledRows, ...]:
+    """The samples, thinned and joined if many updates have made them large or many."""
+    if len(samples) < 2:
+        return samples
+    size = _sample_size(samples[-1].batch)
+    if sum(sample.batch.rows for sample in samples) > 2 * size:
+        table_rows = round(sum(sample.stands_for.sum() for sample in samples))
+        thinned = (
+            sample.thinned(size / table_rows, seed)
+            for seed, sample in enumerate(samples, table_rows)
+        )
+        samples = tuple(sample for sample in thinned if sample.batch.rows)
+    return joined_samples(samples) if len(samples) > _MOST_SAMPLES else samples
+
+
+def joined_samples(samples: tuple[SampledRows, ...]) -> tuple[SampledRows, ...]:
+    """One sample for each kind of table that the rows came in."""
+    if len(samples) < 2:
+        return samples
+    alike: dict[Hashable, list[SampledRows]] = {}
+    for sample in samples:
+        alike.setdefault(sample.layout, []).append(sample)
+    # The first may hold most of the rows already, so it is copied only in the last join.
+    return tuple(
+        first.joined(reduce(SampledRows.joined, rest)) if rest else first
+        for first, *rest in alike.values()
+    )
