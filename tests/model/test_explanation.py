@@ -54,7 +54,7 @@ def test_reasons_compare_the_answer_with_the_runner_up():
 def test_a_pair_is_a_part_of_its_own():
     X = pd.DataFrame(np.random.default_rng(0).choice(["u", "v"], (400, 3)), columns=list("abc"))
     why = TunedNaiveBayes().fit(X, X.a == X.b).explain(X[:1])
-    assert set(why.reasons(1)[0][0].text.split(" and ")) == {f"a = {X.a[0]}", f"b = {X.b[0]}"}
+    assert {reason.text for reason in why.reasons(2)[0]} == {f"a = {X.a[0]}", f"b = {X.b[0]}"}
 
 
 @pytest.mark.parametrize("learner", [NaiveBayes, TunedNaiveBayes])

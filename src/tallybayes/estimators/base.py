@@ -337,7 +337,9 @@ class Estimator(ClassifierMixin, BaseEstimator):
             return dask_source(X, y, weights, self.kinds, schema, groups=groups), DaskRunner()
         if like:
             self._check_width(X)
-        return frame_source(X, y, weights, self.kinds, schema, groups=groups), Runner(self.n_jobs)
+        runner = Runner(self.n_jobs)
+        source = frame_source(X, y, weights, self.kinds, schema, groups=groups, each=runner.map)
+        return source, runner
 
     def _adopt(self, learned: Learned, labels: Values = None) -> Self:
         """Take on a model. Predictions will have the dtype of `labels`, where that can be."""

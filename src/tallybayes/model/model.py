@@ -43,7 +43,7 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     rows: int
     terms: list[AnyTerm]
     # The columns that more rows may yet show to be row numbers.
-    numberings: dict[str, Numbering] = {}  # noqa: RUF012
+    numberings: dict[str, Numbering] = {}
     training: Training = msgspec.field(default_factory=Training)
 
     def __reduce__(self) -> tuple[type["Model"], tuple[Any, ...]]:

@@ -1,6 +1,7 @@
 """The few strongest pieces of each row's evidence, in words."""
 
 import datetime as dt
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ class ReasonTable(NamedTuple):
         fields = (self.texts, self.strengths, self.training_rows)
         reasons = list(map(Reason, *(values.tolist() for values in fields)))
         bounds = np.searchsorted(self.rows, np.arange(rows + 1)).tolist()
-        return [reasons[start:stop] for start, stop in zip(bounds, bounds[1:], strict=False)]
+        return [reasons[start:stop] for start, stop in pairwise(bounds)]
 
 
 def shown_cell(cell: Any) -> str:
