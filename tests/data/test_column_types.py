@@ -5,6 +5,7 @@ import uuid
 from collections import Counter
 from decimal import Decimal
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -17,6 +18,7 @@ from tallybayes.data.inputs import frame_source
 from tallybayes.data.profiling import profile_columns
 from tallybayes.data.schema import Column
 from tallybayes.data.values import TOKEN_END
+from tallybayes.learning.dask_runner import dask_source
 
 SHOPS = ["PETROMAX", "FRESHMART", "GASUP", "GROCO"]
 CHINESE_SHOPS = ["沃尔玛", "中石化", "星巴克"]
@@ -216,3 +218,18 @@ def test_a_misspelt_key_is_refused_if_training_rows_had_every_key():
 def test_a_key_that_may_be_absent_is_still_matched_in_another_case():
     rows = [*({"age": number} for number in NUMBERS), {}]
     assert NaiveBayes().fit(rows, [*LABELS, "a"]).predict({"Age": 9}).tolist() == ["b"]
+
+
+def test_a_column_that_shows_no_style_takes_that_of_the_others():
+    table = {"from": ["01/02/2024"], "to": ["25/02/2024"], "net": ["1,250"], "tax": ["0,5"]}
+    batch = frame_source(table, [0]).parts[0].read().batch
+    assert batch.numbers(["from", "to", "net"]).tolist() == [[19_754, 19_778, 1.25]]
+
+
+def test_a_dask_frame_is_typed_from_more_than_its_first_partition():
+    table = pd.DataFrame(
+        {"code": [*MEASURES, *["unknown"] * 100], "late": [None] * 150 + WORDS[:50]}
+    )
+    table = table.assign(level=pd.Categorical(range(200)), y=[0, 1] * 100)
+    source = dask_source(dd.from_pandas(table, npartitions=8), "y", None, None, None)
+    assert source.columns == frame_source(table, "y").columns

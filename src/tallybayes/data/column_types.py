@@ -6,7 +6,7 @@ are counted into a `CellProfile`, and `detect_type` judges that.
 
 import datetime as dt
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -120,6 +120,12 @@ def best_style(profile: CellProfile, styles: Sequence[Style]) -> Style | None:
     return styles[0] if first > second else styles[1]
 
 
+def agreed_style(profiles: Iterable[CellProfile], styles: Sequence[Style]) -> Style | None:
+    """The style of all those columns that show one. It serves for a column that shows none."""
+    shown = {style for profile in profiles if (style := best_style(profile, styles))}
+    return shown.pop() if len(shown) == 1 else None
+
+
 def type_of_objects(cells: Sequence[Any], name: str) -> ColumnType | None:
     """The type that Python values, none of them empty, give a column; None to judge their text."""
     examples = list(map(as_python, dict(zip(map(type, cells), cells, strict=True)).values()))
@@ -156,7 +162,3 @@ def _holds_tokens(cell: Sequence[Any]) -> bool:
     """Tokens are words, or the whole numbers that stand for them."""
     kinds = set(map(type, cell)) - {type(None)}
     return all(issubclass(kind, str | int | np.integer) for kind in kinds)
-
-
-def string_type(strings: list[str]) -> ColumnType:
-    return "text" if is_text(text_sample(list(set(strings))), len(strings)) else "category"

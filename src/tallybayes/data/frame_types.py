@@ -4,7 +4,7 @@ Most columns of strings are plainly words. Those are judged here, without starti
 """
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from tallybayes.data.batch import Batch
 from tallybayes.data.column_types import (
     CellProfile,
+    agreed_style,
     are_many,
     best_style,
     detect_type,
@@ -27,7 +28,7 @@ from tallybayes.data.values import SEQUENCES, Coded, are_booleans, are_strings, 
 from tallybayes.errors import Message
 
 # If this many cells from all over a long column are nearly all distinct, they stand for it.
-_SPREAD_CELLS, _NEARLY_ALL, _LONG_TABLE_STEP = 5000, 0.9, 4
+_SPREAD_CELLS, _NEARLY_ALL, _LONG_COLUMN = 5000, 0.9, 20_000
 # A column that starts with strings is judged by its text.
 _HEAD_ROWS = 20
 # This many distinct strings are tested for looking like numbers, dates or times.
@@ -39,6 +40,7 @@ _VALUE_WORDS = re.compile(
     r"|days?|[ap]m|utc|gmt|rmb|cny|usd|eur|gbp|[a-z]{0,2}[$¥]|(?<=\d)(?:st|nd|rd|th|[etz])"
     r"|[年月日号元]"
 )
+# Any other letter, a comparison, an interval or a range such as 31-40.
 _NOT_IN_A_VALUE = re.compile(r"[^\W\d]|[<>=\[\]]|^\d+ ?- ?\d+$")
 _DIGIT = re.compile(r"\d")
 
@@ -61,12 +63,12 @@ def type_columns(
         if TYPE_OF_KIND[kind] in ("category", "text"):
             types[name] = types[name] or TYPE_OF_KIND[kind]
     if untyped := [name for name in types if types[name] is None]:
-        cells = _Cells(batch, positions)
-        types |= zip(untyped, (each if cells.spread else map)(cells.type_of, untyped), strict=True)
-    columns = {name: Column(name, found or "category") for name, found in types.items()}
+        strings = _StringColumns(batch, positions)
+        found = each(strings.type_of, untyped) if strings.spread else map(strings.type_of, untyped)
+        types |= zip(untyped, found, strict=True)
+    columns = {name: Column(name, types[name] or "category") for name in types}
     profiles = _profiles(batch, {name: positions[name] for name in untyped if types[name] is None})
-    for name, profile in profiles.items():
-        columns[name] = _column_from_profile(name, profile, kinds.get(name))
+    columns |= {column.name: column for column in _profiled_columns(profiles, kinds)}
     notes = _notes({name: profiles[name] for name in profiles if name not in kinds}, columns)
     for name, column in columns.items():
         if name in kinds or column.type == "text":
@@ -74,23 +76,24 @@ def type_columns(
     return TypedColumns(list(columns.values()), notes)
 
 
-class _Cells:
+class _StringColumns:
     """A table's columns of strings or objects, with samples that spare a look at every cell."""
 
     def __init__(self, batch: Batch, positions: Mapping[str, int]) -> None:
         self.batch, self.positions = batch, positions
         self.head = batch.take(slice(_HEAD_ROWS))
-        step = batch.rows // _SPREAD_CELLS
-        self.spread = batch.take(slice(None, None, step)) if step >= _LONG_TABLE_STEP else None
+        self.spread: Batch | None = None
+        if batch.rows >= _LONG_COLUMN:
+            self.spread = batch.take(slice(None, None, batch.rows // _SPREAD_CELLS))
 
     def type_of(self, name: str) -> ColumnType | None:
         """A column's type; None if it must be profiled."""
         position = self.positions[name]
         first_cells = _filled(self.head.cells_at(position))
-        if not (first_cells and are_strings(first_cells)) and (
-            found := type_of_objects(_filled(self.batch.cells_at(position)), name)
-        ):
-            return found
+        if not (first_cells and are_strings(first_cells)):
+            found = type_of_objects(_filled(self.batch.cells_at(position)), name)
+            if found:
+                return found
         if self.spread:
             coded = self.spread.coded_at(position)
             if len(coded.levels) >= _NEARLY_ALL * self.spread.rows:
@@ -155,20 +158,29 @@ def _profiles(batch: Batch, positions: Mapping[str, int]) -> dict[str, CellProfi
     return profile_columns(strings, Column("", "date"))
 
 
-def _column_from_profile(name: str, profile: CellProfile, kind: str | None) -> Column:
-    """Its type, with the decimal mark or the order of day and month that reads most cells."""
-    counts = profile.counts
-    # With a kind, the user has said that these are not categories.
-    column = with_kind(Column(name, detect_type(profile, declared=kind is None)), kind)
-    if column.type == "number":
-        column = replace(column, decimal=best_style(profile, DECIMAL_MARKS) or ".")
-        unread = counts["number"] - counts[column.decimal]
-    elif column.type == "date":
-        column = replace(column, date_order=best_style(profile, DAY_MONTH_ORDERS))
-        unread = counts["date"] - counts[column.date_order or "clear"]
-    else:
-        return column
-    return Column(name, "category") if unread and kind is None else column
+def _profiled_columns(
+    profiles: Mapping[str, CellProfile], kinds: Mapping[str, str]
+) -> Iterator[Column]:
+    """Each column's type, with the decimal mark or the order of day and month that reads it."""
+    # With a kind, the user has said that the strings are not categories.
+    columns = [
+        with_kind(Column(name, detect_type(profile, declared=name not in kinds)), kinds.get(name))
+        for name, profile in profiles.items()
+    ]
+    numbers = [profiles[column.name] for column in columns if column.type == "number"]
+    table_mark = agreed_style(numbers, DECIMAL_MARKS)
+    table_order = agreed_style(profiles.values(), DAY_MONTH_ORDERS)
+    for column in columns:
+        profile, unread = profiles[column.name], 0
+        if column.type == "number":
+            mark = best_style(profile, DECIMAL_MARKS) or table_mark or "."
+            column = replace(column, decimal=mark)
+            unread = profile.counts["number"] - profile.counts[mark]
+        elif column.type == "date" and profile.counts["clear"] < profile.counts["date"]:
+            order = best_style(profile, DAY_MONTH_ORDERS) or table_order
+            column = replace(column, date_order=order)
+            unread = profile.counts["date"] - profile.counts[order or "clear"]
+        yield Column(column.name, "category") if unread and column.name not in kinds else column
 
 
 def _finished(column: Column, batch: Batch, position: int, kind: str | None) -> Column:

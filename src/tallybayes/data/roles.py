@@ -38,6 +38,15 @@ class RowValues(NamedTuple):
             *(given.take(rows) if isinstance(given, Batch) else given for given in self)
         )
 
+    def joined(self, *others: "RowValues") -> "RowValues":
+        """Each batch followed by the others'. Names stay as they are."""
+        return RowValues(
+            *(
+                given.joined(*more) if isinstance(given, Batch) else given
+                for given, *more in zip(self, *others, strict=True)
+            )
+        )
+
 
 def is_name(given: object, table: Any = None) -> bool:
     """Whether this names a column. A tuple does so in a pandas frame with a MultiIndex."""

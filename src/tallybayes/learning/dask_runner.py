@@ -1,6 +1,8 @@
 """The same passes on Dask. Workers read the parts, and only their results travel."""
 
 import logging
+import math
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -8,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +40,16 @@ except ImportError:
 
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 60
+# The types of a frame's columns come from at least this many of its partitions.
+_TYPING_PARTITIONS = 4
+
+
+class _Piece(NamedTuple):
+    """A partition and its `RowValues`, neither yet computed, and the position of its first row."""
+
+    partition: Delayed
+    given: Delayed
+    start: int
 
 
 @dataclass
@@ -140,12 +152,14 @@ def dask_source(
     starts = np.cumsum([0, *sizes]).tolist()
     by_role = [_by_partition(values, frame, starts) for values in given]
     pieces = [
-        (partitions[index], delayed(RowValues)(*(role[index] for role in by_role)), starts[index])
+        _Piece(
+            partitions[index], delayed(RowValues)(*(role[index] for role in by_role)), starts[index]
+        )
         for index in np.flatnonzero(sizes).tolist()
     ]
     if not pieces:
         raise no_rows()
-    head, first = delayed(_head)(*pieces[0][:2]).compute()
+    head, first = _typing_rows(pieces, batch_rows(len(frame.columns)), starts[-1])
     source = frame_source(head, first.labels, first.weights, kinds, like, groups=first.groups)
     make_part = delayed(partial(_sorted_part if is_shuffled else part_of, source.binding))
     source.parts = [make_part(*piece) for piece in pieces]
@@ -160,9 +174,20 @@ def _is_shuffled(values: Any) -> bool:
     return any("shuffle" in key_split(key).lower() for key in values.__dask_graph__())
 
 
-def _head(partition: Any, given: RowValues) -> tuple[Any, RowValues]:
-    """The rows that give the columns their types."""
-    rows = slice(batch_rows(partition.shape[1]))
+def _typing_rows(pieces: list[_Piece], wanted: int, total: int) -> tuple[Any, RowValues]:
+    """The rows that give the columns their types: the first of partitions from all over."""
+    count = min(max(math.ceil(len(pieces) * wanted / total), _TYPING_PARTITIONS), len(pieces))
+    chosen = [pieces[index * len(pieces) // count] for index in range(count)]
+    rows = slice(None if total <= wanted else math.ceil(wanted / count))
+    heads = dask.compute(*(delayed(_head)(piece.partition, piece.given, rows) for piece in chosen))
+    frames, givens = zip(*heads, strict=True)
+    # pandas joins categoricals as plain values if their categories differ.
+    categorical = frames[0].select_dtypes("category").columns
+    frame = sys.modules["pandas"].concat(frames).astype(dict.fromkeys(categorical, "category"))
+    return frame, givens[0].joined(*givens[1:])
+
+
+def _head(partition: Any, given: RowValues, rows: slice) -> tuple[Any, RowValues]:
     return partition.iloc[rows], given.as_columns(partition, len(partition)).take(rows)
 
 
