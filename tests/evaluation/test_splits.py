@@ -76,7 +76,7 @@ def test_no_fold_is_empty_however_the_values_tie(weights):
 def test_copies_do_not_flatter(table_of, how):
     frame = pd.concat([noise(600)] * 5).sample(frac=1, random_state=0)
     frame.insert(0, "id", range(len(frame)))
-    with pytest.warns(TallyWarning, match="stay on one side"):
+    with pytest.warns(TallyWarning, match="held out together"):
         assert evaluate(table_of(frame), "class", NaiveBayes(), **how).accuracy < 0.58
     X, y = frame.drop(columns=["id", "class"]), frame["class"]
     assert cross_validate(NaiveBayes(), X, y, cv=FOLDS)["test_score"].mean() > 0.75

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from tallybayes.errors import Message, TallyError
 from tallybayes.evaluation.held_parts import HeldPart, held_if_small, is_held
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey, survey
-from tallybayes.learning.tally import tally_source, tidied
+from tallybayes.learning.tally import Tally, tally_source, tidied
 
 # The survey samples about this many cells, within these numbers of rows.
 _SAMPLE_CELLS = 1_000_000
@@ -68,7 +69,15 @@ class Dataset:
     def with_test(self, opened: Source, runner: Runner) -> "Dataset":
         """With rows to test on, whose labels may be new."""
         test = replace(held_if_small(opened, runner), target=self.source.target)
-        classes, notes = classes_with_test(self.classes, test, runner)
+        labels = tally_source(test, [], runner, self.classes)
+        if not labels.rows:
+            raise TallyError(
+                "no-test-labels",
+                "the test rows have no label in {target:q}.\n"
+                "Add the true labels, or use predict for rows whose labels are unknown.",
+                target=test.target.name,
+            )
+        classes, notes = classes_with_test(self.classes, labels, test.written)
         return replace(
             self,
             source=with_coded_labels(self.source, classes),
@@ -88,17 +97,12 @@ class Dataset:
 
 
 def classes_with_test(
-    known: list[Any], test: Source, runner: Runner
+    known: list[Any], tally: Tally, written: bool
 ) -> tuple[list[Any], list[Message]]:
-    """The known classes and any that only the test rows have, sorted, with notes."""
-    tally = tally_source(test, [], runner, known)
-    if not tally.rows:
-        raise TallyError(
-            "no-test-labels",
-            "the test rows have no label in {target:q}.\n"
-            "Add the true labels, or use predict for rows whose labels are unknown.",
-            target=test.target.name,
-        )
+    """The known classes and any that only the tallied test rows have, sorted, with notes.
+
+    `written` is true if the labels are text from a file.
+    """
     notes = []
     if tally.unlabelled:
         notes.append(
@@ -106,7 +110,7 @@ def classes_with_test(
                 "no-test-label", "Did not test {rows:rows} with no label.", rows=tally.unlabelled
             )
         )
-    classes = tidied(tally, [], len(known), test.written)[0].classes
+    classes = tidied(tally, [], len(known), written)[0].classes
     if new := [label for label in classes if label not in known]:
         notes.append(
             Message(
@@ -134,7 +138,8 @@ class _CodedPart:
 
     def read(self) -> Rows:
         rows = self.part.read()
-        assert rows.labels is not None
+        if rows.labels is None:
+            return replace(rows, labels=Coded(np.full(rows.batch.rows, -1, np.int32), self.classes))
         class_of_level = Matcher(self.classes, self.merge_spellings).find(rows.labels.levels)
         # An empty cell has the code -1, which picks the appended -1.
         codes = np.append(class_of_level, -1).astype(np.int32)[rows.labels.codes]
@@ -174,12 +179,12 @@ def frame_dataset(
     test: Sequence[Any] | None = None,
 ) -> Dataset:
     """A table from Python. `table` and `test` are each the rows, their labels and any weights."""
-    source = frame_source(*table, groups=groups)
+    read = partial(frame_source, *table, groups=groups, each=runner.map)
+    source = read()
     names = [column.name for column in source.columns]
     time = time and find_column(time, names)
     if kinds:
-        kinds = kinds_sparing(kinds, names, time)
-        source = frame_source(*table, kinds=kinds, groups=groups)  # type: ignore[misc]
+        source = read(kinds=kinds_sparing(kinds, names, time))
     dataset = Dataset.of(source, runner, time)
     if test is None:
         return dataset

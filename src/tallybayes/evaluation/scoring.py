@@ -12,8 +12,10 @@ from tallybayes.decisions import DecisionRule
 from tallybayes.errors import Message
 from tallybayes.evaluation.dataset import label_codes
 from tallybayes.evaluation.metrics import Baseline, Outcomes, OutcomeTally
-from tallybayes.model.explanation import Reason, explain
-from tallybayes.model.model import Model, Remarks
+from tallybayes.model.explanation import explain
+from tallybayes.model.model import Model
+from tallybayes.model.reasons import Reason
+from tallybayes.model.remarks import Remarks
 
 # Rows are scored this many rows x classes at a time.
 _SCORED_ENTRIES = 500_000
@@ -107,16 +109,26 @@ class Scorer:
         self.places = np.array([position[label] for label in model.classes])
         self.baseline = Baseline.of(self._widened(model.class_counts[None])[0], rule.losses)
 
+    def bound(self, batch: Batch) -> Batch:
+        """The batch, changed to read its columns as the model reads them."""
+        found = batch.binding.positions
+        columns = [column for column in self.model.schema.columns if column.name in found]
+        return batch.bound(Binding(columns, [found[column.name] for column in columns]))
+
     def slices(self, positions: np.ndarray) -> Iterator[np.ndarray]:
         """The positions, in lots that are small enough to score at once."""
         step = _SCORED_ENTRIES // len(self.classes)
         return (positions[start : start + step] for start in range(0, len(positions), step))
 
+    def probabilities(self, batch: Batch) -> tuple[np.ndarray, Remarks]:
+        """Rows by the table's classes."""
+        known = np.empty((batch.rows, len(self.model.classes)))
+        remarks = self.model.probabilities(self.bound(batch), known)
+        return self._widened(known), remarks
+
     def predict(self, rows: Rows, positions: np.ndarray) -> tuple[Outcomes, Remarks]:
         """What the model says of the rows at some positions."""
-        known = np.empty((len(positions), len(self.model.classes)))
-        remarks = self.model.probabilities(self._batch(rows, positions), known)
-        probabilities = self._widened(known)
+        probabilities, remarks = self.probabilities(rows.batch.take(positions))
         weights = np.ones(len(positions)) if rows.weights is None else rows.weights[positions]
         chosen = self.rule.decide(probabilities)
         return Outcomes(label_codes(rows)[positions], weights, probabilities, chosen), remarks
@@ -145,7 +157,7 @@ class Scorer:
         worst = np.argsort(-margins, kind="stable")[:most]
         if not len(worst):
             return []
-        batch = self._batch(rows, positions[wrong[worst]])
+        batch = self.bound(rows.batch.take(positions[wrong[worst]]))
         reasons = explain(self.model, batch).reasons(_REASONS)
         prose = [name for name in self.model.schema.used if batch.column(name).type == "text"]
         texts = batch.texts(prose[0]) if prose else [""] * batch.rows
@@ -161,13 +173,6 @@ class Scorer:
             )
             for index, why, text in zip(worst, reasons, texts, strict=True)
         ]
-
-    def _batch(self, rows: Rows, positions: np.ndarray) -> Batch:
-        """Some rows, with their columns read as the model reads them."""
-        schema, found = self.model.schema, rows.batch.binding.positions
-        columns = [column for column in schema.columns if column.name in found]
-        binding = Binding(columns, [found[column.name] for column in columns])
-        return rows.batch.take(positions).bound(binding)
 
     def _widened(self, by_known_class: np.ndarray) -> np.ndarray:
         """Rows by the model's classes as rows by the table's, with 0 for the others."""

@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from tallybayes.data.hashing import first_equal, row_keys, shuffled_ranks
+from tallybayes.checks.related_rows import subject_keys
+from tallybayes.data.hashing import first_equal, shuffled_ranks
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
 from tallybayes.errors import Message, Plural, TallyError
@@ -170,7 +171,7 @@ class SplitPlan:
         survey = self.dataset.survey
         if self.dataset.origins is not None:
             return None
-        if survey.is_whole and not self.splitting.group:
+        if survey.is_whole:
             keys = survey.related.groups
         elif keys_of := self._keys_of():
             keys = np.concatenate([keys_of(rows) for rows in self._held])[usable]
@@ -181,7 +182,7 @@ class SplitPlan:
             return leaders
         if _are_few(leaders != np.arange(len(leaders)), labels):
             return None
-        self.notes.append(_RELATED_NOTE)
+        self.notes += survey.related.notes
         return leaders
 
     def _hashed(self) -> _Partitioner:
@@ -189,8 +190,8 @@ class SplitPlan:
         survey, keys_of = self.dataset.survey, self._keys_of()
         named = survey.named_groups
         known_groups = np.unique(survey.related.groups if named is None else named)
-        if keys_of and not self.splitting.group:
-            self.notes.append(_RELATED_NOTE)
+        if named is None:
+            self.notes += survey.related.notes
         shares = self._shares(len(known_groups))
 
         def partitioner(repeat: int, generator: np.random.RandomState) -> Partition:
@@ -210,10 +211,9 @@ class SplitPlan:
         """How to tell the group of any row, in the survey's sample or not. None for no groups."""
         if self.splitting.group:
             return _named_groups
-        survey = self.dataset.survey
-        if survey.related.observations.min() >= 1:
+        if (columns := self.dataset.survey.related.key_columns) is None:
             return None
-        return lambda rows: row_keys([rows.batch], survey.columns)
+        return lambda rows: subject_keys(rows.batch, columns)
 
     def _shares(self, units: int, never_tested: int = 0) -> np.ndarray:
         """Each fold's share of so many rows, groups or times, with fewer folds if need be."""
@@ -243,11 +243,6 @@ class SplitPlan:
             cause=cause,
             test=TEST,
         )
-
-
-_RELATED_NOTE = Message(
-    "related-rows-kept-together", "Rows that belong together stay on one side of every split."
-)
 
 
 def times(column: Column, rows: Rows) -> np.ndarray:

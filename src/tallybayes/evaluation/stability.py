@@ -26,10 +26,6 @@ class Stability(NamedTuple):
     # The largest PSI that is put down to chance.
     limit: float
 
-    @property
-    def is_beyond_chance(self) -> bool:
-        return self.psi > self.limit
-
 
 def stability(training: Shares, new: Shares, comparisons: int) -> Stability:
     """Compare two histograms, as one of so many `comparisons` that share the false alarm rate.

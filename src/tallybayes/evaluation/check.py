@@ -1,0 +1,159 @@
+"""Checking a trained model on new rows: is it still accurate, and have the rows changed?"""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from tallybayes.checks.related_rows import find_related_rows
+from tallybayes.data.inputs import frame_source
+from tallybayes.data.labelled import Labelled
+from tallybayes.data.source import Rows, Source
+from tallybayes.decisions import Costs, decision_rule
+from tallybayes.errors import Message, TallyError, TallyWarning
+from tallybayes.evaluation.candidates import Candidate
+from tallybayes.evaluation.check_result import Check
+from tallybayes.evaluation.check_tally import CheckPass, CheckTally
+from tallybayes.evaluation.dataset import classes_with_test, with_coded_labels
+from tallybayes.evaluation.drift import Drift, DriftTest
+from tallybayes.evaluation.drift_effects import drift_effects
+from tallybayes.evaluation.held_parts import held_if_small
+from tallybayes.evaluation.metrics import positive_class
+from tallybayes.evaluation.result import Evaluation
+from tallybayes.evaluation.scoring import Scorer
+from tallybayes.learning.runners import Runner
+from tallybayes.learning.tally import tally_source
+from tallybayes.locale.wording import translatable
+from tallybayes.model.histograms import Histogram, prediction_histograms, training_histograms
+from tallybayes.model.model import Model
+
+# Each effect costs a prediction of the sample, so only the largest drifts get one.
+_MOST_EFFECTS = 30
+
+
+def check_model(
+    model: Model,
+    X: Any,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    costs: Costs | None = None,
+    threshold: Mapping[Any, float] | None = None,
+    n_jobs: int | None = None,
+) -> Check:
+    """Check a model on a table from Python. Its notes are also given as warnings."""
+    source = frame_source(X, y, sample_weight, like=model.schema)
+    check = check_source(model, source, Runner(n_jobs), y is not None, costs, threshold)
+    for note in check.notes:
+        warnings.warn(note, TallyWarning, stacklevel=3)
+    return check
+
+
+def check_source(
+    model: Model,
+    source: Source,
+    runner: Runner,
+    has_labels: bool,
+    costs: Costs | None = None,
+    threshold: Mapping[Any, float] | None = None,
+) -> Check:
+    """Check a model on a table that is read by its rules."""
+    classes, notes = model.classes, list(source.notes)
+    if has_labels:
+        source = replace(held_if_small(source, runner), target=model.schema.target)
+        # The labels may be new to the model, so they are listed in a pass of their own.
+        labels = tally_source(source, [], runner, model.classes)
+        if labels.rows:
+            classes, label_notes = classes_with_test(model.classes, labels, source.written)
+            notes += label_notes
+        else:
+            notes.append(Message("no-labels", "No row has a label, so only drift is checked."))
+
+    scorer = Scorer(model, classes, decision_rule(classes, costs, threshold=threshold))
+    histograms, predicted = training_histograms(model), prediction_histograms(model)
+    positive = positive_class(model.class_counts)
+    scores = (positive, predicted[positive]) if predicted and positive is not None else None
+    tally = _tally_rows(CheckPass(scorer, histograms, scores), source, runner)
+
+    share = _independent_share(model, tally.sample)
+    test = DriftTest(model.rows, tally.effective_rows, share, comparisons=len(histograms) + 1)
+    columns = _column_drifts(scorer, histograms, tally, test)
+    predictions = None
+    if predicted:
+        predictions = test.of_mean_probabilities(model.classes, predicted, tally.probabilities)
+    if predictions and scores:
+        has_cause = any(drift.drifted for drift in (predictions, *columns.values()))
+        predictions = test.of_scores(scores[1], tally.scores, has_cause)
+
+    notes += (replace(tally.record.remarks, undecided=0) + tally.unlabelled_remarks).notes()
+    notes += _unknown_spread_notes(model, histograms)
+    return Check(model, tally.rows, _evaluation(scorer, tally, test), columns, predictions, notes)
+
+
+def _tally_rows(check_pass: CheckPass, source: Source, runner: Runner) -> CheckTally:
+    parts = with_coded_labels(source, check_pass.scorer.classes).parts
+    sized = ((tally.rows, tally) for tally in runner.map(check_pass.tally, parts))
+    tallies = runner.reported(sized, translatable("Checking"), source.rows)
+    total = reduce(check_pass.add, tallies, first) if (first := next(tallies, None)) else None
+    if total is None or not total.weight:
+        raise TallyError("no-rows", "there are no rows to check.\nPass at least one row.")
+    total.sample.batch = check_pass.scorer.bound(total.sample.batch)
+    return total
+
+
+def _independent_share(model: Model, sample: Rows) -> float:
+    """The independent observations in a row: 1/12 if every customer has 12 snapshots."""
+    rows = sample.batch.rows
+    unlabelled = Labelled(sample.batch, np.zeros(rows, np.int32), np.ones(rows), 1)
+    columns = [model.schema.binding.columns[name] for name in model.schema.used]
+    return float(find_related_rows(unlabelled, columns).observations.mean())
+
+
+def _column_drifts(
+    scorer: Scorer, histograms: dict[str, Histogram], tally: CheckTally, test: DriftTest
+) -> dict[str, Drift]:
+    """The columns that drifted and then the others, each with the largest PSI first."""
+    drifts = [test.of_column(name, histograms[name], tally.columns[name]) for name in histograms]
+    drifts.sort(key=lambda drift: (not drift.drifted, -drift.psi))
+    largest = {
+        drift.name: histograms[drift.name] for drift in drifts[:_MOST_EFFECTS] if drift.drifted
+    }
+    effects = drift_effects(scorer, tally.sample, largest) if largest else {}
+    return {drift.name: replace(drift, effect=effects.get(drift.name)) for drift in drifts}
+
+
+def _evaluation(scorer: Scorer, tally: CheckTally, test: DriftTest) -> Evaluation | None:
+    """The figures of the labelled rows, if there are any."""
+    model, outcomes = scorer.model, tally.record.tally
+    positive = positive_class(model.class_counts) if len(scorer.classes) == 2 else None
+    outcomes.close_splits(positive)
+    if not outcomes.splits:
+        return None
+    return Evaluation(
+        name=Candidate.of(model.settings).name,
+        description=Message("method", "the rows given"),
+        target=model.schema.target.name,
+        rows=round(outcomes.totals.rows),
+        classes=scorer.classes,
+        record=tally.record,
+        positive=positive,
+        rule=scorer.rule,
+        independent_share=test.independent_share,
+        training_rows=[model.rows],
+    )
+
+
+def _unknown_spread_notes(model: Model, histograms: dict[str, Histogram]) -> list[Message]:
+    if not (unknown := [name for name in model.schema.used if name not in histograms]):
+        return []
+    return [
+        Message(
+            "unknown-spread",
+            "The model does not record how {names:list} were spread in training, so their drift "
+            "is not checked. That is so for a sparse matrix, and in a model from an older version.",
+            names=unknown,
+        )
+    ]

@@ -1,0 +1,57 @@
+"""Tables whose rows belong together: `evaluate` must foretell the accuracy on new subjects."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from tallybayes import NaiveBayes, TunedNaiveBayes, evaluate
+from tallybayes.data import lazy
+from tallybayes.evaluation import dataset, held_parts
+
+
+def subjects(rows, seed):
+    """Columns of many values, by which a model can recognise a subject that it has seen."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(rows, 6))).add_prefix("x")
+    y = rng.logistic(size=rows) < X[["x0", "x1"]].sum(axis=1)
+    for name in ("street", "branch", "agent"):
+        X[name] = [f"{name} {number}" for number in rng.integers(300, size=rows)]
+    return X.assign(label=y.astype(int))
+
+
+SPOILERS = {
+    "bootstrap": lambda table: table.sample(3 * len(table), replace=True, random_state=0),
+    "snapshots": lambda table: pd.concat([table] * 6).assign(
+        x5=np.random.default_rng(0).normal(size=6 * len(table))
+    ),
+    "float32": lambda table: pd.concat(
+        [table, table.astype(dict.fromkeys(table.filter(like="x"), "float32"))]
+    ),
+}
+
+
+@pytest.mark.parametrize("streamed", [False, True], ids=["held", "streamed"])
+@pytest.mark.parametrize("spoil", SPOILERS.values(), ids=SPOILERS)
+def test_accuracy_is_that_on_new_subjects(spoil, streamed, monkeypatch):
+    table = pl.from_pandas(spoil(subjects(2000, 0)))
+    truth = NaiveBayes().fit(table, "label").score(subjects(10_000, 1), "label")
+    if streamed:
+        monkeypatch.setattr(held_parts, "HELD_BYTES", 0)
+        monkeypatch.setattr(lazy, "_BATCH_CELLS", 20_000)
+        monkeypatch.setattr(dataset, "_SAMPLE_ROWS", (1500, 1500))
+    result = evaluate(table.lazy() if streamed else table, "label", NaiveBayes())
+    assert result.accuracy == pytest.approx(truth, abs=0.03)
+
+
+def test_the_tuned_model_is_not_flattered_by_snapshots():
+    table = SPOILERS["snapshots"](subjects(1000, 0))
+    truth = TunedNaiveBayes().fit(table, "label").score(subjects(10_000, 1), "label")
+    assert evaluate(table, "label", folds=3).accuracy == pytest.approx(truth, abs=0.03)
+
+
+def test_a_query_of_no_fixed_order_keeps_its_folds(monkeypatch):
+    monkeypatch.setattr(held_parts, "HELD_BYTES", 0)
+    table = subjects(4000, 0).drop(columns=["x0", "x1"])
+    query = pl.from_pandas(table).lazy().unique()
+    assert evaluate(query, "label", NaiveBayes()).accuracy == pytest.approx(0.5, abs=0.03)
