@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -36,7 +37,7 @@ class Database:
                 for row in rows:
                     copy.write_row(row)
         elif self.dialect == "duckdb":
-            lists = ", ".join(f"UNNEST(CAST(? AS {kind}[]))" for kind in kinds.values())
+            lists = ", ".join(["UNNEST(CAST(? AS TEXT[]))"] * len(kinds))
             self.connection.execute(f"INSERT INTO {table} SELECT {lists}", _columns(rows))
         else:
             marks = ", ".join("?" * len(kinds))
@@ -56,7 +57,9 @@ class Database:
 
 def _columns(rows):
     # As text, since DuckDB is slow to take Python's numbers one by one.
-    return [[cell if cell is None else str(cell) for cell in it] for it in zip(*rows, strict=True)]
+    return [
+        [cell if cell is None else str(cell) for cell in cells] for cells in zip(*rows, strict=True)
+    ]
 
 
 @contextmanager
@@ -97,3 +100,24 @@ def _postgres():
                 yield connection
         finally:
             run("pg_ctl", "stop", "-m", "immediate")
+
+
+def check(db, model, rows, stored=None, types=None, table="t", given="t"):
+    """Score the rows, or their `stored` form, in the database. Returns the added names."""
+    stored = rows if stored is None else stored
+    db.store(stored.assign(position=range(len(rows))), table, types)
+    own_names, own_rows = db.run(f"SELECT * FROM {table}")
+    names, found = db.run(model.to_sql(given, db.dialect))
+    width = len(own_names)
+    assert names[:width] == own_names
+    assert [row[:width] for row in found] == own_rows
+    added = [row[width:] for row in sorted(found, key=lambda row: row[width - 1])]
+    np.testing.assert_allclose([row[1:] for row in added], model.predict_proba(rows), 0, 1e-9)
+    assert [row[0] for row in added] == model.predict(rows).tolist()
+    return names[width:]
+
+
+def score(db, query, classes):
+    """The predictions, and rows by classes of probabilities, with NaN for NULL."""
+    rows = db.run(query)[1]
+    return [row[-classes - 1] for row in rows], np.array([row[-classes:] for row in rows], float)

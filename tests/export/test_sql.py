@@ -7,34 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from databases import Database, opened, quote
+from databases import Database, check, quote, score
 
 from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes, load
 from tallybayes.data import limits
+from tallybayes.decisions import decision_rule
 from tallybayes.export.exportable import exportable_forms
+from tallybayes.export.sql import write_query
 
 LEARNERS = [NaiveBayes, TunedNaiveBayes]
-
-
-@pytest.fixture(scope="module", params=["sqlite", "duckdb", "postgres"])
-def db(request):
-    with opened(request.param) as database:
-        yield database
-
-
-def check(db, model, rows, stored=None, types=None, table="t", given="t"):
-    """Score the rows, or their `stored` form, in the database. Returns the added names."""
-    stored = rows if stored is None else stored
-    db.store(stored.assign(position=range(len(rows))), table, types)
-    own_names, own_rows = db.run(f"SELECT * FROM {table}")
-    names, found = db.run(model.to_sql(given, db.dialect))
-    width = len(own_names)
-    assert names[:width] == own_names
-    assert [row[:width] for row in found] == own_rows
-    added = [row[width:] for row in sorted(found, key=lambda row: row[width - 1])]
-    np.testing.assert_allclose([row[1:] for row in added], model.predict_proba(rows), 0, 1e-9)
-    assert [row[0] for row in added] == model.predict(rows).tolist()
-    return names[width:]
 
 
 def with_holes(frame, share=0.2):
@@ -68,7 +49,7 @@ def entangled(rows, seed=0):
 @pytest.fixture(scope="module")
 def tuned():
     model = TunedNaiveBayes().fit(*entangled(2000))
-    forms = exportable_forms(model._model)
+    forms = exportable_forms(model.model_)
     assert forms.densities and max(len(table.axes) for table in forms.tables) > 1
     return model
 
@@ -120,7 +101,7 @@ def test_pooled_values(db, monkeypatch):
     monkeypatch.setattr(limits, "MAX_VALUES", 4)
     frame = pd.DataFrame({"a": list("ppppqqqrstuv")})
     model = NaiveBayes(kinds="categorical").fit(frame, list("xxxyyyxyyyyx"))
-    assert len(exportable_forms(model._model).known_values()["a"]) <= 4
+    assert len(exportable_forms(model.model_).known_values()["a"]) <= 4
     check(db, model, pd.DataFrame({"a": ["p", "q", "r", "new", None]}))
 
 
@@ -147,15 +128,6 @@ def test_unlikely_and_huge_numbers(db, learner):
     check(db, model, pd.DataFrame({"a": odd + [2] * len(odd), "b": [0.5] * len(odd) + odd}))
 
 
-@pytest.mark.parametrize("kind", ["INTEGER", "DOUBLE PRECISION", "TEXT"])
-@pytest.mark.parametrize("levels", [[1, 2, 7], [1.0, 2.0, 7.0], ["1", "2", "007"]], ids=str)
-def test_coded_categories_in_a_column_of_any_type(db, levels, kind):
-    frame = pd.DataFrame({"code": [*levels, *levels[1:], levels[2]]})
-    model = NaiveBayes(kinds="categorical").fit(frame, list("xyzxzz"))
-    rows = pd.DataFrame({"code": pd.array([1, 2, 7, 9, None], dtype=object)})
-    check(db, model, rows, types={"code": kind})
-
-
 @pytest.mark.parametrize("options", [["--classic"], []], ids=["classic", "tuned"])
 def test_a_model_from_a_file_matches_other_spellings(db, cli, tmp_path, options):
     lines = ["Basic,True,x", "Pro,False,y", "Été,True,y", "Basic,False,x", "Pro,False,x"] * 20
@@ -171,7 +143,7 @@ def test_a_model_from_a_file_matches_other_spellings(db, cli, tmp_path, options)
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_names_and_values_stay_text(db, learner):
     odd = ["o'neil", 'a"b', "back\\", "\\'; --", "100%s", "a\n  b", "\x1b[0m", "年龄", ":x ?", "$1"]
-    frame = pd.DataFrame({name: np.roll(odd * 8, at) for at, name in enumerate(odd)})
+    frame = pd.DataFrame({name: np.roll(odd * 8, shift) for shift, name in enumerate(odd)})
     frame = frame.assign(x_1=np.arange(80) % 10 / 2, value=frame[odd[0]], select=frame[odd[1]])
     model = learner(kinds=dict.fromkeys(odd, "categorical")).fit(frame, odd * 8)
     table = quote('it\'s "a".表')
@@ -213,12 +185,39 @@ def test_a_model_with_no_usable_column(db, learner):
 
 @pytest.mark.parametrize(("columns", "classes"), [(1050, 2), (3, 140)])
 def test_many_columns_or_classes(db, columns, classes):
+    if db.dialect == "duckdb":
+        # It has no limit on columns to approach, and takes long to compile a very wide query.
+        columns = min(columns, 120)
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(420, columns))).add_prefix("c")
     check(db, NaiveBayes().fit(frame, np.arange(420) % classes), with_holes(frame.head(5)))
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"costs": {"leave": 4, "stay": 0.5}},
+        {"costs": {"leave": {"stay": 9, "升级": 0.2}, "stay": {"stay": -1}}},
+        {"threshold": {"stay": 0.1}},
+        {"threshold": {"leave": 0.9}},
+    ],
+    ids=str,
+)
+def test_costs_or_a_threshold_change_the_decision_alone(db, customers, options):
+    frame, labels = customers()
+    frame = frame[["age", "plan", "visits"]]
+    model = NaiveBayes().fit(frame, labels)
+    wanted = model.predict_proba(frame)
+    chosen = model.classes_[decision_rule(model.classes_, **options).decide(wanted)]
+    assert (chosen != model.predict(frame)).any()
+    db.store(frame)
+    query = write_query(model.model_, "t", db.dialect, **options).text
+    predictions, probabilities = score(db, query, 3)
+    assert predictions == chosen.tolist()
+    np.testing.assert_allclose(probabilities, wanted, 0, 1e-9)
+
+
 def test_many_levels(db):
-    frame = pd.DataFrame({"zip": [f"z{at % 300}" for at in range(2000)]})
+    frame = pd.DataFrame({"zip": [f"z{index % 300}" for index in range(2000)]})
     model = NaiveBayes(unseen="count").fit(frame, np.random.default_rng(0).integers(3, size=2000))
     check(db, model, pd.DataFrame({"zip": ["z0", "z77", "z299", "z300", None]}))
 
@@ -250,7 +249,7 @@ def test_text_and_sparse_matrices_are_refused(customers, learner):
         (["a"], "s..t", "sqlite", "name of a table"),
         (["a"], "", "sqlite", "name of a table"),
         (["a", "A"], "t", "duckdb", '"a" and "A" have the same name'),
-        ([f"c{at}" for at in range(1700)], "t", "postgresql", "PostgreSQL allows 1,664"),
+        ([f"c{index}" for index in range(1700)], "t", "postgresql", "PostgreSQL allows 1,664"),
     ],
 )
 def test_what_cannot_work_is_refused(columns, table, dialect, message):

@@ -75,7 +75,7 @@ def exportable_forms(model: Model) -> ExportableForms:
             names=texts,
             option=Option("--kind", "kinds"),
         )
-    return ExportableForms(form for term in model.scoring_terms for form in term.forms())
+    return ExportableForms(model.forms)
 
 
 def cells_of_values(axis: Categories, known: list[Level]) -> np.ndarray:

@@ -1,12 +1,20 @@
-"""The texts that stand for a category once another program has stored it."""
+"""The texts and numbers that stand for a category once another program has stored it."""
 
 import re
 from collections.abc import Callable, Iterable
+from decimal import Decimal, InvalidOperation
+from typing import TypeVar
+
+import numpy as np
 
 from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import Level
 
+Spelling = TypeVar("Spelling", str, float)
+
 _ISO_DATE = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})(?:[ T](.+))?")
+# From here on, a double stands for more than one whole number.
+_FIRST_INEXACT = 2**53
 
 
 def stored_spellings(value: Level) -> list[str]:
@@ -21,15 +29,34 @@ def stored_spellings(value: Level) -> list[str]:
 
 
 def meanings(
-    known: list[Level], fold: bool, spellings: Callable[[Level], Iterable[str]] = stored_spellings
-) -> dict[str, int]:
+    known: list[Level], fold: bool, spellings: Callable[[Level], Iterable[Spelling]]
+) -> dict[Spelling, int]:
     """Spellings of the known values, each with the index of the value that the model takes it for.
 
     A spelling that the model would not accept is left out.
 
-    >>> meanings([True, "Basic"], fold=False)
+    >>> meanings([True, "Basic"], fold=False, spellings=stored_spellings)
     {'True': 0, 'true': 0, 'TRUE': 0, 'Basic': 1}
     """
     texts = list(dict.fromkeys(text for value in known for text in spellings(value)))
     indexes = Matcher(known, fold).find(texts).tolist()
     return {text: index for text, index in zip(texts, indexes, strict=True) if index >= 0}
+
+
+def code_of(value: Level) -> Decimal | None:
+    """The number that a value spells, if any."""
+    try:
+        code = Decimal(str(value))
+    except InvalidOperation:
+        return None
+    return code if code.is_finite() and "_" not in str(value) else None
+
+
+def stored_doubles(value: Level) -> list[float]:
+    """The doubles that a code may be stored as. One that a double would round has none."""
+    code = code_of(value)
+    if code is None or abs(code) >= _FIRST_INEXACT or Decimal(repr(float(code))) != code:
+        return []
+    # A fraction may also have passed through a four-byte float, in either direction.
+    narrow = np.float32(float(code))
+    return [float(code), float(narrow), float(str(narrow))] if code % 1 else [float(code)]

@@ -69,10 +69,6 @@ def write_query(
     return SqlQuery(text, cells.notes)
 
 
-def to_sql(model: Model, table: str, dialect: str) -> str:
-    return write_query(model, table, dialect).text
-
-
 def _engine_for(dialect: str) -> Engine:
     if (engine := _ENGINES.get(str(dialect).lower())) is None:
         raise TallyError(

@@ -2,14 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from tallybayes.data.schema import Column
-from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import Level
 from tallybayes.errors import Message
-from tallybayes.export.spellings import meanings
+from tallybayes.export.spellings import code_of, meanings, stored_doubles, stored_spellings
 from tallybayes.export.sql.characters import unless_marker
 from tallybayes.export.sql.engine import Engine
 from tallybayes.export.sql.folding import has_stacked_accents, key_of, key_stages
@@ -30,8 +28,6 @@ from tallybayes.export.sql.trees import (
 
 _TRUTH_OF_WORD = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
 _TRUTH_OF_WORD |= dict.fromkeys(("false", "f", "no", "n", "0"), False)
-# From here on, a double stands for more than one whole number.
-_FIRST_INEXACT = 2**53
 
 
 class KnownValues:
@@ -40,7 +36,7 @@ class KnownValues:
     def __init__(self, column: Column, values: list[Level]) -> None:
         self.column, self.values = column, values
         self.other, self.empty = len(values), len(values) + 1
-        self.by_text = meanings(values, column.fold)
+        self.by_text = meanings(values, column.fold, stored_spellings)
         self.by_key = self._take_keys() if column.fold else {}
         self.by_number = self._numbers()
         self.by_boolean = self._booleans()
@@ -58,11 +54,8 @@ class KnownValues:
         return by_key
 
     def _numbers(self) -> dict[float, int]:
-        codes = [code for code in map(_code_of, self.values) if _fits_a_double(code)]
-        indexes = Matcher(self.values, self.column.fold).find(list(map(float, codes))).tolist()
-        found = {float(code): index for code, index in zip(codes, indexes, strict=True)}
         markers = dict.fromkeys(numeric_markers(self.column), self.empty)
-        return {number: index for number, index in found.items() if index >= 0} | markers
+        return meanings(self.values, self.column.fold, stored_doubles) | markers
 
     def _booleans(self) -> dict[bool, int]:
         """A column of nothing but such words as yes and no may have been loaded as booleans."""
@@ -78,7 +71,7 @@ class KnownValues:
         codes = [
             value
             for index, value in enumerate(self.values)
-            if _code_of(value) is not None and index not in found_as_numbers
+            if code_of(value) is not None and index not in found_as_numbers
         ]
         if codes:
             notes.append(
@@ -171,16 +164,3 @@ class CategoryReader:
     ) -> Node:
         places = [index + 1 for index in indexes.values()]
         return self._engine.look_up(subject, list(map(literal, indexes)), places)
-
-
-def _code_of(value: Level) -> Decimal | None:
-    """The number that a value spells, if any."""
-    try:
-        code = Decimal(str(value))
-    except InvalidOperation:
-        return None
-    return code if code.is_finite() and "_" not in str(value) else None
-
-
-def _fits_a_double(code: Decimal | None) -> bool:
-    return code is not None and Decimal(repr(float(code))) == code and abs(code) < _FIRST_INEXACT

@@ -4,9 +4,7 @@ This follows `data/numerals.py`. A stored date is first written out, so all take
 a text is taken apart, a piece that makes no sense is NULL, and so then is the whole.
 """
 
-import calendar
 import math
-from itertools import accumulate
 from string import ascii_lowercase
 
 import numpy as np
@@ -57,7 +55,7 @@ _PLAIN_CHARACTERS = {old: new.lower() for old, new in TO_ASCII.items()}
 _PLAIN_CHARACTERS |= {"年": "-", "月": "-", "日": "", "号": ""}
 _SEPARATORS = "-/., "
 # By month, the days since 1 March. Years are counted from then, so that a leap day comes last.
-_DAYS_SINCE_MARCH = np.roll([0, *accumulate(calendar.mdays[3:] + calendar.mdays[1:2])], 2)
+_DAYS_SINCE_MARCH = np.array([306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275])
 _MARCH_OF_YEAR_0_TO_1970 = 719_468
 _EXCEL_DAY_OF_1970 = 25_569
 _MICROSECONDS_A_DAY = 86_400e6

@@ -71,7 +71,7 @@ class Engine(ABC):
     infinity_text = "Infinity"
     _binary_collation = '"C"'
     _character, _position, _greatest = "CHR", "STRPOS", "GREATEST"
-    _array_brackets = "[]"
+    _array_brackets = ("[", "]")
 
     # Literals and names
 

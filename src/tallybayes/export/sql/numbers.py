@@ -105,7 +105,7 @@ def _cleaning_stages(engine: Engine, column: Column) -> list[Stage]:
         partial(_without_currency, engine),
         partial(_with_leading_sign, engine),
         lambda text: replaced(_without_percent(engine, text), _MARKS[column.decimal]),
-        partial(_checked, engine),
+        partial(_checked, engine, column.decimal),
     ]
 
 
@@ -151,6 +151,8 @@ def _without_percent(engine: Engine, text: Node) -> Node:
     return case([(engine.matches(text, "*%"), hundredths)], text)
 
 
-def _checked(engine: Engine, text: Node) -> Node:
-    is_unreadable = engine.matches(text, *_MALFORMED, *_MISGROUPED)
+def _checked(engine: Engine, decimal: DecimalMark, text: Node) -> Node:
+    # The Indian way goes only with a decimal point.
+    groups_of_two = ["* ?? *"] if decimal == "," else []
+    is_unreadable = engine.matches(text, *_MALFORMED, *_MISGROUPED, *groups_of_two)
     return case([(is_unreadable, string(engine.infinity_text))], replaced(text, {" ": ""}))

@@ -39,7 +39,7 @@ class PostgreSQL(Engine):
 
     dialect, title = "postgres", "PostgreSQL"
     max_columns, max_name_bytes, holds_nul = 1664, 63, False
-    _array_brackets = "{}"
+    _array_brackets = ("{", "}")
 
     def name_key(self, name: str) -> str:
         return name.encode()[: self.max_name_bytes].decode(errors="ignore")
