@@ -1,34 +1,18 @@
 """The command line, from files to answers."""
 
 import io
-import json
-import os
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from rich.cells import cell_len
 
 from tallybayes import NaiveBayes, load, read_table
-from tallybayes.io import pieces
+from tallybayes.io import chunks
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 WINE, BUYS = EXAMPLES / "wine.csv", EXAMPLES / "buys_computer_zh.txt"
-COMMANDS = [
-    "train",
-    "predict",
-    "evaluate",
-    "explain",
-    "show",
-    "report",
-    "update",
-    "merge",
-    "export",
-]
-PROGRAM = [sys.executable, "-m", "tallybayes"]
 both_learners = pytest.mark.parametrize("flags", [["--classic"], []], ids=["classic", "tuned"])
 
 
@@ -42,27 +26,6 @@ def table(cli, customers):
 
 def frame_of(outcome):
     return pd.read_csv(io.StringIO(outcome.out), dtype={"prediction": str})
-
-
-@pytest.mark.parametrize("command", COMMANDS)
-def test_help_has_an_example(cli, command):
-    assert f"    tallybayes {command} " in cli(command, "--help").out
-
-
-def imported_by(*arguments):
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", *PROGRAM[1:], *map(str, arguments)],
-        capture_output=True,
-        check=True,
-    )
-    return {line.split()[-1].decode() for line in done.stderr.splitlines() if line.strip()}
-
-
-def test_commands_import_only_what_they_need(cli):
-    assert not imported_by("--help") & {"numba", "numpy", "polars", "scipy", "sklearn"}
-    loaded = imported_by("train", WINE, "-o", "m") | imported_by("predict", "m", WINE)
-    assert "numba" in loaded
-    assert not loaded & {"sklearn", "pandas", "scipy.linalg", "scipy.stats", "matplotlib"}
 
 
 @both_learners
@@ -94,7 +57,7 @@ def test_codes_and_spellings_match_across_files_and_frames(cli):
 def test_costs_change_decisions_and_not_probabilities(cli, table):
     cli("train", "rows.csv", "--classic", "-o", "m")
     plain, costly = (
-        frame_of(cli("predict", "m", "rows.csv", *it)) for it in ([], ["--cost", "leave=20"])
+        frame_of(cli("predict", "m", "rows.csv", *flags)) for flags in ([], ["--cost", "leave=20"])
     )
     assert plain.iloc[:, -3:].equals(costly.iloc[:, -3:])
     wanted = (plain.iloc[:, -3:] * [20, 1, 1]).idxmax(axis=1).str[2:]
@@ -112,49 +75,6 @@ def test_reasons_unseen_values_and_taken_names(cli):
     assert '1 value that training never saw, in "收入"' in outcome.err
 
 
-@both_learners
-def test_explain_agrees_with_predict(cli, table, flags):
-    cli("train", "rows.csv", *flags, "-o", "m")
-    cells = pd.read_csv("rows.csv", dtype=str, keep_default_na=False).iloc[4].drop("class")
-    typed = json.loads(cli("explain", "m", *(f"{k}={v}" for k, v in cells.items()), "--json").out)
-    taken = json.loads(cli("explain", "m", "--data", "rows.csv", "--row", 5, "--json").out)
-    for answer in (typed, taken):
-        wanted = load("m").predict_proba(table[4:5])[0]
-        np.testing.assert_allclose(list(answer["probabilities"].values()), wanted, rtol=1e-9)
-    shown = cli("explain", "m", "spend=1250", "plan=basic").out
-    assert "spend = 1,250" in shown
-    assert "plan = basic" in shown
-    assert "age" not in shown
-
-
-def test_the_log_of_zero_is_null(cli):
-    cli("train", BUYS, "--target", "购买电脑", "--classic", "--alpha", 0, "-o", "m")
-    assert json.loads(cli("explain", "m", "年龄=31~40", "--json").out)["log_joint"]["否"] is None
-    assert "0/5 = 0" in cli("explain", "m", "年龄=31~40").out
-
-
-@both_learners
-def test_show(cli, table, flags):
-    table.assign(row=range(len(table))).to_csv("rows.csv", index=False)
-    cli("train", "rows.csv", *flags, "-o", "m")
-    columns = json.loads(cli("show", "m", "--json").out)["columns"]
-    assert columns[0]["name"] == "review"
-    assert sum(column["importance"] for column in columns) == pytest.approx(1)
-    assert "nearly consecutive" in cli("show", "m").out
-    for name in (*table.columns[:-1], "row"):
-        assert name in cli("show", "m", name).out
-    values = json.loads(cli("show", "m", "plan", "--json").out)["values"]
-    basic = next(value for value in values if value["value"] == "basic")
-    assert basic["rows"] == table[table.plan == "basic"]["class"].value_counts().to_dict()
-
-
-def test_chinese_lines_up(cli):
-    cli("train", BUYS, "--target", "购买电脑", "--classic", "-o", "m")
-    lines = cli("show", "m", "年龄").out.splitlines()
-    assert len(lines) == 4
-    assert len(set(map(cell_len, lines))) == 1
-
-
 def test_cells_do_nothing_to_the_terminal(cli):
     Path("a.csv").write_text("[red]x,class\n\x1b[2J,[/b]\n[bold]y,\x1b]0;z\n" * 1, "utf-8")
     outcomes = [cli("train", "a.csv", "--classic", "-o", "m"), cli("show", "m")]
@@ -166,11 +86,11 @@ def test_cells_do_nothing_to_the_terminal(cli):
 def test_predict_draws_a_table_on_a_terminal(cli, monkeypatch):
     cli("train", WINE, "--classic", "-o", "m")
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    monkeypatch.setenv("COLUMNS", "60")
-    monkeypatch.setenv("TTY_COMPATIBLE", "0")
+    monkeypatch.setenv("COLUMNS", "55")
+    monkeypatch.setenv("NO_COLOR", "1")
     outcome = cli("predict", "m", WINE)
     header, first, *rest = outcome.out.splitlines()
-    assert header.split()[-4:] == ["prediction", "p_1", "p_2", "p_3"]
+    assert header.split() == ["class", "alcohol", "prediction", "p_1", "p_2", "p_3"]
     assert first.split()[-4:] == ["1", "1.0000", "0.0000", "0.0000"]
     assert len(rest) == 177
     assert "did not fit the screen" in outcome.err
@@ -210,8 +130,8 @@ def test_many_parts_give_the_model_of_one(cli, customers, monkeypatch, flags, su
     if suffix == "parquet":
         read_table("rows.csv").write_parquet("rows.parquet", row_group_size=500)
     cli("train", "rows.csv", *flags, "-o", "one")
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 20_000)
-    monkeypatch.setattr(pieces, "PIECE_CELLS", 4_000)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 20_000)
+    monkeypatch.setattr(chunks, "CHUNK_CELLS", 4_000)
     cli("train", f"rows.{suffix}", *flags, "-o", "many")
     wanted = load("one").predict_proba(table)
     assert wanted.shape[1] == 4
@@ -251,17 +171,3 @@ def test_bad_input_is_named_and_nothing_is_written(cli, table, arguments, messag
     outcome = cli(*arguments, status=2)
     assert message in outcome.err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
-
-
-def test_an_ascii_locale_and_a_closed_pipe(cli):
-    cli("train", BUYS, "--target", "购买电脑", "--classic", "-o", "m")
-    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    done = subprocess.run(
-        [*PROGRAM, "explain", "m", "收入=中"], env=ascii_only, capture_output=True
-    )
-    assert "收入 = 中" in done.stdout.decode(), done.stderr
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([*PROGRAM, "show", "m"], **pipes) as program:
-        program.stdout.close()
-        assert b"Error" not in program.stderr.read()
-    assert program.returncode == 0

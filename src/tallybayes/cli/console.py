@@ -4,25 +4,21 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tallybayes.display import Block, as_text, safe
-from tallybayes.display import shortened as shortened
 from tallybayes.display.characters import CONTROL_CHARACTERS
 from tallybayes.display.text import Screen
 from tallybayes.errors import tr
 from tallybayes.locale import catalogue
 
 if TYPE_CHECKING:
-    from rich.console import Console
     from rich.progress import Progress as RichProgress
-    from rich.text import Text
 
     from tallybayes.learning.runners import Progress
 
-_PIPE_WIDTH = 10_000
 _SECONDS_BEFORE_BAR = 0.5
 
 
@@ -63,43 +59,6 @@ def print_json(value: object) -> None:
     # JSON itself escapes only the ASCII control characters.
     for line in msgspec.json.format(encoded).decode().split("\n"):
         print(CONTROL_CHARACTERS.sub(lambda match: f"\\u{ord(match[0]):04x}", line))
-
-
-def terminal() -> "Console":
-    """Standard output. In a pipe, no line is wrapped or cut."""
-    from rich.console import Console
-
-    width = None if sys.stdout.isatty() else _PIPE_WIDTH
-    return Console(width=width, markup=False, highlight=False, emoji=False)
-
-
-def print_table(
-    header: Sequence[object], rows: Iterable[Sequence[object]], left: Iterable[int] = (0,)
-) -> None:
-    """Columns are set to the right, but for those in `left`. A cell may be a Rich `Text`."""
-    from rich.table import Table
-    from rich.text import Text
-
-    def cell(value: object) -> Text:
-        return value if isinstance(value, Text) else Text(safe(value))
-
-    table, left = Table(box=None, pad_edge=False, header_style="bold"), set(left)
-    for at, name in enumerate(header):
-        table.add_column(cell(name), justify="left" if at in left else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*map(cell, row))
-    console = terminal()
-    with console.capture() as captured:
-        console.print(table)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
-
-
-def bar(share: float, width: int, style: str = "blue") -> "Text":
-    """A bar of `share` of the width, which shows at least a sliver of anything above zero."""
-    from rich.text import Text
-
-    block = "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"
-    return Text(block * max(round(min(share, 1) * width), int(share > 0.005)), style=style)
 
 
 @contextmanager

@@ -12,8 +12,7 @@ from cyclopts import Group, Parameter
 from tallybayes.errors import TallyError
 
 if TYPE_CHECKING:
-    from tallybayes.decisions import Costs as CostMapping
-    from tallybayes.decisions import DecisionRule
+    from tallybayes.decisions import Costs, DecisionRule
     from tallybayes.io.file_inputs import Roles
     from tallybayes.model.settings import Settings
 
@@ -54,14 +53,6 @@ ModelFile = Annotated[Path, Parameter(help="A model file.")]
 ModelOutput = Annotated[
     Path, Parameter(alias="-o", metavar="FILE", help="The model file to write.")
 ]
-Costs = Annotated[
-    list[str] | None,
-    Parameter(
-        metavar="LABEL=C",
-        allow_leading_hyphen=True,
-        help="Missing this label costs C, and any other 1. Changes decisions, not probabilities.",
-    ),
-]
 Json = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
 Jobs = Annotated[int | None, Parameter(help="The number of threads. By default, every core.")]
 Scheduler = Annotated[
@@ -84,8 +75,8 @@ class ModelOptions:
         list[str] | None,
         Parameter(
             metavar="[COL=]KIND",
-            help="How to treat a column, or all: categorical, numeric, date, text, gaussian, "
-            "poisson, bernoulli, multinomial or complement.",
+            help="How to treat a column, or all: categorical, numeric, date, time, text, "
+            "gaussian, poisson, bernoulli, multinomial, complement or set-of-words.",
         ),
     ] = None
     ignore: Annotated[list[str] | None, Parameter(metavar="COL")] = None
@@ -145,14 +136,14 @@ class ModelOptions:
     def _given(self, names: Sequence[str]) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
-    def roles(self, aside: Sequence[str] = ()) -> "Roles":
-        """What the columns are for. Those `aside` are read, but give no evidence."""
+    def roles(self) -> "Roles":
+        """What the columns are for."""
         from tallybayes.data.kinds import OTHERS
         from tallybayes.io.file_inputs import Roles
 
         pairs = map(_split_at_equals, self.kind or ())
         kinds = {column or OTHERS: kind.lower() for column, kind in pairs}
-        return Roles(self.target, self.weight, self.ignore or (), kinds, aside, group=self.group)
+        return Roles(self.target, self.weight, self.ignore or (), kinds, group=self.group)
 
 
 @Parameter(name="*", group=Group("Decisions (they change predictions, never probabilities)"))
@@ -167,7 +158,7 @@ class DecisionOptions:
     threshold: Annotated[str | None, Parameter(metavar="LABEL=P", allow_leading_hyphen=True)] = None
     """Predict this label whenever its probability is at least P."""
 
-    def costs(self) -> "CostMapping | None":
+    def costs(self) -> "Costs | None":
         """The cost of missing each label, or the loss matrix."""
         if self.loss is None:
             return numbers_by_label(self.cost, "--cost") or None

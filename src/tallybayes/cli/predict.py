@@ -1,34 +1,26 @@
 """The predict command."""
 
 import sys
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
-from cyclopts import Parameter, validators
+from cyclopts import Parameter
 
-from tallybayes.cli.console import note, print_table, safe, shortened, terminal
+from tallybayes.cli.console import note
 from tallybayes.cli.options import (
     DETECT,
-    Costs,
+    LIKELIEST,
     Data,
+    DecisionOptions,
     FileOptions,
     Jobs,
     ModelFile,
     Scheduler,
     Verbatim,
-    numbers_by_label,
+    between,
 )
-from tallybayes.cli.reading import check_target, open_data, open_model, running
-from tallybayes.errors import counted
-
-if TYPE_CHECKING:
-    import polars as pl
-
-_ROWS_ON_SCREEN = 1000
-_CELL_WIDTH = 30
-# With more classes, the screen shows only the probability of each row's prediction.
-_CLASSES_ON_SCREEN = 4
+from tallybayes.cli.reading import check_output_file, open_data, open_model, running
+from tallybayes.errors import tr
 
 
 def predict(
@@ -39,18 +31,38 @@ def predict(
         Path | None,
         Parameter(
             alias="-o",
+            metavar="FILE",
             help="A .csv, .xlsx or .parquet file. With a * in its name, one for each part.",
         ),
     ] = None,
-    cost: Costs = None,
+    top: Annotated[
+        int | None,
+        Parameter(
+            metavar="K",
+            help="Write only the K likeliest labels and their probabilities.",
+        ),
+    ] = None,
+    abstain: Annotated[
+        float | None,
+        Parameter(metavar="P", help="Leave the prediction empty where its probability is below P."),
+    ] = None,
     reasons: Annotated[
         int,
         Parameter(
-            help="Add this many of the strongest reasons to each row.",
-            validator=validators.Number(gte=0, lte=100),
+            help="Add this many of the strongest reasons to each row.", validator=between(0, 100)
         ),
     ] = 0,
+    reasons_for: Annotated[
+        str | None,
+        Parameter(
+            metavar="LABEL",
+            allow_leading_hyphen=True,
+            help="Give the reasons for and against this label, with their strengths, "
+            "whatever the prediction.",
+        ),
+    ] = None,
     verbatim: Verbatim = False,
+    decision: DecisionOptions = LIKELIEST,
     files: FileOptions = DETECT,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -60,78 +72,31 @@ def predict(
     For example:
 
         tallybayes predict churn.json new.csv --reasons 3 -o scored.xlsx
+        tallybayes predict topics.json tickets.csv --top 3 --abstain 0.6
     """
-    from tallybayes.io.output import check_output, write_table
-
-    check_target(output, [model, *data])
-    check_output(output)
-    fitted, table = open_model(model), open_data(data, files)
+    inputs: list[str | Path] = [model, *data, *filter(None, [decision.loss])]
+    check_output_file(output, "table", inputs)
+    fitted = open_model(model)
+    from tallybayes.cli.scored_rows import first_rows, print_scored_rows
     from tallybayes.io.file_inputs import files_like
-    from tallybayes.prediction import FilePredictor, class_costs
+    from tallybayes.io.output import write_table
+    from tallybayes.prediction import FilePredictor
 
-    costs = class_costs(fitted.classes, numbers_by_label(cost, "--cost"))
-    predictor, typed = FilePredictor(fitted, costs, reasons), files_like(table, fitted.schema)
+    rule = decision.rule(fitted.classes, abstain, top)
+    predictor = FilePredictor(fitted, rule, reasons, reasons_for)
+    table = open_data(data, files)
+    typed = files_like(table, fitted.schema, max_rows=predictor.max_rows)
     note(*typed.notes)
     on_screen = output is None and sys.stdout.isatty()
     with running(jobs, scheduler) as runner:
         if on_screen:
-            shown, rows = _first_rows(predictor.frames(typed, runner))
+            shown = first_rows(predictor.frames(typed, runner))
         elif output is not None and "*" in output.name:
-            predictor.write_apart(typed, runner, output, verbatim, [model, *data])
+            predictor.write_apart(typed, runner, output, verbatim, inputs)
         else:
             write_table(predictor.frames(typed, runner), output, verbatim=verbatim)
     if on_screen:
-        _print_rows(shown, len(table.names), fitted.classes)
-        if rows > shown.height:
-            note(f"These are the first {shown.height:,} of {rows:,} rows; -o or a pipe gets all.")
+        print_scored_rows(shown, predictor.rows, len(table.names), fitted, rule)
     elif output is not None:
-        note(f"Wrote {counted(predictor.rows, 'row')} to {output}.")
+        note(tr("Wrote {rows:rows} to {path}.", rows=predictor.rows, path=output))
     note(*predictor.remarks.notes())
-
-
-def _first_rows(frames: Iterable["pl.DataFrame"]) -> tuple["pl.DataFrame", int]:
-    import polars as pl
-
-    kept, rows = [], 0
-    for frame in frames:
-        if rows < _ROWS_ON_SCREEN:
-            kept.append(frame.head(_ROWS_ON_SCREEN - rows))
-        rows += frame.height
-    return pl.concat(kept, how="vertical_relaxed"), rows
-
-
-def _print_rows(frame: "pl.DataFrame", inputs: int, classes: list[Any]) -> None:
-    """Rows on a terminal. Results come first when there is no room for every column."""
-    import polars as pl
-    from rich.cells import cell_len
-
-    width, shares = frame.width, frame.columns[inputs + 1 : inputs + 1 + len(classes)]
-    if len(classes) > _CLASSES_ON_SCREEN:
-        chosen = map(pl.Series(classes, strict=False).to_list().index, frame.to_series(inputs))
-        own = [row[inputs + 1 + at] for row, at in zip(frame.iter_rows(), chosen, strict=True)]
-        frame = frame.drop(pl.selectors.by_name(shares[1:]))
-        frame.replace_column(inputs + 1, pl.Series(shares[0], own))
-    names = frame.columns
-    names[inputs + 1] = "probability" if len(classes) > _CLASSES_ON_SCREEN else shares[0]
-    columns = [
-        [shortened(names[at], _CELL_WIDTH)]
-        + [
-            ""
-            if cell is None
-            else f"{cell:.4f}"
-            if at >= inputs and isinstance(cell, float)
-            else shortened(cell, _CELL_WIDTH if at < inputs else 2 * _CELL_WIDTH)
-            for cell in series
-        ]
-        for at, series in enumerate(frame)
-    ]
-    room, kept = terminal().width + 2, list[int]()
-    for at in [*range(inputs, frame.width), *range(inputs)]:
-        room -= max(cell_len(safe(cell)) for cell in columns[at]) + 2
-        if room < 0 and kept:
-            break
-        kept.append(at)
-    header, *rows = zip(*(columns[at] for at in sorted(kept)), strict=True)
-    print_table(header, rows, left=range(len(kept)))
-    if hidden := width - len(kept):
-        note(f"{counted(hidden, 'more column')} did not fit the screen; -o or a pipe gets all.")

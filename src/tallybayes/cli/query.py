@@ -113,7 +113,7 @@ def _cells_by_name(words: list[str], schema: InputSchema) -> dict[str, str]:
 
 
 def _named_cells(word: str, names: list[str]) -> list[tuple[str, str]]:
-    """The columns and values in "age=30", or in "age=30，plan=basic". None if it names no column."""
+    """The cells in "age=30" or "age=30,plan=basic". There are none if it names no column."""
     cells = []
     cell = _named_cell(word, names)
     while cell:

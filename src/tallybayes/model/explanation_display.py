@@ -10,7 +10,8 @@ from tallybayes.decisions import DecisionRule
 from tallybayes.display import Bar, Block, Heading, Paragraph, Table, shortened
 from tallybayes.errors import Plural, tr
 from tallybayes.locale.wording import joined
-from tallybayes.model.explanation import Explanation, Reason
+from tallybayes.model.explanation import Explanation
+from tallybayes.model.reasons import Reason, log_odds
 from tallybayes.model.settings import Classic
 from tallybayes.model.workings import exact_product, number_from_log, workings
 
@@ -24,24 +25,16 @@ _EVERY_REASON = 10**9
 
 def explanation_blocks(explanation: Explanation) -> list[Block]:
     """What `explain` prints, for each of the first few rows."""
-    rows = len(explanation.contributions)
+    rows = explanation.batch.rows
     if rows == 1:
         return row_blocks(explanation, DecisionRule())
     blocks: list[Block] = []
     for row in range(min(rows, _ROWS_SHOWN)):
         blocks.append(Heading(tr("Row {row:,} of {rows:,}", row=row + 1, rows=rows)))
-        blocks += row_blocks(_one_row(explanation, row), DecisionRule())
+        blocks += row_blocks(explanation.of_row(row), DecisionRule())
     if rows > _ROWS_SHOWN or not rows:
         blocks.append(Paragraph(tr("to_frame() and reasons() have all {rows:rows}.", rows=rows)))
     return blocks
-
-
-def _one_row(explanation: Explanation, row: int) -> Explanation:
-    return replace(
-        explanation,
-        batch=explanation.batch.take(np.array([row])),
-        contributions=explanation.contributions[row : row + 1],
-    )
 
 
 def row_blocks(explanation: Explanation, rule: DecisionRule) -> list[Block]:
@@ -90,7 +83,7 @@ def _equation(formula: str, log: float) -> str:
 
 
 def _risks(explanation: Explanation, losses: np.ndarray, chosen: int) -> Table:
-    """R(decision | row) = sum over true labels of loss(true label, decision) P(true label | row)."""
+    """R(decision | row) = sum over classes of loss(class, decision) P(class | row)."""
     probabilities = explanation.probabilities[0]
     risks = probabilities @ losses
 
@@ -145,7 +138,7 @@ def _evidence_bars(explanation: Explanation, chosen: int) -> Table:
     answers = np.array([chosen])
     rival = int(explanation.rivals(answers)[1][0])
     reasons = explanation.reasons(_EVERY_REASON, answers, against=True)[0]
-    base_odds = explanation.base[chosen] - explanation.base[rival]
+    base_odds = float(log_odds(explanation.base[chosen], explanation.base[rival]))
     entries = [Reason(tr("base"), base_odds, explanation.model.rows)]
     entries += sorted(reasons[:REASONS_SHOWN], key=lambda reason: -reason.strength)
     if weaker := reasons[REASONS_SHOWN:]:

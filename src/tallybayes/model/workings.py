@@ -5,10 +5,10 @@ from fractions import Fraction
 
 from tallybayes.data.batch import Batch
 from tallybayes.errors import tr
-from tallybayes.model.explanation import shown_cell
 from tallybayes.model.model import Model
+from tallybayes.model.reasons import shown_cell
 from tallybayes.model.settings import Classic
-from tallybayes.terms.base import ClassicTerm, Line, fraction
+from tallybayes.terms.classic.base import ClassicTerm, Line, fraction
 
 # A product is also given as an exact fraction where that is short enough to check by hand.
 _LARGEST_DENOMINATOR = 10**4
