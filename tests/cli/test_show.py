@@ -83,7 +83,7 @@ def test_python_shows_what_the_command_line_shows(cli, buys):
     row = {"年龄": "<=30", "收入": "中", "是否学生": "是", "信誉": "中"}
     assert repr(buys.describe()) + "\n" == cli("show", "m").out
     assert repr(buys.explain(row)) + "\n" == cli("explain", "m", *row.values()).out
-    assert buys.describe("年龄").as_dict() == json.loads(cli("show", "m", "年龄", "--json").out)
+    assert buys.describe("收入").as_dict() == json.loads(cli("show", "m", "收入", "--json").out)
     assert len(set(map(text_width, cli("show", "m", "年龄").out.splitlines()))) == 1
     assert "2/9 = 0.222222" in cells_of(buys.describe()._repr_html_())
     assert "16/567 = 0.028219" in cells_of(buys.explain(row)._repr_html_())

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from cyclopts import App, Parameter
 
-from tallybayes.cli import evaluate, explain, export, predict, show, train
+from tallybayes.cli import check, evaluate, explain, export, predict, show, train
 
 
 def _version() -> str:
@@ -36,6 +36,7 @@ _COMMANDS: list[Callable[..., None]] = [
     train.train,
     predict.predict,
     evaluate.evaluate,
+    check.check,
     explain.explain,
     show.show,
     evaluate.report,

@@ -8,6 +8,7 @@ from tallybayes.cli.console import note, print_blocks, print_json
 from tallybayes.cli.options import (
     DETECT,
     LIKELIEST,
+    WHOLE,
     DecisionOptions,
     FileOptions,
     Json,
@@ -37,7 +38,7 @@ def explain(
     ],
     data: Annotated[str | None, Parameter(metavar="FILE", help="Take the row from here.")] = None,
     row: Annotated[
-        int | None, Parameter(help="Which row of the data, from 1.", validator=between(1))
+        int | None, WHOLE, Parameter(help="Which row of the data, from 1.", validator=between(1))
     ] = None,
     allow_unseen: Annotated[
         bool, Parameter(help="Accept a category that training never saw.")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from cyclopts import Group, Parameter
+from cyclopts import CoercionError, Group, Parameter, Token
 
 from tallybayes.errors import TallyError
 
@@ -20,6 +20,17 @@ if TYPE_CHECKING:
 EQUALS_SIGNS = "=＝"
 _CLASSIC_SETTINGS = ("alpha", "prior", "unseen", "ddof", "parents", "binarize")
 _TUNED_SETTINGS = ("pairs", "monotone")
+
+
+def _whole_number(_hint: object, tokens: Sequence[Token]) -> int:
+    try:
+        return int(tokens[0].value)
+    except ValueError:
+        raise CoercionError(token=tokens[0], target_type=int) from None
+
+
+# The parser's own conversion would round 1.5 in silence.
+WHOLE = Parameter(converter=_whole_number)
 
 
 def between(low: float, high: float = math.inf) -> Callable[[object, float | None], None]:
@@ -54,7 +65,7 @@ ModelOutput = Annotated[
     Path, Parameter(alias="-o", metavar="FILE", help="The model file to write.")
 ]
 Json = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
-Jobs = Annotated[int | None, Parameter(help="The number of threads. By default, every core.")]
+Jobs = Annotated[int | None, WHOLE, Parameter(help="The number of threads. By default, every core.")]
 Scheduler = Annotated[
     str | None,
     Parameter(
@@ -88,7 +99,7 @@ class ModelOptions:
     stay on one side of every split."""
     stop_words: Annotated[Path | None, Parameter(metavar="FILE")] = None
     """Words to leave out of text columns, one on each line."""
-    pairs: int | None = None
+    pairs: Annotated[int | None, WHOLE] = None
     """Tuned: the most interactions between columns that the model may add. 0 is strictly naive."""
     monotone: Annotated[list[str] | None, Parameter(metavar="COL=LABEL")] = None
     """Tuned: a higher value in this column never counts against this label."""
@@ -100,7 +111,7 @@ class ModelOptions:
     """Classic: smoothed (the default), empirical, uniform, or shares such as yes=0.3,no=0.7."""
     unseen: Literal["skip", "count"] | None = None
     """Classic: an unseen category gives no evidence (the default), or has a count of zero."""
-    ddof: int | None = None
+    ddof: Annotated[int | None, WHOLE] = None
     """Classic: variances divide by n minus this. The default is 1."""
     parents: Annotated[str | None, Parameter(metavar="tree|COL")] = None
     """Classic: let each category column depend on one other. tree chooses them (TAN), and a
@@ -194,9 +205,9 @@ class FileOptions:
     """Whether the double quote encloses cells."""
     header: Annotated[bool | None, Parameter(negative="--no-header")] = None
     """Whether the first row names the columns."""
-    skip_rows: int | None = None
+    skip_rows: Annotated[int | None, WHOLE] = None
     """Lines above the table."""
-    skip_footer: int | None = None
+    skip_footer: Annotated[int | None, WHOLE] = None
     """Rows below the table, such as totals."""
     sheet: str | None = None
     """The Excel sheet, by name or by number from 1."""

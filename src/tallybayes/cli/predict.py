@@ -10,6 +10,7 @@ from tallybayes.cli.console import note
 from tallybayes.cli.options import (
     DETECT,
     LIKELIEST,
+    WHOLE,
     Data,
     DecisionOptions,
     FileOptions,
@@ -37,6 +38,7 @@ def predict(
     ] = None,
     top: Annotated[
         int | None,
+        WHOLE,
         Parameter(
             metavar="K",
             help="Write only the K likeliest labels and their probabilities.",
@@ -48,6 +50,7 @@ def predict(
     ] = None,
     reasons: Annotated[
         int,
+        WHOLE,
         Parameter(
             help="Add this many of the strongest reasons to each row.", validator=between(0, 100)
         ),
