@@ -54,19 +54,16 @@ class Cells:
     def of(cls, batch: Batch, columns: Sequence[Column]) -> "Cells":
         if not columns:
             return cls([""], [np.zeros(batch.rows)], [False])
-        columns = sorted(columns, key=lambda column: column.name)
-        is_ordered = [column.type in NUMERIC_TYPES for column in columns]
-        names = [column.name for column in columns]
-        numeric = [name for name, ordered in zip(names, is_ordered, strict=True) if ordered]
+        numeric = [column.name for column in columns if column.type in NUMERIC_TYPES]
         numbers = dict(zip(numeric, batch.numbers(numeric).T, strict=True)) if numeric else {}
+        # Sorted, so that the order of the columns changes no key.
+        columns = sorted(columns, key=lambda column: column.name)
         values = [
-            # Adding zero turns -0.0 into 0.0, and fmin turns NaN into infinity.
-            np.fmin(np.add(numbers[column.name], 0.0, dtype=np.float64), np.inf)
-            if column.name in numbers
-            else (mixed(cell_keys(batch, column)) >> np.uint64(64 - _FLOAT_BITS)).astype(float)
+            _comparable(numbers[column.name]) if column.name in numbers else _hashed(batch, column)
             for column in columns
         ]
-        return cls(names, values, is_ordered)
+        names = [column.name for column in columns]
+        return cls(names, values, [name in numbers for name in names])
 
     @property
     def rows(self) -> int:
@@ -88,3 +85,13 @@ class Cells:
             keys ^= keys >> np.uint64(32)
             keys *= _GOLDEN_RATIO
         return mixed(keys)
+
+
+def _comparable(numbers: np.ndarray) -> np.ndarray:
+    """With one pattern of bits for each value: 0.0 for -0.0, and infinity for NaN."""
+    values = np.add(numbers, 0.0, dtype=np.float64)
+    return np.fmin(values, np.inf, out=values)
+
+
+def _hashed(batch: Batch, column: Column) -> np.ndarray:
+    return (mixed(cell_keys(batch, column)) >> np.uint64(64 - _FLOAT_BITS)).astype(np.float64)

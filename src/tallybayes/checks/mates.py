@@ -8,6 +8,8 @@ from tallybayes.checks.neighbours import Metric, Neighbours, nearest
 
 # There is a gap where the next neighbour is this many times as far, and this much more.
 _GAP_RATIO, _GAP_MARGIN = 1.5, 0.3
+# Rounding leaves a far wider gap, which narrow gaps that arose by chance must not hide.
+_WIDE_GAP_RATIO = 20
 # Rows that make up a larger share of their class or table are a cluster to learn, not one subject.
 _MOST_OF_CLASS, _MOST_OF_TABLE = 1 / 5, 1 / 30
 
@@ -41,7 +43,7 @@ class Mates:
     @property
     def are_promising(self) -> bool:
         """A lax form of `are_convincing`, for a few probes."""
-        are_some = self.correlation >= 0.6 and self.leakage >= 0.04
+        are_some = self.correlation >= 0.6 and (self.leakage >= 0.04 or self._are_rounded_copies)
         return are_some or (self.share >= 0.7 and self.tightness <= 0.4 and self.correlation >= 0.1)
 
     def are_convincing(self, points: np.ndarray) -> bool:
@@ -50,9 +52,15 @@ class Mates:
         The second case covers labels that change between snapshots, and labels so easy to predict
         that even strangers agree.
         """
-        are_some = self.correlation >= 0.8 and self.leakage >= 0.07
+        are_some = self.correlation >= 0.8 and (self.leakage >= 0.07 or self._are_rounded_copies)
         are_all = self.share >= 0.8 and self.tightness <= 0.4 and self.correlation >= 0.25
         return (are_some or are_all) and not self._could_be_chance(points)
+
+    @property
+    def _are_rounded_copies(self) -> bool:
+        return (
+            self.share >= 0.15 and self.tightness <= 1 / _WIDE_GAP_RATIO and self.metric.caps.all()
+        )
 
     def _could_be_chance(self, points: np.ndarray) -> bool:
         """Whether rows have half as many mates when each column is shuffled apart from the rest."""
@@ -62,7 +70,17 @@ class Mates:
         return bool(np.count_nonzero(near.distances <= self.radius) >= self.counts.sum() / 2)
 
 
-def find_mates(labels: np.ndarray, probes: np.ndarray, near: Neighbours, metric: Metric) -> Mates:
+def find_mates(
+    labels: np.ndarray, probes: np.ndarray, near: Neighbours, metric: Metric
+) -> list[Mates]:
+    """The mates that stand before a gap, and those that stand before a wide one."""
+    found = (_mates(labels, probes, near, metric, ratio) for ratio in (_GAP_RATIO, _WIDE_GAP_RATIO))
+    return [mates for mates in found if mates]
+
+
+def _mates(
+    labels: np.ndarray, probes: np.ndarray, near: Neighbours, metric: Metric, gap_ratio: float
+) -> Mates | None:
     """The mates within the radius that falls in the gap of the most probes."""
     distances = near.distances
     # Entry [p, k] is about the gap that may follow probe p's first k + 1 neighbours.
@@ -71,9 +89,9 @@ def find_mates(labels: np.ndarray, probes: np.ndarray, near: Neighbours, metric:
         _MOST_OF_CLASS * np.bincount(labels)[labels[probes]], _MOST_OF_TABLE * len(labels)
     )
     group_sizes = np.arange(2, distances.shape[1] + 1)
-    is_gap = (outer > _GAP_RATIO * inner + _GAP_MARGIN) & (group_sizes <= largest[:, None])
+    is_gap = (outer > gap_ratio * inner + _GAP_MARGIN) & (group_sizes <= largest[:, None])
     if not is_gap.any():
-        return Mates(metric, 0.0, probes[:0], probes[:0], 0.0, 0.0, 0.0, 1.0)
+        return None
     starts, ends = np.sort(inner[is_gap]), np.sort(outer[is_gap])
     gaps_open = np.searchsorted(starts, starts, "right") - np.searchsorted(ends, starts, "right")
     radius = starts[gaps_open.argmax()]

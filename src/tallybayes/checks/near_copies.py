@@ -8,7 +8,6 @@ Every function here takes the table's distinct rows, sorted by a hash of their c
 rows are a random sample, and the same one whatever the order of the table.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -91,28 +90,18 @@ def _points(cells: Cells, rows: np.ndarray, scales: Cells) -> np.ndarray:
 
 def _best_mates(points: np.ndarray, labels: np.ndarray) -> Mates | None:
     """The clearest sign of near copies that any metric gives, if one is convincing."""
-    convincing = []
+    few_probes, many_probes = _probes(labels, _FEW_PROBES), _probes(labels, _MANY_PROBES)
+    candidates: list[Mates] = []
     for metric in _metrics(points):
-        neighbours = _promising_neighbour_count(points, labels, metric)
-        if neighbours:
-            probes = _probes(labels, _MANY_PROBES)
-            found = _mates_by_metric(points, labels, probes, metric, neighbours)
-            convincing += [mates for mates, _ in found if mates.are_convincing(points)]
-    return max(convincing, key=lambda mates: mates.strength, default=None)
-
-
-def _promising_neighbour_count(points: np.ndarray, labels: np.ndarray, metric: Metric) -> int:
-    """The number of neighbours to look at closely, or 0 if a quick look shows nothing."""
-    probes = _probes(labels, _FEW_PROBES)
-    for count in _FEW_NEIGHBOURS, min(_MANY_NEIGHBOURS, len(labels) // 20):
-        found = list(_mates_by_metric(points, labels, probes, metric, count))
-        if any(mates.are_promising for mates, _ in found):
-            return count
-        # If all the neighbours share their probe's label, the gap may lie beyond them.
-        is_pure = max((labels[near.rows] == labels[probes, None]).mean() for _, near in found) > 0.9
-        if not is_pure or len(labels) // 20 <= count:
-            break
-    return 0
+        count = _FEW_NEIGHBOURS
+        found, are_alike = _search(points, labels, few_probes, metric, count)
+        if are_alike:
+            count = max(min(_MANY_NEIGHBOURS, len(labels) // 20), count)
+            found, _ = _search(points, labels, few_probes, metric, count)
+        if any(mates.are_promising for mates in found):
+            candidates += _search(points, labels, many_probes, metric, count)[0]
+    candidates.sort(key=lambda mates: -mates.strength)
+    return next((mates for mates in candidates if mates.are_convincing(points)), None)
 
 
 def _metrics(points: np.ndarray) -> list[Metric]:
@@ -135,17 +124,24 @@ def _probes(labels: np.ndarray, count: int) -> np.ndarray:
     return np.concatenate([np.arange(half), others])
 
 
-def _mates_by_metric(
+def _search(
     points: np.ndarray, labels: np.ndarray, probes: np.ndarray, metric: Metric, count: int
-) -> Iterator[tuple[Mates, Neighbours]]:
-    """The probes' mates under the metric, and again without the columns that seem to drift."""
+) -> tuple[list[Mates], bool]:
+    """The probes' mates under the metric, and again without the columns that seem to drift.
+
+    Also whether all `count` neighbours look like mates, in which case the gap lies beyond them.
+    """
     near = nearest(points, probes, metric, count)
-    yield find_mates(labels, probes, near, metric), near
+    found = find_mates(labels, probes, near, metric)
     is_steady = _steady_columns(points, labels, probes, near, metric)
     if is_steady.any() and not is_steady.all():
         metric = Metric(metric.slopes, metric.caps * is_steady)
         near = nearest(points, probes, metric, count)
-        yield find_mates(labels, probes, near, metric), near
+        found += find_mates(labels, probes, near, metric)
+    usual_distance = _usual_costs(points, probes, metric).sum()
+    are_close = np.median(near.distances[:, -1]) <= 0.1 * usual_distance
+    share_labels = (labels[near.rows] == labels[probes, None]).mean() > 0.9
+    return found, bool(are_close and share_labels)
 
 
 def _steady_columns(
@@ -156,5 +152,9 @@ def _steady_columns(
     likeliness = (labels[closest] == labels[probes, None]) / np.arange(1, 9)
     own = points[:, probes].T[:, None]
     among_mates = (metric.costs(own, points.T[closest]) * likeliness[..., None]).sum((0, 1))
-    among_any = metric.costs(own, points.T[None, -16:]).mean((0, 1))
-    return among_mates <= 0.5 * among_any * likeliness.sum()
+    return among_mates <= 0.5 * _usual_costs(points, probes, metric) * likeliness.sum()
+
+
+def _usual_costs(points: np.ndarray, probes: np.ndarray, metric: Metric) -> np.ndarray:
+    """Each column's mean part of the distance between unrelated rows."""
+    return metric.costs(points[:, probes].T[:, None], points.T[None, -16:]).mean((0, 1))

@@ -8,6 +8,7 @@ A *pattern* is a row's values without its label. A *line* is a pattern with a la
 frequency table, and its *size* is its number of rows or its weight.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,7 +31,8 @@ class Lines:
     """The distinct pairs of pattern and label in a table."""
 
     cells: Cells
-    # For each line, the number of its pattern, its class and its size.
+    # For each line: one of its rows, the number of its pattern, its class and its size.
+    examples: np.ndarray
     patterns: np.ndarray
     labels: np.ndarray
     sizes: np.ndarray
@@ -44,7 +46,19 @@ class Lines:
         examples[of_row] = np.arange(len(keys))
         _, patterns = np.unique(keys[examples], return_inverse=True)
         totals = np.bincount(of_row, sizes)
-        return cls(cells.take(examples), patterns, labels[examples], totals, of_row)
+        return cls(cells, examples, patterns, labels[examples], totals, of_row)
+
+    @property
+    def repeats(self) -> np.ndarray:
+        return np.maximum(self.sizes - 1, 0)
+
+    def coded_columns(self) -> Iterator[tuple[np.ndarray, int]]:
+        """Each column's code on each line, and its number of values. Varied columns come first."""
+        head = np.sort([values[self.examples[:64]] for values in self.cells.values], axis=1)
+        variety = (head[:, 1:] != head[:, :-1]).sum(1)
+        for index in np.argsort(-variety, kind="stable"):
+            values, codes = np.unique(self.cells.values[index][self.examples], return_inverse=True)
+            yield codes, len(values)
 
     def class_sums(self, values: np.ndarray) -> np.ndarray:
         """For each line, the sum of `values` over the lines of its class."""
@@ -86,11 +100,7 @@ def _ramp(value: np.ndarray) -> np.ndarray:
 
 def _explained_share(lines: Lines) -> np.ndarray:
     """For each line, the share of its class's repeats that separate observations would show."""
-    repeats = lines.class_sums(np.maximum(lines.sizes - 1, 0))
-    expected = lines.class_sums(
-        _expected_repeats(_log_chances(lines), lines.class_sums(lines.sizes))
-    )
-    share = expected / np.maximum(repeats, 1e-9)
+    share = _chance_share(lines)
     # Copies share their label, so labels that differ within a pattern show real repeats.
     other_signs = 1.0 if len(lines.sizes) <= _FEW_LINES else _label_mixing(lines)
     if other_signs > _REAL_SHARE / 2:
@@ -98,35 +108,41 @@ def _explained_share(lines: Lines) -> np.ndarray:
     return share
 
 
-def _expected_repeats(log_chances: np.ndarray, rows: np.ndarray | float) -> np.ndarray:
-    """The mean of a Poisson count that is known to be at least 1, less that 1."""
-    mean = np.maximum(rows * np.exp(log_chances), 1e-12)
-    return mean / -np.expm1(-mean) - 1
-
-
-def _log_chances(lines: Lines) -> np.ndarray:
-    """log P(pattern | class) for each line, if the columns are independent within a class."""
+def _chance_share(lines: Lines) -> np.ndarray:
+    """The share that chance explains, if the columns are independent within a class."""
     class_sizes, classes = lines.class_sums(lines.sizes), lines.labels.max() + 1
-    log_chances = np.zeros(len(lines.sizes))
-    for values in lines.cells.values:
-        distinct, codes = np.unique(values, return_inverse=True)
-        _, codes = np.unique(codes * classes + lines.labels, return_inverse=True)
-        holders = np.bincount(codes, lines.sizes)[codes]
-        if len(distinct) > _MANY_VALUES:
+    repeats = np.maximum(lines.class_sums(lines.repeats), 1e-9)
+    # The expected size of each line is its class's size times the product of P(value | class).
+    expected = class_sizes
+    for codes, values in lines.coded_columns():
+        pairs = codes * classes + lines.labels
+        if values * classes > 10 * len(codes):
+            _, pairs = np.unique(pairs, return_inverse=True)
+        holders = np.bincount(pairs, lines.sizes)[pairs]
+        if values > _MANY_VALUES:
             holders -= lines.sizes
-        log_chances += np.log(np.maximum(holders / class_sizes, 1e-300))
-    return log_chances
+        expected = expected * np.maximum(holders, 0) / class_sizes
+        # More columns can only lower the share, and by now it is too low to matter.
+        if (lines.class_sums(expected) < repeats * _REAL_SHARE / 2)[repeats > 1e-9].all():
+            break
+    return lines.class_sums(_expected_repeats(expected)) / repeats
 
 
 def _crowding(lines: Lines) -> float:
-    """The share of repeats that chance would explain if every column had a redundant twin."""
-    total = lines.sizes.sum()
-    log_chances = np.zeros(len(lines.sizes))
-    for values in lines.cells.values:
-        _, codes = np.unique(values, return_inverse=True)
-        log_chances += np.log(np.bincount(codes, lines.sizes)[codes] / total)
-    repeats = np.maximum(lines.sizes - 1, 0).sum()
-    return _expected_repeats(log_chances / 2, total).sum() / max(repeats, 1e-9)
+    """The share of repeats that chance would explain if half the columns were redundant."""
+    total, repeats = lines.sizes.sum(), max(lines.repeats.sum(), 1e-9)
+    expected = np.full(len(lines.sizes), total)
+    for codes, _ in lines.coded_columns():
+        expected *= np.sqrt(np.bincount(codes, lines.sizes)[codes] / total)
+        if expected.sum() < repeats * _REAL_SHARE / 2:
+            break
+    return float(_expected_repeats(expected).sum() / repeats)
+
+
+def _expected_repeats(mean: np.ndarray) -> np.ndarray:
+    """E[count - 1 | count >= 1] for a Poisson count: mean / (1 - exp(-mean)) - 1."""
+    mean = np.maximum(mean, 1e-12)
+    return mean / -np.expm1(-mean) - 1
 
 
 def _label_mixing(lines: Lines) -> float:

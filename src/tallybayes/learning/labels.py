@@ -11,7 +11,7 @@ from tallybayes.data.limits import MAX_CLASSES
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
 from tallybayes.data.spelling import Matcher, merged_spellings, spelling_note
-from tallybayes.data.values import sort_key
+from tallybayes.data.values import as_level, sort_key
 from tallybayes.errors import Message, TallyError
 
 # A target with more distinct numbers than these is a quantity, unless each stands many times.
@@ -101,12 +101,21 @@ def _as_numbers(labels: list[str]) -> list[Any]:
 
 
 def check_classes(classes: list[Any], rows: int, target: Column) -> None:
-    """Refuse a target that is a quantity, or that has too many classes."""
+    """Refuse a target that is a quantity, mixes types, or has too many classes."""
     if any(isinstance(label, float) and np.isinf(label) for label in classes):
         raise TallyError(
             "infinite-label",
             "the target {name:q} holds infinity.\nUse a label, or an empty cell.",
             name=target.name,
+        )
+    if twins := _text_and_value(classes):
+        raise TallyError(
+            "mixed-labels",
+            "the target {name:q} holds both the value {value} and the text {text:q}.\n"
+            "Give all the labels one type.",
+            name=target.name,
+            text=twins[0],
+            value=twins[1],
         )
     if len(classes) > _FEW_FRACTIONS and _is_quantity(classes, rows):
         raise TallyError(
@@ -128,6 +137,18 @@ def check_classes(classes: list[Any], rows: int, target: Column) -> None:
             count=len(classes),
             limit=MAX_CLASSES,
         )
+
+
+def _text_and_value(classes: list[Any]) -> tuple[str, Any] | None:
+    """Two labels such as "0" and 0, which look the same but would be two classes."""
+    texts = [label for label in classes if isinstance(label, str)]
+    values = [label for label in classes if not isinstance(label, str)] if texts else []
+    spellings = {str(value): value for value in values}
+    spellings |= {str(as_level(value)): value for value in values}
+    spellings |= {f"{value}.0": value for value in values if type(value) is int}
+    return next(
+        ((text, spellings[text.strip()]) for text in texts if text.strip() in spellings), None
+    )
 
 
 def _bare_number(label: Any) -> float:

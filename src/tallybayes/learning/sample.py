@@ -11,12 +11,10 @@ from tallybayes.checks.identifiers import (
     columns_to_watch,
     endless_identifiers,
     find_identifiers,
-    identifies_rows,
     left_out_notes,
 )
-from tallybayes.checks.leaks import category_leaks, notes_on_leaks, number_leaks
+from tallybayes.checks.leaks import notes_on_leaks, number_leaks
 from tallybayes.checks.related_rows import RelatedRows, find_related_rows
-from tallybayes.data.batch import Batch
 from tallybayes.data.labelled import Labelled
 from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.data.source import Rows, Source
@@ -25,6 +23,7 @@ from tallybayes.learning.drawing import Lottery, Piece
 from tallybayes.learning.labels import classify
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tally import Tally, tally_classified, tidied, with_shares_rescaled
+from tallybayes.locale.wording import translatable
 from tallybayes.terms.classic.categorical import Categorical
 
 # Number columns are tested for leaks on this many rows, and as many more of the rarer classes.
@@ -68,12 +67,8 @@ class Survey:
 
     def leak_notes(self) -> list[Message]:
         """A note for each column that alone gives the label away."""
-        leaks = {}
-        if counted := self.categories:
-            starts = np.cumsum([0, *map(len, counted.levels)]).tolist()
-            leaks |= category_leaks(
-                counted.columns, counted.counts, starts, self.tally.class_counts, self.tally.rows
-            )
+        tally = self.tally
+        leaks = self.categories.leaks(tally.class_counts, tally.rows) if self.categories else {}
         if names := [column.name for column in self.columns if column.type in NUMERIC_TYPES]:
             rows = self._rows_for_leaks()
             numbers = self.sample.batch.take(rows).numbers(names)
@@ -107,21 +102,23 @@ def survey(source: Source, runner: Runner, size: int) -> Survey:
     terms = [Categorical(names)] if names else []
     lottery = Lottery.of(source, columns, size, runner)
     read = partial(_read_part, terms, source.target, columns_to_watch(source), lottery)
-    tally, pieces = runner.reduce(read, partial(_join, lottery), source, "Sampling")
+    join, stage = partial(_join, lottery), translatable("Sampling")
+    tally, pieces = runner.reduce(read, join, source, stage)
     if rescaled := with_shares_rescaled(source, tally):
         source = rescaled
-        tally, pieces = runner.reduce(read, partial(_join, lottery), source, "Sampling")
+        tally, pieces = runner.reduce(read, join, source, stage)
     tally, into, notes = tidied(tally, source.columns, written=source.written)
 
     categories = cast(Categorical, tally.terms[0]) if names else None
-    distinct_columns = _distinct(categories) if categories else []
+    distinct_columns = categories.distinct_columns() if categories else []
     left_out |= find_identifiers(tally.numberings, distinct_columns, source.kinds)
     kept = [name for name in names if name not in left_out]
     if categories and kept != names:
         categories = categories.select(kept) if kept else None
 
+    first_batch, *later_batches = (piece.batch for piece in pieces)
     sample = Labelled(
-        _joined([piece.batch for piece in pieces]),
+        first_batch.joined(*later_batches) if later_batches else first_batch,
         into.astype(np.int32)[np.concatenate([piece.labels for piece in pieces])],
         np.concatenate([piece.weights for piece in pieces]),
         len(tally.classes),
@@ -137,11 +134,6 @@ def survey(source: Source, runner: Runner, size: int) -> Survey:
         named_groups=np.concatenate(groups) if groups else None,
         notes=source.notes + notes + left_out_notes(left_out),
     )
-
-
-def _distinct(term: Categorical) -> list[str]:
-    tallies = zip(term.columns, term.levels, term.pooled.sum(1), term.filled, strict=True)
-    return [tally[0] for tally in tallies if identifies_rows(*tally)]
 
 
 def _read_part(
@@ -161,10 +153,3 @@ def _join(lottery: Lottery, earlier: _Progress, later: _Progress) -> _Progress:
     into = tally.places_of(later.tally.classes)
     pieces = earlier.pieces + [replace(piece, labels=into[piece.labels]) for piece in later.pieces]
     return _Progress(tally, lottery.thinned(pieces, len(tally.classes)) if pieces else [])
-
-
-def _joined(batches: list[Batch]) -> Batch:
-    if len(batches) == 1:
-        return batches[0]
-    half = len(batches) // 2
-    return _joined(batches[:half]).joined(_joined(batches[half:]))

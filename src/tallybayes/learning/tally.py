@@ -15,6 +15,7 @@ from tallybayes.errors import Message, Option, TallyError
 from tallybayes.kernels.tallies import regroup
 from tallybayes.learning.labels import Classified, check_classes, classify, extended, tidy_classes
 from tallybayes.learning.runners import Runner
+from tallybayes.locale.wording import translatable
 from tallybayes.terms.base import Term
 
 # Weights that sum to 1 within this much are shares. It allows for shares that were rounded.
@@ -98,9 +99,10 @@ def tally_source(
     tallied as possible row numbers.
     """
     work = partial(_tally_rows, terms, known, source.target, watched)
-    tally = runner.reduce(work, Tally.merged, source, "Counting")
+    stage = translatable("Counting")
+    tally = runner.reduce(work, Tally.merged, source, stage)
     if rescaled := with_shares_rescaled(source, tally):
-        return runner.reduce(work, Tally.merged, rescaled, "Counting")
+        return runner.reduce(work, Tally.merged, rescaled, stage)
     return tally
 
 
