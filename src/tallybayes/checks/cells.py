@@ -26,12 +26,13 @@ def mixed(keys: np.ndarray, salt: np.ndarray | int = 0) -> np.ndarray:
     return state ^ (state >> np.uint64(31))
 
 
-def copy_numbers(keys: np.ndarray) -> np.ndarray:
-    """For each key, how many equal keys stand before it."""
-    order = np.argsort(keys, kind="stable")
-    in_order = keys[order]
-    numbers = np.empty(len(keys), np.int64)
-    numbers[order] = np.arange(len(keys)) - np.searchsorted(in_order, in_order)
+def copy_numbers(keys: np.ndarray, *tie_breakers: np.ndarray) -> np.ndarray:
+    """Counts off equal keys from 0, in the order of the `tie_breakers` if there are any."""
+    _, sets, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    repeated = np.flatnonzero(sizes[sets] > 1)
+    order = repeated[np.lexsort([values[repeated] for values in (*tie_breakers, sets)])]
+    numbers = np.zeros(len(keys), np.int64)
+    numbers[order] = np.arange(len(order)) - np.searchsorted(sets[order], sets[order])
     return numbers
 
 

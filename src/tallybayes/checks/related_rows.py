@@ -38,6 +38,9 @@ class RelatedRows(NamedTuple):
     notes: list[Message]
     # As `groups`, but without the groups that the user named.
     copies: np.ndarray
+    # A key of each row's own, by which the rows can be put in a random order that their order in
+    # the table does not change.
+    own_keys: np.ndarray
     # The columns on which related rows agree, for `subject_keys`. None if no rows are related.
     key_columns: list[Column] | None
 
@@ -57,7 +60,8 @@ def find_related_rows(
     """
     cells = Cells.of(sample.batch, columns)
     row_keys = cells.row_keys()
-    exact, is_common = _link_copies(cells, row_keys, sample)
+    own_keys = _own_keys(row_keys, sample, named_groups)
+    exact, is_common = _link_copies(cells, row_keys, own_keys, sample.labels)
     near = _link_near_copies(cells, row_keys, sample.labels, exact, is_common)
     keys, observations = near or exact
 
@@ -72,7 +76,7 @@ def find_related_rows(
         lines = Lines.of(cells, row_keys, sample.labels, sample.weights)
         observations = observations * frequencies(lines, sample.weights)
     groups = keys if named_groups is None else _joined(mixed(named_groups), keys)
-    return RelatedRows(groups, observations, notes, keys, key_columns)
+    return RelatedRows(groups, observations, notes, keys, own_keys, key_columns)
 
 
 def subject_keys(batch: Batch, key_columns: Sequence[Column]) -> np.ndarray:
@@ -80,19 +84,30 @@ def subject_keys(batch: Batch, key_columns: Sequence[Column]) -> np.ndarray:
     return _rounded(Cells.of(batch, key_columns)).row_keys()
 
 
-def _link_copies(cells: Cells, row_keys: np.ndarray, sample: Labelled) -> tuple[_Links, np.ndarray]:
+def _own_keys(
+    row_keys: np.ndarray, sample: Labelled, named_groups: np.ndarray | None
+) -> np.ndarray:
+    """A different key for every row. Rows that are equal in every way are counted off."""
+    if are_distinct(row_keys):
+        return row_keys
+    # Weights only order the count, so that a small change in them changes no key.
+    tie_breakers = [sample.weights] if named_groups is None else [sample.weights, named_groups]
+    keys = mixed(row_keys, sample.labels)
+    return mixed(keys, copy_numbers(keys, *tie_breakers))
+
+
+def _link_copies(
+    cells: Cells, row_keys: np.ndarray, own_keys: np.ndarray, labels: np.ndarray
+) -> tuple[_Links, np.ndarray]:
     """Links among equal rows, and which rows are common values that must stay apart."""
     ones = np.ones(len(row_keys))
-    if are_distinct(row_keys):
+    if own_keys is row_keys:
         return _Links(row_keys, ones), np.zeros(len(row_keys), bool)
-    lines = Lines.of(cells, row_keys, sample.labels, ones)
+    lines = Lines.of(cells, row_keys, labels, ones)
     is_common = common_lines(lines)
     is_copied = repeats_are_copies(lines) & ~is_common & (lines.sizes > 1)
     # A whole pattern is held out, since without one label's rows the others would mislead.
     stays_together = lines.pattern_sums(is_copied) > 0
-    # Equal rows that are separate observations are told apart by counting them off.
-    line_keys = mixed(mixed(row_keys, sample.labels), sample.weights.astype(float).view(np.uint64))
-    own_keys = mixed(line_keys, copy_numbers(line_keys))
     keys = np.where(stays_together[lines.of_row], row_keys, own_keys)
     observations = np.where(is_copied, 1 / lines.sizes, 1)
     if observations @ lines.sizes > 2 * len(lines.sizes):

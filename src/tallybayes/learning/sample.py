@@ -24,10 +24,13 @@ from tallybayes.learning.labels import classify
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tally import Tally, tally_classified, tidied, with_shares_rescaled
 from tallybayes.locale.wording import translatable
+from tallybayes.model.training import Training
 from tallybayes.terms.classic.categorical import Categorical
 
 # Number columns are tested for leaks on this many rows, and as many more of the rarer classes.
 _LEAK_ROWS = 1000
+# The model's summary picks its rows from this many.
+_SUMMARY_ROWS = 4096
 
 
 @dataclass
@@ -65,6 +68,20 @@ class Survey:
         """Which rows of the sample belong together."""
         return find_related_rows(self.sample, self.columns, self.named_groups)
 
+    def training(self) -> Training:
+        """Rows for the model's summary, weighted to stand for the table, whatever its order."""
+        batch, labels, weights, classes = self.sample
+        rows = np.argsort(self.related.own_keys)[:_SUMMARY_ROWS]
+        weights = (weights * self.stands_for[labels])[rows]
+        weights *= self.tally.class_counts.sum() / weights.sum()
+        drawn = Training.drawn(
+            Labelled(batch.take(rows), labels[rows], weights, classes), len(rows)
+        )
+        for sample in drawn.samples:
+            sample.stands_for *= self.tally.rows / len(rows)
+        drawn.independence = float(self.related.observations.mean())
+        return drawn
+
     def leak_notes(self) -> list[Message]:
         """A note for each column that alone gives the label away."""
         tally = self.tally
@@ -78,13 +95,15 @@ class Survey:
 
     def _rows_for_leaks(self) -> np.ndarray:
         """Some independent rows in a random order, with enough of them outside the largest class."""
-        labels, keys = self.sample.labels, self.related.copies
+        labels, keys = self.sample.labels, self.related.own_keys
         in_largest = labels == self.tally.class_counts.argmax()
         most = max(_LEAK_ROWS, 10 * self.sample.classes)
         chances = most / np.maximum(np.bincount(in_largest, minlength=2), 1)
         rows = np.flatnonzero(keys / 2.0**64 < chances[in_largest.astype(int)])
         # The low bits of a key say nothing of its chance, so they mix the classes.
-        return rows[np.unique(keys[rows].byteswap(), return_index=True)[1]]
+        rows = rows[np.argsort(keys[rows].byteswap())]
+        _, firsts = np.unique(self.related.copies[rows], return_index=True)
+        return rows[np.sort(firsts)]
 
 
 class _Progress(NamedTuple):

@@ -16,6 +16,7 @@ from tallybayes.kernels.tallies import regroup
 from tallybayes.learning.labels import Classified, check_classes, classify, extended, tidy_classes
 from tallybayes.learning.runners import Runner
 from tallybayes.locale.wording import translatable
+from tallybayes.model.training import Training
 from tallybayes.terms.base import Term
 
 # Weights that sum to 1 within this much are shares. It allows for shares that were rounded.
@@ -38,6 +39,7 @@ class Tally:
     # Empty while no row has been counted.
     terms: Sequence[Term]
     numberings: Numberings = field(default_factory=dict)
+    training: Training = field(default_factory=Training)
 
     def regrouped(self, into: np.ndarray, classes: list[Any]) -> "Tally":
         """With class k moved to place `into[k]` among `classes`."""
@@ -46,7 +48,8 @@ class Tally:
             return replace(self, classes=classes)
         terms = [term.regrouped(into, size) for term in self.terms]
         counts = regroup(self.class_counts, into, size)
-        return replace(self, classes=classes, class_counts=counts, terms=terms)
+        training = self.training.regrouped(into, size)
+        return replace(self, classes=classes, class_counts=counts, terms=terms, training=training)
 
     def merged(self, later: "Tally") -> "Tally":
         """Both tallies. Our classes keep their places, and our terms keep their settings."""
@@ -62,6 +65,7 @@ class Tally:
             unlabelled,
             [own.merged(other) for own, other in zip(ours.terms, theirs.terms, strict=True)],
             merge_numberings(ours.numberings, theirs.numberings),
+            ours.training.merged(theirs.training),
         )
 
     def _aligned(self, other: "Tally") -> tuple["Tally", "Tally"]:
@@ -92,13 +96,15 @@ def tally_source(
     known: Sequence[Any] = (),
     *,
     watched: Sequence[str] = (),
+    summarised: bool = True,
 ) -> Tally:
     """Tally every row. Weights that sum to 1 are rescaled to average 1.
 
     Terms that already have a class axis come with their `known` classes. The `watched` columns are
-    tallied as possible row numbers.
+    tallied as possible row numbers. If `summarised`, a few rows are kept for the model's summary.
     """
-    work = partial(_tally_rows, terms, known, source.target, watched)
+    table_rows = source.rows if summarised else None
+    work = partial(_tally_rows, terms, known, source.target, watched, table_rows)
     stage = translatable("Counting")
     tally = runner.reduce(work, Tally.merged, source, stage)
     if rescaled := with_shares_rescaled(source, tally):
@@ -107,9 +113,17 @@ def tally_source(
 
 
 def _tally_rows(
-    terms: Sequence[Term], known: Sequence[Any], target: Column, watched: Sequence[str], rows: Rows
+    terms: Sequence[Term],
+    known: Sequence[Any],
+    target: Column,
+    watched: Sequence[str],
+    table_rows: int | None,
+    rows: Rows,
 ) -> Tally:
-    return tally_classified(terms, len(known), target, classify(rows, known, target), watched)
+    classified = classify(rows, known, target)
+    tally = tally_classified(terms, len(known), target, classified, watched)
+    tally.training = Training.drawn(classified.rows, table_rows)
+    return tally
 
 
 def tally_classified(

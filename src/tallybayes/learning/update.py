@@ -1,28 +1,34 @@
 """Models that keep learning: adding rows to one, and joining several."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import msgspec
-import numpy as np
 from msgspec.structs import replace
 
-from tallybayes.checks.identifiers import without
-from tallybayes.checks.row_numbers import Serials
-from tallybayes.data.arrays import ArrayBatch
-from tallybayes.data.batch import Binding
-from tallybayes.data.labelled import Labelled
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Source
-from tallybayes.errors import TallyError, counted, listed, quoted
+from tallybayes.errors import Message, TallyError
 from tallybayes.kernels.tallies import regroup
-from tallybayes.learning.classic import Learned, blank_terms, without_identifiers
+from tallybayes.learning.classic import (
+    Learned,
+    matching_term,
+    with_retyped_columns,
+    without_columns,
+    without_identifiers,
+)
 from tallybayes.learning.labels import extended
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tally import Tally, tally_source, tidied
+from tallybayes.locale.wording import translatable
 from tallybayes.model.model import Model
-from tallybayes.model.settings import Classic, Tuned
-from tallybayes.terms.classic.bag_of_words import BagOfWords
+from tallybayes.model.settings import Classic
+from tallybayes.terms.classic.base import ClassicTerm
+
+# These settings decide what is counted, so they cannot change once rows have been.
+_COUNTING_SETTINGS = ("parents", "stop_words", "binarize")
+# The name of a target that came with none.
+_UNNAMED_TARGET = "y"
 
 
 def update(model: Model, source: Source, runner: Runner) -> Learned:
@@ -32,130 +38,177 @@ def update(model: Model, source: Source, runner: Runner) -> Learned:
 
 
 def add_rows(model: Model, source: Source, runner: Runner) -> Learned:
+    """As `update`, but with any identifiers still in, so that more rows can change the verdict."""
     model = _retyped(model, source.columns)
-    more = tally_source(source, model.terms, runner, model.classes)
-    grown, notes = _holding(model, _tally_of(model).merged(more), source.written)
-    if isinstance(model.settings, Tuned):
-        new = [label for label in grown.classes if label not in model.classes]
-        notes.append(
-            f"Added {counted(more.rows, 'row')} to the tallies; the bins, pairs and weights are "
-            "kept. Retrain when the rows have doubled or the data has drifted"
-            + (f", and now if you can, to tune for {listed(new)}." if new else ".")
+    added = tally_source(source, model.terms, runner, model.classes, watched=list(model.numberings))
+    updated, notes = _with_tally(model, _tally_of(model).merged(added), source.written)
+    if not isinstance(model.settings, Classic):
+        new_classes = [label for label in updated.classes if label not in model.classes]
+        notes.append(_retraining_note(added.rows, new_classes))
+    return Learned(updated, source.notes + notes)
+
+
+def _retraining_note(rows: int, new_classes: list[Any]) -> Message:
+    if new_classes:
+        return Message(
+            "retrain",
+            "Added {rows:rows} to the tallies; the bins, interactions and weights are kept. Retrain "
+            "now if you can, to tune for {classes:list}.",
+            rows=rows,
+            classes=new_classes,
         )
-    return Learned(grown, source.notes + notes)
+    return Message(
+        "retrain",
+        "Added {rows:rows} to the tallies; the bins, interactions and weights are kept. Retrain "
+        "when the rows have doubled or the data has drifted.",
+        rows=rows,
+    )
 
 
 def with_classes(model: Model, labels: Sequence[Any]) -> Model:
     """The model with room for classes that it has no rows of yet."""
-    return _holding(model, _tally_of(model).with_classes(labels)).model
-
-
-def merge(models: Sequence[Model], names: Sequence[str]) -> Learned:
-    """Classic models trained apart, as one. `names` are for messages."""
-    for model, name in zip(models, names, strict=True):
-        if not isinstance(model.settings, Classic):
-            raise TallyError(
-                f"{name} is a tuned model, and only classic models merge exactly.\n"
-                "Train on all the rows at once, or add rows with update."
-            )
-    filled = [
-        it
-        for model in models
-        for it in model.schema.columns
-        if it.name not in model.schema.unfilled
-    ]
-    models = [_retyped(model, filled) for model in models]
-    for model, name in zip(models[1:], names[1:], strict=True):
-        if difference := _difference(models[0], model):
-            raise TallyError(
-                f"{names[0]} and {name} do not fit together: {difference}.\n"
-                "Train both with the same columns, kinds and settings."
-            )
-    left_out = {name: reason for model in models for name, reason in model.schema.left_out.items()}
-    first, *others = (replace(it, terms=without(it.terms, left_out)) for it in models)
-    total = _tally_of(first)
-    for other in others:
-        classes, into = extended(total.classes, other.classes, total.target)
-        theirs = _tally_of(replace(other, terms=[_like(term, other) for term in first.terms]))
-        total = total.merged(theirs.regrouped(into, classes))
-    return without_identifiers(
-        _holding(replace(first, schema=replace(first.schema, left_out=left_out)), total)
-    )
+    return _with_tally(model, _tally_of(model).with_classes(labels)).model
 
 
 def with_settings(model: Model, settings: Classic) -> Model:
     """A classic model's tallies, to be read with other smoothing or another prior."""
-    changes = {name: getattr(settings, name) for name in ("alpha", "unseen", "ddof")}
-    terms = [
-        replace(term, **{name: it for name, it in changes.items() if hasattr(term, name)})
-        for term in model.terms
+    if settings == model.settings:
+        return model
+    for name in _COUNTING_SETTINGS:
+        if getattr(settings, name) != getattr(model.settings, name):
+            raise TallyError(
+                "setting-changed",
+                "{name} has changed since the model was trained, and it decides what is counted.\n"
+                "Set it back, or train a new model with fit.",
+                name=name,
+            )
+    terms = [term.with_settings(settings) for term in _classic_terms(model)]
+    return replace(model, settings=settings, terms=terms)
+
+
+def merge(models: Sequence[Model], names: Sequence[str]) -> Learned:
+    """Classic models trained apart, as one. `names` are for messages."""
+    settled_columns = [
+        column
+        for model in models
+        for column in model.schema.columns
+        if column.name not in model.schema.unfilled
     ]
-    return model if settings == model.settings else replace(model, settings=settings, terms=terms)
+    models = [_retyped(model, settled_columns) for model in models]
+    _check_mergeable(models, names)
+
+    left_out = {name: reason for model in models for name, reason in model.schema.left_out.items()}
+    first = replace(
+        models[0],
+        schema=replace(models[0].schema, left_out=left_out),
+        terms=without_columns(_classic_terms(models[0]), left_out),
+    )
+    total = _tally_of(first)
+    for model in models[1:]:
+        tally = _tally_of(model)
+        tally.terms = [matching_term(term, _classic_terms(model)) for term in _classic_terms(first)]
+        classes, into = extended(total.classes, model.classes, total.target)
+        total = total.merged(tally.regrouped(into, classes))
+    return without_identifiers(_with_tally(first, total))
+
+
+def _check_mergeable(models: Sequence[Model], names: Sequence[str]) -> None:
+    for model, name in zip(models, names, strict=True):
+        if not isinstance(model.settings, Classic):
+            raise TallyError(
+                "merge-tuned",
+                "{name} is a tuned model, and only classic models merge exactly.\n"
+                "Train on all the rows at once, or add rows with update.",
+                name=name,
+            )
+    first = models[0]
+    for model, name in zip(models[1:], names[1:], strict=True):
+        if difference := _setting_difference(first, model) or _column_difference(first, model):
+            raise TallyError(
+                "models-differ",
+                "{first} and {second} do not fit together: {difference}.\n"
+                "Train both with the same columns, kinds and settings.",
+                first=names[0],
+                second=name,
+                difference=difference,
+            )
+
+
+def _setting_difference(first: Model, second: Model) -> Message | None:
+    for name, ours in msgspec.structs.asdict(first.settings).items():
+        if ours != (theirs := getattr(second.settings, name)):
+            template = translatable("{name} is {ours} in one and {theirs} in the other")
+            return Message("setting", template, name=name, ours=ours, theirs=theirs)
+    ours, theirs = first.schema.target.name, second.schema.target.name
+    if first.schema.named and ours != theirs and _UNNAMED_TARGET not in (ours, theirs):
+        return Message(
+            "target", "one predicts {ours:q} and the other {theirs:q}", ours=ours, theirs=theirs
+        )
+    return None
+
+
+def _column_difference(first: Model, second: Model) -> Message | None:
+    our_types, their_types = (
+        {column.name: column.type for column in model.schema.columns} for model in (first, second)
+    )
+    if unshared := our_types.keys() ^ their_types.keys():
+        return Message("columns", "only one has {names:list}", names=sorted(unshared))
+    for name in our_types:
+        # A column that one model left out has no kind there, and then any kind fits.
+        ours, theirs = first.column_kinds.get(name), second.column_kinds.get(name)
+        if ours == theirs:
+            ours, theirs = our_types[name], their_types[name]
+        if ours and theirs and ours != theirs:
+            template = translatable("column {name:q} is {ours} in one and {theirs} in the other")
+            return Message("kind", template, name=name, ours=ours, theirs=theirs)
+    if first.width != second.width:
+        template = translatable("they have {ours:,} and {theirs:,} columns")
+        return Message("width", template, ours=first.width, theirs=second.width)
+    return None
 
 
 def _retyped(model: Model, columns: Sequence[Column]) -> Model:
-    """The model with these types for its columns that have had no value yet."""
-    old = {it.name: it for it in model.schema.columns if it.name in model.schema.unfilled}
-    new = {it.name: it for it in columns if old.get(it.name, it).type != it.type}
-    if not new or not isinstance(model.settings, Classic):
+    """A classic model with these types for its columns that have had no value yet."""
+    current = model.schema.binding.columns
+    changed = {
+        column.name: column
+        for column in columns
+        if column.name in model.schema.unfilled and column.type != current[column.name].type
+    }
+    if not changed or not isinstance(model.settings, Classic):
         return model
-    fresh, terms = list(new.values()), without(model.terms, new)
-    empty = ArrayBatch(np.full((1, len(fresh)), None), None).bound(Binding(fresh))
-    nothing = Labelled(empty, np.zeros(1, np.int32), np.ones(1), len(model.classes))
-    for term in blank_terms(fresh, {}, model.settings):
-        twins = [at for at, it in enumerate(terms) if type(it) is type(term)]
-        if twins and not isinstance(term, BagOfWords):
-            terms[twins[0]] = terms[twins[0]].select(terms[twins[0]].columns + term.columns)
-        else:
-            terms.append(term.tally(nothing))
-    columns = [new.get(it.name, it) for it in model.schema.columns]
-    return replace(model, schema=replace(model.schema, columns=columns), terms=terms)
+    return with_retyped_columns(model, list(changed.values()), model.settings)
 
 
-def _difference(a: Model, b: Model) -> str | None:
-    for field, ours in msgspec.structs.asdict(a.settings).items():
-        if ours != (theirs := getattr(b.settings, field)):
-            return f"{field} is {ours} in one and {theirs} in the other"
-    if (
-        a.schema.named
-        and a.schema.target.name != b.schema.target.name
-        and "y" not in (a.schema.target.name, b.schema.target.name)
-    ):
-        return f"one predicts {quoted(a.schema.target.name)} and the other {quoted(b.schema.target.name)}"
-    if odd := {it.name for it in a.schema.columns} ^ {it.name for it in b.schema.columns}:
-        return f"only one has {listed(sorted(odd))}"
-    types = {column.name: column.type for column in b.schema.columns}
-    for column in a.schema.columns:
-        ours, theirs = a.column_kinds.get(column.name), b.column_kinds.get(column.name)
-        if ours == theirs:
-            ours, theirs = column.type, types[column.name]
-        if ours and theirs and ours != theirs:
-            return f"column {quoted(column.name)} is {ours} in one and {theirs} in the other"
-    return f"they have {a.width:,} and {b.width:,} columns" if a.width != b.width else None
-
-
-def _like(term: Any, model: Model) -> Any:
-    """The model's term for the same columns as `term`, in the same order."""
-    twins: list[Any] = [it for it in model.terms if type(it) is type(term)]
-    if isinstance(term, Serials):
-        return twins[0] if twins else Serials([])
-    return next(it for it in twins if term.columns[0] in it.columns).select(term.columns)
+def _classic_terms(model: Model) -> list[ClassicTerm]:
+    return cast(list[ClassicTerm], model.terms)
 
 
 def _tally_of(model: Model) -> Tally:
-    return Tally(model.schema.target, model.classes, model.class_counts, model.rows, 0, model.terms)
+    return Tally(
+        target=model.schema.target,
+        classes=model.classes,
+        class_counts=model.class_counts,
+        rows=model.rows,
+        unlabelled=0,
+        terms=model.terms,
+        numberings=model.numberings,
+        training=model.training,
+    )
 
 
-def _holding(model: Model, tally: Tally, written: bool = False) -> Learned:
+def _with_tally(model: Model, tally: Tally, written: bool = False) -> Learned:
     """The model with a larger tally, whose first classes are the model's own."""
     known = len(model.classes)
     tally, into, notes = tidied(tally, model.schema.columns, known, written)
-    grown = replace(
+    updated = replace(
         model,
         classes=tally.classes,
         class_counts=tally.class_counts,
         intercept=regroup(model.intercept, into[:known], len(tally.classes)),
         rows=tally.rows,
-        terms=[term for term in tally.terms or () if term.columns],
+        terms=list(tally.terms),
+        numberings=tally.numberings,
+        training=tally.training,
     )
-    return Learned(grown.with_settled_schema(), notes)
+    return Learned(updated.with_settled_schema(), notes)
