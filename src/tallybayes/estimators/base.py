@@ -349,8 +349,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
             names = [column.name for column in model.schema.columns]
             self.feature_names_in_ = np.array(names, object)
         else:
-            vars(self).pop("feature_names_in_", None)
-        vars(self).pop("_with_identifiers", None)
+            self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.pop("_with_identifiers", None)
         self._fitted = _Fitted(
             model, label_array(model.classes, getattr(labels, "dtype", None)), notes
         )
@@ -359,7 +359,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
 
     def _check_width(self, X: Rows) -> None:
         """Say it in scikit-learn's words where an array has the wrong width."""
-        shape = () if hasattr(X, "columns") else getattr(X, "shape", ())
+        shape: tuple[int, ...] = () if hasattr(X, "columns") else getattr(X, "shape", ())
         if len(shape) == 2 and shape[1] != self.n_features_in_:
             raise TallyError(
                 "wrong-width",

@@ -43,7 +43,7 @@ def mean_density_share(density: Density, histogram: Histogram) -> np.ndarray:
     """
     assert histogram.positions is not None
     key = histogram.axis.column, quantity_of(histogram.axis)
-    index = [(number.column, number.quantity) for number in density.numbers].index(key)
+    index = [(number.column, number.quantity) == key for number in density.numbers].index(True)
     classes, size = density.means.shape
     draws = min(max(_NUMBERS_AT_A_TIME // (classes * size), _FEWEST_DRAWS), _MOST_DRAWS) // 2 * 2
     noise = np.random.default_rng(0).standard_normal((draws // 2, size))

@@ -1,24 +1,29 @@
 """What every kind of term provides.
 
-A term object holds all the columns of its kind, so that one kernel call serves them all. Its
-fields are its settings and tallies, and are what a model file stores; log tables are derived
-from them on first use. The last axis of every tally is the class.
+A term holds tallies of some columns, and gives evidence for each class from them. One object holds
+all the columns of its kind, so that one kernel call serves them all.
+
+Its fields are its settings and tallies, and are what a model file stores. The last axis of every
+tally is the class. Tables of logs are derived on first use, and may be cached, because a term is
+never changed: each method that learns returns a new one.
+
+To add a kind of term, subclass `Term` with a `tag` of its own, and add it to the registry.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.labelled import Labelled
-from tallybayes.terms.forms import (
-    Form,
-)
+from tallybayes.data.values import Level
+from tallybayes.errors import Message
+from tallybayes.terms.forms import Form
 
-# The columns that one piece of evidence reads: one column, or a pair.
+# The columns that one part of the evidence reads: one column, or those of an interaction.
 Columns = tuple[str, ...]
 
 
@@ -50,20 +55,27 @@ class Line(NamedTuple):
 class Words(NamedTuple):
     """The words that counted: entry i is the word numbered `ids[i]`, in row `rows[i]`."""
 
+    # In rising order.
     rows: np.ndarray
     ids: np.ndarray
+    # Entries by classes.
     evidence: np.ndarray
     # Turns such numbers into text. Reasons show few words, so the rest are never spelled.
     names: Callable[[np.ndarray], list[str]]
 
 
 class Term(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True, tag_field="term"):
-    """Tallies of some columns, and the evidence that they give for each class."""
+    """Tallies of some columns, and the evidence that they give for each class, in nats."""
 
     columns: list[str]
 
+    # What it reads.
+
     def parts(self) -> list[Columns]:
-        """The columns and pairs that the evidence is split into."""
+        """The columns of each part into which `split` divides the evidence. Parts may repeat.
+
+        A part of several columns is an interaction, and is a `LookupTable` among the forms.
+        """
         return [(name,) for name in self.columns]
 
     def width(self) -> int:
@@ -71,16 +83,19 @@ class Term(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True, tag_
         return len(self.columns)
 
     def kind(self, name: str) -> str:
-        """What the user is told that a column is treated as."""
+        """What the user is told that one of `columns` is treated as."""
         raise NotImplementedError
 
-    def categories(self) -> dict[str, list[Any]]:
+    def categories(self) -> dict[str, list[Level]]:
         """The known values of each column that is read as categories."""
         return {}
 
     def unfilled(self) -> list[str]:
         """The columns that have had no value, and can still be given to another term."""
         return []
+
+    # Learning. Each part of a table is tallied alone, the tallies are regrouped to the same classes
+    # and merged, and the total is tidied. An update merges the model's term in the same way.
 
     def tally(self, rows: Labelled) -> Self:
         """A term with the same settings that has seen only these rows."""
@@ -94,7 +109,7 @@ class Term(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True, tag_
         """With class k moved to `into[k]`. Classes may join, and new ones start empty."""
         raise NotImplementedError
 
-    def tidied(self, folded: set[str]) -> tuple[Self, list[str]]:
+    def tidied(self, folded: set[str]) -> tuple[Self, list[Message]]:
         """In an order that does not depend on the rows', with notes for the user.
 
         In the `folded` columns, spellings of one value are merged.
@@ -103,6 +118,13 @@ class Term(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True, tag_
 
     def check(self, classes: int) -> None:
         """Raise ValueError unless the fields, which came from a file, are safe for the kernels."""
+        raise NotImplementedError
+
+    # Evidence. `forms` defines it, and `add` and `split` compute the same sums quickly.
+    # A batch is bound to the model's columns, and has at least one row.
+
+    def forms(self) -> list[Form]:
+        """The evidence, described in plain forms that add up to it."""
         raise NotImplementedError
 
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
@@ -117,38 +139,16 @@ class Term(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True, tag_
         """Rows by parts: the number of training rows behind each piece of evidence."""
         raise NotImplementedError
 
-    def forms(self) -> list[Form]:
-        """The evidence, described in plain forms that add up to it."""
-        raise NotImplementedError
-
-    def profile(self, part: int) -> Profile:
-        raise NotImplementedError
-
     def words(self, batch: Batch) -> Words | None:
         """For a term that reads one text, the words that make up its evidence."""
         return None
 
+    def profile(self, part: int) -> Profile:
+        raise NotImplementedError
+
 
 class ClassicTerm(Term):
-    """A term of the textbook model, whose columns stand alone and can show their arithmetic."""
-
-    def select(self, names: list[str]) -> Self:
-        """Only these columns, in this order. One that is new has seen nothing."""
-        raise NotImplementedError
-
-    def parameters(self, name: str) -> list[Line]:
-        """The column's probability table, or the parameters of its curve."""
-        raise NotImplementedError
-
-    def workings(self, row: Batch) -> dict[str, list[Line]]:
-        """The factors that each column gives the first row, if any. Their values are logs."""
-        raise NotImplementedError
-
-    def _lines_of(self, names: list[str], tally: np.ndarray) -> np.ndarray:
-        """A tally's line for each of these columns."""
-        place = {name: at for at, name in enumerate(self.columns)}
-        padded = np.concatenate([tally, np.zeros_like(tally[:1])])
-        return padded[[place.get(name, -1) for name in names]]
+    """A term of the textbook model."""
 
 
 def fraction(count: float, total: float, alpha: float, values: int) -> str:

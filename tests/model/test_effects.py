@@ -1,0 +1,120 @@
+"""Displays describe the model that predicts: effects and importances against `explain`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from msgspec.structs import replace
+from scipy import sparse
+
+from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes, load
+from tallybayes.model.effects import column_effects, pair_effect, probabilities_from
+from tallybayes.model.importance import column_importances, ranked_interactions
+from tallybayes.model.training import Training
+from tallybayes.terms.plain import FormReader
+
+
+def importances_by_hand(model, X):
+    contributions = model.explain(X).by_column().contributions
+    centred = contributions - contributions.mean(2, keepdims=True)
+    sizes = np.abs(centred - centred.mean(0)).mean((0, 2))
+    return sizes / sizes.sum()
+
+
+def correlated(rows=4000):
+    """The label follows the gap between two numbers that rise together."""
+    rng = np.random.default_rng(0)
+    common = rng.normal(size=rows)
+    X = pd.DataFrame({name: common + 0.4 * rng.normal(size=rows) for name in ("a", "b")})
+    X["children"] = rng.poisson(1, rows)
+    return X, 3 * (X.a - X.b) + 0.5 * X.children + rng.logistic(size=rows) > 0.5
+
+
+@pytest.mark.parametrize("learner", [NaiveBayes, TunedNaiveBayes])
+def test_importance_is_the_mean_absolute_centred_contribution(customers, learner, tmp_path):
+    X, y = customers()
+    model = learner().fit(X, y)
+    wanted = importances_by_hand(model, X)
+    assert model.feature_importances_ == pytest.approx(wanted, abs=1e-6)
+    model.save(tmp_path / "model.json")
+    assert load(tmp_path / "model.json").feature_importances_ == pytest.approx(wanted, abs=1e-6)
+
+
+@pytest.mark.parametrize("learner", [NaiveBayes, TunedNaiveBayes])
+def test_without_a_summary_the_tallies_give_about_the_same(customers, learner):
+    X, y = customers(1000)
+    model = learner().fit(X, y)
+    estimates = column_importances(replace(model.model_, training=Training()))
+    assert list(estimates.values()) == pytest.approx(importances_by_hand(model, X), abs=0.07)
+
+
+def test_models_of_one_class_each_merge_into_true_importances(customers, tmp_path):
+    X, y = customers(900)
+    X = X.drop(columns="review")
+    shards = []
+    for label in y.unique():
+        NaiveBayes().fit(X[y == label], y[y == label]).save(tmp_path / "shard.json")
+        shards.append(load(tmp_path / "shard.json"))
+    merged = shards[0].merge(*shards[1:])
+    assert merged.feature_importances_ == pytest.approx(importances_by_hand(merged, X), abs=0.02)
+
+
+def test_a_matrix_has_an_importance_for_each_feature():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=500)
+    X = sparse.csr_array(rng.poisson(1 + np.outer(y, np.arange(30) == 7) * 3))
+    for learner in (NaiveBayes(), TunedNaiveBayes()):
+        importances = learner.fit(X, y).feature_importances_
+        assert (importances.shape, importances.argmax()) == ((30,), 7)
+
+
+@pytest.mark.parametrize("learner", [NaiveBayes(), TunedNaiveBayes(pairs=0), TunedNaiveBayes()])
+def test_an_effect_is_the_mean_contribution_beside_the_observed_rate(learner):
+    X, y = correlated()
+    why = learner.fit(X, y).explain(X).by_column()
+    for index, name in enumerate(X):
+        (effect,) = column_effects(learner.model_, name, most_cells=8)
+        cells = FormReader(why.batch).cells(effect.axes[0])
+        log_odds = pd.Series(np.diff(why.contributions[:, index])[:, 0]).groupby(cells)
+        is_large = log_odds.size().to_numpy() > 100
+        shown = np.diff(effect.evidence)[is_large, 0]
+        assert shown == pytest.approx(log_odds.mean()[is_large].to_numpy(), abs=0.25)
+        assert effect.observed_rates[:, 1] == pytest.approx(y.groupby(cells).mean().to_numpy())
+        assert effect.rows == pytest.approx(log_odds.size().to_numpy())
+    assert column_effects(learner.model_, "children")[0].names[0][:3] == ["0", "1", "2"]
+
+
+def test_a_category_alone_gives_its_textbook_posterior():
+    model = NaiveBayes(alpha=0).fit({"sky": ["sun"] * 4 + ["rain", None]}, [1, 1, 1, 0, 0, 1])
+    (effect,) = column_effects(model.model_, "sky")
+    assert effect.names == [["rain", "sun", "(empty)"]]
+    assert effect.counts.tolist() == [[1, 0], [1, 3], [0, 1]]
+    wanted = model.predict_proba({"sky": ["rain", "sun", None]})
+    np.testing.assert_allclose(probabilities_from(model.model_, effect.evidence), wanted)
+
+
+@pytest.mark.parametrize("learner", [TunedNaiveBayes(), NaiveBayes(parents="a")])
+def test_a_pair_shows_its_interaction(learner):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.choice(["u", "v"], (2000, 2)), columns=["a", "b"])
+    y = (X.a == X.b) ^ (rng.random(2000) < 0.1)
+    model = learner.fit(X, y).model_
+    assert ranked_interactions(model)[0][0] == ("a", "b")
+    effect = pair_effect(model, "b", "a")
+    grid = {"b": ["u", "u", "v", "v"], "a": ["u", "v", "u", "v"]}
+    shown = np.diff(effect.evidence).ravel()
+    wanted = np.diff(learner.predict_joint_log_proba(grid)).ravel()
+    assert shown - shown.mean() == pytest.approx(wanted - wanted.mean(), abs=1e-6)
+    assert effect.rows == pytest.approx(pd.crosstab(X.b, X.a).to_numpy(), rel=0.01)
+
+
+def test_every_kind_of_column_has_an_effect_and_text_has_no_pair(customers):
+    X, y = customers()
+    model = NaiveBayes(kinds={"visits": "poisson"}).fit(X, y).model_
+    for fitted in (model, replace(model, training=Training()), TunedNaiveBayes().fit(X, y).model_):
+        for name in X:
+            for effect in column_effects(fitted, name):
+                assert effect.evidence.shape == effect.counts.shape == (len(effect.names[0]), 3)
+                assert np.isfinite(effect.evidence).all()
+        assert pair_effect(fitted, "joined", "plan").rows.sum() == pytest.approx(300, rel=0.15)
+    with pytest.raises(TallyError, match="review"):
+        pair_effect(model, "age", "review")

@@ -1,0 +1,62 @@
+"""Shares of an interaction against the definition of Shapley values."""
+
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tallybayes import NaiveBayes, TunedNaiveBayes
+from tallybayes.model.shapley import SharedTable
+from tallybayes.terms.forms import Bins, LookupTable
+
+
+def by_definition(table, cell):
+    """Each column's mean gain, over every order in which the columns could become known."""
+
+    def worth(known):
+        values = table.evidence
+        for column in table.columns:
+            axes = [index for index, axis in enumerate(table.axes) if axis.column == column]
+            others = tuple(set(range(table.counts.ndim)) - set(axes))
+            rows = table.counts.sum(others, keepdims=True)
+            if column in known:
+                rows = np.zeros_like(rows)
+                rows[tuple(cell[index] if index in axes else 0 for index in range(len(cell)))] = 1
+            values = (values * rows / rows.sum()).sum(tuple(axes), keepdims=True)
+        return values.ravel()
+
+    orders = list(permutations(table.columns))
+    gains = dict.fromkeys(table.columns, worth(()) / len(table.columns))
+    for order in orders:
+        for place, column in enumerate(order):
+            gain = worth(order[: place + 1]) - worth(order[:place])
+            gains[column] = gains[column] + gain / len(orders)
+    return list(gains.values())
+
+
+@pytest.mark.parametrize("columns", ["ab", "abc", "abad", "abcde"])
+def test_the_shares_are_shapley_values(columns):
+    rng = np.random.default_rng(0)
+    axes = [Bins(name, "number", [0.0, 1.0][: 1 + index % 2]) for index, name in enumerate(columns)]
+    shape = (*(axis.size for axis in axes), 3)
+    table = LookupTable(axes, rng.normal(size=shape), rng.integers(0, 9, shape) * 1.0)
+    cell = [rng.integers(axis.size) for axis in axes]
+    shares = np.array(SharedTable(table).shares([np.array([index]) for index in cell]))[:, 0]
+    np.testing.assert_allclose(shares, by_definition(table, cell), atol=1e-12)
+    np.testing.assert_allclose(shares.sum(0), table.evidence[tuple(cell)])
+
+
+@pytest.mark.parametrize(
+    "learner", [TunedNaiveBayes(), NaiveBayes(parents="a"), NaiveBayes(parents="a", alpha=0)]
+)
+def test_columns_add_up_to_the_score_and_share_an_exclusive_or(learner):
+    X = pd.DataFrame(np.random.default_rng(0).choice(["u", "v"], (800, 3)), columns=list("abc"))
+    why = learner.fit(X, X.a == X.b).explain(X)
+    assert any(len(part) > 1 for part in why.parts)
+    by_column = why.by_column()
+    assert by_column.names == ["a", "b", "c"]
+    np.testing.assert_allclose(by_column.scores, learner.predict_joint_log_proba(X), atol=1e-9)
+    assert {reason.text[0] for reason in why.reasons(2)[0]} == {"a", "b"}
+    assert all(reason.training_rows > 0 for reason in why.reasons(2)[0])
+    assert learner.feature_importances_ == pytest.approx([0.5, 0.5, 0], abs=0.05)

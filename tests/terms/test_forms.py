@@ -1,0 +1,101 @@
+"""Every registered term's kernels give what its forms describe."""
+
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import pytest
+
+from conftest import make_customers
+from tallybayes import NaiveBayes, TunedNaiveBayes, load
+from tallybayes.terms.forms import Density, WordWeights
+from tallybayes.terms.plain import FormReader, density_shares, standardise
+from tallybayes.terms.registry import AnyTerm
+
+SAVED = Path(__file__).parents[1] / "fixtures" / "models"
+COUNTS = {"visits": "poisson", "member": "bernoulli", "spend": "multinomial"}
+LEARNERS = {
+    "classic": NaiveBayes(),
+    "unsmoothed": NaiveBayes(alpha=0, unseen="count", kinds={"visits": "complement"}),
+    "counts": NaiveBayes(kinds=COUNTS),
+    "threshold": NaiveBayes(kinds={"visits": "bernoulli"}, binarize=1.5),
+    "tree": NaiveBayes(parents="tree", kinds={"visits": "categorical"}),
+    "tuned": TunedNaiveBayes(),
+    "naive": TunedNaiveBayes(pairs=0),
+}
+NAMES = [*LEARNERS, *(path.name for path in sorted(SAVED.glob("v1-tuned*.json")))]
+NAMES.remove("v1-tuned-sparse.json")
+
+
+def interacting_customers(rows, seed):
+    """Correlated numbers and an exclusive-or, which call for every kind of tuned term."""
+    X, y = make_customers(rows, seed)
+    X["age"] = (X.age + X.spend.fillna(1100) / 10).mask(np.arange(rows) % 9 == 0)
+    X["member"] = (X.plan == "pro") ^ (y == "stay") ^ (np.arange(rows) % 7 == 0)
+    return X, y
+
+
+@cache
+def model_named(name):
+    if name not in LEARNERS:
+        return load(SAVED / name).model_
+    return LEARNERS[name].fit(*interacting_customers(1500, 0)).model_
+
+
+def awkward_rows(model):
+    rows, _ = interacting_customers(300, 1)
+    rows.loc[0, ["plan", "spend", "visits"]] = "unseen", 1e5, 99
+    rows.loc[1, ["plan", "spend", "age", "joined"]] = None
+    return model.schema.read(rows)
+
+
+def evidence_by_part(term, model, batch):
+    """From the forms alone. A density's share of a row with an empty number is not defined."""
+    reader, by_part = FormReader(batch), defaultdict(float)
+    for form in term.forms():
+        if isinstance(form, Density):
+            z = [standardise(n, reader.numbers(n.column, n.quantity)) for n in form.numbers]
+            shares = density_shares(form, np.stack(z, axis=1))
+            for number, share in zip(form.numbers, shares.transpose(1, 0, 2), strict=True):
+                by_part[number.column,] += share
+        else:
+            by_part[model.in_input_order(form.columns)] += reader.evidence(form)
+    return by_part
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_add_and_split_are_the_sum_of_the_forms(name):
+    model = model_named(name)
+    batch, reader = awkward_rows(model), FormReader(awkward_rows(model))
+    for term, parts in zip(model.scoring_terms, model.parts_by_term, strict=True):
+        added, split = np.zeros((batch.rows, len(model.classes))), term.split(batch)
+        term.add(batch, added)
+        np.testing.assert_allclose(split.sum(1), added, rtol=1e-9, atol=1e-9)
+        assert term.support(batch).shape == split.shape[:2]
+        if isinstance(term.forms()[0], WordWeights):
+            continue
+        described = sum(map(reader.evidence, term.forms()))
+        np.testing.assert_allclose(added, described, rtol=1e-9, atol=1e-9)
+        by_part = evidence_by_part(term, model, batch)
+        for part in set(parts):
+            ours = split[:, [own == part for own in parts]].sum(1)
+            wanted = np.broadcast_to(by_part[part], ours.shape)
+            is_defined = ~np.isnan(wanted)
+            assert is_defined.mean() > 0.5
+            np.testing.assert_allclose(ours[is_defined], wanted[is_defined], rtol=1e-8, atol=1e-8)
+
+
+def test_a_bag_of_words_adds_up_its_word_weights():
+    model = model_named("classic")
+    (form,) = model.forms_by_column["review"]
+    batch = model.schema.read(interacting_customers(1, 0)[0].assign(review="good slow good"))
+    (term,) = (term for term in model.terms if term.columns == ["review"])
+    good, slow = (form.evidence[form.words.index(word)] for word in ("good", "slow"))
+    np.testing.assert_allclose(term.split(batch)[0, 0], 2 * good + slow)
+
+
+def test_every_registered_term_is_among_those_tested():
+    tested = {type(term) for name in NAMES for term in model_named(name).scoring_terms}
+    assert tested == set(get_args(AnyTerm))

@@ -1,0 +1,74 @@
+"""The estimators' own promises, beyond scikit-learn's checks."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import accuracy_score
+
+from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes, load
+
+
+@pytest.mark.parametrize("learner", [NaiveBayes, TunedNaiveBayes])
+def test_updates_from_several_threads_lose_no_rows(customers, learner):
+    X, y = customers(100)
+    model = learner().fit(X, y)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: model.update(X, y).predict(X), range(12)))
+    assert model.model_.rows == 1300
+
+
+def test_score_takes_labels_in_any_form_that_fit_does(customers):
+    X, y = customers()
+    model, weights = NaiveBayes().fit(X, y), np.arange(300) % 3
+    wanted = accuracy_score(y, model.predict(X), sample_weight=weights)
+    table = X.assign(y=y, w=weights)
+    assert model.score(X, y, weights) == pytest.approx(wanted)
+    for rows in (table, pl.from_pandas(table), pl.from_pandas(table).lazy()):
+        assert model.score(rows, "y", "w") == pytest.approx(wanted)
+
+
+def test_score_skips_rows_with_no_label_and_counts_unknown_labels_as_wrong():
+    model = NaiveBayes().fit([["a"], ["b"]], ["x", "y"])
+    assert model.score([["a"], ["b"], ["a"]], ["x", "z", None]) == 0.5
+    with pytest.raises(TallyError, match="no row has a label"):
+        model.score([["a"]], [None])
+
+
+@pytest.mark.parametrize("learner", [NaiveBayes, TunedNaiveBayes])
+def test_one_string_is_one_text(learner):
+    model = learner().fit(["good food", "slow service"] * 10, ["happy", "angry"] * 10)
+    assert model.predict("very slow service").tolist() == ["angry"]
+
+
+def test_a_declared_class_with_no_rows_is_never_the_answer(customers):
+    X, y = customers()
+    declared = NaiveBayes().partial_fit(X, y, classes=["absent", *y.unique()])
+    odd = X.assign(spend=X.spend * 5, review="service " * 50)
+    probabilities = declared.predict_proba(odd)
+    assert not probabilities[:, 0].any()
+    np.testing.assert_allclose(probabilities[:, 1:], NaiveBayes().fit(X, y).predict_proba(odd))
+    assert "absent" not in declared.predict(odd, costs={"absent": 1000})
+    assert "absent" not in declared.predict(odd, costs={label: {"absent": 0} for label in y})
+    assert declared.feature_importances_.sum() == pytest.approx(1)
+
+
+def test_a_lazy_query_is_predicted_in_order_even_if_empty(customers):
+    X, y = customers()
+    model, query = NaiveBayes().fit(X, y), pl.from_pandas(X).lazy()
+    assert (model.predict(query) == model.predict(X)).all()
+    assert model.predict_proba(query.filter(pl.col("age") > 1e9)).shape == (0, 3)
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        NaiveBayes(0.5, "uniform", parents="plan", stop_words=["the"], binarize=2.0),
+        TunedNaiveBayes(3, monotone={"spend": True}, stop_words=["the"]),
+    ],
+)
+def test_a_loaded_model_has_the_parameters_of_training(customers, learner, tmp_path):
+    X, y = customers()
+    learner.fit(X, y == "升级").save(tmp_path / "model.json")
+    assert load(tmp_path / "model.json").get_params() == learner.get_params()
