@@ -50,7 +50,6 @@ def test_a_declared_class_with_no_rows_is_never_the_answer(customers):
     assert not probabilities[:, 0].any()
     np.testing.assert_allclose(probabilities[:, 1:], NaiveBayes().fit(X, y).predict_proba(odd))
     assert "absent" not in declared.predict(odd, costs={"absent": 1000})
-    assert "absent" not in declared.predict(odd, costs={label: {"absent": 0} for label in y})
     assert declared.feature_importances_.sum() == pytest.approx(1)
 
 

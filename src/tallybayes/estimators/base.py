@@ -359,8 +359,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
 
     def _check_width(self, X: Rows) -> None:
         """Say it in scikit-learn's words where an array has the wrong width."""
-        shape: tuple[int, ...] = () if hasattr(X, "columns") else getattr(X, "shape", ())
-        if len(shape) == 2 and shape[1] != self.n_features_in_:
+        shape: tuple[int, ...] = getattr(X, "shape", ())
+        if len(shape) == 2 and shape[1] != self.n_features_in_ and not hasattr(X, "columns"):
             raise TallyError(
                 "wrong-width",
                 "X has {found} features, but {estimator} is expecting {wanted} features as input.\n"

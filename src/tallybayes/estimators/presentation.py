@@ -68,7 +68,13 @@ class PresentedEstimator(Estimator):
         return plot_effect(self.model_, *columns)
 
     def check(
-        self, X: Rows, y: Values = None, *, sample_weight: Values = None, costs: Costs | None = None
+        self,
+        X: Rows,
+        y: Values = None,
+        *,
+        sample_weight: Values = None,
+        costs: Costs | None = None,
+        threshold: Mapping[Any, float] | None = None,
     ) -> "Check":
         """Is this very model still good on these rows? Nothing is trained.
 
@@ -81,6 +87,8 @@ class PresentedEstimator(Estimator):
         sample_weight : array-like or column name, optional
         costs : mapping, optional
             As for `predict`.
+        threshold : mapping, optional
+            As for `to_sql`.
 
         Returns
         -------
@@ -97,7 +105,13 @@ class PresentedEstimator(Estimator):
         from tallybayes.evaluation.check import check_model
 
         return check_model(
-            self.model_, X, y, sample_weight=sample_weight, costs=costs, n_jobs=self.n_jobs
+            self.model_,
+            X,
+            y,
+            sample_weight=sample_weight,
+            costs=costs,
+            threshold=threshold,
+            n_jobs=self.n_jobs,
         )
 
     def to_sql(

@@ -334,7 +334,7 @@ def explain_in_pieces(model: Model, batch: Batch) -> Iterator[tuple[slice, Expla
     texts = (batch.texts(name) for name in model.schema.used if batch.column(name).type == "text")
     # A text has evidence for each word and pair of words: at most one for each character.
     characters = sum(sum(map(len, cells)) for cells in texts) // max(batch.rows, 1)
-    cells_per_row = (len(model.schema.used) + characters) * len(model.classes)
+    cells_per_row = (sum(map(len, model.parts_by_term)) + characters) * len(model.classes)
     step = max(_CELLS_AT_A_TIME // max(cells_per_row, 1), 1)
     for start in range(0, batch.rows, step):
         rows = slice(start, start + step)
