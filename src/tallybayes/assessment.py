@@ -8,7 +8,7 @@ from tallybayes.decisions import Costs, decision_rule
 from tallybayes.errors import Message, TallyError, TallyWarning
 from tallybayes.evaluation.candidates import Candidate
 from tallybayes.evaluation.cross_validation import CrossValidation
-from tallybayes.evaluation.dataset import Dataset, frame_dataset
+from tallybayes.evaluation.dataset import Dataset, UserTable, frame_dataset
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.evaluation.splits import Splitting
 from tallybayes.learning.runners import Runner
@@ -89,7 +89,7 @@ def evaluate(
     """
     how = {"folds": folds, "train_fraction": train_fraction, "repeats": repeats, "seed": seed}
     dataset, splitting, settings, runner = _prepare(
-        (X, y, sample_weight), model, test, groups, group=group, time=time, **how
+        UserTable(X, y, sample_weight, groups), model, test, group=group, time=time, **how
     )
     rule = decision_rule(dataset.classes, costs, threshold=threshold)
     (result,) = CrossValidation(dataset, splitting, [Candidate.of(settings)], runner, rule).run()
@@ -143,7 +143,7 @@ def make_report(
 
     how = {"folds": folds, "train_fraction": train_fraction, "repeats": repeats, "seed": seed}
     dataset, splitting, settings, runner = _prepare(
-        (X, y, sample_weight), model, test, groups, group=group, time=time, **how
+        UserTable(X, y, sample_weight, groups), model, test, group=group, time=time, **how
     )
     rule = decision_rule(dataset.classes, costs, threshold=threshold)
     report = report_on(dataset, splitting, settings, runner, rule, title=title)
@@ -159,9 +159,9 @@ class _Prepared(NamedTuple):
 
 
 def _prepare(
-    table: Sequence[Any], model: Any, test: Any, groups: Any, *, group: str | None, **how: Any
+    table: UserTable, model: Any, test: Any, *, group: str | None, **how: Any
 ) -> _Prepared:
-    """Check the arguments, and survey the table: its rows, labels and weights."""
+    """Check the arguments, and survey the table. `how` is the rest of a `Splitting`."""
     if model is not None and not hasattr(model, "_settings"):
         raise TallyError(
             "not-an-estimator",
@@ -172,18 +172,17 @@ def _prepare(
         raise TallyError(
             "bad-test", "test needs both rows and labels.\nPass test=(X_test, y_test)."
         )
-    if groups is None:
-        groups = group
+    if table.groups is None:
+        table = table._replace(groups=group)
     elif group is None:
-        group = groups if isinstance(groups, str) else "groups"
+        group = table.groups if isinstance(table.groups, str) else "groups"
     else:
         raise TallyError("group-twice", "group and groups both name the groups.\nKeep one of them.")
     splitting = Splitting(**how, group=group, has_test=test is not None)
     settings = Tuned() if model is None else model._settings()
     kinds, runner = getattr(model, "kinds", None), Runner(getattr(model, "n_jobs", None))
-    dataset = frame_dataset(
-        table, runner, kinds=kinds, groups=groups, time=splitting.time, test=test
-    )
+    test = None if test is None else UserTable(*test)
+    dataset = frame_dataset(table, runner, kinds=kinds, time=splitting.time, test=test)
     if hasattr(model, "model_"):
         dataset.notes = [_ALREADY_FITTED, *dataset.notes]
     return _Prepared(dataset, splitting, settings, runner)

@@ -12,7 +12,7 @@ from tallybayes.decisions import DecisionRule
 from tallybayes.evaluation import ranking
 from tallybayes.evaluation.calibration import calibration_warning
 from tallybayes.evaluation.candidates import Candidate
-from tallybayes.evaluation.dataset import frame_dataset
+from tallybayes.evaluation.dataset import UserTable, frame_dataset
 from tallybayes.evaluation.learning_curve import learning_curve
 from tallybayes.evaluation.ranking import Ranking, RankingTally
 from tallybayes.evaluation.splits import Splitting
@@ -182,7 +182,7 @@ def test_true_probabilities_get_no_warning(rows, shape):
 
 def test_the_learning_curve_rises_to_the_evaluation(customers):
     X, y = customers()
-    dataset, candidate = frame_dataset((X, y), Runner()), Candidate.of(Classic())
+    dataset, candidate = frame_dataset(UserTable(X, y), Runner()), Candidate.of(Classic())
     curve = learning_curve(dataset, Splitting(), candidate, Runner(), DecisionRule())
     assert list(curve) == [12, 24, 48, 96, 144, 192, 240]
     assert curve[12].accuracy < curve[96].accuracy

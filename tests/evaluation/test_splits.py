@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedKFold, cross_validate
 from tallybayes import NaiveBayes, TallyError, TallyWarning, TunedNaiveBayes, evaluate
 from tallybayes.data import lazy
 from tallybayes.evaluation import held_parts, training
-from tallybayes.evaluation.dataset import frame_dataset
+from tallybayes.evaluation.dataset import UserTable, frame_dataset
 from tallybayes.evaluation.folds import cut_points, stratified_folds, stratified_holdout
 from tallybayes.evaluation.split_plan import SplitPlan
 from tallybayes.evaluation.splits import Splitting
@@ -35,7 +35,9 @@ def table_of(request, monkeypatch):
 
 def folds_of(frame, **how):
     splitting = Splitting(**how)
-    dataset = frame_dataset((frame, "class"), Runner(), groups=splitting.group, time=splitting.time)
+    dataset = frame_dataset(
+        UserTable(frame, "class", groups=splitting.group), Runner(), time=splitting.time
+    )
     (partition,) = SplitPlan(dataset, splitting)
     folds = [partition.folds(part.read()) for part in dataset.source.parts]
     return partition, np.concatenate(folds)

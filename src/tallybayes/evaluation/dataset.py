@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -158,34 +158,46 @@ def with_coded_labels(source: Source, classes: list[Any]) -> Source:
     return replace(source, parts=coded, written=False, notes=[])
 
 
-def kinds_sparing(kinds: Kinds, names: Sequence[str], time: str | None) -> Kinds:
+def kinds_sparing(kinds: Kinds, names: Sequence[str], time: str) -> Kinds:
     """The user's kinds. One that is given to every column is not meant for the `time` column."""
-    if not (kinds and time):
+    if not kinds:
         return kinds
     by_column = kinds_by_column(kinds, names)
-    named = {} if isinstance(kinds, str) else {key: kinds[key] for key in kinds if key != OTHERS}
-    if time not in kinds_by_column(named, names):  # type: ignore[arg-type]
+    named: Any = {} if isinstance(kinds, str) else dict(kinds.items())
+    named.pop(OTHERS, None)
+    if time not in kinds_by_column(named, names):
         by_column.pop(time, None)
-    return by_column  # type: ignore[return-value]
+    return by_column
+
+
+class UserTable(NamedTuple):
+    """A table from Python, as `fit` takes it."""
+
+    X: Any
+    y: Any
+    weights: Any = None
+    groups: Any = None
 
 
 def frame_dataset(
-    table: Sequence[Any],
+    table: UserTable,
     runner: Runner,
     *,
     kinds: Kinds = None,
-    groups: Any = None,
     time: str | None = None,
-    test: Sequence[Any] | None = None,
+    test: UserTable | None = None,
 ) -> Dataset:
-    """A table from Python. `table` and `test` are each the rows, their labels and any weights."""
-    read = partial(frame_source, *table, groups=groups, each=runner.map)
-    source = read()
-    names = [column.name for column in source.columns]
-    time = time and find_column(time, names)
-    if kinds:
-        source = read(kinds=kinds_sparing(kinds, names, time))
-    dataset = Dataset.of(source, runner, time)
+    """`time` names the column that orders the rows."""
+    read = partial(
+        frame_source, table.X, table.y, table.weights, groups=table.groups, each=runner.map
+    )
+    if time:
+        names = [column.name for column in read().columns]
+        time = find_column(time, names)
+        kinds = kinds_sparing(kinds, names, time)
+    dataset = Dataset.of(read(kinds=kinds), runner, time)
     if test is None:
         return dataset
-    return dataset.with_test(frame_source(*test, like=dataset.schema()), runner)  # type: ignore[misc]
+    return dataset.with_test(
+        frame_source(test.X, test.y, test.weights, like=dataset.schema()), runner
+    )

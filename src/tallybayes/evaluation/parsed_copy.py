@@ -70,9 +70,8 @@ class _CopiedPart:
 class _CodedBatch(PolarsBatch):
     """A batch with categories as polars Enums, whose codes differ from part to part."""
 
-    def _join(self, data: pl.DataFrame) -> pl.DataFrame:
-        frames = [frame.cast({pl.selectors.enum(): pl.String}) for frame in (self.data, data)]
-        return pl.concat(frames, how="vertical_relaxed")
+    def _join(self, tables: list[pl.DataFrame]) -> pl.DataFrame:
+        return super()._join([table.cast({pl.selectors.enum(): pl.String}) for table in tables])
 
 
 def _compact(rows: Rows) -> Rows:

@@ -151,10 +151,11 @@ class RankingTally:
         self._round_rows()
         log_odds = (np.arange(self._cells) - self._reach) * self._step
         grid = 1 / (1 + np.exp(-log_odds))
-        return [
-            Ranking(grid[filled], cells[filled, 1], cells[filled, 0])
-            for cells, filled in zip(self._histogram, self._histogram.any(axis=2), strict=True)
-        ]
+        rankings = []
+        for cells in self._histogram:
+            filled = cells.any(axis=1)
+            rankings.append(Ranking(grid[filled], own=cells[filled, 1], others=cells[filled, 0]))
+        return rankings
 
     def _joined_rows(self) -> list[np.ndarray]:
         return [np.concatenate(arrays) for arrays in zip(*self._batches, strict=True)]
