@@ -13,11 +13,8 @@ from typing import Literal
 
 import numpy as np
 
+from tallybayes.data.quantities import Quantity
 from tallybayes.data.values import Level
-
-# The number that is read from a cell. A date is days since 1970, months run from 1 (January),
-# weekdays from 1 (Monday), and the hour is the time of day from 0 up to 24, with its fraction.
-Quantity = Literal["number", "date", "month", "weekday", "hour"]
 
 
 @dataclass

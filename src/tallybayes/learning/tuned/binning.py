@@ -1,52 +1,137 @@
-"""Choosing bins, and the scales of the joint numbers, from a sample."""
+"""Choosing each number's bins, and coding every training row as bins and category slots."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from tallybayes.data.hashing import shuffled_ranks
-from tallybayes.data.labelled import Labelled
+from tallybayes.data.quantities import QUANTITIES, Quantity
 from tallybayes.data.schema import Column
-from tallybayes.kernels.products import summed_products
-from tallybayes.terms.tuned.bins import MAX_BINS, Feature, Reading
-from tallybayes.terms.tuned.grid import Grid
-from tallybayes.terms.tuned.joint import MAX_NUMBERS, Scale
+from tallybayes.learning.tuned import constants
+from tallybayes.learning.tuned.folds import TrainingRows
+from tallybayes.terms.category_finder import CategoryFinder
+from tallybayes.terms.classic.categorical import Categorical
+from tallybayes.terms.tuned.bins import BinFinder, Feature, NumberReader
+from tallybayes.terms.tuned.interactions import EMPTY
 
-_MIN_BINS = 8
+_FEWEST_BINS = 8
 _SORTED_CELLS = 1 << 16
-# The most counts that the bins, and the most sums that the bells, may take.
-_BIN_BUDGET = 1 << 21
-_BELL_BUDGET = 1 << 17
-# Scales are judged on this many rows.
-_SCALE_ROWS = 4000
-_CALENDAR_LENGTHS = {"month": 12, "weekday": 7}
+_COMPARED_ROWS = 2000
+CALENDAR_LENGTHS: dict[Quantity, int] = {"month": 12, "weekday": 7}
 
 
-def readings_of(columns: list[Column]) -> tuple[list[str], list[Reading]]:
-    """The column and reading of each feature."""
-    by_type: dict[str, list[Reading]] = {"number": ["number"], "date": ["date", "month", "weekday"]}
-    features = [(it.name, reading) for it in columns for reading in by_type.get(it.type, ())]
-    return [name for name, _ in features], [reading for _, reading in features]
+@dataclass
+class CodedRows:
+    """The training rows as small whole numbers. An *input* is a feature, or then a category."""
+
+    features: list[Feature]
+    # Features by rows.
+    bins: np.ndarray
+    # For each feature: +1 or -1 if its evidence for the second class may only rise or only fall.
+    directions: np.ndarray
+    categories: Categorical | None
+    finder: CategoryFinder
+    # Category columns by rows.
+    slots: np.ndarray
+    # The sample's rows by features, as its batch gave them.
+    block: np.ndarray
+
+    @property
+    def columns(self) -> list[str]:
+        """The column that each input reads."""
+        return [feature.column for feature in self.features] + self.finder.columns
+
+    @cached_property
+    def usable(self) -> np.ndarray:
+        """The inputs that vary, less those that sort the rows just as an earlier one does."""
+        kept: list[int] = []
+        by_first_rows: dict[bytes, list[np.ndarray]] = {}
+        places = self.slots - self.finder.starts[:-1, None].astype(np.int32)
+        for index, codes in enumerate([*self.bins, *places]):
+            alike = by_first_rows.setdefault(codes[:_COMPARED_ROWS].tobytes(), [])
+            if codes.min() < codes.max() and not any(
+                np.array_equal(codes, other) for other in alike
+            ):
+                alike.append(codes)
+                kept.append(index)
+        return np.array(kept, int)
+
+    def numbers(self, sample_rows: np.ndarray, features: Sequence[int]) -> np.ndarray:
+        """Some features by some rows, before they were binned."""
+        reader = NumberReader([self.features[index] for index in features])
+        return reader.read(take_rows(self.block, sample_rows)[:, features])
 
 
-def choose_bins(
-    names: list[str], readings: list[Reading], numbers: np.ndarray, classes: int
-) -> list[Feature]:
+def take_rows(block: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`block[rows]`, read in the direction in which the block is stored."""
+    return (
+        block.T.take(rows, 1).T
+        if block.flags.f_contiguous
+        else block.take(rows, 0)
+        if block.flags.c_contiguous
+        else block[rows]
+    )
+
+
+def code_rows(
+    rows: TrainingRows,
+    columns: list[Column],
+    categories: Categorical | None,
+    directions: dict[str, int],
+) -> CodedRows:
+    """`directions` are the monotone columns. Of such a date, only the date itself is used."""
+    features = [
+        Feature(column.name, quantity, [], 0, 0)
+        for column in columns
+        for quantity in QUANTITIES.get(column.type, ())[: 1 if column.name in directions else None]
+    ]
+    reader, size = NumberReader(features), len(rows.order)
+    block = rows.sample.numbers(reader.columns) if features else np.empty((rows.sample.rows, 0))
+    bins = np.empty((len(features), size), np.uint8)
+    if features:
+        numbers = reader.read(take_rows(block, rows.order[:: -(-size // constants.BIN_ROWS)]))
+        features = _with_bins(features, numbers, _bin_count(rows, len(features)))
+        finder = BinFinder(features, EMPTY)
+        for start in range(0, size, reader.tile_rows):
+            tile = slice(start, start + reader.tile_rows)
+            bins[:, tile] = finder.find(reader.read(take_rows(block, rows.order[tile])))
+
+    if categories is None:
+        category_finder, slots = CategoryFinder([], []), np.empty((0, size), np.int32)
+    else:
+        category_finder = CategoryFinder(categories.columns, categories.levels)
+        slots = category_finder.find(rows.sample).slots_of_cells().T.take(rows.order, 1)
+    signs = np.array([directions.get(feature.column, 0) for feature in features], np.int64)
+    return CodedRows(features, bins, signs, categories, category_finder, slots, block)
+
+
+def _bin_count(rows: TrainingRows, features: int) -> int:
+    """Twice the square root of the observations: smoothing makes up for bins that are too fine."""
+    affordable = constants.BIN_BUDGET / features / rows.classes
+    return int(
+        np.clip(min(2 * rows.class_observations.sum() ** 0.5, affordable), _FEWEST_BINS, EMPTY)
+    )
+
+
+def _with_bins(features: list[Feature], numbers: np.ndarray, bins: int) -> list[Feature]:
     """Bins of about equal counts, where a frequent value takes one bin and no more."""
-    rows = numbers.shape[1]
-    bins = int(np.clip(min(2 * rows**0.5, _BIN_BUDGET / len(names) / classes), _MIN_BINS, MAX_BINS))
-    shapes: list[tuple[list[float], float, float]] = []
-    step = _SORTED_CELLS // rows + 1
-    for start in range(0, len(names), step):
+    shapes: list[tuple[list[float], float, float, bool]] = []
+    step = _SORTED_CELLS // numbers.shape[1] + 1
+    for start in range(0, len(features), step):
         ordered = np.sort(numbers[start : start + step], axis=1)
         filled = (ordered == ordered).sum(1)
-        shapes += zip(_edges(ordered, filled, bins), *_ranges(ordered, filled), strict=True)
-    features = []
-    for name, reading, shape in zip(names, readings, shapes, strict=True):
-        if length := _CALENDAR_LENGTHS.get(reading):
-            shape = [place + 0.5 for place in range(1, length)], 0.5, length + 0.5
-        features.append(Feature(name, reading, *shape))
-    return features
+        is_whole = (~(ordered > np.floor(ordered)).any(1)).tolist()
+        shapes += zip(
+            _edges(ordered, filled, bins), *_ranges(ordered, filled), is_whole, strict=True
+        )
+    binned = []
+    for feature, shape in zip(features, shapes, strict=True):
+        if length := CALENDAR_LENGTHS.get(feature.quantity):
+            shape = [place + 0.5 for place in range(1, length)], 0.5, length + 0.5, True
+        binned.append(Feature(feature.column, feature.quantity, *shape))
+    return binned
 
 
 def _edges(ordered: np.ndarray, filled: np.ndarray, bins: int) -> list[list[float]]:
@@ -59,13 +144,16 @@ def _edges(ordered: np.ndarray, filled: np.ndarray, bins: int) -> list[list[floa
     owner, values = first // rows, ordered.ravel()[first]
     bounds = np.searchsorted(owner, np.arange(features + 1))
     lengths = np.minimum(np.append(first[1:], is_first.size), owner * rows + filled[owner]) - first
+
     # Each run goes to the bin that holds its middle, and counts for one bin at most.
     masses = np.minimum(lengths, np.maximum(filled // bins, 1)[owner])
     before = np.append(0, masses.cumsum())
     middles = before[:-1] + masses / 2 - before[bounds][owner]
-    places = (middles * bins / np.diff(before[bounds])[owner]).astype(np.int64)
-    apart = (places[1:] > places[:-1]) | (np.diff(bounds) <= bins)[owner[1:]]
-    cuts = np.flatnonzero(apart & (owner[1:] == owner[:-1]))
+    bin_of_run = (middles * bins / np.diff(before[bounds])[owner]).astype(np.int64)
+    has_room_for_all = (np.diff(bounds) <= bins)[owner[1:]]
+    are_apart = (bin_of_run[1:] > bin_of_run[:-1]) | has_room_for_all
+    cuts = np.flatnonzero(are_apart & (owner[1:] == owner[:-1]))
+
     below, above = values[cuts], values[cuts + 1]
     # Between neighbouring floats, the middle rounds to one of them.
     edges = np.where(below / 2 + above / 2 < above, below / 2 + above / 2, below).tolist()
@@ -74,7 +162,7 @@ def _edges(ordered: np.ndarray, filled: np.ndarray, bins: int) -> list[list[floa
 
 
 def _ranges(ordered: np.ndarray, filled: np.ndarray) -> tuple[list[float], list[float]]:
-    """The least and greatest values, unless they lie very far beyond the rest."""
+    """The least and greatest values, but no further out than twice the span of the middle 99%."""
     last = np.maximum(filled - 1, 0)
     tail = np.minimum(filled // 200 + 1, last // 2)
     places = np.stack([0 * last, tail, last - tail, last], 1)
@@ -82,63 +170,3 @@ def _ranges(ordered: np.ndarray, filled: np.ndarray) -> tuple[list[float], list[
     with np.errstate(over="ignore"):
         reach = np.where(high > low, 2 * (high - low), np.inf)
         return np.maximum(least, low - reach).tolist(), np.minimum(greatest, high + reach).tolist()
-
-
-def choose_scales(
-    grid: Grid, usable: np.ndarray, numbers: np.ndarray, distinct: np.ndarray, sample: Labelled
-) -> list[Scale]:
-    """The joint numbers: those of the `usable` features that vary and are mostly filled."""
-    if not len(usable):
-        return []
-    rows = distinct[shuffled_ranks(np.arange(len(distinct))) * len(distinct) < _SCALE_ROWS]
-    numbers, labels, ranges = numbers.take(rows, 1), sample.labels[rows], grid.ranges
-    # Ranges near the limits of a float cannot be scaled.
-    widths = ranges[:, 1] / 2 - ranges[:, 0] / 2
-    fits = (widths > 1e-150) & (widths < 1e150) & ((numbers == numbers).mean(1) > 0.5)
-    fits &= [it.reading not in _CALENDAR_LENGTHS for it in grid.features]
-    if not (chosen := usable[fits[usable]]).size:
-        return []
-    lows, highs = ranges[chosen].T[:, :, None]
-    above = np.clip(numbers[chosen], lows, highs) - lows
-    z, centres, spreads = _standardised(above)
-    shifts = 0.1 * centres + 1e-9 * widths[chosen]
-    logs, log_centres, log_spreads = _standardised(np.log(above + shifts[:, None]))
-    skew, log_skew = ((it * it * it).mean(1) for it in (z, logs))
-    logged = (skew > 1) & (abs(log_skew) < skew / 3)
-    z[logged] = logs[logged]
-    centres = np.where(logged, log_centres, centres + lows[:, 0])
-    spreads = np.where(logged, log_spreads, spreads)
-    keep = np.flatnonzero(spreads > 0)
-    keep = keep[_leading(z[keep], labels, sample.classes)]
-    if not keep.size:
-        return []
-    links = summed_products(z[keep], np.array([0, len(labels)]))[0] / len(labels)
-    np.fill_diagonal(links, 0)
-    partners = abs(links).argmax(1)
-    fields = (it[keep].tolist() for it in (chosen, centres, spreads, shifts * logged))
-    return list(map(Scale, *fields, partners.tolist(), links[range(len(keep)), partners].tolist()))
-
-
-def _standardised(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """With zero for empty cells; and the centres and spreads."""
-    known = numbers == numbers
-    filled, values = known.sum(1), np.where(known, numbers, 0)
-    centres = values.sum(1) / filled
-    gaps = (values - centres[:, None]) * known
-    spreads = np.sqrt(np.einsum("jn,jn->j", gaps, gaps) / filled)
-    spreads[spreads < 1e-9 * abs(centres)] = 0
-    return gaps / np.where(spreads > 0, spreads, 1)[:, None], centres, spreads
-
-
-def _leading(z: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
-    """The numbers that a bell has room for, those that best part the classes first.
-
-    Picking the best of much noise would flatter it, so only those that beat chance go first.
-    """
-    room = min(MAX_NUMBERS, int((_BELL_BUDGET / classes) ** 0.5))
-    cells = (np.arange(len(z))[:, None] * classes + labels).ravel()
-    sums = np.bincount(cells, z.ravel(), len(z) * classes).reshape(len(z), classes)
-    between = (sums**2 / np.maximum(np.bincount(labels, minlength=classes), 1)).sum(1)
-    surprise = np.log(len(z) + 1)
-    chance = classes - 1 + 2 * np.sqrt((classes - 1) * surprise) + 2 * surprise
-    return np.argsort(-between * (between > chance), kind="stable")[:room]

@@ -1,73 +1,119 @@
-"""The tuned learner: several views of each column, weighted by their leave-one-out evidence."""
+"""The tuned learner, from a table to a model."""
 
 import numpy as np
 
-from tallybayes.checks.leaks import leak_notes
-from tallybayes.data.hashing import shuffled_ranks
 from tallybayes.data.source import Source
+from tallybayes.errors import Message
 from tallybayes.learning.classic import Learned, model_of
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey, survey
-from tallybayes.learning.tuned.blending import FEW_ROWS, count_blend
-from tallybayes.learning.tuned.copies import Observations
-from tallybayes.learning.tuned.text import add_texts, affordable_rows
-from tallybayes.learning.tuned.weights import Fit, as_evidence
+from tallybayes.learning.tally import tally_source
+from tallybayes.learning.tuned import constants
+from tallybayes.learning.tuned.adapter import learn_texts
+from tallybayes.learning.tuned.binning import code_rows
+from tallybayes.learning.tuned.column_evidence import ColumnEvidence, weigh_columns
+from tallybayes.learning.tuned.corrections import learn_corrections
+from tallybayes.learning.tuned.folds import TrainingRows, deal_into_folds
+from tallybayes.learning.tuned.monotone import monotone_directions
+from tallybayes.learning.tuned.text import affordable_rows
+from tallybayes.learning.tuned.weights import Fit as WeightFit
+from tallybayes.learning.tuned.weights import as_scores
 from tallybayes.model.settings import Tuned
-
-# Weights are learned on a sample of about this many cells, within these numbers of rows,
-_SAMPLE_CELLS = 3_000_000
-_SAMPLE_ROWS = (3_000, 100_000)
-# and on no more rows x classes than this.
-_FIT_ENTRIES = 1_000_000
+from tallybayes.terms.base import Term
 
 
 def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
-    size = int(np.clip(_SAMPLE_CELLS // len(source.columns), *_SAMPLE_ROWS))
-    table = survey(source, runner, affordable_rows(source, runner, size))
-    draft, distinct = count_blend(table, source, runner, naive=settings.pairs == 0)
-    seen = _within_budget(distinct, table)
+    """Each stage is fitted to what the stages before it say about rows that they did not see."""
+    # 1. One pass finds the classes and the identifiers, and draws a sample that fits in memory.
+    table = survey(source, runner, _sample_size(source, runner))
+    directions = monotone_directions(settings.monotone, source.columns, table.tally.classes)
 
-    # The fit weighs each class by its observations, and the intercept restores the true shares.
-    labels, class_counts = table.sample.labels[seen.rows], table.tally.class_counts
-    weights = seen.counts * seen.held
-    drawn, observed = (np.bincount(labels, it, len(class_counts)) for it in (weights, seen.counts))
-    fit = Fit(labels, seen.counts, seen.held * (observed / drawn)[labels], len(class_counts))
+    # 2. Related rows share a fold, and numbers and categories become small whole numbers.
+    rows = deal_into_folds(table)
+    coded = code_rows(rows, table.columns, table.categories, directions)
 
-    draft.add_views(seen, fit)
-    copies = draft.blend.grid.unit if draft.least_held.any() else 0.0
-    texts = add_texts(table, seen, fit, source, runner, copies)
-    blend = draft.finished(fit, weights * (class_counts / drawn)[labels], settings.pairs)
-    table.tally.terms = [blend, *texts.weighted(fit)]
+    # 3. Histograms and densities give each row evidence from the other folds, and are weighted.
+    columns = weigh_columns(rows, coded, naive=settings.pairs == 0)
+    base, scores = columns.base, columns.base + columns.out_of_fold
 
-    shares = fit.prior * class_counts / observed
-    intercept = np.log(shares / shares.sum() / settings.prior_of([], class_counts))
-    if fit.classes > 1:
-        intercept += as_evidence(fit.intercept)
-    model = model_of(table.tally, source, settings, table.left_out, intercept)
-    return Learned(model, table.notes + texts.notes() + leak_notes(blend.grid) + _fit_notes(fit))
+    # 4. Texts are weighted likewise, beside the columns' evidence as a whole.
+    texts: list[Term] = []
+    text_notes: list[Message] = []
+    if any(column.type in ("text", "counts") for column in table.columns):
+        fit = _fit_holding(columns, rows)
+        texts, text_notes = learn_texts(table, rows, fit, settings, runner)
+        if fit:
+            columns, base, scores = columns.scaled(fit.weights[0][0]), fit.base, fit.scores
+
+    # 5. Boosted interactions correct what is still wrong, for as long as held-out rows gain.
+    stands_for = rows.weights * _table_over_sample(table, rows)[rows.labels]
+    corrections = learn_corrections(
+        rows, coded, columns, scores, stands_for, settings.pairs, Runner(runner.jobs)
+    )
+
+    # 6. If the sample was not the whole table, a second pass tallies every row.
+    tallied = columns.tallied_terms()
+    if tallied and not rows.is_whole:
+        tallied = tally_source(table.source, tallied, runner, table.tally.classes).terms or []
+
+    table.tally.terms = [*tallied, *texts, *corrections]
+    model = model_of(
+        table.tally, source, settings, table.left_out, _intercept(table, rows, base, settings)
+    )
+    has_evidence = columns.has_weight or bool(corrections) or scores.std(0).any()
+    notes = [*table.notes, *table.related.notes, *text_notes, *table.leak_notes()]
+    return Learned(model, notes + _notes_on_fit(rows, has_evidence))
 
 
-def _within_budget(seen: Observations, table: Survey) -> Observations:
-    """Thin the largest classes, if rows x classes would be too many."""
-    labels, classes = table.sample.labels[seen.rows], table.sample.classes
-    most = max(_FIT_ENTRIES // classes, classes)
-    if len(labels) <= most:
-        return seen
-    sizes = np.bincount(labels, minlength=classes)
-    order = np.lexsort((shuffled_ranks(seen.rows), labels))
-    places = np.arange(len(order)) - (sizes.cumsum() - sizes)[labels[order]]
-    kept = np.sort(order[np.argsort(places, kind="stable")[:most]])
-    return Observations(*(values[kept] for values in seen))
+def _sample_size(source: Source, runner: Runner) -> int:
+    size = int(np.clip(constants.SAMPLE_CELLS // len(source.columns), *constants.SAMPLE_ROWS))
+    return affordable_rows(source, runner, size)
 
 
-def _fit_notes(fit: Fit) -> list[str]:
-    if fit.classes == 1:
+def _fit_holding(columns: ColumnEvidence, rows: TrainingRows) -> WeightFit | None:
+    """A fit of all the rows, whose first stage is the columns' evidence. One class needs none."""
+    if rows.classes == 1:
+        return None
+    fit = WeightFit(rows.labels, rows.observations, rows.classes)
+    fit.add_stage(
+        np.ascontiguousarray(as_scores(columns.out_of_fold.T)[None], np.float32),
+        ridge=1e-3,
+        chance=0,
+    )
+    return fit
+
+
+def _table_over_sample(table: Survey, rows: TrainingRows) -> np.ndarray:
+    """By class, how much of the table's weight a unit of the training rows' weight stands for."""
+    return np.ones(rows.classes) if rows.is_whole else table.tally.class_counts / rows.class_weights
+
+
+def _intercept(table: Survey, rows: TrainingRows, base: np.ndarray, settings: Tuned) -> np.ndarray:
+    """What is added to the model's log prior.
+
+    The fit weighed each class by its observations, so the classes' true weights are put back here.
+    """
+    log_shares = base + np.log(rows.units * _table_over_sample(table, rows))
+    log_shares -= np.logaddexp.reduce(log_shares)
+    return log_shares - np.log(settings.prior_of(table.tally.classes, table.tally.class_counts))
+
+
+def _notes_on_fit(rows: TrainingRows, has_evidence: bool) -> list[Message]:
+    if rows.classes == 1:
         return []
-    if fit.counts.sum() < FEW_ROWS:
+    if rows.class_observations.sum() < constants.FEW_ROWS:
+        note = Message(
+            "few-rows",
+            "With under {fewest:,} distinct rows there is little to tune on, so every column has "
+            "some weight. The classic model gives the textbook answer.",
+            fewest=constants.FEW_ROWS,
+        )
+        return [note]
+    if not has_evidence:
         return [
-            f"With under {FEW_ROWS} distinct rows there is little to tune on, so every column has "
-            "some weight. The classic model gives the textbook answer."
+            Message(
+                "no-evidence",
+                "No column predicts the target better than chance, so every row gets the prior.",
+            )
         ]
-    if not any(weights.any() for weights in fit.fitted):
-        return ["No column predicts the target better than chance, so every row gets the prior."]
     return []

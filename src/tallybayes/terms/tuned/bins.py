@@ -1,48 +1,47 @@
-"""Numbers cut into bins, and counts smoothed across neighbouring bins."""
+"""Numbers read from columns, and cut into bins."""
 
 import math
-from itertools import pairwise
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 import msgspec
 import numpy as np
 
-from tallybayes.data.values import spelled
+from tallybayes.data.bad_numbers import refuse_bad_numbers
+from tallybayes.data.batch import Batch
+from tallybayes.data.quantities import Quantity, read_quantity
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.validation import require
+from tallybayes.terms.forms import Bins
 
-Reading = Literal["number", "date", "month", "weekday"]
 MAX_BINS = 256
-# Far more than any use needs, and small enough that exp(1 / width) is a finite number.
-MIN_WIDTH = 0.002
+# Rows are read about this many cells at a time, which stay in the processor's cache.
+_TILE_CELLS = 1 << 16
+_FEWEST_TILE_ROWS = 512
 _MARKS_PER_BIN = 4
-_CALENDAR = {
-    "month": "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec",
-    "weekday": "Mon Tue Wed Thu Fri Sat Sun",
-}
+
+
+class ReadsNumber(Protocol):
+    column: str
+    quantity: Quantity
 
 
 class Feature(msgspec.Struct, forbid_unknown_fields=True):
-    """A number read from a column. Its bin is the count of edges that lie below it."""
+    """A number read from a column, with its bins. A value's bin is the count of edges below it."""
 
     column: str
-    # A date is days since 1970; months run from 1 (January), and weekdays from 1 (Monday).
-    reading: Reading
+    quantity: Quantity
     edges: list[float]
     # The range seen in training, short of wild outliers.
     low: float
     high: float
+    # True if training saw only whole numbers.
+    whole: bool = False
 
-    def ranges(self, edges: list[float]) -> list[str]:
-        """Names for the ranges between some of the edges."""
-        if self.reading in _CALENDAR:
-            names = _CALENDAR[self.reading].split()
-            spans = (names[int(a) : int(b)] for a, b in pairwise([0, *edges, len(names)]))
-            return [" to ".join(dict.fromkeys(span[:1] + span[-1:])) for span in spans]
-        ends = [spelled(edge, self.reading == "date") for edge in edges]
-        if not ends:
-            return ["any"]
-        return [f"≤ {ends[0]}", *(f"{a} to {b}" for a, b in pairwise(ends)), f"> {ends[-1]}"]
+    def axis(self, edges: list[float] | None = None) -> Bins:
+        """As the axis of a form, cut at these edges or else at its own."""
+        edges = self.edges if edges is None else edges
+        return Bins(self.column, self.quantity, edges, self.whole, self.low, self.high)
 
     def check(self) -> None:
         require(len(self.edges) < MAX_BINS and self.edges == sorted(self.edges), "bad bin edges")
@@ -50,91 +49,114 @@ class Feature(msgspec.Struct, forbid_unknown_fields=True):
         require(self.low <= self.high, "a range ends before it starts")
 
 
-def read_features(block: np.ndarray, readings: list[Reading]) -> np.ndarray:
-    """Rows by columns as features by rows."""
-    numbers = np.array(block.T, np.float64, order="C")
-    for at, reading in enumerate(readings):
-        if reading in _CALENDAR:
-            numbers[at] = _read_calendar(numbers[at], reading)
-    return numbers
+class NumberReader:
+    """Reads some quantities from batches, as features by rows."""
+
+    def __init__(self, features: Sequence[ReadsNumber], other_columns: int = 0) -> None:
+        """A tile has fewer rows if the caller reads `other_columns` beside it."""
+        self.columns = [feature.column for feature in features]
+        self._derived = [
+            (index, feature.quantity)
+            for index, feature in enumerate(features)
+            if feature.quantity not in ("number", "date")
+        ]
+        self.tile_rows = max(
+            _TILE_CELLS // max(len(features) + other_columns, 1), _FEWEST_TILE_ROWS
+        )
+
+    def read(self, block: np.ndarray) -> np.ndarray:
+        """From rows by `columns`, as a batch gives them."""
+        numbers = np.array(block.T, np.float64, order="C")
+        if np.isinf(numbers).any():
+            refuse_bad_numbers(block, self.columns)
+        for index, quantity in self._derived:
+            numbers[index] = read_quantity(numbers[index], quantity)
+        return numbers
+
+    def tiles(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
+        """A few rows at a time, with their place in the batch."""
+        whole = [(slice(None), np.empty((batch.rows, 0)))]
+        for span, block in batch.number_blocks(self.columns) if self.columns else whole:
+            for start in range(0, len(block), self.tile_rows):
+                numbers = self.read(block[start : start + self.tile_rows])
+                first = (span.start or 0) + start
+                yield slice(first, first + numbers.shape[1]), numbers
 
 
-def _read_calendar(days: np.ndarray, reading: Reading) -> np.ndarray:
-    """The month or weekday of each date, with NaN for an empty cell."""
-    known = np.isfinite(days)
-    whole = np.floor(np.where(known, days, 0)).astype(np.int64)
-    if reading == "weekday":
-        return np.where(known, (whole + 3) % 7 + 1, days)  # 1970 began on a Thursday.
-    return np.where(known, whole.astype("M8[D]").astype("M8[M]").astype(np.int64) % 12 + 1, days)
+def bins_per_feature(features: list[Feature]) -> int:
+    """The most bins that any feature has, and one more, the last, for empty cells."""
+    return max((len(feature.edges) for feature in features), default=0) + 2
+
+
+def padded_edges(features: Sequence[Feature], width: int) -> np.ndarray:
+    """Features by `width`: each feature's edges, and then infinity."""
+    edges = np.full((len(features), width), np.inf)
+    for own, feature in zip(edges, features, strict=True):
+        own[: len(feature.edges)] = feature.edges
+    return edges
 
 
 class BinFinder:
     """Finds bins with few comparisons: an even ruler gives a first guess, and a search ends it."""
 
-    def __init__(self, features: list[Feature]) -> None:
-        sizes = np.array([len(feature.edges) for feature in features])
-        self.lines = sizes.max() + 2
-        self.edges = np.full((len(features), 3 * self.lines), np.inf)
-        for line, feature in zip(self.edges, features, strict=True):
-            line[: len(feature.edges)] = feature.edges
-        marks, every = _MARKS_PER_BIN * self.lines, np.arange(len(features))
-        is_edge = self.edges < np.inf
+    def __init__(self, features: Sequence[Feature], empty_bin: int) -> None:
+        self._empty_bin = empty_bin
+        sizes = np.array([len(feature.edges) for feature in features], np.int64)
+        bins = sizes.max(initial=0) + 1
+        # The padding lets the search step past the last edge without a test.
+        self._edges = padded_edges(features, 3 * bins)
+        marks, every = _MARKS_PER_BIN * bins, np.arange(len(features))
         with np.errstate(all="ignore"):
-            self.origins = np.where(sizes > 0, self.edges[:, 0], 0)
-            scales = (marks - 1) / (self.edges[every, sizes - 1] - self.origins)
-            self.scales = np.where(np.isfinite(scales), scales, 0)
+            self._origins = np.where(sizes > 0, self._edges[:, 0], 0)
+            scales = (marks - 1) / (self._edges[every, sizes - 1] - self._origins)
+            self._scales = np.where(np.isfinite(scales), scales, 0)
             # The same arithmetic as in the kernel, so that rounding cannot misplace an edge.
-            places = (self.edges - self.origins[:, None]) * self.scales[:, None]
-        places = np.fmin(np.fmax(places, 0), marks - 1).astype(np.int64) + marks * every[:, None]
-        crowds = np.bincount(places[is_edge], minlength=len(every) * marks).reshape(-1, marks)
-        self.guesses = (crowds.cumsum(1) - crowds).astype(np.int32)
-        self.steps = np.array([1 << most.bit_length() >> 1 for most in crowds.max(1).tolist()])
+            places = (self._edges[:, :bins] - self._origins[:, None]) * self._scales[:, None]
+        mark_of_edge = (
+            np.fmin(np.fmax(places, 0), marks - 1).astype(np.int64) + marks * every[:, None]
+        )
+        is_edge = self._edges[:, :bins] < np.inf
+        edges_by_mark = np.bincount(mark_of_edge[is_edge], minlength=len(every) * marks).reshape(
+            -1, marks
+        )
+        self._edges_below_mark = (edges_by_mark.cumsum(1) - edges_by_mark).astype(np.int32)
+        # A binary search among the most edges that share a mark starts with this step.
+        crowds = edges_by_mark.max(1).tolist()
+        self._first_steps = np.array([1 << crowd.bit_length() >> 1 for crowd in crowds], np.int64)
 
-    def find(self, numbers: np.ndarray, out: np.ndarray) -> bool:
-        """Each number's line; a feature's last is for empty cells. True if any is infinite."""
-        tables = self.edges, self.origins, self.scales, self.guesses, self.steps
-        return _find(numbers, *tables, self.lines, out)
+    def find(self, numbers: np.ndarray) -> np.ndarray:
+        """Features by rows of bins, from features by rows of numbers."""
+        bins = np.empty(numbers.shape, np.int32)
+        ruler = self._origins, self._scales, self._edges_below_mark
+        _find_bins(numbers, self._edges, *ruler, self._first_steps, self._empty_bin, bins)
+        return bins
 
 
 @kernel
-def _find(
+def _find_bins(
     numbers: np.ndarray,
     edges: np.ndarray,
     origins: np.ndarray,
     scales: np.ndarray,
-    guesses: np.ndarray,
-    steps: np.ndarray,
-    lines: int,
+    edges_below_mark: np.ndarray,
+    first_steps: np.ndarray,
+    empty_bin: int,
     out: np.ndarray,
-) -> bool:
+) -> None:
     """The binary search takes one step for all rows at a time, so it never waits on a branch."""
-    infinite, last = False, guesses.shape[1] - 1.0
-    for at in range(numbers.shape[0]):
-        origin, scale, step = origins[at], scales[at], steps[at]
-        for i in range(numbers.shape[1]):
-            place = (numbers[at, i] - origin) * scale
-            place = place if place > 0 else 0.0
-            out[at, i] = guesses[at, np.uint32(place if place < last else last)]
+    last_mark = edges_below_mark.shape[1] - 1.0
+    for feature in range(len(numbers)):
+        values, bins, own_edges = numbers[feature], out[feature], edges[feature]
+        origin, scale, step = origins[feature], scales[feature], first_steps[feature]
+        for row in range(len(values)):
+            mark = (values[row] - origin) * scale
+            mark = mark if mark > 0 else 0.0
+            bins[row] = edges_below_mark[
+                feature, np.uint32(mark if mark < last_mark else last_mark)
+            ]
         while step:
-            for i in range(numbers.shape[1]):
-                out[at, i] += step * (edges[at, np.uint64(out[at, i] + step - 1)] < numbers[at, i])
+            for row in range(len(values)):
+                bins[row] += step * (own_edges[np.uint64(bins[row] + step - 1)] < values[row])
             step //= 2
-        for i in range(numbers.shape[1]):
-            x = numbers[at, i]
-            infinite |= abs(x) == np.inf
-            out[at, i] = at * lines + (out[at, i] if x == x else lines - 1)
-    return infinite
-
-
-def smoothed(counts: np.ndarray, width: float) -> np.ndarray:
-    """Features by bins by classes, where a row counts for exp(-gap / width) in other bins.
-
-    The gap is in ranks, so a frequent value stands apart from its neighbours. A row counts fully
-    in its own bin, which lets it be subtracted from there.
-    """
-    rows = counts.sum(2, keepdims=True)
-    ranks = (rows.cumsum(1) - rows / 2) / np.maximum(rows.sum(1, keepdims=True), 1e-300)
-    rise = np.exp((ranks - 0.5) / width)
-    below = (counts * rise).cumsum(1) / rise
-    above = (counts / rise)[:, ::-1].cumsum(1)[:, ::-1] * rise
-    return np.maximum(below + above - counts, counts)
+        for row in range(len(values)):
+            bins[row] = bins[row] if values[row] == values[row] else empty_bin

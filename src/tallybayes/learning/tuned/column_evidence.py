@@ -1,0 +1,112 @@
+"""The first stage of the fit: histograms and densities, weighted by their out-of-fold log loss."""
+
+from dataclasses import dataclass, replace
+
+import msgspec
+import numpy as np
+
+from tallybayes.learning.tuned import constants
+from tallybayes.learning.tuned.binning import CodedRows
+from tallybayes.learning.tuned.density_evidence import FoldDensities, fit_densities
+from tallybayes.learning.tuned.folds import TrainingRows, spread_over_classes
+from tallybayes.learning.tuned.histogram_evidence import FoldHistograms
+from tallybayes.learning.tuned.linear_evidence import FoldLines
+from tallybayes.learning.tuned.weights import WeightFit, as_evidence
+from tallybayes.terms.base import Term
+
+
+@dataclass
+class ColumnEvidence:
+    """What the numbers, dates and categories say before any interaction."""
+
+    histograms: FoldHistograms
+    # The numbers taken together: as densities, or as straight lines if pairs are not allowed.
+    joint: FoldDensities | FoldLines | None
+    # Views by inputs, and one for each of the joint views.
+    histogram_weights: np.ndarray
+    joint_weights: np.ndarray
+    # By class, the score of a row with no evidence; and rows by classes of out-of-fold evidence.
+    base: np.ndarray
+    out_of_fold: np.ndarray
+
+    @property
+    def has_weight(self) -> bool:
+        return bool(self.histogram_weights.any() or self.joint_weights.any())
+
+    def scaled(self, factor: float) -> "ColumnEvidence":
+        return replace(
+            self,
+            histogram_weights=self.histogram_weights * factor,
+            joint_weights=self.joint_weights * factor,
+            out_of_fold=self.out_of_fold * factor,
+        )
+
+    def tallied_terms(self) -> list[Term]:
+        """The terms that are made of tallies, holding those of the training rows."""
+        terms: list[Term] = [*self.histograms.terms(self.histogram_weights)]
+        if isinstance(self.joint, FoldDensities) and self.joint_weights.any():
+            pooled, own = self.joint_weights.tolist()
+            terms.append(
+                msgspec.structs.replace(self.joint.term, pooled_weight=pooled, own_weight=own)
+            )
+        return terms
+
+    def line_tables(self) -> dict[int, np.ndarray]:
+        """For each feature that has a straight line, codes by classes of evidence."""
+        if isinstance(self.joint, FoldLines) and self.joint_weights.any():
+            return self.joint.tables(self.joint_weights[0])
+        return {}
+
+
+def weigh_columns(rows: TrainingRows, coded: CodedRows, naive: bool) -> ColumnEvidence:
+    """`naive` keeps each column's evidence a function of that column alone."""
+    histograms = FoldHistograms(rows, coded)
+    out_of_fold = np.zeros((len(rows.labels), rows.classes))
+    if rows.classes == 1 or not len(coded.usable):
+        no_weights = np.zeros((histograms.view_count, len(coded.columns)))
+        base = np.log(rows.class_observations + 1)
+        return ColumnEvidence(histograms, None, no_weights, np.zeros(0), base, out_of_fold)
+
+    densities = fit_densities(rows, coded)
+    joint = FoldLines(rows, coded, densities) if densities and naive else densities
+    candidates = histograms.candidates()
+
+    # A few dozen weights do not need every row.
+    entries_per_row = len(candidates) * (1 if rows.classes == 2 else rows.classes)
+    most_rows = max(
+        constants.VIEW_BUDGET // entries_per_row,
+        min(4000, 8 * constants.VIEW_BUDGET // entries_per_row),
+        rows.classes,
+    )
+    some_rows = spread_over_classes(rows.labels, most_rows)
+    views = histograms.views(candidates, some_rows)
+    if joint:
+        views = np.concatenate([views, joint.views(some_rows)])
+    fit = WeightFit(
+        rows.labels[some_rows], _with_class_shares_restored(rows, some_rows), rows.classes
+    )
+    fit.add_stage(views, constants.VIEW_RIDGE, constants.CHANCE_NATS + np.log(len(coded.usable)))
+    of_candidates, joint_weights = np.split(fit.weights[0], [len(candidates)])
+    if rows.class_observations.sum() < constants.FEW_ROWS:
+        # The last candidate is plain naive Bayes. The more columns, the more of it is noise.
+        inputs = len(coded.usable)
+        of_candidates[-1] = max(of_candidates[-1], min(inputs**-0.5, 2 / inputs))
+
+    histogram_weights = candidates.weights_by_view(of_candidates)
+    histograms.add_evidence(histogram_weights, out_of_fold)
+    if joint and joint_weights.any():
+        is_every_row = len(some_rows) == len(rows.labels)
+        joint_views = (
+            views[len(candidates) :] if is_every_row else joint.views(np.arange(len(rows.labels)))
+        )
+        out_of_fold += as_evidence(np.einsum("v,vkn->nk", joint_weights, joint_views))
+    return ColumnEvidence(
+        histograms, joint, histogram_weights, joint_weights, fit.base, out_of_fold
+    )
+
+
+def _with_class_shares_restored(rows: TrainingRows, some_rows: np.ndarray) -> np.ndarray:
+    """The observations of some rows, scaled so that each class has the share that it has of all."""
+    labels, observations = rows.labels[some_rows], rows.observations[some_rows]
+    scaled = observations * (rows.class_observations / np.bincount(labels, observations))[labels]
+    return scaled * (observations.sum() / scaled.sum())

@@ -1,0 +1,139 @@
+"""The last stage of the fit: boosted trees, made into a term of the model."""
+
+import numpy as np
+
+from tallybayes.kernels.compiler import kernel
+from tallybayes.learning.runners import Runner
+from tallybayes.learning.tuned import constants
+from tallybayes.learning.tuned.binning import CodedRows
+from tallybayes.learning.tuned.boosting import Forest, boost
+from tallybayes.learning.tuned.column_evidence import ColumnEvidence
+from tallybayes.learning.tuned.encodings import SearchInputs, search_inputs
+from tallybayes.learning.tuned.folds import TrainingRows
+from tallybayes.terms.base import Term
+from tallybayes.terms.tuned.bins import Feature
+from tallybayes.terms.tuned.interactions import EMPTY, Encoding, Interactions, find_cells
+from tallybayes.terms.tuned.tables import CategoryAxis, CorrectionTables, NumberAxis
+
+
+def learn_corrections(
+    rows: TrainingRows,
+    coded: CodedRows,
+    columns: ColumnEvidence,
+    scores: np.ndarray,
+    stands_for: np.ndarray,
+    pairs: int | None,
+    threads: Runner,
+) -> list[Term]:
+    """One term, or none. `scores` are rows by classes so far, and `stands_for` is each row's weight
+    in the whole table."""
+    if rows.classes == 1 or not len(coded.usable) or len(rows.folds) < 2:
+        return []
+    inputs = search_inputs(rows, coded, columns.histograms)
+    forest = boost(rows, inputs, scores, pairs, threads)
+    if pairs != 0:
+        return [] if forest is None else [_interactions(forest, inputs, rows, coded, stands_for)]
+    by_code = {} if forest is None else _evidence_by_code(forest, rows.classes)
+    place_of = {origin: place for place, origin in enumerate(inputs.origins.tolist())}
+    for feature, line in columns.line_tables().items():
+        by_code[place_of[feature]] = by_code.get(place_of[feature], 0) + line
+    return [_one_column_tables(by_code, inputs, rows, coded, stands_for)] if by_code else []
+
+
+def _interactions(
+    forest: Forest,
+    inputs: SearchInputs,
+    rows: TrainingRows,
+    coded: CodedRows,
+    stands_for: np.ndarray,
+) -> Interactions:
+    """With only the inputs that the trees use."""
+    trees, scores, cells = forest.steps.shape
+    evidence, counts = np.zeros((2, trees, cells, rows.classes))
+    evidence[:, :, -scores:] = forest.steps.transpose(0, 2, 1)
+    _count_cells(inputs.coded.by_input, forest.splits, rows.labels, stands_for, counts)
+
+    splits = forest.splits.copy()
+    is_split = splits[:, :, 0] >= 0
+    used, splits[is_split, 0] = np.unique(splits[is_split, 0], return_inverse=True)
+    sources = [inputs.sources[index] for index in used]
+    encodings = [source for source in sources if isinstance(source, Encoding)]
+    values = coded.categories.categories() if coded.categories else {}
+    empties = [np.count_nonzero(inputs.coded.by_input[index] == EMPTY) for index in used]
+    return Interactions(
+        columns=list(dict.fromkeys(source.column for source in sources)),
+        features=[source for source in sources if isinstance(source, Feature)],
+        values={encoding.column: values[encoding.column] for encoding in encodings},
+        evidence=evidence.reshape(-1, rows.classes),
+        counts=counts.reshape(-1, rows.classes),
+        encodings=encodings,
+        places_empty=[bool(count >= constants.COMMON_ROWS) for count in empties],
+        splits=splits,
+    )
+
+
+def _evidence_by_code(forest: Forest, classes: int) -> dict[int, np.ndarray]:
+    """For each input, codes by classes: the sum of the trees, each of which reads one input."""
+    every_code = np.tile(
+        np.arange(EMPTY + 1, dtype=np.uint8), (forest.splits[:, :, 0].max() + 1, 1)
+    )
+    cells, sums = np.empty(EMPTY + 1, np.uint8), dict[int, np.ndarray]()
+    for splits, steps in zip(forest.splits, forest.steps, strict=True):
+        find_cells(every_code, splits, cells)
+        evidence = sums.setdefault(int(splits[0, 0]), np.zeros((EMPTY + 1, classes)))
+        evidence[:, -len(steps) :] += steps.T[cells]
+    return sums
+
+
+def _one_column_tables(
+    by_code: dict[int, np.ndarray],
+    inputs: SearchInputs,
+    rows: TrainingRows,
+    coded: CodedRows,
+    stands_for: np.ndarray,
+) -> CorrectionTables:
+    """A table for each input, with a cell for each of its codes."""
+    term = CorrectionTables([], [], {}, np.zeros(0), np.zeros(0), [])
+    evidence, counts = [], []
+    for index, own_evidence in sorted(by_code.items()):
+        source, codes = inputs.sources[index], inputs.coded.by_input[index]
+        own_counts = np.bincount(
+            codes * np.int64(rows.classes) + rows.labels, stands_for, own_evidence.size
+        )
+        own_counts = own_counts.reshape(own_evidence.shape)
+        if np.count_nonzero(codes == EMPTY) < constants.COMMON_ROWS:
+            own_evidence[EMPTY] = np.average(own_evidence, 0, own_counts.sum(1))
+        if isinstance(source, Feature):
+            code_of_cell = [*range(len(source.edges) + 1), EMPTY]
+            term.tables.append([NumberAxis(len(term.features), source.edges)])
+            term.features.append(source)
+        else:
+            assert coded.categories
+            *of_values, of_empty = source.codes
+            distinct, cells = np.unique(of_values, return_inverse=True)
+            code_of_cell = [*distinct.tolist(), of_empty]
+            term.tables.append([CategoryAxis(source.column, [*cells.tolist(), len(distinct)])])
+            term.values[source.column] = coded.categories.categories()[source.column]
+        evidence.append(own_evidence[code_of_cell])
+        counts.append(own_counts[code_of_cell])
+        # An empty category may share its code with values, whose cell then holds its rows.
+        counts[-1][-1] *= code_of_cell[-1] not in code_of_cell[:-1]
+    term.columns = list(dict.fromkeys(inputs.sources[index].column for index in sorted(by_code)))
+    term.evidence, term.counts = np.concatenate(evidence), np.concatenate(counts)
+    return term
+
+
+@kernel
+def _count_cells(
+    codes: np.ndarray,
+    splits: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    cells = np.empty(len(labels), np.uint8)
+    for tree in range(len(splits)):
+        find_cells(codes, splits[tree], cells)
+        own = counts[tree]
+        for row in range(len(cells)):
+            own[cells[row], np.uint32(labels[row])] += weights[row]

@@ -1,0 +1,154 @@
+"""Each training row's evidence from Student-t densities that were fitted to the other folds."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec.structs import replace
+
+from tallybayes.kernels.products import summed_products
+from tallybayes.learning.tuned import constants
+from tallybayes.learning.tuned.binning import CALENDAR_LENGTHS, CodedRows
+from tallybayes.learning.tuned.folds import TrainingRows
+from tallybayes.learning.tuned.weights import as_scores
+from tallybayes.terms.forms import Standardised
+from tallybayes.terms.tuned.densities import Shrinkage, log_densities
+from tallybayes.terms.tuned.student_t import MAX_NUMBERS, StudentT
+
+_TILE_ROWS = 8192
+
+
+class FoldDensities:
+    """The densities' term, and for each fold the same term without that fold's rows."""
+
+    def __init__(
+        self, rows: TrainingRows, coded: CodedRows, features: list[int], blank: StudentT
+    ) -> None:
+        self._rows, self._coded, self.features, self._blank = rows, coded, features, blank
+        by_fold = [
+            sum(
+                blank.sum_products(z, rows.labels[tile], rows.weights[tile])
+                for tile, z in self._tiles(np.arange(fold.start, fold.stop))
+            )
+            for fold in rows.folds
+        ]
+        self.term = replace(blank, products=np.sum(by_fold, 0))
+        self.without_fold = [replace(blank, products=self.term.products - own) for own in by_fold]
+
+    def _tiles(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """A few of the rows at a time, with their standardised numbers."""
+        for start in range(0, len(rows), _TILE_ROWS):
+            tile = rows[start : start + _TILE_ROWS]
+            yield (
+                tile,
+                self._blank.standardise(self._coded.numbers(self._rows.order[tile], self.features)),
+            )
+
+    def views(self, rows: np.ndarray) -> np.ndarray:
+        """The pooled and the own density, by scores by these rows."""
+        blocks = [
+            np.array([log_densities(density, z) for density in term.densities])
+            for term, own_rows in zip(self.without_fold, self._rows.folds_of(rows), strict=True)
+            for _, z in self._tiles(own_rows)
+        ]
+        evidence = np.concatenate(blocks, axis=2)
+        return as_scores(evidence - evidence.max(1, keepdims=True), axis=1).astype(np.float32)
+
+
+def fit_densities(rows: TrainingRows, coded: CodedRows) -> FoldDensities | None:
+    """None if no number suits a density."""
+    some_rows = np.arange(0, len(rows.order), -(-len(rows.order) // constants.SCALE_ROWS))
+    features = [index for index in coded.usable.tolist() if _may_join(coded, index)]
+    numbers = coded.numbers(rows.order[some_rows], features)
+    is_filled = (numbers == numbers).mean(1) > 0.5
+    features = np.array(features, int)[is_filled]
+    if not len(features):
+        return None
+    scales, z = _choose_scales(coded, features, numbers[is_filled])
+    varying = np.flatnonzero([scale.spread > 0 for scale in scales])
+    if not len(varying):
+        return None
+    kept = varying[_strongest_first(z[varying], rows.labels[some_rows], rows.classes)]
+
+    correlations = summed_products(z[kept], np.array([0, len(some_rows)]))[0] / len(some_rows)
+    np.fill_diagonal(correlations, 0)
+    partners = abs(correlations).argmax(1)
+    chosen = [scales[index] for index in kept]
+    blank = StudentT(
+        columns=list(dict.fromkeys(scale.column for scale in chosen)),
+        numbers=chosen,
+        partners=partners.tolist(),
+        pulls=correlations[np.arange(len(kept)), partners].tolist(),
+        freedom=constants.FREEDOM,
+        refinement=1.0,
+        shrinkage=Shrinkage(
+            constants.CENTRE_ROWS,
+            constants.POOLED_ROWS,
+            constants.DIAGONAL_ROWS,
+            constants.LEAST_VARIANCE,
+        ),
+        units=rows.units,
+        products=np.zeros(0),
+        pooled_weight=1.0,
+        own_weight=1.0,
+    )
+    return FoldDensities(rows, coded, features[kept].tolist(), blank)
+
+
+def _may_join(coded: CodedRows, index: int) -> bool:
+    """A density is not monotone, and a range near the limits of a float cannot be scaled."""
+    if index >= len(coded.features) or coded.directions[index]:
+        return False
+    feature = coded.features[index]
+    return (
+        feature.quantity not in CALENDAR_LENGTHS
+        and 1e-150 < feature.high / 2 - feature.low / 2 < 1e150
+    )
+
+
+def _choose_scales(
+    coded: CodedRows, features: np.ndarray, numbers: np.ndarray
+) -> tuple[list[Standardised], np.ndarray]:
+    """How to standardise each number, and the result. A logarithm is taken if it removes a skew."""
+    chosen = [coded.features[index] for index in features]
+    lows, highs = np.array([(feature.low, feature.high) for feature in chosen]).T
+    above_low = np.clip(numbers, lows[:, None], highs[:, None]) - lows[:, None]
+    z, centres, spreads = _standardised(above_low)
+    shifts = 0.1 * centres + 1e-9 * (highs / 2 - lows / 2)
+    log_z, log_centres, log_spreads = _standardised(np.log(above_low + shifts[:, None]))
+    skew, log_skew = (np.einsum("jn,jn,jn->j", own, own, own) / own.shape[1] for own in (z, log_z))
+    is_logged = (skew > 1) & (abs(log_skew) < skew / 3)
+    z[is_logged] = log_z[is_logged]
+    fields = np.where(
+        is_logged, [log_centres, log_spreads, shifts], [centres + lows, spreads, 0 * shifts]
+    )
+    scales = [
+        Standardised(feature.column, feature.quantity, feature.low, feature.high, *own)
+        for feature, own in zip(chosen, fields.T.tolist(), strict=True)
+    ]
+    return scales, z
+
+
+def _standardised(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The numbers as z, with zero for empty cells; and their means and standard deviations."""
+    is_known = numbers == numbers
+    filled, values = is_known.sum(1), np.where(is_known, numbers, 0)
+    centres = values.sum(1) / filled
+    gaps = (values - centres[:, None]) * is_known
+    spreads = np.sqrt(np.einsum("jn,jn->j", gaps, gaps) / filled)
+    spreads[spreads < 1e-9 * abs(centres)] = 0
+    return gaps / np.where(spreads > 0, spreads, 1)[:, None], centres, spreads
+
+
+def _strongest_first(z: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    """The numbers that a density has room for, those that best part the classes first.
+
+    Picking the best of much noise would flatter it, so only those that beat chance go first.
+    """
+    room = min(MAX_NUMBERS, int((constants.DENSITY_BUDGET / classes) ** 0.5))
+    cells = (np.arange(len(z))[:, None] * classes + labels).ravel()
+    sums = np.bincount(cells, z.ravel(), len(z) * classes).reshape(len(z), classes)
+    between_classes = (sums**2 / np.maximum(np.bincount(labels, minlength=classes), 1)).sum(1)
+    # By chance that is chi-square. This bounds the largest of so many (Laurent and Massart).
+    surprise = np.log(len(z) + 1)
+    chance = classes - 1 + 2 * np.sqrt((classes - 1) * surprise) + 2 * surprise
+    return np.argsort(-between_classes * (between_classes > chance), kind="stable")[:room]

@@ -1,0 +1,161 @@
+"""The rows that the tuned model is fitted on: their folds, and how much each row counts.
+
+Every stage of the fit is judged on rows that it did not learn from. That is only a fair test if a
+row's copies and near copies are held out with it, so related rows share a fold.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from tallybayes.checks.cells import mixed
+from tallybayes.data.batch import Batch
+from tallybayes.data.hashing import are_distinct, row_keys
+from tallybayes.learning.sample import Survey
+from tallybayes.learning.tuned import constants
+
+
+@dataclass
+class TrainingRows:
+    """Rows of the sample, fold after fold, in an order that does not depend on the table's."""
+
+    sample: Batch
+    # Where each row stands in the sample. A line of a frequency table stands in several folds.
+    order: np.ndarray
+    folds: list[slice]
+    labels: np.ndarray
+    classes: int
+    # What each row adds to the tallies, in the units of the user's weights.
+    weights: np.ndarray
+    # What it counts for in the loss. These sum, in each class, to its independent observations.
+    observations: np.ndarray
+    # True if these are all the table's rows, so that their tallies are the table's.
+    is_whole: bool
+
+    @cached_property
+    def batch(self) -> Batch:
+        return self.sample.take(self.order)
+
+    @cached_property
+    def class_weights(self) -> np.ndarray:
+        return np.bincount(self.labels, self.weights, self.classes)
+
+    @cached_property
+    def class_observations(self) -> np.ndarray:
+        return np.bincount(self.labels, self.observations, self.classes)
+
+    @property
+    def units(self) -> np.ndarray:
+        """By class, the weight of one observation: 8 if each row came 8 times, or weighs 8."""
+        return self.class_weights / self.class_observations
+
+    def folds_of(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Some rows, in rising order, by fold."""
+        return np.split(rows, np.searchsorted(rows, [fold.start for fold in self.folds[1:]]))
+
+
+def deal_into_folds(table: Survey) -> TrainingRows:
+    sample, related = table.sample, table.related
+    order = _content_order(table)
+    kept = spread_over_classes(sample.labels[order], constants.MAX_SCORES // sample.classes)
+    order = order[kept]
+    groups, labels = related.groups[order], sample.labels[order]
+    independence = related.observations[order]
+
+    weights = _without_dominant_groups(sample.weights[order], independence, labels)
+    observations = _observations(weights, independence, labels)
+    folds = _fold_of_groups(groups, labels)
+    copies, folds, shares = _spread_frequencies(independence, folds)
+
+    by_fold = np.argsort(folds.astype(np.uint8), kind="stable")
+    copies, shares = copies[by_fold], shares[by_fold]
+    bounds = np.cumsum([0, *np.bincount(folds)]).tolist()
+    return TrainingRows(
+        sample.batch,
+        order[copies],
+        [slice(start, stop) for start, stop in pairwise(bounds) if start < stop],
+        labels[copies],
+        sample.classes,
+        weights[copies] * shares,
+        (observations[copies] * shares).astype(np.float32),
+        is_whole=table.is_whole and len(order) == len(sample.labels),
+    )
+
+
+def spread_over_classes(labels: np.ndarray, most: int) -> np.ndarray:
+    """The positions of about `most` rows, evenly spaced. The largest classes are thinned first."""
+    if len(labels) <= most:
+        return np.arange(len(labels))
+    sizes = np.bincount(labels)
+    ascending = np.sort(sizes)
+    # If the i smallest classes are kept whole, the others can each have this many rows.
+    room = (most - ascending.cumsum() + ascending) / np.arange(len(sizes), 0, -1)
+    quota = max(int(room[np.argmax(room < ascending)]), 1)
+    by_class = np.split(np.argsort(labels.astype(np.int16), kind="stable"), sizes.cumsum()[:-1])
+    kept = [
+        rows[np.arange(quota) * len(rows) // quota] if len(rows) > quota else rows
+        for rows in by_class
+    ]
+    return np.sort(np.concatenate(kept))
+
+
+def _content_order(table: Survey) -> np.ndarray:
+    """The rows by group, and within a group by what they hold."""
+    sample, groups = table.sample, table.related.groups
+    if are_distinct(groups):
+        return np.argsort(groups)
+    contents = row_keys([sample.batch], table.columns) if table.columns else groups
+    contents = mixed(mixed(contents, sample.labels), sample.weights.astype(float).view(np.uint64))
+    return np.lexsort((contents, groups))
+
+
+def _without_dominant_groups(
+    weights: np.ndarray, independence: np.ndarray, labels: np.ndarray
+) -> np.ndarray:
+    """A row that was copied thousands of times would be all that its class's tallies show."""
+    if independence.min() >= 1:
+        return weights
+    copies = 1 / np.minimum(independence, 1)
+    usual_copies = np.bincount(labels) / np.maximum(np.bincount(labels, 1 / copies), 1e-300)
+    return weights * np.minimum(constants.HEAVIEST_GROUP * usual_copies[labels] / copies, 1)
+
+
+def _observations(weights: np.ndarray, independence: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each row's weight in the loss. Unequal weights w are worth (sum w)^2 / sum w^2 rows (Kish).
+
+    This is done within each class, so a class weight changes the prior and nothing else.
+    """
+    importance = weights / np.maximum(independence, 1)
+    importance /= importance.max()
+    sums, squares = (np.bincount(labels, independence * importance**power) for power in (1, 2))
+    return independence * importance * (sums / np.maximum(squares, 1e-300))[labels]
+
+
+def _fold_of_groups(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Deals the sorted groups like cards, class after class, so that each fold gets every class."""
+    is_first = np.append(True, groups[1:] != groups[:-1])
+    if np.count_nonzero(is_first) == 1:
+        is_first[:] = True  # One group leaves nothing to hold out but its own rows.
+    turns = np.empty(np.count_nonzero(is_first), np.int64)
+    turns[np.argsort(labels[is_first].astype(np.int16), kind="stable")] = np.arange(len(turns))
+    return (turns % constants.FOLDS)[is_first.cumsum() - 1]
+
+
+def _spread_frequencies(
+    independence: np.ndarray, folds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A line that stands for several observations is dealt as they would be: a piece to each fold.
+
+    Returns each piece's row, fold and share of the row.
+    """
+    if independence.max() <= 1:
+        return np.arange(len(folds)), folds, np.ones(len(folds))
+    pieces = np.minimum(np.ceil(independence), constants.FOLDS).astype(int)
+    rows = np.arange(len(folds)).repeat(pieces)
+    nth = np.arange(len(rows)) - (pieces.cumsum() - pieces)[rows]
+    # The last piece is what is left over, so that the shares change smoothly with the weight.
+    size = np.maximum(independence / constants.FOLDS, 1)[rows]
+    shares = np.minimum(size, independence[rows] - nth * size) / independence[rows]
+    return rows, (folds[rows] + nth) % constants.FOLDS, shares

@@ -1,0 +1,40 @@
+"""Each training row's evidence from straight lines that were fitted to the other folds."""
+
+import numpy as np
+
+from tallybayes.learning.tuned.binning import CodedRows
+from tallybayes.learning.tuned.density_evidence import FoldDensities
+from tallybayes.learning.tuned.folds import TrainingRows
+from tallybayes.learning.tuned.weights import as_scores
+from tallybayes.terms.tuned.interactions import EMPTY
+from tallybayes.terms.tuned.linear import linear_evidence
+from tallybayes.terms.tuned.student_t import StudentT
+
+
+class FoldLines:
+    """The slopes of all the rows, and for each fold those of the other folds."""
+
+    def __init__(self, rows: TrainingRows, coded: CodedRows, densities: FoldDensities) -> None:
+        self._rows, self._coded, self._densities = rows, coded, densities
+        self._features = [coded.features[index] for index in densities.features]
+
+    def _tables(self, term: StudentT) -> np.ndarray:
+        return linear_evidence(term, self._features, EMPTY + 1)
+
+    def views(self, rows: np.ndarray) -> np.ndarray:
+        """One view, by scores by these rows."""
+        blocks = []
+        for term, own_rows in zip(
+            self._densities.without_fold, self._rows.folds_of(rows), strict=True
+        ):
+            evidence = np.zeros((len(own_rows), self._rows.classes))
+            for table, index in zip(self._tables(term), self._densities.features, strict=True):
+                evidence += table.take(self._coded.bins[index].take(own_rows), 0)
+            blocks.append(evidence.T)
+        return as_scores(np.concatenate(blocks, axis=1))[None].astype(np.float32)
+
+    def tables(self, weight: float) -> dict[int, np.ndarray]:
+        """For each feature, codes by classes of evidence."""
+        return dict(
+            zip(self._densities.features, weight * self._tables(self._densities.term), strict=True)
+        )

@@ -1,0 +1,208 @@
+"""Version 1 held a tuned model's numbers, dates and categories in one term, tagged "blend".
+
+Its constants were in the code, and are written out here as the settings of today's terms.
+"""
+
+import math
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tallybayes.model.arrays import decode_array
+from tallybayes.terms.forms import Standardised
+from tallybayes.terms.tuned.bins import Feature
+from tallybayes.terms.tuned.densities import Shrinkage
+from tallybayes.terms.tuned.estimates import ClassTotals, View
+from tallybayes.terms.tuned.linear import linear_evidence
+from tallybayes.terms.tuned.number_histograms import NumberHistograms
+from tallybayes.terms.tuned.student_t import StudentT
+from tallybayes.terms.tuned.tables import CategoryAxis, CorrectionTables, NumberAxis
+
+_FREEDOM = 5.0
+_SHRINKAGE = Shrinkage(centre_rows=0.01, pooled_rows=0.4, diagonal_rows=0.3, least_variance=1e-4)
+_MOST_AXES, _MOST_CELLS, _MOST_NUMBERS = 6, 4096, 1 << 25
+
+# A table's axes, and its evidence and counts.
+_Table = tuple[list[NumberAxis | CategoryAxis], np.ndarray, np.ndarray]
+
+
+def terms_from_version_1(term: dict[str, Any]) -> list[Any]:
+    grid, weights = term["grid"], term["weights"]
+    features = [
+        msgspec.convert({"quantity": old.pop("reading"), **old}, Feature)
+        for old in grid["features"]
+    ]
+    categories, class_counts = grid["categories"], decode_array(grid["rows"])
+    totals = ClassTotals(class_counts, np.ones(len(class_counts)), grid["unit"])
+    totals.pseudo_counts = len(class_counts) * totals.unit * totals.shares
+    # One list held the weights of the features, of the categories, and of the smoothed features.
+    ends = [len(features), len(features) + len(categories["columns"])]
+    of_features, of_categories, of_smoothed = (
+        part.tolist() for part in np.split(np.array(weights["tables"], float), ends)
+    )
+
+    terms: list[Any] = []
+    counts = decode_array(grid["counts"])
+    if features:
+        views = [View(0.0, 1.0, of_features), View(grid["width"], 1.0, of_smoothed)]
+        columns = list(dict.fromkeys(feature.column for feature in features))
+        terms.append(
+            NumberHistograms(columns, features, counts, totals, views, [0] * len(features))
+        )
+    if categories["columns"]:
+        views = [View(0.0, 1.0, of_categories)]
+        terms.append(
+            {
+                "term": "category_histograms",
+                "columns": categories["columns"],
+                "values": categories,
+                "totals": totals,
+                "views": views,
+            }
+        )
+
+    tables: list[_Table] = []
+    if term["joint"]:
+        densities = _densities(term["joint"], features, totals, weights)
+        if term["joint"]["binned"]:
+            tables += _slope_tables(densities, term["joint"], features, counts, weights["slopes"])
+        elif densities.pooled_weight or densities.own_weight:
+            terms.append(densities)
+    values = _crossed_values(term["crossings"], len(features), categories["columns"])
+    columns = [feature.column for feature in features] + categories["columns"]
+    sizes = [math.prod(map(_groups_of, crossing["sides"])) for crossing in term["crossings"]]
+    if max(sizes, default=0) > _MOST_CELLS or sum(sizes) * len(class_counts) > _MOST_NUMBERS:
+        raise ValueError("its interactions are too large")
+    tables += [_crossing_table(crossing, columns, values) for crossing in term["crossings"]]
+    return [*terms, _correction_tables(tables, features, values)] if tables else terms
+
+
+def _densities(
+    joint: dict[str, Any], features: list[Feature], totals: ClassTotals, weights: dict[str, Any]
+) -> StudentT:
+    scales, numbers = joint["scales"], []
+    for scale in scales:
+        feature = features[scale["feature"]]
+        numbers.append(
+            Standardised(
+                feature.column,
+                feature.quantity,
+                feature.low,
+                feature.high,
+                scale["centre"],
+                scale["spread"],
+                scale["shift"],
+            )
+        )
+    return StudentT(
+        columns=list(dict.fromkeys(number.column for number in numbers)),
+        numbers=numbers,
+        partners=[scale["partner"] for scale in scales],
+        pulls=[scale["pull"] for scale in scales],
+        freedom=_FREEDOM,
+        refinement=0.0,
+        shrinkage=_SHRINKAGE,
+        units=np.full(len(totals.counts), float(totals.unit)),
+        products=decode_array(joint["products"]),
+        pooled_weight=weights["shared_bell"],
+        own_weight=weights["own_bell"],
+    )
+
+
+def _slope_tables(
+    densities: StudentT,
+    joint: dict[str, Any],
+    features: list[Feature],
+    counts: np.ndarray,
+    weight: float,
+) -> list[_Table]:
+    """A strictly naive model had straight lines in place of the densities."""
+    densities = msgspec.structs.replace(densities, pooled_weight=1.0)
+    densities.check(counts.shape[2])
+    indexes = [scale["feature"] for scale in joint["scales"]]
+    lines = linear_evidence(densities, [features[index] for index in indexes], counts.shape[1])
+    tables: list[_Table] = []
+    for index, line in zip(indexes, lines, strict=True):
+        bins = [*range(len(features[index].edges) + 1), -1]
+        tables.append(
+            ([NumberAxis(index, features[index].edges)], weight * line[bins], counts[index, bins])
+        )
+    return tables
+
+
+def _groups_of(side: dict[str, Any]) -> int:
+    """A side of a crossing had a group for each range or level, then perhaps for other and empty."""
+    named = (
+        len(side["levels"]) + side.get("other", False)
+        if side.get("levels")
+        else len(side.get("edges", [])) + 1
+    )
+    return named + side.get("empty", False)
+
+
+def _crossed_values(
+    crossings: list[Any], features: int, columns: list[str]
+) -> dict[str, list[Any]]:
+    values: dict[str, dict[Any, None]] = {}
+    for side in (side for crossing in crossings for side in crossing["sides"]):
+        if side.get("levels"):
+            values.setdefault(columns[side["axis"] - features], {}).update(
+                dict.fromkeys(side["levels"])
+            )
+    return {name: list(known) for name, known in values.items()}
+
+
+def _crossing_table(
+    crossing: dict[str, Any], columns: list[str], values: dict[str, list[Any]]
+) -> _Table:
+    """A value that was in no group got no evidence, so it gets a cell of zeros."""
+    if not 0 < len(crossing["sides"]) <= _MOST_AXES:
+        raise ValueError("an interaction has too many columns")
+    axes: list[NumberAxis | CategoryAxis] = []
+    cells_of_groups = []
+    for side in crossing["sides"]:
+        axis: NumberAxis | CategoryAxis
+        if levels := side.get("levels"):
+            name, cell_of = (
+                columns[side["axis"]],
+                {level: cell for cell, level in enumerate(levels)},
+            )
+            other = len(levels)
+            empty = other + (side.get("other", False) or side.get("empty", False))
+            axis = CategoryAxis(
+                name, [*(cell_of.get(value, other) for value in values[name]), other, empty]
+            )
+        else:
+            axis = NumberAxis(side["axis"], side.get("edges", []))
+        has_empty = side.get("empty", False)
+        axes.append(axis)
+        cells_of_groups.append([*range(_groups_of(side) - has_empty), *[axis.size - 1] * has_empty])
+
+    filled = np.unravel_index(np.array(crossing["cells"], int), list(map(len, cells_of_groups)))
+    cells = tuple(np.take(own, groups) for own, groups in zip(cells_of_groups, filled, strict=True))
+    old_evidence, old_counts = decode_array(crossing["evidence"]), decode_array(crossing["counts"])
+    evidence, counts = np.zeros((2, *(axis.size for axis in axes), old_evidence.shape[1]))
+    evidence[cells], counts[cells] = old_evidence, old_counts
+    return axes, evidence, counts
+
+
+def _correction_tables(
+    tables: list[_Table], features: list[Feature], values: dict[str, list[Any]]
+) -> CorrectionTables:
+    """With only the features that the tables read."""
+    number_axes = [axis for axes, _, _ in tables for axis in axes if isinstance(axis, NumberAxis)]
+    used = sorted({axis.feature for axis in number_axes})
+    for axis in number_axes:
+        axis.feature = used.index(axis.feature)
+    features = [features[index] for index in used]
+    return CorrectionTables(
+        columns=[*dict.fromkeys(feature.column for feature in features), *values],
+        features=features,
+        values=values,
+        evidence=np.concatenate(
+            [evidence.reshape(-1, evidence.shape[-1]) for _, evidence, _ in tables]
+        ),
+        counts=np.concatenate([counts.reshape(-1, counts.shape[-1]) for _, _, counts in tables]),
+        tables=[axes for axes, _, _ in tables],
+    )

@@ -1,0 +1,207 @@
+"""The arithmetic of multivariate Student-t densities. `Density` in `terms/forms.py` has the formula.
+
+Every array of standardised numbers, z, is numbers by rows, with NaN for an empty cell.
+"""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from tallybayes.kernels.compiler import kernel
+from tallybayes.kernels.tallies import ratio
+from tallybayes.terms.forms import Density
+
+_TILE = 128
+# The kernel reads four numbers at a time, so its work space has this many more.
+_SPARE_NUMBERS = 3
+
+
+class Shrinkage(msgspec.Struct, forbid_unknown_fields=True):
+    """How means and covariances are pulled toward simpler ones, in rows of imagined data."""
+
+    # Rows at the overall mean.
+    centre_rows: float
+    # For each number: rows of the pooled covariance in a class's own, and of its diagonal in it.
+    pooled_rows: float
+    diagonal_rows: float
+    least_variance: float
+
+
+class Moments(NamedTuple):
+    """Classes by numbers of means, and covariances: pooled over the classes, and each one's own."""
+
+    means: np.ndarray
+    pooled: np.ndarray
+    own: np.ndarray
+
+
+def moments_of(products: np.ndarray, shrinkage: Shrinkage) -> Moments:
+    """From each class's summed products of (1, z), with the class as the first axis."""
+    rows, sums = products[:, 0, 0], products[:, 0, 1:]
+    size = sums.shape[1]
+    means = np.ascontiguousarray(sums / (rows[:, None] + shrinkage.centre_rows))
+    scatter = products[:, 1:, 1:] - sums[:, :, None] * means[:, None]
+    freedom = np.maximum(rows - 1, 0)
+
+    diagonal_rows = shrinkage.diagonal_rows * size
+    pooled_scatter, pooled_freedom = scatter.sum(0), freedom.sum() + diagonal_rows
+    variances = np.diag(pooled_scatter) / pooled_freedom + shrinkage.least_variance
+    pooled = (pooled_scatter + np.diag(diagonal_rows * variances)) / pooled_freedom
+    pooled += np.eye(size) * shrinkage.least_variance / 100
+
+    pooled_rows = shrinkage.pooled_rows * size
+    own = (scatter + pooled_rows * pooled) / (freedom + pooled_rows)[:, None, None]
+    return Moments(means, pooled, own)
+
+
+def whitening(covariances: np.ndarray) -> np.ndarray:
+    """The lower triangular W with W C W' = I, for each covariance C.
+
+    Row j of W turns number j into its distance from what the numbers before it predict.
+    """
+    whiten = np.zeros(covariances.shape)
+    _invert_lower(np.linalg.cholesky(covariances), whiten)
+    return whiten
+
+
+def regression_on_the_rest(whiten: np.ndarray) -> np.ndarray:
+    """Row j predicts number j from all the others: -P[j, m] / P[j, j], with P the precision."""
+    precision = np.einsum("ij,im->jm", whiten, whiten)
+    return np.eye(len(whiten)) - precision / np.diag(precision)[:, None]
+
+
+def log_densities(density: Density, z: np.ndarray) -> np.ndarray:
+    """Classes by rows, before the density's weight."""
+    is_known = z == z
+    distances = _squared_residuals(density, z, apart=False)[:, 0]
+    if is_known.all():
+        return _log_scales(density).sum(1, keepdims=True) - _fall(density, distances, len(z))
+    peaks = np.einsum("kj,jn->kn", _log_scales(density), is_known.astype(np.float64))
+    return peaks - _fall(density, distances, is_known.sum(0))
+
+
+def log_densities_by_number(density: Density, z: np.ndarray) -> np.ndarray:
+    """The same, shared exactly among the numbers: classes by numbers by rows.
+
+    The fall of the density is shared by how far each number's squared residual stands from its
+    mean over the classes. A number that is as odd for one class as for another favours none.
+    """
+    is_known = z == z
+    known = is_known.sum(0)
+    squares = _squared_residuals(density, z, apart=True)
+    # What an empty number adds comes from the known ones, which it was predicted from.
+    of_empty = (squares * ~is_known).sum(1, keepdims=True)
+    squares = (squares + of_empty / np.maximum(known, 1)) * is_known
+
+    usual = squares.mean(0)
+    usual_distance = usual.sum(0)
+    common = usual * ratio(_fall(density, usual_distance, known), usual_distance, 0)
+    # Between the usual distance and a class's own, the fall is taken as a straight line.
+    gaps = (squares.sum(1) - usual_distance) / (density.freedom + usual_distance)
+    slopes = np.divide(np.log1p(gaps), gaps, out=np.ones_like(gaps), where=gaps != 0)
+    slopes *= (density.freedom + known) / 2 / (density.freedom + usual_distance)
+    peaks = _log_scales(density)[:, :, None] * is_known
+    return peaks - common - slopes[:, None] * (squares - usual)
+
+
+def _log_scales(density: Density) -> np.ndarray:
+    return np.log(density.whiten.diagonal(0, 1, 2))
+
+
+def _fall(density: Density, distances: np.ndarray, known: np.ndarray | int) -> np.ndarray:
+    """How far the log density has fallen from its peak at a squared distance."""
+    return (density.freedom + known) / 2 * np.log(1 + distances / density.freedom)
+
+
+def _squared_residuals(density: Density, z: np.ndarray, apart: bool) -> np.ndarray:
+    """Classes by numbers by rows of e^2. Unless `apart`, the numbers are summed into one."""
+    squares = np.zeros((len(density.means), len(z) if apart else 1, z.shape[1]))
+    # Starting on a cache line makes the kernel half as fast again.
+    room = np.zeros((2 * len(z) + _SPARE_NUMBERS + 3) * _TILE)
+    work = room[-room.ctypes.data % 64 // 8 :][: len(room) - _TILE].reshape(-1, _TILE)
+    filling = density.partners, density.pulls, density.regression, density.refinement
+    _square_residuals(z, density.means, density.whiten, *filling, int(apart), work, squares)
+    return squares
+
+
+@kernel(reorder=True)
+def _square_residuals(
+    z: np.ndarray,
+    means: np.ndarray,
+    whiten: np.ndarray,
+    partners: np.ndarray,
+    pulls: np.ndarray,
+    regression: np.ndarray,
+    refinement: float,
+    apart: int,
+    work: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Works on a tile of rows at a time, so that the inner loops run as vectors."""
+    size = z.shape[0]
+    v, refined = work[: size + _SPARE_NUMBERS], work[size + _SPARE_NUMBERS :]
+    e, steps = work[-1], work[-2]
+    empties = np.empty(size, np.int64)
+    for start in range(0, z.shape[1], _TILE):
+        first, rows = np.uint64(start), np.uint64(min(_TILE, z.shape[1] - start))
+        for i in range(rows):
+            steps[i] = 0.0
+        for j in range(size):
+            count = 0
+            for i in range(rows):
+                is_empty = z[j, first + i] != z[j, first + i]
+                steps[i] += is_empty
+                count += is_empty
+            empties[j] = count
+        for i in range(rows):
+            steps[i] = refinement / max(steps[i], 1.0)
+
+        for k in range(means.shape[0]):
+            # Distances from the class's mean, with a first guess for the empty ones.
+            for j in range(size):
+                partner = partners[j]
+                mean, partner_mean, pull = means[k, j], means[k, partner], pulls[j]
+                for i in range(rows):
+                    u, guess = z[j, first + i] - mean, pull * (z[partner, first + i] - partner_mean)
+                    v[j, i] = u if u == u else guess if guess == guess else 0.0
+            # Each guess moves toward what all the other numbers predict.
+            for j in range(size):
+                for i in range(rows if empties[j] else np.uint64(0)):
+                    refined[j, i] = v[j, i]
+                    if z[j, first + i] != z[j, first + i]:
+                        predicted = 0.0
+                        for m in range(size):
+                            predicted += regression[j, m] * v[m, i]
+                        refined[j, i] += steps[i] * (predicted - v[j, i])
+            for j in range(size):
+                for i in range(rows if empties[j] else np.uint64(0)):
+                    v[j, i] = refined[j, i]
+            # e = whiten v, four numbers at a time.
+            for j in range(size):
+                for i in range(rows):
+                    e[i] = 0.0
+                for m in range(0, j + 1, 4):
+                    a = whiten[k, j, m]
+                    b = whiten[k, j, m + 1] if m + 1 <= j else 0.0
+                    c = whiten[k, j, m + 2] if m + 2 <= j else 0.0
+                    d = whiten[k, j, m + 3] if m + 3 <= j else 0.0
+                    for i in range(rows):
+                        e[i] += a * v[m, i] + b * v[m + 1, i] + c * v[m + 2, i] + d * v[m + 3, i]
+                for i in range(rows):
+                    x = z[j, first + i]
+                    out[k, j * apart, first + i] += e[i] * e[i] * (1.0 if x == x else steps[i])
+
+
+@kernel(reorder=True)
+def _invert_lower(lower: np.ndarray, inverse: np.ndarray) -> None:
+    """Forward substitution, for each of several lower triangular matrices."""
+    for index in range(len(lower)):
+        matrix, out = lower[index], inverse[index]
+        for j in range(len(matrix)):
+            out[j, j] = 1.0
+            for m in range(j):
+                for column in range(m + 1):
+                    out[j, column] -= matrix[j, m] * out[m, column]
+            for column in range(j + 1):
+                out[j, column] /= matrix[j, j]

@@ -1,0 +1,277 @@
+"""The tuned model's evidence from columns taken together: many small symmetric decision trees.
+
+A symmetric tree asks every row the same few yes-or-no questions, so it is a look-up table with a
+cell for each combination of answers. Each input is first turned into a *code* below 256: a number's
+bin, or what an `Encoding` gives a category. A question, or *split*, is whether low < code <= high,
+and the answer to split s is bit s of the cell's number.
+
+Where a value is empty or unseen, and training had none like it, the answer is unknown. The row then
+gets the mean of both answers' evidence, weighted by how often each was given in training.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from tallybayes.data.batch import Batch
+from tallybayes.kernels.compiler import kernel
+from tallybayes.kernels.tallies import ratio
+from tallybayes.kernels.validation import require
+from tallybayes.terms.base import Columns
+from tallybayes.terms.forms import Axis, Categories, Form, LookupTable
+from tallybayes.terms.tuned.corrections import Corrections
+
+# The code of an empty number, and of a category that training knows nothing about.
+EMPTY = 255
+MAX_DEPTH = 8
+
+
+class Encoding(msgspec.Struct, forbid_unknown_fields=True):
+    """The code of each of a column's values, then of any other value, then of an empty cell."""
+
+    column: str
+    codes: list[int]
+
+
+class Interactions(Corrections, tag="interactions"):
+    """Its inputs are the `features`, and then the `encodings`."""
+
+    encodings: list[Encoding]
+    # For each input: whether training had enough EMPTY codes for the splits to place them.
+    places_empty: list[bool]
+    # Trees by depth by (input, low, high). A tree that is not as deep ends with inputs of -1.
+    splits: np.ndarray
+
+    def parts(self) -> list[Columns]:
+        columns = self._input_columns
+        return [
+            tuple(dict.fromkeys(columns[index] for index in inputs if index >= 0))
+            for inputs in self._splits[:, :, 0].tolist()
+        ]
+
+    def check(self, classes: int) -> None:
+        require(self.splits.ndim == 3 and self.splits.shape[2] == 3, "a tree has the wrong shape")
+        trees, depth, _ = self.splits.shape
+        require(trees > 0 and 0 < depth <= MAX_DEPTH, "a tree has the wrong shape")
+        self._check_shared_fields(trees << depth, classes)
+        require(all(len(feature.edges) < EMPTY for feature in self.features), "too many bins")
+        for encoding in self.encodings:
+            require(encoding.column in self.values, "a tree reads an unknown column")
+            require(
+                len(encoding.codes) == len(self.values[encoding.column]) + 2, "a value has no code"
+            )
+            require(
+                0 <= min(encoding.codes) <= max(encoding.codes) <= EMPTY, "a code is out of range"
+            )
+        require(len(self.places_empty) == len(self._input_columns), "an input is absent")
+        inputs, lows, highs = self.splits.transpose(2, 0, 1)
+        is_used = inputs >= 0
+        require(((inputs >= -1) & (inputs < len(self.places_empty))).all(), "an unknown input")
+        require(
+            is_used[:, 0].all() and (is_used[:, 1:] <= is_used[:, :-1]).all(), "a gap in a tree"
+        )
+        require(((lows >= -1) & (lows < highs) & (highs <= EMPTY))[is_used].all(), "a bad split")
+        require(np.array_equal(self._splits, self.splits), "a bad split")
+
+    @property
+    def _empty_bin(self) -> int:
+        return EMPTY
+
+    @cached_property
+    def _input_columns(self) -> list[str]:
+        return [source.column for source in (*self.features, *self.encodings)]
+
+    @cached_property
+    def _splits(self) -> np.ndarray:
+        """As whole numbers, which a model file's arrays are not."""
+        return self.splits.astype(np.int32)
+
+    def _by_tree(self, table: np.ndarray) -> np.ndarray:
+        """Trees by cells by classes."""
+        return table.reshape(len(self.splits), -1, table.shape[1])
+
+    @cached_property
+    def _yes_shares(self) -> np.ndarray:
+        """Trees by depth: the share of the training rows whose answer was yes."""
+        rows = self._by_tree(self.counts).sum(2)
+        bits = (np.arange(rows.shape[1])[:, None] >> np.arange(self.splits.shape[1])) & 1
+        return ratio(np.einsum("tc,cd->td", rows, bits * 1.0), rows.sum(1, keepdims=True), 0.5)
+
+    @cached_property
+    def _scorer(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The classes that get any evidence, trees by those by cells of it, and `places_empty`."""
+        classes = np.flatnonzero(self.evidence.any(0))
+        steps = np.ascontiguousarray(self._by_tree(self.evidence)[:, :, classes].transpose(0, 2, 1))
+        return classes, steps, np.array(self.places_empty)
+
+    @cached_property
+    def _encoder(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Encoding e gives the code `codes[slot + shifts[e]]` to a slot of column `columns[e]`."""
+        place_of = {name: place for place, name in enumerate(self.values)}
+        columns = np.array([place_of[encoding.column] for encoding in self.encodings], int)
+        starts = np.cumsum([0, *(len(encoding.codes) for encoding in self.encodings)])[:-1]
+        codes = np.array([code for encoding in self.encodings for code in encoding.codes], np.uint8)
+        return columns, (starts - self._categories.starts[columns])[:, None], codes
+
+    def _codes(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
+        """For a few rows at a time, inputs by rows of codes."""
+        columns, shifts, encoded = self._encoder
+        for span, bins, slots in self._tiles(batch):
+            codes = np.empty((len(self.places_empty), bins.shape[1]), np.uint8)
+            codes[: len(bins)] = bins
+            if self.encodings:
+                encoded.take(slots[columns] + shifts, out=codes[len(bins) :], mode="clip")
+            yield span, codes
+
+    def _summed(self, codes: np.ndarray, steps: np.ndarray, apart: bool) -> np.ndarray:
+        """Trees by scores by rows of `steps`. Unless `apart`, the trees are summed into one."""
+        sums = np.zeros((len(steps) if apart else 1, steps.shape[1], codes.shape[1]))
+        _add_trees(codes, self._splits, self._scorer[2], self._yes_shares, steps, int(apart), sums)
+        return sums
+
+    def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
+        classes, steps, _ = self._scorer
+        for span, codes in self._codes(batch):
+            scores[span, classes] += self._summed(codes, steps, apart=False)[0].T
+        return {}
+
+    def split(self, batch: Batch) -> np.ndarray:
+        classes, steps, _ = self._scorer
+        evidence = np.zeros((batch.rows, len(steps), self.evidence.shape[1]))
+        for span, codes in self._codes(batch):
+            evidence[span, :, classes] = self._summed(codes, steps, apart=True).transpose(2, 0, 1)
+        return evidence
+
+    def support(self, batch: Batch) -> np.ndarray:
+        rows = self._by_tree(self.counts).sum(2)[:, None].copy()
+        tiles = [self._summed(codes, rows, apart=True)[:, 0].T for _, codes in self._codes(batch)]
+        return np.concatenate(tiles)
+
+    def forms(self) -> list[Form]:
+        return [self._form(tree) for tree in range(len(self.splits))]
+
+    def _form(self, tree: int) -> LookupTable:
+        """Each split is an axis. The table starts with a yes and a no on each, and is widened."""
+        splits = [split for split in self._splits[tree].tolist() if split[0] >= 0]
+        cells, classes = 1 << len(splits), self.evidence.shape[1]
+        evidence, counts = (
+            self._by_tree(table)[tree, :cells] for table in (self.evidence, self.counts)
+        )
+        axes = []
+        for split, yes_share in zip(splits, self._yes_shares[tree], strict=False):
+            axis, answers, holders = self._axis(*split)
+            yes = np.where(np.isnan(answers), yes_share, answers)
+            # The lowest bit is next to the classes. It becomes an axis after those made so far.
+            shape = -1, 2, math.prod(known.size for known in axes), classes
+            evidence = np.einsum(
+                "rbdk,cb->rdck", evidence.reshape(shape), np.stack([1 - yes, yes], 1)
+            )
+            counts = np.einsum(
+                "rbdk,cb->rdck", counts.reshape(shape), np.eye(axis.size)[:, holders]
+            )
+            axes.append(axis)
+        shape = *(axis.size for axis in axes), classes
+        return LookupTable(axes, evidence.reshape(shape), counts.reshape(shape))
+
+    def _axis(self, index: int, low: int, high: int) -> tuple[Axis, np.ndarray, list[int]]:
+        """A split as an axis, its answer in each cell (NaN if unknown), and the cells that hold
+        the training rows that answered no and yes."""
+
+        def answers_to(codes: list[int]) -> np.ndarray:
+            array = np.array(codes)
+            is_unknown = (array == EMPTY) & (not self.places_empty[index])
+            return np.where(is_unknown, np.nan, (low < array) & (array <= high))
+
+        axis: Axis
+        if index < len(self.features):
+            edges = self.features[index].edges
+            cuts = [code for code in (low, high) if 0 <= code < len(edges)]
+            axis = self.features[index].axis([edges[code] for code in cuts])
+            answers = answers_to([*cuts, len(edges), EMPTY])
+            is_reached = np.ones(axis.size, bool)
+        else:
+            encoding = self.encodings[index - len(self.features)]
+            of_slots = answers_to(encoding.codes)
+            cells = np.nan_to_num(of_slots[:-1], nan=2).astype(int)
+            # An unknown answer shares the last cell, unless an empty cell has a known one.
+            needs_own = (cells == 2).any() and not np.isnan(of_slots[-1])
+            answers = np.array([0, 1, *[np.nan] * int(needs_own), of_slots[-1]])
+            axis = Categories(
+                encoding.column,
+                self.values[encoding.column],
+                cells[:-1],
+                int(cells[-1]),
+                len(answers),
+            )
+            is_reached = np.bincount(np.append(cells, axis.size - 1)) > 0
+        holders = [int(np.argmax(is_reached & (answers == answer))) for answer in (0, 1)]
+        return axis, answers, holders
+
+
+@kernel
+def find_cells(codes: np.ndarray, splits: np.ndarray, cells: np.ndarray) -> None:
+    """Each row's cell in one tree, from inputs by rows of codes."""
+    for row in range(len(cells)):
+        cells[row] = 0
+    for depth in range(len(splits)):
+        if splits[depth, 0] >= 0:
+            own, bit = codes[splits[depth, 0]], np.uint8(1 << depth)
+            first, last = np.uint8(splits[depth, 1] + 1), np.uint8(splits[depth, 2])
+            for row in range(len(cells)):
+                cells[row] |= bit if (own[row] >= first) & (own[row] <= last) else np.uint8(0)
+
+
+@kernel
+def _add_trees(
+    codes: np.ndarray,
+    splits: np.ndarray,
+    places_empty: np.ndarray,
+    yes_shares: np.ndarray,
+    steps: np.ndarray,
+    apart: int,
+    sums: np.ndarray,
+) -> None:
+    rows, depth = codes.shape[1], splits.shape[1]
+    has_unknown = np.empty(len(codes), np.bool_)
+    for index in range(len(codes)):
+        highest = np.uint8(0)
+        for row in range(rows):
+            highest = max(highest, codes[index, row])
+        has_unknown[index] = highest == EMPTY and not places_empty[index]
+
+    cells = np.empty(rows, np.uint8)
+    for tree in range(len(splits)):
+        find_cells(codes, splits[tree], cells)
+        out, in_doubt = sums[tree * apart], False
+        for level in range(depth):
+            in_doubt |= splits[tree, level, 0] >= 0 and has_unknown[splits[tree, level, 0]]
+        if not in_doubt:
+            for score in range(steps.shape[1]):
+                own_steps, own_sums = steps[tree, score], out[score]
+                for row in range(rows):
+                    own_sums[row] += own_steps[cells[row]]
+            continue
+
+        for row in range(rows):
+            unknown = 0
+            for level in range(depth):
+                index = splits[tree, level, 0]
+                if index >= 0 and has_unknown[index] and codes[index, row] == EMPTY:
+                    unknown |= 1 << level
+            # Every way to answer the unknown splits: `guess` runs through the subsets of their bits.
+            guess = unknown
+            while True:
+                chance = 1.0
+                for level in range(depth if unknown else 0):
+                    if unknown >> level & 1:
+                        yes = yes_shares[tree, level]
+                        chance *= yes if guess >> level & 1 else 1 - yes
+                cell = np.int64(cells[row]) & ~unknown | guess
+                for score in range(steps.shape[1]):
+                    out[score, row] += chance * steps[tree, score, cell]
+                if not guess:
+                    break
+                guess = (guess - 1) & unknown

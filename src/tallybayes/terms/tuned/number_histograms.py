@@ -1,0 +1,151 @@
+"""The tuned model's naive Bayes evidence from numbers and dates: class counts in bins."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from msgspec.structs import replace
+
+from tallybayes.data.batch import Batch
+from tallybayes.data.labelled import Labelled
+from tallybayes.kernels.lookup import add_cells, count_cells, padded
+from tallybayes.kernels.tallies import regroup
+from tallybayes.kernels.validation import require, require_array
+from tallybayes.terms.base import Columns, Term
+from tallybayes.terms.forms import Form, LookupTable
+from tallybayes.terms.tuned.bins import BinFinder, Feature, NumberReader, bins_per_feature
+from tallybayes.terms.tuned.estimates import ClassTotals, View, log_ratios, made_monotone, smoothed
+
+# Scoring skips the features that have no weight if there are this many, as in a wide table.
+_MANY_UNUSED = 32
+
+
+class NumberHistograms(Term, tag="number_histograms"):
+    """A feature's evidence is the weighted sum of the `views` of its histogram."""
+
+    features: list[Feature]
+    # Features by bins by classes. A feature with fewer bins than the others leaves some unused.
+    counts: np.ndarray
+    totals: ClassTotals
+    views: list[View]
+    # For each feature: +1 or -1 if its evidence for the second class may only rise or only fall.
+    directions: list[int]
+
+    def parts(self) -> list[Columns]:
+        """One for each feature, so a date has several."""
+        return [(feature.column,) for feature in self.features]
+
+    def kind(self, name: str) -> str:
+        return self._kinds[name]
+
+    @cached_property
+    def _kinds(self) -> dict[str, str]:
+        """A column is named for its first feature."""
+        kinds = {"number": "numeric", "hour": "time"}
+        return {
+            feature.column: kinds.get(feature.quantity, "date")
+            for feature in reversed(self.features)
+        }
+
+    def tally(self, rows: Labelled) -> Self:
+        slots = len(self.features) * self._depth
+        counts = np.zeros((slots, rows.classes))
+        for span, numbers in self._reader.tiles(rows.batch):
+            bins = self._finder.find(numbers).T
+            counts += count_cells(
+                bins, self._offsets, slots, rows.labels[span], rows.weights[span], rows.classes
+            )
+        totals = self.totals.holding(np.bincount(rows.labels, rows.weights, rows.classes))
+        return replace(self, counts=counts.reshape(-1, self._depth, rows.classes), totals=totals)
+
+    def merged(self, other: Self) -> Self:
+        totals = self.totals.holding(self.totals.counts + other.totals.counts)
+        return replace(self, counts=self.counts + other.counts, totals=totals)
+
+    def regrouped(self, into: np.ndarray, classes: int) -> Self:
+        return replace(
+            self,
+            counts=regroup(self.counts, into, classes),
+            totals=self.totals.regrouped(into, classes),
+        )
+
+    def check(self, classes: int) -> None:
+        for feature in self.features:
+            feature.check()
+        require(self._kinds.keys() == set(self.columns), "a term's columns are wrong")
+        require_array(self.counts, (len(self.features), self._depth, classes))
+        self.totals.check(classes)
+        for view in self.views:
+            view.check(len(self.features))
+        require(len(self.directions) == len(self.features), "a direction is absent")
+        require(classes == 2 or not any(self.directions), "a direction needs two classes")
+
+    @cached_property
+    def _depth(self) -> int:
+        return bins_per_feature(self.features)
+
+    @cached_property
+    def _offsets(self) -> np.ndarray:
+        return np.arange(len(self.features)) * self._depth
+
+    @cached_property
+    def _reader(self) -> NumberReader:
+        return NumberReader(self.features)
+
+    @cached_property
+    def _finder(self) -> BinFinder:
+        return BinFinder(self.features, empty_bin=self._depth - 1)
+
+    @cached_property
+    def _evidence(self) -> np.ndarray:
+        """Features by bins by classes."""
+        evidence = np.zeros(self.counts.shape)
+        for view in self.views:
+            used = np.flatnonzero(view.weights)
+            counts = smoothed(self.counts[used], view.width)
+            ratios = log_ratios(
+                counts, self.totals.shares, view.shrinkage * self.totals.pseudo_counts
+            )
+            evidence[used] += np.array(view.weights)[used, None, None] * ratios
+        # Done here and not in training, so that it still holds after more rows are added.
+        for index in np.flatnonzero(self.directions):
+            rows = self.counts[index, :-1].sum(1)
+            evidence[index, :-1] = made_monotone(evidence[index, :-1], rows, self.directions[index])
+        return evidence
+
+    @cached_property
+    def _scorer(self) -> tuple[NumberReader, BinFinder, np.ndarray, np.ndarray]:
+        """What `add` needs, for the features that are worth reading."""
+        table = padded(self._evidence.reshape(-1, self.counts.shape[2]))
+        used = np.flatnonzero(self._evidence.any((1, 2)))
+        if len(self.features) - len(used) < _MANY_UNUSED:
+            return self._reader, self._finder, self._offsets, table
+        features = [self.features[index] for index in used]
+        finder = BinFinder(features, empty_bin=self._depth - 1)
+        return NumberReader(features), finder, self._offsets[used], table
+
+    def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
+        reader, finder, offsets, table = self._scorer
+        for span, numbers in reader.tiles(batch):
+            add_cells(finder.find(numbers).T, offsets, table, scores[span])
+        return {}
+
+    def _slots(self, batch: Batch) -> np.ndarray:
+        """Rows by features: where each cell's bin stands among the bins of all features."""
+        bins = [self._finder.find(numbers).T for _, numbers in self._reader.tiles(batch)]
+        return np.concatenate(bins) + self._offsets
+
+    def split(self, batch: Batch) -> np.ndarray:
+        return self._evidence.reshape(-1, self.counts.shape[2]).take(self._slots(batch), 0)
+
+    def support(self, batch: Batch) -> np.ndarray:
+        return self.counts.sum(2).take(self._slots(batch))
+
+    def forms(self) -> list[Form]:
+        tables: list[Form] = []
+        for feature, evidence, counts in zip(
+            self.features, self._evidence, self.counts, strict=True
+        ):
+            bins = [*range(len(feature.edges) + 1), -1]
+            tables.append(LookupTable([feature.axis()], evidence[bins], counts[bins]))
+        return tables

@@ -1,0 +1,178 @@
+"""The tuned model's evidence from numbers taken together: a multivariate Student-t for each class.
+
+Naive Bayes counts correlated numbers twice. A joint density knows how they vary together, and its
+heavy tails keep one odd number from deciding a row.
+"""
+
+import math
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from msgspec.structs import replace
+
+from tallybayes.data.batch import Batch
+from tallybayes.data.labelled import Labelled
+from tallybayes.kernels.products import summed_products
+from tallybayes.kernels.tallies import regroup
+from tallybayes.kernels.validation import require, require_array
+from tallybayes.terms.base import Columns, Term
+from tallybayes.terms.forms import Density, Form, Standardised
+from tallybayes.terms.tuned.bins import NumberReader
+from tallybayes.terms.tuned.densities import (
+    Shrinkage,
+    log_densities,
+    log_densities_by_number,
+    moments_of,
+    regression_on_the_rest,
+    whitening,
+)
+from tallybayes.terms.tuned.estimates import MAX_WEIGHT
+
+MAX_NUMBERS = 64
+
+
+class StudentT(Term, tag="student_t"):
+    """Two weighted densities: with one covariance for all classes, and with one for each class."""
+
+    numbers: list[Standardised]
+    # An empty number is first guessed as `pull` times its most correlated partner.
+    partners: list[int]
+    pulls: list[float]
+    # See `Density` for these two.
+    freedom: float
+    refinement: float
+    shrinkage: Shrinkage
+    # By class, the weight of one observation.
+    units: np.ndarray
+    # The summed products of (1, z), with the class as the last axis, counted in observations.
+    products: np.ndarray
+    pooled_weight: float
+    own_weight: float
+
+    def parts(self) -> list[Columns]:
+        return [(number.column,) for number in self.numbers]
+
+    def kind(self, name: str) -> str:
+        return "numeric"
+
+    def tally(self, rows: Labelled) -> Self:
+        products = np.zeros((len(self.numbers) + 1, len(self.numbers) + 1, rows.classes))
+        for span, numbers in self._reader.tiles(rows.batch):
+            products += self.sum_products(
+                self.standardise(numbers), rows.labels[span], rows.weights[span]
+            )
+        return replace(self, products=products)
+
+    def sum_products(self, z: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The `products` of some rows. Empty numbers are filled in from their partners."""
+        if (is_empty := z != z).any():
+            z = np.where(is_empty, 0, z)
+            z += is_empty * z[self.partners] * np.array(self.pulls)[:, None]
+        order = np.argsort(labels.astype(np.int16), kind="stable")
+        factors = np.ones((len(z) + 1, len(order)))
+        z.take(order, 1, out=factors[1:], mode="clip")
+        factors *= np.sqrt(weights / self.units[labels])[order]
+        bounds = np.searchsorted(labels[order], np.arange(len(self.units) + 1))
+        return summed_products(factors, bounds).transpose(1, 2, 0)
+
+    def merged(self, other: Self) -> Self:
+        return replace(self, products=self.products + other.products)
+
+    def regrouped(self, into: np.ndarray, classes: int) -> Self:
+        units = np.full(classes, self.units.mean())
+        units[into] = self.units
+        return replace(self, units=units, products=regroup(self.products, into, classes))
+
+    def check(self, classes: int) -> None:
+        size = len(self.numbers)
+        require(0 < size <= MAX_NUMBERS, "a density has too few or too many numbers")
+        require(
+            {number.column for number in self.numbers} == set(self.columns),
+            "a term's columns are wrong",
+        )
+        require(len(self.partners) == len(self.pulls) == size, "a number has no partner")
+        require(all(0 <= partner < size for partner in self.partners), "no such number")
+        require(
+            np.isfinite(self._scales).all() and np.isfinite(self.pulls).all(),
+            "a scale is not finite",
+        )
+        for number in self.numbers:
+            require(
+                number.spread > 0 and number.shift >= 0 and number.low <= number.high, "a bad scale"
+            )
+        require(0 < self.freedom < math.inf and 0 <= self.refinement <= 1, "a bad density")
+        require(0 <= min(self._weights) <= max(self._weights) < MAX_WEIGHT, "a bad weight")
+        require_array(self.units, (classes,))
+        require_array(self.products, (size + 1, size + 1, classes), signed=True)
+        require(self.units.min() > 0 and self.products[0, 0].min() >= 0, "a count is negative")
+        # Factoring raises a ValueError unless these are sums of products.
+        require(
+            all(np.isfinite(density.whiten).all() for density in self.densities), "a bad density"
+        )
+
+    @property
+    def _weights(self) -> tuple[float, float]:
+        return self.pooled_weight, self.own_weight
+
+    @cached_property
+    def _reader(self) -> NumberReader:
+        return NumberReader(self.numbers)
+
+    @cached_property
+    def _scales(self) -> np.ndarray:
+        """Low, high, centre, spread and shift, each as a column that fits numbers by rows."""
+        fields = [
+            (number.low, number.high, number.centre, number.spread, number.shift)
+            for number in self.numbers
+        ]
+        return np.array(fields).T[:, :, None]
+
+    def standardise(self, numbers: np.ndarray) -> np.ndarray:
+        """Turn numbers by rows into z, in place. See `Standardised` for the formula."""
+        lows, highs, centres, spreads, shifts = self._scales
+        z = np.minimum(np.maximum(numbers, lows, out=numbers), highs, out=numbers)
+        if (is_logged := shifts[:, 0] > 0).any():
+            z[is_logged] = np.log(z[is_logged] - lows[is_logged] + shifts[is_logged])
+        z -= centres
+        z *= 1 / spreads
+        return z
+
+    @cached_property
+    def densities(self) -> list[Density]:
+        """Those that have any weight, the pooled one first."""
+        means, pooled, own = moments_of(self.products.transpose(2, 0, 1), self.shrinkage)
+        whiten_pooled = whitening(pooled[None])
+        filling = (
+            np.array(self.partners),
+            np.array(self.pulls),
+            regression_on_the_rest(whiten_pooled[0]),
+        )
+        whitens = whiten_pooled.repeat(len(means), 0), whitening(own)
+        return [
+            Density(self.numbers, weight, self.freedom, means, whiten, *filling, self.refinement)
+            for weight, whiten in zip(self._weights, whitens, strict=True)
+            if weight
+        ]
+
+    def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
+        for span, numbers in self._reader.tiles(batch):
+            z = self.standardise(numbers)
+            for density in self.densities:
+                scores[span] += density.weight * log_densities(density, z).T
+        return {}
+
+    def split(self, batch: Batch) -> np.ndarray:
+        evidence = np.zeros((batch.rows, len(self.numbers), len(self.units)))
+        for span, numbers in self._reader.tiles(batch):
+            z = self.standardise(numbers)
+            for density in self.densities:
+                evidence[span] += density.weight * log_densities_by_number(density, z).T
+        return evidence
+
+    def support(self, batch: Batch) -> np.ndarray:
+        """A density has no rows near a value to point to: the histograms count those."""
+        return np.zeros((batch.rows, len(self.numbers)))
+
+    def forms(self) -> list[Form]:
+        return list(self.densities)
