@@ -9,10 +9,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from tallybayes.checks.identifiers import (
+    columns_to_watch,
     endless_identifiers,
-    identifiers,
+    find_identifiers,
     left_out_notes,
-    watch_for_row_numbers,
 )
 from tallybayes.checks.leaks import notes_on_leaks
 from tallybayes.data.arrays import ArrayBatch
@@ -30,6 +30,13 @@ from tallybayes.terms.classic.base import ClassicTerm, Setup
 from tallybayes.terms.classic.registry import CLASSIC_TERMS
 
 _GLANCED_ROWS = 500
+_IDLE_SETTINGS = {
+    "parents": translatable("{option} changed nothing, as it needs two columns of categories."),
+    "stop_words": translatable("{option} changed nothing, as no column is read as text."),
+    "binarize": translatable(
+        '{option} changed nothing, as no column of numbers has the kind "bernoulli".'
+    ),
+}
 
 
 class Learned(NamedTuple):
@@ -39,35 +46,49 @@ class Learned(NamedTuple):
 
 
 def learn_classic(source: Source, settings: Classic, runner: Runner) -> Learned:
+    """The textbook model of a table, without its identifiers."""
     model, notes = without_identifiers(count_classic(source, settings, runner))
-    leaks: dict[str, float] = {}
-    for term in _terms_of(model):
-        if isinstance(term, ClassicTerm):
-            leaks |= term.leaks(model.class_counts, model.rows)
-    return Learned(
-        model, notes + list(map(str, notes_on_leaks(leaks, model.schema.used, model.schema.target)))
-    )
+    return Learned(model, notes + classic_notes(model, source, runner))
 
 
 def count_classic(source: Source, settings: Classic, runner: Runner) -> Learned:
     """The model with any identifiers still in, so that more rows can change the verdict."""
     left_out = endless_identifiers(source)
-    setup = _setup(source, settings, runner)
     columns = [column for column in source.columns if column.name not in left_out]
-    terms = [*_blank_terms(columns, setup), *watch_for_row_numbers(source)]
-    model, notes = _model_from(tally_source(source, terms, runner), source, settings, left_out)
-    return Learned(
-        model, notes + left_out_notes(left_out) + list(map(str, _advice(model, settings, setup)))
-    )
+    terms = _blank_terms(columns, _setup(source, settings, runner))
+    tally = tally_source(source, terms, runner, watched=columns_to_watch(source))
+    model, notes = _model_from(tally, source, settings, left_out)
+    return Learned(model, notes + left_out_notes(left_out))
 
 
 def without_identifiers(learned: Learned) -> Learned:
     model, notes = learned
-    if not (found := identifiers(model.terms, model.schema.kinds)):
+    distinct = [name for term in _terms_of(model) for name in term.distinct_columns()]
+    if not (found := find_identifiers(model.numberings, distinct, model.schema.kinds)):
         return learned
-    schema = replace(model.schema, left_out=model.schema.left_out | found)
-    model = replace(model, terms=without_columns(_terms_of(model), found), schema=schema)
+    model = replace(
+        model,
+        schema=replace(model.schema, left_out=model.schema.left_out | found),
+        terms=without_columns(_terms_of(model), found),
+        numberings={name: kept for name, kept in model.numberings.items() if name not in found},
+    )
     return Learned(model, notes + left_out_notes(found))
+
+
+def classic_notes(model: Model, source: Source, runner: Runner) -> list[Message]:
+    """Notes on leaks, on settings that changed nothing, and on columns that suit another kind."""
+    terms, settings = _terms_of(model), cast(Classic, model.settings)
+    leaks: dict[str, float] = {}
+    for term in terms:
+        leaks |= term.leaks(model.class_counts, model.rows)
+    notes = notes_on_leaks(leaks, model.schema.used, model.schema.target)
+    used = {name for term in terms for name in term.optional_settings()}
+    for name, template in _IDLE_SETTINGS.items():
+        if name not in used and getattr(settings, name) != getattr(Classic(), name):
+            option = Option(f"--{name.replace('_', '-')}", name)
+            notes.append(Message("idle-setting", template, option=option))
+    setup = _setup(source, settings, runner)
+    return notes + [note for term in terms for note in term.advice(setup)]
 
 
 def without_columns(terms: Sequence[ClassicTerm], names: Collection[str]) -> list[ClassicTerm]:
@@ -115,7 +136,8 @@ def model_of(
         class_counts=tally.class_counts,
         intercept=np.zeros(len(tally.classes)) if intercept is None else intercept,
         rows=tally.rows,
-        terms=[term for term in tally.terms or () if term.columns],
+        terms=[term for term in tally.terms if term.columns],
+        numberings=tally.numberings,
     ).with_settled_schema()
     model.base  # noqa: B018  A prior that does not fit the classes is refused now.
     return model
@@ -152,8 +174,6 @@ def _setup(source: Source, settings: Classic, runner: Runner) -> Setup:
 def _blank_terms(columns: list[Column], setup: Setup) -> list[ClassicTerm]:
     terms: list[ClassicTerm] = []
     for term_class in CLASSIC_TERMS:
-        if not columns:
-            break
         served = [column for column in columns if term_class.serves(column, setup)]
         if served:
             terms += term_class.for_columns(served, setup)
@@ -185,24 +205,3 @@ def matching_term(term: ClassicTerm, others: Sequence[ClassicTerm]) -> ClassicTe
     """Another model's term for the same columns, with those in the same order."""
     twins = (other for other in others if type(other) is type(term))
     return next(twin for twin in twins if term.columns[0] in twin.columns).select(term.columns)
-
-
-_IDLE_SETTINGS = {
-    "parents": translatable("{option} changed nothing, as it needs two columns of categories."),
-    "stop_words": translatable("{option} changed nothing, as no column is read as text."),
-    "binarize": translatable(
-        '{option} changed nothing, as no column of numbers has the kind "bernoulli".'
-    ),
-}
-
-
-def _advice(model: Model, settings: Classic, setup: Setup) -> list[Message]:
-    """Notes on settings that no term used, and on columns that may suit another kind."""
-    terms = [term for term in _terms_of(model) if isinstance(term, ClassicTerm)]
-    used = {name for term in terms for name in term.optional_settings()}
-    notes = [
-        Message("idle-setting", template, option=Option(f"--{name.replace('_', '-')}", name))
-        for name, template in _IDLE_SETTINGS.items()
-        if name not in used and getattr(settings, name) != getattr(Classic(), name)
-    ]
-    return notes + [note for term in terms for note in term.advice(setup)]

@@ -109,14 +109,14 @@ def _run_hashes(tokens: Tokens, starts: np.ndarray, length: int) -> np.ndarray:
 
 
 def _are_segmented(texts: list[str]) -> bool:
-    """True for lists of tokens, and for mainly Chinese or Japanese text with spaces between words."""
+    """True for lists of tokens, and for mainly Chinese or Japanese with spaces between words."""
     filled = [text for text in texts if text]
     filled = filled[:: len(filled) // _JUDGED_CELLS + 1]
     if any(text.endswith(TOKEN_END) for text in filled):
         return True
     sample = "|".join(text[:_JUDGED_LENGTH] for text in filled)
     runs = np.array([] if sample.isascii() else [len(run) for run in _RUN.findall(sample)])
-    if not len(runs) or len(runs) < len(_LATIN_WORD.findall(sample)):
+    if not len(runs) or len(runs) < 2 * len(_LATIN_WORD.findall(sample)):
         return False
     spaces = len(_SPACE_BETWEEN_RUNS.findall(sample))
     # Some writers put spaces between clauses, so the runs must also be as short as words.

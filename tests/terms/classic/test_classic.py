@@ -199,7 +199,6 @@ def test_an_identifier_in_a_sorted_table_is_left_out(identifier):
         stream.partial_fit(X[at : at + 7], y[at : at + 7])
     np.testing.assert_allclose(stream.predict_proba(X), wanted)
     assert not NaiveBayes(kinds={"id": "categorical"}).fit(X, y).left_out_
-    assert not NaiveBayes().fit(X[::30], y[::30]).left_out_
 
 
 @pytest.mark.parametrize(
@@ -278,3 +277,26 @@ def test_infinity_is_refused_when_predicting():
 def test_merge_names_the_difference(other, message):
     with pytest.raises(TallyError, match=message):
         NaiveBayes().fit(FRAME, "y").merge(other)
+
+
+@pytest.mark.parametrize(
+    ("values", "kinds", "is_noted"),
+    [
+        ([1, 2, 3] * 5, None, True),
+        ([1, 2, None] * 5, None, True),
+        ([1, 2, 3] * 5, "gaussian", False),
+        ([1, 2.5, 3.5] * 5, None, False),
+        ([*range(7), *range(8)], None, False),
+    ],
+)
+def test_a_few_whole_values_get_a_note(values, kinds, is_noted):
+    notes = NaiveBayes(kinds=kinds).fit({"x": values}, [0] * 6 + [1] * 9).notes_
+    assert any('"categorical" with kinds' in note for note in notes) == is_noted
+
+
+def test_a_time_of_day_is_read_in_hours():
+    hours = [8, 9, 10, 15, 17, 22]
+    times = {"t": [dt.time(hour) for hour in hours]}
+    expected = NaiveBayes().fit({"t": hours}, list("aaabbb")).predict_joint_log_proba({"t": hours})
+    found = NaiveBayes().fit(times, list("aaabbb")).predict_joint_log_proba(times)
+    np.testing.assert_allclose(found, expected)

@@ -5,13 +5,14 @@
 
 from functools import cached_property
 from itertools import repeat
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 from msgspec.structs import replace
 
 from tallybayes.data import limits
 from tallybayes.data.batch import Batch
+from tallybayes.data.kinds import COUNT_KINDS
 from tallybayes.data.labelled import Labelled
 from tallybayes.data.schema import Column
 from tallybayes.errors import Message, Option, Plural, TallyError
@@ -20,7 +21,6 @@ from tallybayes.kernels.validation import require, require_array
 from tallybayes.terms.base import Words
 from tallybayes.terms.classic.base import ClassicTerm, Line, Setup
 from tallybayes.terms.classic.frequencies import (
-    COUNT_KINDS,
     PRESENCE_KINDS,
     CountKind,
     Frequencies,
@@ -71,7 +71,8 @@ class BagOfWords(ClassicTerm, tag="bag"):
     @classmethod
     def _for_column(cls, column: Column, setup: Setup) -> Self:
         name, settings = column.name, setup.settings
-        kind = COUNT_KINDS.get(setup.kinds.get(name), "multinomial")
+        given = setup.kinds.get(name)
+        kind = cast(CountKind, given if given in COUNT_KINDS else "multinomial")
         if column.type == "text":
             tokenizer = Tokenizer.suited_to(setup.sample().texts(name), settings.stop_words)
             return cls([name], kind, settings.alpha, tokenizer, vocabulary=[])

@@ -15,6 +15,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from msgspec.structs import replace
 
+from tallybayes.checks.leaks import category_leaks
 from tallybayes.data import limits
 from tallybayes.data.batch import Batch
 from tallybayes.data.labelled import Labelled
@@ -80,8 +81,6 @@ class Categorical(ClassicTerm, tag="categorical"):
         return [name for name, *tallies in columns if identifies_rows(name, *tallies)]
 
     def leaks(self, class_counts: np.ndarray, rows: int) -> dict[str, float]:
-        from tallybayes.checks.leaks import category_leaks
-
         return category_leaks(self.columns, self.counts, self._bounds, class_counts, rows)
 
     def value_counts(self, column: int) -> ValueCounts:

@@ -1,13 +1,15 @@
 """Number columns that hold counts. `frequencies.py` has the formula of each kind."""
 
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal, Self, cast
 
 import numpy as np
 from msgspec.structs import replace
 
+from tallybayes.checks.leaks import category_leaks
 from tallybayes.data.bad_numbers import refuse_bad_numbers
 from tallybayes.data.batch import Batch
+from tallybayes.data.kinds import COUNT_KINDS
 from tallybayes.data.labelled import Labelled
 from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.errors import tr
@@ -17,7 +19,6 @@ from tallybayes.kernels.validation import require, require_array
 from tallybayes.terms.classic.base import ClassicTerm, Line, Setup
 from tallybayes.terms.classic.curves import Curves
 from tallybayes.terms.classic.frequencies import (
-    COUNT_KINDS,
     PRESENCE_KINDS,
     CountKind,
     Frequencies,
@@ -46,7 +47,7 @@ class Counts(ClassicTerm, tag="counts"):
     def for_columns(cls, columns: list[Column], setup: Setup) -> list[Self]:
         by_kind: dict[CountKind, list[str]] = {}
         for column in columns:
-            by_kind.setdefault(COUNT_KINDS[setup.kinds[column.name]], []).append(column.name)
+            by_kind.setdefault(cast(CountKind, setup.kinds[column.name]), []).append(column.name)
         alpha, threshold = setup.settings.alpha, setup.settings.binarize
         return [
             cls(names, kind, alpha, threshold if kind in PRESENCE_KINDS else 0.0)
@@ -88,8 +89,6 @@ class Counts(ClassicTerm, tag="counts"):
         require_array(self.rows, (len(self.columns), classes))
 
     def leaks(self, class_counts: np.ndarray, rows: int) -> dict[str, float]:
-        from tallybayes.checks.leaks import category_leaks
-
         if not self._is_presence:
             return {}
         # Each column is two categories: absent and present.

@@ -7,8 +7,7 @@ bernoulli      P = (rows where it is present + a) / (rows + 2 a), and 1 - P if i
 poisson        mean = (count of the feature + a) / (rows + a)
 """
 
-from collections.abc import Mapping
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -18,7 +17,6 @@ from tallybayes.terms.classic.base import fraction
 from tallybayes.terms.classic.curves import LINEAR, STEP, Curves
 
 CountKind = Literal["multinomial", "set-of-words", "complement", "bernoulli", "poisson"]
-COUNT_KINDS: Mapping[str | None, CountKind] = {kind: kind for kind in get_args(CountKind)}
 # These ask only whether a feature is present.
 PRESENCE_KINDS = ("set-of-words", "bernoulli")
 

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 from msgspec.structs import replace
 
+from tallybayes.checks.leaks import gaussian_leaks
 from tallybayes.data.batch import Batch
 from tallybayes.data.labelled import Labelled
 from tallybayes.data.quantities import Quantity, read_quantity
@@ -98,8 +99,6 @@ class Gaussian(ClassicTerm, tag="gaussian"):
         require({*self.spans, *self.times} <= set(self.columns), "a date or time has no column")
 
     def leaks(self, class_counts: np.ndarray, rows: int) -> dict[str, float]:
-        from tallybayes.checks.leaks import gaussian_leaks
-
         variances = ratio(self.squares, self.counts, 0)
         return gaussian_leaks(self.columns, self.counts, self.means, variances, class_counts, rows)
 
