@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace as replace_fields
 from functools import cache, partial
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from msgspec.structs import replace
@@ -138,6 +138,7 @@ def model_of(
         rows=tally.rows,
         terms=[term for term in tally.terms if term.columns],
         numberings=tally.numberings,
+        training=tally.training,
     ).with_settled_schema()
     model.base  # noqa: B018  A prior that does not fit the classes is refused now.
     return model
@@ -179,10 +180,6 @@ def _blank_terms(columns: list[Column], setup: Setup) -> list[ClassicTerm]:
             terms += term_class.for_columns(served, setup)
             columns = [column for column in columns if not term_class.serves(column, setup)]
     return terms
-
-
-def blank_terms(columns: list[Column], kinds: dict[str, str], settings: Classic) -> list[Any]:
-    return _blank_terms(columns, Setup(columns, kinds, settings, partial(_empty_row, columns)))
 
 
 def with_retyped_columns(model: Model, columns: list[Column], settings: Classic) -> Model:

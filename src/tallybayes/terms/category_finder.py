@@ -11,6 +11,7 @@ from tallybayes.data.values import Level
 from tallybayes.kernels.lookup import count_cells
 
 _MOST_REMEMBERED = 8
+_PLACE_OF_EMPTY = np.array([-1], np.int32)
 
 
 class FoundCategories(NamedTuple):
@@ -47,9 +48,7 @@ class CategoryFinder:
 
     def find(self, batch: Batch) -> FoundCategories:
         codes, values = batch.category_block(self.columns)
-        # An empty cell's code is -1, so each column gets one place before its values.
-        sizes = np.fromiter(map(len, values), np.int64, len(values))
-        offsets = (sizes + 1).cumsum() - sizes
+        offsets, _ = code_offsets(values)
         shared = values[0]
         if not (isinstance(shared, range) and values.count(shared) == len(values)):
             return FoundCategories(codes, offsets, self._match(batch, values, offsets))
@@ -88,4 +87,11 @@ class CategoryFinder:
         return {self.columns[index]: int(unseen[index]) for index in np.flatnonzero(unseen)}
 
 
-_PLACE_OF_EMPTY = np.array([-1], np.int32)
+def code_offsets(values: list[Sequence[Any]]) -> tuple[np.ndarray, int]:
+    """Where each column's codes start among all of a batch's codes, and how many there are.
+
+    One place is left before each column's, for its empty cells, whose code is -1.
+    """
+    sizes = np.fromiter(map(len, values), np.int64, len(values))
+    ends = (sizes + 1).cumsum()
+    return ends - sizes, int(ends[-1])

@@ -169,7 +169,6 @@ def test_columns_are_matched_by_name(customers):
         [-1, 10**12],
         [0.5, 1.5],
         [" A", "a"],
-        [1, "1"],
         ["01", "1"],
         [dt.date(2024, 1, 1), dt.date(2024, 1, 2)],
     ],

@@ -2,15 +2,11 @@
 
 n_vk counts the rows of class k that have the value, n_k those that have any value, S is the
 column's number of values, and a is the smoothing.
-
-All columns share one table, with a column for each class. Its rows are the values of each input
-column in turn, then a row for each input column's unseen values, then one for any empty cell.
 """
 
-from collections.abc import Sequence
 from functools import cached_property
 from itertools import compress
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -20,28 +16,16 @@ from tallybayes.data import limits
 from tallybayes.data.batch import Batch
 from tallybayes.data.labelled import Labelled
 from tallybayes.data.schema import Column
-from tallybayes.data.spelling import Matcher, spelling_note
+from tallybayes.data.spelling import spelling_note
 from tallybayes.data.values import Level
 from tallybayes.errors import Message
 from tallybayes.kernels.lookup import add_cells, count_cells, padded
 from tallybayes.kernels.tallies import blank, log_of, ratio, regroup
 from tallybayes.kernels.validation import require, require_array
+from tallybayes.terms.category_finder import CategoryFinder, code_offsets
 from tallybayes.terms.classic.base import ClassicTerm, Line, Setup, fraction
 from tallybayes.terms.classic.value_counts import ValueCounts
 from tallybayes.terms.forms import Categories, Form, LookupTable
-
-_REMEMBERED_RANGES = 8
-
-
-class Located(NamedTuple):
-    """A batch's cells. That of column j has the table row `table_rows[offsets[j] + code]`."""
-
-    codes: np.ndarray
-    offsets: np.ndarray
-    table_rows: np.ndarray
-
-    def rows_of_cells(self) -> np.ndarray:
-        return self.table_rows[self.codes + self.offsets]
 
 
 class Categorical(ClassicTerm, tag="categorical"):
@@ -89,7 +73,7 @@ class Categorical(ClassicTerm, tag="categorical"):
 
     def tally(self, rows: Labelled) -> Self:
         codes, levels = rows.batch.category_block(self.columns)
-        offsets, size = _batch_offsets(levels)
+        offsets, size = code_offsets(levels)
         counts = count_cells(codes, offsets, size, rows.labels, rows.weights, rows.classes)
         totals = counts.sum(1)
         empties = totals[offsets - 1]
@@ -180,12 +164,8 @@ class Categorical(ClassicTerm, tag="categorical"):
 
     @cached_property
     def _bounds(self) -> list[int]:
-        """Where each column's values start in the table, and where the last one's stop."""
+        """Where each column's values start in `counts`, and where the last one's stop."""
         return [0, *np.cumsum(list(map(len, self.levels))).tolist()]
-
-    def _rows_of_column(self, column: int) -> list[int]:
-        """The table's rows for a column's values, then for an unseen value and an empty cell."""
-        return [*range(*self._bounds[column : column + 2]), len(self.counts) + column, -1]
 
     @cached_property
     def _totals(self) -> tuple[np.ndarray, np.ndarray]:
@@ -197,106 +177,71 @@ class Categorical(ClassicTerm, tag="categorical"):
         return totals, sizes + self.pooled.any(1)
 
     @cached_property
-    def _table_counts(self) -> np.ndarray:
-        return np.concatenate([self.counts, self.pooled, np.zeros_like(self.pooled[:1])])
+    def _finder(self) -> CategoryFinder:
+        return CategoryFinder(self.columns, self.levels)
 
     @cached_property
-    def _table_evidence(self) -> np.ndarray:
-        totals, sizes = self._totals
-        columns = np.arange(len(self.columns))
-        column_of_row = np.concatenate([np.repeat(columns, np.diff(self._bounds)), columns, [0]])
+    def _slot_counts(self) -> np.ndarray:
+        """Slots by classes. The pooled values share the slot of unseen ones."""
+        finder = self._finder
+        counts = np.zeros((len(finder.holds_value), self.counts.shape[1]))
+        counts[finder.holds_value], counts[finder.other_slots] = self.counts, self.pooled
+        return counts
+
+    @cached_property
+    def _slot_evidence(self) -> np.ndarray:
+        finder, (totals, sizes) = self._finder, self._totals
+        columns = np.arange(len(self.columns)).repeat(np.diff(finder.starts))
         evidence = log_frequencies(
-            self._table_counts, totals[column_of_row], self.alpha, sizes[column_of_row, None]
+            self._slot_counts, totals[columns], self.alpha, sizes[columns, None]
         )
         # Where values were pooled, an unseen one may be one of them, and so is counted.
         skips_unseen = ~self.pooled.any(1) if self.unseen == "skip" else sizes == 0
-        evidence[len(self.counts) + np.flatnonzero(skips_unseen)] = 0
-        evidence[-1] = 0
+        evidence[finder.other_slots[skips_unseen]] = 0
+        evidence[finder.empty_slots] = 0
         return evidence
 
     @cached_property
     def _padded_evidence(self) -> np.ndarray:
-        return padded(self._table_evidence)
-
-    @cached_property
-    def _matchers(self) -> dict[tuple[int, bool], Matcher]:
-        return {}
-
-    @cached_property
-    def _rows_of_ranges(self) -> dict[int, np.ndarray]:
-        """Remembers the table rows for arrays of small codes, by their number of codes."""
-        return {}
-
-    def locate(self, batch: Batch) -> Located:
-        """Find each cell's row of the table."""
-        codes, levels = batch.category_block(self.columns)
-        offsets, size = _batch_offsets(levels)
-        is_range = isinstance(levels[0], range) and levels.count(levels[0]) == len(levels)
-        if is_range and size in self._rows_of_ranges:
-            return Located(codes, offsets, self._rows_of_ranges[size])
-        table_rows = np.full(size, len(self._table_counts) - 1)
-        for column, (name, values) in enumerate(zip(self.columns, levels, strict=True)):
-            found = self._matcher(column, batch.column(name).fold).find(values)
-            table_rows[offsets[column] : offsets[column] + len(values)] = np.where(
-                found < 0, len(self.counts) + column, self._bounds[column] + found
-            )
-        if is_range and len(self._rows_of_ranges) < _REMEMBERED_RANGES:
-            self._rows_of_ranges[size] = table_rows
-        return Located(codes, offsets, table_rows)
-
-    def _matcher(self, column: int, fold: bool) -> Matcher:
-        if (column, fold) not in self._matchers:
-            self._matchers[column, fold] = Matcher(self.levels[column], fold)
-        return self._matchers[column, fold]
+        return padded(self._slot_evidence)
 
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
-        located = self.locate(batch)
-        evidence = self._padded_evidence[located.table_rows]
-        add_cells(located.codes, located.offsets, evidence, scores)
-        return self._count_unseen(located)
-
-    def _count_unseen(self, located: Located) -> dict[str, int]:
-        codes, offsets, table_rows = located
-        is_unseen = (table_rows >= len(self.counts)) & (table_rows < len(self._table_counts) - 1)
-        if not is_unseen.any():
-            return {}
-        one_class = np.zeros(len(codes), np.int32)
-        cells = count_cells(codes, offsets, len(table_rows), one_class, np.ones(len(codes)), 1)
-        unseen = np.add.reduceat(cells[:, 0] * is_unseen, offsets - 1)
-        return {self.columns[column]: int(unseen[column]) for column in np.flatnonzero(unseen)}
+        found = self._finder.find(batch)
+        add_cells(found.codes, found.offsets, self._padded_evidence.take(found.slots, 0), scores)
+        return self._finder.count_unseen(found)
 
     def split(self, batch: Batch) -> np.ndarray:
-        return self._table_evidence.take(self.locate(batch).rows_of_cells(), 0)
+        return self._slot_evidence.take(self._finder.find(batch).slots_of_cells(), 0)
 
     def support(self, batch: Batch) -> np.ndarray:
-        return self._table_counts.sum(1)[self.locate(batch).rows_of_cells()]
+        return self._slot_counts.sum(1)[self._finder.find(batch).slots_of_cells()]
 
     def forms(self) -> list[Form]:
         return [self._naive_table(column) for column in range(len(self.columns))]
 
     def _naive_table(self, column: int) -> LookupTable:
-        rows = self._rows_of_column(column)
+        slots = slice(*self._finder.starts[column : column + 2])
         axis = Categories.each_apart(self.columns[column], self.levels[column])
-        return LookupTable([axis], self._table_evidence[rows], self._table_counts[rows])
+        return LookupTable([axis], self._slot_evidence[slots], self._slot_counts[slots])
 
     def parameters(self, name: str) -> list[Line]:
         column = self.columns.index(name)
         return [
-            Line(str(value), np.exp(self._table_evidence[row]), self._fractions(column, row))
-            for row, value in enumerate(self.levels[column], self._bounds[column])
+            Line(str(value), np.exp(self._slot_evidence[slot]), self._fractions(column, slot))
+            for slot, value in enumerate(self.levels[column], self._finder.starts[column])
         ]
 
     def workings(self, row: Batch) -> dict[str, list[Line]]:
-        evidence = self._table_evidence
+        evidence = self._slot_evidence
         return {
-            self.columns[column]: [Line("", evidence[found], self._fractions(column, found))]
-            for column, found in enumerate(self.locate(row).rows_of_cells()[0])
-            if found < len(self.counts) or evidence[found].any()
+            self.columns[column]: [Line("", evidence[slot], self._fractions(column, slot))]
+            for column, slot in enumerate(self._finder.find(row).slots_of_cells()[0])
+            if self._finder.holds_value[slot] or evidence[slot].any()
         }
 
-    def _fractions(self, column: int, row: int) -> list[str]:
+    def _fractions(self, column: int, slot: int) -> list[str]:
         totals, sizes = self._totals
-        return fractions(self._table_counts[row], totals[column], self.alpha, sizes[column])
+        return fractions(self._slot_counts[slot], totals[column], self.alpha, sizes[column])
 
 
 def log_frequencies(
@@ -312,13 +257,3 @@ def fractions(counts: np.ndarray, totals: np.ndarray, alpha: float, size: int) -
         fraction(count, total, alpha, size) if total or alpha else f"1/{size}"
         for count, total in zip(counts, totals, strict=True)
     ]
-
-
-def _batch_offsets(levels: list[Sequence[Any]]) -> tuple[np.ndarray, int]:
-    """Where each column's codes start among all of a batch's codes, and how many there are.
-
-    One place is left before each column's, for its empty cells, whose code is -1.
-    """
-    sizes = np.fromiter(map(len, levels), np.int64, len(levels))
-    ends = (sizes + 1).cumsum()
-    return ends - sizes, int(ends[-1])

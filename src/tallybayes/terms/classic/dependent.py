@@ -21,9 +21,10 @@ from tallybayes.kernels.lookup import add_cells, padded
 from tallybayes.kernels.tallies import blank, regroup
 from tallybayes.kernels.validation import require_array
 from tallybayes.terms.base import Columns
+from tallybayes.terms.category_finder import FoundCategories
 from tallybayes.terms.classic import pair_counts
 from tallybayes.terms.classic.base import Line, Setup
-from tallybayes.terms.classic.categorical import Categorical, Located, fractions, log_frequencies
+from tallybayes.terms.classic.categorical import Categorical, fractions, log_frequencies
 from tallybayes.terms.classic.pair_counts import PairLayout
 from tallybayes.terms.classic.tree import conditional_mutual_information, maximum_spanning_tree
 from tallybayes.terms.classic.value_counts import positions_in, respell
@@ -90,7 +91,7 @@ class DependentCategories(Categorical, tag="dependent"):
     def tally(self, rows: Labelled) -> Self:
         term = super().tally(rows)._with_unpaired(self.unpaired)
         paired = [term._index[name] for name in term._layout.children]
-        codes = np.maximum(term._cells(term.locate(rows.batch))[:, paired], -1)
+        codes = np.maximum(term._cells(term._finder.find(rows.batch))[:, paired], -1)
         return replace(term, pairs=term._layout.count(codes, rows))
 
     def merged(self, other: Self) -> Self:
@@ -171,11 +172,15 @@ class DependentCategories(Categorical, tag="dependent"):
         counts[:_UNSEEN, _EMPTY] = np.maximum(parent.counts - totals[:, 0], 0)[:_UNSEEN]
         return LookupTable(parent.axes + own.axes, evidence, counts)
 
-    def _cells(self, located: Located) -> np.ndarray:
+    def _cells(self, found: FoundCategories) -> np.ndarray:
         """Rows by columns: the position of each cell's value, or _UNSEEN or _EMPTY."""
-        values = [np.arange(len(levels)) for levels in self.levels]
-        cell_of_row = np.concatenate([*values, np.full(len(self.columns), _UNSEEN), [_EMPTY]])
-        return located._replace(table_rows=cell_of_row[located.table_rows]).rows_of_cells()
+        cells = self._positions(found)
+        sizes = np.diff(self._finder.starts)
+        return np.where(cells < sizes + _UNSEEN, cells, cells - sizes)
+
+    def _positions(self, found: FoundCategories) -> np.ndarray:
+        """Rows by columns: each cell's position on its column's axis."""
+        return found.slots_of_cells() - self._finder.starts[:-1]
 
     @cached_property
     def _stacked(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -185,29 +190,29 @@ class DependentCategories(Categorical, tag="dependent"):
         counts = np.concatenate([table.counts.sum(-1).ravel() for table in self._tables])
         return padded(np.concatenate(evidence)), counts, np.cumsum([0, *map(len, evidence[:-1])])
 
-    def _table_cells(self, located: Located) -> np.ndarray:
+    def _table_cells(self, found: FoundCategories) -> np.ndarray:
         """Rows by columns: the cell that each row reads in each column's flattened table."""
-        sizes = np.diff(self._bounds) + 2
-        cells = self._cells(located)
-        cells += (cells < 0) * sizes
+        cells, sizes = self._positions(found), np.diff(self._finder.starts)
         children = [self._index[name] for name in self._parents]
         parents = [self._index[name] for name in self._parents.values()]
         cells[:, children] += cells[:, parents] * sizes[children]
         return cells
 
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
-        located = self.locate(batch)
+        found = self._finder.find(batch)
         evidence, _, starts = self._stacked
-        add_cells(self._table_cells(located), starts, evidence, scores)
-        return self._count_unseen(located)
+        add_cells(self._table_cells(found), starts, evidence, scores)
+        return self._finder.count_unseen(found)
 
     def split(self, batch: Batch) -> np.ndarray:
         evidence, _, starts = self._stacked
-        return evidence[self._table_cells(self.locate(batch)) + starts, : self.counts.shape[1]]
+        return evidence[
+            self._table_cells(self._finder.find(batch)) + starts, : self.counts.shape[1]
+        ]
 
     def support(self, batch: Batch) -> np.ndarray:
         _, counts, starts = self._stacked
-        return counts[self._table_cells(self.locate(batch)) + starts]
+        return counts[self._table_cells(self._finder.find(batch)) + starts]
 
     def parameters(self, name: str) -> list[Line]:
         if name not in self._parents:
@@ -222,7 +227,9 @@ class DependentCategories(Categorical, tag="dependent"):
 
     def workings(self, row: Batch) -> dict[str, list[Line]]:
         factors = super().workings(row)
-        cells = dict(zip(self.columns, self._cells(self.locate(row))[0].tolist(), strict=True))
+        cells = dict(
+            zip(self.columns, self._cells(self._finder.find(row))[0].tolist(), strict=True)
+        )
         for name, parent in self._parents.items():
             is_counted = cells[parent] >= 0 or (cells[parent], self.unseen) == (_UNSEEN, "count")
             if name in factors and is_counted:
