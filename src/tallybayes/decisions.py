@@ -21,7 +21,7 @@ _THRESHOLD = Option("--threshold", "threshold")
 class Threshold(NamedTuple):
     """Class number `index` is chosen when its probability is at least `probability`."""
 
-    index: int
+    index: int  # type: ignore[assignment]
     probability: float
 
 

@@ -1,6 +1,7 @@
 """Names for the cells of an axis, as a reader would write them: "1", "2 to 4", "Mon"."""
 
 import math
+from dataclasses import replace
 
 from tallybayes.data.quantities import Quantity
 from tallybayes.data.values import spelled, spelled_time
@@ -12,11 +13,12 @@ _MONTHS = translatable("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec")
 _WEEKDAYS = translatable("Mon Tue Wed Thu Fri Sat Sun")
 _CALENDAR_RANGES = {"month": (1, 12), "weekday": (1, 7)}
 _VALUES_NAMED = 4
+_FEWEST_DIGITS = 4
 
 
 def cell_names(axis: Axis) -> list[str]:
-    """A name for every cell, the empty one included."""
-    names = range_names(axis) if isinstance(axis, Bins) else _category_names(axis)
+    """A short name for every cell, the empty one included."""
+    names = range_names(_rounded(axis)) if isinstance(axis, Bins) else _category_names(axis)
     return [*names, tr("(empty)")]
 
 
@@ -52,6 +54,18 @@ def quantity_name(value: float, quantity: Quantity) -> str:
     if quantity == "hour":
         return spelled_time(value)
     return spelled(value, quantity == "date")
+
+
+def _rounded(bins: Bins) -> Bins:
+    """With the ends of the ranges in as few digits as still tell them all apart."""
+    if bins.whole or bins.quantity != "number":
+        return bins
+    ends = [bins.low, *bins.edges, bins.high]
+    for digits in range(_FEWEST_DIGITS, 7):
+        low, *edges, high = rounded = [float(f"{end:.{digits}g}") for end in ends]
+        if len(set(rounded)) == len(set(ends)):
+            return replace(bins, edges=edges, low=low, high=high)
+    return bins
 
 
 def _range_name(first: float, last: float, quantity: Quantity, is_whole: bool) -> str:
