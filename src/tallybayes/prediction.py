@@ -129,7 +129,6 @@ class FilePredictor:
                 model.classes, [reasons_for], Option("--reasons-for", "label")
             )
             reasons = reasons or _DEFAULT_REASONS
-        rule = DecisionRule(rule) if isinstance(rule, np.ndarray) else rule
         self._scorer = _ChunkScorer(model, rule or DecisionRule(), reasons, favoured)
         # The most rows that a part of the files should have, so that its output stays small.
         self.max_rows = _most_rows(model)
@@ -237,9 +236,3 @@ class _ChunkScorer:
             if self.favoured is not None:
                 columns.append(pl.Series(f"strength_{rank + 1}", strengths[rank], nan_to_null=True))
         return columns
-
-
-def class_costs(classes: list[Any], costs: Any) -> np.ndarray | None:
-    from tallybayes.decisions import decision_rule
-
-    return decision_rule(classes, costs).miss_costs

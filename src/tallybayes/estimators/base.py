@@ -273,10 +273,6 @@ class Estimator(ClassifierMixin, BaseEstimator):
         save_model(self.model_, path)
 
     @property
-    def _model(self) -> Model:
-        return self.model_
-
-    @property
     def model_(self) -> Model:
         """The fitted model, which holds the tallies."""
         return self._fitted_state().model

@@ -44,14 +44,6 @@ class Profile:
     repeated: bool = False
 
 
-class Line(NamedTuple):
-    """A line of a textbook calculation: for each class, a value and how it was reached."""
-
-    name: str
-    values: np.ndarray
-    formulas: list[str]
-
-
 class Words(NamedTuple):
     """The words that counted: entry i is the word numbered `ids[i]`, in row `rows[i]`."""
 
@@ -149,10 +141,3 @@ class Term(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True, tag_
 
 class ClassicTerm(Term):
     """A term of the textbook model."""
-
-
-def fraction(count: float, total: float, alpha: float, values: int) -> str:
-    """A smoothed frequency as a textbook writes it: 2/9, or (2+1)/(9+3)."""
-    if alpha == 0:
-        return f"{count:.10g}/{total:.10g}"
-    return f"({count:.10g}+{alpha:g})/({total:.10g}+{values * alpha:.10g})"

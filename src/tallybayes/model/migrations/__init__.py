@@ -4,11 +4,10 @@ Nothing here builds a term. The result is decoded and checked like any other fil
 may assume a sound file: a damaged one raises `LookupError`, `TypeError` or `ValueError`.
 """
 
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 from tallybayes.model.arrays import decode_array
+from tallybayes.model.migrations import text, tuned
 
 _SCHEMA_FIELDS = ("columns", "target", "named", "kinds", "left_out", "header", "weight")
 
@@ -27,5 +26,4 @@ def _terms_from_version_1(term: dict[str, Any]) -> list[dict[str, Any]]:
     if term["term"] == "serials":
         # It gave no evidence, and only watched for row numbers.
         return []
-    module = f"{__name__}.{'tuned' if term['term'] == 'blend' else 'text'}"
-    return import_module(module).terms_from_version_1(term) if find_spec(module) else [term]
+    return (tuned if term["term"] == "blend" else text).terms_from_version_1(term)
