@@ -12,6 +12,7 @@ from tallybayes.cli.options import (
     DEFAULT_MODEL,
     DETECT,
     LIKELIEST,
+    WHOLE,
     Data,
     DecisionOptions,
     FileOptions,
@@ -38,17 +39,17 @@ Compare = Annotated[
 @Parameter(name="*", group=Group("Splitting the rows"))
 @dataclass(frozen=True, kw_only=True)
 class SplitOptions:
-    folds: int | None = None
+    folds: Annotated[int | None, WHOLE] = None
     """Cross-validate on this many stratified folds. The default is 5."""
     train_fraction: float | None = None
     """Train on this share of the rows, such as 0.3, and test on the rest."""
-    repeats: int = 1
+    repeats: Annotated[int, WHOLE] = 1
     """Split this many times, each at random, and average."""
     test: Annotated[str | None, Parameter(metavar="FILE")] = None
     """Train on every row, and test on this file."""
     time: Annotated[str | None, Parameter(metavar="COL")] = None
     """Train on earlier rows and test on later ones, by this date or number."""
-    seed: int = 0
+    seed: Annotated[int, WHOLE] = 0
     """The seed of the shuffle. The default is 0."""
 
     def splitting(self, group: str | None) -> "Splitting":
@@ -137,15 +138,15 @@ def evaluate(
             write_table(rows_with_predictions(validation, parts), output, verbatim=verbatim)
         deque(parts, maxlen=0)
 
-    results, target_was_guessed = validation.results, model.target is None
+    results, chosen_by_name = validation.results, model.target is None
     note(*dict.fromkeys(message for result in results for message in result.messages))
     if json:
         print_json([result.as_dict() for result in results] if compare else results[0].as_dict())
     elif compare:
-        blocks = comparison_blocks(validation, target_was_guessed, model.stop_words)
+        blocks = comparison_blocks(validation, chosen_by_name, model.stop_words)
         print_blocks(blocks + preview.blocks())
     else:
-        print_blocks(evaluation_blocks(results[0], target_was_guessed) + preview.blocks())
+        print_blocks(evaluation_blocks(results[0], chosen_by_name) + preview.blocks())
     if output:
         note(tr("Wrote the rows and their predictions to {path}.", path=output))
 

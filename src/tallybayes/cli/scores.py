@@ -21,7 +21,7 @@ _PREVIEW_ROWS = 10
 
 
 def comparison_blocks(
-    validation: CrossValidation, target_was_guessed: bool, stop_words: Path | None
+    validation: CrossValidation, chosen_by_name: bool, stop_words: Path | None
 ) -> list[Block]:
     results = validation.results
     subject = tr("Four models, tested on {method}.", method=results[0].description)
@@ -30,7 +30,7 @@ def comparison_blocks(
         for step, candidate in enumerate(validation.candidates, 1)
     ]
     return [
-        introduction(results[0], subject, target_was_guessed),
+        introduction(results[0], subject, chosen_by_name),
         _comparison_table(results),
         Paragraph(
             *_findings_by_step(results),

@@ -17,7 +17,7 @@ from tallybayes.errors import Message, TallyError, TallyWarning
 from tallybayes.evaluation.candidates import Candidate
 from tallybayes.evaluation.check_result import Check
 from tallybayes.evaluation.check_tally import CheckPass, CheckTally
-from tallybayes.evaluation.dataset import classes_with_test, with_coded_labels
+from tallybayes.evaluation.dataset import classes_with_test, label_codes, with_coded_labels
 from tallybayes.evaluation.drift import Drift, DriftTest
 from tallybayes.evaluation.drift_effects import drift_effects
 from tallybayes.evaluation.held_parts import held_if_small
@@ -65,7 +65,7 @@ def check_source(
     if has_labels:
         source = replace(held_if_small(source, runner), target=model.schema.target)
         # The labels may be new to the model, so they are listed in a pass of their own.
-        labels = tally_source(source, [], runner, model.classes)
+        labels = tally_source(source, [], runner, model.classes, summarised=False)
         if labels.rows:
             classes, label_notes = classes_with_test(model.classes, labels, source.written)
             notes += label_notes
@@ -78,7 +78,7 @@ def check_source(
     scores = (positive, predicted[positive]) if predicted and positive is not None else None
     tally = _tally_rows(CheckPass(scorer, histograms, scores), source, runner)
 
-    share = _independent_share(model, tally.sample)
+    share = _independent_share(scorer, tally.sample)
     test = DriftTest(model.rows, tally.effective_rows, share, comparisons=len(histograms) + 1)
     columns = _column_drifts(scorer, histograms, tally, test)
     predictions = None
@@ -104,12 +104,18 @@ def _tally_rows(check_pass: CheckPass, source: Source, runner: Runner) -> CheckT
     return total
 
 
-def _independent_share(model: Model, sample: Rows) -> float:
-    """The independent observations in a row: 1/12 if every customer has 12 snapshots."""
-    rows = sample.batch.rows
-    unlabelled = Labelled(sample.batch, np.zeros(rows, np.int32), np.ones(rows), 1)
-    columns = [model.schema.binding.columns[name] for name in model.schema.used]
-    return float(find_related_rows(unlabelled, columns).observations.mean())
+def _independent_share(scorer: Scorer, sample: Rows) -> float:
+    """The independent observations in a row: 1/12 if every customer has 12 snapshots.
+
+    Near copies are told by their shared labels, for which answers are a weak stand-in. So the new
+    rows are taken to be no more independent than the training rows were.
+    """
+    model, batch, labels = scorer.model, sample.batch, label_codes(sample)
+    if (labels < 0).any():
+        labels = np.where(labels < 0, scorer.probabilities(batch)[0].argmax(1), labels)
+    rows = Labelled(batch, labels.astype(np.int32), np.ones(batch.rows), len(scorer.classes))
+    related = find_related_rows(rows, [batch.column(name) for name in model.schema.used])
+    return min(float(related.observations.mean()), model.training.independence)
 
 
 def _column_drifts(

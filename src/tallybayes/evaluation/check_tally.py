@@ -6,6 +6,7 @@ import numpy as np
 
 from tallybayes.data.hashing import shuffled_ranks
 from tallybayes.data.source import Part, Rows
+from tallybayes.data.values import Coded
 from tallybayes.evaluation.dataset import label_codes
 from tallybayes.evaluation.metrics import OutcomeTally
 from tallybayes.evaluation.scoring import Record, Scorer
@@ -68,7 +69,7 @@ class CheckPass:
             probabilities=np.zeros(len(scorer.places)),
             record=Record(OutcomeTally(len(scorer.classes)), _DOUBTED_LABELS),
             unlabelled_remarks=Remarks(),
-            sample=self._thinned(replace(rows, weights=weights, labels=None, groups=None)),
+            sample=self._thinned(replace(rows, weights=weights)),
         )
         has_label = label_codes(rows) >= 0
         for positions in scorer.slices(np.flatnonzero(has_label)):
@@ -90,7 +91,7 @@ class CheckPass:
         total.scores += later.scores
         total.probabilities += later.probabilities
         total.unlabelled_remarks += later.unlabelled_remarks
-        total.sample = self._thinned(_joined(total.sample, later.sample))
+        total.sample = self._thinned(self._joined(total.sample, later.sample))
         return total
 
     def _count_predictions(
@@ -112,9 +113,10 @@ class CheckPass:
         kept = np.flatnonzero(rows.weights)
         if len(kept) > size:
             kept = np.sort(kept[np.argpartition(shuffled_ranks(rows.ids[kept]), size)[:size]])
-        return Rows(rows.batch.copied(kept), rows.ids[kept], weights=rows.weights[kept])
+        labels = Coded(label_codes(rows)[kept], self.scorer.classes)
+        return Rows(rows.batch.copied(kept), rows.ids[kept], labels, rows.weights[kept])
 
-
-def _joined(first: Rows, second: Rows) -> Rows:
-    ids, weights = np.r_[first.ids, second.ids], np.r_[first.weights, second.weights]
-    return Rows(first.batch.joined(second.batch), ids, weights=weights)
+    def _joined(self, first: Rows, second: Rows) -> Rows:
+        ids, weights = np.r_[first.ids, second.ids], np.r_[first.weights, second.weights]
+        labels = Coded(np.r_[label_codes(first), label_codes(second)], self.scorer.classes)
+        return Rows(first.batch.joined(second.batch), ids, labels, weights)

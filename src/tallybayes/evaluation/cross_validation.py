@@ -20,7 +20,7 @@ from tallybayes.evaluation.split_plan import SplitPlan, times
 from tallybayes.evaluation.splits import UNUSED, Partition, Splitting
 from tallybayes.evaluation.training import train_splits
 from tallybayes.learning.runners import Runner
-from tallybayes.locale.wording import tr
+from tallybayes.locale.wording import translatable
 
 # With more classes, a row's predictions hold the probability of its true label alone.
 MOST_CLASSES_LISTED = 10
@@ -118,7 +118,7 @@ class CrossValidation:
                 result.record.tally.close_splits(result.positive)
             if self._counts_repeats and (progress := self.runner.progress):
                 rows = dataset.source.rows
-                progress(tr("Evaluating"), (repeat + 1) * rows, repeats * rows)
+                progress(translatable("Evaluating"), (repeat + 1) * rows, repeats * rows)
         for result in self.results:
             self._finish(result)
 
@@ -177,7 +177,7 @@ class CrossValidation:
         tested_parts = self.runner.map(work, source.parts)
         if not self.dataset.held:
             sized = ((len(tested.predictions.labels), tested) for tested in tested_parts)
-            tested_parts = self.runner.reported(sized, tr("Testing"), source.rows)
+            tested_parts = self.runner.reported(sized, translatable("Testing"), source.rows)
         start = 0
         for tested in tested_parts:
             for result, record in zip(self.results, tested.records, strict=True):

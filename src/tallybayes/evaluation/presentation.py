@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from tallybayes.display import Block, Paragraph, Table, shortened
 from tallybayes.errors import Option, tr
+from tallybayes.model.description.overview import target_line
 
 if TYPE_CHECKING:
     from tallybayes.evaluation.result import Evaluation
@@ -15,22 +16,17 @@ _CONFUSIONS_SHOWN = 10
 _TOP_K_SHOWN = (1, 2, 3, 5, 10)
 
 
-def evaluation_blocks(result: "Evaluation", target_was_guessed: bool = False) -> list[Block]:
+def evaluation_blocks(result: "Evaluation", chosen_by_name: bool = False) -> list[Block]:
     if result.name == "classic":
         subject = tr("Classic model, tested on {method}.", method=result.description)
     else:
         subject = tr("Tuned model, tested on {method}.", method=result.description)
-    return [introduction(result, subject, target_was_guessed), *figure_blocks(result)]
+    return [introduction(result, subject, chosen_by_name), *figure_blocks(result)]
 
 
-def introduction(result: "Evaluation", subject: str, target_was_guessed: bool) -> Paragraph:
+def introduction(result: "Evaluation", subject: str, chosen_by_name: bool) -> Paragraph:
     """The target and the table's size, and then `subject`, a sentence on what was tested."""
-    if target_was_guessed:
-        target = tr(
-            "Target: {name:q}, chosen by its name (--target names another)", name=result.target
-        )
-    else:
-        target = tr("Target: {name:q}", name=result.target)
+    target = target_line(result.target, chosen_by_name)
     size = {"rows": result.rows, "classes": len(result.classes)}
     return Paragraph(
         target, tr("{rows:rows}, {classes:classes}. {subject}", **size, subject=subject)

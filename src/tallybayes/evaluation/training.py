@@ -11,12 +11,12 @@ from tallybayes.data.source import Rows, Source
 from tallybayes.evaluation.candidates import Candidate
 from tallybayes.evaluation.held_parts import is_held
 from tallybayes.evaluation.splits import Partition
-from tallybayes.learning.classic import Learned, classic_model, classic_terms
+from tallybayes.learning.classic import Learned, classic_model, classic_notes, classic_terms
 from tallybayes.learning.labels import classify
 from tallybayes.learning.learners import learn
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tally import Tally, tally_classified
-from tallybayes.locale.wording import tr
+from tallybayes.locale.wording import tr, translatable
 from tallybayes.model.settings import Classic
 from tallybayes.terms.base import Term
 
@@ -30,7 +30,7 @@ _THINNING_SALT = -1
 def train_splits(
     candidate: Candidate, source: Source, partition: Partition, runner: Runner
 ) -> list[Learned]:
-    """A model for each tested fold, in order."""
+    """A model for each tested fold, in order. The last one has the notes that training gives."""
     settings, tested = candidate.settings, partition.tested
     if isinstance(settings, Classic) and candidate.training_share == 1 and len(tested) > 1:
         return _merged_from_folds(source, settings, partition, runner)
@@ -43,7 +43,9 @@ def train_splits(
     if is_held(source) and cells <= _MOST_CELLS and len(tested) > 1:
         side_by_side = Runner(runner.jobs if cells > _FEWEST_CELLS else 1, runner.progress)
         models = side_by_side.map(lambda fold: (source.rows, train(fold, Runner(1))), tested)
-        return list(side_by_side.reported(models, tr("Training"), len(tested) * source.rows))
+        return list(
+            side_by_side.reported(models, translatable("Training"), len(tested) * source.rows)
+        )
     return [train(fold, _numbered(runner, tested.index(fold), len(tested))) for fold in tested]
 
 
@@ -71,7 +73,7 @@ def _numbered(runner: Runner, index: int, models: int) -> Runner:
 
     def numbered_progress(stage: str, done: int, total: int) -> None:
         title = tr(
-            "Model {number} of {models}: {stage}", number=index + 1, models=models, stage=stage
+            "Model {number} of {models}: {stage}", number=index + 1, models=models, stage=tr(stage)
         )
         progress(title, done, total)
 
@@ -83,7 +85,7 @@ def _merged_from_folds(
 ) -> list[Learned]:
     """Classic models from one pass: a split's tally is the sum of those of its training folds."""
     work = partial(_tally_folds, classic_terms(source, settings, runner), source, partition)
-    by_fold = runner.reduce(work, _merge_by_fold, source, tr("Counting"))
+    by_fold = runner.reduce(work, _merge_by_fold, source, translatable("Counting"))
     # Running sums from both ends give every split's tally in a few merges for each fold.
     up_to = list(accumulate(by_fold[:-1], Tally.merged))
     if partition.forward:
@@ -91,7 +93,8 @@ def _merged_from_folds(
     else:
         onward = list(accumulate(by_fold[:0:-1], Tally.merged))[::-1]
         tallies = [onward[0], *map(Tally.merged, up_to[:-1], onward[1:]), up_to[-1]]
-    return [classic_model(tally, source, settings) for tally in tallies]
+    *earlier, (model, notes) = (classic_model(tally, source, settings) for tally in tallies)
+    return [*earlier, Learned(model, notes + classic_notes(model, source, runner))]
 
 
 def _tally_folds(
