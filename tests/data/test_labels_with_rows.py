@@ -23,7 +23,7 @@ REORDERED_QUERIES = {
     "unique": QUERY.unique(),
     "group_by": QUERY.group_by("x").first(),
     "sort with ties": QUERY.sort("key"),
-    "shuffle": QUERY.select(pl.struct(pl.all()).shuffle().struct.unnest()),
+    "shuffle": QUERY.select(row=pl.struct(pl.all()).shuffle()).unnest("row"),
 }
 ORDERED_QUERIES = {
     "filter": QUERY.filter(pl.col("key") > 1).with_columns(JOIN=pl.lit("a.unique()\nJOIN")),

@@ -96,13 +96,23 @@ class PandasBatch(Batch):
 
     def _numeric_block(self, names: list[str], exact: bool = False) -> np.ndarray | None:
         positions = self._positions(names)
+        # A frame that is stored as one NumPy array gives it up without a look at each column.
+        is_one_array = getattr(self.data, "_can_fast_transpose", False)
+        if is_one_array and (positions is None or self.rows <= FEW_ROWS):
+            block = self.data.values if positions is None else self.data.values.take(positions, 1)
+        else:
+            block = self._stacked(positions)
+        if block is None or block.dtype.kind not in "iuf":
+            return None
+        return block if exact else as_floats(block)
+
+    def _stacked(self, positions: list[int] | None) -> np.ndarray | None:
+        """The columns as one array, if each is a NumPy array of numbers."""
         arrays = self._arrays if positions is None else [self._arrays[index] for index in positions]
         if set(map(type, arrays)) != {np.ndarray}:
             return None
         if not all(dtype.kind in "iuf" for dtype in {array.dtype for array in arrays}):
             return None
         if self.rows <= FEW_ROWS:
-            block = np.array(arrays).T
-        else:
-            block = (self.data if positions is None else self._select(positions)).to_numpy()
-        return block if exact else as_floats(block)
+            return np.array(arrays).T
+        return (self.data if positions is None else self._select(positions)).to_numpy()
