@@ -8,7 +8,7 @@ import numpy as np
 
 from tallybayes.decisions import DecisionRule
 from tallybayes.display import Bar, Block, Heading, Paragraph, Table, shortened
-from tallybayes.errors import Plural, tr
+from tallybayes.errors import tr
 from tallybayes.locale.wording import joined
 from tallybayes.model.explanation import Explanation
 from tallybayes.model.reasons import Reason, log_odds
@@ -140,10 +140,12 @@ def _evidence_bars(explanation: Explanation, chosen: int) -> Table:
     reasons = explanation.reasons(_EVERY_REASON, answers, against=True)[0]
     base_odds = float(log_odds(explanation.base[chosen], explanation.base[rival]))
     entries = [Reason(tr("base"), base_odds, explanation.model.rows)]
-    entries += sorted(reasons[:REASONS_SHOWN], key=lambda reason: -reason.strength)
-    if weaker := reasons[REASONS_SHOWN:]:
-        name = Plural("{count} weaker reason", "{count} weaker reasons", len(weaker))
-        entries.append(Reason(str(name), sum(reason.strength for reason in weaker), 0))
+    # A last line sums the rest, unless that would be only one.
+    shown = REASONS_SHOWN if len(reasons) > REASONS_SHOWN + 1 else len(reasons)
+    entries += sorted(reasons[:shown], key=lambda reason: -reason.strength)
+    if weaker := reasons[shown:]:
+        name = tr("{count:,} weaker reasons", count=len(weaker))
+        entries.append(Reason(name, sum(reason.strength for reason in weaker), 0))
     sizes = [abs(entry.strength) for entry in entries]
     longest = max(filter(math.isfinite, sizes), default=0) or 1
     sides = [

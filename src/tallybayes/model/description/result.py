@@ -19,7 +19,7 @@ from tallybayes.model.description.effect_tables import (
 )
 from tallybayes.model.description.overview import overview_blocks, ranked_columns, why_left_out
 from tallybayes.model.description.parameters import parameter_tables
-from tallybayes.model.effects import column_effects, pair_effect
+from tallybayes.model.effects import Effect, column_effects, pair_effect
 from tallybayes.model.importance import ranked_interactions
 from tallybayes.model.model import Model
 from tallybayes.model.workings import classic_terms
@@ -63,6 +63,8 @@ class Description(Displayable):
     model: Model
     # The one or two columns that are described, or none for the whole model.
     columns: tuple[str, ...] = ()
+    # What two columns say together.
+    pair: Effect | None = None
 
     @property
     def priors(self) -> "pl.DataFrame":
@@ -93,20 +95,26 @@ class Description(Displayable):
         return list(self.columns) or self.model.schema.used
 
     def blocks(self) -> list[Block]:
-        if not self.columns:
-            return overview_blocks(self.model)
-        if len(self.columns) == 1:
+        if self.pair:
+            return [pair_effect_table(self.model, self.pair)]
+        if self.columns:
             return _column_blocks(self.model, *self.columns)
-        return [pair_effect_table(self.model, pair_effect(self.model, *self.columns))]
+        return overview_blocks(self.model)
 
     def as_dict(self) -> dict[str, Any]:
-        """What `show --json` prints. It is the same in every language."""
+        """The description as plain values, which are the same in every language.
+
+        Returns
+        -------
+        dict
+            What `show --json` prints, with minus infinity where that has null.
+        """
         with using_language(ENGLISH):
-            if not self.columns:
-                return _model_dict(self.model)
-            if len(self.columns) == 1:
+            if len(self.columns) == 2:
+                return _pair_dict(self.model, *self.columns)
+            if self.columns:
                 return _column_dict(self.model, *self.columns)
-            return _pair_dict(self.model, *self.columns)
+            return _model_dict(self.model)
 
 
 def describe(model: Model, *columns: object) -> Description:
@@ -119,7 +127,7 @@ def describe(model: Model, *columns: object) -> Description:
             "{count:columns} cannot be described together.\nName one column, or two.",
             count=len(names),
         )
-    return Description(model, names)
+    return Description(model, names, pair_effect(model, *names) if len(names) == 2 else None)
 
 
 def _column_blocks(model: Model, name: str) -> list[Block]:
