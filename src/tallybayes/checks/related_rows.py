@@ -13,6 +13,7 @@ import numpy as np
 from tallybayes.checks.cells import Cells, copy_numbers, mixed
 from tallybayes.checks.near_copies import find_near_copies
 from tallybayes.checks.repeats import Lines, common_lines, frequencies, repeats_are_copies
+from tallybayes.checks.signatures import with_signatures
 from tallybayes.data.batch import Batch
 from tallybayes.data.hashing import are_distinct
 from tallybayes.data.labelled import Labelled
@@ -62,7 +63,8 @@ def find_related_rows(
     row_keys = cells.row_keys()
     own_keys = _own_keys(row_keys, sample, named_groups)
     exact, is_common = _link_copies(cells, row_keys, own_keys, sample.labels)
-    near = _link_near_copies(cells, row_keys, sample.labels, exact, is_common)
+    comparable = with_signatures(cells, sample.batch, columns)
+    near = _link_near_copies(comparable, row_keys, sample.labels, exact, is_common)
     keys, observations = near or exact
 
     notes, key_columns = [], None

@@ -60,8 +60,7 @@ class Lottery:
         parts = source.parts
         if lottery.rate < 1 and isinstance(parts, list) and isinstance(parts[0], MemoryPart):
             keyed = runner.map(lambda part: _line_keys(part.read(), columns), parts)
-            row_keys, line_keys = map(np.concatenate, zip(*keyed, strict=True))
-            lottery.all_lots = _lots(row_keys, line_keys)
+            lottery.all_lots = _lots(*map(np.concatenate, zip(*keyed, strict=True)))
         return lottery
 
     def thinned(self, pieces: list[Piece], classes: int) -> list[Piece]:
@@ -96,24 +95,22 @@ class Lottery:
         return _lots(keys, mixed(keys, int(piece.ids[0])))
 
 
-def _line_keys(rows: Rows, columns: Sequence[Column]) -> tuple[np.ndarray, np.ndarray]:
-    """A hash of each row's cells, and one that also covers its label, weight and group."""
+def _line_keys(rows: Rows, columns: Sequence[Column]) -> list[np.ndarray]:
+    """A hash of each row's cells, one that also covers its label, and any weights and groups."""
     assert rows.labels is not None
     row_keys = Cells.of(rows.batch, columns).row_keys()
-    line_keys = mixed(row_keys, value_keys(rows.labels))
-    for extra in (rows.weights, rows.groups):
-        if extra is not None:
-            line_keys = mixed(line_keys, extra.view(np.uint64))
-    return row_keys, line_keys
+    extras = [values for values in (rows.weights, rows.groups) if values is not None]
+    return [row_keys, mixed(row_keys, value_keys(rows.labels)), *extras]
 
 
-def _lots(row_keys: np.ndarray, line_keys: np.ndarray) -> np.ndarray:
+def _lots(row_keys: np.ndarray, line_keys: np.ndarray, *tie_breakers: np.ndarray) -> np.ndarray:
     """One lot for all the copies of a row, but a lot each for the rows that are common values."""
     if not are_distinct(row_keys):
         _, patterns, sizes = np.unique(row_keys, return_inverse=True, return_counts=True)
         # Where most rows repeat, whole patterns would be too coarse a sample of them.
         is_common = (sizes[patterns] > _MOST_COPIES) | (len(sizes) < len(row_keys) / 3)
-        row_keys = np.where(is_common, mixed(line_keys, copy_numbers(line_keys)), row_keys)
+        own_keys = mixed(line_keys, copy_numbers(line_keys, *tie_breakers))
+        row_keys = np.where(is_common, own_keys, row_keys)
     # The salt keeps the lots apart from the keys by which related rows are dealt into folds.
     return mixed(row_keys, 1) / 2.0**64
 
