@@ -68,6 +68,7 @@ class _Booster:
             np.empty((count, depth, 3), np.int32),
             np.empty((count, 1 if classes == 2 else classes, 1 << depth), np.float32),
             np.empty(count),
+            np.zeros((count, 2)),
         )
         grow_trees(
             inputs,
@@ -103,7 +104,9 @@ def boost(
     )
     boosters = [
         _Booster(rows, inputs, limits, probabilities, strengths, fold)
-        for fold in range(min(constants.BAGS, pairs or 9, len(rows.folds)))
+        for fold in range(
+            min(constants.BAGS if size > constants.SMALL else 5, pairs or 9, len(rows.folds))
+        )
     ]
     grown = best = 0
     most = constants.ROUNDS if not pairs else min(constants.ROUNDS, pairs // len(boosters))
@@ -111,6 +114,17 @@ def boost(
         list(threads.map(partial(_Booster.grow, count=_ROUNDS_AT_A_TIME), boosters))
         losses = np.sum([booster.losses for booster in boosters], 0)
         grown, best = len(losses) - 1, int(losses[: most + 1].argmin())
+        if constants.ADAPT:
+            held = sum(float(b._learner.held_weights.sum()) for b in boosters) / sum(
+                float(b._learner.weights.sum()) for b in boosters
+            )
+            first, second = held * np.sum([b.grown[-1].promised.sum(0) for b in boosters], 0)
+            ratio = (losses[-1 - _ROUNDS_AT_A_TIME] - losses[-1] + second) / max(first, 1e-9)
+            rate = float(np.clip(constants.ADAPT * ratio, constants.LOW, constants.HIGH))
+            if constants.V:
+                print(round(ratio, 2), end=" ")
+            for b in boosters:
+                b._limits = b._limits._replace(learning_rate=(rate + b._limits.learning_rate) / 2)
     LOG.append(best)
     if losses[0] - losses[best] < 1:
         return None

@@ -86,6 +86,10 @@ def weigh_columns(rows: TrainingRows, coded: CodedRows, naive: bool) -> ColumnEv
         rows.labels[some_rows], _with_class_shares_restored(rows, some_rows), rows.classes
     )
     fit.add_stage(views, constants.VIEW_RIDGE, constants.CHANCE_NATS + np.log(len(coded.usable)))
+    if constants.DROP and fit.weights[0].any():
+        extra = constants.DROP / 2 * fit.curvatures(views)
+        extra[len(candidates.views) :] = 0
+        fit.refit_stage(views, constants.VIEW_RIDGE + extra)
     of_candidates, joint_weights = np.split(fit.weights[0], [len(candidates)])
     if rows.class_observations.sum() < constants.FEW_ROWS:
         # The last candidate is plain naive Bayes. The more columns, the more of it is noise.

@@ -59,7 +59,9 @@ def fit_densities(rows: TrainingRows, coded: CodedRows) -> FoldDensities | None:
     some_rows = np.arange(0, len(rows.order), -(-len(rows.order) // constants.SCALE_ROWS))
     features = [index for index in coded.usable.tolist() if _may_join(coded, index)]
     numbers = coded.numbers(rows.order[some_rows], features)
-    is_filled = (numbers == numbers).mean(1) > 0.5
+    is_filled = ((numbers == numbers).mean(1) > 0.5) & (
+        (numbers == np.sort(numbers, axis=1)[:, [numbers.shape[1] // 2]]).mean(1) <= constants.MODE
+    )
     features = np.array(features, int)[is_filled]
     if not len(features):
         return None

@@ -54,9 +54,13 @@ def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
     # 6. If the sample was not the whole table, a second pass tallies every row.
     tallied = columns.tallied_terms()
     if tallied and not rows.is_whole:
-        tallied = tally_source(table.source, tallied, runner, table.tally.classes).terms or []
+        tallied = (
+            tally_source(table.source, tallied, runner, table.tally.classes, summarised=False).terms
+            or []
+        )
 
     table.tally.terms = [*tallied, *texts, *corrections]
+    table.tally.training = table.training()
     model = model_of(
         table.tally, source, settings, table.left_out, _intercept(table, rows, base, settings)
     )

@@ -10,7 +10,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from tallybayes.checks.cells import mixed
 from tallybayes.data.batch import Batch
 from tallybayes.data.hashing import are_distinct, row_keys
 from tallybayes.learning.sample import Survey
@@ -107,8 +106,7 @@ def _content_order(table: Survey) -> np.ndarray:
     if are_distinct(groups):
         return np.argsort(groups)
     contents = row_keys([sample.batch], table.columns) if table.columns else groups
-    contents = mixed(mixed(contents, sample.labels), sample.weights.astype(float).view(np.uint64))
-    return np.lexsort((contents, groups))
+    return np.lexsort((sample.weights, sample.labels, contents, groups))
 
 
 def _without_dominant_groups(

@@ -75,6 +75,7 @@ class Trees(NamedTuple):
     steps: np.ndarray
     # The log loss of the held-out rows after each tree.
     held_losses: np.ndarray
+    promised: np.ndarray
 
 
 @kernel(reorder=True)
@@ -116,7 +117,7 @@ def grow_trees(
             trees.splits[tree],
         )
         find_cells(inputs.by_input, trees.splits[tree], cells)
-        _newton_steps(learner, cells, limits, trees.steps[tree])
+        _newton_steps(learner, cells, limits, trees.steps[tree], trees.promised[tree])
         _make_monotone(inputs.directions, trees.splits[tree], learner, cells, trees.steps[tree])
         _update_probabilities(learner.probabilities, cells, trees.steps[tree])
         trees.held_losses[tree] = _held_out_loss(learner)
@@ -353,7 +354,9 @@ def _gain(left: int, right: int, ridge: float) -> float:
 
 
 @kernel(reorder=True)
-def _newton_steps(learner: Learner, cells: np.ndarray, limits: Limits, steps: np.ndarray) -> None:
+def _newton_steps(
+    learner: Learner, cells: np.ndarray, limits: Limits, steps: np.ndarray, promised: np.ndarray
+) -> None:
     """Each cell's shrunken step for each score, from every row that is not held out."""
     first_class = len(learner.probabilities) - len(steps)
     labels, weights, one = learner.labels, learner.weights, np.float32(1)
@@ -386,6 +389,8 @@ def _newton_steps(learner: Learner, cells: np.ndarray, limits: Limits, steps: np
             size <<= 1
         for cell in range(count):
             out[cell] = limits.learning_rate * min(max(out[cell], -4.0), 4.0)
+            promised[0] += out[cell] * sums[count + cell, 0]
+            promised[1] += out[cell] ** 2 * sums[count + cell, 1] / 2
 
 
 @kernel

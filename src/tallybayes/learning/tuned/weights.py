@@ -78,7 +78,20 @@ class WeightFit:
         """Scores by rows: the truth, as 0 or 1, less its probability."""
         return self._truth - self._state.probabilities
 
-    def add_stage(self, views: np.ndarray, ridge: float, chance: float) -> None:
+    def curvatures(self, views: np.ndarray) -> np.ndarray:
+        """For each view, the second derivative of the loss by its weight."""
+        return np.diag(self._curvature(views))[: len(views)]
+
+    def refit_stage(self, views, ridges):
+        start = np.concatenate([self.weights[0], self._intercept])
+        found = self._minimise(
+            views, start, np.append(ridges, np.full(self.score_count, _LIGHT_RIDGE))
+        )
+        self.weights[0], self._intercept = found[: len(views)], found[len(views) :]
+        self._stages = np.einsum("v,vkn->kn", self.weights[0].astype(np.float32), views)[None]
+        self.add_stage(views[:0], 0, 0)
+
+    def add_stage(self, views: np.ndarray, ridge: float | np.ndarray, chance: float) -> None:
         """Fit some new views together with the earlier stages.
 
         The new weights stay at zero unless they save more than `chance` nats of loss, and are
