@@ -69,7 +69,8 @@ def _in_python(path: Path) -> Iterator[str | tuple[str, ...]]:
 def _in_page(path: Path) -> Iterator[str]:
     page = jinja2.Environment().parse(path.read_text("utf-8"))
     for _, _, texts in extract_from_ast(page, gettext_functions=["tr"], babel_style=False):
-        yield from filter(None, texts[:1])
+        if isinstance(texts, tuple) and texts[0]:
+            yield texts[0]
 
 
 def extract() -> Catalog:
