@@ -1,4 +1,4 @@
-"""Large files, made small: pieces of a few hundred bytes, and types guessed from a sample."""
+"""Large files, made small: chunks of a few hundred bytes, and types guessed from a sample."""
 
 import csv
 import io
@@ -82,8 +82,9 @@ def test_a_late_surprise_asks_for_retyping_and_then_names_its_line(path):
     with pytest.raises(Retype) as raised:
         [part.read() for part in typed.parts]
     assert isinstance(pickle.loads(pickle.dumps(raised.value)), Retype)
+    typed.settle()
     with pytest.raises(TallyError, match="line 1452"):
-        [part.read() for part in typed.settled().parts]
+        [part.read() for part in typed.parts]
     with pytest.raises(TallyError, match="line 1452"):
         [part.read() for part in open_files(path).typed(like=typed.columns).parts]
 
@@ -111,15 +112,15 @@ CELLS = st.text('ab0,;\t "\n\r中', max_size=6)
     separator=st.sampled_from(",;\t"),
     line_end=st.sampled_from(["\n", "\r\n", "\r"]),
     inch_marks=st.booleans(),
-    piece=st.integers(1, 60),
+    chunk=st.integers(1, 60),
 )
-def test_any_cut_keeps_every_cell(path, monkeypatch, rows, separator, line_end, inch_marks, piece):
+def test_any_cut_keeps_every_cell(path, monkeypatch, rows, separator, line_end, inch_marks, chunk):
     def spelt(cell):
         special = f"{separator}\r\n" + '"' * (not inch_marks)
         plain = not any(mark in cell for mark in special) and not cell.startswith(('"', " "))
         return cell if plain else '"' + cell.replace('"', '""') + '"'
 
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", piece)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", chunk)
     rows = [["1", "2", "3"], *rows]
     lines = [separator.join(map(spelt, row)) + line_end for row in [["a", "b", "c"], *rows]]
     path.write_bytes("".join(lines).encode())

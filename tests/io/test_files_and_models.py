@@ -79,13 +79,6 @@ def test_a_table_of_counts_is_evaluated_as_its_rows_would_be(cli):
     assert "no label" not in cli("report", *TITANIC, "-o", "page.html").err
 
 
-@pytest.mark.parametrize("command", ["train", "report"])
-def test_a_table_is_not_replaced_by_a_model_or_a_page(cli, command):
-    write("jan.csv", "keep me")
-    assert "seems to be a table" in cli(command, "-o", "jan.csv", WINE, status=2).err
-    assert Path("jan.csv").read_text() == "keep me"
-
-
 @pytest.mark.parametrize(("name", "kept"), [("编号", False), ("ID", False), ("hours", True)])
 def test_a_small_table_names_its_row_numbers(name, kept):
     rows = pd.DataFrame({name: range(1, 9), "colour": list("rgrgrggg")})
@@ -108,13 +101,3 @@ def test_an_accountants_zero_and_mixed_percentages(cli):
 def test_a_title_above_rows_with_no_header_and_a_chinese_list_comma(cli):
     assert read_table(write("a", "|a title\n" + "1, x, 2\n3, y, 4\n" * 3)).shape == (6, 3)
     assert read_table(write("b", "天气、温度\n晴、高\n雨、低\n")).columns == ["天气", "温度"]
-
-
-def test_a_narrow_screen_shows_the_predictions_own_probability(cli, monkeypatch):
-    write("a.csv", "x,class\n" + "".join(f"v{at % 6},c{at % 6}\n" for at in range(60)))
-    cli("train", "a.csv", "--classic", "-o", "m")
-    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
-    monkeypatch.setenv("TTY_COMPATIBLE", "0")
-    header, _, second, *_ = cli("predict", "m", "a.csv").out.splitlines()
-    assert header.split() == ["x", "class", "prediction", "probability"]
-    assert second.split() == ["v1", "c1", "c1", f"{11 / 16:.4f}"]

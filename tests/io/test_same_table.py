@@ -8,13 +8,13 @@ import json
 import random
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import polars as pl
 import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
 
+from tallybayes.data.input_schema import InputSchema
 from tallybayes.errors import TallyWarning
 from tallybayes.io.reader import open_files, read_table
 
@@ -60,6 +60,7 @@ VARIANTS = {
     "gbk": CLEAN.encode("gbk"),
     "utf-16 tabs": text("\t").encode("utf-16"),
     "utf-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
     "gzip of gbk": gzip.compress(CLEAN.encode("gbk")),
     "pipes": text("|"),
     "full-width commas": text("，"),
@@ -86,6 +87,14 @@ VARIANTS = {
     "chinese": text(",", lambda n: f"{n}元", lambda d: f"{d.year}年{d.month}月{d.day}日", "null"),
     "month names": text(date=lambda day: f"{day:%d-%b-%y}", missing="N/A"),
     "case and width": CLEAN.replace("basic", "BASIC ", 2).replace("stay", "ｓｔａｙ", 1),
+    "single quotes": text(quoting=csv.QUOTE_ALL).replace('"', "'"),
+    "joined": HEADER + "\n" + BODY.replace("stay\n", f"stay\n\ufeff{HEADER}\n", 2),
+    "blank rows below": CLEAN + ",,,,,\r\n" * 200_000,
+    "markdown": "Customers\n\n"
+    + "".join(f"| {line} |\n" for line in text("|").splitlines()).replace("\n", "\n|:--|--:|\n", 1),
+    "json array": json.dumps(
+        [dict(zip(NAMES, r, strict=True)) for r in ROWS], default=str, indent=1
+    ),
     "json lines": "\n".join(
         json.dumps(dict(zip(NAMES, r, strict=True)), default=str) for r in ROWS
     ),
@@ -117,7 +126,7 @@ def test_a_model_reads_files_saved_in_another_style(tmp_path, trained_on, predic
 def test_one_row_is_read_as_in_training(tmp_path):
     columns = open_files(save(tmp_path, VARIANTS["european"])).typed().columns
     used = [column for column in columns[1:5] if column.name != "plan"]
-    model = SimpleNamespace(model_=SimpleNamespace(file_columns=used, layouts=[]))
+    model = InputSchema(columns=used, target=columns[-1], named=True)
     path = save(tmp_path, "CODE;Joined ;spend;sent\n120;03.04.2024;1.250;1/2/24\n")
     with pytest.warns(TallyWarning, match="semicolons"):
         table = read_table(path, like=model)
@@ -146,7 +155,11 @@ def test_excel_with_a_cover_a_title_a_margin_and_totals(tmp_path):
             sheet.write_row(number, 2, row)
     typed = open_files(path).typed()
     assert_frame_equal(typed.collect(), EXPECTED)
-    assert all(word in typed.notes[0] for word in ("--sheet", "--skip-rows", "Total"))
+    assert [found.kind for found in typed.notes[0].fields["findings"]] == [
+        "sheet-chosen",
+        "footer",
+        "titles",
+    ]
 
 
 def test_excel_97():

@@ -16,7 +16,7 @@ from python_calamine import load_workbook
 
 from tallybayes.errors import TallyError
 from tallybayes.io.atomic import atomic_write, refuse_overwrite
-from tallybayes.io.output import check_output, write_table
+from tallybayes.io.output import write_table
 
 FORMULAS = ["=1+1", "+cmd|x", "-2+3", "@SUM(A1)", "\t=1", " =1", "＝1", "-inf"]
 HARMLESS = ["-", "+", "-5", "+1.5e3", "-1,200.50", "-5%", "-$3", "a=b", "<=30", "上海", 'a,"b"\nc']
@@ -112,7 +112,7 @@ def test_replacing_keeps_links_and_permissions(tmp_path):
 @pytest.mark.parametrize(("name", "message"), [("a.xls", "extension"), ("no/a.csv", "no folder")])
 def test_bad_output_is_refused_early(tmp_path, name, message):
     with pytest.raises(TallyError, match=message):
-        check_output(tmp_path / name)
+        write_table([], tmp_path / name)
 
 
 @posix

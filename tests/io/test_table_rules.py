@@ -11,6 +11,7 @@ from tallybayes.data.schema import Column
 from tallybayes.errors import TallyError
 from tallybayes.io.options import ReadOptions
 from tallybayes.io.reader import open_files
+from tallybayes.locale.wording import naming_flags
 
 NUMBERS = [f"{index * 1.5 + 0.25}" for index in range(40)]
 
@@ -120,13 +121,13 @@ def test_options_override_guesses(files, content, options, expected):
         ("", "empty"),
         ("\n,,\n", "empty"),
         ("a,b\n", "only a header"),
-        ("a,b,a\n1,2,3\n", '"a" is repeated'),
+        ("class,b,class\n1,2,3\n", '"class" is repeated'),
         ('a,b\n1,"x\ny"\n\n2,3,4\n5,6\n', "line 5: too many fields"),
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "line 3: too few fields"),
         ("a,b,c\n1,2,3\n4,5\n6,7,8,9\n1,2,3\n", "line 3: too few fields"),
-        ("a,b\n1,2,3\n4,5,6\n", "line 2: too many fields"),
+        ("a,b\n1,2,3,4\n4,5,6,7\n", "line 2: too many fields"),
         ('a,b\n1,2\n3,"x\n4,5\n6,"y"\n', "line 3: an open quote"),
-        ("a,b,\n" + "1,2,\n" * 300 + "1,2,3\n", 'line 302: field 3 holds "3"'),
+        ("a,b\n" + "1,2,\n" * 300 + "1,2,3\n", 'line 302: field 3 holds "3"'),
         (column([*NUMBERS, "forty"]), 'line 42: column "x" holds numbers.*"forty"'),
         (column(["forty", *NUMBERS]), "(?s)line 2: .*--kind x=categorical"),
         (column([*NUMBERS, "1,5"]), "(?s)line 42.*--decimal"),
@@ -134,7 +135,10 @@ def test_options_override_guesses(files, content, options, expected):
         (column(["31/01/2024", "01/31/2024"]), "--date-order"),
         (column(["2024-01-01"] * 20 + ["2024-02-30"]), 'line 22.*"2024-02-30"'),
         (column(["1,234", "2,345"], ";"), "--decimal"),
-        ("a,b\n1,2\n".encode("utf-16-le"), "--encoding"),
+        ("城市,b\n上海广州,2\n".encode() + b"\x81,3\n", "(?s)line 3.*--encoding"),
+        ('"<=30 高 否 中 否",\n">40 中 否 中 是",\n', "Remove the quotes and brackets"),
+        ("data = [\n  [1, 'S', -1],\n  [2, 'M', 1]\n]\n", "Remove the quotes and brackets"),
+        ("dataSet = [['青绿', '是'],\n ['乌黑', '否']]\n", "Remove the quotes and brackets"),
         (gzip.compress(b"a,b\n1,2\n" * 99)[:-9], "gzip"),
         (b"PK\x03\x04 nothing more", "workbook"),
         (b"PAR1\x15\x00 cut short", "Parquet"),
@@ -143,7 +147,7 @@ def test_options_override_guesses(files, content, options, expected):
     ids=lambda value: repr(value)[:30],
 )
 def test_refusals_name_the_cause(files, content, message):
-    with pytest.raises(TallyError, match=message):
+    with naming_flags(), pytest.raises(TallyError, match=message):
         files(content).typed().collect()
 
 
@@ -151,8 +155,8 @@ def test_refusals_name_the_cause(files, content, message):
     "options",
     [{"separator": "ab"}, {"decimal": ";"}, {"encoding": "hex"}, {"skip_rows": -1}],
 )
-def test_bad_options_name_their_flag(options):
-    with pytest.raises(TallyError, match="--" + next(iter(options)).replace("_", "-")):
+def test_bad_options_are_named(options):
+    with pytest.raises(TallyError, match=f"^{next(iter(options))} cannot be"):
         ReadOptions(**options)
 
 
@@ -208,16 +212,16 @@ def test_parquet_types(tmp_path):
             "n": pl.Series([1.5, float("nan")], dtype=pl.Float32),
             "flag": [True, False],
             "at": pl.Series([dt.datetime(2024, 3, 5, 8)] * 2).dt.replace_time_zone("Asia/Shanghai"),
-            "nested": [[1], [2]],
+            "nested": [[1.5], [2.5]],
         }
     )
     table.write_parquet(tmp_path / "t.parquet")
     opened = open_files(tmp_path / "t.parquet")
     midnight = dt.datetime(2024, 3, 5)
     rows = opened.typed(only=["n", "flag", "at"]).collect().rows()
-    assert rows == [(1.5, "true", midnight), (None, "false", midnight)]
-    with pytest.raises(TallyError, match=r'(?s)"nested".*--ignore'):
-        opened.typed()
+    assert rows == [(1.5, True, midnight), (None, False, midnight)]
+    with pytest.raises(TallyError, match='"nested" holds several values'):
+        opened.typed().refuse_unusable()
 
 
 def test_excel_merged_cells_and_numbers_under_a_model_with_decimal_commas(tmp_path):

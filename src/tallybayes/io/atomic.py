@@ -7,10 +7,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tallybayes.errors import TallyError
+from tallybayes.io.paths import STANDARD_INPUT, StrPath, expand_wildcards
+from tallybayes.io.temporary import temporary_file
 
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
+def atomic_write(path: StrPath) -> Iterator[Path]:
     """Yield a temporary path beside the target, which replaces it if the block succeeds."""
     try:
         if is_stream(Path(path)):
@@ -23,24 +25,24 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise
     except OSError as error:
         raise TallyError(
-            f"{path}: cannot write the file: {error.strerror or error}.\n"
-            "Any older file is unchanged. Check free space and permissions, "
-            "and that no other program has the file open."
-        ) from error
+            "cannot-write",
+            "cannot write the file: {reason}.\nAny older file is unchanged. Check free space and "
+            "permissions, and that no other program has the file open.",
+            reason=error.strerror or str(error),
+        ).at(path) from error
 
 
 def _replacing(target: Path) -> Iterator[Path]:
-    temporary = target.with_name(f".{target.name[:40]}.{os.urandom(4).hex()}.tmp")
+    temporary = temporary_file(target.parent)
     try:
-        temporary.touch(exist_ok=False)
         if target.exists():
-            shutil.copymode(target, temporary)
-        yield temporary
-        with temporary.open("rb+") as file:
+            shutil.copymode(target, temporary.path)
+        yield temporary.path
+        with temporary.path.open("rb+") as file:
             os.fsync(file.fileno())
-        temporary.replace(target)
+        temporary.path.replace(target)
     finally:
-        temporary.unlink(missing_ok=True)
+        temporary.remove()
 
 
 def is_stream(path: Path) -> bool:
@@ -52,34 +54,44 @@ def is_stream(path: Path) -> bool:
     return False
 
 
-def check_writable(path: str | os.PathLike[str]) -> None:
+def check_writable(path: StrPath) -> None:
     """Refuse a path that cannot take a file, so that no work is done in vain."""
     target = Path(path)
     if is_stream(target):
         return
     try:
         if target.is_dir():
-            raise TallyError(f"{path}: this is a folder.\nGive the name of a file to write.")
+            raise TallyError(
+                "output-is-folder", "this is a folder.\nGive the name of a file to write."
+            ).at(path)
         if not target.parent.is_dir():
-            raise TallyError(f"{path}: there is no folder {target.parent}.\nCreate it first.")
-        needed = [target.resolve().parent, *([target] if target.exists() else [])]
+            raise TallyError(
+                "no-such-folder",
+                "there is no folder {folder}.\nCreate it first.",
+                folder=target.parent,
+            ).at(path)
+        needed = [target.resolve().parent, target] if target.exists() else [target.resolve().parent]
     except OSError as error:
-        raise TallyError(f"{path}: {error.strerror}.\nChoose another output path.") from error
+        raise TallyError(
+            "bad-output-path", "{reason}.\nChoose another output path.", reason=error.strerror
+        ).at(path) from error
     if not all(os.access(place, os.W_OK) for place in needed):
-        raise TallyError(f"{path}: no permission to write here.\nChoose another output path.")
+        raise TallyError(
+            "no-permission", "no permission to write here.\nChoose another output path."
+        ).at(path)
 
 
-def refuse_overwrite(
-    output: str | os.PathLike[str] | None, inputs: Iterable[str | os.PathLike[str]]
-) -> None:
-    """Refuse an output that is one of the inputs, under any name. "-" is standard input."""
+def refuse_overwrite(output: StrPath | None, inputs: Iterable[StrPath]) -> None:
+    """Refuse an output that is one of the inputs, under any name."""
     if output is None or is_stream(Path(output)):
         return
-    for path in inputs:
+    for path in expand_wildcards(inputs):
         with suppress(OSError):  # a file that is absent cannot be overwritten
-            source = os.fstat(0) if str(path) == "-" else Path(path).stat()
+            source = os.fstat(0) if path == STANDARD_INPUT else Path(path).stat()
             if os.path.samestat(source, Path(output).stat()):
                 raise TallyError(
-                    f"{output}: writing here would overwrite the input {path}.\n"
-                    "Choose another name for the output."
-                )
+                    "output-is-input",
+                    "writing here would overwrite the input {path}.\n"
+                    "Choose another name for the output.",
+                    path=path,
+                ).at(output)

@@ -1,14 +1,16 @@
-"""What every file format is opened into: column names, and chunks that can be read apart."""
+"""What every format is opened into: column names, and chunks of rows that can be read apart."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import polars as pl
 
 from tallybayes.data.limits import MAX_CELL_LENGTH, MAX_COLUMNS
-from tallybayes.data.schema import DecimalMark
-from tallybayes.errors import TallyError, quoted
+from tallybayes.data.schema import ColumnType, DecimalMark
+from tallybayes.errors import Message, TallyError
+from tallybayes.io.options import NO_HEADER
+from tallybayes.io.paths import Place, row_place
 
 CHUNK_BYTES = 8 << 20
 CHUNK_CELLS = 2_000_000
@@ -32,15 +34,18 @@ class Chunk(Protocol):
     def cells(self, wanted: Wanted | None = None) -> pl.DataFrame:
         """The cells as written: of the wanted columns at least, or else of all."""
 
-    def place(self, row: int) -> str:
+    def place(self, row: int) -> Place:
         """Where one of its rows stands, for a message: "sales.csv, line 812"."""
+
+    def split(self, max_rows: int) -> Sequence["Chunk"]:
+        """The same rows, in chunks of at most `max_rows`."""
 
 
 @dataclass
 class OpenFile:
     """One opened file."""
 
-    label: str
+    label: Place
     names: list[str]
     chunks: Sequence[Chunk]
     # Enough rows to guess types from. None for a file small enough to look at whole.
@@ -49,28 +54,100 @@ class OpenFile:
     # Excel and JSON write a point. Semicolons hint at a comma, so nothing is assumed there.
     decimal_hint: DecimalMark | None = None
     # What was detected, as phrases for one note.
-    findings: list[str] = field(default_factory=list)
+    findings: list[Message] = field(default_factory=list)
+
+    # How delimited text was saved, which a model remembers.
+    separator: str | None = None
+    quotes: bool = True
+
+    # What the format itself says about its columns.
+    types: dict[str, ColumnType] = field(default_factory=dict)
+    target: str | None = None
+    weight: str | None = None
+    # True if each column has a type of its own, so that strings were meant as strings.
+    is_typed: bool = False
+    # Matches the names of the columns that hold only zeros if the file leaves them out.
+    implied_zeros: str | None = None
+
+    # Columns that are no evidence unless the user gives them a kind, such as row names.
+    remarks: list[str] = field(default_factory=list)
+    # Names that stood more than once in the header.
+    repeated: list[str] = field(default_factory=list)
+    # The error to raise if one of these columns is used.
+    unreadable: dict[str, TallyError] = field(default_factory=dict)
 
 
-def check_width(width: int, label: str) -> None:
+@dataclass(frozen=True)
+class MemoryChunk:
+    """Rows held in memory, with their numbers in the file."""
+
+    label: Place
+    frame: pl.DataFrame
+    numbers: Sequence[int]
+    # Whether those numbers count rows or lines.
+    locate: Callable[[Place, int], Message] = row_place
+
+    @property
+    def size(self) -> int:
+        return self.frame.height
+
+    def cells(self, wanted: Wanted | None = None) -> pl.DataFrame:
+        return self.frame
+
+    def place(self, row: int) -> Place:
+        return self.locate(self.label, self.numbers[row])
+
+    def split(self, max_rows: int) -> list["MemoryChunk"]:
+        return [
+            replace(self, frame=self.frame[rows], numbers=self.numbers[rows])
+            for rows in row_slices(self.size, max_rows)
+        ]
+
+
+def row_slices(rows: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+
+def rows_per_chunk(width: int) -> int:
+    return CHUNK_CELLS // max(width, NARROW) + 1
+
+
+def text_frame(rows: Sequence[Sequence[str | None]], names: Sequence[str]) -> pl.DataFrame:
+    """Rows of strings as a frame, with null for an empty cell."""
+    positions = {str(position): pl.String for position in range(len(names))}
+    columns = list(zip(*rows, strict=True)) or None
+    frame = pl.DataFrame(columns, positions, orient="col").select(pl.all().replace("", None))
+    # Named last, because polars takes a name such as ^a$ for a pattern.
+    frame.columns = list(names)
+    return frame
+
+
+def check_width(width: int, label: Place) -> None:
     if width > MAX_COLUMNS:
         raise TallyError(
-            f"{label}: the table has {width:,} columns, and the limit is {MAX_COLUMNS:,}.\n"
-            "Keep fewer columns, or pass a matrix to the Python library."
-        )
+            "too-many-columns",
+            "the table has {width:columns}, and the limit is {limit:,}.\n"
+            "Keep fewer columns, or pass a matrix to the Python library.",
+            width=width,
+            limit=MAX_COLUMNS,
+        ).at(label)
 
 
-def no_rows(label: str, names: Sequence[str] = ()) -> TallyError:
+def no_rows(label: Place, names: Sequence[str] = ()) -> TallyError:
     if names:
         return TallyError(
-            f"{label}: the file has only a header, starting {quoted(names[0])}, and no data rows.\n"
-            "Add rows, or pass --no-header if that line is data."
-        )
-    return TallyError(f"{label}: the file is empty.\nCheck that the export finished.")
+            "only-header",
+            "the file has only a header, starting {name:q}, and no data rows.\n"
+            "Add rows, or pass {option} if that line is data.",
+            name=names[0],
+            option=NO_HEADER,
+        ).at(label)
+    return TallyError("empty-file", "the file is empty.\nCheck that the export finished.").at(label)
 
 
-def cell_too_long(place: str) -> TallyError:
+def cell_too_long(place: Place) -> TallyError:
     return TallyError(
-        f"{place}: a cell is longer than the limit of {MAX_CELL_LENGTH:,} bytes.\n"
-        "Shorten it, or leave its column out."
-    )
+        "cell-too-long",
+        "a cell is longer than the limit of {limit:,} bytes.\nShorten it, or leave its column out.",
+        limit=MAX_CELL_LENGTH,
+    ).at(place)

@@ -2,9 +2,9 @@
 
 import io
 import math
-import tempfile
 import traceback
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from functools import cache
 from typing import IO, Any
 
@@ -13,44 +13,60 @@ import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
 from tallybayes.data.numerals import MOST_DIGITS
-from tallybayes.errors import TallyError, quoted
+from tallybayes.errors import TallyError
+from tallybayes.io.flat_columns import flattened
+from tallybayes.io.temporary import temporary_folder
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_CELL = 1_048_576, 16_384, 32_767
 # Text that Excel can hold as a number, and show again digit for digit.
 _NUMBER = r"^(?:0|-?[1-9][0-9]*|-?(?:0|[1-9][0-9]*)\.[0-9]+)$"
 
-Writer = Callable[[int, int, Any], Any]
+_CellWriter = Callable[[int, int, Any], object]
+
+
+class _ExactFloat(float):
+    """XlsxWriter would format a float to 16 digits, and some need 17."""
+
+    def __format__(self, format_spec: str) -> str:
+        return float.__repr__(self).upper()
 
 
 def write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes], label: str) -> None:
     # Rows wait on disk. Only the zip is in memory, so that closing it cannot fail.
-    packed = io.BytesIO()
-    with tempfile.TemporaryDirectory(prefix="tallybayes-") as folder:
-        options = {"constant_memory": True, "tmpdir": folder, "remove_timezone": True}
-        book = xlsxwriter.Workbook(packed, options | {"use_zip64": True})
+    packed, folder = io.BytesIO(), temporary_folder()
+    options = {"constant_memory": True, "remove_timezone": True, "use_zip64": True}
+    book = xlsxwriter.Workbook(packed, options | {"tmpdir": str(folder.path)})
+    try:
         sheet = _Sheet(book, label)
+        for frame in frames:
+            sheet.append(flattened(frame))
+    finally:
         try:
-            for frame in frames:
-                sheet.append(frame)
+            book.close()
+        except FileCreateError as error:
+            # Let go of the half-written zip now, or Python complains about it later.
+            traceback.clear_frames(error.args[0].__traceback__)
+            raise error.args[0] from None
         finally:
-            try:
-                book.close()
-            except FileCreateError as error:
-                # Let go of the half-written zip now, or Python complains about it later.
-                traceback.clear_frames(error.args[0].__traceback__)
-                raise error.args[0] from None
+            folder.remove()
     file.write(packed.getbuffer())
 
 
 class _Sheet:
-    def __init__(self, book: Any, label: str) -> None:
+    def __init__(self, book: xlsxwriter.Workbook, label: str) -> None:
         self._sheet, self._label, self._rows = book.add_worksheet(), label, 0
         self._bold = book.add_format({"bold": True})
         self._shown_as = cache(lambda pattern: book.add_format({"num_format": pattern}))
 
     def append(self, frame: pl.DataFrame) -> None:
         if frame.width > _MOST_COLUMNS or max(self._rows, 1) + frame.height > _MOST_ROWS:
-            raise self._too_big(f"{_MOST_ROWS:,} rows and {_MOST_COLUMNS:,} columns")
+            raise TallyError(
+                "sheet-too-big",
+                "an Excel sheet holds at most {rows:rows} and {columns:columns}.\n"
+                "Write .csv or .parquet instead.",
+                rows=_MOST_ROWS,
+                columns=_MOST_COLUMNS,
+            ).at(self._label)
         if not self._rows:
             self._sheet.freeze_panes(1, 0)
             for column, name in enumerate(frame.columns):
@@ -64,7 +80,7 @@ class _Sheet:
                     writers[column](row, column, value)
         self._rows += frame.height
 
-    def _writer(self, cells: pl.Series) -> Writer:
+    def _writer(self, cells: pl.Series) -> _CellWriter:
         if cells.dtype == pl.Boolean:
             return self._sheet.write_boolean
         if cells.dtype.is_numeric():
@@ -78,24 +94,33 @@ class _Sheet:
                 return self._written_number
         return self._text
 
-    def _text(self, row: int, column: int, value: Any, style: Any = None) -> None:
+    def _text(self, row: int, column: int, value: object, style: object = None) -> None:
         text = str(value)
-        if len(text) > _LONGEST_CELL:
-            raise self._too_big(
-                f"{_LONGEST_CELL:,} characters in a cell, unlike {quoted(text, 20)}"
-            )
+        # Excel counts in UTF-16, where an emoji is two characters.
+        if len(text.encode("utf-16-le")) > 2 * _LONGEST_CELL:
+            raise TallyError(
+                "cell-too-long",
+                "an Excel cell holds at most {limit:,} characters, and an emoji counts as two. "
+                "This one is longer: {cell:q}.\nWrite .csv or .parquet instead.",
+                limit=_LONGEST_CELL,
+                cell=text,
+            ).at(self._label)
         if text.startswith("<r>") and text.endswith("</r>"):
             # XlsxWriter would take this for its own markup, and copy it into the sheet.
             self._sheet.write_rich_string(row, column, text[:1], text[1:2], text[2:])
         else:
             self._sheet.write_string(row, column, text, style)
 
-    def _number(self, row: int, column: int, value: Any) -> None:
-        rounded = isinstance(value, int) and abs(value) >= 10**MOST_DIGITS
-        if rounded or not math.isfinite(value):
+    def _number(self, row: int, column: int, value: int | float | Decimal) -> None:
+        """A number that Excel's floats would round is written as text."""
+        if isinstance(value, float) and math.isfinite(value):
+            self._sheet.write_number(row, column, _ExactFloat(value))
+        elif isinstance(value, float):
             self._text(row, column, value)
+        elif _significant_digits(Decimal(value)) > MOST_DIGITS:
+            self._text(row, column, format(Decimal(value), "f"))
         else:
-            self._sheet.write_number(row, column, value)
+            self._sheet.write_number(row, column, float(value))
 
     def _written_number(self, row: int, column: int, text: str) -> None:
         decimals = len(text.partition(".")[2])
@@ -109,7 +134,7 @@ class _Sheet:
             pattern = "yyyy-mm-dd hh:mm:ss" if hasattr(value, "hour") else "yyyy-mm-dd"
             self._sheet.write_datetime(row, column, value, self._shown_as(pattern))
 
-    def _too_big(self, limit: str) -> TallyError:
-        return TallyError(
-            f"{self._label}: an Excel sheet holds at most {limit}.\nWrite .csv or .parquet instead."
-        )
+
+def _significant_digits(number: Decimal) -> int:
+    whole, _, fraction = format(number.copy_abs(), "f").partition(".")
+    return len((whole + fraction.rstrip("0")).lstrip("0"))

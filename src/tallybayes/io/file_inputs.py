@@ -1,61 +1,29 @@
 """Files made into sources to learn from, or read as a model needs them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
+import polars as pl
 
 from tallybayes.data.batch import Binding
-from tallybayes.data.frames import PolarsBatch
-from tallybayes.data.hashing import cell_keys
+from tallybayes.data.hashing import read_groups
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.inputs import find_column
-from tallybayes.data.kinds import TYPE_OF_KIND, Kinds, kinds_by_column, with_kind
-from tallybayes.data.schema import Column, Retype
+from tallybayes.data.kinds import OTHERS, TYPE_OF_KIND, Kinds, kinds_by_column, with_kind
+from tallybayes.data.names import match_names
+from tallybayes.data.polars_batch import PolarsBatch
+from tallybayes.data.schema import Column, ColumnType, Retype
 from tallybayes.data.source import Rows, Source, read_weights
-from tallybayes.data.spelling import Matcher
-from tallybayes.errors import TallyError, listed, quoted
-from tallybayes.io.reader import TableFiles, TypedFiles
+from tallybayes.errors import Message, TallyError
+from tallybayes.io.layout import repeated_target
+from tallybayes.io.options import SEPARATOR
+from tallybayes.io.table_files import TableFiles
+from tallybayes.io.target_choice import find_target
 from tallybayes.io.typed_chunk import TypedChunk
+from tallybayes.io.typed_files import TypedFiles
 
 Result = TypeVar("Result")
-_TARGET_NAMES = ("class", "label", "target", "类别", "标签")
-
-
-@dataclass
-class FilePart:
-    """A chunk of a file, with the target and weight columns set apart."""
-
-    chunk: TypedChunk
-    columns: list[Column]
-    target: str | None = None
-    weight: str | None = None
-    group: Column | None = None
-
-    @property
-    def piece(self) -> TypedChunk:
-        return self.chunk
-
-    def read(self) -> Rows:
-        # A batch finds markers as it codes a column, which saves hashing every cell twice.
-        raw = {it.name for it in self.columns if it.written and it.type == "category"}
-        frame = self.chunk.read(raw)
-        at = {name: position for position, name in enumerate(frame.columns)}
-        batch = PolarsBatch(frame, frame.columns)
-        batch.bound(Binding(self.columns, [at[column.name] for column in self.columns]))
-        groups = None
-        if self.group:
-            subjects = PolarsBatch(frame, frame.columns)
-            subjects.bound(Binding([self.group], [at[self.group.name]]))
-            groups = cell_keys(subjects, self.group)
-        return Rows(
-            batch,
-            np.arange(self.chunk.start, self.chunk.start + batch.rows),
-            None if self.target is None else batch.coded_at(at[self.target]),
-            None if self.weight is None else read_weights(batch, at[self.weight]),
-            groups,
-        )
 
 
 @dataclass
@@ -66,41 +34,73 @@ class Roles:
     weight: str | None = None
     ignore: Sequence[str] = ()
     kinds: Kinds = None
-    # Columns to read, but not to learn from, such as the groups of an evaluation.
-    aside: Sequence[str] = ()
     # The column that names each row's subject. It fills `Rows.groups`, and gives no evidence.
     group: str | None = None
 
 
-def _type_files(files: TableFiles, roles: Roles, like: InputSchema | None = None) -> TypedFiles:
-    """The files' columns that the roles call for, typed."""
-    target, weight, features, kinds = _cast_roles(files.names, roles, like)
-    types = {name: needed for name, kind in kinds.items() if (needed := TYPE_OF_KIND[kind])}
-    types[target] = "category"
-    if weight:
-        types[weight] = "number"
-    if roles.group:
-        types[find_column(roles.group, files.names)] = "category"
-    aside = [find_column(name, files.names) for name in roles.aside]
-    only = list(dict.fromkeys([*features, *types, *aside]))
-    known = [it for it in like.file_columns if it.name not in features] if like else []
-    return files.typed(types=types, like=known, only=only, layouts=[like.header] if like else [])
+@dataclass
+class _FoundRoles:
+    """The roles under the table's own names, with those that the format or the model supplies."""
+
+    target: str
+    weight: str | None
+    group: str | None
+    # The columns whose types are still to be found, and the kinds that the user gave them.
+    features: list[str]
+    kinds: dict[str, str]
 
 
-def _file_source(
-    files: TableFiles, typed: TypedFiles, roles: Roles, like: InputSchema | None = None
-) -> Source:
-    target, weight, features, kinds = _cast_roles(files.names, roles, like)
-    by_name = {column.name: column for column in typed.columns}
-    names = like.used if like else features
-    columns = [with_kind(by_name[name], kinds.get(name)) for name in names]
-    group = by_name[find_column(roles.group, files.names)] if roles.group else None
-    parts = [FilePart(chunk, columns, target, weight, group) for chunk in typed.parts]
-    rows, notes = typed.estimated_rows, list(typed.notes)
-    if like and like.weight and not weight:
-        notes.append(f"There is no {quoted(like.weight)} to weigh these rows, so each counts once.")
-    source = Source(columns, parts, rows, by_name[target], True, kinds, notes, written=True)
-    return replace(source, header=files.names, weight=weight)
+@dataclass
+class FilePart:
+    """A chunk of a file, with the target, weight and group columns set apart."""
+
+    chunk: TypedChunk
+    columns: list[Column]
+    target: str | None = None
+    weight: str | None = None
+    group: Column | None = None
+
+    def read(self) -> Rows:
+        # A batch finds markers as it codes a column, which saves hashing every cell twice.
+        raw = {
+            column.name for column in self.columns if column.written and column.type == "category"
+        }
+        frame = self.chunk.read(raw)
+        positions = {name: position for position, name in enumerate(frame.columns)}
+        if self.target:
+            frame.replace_column(positions[self.target], _as_written(frame[self.target]))
+        batch = PolarsBatch(frame, frame.columns)
+        batch.bound(Binding(self.columns, [positions[column.name] for column in self.columns]))
+
+        ids = np.arange(self.chunk.start, self.chunk.start + batch.rows)
+        rows = Rows(batch, ids)
+        if self.target:
+            rows.labels = batch.coded_at(positions[self.target])
+        if self.weight:
+            rows.weights = read_weights(batch, positions[self.weight])
+        if self.group:
+            rows.groups = read_groups(batch, positions[self.group.name], ids, self.group.fold)
+        return rows
+
+
+def _as_written(labels: pl.Series) -> pl.Series:
+    """Labels as text, so that those of Parquet and of CSV are the same."""
+    if labels.dtype == pl.String:
+        return labels
+    cells = labels.alias("")
+    try:
+        return (
+            (cells.fill_nan(None) if cells.dtype.is_float() else cells)
+            .cast(pl.String)
+            .alias(labels.name)
+        )
+    except pl.exceptions.PolarsError:
+        raise TallyError(
+            "unusable-target",
+            "the target {name:q} holds {dtype}, not labels.\nName another target.",
+            name=labels.name,
+            dtype=labels.dtype,
+        ) from None
 
 
 def with_file_source(
@@ -110,50 +110,127 @@ def with_file_source(
     like: InputSchema | None = None,
 ) -> Result:
     """Work on the files, and start again if a late cell overturns the types of the sample."""
-    typed = _type_files(files, roles, like)
+    found = _find_roles(files, roles, like)
+    typed = _typed_for(files, found, like)
     try:
-        return work(_file_source(files, typed, roles, like))
+        return work(_source(files, typed, found, like))
     except Retype:
-        return work(_file_source(files, typed.settled(), roles, like))
+        typed.settle()
+        return work(_source(files, typed, found, like))
 
 
 def files_like(files: TableFiles, like: InputSchema, max_rows: int | None = None) -> TypedFiles:
     """The columns that a model uses, read by its rules, in parts of at most `max_rows` rows."""
-    return files.typed(like=like.file_columns, only=[], layouts=like.layouts)
+    typed = files.typed(like=like.file_columns, only=[], layouts=like.layouts, max_rows=max_rows)
+    files.refuse_unreadable(files.find_like(like.file_columns, like.layouts))
+    typed.refuse_unusable()
+    return typed
 
 
-def _cast_roles(
-    names: Sequence[str], roles: Roles, like: InputSchema | None
-) -> tuple[str, str | None, list[str], dict[str, str]]:
-    wanted = roles.target or (like and like.target.name)
-    target = find_column(wanted, names) if wanted else _find_target(names)
-    weight = None if roles.weight is None else find_column(roles.weight, names)
-    if like and like.weight and not weight and Matcher(names, True).find([like.weight])[0] >= 0:
-        weight = find_column(like.weight, names)
-    if weight == target:
-        raise TallyError(f"{quoted(target)} is both target and weight.\nName another column.")
+def _find_roles(files: TableFiles, roles: Roles, like: InputSchema | None) -> _FoundRoles:
+    first = files.sources[0]
+    target = _find_target(files, roles.target, like)
+    if target in first.repeated:
+        raise repeated_target(target, first.label)
+    weight = files.find([roles.weight])[0] if roles.weight else first.weight
+    if like and like.weight and not weight:
+        weight = match_names([like.weight], files.names).get(like.weight)
+    group = files.find([roles.group])[0] if roles.group else None
+    if target in (weight, group):
+        raise TallyError(
+            "target-twice",
+            "{name:q} is the target, so it cannot also weigh or group the rows.\n"
+            "Name another column.",
+            name=target,
+        )
     if like:
-        return target, weight, [name for name in like.unfilled if name in names], {}
-    others = {target, weight, *(find_column(name, names) for name in roles.ignore)}
-    if roles.group:
-        others.add(find_column(roles.group, names))
-    features = [name for name in names if name not in others]
+        unfilled = [name for name in like.unfilled if name in files.names]
+        return _FoundRoles(target, weight, group, unfilled, {})
+
+    others = {target, weight, group, *(files.find([name])[0] for name in roles.ignore)}
+    features = _without_remarks([name for name in files.names if name not in others], files, roles)
     if not features:
         raise TallyError(
-            f"there is no column to learn from besides {quoted(target)}.\n"
-            "Check the separator (--separator), or ignore fewer columns."
+            "no-features",
+            "there is no column to learn from besides {name:q}.\n"
+            "Check the separator ({option}), or ignore fewer columns.",
+            name=target,
+            option=SEPARATOR,
         )
-    kinds = kinds_by_column(roles.kinds, names)
-    return target, weight, features, {name: kinds[name] for name in features if name in kinds}
+    kinds = kinds_by_column(roles.kinds, files.names)
+    kinds = {name: kinds[name] for name in features if name in kinds}
+    return _FoundRoles(target, weight, group, features, kinds)
 
 
-def _find_target(names: Sequence[str]) -> str:
-    """The one column whose name says that it is the target."""
-    named = [name for name in names if name.strip().casefold() in _TARGET_NAMES]
-    if len(named) == 1:
-        return named[0]
-    likely = named or list(dict.fromkeys([names[-1], *names]))
-    raise TallyError(
-        f"which column holds the label to predict? It could be {listed(likely, 12)}.\n"
-        "Name it with --target COLUMN."
+def _find_target(files: TableFiles, named: str | None, like: InputSchema | None) -> str:
+    if named is None and like is None:
+        return find_target(files)
+    if named is None and like is not None:
+        is_absent = not match_names([like.target.name], files.names)
+        named = (files.sources[0].target if is_absent else None) or like.target.name
+    return files.find([str(named)])[0]
+
+
+def _without_remarks(features: list[str], files: TableFiles, roles: Roles) -> list[str]:
+    """Row names and the like are no evidence, unless given a kind, or there is nothing else."""
+    remarks = {name for file in files.sources for name in file.remarks}
+    if isinstance(roles.kinds, dict):
+        named = [str(name) for name in roles.kinds if name != OTHERS]
+        remarks -= set(match_names(named, files.names).values())
+    return [name for name in features if name not in remarks] or features
+
+
+def _typed_for(files: TableFiles, roles: _FoundRoles, like: InputSchema | None) -> TypedFiles:
+    """The files' columns that the roles call for, typed."""
+    types: dict[str, ColumnType] = {
+        name: needed for name, kind in roles.kinds.items() if (needed := TYPE_OF_KIND[kind])
+    }
+    types[roles.target] = "category"
+    if roles.group:
+        types[roles.group] = "category"
+    if roles.weight:
+        types[roles.weight] = "number"
+    only = list(dict.fromkeys([*roles.features, *types]))
+    known = (
+        [column for column in like.file_columns if column.name not in roles.features]
+        if like
+        else []
+    )
+    layouts = [like.header] if like else []
+    typed = files.typed(types=types, like=known, only=only, layouts=layouts)
+    files.refuse_unreadable([*only, *files.find_like(known, layouts)])
+    typed.refuse_unusable()
+    return typed
+
+
+def _source(
+    files: TableFiles, typed: TypedFiles, roles: _FoundRoles, like: InputSchema | None
+) -> Source:
+    by_name = {column.name: column for column in typed.columns}
+    columns = [
+        with_kind(by_name[name], roles.kinds.get(name), typed.holds_booleans(name))
+        for name in (like.used if like else roles.features)
+    ]
+    group = by_name[roles.group] if roles.group else None
+    notes = list(typed.notes)
+    if like and like.weight and not roles.weight:
+        notes.append(
+            Message(
+                "no-weights",
+                "There is no {name:q} to weigh these rows, so each counts once.",
+                name=like.weight,
+            )
+        )
+    return Source(
+        columns,
+        [FilePart(chunk, columns, roles.target, roles.weight, group) for chunk in typed.parts],
+        typed.estimated_rows,
+        target=by_name[roles.target],
+        kinds=roles.kinds,
+        notes=notes,
+        written=True,
+        header=files.names,
+        weight=roles.weight,
+        separator=files.sources[0].separator,
+        quotes=files.sources[0].quotes,
     )

@@ -1,33 +1,38 @@
-"""Where the table stands among a file's rows: titles above, the header, totals below."""
+"""Where the table stands among a file's rows, and what its fields are called."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-import polars as pl
-
-from tallybayes.data.column_types import count_words
-from tallybayes.data.schema import MISSING, PLACEHOLDERS
+from tallybayes.data.input_schema import InputSchema
+from tallybayes.data.names import unused_names
 from tallybayes.data.spelling import folded, trimmed
-from tallybayes.errors import TallyError, counted, quoted
+from tallybayes.errors import Message, TallyError
 from tallybayes.io.chunks import check_width, no_rows
-from tallybayes.io.options import ReadOptions
+from tallybayes.io.header import (
+    GAPS,
+    VALUE,
+    Row,
+    column_cells,
+    is_header,
+    is_surely_header,
+    is_units,
+    numbered_names,
+)
+from tallybayes.io.options import HEADER, NO_HEADER, SKIP_FOOTER, SKIP_ROWS, ReadOptions
+from tallybayes.io.paths import Place
 
 HEAD_ROWS = 200
+BLANKS = " \t\r\n\0\x1a\xa0\u3000\ufeff"
+# A column of one of these names is the target, unless the user names another.
+TARGET_NAMES = ("class", "label", "target", "类别", "标签")
 _MOST_TITLES = 30
-_MOST_VOTERS = 24
-_ABOVE_VALUES = 4  # the votes of a word that stands above numbers or dates
-_BLANKS = " \t\r\n\0\x1a\xa0\u3000\ufeff"
-_GAPS = frozenset(MISSING + PLACEHOLDERS)
-# Roughly a number or a date. Types are decided elsewhere; this only tells values from names.
-_VALUE = re.compile(r"[-+−($€£¥￥ ]*[.,]?\d[-+\d.,:/'%()eETZ年月日元$€\s]*")
+# An unnamed column that is filled in no more of the rows holds what spilt from other cells.
+_SPILT_SHARE = 0.1
 _TOTAL = re.compile(
     r"((grand|sub) ?)?totals?:?|sum:?|(合 ?计|总 ?计|小 ?计|共计|汇总|总和|合計|總計):?"
 )
-
-Row = Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -36,48 +41,59 @@ class Layout:
 
     # A name for each field of a row. None marks a field that is empty throughout, and dropped.
     fields: tuple[str | None, ...]
-    # How many fields most rows have, which trailing separators can make fewer.
+    # How many fields most rows have, and how many a row must have: unnamed ones may be cut off.
     width: int
-    titles: int
-    has_header: bool
-    # Whether a row of units stands under the header.
-    has_units: bool = False
+    fewest_fields: int
+    # The header's cells as written, or none if the file has no header.
+    header: tuple[str, ...] = ()
+    # The rows above the data: titles, the header and units.
+    first_data_row: int = 0
+    # Unnamed fields that the first rows leave mostly empty. `settled` decides what they are.
+    sparse: tuple[str, ...] = ()
+    # As in `OpenFile`.
+    remarks: tuple[str, ...] = ()
+    repeated: tuple[str, ...] = ()
+    findings: tuple[Message, ...] = ()
 
     @property
     def names(self) -> list[str]:
         return [name for name in self.fields if name is not None]
 
     @property
-    def first_data_row(self) -> int:
-        return self.titles + self.has_header + self.has_units
+    def may_repeat_header(self) -> bool:
+        """Whether a later row that equals the header is sure to be a copy of it, and no data."""
+        words = [cell for cell in self.header if cell.strip() and not VALUE.fullmatch(cell)]
+        return len(words) > 1
 
-    @property
-    def fewest_fields(self) -> int:
-        return max(position for position, name in enumerate(self.fields, 1) if name is not None)
-
-    def findings(self) -> list[str]:
-        titles = f"{counted(self.titles, 'title row')} skipped (--skip-rows)"
-        numbered = f"no header, so the columns are {self.names[0]} to {self.names[-1]} (--header)"
-        units = "a row of units under the header skipped (--skip-rows)"
-        found = {titles: self.titles, numbered: not self.has_header, units: self.has_units}
-        return [finding for finding, applies in found.items() if applies]
+    def settled(self, filled: Mapping[str, int], rows: int) -> "Layout":
+        """The layout, once the filled cells of each sparse field are counted in the whole file."""
+        empty = {name for name in self.sparse if not filled[name]}
+        spilt = tuple(name for name in self.sparse if 0 < filled[name] <= _SPILT_SHARE * rows)
+        finding = Message(
+            "spilt-cells",
+            "the unnamed and nearly empty {names:list} not learned from, as a cell that holds the "
+            "separator may have spilt there",
+            names=spilt,
+        )
+        return replace(
+            self,
+            fields=tuple(None if name in empty else name for name in self.fields),
+            sparse=(),
+            remarks=self.remarks + spilt,
+            findings=(*self.findings, finding) if spilt else self.findings,
+        )
 
 
 def is_blank(row: Row) -> bool:
-    return not "".join(row).strip(_BLANKS)
-
-
-def without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
-    # One column without a blank cell proves that there is no blank row.
-    for cells in frame[:, 1:6]:
-        if not cells.has_nulls() and (cells.dtype != pl.String or str(cells.min()) >= "!"):
-            return frame
-    blank = pl.col(pl.String).str.strip_chars(_BLANKS).fill_null("") == ""
-    return frame.filter(~pl.all_horizontal(blank, pl.exclude(pl.String).is_null()))
+    return not "".join(row).strip(BLANKS)
 
 
 def find_layout(
-    head: Sequence[Row], options: ReadOptions, label: str, used: Collection[int] | None = None
+    head: Sequence[Row],
+    options: ReadOptions,
+    label: Place,
+    like: InputSchema | None = None,
+    used: Collection[int] | None = None,
 ) -> Layout:
     """Lay out a table from its first rows that are not blank.
 
@@ -86,175 +102,200 @@ def find_layout(
     if not head:
         raise no_rows(label)
     check_width(max(map(len, head)), label)
-    titles = 0 if options.skip_rows is not None else _count_titles(head)
+    titles = 0 if options.skip_rows is not None else count_titles(head)
     first, below = head[titles], head[titles + 1 :]
-    has_header = _is_header(first, below) if options.header is None else options.header
-    body = below if has_header else head[titles:]
-    if not body:
+    unnamed = _unnamed_position(first, below)
+    aligned = first if unnamed is None else [*first[:unnamed], "", *first[unnamed:]]
+    has_header = is_header(aligned, below, like) if options.header is None else options.header
+    if has_header and not below:
         raise no_rows(label, first)
+    if has_header and any(map(trimmed, first)):
+        layout = _named_layout(first, below, unnamed, label)
+    else:
+        layout = _numbered_layout(below if has_header else head[titles:], used)
+
+    has_units = has_header and options.skip_rows is None and is_units(below[0], below[1:])
+    findings = _skipped_findings(titles, has_units) + layout.findings
+    if layout.may_repeat_header and first in below:
+        findings += (Message("repeated-header", "repeats of the header skipped"),)
+    return replace(layout, first_data_row=titles + has_header + has_units, findings=findings)
+
+
+def _unnamed_position(first: Row, below: Sequence[Row]) -> int | None:
+    """If the first row is one field short of all others, the column that it leaves unnamed.
+
+    R writes no name above its row names. Otherwise it is the label that was left out.
+    """
+    is_short = all(len(row) == len(first) + 1 for row in below) and len(below) > 1
+    if not (is_short and len(first) > 1 and any(column_cells(below, len(first)))):
+        return None
+    cells = column_cells(below, 0)
+    are_fractions = any(VALUE.fullmatch(cell) and "." in cell for cell in cells)
+    return 0 if len(set(cells)) == len(cells) and not are_fractions else len(first)
+
+
+def _named_layout(header: Row, body: Sequence[Row], unnamed: int | None, label: Place) -> Layout:
+    written = [trimmed(cell) for cell in header]
+    if unnamed is not None:
+        written.insert(unnamed, "")
+    names, repeated = _distinct_names(written, label)
+    sparse = tuple(
+        name
+        for position, name in enumerate(names)
+        if not written[position] and _count_filled(column_cells(body, position)) < len(body) / 2
+    )
+    fewest = max(position for position, name in enumerate(names, 1) if name not in sparse)
+
+    fields: list[str | None] = list(names)
     width = _usual_width(body)
-    names = [trimmed(cell) for cell in first] if has_header else []
-    if not any(names):
-        # Without names, only empty fields at the ends are surely not columns.
-        filled = [p for p in range(width) if _holds_something(body, p, used)] or [0]
-        start = filled[0] if used is not None else 0
-        numbered = [f"column_{number}" for number in range(1, filled[-1] - start + 2)]
-        fields = [*[None] * start, *numbered, *[None] * (width - filled[-1] - 1)]
-        return Layout(tuple(fields), width, titles, has_header)
-    _refuse_repeats(names, label)
-    fields = [
-        name or (_spare_name(p, names) if _holds_something(body, p, used) else None)
-        for p, name in enumerate(names)
-    ]
     # Rows may end in a separator that the header lacks; a cell out there is refused when read.
-    if not any(_holds_something(body, p, None) for p in range(len(fields), width)):
-        fields += [None] * (width - len(fields))
-    has_units = options.skip_rows is None and _is_units(body[0], body[1:])
-    return Layout(tuple(fields), min(width, len(fields)), titles, has_header, has_units)
+    if not any(any(column_cells(body, position)) for position in range(len(names), width)):
+        fields += [None] * (width - len(names))
+
+    findings = []
+    if repeated:
+        renamed = [name for name, old in zip(names, written, strict=True) if old and name != old]
+        findings.append(Message("renamed", "repeated names read as {names:list}", names=renamed))
+    if unnamed == 0:
+        findings.append(Message("row-names", "the unnamed first column holds row names"))
+    elif unnamed is not None:
+        findings.append(
+            Message("unnamed-last", "the unnamed last column named {name:q}", name=names[-1])
+        )
+    return Layout(
+        tuple(fields),
+        min(width, len(fields)),
+        fewest,
+        tuple(header),
+        sparse=sparse,
+        remarks=(names[0],) if unnamed == 0 else (),
+        repeated=tuple(repeated),
+        findings=tuple(findings),
+    )
+
+
+def _distinct_names(written: Sequence[str], label: Place) -> tuple[list[str], list[str]]:
+    """A name of its own for each field, and the names that were written more than once."""
+    repeated = [name for name, times in Counter(written).items() if name and times > 1]
+    for name in repeated:
+        if name.casefold() in TARGET_NAMES:
+            raise repeated_target(name, label)
+    first_positions = {name: position for position, name in reversed(list(enumerate(written)))}
+    first_positions.pop("", None)
+    names, numbered = list(written), numbered_names(len(written))
+    others = sorted(set(range(len(names))) - set(first_positions.values()))
+    wanted = [written[position] or numbered[position] for position in others]
+    for position, name in zip(others, unused_names(wanted, first_positions), strict=True):
+        names[position] = name
+    return names, repeated
+
+
+def repeated_target(name: str, label: Place) -> TallyError:
+    return TallyError(
+        "repeated-target",
+        "the column name {name:q} is repeated: it appears twice, so the labels could be in "
+        "either.\nRename one of them, or pass {option} if the first row is data.",
+        name=name,
+        option=NO_HEADER,
+    ).at(label)
+
+
+def _numbered_layout(body: Sequence[Row], used: Collection[int] | None) -> Layout:
+    """Without names, only empty fields at the ends are surely not columns."""
+    width = _usual_width(body)
+    if used is None:
+        filled = [position for position in range(width) if any(column_cells(body, position))]
+        start, stop = 0, max(filled, default=0) + 1
+    else:
+        start, stop = min(used, default=0), max(used, default=0) + 1
+    names = numbered_names(stop - start)
+    finding = Message(
+        "no-header",
+        "no header, so the columns are {first} to {last} ({option})",
+        first=names[0],
+        last=names[-1],
+        option=HEADER,
+    )
+    return Layout(
+        (*[None] * start, *names, *[None] * (width - stop)), width, stop, findings=(finding,)
+    )
+
+
+def count_titles(head: Sequence[Row]) -> int:
+    """Sparse rows are titles if they have no separator or a header follows; else perhaps data."""
+    filled = [_count_filled(row) for row in head[: 2 * _MOST_TITLES]]
+    later = sorted(filled[len(filled) // 2 :])
+    usually_filled, width = later[len(later) // 2], _usual_width(head[len(filled) // 2 :])
+    # pandas and R leave the name of their row numbers empty.
+    if len(head[0]) == width == filled[0] + 1 and not head[0][0].strip():
+        return 0
+    for index, row in enumerate(head[: min(_MOST_TITLES, len(head) - 1)]):
+        is_narrow = filled[index] <= usually_filled / 2 or len(row) < width - 1
+        if filled[index] < usually_filled and is_narrow:
+            continue
+        # A fuller row can still be a title or a row of group names, if names clearly follow it.
+        if filled[index] < filled[index + 1] and is_surely_header(
+            head[index + 1], head[index + 2 :]
+        ):
+            continue
+        if index == 0 or (width > 2 and all(len(title) == 1 for title in head[:index])):
+            return index
+        # A row as wide as the table may be data or a header with gaps: dropping it takes proof.
+        is_doubtful = any(len(head[above]) == width and filled[above] > 1 for above in range(index))
+        names_columns = is_surely_header if is_doubtful else is_header
+        return index if names_columns(row, head[index + 1 :]) else 0
+    return 0
+
+
+def _skipped_findings(titles: int, has_units: bool) -> tuple[Message, ...]:
+    findings = []
+    if titles:
+        findings.append(
+            Message(
+                "titles",
+                "{count:rows} of titles skipped ({option})",
+                count=titles,
+                option=SKIP_ROWS,
+            )
+        )
+    if has_units:
+        findings.append(
+            Message("units", "a row of units under the header skipped ({option})", option=SKIP_ROWS)
+        )
+    return tuple(findings)
 
 
 def count_footer(tail: Sequence[Row], options: ReadOptions) -> int:
     """How many of the table's last rows, blank ones apart, are not data."""
     if options.skip_footer is not None:
         return options.skip_footer
-    if len(tail) < 2:
+    if len(tail) < 2 or is_blank(tail[-1]):
         return 0
     filled = [(position, cell) for position, cell in enumerate(tail[-1]) if cell.strip()]
-    if not filled:
-        return 0
-    (position, title), *figures = filled
-    if title.strip() == "```" and not figures:
-        return 1
-    return int(
+    (position, title), figures = filled[0], [cell for _, cell in filled[1:]]
+    is_code_fence = title.strip() == "```" and not figures
+    is_total = (
         _TOTAL.fullmatch(folded(title)) is not None
-        and any(_VALUE.fullmatch(cell) for _, cell in figures)
-        and all(_VALUE.fullmatch(cell) or cell.strip() in _GAPS for _, cell in figures)
-        and folded(title) not in map(folded, _column(tail[:-1], position))
+        and any(map(VALUE.fullmatch, figures))
+        and all(VALUE.fullmatch(cell) or cell.strip() in GAPS for cell in figures)
+        and folded(title) not in map(folded, column_cells(tail[:-1], position))
+    )
+    return int(is_code_fence or is_total)
+
+
+def footer_finding(footer: Sequence[Row]) -> Message:
+    return Message(
+        "footer",
+        "{count:rows} at the end skipped, {title:q} ({option})",
+        count=len(footer),
+        title=next(cell for cell in footer[0] if cell.strip()),
+        option=SKIP_FOOTER,
     )
 
 
-def footer_finding(footer: Sequence[Row]) -> str:
-    title = next(cell for cell in footer[0] if cell.strip())
-    return f"{counted(len(footer), 'row')} at the end skipped, {quoted(title)} (--skip-footer)"
-
-
-def _count_titles(head: Sequence[Row]) -> int:
-    """Sparse rows are titles if they have no separator or a header follows; else perhaps data."""
-    sizes = [_count_filled(row) for row in head[: 2 * _MOST_TITLES]]
-    later = sorted(sizes[len(sizes) // 2 :])
-    usual, width = later[len(later) // 2], _usual_width(head[len(sizes) // 2 :])
-    for index, row in enumerate(head[: min(_MOST_TITLES, len(head) - 1)]):
-        # pandas and R leave the name of their row numbers empty.
-        if index == 0 and len(row) == width == sizes[0] + 1 and not row[0].strip():
-            return 0
-        if sizes[index] < usual and (sizes[index] <= usual / 2 or len(row) < width - 1):
-            continue
-        # A fuller row can still be a title or a row of group names, if names clearly follow it.
-        following = head[index + 1]
-        if sizes[index] < sizes[index + 1] and _is_header(following, head[index + 2 :], sure=True):
-            continue
-        if width > 2 and all(len(title) == 1 for title in head[:index]):
-            return index
-        # A row as wide as the table may be data or a header with gaps: dropping it takes proof.
-        doubtful = any(len(head[i]) == width and sizes[i] > 1 for i in range(index))
-        return index if index and _is_header(row, head[index + 1 :], sure=doubtful) else 0
-    return 0
-
-
-def _is_header(row: Row, below: Sequence[Row], sure: bool = False) -> bool:
-    """Each column votes on whether its first cell is a name or one more value."""
-    below = [other for other in below if len(other) >= len(row) - 1]
-    step = -(-len(row) // _MOST_VOTERS)
-    for_names = for_data = 0
-    values = []
-    for position in sorted({*range(0, len(row), step), len(row) - 1}):
-        cell = row[position].strip()
-        if cell in _GAPS:
-            continue
-        if _VALUE.fullmatch(cell):
-            values.append(cell)
-            continue
-        vote = _vote(cell, _filled_column(below, position))
-        for_names += max(vote, 0)
-        for_data += max(-vote, 0)
-    if sure:
-        return for_names >= 2 and not for_data and not values
-    if not values:
-        return for_names >= for_data
-    if _are_numbered_names(values, step):
-        return not for_data and (for_names > 0 or len(values) >= 5 or float(values[0]) > 1900)
-    return for_names > for_data + len(values)
-
-
-def _is_units(row: Row, below: Sequence[Row]) -> bool:
-    """Whether a row holds only short words or dashes, and those only above numbers."""
-    filled = [(position, cell.strip()) for position, cell in enumerate(row) if cell.strip()]
-    return len(below) > 1 and all(
-        cell not in MISSING
-        and len(cell) <= 12
-        and not _VALUE.fullmatch(cell)
-        and _vote(cell, _filled_column(below, position)) == _ABOVE_VALUES
-        for position, cell in filled
-    )
-
-
-def _vote(word: str, column: list[str]) -> int:
-    """Positive if the word is unlike the cells below it, negative if it is one of their kind."""
-    if not column:
-        return 0
-    distinct = set(column)
-    if word in distinct:
-        return -1
-    sample = column[:10]
-    if sum(_VALUE.fullmatch(cell) is not None for cell in sample) > 0.7 * len(sample):
-        return _ABOVE_VALUES
-    if sum(map(count_words, sample)) >= 5 * len(sample):
-        return -1 if count_words(word) >= 4 else 1
-    return int(len(distinct) < len(column) * 0.7)
-
-
-def _are_numbered_names(values: list[str], step: int) -> bool:
-    """Years, wavelengths and the 0, 1, 2 that pandas writes rise in even steps."""
-    if len(values) < 2 or not all(value.isdecimal() and len(value) < 9 for value in values):
-        return False
-    steps = [int(after) - int(before) for before, after in pairwise(values)]
-    even = len(set(steps[:-1] if step > 1 else steps)) == 1
-    return min(steps) > 0 and even and (steps[0] == 1 or len(steps) > 1)
-
-
-def _column(rows: Sequence[Row], position: int) -> list[str]:
-    return [row[position].strip() for row in rows if position < len(row)]
-
-
-def _filled_column(rows: Sequence[Row], position: int) -> list[str]:
-    return [cell for cell in _column(rows, position) if cell not in _GAPS]
-
-
-def _count_filled(row: Row) -> int:
-    return sum(map(bool, map(str.strip, row)))
+def _count_filled(cells: Row) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
 
 
 def _usual_width(rows: Sequence[Row]) -> int:
     return Counter(map(len, rows)).most_common(1)[0][0]
-
-
-def _holds_something(body: Sequence[Row], position: int, used: Collection[int] | None) -> bool:
-    return position in used if used is not None else any(_column(body, position))
-
-
-def _spare_name(position: int, taken: Sequence[str]) -> str:
-    name = f"column_{position + 1}"
-    while name in taken:
-        name += "_"
-    return name
-
-
-def _refuse_repeats(names: Sequence[str], label: str) -> None:
-    seen: dict[str, int] = {}
-    for position, name in enumerate(names, 1):
-        if name and seen.setdefault(name, position) != position:
-            raise TallyError(
-                f"{label}: the column name {quoted(name)} is repeated: it appears twice, "
-                f"as columns {seen[name]} and {position}.\n"
-                "Rename one of them, or pass --no-header if the first row is data."
-            )

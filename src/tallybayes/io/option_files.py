@@ -2,34 +2,38 @@
 
 from tallybayes.data.spelling import trimmed
 from tallybayes.errors import TallyError
+from tallybayes.io.encoding import read_text
 from tallybayes.io.options import ReadOptions
-from tallybayes.io.reader import StrPath, open_files
-from tallybayes.io.storage import as_utf8, store
+from tallybayes.io.paths import StrPath
+from tallybayes.io.storage import store
 
 
 def read_words(path: StrPath) -> list[str]:
     """The words of a text file, one to a line or with spaces between them."""
-    stored, _ = as_utf8(store(path), None)
-    return stored.read(stored.text_start, stored.size).decode().split()
+    return read_text(store(path)).split()
 
 
 def read_loss_matrix(path: StrPath) -> dict[str, dict[str, float]]:
     """A table with a row for each true label and a column for each decision, as a mapping."""
-    (opened,) = open_files(path, ReadOptions(header=True, skip_rows=0, skip_footer=0)).sources
-    decisions = opened.names[1:]
+    from tallybayes.io.reader import open_files  # polars, which a list of words does not need
+
+    file = open_files(path, ReadOptions(header=True, skip_rows=0, skip_footer=0)).sources[0]
+    decisions = file.names[1:]
     losses: dict[str, dict[str, float]] = {}
-    for chunk in opened.chunks:
+    for chunk in file.chunks:
         for index, (label, *cells) in enumerate(chunk.cells().iter_rows()):
             label = trimmed("" if label is None else str(label))
             try:
-                row = dict(zip(decisions, map(float, cells), strict=True))
-            except (TypeError, ValueError):
-                row = {}
-            if not row or label in losses:
+                numbers = [
+                    float(str(cell).replace(file.decimal_hint or ".", ".")) for cell in cells
+                ]
+            except ValueError:
+                numbers = []
+            if not numbers or label in losses:
                 raise TallyError(
                     "bad-loss-row",
                     "a row of a loss matrix holds a true label, and a number for each decision.\n"
                     "Name the decisions in the header, and give each label one full row.",
                 ).at(chunk.place(index))
-            losses[label] = row
+            losses[label] = dict(zip(decisions, numbers, strict=True))
     return losses

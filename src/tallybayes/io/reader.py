@@ -1,50 +1,127 @@
-"""The one reader: files of any format become one table, typed and cut into parts."""
+"""The one reader: files of any format become one table.
+
+paths -> `formats` -> chunks of cells -> `TableFiles` -> `TypedFiles` -> parts, or one frame
+"""
 
 import os
-import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
+from typing import Protocol
 
 import polars as pl
 
 from tallybayes.data.forks import refuse_forked_polars
-from tallybayes.data.schema import Column, ColumnType, Retype
-from tallybayes.data.spelling import Matcher, merged_spellings, spelling_note
-from tallybayes.errors import TallyError, TallyWarning, counted, listed, not_found
-from tallybayes.io import decide
-from tallybayes.io.chunks import OpenFile
-from tallybayes.io.delimited import open_delimited
+from tallybayes.data.input_schema import InputSchema
+from tallybayes.data.schema import DateOrder, DecimalMark
+from tallybayes.errors import TallyError, TallyWarning
+from tallybayes.io.formats import open_file
 from tallybayes.io.options import ReadOptions
-from tallybayes.io.records import open_json_lines, open_parquet
-from tallybayes.io.storage import as_utf8, store
-from tallybayes.io.survey import Survey
-from tallybayes.io.typed_chunk import Distinct, TypedChunk
+from tallybayes.io.paths import StrPath, expand_wildcards
+from tallybayes.io.table_files import TableFiles
+from tallybayes.io.typed_files import TypedFiles  # noqa: F401
 
-StrPath = str | os.PathLike[str]
-# What is known of a column beforehand: a model's rule, a type, or nothing.
-Given = Column | ColumnType | None
 _DETECT = ReadOptions()
 
 
-def read_table(
-    paths: StrPath | Sequence[StrPath], *, like: Any = None, **options: Any
-) -> pl.DataFrame:
-    """Read CSV and its kin, Excel, Parquet or JSON Lines into a typed polars DataFrame.
+class HasInputSchema(Protocol):
+    """A fitted estimator."""
 
-    With `like`, a fitted estimator, its columns are read as they were in training. The options
-    are the fields of `ReadOptions`. Whatever had to be detected is reported as a `TallyWarning`.
+    @property
+    def input_schema_(self) -> InputSchema: ...
+
+
+def read_table(
+    paths: StrPath | Sequence[StrPath],
+    *,
+    like: HasInputSchema | InputSchema | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    quotes: bool | None = None,
+    header: bool | None = None,
+    skip_rows: int | None = None,
+    skip_footer: int | None = None,
+    sheet: str | int | None = None,
+    decimal: DecimalMark | None = None,
+    date_order: DateOrder | None = None,
+    missing: Sequence[str] = (),
+    not_missing: Sequence[str] = (),
+    case_sensitive: bool = False,
+) -> pl.DataFrame:
+    """Read files into a typed table, as the command line reads them.
+
+    The format is told from the content: CSV and its kin, Excel, Parquet, JSON, ARFF, libsvm,
+    fastText, Orange, a Markdown table, or a folder of text files for each class. A keyword that
+    is None is detected, and what was detected is reported as a `TallyWarning`.
+
+    Parameters
+    ----------
+    paths : path or list of paths
+        Files or folders, which may have the wildcards * and ?. Their columns are matched by name.
+        "-" is standard input.
+    like : fitted model or InputSchema, optional
+        Find the model's columns, and read them as they were read in training.
+    encoding : str, optional
+        Such as "gbk" or "shift_jis".
+    separator : str, optional
+        One character, or "comma", "semicolon", "tab", "pipe", "space" or "none".
+    quotes : bool, optional
+        Whether quotes enclose cells. If False, they are ordinary text.
+    header : bool, optional
+        Whether the first row names the columns. If not, they are column_1, column_2 and so on.
+    skip_rows : int, optional
+        The number of lines above the table.
+    skip_footer : int, optional
+        The number of rows below the table, such as totals. Blank rows do not count.
+    sheet : str or int, optional
+        An Excel sheet, by name or by number from 1.
+    decimal : {".", ","}, optional
+        The decimal mark.
+    date_order : {"ymd", "dmy", "mdy"}, optional
+        How to read a date such as 03/04/05.
+    missing : list of str, default=()
+        More cells that mean "missing", such as "-999".
+    not_missing : list of str, default=()
+        Usual markers that are real values here, such as "NA".
+    case_sensitive : bool, default=False
+        Keep apart spellings that differ only in case, spacing or width.
+
+    Returns
+    -------
+    polars.DataFrame
+        Numbers, dates and times are parsed, and missing cells are null.
+
+    Raises
+    ------
+    TallyError
+        If a file is broken or ambiguous. The message names the line and the remedy.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from tallybayes import read_table
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "fruit.csv")
+    ...     _ = path.write_text("price;fruit\\n1,5;pear\\n-999;plum\\n")
+    ...     read_table(path, separator=";", decimal=",", missing=["-999"]).rows()
+    [(1.5, 'pear'), (None, 'plum')]
     """
-    files = open_files(paths, ReadOptions(**options))
-    if like is not None and not hasattr(like, "model_"):
-        raise TallyError("like must be a fitted model.\nPass what `fit` or `load` returned.")
-    known, layouts = (
-        (like.model_.schema.file_columns, like.model_.schema.layouts)
-        if like is not None
-        else ([], [])
+    options = ReadOptions(
+        encoding=encoding,
+        separator=separator,
+        quotes=quotes,
+        header=header,
+        skip_rows=skip_rows,
+        skip_footer=skip_footer,
+        sheet=sheet,
+        decimal=decimal,
+        date_order=date_order,
+        missing=missing,
+        not_missing=not_missing,
+        case_sensitive=case_sensitive,
     )
+    schema = None if like is None else _schema_of(like)
+    files = open_files(paths, options, schema)
+    known, layouts = (schema.file_columns, schema.layouts) if schema else ([], [])
     try:
         typed = files.typed(like=known, layouts=layouts)
         table = typed.collect()
@@ -54,215 +131,30 @@ def read_table(
         # A column that the model does not use must not stand in the way.
         typed = files.typed(dict.fromkeys(files.names, "text"), like=known, layouts=layouts)
         table = typed.collect()
+    files.refuse_unreadable(files.find_like(known, layouts) if schema else files.names)
     for note in typed.notes:
-        warnings.warn(note, TallyWarning, stacklevel=2)
+        warnings.warn(str(note), TallyWarning, stacklevel=2)
     return table
 
 
-def open_files(paths: StrPath | Sequence[StrPath], options: ReadOptions = _DETECT) -> "TableFiles":
-    """Open files as one table, matching their columns by name. "-" is standard input."""
-    refuse_forked_polars()
-    paths = [paths] if isinstance(paths, str | os.PathLike) else paths
-    if not paths:
-        raise TallyError("No file was given.\nName at least one.")
-    return TableFiles([_open(path, options) for path in paths], options)
-
-
-def _open(path: StrPath, options: ReadOptions) -> OpenFile:
-    stored = store(path)
-    magic = stored.read(0, 4)
-    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        from tallybayes.io.workbook import open_workbook
-
-        return open_workbook(stored, options)
-    if magic == b"PAR1" and not stored.read(4, 8).decode("latin-1").isprintable():
-        return open_parquet(stored)
-    stored, findings = as_utf8(stored, options.encoding)
-    is_json = re.match(rb'\s*\[?\s*\{\s*"', stored.read(stored.text_start, 256))
-    opened = open_json_lines(stored) if is_json else open_delimited(stored, options)
-    return replace(opened, findings=findings + opened.findings)
-
-
-class TableFiles:
-    """Opened files, whose columns have names but no types yet."""
-
-    def __init__(self, sources: Sequence[OpenFile], options: ReadOptions) -> None:
-        self.sources, self.options = sources, options
-        self.names = list(sources[0].names)
-        # For each file, its own name for each of the table's columns that it has.
-        self.own_names = [self._add_names(opened) for opened in sources]
-
-    def _add_names(self, opened: OpenFile) -> dict[str, str]:
-        first = self.sources[0]
-        if not opened.has_header and len(opened.names) == len(first.names):
-            return dict(zip(first.names, opened.names, strict=True))
-        own_names = _match(self.names, opened.names)
-        matched = set(own_names.values())
-        new = [name for name in opened.names if name not in matched]
-        self.names += new
-        return own_names | {name: name for name in new}
-
-    def typed(
-        self,
-        types: Mapping[str, ColumnType] | None = None,
-        like: Sequence[Column] = (),
-        only: Sequence[str] | None = None,
-        layouts: Sequence[Sequence[str]] = (),
-    ) -> "TypedFiles":
-        """Decide how to read each column.
-
-        `types` forces types. `like` reads columns by a model's rules, and under its names.
-        `only` limits which other columns are read. A model's columns never raise `Retype`.
-        If there is no header, they stand as in the first of the `layouts` that is as wide.
-        """
-        given: dict[str, Given] = dict.fromkeys(self.names if only is None else self._find(only))
-        types = types or {}
-        given |= dict(zip(self._find(list(types)), types.values(), strict=True))
-        given |= dict(zip(self._find_like(like, layouts), like, strict=True))
-        given = {name: given[name] for name in self.names if name in given}
-        for opened, own_names in zip(self.sources, self.own_names, strict=True):
-            for name in given.keys() - own_names.keys():
-                raise not_found("column", name, opened.names, opened.label)
-        kinds = {name: k.type if isinstance(k, Column) else k for name, k in given.items()}
-        files = list(zip(self.sources, self.own_names, strict=True))
-        return TypedFiles(self, given, Survey(files, kinds, self.options).sampled())
-
-    def _find(self, wanted: Sequence[str]) -> list[str]:
-        found = _match(wanted, self.names)
-        for name in wanted:
-            if name not in found:
-                first = self.sources[0]
-                error = not_found("column", name, self.names, first.label)
-                if not first.has_header:
-                    hint = " The first row was read as data; --header makes it the names."
-                elif re.fullmatch(r"column_[0-9]+", name):
-                    hint = " If the first row is data, pass --no-header."
-                else:
-                    raise error
-                raise TallyError(f"{error}{hint}")
-        return [found[name] for name in wanted]
-
-    def _find_like(self, like: Sequence[Column], layouts: Sequence[Sequence[str]]) -> list[str]:
-        wanted, first = [column.name for column in like], self.sources[0]
-        if first.has_header or not (wanted and any(layouts)):
-            return self._find(wanted)
-        # Numbered names are no guide: without the label's column, all the later ones move up.
-        for layout in layouts:
-            if len(layout) == len(self.names) and set(wanted) <= set(layout):
-                return list(map(dict(zip(layout, self.names, strict=True)).__getitem__, wanted))
-        if not layouts[0]:  # trained in Python, perhaps on numbered names from such a file
-            return self._find(wanted)
+def _schema_of(like: HasInputSchema | InputSchema) -> InputSchema:
+    if isinstance(like, InputSchema):
+        return like
+    if not hasattr(like, "model_"):
         raise TallyError(
-            f"{first.label}: the file has no header and {counted(len(self.names), 'column')}, "
-            "which does not fit the model.\nGive it a header (--header if it has one), or these "
-            f"{len(longest := max(layouts, key=len)):,} columns in order: {listed(longest)}."
+            "like-not-fitted", "like must be a fitted model.\nPass what `fit` or `load` returned."
         )
+    return like.model_.schema
 
 
-def _match(wanted: Sequence[str], names: Sequence[str]) -> dict[str, str]:
-    """Pair wanted names with a file's names: exact ones first, and none of the file's twice."""
-    present = set(names)
-    pairs = {name: name for name in wanted if name in present}
-    loose = [name for name in wanted if name not in pairs]
-    free = [name for name in names if name not in pairs]
-    taken = {-1}
-    for name, index in zip(loose, Matcher(free, fold=True).find(loose).tolist(), strict=True):
-        if index not in taken:
-            pairs[name] = free[index]
-            taken.add(index)
-    return pairs
-
-
-class TypedFiles:
-    """Files with a rule for each column, cut into parts.
-
-    The rules of a large file are guessed from a sample. If a part then raises `Retype`, start
-    again with `settled()`.
-    """
-
-    def __init__(self, files: TableFiles, given: Mapping[str, Given], survey: Survey) -> None:
-        self._files, self._given, self._survey = files, given, survey
-        rules = self._rules(survey)
-        unknown = [name for name, known in given.items() if not isinstance(known, Column)]
-        if not survey.complete and any(rules[name].has_faults for name in unknown):
-            survey = self._survey = survey.completed()
-            rules = self._rules(survey)
-        label = files.sources[0].label
-        decide.refuse_unclear_decimals(rules, survey.profiles, label)
-        guessed = frozenset(() if survey.complete else unknown)
-
-        self.columns = [rule.column for rule in rules.values()]
-        self.estimated_rows = survey.estimated_rows
-        self.parts = list(self._parts(rules, guessed))
-        detected = {name for name, known in given.items() if known is None}
-        self.notes = self._notes(decide.findings(rules, survey.profiles, detected, files.options))
-
-    def settled(self) -> "TypedFiles":
-        """The same files, typed from all of their rows. Its parts never raise `Retype`."""
-        if self._survey.complete:
-            return self
-        return TypedFiles(self._files, self._given, self._survey.completed())
-
-    def collect(self) -> pl.DataFrame:
-        """The whole table, with spellings merged. `columns` and `notes` then describe it."""
-        try:
-            frames, distinct = self._read_all()
-        except Retype:
-            vars(self).update(vars(self.settled()))
-            frames, distinct = self._read_all()
-        table = pl.concat(frames, how="vertical_relaxed")
-        for index, column in enumerate(self.columns):
-            if column.fold and column.type == "category":
-                cells = table.to_series(index).alias("")
-                if _may_vary(cells, [seen[column.name] for seen in distinct]):
-                    table.replace_column(index, self._merged(cells, column.name).alias(column.name))
-        return table
-
-    def _read_all(self) -> tuple[list[pl.DataFrame], list[Distinct]]:
-        # Two at a time, so that one is parsed while the other is fetched and checked.
-        with ThreadPoolExecutor(2) as pool:
-            results = list(pool.map(TypedChunk.read_with_distinct, self.parts))
-        return [frame for frame, _ in results], [distinct for _, distinct in results]
-
-    def _merged(self, cells: pl.Series, name: str) -> pl.Series:
-        values, counts = cells.drop_nulls().value_counts().get_columns()
-        if not (mapping := merged_spellings(values.to_list(), counts.to_list())):
-            return cells
-        if (note := spelling_note(name, mapping)) not in self.notes:
-            self.notes.append(note)
-        return cells.replace(mapping)
-
-    def _rules(self, survey: Survey) -> dict[str, decide.Rule]:
-        hints = {opened.decimal_hint for opened in self._files.sources}
-        hint, options = hints.pop() if len(hints) == 1 else None, self._files.options
-        return decide.make_rules(survey.profiles, self._given, options, hint, survey.rows)
-
-    def _parts(
-        self, rules: Mapping[str, decide.Rule], guessed: frozenset[str]
-    ) -> Iterator[TypedChunk]:
-        start = 0
-        for opened, own_names in zip(self._files.sources, self._files.own_names, strict=True):
-            names = {name: own_names.get(name) for name in self._files.names}
-            for chunk in opened.chunks:
-                yield TypedChunk(chunk, start, rules, names, guessed)
-                start += chunk.size
-
-    def _notes(self, about_cells: list[str]) -> list[str]:
-        """One note for each way in which files were saved."""
-        labels: dict[tuple[str, ...], list[str]] = {}
-        for opened in self._files.sources:
-            labels.setdefault((*opened.findings, *about_cells), []).append(opened.label)
-        return [
-            f"{first}{f' and {len(more):,} more' if more else ''}: {'; '.join(phrases)}."
-            for phrases, (first, *more) in labels.items()
-            if phrases
-        ]
-
-
-def _may_vary(cells: pl.Series, seen: Sequence[list[str] | None]) -> bool:
-    """A quick test that spares most columns from counting their spellings."""
-    if None not in seen:
-        values = list({value for part in seen for value in part or ()})
-        return bool(merged_spellings(values, [1] * len(values)))
-    # Identifiers in one case, with no spaces or full stops, have only one spelling each.
-    return all(cells.str.contains(f"[^-_0-9{case}]").any() for case in ("A-Z", "a-z"))
+def open_files(
+    paths: StrPath | Sequence[StrPath],
+    options: ReadOptions = _DETECT,
+    like: InputSchema | None = None,
+) -> TableFiles:
+    """Open files as one table. If a model is to read them, `like` settles what would be a guess."""
+    refuse_forked_polars()
+    expanded = expand_wildcards([paths] if isinstance(paths, str | os.PathLike) else paths)
+    if not expanded:
+        raise TallyError("no-table", "no table was given.\nName a file, or - for standard input.")
+    return TableFiles([open_file(path, options, like) for path in expanded], options)

@@ -1,32 +1,48 @@
-"""Any input becomes a file that can be read at any offset, and text in it becomes UTF-8."""
+"""Any input becomes a file that can be read at any offset, from any thread or process."""
 
 import codecs
 import os
+import platform
 import sys
 import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from math import inf
+from io import BufferedIOBase
 from pathlib import Path
-from typing import Any
+from typing import IO
 
-from tallybayes.data.limits import MAX_ROW_BYTES
-from tallybayes.errors import TallyError
+from tallybayes.data.limits import MAX_ROW_BYTES, MAX_UNPACK_RATIO
+from tallybayes.errors import Message, TallyError
+from tallybayes.io.paths import STANDARD_INPUT, Place, StrPath, line_place
+from tallybayes.io.temporary import Temporary, temporary_folder
 
-_BLOCK = 1 << 20
-_ENCODING_SAMPLE = 1 << 16
-_ENCODING_REACH = 8 << 20
-_ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
-_TOO_ODD = 0.2
+BLOCK_BYTES = 1 << 20
+# A compressed file may unpack to this much, however small it is.
+FREE_UNPACKED_BYTES = 100_000_000
+_GZIP_SIGNATURE = b"\x1f\x8b"
+
+# Copies share a folder, and so one lock, for as long as any is in use. By process, for forks.
+_copy_folders: weakref.WeakValueDictionary[int, Temporary] = weakref.WeakValueDictionary()
 
 
 @dataclass(frozen=True)
-class Stored:
-    """The bytes of one input. The label is its name in messages."""
+class StoredFile:
+    """The bytes of one input."""
 
     path: Path
-    label: str
+    # Its name in messages.
+    label: Place
     size: int
+    # To notice a change between passes: the file's inode and time, as this machine gave them.
+    machine: str
+    version: tuple[int, int]
+    # For a copy: the folder that it is in, which this reference keeps from being deleted.
+    folder: Temporary | None = None
+
+    @classmethod
+    def at(cls, path: Path, label: Place, folder: Temporary | None = None) -> "StoredFile":
+        status = path.stat()
+        return cls(path, label, status.st_size, platform.node(), _version(status), folder)
 
     @property
     def text_start(self) -> int:
@@ -39,148 +55,140 @@ class Stored:
             with self.path.open("rb") as file:
                 file.seek(start)
                 data = file.read(length)
+                status = os.fstat(file.fileno())
         except OSError as error:
-            raise _unreadable(self.label, error) from error
-        if len(data) < length:
-            raise TallyError(f"{self.label}: the file shrank while it was read.\nTry again.")
+            raise unreadable(self.label, error) from error
+        if len(data) < length or (
+            platform.node() == self.machine and _version(status) != self.version
+        ):
+            raise TallyError(
+                "file-changed",
+                "the file changed while it was being read.\nRun again when nothing writes to it.",
+            ).at(self.label)
         return data
+
+    def check_unchanged(self) -> None:
+        """For readers that open the path themselves."""
+        self.read(0, 0)
 
     def blocks(self, stop: int | None = None) -> Iterator[bytes]:
         stop = self.size if stop is None else stop
-        for start in range(0, stop, _BLOCK):
-            yield self.read(start, min(start + _BLOCK, stop))
+        for start in range(0, stop, BLOCK_BYTES):
+            yield self.read(start, min(start + BLOCK_BYTES, stop))
 
-    def line_at(self, offset: int) -> int:
-        """The number of the line that holds this byte. It reads the file, so it is for errors."""
-        line, last = 1, b""
+    def place(self, offset: int, lines_later: int = 0) -> Message:
+        """The line that holds this byte, or a later one. It reads the file, so it is for errors."""
+        line, last_byte = 1, b""
         for block in self.blocks(offset):
-            line += block.count(b"\n") - (last + block[:1] == b"\r\n")
+            line += block.count(b"\n") - (last_byte + block[:1] == b"\r\n")
             if b"\r" in block:
                 line += block.count(b"\r") - block.count(b"\r\n")
-            last = block[-1:]
-        return line
+            last_byte = block[-1:]
+        return line_place(self.label, line + lines_later)
 
 
-def store(path: str | os.PathLike[str]) -> Stored:
-    """Open a file, a pipe or standard input ("-"), and unpack gzip."""
-    label = "standard input" if os.fspath(path) == "-" else os.fspath(path)
+def _version(status: os.stat_result) -> tuple[int, int]:
+    return status.st_ino, status.st_mtime_ns
+
+
+def store(path: StrPath) -> StoredFile:
+    """Open a file, a pipe or standard input, and unpack gzip."""
+    label: Place = os.fspath(path)
     try:
-        if os.fspath(path) == "-":
+        if label == STANDARD_INPUT:
+            label = Message("standard-input", "standard input")
             if sys.stdin is None or sys.stdin.isatty():
-                raise TallyError("standard input: nothing is piped in.\nGive a file's name.")
-            stored = _spool(_blocks(sys.stdin.buffer), label)
+                raise TallyError("nothing-piped", "nothing is piped in.\nGive a file's name.").at(
+                    label
+                )
+            stored = store_copy(_blocks(sys.stdin.buffer), label)
         elif Path(path).is_file():
-            stored = Stored(Path(path).resolve(), label, Path(path).stat().st_size)
+            stored = StoredFile.at(Path(path).resolve(), label)
         else:
             with Path(path).open("rb") as pipe:
-                stored = _spool(_blocks(pipe), label)
-        return _unpacked(stored) if stored.read(0, 2) == b"\x1f\x8b" else stored
+                stored = store_copy(_blocks(pipe), label)
     except OSError as error:
-        raise _unreadable(label, error) from error
+        raise unreadable(label, error) from error
+    if stored.read(0, 2) == _GZIP_SIGNATURE:
+        return store_copy(_unpacked_blocks(stored), label)
+    return stored
 
 
-def as_utf8(stored: Stored, encoding: str | None) -> tuple[Stored, list[str]]:
-    """The text in UTF-8, and the finding to report if its encoding had to be detected."""
-    name = codecs.lookup(encoding or _detect_encoding(stored)).name
-    if name in ("utf-8", "utf-8-sig"):
-        return stored, []
+def store_copy(blocks: Iterable[bytes], label: Place) -> StoredFile:
+    """Write the blocks to a temporary file, which lasts as long as the result is in use."""
     try:
-        text = codecs.iterdecode(stored.blocks(), name)
-        converted = _spool((block.encode() for block in text), stored.label)
-    except UnicodeError as error:
-        raise undecodable(stored.label, name) from error
+        folder = _copy_folders.get(os.getpid()) or temporary_folder()
+        _copy_folders[os.getpid()] = folder
+        path = folder.path / os.urandom(8).hex()
+        with path.open("wb") as file:
+            file.writelines(_with_line_ends(blocks, label))
+        return StoredFile.at(path, label, folder)
     except OSError as error:
-        raise _unreadable(stored.label, error) from error
-    return converted, [] if encoding else [f"{name} encoding (--encoding)"]
+        raise TallyError(
+            "cannot-copy",
+            "cannot copy it to the temporary folder: {reason}.\n"
+            "Free some space there, or name another folder in TMPDIR.",
+            reason=error.strerror or str(error),
+        ).at(label) from error
 
 
-def undecodable(place: str, encoding: str) -> TallyError:
-    return TallyError(
-        f"{place}: this is not {encoding} text.\n"
-        "Name the file's encoding with --encoding, or save it as CSV in UTF-8."
-    )
+def _with_line_ends(blocks: Iterable[bytes], label: Place) -> Iterator[bytes]:
+    """The blocks, unless they are an endless line that would fill the disk."""
+    unbroken = 0
+    for block in blocks:
+        unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
+        if unbroken > MAX_ROW_BYTES:
+            raise row_too_long(label)
+        yield block
 
 
-def row_too_long(place: str) -> TallyError:
-    return TallyError(
-        f"{place}: a row is longer than the limit of {MAX_ROW_BYTES:,} bytes.\n"
-        "Check that this is a table, and that every quote in it is closed."
-    )
-
-
-def _detect_encoding(stored: Stored) -> str:
-    from charset_normalizer import from_bytes
-
-    # Plain ASCII says nothing, so the sample is the first stretch that holds anything else.
-    starts = range(0, min(stored.size, _ENCODING_REACH), _ENCODING_SAMPLE)
-    stretches = (stored.read(start, start + _ENCODING_SAMPLE + 4096) for start in starts)
-    sample = next((stretch for stretch in stretches if not stretch.isascii()), b"")
-    if len(sample) > _ENCODING_SAMPLE:
-        # In all four encodings, a character ends at an even offset after a byte below "0".
-        ends = (end for end in range(len(sample) & ~1, 0, -2) if sample[end - 1] < 0x30)
-        sample = sample[: next(ends, None)]
-    # The library scores how odd each reading looks. Text that is valid UTF-8 is never anything
-    # else, however odd, so no reading is discarded for its score before that one is seen.
-    readings = from_bytes(
-        sample, threshold=inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    )
-    best = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
-    if best is None or (best.encoding != "utf_8" and best.chaos >= _TOO_ODD):
-        raise undecodable(stored.label, "UTF-8, UTF-16, GBK or Windows-1252")
-    return best.encoding
-
-
-def _unpacked(stored: Stored) -> Stored:
+def _unpacked_blocks(stored: StoredFile) -> Iterator[bytes]:
     import gzip
     import zlib
 
     try:
-        with gzip.open(stored.path) as file:
-            return _spool(_blocks(file), stored.label)
+        with stored.path.open("rb") as packed, gzip.open(packed) as file:
+            for block in _blocks(file):
+                check_unpacked_size(file.tell(), packed.tell(), stored.label)
+                yield block
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise TallyError(
-            f"{stored.label}: the gzip file is damaged or cut short.\nCopy or download it again."
-        ) from error
+            "damaged-gzip", "the gzip file is damaged or cut short.\nCopy or download it again."
+        ).at(stored.label) from error
 
 
-def _blocks(file: Any) -> Iterator[bytes]:
-    return iter(lambda: file.read(_BLOCK), b"")
+def check_unpacked_size(unpacked: int, packed: int, label: Place) -> None:
+    """Real tables pack to a tenth or so. Far less is the mark of a file that only repeats."""
+    if unpacked > max(FREE_UNPACKED_BYTES, MAX_UNPACK_RATIO * packed):
+        raise TallyError(
+            "unpacks-too-far",
+            "the file unpacks to more than {free:,} bytes, and to more than the limit of {ratio} "
+            "times its size.\nIf it really is a table, save it as plain CSV first.",
+            free=FREE_UNPACKED_BYTES,
+            ratio=MAX_UNPACK_RATIO,
+        ).at(label)
 
 
-def _spool(blocks: Iterable[bytes], label: str) -> Stored:
-    """Copy to a temporary file, which lasts as long as the result is in use."""
-    import tempfile
-
-    handle, name = tempfile.mkstemp(prefix="tallybayes-")
-    path = Path(name)
-    try:
-        with os.fdopen(handle, "wb") as file:
-            unbroken = 0
-            for block in blocks:
-                # An endless or enormous stream of one byte must not fill the disk.
-                unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
-                if unbroken > MAX_ROW_BYTES:
-                    raise row_too_long(label)
-                file.write(block)
-    except BaseException:
-        path.unlink()
-        raise
-    stored = Stored(path, label, path.stat().st_size)
-    weakref.finalize(stored, _remove, path, os.getpid())
-    return stored
+def _blocks(file: IO[bytes] | BufferedIOBase) -> Iterator[bytes]:
+    return iter(lambda: file.read(BLOCK_BYTES), b"")
 
 
-def _remove(path: Path, owner: int) -> None:
-    if os.getpid() == owner:  # not in a forked child, while the parent still reads it
-        path.unlink(missing_ok=True)
-
-
-def _unreadable(label: str, error: OSError) -> TallyError:
-    if isinstance(error, FileNotFoundError):
-        return TallyError(f"{label}: there is no such file.\nCheck its name and folder.")
-    if isinstance(error, IsADirectoryError):
-        return TallyError(f"{label}: this is a folder.\nName the files in it.")
+def row_too_long(place: Place) -> TallyError:
     return TallyError(
-        f"{label}: cannot read the file: {error.strerror or error}.\n"
-        "Check its permissions, and the free space in the temporary folder."
-    )
+        "row-too-long",
+        "a row is longer than the limit of {limit:,} bytes.\n"
+        "Check that this is a table, and that every quote in it is closed.",
+        limit=MAX_ROW_BYTES,
+    ).at(place)
+
+
+def unreadable(label: Place, error: OSError) -> TallyError:
+    if isinstance(error, FileNotFoundError):
+        fault = TallyError("no-such-file", "there is no such file.\nCheck its name and folder.")
+    else:
+        fault = TallyError(
+            "cannot-read",
+            "cannot read the file: {reason}.\nCheck its name and its permissions.",
+            reason=error.strerror or str(error),
+        )
+    return fault.at(label)

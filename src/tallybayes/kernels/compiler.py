@@ -5,6 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 import numba
+import numpy as np
+from numba.core.caching import FunctionCache
 
 
 def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False) -> Any:
@@ -15,10 +17,33 @@ def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False)
     """
     if function is None:
         return lambda function: kernel(function, reorder=reorder)
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return _interpreted(function)
     flags = {"contract", "reassoc", "nsz"} if reorder else False
     options: dict[str, Any] = {"error_model": "numpy", "fastmath": flags, "no_cfunc_wrapper": True}
     compiled = numba.njit(function, nogil=True, **options)
-    # Where no folder is writable, each process compiles for itself.
-    with suppress(RuntimeError):
-        compiled.enable_caching()
+    # This is what `cache=True` does. Where no folder is writable, each process compiles anew.
+    with suppress(RuntimeError, OSError):
+        compiled._cache = _ForgivingCache(function)
     return compiled
+
+
+def _interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For NUMBA_DISABLE_JIT=1. Like compiled code, it overflows and divides by zero quietly."""
+    return np.errstate(all="ignore")(function)
+
+
+class _ForgivingCache(FunctionCache):
+    """The cache only saves time, so one that is damaged or cannot be written stops nothing."""
+
+    def load_overload(self, sig: object, target_context: object) -> object:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # unpickling a damaged file can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: object, data: object) -> None:
+        with suppress(Exception):  # saving reads the index first, which may be the damaged file
+            super().save_overload(sig, data)

@@ -1,0 +1,162 @@
+"""The quick way through delimited text: polars, wherever it agrees with the csv module.
+
+polars pads short rows, overlooks lone carriage returns and drops misplaced quotes, all silently.
+A few scans of the bytes rule these out.
+"""
+
+import codecs
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import polars as pl
+
+from tallybayes.io.dialect import OTHER_SPACES, Dialect
+from tallybayes.io.layout import BLANKS, Layout
+
+# polars takes data that starts with these for a compressed file, or drops them.
+_SIGNATURES = (b"x\x01", b"x^", b"x\x9c", b"x\xda", b"\x1f\x8b", b"(\xb5/\xfd", codecs.BOM_UTF8)
+_SCANNED_AT_ONCE = 1 << 17  # bytes, so that NumPy's temporaries stay in the cache
+_NOWHERE = np.empty(0, np.intp)
+
+
+def parse_regular(
+    data: bytes, dialect: Dialect, layout: Layout, numbers: Mapping[str, pl.DataType]
+) -> pl.DataFrame | None:
+    """The cells, or None if the text is irregular in any way.
+
+    The columns in `numbers` come parsed, if that loses nothing.
+    """
+    if layout.width < layout.fewest_fields or not _suits_polars(data, dialect):
+        return None
+    if not data.endswith((b"\n", b"\r")):  # or polars overlooks one last separator
+        data += b"\n"
+    quotes = byte_offsets(data, dialect.quote) if dialect.quote else _NOWHERE
+    if not _are_well_placed(quotes, data, dialect):
+        return None
+    if b"\r" in data and _has_lone_return(data, quotes):
+        if len(quotes) or b"\n" in data:
+            return None
+        data = data.replace(b"\r", b"\n")
+
+    if pl.Int64() in numbers.values() and _has_leading_zero(data, dialect.separator):
+        numbers = {name: dtype for name, dtype in numbers.items() if dtype != pl.Int64}
+    types = [numbers.get(name or "", pl.String()) for name in layout.fields[: layout.width]]
+    quote = dialect.quote if len(quotes) else None
+    frame = _read(data, dialect.separator, quote, types)
+    if frame is None and numbers:
+        frame = _read(data, dialect.separator, quote, [pl.String()] * len(types))
+    if frame is None or not _has_whole_rows(frame, data, quotes, dialect.separator):
+        return None
+    if dialect.padded and dialect.separator != " ":
+        frame = frame.with_columns(pl.col(pl.String).str.strip_chars_start(" "))
+    return _named(_without_blank_rows(frame), layout)
+
+
+def _suits_polars(data: bytes, dialect: Dialect) -> bool:
+    if dialect.splits_once or not dialect.separator.isascii() or data.startswith(_SIGNATURES):
+        return False
+    return dialect.separator != " " or not any(space.encode() in data for space in OTHER_SPACES)
+
+
+def _read(
+    data: bytes, separator: str, quote: str | None, types: list[pl.DataType]
+) -> pl.DataFrame | None:
+    schema = {str(position): dtype for position, dtype in enumerate(types)}
+    try:
+        return pl.read_csv(
+            data, has_header=False, separator=separator, quote_char=quote, schema=schema
+        )
+    except pl.exceptions.PolarsError:
+        return None
+
+
+def _has_whole_rows(frame: pl.DataFrame, data: bytes, quotes: np.ndarray, separator: str) -> bool:
+    if separator == " ":  # a run of spaces has made empty cells
+        return not any(frame.null_count().row(0))
+    # A row that polars padded has a null in the last column.
+    if not frame.to_series(-1).has_nulls():
+        return True
+    return _count_outside_quotes(quotes, data, separator) == frame.height * (frame.width - 1)
+
+
+def _without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    # One column without a blank cell proves that there is no blank row.
+    for cells in frame[:, 1:6]:
+        if not cells.has_nulls() and (cells.dtype != pl.String or str(cells.min()) >= "!"):
+            return frame
+    blank = pl.col(pl.String).str.strip_chars(BLANKS).fill_null("") == ""
+    return frame.filter(~pl.all_horizontal(blank, pl.exclude(pl.String).is_null()))
+
+
+def _named(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame | None:
+    """The layout's columns, or None if a field that should be empty is not."""
+    if cut_off := range(layout.width, len(layout.fields)):
+        frame = frame.with_columns(pl.lit(None, pl.String).alias(str(field)) for field in cut_off)
+    if dropped := [str(position) for position, name in enumerate(layout.fields) if name is None]:
+        if any(frame[position].count() for position in dropped):
+            return None
+        frame = frame.drop(dropped)
+    frame.columns = layout.names
+    return frame
+
+
+def _blocks(data: bytes, overlap: int = 0) -> Iterator[tuple[int, np.ndarray]]:
+    octets = np.frombuffer(data, np.uint8)
+    for start in range(0, len(octets), _SCANNED_AT_ONCE):
+        yield start, octets[start : start + _SCANNED_AT_ONCE + overlap]
+
+
+def byte_offsets(data: bytes, character: str) -> np.ndarray:
+    if character.encode() not in data:
+        return _NOWHERE
+    code = ord(character)
+    return np.concatenate([np.flatnonzero(block == code) + start for start, block in _blocks(data)])
+
+
+def byte_count(data: bytes, character: str) -> int:
+    """Several times quicker than `bytes.count`, and other threads can run meanwhile."""
+    return sum(int(np.count_nonzero(block == ord(character))) for _, block in _blocks(data))
+
+
+def _are_well_placed(quotes: np.ndarray, data: bytes, dialect: Dialect) -> bool:
+    """Whether each quote opens a cell, closes one, or is doubled within one."""
+    if len(quotes) % 2:
+        return False
+    octets = np.frombuffer(data, np.uint8)
+    # Clipped at the ends of the data, a quote is its own neighbour, which passes.
+    before_opening = octets.take(quotes[::2] - 1, mode="clip").tobytes()
+    after_closing = octets.take(quotes[1::2] + 1, mode="clip").tobytes()
+    allowed = f"{dialect.quote}{dialect.separator}\r\n".encode()
+    return not (before_opening + after_closing).translate(None, delete=allowed)
+
+
+def _has_lone_return(data: bytes, quotes: np.ndarray) -> bool:
+    """Whether a carriage return outside quotes has no line feed after it."""
+    for start, block in _blocks(data, overlap=1):
+        lone = (block[:-1] == ord("\r")) & (block[1:] != ord("\n"))
+        if lone.any():
+            quotes_before = np.searchsorted(quotes, np.flatnonzero(lone) + start)
+            if (quotes_before % 2 == 0).any():
+                return True
+    return data.endswith(b"\r")
+
+
+def _has_leading_zero(data: bytes, separator: str) -> bool:
+    """Whether any field or word starts with a zero and another digit."""
+    for _, block in _blocks(data, overlap=2):
+        before, after = block[:-2], block[2:]
+        found = (block[1:-1] == ord("0")) & (after - ord("0") < 10)
+        # Line ends, the space and both quotes have the lowest codes.
+        found &= (before <= ord("'")) | (before == ord(separator))
+        if found.any():
+            return True
+    return data[:1] == b"0" and data[1:2].isdigit()
+
+
+def _count_outside_quotes(quotes: np.ndarray, data: bytes, character: str) -> int:
+    if not len(quotes):
+        return byte_count(data, character)
+    offsets = byte_offsets(data, character)
+    before_quote = np.searchsorted(offsets, quotes)
+    inside = before_quote[1::2] - before_quote[::2]
+    return len(offsets) - int(inside.sum())

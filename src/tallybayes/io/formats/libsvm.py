@@ -1,0 +1,110 @@
+"""libsvm's lines, such as `+1 1:3.6 7:2`: a label, then each feature that is not zero."""
+
+import io
+import re
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from tallybayes.errors import Message, TallyError
+from tallybayes.io.chunks import OpenFile, Wanted, check_width, row_slices, rows_per_chunk
+from tallybayes.io.formats.text_file import TextFile
+from tallybayes.io.paths import Place, row_place
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
+_NUMBER = r"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?"
+_LINE = re.compile(rf"\s*{_NUMBER}(?:\s+qid:[0-9]+)?((?:\s+[0-9]+:{_NUMBER})*+)\s*")
+_TIMES_OF_DAY = re.compile(r"(?:\s+[012]?[0-9]:[0-5][0-9])*")
+# Feature 7 is the column x7.
+_FEATURE_NAME = "x[0-9]+"
+# The zeros are written out chunk by chunk, which takes time if not memory.
+MAX_CELLS = 500_000_000
+
+
+@dataclass(frozen=True)
+class SparseChunk:
+    label: Place
+    first_row: int
+    labels: np.ndarray
+    # Column i holds feature i. Only those from `first_feature` on are columns of the table.
+    features: "csr_matrix"
+    first_feature: int
+
+    @property
+    def size(self) -> int:
+        return len(self.labels)
+
+    def cells(self, wanted: Wanted | None = None) -> pl.DataFrame:
+        dense = self.features[:, self.first_feature :].toarray(order="F")
+        names = _feature_names(self.first_feature, self.features.shape[1])
+        labels = pl.Series("label", self.labels).cast(pl.String).str.strip_suffix(".0")
+        frame = pl.DataFrame(dense, names, orient="row").insert_column(0, labels)
+        absent = set(wanted or ()) - set(frame.columns)
+        return frame.with_columns(pl.lit(0.0).alias(name) for name in absent)
+
+    def place(self, row: int) -> Place:
+        return row_place(self.label, self.first_row + row + 1)
+
+    def split(self, max_rows: int) -> list["SparseChunk"]:
+        return [
+            replace(
+                self,
+                first_row=self.first_row + rows.start,
+                labels=self.labels[rows],
+                features=self.features[rows],
+            )
+            for rows in row_slices(self.size, max_rows)
+        ]
+
+
+def open_libsvm(file: TextFile) -> OpenFile | None:
+    lines = [content for line in file.sample if (content := line.partition("#")[0]).strip()]
+    matches = [match for line in lines if (match := _LINE.fullmatch(line))]
+    if len(matches) <= len(lines) / 2 or all(_TIMES_OF_DAY.fullmatch(m[1]) for m in matches):
+        return None
+    from sklearn.datasets import load_svmlight_file
+
+    stored = file.stored
+    try:
+        data = io.BytesIO(stored.read(file.start, stored.size))
+        features, labels = load_svmlight_file(data, zero_based=True)
+    except (ValueError, OverflowError) as error:
+        raise TallyError(
+            "bad-libsvm",
+            "this libsvm file cannot be read ({reason}).\n"
+            "Write each line as a label, and then INDEX:VALUE in rising order of index.",
+            reason=str(error),
+        ).at(stored.label) from error
+    rows, width = features.shape
+    check_width(width - 1, stored.label)
+    if rows * width > MAX_CELLS:
+        raise TallyError(
+            "too-many-cells",
+            "with its zeros this table has more cells than the limit of {limit:,}.\nIn Python, "
+            "read it with scikit-learn's load_svmlight_file, and pass the sparse matrix to fit.",
+            limit=MAX_CELLS,
+        ).at(stored.label)
+
+    first_feature = 0 if (features.indices == 0).any() else 1
+    names = _feature_names(first_feature, width)
+    whole = SparseChunk(stored.label, 0, labels, features, first_feature)
+    parts = whole.split(rows_per_chunk(width))
+    return OpenFile(
+        stored.label,
+        ["label", *names],
+        parts,
+        sample=parts[0] if len(parts) > 1 else None,
+        decimal_hint=".",
+        findings=[Message("format", "libsvm's format")],
+        types=dict.fromkeys(names, "number"),
+        target="label",
+        implied_zeros=_FEATURE_NAME,
+    )
+
+
+def _feature_names(first: int, stop: int) -> list[str]:
+    return [f"x{index}" for index in range(first, stop)]

@@ -1,0 +1,81 @@
+"""One message on each line, for a model that reads one column. Commas in it are only text."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tallybayes.data.prose import count_words
+from tallybayes.data.input_schema import InputSchema
+from tallybayes.data.names import match_names
+from tallybayes.errors import Message
+from tallybayes.io.chunks import OpenFile
+from tallybayes.io.dialect import LINES, Dialect
+from tallybayes.io.dialect_detection import split_lines
+from tallybayes.io.formats.delimited import find_dialect, open_delimited, open_rows
+from tallybayes.io.formats.text_file import TextFile
+from tallybayes.io.header import Row, is_surely_header
+from tallybayes.io.layout import Layout
+from tallybayes.io.options import NO_SEPARATOR, SEPARATOR
+
+
+def open_one_column(file: TextFile) -> OpenFile | None:
+    like, options = file.like, file.options
+    if like is None or len(like.used) != 1 or not file.sample:
+        return None
+    if match_names(like.used, [file.sample[0].strip().strip('"')]) and options.header is not False:
+        header = replace(options, separator=NO_SEPARATOR, header=True, skip_rows=0)
+        return open_delimited(replace(file, options=header))
+    dialect, _ = find_dialect(file)
+    if options.header is True or _is_table(file.sample, dialect, like):
+        return None
+
+    finding = Message(
+        "one-column",
+        "each line read whole, as the model's column {name:q} ({option})",
+        name=like.used[0],
+        option=SEPARATOR,
+    )
+    layout = Layout((like.used[0],), width=1, fewest_fields=1, findings=(finding,))
+    lines = Dialect(NO_SEPARATOR) if options.quotes or _is_quoted(file.sample) else LINES
+    whole = replace(file, options=replace(options, skip_footer=options.skip_footer or 0))
+    return replace(open_rows(whole, lines, layout, file.start), has_header=True)
+
+
+def _is_table(lines: Sequence[str], dialect: Dialect, like: InputSchema) -> bool:
+    """Whether the separator that was found really divides columns, and not clauses or words."""
+    rows = list(dialect.reader(lines, strict=False))
+    if any(_is_header_for(like, row, dialect) for row in rows):
+        return True
+    if dialect.separator == "\t":  # prose holds no tabs
+        return True
+    is_trained_separator = like.separator in (None, dialect.separator)
+    if dialect.separator == NO_SEPARATOR or (dialect.separator == " " and not is_trained_separator):
+        return False
+    if like.file_columns[0].type != "text":
+        return True
+    if len(set(map(len, rows))) > 1:
+        return False
+    if is_surely_header(rows[0], rows[1:]):
+        return True
+    layout = next((layout for layout in like.layouts if len(layout) == len(rows[0])), None)
+    if layout and like.target.name in layout:
+        return _are_labels([row[layout.index(like.target.name)] for row in rows])
+    return layout is not None and is_trained_separator
+
+
+def _is_header_for(like: InputSchema, row: Row, dialect: Dialect) -> bool:
+    # Split at its spaces, any message may hold the word "text".
+    if dialect.separator == " " and len(match_names(like.header, row)) < len(row):
+        return False
+    return bool(match_names(like.used, row)) and all(count_words(cell) < 5 for cell in row)
+
+
+def _are_labels(cells: Sequence[str]) -> bool:
+    """Labels are short, and recur."""
+    return all(count_words(cell) <= 3 for cell in cells) and len(set(cells)) <= 0.7 * len(cells)
+
+
+def _is_quoted(lines: Sequence[str]) -> bool:
+    """Whether a program wrote this column as CSV, so that a line with a comma is in quotes."""
+    return any(line.startswith('"') for line in lines) and all(
+        len(row) == 1 and "\n" not in row[0] for row in split_lines(lines, ",", '"')
+    )

@@ -1,0 +1,76 @@
+"""A text file with its first lines, from which each format can tell whether it is its own."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from tallybayes.data.input_schema import InputSchema
+from tallybayes.io.chunks import no_rows
+from tallybayes.io.dialect import LINES
+from tallybayes.io.encoding import undecodable
+from tallybayes.io.layout import HEAD_ROWS
+from tallybayes.io.options import ReadOptions
+from tallybayes.io.storage import BLOCK_BYTES, StoredFile
+
+SAMPLE_LINES = 60
+# A line of only these bytes is blank. Excel can save a million of them below a table.
+_FILLER = b",;\t\r\n "
+_FIRST_READ = 1 << 15
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """UTF-8 text, with what the user and the model say about it."""
+
+    stored: StoredFile
+    options: ReadOptions
+    like: InputSchema | None
+    # The offset after the lines that the user skips, and any blank ones.
+    start: int
+
+    @classmethod
+    def of(cls, stored: StoredFile, options: ReadOptions, like: InputSchema | None) -> "TextFile":
+        stored = replace(stored, size=_end_of_content(stored))
+        start = stored.text_start
+        for _ in range(min(options.skip_rows or 0, stored.size)):
+            start = LINES.next_row(stored, start, start)
+        while not (block := stored.read(start, start + _FIRST_READ)).strip(b"\r\n"):
+            if not block:
+                raise no_rows(stored.label)
+            start += len(block)
+        if block.count(b"\0", 0, 1024) > min(len(block), 1024) / 4:
+            raise undecodable(stored.label)
+        return cls(stored, options, like, start)
+
+    def opening(self, length: int = _FIRST_READ) -> bytes:
+        return self.stored.read(self.start, self.start + length)
+
+    @cached_property
+    def head(self) -> list[bytes]:
+        """The first lines, whole and with their ends: enough of them to lay out a table."""
+        for length in (_FIRST_READ, BLOCK_BYTES // 2, 8 * BLOCK_BYTES):
+            stop = LINES.next_row(self.stored, self.start + length, self.start)
+            lines = self.stored.read(self.start, stop).splitlines(keepends=True)
+            filled = [index for index, line in enumerate(lines) if line.strip(_FILLER)]
+            if len(filled) >= SAMPLE_LINES // 2 or stop == self.stored.size:
+                break
+        return lines[: filled[:HEAD_ROWS][-1] + 1] if filled else []
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """The first lines that are not blank, as text."""
+        lines = [line for line in self.head if line.strip()][:SAMPLE_LINES]
+        return [line.decode(errors="replace") for line in lines]
+
+
+def _end_of_content(stored: StoredFile) -> int:
+    """The offset after the last line that is not blank."""
+    stop, length = stored.size, _FIRST_READ
+    while stop > 0:
+        start = max(stop - length, 0)
+        block = stored.read(start, stop).rstrip()
+        separator = block[-1:] if block[-1:] in _FILLER else b""
+        if content := block.rstrip(separator + b"\t\r\n "):
+            last_byte = start + len(content) - 1
+            return LINES.next_row(stored, last_byte, last_byte)
+        stop, length = start, BLOCK_BYTES
+    return 0

@@ -1,0 +1,134 @@
+"""Opened files as one table, whose columns have names but no types yet."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from tallybayes.data.names import match_names
+from tallybayes.data.schema import Column, ColumnType
+from tallybayes.errors import TallyError, not_found
+from tallybayes.io.chunks import OpenFile
+from tallybayes.io.column_rules import Given
+from tallybayes.io.options import HEADER, NO_HEADER, ReadOptions
+from tallybayes.io.type_scan import Member
+from tallybayes.io.typed_files import TypedFiles
+
+
+class TableFiles:
+    """The files' columns are matched by name, or by position in a file with no header."""
+
+    def __init__(self, sources: Sequence[OpenFile], options: ReadOptions) -> None:
+        self.sources, self.options = sources, options
+        self.names = list(sources[0].names)
+        # For each file, its own name for each of the table's columns that it has.
+        self._own_names = [self._add_names(file) for file in sources]
+        self._add_implied_zeros(self.names)
+
+    def _add_names(self, file: OpenFile) -> dict[str, str]:
+        first = self.sources[0]
+        if not file.has_header and len(file.names) == len(first.names):
+            return dict(zip(first.names, file.names, strict=True))
+        own_names = match_names(self.names, file.names)
+        matched = set(own_names.values())
+        new = [name for name in file.names if name not in matched]
+        self.names += new
+        return own_names | {name: name for name in new}
+
+    def _add_implied_zeros(self, wanted: Sequence[str]) -> None:
+        """A sparse file has every feature, even one that none of its rows mentions."""
+        for file, own_names in zip(self.sources, self._own_names, strict=True):
+            if file.implied_zeros:
+                implied = [name for name in wanted if re.fullmatch(file.implied_zeros, name)]
+                own_names |= {name: name for name in implied}
+                self.names = list(dict.fromkeys([*self.names, *implied]))
+
+    def typed(
+        self,
+        types: Mapping[str, ColumnType] | None = None,
+        like: Sequence[Column] = (),
+        only: Sequence[str] | None = None,
+        layouts: Sequence[Sequence[str]] = (),
+        max_rows: int | None = None,
+    ) -> TypedFiles:
+        """Decide how to read each column.
+
+        `types` forces types. `like` reads columns by a model's rules, and under its names.
+        `only` limits which other columns are read. A model's columns never raise `Retype`.
+        If there is no header, they stand as in the first of the `layouts` that is as wide.
+        No part has more than `max_rows` rows.
+        """
+        self._add_implied_zeros([column.name for column in like])
+        wanted = self.names if only is None else self.find(only)
+        types = types or {}
+        given: dict[str, Given] = {name: self.sources[0].types.get(name) for name in wanted}
+        given |= dict(zip(self.find(list(types)), types.values(), strict=True))
+        given |= dict(zip(self.find_like(like, layouts), like, strict=True))
+        given = {name: given[name] for name in self.names if name in given}
+
+        members = []
+        for file, own_names in zip(self.sources, self._own_names, strict=True):
+            for name in given.keys() - own_names.keys():
+                raise not_found("column", name, file.names, file.label)
+            if max_rows:
+                smaller = [part for chunk in file.chunks for part in chunk.split(max_rows)]
+                file = replace(file, chunks=smaller)
+            members.append(Member(file, own_names))
+        return TypedFiles(members, self.names, given, self.options)
+
+    def refuse_unreadable(self, names: Iterable[str]) -> None:
+        """Raise the error of any of these columns that a file does not hold in full."""
+        for name in names:
+            for file, own_names in zip(self.sources, self._own_names, strict=True):
+                if error := file.unreadable.get(own_names.get(name, "")):
+                    raise error
+
+    def find(self, wanted: Sequence[str]) -> list[str]:
+        """The table's name for each wanted column."""
+        found = match_names(wanted, self.names)
+        for name in wanted:
+            if name not in found:
+                raise self._no_such_column(name)
+        return [found[name] for name in wanted]
+
+    def _no_such_column(self, name: str) -> TallyError:
+        first = self.sources[0]
+        error = not_found("column", name, self.names, first.label)
+        fields = error.fields | {"error": error.message}
+        if not first.has_header:
+            return TallyError(
+                "no-such-column",
+                "{error} The first row was read as data; {option} makes it the names.",
+                **fields,
+                option=HEADER,
+            )
+        if re.fullmatch(r"column_[0-9]+", name):
+            return TallyError(
+                "no-such-column",
+                "{error} If the first row is data, pass {option}.",
+                **fields,
+                option=NO_HEADER,
+            )
+        return error
+
+    def find_like(self, like: Sequence[Column], layouts: Sequence[Sequence[str]]) -> list[str]:
+        """The table's name for each of a model's columns."""
+        wanted, first = [column.name for column in like], self.sources[0]
+        if first.has_header or not (wanted and any(layouts)):
+            return self.find(wanted)
+        # Numbered names are no guide: without the label's column, all the later ones move up.
+        for layout in layouts:
+            if len(layout) == len(self.names) and set(wanted) <= set(layout):
+                numbered = dict(zip(layout, self.names, strict=True))
+                return [numbered[name] for name in wanted]
+        if not layouts[0]:  # trained in Python, perhaps on numbered names from such a file
+            return self.find(wanted)
+        longest = max(layouts, key=len)
+        raise TallyError(
+            "unfit-columns",
+            "the file has no header and {found:columns}, which does not fit the model.\nGive it a "
+            "header ({option} if it has one), or these {expected:columns} in order: {names:list}.",
+            found=len(self.names),
+            option=HEADER,
+            expected=len(longest),
+            names=longest,
+        ).at(first.label)
