@@ -2,23 +2,20 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
 
-import numpy as np
 
 from tallybayes.checks.column_names import names_an_identifier
 from tallybayes.checks.numbering import FEWEST_NAMED, FEWEST_VALUES, Numberings
-from tallybayes.checks.row_numbers import MIN_ROWS, Serials
 from tallybayes.data import limits
 from tallybayes.data.source import Source
 from tallybayes.data.values import Level
 from tallybayes.errors import Message, Option
 from tallybayes.locale.wording import translatable
-from tallybayes.terms.classic.categorical import Categorical
 
 # A model stores these reasons in English, and they are translated where they are shown.
 DISTINCT_VALUES = translatable("an identifier: nearly every value is different")
 ROW_NUMBERS = translatable("an identifier: whole numbers that only number the rows")
+# The share of a category column's rows that must differ, if its name says nothing.
 _NEARLY_ALL = 0.9
 _PREFIX_AND_NUMBER = re.compile(r"(\D+)\d+")
 
@@ -60,24 +57,6 @@ def _are_numbered_names(values: Sequence[Level]) -> bool:
     return len(prefixes) == 1 and None not in prefixes
 
 
-def watch_for_row_numbers(source: Source) -> list[Serials]:
-    suspects = [c.name for c in source.columns if c.type == "number" and c.name not in source.kinds]
-    return [Serials(suspects)] if suspects else []
-
-
-def identifiers(terms: Iterable[Any], given: Collection[str]) -> dict[str, str]:
-    """The identifiers that the tallies show, each with its reason. `given` columns are spared."""
-    found: dict[str, str] = {}
-    for tallied in terms:
-        if isinstance(tallied, Serials):
-            found |= dict.fromkeys(tallied.found(), ROW_NUMBERS)
-        elif isinstance(tallied, Categorical):
-            distinct = np.fromiter(map(len, tallied.levels), float) + tallied.pooled.sum(1)
-            unique = (tallied.filled >= MIN_ROWS) & (distinct >= _NEARLY_ALL * tallied.filled)
-            found |= {tallied.columns[at]: DISTINCT_VALUES for at in np.flatnonzero(unique)}
-    return {name: reason for name, reason in found.items() if name not in given}
-
-
 def endless_identifiers(source: Source) -> dict[str, str]:
     """In a large table, identifiers that already overflow a tally within its first rows.
 
@@ -85,7 +64,7 @@ def endless_identifiers(source: Source) -> dict[str, str]:
     """
     if source.rows <= 2 * limits.MAX_VALUES or not source.peekable:
         return {}
-    seen: dict[str, set[Any]] = {
+    seen: dict[str, set[Level]] = {
         column.name: set()
         for column in source.columns
         if column.type == "category" and column.name not in source.kinds
@@ -118,9 +97,3 @@ def left_out_notes(left_out: dict[str, str]) -> list[Message]:
         )
         for reason in dict.fromkeys(left_out.values())
     ]
-
-
-def without(terms: Sequence[Any], names: Collection[str]) -> list[Any]:
-    """Classic terms with those columns taken out."""
-    kept = [(it, [name for name in it.columns if name not in names]) for it in terms]
-    return [it if rest == it.columns else it.select(rest) for it, rest in kept if rest]

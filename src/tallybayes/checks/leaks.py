@@ -5,12 +5,11 @@ Each test gives, for each suspect column, the share of rows that it alone gets r
 
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 
 from tallybayes.data.schema import Column
-from tallybayes.errors import Message, quoted
+from tallybayes.errors import Message
 
 # A suspect makes at most this share of the errors of guessing, which must be this many rows.
 _ERROR_SHARE = 0.05
@@ -154,14 +153,3 @@ def leak_shares(
     second, first = np.sort(counts, axis=1)[:, -2:].T
     right = np.add.reduceat(first * (expected | (first - unit > second)), starts)
     return right / total * (total - right <= _ERROR_SHARE * guessing)
-
-
-def leak_notes(grid: Any) -> list[str]:
-    """Name each column whose value or bin nearly always tells the class of a row left out."""
-    shares = leak_shares(grid.line_counts, grid.starts[:-1], grid.rows, grid.unit)
-    suspects = {grid.columns[axis]: shares[axis] for axis in np.flatnonzero(shares)}
-    return [
-        f"Column {quoted(name)} alone predicts the target in {share:.1%} of rows, which may be a "
-        "leak. If it is not known at the time of prediction, leave it out."
-        for name, share in suspects.items()
-    ]

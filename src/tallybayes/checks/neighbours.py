@@ -8,7 +8,9 @@ from tallybayes.kernels.compiler import kernel
 
 # A tree's leaf has at most this many rows, and each is compared with all the others.
 _LEAF_ROWS = 24
-_MOST_TREES = 8
+_MOST_TREES = 16
+# A range that could not be split so many times running holds equal rows.
+_MOST_FAILURES = 8
 
 
 class Metric(NamedTuple):
@@ -110,44 +112,44 @@ def _distance(
 def _tree_order(points: np.ndarray, slopes: np.ndarray, caps: np.ndarray, seed: int) -> np.ndarray:
     """The rows in an order in which close rows tend to stand together.
 
-    A range of rows is split, as in quicksort, by how much nearer each is to one random row than to
-    another. A third random row sets the cut.
+    It is the order of the leaves of a random k-d tree. Two random rows split a range, half-way
+    between them, in a column in which they lie far apart.
     """
-    order, moved = np.arange(len(points)), np.empty(len(points), np.int64)
+    order = np.arange(len(points))
     state = seed + 1
-    pivots = np.empty(3, np.int64)
     ranges = [(0, len(points), 0)]
     while ranges:
         start, stop, failures = ranges.pop()
-        if stop - start <= _LEAF_ROWS or failures == 4:
+        if stop - start <= _LEAF_ROWS or failures == _MOST_FAILURES:
             continue
-        for index in range(3):
-            state = state * 48271 % 2147483647  # The Park-Miller generator.
-            pivots[index] = order[start + state % (stop - start)]
-        left, right, third = pivots[0], pivots[1], pivots[2]
-        cut = _distance(points, third, left, slopes, caps) - _distance(
-            points, third, right, slopes, caps
-        )
-        middle, others = start, 0
-        for row in order[start:stop]:
-            lean = _distance(points, row, left, slopes, caps) - _distance(
-                points, row, right, slopes, caps
-            )
-            # The margin keeps the cut from running through the third row's own group.
-            if lean < cut - abs(cut) / 4:
-                order[middle] = row
+        state = _next_random(state)
+        first = points[order[start + state % (stop - start)]]
+        state = _next_random(state)
+        second = points[order[start + state % (stop - start)]]
+        best_column, best_score = 0, 0.0
+        for column in range(len(caps)):
+            state = _next_random(state)
+            score = min(abs(first[column] - second[column]) * slopes[column], caps[column]) * state
+            if score > best_score:
+                best_column, best_score = column, score
+        cut = (np.float64(first[best_column]) + second[best_column]) / 2
+        middle = start
+        for place in range(start, stop):
+            if points[order[place], best_column] < cut:
+                order[middle], order[place] = order[place], order[middle]
                 middle += 1
-            else:
-                moved[others] = row
-                others += 1
-        for index in range(others):
-            order[middle + index] = moved[index]
         if start < middle < stop:
             ranges.append((start, middle, 0))
             ranges.append((middle, stop, 0))
         else:
             ranges.append((start, stop, failures + 1))
     return order
+
+
+@kernel
+def _next_random(state: int) -> int:
+    """The Park-Miller generator, which needs no state that threads would share."""
+    return state * 48271 % 2147483647
 
 
 @kernel

@@ -16,7 +16,6 @@ from tallybayes.data.batch import Batch
 _SAMPLE_SIZE = 256
 # A number may stand on several rows: in copies, in loads, or in snapshots of one subject.
 _MOST_ROWS_PER_VALUE = 25
-NEARLY_ALL = 0.9
 # The distinct values needed with a telling name; for 1, 2, 3...; and for any other series.
 FEWEST_NAMED, FEWEST_COUNTED, FEWEST_VALUES = 5, 10, 20
 # Values that repeat could be a sorted measurement, unless they are this many.

@@ -1,0 +1,120 @@
+"""Equal rows and weights: copies, real repeats, and tables of frequencies."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from made_up_tables import categories, numbers, related, repeated, share_kept_together
+from scipy.sparse import random_array
+
+TITANIC = pd.read_csv(Path(__file__).parents[1] / "fixtures" / "textbook" / "titanic_counts.csv")
+
+
+def assert_independent(found):
+    assert len(set(found.groups)) == len(found.groups)
+    assert (found.observations == 1).all()
+    assert not found.notes
+
+
+@pytest.mark.parametrize("table", [numbers, categories])
+def test_rows_that_were_drawn_apart_are_independent(table):
+    assert_independent(related(*table(2000)))
+
+
+@pytest.mark.parametrize("encode", [pd.DataFrame, pd.get_dummies])
+def test_the_people_on_the_titanic_are_each_an_observation(encode):
+    people = TITANIC.loc[TITANIC.index.repeat(TITANIC.iloc[:, 4])]
+    assert_independent(related(encode(people.iloc[:, :3]), people.iloc[:, 3]))
+
+
+def test_a_label_that_one_column_decides_has_real_repeats():
+    plans = np.arange(300) % 3
+    assert_independent(related(pd.DataFrame({"plan": plans.astype(str)}), plans))
+
+
+def test_equal_rows_that_mean_no_record_are_independent():
+    X, y = numbers(2000)
+    blank = pd.DataFrame(-9.0, index=range(300), columns=X.columns)
+    assert_independent(related(pd.concat([X, blank]), np.append(y, np.arange(300) % 2)))
+
+
+@pytest.mark.parametrize("table", [numbers, categories])
+@pytest.mark.parametrize("how", ["bootstrap", "oversampling", "twice"])
+def test_copies_stay_together_and_count_once(table, how):
+    X, y = table(1500, bias=-2.5)
+    rng = np.random.default_rng(1)
+    drawn = {
+        "bootstrap": rng.integers(1500, size=1500),
+        "oversampling": np.append(np.arange(1500), rng.choice(np.flatnonzero(y), 7 * y.sum())),
+        "twice": np.arange(3000) // 2,
+    }[how]
+    found = related(X.iloc[drawn], y[drawn])
+    assert share_kept_together(found.groups, drawn) == 1
+    assert found.observations.sum() == pytest.approx(len(set(drawn)), rel=0.2)
+    assert [note.kind for note in found.notes] == ["related-rows"]
+
+
+def test_copied_rows_of_a_sparse_matrix():
+    matrix = random_array((300, 500), density=0.04, format="csr", rng=0)
+    subjects = np.arange(900) // 3
+    found = related(matrix[subjects], subjects % 2)
+    assert share_kept_together(found.groups, subjects) == 1
+    np.testing.assert_allclose(found.observations, 1 / 3)
+
+
+def test_the_weights_of_a_frequency_table_are_observations():
+    counts = TITANIC.iloc[:, 4]
+    found = related(TITANIC.iloc[:, :3], TITANIC.iloc[:, 3], counts)
+    np.testing.assert_allclose(found.observations, counts[counts > 0])
+
+    exclusive_or = pd.DataFrame({"a": list("0011"), "b": list("0101")})
+    np.testing.assert_allclose(related(exclusive_or, [0, 1, 1, 0], [25] * 4).observations, 25)
+
+    X, y = categories(20_000)
+    lines = X.assign(y=y).value_counts().reset_index()
+    found = related(lines[X.columns], lines["y"], lines["count"])
+    assert found.observations.sum() == pytest.approx(20_000)
+
+
+@pytest.mark.parametrize("table", [numbers, categories])
+@pytest.mark.parametrize("distinct", [False, True])
+def test_class_weights_and_survey_weights_are_not(table, distinct):
+    X, y = table(1500, bias=-1)
+    if distinct:
+        X = X.drop_duplicates()
+        y = y[X.index]
+    for weights in np.where(y, 8, 1), np.random.default_rng(0).integers(500, 3000, len(y)):
+        assert_independent(related(X, y, weights))
+
+
+def test_class_weights_on_a_table_of_every_combination_are_not():
+    X = pd.DataFrame(np.indices([3] * 5).reshape(5, -1).T).add_prefix("x")
+    y = (X.sum(axis=1) > 6).to_numpy()
+    assert_independent(related(X, y, np.where(y, 8, 2)))
+
+
+def test_a_small_change_in_the_weights_changes_little():
+    X, y = categories(1000)
+    exact, nudged = (related(X, y, np.where(y, weight, 1)) for weight in (8, 8.001))
+    assert (exact.groups == nudged.groups).all()
+    counts = TITANIC.iloc[:, 4]
+    exact, nudged = (
+        related(TITANIC.iloc[:, :3], TITANIC.iloc[:, 3], counts * f) for f in (1, 0.999)
+    )
+    np.testing.assert_allclose(exact.observations, nudged.observations, rtol=0.02)
+
+
+def test_named_groups_hold_rows_together_but_leave_them_observations():
+    hospitals = np.arange(1000) % 10
+    found = related(*numbers(1000), groups=hospitals)
+    assert share_kept_together(found.groups, hospitals) == 1
+    assert len(set(found.groups)) == 10
+    assert (found.observations == 1).all()
+
+
+def test_copies_join_small_named_groups_but_never_chain_large_ones():
+    X, y, subjects = repeated(*numbers(500), 2)
+    assert share_kept_together(related(X, y, groups=np.arange(1000)).groups, subjects) == 1
+    hospitals = np.random.default_rng(0).integers(10, size=1000)
+    assert len(set(related(X, y, groups=hospitals).groups)) == 10
