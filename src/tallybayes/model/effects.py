@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from tallybayes.data.quantities import Quantity
-from tallybayes.data.spelling import Matcher
 from tallybayes.errors import TallyError
 from tallybayes.kernels.tallies import log_of, ratio
 from tallybayes.model.cell_names import cell_names
@@ -19,21 +18,20 @@ from tallybayes.model.histograms import (
     sketched_histogram,
     tallied_histogram,
 )
+from tallybayes.model.marginals import Marginal
 from tallybayes.model.model import Model
-from tallybayes.model.shapley import row_shares
 from tallybayes.model.simulation import expected_histogram, mean_density_share
-from tallybayes.model.summary import centred_over_classes, without_infinities
+from tallybayes.model.summary import centred_over_classes
 from tallybayes.terms.forms import (
     Axis,
     Bins,
-    Categories,
     Curve,
     Density,
     Form,
     LookupTable,
     WordWeights,
 )
-from tallybayes.terms.plain import cells_of_numbers, curve_evidence
+from tallybayes.terms.plain import curve_evidence
 
 _CELLS_OF_PAIR = 12
 
@@ -101,7 +99,7 @@ def column_effects(model: Model, name: str, most_cells: int = 24) -> list[Effect
     ]
     for histogram in _finest_histograms(model, name):
         view = _View(histogram, most_cells)
-        evidence = view.mean_of(_column_evidence(model, histogram))
+        evidence = view.mean_of(_column_evidence(model, histogram)[view.members])
         is_sampled = histogram.sample_size < model.rows - 0.5
         effects.append(
             Effect(
@@ -120,22 +118,22 @@ def column_effects(model: Model, name: str, most_cells: int = 24) -> list[Effect
 def pair_effect(model: Model, first: str, second: str) -> Effect:
     """What two columns add together: the effect of each, and that of their interactions."""
     views = [_view_for_pair(model, name) for name in (first, second)]
-    own = [view.mean_of(_column_evidence(model, view.fine)) for view in views]
+    own = [view.mean_of(_column_evidence(model, view.fine)[view.members]) for view in views]
     evidence = own[0][:, None] + own[1]
     # Within a class the columns are taken as independent, but for what a table of both has counted.
     dependence, finest = np.ones(1), 0
     for table in model.forms_by_column[first]:
-        if not isinstance(table, LookupTable):
+        if not isinstance(table, LookupTable) or first == second:
             continue
-        axes = tuple(axis for view in views for axis in _axes_reading(table, view.axis)[:1])
-        if len(set(axes)) < 2:
-            continue
-        weights = [
-            view.weights_in(table.axes[axis]) for view, axis in zip(views, axes, strict=True)
-        ]
-        evidence = evidence + _spread(_pure_interaction(table, axes), weights)
-        if (size := table.axes[axes[0]].size * table.axes[axes[1]].size) > finest:
-            dependence, finest = _spread(_dependence(table, axes), weights), size
+        marginal = Marginal(table, [view.fine for view in views])
+        if marginal.reads_all:
+            members = [view.members for view in views]
+            evidence = evidence + _mean_of_pair(marginal.interaction(members), views)
+            if marginal.size > finest:
+                dependence, finest = (
+                    _mean_of_pair(marginal.dependence(members), views),
+                    marginal.size,
+                )
     counts = views[0].counts[:, None] * ratio(views[1].counts, model.class_counts, 0) * dependence
     shown, names = [view.axis for view in views], [view.names for view in views]
     return Effect((first, second), shown, names, evidence, counts, expected=True)
@@ -158,21 +156,20 @@ class _View:
         # The fine cells that count, the shown cell that each is in, and its share of that one.
         into = np.arange(len(rows)) if into is None else into
         fine_rows = fine.counts.sum(1)
-        self._members = np.flatnonzero(np.isin(into, kept) & (fine_rows > 0))
-        self._places = np.searchsorted(kept, into[self._members])
-        self._shares = fine_rows[self._members] / rows[into[self._members]]
+        self.members = np.flatnonzero(np.isin(into, kept) & (fine_rows > 0))
+        self._places = np.searchsorted(kept, into[self.members])
+        self._shares = fine_rows[self.members] / rows[into[self.members]]
 
-    def mean_of(self, evidence: np.ndarray) -> np.ndarray:
-        """Fine cells by classes, averaged over the rows in each shown cell."""
-        means = np.zeros(self.counts.shape)
-        np.add.at(means, self._places, evidence[self._members] * self._shares[:, None])
+    def mean_of(self, values: np.ndarray) -> np.ndarray:
+        """From a value for each of the `members`, on the first axis, each shown cell's mean."""
+        means = np.zeros((len(self.names), *values.shape[1:]))
+        np.add.at(means, self._places, (values.T * self._shares).T)
         return means
 
-    def weights_in(self, axis: Axis) -> np.ndarray:
-        """The share of each shown cell's rows that is in each cell of another axis."""
-        weights = np.zeros((len(self.names), axis.size))
-        np.add.at(weights, (self._places, _cells_in(axis, self.fine)[self._members]), self._shares)
-        return weights
+
+def _mean_of_pair(values: np.ndarray, views: list[_View]) -> np.ndarray:
+    first, second = views
+    return second.mean_of(first.mean_of(values).swapaxes(0, 1)).swapaxes(0, 1)
 
 
 def _view_for_pair(model: Model, name: str) -> _View:
@@ -223,70 +220,9 @@ def _column_evidence(model: Model, histogram: Histogram) -> np.ndarray:
         if quantity_of(histogram.axis) not in _quantities(form, name):
             continue
         if isinstance(form, LookupTable):
-            for axis in _axes_reading(form, histogram.axis):
-                evidence += _main_effect(form, axis)[_cells_in(form.axes[axis], histogram)]
+            evidence += Marginal(form, [histogram]).main_effect()
         elif isinstance(form, Density):
             evidence += mean_density_share(form, histogram)
         elif isinstance(form, Curve) and histogram.positions is not None:
             evidence += curve_evidence(form, histogram.positions)
     return evidence
-
-
-def _axes_reading(table: LookupTable, wanted: Axis) -> list[int]:
-    key = wanted.column, quantity_of(wanted)
-    return [
-        index for index, axis in enumerate(table.axes) if (axis.column, quantity_of(axis)) == key
-    ]
-
-
-def _cells_in(axis: Axis, histogram: Histogram) -> np.ndarray:
-    """For each cell of a histogram, the cell of its typical value on another axis."""
-    own = histogram.axis
-    if axis is own:
-        return np.arange(axis.size)
-    if isinstance(axis, Bins):
-        assert histogram.positions is not None
-        return cells_of_numbers(axis, histogram.positions)
-    assert isinstance(own, Categories)
-    cells = np.full(own.size, axis.other)
-    matches = Matcher(axis.values, fold=False).find(own.values)
-    cells[own.cells] = np.append(axis.cells, axis.other)[matches]
-    cells[own.other], cells[-1] = axis.other, axis.size - 1
-    return cells
-
-
-def _averaged(table: LookupTable, kept: tuple[int, ...]) -> np.ndarray:
-    """The table's mean over all axes but these, which come in this order."""
-    others = tuple(axis for axis in range(len(table.axes)) if axis not in kept)
-    means = without_infinities(table.evidence)
-    for axis in others:
-        means = (means * row_shares(table, (axis,))).sum(axis, keepdims=True)
-    return means.transpose(*kept, *others, -1).reshape(
-        *(table.axes[axis].size for axis in kept), -1
-    )
-
-
-def _main_effect(table: LookupTable, axis: int) -> np.ndarray:
-    """An axis's Shapley share of a table, averaged over the other axes."""
-    if len(table.axes) == 1:
-        return table.evidence
-    return _averaged(table, (axis,)) - (1 - 1 / len(table.axes)) * _averaged(table, ())
-
-
-def _pure_interaction(table: LookupTable, axes: tuple[int, ...]) -> np.ndarray:
-    """What two axes give together, beyond the main effect of each."""
-    first, second = (_averaged(table, (axis,)) for axis in axes)
-    return _averaged(table, axes) - first[:, None] - second + _averaged(table, ())
-
-
-def _dependence(table: LookupTable, axes: tuple[int, ...]) -> np.ndarray:
-    """By class, the rows in each pair of cells over those that independence would put there."""
-    classes = len(table.axes)
-    joint = np.einsum(table.counts, range(classes + 1), [*axes, classes])
-    independent = joint.sum(1, keepdims=True) * ratio(joint.sum(0), joint.sum((0, 1)), 0)
-    return ratio(joint, independent, 1)
-
-
-def _spread(values: np.ndarray, weights: list[np.ndarray]) -> np.ndarray:
-    """Values in the cells of two axes of a table, as means in the shown cells."""
-    return np.einsum("ai,ijk,bj->abk", weights[0], values, weights[1], optimize=True)
