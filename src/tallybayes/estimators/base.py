@@ -15,11 +15,12 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.frames import is_instance
+from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.inputs import frame_source
 from tallybayes.data.kinds import Kinds
 from tallybayes.data.lazy import lazy_frames
 from tallybayes.data.source import Source
-from tallybayes.decisions import Costs, decision_rule
+from tallybayes.decisions import Costs, DecisionRule, decision_rule
 from tallybayes.errors import Message, TallyError, TallyWarning, tr
 from tallybayes.estimators.labels import label_array
 from tallybayes.learning.classic import Learned
@@ -253,11 +254,15 @@ class Estimator(ClassifierMixin, BaseEstimator):
         'sky = rain'
         """
         model = self.model_
-        explanation = explain(model, self._read(X, model))
-        # Bad cells are refused now. Texts have none, and often only their words are wanted.
+        batch = self._read(X, model)
+        # An explanation works out only what is asked of it, so it needs rows that cannot change.
+        # Bad cells are refused now all the same. Texts have none, and are slow to read twice.
         if not all(column.type in ("text", "counts") for column in model.schema.columns):
-            explanation.contributions  # noqa: B018
-        return explanation
+            decide_rows(model, DecisionRule(), batch, self.n_jobs)
+        if is_instance(batch.data, "polars", "DataFrame"):
+            # polars never writes to memory that it shares.
+            return explain(model, batch.take(slice(0, batch.rows)))
+        return explain(model, batch.copied(np.arange(batch.rows)))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the JSON file that `load` and the command line read.
@@ -276,6 +281,11 @@ class Estimator(ClassifierMixin, BaseEstimator):
     def model_(self) -> Model:
         """The fitted model, which holds the tallies."""
         return self._fitted_state().model
+
+    @property
+    def input_schema_(self) -> InputSchema:
+        """How the model finds its columns in a table, and reads their cells."""
+        return self.model_.schema
 
     @property
     def classes_(self) -> np.ndarray:

@@ -287,6 +287,11 @@ class _ByColumn(Explanation):
         names = self.model.in_input_order(tuple(name for part in self.model.parts for name in part))
         return [(name,) for name in names]
 
+    def _terms_with_places(self) -> Iterator[tuple[Term, np.ndarray]]:
+        """A term with interactions is read from its tables instead, which needs far less memory."""
+        shared = _terms_with_interactions(self.model)
+        return (pair for pair in super()._terms_with_places() if pair[0] not in shared)
+
     @cached_property
     def contributions(self) -> np.ndarray:
         # Columns come first here, so that each table adds to whole blocks of memory.
@@ -302,9 +307,10 @@ class _ByColumn(Explanation):
 
     @cached_property
     def training_rows(self) -> np.ndarray:
-        """A column that is read only in interactions has the rows of the fullest of them."""
-        rows, alone = super().training_rows, set(self.model.parts)
-        if lacking := [index for index, part in enumerate(self.parts) if part not in alone]:
+        """A column that is read only from shared tables has the rows of the fullest of them."""
+        rows = super().training_rows
+        counted = {place for _, places in self._terms_with_places() for place in places.tolist()}
+        if lacking := set(range(len(self.parts))) - counted:
             whole = Explanation(self.model, self.batch, self.unknown)
             for index in lacking:
                 holds_it = [self.parts[index][0] in part for part in whole.parts]
@@ -314,9 +320,15 @@ class _ByColumn(Explanation):
 
 @once_per_model
 def shared_tables(model: Model) -> list[SharedTable]:
-    """The model's interactions."""
-    tables = (form for form in model.forms if isinstance(form, LookupTable))
-    return [SharedTable(table) for table in tables if len(table.columns) > 1]
+    """The tables of the terms that hold interactions. A few may read only one column."""
+    forms = (form for term in _terms_with_interactions(model) for form in model.forms_of(term))
+    return [SharedTable(form) for form in forms if isinstance(form, LookupTable)]
+
+
+@once_per_model
+def _terms_with_interactions(model: Model) -> list[Term]:
+    pairs = zip(model.scoring_terms, model.parts_by_term, strict=True)
+    return [term for term, parts in pairs if max(map(len, parts)) > 1]
 
 
 def explain(model: Model, batch: Batch, unknown: Set[str] = frozenset()) -> Explanation:
@@ -334,7 +346,7 @@ def explain_in_pieces(model: Model, batch: Batch) -> Iterator[tuple[slice, Expla
     texts = (batch.texts(name) for name in model.schema.used if batch.column(name).type == "text")
     # A text has evidence for each word and pair of words: at most one for each character.
     characters = sum(sum(map(len, cells)) for cells in texts) // max(batch.rows, 1)
-    cells_per_row = (sum(map(len, model.parts_by_term)) + characters) * len(model.classes)
+    cells_per_row = (len(model.schema.used) + characters) * len(model.classes)
     step = max(_CELLS_AT_A_TIME // max(cells_per_row, 1), 1)
     for start in range(0, batch.rows, step):
         rows = slice(start, start + step)
@@ -349,13 +361,15 @@ def _word_frame(column: str, words: Words, labels: "pl.Series") -> "pl.DataFrame
     spelled = pl.Series(words.names(np.flatnonzero(is_used)), dtype=pl.String)
     places = (is_used.cumsum(dtype=np.uint32) - 1).take(words.ids)
     classes = np.tile(np.arange(len(labels), dtype=np.uint32), len(places))
-    columns = {
-        "row": words.rows.repeat(len(labels)),
-        "word": spelled[places.repeat(len(labels))],
-        "class": labels[classes],
-        "contribution": words.evidence.ravel(),
-    }
-    return pl.DataFrame(columns).insert_column(1, pl.lit(column).alias("column"))
+    return pl.DataFrame(
+        {
+            "row": words.rows.repeat(len(labels)),
+            "column": pl.Series([column]).new_from_index(0, len(classes)),
+            "word": spelled.gather(places.repeat(len(labels))),
+            "class": labels.gather(classes),
+            "contribution": words.evidence.ravel(),
+        }
+    )
 
 
 @kernel

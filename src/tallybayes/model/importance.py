@@ -13,6 +13,7 @@ from tallybayes.model.effects import Effect, column_effects
 from tallybayes.model.explanation import shared_tables
 from tallybayes.model.model import Model, once_per_model
 from tallybayes.model.settings import Classic
+from tallybayes.model.shapley import SharedTable
 from tallybayes.model.summary import centred_over_classes, training_summary, without_infinities
 from tallybayes.terms.base import Columns, Profile
 from tallybayes.terms.forms import Curve, LookupTable
@@ -46,7 +47,7 @@ def column_strengths(model: Model) -> dict[str, float]:
 def ranked_interactions(model: Model) -> list[tuple[Columns, float]]:
     """Each set of columns that act together, strongest first, with its strength in nats."""
     squares: dict[Columns, float] = {}
-    for shared in shared_tables(model):
+    for shared in _interactions(model):
         table, part = shared.table, model.in_input_order(shared.columns)
         strength = _mean_size(model, table.evidence, table.counts.sum(-1))
         # Tables of the same columns cut them differently, so they add about as noise does.
@@ -54,6 +55,10 @@ def ranked_interactions(model: Model) -> list[tuple[Columns, float]]:
     return sorted(
         ((part, square**0.5) for part, square in squares.items()), key=lambda pair: -pair[1]
     )
+
+
+def _interactions(model: Model) -> list[SharedTable]:
+    return [shared for shared in shared_tables(model) if len(shared.columns) > 1]
 
 
 def _column_strength(model: Model, name: str) -> float:
@@ -84,7 +89,7 @@ def _effect_strength(model: Model, effect: Effect) -> float:
 def _interaction_strengths(model: Model) -> dict[str, list[float]]:
     """For each column, the size of its share of each interaction."""
     strengths: dict[str, list[float]] = {}
-    for shared in shared_tables(model):
+    for shared in _interactions(model):
         cells = list(np.nonzero(rows := shared.table.counts.sum(-1)))
         for name, shares in zip(shared.columns, shared.shares(cells), strict=True):
             strengths.setdefault(name, []).append(_mean_size(model, shares, rows[tuple(cells)]))

@@ -17,7 +17,7 @@ from tallybayes.kernels.tallies import log_of
 from tallybayes.model.remarks import Remarks
 from tallybayes.model.settings import Settings
 from tallybayes.model.training import Training
-from tallybayes.terms.base import Columns
+from tallybayes.terms.base import Columns, Term
 from tallybayes.terms.forms import Form
 from tallybayes.terms.registry import AnyTerm
 
@@ -112,7 +112,16 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     @cached_property
     def forms(self) -> list[Form]:
         """All the evidence, in plain forms."""
-        return [form for term in self.scoring_terms for form in term.forms()]
+        return [form for term in self.scoring_terms for form in self.forms_of(term)]
+
+    def forms_of(self, term: Term) -> list[Form]:
+        if term not in self._forms_by_term:
+            self._forms_by_term[term] = term.forms()
+        return self._forms_by_term[term]
+
+    @cached_property
+    def _forms_by_term(self) -> dict[Term, list[Form]]:
+        return {}
 
     @cached_property
     def forms_by_column(self) -> dict[str, list[Form]]:

@@ -19,7 +19,7 @@ from tallybayes.terms.forms import LookupTable
 
 
 class SharedTable:
-    """A table of several columns, ready to be split among them for any rows."""
+    """A table, ready to be split among its columns for any rows."""
 
     def __init__(self, table: LookupTable) -> None:
         self.table, self.columns = table, table.columns
@@ -49,13 +49,13 @@ class SharedTable:
         return (values * self._row_shares[column]).sum(self._axes[column], keepdims=True)
 
     def _potential(self, evidence: np.ndarray) -> np.ndarray:
-        potential = np.zeros(evidence.shape)
-        for t, weight in zip(*_quadrature((len(self.columns) + 1) // 2), strict=True):
-            blended = evidence
-            for column in range(len(self.columns)):
-                blended = t * blended + (1 - t) * self._mean(blended, column)
-            potential += weight / t * blended
-        return potential
+        points, weights = _quadrature((len(self.columns) + 1) // 2)
+        # All the points are worked at once: the classes are repeated for each of them.
+        t = points.repeat(evidence.shape[-1])
+        blended = np.tile(evidence, len(points))
+        for column in range(len(self.columns)):
+            blended = t * blended + (1 - t) * self._mean(blended, column)
+        return (weights / points) @ blended.reshape(*evidence.shape[:-1], len(points), -1)
 
 
 def row_shares(table: LookupTable, axes: tuple[int, ...]) -> np.ndarray:

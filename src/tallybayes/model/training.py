@@ -117,12 +117,15 @@ class SampledRows:
         dtypes = list(data.dtypes) if hasattr(data, "dtypes") else getattr(data, "dtype", None)
         return repr((type(data), self.batch.names, dtypes, binding.columns, binding.positions))
 
-    def joined(self, other: Self) -> "SampledRows":
+    def joined(self, *others: Self) -> "SampledRows":
+        if not others:
+            return self
+        samples = self, *others
         return SampledRows(
-            self.batch.joined(other.batch),
-            np.append(self.labels, other.labels),
-            np.append(self.weights, other.weights),
-            np.append(self.stands_for, other.stands_for),
+            self.batch.joined(*(other.batch for other in others)),
+            np.concatenate([sample.labels for sample in samples]),
+            np.concatenate([sample.weights for sample in samples]),
+            np.concatenate([sample.stands_for for sample in samples]),
         )
 
     def thinned(self, rate: float, seed: int) -> "SampledRows":
@@ -206,8 +209,4 @@ def joined_samples(samples: tuple[SampledRows, ...]) -> tuple[SampledRows, ...]:
     alike: dict[Hashable, list[SampledRows]] = {}
     for sample in samples:
         alike.setdefault(sample.layout, []).append(sample)
-    # The first may hold most of the rows already, so it is copied only in the last join.
-    return tuple(
-        first.joined(reduce(SampledRows.joined, rest)) if rest else first
-        for first, *rest in alike.values()
-    )
+    return tuple(first.joined(*others) for first, *others in alike.values())

@@ -66,7 +66,8 @@ class Term(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True, tag_
     def parts(self) -> list[Columns]:
         """The columns of each part into which `split` divides the evidence. Parts may repeat.
 
-        A part of several columns is an interaction, and is a `LookupTable` among the forms.
+        A part of several columns is an interaction. A term that has any describes all its evidence
+        as look-up tables.
         """
         return [(name,) for name in self.columns]
 
