@@ -96,6 +96,31 @@ def test_predict_draws_a_table_on_a_terminal(cli, monkeypatch):
     assert "did not fit the screen" in outcome.err
 
 
+def test_a_narrow_screen_keeps_the_label_and_the_predictions_own_probability(cli, monkeypatch):
+    labels = [*"abcdef"] * 5
+    columns = {f"measurement_{number}": labels for number in range(8)}
+    pd.DataFrame(columns | {"class": labels}).to_csv("a.csv", index=False)
+    cli("train", "a.csv", "--classic", "-o", "m")
+    wanted = frame_of(cli("predict", "m", "a.csv")).p_b[1]
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("NO_COLOR", "1")
+    header, _, second, *_ = cli("predict", "m", "a.csv").out.splitlines()
+    assert header.split()[-3:] == ["class", "prediction", "probability"]
+    assert second.split()[-3:] == ["b", "b", f"{wanted:.4f}"]
+
+
+def test_top_labels_abstaining_and_reasons_for_a_label(cli, table):
+    cli("train", "rows.csv", "--classic", "-o", "m")
+    best = load("m").predict_proba(table).max(1)
+    flags = ["--top", 2, "--abstain", 0.99, "--reasons-for", "leave", "--reasons", 1]
+    scored = frame_of(cli("predict", "m", "rows.csv", *flags))
+    added = ["prediction", "top_1", "p_top_1", "top_2", "p_top_2", "reason_1", "strength_1"]
+    assert list(scored) == [*table, *added]
+    np.testing.assert_allclose(scored.p_top_1, best)
+    assert (scored.prediction.isna() == (best < 0.99)).all()
+
+
 def test_update_and_merge_equal_training_on_everything(cli, table):
     late = (table["class"] == "升级") | (table.plan == "pro")
     table[~late].to_csv("a.csv", index=False)
@@ -150,6 +175,8 @@ def test_many_parts_give_the_model_of_one(cli, customers, monkeypatch, flags, su
         (["train", "rows.csv", "--target", "clas", "-o", "x"], 'Did you mean "class"'),
         (["train", "rows.csv", "--target", "spend", "-o", "x"], '"spend" is continuous'),
         (["train", "rows.csv", "--alpha", "0", "-o", "x"], "Add --classic"),
+        (["train", "rows.csv", "--classic", "--monotone", "age=stay", "-o", "x"], "or --classic"),
+        (["train", "rows.csv", "--monotone", "age", "-o", "x"], "Write a column, = and"),
         (["train", "rows.csv", "--kind", "plan=gaussian", "-o", "x"], "line 2"),
         (["train", "rows.csv", "--jobs", "0", "-o", "x"], "jobs"),
         (["train", "rows.csv", "-o", "rows.csv"], "would overwrite"),

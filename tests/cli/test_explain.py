@@ -94,6 +94,14 @@ def test_an_empty_value_gets_a_note_on_the_shell(cli, train_buys):
     assert not cli("explain", "m", "年龄=?", "收入=中").err
 
 
+def test_loose_words_are_one_text_and_unknown_words_get_a_note(cli, explain):
+    texts = {"text": ["win cash now", "see you soon"], "class": ["spam", "ham"]}
+    pd.DataFrame(texts).to_csv("a.csv", index=False)
+    cli("train", "a.csv", "--classic", "--kind", "text", "-o", "m")
+    assert explain("win", "cash")["probabilities"]["spam"] == pytest.approx(0.8)
+    assert "the base alone decides" in cli("explain", "m", "hello", "there").err
+
+
 def test_values_that_hold_commas_and_signs_are_kept_whole(cli, explain):
     rows = {"town": ["Troy, NY", "Troy", "a=b"], "pay": [-1.5, 1250, 7.5], "class": [*"xyy"]}
     pd.DataFrame(rows).to_csv("a.csv", index=False)

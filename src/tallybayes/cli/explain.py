@@ -16,7 +16,7 @@ from tallybayes.cli.options import (
     between,
 )
 from tallybayes.cli.reading import open_data, open_model
-from tallybayes.errors import TallyError
+from tallybayes.errors import TallyError, tr
 
 if TYPE_CHECKING:
     from tallybayes.data.batch import Batch
@@ -80,6 +80,8 @@ def explain(
     remarks = fitted.score(batch, np.empty_like(explanation.scores))
     remarks.undecided = int(np.isneginf(explanation.scores).all())
     note(*remarks.notes())
+    if not explanation.contributions.any():
+        note(tr("The model knows nothing about this row's values, so the base alone decides."))
     if as_json:
         print_json(_as_json(explanation, rule))
     else:
@@ -89,7 +91,7 @@ def explain(
 def _row_of_file(model: "Model", path: str, row: int, options: FileOptions) -> "Batch":
     from tallybayes.io.file_inputs import files_like
 
-    typed = files_like(open_data([path], options), model.schema)
+    typed = files_like(open_data([path], options, like=model.schema), model.schema)
     note(*typed.notes)
     rows_before = 0
     for part in typed.parts:

@@ -58,14 +58,20 @@ def between(low: float, high: float = math.inf) -> Callable[[object, float | Non
 
 
 Data = Annotated[
-    str, Parameter(help="A table, such as a CSV, Excel or Parquet file, or - for a pipe.")
+    str,
+    Parameter(
+        help="A table: CSV, Excel, Parquet, JSON, ARFF, libsvm and more, a folder that holds "
+        "a folder for each class, or - for a pipe."
+    ),
 ]
 ModelFile = Annotated[Path, Parameter(help="A model file.")]
 ModelOutput = Annotated[
     Path, Parameter(alias="-o", metavar="FILE", help="The model file to write.")
 ]
 Json = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
-Jobs = Annotated[int | None, WHOLE, Parameter(help="The number of threads. By default, every core.")]
+Jobs = Annotated[
+    int | None, WHOLE, Parameter(help="The number of threads. By default, every core.")
+]
 Scheduler = Annotated[
     str | None,
     Parameter(
@@ -201,7 +207,7 @@ class FileOptions:
     """Such as utf-8, gbk or utf-16."""
     separator: str | None = None
     """One character, or comma, semicolon, tab, pipe, space or none."""
-    quotes: Annotated[bool, Parameter(negative="--no-quotes")] = True
+    quotes: Annotated[bool | None, Parameter(negative="--no-quotes")] = None
     """Whether the double quote encloses cells."""
     header: Annotated[bool | None, Parameter(negative="--no-header")] = None
     """Whether the first row names the columns."""

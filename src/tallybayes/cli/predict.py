@@ -87,7 +87,7 @@ def predict(
 
     rule = decision.rule(fitted.classes, abstain, top)
     predictor = FilePredictor(fitted, rule, reasons, reasons_for)
-    table = open_data(data, files)
+    table = open_data(data, files, like=fitted.schema)
     typed = files_like(table, fitted.schema, max_rows=predictor.max_rows)
     note(*typed.notes)
     on_screen = output is None and sys.stdout.isatty()

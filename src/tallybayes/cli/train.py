@@ -49,7 +49,8 @@ def train(
         learned = with_file_source(
             table, model.roles(), lambda source: learn(source, settings, runner)
         )
-    _finish(learned, output, chosen_by_name=model.target is None)
+    is_marked_in_file = table.sources[0].target is not None
+    _finish(learned, output, chosen_by_name=model.target is None and not is_marked_in_file)
 
 
 def update(
@@ -74,7 +75,8 @@ def update(
         tallybayes update churn.json march.csv -o churn.json
     """
     check_output_file(output, "model", data)
-    before, table = open_model(model), open_data(data, files)
+    before = open_model(model)
+    table = open_data(data, files, like=before.schema)
     with running(jobs, scheduler) as runner:
         from tallybayes.io.file_inputs import Roles, with_file_source
         from tallybayes.learning.update import update as add_rows

@@ -74,7 +74,8 @@ def _method(model: Model) -> list[object]:
     if interactions := sum(len(part) > 1 for part in model.parts):
         phrases.append(Plural("{count} interaction", "{count} interactions", interactions))
     densities = [form for form in model.forms if isinstance(form, Density)]
-    if numbers := {name for density in densities for name in density.columns}:
+    numbers = {name for density in densities for name in density.columns}
+    if len(numbers) > 1:
         phrases.append(tr("a joint density of {count:columns}", count=len(numbers)))
     return phrases
 
