@@ -59,13 +59,18 @@ def random_table(rng, axes, classes):
 
 
 def split_table(rng, depth, classes):
-    """Yes-or-no splits, whose empty cells are fixed averages of the two sides."""
+    """Yes-or-no splits, whose empty cells are one side or a fixed average of the two.
+
+    An axis of two cuts asks whether a value lies between them.
+    """
+    axes = [random_axis(rng, rng.choice([1, 1, 1, 2])) for _ in range(depth)]
     evidence = rng.normal(0, 0.1, (2,) * depth + (classes,))
-    for axis in range(depth):
-        share = rng.choice([0, 1, *rng.random(4)])
-        empty = np.average(evidence, axis, [1 - share, share], keepdims=True)
-        evidence = np.concatenate([evidence, empty], axis)
-    return LookupTable([random_axis(rng, 1) for _ in range(depth)], evidence, evidence)
+    for dimension, axis in enumerate(axes):
+        share = rng.choice([0, 1, *rng.random(10)])
+        empty = np.average(evidence, dimension, [1 - share, share], keepdims=True)
+        sides = evidence.take(np.arange(axis.size - 1) % 2, dimension)
+        evidence = np.concatenate([sides, empty], dimension)
+    return LookupTable(axes, evidence, evidence)
 
 
 def random_density(rng, classes, refinement):
@@ -116,7 +121,7 @@ EXAMPLES = {
     "densities": _densities,
     "curves": _curves,
     "few splits": lambda rng: ([split_table(rng, depth, 2) for depth in (1, 2, 3, 6, 6)], 2),
-    "many splits": lambda rng: ([split_table(rng, 3 + n % 4, 16) for n in range(70)], 16),
+    "many splits": lambda rng: ([split_table(rng, 3 + n % 4, 24) for n in range(70)], 24),
 }
 
 

@@ -9,13 +9,6 @@ from tallybayes.errors import Option, TallyError
 from tallybayes.model.model import Model
 from tallybayes.terms.forms import Categories, Curve, Density, Form, LookupTable
 
-# Tables of more axes than this hold most of an export's numbers, so they are written shorter.
-_MOST_EXACT_AXES = 2
-# Rounding a thousand tables to this many decimals moves a score by less than 1e-9.
-_DECIMALS = 12
-# The cells of an axis that is one yes-or-no split: its two sides, and the empty cell.
-SPLIT_CELLS = 3
-
 
 class ExportableForms:
     """The forms of a model that has no text, sorted by their kind.
@@ -85,58 +78,9 @@ def cells_of_values(axis: Categories, known: list[Level]) -> np.ndarray:
     return np.array([*cells, axis.other, axis.size - 1])
 
 
-def strides(table: LookupTable) -> list[int]:
-    """For each axis, how far one of its cells moves along the flattened table."""
-    sizes = [axis.size for axis in table.axes]
-    return [int(np.prod(sizes[index + 1 :])) for index in range(len(sizes))]
-
-
-def shortened_evidence(table: LookupTable) -> np.ndarray:
-    """The table's evidence, or an equivalent that takes less room to write.
-
-    Adding one number to every class changes no probability, so a large table is given relative
-    to its first class, which then need not be written. A small table stays exact, so that the
-    ties of a textbook example fall as they do in Python.
-    """
-    evidence = table.evidence
-    if len(table.axes) <= _MOST_EXACT_AXES or not np.isfinite(evidence).all():
-        return evidence
-    return np.round(evidence - evidence[..., :1], _DECIMALS)
-
-
 def typed_labels(classes: list[Level]) -> list[Level]:
     """The labels, all of one type as a column needs. Mixed labels become text."""
     types = set(map(type, classes))
     if len(types) == 1:
         return classes
     return [float(label) if types <= {int, float} else str(label) for label in classes]
-
-
-def empty_shares(table: LookupTable) -> np.ndarray | None:
-    """For a table of yes-or-no splits, the share of each axis's second cell in its empty cell.
-
-    A boosted interaction gives an empty value a fixed average of the two sides of a split:
-
-        evidence[empty] = evidence[0] + share * (evidence[1] - evidence[0])
-
-    Six such axes have 729 cells, of which an export need hold only 64. The result is None for
-    any other table, and for one too small to gain from this.
-    """
-    evidence = table.evidence
-    is_splits = all(axis.size == SPLIT_CELLS for axis in table.axes)
-    if not (is_splits and len(table.axes) > _MOST_EXACT_AXES and np.isfinite(evidence).all()):
-        return None
-    shares = []
-    for axis in range(len(table.axes)):
-        first, second, empty = np.moveaxis(evidence, axis, 0)
-        rise, empty_rise = second - first, empty - first
-        share = (rise * empty_rise).sum() / ((rise * rise).sum() or 1)
-        if np.abs(empty_rise - share * rise).max() > 10.0**-_DECIMALS:
-            return None
-        shares.append(share)
-    return np.array(shares)
-
-
-def filled_cells(table: LookupTable) -> np.ndarray:
-    """`shortened_evidence` without the empty cell of any axis."""
-    return shortened_evidence(table)[(slice(-1),) * len(table.axes)]

@@ -1,17 +1,14 @@
 """Each form's evidence as [rows, classes] in an ONNX graph. `terms/forms.py` has the formulas."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 import numpy as np
 
-from tallybayes.export.exportable import (
-    ExportableForms,
-    empty_shares,
-    filled_cells,
-    shortened_evidence,
-    strides,
-)
+from tallybayes.export.compact import SPLIT_SLICES, CompactTable
+from tallybayes.export.exportable import ExportableForms
 from tallybayes.export.onnx.graph import Graph, groups
 from tallybayes.export.onnx.inputs import Inputs
 from tallybayes.terms.forms import Curve, Density, LookupTable
@@ -32,39 +29,46 @@ class EvidenceWriter:
             yield from self._densities(family)
 
     def _tables(self, tables: list[LookupTable]) -> Iterator[str]:
-        """Tables with the same number of axes are looked up together."""
-        in_full, averaged = defaultdict(list), defaultdict(list)
-        for table in tables:
-            if (shares := empty_shares(table)) is None:
-                in_full[len(table.axes)].append(table)
-            else:
-                averaged[len(table.axes)].append((table, shares))
-        for group in (group for alike in in_full.values() for group in groups(alike)):
-            rows = [shortened_evidence(table).reshape(-1, _classes(table)) for table in group]
-            yield self._look_up(group, self._graph.constant(np.concatenate(rows)))
-        for pairs in (group for alike in averaged.values() for group in groups(alike)):
-            group, all_shares = zip(*pairs, strict=True)
-            yield self._look_up(group, self._with_empty_cells(group, np.array(all_shares)))
+        """Tables of the same kind and number of axes are looked up together."""
+        by_kind = defaultdict(list)
+        for table in map(CompactTable.of, tables):
+            by_kind[len(table.axes), table.shares is not None].append(table)
+        for (_, is_averaged), alike in by_kind.items():
+            yield from map(self._averaged if is_averaged else self._in_full, groups(alike))
 
-    def _with_empty_cells(self, tables: Sequence[LookupTable], shares: np.ndarray) -> str:
-        """The file holds only the filled cells. A runtime adds the rest once, when it loads."""
-        add = self._add
-        evidence = self._graph.constant(np.array(list(map(filled_cells, tables))))
-        for axis, share in enumerate(shares.T, 1):
+    def _in_full(self, tables: Sequence[CompactTable]) -> str:
+        rows = self._graph.constant(np.concatenate([table.rows for table in tables]))
+        offsets = [table.offsets() for table in tables]
+        return self._look_up(tables, offsets, [len(table.rows) for table in tables], rows)
+
+    def _averaged(self, tables: Sequence[CompactTable]) -> str:
+        """The file holds only the splits' sides. A runtime adds the averages when it loads."""
+        add, shape = self._add, (SPLIT_SLICES,) * len(tables[0].axes)
+        sides = np.array([table.sides for table in tables])
+        evidence = self._graph.constant(sides)
+        for axis, shares in enumerate(np.array([table.shares for table in tables]).T, 1):
             first, second = (add("Gather", evidence, [side], axis=axis) for side in (0, 1))
-            by_table = share.reshape(-1, *[1] * tables[0].evidence.ndim)
-            empty = add("Add", first, add("Mul", by_table, add("Sub", second, first)))
-            evidence = add("Concat", evidence, empty, axis=axis)
-        return add("Reshape", evidence, [-1, _classes(tables[0])])
+            by_table = shares.reshape(-1, *[1] * (sides.ndim - 1))
+            average = add("Add", first, add("Mul", by_table, add("Sub", second, first)))
+            evidence = add("Concat", evidence, average, axis=axis)
+        rows = add("Reshape", evidence, [-1, sides.shape[-1]])
+        offsets = [table.offsets(shape) for table in tables]
+        return self._look_up(tables, offsets, [math.prod(shape)] * len(tables), rows)
 
-    def _look_up(self, tables: Sequence[LookupTable], evidence: str) -> str:
-        """`evidence` is the cells of all the tables, end to end, by classes."""
-        add = self._add
+    def _look_up(
+        self,
+        tables: Sequence[CompactTable],
+        offsets: list[list[np.ndarray]],
+        lengths: list[int],
+        rows: str,
+    ) -> str:
+        """`rows` holds the flattened tables end to end, and `lengths` says how long each is."""
+        add, graph = self._add, self._graph
         cells = self._inputs.cells([axis for table in tables for axis in table.axes])
-        by_table = add("Reshape", cells, [0, len(tables), len(tables[0].axes)])
-        places = self._graph.sum(add("Mul", by_table, np.array(list(map(strides, tables)))), 2)
-        starts = np.cumsum([0, *(table.evidence[..., 0].size for table in tables[:-1])])
-        return self._graph.sum(add("Gather", evidence, add("Add", places, starts)), 1)
+        by_axis = graph.choose([each for own in offsets for each in own], cells)
+        by_table = add("Reshape", by_axis, [0, len(tables), len(tables[0].axes)])
+        places = add("Add", graph.sum(by_table, 2), np.cumsum([0, *lengths[:-1]]))
+        return graph.sum(add("Gather", rows, places), 1)
 
     def _gaussians(self, curves: Sequence[Curve]) -> str:
         """level - (scale (x - centre))^2"""
@@ -114,17 +118,8 @@ class EvidenceWriter:
 
     def _standardised(self, density: Density) -> str:
         add = self._add
-        low, high, shift, centre, spread = np.array(
-            [
-                (each.low, each.high, each.shift, each.centre, each.spread)
-                for each in density.numbers
-            ],
-            float,
-        ).T
+        fields = attrgetter("low", "high", "shift", "centre", "spread")
+        low, high, shift, centre, spread = np.array(list(map(fields, density.numbers)), float).T
         x = self._graph.clip(self._inputs.numbers(density.numbers), low, high)
         logged = add("Log", add("Add", add("Sub", x, low), shift))
         return add("Div", add("Sub", add("Where", shift > 0, logged, x), centre), spread)
-
-
-def _classes(table: LookupTable) -> int:
-    return table.evidence.shape[-1]

@@ -47,6 +47,13 @@ class Graph:
     def cast(self, value: str, dtype: type) -> str:
         return self.add("Cast", value, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
+    def choose(self, choices: Sequence[np.ndarray], indexes: str) -> str:
+        """For [rows, n] of indexes and n arrays of whole numbers, each column's from its own."""
+        joined = np.concatenate(choices)
+        starts = np.cumsum([0, *map(len, choices[:-1])])
+        narrow = joined.astype(np.min_scalar_type(joined.max()))
+        return self.cast(self.add("Gather", narrow, self.add("Add", indexes, starts)), np.int64)
+
     def clip(self, value: str, low: Operand, high: Operand) -> str:
         """Unlike the operator Clip, this takes limits for each column, and surely keeps NaN."""
         raised = self.add("Where", self.add("Less", value, low), low, value)

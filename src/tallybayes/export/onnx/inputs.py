@@ -122,15 +122,9 @@ class Inputs:
         return add("Where", add("IsNaN", x), empty_cells, add("Sub", place, starts))
 
     def _category_cells(self, axes: list[Categories]) -> str:
-        add = self._graph.add
-        maps = [cells_of_values(axis, self._known[axis.column]) for axis in axes]
-        starts = np.cumsum([0, *map(len, maps[:-1])])
         places = self._graph.columns([self._places[axis.column] for axis in axes])
-        smallest_type = np.min_scalar_type(max(axis.size for axis in axes))
-        cells = add(
-            "Gather", np.concatenate(maps).astype(smallest_type), add("Add", places, starts)
-        )
-        return self._graph.cast(cells, np.int64)
+        cells = [cells_of_values(axis, self._known[axis.column]) for axis in axes]
+        return self._graph.choose(cells, places)
 
     def _place(self, name: str, known: list[Level]) -> str:
         """[rows, 1]: the index of a known value; one more for any other, and two for empty."""

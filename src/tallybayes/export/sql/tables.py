@@ -5,12 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from tallybayes.export.exportable import (
-    empty_shares,
-    filled_cells,
-    shortened_evidence,
-    strides,
-)
+from tallybayes.export.compact import CompactTable
 from tallybayes.export.sql.cells import Cells
 from tallybayes.export.sql.engine import Engine, Places
 from tallybayes.export.sql.steps import Steps
@@ -30,7 +25,7 @@ from tallybayes.terms.forms import LookupTable
 Evidence = list[Node | None]
 # Tables are quickest to read when written in full. Past this many numbers, about 4 MB of SQL,
 # the query leaves out the empty cells that are averages, and works them out for each row.
-MOST_WRITTEN_IN_FULL = 250_000
+_MOST_WRITTEN_IN_FULL = 250_000
 
 
 class TableWriter:
@@ -38,25 +33,20 @@ class TableWriter:
         self._cells, self._engine, self._steps = cells, engine, steps
 
     def evidence(self, tables: list[LookupTable]) -> Iterator[Evidence]:
-        numbers = sum(table.evidence[..., 1:].size for table in tables)
+        compact = list(map(CompactTable.of, tables))
+        is_large = sum(table.rows[:, 1:].size for table in compact) > _MOST_WRITTEN_IN_FULL
         averaged = []
-        for table in tables:
-            shares = empty_shares(table) if numbers > MOST_WRITTEN_IN_FULL else None
-            if shares is None:
-                yield self._in_full(table)
+        for table in compact:
+            if is_large and table.shares is not None:
+                averaged.append(table)
             else:
-                averaged.append((table, shares))
-        for group in groups(averaged):
-            yield self._averaged(group)
+                yield self._in_full(table)
+        yield from map(self._averaged, groups(averaged))
 
-    def _in_full(self, table: LookupTable) -> Evidence:
+    def _in_full(self, table: CompactTable) -> Evidence:
         """The row's cells give a place in the flattened table, counted from 1."""
-        evidence = shortened_evidence(table)
-        evidence = evidence.reshape(-1, evidence.shape[-1])
-        offsets = [
-            self._cells.choose(axis, np.arange(axis.size) * stride + (index == 0))
-            for index, (axis, stride) in enumerate(zip(table.axes, strides(table), strict=True))
-        ]
+        evidence, (first, *others) = table.rows, table.offsets()
+        offsets = list(map(self._cells.choose, table.axes, [first + 1, *others]))
         place = self._steps.define("cell", total(offsets))
         distinct, rows = np.unique(evidence, axis=0, return_inverse=True)
         if 2 * len(distinct) < len(evidence):
@@ -66,8 +56,8 @@ class TableWriter:
         element = self._engine.element
         return [element(values, place) if values.any() else None for values in evidence.T]
 
-    def _averaged(self, group: Sequence[tuple[LookupTable, np.ndarray]]) -> Evidence:
-        """The summed evidence of some tables of splits, from their filled cells alone."""
+    def _averaged(self, group: Sequence[CompactTable]) -> Evidence:
+        """The summed evidence of some tables of splits, from their sides alone."""
         splits = _PackedSplits(group, self._engine)
         starts = [splits.start(index, self._cells) for index in range(len(group))]
         by_class = splits.evidence.reshape(-1, splits.evidence.shape[-1]).T
@@ -89,21 +79,25 @@ class _PackedSplits:
     of them to side 1: the cell's evidence, times the shares of the sides that the empty axes took.
     """
 
-    def __init__(self, group: Sequence[tuple[LookupTable, np.ndarray]], engine: Engine) -> None:
-        self._tables, self._engine = [table for table, _ in group], engine
-        self._depth = max(len(table.axes) for table in self._tables)
-        classes = self._tables[0].evidence.shape[-1]
-        self.evidence = np.zeros((len(group), 2**self._depth, classes))
-        self._shares = np.zeros((len(group), self._depth))
-        for index, (table, shares) in enumerate(group):
+    def __init__(self, tables: Sequence[CompactTable], engine: Engine) -> None:
+        self._tables, self._engine = tables, engine
+        self._depth = max(len(table.axes) for table in tables)
+        classes = tables[0].evidence.shape[-1]
+        self.evidence = np.zeros((len(tables), 2**self._depth, classes))
+        self._shares = np.zeros((len(tables), self._depth))
+        for index, table in enumerate(tables):
+            depth = len(table.axes)
+            self.evidence[index, : 2**depth] = table.sides.reshape(-1, classes)
             # The last axis has the lowest bit, as in the flattened table.
-            self.evidence[index, : 2 ** len(shares)] = filled_cells(table).reshape(-1, classes)
-            self._shares[index, : len(shares)] = shares[::-1]
+            self._shares[index, :depth] = np.flip(np.asarray(table.shares))
 
     def start(self, index: int, cells: Cells) -> Node:
-        by_cell = np.array([0, 1, 1 << self._depth])
-        axes = reversed(self._tables[index].axes)
-        offsets = [cells.choose(axis, by_cell << bit) for bit, axis in enumerate(axes)]
+        table, by_slice = self._tables[index], np.array([0, 1, 1 << self._depth])
+        from_last = zip(reversed(table.axes), reversed(table.slices), strict=True)
+        offsets = [
+            cells.choose(axis, by_slice[slices] << bit)
+            for bit, (axis, slices) in enumerate(from_last)
+        ]
         return total([integer(index << 2 * self._depth), *offsets])
 
     def empty_axes(self, place: Node) -> Node:
