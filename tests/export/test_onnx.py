@@ -34,7 +34,7 @@ def run(graph, rows):
 
 
 def check(model, rows):
-    labels, probabilities = run(to_onnx(model.model_), rows)
+    labels, probabilities = run(model.to_onnx(), rows)
     np.testing.assert_allclose(probabilities, model.predict_proba(rows), 0, 1e-9)
     assert labels.tolist() == model.predict(rows).tolist()
 
@@ -66,6 +66,9 @@ def test_empty_cells_that_are_averages_are_not_stored():
         NaiveBayes(alpha=0, prior="empirical"),
         NaiveBayes(unseen="count", kinds={"visits": "poisson", "member": "bernoulli"}),
         NaiveBayes(kinds={"visits": "categorical"}, prior={"leave": 0, "stay": 0.4, "升级": 0.6}),
+        NaiveBayes(parents="tree", alpha=0),
+        NaiveBayes(parents="member", unseen="count"),
+        NaiveBayes(kinds={"age": "bernoulli"}, binarize=40),
         TunedNaiveBayes(),
         TunedNaiveBayes(pairs=0),
     ],
@@ -97,7 +100,7 @@ def test_a_row_that_the_model_refuses_gets_nan():
     frame = pd.DataFrame({"x": [1.0, 2, 4, 7], "n": [0, 1, 2, 5]})
     model = NaiveBayes(kinds={"n": "poisson"}).fit(frame, list("aabb"))
     rows = pd.DataFrame({"x": [-1, np.inf, 1, 1e200], "n": [1, 1, -1, 1]})
-    probabilities = run(to_onnx(model.model_), rows)[1]
+    probabilities = run(model.to_onnx(), rows)[1]
     assert np.isnan(probabilities).all(1).tolist() == [False, True, True, False]
     check(model, rows.iloc[[0, 3]])
 
@@ -111,7 +114,7 @@ def test_labels_keep_their_type_and_a_tie_goes_to_the_first(labels):
 def test_any_column_name_is_an_input():
     frame = pd.DataFrame({name: [1.0, 2, 4, 7] for name in ["label", "_0", "年 龄/x"]})
     model = NaiveBayes().fit(frame, list("aabb"))
-    assert [each.name for each in to_onnx(model.model_).graph.output] == [
+    assert [each.name for each in model.to_onnx().graph.output] == [
         "label_2",
         "probabilities",
     ]

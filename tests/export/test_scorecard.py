@@ -70,14 +70,14 @@ def test_a_saved_card_applied_by_hand(model, cli, name, read):
     rows = applicants(100, seed=1)[0]
     rows.loc[:5, "town"] = "new town"
     scores = [by_hand(table, row) for _, row in rows.iterrows()]
-    assert scores == make_scorecard(model.model_).score(rows).tolist()
+    assert scores == model.scorecard().score(rows).tolist()
     stated = sum(map(float, re.findall(r"at most ([0-9.]+)\.", printed)))
     assert np.abs(scores - model_scores(model, rows)).max() <= stated
 
 
 def test_without_merging_only_rounding_is_left(model):
     rows = applicants(500, seed=1)[0]
-    card = make_scorecard(model.model_, points_to_double=2000, max_bins=1000)
+    card = model.scorecard(points_to_double=2000, max_bins=1000)
     assert card.rounding_error <= 2.5
     wanted = model.predict_proba(rows)[:, 1]
     np.testing.assert_allclose(card.probability(card.score(rows)), wanted, atol=1e-3)
@@ -85,7 +85,7 @@ def test_without_merging_only_rounding_is_left(model):
 
 def test_rows_and_observed_rates_are_those_of_training(model):
     frame, labels = applicants()
-    table = make_scorecard(model.model_).table.to_pandas()
+    table = model.scorecard().table.to_pandas()
     assert table["column"].value_counts().max() == 12
     for line in table[1:].itertuples():
         is_inside = frame[line.column].map(lambda value, name=line.range: holds(name, value))
@@ -98,7 +98,7 @@ def test_rows_and_observed_rates_are_those_of_training(model):
 
 def test_the_stated_cost_of_merging_is_near_the_measured_one(model):
     frame, labels = applicants()
-    card = make_scorecard(model.model_, max_bins=4)
+    card = model.scorecard(max_bins=4)
     scores, cost = card.score(frame), card.merging_cost
     shifts = scores - model_scores(model, frame)
     assert cost.typical_points == pytest.approx(np.sqrt(np.mean(shifts**2)), rel=0.1)
@@ -108,9 +108,7 @@ def test_the_stated_cost_of_merging_is_near_the_measured_one(model):
 
 def test_the_scale_and_the_label_can_be_chosen(model):
     rows = applicants(50)[0]
-    card = make_scorecard(
-        model.model_, label="bad", base_score=0, base_odds=1, points_to_double=100
-    )
+    card = model.scorecard(label="bad", base_score=0, base_odds=1, points_to_double=100)
     bad, good = model.predict_proba(rows).T
     gaps = card.score(rows) - 100 * np.log2(bad / good)
     assert np.abs(gaps).max() <= card.rounding_error + card.merging_cost.most_points
@@ -141,9 +139,29 @@ def test_merging_keeps_a_monotone_effect_monotone(seed):
     assert (np.diff(merged.round()) * points[-1] > 0).all()
 
 
+def test_a_monotone_model_gives_a_monotone_card():
+    model = TunedNaiveBayes(pairs=0, monotone={"income": "good"}).fit(*applicants(1500))
+    table = model.scorecard().table.to_pandas()
+    points = table.query("column == 'income' and range != '(empty)'")["points"]
+    assert len(points) > 3 and points.is_monotonic_increasing
+
+
+def test_a_date_gives_points_for_each_of_its_readings():
+    rng = np.random.default_rng(0)
+    moments = pd.Timestamp("2022-01-01") + pd.to_timedelta(rng.integers(20_000, size=3000), "h")
+    log_odds = 2 * (moments.day_of_week > 4) + 2 * (moments.hour > 11) - 2
+    frame = pd.DataFrame({"called": moments})
+    labels = np.where(rng.logistic(size=3000) < log_odds, "bad", "good")
+    model = TunedNaiveBayes(pairs=0).fit(frame, labels)
+    card = model.scorecard()
+    assert {"called (weekday)", "called (hour)"} <= set(card.table["column"])
+    gaps = card.score(frame) - model_scores(model, frame)
+    assert np.abs(gaps).max() <= card.rounding_error + card.merging_cost.most_points
+
+
 def test_it_shows_itself(model, cli):
     model.save("m.json")
-    card = make_scorecard(model.model_)
+    card = model.scorecard()
     assert cli("export", "m.json", "--scorecard").out.strip() == repr(card)
     assert "rate of bad" in repr(card)
     assert "&gt; " in card._repr_html_()

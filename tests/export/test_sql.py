@@ -13,7 +13,6 @@ from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes, load
 from tallybayes.data import limits
 from tallybayes.decisions import decision_rule
 from tallybayes.export.exportable import exportable_forms
-from tallybayes.export.sql import write_query
 
 LEARNERS = [NaiveBayes, TunedNaiveBayes]
 
@@ -61,6 +60,9 @@ def tuned():
         NaiveBayes(alpha=0, prior="empirical"),
         NaiveBayes(unseen="count", kinds={"visits": "poisson", "member": "bernoulli"}),
         NaiveBayes(prior={"leave": 0, "stay": 0.4, "升级": 0.6}),
+        NaiveBayes(parents="tree", alpha=0),
+        NaiveBayes(parents="member", unseen="count"),
+        NaiveBayes(kinds={"age": "bernoulli"}, binarize=40),
         TunedNaiveBayes(),
         TunedNaiveBayes(pairs=0),
     ],
@@ -210,7 +212,7 @@ def test_costs_or_a_threshold_change_the_decision_alone(db, customers, options):
     chosen = model.classes_[decision_rule(model.classes_, **options).decide(wanted)]
     assert (chosen != model.predict(frame)).any()
     db.store(frame)
-    query = write_query(model.model_, "t", db.dialect, **options).text
+    query = model.to_sql("t", db.dialect, **options)
     predictions, probabilities = score(db, query, 3)
     assert predictions == chosen.tolist()
     np.testing.assert_allclose(probabilities, wanted, 0, 1e-9)

@@ -173,6 +173,7 @@ def test_the_training_file_loaded_as_text(db, cli, tmp_path, options):
             "rate": [f"{value}%" for value in rng.integers(30, size=300) + 10 * label],
             "income": [f"{value:,}" for value in 10 * rng.integers(400, size=300) + 1500 * label],
             "joined": joined.strftime("%m/%d/%Y"),
+            "called": [f"{hour}:30" for hour in rng.integers(15, size=300) + 8 * label],
             "plan": np.array(["Basic", " basic", "Pro", "PRO."])[label + rng.integers(3, size=300)],
         }
     )
@@ -239,7 +240,8 @@ def test_spellings_of_a_category(db, cli):
 
 def test_a_collation_does_not_change_what_matches(db):
     if db.dialect == "postgres":
-        pytest.skip("its collations that ignore case need a build with ICU")
+        rules = "provider = icu, locale = 'und-u-ks-level2', deterministic = false"
+        db.connection.execute(f"CREATE COLLATION nocase ({rules})")
     frame = pd.DataFrame({"plan": ["a", "A", "a", "b"]})
     model = NaiveBayes().fit(frame, list("xyxy"))
     rows = pd.DataFrame({"plan": ["a", "A", "B", "b "]})

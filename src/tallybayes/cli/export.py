@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Group, Parameter
 
 from tallybayes.cli.console import note, print_blocks
-from tallybayes.cli.options import LIKELIEST, DecisionOptions, ModelFile
+from tallybayes.cli.options import LIKELIEST, WHOLE, DecisionOptions, ModelFile
 from tallybayes.cli.reading import check_output_file, open_model
 from tallybayes.display import safe
 from tallybayes.errors import TallyError, tr
@@ -30,7 +30,7 @@ class ScorecardOptions:
     """The odds, to 1, at the base score."""
     points_to_double: Annotated[float, Parameter(metavar="POINTS")] = 20
     """The points that double the odds."""
-    max_bins: Annotated[int, Parameter(metavar="N")] = 12
+    max_bins: Annotated[int, WHOLE, Parameter(metavar="N")] = 12
     """The most lines for one column."""
 
 
