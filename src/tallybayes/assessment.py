@@ -172,12 +172,13 @@ def _prepare(
         raise TallyError(
             "bad-test", "test needs both rows and labels.\nPass test=(X_test, y_test)."
         )
-    if table.groups is None:
+    if group is not None:
+        if table.groups is not None:
+            raise TallyError("group-twice", "group and groups say the same.\nKeep one of them.")
         table = table._replace(groups=group)
-    elif group is None:
+    if table.groups is not None:
+        # Groups that come as values have no name of their own.
         group = table.groups if isinstance(table.groups, str) else "groups"
-    else:
-        raise TallyError("group-twice", "group and groups both name the groups.\nKeep one of them.")
     splitting = Splitting(**how, group=group, has_test=test is not None)
     settings = Tuned() if model is None else model._settings()
     kinds, runner = getattr(model, "kinds", None), Runner(getattr(model, "n_jobs", None))

@@ -207,3 +207,11 @@ def test_the_command_prints_what_a_notebook_shows_and_refuses_bad_input(cli):
     Path("empty.csv").write_text(",".join(X.columns) + "\n")
     assert "no data rows" in cli("check", "model.json", "empty.csv", status=2).err
     assert '"klass"' in cli("check", "model.json", "new.csv", "--target", "klass", status=2).err
+
+
+def test_weights_count_and_their_absence_is_pointed_out():
+    (X, y), (new, truth) = loans(3000), loans(3000, seed=1)
+    model = NaiveBayes().fit(X, y, sample_weight=np.where(y == "bad", 8, 1))
+    assert model.check(new, sample_weight=np.where(truth == "bad", 8, 1)).drifted == []
+    with pytest.warns(TallyWarning, match="training rows had weights and these have none"):
+        assert "income" in model.check(new).drifted

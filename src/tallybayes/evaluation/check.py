@@ -13,7 +13,7 @@ from tallybayes.data.inputs import frame_source
 from tallybayes.data.labelled import Labelled
 from tallybayes.data.source import Rows, Source
 from tallybayes.decisions import Costs, decision_rule
-from tallybayes.errors import Message, TallyError, TallyWarning
+from tallybayes.errors import Message, Option, TallyError, TallyWarning
 from tallybayes.evaluation.candidates import Candidate
 from tallybayes.evaluation.check_result import Check
 from tallybayes.evaluation.check_tally import CheckPass, CheckTally
@@ -27,7 +27,6 @@ from tallybayes.evaluation.scoring import Scorer
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tally import tally_source
 from tallybayes.locale.wording import translatable
-from tallybayes.model.histograms import Histogram, prediction_histograms, training_histograms
 from tallybayes.model.model import Model
 
 # Each effect costs a prediction of the sample, so only the largest drifts get one.
@@ -64,40 +63,40 @@ def check_source(
     classes, notes = model.classes, list(source.notes)
     if has_labels:
         source = replace(held_if_small(source, runner), target=model.schema.target)
-        # The labels may be new to the model, so they are listed in a pass of their own.
-        labels = tally_source(source, [], runner, model.classes, summarised=False)
-        if labels.rows:
-            classes, label_notes = classes_with_test(model.classes, labels, source.written)
-            notes += label_notes
-        else:
-            notes.append(Message("no-labels", "No row has a label, so only drift is checked."))
-
+        classes, label_notes = _classes(model, source, runner)
+        notes += label_notes
     scorer = Scorer(model, classes, decision_rule(classes, costs, threshold=threshold))
-    histograms, predicted = training_histograms(model), prediction_histograms(model)
-    positive = positive_class(model.class_counts)
-    scores = (positive, predicted[positive]) if predicted and positive is not None else None
-    tally = _tally_rows(CheckPass(scorer, histograms, scores), source, runner)
+    check_pass = CheckPass.of(scorer)
+    tally = _tally_rows(check_pass, source, runner)
 
-    share = _independent_share(scorer, tally.sample)
-    test = DriftTest(model.rows, tally.effective_rows, share, comparisons=len(histograms) + 1)
-    columns = _column_drifts(scorer, histograms, tally, test)
-    predictions = None
-    if predicted:
-        predictions = test.of_mean_probabilities(model.classes, predicted, tally.probabilities)
-    if predictions and scores:
-        has_cause = any(drift.drifted for drift in (predictions, *columns.values()))
-        predictions = test.of_scores(scores[1], tally.scores, has_cause)
-
+    test = DriftTest(
+        training_rows=model.rows,
+        rows=tally.effective_rows,
+        independent_share=_independent_share(scorer, tally.sample),
+        comparisons=len(check_pass.columns) + 1,
+    )
+    columns = _column_drifts(check_pass, tally, test)
+    predictions = _prediction_drift(check_pass, tally, test, columns)
+    # The evaluation has its own note on rows that the prior decided.
     notes += (replace(tally.record.remarks, undecided=0) + tally.unlabelled_remarks).notes()
-    notes += _unknown_spread_notes(model, histograms)
+    notes += _caveats(model, columns, tally)
     return Check(model, tally.rows, _evaluation(scorer, tally, test), columns, predictions, notes)
+
+
+def _classes(model: Model, source: Source, runner: Runner) -> tuple[list[Any], list[Message]]:
+    """The model's classes and any new ones, which take a pass of their own to find."""
+    labels = tally_source(source, [], runner, model.classes, summarised=False)
+    if labels.rows:
+        return classes_with_test(model.classes, labels, source.written)
+    return model.classes, [Message("no-labels", "No row has a label, so only drift is checked.")]
 
 
 def _tally_rows(check_pass: CheckPass, source: Source, runner: Runner) -> CheckTally:
     parts = with_coded_labels(source, check_pass.scorer.classes).parts
     sized = ((tally.rows, tally) for tally in runner.map(check_pass.tally, parts))
     tallies = runner.reported(sized, translatable("Checking"), source.rows)
-    total = reduce(check_pass.add, tallies, first) if (first := next(tallies, None)) else None
+    if total := next(tallies, None):
+        total = reduce(check_pass.add, tallies, total)
     if total is None or not total.weight:
         raise TallyError("no-rows", "there are no rows to check.\nPass at least one row.")
     total.sample.batch = check_pass.scorer.bound(total.sample.batch)
@@ -118,17 +117,29 @@ def _independent_share(scorer: Scorer, sample: Rows) -> float:
     return min(float(related.observations.mean()), model.training.independence)
 
 
-def _column_drifts(
-    scorer: Scorer, histograms: dict[str, Histogram], tally: CheckTally, test: DriftTest
-) -> dict[str, Drift]:
+def _column_drifts(check_pass: CheckPass, tally: CheckTally, test: DriftTest) -> dict[str, Drift]:
     """The columns that drifted and then the others, each with the largest PSI first."""
+    histograms = check_pass.columns
     drifts = [test.of_column(name, histograms[name], tally.columns[name]) for name in histograms]
     drifts.sort(key=lambda drift: (not drift.drifted, -drift.psi))
-    largest = {
-        drift.name: histograms[drift.name] for drift in drifts[:_MOST_EFFECTS] if drift.drifted
-    }
-    effects = drift_effects(scorer, tally.sample, largest) if largest else {}
+    drifted = [drift.name for drift in drifts if drift.drifted]
+    largest = {name: histograms[name] for name in drifted[:_MOST_EFFECTS]}
+    effects = drift_effects(check_pass.scorer, tally.sample, largest) if largest else {}
     return {drift.name: replace(drift, effect=effects.get(drift.name)) for drift in drifts}
+
+
+def _prediction_drift(
+    check_pass: CheckPass, tally: CheckTally, test: DriftTest, columns: dict[str, Drift]
+) -> Drift | None:
+    """Of the positive class's probability or, with more classes, of the mean probabilities."""
+    if not (training := check_pass.predictions):
+        return None
+    classes = check_pass.scorer.model.classes
+    means = test.of_mean_probabilities(classes, training, tally.probabilities)
+    if check_pass.positive is None:
+        return means
+    has_cause = any(drift.drifted for drift in (means, *columns.values()))
+    return test.of_scores(training[check_pass.positive], tally.scores, has_cause)
 
 
 def _evaluation(scorer: Scorer, tally: CheckTally, test: DriftTest) -> Evaluation | None:
@@ -152,14 +163,26 @@ def _evaluation(scorer: Scorer, tally: CheckTally, test: DriftTest) -> Evaluatio
     )
 
 
-def _unknown_spread_notes(model: Model, histograms: dict[str, Histogram]) -> list[Message]:
-    if not (unknown := [name for name in model.schema.used if name not in histograms]):
-        return []
-    return [
-        Message(
-            "unknown-spread",
-            "The model does not record how {names:list} were spread in training, so their drift "
-            "is not checked. That is so for a sparse matrix, and in a model from an older version.",
-            names=unknown,
+def _caveats(model: Model, columns: dict[str, Drift], tally: CheckTally) -> list[Message]:
+    """Notes on what the comparison missed, or may have mistaken for drift."""
+    notes = []
+    if unknown := [name for name in model.schema.used if name not in columns]:
+        notes.append(
+            Message(
+                "unknown-spread",
+                "The model does not record how {names:list} were spread in training, so their drift "
+                "is not checked. That is so for a sparse matrix, and in a model from an older version.",
+                names=unknown,
+            )
         )
-    ]
+    lacks_weights = model.class_counts.sum() != model.rows and tally.weight == tally.rows
+    if lacks_weights and any(drift.drifted for drift in columns.values()):
+        notes.append(
+            Message(
+                "weights-differ",
+                "The training rows had weights and these have none, which alone can look like drift. "
+                "Give them the same kind of weights with {option}.",
+                option=Option("--weight", "sample_weight"),
+            )
+        )
+    return notes

@@ -63,7 +63,7 @@ def _stability(columns: list[Drift], predictions: Drift | None) -> Table:
             below.append(
                 tr("The predictions' PSI alone is no alarm: a model is surer of its training rows.")
             )
-    header = [tr("column"), tr("PSI"), tr("limit"), tr("drifted"), tr("largest gain")]
+    header = [tr("column"), tr("PSI"), tr("limit"), tr("drifted"), tr("grew most")]
     return Table(header, lines, left=(0, 3, 4), below=below)
 
 
@@ -72,12 +72,12 @@ def _stability_line(name: str, drift: Drift) -> list[str]:
     if not drift.drifted:
         return [*figures, tr("no"), ""]
     cell = int((drift.shares - drift.training_shares).argmax())
-    gain = tr(
+    growth = tr(
         "{cell}: {change}",
         cell=shortened(drift.cells[cell], LABEL_WIDTH),
         change=_change(drift.training_shares[cell], drift.shares[cell]),
     )
-    return [*figures, tr("yes"), gain]
+    return [*figures, tr("yes"), growth]
 
 
 def _effects(drifts: list[Drift]) -> Table:
@@ -114,4 +114,4 @@ def _doubtful_labels(mistakes: list[Mistake]) -> Table:
 
 
 def _change(before: float, after: float) -> str:
-    return tr("{before:.1%} to {after:.1%}", before=before, after=after)
+    return f"{before:.1%} → {after:.1%}"

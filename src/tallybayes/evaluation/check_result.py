@@ -76,6 +76,8 @@ class Check(Displayable):
             )
         if not (self.columns or self.predictions):
             return Message("drift-unknown", "Drift cannot be checked for this model.")
+        if len(self.columns) < len(self.model.schema.used):
+            return Message("no-drift", "Nothing that can be checked drifted beyond chance.")
         return Message("no-drift", "Nothing drifted beyond chance.")
 
     def as_dict(self) -> dict[str, Any]:

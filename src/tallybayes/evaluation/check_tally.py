@@ -8,9 +8,9 @@ from tallybayes.data.hashing import shuffled_ranks
 from tallybayes.data.source import Part, Rows
 from tallybayes.data.values import Coded
 from tallybayes.evaluation.dataset import label_codes
-from tallybayes.evaluation.metrics import OutcomeTally
+from tallybayes.evaluation.metrics import OutcomeTally, positive_class
 from tallybayes.evaluation.scoring import Record, Scorer
-from tallybayes.model.histograms import Histogram
+from tallybayes.model.histograms import Histogram, prediction_histograms, training_histograms
 from tallybayes.model.remarks import Remarks
 
 _DOUBTED_LABELS = 10
@@ -50,8 +50,16 @@ class CheckPass:
 
     scorer: Scorer
     columns: dict[str, Histogram]
-    # For two classes: the positive one, and the histogram of its probability.
-    scores: tuple[int, Histogram] | None
+    # One for each of the model's classes, if it recorded them.
+    predictions: list[Histogram] | None
+    # Of two classes, the one whose probability is tallied in its histogram.
+    positive: int | None
+
+    @classmethod
+    def of(cls, scorer: Scorer) -> "CheckPass":
+        model = scorer.model
+        positive = positive_class(model.class_counts)
+        return cls(scorer, training_histograms(model), prediction_histograms(model), positive)
 
     def tally(self, part: Part) -> CheckTally:
         rows, scorer = part.read(), self.scorer
@@ -65,7 +73,7 @@ class CheckPass:
                 name: np.bincount(training.cells(batch), weights, training.axis.size)
                 for name, training in self.columns.items()
             },
-            scores=np.zeros(self.scores[1].axis.size if self.scores else 0),
+            scores=np.zeros(self._scores.axis.size if self._scores else 0),
             probabilities=np.zeros(len(scorer.places)),
             record=Record(OutcomeTally(len(scorer.classes)), _DOUBTED_LABELS),
             unlabelled_remarks=Remarks(),
@@ -94,14 +102,20 @@ class CheckPass:
         total.sample = self._thinned(self._joined(total.sample, later.sample))
         return total
 
+    @property
+    def _scores(self) -> Histogram | None:
+        """The training histogram of the positive class's probability."""
+        if self.predictions is None or self.positive is None:
+            return None
+        return self.predictions[self.positive]
+
     def _count_predictions(
         self, probabilities: np.ndarray, weights: np.ndarray, tally: CheckTally
     ) -> None:
         known = probabilities[:, self.scorer.places]
         tally.probabilities += weights @ known
-        if self.scores:
-            positive, training = self.scores
-            cells = training.cells_of(np.ascontiguousarray(known[:, positive]))
+        if self._scores:
+            cells = self._scores.cells_of(known[:, self.positive])
             tally.scores += np.bincount(cells, weights, len(tally.scores))
 
     def _thinned(self, rows: Rows) -> Rows:

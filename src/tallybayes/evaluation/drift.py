@@ -1,6 +1,7 @@
 """How the columns and predictions of new rows differ from those of the training rows."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from tallybayes.evaluation.drift_effects import DriftEffect
 from tallybayes.evaluation.stability import Shares, Stability, stability
 from tallybayes.model.cell_names import cell_names
 from tallybayes.model.histograms import Histogram
-from tallybayes.terms.forms import Categories
+from tallybayes.terms.forms import Axis, Bins, Categories
 
 # A value below this share of training, or seen fewer times, counts with the unseen values. Which
 # rare values training met, and how often, is largely luck that no fresh sample repeats.
@@ -66,13 +67,13 @@ class DriftTest:
     def of_column(self, name: str, training: Histogram, counts: np.ndarray) -> Drift:
         """`counts` are the new rows in the cells of the training histogram."""
         before, now = training.shares, counts / counts.sum()
-        into = np.arange(len(now))
-        if isinstance(axis := training.axis, Categories):
+        axis, into = training.axis, np.arange(len(now))
+        if isinstance(axis, Categories):
             observations = self._training_observations(training)
             is_rare = before < max(_RARE_SHARE, _RARE_OBSERVATIONS / observations)
             into[:-1][is_rare[:-1]] = axis.other
         psi, limit = self._compare(np.bincount(into, before), np.bincount(into, now), training)
-        return Drift(name, cell_names(training.axis), before, now, psi, limit, psi > limit)
+        return Drift(name, _open_ended_names(axis), before, now, psi, limit, psi > limit)
 
     def of_mean_probabilities(
         self, classes: list[Any], training: list[Histogram], sums: np.ndarray
@@ -92,7 +93,16 @@ class DriftTest:
         So this counts as drift only if it `has_cause`: a column or the mean probability drifted.
         """
         drift = self.of_column(tr("predictions"), training, counts)
-        return replace(drift, drifted=drift.drifted and has_cause)
+        assert isinstance(training.axis, Bins)
+        ranges = [
+            tr("{low:.1%} to {high:.1%}", low=low, high=high)
+            for low, high in pairwise([0, *training.axis.edges, 1])
+        ]
+        # A probability is never empty, so the last cell goes.
+        before, now = drift.training_shares[:-1], drift.shares[:-1]
+        return Drift(
+            drift.name, ranges, before, now, drift.psi, drift.limit, drift.drifted and has_cause
+        )
 
     def _compare(self, before: np.ndarray, now: np.ndarray, training: Histogram) -> Stability:
         old = Shares(before, self._training_observations(training))
@@ -104,3 +114,8 @@ class DriftTest:
 
     def _observations(self, rows: float) -> float:
         return max(rows * self.independent_share, min(rows, _FEWEST_OBSERVATIONS))
+
+
+def _open_ended_names(axis: Axis) -> list[str]:
+    """Names for the cells. New numbers may lie beyond those of training, in the outer ranges."""
+    return cell_names(replace(axis, low=-np.inf, high=np.inf) if isinstance(axis, Bins) else axis)

@@ -42,13 +42,12 @@ class Splitting:
             _check_whole(_FOLDS, self.folds, least=2)
         _check_whole(_REPEATS, self.repeats, least=1)
         _check_whole(_SEED, self.seed, least=0)
-        for option, name in ((_GROUP, self.group), (_TIME, self.time)):
-            if not isinstance(name, str | None):
-                raise TallyError(
-                    "not-a-column-name",
-                    "{option} is not a name.\nPass the name of one of the columns.",
-                    option=option,
-                )
+        if not isinstance(self.time, str | None):
+            raise TallyError(
+                "not-a-column-name",
+                "{option} is not a name.\nPass the name of one of the columns.",
+                option=_TIME,
+            )
         share = self.train_fraction
         if share is not None and not (isinstance(share, Real) and 0 < share < 1):
             raise TallyError(
