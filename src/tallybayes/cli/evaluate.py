@@ -27,7 +27,7 @@ from tallybayes.errors import TallyError, tr
 if TYPE_CHECKING:
     from tallybayes.evaluation.dataset import Dataset
     from tallybayes.evaluation.splits import Splitting
-    from tallybayes.io.reader import TableFiles
+    from tallybayes.io.table_files import TableFiles
     from tallybayes.learning.runners import Runner
 
 Compare = Annotated[
@@ -138,7 +138,8 @@ def evaluate(
             write_table(rows_with_predictions(validation, parts), output, verbatim=verbatim)
         deque(parts, maxlen=0)
 
-    results, chosen_by_name = validation.results, model.target is None
+    results = validation.results
+    chosen_by_name = model.target is None and tables.training.sources[0].target is None
     note(*dict.fromkeys(message for result in results for message in result.messages))
     if json:
         print_json([result.as_dict() for result in results] if compare else results[0].as_dict())

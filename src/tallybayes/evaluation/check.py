@@ -170,8 +170,9 @@ def _caveats(model: Model, columns: dict[str, Drift], tally: CheckTally) -> list
         notes.append(
             Message(
                 "unknown-spread",
-                "The model does not record how {names:list} were spread in training, so their drift "
-                "is not checked. That is so for a sparse matrix, and in a model from an older version.",
+                "The model does not record how {names:list} were spread in training, so their "
+                "drift is not checked. That is so for a sparse matrix, and in a model from an "
+                "older version.",
                 names=unknown,
             )
         )
@@ -180,8 +181,8 @@ def _caveats(model: Model, columns: dict[str, Drift], tally: CheckTally) -> list
         notes.append(
             Message(
                 "weights-differ",
-                "The training rows had weights and these have none, which alone can look like drift. "
-                "Give them the same kind of weights with {option}.",
+                "The training rows had weights and these have none, which alone can look like "
+                "drift. Give them the same kind of weights with {option}.",
                 option=Option("--weight", "sample_weight"),
             )
         )

@@ -9,8 +9,8 @@ from tallybayes.data.source import Source
 from tallybayes.decisions import Costs
 from tallybayes.evaluation.check import check_source
 from tallybayes.evaluation.check_result import Check
-from tallybayes.io.file_inputs import FilePart, Roles, with_file_source
-from tallybayes.io.reader import TableFiles
+from tallybayes.io.file_inputs import FilePart, Roles, files_like, with_file_source
+from tallybayes.io.table_files import TableFiles
 from tallybayes.learning.runners import Runner
 from tallybayes.model.model import Model
 
@@ -35,7 +35,10 @@ def check_files(
 
 
 def _has_target(files: TableFiles, schema: InputSchema) -> bool:
-    if schema.header and not files.sources[0].has_header:
+    first = files.sources[0]
+    if first.target is not None:
+        return True
+    if schema.header and not first.has_header:
         return len(files.names) == len(schema.header)
     return bool(match_names([schema.target.name], files.names))
 
@@ -46,7 +49,8 @@ def _unlabelled_source(files: TableFiles, schema: InputSchema, weight: str | Non
         weight = find_column(weight, files.names)
     elif schema.weight:
         weight = match_names([schema.weight], files.names).get(schema.weight)
-    columns, others = schema.file_columns, [weight] if weight else []
-    typed = files.typed(dict.fromkeys(others, "number"), columns, others, schema.layouts)
+    columns, typed = schema.file_columns, files_like(files, schema)
+    if weight:
+        typed = files.typed({weight: "number"}, like=columns, only=[], layouts=schema.layouts)
     parts = [FilePart(chunk, columns, weight=weight) for chunk in typed.parts]
     return Source(columns, parts, typed.estimated_rows, notes=list(typed.notes))

@@ -237,8 +237,8 @@ class CrossValidation:
 
 
 def _of_new_kinds(notes: list[Message], known: list[Message]) -> list[Message]:
-    kinds = {getattr(note, "kind", note) for note in known}
-    return [note for note in notes if getattr(note, "kind", note) not in kinds]
+    kinds = {note.kind for note in known}
+    return [note for note in notes if note.kind not in kinds]
 
 
 Trial = CrossValidation

@@ -9,7 +9,7 @@ from tallybayes.evaluation.dataset import Dataset, kinds_sparing
 from tallybayes.evaluation.held_parts import may_be_held
 from tallybayes.evaluation.parsed_copy import ParsedCopy
 from tallybayes.io.file_inputs import Roles, with_file_source
-from tallybayes.io.reader import TableFiles
+from tallybayes.io.table_files import TableFiles
 from tallybayes.learning.runners import Runner
 
 
@@ -28,14 +28,13 @@ def file_dataset(
         roles = replace(roles, ignore=ignore, kinds=kinds_sparing(roles.kinds, files.names, time))
 
     def surveyed(source: Source) -> Dataset:
-        for name in filter(None, (time, roles.group)):
-            if find_column(name, files.names) in (source.target.name, source.weight):
-                raise TallyError(
-                    "cannot-split-by",
-                    "{name:q} is the target or the weight, so it cannot split the rows.\n"
-                    "Name another column.",
-                    name=name,
-                )
+        if time and time in (source.target.name, source.weight):
+            raise TallyError(
+                "cannot-split-by",
+                "{name:q} is the target or the weight, so it cannot split the rows.\n"
+                "Name another column.",
+                name=time,
+            )
         if may_be_held(source):
             return Dataset.of(source, runner, time)
         copied = replace(source, parts=ParsedCopy().of(source.parts))
