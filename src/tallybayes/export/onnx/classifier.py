@@ -10,7 +10,7 @@ from tallybayes.errors import TallyError
 from tallybayes.export.exportable import exportable_forms, typed_labels
 from tallybayes.export.onnx.evidence import EvidenceWriter
 from tallybayes.export.onnx.graph import Graph
-from tallybayes.export.onnx.inputs import Inputs
+from tallybayes.export.onnx.inputs import GraphInputs
 from tallybayes.model.model import Model
 
 # The oldest versions that have what the graph needs, so that older runtimes load it too.
@@ -28,7 +28,7 @@ def classifier(model: Model) -> ModelProto:
     # Inputs and outputs share one set of names.
     label, probabilities = unused_names(["label", "probabilities"], used)
     graph = Graph([*used, label, probabilities])
-    inputs, add = Inputs(model.schema, forms, graph), graph.add
+    inputs, add = GraphInputs(model.schema, forms, graph), graph.add
 
     base = graph.constant(model.base[None])
     scores = add("Expand", base, add("Shape", used[0])) if used else base

@@ -10,12 +10,12 @@ import numpy as np
 from tallybayes.export.compact import SPLIT_SLICES, CompactTable
 from tallybayes.export.exportable import ExportableForms
 from tallybayes.export.onnx.graph import Graph, groups
-from tallybayes.export.onnx.inputs import Inputs
+from tallybayes.export.onnx.inputs import GraphInputs
 from tallybayes.terms.forms import Curve, Density, LookupTable
 
 
 class EvidenceWriter:
-    def __init__(self, inputs: Inputs, graph: Graph) -> None:
+    def __init__(self, inputs: GraphInputs, graph: Graph) -> None:
         self._inputs, self._graph, self._add = inputs, graph, graph.add
 
     def evidence(self, forms: ExportableForms) -> Iterator[str]:

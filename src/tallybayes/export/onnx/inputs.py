@@ -26,7 +26,7 @@ _MILLISECONDS_A_DAY, _MILLISECONDS_AN_HOUR = 86_400e3, 3_600e3
 _DAYS_IN_400_YEARS = 146_097
 
 
-class Inputs:
+class GraphInputs:
     """Reads each of the model's columns once, however many forms use it."""
 
     def __init__(self, schema: InputSchema, forms: ExportableForms, graph: Graph) -> None:

@@ -14,7 +14,7 @@ from tallybayes.data.values import Level
 from tallybayes.decisions import Costs, decision_rule
 from tallybayes.errors import Message, TallyError
 from tallybayes.export.exportable import exportable_forms, typed_labels
-from tallybayes.export.sql.cells import Cells
+from tallybayes.export.sql.cells import CellReader
 from tallybayes.export.sql.duckdb import DuckDB
 from tallybayes.export.sql.engine import Engine
 from tallybayes.export.sql.names import check_columns, new_names, table_named
@@ -57,7 +57,7 @@ def write_query(
     _check_width(len(model.schema.used) + 1 + len(model.classes), engine)
 
     steps = Steps()
-    cells = Cells(model.schema, forms, engine, steps)
+    cells = CellReader(model.schema, forms, engine, steps)
     scores = class_scores(model.base, forms, cells, engine, steps)
     chances = probabilities(scores, model.base, cells.faults, engine, steps)
     results = [decision(chances, rule, engine, steps), *chances]

@@ -39,7 +39,7 @@ _MOST_TESTED_EDGES = 3
 _MILLISECONDS_A_DAY, _MILLISECONDS_AN_HOUR = 86_400e3, 3_600e3
 
 
-class Cells:
+class CellReader:
     """Reads each of the model's columns once, however many forms use it."""
 
     def __init__(

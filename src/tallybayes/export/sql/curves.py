@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 
-from tallybayes.export.sql.cells import Cells
+from tallybayes.export.sql.cells import CellReader
 from tallybayes.export.sql.engine import Engine
 from tallybayes.export.sql.steps import Steps
 from tallybayes.export.sql.trees import (
@@ -36,7 +36,7 @@ _NEAR, _FAR = 1e-50, 1e150
 class CurveWriter:
     """Each method gives one piece of evidence for each class."""
 
-    def __init__(self, cells: Cells, engine: Engine, steps: Steps) -> None:
+    def __init__(self, cells: CellReader, engine: Engine, steps: Steps) -> None:
         self._cells, self._engine, self._steps = cells, engine, steps
         self._number, self._define = engine.number, steps.define
 

@@ -10,6 +10,7 @@ from string import ascii_lowercase
 import numpy as np
 
 from tallybayes.data.schema import Column, DateOrder
+from tallybayes.data.times import MICROSECONDS_A_DAY
 from tallybayes.export.sql.characters import DIGITS, TO_ASCII, translated, trimmed, unless_marker
 from tallybayes.export.sql.engine import Engine
 from tallybayes.export.sql.selects import table_cell
@@ -58,7 +59,6 @@ _SEPARATORS = "-/., "
 _DAYS_SINCE_MARCH = np.array([306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275])
 _MARCH_OF_YEAR_0_TO_1970 = 719_468
 _EXCEL_DAY_OF_1970 = 25_569
-_MICROSECONDS_A_DAY = 86_400e6
 _TWO_DIGITS = "[0-9][0-9]"
 
 
@@ -77,9 +77,9 @@ class DateReader:
         else:
             date, time = self._split_at_time(text)
             days = self._days(date, column.date_order)
-            whole_days = times(days, engine.number(_MICROSECONDS_A_DAY))
+            whole_days = times(days, engine.number(MICROSECONDS_A_DAY))
             microseconds = total([whole_days, self._time_of_day(time)])
-        read = divided(microseconds, engine.number(_MICROSECONDS_A_DAY))
+        read = divided(microseconds, engine.number(MICROSECONDS_A_DAY))
         unreadable = engine.number(math.inf)
         return self._define("x", case([(is_null(text), null())], first_not_null(read, unreadable)))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tallybayes.decisions import DecisionRule
 from tallybayes.export.exportable import ExportableForms
-from tallybayes.export.sql.cells import Cells
+from tallybayes.export.sql.cells import CellReader
 from tallybayes.export.sql.curves import CurveWriter
 from tallybayes.export.sql.engine import Engine
 from tallybayes.export.sql.steps import Steps
@@ -33,7 +33,7 @@ _LOWEST_LOG = -700
 
 
 def class_scores(
-    base: np.ndarray, forms: ExportableForms, cells: Cells, engine: Engine, steps: Steps
+    base: np.ndarray, forms: ExportableForms, cells: CellReader, engine: Engine, steps: Steps
 ) -> list[Node]:
     """For each class, its base plus the evidence of every form."""
     curves = CurveWriter(cells, engine, steps)

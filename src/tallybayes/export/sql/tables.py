@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from tallybayes.export.compact import CompactTable
-from tallybayes.export.sql.cells import Cells
+from tallybayes.export.sql.cells import CellReader
 from tallybayes.export.sql.engine import Engine, Places
 from tallybayes.export.sql.steps import Steps
 from tallybayes.export.sql.trees import (
@@ -29,7 +29,7 @@ _MOST_WRITTEN_IN_FULL = 250_000
 
 
 class TableWriter:
-    def __init__(self, cells: Cells, engine: Engine, steps: Steps) -> None:
+    def __init__(self, cells: CellReader, engine: Engine, steps: Steps) -> None:
         self._cells, self._engine, self._steps = cells, engine, steps
 
     def evidence(self, tables: list[LookupTable]) -> Iterator[Evidence]:
