@@ -25,7 +25,7 @@ from tallybayes.model.remarks import Remarks
 if TYPE_CHECKING:
     import polars as pl
 
-    from tallybayes.io.reader import TypedFiles
+    from tallybayes.io.typed_files import TypedFiles
     from tallybayes.io.typed_chunk import TypedChunk
 
 Output = TypeVar("Output")
@@ -204,7 +204,7 @@ class _ChunkScorer:
         import polars as pl
 
         labels = pl.Series(self.model.classes, strict=False)
-        prediction = labels.gather(chosen).alias("prediction")
+        prediction = labels[chosen].alias("prediction")
         if self.rule.abstain:
             prediction = prediction.set(pl.Series(~self.rule.answers(probabilities, chosen)), None)
         columns = [prediction]
@@ -212,7 +212,7 @@ class _ChunkScorer:
             for label, values in zip(self.model.classes, probabilities.T, strict=True):
                 columns.append(pl.Series(f"p_{label}", values))
         for rank, classes in enumerate(self.rule.likeliest(probabilities).T, 1):
-            columns.append(labels.gather(classes).alias(f"top_{rank}"))
+            columns.append(labels[classes].alias(f"top_{rank}"))
             columns.append(
                 pl.Series(f"p_top_{rank}", probabilities[np.arange(len(classes)), classes])
             )

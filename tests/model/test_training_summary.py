@@ -6,6 +6,7 @@ import weakref
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from tallybayes import NaiveBayes, TunedNaiveBayes, load
@@ -105,3 +106,13 @@ def test_the_users_table_is_neither_kept_nor_watched(learner):
     gc.collect()
     assert alive() is None
     assert (model.feature_importances_ == wanted).all()
+
+
+def test_updates_may_come_in_any_container():
+    X, y = table(300)
+    forms = [X, pl.from_pandas(X), X.to_dict("list"), X.to_dict("series"), X.to_dict("records")]
+    forms += [X[X.columns[::-1]], X.astype({"whole": str, "town": "category"})]
+    model = NaiveBayes().fit(X, y)
+    for rows in forms * 2:
+        model.update(rows, y)
+    assert largest_gap(model, X) < 1e-9

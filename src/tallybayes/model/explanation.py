@@ -365,8 +365,8 @@ def _word_frame(column: str, words: Words, labels: "pl.Series") -> "pl.DataFrame
         {
             "row": words.rows.repeat(len(labels)),
             "column": pl.Series([column]).new_from_index(0, len(classes)),
-            "word": spelled.gather(places.repeat(len(labels))),
-            "class": labels.gather(classes),
+            "word": spelled[places.repeat(len(labels))],
+            "class": labels[classes],
             "contribution": words.evidence.ravel(),
         }
     )

@@ -113,9 +113,8 @@ class SampledRows:
     @property
     def layout(self) -> Hashable:
         """Equal for two samples that can be joined."""
-        data, binding = self.batch.data, self.batch.binding
-        dtypes = list(data.dtypes) if hasattr(data, "dtypes") else getattr(data, "dtype", None)
-        return repr((type(data), self.batch.names, dtypes, binding.columns, binding.positions))
+        binding = self.batch.binding
+        return repr((_storage(self.batch), binding.columns, binding.positions))
 
     def joined(self, *others: Self) -> "SampledRows":
         if not others:
@@ -180,6 +179,14 @@ class Training(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_fiel
         require(0 < self.independence < np.inf, "its rows are no observations")
         if self.summary:
             self.summary.check(classes)
+
+
+def _storage(batch: Batch) -> object:
+    """The container, names and dtypes of a batch, which may be a list of batches."""
+    data = batch.data
+    if isinstance(data, list):
+        return batch.names, list(map(_storage, data))
+    return type(batch), batch.names, list(data.dtypes) if hasattr(data, "dtypes") else data.dtype
 
 
 def _sample_size(batch: Batch) -> int:
