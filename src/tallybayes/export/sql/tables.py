@@ -91,7 +91,7 @@ class _PackedSplits:
             # The last axis has the lowest bit, as in the flattened table.
             self._shares[index, :depth] = np.flip(np.asarray(table.shares))
 
-    def start(self, index: int, cells: Cells) -> Node:
+    def start(self, index: int, cells: CellReader) -> Node:
         table, by_slice = self._tables[index], np.array([0, 1, 1 << self._depth])
         from_last = zip(reversed(table.axes), reversed(table.slices), strict=True)
         offsets = [
