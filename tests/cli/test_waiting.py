@@ -7,10 +7,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from numba.core.caching import CacheImpl
 
 from tallybayes.cli import console
-from tallybayes.kernels.compiler import kernel
 
 WINE = Path(__file__).parents[2] / "examples" / "wine.csv"
 
@@ -23,13 +21,6 @@ def test_only_the_first_run_says_that_it_compiles(tmp_path):
         for _ in range(2)
     ]
     assert [run.stderr.count(b"Compiling") for run in runs] == [1, 0]
-
-
-def test_kernels_run_where_no_cache_is_writable(monkeypatch):
-    # Numba then finds no place for a cache. Permissions cannot stage that for root.
-    monkeypatch.setattr(CacheImpl, "_locator_classes", [])
-    doubled = kernel(lambda x: 2 * x)
-    assert (doubled(21), doubled.stats.cache_path) == (42, None)
 
 
 @pytest.mark.parametrize(

@@ -18,10 +18,11 @@ resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 from tallybayes.errors import TallyError
 from tallybayes.io.reader import read_table
-try:
-    read_table(sys.argv[1])
-except TallyError as error:
-    print(error)
+for path in sys.argv[1:]:
+    try:
+        print(read_table(path).shape)
+    except TallyError as error:
+        print(repr(str(error)))
 """
 
 
@@ -57,24 +58,42 @@ def far_cell(path, row=1_048_575, column=16_383):
 
 
 def less_far_cell(path):
-    far_cell(path, 999_999, 90)
+    far_cell(path, 999_999, 18)
 
 
-@pytest.mark.parametrize(
-    ("make", "limit"),
-    [
-        (wide, limits.MAX_COLUMNS),
-        (long_cell, limits.MAX_CELL_LENGTH),
-        (open_quote, limits.MAX_ROW_BYTES),
-        (endless_line, limits.MAX_ROW_BYTES),
-        (zip_bomb, limits.MAX_WORKBOOK_BYTES),
-        (far_cell, limits.MAX_SHEET_CELLS),
-        (less_far_cell, limits.MAX_SHEET_CELLS),
-    ],
-)
-def test_refusal_states_the_limit(tmp_path, make, limit):
-    make(tmp_path / "input")
-    command = [sys.executable, "-c", READER, tmp_path / "input"]
+def repeated_string(path):
+    with xlsxwriter.Workbook(path) as book:
+        book.add_worksheet().write_column(0, 0, ["x" * 32_000] * 20_000)
+
+
+def packed_blank_lines(path):
+    path.write_bytes(gzip.compress(b"a,b\n1,2\n") + gzip.compress(b"\n" * 10_000_000) * 500)
+
+
+def blank_lines(path):
+    path.write_bytes(b"a,b\n" + b"1,2\n" * 40 + b"\n" * 20_000_000)
+
+
+OUTCOMES = {
+    wide: f"{limits.MAX_COLUMNS:,}",
+    long_cell: f"{limits.MAX_CELL_LENGTH:,}",
+    open_quote: f"{limits.MAX_ROW_BYTES:,}",
+    endless_line: f"{limits.MAX_ROW_BYTES:,}",
+    zip_bomb: f"{limits.MAX_WORKBOOK_BYTES:,}",
+    far_cell: f"{limits.MAX_SHEET_CELLS:,}",
+    less_far_cell: "if nearly all are empty",
+    repeated_string: f"{limits.MAX_UNPACK_RATIO} times its size",
+    packed_blank_lines: f"{limits.MAX_UNPACK_RATIO} times its size",
+    blank_lines: "(40, 2)",
+}
+
+
+def test_each_is_read_or_refused_at_a_stated_limit(tmp_path):
+    paths = [tmp_path / make.__name__ for make in OUTCOMES]
+    for make, path in zip(OUTCOMES, paths, strict=True):
+        make(path)
+    command = [sys.executable, "-c", READER, *paths]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-    assert f"{limit:,}" in done.stdout
+    assert done.returncode == 0, done.stdout + done.stderr
+    for printed, wanted in zip(done.stdout.splitlines(), OUTCOMES.values(), strict=True):
+        assert wanted in printed

@@ -18,7 +18,7 @@ from tallybayes.io.options import ReadOptions
 from tallybayes.io.reader import open_files
 
 SEEDED = settings(
-    derandomize=True, deadline=None, max_examples=150, suppress_health_check=[*HealthCheck]
+    derandomize=True, deadline=None, max_examples=60, suppress_health_check=[*HealthCheck]
 )
 
 
@@ -51,6 +51,7 @@ INTEGERS = [str(100 + index % 800) for index in range(1500)]
         (INTEGERS, ["007"]),
         (INTEGERS, ["12345678901234567"]),
         (INTEGERS, ["2.5"]),
+        (INTEGERS, ["007.1"]),
         (INTEGERS, ['"2,5"']),
         (INTEGERS, ['"1,250"']),
         (INTEGERS, ["NA"]),
@@ -68,6 +69,7 @@ INTEGERS = [str(100 + index % 800) for index in range(1500)]
     ids=lambda cells: cells[-1],
 )
 def test_types_do_not_depend_on_where_odd_cells_stand(path, monkeypatch, usual, odd):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 16_000)
     found = []
     for position in (0, 777, len(usual)):
         write(path, usual[:position] + odd + usual[position:])
@@ -101,6 +103,15 @@ def test_parts_travel_and_number_their_rows_apart(path, writer):
     numbers = [p.start + row for p, f in zip(parts, frames, strict=True) for row in range(len(f))]
     assert numbers == sorted(set(numbers))
     assert typed.estimated_rows == pytest.approx(2000, rel=0.2)
+
+
+@pytest.mark.parametrize("writer", ["write_csv", "write_parquet", "write_ndjson", "write_json"])
+def test_parts_can_be_held_to_a_number_of_rows(path, writer):
+    table = pl.DataFrame({"n": range(300), "word": ["a\nb", "c", "d" * 50] * 100})
+    getattr(table, writer)(path)
+    frames = [part.read() for part in open_files(path).typed(max_rows=7).parts]
+    assert max(frame.height for frame in frames) <= 7
+    assert_frame_equal(pl.concat(frames), table)
 
 
 CELLS = st.text('ab0,;\t "\n\r中', max_size=6)

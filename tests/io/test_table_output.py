@@ -63,7 +63,9 @@ def test_excel_holds_no_formula_and_loses_no_digit(tmp_path):
         assert not re.search(rb"<f[ >]", archive.read("xl/worksheets/sheet1.xml"))
 
 
-@pytest.mark.parametrize("cells", [["x" * 40_000], range(1_048_576)], ids=["long", "tall"])
+@pytest.mark.parametrize(
+    "cells", [["x" * 40_000], ["😀" * 20_000], range(1_048_576)], ids=["long", "emoji", "tall"]
+)
 def test_excel_refuses_what_it_would_cut(tmp_path, cells):
     with pytest.raises(TallyError, match="holds at most"):
         write_table([pl.DataFrame({"a": cells})], tmp_path / "out.xlsx")

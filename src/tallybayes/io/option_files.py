@@ -1,5 +1,7 @@
 """The small files that options name: a list of stop words, and a loss matrix."""
 
+from dataclasses import replace
+
 from tallybayes.data.spelling import trimmed
 from tallybayes.errors import TallyError
 from tallybayes.io.encoding import read_text
@@ -17,7 +19,10 @@ def read_loss_matrix(path: StrPath) -> dict[str, dict[str, float]]:
     """A table with a row for each true label and a column for each decision, as a mapping."""
     from tallybayes.io.reader import open_files  # polars, which a list of words does not need
 
-    file = open_files(path, ReadOptions(header=True, skip_rows=0, skip_footer=0)).sources[0]
+    options = ReadOptions(header=True, skip_rows=0, skip_footer=0)
+    file = open_files(path, options).sources[0]
+    if len(file.names) == 1:  # so few rows do not prove that spaces separate, but here they must
+        file = open_files(path, replace(options, separator=" ")).sources[0]
     decisions = file.names[1:]
     losses: dict[str, dict[str, float]] = {}
     for chunk in file.chunks:

@@ -57,14 +57,21 @@ class DocumentChunk:
 
 def open_folder(folder: Path, options: ReadOptions, like: InputSchema | None) -> OpenFile:
     try:
-        classes = [path for path in _visible(folder) if path.is_dir()]
+        entries = _visible(folder)
+        loose = [path for path in entries if path.is_file()]
         documents = [
-            (path, _printable(labelled.name if classes else folder.resolve().name))
-            for labelled in classes or [folder]
-            for path in _files_within(labelled)
+            (path, _printable(subfolder.name))
+            for subfolder in entries
+            if subfolder.is_dir()
+            for path in _files_within(subfolder)
         ]
     except OSError as error:
         raise unreadable(error.filename or str(folder), error) from error
+    # A few loose files are notes, such as a README. If they are most, this is one class's folder.
+    has_classes = len(documents) > len(loose)
+    if not has_classes:
+        paths = loose + [path for path, _ in documents]
+        documents = [(path, _printable(folder.resolve().name)) for path in paths]
     if not documents or any(path.suffix.lower() in _TABLE_SUFFIXES for path, _ in documents):
         raise TallyError(
             "not-a-document-folder",
@@ -73,13 +80,14 @@ def open_folder(folder: Path, options: ReadOptions, like: InputSchema | None) ->
             example=folder / "*.csv",
         ).at(folder)
 
-    names = _column_names(like, bool(classes))
+    names = _column_names(like, has_classes)
     whole = DocumentChunk(documents, names, options.encoding, Path.cwd())
     chunks = whole.split(_FILES_PER_CHUNK)
     findings = [Message("format", "a row for each file")]
-    if classes and (loose := [path.name for path in _visible(folder) if path.is_file()]):
+    if has_classes and loose:
+        skipped = [path.name for path in loose]
         findings.append(
-            Message("loose-files", "{names:list} skipped, in no class's folder", names=loose)
+            Message("loose-files", "{names:list} skipped, in no class's folder", names=skipped)
         )
     return OpenFile(
         str(folder),
