@@ -115,7 +115,3 @@ def _reads_both_ways(cells: pl.Series) -> bool:
         parse_dates(cells, order).count() for order in (*DAY_MONTH_ORDERS, None)
     )
     return day_first == month_first > clear
-
-
-def text_sample(distinct: pl.Expr) -> pl.Expr:
-    return distinct.bottom_k_by(distinct.hash(), 1000)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tallybayes.data.prose import TEXT_SAMPLE, count_words, is_text, text_sample  # noqa: F401
+from tallybayes.data.prose import is_text, text_sample
 from tallybayes.data.schema import ColumnType
 from tallybayes.data.values import SEQUENCES, as_python, is_number
 from tallybayes.errors import TallyError

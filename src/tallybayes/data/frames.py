@@ -185,11 +185,3 @@ def _sparse_batch(matrix: Any) -> Batch:
     if matrix.ndim != 2:
         return _array_batch(np.empty((0,) * matrix.ndim))
     return SparseBatch(matrix if matrix.format == "csr" else csr_array(matrix), None)
-
-
-def __getattr__(name: str) -> Any:
-    if name != "PolarsBatch":
-        raise AttributeError(name)
-    from tallybayes.data.polars_batch import PolarsBatch
-
-    return PolarsBatch

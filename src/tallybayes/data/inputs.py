@@ -11,9 +11,9 @@ from tallybayes.data.frame_types import Mapper, TypedColumns, type_columns
 from tallybayes.data.frames import as_batch, is_instance
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.kinds import COUNT_KINDS, Kinds, kinds_by_column
-from tallybayes.data.lazy import LazyTable, lazy_frames  # noqa: F401
+from tallybayes.data.lazy import LazyTable
 from tallybayes.data.mappings import absent_values, is_records, records_batch
-from tallybayes.data.names import find_column, refuse_repeated_names  # noqa: F401
+from tallybayes.data.names import refuse_repeated_names
 from tallybayes.data.roles import RowValues, refuse_misaligned, set_apart
 from tallybayes.data.schema import Column
 from tallybayes.data.source import MemoryPart, Reiterable, Source, memory_parts
