@@ -2,11 +2,12 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallybayes import NaiveBayes, TunedNaiveBayes
+from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes
 
 LEARNERS = [
     NaiveBayes(),
@@ -51,10 +52,36 @@ def test_reasons_compare_the_answer_with_the_runner_up():
     assert [reason.training_rows for reason in reasons] == [3, 3]
 
 
-def test_a_pair_is_a_part_of_its_own():
-    X = pd.DataFrame(np.random.default_rng(0).choice(["u", "v"], (400, 3)), columns=list("abc"))
-    why = TunedNaiveBayes().fit(X, X.a == X.b).explain(X[:1])
-    assert {reason.text for reason in why.reasons(2)[0]} == {f"a = {X.a[0]}", f"b = {X.b[0]}"}
+def test_reasons_for_a_chosen_label_have_sign_and_size():
+    X = pd.DataFrame({"plan": list("aaabbb"), "city": list("xxyxyy")})
+    why = NaiveBayes().fit(X, [0, 0, 0, 1, 1, 1]).explain({"plan": "a", "city": "y"})
+    assert why.reasons(3, label="1") == [[("city = y", pytest.approx(np.log(3 / 2)), 3)]]
+    (both_sides,) = why.reasons(3, label=1, against=True)
+    assert [reason.strength for reason in both_sides] == pytest.approx(np.log([1 / 4, 3 / 2]))
+    with pytest.raises(TallyError, match="no label"):
+        why.reasons(3, label="bad")
+
+
+@pytest.mark.parametrize(
+    "learner", [NaiveBayes(), NaiveBayes(kinds="bernoulli"), TunedNaiveBayes()]
+)
+def test_words_are_reasons_of_their_own_and_add_up(learner):
+    texts = ["good food", "good price", "slow service", "slow and cold"] * 10
+    why = learner.fit(texts, [1, 1, 0, 0] * 10).explain(["good food but slow", "nothing known"])
+    reasons = why.reasons(100, label=1, against=True)
+    strengths = {reason.text: reason.strength for reason in reasons[0]}
+    assert strengths["text: good"] > 0 > strengths["text: slow"]
+    totals = [sum(reason.strength for reason in row) for row in reasons]
+    assert totals == pytest.approx(np.diff(why.contributions).ravel(), abs=1e-8)
+
+
+@pytest.mark.parametrize("container", [np.array, pd.DataFrame, pl.DataFrame])
+def test_an_explanation_does_not_follow_later_changes_to_the_rows(container):
+    model = NaiveBayes().fit([[0.0], [1.0], [5.0], [6.0]], [0, 0, 1, 1])
+    rows = container(np.zeros((2, 1)))
+    why = model.explain(rows)
+    getattr(rows, "iloc", rows)[0, 0] = 6.0
+    assert why.probabilities.argmax(1).tolist() == [0, 0]
 
 
 @pytest.mark.parametrize("learner", [NaiveBayes, TunedNaiveBayes])

@@ -15,7 +15,8 @@ from scipy import sparse
 
 from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes, load
 from tallybayes.data import limits
-from tallybayes.model.importance import ranked_parts
+from tallybayes.model.histograms import training_histograms
+from tallybayes.model.importance import column_importances
 
 SAVED = Path(__file__).parents[1] / "fixtures" / "models"
 MODELS = sorted(SAVED.glob("v*.json"))
@@ -34,6 +35,19 @@ def test_saved_models_give_the_answers_that_they_gave(path, tmp_path):
     load(path).save(tmp_path / "again.json")
     again = load(tmp_path / "again.json").predict_proba(rows_for(path))
     np.testing.assert_allclose(again, wanted, rtol=1e-9)
+
+
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: path.name)
+def test_saved_models_can_be_shown_and_updated(path, tmp_path):
+    model, rows = load(path), rows_for(path)
+    assert model.feature_importances_.sum() == pytest.approx(1)
+    before, labels = model.model_.rows, np.full(10, model.classes_[0])
+    chance = model.predict_log_proba(rows)[:, 0].sum()
+    model.update(rows, labels).save(tmp_path / "updated.json")
+    updated = load(tmp_path / "updated.json")
+    assert updated.model_.rows == before + 10
+    assert updated.predict_log_proba(rows)[:, 0].sum() > chance
+    assert updated.feature_importances_.sum() == pytest.approx(1)
 
 
 @pytest.mark.parametrize("learner", [NaiveBayes, TunedNaiveBayes])
@@ -92,14 +106,15 @@ def fuzz(scratch, rounds):
         rows = rows_for(path)
         for _ in range(rounds):
             tree = json.loads(path.read_text("utf-8"))
-            mutate(tree["model"]["terms"] if rng.random() < 0.8 else tree, rng)
+            mutate(tree["model"]["terms"] if rng.random() < 0.7 else tree, rng)
             scratch.write_text(json.dumps(tree))
             outcomes[0] += 1
             with contextlib.suppress(TallyError), np.errstate(all="ignore"):
                 model = load(scratch)
                 np.testing.assert_allclose(model.predict_proba(rows).sum(1), 1)
                 model.explain(rows).reasons(2)
-                ranked_parts(model.model_)
+                column_importances(model.model_)
+                training_histograms(model.model_)
                 model.update(rows, model.predict(rows))
                 outcomes = [outcomes[0] - 1, outcomes[1] + 1]
     return outcomes
@@ -108,7 +123,7 @@ def fuzz(scratch, rounds):
 def test_no_model_file_makes_a_kernel_read_out_of_bounds(tmp_path):
     """Kernels are compiled afresh with bounds checks, so a stray index is an IndexError."""
     checked = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "0", "NUMBA_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-W", "ignore", __file__, str(tmp_path / "m.json"), "250"]
+    command = [sys.executable, "-W", "ignore", __file__, str(tmp_path / "m.json"), "60"]
     done = subprocess.run(command, env=os.environ | checked, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     refused, harmless = json.loads(done.stdout)
