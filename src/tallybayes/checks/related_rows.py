@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallybayes.checks.cells import Cells, copy_numbers, mixed
+from tallybayes.checks.interpolated_rows import find_interpolated
 from tallybayes.checks.near_copies import find_near_copies
 from tallybayes.checks.repeats import Lines, common_lines, frequencies, repeats_are_copies
 from tallybayes.checks.signatures import with_signatures
@@ -25,6 +26,8 @@ from tallybayes.locale.wording import translatable
 _NOTED_SHARE, _NOTED_CLASS_SHARE, _NOTED_ROWS = 0.1, 0.3, 10
 # Copies join named groups to each other only up to this share of the table.
 _MOST_JOINED = 0.05
+# The observations in a row that was made up: next to none.
+_MADE_UP_ROW = 1e-4
 
 
 class RelatedRows(NamedTuple):
@@ -74,6 +77,10 @@ def find_related_rows(
         notes = _notes(
             keys, sample.labels, [name for name in cells.names if name not in steady], bool(near)
         )
+    is_interpolated = find_interpolated(cells, own_keys, sample.labels)
+    if is_interpolated.any():
+        observations = np.where(is_interpolated, _MADE_UP_ROW, observations)
+        notes.append(_interpolation_note(float(is_interpolated.mean())))
     if sample.weights.max() > 1:
         lines = Lines.of(cells, row_keys, sample.labels, sample.weights)
         observations = observations * frequencies(lines, sample.weights)
@@ -193,6 +200,17 @@ def _notes(
         )
     option = Option("--group", "groups")
     return [Message("related-rows", template, share=share, names=changing, option=option)]
+
+
+def _interpolation_note(share: float) -> Message:
+    return Message(
+        "interpolated-rows",
+        "{share:.0%} of the rows lie on a straight line between two others, as SMOTE makes them. "
+        "They are no new observations, and a test on them is too easy. Use the real rows, with "
+        "{option} for the rare class.",
+        share=share,
+        option=Option("--weight", "sample_weight"),
+    )
 
 
 def _joined(named: np.ndarray, linked: np.ndarray) -> np.ndarray:
