@@ -86,7 +86,7 @@ class SplitFigures(NamedTuple):
 
     @property
     def auc(self) -> float:
-        return float(mean_of_known(self.aucs))
+        return overall_auc(self.aucs)
 
 
 class OutcomeTally:
@@ -160,6 +160,11 @@ class OutcomeTally:
 def positive_class(class_counts: np.ndarray) -> int | None:
     """Of two classes, the rarer, which is usually the one that is looked for."""
     return int(class_counts[1] <= class_counts[0]) if len(class_counts) == 2 else None
+
+
+def overall_auc(by_class: np.ndarray) -> float:
+    """The mean over the classes. Two classes have one AUC, which is taken from the second."""
+    return float(by_class[1] if len(by_class) == 2 else mean_of_known(by_class))
 
 
 def mean_of_known(values: np.ndarray) -> np.ndarray:

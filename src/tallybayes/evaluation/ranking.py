@@ -69,7 +69,7 @@ class Ranking(NamedTuple):
         if not self.is_defined:
             return np.nan
         recall, precision = self.precision_recall()
-        return float(np.diff(recall) @ precision[1:])
+        return float((np.diff(recall) * precision[1:]).sum())
 
     def ks(self) -> float:
         """The Kolmogorov-Smirnov statistic: max |true positive rate - false positive rate|."""

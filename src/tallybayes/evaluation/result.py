@@ -20,7 +20,7 @@ from tallybayes.evaluation.cut_offs import (
     top_k_table,
 )
 from tallybayes.evaluation.json_form import evaluation_dict
-from tallybayes.evaluation.metrics import SplitFigures, Totals, mean_of_known
+from tallybayes.evaluation.metrics import SplitFigures, Totals, mean_of_known, overall_auc
 from tallybayes.evaluation.presentation import evaluation_blocks
 from tallybayes.evaluation.ranking import Calibration, Ranking
 from tallybayes.evaluation.scoring import Mistake, Record
@@ -208,7 +208,7 @@ class Evaluation(Displayable):
     @property
     def auc(self) -> float:
         """The mean over the classes. NaN if only one class was tested."""
-        return float(mean_of_known(self.class_aucs))
+        return overall_auc(self.class_aucs)
 
     @property
     def positive_label(self) -> Any:
