@@ -12,7 +12,7 @@ from sklearn import metrics
 
 from tallybayes import NaiveBayes, TallyWarning, TunedNaiveBayes, evaluate, load
 from tallybayes.data import lazy
-from tallybayes.evaluation.stability import Shares, stability
+from tallybayes.evaluation.monitoring.stability import Shares, stability
 
 LEARNERS = pytest.mark.parametrize("learner", [NaiveBayes, TunedNaiveBayes])
 

@@ -15,13 +15,13 @@ from tallybayes.data.source import Rows, Source
 from tallybayes.decisions import Costs, decision_rule
 from tallybayes.errors import Message, Option, TallyError, TallyWarning
 from tallybayes.evaluation.candidates import Candidate
-from tallybayes.evaluation.check_result import Check
-from tallybayes.evaluation.check_tally import CheckPass, CheckTally
 from tallybayes.evaluation.dataset import classes_with_test, label_codes, with_coded_labels
-from tallybayes.evaluation.drift import Drift, DriftTest
-from tallybayes.evaluation.drift_effects import drift_effects
 from tallybayes.evaluation.held_parts import held_if_small
 from tallybayes.evaluation.metrics import positive_class
+from tallybayes.evaluation.monitoring.drift import Drift, DriftTest
+from tallybayes.evaluation.monitoring.effects import drift_effects
+from tallybayes.evaluation.monitoring.result import Check
+from tallybayes.evaluation.monitoring.tally import CheckPass, CheckTally
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.evaluation.scoring import Scorer
 from tallybayes.learning.runners import Runner

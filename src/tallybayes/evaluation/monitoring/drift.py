@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tallybayes.errors import tr
-from tallybayes.evaluation.drift_effects import DriftEffect
-from tallybayes.evaluation.stability import Shares, Stability, stability
+from tallybayes.evaluation.monitoring.effects import DriftEffect
+from tallybayes.evaluation.monitoring.stability import Shares, Stability, stability
 from tallybayes.model.cell_names import cell_names
 from tallybayes.model.histograms import Histogram
 from tallybayes.terms.forms import Axis, Bins, Categories

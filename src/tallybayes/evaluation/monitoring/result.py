@@ -5,8 +5,8 @@ from typing import Any
 
 from tallybayes.display import Block, Displayable
 from tallybayes.errors import Message
-from tallybayes.evaluation.check_presentation import check_blocks
-from tallybayes.evaluation.drift import Drift
+from tallybayes.evaluation.monitoring.drift import Drift
+from tallybayes.evaluation.monitoring.presentation import check_blocks
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.evaluation.scoring import Mistake
 from tallybayes.model.model import Model

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 from tallybayes.display import Block, Paragraph, Table, shortened
 from tallybayes.errors import Option, tr
-from tallybayes.evaluation.drift import Drift
+from tallybayes.evaluation.monitoring.drift import Drift
 from tallybayes.evaluation.presentation import LABEL_WIDTH, figure_blocks
 from tallybayes.evaluation.scoring import Mistake
 
 if TYPE_CHECKING:
-    from tallybayes.evaluation.check_result import Check
+    from tallybayes.evaluation.monitoring.result import Check
 
 _COLUMNS_SHOWN = 15
 _EXCERPT_WIDTH = 40
