@@ -1,7 +1,7 @@
 """Write CSV in which no cell is a formula that a spreadsheet would run."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import IO
 
 import polars as pl
@@ -12,35 +12,54 @@ _FORMULA = r"^(?:[\t\r]|\s*[-=+@＝＋－＠])"
 _NUMBER = r"\p{Sc}? ?[.,]?[0-9][0-9.,'\u00a0\u202f ]*(?:[eE][-+]?[0-9]+)? ?[%元\p{Sc}]?"
 # A lone sign, or a signed number as people write it.
 _HARMLESS = rf"^ *(?:[-=+@＝＋－＠]|[-+]{_NUMBER}) *$"
+# A column whose first cells have no more distinct values is searched by its distinct values.
+_FIRST_CELLS, _FEW_VALUES = 200, 50
 
 
 def write_csv(
-    frames: Iterable[pl.DataFrame], file: IO[bytes], separator: str, verbatim: bool
+    frames: Iterable[pl.DataFrame],
+    file: IO[bytes],
+    separator: str,
+    verbatim: bool,
+    numeric: Collection[str],
 ) -> None:
     for index, frame in enumerate(map(flattened, frames)):
         if index == 0:
-            _write_rows(pl.DataFrame([frame.columns], orient="row"), file, separator, verbatim)
-        _write_rows(frame, file, separator, verbatim)
+            header = pl.DataFrame([frame.columns], orient="row")
+            _write_rows(header if verbatim else _defused(header, ()), file, separator)
+        _write_rows(frame if verbatim else _defused(frame, numeric), file, separator)
 
 
-def _write_rows(frame: pl.DataFrame, file: IO[bytes], separator: str, verbatim: bool) -> None:
-    if not verbatim:
-        frame = frame.with_columns(_defused(frame))
+def _write_rows(frame: pl.DataFrame, file: IO[bytes], separator: str) -> None:
     # Through a buffer, so that a failed write is Python's own OSError.
     buffer = io.BytesIO()
     frame.write_csv(buffer, include_header=False, separator=separator)
     file.write(buffer.getbuffer())
 
 
-def _defused(frame: pl.DataFrame) -> list[pl.Series]:
-    """The text columns that hold formulas, with an apostrophe before each."""
-    text = pl.col(pl.String)
-    # Most cells that start with a sign are plain numbers, which a cast clears quickly.
-    is_number = text.cast(pl.Float64, strict=False).is_finite().fill_null(False)
-    defused = []
-    for flags in frame.select(text.str.contains(_FORMULA) & ~is_number):
-        if flags.any():
-            cells = frame[flags.name].alias("")
-            unsafe = (flags.alias("") & ~cells.str.contains(_HARMLESS)).fill_null(False)
-            defused.append(("'" + cells).zip_with(unsafe, cells).alias(flags.name))
-    return defused
+def _defused(frame: pl.DataFrame, numeric: Collection[str]) -> pl.DataFrame:
+    """The frame with an apostrophe before each formula."""
+    changed = []
+    for column in frame:
+        if column.dtype == pl.String and column.name not in numeric:
+            # Unnamed, because polars takes a name such as ^a$ for a pattern.
+            cells = column.alias("")
+            if _has_formulas(cells):
+                changed.append(
+                    ("'" + cells).zip_with(_are_formulas(cells), cells).alias(column.name)
+                )
+    return frame.with_columns(changed) if changed else frame
+
+
+def _has_formulas(cells: pl.Series) -> bool:
+    """Most columns have none, and are cleared here without a search of every cell."""
+    first = cells.head(_FIRST_CELLS)
+    if first.n_unique() <= _FEW_VALUES:
+        cells = cells.unique()
+    elif first.cast(pl.Float64, strict=False).count():
+        cells = cells.filter(~cells.cast(pl.Float64, strict=False).is_finite().fill_null(False))
+    return _are_formulas(cells.filter(cells.str.contains(_FORMULA))).any()
+
+
+def _are_formulas(cells: pl.Series) -> pl.Series:
+    return (cells.str.contains(_FORMULA) & ~cells.str.contains(_HARMLESS)).fill_null(False)

@@ -3,7 +3,8 @@
 import codecs
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -13,29 +14,37 @@ from tallybayes.errors import TallyError
 from tallybayes.io.atomic import atomic_write, is_stream
 from tallybayes.io.csv_output import write_csv
 from tallybayes.io.output_kinds import check_destination
+from tallybayes.io.parquet_output import write_parquet
 from tallybayes.io.paths import StrPath
-from tallybayes.io.temporary import temporary_folder
+
+_CsvWriter = Callable[[Iterable[pl.DataFrame], IO[bytes], str], None]
 
 
 def write_table(
-    frames: Iterable[pl.DataFrame], path: StrPath | None, *, verbatim: bool = False
+    frames: Iterable[pl.DataFrame],
+    path: StrPath | None,
+    *,
+    verbatim: bool = False,
+    numeric: Collection[str] = (),
 ) -> None:
     """Write frames as one table, in the format of the extension, or as CSV to standard output.
 
-    Unless `verbatim`, CSV text that a spreadsheet would run gets a leading apostrophe.
+    Unless `verbatim`, CSV text that a spreadsheet would run gets a leading apostrophe. The `numeric`
+    columns are known to spell numbers or dates, so that they need not be searched for it.
     """
+    as_csv = partial(write_csv, verbatim=verbatim, numeric=numeric)
     try:
         if path is None:
-            _write_standard_output(frames, verbatim)
+            _write_standard_output(frames, as_csv)
         else:
-            _write_file(frames, Path(path), verbatim)
+            _write_file(frames, Path(path), as_csv)
     except BrokenPipeError:
         # The reader has seen enough. Python must not complain when it flushes at exit.
         if path is None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _write_file(frames: Iterable[pl.DataFrame], path: Path, verbatim: bool) -> None:
+def _write_file(frames: Iterable[pl.DataFrame], path: Path, as_csv: _CsvWriter) -> None:
     check_destination(path, "table")
     suffix, is_appended = path.suffix.lower(), is_stream(path)
     with atomic_write(path) as temporary, temporary.open("ab" if is_appended else "wb") as file:
@@ -44,17 +53,17 @@ def _write_file(frames: Iterable[pl.DataFrame], path: Path, verbatim: bool) -> N
 
             write_workbook(frames, file, str(path))
         elif suffix == ".parquet":
-            _write_parquet(frames, file)
+            write_parquet(frames, file)
         else:
             if not is_appended:  # Excel reads UTF-8 only after a byte-order mark
                 file.write(codecs.BOM_UTF8)
-            write_csv(frames, file, "," if suffix in (".csv", "") else "\t", verbatim)
+            as_csv(frames, file, "," if suffix in (".csv", "") else "\t")
 
 
-def _write_standard_output(frames: Iterable[pl.DataFrame], verbatim: bool) -> None:
+def _write_standard_output(frames: Iterable[pl.DataFrame], as_csv: _CsvWriter) -> None:
     try:
         sys.stdout.flush()
-        write_csv(frames, sys.stdout.buffer, ",", verbatim)
+        as_csv(frames, sys.stdout.buffer, ",")
         sys.stdout.buffer.flush()
     except BrokenPipeError:
         raise
@@ -64,17 +73,3 @@ def _write_standard_output(frames: Iterable[pl.DataFrame], verbatim: bool) -> No
             "standard output: {reason}.\nThe result is incomplete; check free space.",
             reason=error.strerror,
         ) from error
-
-
-def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    """Frames wait on disk, because a later one may need a wider type than the first."""
-    folder, scans = temporary_folder(), []
-    try:
-        for index, frame in enumerate(frames):
-            path = folder.path / str(index)
-            frame.write_ipc(path, compression="lz4")
-            scans.append(pl.scan_ipc(path, glob=False))
-        table = pl.concat(scans or [pl.LazyFrame()], how="vertical_relaxed", parallel=False)
-        table.sink_parquet(file)
-    finally:
-        folder.remove()

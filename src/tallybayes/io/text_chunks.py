@@ -1,6 +1,5 @@
 """Chunks of a UTF-8 text file: whole rows between two offsets."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
@@ -90,26 +89,21 @@ class CsvChunk(TextChunk):
         numbers = {name: dtype for name, dtype in (wanted or {}).items() if dtype is not None}
         if not data.lstrip():
             return text_frame([], self.layout.names)
-        if not self._may_hold_header(data):
-            cells = parse_regular(data, self.dialect, self.layout, numbers)
-            if cells is not None:
-                return cells
-        return self._parse_any(data)
+        cells = parse_regular(data, self.dialect, self.layout, numbers)
+        return self._parse_any(data) if cells is None or self._may_hold_header(cells) else cells
 
     def place(self, row: int) -> Place:
         index, _ = next(islice(self._rows(self.data()), row, None))
         return self.stored.place(self.start, index)
 
-    def _may_hold_header(self, data: bytes) -> bool:
+    def _may_hold_header(self, cells: pl.DataFrame) -> bool:
         """A quick search for a repeat of the header, as files joined end to end have."""
         if not self.layout.may_repeat_header:
             return False
-        names = [cell.strip().encode() for cell in self.layout.header]
-        between = rb"""[\s"'%b]*""" % re.escape(self.dialect.separator.encode())
-        return (
-            all(name in data for name in sorted(names, key=len, reverse=True)[:3])
-            and re.search(between.join(map(re.escape, names[:8])), data) is not None
-        )
+        # The last name is searched for, since the first may follow a byte-order mark.
+        name = [cell for cell in self.layout.header if cell.strip()][-1]
+        column = cells[str(self.layout.fields[self.layout.header.index(name)])]
+        return column.dtype == pl.String and (column.alias("") == name).any()
 
     def _parse_any(self, data: bytes) -> pl.DataFrame:
         names, rows = self.layout.names, self._rows(data)

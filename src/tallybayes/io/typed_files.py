@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
 
-from tallybayes.data.schema import Column, Retype
+from tallybayes.data.schema import NUMERIC_TYPES, Column, Retype
 from tallybayes.data.spelling import merged_spellings, spelling_note
 from tallybayes.data.values import are_booleans
 from tallybayes.errors import Message
@@ -53,6 +53,8 @@ class TypedFiles:
 
         self._scan = scan
         self.columns = [rule.column for rule in rules.values()]
+        # The table's names for the columns whose every cell is a number, a date or a time.
+        self.numeric = {name for name, rule in rules.items() if rule.column.type in NUMERIC_TYPES}
         self.estimated_rows = scan.estimated_rows
         self.parts = list(self._parts(rules, frozenset(guessed)))
         detected = {name for name, known in self._given.items() if known is None}
