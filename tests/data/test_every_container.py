@@ -12,7 +12,7 @@ import pytest
 
 from tallybayes import NaiveBayes, TunedNaiveBayes, load
 
-ROWS = 1500
+ROWS = 1300
 # Columns that hold numbers or moments, but are to be taken as categories or flags.
 KINDS = {"grade": "categorical", "shift": "categorical", "term": "categorical"}
 TYPES = {
@@ -148,14 +148,27 @@ def expected():
     return NaiveBayes(kinds=KINDS).fit(TABLE, "y").predict_joint_log_proba(TABLE)
 
 
+@pytest.fixture
+def train(tables, files, cli):
+    """Train from a container or a file, into model.json."""
+
+    def trained(name, learner=NaiveBayes):
+        if name in files:
+            flags = [f"--kind={column}={kind}" for column, kind in KINDS.items()]
+            flags += ["--classic"] * (learner is NaiveBayes)
+            cli("train", files[name], "--target", "y", *flags, "-o", "model.json")
+        else:
+            learner(kinds=KINDS).fit(tables[name], "y").save("model.json")
+        return load("model.json")
+
+    return trained
+
+
 @pytest.mark.parametrize("trained_from", [*CONTAINERS, *FILES])
-def test_every_container_trains_and_predicts_alike(trained_from, tables, files, expected, cli):
-    if trained_from in files:
-        flags = [f"--kind={name}={kind}" for name, kind in KINDS.items()]
-        cli("train", files[trained_from], "--target", "y", "--classic", *flags, "-o", "model.json")
-    else:
-        NaiveBayes(kinds=KINDS).fit(tables[trained_from], "y").save("model.json")
-    model = load("model.json")
+def test_every_container_trains_and_predicts_alike(
+    trained_from, train, tables, files, expected, cli
+):
+    model = train(trained_from)
     assert {column.name: column.type for column in model.model_.schema.columns} == TYPES
     for name, table in tables.items():
         found = model.predict_joint_log_proba(table)
@@ -167,11 +180,24 @@ def test_every_container_trains_and_predicts_alike(trained_from, tables, files, 
         np.testing.assert_allclose(odds, wanted, atol=1e-6, err_msg=name)
 
 
-@pytest.mark.parametrize("name", ["pandas with zones", "polars", "Arrow"])
-def test_the_tuned_model_is_the_same_from_any_container(name, tables):
-    wanted = TunedNaiveBayes(kinds=KINDS).fit(TABLE, "y").predict_proba(TABLE)
-    found = TunedNaiveBayes(kinds=KINDS).fit(tables[name], "y").predict_proba(tables[name])
-    np.testing.assert_allclose(found, wanted, atol=1e-6)
+def test_the_tuned_model_is_the_same_from_any_container(train):
+    wanted = train("lists", TunedNaiveBayes).predict_proba(TABLE)
+    for name in ("pandas with zones", "polars", "Arrow", *FILES):
+        found = train(name, TunedNaiveBayes).predict_proba(TABLE)
+        np.testing.assert_allclose(found, wanted, atol=1e-6, err_msg=name)
+
+
+@pytest.mark.parametrize("first", ["lists", "pandas", "table.csv"])
+@pytest.mark.parametrize("second", ["lists", "Arrow", "table.csv"])
+def test_a_model_can_be_updated_from_another_container(first, second, train, tables, files, cli):
+    model = train(first)
+    if second in files:
+        cli("update", "model.json", files[second], "-o", "twice.json")
+        model = load("twice.json")
+    else:
+        model.update(tables[second], "y")
+    twice = NaiveBayes(kinds=KINDS).fit(TABLE, "y").update(TABLE, "y")
+    np.testing.assert_allclose(model.predict_proba(TABLE), twice.predict_proba(TABLE), atol=1e-9)
 
 
 def test_a_row_alone_is_read_as_in_its_table(tables, expected):

@@ -1,15 +1,14 @@
 """Numbers that stand for cells and rows: equal where those are equal, in any part of a table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
-from typing import Any
 
 import numpy as np
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.schema import NUMERIC_TYPES, Column
-from tallybayes.data.spelling import folded
-from tallybayes.data.values import as_level
+from tallybayes.data.spelling import canonical, folded
+from tallybayes.data.values import as_level, code_objects
 
 EMPTY = 0
 
@@ -32,16 +31,20 @@ def fingerprints(cells: np.ndarray) -> np.ndarray:
 
 
 def cell_keys(batch: Batch, column: Column) -> np.ndarray:
-    """A 64-bit key for each cell of a column, and `EMPTY` for an empty one."""
+    """A 64-bit key for each cell of a column, and `EMPTY` for an empty one.
+
+    Keys decide samples and folds, so a category's is the same however it was stored or spelt.
+    """
     if column.type == "counts":
         counts = batch.counts()
         return (counts @ shuffled_ranks(np.arange(1, counts.shape[1] + 1))).view(np.uint64)
     if column.type in NUMERIC_TYPES:
         return _number_keys(batch.numbers([column.name])[:, 0])
+    if column.type == "text":
+        codes, texts = code_objects([text or None for text in batch.texts(column.name)])
+        return _digests(texts)[codes]
     codes, levels = batch.categories(column.name)
-    fold = column.fold and column.type == "category"
-    digests = b"".join(_digest(level, fold) for level in levels)
-    return np.frombuffer(digests + bytes(8), np.uint64)[codes]
+    return _digests(map(canonical, levels))[codes]
 
 
 def _number_keys(numbers: np.ndarray) -> np.ndarray:
@@ -52,16 +55,17 @@ def _number_keys(numbers: np.ndarray) -> np.ndarray:
     return keys
 
 
-def _digest(level: Any, fold: bool) -> bytes:
-    text = folded(str(level)) if fold else repr(level)
-    return blake2b(text.encode(errors="replace"), digest_size=8).digest()
+def _digests(texts: Iterable[str]) -> np.ndarray:
+    """A key for each text, and then `EMPTY`, which the code -1 finds."""
+    digests = (blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
+    return np.frombuffer(b"".join(digests) + EMPTY.to_bytes(8), np.uint64)
 
 
 def read_groups(batch: Batch, position: int, ids: np.ndarray, fold: bool = False) -> np.ndarray:
     """A key for each row's subject, equal in every part. A row with an empty cell stands alone."""
     codes, levels = batch.coded_at(position)
-    digests = b"".join(_digest(str(as_level(level)), fold) for level in levels)
-    keys = np.frombuffer(digests + bytes(8), np.uint64)[codes]
+    texts = (str(as_level(level)) for level in levels)
+    keys = _digests(map(folded, texts) if fold else texts)[codes]
     is_empty = codes < 0
     keys[is_empty] = shuffled_ranks(ids[is_empty] + 1).view(np.uint64)
     return keys

@@ -44,6 +44,21 @@ def folded(text: str) -> str:
     return whole[1] if whole else text
 
 
+def canonical(value: object) -> str:
+    """One text for all the ways in which a file or a frame may hold a category.
+
+    >>> [canonical(value) for value in (True, "TRUE", 2.0, "2", "2.50", "007")]
+    ['true', 'true', '2', '2', '2.5', '007']
+    """
+    text = folded(str(value))
+    if text[:1].isalpha() or text.isdigit():
+        return text
+    meaning = _unpadded_meaning(value)
+    if isinstance(meaning, Decimal):
+        return folded(repr(float(meaning)))
+    return repr(meaning) if isinstance(meaning, tuple) else text
+
+
 def merged_spellings(values: Sequence[str], counts: Iterable[float]) -> dict[str, str]:
     """Map each variant to the commonest spelling of its value; the others are not listed.
 
