@@ -63,7 +63,7 @@ class Batch(ABC):
         # None for an array, whose columns have no names.
         self.names = names
         self.rows, self.width = self._shape()
-        # By position, the columns that were coded to find their type, so that none is coded twice.
+        # By position, columns that are already coded, such as those coded to find their type.
         self.known_codes: dict[int, Coded] = {}
 
     def bound(self, binding: Binding) -> Self:
@@ -143,14 +143,18 @@ class Batch(ABC):
         """`categories` for many columns."""
         if (last := self._last_categories) and last[0] == names:
             return last[1]
-        numbers = self._numeric_block(names, exact=True)
+        is_coded = bool(self.known_codes) and any(
+            self.binding.positions[name] in self.known_codes for name in names
+        )
+        numbers = None if is_coded else self._numeric_block(names, exact=True)
         if numbers is not None and (small := code_small_numbers(numbers)):
             return small.codes, [small.levels] * len(names)
         codes = np.zeros((self.rows, len(names)), np.int32, order="F")
         levels: list[Sequence[Any]] = []
+        is_one_row = self.rows == 1 and not is_coded
         for index, name in enumerate(names):
             # A service scores one row at a time, and one plain string needs no coding.
-            cell = self._first_cell(self.binding.positions[name]) if self.rows == 1 else None
+            cell = self._first_cell(self.binding.positions[name]) if is_one_row else None
             if type(cell) is str and not self._find_markers(name, [cell]):
                 levels.append([cell])
             else:

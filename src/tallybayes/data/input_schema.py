@@ -70,7 +70,8 @@ class InputSchema(msgspec.Struct, dict=True, forbid_unknown_fields=True):
 
     def as_batch(self, table: Any) -> Batch:
         """A table as a batch. Where its form could mean two things, the columns here decide."""
-        if isinstance(table, Mapping) and self._is_one_row(table):
+        # A sparse matrix may be a mapping too, from its cells' places.
+        if isinstance(table, Mapping) and not hasattr(table, "nnz") and self._is_one_row(table):
             table = [table]
         if is_records(table):
             return records_batch(table, self.absent)

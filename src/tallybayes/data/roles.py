@@ -1,6 +1,6 @@
 """Labels, weights and groups: given as values or as a column's name, and kept with their rows."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -78,7 +78,7 @@ def set_apart(
 
 def refuse_misaligned(table: Any, given: RowValues) -> None:
     """Rows are paired by position, which is wrong if pandas indexes list them in two orders."""
-    parts = [*(table.values() if isinstance(table, Mapping) else [table]), *given]
+    parts = [*(table.values() if type(table) is dict else [table]), *given]
     indexes = [
         part.index
         for part in parts
