@@ -1,5 +1,6 @@
-"""What must not change a classic model's answers."""
+"""What must not change a model's answers."""
 
+from copy import deepcopy
 from functools import reduce
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallybayes import NaiveBayes, load
+from tallybayes import NaiveBayes, TunedNaiveBayes, load
 
 seeds, sizes = st.integers(0, 10**6), st.integers(3, 60)
 KINDS = st.fixed_dictionaries(
@@ -52,7 +53,7 @@ def test_row_and_column_order(same, customers, seed, rows, kinds):
 @given(seeds, st.integers(3, 25), KINDS, st.sampled_from([1, 2, 7]))
 def test_batches_by_partial_fit_update_or_merge(same, customers, seed, rows, kinds, size):
     X, y = customers(rows, seed)
-    batches = [(X[at : at + size], y[at : at + size]) for at in range(0, rows, size)]
+    batches = [(X[start : start + size], y[start : start + size]) for start in range(0, rows, size)]
     whole, stream = NaiveBayes(kinds=kinds).fit(X, y), NaiveBayes(kinds=kinds)
     for batch in batches:
         stream.partial_fit(*batch)
@@ -88,3 +89,55 @@ def test_thread_count_changes_no_bit(customers):
     X = X.drop(columns="review").assign(age=X.age + np.arange(len(X)) * 1e-7)
     one, *others = (NaiveBayes(n_jobs=jobs).fit(X, y).predict_proba(X) for jobs in (1, 2, 5))
     assert all((one == other).all() for other in others)
+
+
+@pytest.fixture(scope="module")
+def tuned(customers):
+    """A table with some copied rows, and the tuned model of it."""
+    X, y = customers(600)
+    rows = np.append(np.arange(600), np.arange(0, 600, 5))
+    X, y = X.iloc[rows].reset_index(drop=True), y.iloc[rows].reset_index(drop=True)
+    return X, y, TunedNaiveBayes().fit(X, y)
+
+
+def test_tuned_row_order(same, tuned):
+    X, y, model = tuned
+    shuffled = X.sample(frac=1, random_state=0)
+    same(model, TunedNaiveBayes().fit(shuffled, y[shuffled.index]))
+
+
+def test_tuned_threads_and_saving(same, tuned, tmp_path):
+    X, y, model = tuned
+    same(model, TunedNaiveBayes(n_jobs=3).fit(X, y))
+    model.save(tmp_path / "model.json")
+    same(model, load(tmp_path / "model.json"))
+
+
+def test_tuned_rows_of_no_weight_are_absent(same, tuned, customers):
+    X, y, model = tuned
+    more_X, more_y = customers(50, seed=1)
+    weights = np.repeat([1, 0], [len(y), 50])
+    same(model, TunedNaiveBayes().fit(pd.concat([X, more_X]), pd.concat([y, more_y]), weights))
+
+
+def test_tuned_updates_add_up(same, tuned, customers):
+    X, y, model = tuned
+    more_X, more_y = customers(60, seed=1)
+    at_once = deepcopy(model).update(more_X, more_y)
+    same(at_once, deepcopy(model).update(more_X[:25], more_y[:25]).update(more_X[25:], more_y[25:]))
+
+
+def test_tuned_changes_smoothly_with_a_weight(tuned):
+    X, y, _ = tuned
+    whole, nudged = (
+        TunedNaiveBayes().fit(X, y, np.where(y == "leave", weight, 1)).predict_proba(X)
+        for weight in (8, 8.001)
+    )
+    np.testing.assert_allclose(whole, nudged, atol=0.005)
+
+
+def test_tuned_units_and_column_order_change_no_more_than_the_folds_do(tuned):
+    X, y, model = tuned
+    changed = X.assign(spend=X.spend * 100).iloc[:, ::-1]
+    difference = TunedNaiveBayes().fit(changed, y).predict_proba(changed) - model.predict_proba(X)
+    assert np.abs(difference).mean() < 0.02

@@ -15,6 +15,8 @@ from tallybayes.data.values import Coded
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 # A float holds this many bits of a hash exactly.
 _FLOAT_BITS = 53
+# So many rows are worked on at a time, which keeps them in the processor's cache.
+_BLOCK_ROWS = 8192
 
 
 def mixed(keys: np.ndarray, salt: np.ndarray | int = 0) -> np.ndarray:
@@ -48,7 +50,7 @@ class Cells:
 
     names: list[str]
     values: list[np.ndarray]
-    # True for numbers and dates, where near values are alike. An empty one is infinity.
+    # True for numbers and dates, where near values are alike. An empty one is not finite.
     is_ordered: list[bool]
 
     @classmethod
@@ -60,7 +62,7 @@ class Cells:
         # Sorted, so that the order of the columns changes no key.
         columns = sorted(columns, key=lambda column: column.name)
         values = [
-            _comparable(numbers[column.name]) if column.name in numbers else _hashed(batch, column)
+            numbers[column.name] if column.name in numbers else _hashed(batch, column)
             for column in columns
         ]
         names = [column.name for column in columns]
@@ -71,20 +73,35 @@ class Cells:
         return len(self.values[0])
 
     def take(self, rows: np.ndarray) -> "Cells":
-        return Cells(self.names, [values[rows] for values in self.values], self.is_ordered)
+        """Some rows, in which empty cells equal each other."""
+        values = [_comparable(column[rows]) for column in self.values]
+        return Cells(self.names, values, self.is_ordered)
 
     def select(self, keep: Sequence[bool]) -> "Cells":
-        fields = (self.names, self.values, self.is_ordered)
-        return Cells(*(list(compress(field, keep)) for field in fields))  # type: ignore[arg-type]
+        """The columns that `keep` marks."""
+        names, values = list(compress(self.names, keep)), list(compress(self.values, keep))
+        return Cells(names, values, list(compress(self.is_ordered, keep)))
+
+    def rounded(self) -> "Cells":
+        """With numbers as a 32-bit float holds them, which is how copies often come back."""
+        with np.errstate(over="ignore"):
+            values = [
+                column.astype(np.float32).astype(np.float64) if is_ordered else column
+                for column, is_ordered in zip(self.values, self.is_ordered, strict=True)
+            ]
+        return Cells(self.names, values, self.is_ordered)
 
     def row_keys(self) -> np.ndarray:
         """A hash of each row, which is equal only for equal rows."""
         keys = np.zeros(self.rows, np.uint64)
-        for values in self.values:
-            keys ^= values.view(np.uint64)
-            # A round float has only high bits, which the product alone would push out.
-            keys ^= keys >> np.uint64(32)
-            keys *= _GOLDEN_RATIO
+        for start in range(0, self.rows, _BLOCK_ROWS):
+            rows = slice(start, start + _BLOCK_ROWS)
+            block = keys[rows]
+            for values in self.values:
+                block ^= _comparable(values[rows]).view(np.uint64)
+                # A round float has only high bits, which the product alone would push out.
+                block ^= block >> np.uint64(32)
+                block *= _GOLDEN_RATIO
         return mixed(keys)
 
 
@@ -95,4 +112,4 @@ def _comparable(numbers: np.ndarray) -> np.ndarray:
 
 
 def _hashed(batch: Batch, column: Column) -> np.ndarray:
-    return (mixed(cell_keys(batch, column)) >> np.uint64(64 - _FLOAT_BITS)).astype(np.float64)
+    return (cell_keys(batch, column) >> np.uint64(64 - _FLOAT_BITS)).astype(np.float64)

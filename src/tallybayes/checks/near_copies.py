@@ -17,6 +17,8 @@ from tallybayes.checks.mates import Mates, find_mates
 from tallybayes.checks.neighbours import Metric, Neighbours, link_close_rows, nearest
 
 _FEWEST_ROWS = 100
+# So many columns tell a copy from a stranger as well as any more would.
+_MOST_COLUMNS = 128
 # The probes search at most about this many rows.
 _SEARCHED_ROWS = 20_000
 # A column's scale is measured on this many rows.
@@ -41,6 +43,8 @@ def find_near_copies(cells: Cells, rows: np.ndarray, labels: np.ndarray) -> Near
     """Group those `rows` of the table, which have these labels. None if they have no near copies."""
     if len(rows) < _FEWEST_ROWS or labels.min() == labels.max():
         return None
+    step = -(-len(cells.names) // _MOST_COLUMNS)
+    cells = cells.select([index % step == 0 for index in range(len(cells.names))])
     scales = cells.take(rows[:_SCALE_ROWS])
     searched = _one_region(cells, rows)
     points = _points(cells, rows[searched], scales)
@@ -81,10 +85,10 @@ def _points(cells: Cells, rows: np.ndarray, scales: Cells) -> np.ndarray:
         slopes = 1 / np.where(spreads > 0, spreads, 1)
         for index, values in enumerate(cells.values):
             if cells.is_ordered[index]:
-                points[index] = (values.take(rows) - centres[index]) * slopes[index]
+                points[index] = (values[rows] - centres[index]) * slopes[index]
             else:
                 # The 24 bits of its hash that a 32-bit float holds exactly.
-                points[index] = values.take(rows).astype(np.int64) & 0xFFFFFF
+                points[index] = values[rows].astype(np.int64) & 0xFFFFFF
     return np.fmax(np.fmin(points, _FAR, out=points), -_FAR, out=points)
 
 

@@ -28,6 +28,7 @@ _NOTED_SHARE, _NOTED_CLASS_SHARE, _NOTED_ROWS = 0.1, 0.3, 10
 _MOST_JOINED = 0.05
 # The observations in a row that was made up: next to none.
 _MADE_UP_ROW = 1e-4
+_LARGEST_COUNT = 2.0**53
 
 
 class RelatedRows(NamedTuple):
@@ -82,15 +83,16 @@ def find_related_rows(
         observations = np.where(is_interpolated, _MADE_UP_ROW, observations)
         notes.append(_interpolation_note(float(is_interpolated.mean())))
     if sample.weights.max() > 1:
-        lines = Lines.of(cells, row_keys, sample.labels, sample.weights)
-        observations = observations * frequencies(lines, sample.weights)
+        weights = np.minimum(sample.weights, _LARGEST_COUNT)
+        lines = Lines.of(cells, row_keys, sample.labels, weights)
+        observations = observations * frequencies(lines, weights)
     groups = keys if named_groups is None else _joined(mixed(named_groups), keys)
     return RelatedRows(groups, observations, notes, keys, own_keys, key_columns)
 
 
 def subject_keys(batch: Batch, key_columns: Sequence[Column]) -> np.ndarray:
     """A key from each row's own cells, which carries a sample's links to the rest of its table."""
-    return _rounded(Cells.of(batch, key_columns)).row_keys()
+    return Cells.of(batch, key_columns).rounded().row_keys()
 
 
 def _own_keys(
@@ -146,20 +148,10 @@ def _link_near_copies(
     return _Links(keys, observations)
 
 
-def _rounded(cells: Cells) -> Cells:
-    """With numbers as a 32-bit float holds them, which is how copies often come back."""
-    with np.errstate(over="ignore"):
-        values = [
-            values.astype(np.float32).astype(float) if is_ordered else values
-            for values, is_ordered in zip(cells.values, cells.is_ordered, strict=True)
-        ]
-    return Cells(cells.names, values, cells.is_ordered)
-
-
 def _steady_columns(cells: Cells, keys: np.ndarray) -> list[str]:
     """The columns that hardly change within a group, or all if those do not tell groups apart."""
     order = np.argsort(keys, kind="stable")[:20_000]
-    rounded = _rounded(cells.take(order))
+    rounded = cells.take(order).rounded()
     is_mate = keys[order][1:] == keys[order][:-1]
     is_steady = [
         np.count_nonzero((values[1:] != values[:-1]) & is_mate) <= 0.05 * is_mate.sum()

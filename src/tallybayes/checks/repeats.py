@@ -18,6 +18,8 @@ from tallybayes.checks.cells import Cells, mixed
 # Repeats are real if chance explains this share of them. It is not 1, because chance is worked
 # out for independent columns, and columns that depend on each other repeat more.
 _REAL_SHARE = 0.5
+# Under this share of the rows, repeats are taken for copies untested, as a mistake costs nothing.
+_FEW_REPEATS = 0.02
 # So few lines may leave out most combinations by design, as an exclusive-or does.
 _FEW_LINES = 40
 # In a column with more values than this, a value that only one line has is no sign of a collision.
@@ -54,7 +56,7 @@ class Lines:
 
     def coded_columns(self) -> Iterator[tuple[np.ndarray, int]]:
         """Each column's code on each line, and its number of values. Varied columns come first."""
-        head = np.sort([values[self.examples[:64]] for values in self.cells.values], axis=1)
+        head = np.sort(self.cells.take(self.examples[:64]).values, axis=1)
         variety = (head[:, 1:] != head[:, :-1]).sum(1)
         for index in np.argsort(-variety, kind="stable"):
             values, codes = np.unique(self.cells.values[index][self.examples], return_inverse=True)
@@ -71,6 +73,8 @@ class Lines:
 
 def repeats_are_copies(lines: Lines) -> np.ndarray:
     """For each line, whether its class repeats more than separate observations would."""
+    if lines.repeats.sum() < _FEW_REPEATS * len(lines.of_row):
+        return np.ones(len(lines.sizes), bool)
     return _explained_share(lines) < _REAL_SHARE
 
 
