@@ -25,8 +25,8 @@ from tallybayes.model.remarks import Remarks
 if TYPE_CHECKING:
     import polars as pl
 
-    from tallybayes.io.typed_files import TypedFiles
     from tallybayes.io.typed_chunk import TypedChunk
+    from tallybayes.io.typed_files import TypedFiles
 
 Output = TypeVar("Output")
 # A method of the model that fills rows by classes, such as `Model.probabilities`.

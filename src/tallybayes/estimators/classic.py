@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from tallybayes.data.kinds import Kinds
 from tallybayes.errors import TallyError, tr
-from tallybayes.estimators.base import Estimator, Rows, Values
+from tallybayes.estimators.base import Estimator
+from tallybayes.estimators.holder import Rows, Values
 from tallybayes.estimators.presentation import PresentedEstimator
 from tallybayes.learning.classic import Learned, count_classic, without_identifiers
 from tallybayes.learning.update import add_rows, merge, with_classes, with_settings

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from tallybayes.decisions import Costs
 from tallybayes.display import Paragraph, Table, as_html
 from tallybayes.errors import tr
-from tallybayes.estimators.base import Estimator, Rows, Values, warn
+from tallybayes.estimators.base import Estimator
+from tallybayes.estimators.holder import Rows, Values, warn
 from tallybayes.model.importance import column_importances
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ _COLUMNS_DISPLAYED = 20
 
 
 class PresentedEstimator(Estimator):
+    """An estimator that can also show, check and export its model."""
+
     def describe(self, *columns: str) -> "Description":
         """What the model has learned, as `tallybayes show` prints it.
 

@@ -12,7 +12,7 @@ from tallybayes.decisions import find_classes
 from tallybayes.display import Block, Displayable
 from tallybayes.kernels.compiler import kernel
 from tallybayes.model.model import Model, once_per_model
-from tallybayes.model.reasons import Reason, ReasonTable, find_reasons, shown_cell
+from tallybayes.model.reasons import Reason, ReasonTable, find_reasons
 from tallybayes.model.settings import Classic
 from tallybayes.model.shapley import SharedTable
 from tallybayes.terms.base import Columns, Term, Words
@@ -171,7 +171,7 @@ class Explanation(Displayable):
         against: bool = False,
         *,
         label: Any = None,
-    ) -> list[list["Reason"]]:
+    ) -> list[list[Reason]]:
         """Each row's strongest evidence for a label, over the best of the other labels.
 
         A reason is one column with its share of any interactions, or one word of a text.
@@ -227,29 +227,9 @@ class Explanation(Displayable):
         >>> model.explain({"sky": "rain"}).to_frame().row(0)[:4]
         (0, 'sky', 'rain', 'home')
         """
-        import polars as pl
+        from tallybayes.model.explanation_frames import contribution_frame
 
-        rows, parts, classes = self.contributions.shape
-        cells = {
-            name: list(map(shown_cell, self.batch.cells(name)))
-            if self.batch.column(name).type != "counts"
-            else [""] * rows
-            for name in {name for part in self.parts for name in part}
-        }
-        values = [
-            ", ".join(row) for part in self.parts for row in zip(*map(cells.get, part), strict=True)
-        ]
-        row, part, label = np.indices((rows, parts, classes)).reshape(3, -1)
-        return pl.DataFrame(
-            {
-                "row": row,
-                "part": pl.Series(self.names, dtype=pl.String)[part],
-                "value": pl.Series(values, dtype=pl.String)[part * rows + row],
-                "class": pl.Series(self.classes, strict=False)[label],
-                "contribution": self.contributions.ravel(),
-                "training_rows": self.training_rows[row, part],
-            }
-        )
+        return contribution_frame(self)
 
     def words(self) -> "pl.DataFrame":
         """The words that counted in text columns, or the features of a sparse matrix.
@@ -266,12 +246,9 @@ class Explanation(Displayable):
         >>> model.explain(["very slow"]).words()["word"].to_list()
         ['slow', 'slow']
         """
-        import polars as pl
+        from tallybayes.model.explanation_frames import word_frame
 
-        labels = pl.Series(self.classes, strict=False)
-        nothing = np.zeros(0, np.int64)
-        found = self.words_by_column or {"": Words(nothing, nothing, np.zeros(0), list)}
-        return pl.concat([_word_frame(name, words, labels) for name, words in found.items()])
+        return word_frame(self)
 
     def blocks(self) -> list[Block]:
         from tallybayes.model.explanation_display import explanation_blocks
@@ -351,25 +328,6 @@ def explain_in_pieces(model: Model, batch: Batch) -> Iterator[tuple[slice, Expla
     for start in range(0, batch.rows, step):
         rows = slice(start, start + step)
         yield rows, explain(model, batch.take(rows)).by_column()
-
-
-def _word_frame(column: str, words: Words, labels: "pl.Series") -> "pl.DataFrame":
-    import polars as pl
-
-    # Each distinct word is spelled once.
-    is_used = np.bincount(words.ids) > 0
-    spelled = pl.Series(words.names(np.flatnonzero(is_used)), dtype=pl.String)
-    places = (is_used.cumsum(dtype=np.uint32) - 1).take(words.ids)
-    classes = np.tile(np.arange(len(labels), dtype=np.uint32), len(places))
-    return pl.DataFrame(
-        {
-            "row": words.rows.repeat(len(labels)),
-            "column": pl.Series([column]).new_from_index(0, len(classes)),
-            "word": spelled[places.repeat(len(labels))],
-            "class": labels[classes],
-            "contribution": words.evidence.ravel(),
-        }
-    )
 
 
 @kernel

@@ -92,9 +92,14 @@ def prediction_histograms(model: Model) -> list[Histogram] | None:
 
 
 def _with_true_size(model: Model, histogram: Histogram) -> Histogram:
-    """Related rows say less than as many independent ones, which adds to the sampling variance."""
-    excess = max(1 / model.training.independence - 1, 0) / max(model.rows, 1)
-    return replace(histogram, sample_size=1 / (1 / max(histogram.sample_size, 1) + excess))
+    """With the sample size counted in independent observations."""
+    size, independence = max(histogram.sample_size, 1), model.training.independence
+    if independence >= 1:
+        # Each row is a line of a frequency table.
+        return replace(histogram, sample_size=size * independence)
+    # Related rows add to the variance that a sample of independent rows would have.
+    excess = (1 / independence - 1) / max(model.rows, 1)
+    return replace(histogram, sample_size=1 / (1 / size + excess))
 
 
 def sketched_histogram(model: Model, name: str) -> Histogram | None:

@@ -60,7 +60,8 @@ class QuantileSketch(msgspec.Struct, eq=False, forbid_unknown_fields=True):
         return [high / 2 + low / 2 for high, low in zip(self.highs, self.lows[1:], strict=False)]
 
     def merged(self, other: Self) -> Self:
-        values, labels, weights = map(np.concatenate, zip(self._points(), other._points()))  # noqa: B905
+        pairs = zip(self._points(), other._points(), strict=True)
+        values, labels, weights = map(np.concatenate, pairs)
         return self.of(values, labels, weights, self.counts.shape[1], min(self.unit, other.unit))
 
     def regrouped(self, into: np.ndarray, classes: int) -> Self:

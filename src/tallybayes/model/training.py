@@ -50,13 +50,13 @@ class Summary(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_field
         weight = self.weight + other.weight
         ours, theirs = self.weight / weight, other.weight / weight
 
+        def in_both(first: dict, second: dict) -> list[str]:
+            return [name for name in first if name in second]
+
         def mean(first: dict[str, float], second: dict[str, float]) -> dict[str, float]:
             return {
-                name: ours * first[name] + theirs * second[name] for name in both(first, second)
+                name: ours * first[name] + theirs * second[name] for name in in_both(first, second)
             }
-
-        def both(first: dict, second: dict) -> list[str]:
-            return [name for name in first if name in second]
 
         # The variance of a weighted mean of two samples, as the size of one sample.
         variance = ours**2 / max(self.sample_size, 1) + theirs**2 / max(other.sample_size, 1)
@@ -67,7 +67,7 @@ class Summary(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_field
             joined_ranges(self.ranges, other.ranges),
             {
                 name: self.sketches[name].merged(other.sketches[name])
-                for name in both(self.sketches, other.sketches)
+                for name in in_both(self.sketches, other.sketches)
             },
             mean(self.strengths, other.strengths),
             list(map(QuantileSketch.merged, self.predictions, other.predictions)),
