@@ -95,3 +95,11 @@ def test_labels_of_many_classes_need_little_memory():
     tracemalloc.stop()
     assert (predictions == y).mean() > 0.99
     assert peak < 40e6
+
+
+def test_a_shorter_run_leaves_no_part_of_a_longer_one(cli, scored, tmp_path):
+    for number in range(3):
+        pd.DataFrame({"old": [number]}).to_parquet(f"scored-{number:05}.parquet")
+    cli("predict", "model.json", "new.csv", "-o", "scored-*.parquet")
+    (part,) = tmp_path.glob("scored-*")
+    assert len(pd.read_parquet(part)) == 60

@@ -1,7 +1,7 @@
 """Probabilities, decisions and reasons for tables of any size, in memory or in files."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -153,7 +153,7 @@ class FilePredictor:
 
         paths = numbered_paths(pattern, len(files.parts), inputs)
         jobs = list(zip(files.parts, paths, strict=True))
-        results = runner.map(partial(self._scorer.write, verbatim), jobs)
+        results = runner.map(partial(self._scorer.write, verbatim, files.numeric), jobs)
         deque(self._counted(results, files, runner), maxlen=0)
         remove_stale_parts(pattern, len(paths))
 
@@ -192,12 +192,14 @@ class _ChunkScorer:
         renamed = [column.alias(name) for column, name in zip(added, names, strict=True)]
         return batch.rows, remarks, cells.hstack(renamed)
 
-    def write(self, verbatim: bool, job: tuple["TypedChunk", Path]) -> tuple[int, Remarks, None]:
+    def write(
+        self, verbatim: bool, numeric: Collection[str], job: tuple["TypedChunk", Path]
+    ) -> tuple[int, Remarks, None]:
         from tallybayes.io.output import write_table
 
         chunk, path = job
         rows, remarks, frame = self.predict(chunk)
-        write_table([frame], path, verbatim=verbatim)
+        write_table([frame], path, verbatim=verbatim, numeric=numeric)
         return rows, remarks, None
 
     def _answers(self, probabilities: np.ndarray, chosen: np.ndarray) -> list["pl.Series"]:

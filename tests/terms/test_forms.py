@@ -7,8 +7,8 @@ from typing import get_args
 
 import numpy as np
 import pytest
-
 from conftest import make_customers
+
 from tallybayes import NaiveBayes, TunedNaiveBayes, load
 from tallybayes.terms.forms import Density, WordWeights
 from tallybayes.terms.plain import FormReader, density_shares, standardise
