@@ -222,3 +222,25 @@ def test_groups_may_be_values_and_reach_the_learner(monkeypatch):
     assert [len(set(groups)) for groups in groups_learned] == [20, 20, 20]
     by_name = evaluate(frame.assign(site=sites), "class", group="site", folds=3)
     assert by_name.log_loss == by_values.log_loss
+
+
+@pytest.mark.parametrize("learner", [NaiveBayes, TunedNaiveBayes])
+def test_the_model_measured_is_the_model_that_fit_gives(customers, learner):
+    (X, y), (new, truth) = customers(), customers(seed=1)
+    rng = np.random.default_rng(0)
+    for table in (X, new):
+        table["ticket_id"] = np.sort(rng.choice(3000, 300, replace=False))
+        table["price"] = rng.permutation(300)
+    model, result = learner().fit(X, y), evaluate(X, y, learner(), test=(new, truth))
+    assert list(model.left_out_) == ["ticket_id"]
+    assert result.log_loss == pytest.approx(metrics.log_loss(truth, model.predict_proba(new)))
+    assert set(model.notes_) <= set(result.notes)
+
+
+def test_the_notes_of_training_are_given():
+    X, y = [[1], [2], [3], [3]] * 10, list("aabb") * 10
+    notes = NaiveBayes().fit(X, y).notes_
+    assert notes
+    assert {note.split(".")[0] for note in notes} <= {
+        note.split(".")[0] for note in evaluate(X, y, NaiveBayes()).notes
+    }

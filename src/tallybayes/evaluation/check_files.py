@@ -7,6 +7,7 @@ from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.names import find_column, match_names
 from tallybayes.data.source import Source
 from tallybayes.decisions import Costs
+from tallybayes.errors import Message
 from tallybayes.evaluation.check import check_source
 from tallybayes.evaluation.monitoring.result import Check
 from tallybayes.io.file_inputs import FilePart, Roles, files_like, with_file_source
@@ -53,4 +54,9 @@ def _unlabelled_source(files: TableFiles, schema: InputSchema, weight: str | Non
     if weight:
         typed = files.typed({weight: "number"}, like=columns, only=[], layouts=schema.layouts)
     parts = [FilePart(chunk, columns, weight=weight) for chunk in typed.parts]
-    return Source(columns, parts, typed.estimated_rows, notes=list(typed.notes))
+    no_labels = Message(
+        "no-target-column",
+        "There is no column {name:q}, so only drift is checked. --target names other labels.",
+        name=schema.target.name,
+    )
+    return Source(columns, parts, typed.estimated_rows, notes=[*typed.notes, no_labels])

@@ -65,6 +65,10 @@ class CheckPass:
         rows, scorer = part.read(), self.scorer
         weights = np.ones(rows.batch.rows) if rows.weights is None else rows.weights
         batch = scorer.bound(rows.batch)
+        for name, position in batch.binding.positions.items():
+            if batch.column(name).type == "category":
+                # The histograms and the model both read these codes.
+                batch.known_codes[position] = batch.coded_at(position)
         tally = CheckTally(
             rows=batch.rows,
             weight=weights.sum(),
