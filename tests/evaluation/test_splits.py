@@ -240,7 +240,5 @@ def test_the_model_measured_is_the_model_that_fit_gives(customers, learner):
 def test_the_notes_of_training_are_given():
     X, y = [[1], [2], [3], [3]] * 10, list("aabb") * 10
     notes = NaiveBayes().fit(X, y).notes_
-    assert notes
-    assert {note.split(".")[0] for note in notes} <= {
-        note.split(".")[0] for note in evaluate(X, y, NaiveBayes()).notes
-    }
+    assert len(notes) == 2
+    assert evaluate(X, y, NaiveBayes()).notes == notes

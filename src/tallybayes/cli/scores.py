@@ -13,7 +13,7 @@ from tallybayes.errors import Message, Plural, tr
 from tallybayes.evaluation.candidates import Candidate
 from tallybayes.evaluation.cross_validation import CrossValidation, Predictions
 from tallybayes.evaluation.output_rows import answer_columns
-from tallybayes.evaluation.presentation import LABEL_WIDTH, figure, introduction
+from tallybayes.evaluation.presentation import LABEL_WIDTH, comparison_table, introduction
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.model.settings import Classic
 
@@ -31,34 +31,13 @@ def comparison_blocks(
     ]
     return [
         introduction(results[0], subject, chosen_by_name),
-        _comparison_table(results),
+        comparison_table(results),
         Paragraph(
             *_findings_by_step(results),
             tr("To run a step alone, put its flags in place of --compare:"),
             *commands,
         ),
     ]
-
-
-def _comparison_table(results: list[Evaluation]) -> Table:
-    first = results[0]
-    header = [tr("model"), tr("accuracy"), tr("spread"), tr("log loss"), tr("AUC"), tr("cost")]
-    lines = [
-        [
-            tr("baseline: the commonest class"),
-            f"{first.baseline_accuracy:.1%}",
-            "",
-            f"{first.baseline_log_loss:.3f}",
-            "0.500",
-            f"{first.baseline_cost:.3f}",
-        ]
-    ]
-    for step, result in enumerate(results, 1):
-        accuracy = f"{result.accuracy:.1%}", f"±{result.spread:.1%}"
-        others = (figure(value, ".3f") for value in (result.log_loss, result.auc, result.cost))
-        lines.append([f"{step}. {tr(result.name)}", *accuracy, *others])
-    shown = slice(None if first.has_costs else -1)
-    return Table(header[shown], [line[shown] for line in lines])
 
 
 def _findings_by_step(results: list[Evaluation]) -> list[str]:

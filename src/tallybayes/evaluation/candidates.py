@@ -49,6 +49,7 @@ class Candidate:
                 "the rows.\nGive a column a kind to keep it.",
                 target=source.target.name,
             )
+        # An empty kind chooses nothing, but spares the column from being judged again.
         kinds = {column.name: source.kinds.get(column.name, "") for column in columns}
         if self.as_categories and columns[0].type != "counts":
             fold = source.target.fold

@@ -1,5 +1,6 @@
 """An evaluation as people read it, on a terminal or in a notebook."""
 
+from collections.abc import Sequence
 from math import isnan
 from typing import TYPE_CHECKING
 
@@ -37,18 +38,40 @@ def figure_blocks(result: "Evaluation") -> list[Block]:
     """The main figures, and then each table that applies."""
     blocks: list[Block] = [_main_figures(result)]
     if result.periods:
-        blocks.append(_periods(result))
-    blocks += [_by_class(result), _confusion(result)]
+        blocks.append(period_table(result))
+    blocks += [class_table(result), _confusion(result)]
     if result.gains:
-        blocks.append(_gains(result))
+        blocks.append(gains_table_block(result))
     if result.top_k_accuracy:
-        blocks += [_top_k(result), _coverage(result)]
+        blocks += [top_k_block(result), coverage_block(result)]
     return blocks
 
 
 def figure(value: float, form: str) -> str:
     """A number in a format, or a dash where it is undefined."""
     return "-" if isnan(value) else format(value, form)
+
+
+def comparison_table(results: Sequence["Evaluation"]) -> Table:
+    """Several models that were tested on the same splits, below the baseline."""
+    first = results[0]
+    header = [tr("model"), tr("accuracy"), tr("spread"), tr("log loss"), tr("AUC"), tr("cost")]
+    lines = [
+        [
+            tr("baseline: the commonest class"),
+            f"{first.baseline_accuracy:.1%}",
+            "",
+            f"{first.baseline_log_loss:.3f}",
+            "0.500",
+            f"{first.baseline_cost:.3f}",
+        ]
+    ]
+    for step, result in enumerate(results, 1):
+        accuracy = f"{result.accuracy:.1%}", f"±{result.spread:.1%}"
+        others = (figure(value, ".3f") for value in (result.log_loss, result.auc, result.cost))
+        lines.append([f"{step}. {tr(result.name)}", *accuracy, *others])
+    shown = slice(None if first.has_costs else -1)
+    return Table(header[shown], [line[shown] for line in lines])
 
 
 def _main_figures(result: "Evaluation") -> Table:
@@ -96,7 +119,7 @@ def _rule_lines(result: "Evaluation") -> list[str]:
     return lines
 
 
-def _periods(result: "Evaluation") -> Table:
+def period_table(result: "Evaluation") -> Table:
     header = [tr("from"), tr("to"), tr("rows"), tr("accuracy"), tr("baseline"), tr("log loss")]
     lines = [
         [
@@ -113,7 +136,7 @@ def _periods(result: "Evaluation") -> Table:
     return Table([*header, tr("AUC")], lines, left=(0, 1), above=above)
 
 
-def _by_class(result: "Evaluation") -> Table:
+def class_table(result: "Evaluation") -> Table:
     lines = [
         [
             shortened(label, LABEL_WIDTH),
@@ -148,7 +171,7 @@ def _confusion(result: "Evaluation") -> Table:
     return Table([tr("actual \\ predicted"), *labels], lines, narrow=largest_errors)
 
 
-def _gains(result: "Evaluation") -> Table:
+def gains_table_block(result: "Evaluation") -> Table:
     header = [tr("decile"), tr("rows"), tr("predicted"), tr("observed"), tr("lift")]
     lines = [
         [
@@ -165,13 +188,13 @@ def _gains(result: "Evaluation") -> Table:
     return Table([*header, tr("found so far")], lines, above=above)
 
 
-def _top_k(result: "Evaluation") -> Table:
+def top_k_block(result: "Evaluation") -> Table:
     shown = {k: share for k, share in result.top_k_accuracy.items() if k in _TOP_K_SHOWN}
     header = [tr("top {count}", count=count) for count in shown]
     return Table(["", *header], [[tr("accuracy"), *(f"{share:.1%}" for share in shown.values())]])
 
 
-def _coverage(result: "Evaluation") -> Table:
+def coverage_block(result: "Evaluation") -> Table:
     lines = [
         [f"{line.least_probability:g}", f"{line.answered:.1%}", f"{line.accuracy:.1%}"]
         for line in result.coverage

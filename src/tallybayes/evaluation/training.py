@@ -30,7 +30,7 @@ _THINNING_SALT = -1
 def train_splits(
     candidate: Candidate, source: Source, partition: Partition, runner: Runner
 ) -> list[Learned]:
-    """A model for each tested fold, in order. The last one has the notes that training gives."""
+    """A model for each tested fold, in order."""
     settings, tested = candidate.settings, partition.tested
     if isinstance(settings, Classic) and candidate.training_share == 1 and len(tested) > 1:
         return _merged_from_folds(source, settings, partition, runner)
@@ -93,8 +93,10 @@ def _merged_from_folds(
     else:
         onward = list(accumulate(by_fold[:0:-1], Tally.merged))[::-1]
         tallies = [onward[0], *map(Tally.merged, up_to[:-1], onward[1:]), up_to[-1]]
-    *earlier, (model, notes) = (classic_model(tally, source, settings) for tally in tallies)
-    return [*earlier, Learned(model, notes + classic_notes(model, source, runner))]
+    # The notes are those of all the folds together, which are what `train` would say.
+    whole, notes = classic_model(up_to[-1].merged(by_fold[-1]), source, settings)
+    notes += classic_notes(whole, source, runner)
+    return [Learned(classic_model(tally, source, settings).model, notes) for tally in tallies]
 
 
 def _tally_folds(
