@@ -10,6 +10,7 @@ from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes, load
 from tallybayes.model.effects import column_effects, pair_effect, probabilities_from
 from tallybayes.model.importance import column_importances, ranked_interactions
 from tallybayes.model.training import Training
+from tallybayes.terms.forms import Density
 from tallybayes.terms.plain import FormReader
 
 
@@ -118,3 +119,20 @@ def test_every_kind_of_column_has_an_effect_and_text_has_no_pair(customers):
         assert pair_effect(fitted, "joined", "plan").rows.sum() == pytest.approx(300, rel=0.15)
     with pytest.raises(TallyError, match="review"):
         pair_effect(model, "age", "review")
+
+
+def test_a_pair_shows_what_a_joint_density_knows():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=4000)
+    X = pd.DataFrame(rng.normal(size=(4000, 3)), columns=list("abc"))
+    X["b"] = 0.6 * X.b + np.where(y, 0.8, -0.2) * X.a
+    learner = TunedNaiveBayes().fit(X, y)
+    assert any(isinstance(form, Density) for form in learner.model_.forms)
+    effect = pair_effect(learner.model_, "a", "b")
+    why = learner.explain(X).by_column()
+    cells = [FormReader(why.batch).cells(axis) for axis in effect.axes]
+    log_odds = pd.Series(np.diff(why.contributions[:, :2].sum(1))[:, 0]).groupby(cells)
+    rows = log_odds.size().unstack(fill_value=0).to_numpy()
+    gaps = np.abs(np.diff(effect.evidence)[..., 0] - log_odds.mean().unstack().to_numpy())
+    assert np.average(gaps[rows > 0], weights=rows[rows > 0]) < 0.15
+    assert np.abs(effect.rows - rows).sum() < 0.2 * len(X)

@@ -12,7 +12,7 @@ from tallybayes.data.batch import Batch
 from tallybayes.data.frames import is_instance
 from tallybayes.data.lazy import lazy_frames
 from tallybayes.decisions import Costs, DecisionRule, decision_rule
-from tallybayes.estimators.holder import ModelHolder, Rows, Values, is_dask, warn
+from tallybayes.estimators.holder import ColumnLike, ModelHolder, TableLike, is_dask, warn
 from tallybayes.learning.learners import learn
 from tallybayes.learning.update import update, with_settings
 from tallybayes.model.explanation import Explanation, explain
@@ -25,7 +25,12 @@ from tallybayes.prediction import Scoring, accuracy, decide_rows, score_rows
 
 class Estimator(ModelHolder):
     def fit(
-        self, X: Rows, y: Values, sample_weight: Values = None, *, groups: Values = None
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        sample_weight: ColumnLike = None,
+        *,
+        groups: ColumnLike = None,
     ) -> Self:
         """Learn from a table and its labels.
 
@@ -55,7 +60,7 @@ class Estimator(ModelHolder):
         source, runner = self._source(X, y, sample_weight, groups=groups)
         return self._adopt(learn(source, self._settings(), runner), y)
 
-    def update(self, X: Rows, y: Values, sample_weight: Values = None) -> Self:
+    def update(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None) -> Self:
         """Add rows to a fitted model. They may bring new classes and categories.
 
         Calls from several threads take turns, so that no rows are lost.
@@ -83,7 +88,7 @@ class Estimator(ModelHolder):
                 model = with_settings(model, settings)
             return self._adopt(update(model, source, runner), self.classes_)
 
-    def predict(self, X: Rows, costs: Costs | None = None) -> np.ndarray:
+    def predict(self, X: TableLike, costs: Costs | None = None) -> np.ndarray:
         """Each row's label: the likeliest, or with `costs` the one of least expected loss.
 
         Parameters
@@ -111,7 +116,7 @@ class Estimator(ModelHolder):
             return _map_partitions(partial(copy(self).predict, costs=costs), X, labels)
         return labels[self._for_rows(partial(decide_rows, model, rule), X, model)]
 
-    def predict_proba(self, X: Rows) -> np.ndarray:
+    def predict_proba(self, X: TableLike) -> np.ndarray:
         """Each class's probability.
 
         Parameters
@@ -132,7 +137,7 @@ class Estimator(ModelHolder):
         """
         return self._scores(Model.probabilities, X)
 
-    def predict_log_proba(self, X: Rows) -> np.ndarray:
+    def predict_log_proba(self, X: TableLike) -> np.ndarray:
         """The log of `predict_proba`, which stays exact for the tiniest probabilities.
 
         Parameters
@@ -153,7 +158,7 @@ class Estimator(ModelHolder):
         """
         return self._scores(Model.log_probabilities, X)
 
-    def predict_joint_log_proba(self, X: Rows) -> np.ndarray:
+    def predict_joint_log_proba(self, X: TableLike) -> np.ndarray:
         """The log score before normalising: for the classic model, log P(class) P(row | class).
 
         Parameters
@@ -174,7 +179,7 @@ class Estimator(ModelHolder):
         """
         return self._scores(Model.score, X)
 
-    def score(self, X: Rows, y: Values, sample_weight: Values = None) -> float:
+    def score(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None) -> float:
         """The share of the labelled rows that are predicted correctly.
 
         Parameters
@@ -198,7 +203,7 @@ class Estimator(ModelHolder):
         warn(remarks.notes(), depth=1)
         return share
 
-    def explain(self, X: Rows) -> Explanation:
+    def explain(self, X: TableLike) -> Explanation:
         """What each column and interaction adds to each class's score, for every row.
 
         Parameters
@@ -245,7 +250,7 @@ class Estimator(ModelHolder):
         """
         save_model(self.model_, path)
 
-    def _scores(self, scoring: Scoring, X: Rows) -> np.ndarray:
+    def _scores(self, scoring: Scoring, X: TableLike) -> np.ndarray:
         model = self.model_
         if is_dask(X):
             no_rows = np.empty((0, len(model.classes)))
@@ -255,7 +260,7 @@ class Estimator(ModelHolder):
     def _for_rows(
         self,
         work: Callable[[Batch, int | None], tuple[np.ndarray, Remarks]],
-        X: Rows,
+        X: TableLike,
         model: Model,
         depth: int = 2,
     ) -> np.ndarray:
@@ -271,7 +276,9 @@ class Estimator(ModelHolder):
         return out
 
 
-def _map_partitions(work: Callable[[Rows], np.ndarray], frame: Rows, like: np.ndarray) -> Any:
+def _map_partitions(
+    work: Callable[[TableLike], np.ndarray], frame: TableLike, like: np.ndarray
+) -> Any:
     from tallybayes.learning.dask_runner import map_partitions
 
     return map_partitions(work, frame, like)

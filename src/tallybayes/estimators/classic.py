@@ -7,7 +7,7 @@ from typing import Any, Self
 from tallybayes.data.kinds import Kinds
 from tallybayes.errors import TallyError, tr
 from tallybayes.estimators.base import Estimator
-from tallybayes.estimators.holder import Rows, Values
+from tallybayes.estimators.holder import ColumnLike, TableLike
 from tallybayes.estimators.presentation import PresentedEstimator
 from tallybayes.learning.classic import Learned, count_classic, without_identifiers
 from tallybayes.learning.update import add_rows, merge, with_classes, with_settings
@@ -96,7 +96,11 @@ class NaiveBayes(PresentedEstimator):
         )
 
     def partial_fit(
-        self, X: Rows, y: Values, classes: Values = None, sample_weight: Values = None
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        classes: ColumnLike = None,
+        sample_weight: ColumnLike = None,
     ) -> Self:
         """Learn from one more batch, which may be the first.
 

@@ -25,8 +25,8 @@ from tallybayes.model.model import Model
 from tallybayes.model.settings import Settings
 
 # A table, labels or weights, in any of the containers that the manual lists.
-Rows = Any
-Values = Any
+TableLike = Any
+ColumnLike = Any
 
 # A lock cannot be pickled or cloned, so each estimator's is kept beside it.
 _LOCKS: WeakKeyDictionary["ModelHolder", Any] = WeakKeyDictionary()
@@ -95,7 +95,12 @@ class ModelHolder(ClassifierMixin, BaseEstimator):
         return _LOCKS.setdefault(self, RLock())
 
     def _source(
-        self, X: Rows, y: Values, weights: Values, like: Model | None = None, groups: Values = None
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        weights: ColumnLike,
+        like: Model | None = None,
+        groups: ColumnLike = None,
     ) -> tuple[Source, Runner]:
         """The rows to learn from, and what runs a pass over them."""
         if y is None:
@@ -119,7 +124,7 @@ class ModelHolder(ClassifierMixin, BaseEstimator):
         source = frame_source(X, y, weights, self.kinds, schema, groups=groups, each=runner.map)
         return source, runner
 
-    def _adopt(self, learned: Learned, labels: Values = None) -> Self:
+    def _adopt(self, learned: Learned, labels: ColumnLike = None) -> Self:
         """Take on a model. Predictions will have the dtype of `labels`, where that can be."""
         model, notes = learned
         self.n_features_in_ = model.width
@@ -135,7 +140,7 @@ class ModelHolder(ClassifierMixin, BaseEstimator):
         warn(notes, depth=2)
         return self
 
-    def _check_width(self, X: Rows) -> None:
+    def _check_width(self, X: TableLike) -> None:
         """Say it in scikit-learn's words where an array has the wrong width."""
         shape: tuple[int, ...] = getattr(X, "shape", ())
         if len(shape) == 2 and shape[1] != self.n_features_in_ and not hasattr(X, "columns"):
@@ -148,7 +153,7 @@ class ModelHolder(ClassifierMixin, BaseEstimator):
                 wanted=self.n_features_in_,
             )
 
-    def _read(self, X: Rows, model: Model) -> Batch:
+    def _read(self, X: TableLike, model: Model) -> Batch:
         self._check_width(X)
         return model.schema.read(X)
 
@@ -167,5 +172,5 @@ def warn(notes: Iterable[Message], depth: int) -> None:
         warnings.warn(str(note), TallyWarning, stacklevel=depth + 2)
 
 
-def is_dask(table: Rows) -> bool:
+def is_dask(table: TableLike) -> bool:
     return is_instance(table, "dask.dataframe", "DataFrame")

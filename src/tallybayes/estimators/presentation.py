@@ -7,7 +7,7 @@ from tallybayes.decisions import Costs
 from tallybayes.display import Paragraph, Table, as_html
 from tallybayes.errors import tr
 from tallybayes.estimators.base import Estimator
-from tallybayes.estimators.holder import Rows, Values, warn
+from tallybayes.estimators.holder import ColumnLike, TableLike, warn
 from tallybayes.model.importance import column_importances
 
 if TYPE_CHECKING:
@@ -72,10 +72,10 @@ class PresentedEstimator(Estimator):
 
     def check(
         self,
-        X: Rows,
-        y: Values = None,
+        X: TableLike,
+        y: ColumnLike = None,
         *,
-        sample_weight: Values = None,
+        sample_weight: ColumnLike = None,
         costs: Costs | None = None,
         threshold: Mapping[Any, float] | None = None,
     ) -> "Check":

@@ -63,6 +63,7 @@ def _coverage(model: Model) -> _Coverage:
     summary, samples = model.training.summary, joined_samples(model.training.samples)
     filled, ranges = sample_coverage(model, samples) if samples else ({}, {})
     if summary and summary.filled:
+        # A loaded model, perhaps with rows added since.
         share = min(summary.weight / model.class_counts.sum(), 1)
         filled = {
             name: share * earlier + (1 - share) * filled.get(name, earlier)
@@ -70,6 +71,7 @@ def _coverage(model: Model) -> _Coverage:
         }
         ranges = joined_ranges(summary.ranges, ranges)
     elif summary or not samples:
+        # Added rows may widen a known range, but alone they do not show the whole of one.
         filled, earlier_ranges = _coverage_of_tables(model)
         later_ranges = {name: ranges[name] for name in ranges.keys() & earlier_ranges.keys()}
         ranges = joined_ranges(earlier_ranges, later_ranges)

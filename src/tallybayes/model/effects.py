@@ -20,7 +20,13 @@ from tallybayes.model.histograms import (
 )
 from tallybayes.model.marginals import Marginal
 from tallybayes.model.model import Model
-from tallybayes.model.simulation import expected_histogram, mean_density_share
+from tallybayes.model.simulation import (
+    correlated_shares,
+    expected_histogram,
+    mean_density_share,
+    mean_shares,
+    places_in,
+)
 from tallybayes.model.summary import centred_over_classes
 from tallybayes.terms.forms import (
     Axis,
@@ -31,7 +37,7 @@ from tallybayes.terms.forms import (
     LookupTable,
     WordWeights,
 )
-from tallybayes.terms.plain import curve_evidence
+from tallybayes.terms.plain import curve_evidence, standardise
 
 _CELLS_OF_PAIR = 12
 
@@ -119,24 +125,22 @@ def pair_effect(model: Model, first: str, second: str) -> Effect:
     """What two columns add together: the effect of each, and that of their interactions."""
     views = [_view_for_pair(model, name) for name in (first, second)]
     own = [view.mean_of(_column_evidence(model, view.fine)[view.members]) for view in views]
+    forms = model.forms_by_column[first] if first != second else []
+    histograms, axes = [view.fine for view in views], [view.axis for view in views]
+    tables = (Marginal(form, histograms) for form in forms if isinstance(form, LookupTable))
+    marginals = [marginal for marginal in tables if marginal.reads_all]
+    densities = [
+        form for form in forms if isinstance(form, Density) and len(places_in(form, axes)) == 2
+    ]
+    counts = _pair_counts(model, views, marginals, densities)
     evidence = own[0][:, None] + own[1]
-    # Within a class the columns are taken as independent, but for what a table of both has counted.
-    dependence, finest = np.ones(1), 0
-    for table in model.forms_by_column[first]:
-        if not isinstance(table, LookupTable) or first == second:
-            continue
-        marginal = Marginal(table, [view.fine for view in views])
-        if marginal.reads_all:
-            members = [view.members for view in views]
-            evidence = evidence + _mean_of_pair(marginal.interaction(members), views)
-            if marginal.size > finest:
-                dependence, finest = (
-                    _mean_of_pair(marginal.dependence(members), views),
-                    marginal.size,
-                )
-    counts = views[0].counts[:, None] * ratio(views[1].counts, model.class_counts, 0) * dependence
-    shown, names = [view.axis for view in views], [view.names for view in views]
-    return Effect((first, second), shown, names, evidence, counts, expected=True)
+    for marginal in marginals:
+        evidence += _mean_of_pair(marginal.interaction([view.members for view in views]), views)
+    for density in densities:
+        evidence += _density_interaction(density, views, counts)
+    return Effect(
+        (first, second), axes, [view.names for view in views], evidence, counts, expected=True
+    )
 
 
 class _View:
@@ -160,6 +164,12 @@ class _View:
         self._places = np.searchsorted(kept, into[self.members])
         self._shares = fine_rows[self.members] / rows[into[self.members]]
 
+    @property
+    def numbers(self) -> np.ndarray:
+        """A typical number in each shown cell but the empty one, which is the last."""
+        assert self.positions is not None
+        return self.positions[~np.isnan(self.positions)]
+
     def mean_of(self, values: np.ndarray) -> np.ndarray:
         """From a value for each of the `members`, on the first axis, each shown cell's mean."""
         means = np.zeros((len(self.names), *values.shape[1:]))
@@ -170,6 +180,39 @@ class _View:
 def _mean_of_pair(values: np.ndarray, views: list[_View]) -> np.ndarray:
     first, second = views
     return second.mean_of(first.mean_of(values).swapaxes(0, 1)).swapaxes(0, 1)
+
+
+def _pair_counts(
+    model: Model, views: list[_View], marginals: list[Marginal], densities: list[Density]
+) -> np.ndarray:
+    """Within a class two columns are taken as independent, unless a form knows better."""
+    first, second = views
+    counts = first.counts[:, None] * ratio(second.counts, model.class_counts, 0)
+    if densities:
+        known = places_in(densities[-1], [first.axis, second.axis])
+        filled = counts[: len(first.numbers), : len(second.numbers)]
+        shares = correlated_shares(densities[-1], known, filled.sum(1), filled.sum(0))
+        filled[:] = shares * filled.sum((0, 1))
+    elif marginals:
+        finest = max(marginals, key=lambda marginal: marginal.size)
+        counts *= _mean_of_pair(finest.dependence([first.members, second.members]), views)
+    return counts
+
+
+def _density_interaction(density: Density, views: list[_View], counts: np.ndarray) -> np.ndarray:
+    """What two numbers' shares of a density come to when both are known, beyond each alone."""
+    known = places_in(density, [view.axis for view in views])
+    z = [
+        standardise(density.numbers[index], view.numbers)
+        for index, view in zip(known, views, strict=True)
+    ]
+    filled = np.s_[: len(z[0]), : len(z[1])]
+    points = np.stack(np.meshgrid(*z, indexing="ij"), axis=-1).reshape(-1, 2)
+    together = mean_shares(density, known, points, counts[filled].reshape(len(points), -1))
+    alone = [view.mean_of(mean_density_share(density, view.fine)[view.members]) for view in views]
+    beyond = np.zeros(counts.shape)
+    beyond[filled] = together.reshape(counts[filled].shape) - (alone[0][:, None] + alone[1])[filled]
+    return beyond
 
 
 def _view_for_pair(model: Model, name: str) -> _View:

@@ -4,7 +4,7 @@ import numpy as np
 
 from tallybayes.kernels.tallies import ratio
 from tallybayes.model.histograms import Histogram, quantity_of
-from tallybayes.terms.forms import Bins, Curve, Density
+from tallybayes.terms.forms import Axis, Bins, Curve, Density
 from tallybayes.terms.plain import curve_evidence, density_shares, standardise
 
 # A curve is sampled at about this many points, out to three standard deviations of every class.
@@ -13,6 +13,8 @@ _REACH = np.linspace(-3, 3, 25)
 # Rows drawn in each cell: as many as fit in this many numbers, within the limits.
 _NUMBERS_AT_A_TIME = 30_000
 _FEWEST_DRAWS, _MOST_DRAWS = 8, 128
+_HIGHEST_CORRELATION = 0.98
+_SCALING_ROUNDS = 20
 
 
 def expected_histogram(curve: Curve) -> Histogram:
@@ -36,31 +38,72 @@ def expected_histogram(curve: Curve) -> Histogram:
 
 
 def mean_density_share(density: Density, histogram: Histogram) -> np.ndarray:
-    """Cells by classes: one number's share of a density, averaged over the other numbers.
-
-    In each cell, classes are drawn at the rates seen there, and the other numbers from the class's
-    normal distribution given this one. Every cell uses the same noise, so the result is smooth.
-    """
+    """Cells by classes: one number's share of a density, averaged over the other numbers."""
     assert histogram.positions is not None
-    key = histogram.axis.column, quantity_of(histogram.axis)
-    index = [(number.column, number.quantity) == key for number in density.numbers].index(True)
+    (index,) = places_in(density, [histogram.axis])
+    z = standardise(density.numbers[index], histogram.positions[:-1])
+    # Neighbouring cells lend some rows, so that a small cell's classes are not pure chance.
+    padded = np.pad(histogram.counts[:-1], ((1, 1), (0, 0)))
+    counts = padded[:-2] + 2 * padded[1:-1] + padded[2:]
+    shares = mean_shares(density, [index], z[:, None], counts)
+    return np.vstack([shares, np.zeros(shares.shape[1])])
+
+
+def places_in(density: Density, axes: list[Axis]) -> list[int]:
+    """Where the density has the numbers of these axes. One that it does not read is left out."""
+    inputs = [(number.column, number.quantity) for number in density.numbers]
+    wanted = ((axis.column, quantity_of(axis)) for axis in axes)
+    return [index for key in wanted for index, own in enumerate(inputs) if own == key]
+
+
+def mean_shares(
+    density: Density, known: list[int], points: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    """Points by classes: the known numbers' summed share, where they have these values of z.
+
+    At each point, classes are drawn in proportion to its `counts`, and the other numbers from the
+    class's normal distribution given the known ones. All points use the same noise, so the result
+    is smooth.
+    """
     classes, size = density.means.shape
     draws = min(max(_NUMBERS_AT_A_TIME // (classes * size), _FEWEST_DRAWS), _MOST_DRAWS) // 2 * 2
     noise = np.random.default_rng(0).standard_normal((draws // 2, size))
     noise = np.stack([noise, -noise], axis=1).reshape(draws, size)
     colouring = np.linalg.inv(density.whiten)
-    # By class: the slope of each number on this one.
-    covariances = np.einsum("kij,kj->ki", colouring, colouring[:, index])
-    slopes = covariances / covariances[:, [index]]
-    values = standardise(density.numbers[index], histogram.positions)
-    # Neighbouring cells lend some rows, so that a small cell's classes are not pure chance.
-    counts = histogram.counts[:-1]
-    padded = np.pad(counts, ((1, 1), (0, 0)))
-    rates = (padded[:-2] + 2 * counts + padded[2:]).cumsum(1)
-    shares = np.zeros(histogram.counts.shape)
-    for cell in np.flatnonzero(counts.any(1)):
-        labels = np.searchsorted(rates[cell], (np.arange(draws) + 0.5) / draws * rates[cell, -1])
+    # By class, the regression of all the numbers on the known ones.
+    covariances = colouring[:, known] @ colouring.transpose(0, 2, 1)
+    slopes = np.linalg.solve(covariances[:, :, known], covariances)
+    shares = np.zeros(counts.shape)
+    for point in np.flatnonzero(counts.any(1)):
+        cumulative = counts[point].cumsum() / counts[point].sum()
+        labels = np.searchsorted(cumulative, (np.arange(draws) + 0.5) / draws)
         z = density.means[labels] + np.einsum("nij,nj->ni", colouring[labels], noise)
-        z += slopes[labels] * (values[cell] - z[:, [index]])
-        shares[cell] = density_shares(density, z)[:, index].mean(0)
+        z += np.einsum("ni,nij->nj", points[point] - z[:, known], slopes[labels])
+        shares[point] = density_shares(density, z)[:, known].sum(1).mean(0)
     return shares
+
+
+def correlated_shares(
+    density: Density, known: list[int], first: np.ndarray, second: np.ndarray
+) -> np.ndarray:
+    """By class, the share of rows in each pair of ranges, from the rows in each number's ranges.
+
+    Within a class, the ranks are joined by a normal copula with the density's correlation.
+    """
+    from scipy.special import ndtri
+
+    colouring = np.linalg.inv(density.whiten)[:, known]
+    colouring /= np.linalg.norm(colouring, axis=2, keepdims=True)
+    rho = (
+        (colouring[:, 0] * colouring[:, 1]).sum(1).clip(-_HIGHEST_CORRELATION, _HIGHEST_CORRELATION)
+    )
+    shares = [ratio(counts, counts.sum(0), 0) for counts in (first, second)]
+    a, b = (ndtri((share.cumsum(0) - share / 2).clip(1e-4, 1 - 1e-4)) for share in shares)
+    a = a[:, None]
+    joint = np.exp((2 * rho * a * b - rho**2 * (a**2 + b**2)) / (2 - 2 * rho**2))
+    joint *= shares[0][:, None] * shares[1]
+    # The ranges are coarse, so the table is scaled in turn until its sums are right again.
+    for _ in range(_SCALING_ROUNDS):
+        joint *= ratio(shares[0], joint.sum(1), 0)[:, None]
+        joint *= ratio(shares[1], joint.sum(0), 0)
+    return joint
