@@ -1,6 +1,7 @@
 """Write CSV in which no cell is a formula that a spreadsheet would run."""
 
 import io
+import re
 from collections.abc import Collection, Iterable
 from typing import IO
 
@@ -54,8 +55,10 @@ def _defused(frame: pl.DataFrame, numeric: Collection[str]) -> pl.DataFrame:
 def _has_formulas(cells: pl.Series) -> bool:
     """Most columns have none, and are cleared here without a search of every cell."""
     first = cells.head(_FIRST_CELLS)
-    if first.n_unique() <= _FEW_VALUES:
+    if len(set(first.to_list())) <= _FEW_VALUES:
         cells = cells.unique()
+        if len(cells) <= _FIRST_CELLS and not any(re.match(_FORMULA, cell or "") for cell in cells):
+            return False
     elif first.cast(pl.Float64, strict=False).count():
         cells = cells.filter(~cells.cast(pl.Float64, strict=False).is_finite().fill_null(False))
     return _are_formulas(cells.filter(cells.str.contains(_FORMULA))).any()

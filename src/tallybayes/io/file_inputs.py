@@ -20,7 +20,7 @@ from tallybayes.io.layout import repeated_target
 from tallybayes.io.options import SEPARATOR
 from tallybayes.io.table_files import TableFiles
 from tallybayes.io.target_choice import find_target
-from tallybayes.io.typed_chunk import TypedChunk
+from tallybayes.io.typed_chunk import TypedChunk, left_to_batch
 from tallybayes.io.typed_files import TypedFiles
 
 Result = TypeVar("Result")
@@ -61,11 +61,7 @@ class FilePart:
     group: Column | None = None
 
     def read(self) -> Rows:
-        # A batch finds markers as it codes a column, which saves hashing every cell twice.
-        raw = {
-            column.name for column in self.columns if column.written and column.type == "category"
-        }
-        frame = self.chunk.read(raw)
+        frame = self.chunk.read(raw=left_to_batch(self.columns))
         positions = {name: position for position, name in enumerate(frame.columns)}
         if self.target:
             frame.replace_column(positions[self.target], _as_written(frame[self.target]))

@@ -1,6 +1,6 @@
 """A chunk of a file, with the rules that turn its cells into typed columns."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from typing import cast
 
@@ -56,14 +56,15 @@ class TypedChunk:
         return self._typed(self.chunk.cells(wanted), raw)
 
     def read_with_cells(self) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """Every column as written, and the typed columns."""
+        """Every column as written, and the typed columns, for a batch to read."""
         cells = self.chunk.cells({own: None for own in self.names.values() if own is not None})
         empty = pl.repeat(None, cells.height, dtype=pl.String, eager=True)
         written = {name: empty if own is None else cells[own] for name, own in self.names.items()}
-        return pl.DataFrame(written), self._typed(cells)[0]
+        raw = left_to_batch(rule.column for rule in self.rules.values())
+        return pl.DataFrame(written), self._typed(cells, raw)[0]
 
     def _typed(
-        self, frame: pl.DataFrame, raw: Container[str] = ()
+        self, frame: pl.DataFrame, raw: Container[str]
     ) -> tuple[pl.DataFrame, Distinct]:
         typed, doubted = {}, {}
         distinct: Distinct = {}
@@ -144,6 +145,18 @@ class TypedChunk:
             row = grammar.first_unread(cells, values)
             raise _bad_cell(cells[row], rule).at(self.chunk.place(row))
         return values
+
+
+def left_to_batch(columns: Iterable[Column]) -> set[str]:
+    """The categories whose missing markers a batch finds anyway, as it codes their cells.
+
+    Leaving those in place saves hashing every cell twice.
+    """
+    return {
+        column.name
+        for column in columns
+        if column.type == "category" and column.written and not (column.missing or column.not_missing)
+    }
 
 
 def _few_values(cells: pl.Series) -> list[str] | None:
