@@ -7,7 +7,8 @@ import pytest
 
 from tallybayes import TallyError, TallyWarning, load, read_table
 
-WORDS = "call me when you get home tonight and we can talk about it then".split()
+SENTENCE = "call me when you get home tonight and we can talk about it then"
+WORDS = SENTENCE.split()
 MESSAGES = [" ".join(WORDS[index % 5 :] + WORDS[: index % 4]) for index in range(300)]
 LABELS = ["spam" if index % 3 == 0 else "ham" for index in range(300)]
 

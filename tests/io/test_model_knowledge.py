@@ -66,6 +66,18 @@ def test_a_misnamed_text_column_is_not_read_as_lines(read):
         read(reviews(",", "label,text\n"), content, "label")
 
 
+def test_known_classes_tell_a_label_from_a_first_word(tmp_path):
+    text, label = Column("column_2", "text"), Column("column_1", "category")
+    schema = InputSchema(
+        columns=[text], target=label, named=True, header=[label.name, text.name], separator=" "
+    )
+    messages = [f"I {'really ' * count}like it" for count in range(8)]
+    for content in (messages, [f"good {message}" for message in messages]):
+        (tmp_path / "new").write_text("\n".join(content))
+        files = open_files(tmp_path / "new", like=schema, classes=["bad", "good"])
+        assert files_like(files, schema).collect()["column_2"].to_list() == messages
+
+
 def test_a_category_with_a_space_is_not_split(read):
     training = "city,class\nNew York,a\nLos Angeles,b\n"
     assert read(training, "New York\nLos Angeles\n", "class") == [("New York",), ("Los Angeles",)]

@@ -81,6 +81,7 @@ VARIANTS = {
     "units": HEADER + "\n,,元,,,\n" + BODY,
     "totals": CLEAN + "合计,,58000.5,,,\n\n",
     "code fence": "```csv\n" + CLEAN + "```\n",
+    "fenced json": "```json\n" + EXPECTED.write_json() + "\n```\n",
     "header spaces": HEADER.replace(",", " ,") + "\n" + BODY,
     "european": text(";", european, lambda day: f"{day:%d.%m.%Y}"),
     "american": text(",", lambda n: f"${n:,.2f}", lambda d: f"{d.month}/{d.day}/{d:%y}", "#N/A"),

@@ -19,13 +19,16 @@ if TYPE_CHECKING:
 
 
 def open_data(
-    paths: Sequence[str], options: FileOptions, like: "InputSchema | None" = None
+    paths: Sequence[str],
+    options: FileOptions,
+    like: "InputSchema | None" = None,
+    classes: Sequence[object] = (),
 ) -> "TableFiles":
-    """Open the files as one table. `like` is the input schema of the model that will read it."""
+    """Open the files as one table. `like` and `classes` are those of a model that will read it."""
     from tallybayes.io.options import ReadOptions
     from tallybayes.io.reader import open_files
 
-    return open_files(paths, ReadOptions(**asdict(options)), like)
+    return open_files(paths, ReadOptions(**asdict(options)), like, classes)
 
 
 def open_model(path: Path) -> "Model":

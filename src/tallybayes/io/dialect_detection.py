@@ -80,6 +80,7 @@ def is_label_then_words(lines: Sequence[str]) -> bool:
     labels = {row[0] for row in rows if row}
     return (
         len(rows) >= 6
+        and len(rows[0]) > 1
         and len(labels) <= len(rows) / 3
         and sum(map(len, rows)) >= 3 * len(rows)
         and not re.search("[,;|，；、]", "".join(labels))

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from tallybayes.data.prose import count_words
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.names import match_names
+from tallybayes.data.prose import count_words
 from tallybayes.data.schema import MISSING, PLACEHOLDERS
 
 Row = Sequence[str]

@@ -273,14 +273,13 @@ def count_footer(tail: Sequence[Row], options: ReadOptions) -> int:
         return 0
     filled = [(position, cell) for position, cell in enumerate(tail[-1]) if cell.strip()]
     (position, title), figures = filled[0], [cell for _, cell in filled[1:]]
-    is_code_fence = title.strip() == "```" and not figures
     is_total = (
         _TOTAL.fullmatch(folded(title)) is not None
         and any(map(VALUE.fullmatch, figures))
         and all(VALUE.fullmatch(cell) or cell.strip() in GAPS for cell in figures)
         and folded(title) not in map(folded, column_cells(tail[:-1], position))
     )
-    return int(is_code_fence or is_total)
+    return int(is_total)
 
 
 def footer_finding(footer: Sequence[Row]) -> Message:

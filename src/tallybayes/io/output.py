@@ -29,8 +29,8 @@ def write_table(
 ) -> None:
     """Write frames as one table, in the format of the extension, or as CSV to standard output.
 
-    Unless `verbatim`, CSV text that a spreadsheet would run gets a leading apostrophe. The `numeric`
-    columns are known to spell numbers or dates, so that they need not be searched for it.
+    Unless `verbatim`, CSV text that a spreadsheet would run gets a leading apostrophe.
+    The `numeric` columns are known to spell numbers or dates, and are not searched for such text.
     """
     as_csv = partial(write_csv, verbatim=verbatim, numeric=numeric)
     try:

@@ -18,7 +18,8 @@ def expand_wildcards(paths: Iterable[StrPath]) -> list[str]:
     A file that has such a name is itself. So is a pattern with no match, to be reported as absent.
     """
     expanded = []
-    for path in map(os.fspath, paths):
+    for given in paths:
+        path = os.fspath(given)
         is_pattern = ("*" in path or "?" in path) and not os.path.lexists(path)
         # Square brackets are common in the names of downloads, so they stand for themselves.
         matches = glob.glob(path.replace("[", "[[]"), recursive=True) if is_pattern else []  # noqa: PTH207

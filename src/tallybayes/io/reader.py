@@ -18,7 +18,6 @@ from tallybayes.io.formats import open_file
 from tallybayes.io.options import ReadOptions
 from tallybayes.io.paths import StrPath, expand_wildcards
 from tallybayes.io.table_files import TableFiles
-from tallybayes.io.typed_files import TypedFiles  # noqa: F401
 
 _DETECT = ReadOptions()
 
@@ -120,7 +119,7 @@ def read_table(
         case_sensitive=case_sensitive,
     )
     schema = None if like is None else _schema_of(like)
-    files = open_files(paths, options, schema)
+    files = open_files(paths, options, schema, list(getattr(like, "classes_", ())))
     known, layouts = (schema.file_columns, schema.layouts) if schema else ([], [])
     try:
         typed = files.typed(like=known, layouts=layouts)
@@ -140,21 +139,25 @@ def read_table(
 def _schema_of(like: HasInputSchema | InputSchema) -> InputSchema:
     if isinstance(like, InputSchema):
         return like
-    if not hasattr(like, "model_"):
+    if not hasattr(like, "input_schema_"):
         raise TallyError(
             "like-not-fitted", "like must be a fitted model.\nPass what `fit` or `load` returned."
         )
-    return like.model_.schema
+    return like.input_schema_
 
 
 def open_files(
     paths: StrPath | Sequence[StrPath],
     options: ReadOptions = _DETECT,
     like: InputSchema | None = None,
+    classes: Sequence[object] = (),
 ) -> TableFiles:
-    """Open files as one table. If a model is to read them, `like` settles what would be a guess."""
+    """Open files as one table.
+
+    If a model is to read them, its input schema and its classes settle what would be a guess.
+    """
     refuse_forked_polars()
     expanded = expand_wildcards([paths] if isinstance(paths, str | os.PathLike) else paths)
     if not expanded:
         raise TallyError("no-table", "no table was given.\nName a file, or - for standard input.")
-    return TableFiles([open_file(path, options, like) for path in expanded], options)
+    return TableFiles([open_file(path, options, like, classes) for path in expanded], options)

@@ -78,13 +78,16 @@ class StoredFile:
 
     def place(self, offset: int, lines_later: int = 0) -> Message:
         """The line that holds this byte, or a later one. It reads the file, so it is for errors."""
+        return line_place(self.label, self.line_at(offset) + lines_later)
+
+    def line_at(self, offset: int) -> int:
         line, last_byte = 1, b""
         for block in self.blocks(offset):
             line += block.count(b"\n") - (last_byte + block[:1] == b"\r\n")
             if b"\r" in block:
                 line += block.count(b"\r") - block.count(b"\r\n")
             last_byte = block[-1:]
-        return line_place(self.label, line + lines_later)
+        return line
 
 
 def _version(status: os.stat_result) -> tuple[int, int]:

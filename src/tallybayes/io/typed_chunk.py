@@ -63,9 +63,7 @@ class TypedChunk:
         raw = left_to_batch(rule.column for rule in self.rules.values())
         return pl.DataFrame(written), self._typed(cells, raw)[0]
 
-    def _typed(
-        self, frame: pl.DataFrame, raw: Container[str]
-    ) -> tuple[pl.DataFrame, Distinct]:
+    def _typed(self, frame: pl.DataFrame, raw: Container[str]) -> tuple[pl.DataFrame, Distinct]:
         typed, doubted = {}, {}
         distinct: Distinct = {}
         for name, rule in self.rules.items():
@@ -155,7 +153,9 @@ def left_to_batch(columns: Iterable[Column]) -> set[str]:
     return {
         column.name
         for column in columns
-        if column.type == "category" and column.written and not (column.missing or column.not_missing)
+        if column.type == "category"
+        and column.written
+        and not (column.missing or column.not_missing)
     }
 
 

@@ -21,7 +21,7 @@ def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False)
         return _interpreted(function)
     flags = {"contract", "reassoc", "nsz"} if reorder else False
     options: dict[str, Any] = {"error_model": "numpy", "fastmath": flags, "no_cfunc_wrapper": True}
-    compiled = numba.njit(function, nogil=True, **options)
+    compiled: Any = numba.njit(function, nogil=True, **options)
     # This is what `cache=True` does. Where no folder is writable, each process compiles anew.
     with suppress(RuntimeError, OSError):
         compiled._cache = _ForgivingCache(function)

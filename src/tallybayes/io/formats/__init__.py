@@ -1,5 +1,6 @@
 """One module for each file format. A file's format is told from its content."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -37,8 +38,10 @@ _TEXT_FORMATS = (
 )
 
 
-def open_file(path: str, options: ReadOptions, like: InputSchema | None) -> OpenFile:
-    """Open a file or a folder. `like` is the input schema of the model that will read it."""
+def open_file(
+    path: str, options: ReadOptions, like: InputSchema | None, classes: Sequence[object]
+) -> OpenFile:
+    """Open a file or a folder. `like` and `classes` are those of a model that will read it."""
     if path and Path(path).is_dir():
         return folder.open_folder(Path(path), options, like)
     stored = store(path)
@@ -48,7 +51,7 @@ def open_file(path: str, options: ReadOptions, like: InputSchema | None) -> Open
         return parquet.open_parquet(stored)
 
     stored, findings = as_utf8(stored, options.encoding)
-    file = TextFile.of(stored, options, like)
+    file = TextFile.of(stored, options, like, classes)
     # A user who names the separator says that this is delimited text.
     formats = (json_records.open_json, orange.open_orange) if options.separator else _TEXT_FORMATS
     recognised = (opened for open_as in formats if (opened := open_as(file)))

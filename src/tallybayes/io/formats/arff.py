@@ -1,7 +1,7 @@
 """Weka's ARFF, dense or sparse. Its attributes declare their types, and the last is the label."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import polars as pl
@@ -9,7 +9,6 @@ import polars as pl
 from tallybayes.data.schema import ColumnType
 from tallybayes.errors import Message, TallyError
 from tallybayes.io.chunks import MemoryChunk, OpenFile, check_width, no_rows, rows_per_chunk
-from tallybayes.io.encoding import read_text
 from tallybayes.io.formats.text_file import TextFile
 from tallybayes.io.layout import TARGET_NAMES
 from tallybayes.io.paths import line_place
@@ -25,7 +24,7 @@ def open_arff(file: TextFile) -> OpenFile | None:
         return None
     import arff
 
-    label, lines = file.stored.label, _Lines(read_text(file.stored, "utf-8"))
+    label, lines = file.stored.label, _Lines(file.numbered_lines())
     try:
         table = arff.load(lines, return_type=arff.DENSE_GEN)
         attributes = dict(table["attributes"])
@@ -70,14 +69,14 @@ def open_arff(file: TextFile) -> OpenFile | None:
 class _Lines:
     """A file's lines as liac-arff can read them, which keeps count for messages."""
 
-    def __init__(self, text: str) -> None:
-        self._lines = re.split(r"\r\n?|\n", text)
+    def __init__(self, lines: Iterable[tuple[int, str]]) -> None:
+        self._lines = lines
         self.number, self.current = 0, ""
 
     def __iter__(self) -> Iterator[str]:
-        for self.number, self.current in enumerate(self._lines, 1):  # noqa: B020
-            line = self.current.strip()
-            yield _plain_declaration(line) if line.startswith("@") else line
+        for number, line in self._lines:
+            self.number, self.current = number, line.strip()
+            yield _plain_declaration(self.current) if self.current.startswith("@") else line
 
 
 def _plain_declaration(line: str) -> str:

@@ -12,7 +12,6 @@ from tallybayes.errors import TallyError
 from tallybayes.io import chunks
 from tallybayes.io.chunks import MemoryChunk, OpenFile, Wanted, check_width, no_rows, rows_per_chunk
 from tallybayes.io.dialect import LINES
-from tallybayes.io.encoding import read_text
 from tallybayes.io.formats.text_file import TextFile
 from tallybayes.io.paths import Place, row_place
 from tallybayes.io.text_chunks import TextChunk
@@ -63,7 +62,7 @@ def _open_lines(file: TextFile) -> OpenFile:
 
 def _open_array(file: TextFile) -> OpenFile:
     label, names, objects = file.stored.label, dict[str, Any](), []
-    text = _with_quoted_constants(read_text(file.stored, "utf-8"))
+    text = _with_quoted_constants(file.text())
     try:
         items = msgspec.json.decode(text, type=list[msgspec.Raw])
     except _NOT_JSON as error:

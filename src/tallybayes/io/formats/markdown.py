@@ -12,7 +12,6 @@ from tallybayes.io.chunks import (
     rows_per_chunk,
     text_frame,
 )
-from tallybayes.io.encoding import read_text
 from tallybayes.io.formats.text_file import TextFile
 from tallybayes.io.header import numbered_names
 from tallybayes.io.paths import line_place
@@ -27,13 +26,7 @@ def open_markdown(file: TextFile) -> OpenFile | None:
     if first is None or not _is_rule("".join(file.sample[first + 1 : first + 2])):
         return None
     label = file.stored.label
-    lines = re.split(r"\r\n?|\n", read_text(file.stored, "utf-8"))
-    skipped = file.options.skip_rows or 0
-    table = {
-        number: _cells(line)
-        for number, line in enumerate(lines[skipped:], skipped + 1)
-        if _is_row(line)
-    }
+    table = {number: _cells(line) for number, line in file.numbered_lines() if _is_row(line)}
     header = table.pop(min(table))
     check_width(len(header), label)
     table = {number: row for number, row in table.items() if any(row) and row != header}

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tallybayes.data.prose import count_words
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.names import match_names
+from tallybayes.data.prose import count_words
+from tallybayes.data.spelling import Matcher
 from tallybayes.errors import Message
 from tallybayes.io.chunks import OpenFile
 from tallybayes.io.dialect import LINES, Dialect
 from tallybayes.io.dialect_detection import split_lines
 from tallybayes.io.formats.delimited import find_dialect, open_delimited, open_rows
-from tallybayes.io.formats.text_file import TextFile
-from tallybayes.io.header import Row, is_surely_header
+from tallybayes.io.formats.text_file import SAMPLE_LINES, TextFile
+from tallybayes.io.header import GAPS, Row, is_surely_header
 from tallybayes.io.layout import Layout
 from tallybayes.io.options import NO_SEPARATOR, SEPARATOR
 
@@ -22,10 +23,11 @@ def open_one_column(file: TextFile) -> OpenFile | None:
     if like is None or len(like.used) != 1 or not file.sample:
         return None
     if match_names(like.used, [file.sample[0].strip().strip('"')]) and options.header is not False:
-        header = replace(options, separator=NO_SEPARATOR, header=True, skip_rows=0)
+        quotes = _could_be_csv(file.sample) if options.quotes is None else options.quotes
+        header = replace(options, separator=NO_SEPARATOR, quotes=quotes, header=True, skip_rows=0)
         return open_delimited(replace(file, options=header))
     dialect, _ = find_dialect(file)
-    if options.header is True or _is_table(file.sample, dialect, like):
+    if options.header is True or _is_table(file, dialect, like):
         return None
 
     finding = Message(
@@ -35,14 +37,17 @@ def open_one_column(file: TextFile) -> OpenFile | None:
         option=SEPARATOR,
     )
     layout = Layout((like.used[0],), width=1, fewest_fields=1, findings=(finding,))
-    lines = Dialect(NO_SEPARATOR) if options.quotes or _is_quoted(file.sample) else LINES
+    is_quoted = any(line.startswith('"') for line in file.sample) and _could_be_csv(file.sample)
+    lines = (
+        Dialect(NO_SEPARATOR) if options.quotes or (is_quoted and options.quotes is None) else LINES
+    )
     whole = replace(file, options=replace(options, skip_footer=options.skip_footer or 0))
     return replace(open_rows(whole, lines, layout, file.start), has_header=True)
 
 
-def _is_table(lines: Sequence[str], dialect: Dialect, like: InputSchema) -> bool:
+def _is_table(file: TextFile, dialect: Dialect, like: InputSchema) -> bool:
     """Whether the separator that was found really divides columns, and not clauses or words."""
-    rows = list(dialect.reader(lines, strict=False))
+    rows = list(dialect.reader(file.sample, strict=False))
     if any(_is_header_for(like, row, dialect) for row in rows):
         return True
     if dialect.separator == "\t":  # prose holds no tabs
@@ -58,7 +63,7 @@ def _is_table(lines: Sequence[str], dialect: Dialect, like: InputSchema) -> bool
         return True
     layout = next((layout for layout in like.layouts if len(layout) == len(rows[0])), None)
     if layout and like.target.name in layout:
-        return _are_labels([row[layout.index(like.target.name)] for row in rows])
+        return _are_labels([row[layout.index(like.target.name)] for row in rows], file.classes)
     return layout is not None and is_trained_separator
 
 
@@ -69,13 +74,15 @@ def _is_header_for(like: InputSchema, row: Row, dialect: Dialect) -> bool:
     return bool(match_names(like.used, row)) and all(count_words(cell) < 5 for cell in row)
 
 
-def _are_labels(cells: Sequence[str]) -> bool:
-    """Labels are short, and recur."""
+def _are_labels(cells: Sequence[str], classes: Sequence[object]) -> bool:
+    """Whether most are known classes. If none are known: whether they are short, and recur."""
+    if classes:
+        filled = [cell for cell in cells if cell.strip() not in GAPS]
+        return 2 * (Matcher(classes, fold=True).find(filled) >= 0).sum() >= len(filled)
     return all(count_words(cell) <= 3 for cell in cells) and len(set(cells)) <= 0.7 * len(cells)
 
 
-def _is_quoted(lines: Sequence[str]) -> bool:
-    """Whether a program wrote this column as CSV, so that a line with a comma is in quotes."""
-    return any(line.startswith('"') for line in lines) and all(
-        len(row) == 1 and "\n" not in row[0] for row in split_lines(lines, ",", '"')
-    )
+def _could_be_csv(lines: Sequence[str]) -> bool:
+    """Whether a program may have written this column: commas are in quotes, and quotes pair up."""
+    is_paired = "".join(lines).count('"') % 2 == 0 or len(lines) == SAMPLE_LINES
+    return is_paired and all(len(row) == 1 for row in split_lines(lines, ",", '"'))

@@ -1,5 +1,7 @@
 """A text file with its first lines, from which each format can tell whether it is its own."""
 
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,6 +17,8 @@ SAMPLE_LINES = 60
 # A line of only these bytes is blank. Excel can save a million of them below a table.
 _FILLER = b",;\t\r\n "
 _FIRST_READ = 1 << 15
+_OPENING_FENCE = re.compile(rb"\s*```\w* *(?:\r\n?|\n)")
+_CLOSING_FENCE = re.compile(rb"(?<=[\r\n])```\s*\Z")
 
 
 @dataclass(frozen=True)
@@ -24,11 +28,19 @@ class TextFile:
     stored: StoredFile
     options: ReadOptions
     like: InputSchema | None
-    # The offset after the lines that the user skips, and any blank ones.
+    # The model's labels, if they are known.
+    classes: Sequence[object]
+    # The offset after the lines that the user skips, blank ones and a code fence.
     start: int
 
     @classmethod
-    def of(cls, stored: StoredFile, options: ReadOptions, like: InputSchema | None) -> "TextFile":
+    def of(
+        cls,
+        stored: StoredFile,
+        options: ReadOptions,
+        like: InputSchema | None,
+        classes: Sequence[object],
+    ) -> "TextFile":
         stored = replace(stored, size=_end_of_content(stored))
         start = stored.text_start
         for _ in range(min(options.skip_rows or 0, stored.size)):
@@ -39,10 +51,27 @@ class TextFile:
             start += len(block)
         if block.count(b"\0", 0, 1024) > min(len(block), 1024) / 4:
             raise undecodable(stored.label)
-        return cls(stored, options, like, start)
+        # Text copied from a chat or a README often comes with its code fence.
+        if opening_fence := _OPENING_FENCE.match(block):
+            start += opening_fence.end()
+        if closing_fence := _CLOSING_FENCE.search(
+            stored.read(max(stored.size - 16, 0), stored.size)
+        ):
+            stored = replace(stored, size=stored.size - len(closing_fence[0]))
+        return cls(stored, options, like, classes, start)
 
     def opening(self, length: int = _FIRST_READ) -> bytes:
         return self.stored.read(self.start, self.start + length)
+
+    def text(self) -> str:
+        """All of it, for a format that is held in memory."""
+        try:
+            return self.stored.read(self.start, self.stored.size).decode()
+        except UnicodeDecodeError as error:
+            raise undecodable(self.stored.place(self.start + error.start)) from None
+
+    def numbered_lines(self) -> Iterator[tuple[int, str]]:
+        return enumerate(re.split(r"\r\n?|\n", self.text()), self.stored.line_at(self.start))
 
     @cached_property
     def head(self) -> list[bytes]:
