@@ -12,6 +12,8 @@ import pytest
 
 from tallybayes import NaiveBayes, TunedNaiveBayes, load
 
+pytestmark = pytest.mark.filterwarnings("ignore::tallybayes.TallyWarning")
+
 ROWS = 1300
 # Columns that hold numbers or moments, but are to be taken as categories or flags.
 KINDS = {"grade": "categorical", "shift": "categorical", "term": "categorical"}
