@@ -128,7 +128,7 @@ FORKING = """
 import multiprocessing, pandas as pd, pyarrow as pa
 from tallybayes import NaiveBayes, TallyError
 
-rows = pd.DataFrame({"n": [n + 0.5 for n in range(400)], "text": [f"word {n % 3} of a long text" for n in range(400)]})
+rows = pd.DataFrame([{"n": n + 0.5, "text": f"word {n % 3} of a long text"} for n in range(400)])
 tables = [rows, pa.table(rows), rows.assign(n=rows.n.map("${}".format))]
 
 def work(index):

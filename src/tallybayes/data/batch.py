@@ -65,10 +65,12 @@ class Batch(ABC):
         self.rows, self.width = self._shape()
         # By position, columns that are already coded, such as those coded to find their type.
         self.known_codes: dict[int, Coded] = {}
+        self._categories: dict[str, Coded] = {}
 
     def bound(self, binding: Binding) -> Self:
         self.binding = binding
         self._last_numbers = self._last_categories = None
+        self._categories = {}
         return self
 
     def column(self, name: str) -> Column:
@@ -128,6 +130,11 @@ class Batch(ABC):
 
     def categories(self, name: str) -> Coded:
         """A column's codes, and its values as a model file can hold them."""
+        if name not in self._categories:
+            self._categories[name] = self._read_categories(name)
+        return self._categories[name]
+
+    def _read_categories(self, name: str) -> Coded:
         codes, levels = self.coded_at(self.binding.positions[name])
         if markers := self._find_markers(name, levels):
             codes = np.where(np.isin(codes, markers), -1, codes)
@@ -160,6 +167,7 @@ class Batch(ABC):
             else:
                 codes[:, index], values = self.categories(name)
                 levels.append(values)
+                self._categories[name] = Coded(codes[:, index], values)  # One copy serves both.
         self._last_categories = list(names), (codes, levels)
         return codes, levels
 

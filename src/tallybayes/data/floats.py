@@ -4,18 +4,21 @@ import datetime as dt
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from tallybayes.data.schema import Column, marker_set
 from tallybayes.data.times import Temporal, array_days, days_of
-from tallybayes.data.values import SEQUENCES, as_python, is_number
+from tallybayes.data.values import SEQUENCES, are_strings, as_python, is_number
 from tallybayes.errors import Message, TallyError, translatable
 
 # The forms in which programs write values. These are read without starting polars.
 PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
-_PLAIN_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2})?)?")
+_PLAIN_DATE = re.compile(
+    r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?)?"
+)
 _PLAIN_TIME = re.compile(r"[0-9]{2}:[0-9]{2}(?::[0-9]{2})?")
 
 _WRONG_CELL = {
@@ -53,6 +56,8 @@ def typed_numbers(values: np.ndarray) -> np.ndarray | None:
 
 def object_numbers(values: Sequence[Any], column: Column) -> np.ndarray:
     """Python values, none of them empty, as floats. Others are read from their text."""
+    if are_strings(values):
+        return _written_numbers(values, column)
     numbers, written = np.empty(len(values)), {}
     for index, value in enumerate(map(as_python, values)):
         if isinstance(value, str):
@@ -70,24 +75,35 @@ def object_numbers(values: Sequence[Any], column: Column) -> np.ndarray:
     return numbers
 
 
-def _written_numbers(cells: list[str], column: Column) -> Sequence[float] | np.ndarray:
+def _written_numbers(cells: Sequence[str], column: Column) -> np.ndarray:
     markers = marker_set(column, placeholders=True)
-    with suppress(ValueError):
-        return [np.nan if cell.strip() in markers else _plain(cell, column) for cell in cells]
+    is_filled = [cell.strip() not in markers for cell in cells]
+    plain = plain_values(list(compress(cells, is_filled)), column)
+    if plain is not None:
+        numbers = np.full(len(cells), np.nan)
+        numbers[np.array(is_filled, bool)] = plain
+        return numbers
 
     import polars as pl
 
     from tallybayes.data.polars_cells import series_numbers
 
-    return series_numbers(pl.Series(cells, dtype=pl.String), column)
+    return series_numbers(pl.Series(encodable(cells), dtype=pl.String), column)
 
 
-def _plain(cell: str, column: Column) -> float:
-    """The value of a cell in a plain form. Any other cell raises ValueError."""
-    if column.type == "date" and _PLAIN_DATE.fullmatch(cell):
-        return days_of(dt.datetime.fromisoformat(cell))
-    if column.type == "time" and _PLAIN_TIME.fullmatch(cell):
-        return days_of(dt.time.fromisoformat(cell))
-    if column.type == "number" and column.decimal == "." and PLAIN_NUMBER.fullmatch(cell):
-        return float(cell)
-    raise ValueError(cell)
+def plain_values(cells: Sequence[str], column: Column) -> Sequence[float] | np.ndarray | None:
+    """The cells as floats, if every one is in the plain form of the column's type."""
+    with suppress(ValueError):  # The 30th of February has the form of a date.
+        if column.type == "date" and all(map(_PLAIN_DATE.fullmatch, cells)):
+            return array_days(np.array(cells, "M8[us]"))
+        if column.type == "time" and all(map(_PLAIN_TIME.fullmatch, cells)):
+            return [days_of(dt.time.fromisoformat(cell)) for cell in cells]
+    has_point = column.type == "number" and column.decimal == "."
+    if has_point and all(map(PLAIN_NUMBER.fullmatch, cells)):
+        return list(map(float, cells))
+    return None
+
+
+def encodable(cells: Sequence[str]) -> list[str]:
+    """The cells with "?" for any half of a surrogate pair, which polars cannot hold."""
+    return [cell if cell.isascii() else cell.encode(errors="replace").decode() for cell in cells]

@@ -19,7 +19,7 @@ from tallybayes.data.column_types import (
     detect_type,
     type_of_objects,
 )
-from tallybayes.data.floats import PLAIN_NUMBER
+from tallybayes.data.floats import PLAIN_NUMBER, encodable, plain_values
 from tallybayes.data.forks import refuse_forked_polars
 from tallybayes.data.kinds import TYPE_OF_KIND, with_kind
 from tallybayes.data.prose import TEXT_SAMPLE, text_sample
@@ -96,12 +96,18 @@ class _StringColumns:
                 return found
         if self.spread:
             coded = self.spread.coded_at(position)
-            if len(coded.levels) >= _NEARLY_ALL * self.spread.rows:
-                return _type_of_words(coded)
+            is_varied = len(coded.levels) >= _NEARLY_ALL * self.spread.rows
+            if is_varied and (found := _type_of_words(coded)):
+                return found
         codes, levels = coded = self.batch.coded_at(position)
         if len(levels) <= TEXT_SAMPLE:
             self.batch.known_codes[position] = Coded(codes.astype(np.int32, copy=False), levels)
-        return _type_of_words(coded)
+        return "date" if _are_plain_dates(levels) else _type_of_words(coded)
+
+
+def _are_plain_dates(levels: Sequence[Any]) -> bool:
+    """Whether all are written as 2024-03-05 is, perhaps with a time, which needs no profile."""
+    return are_strings(levels) and plain_values(levels, Column("", "date")) is not None
 
 
 def _filled(cells: list[Any]) -> list[Any]:
@@ -154,7 +160,8 @@ def _profiles(batch: Batch, positions: Mapping[str, int]) -> dict[str, CellProfi
     strings = {}
     for name, position in positions.items():
         codes, levels = batch.coded_at(position)
-        strings[name] = pl.Series(_written(levels), dtype=pl.String).gather(codes[codes >= 0])
+        distinct = pl.Series(encodable(_written(levels)), dtype=pl.String)
+        strings[name] = distinct.gather(codes[codes >= 0])
     return profile_columns(strings, Column("", "date"))
 
 

@@ -12,6 +12,7 @@ from tallybayes.data.kinds import COUNT_KINDS, Kinds, kinds_by_column
 from tallybayes.data.names import match_names
 from tallybayes.data.schema import AbsentValue, Column, ColumnType
 from tallybayes.data.values import Coded
+from tallybayes.errors import TallyError
 
 Records = Sequence[Mapping[Any, Any]]
 
@@ -54,7 +55,15 @@ class ColumnsBatch(Batch):
 
 def is_records(table: object) -> bool:
     """Whether a table is a list with a mapping for each row."""
-    return isinstance(table, list | tuple) and bool(table) and isinstance(table[0], Mapping)
+    if not (isinstance(table, list | tuple) and table and isinstance(table[0], Mapping)):
+        return False
+    if not all(issubclass(kind, Mapping) for kind in set(map(type, table))):
+        raise TallyError(
+            "mixed-rows",
+            "the first row is a mapping, but some others are not.\n"
+            "Give every row as a mapping from column to cell.",
+        )
+    return True
 
 
 def records_batch(rows: Records, absent: Mapping[str, AbsentValue]) -> Batch:

@@ -6,7 +6,7 @@ from tallybayes.data.schema import DateOrder, DecimalMark
 from tallybayes.data.times import MICROSECONDS_A_DAY, duration_days
 
 # Full-width forms, the minus sign, the curly apostrophe and unusual spaces.
-_TO_ASCII = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)} | {
+TO_ASCII = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)} | {
     "\u2212": "-",
     "\u2019": "'",
     **dict.fromkeys("\u00a0\u2009\u202f\u3000", " "),
@@ -14,7 +14,7 @@ _TO_ASCII = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)} | {
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|元|RMB|CNY|USD|EUR|GBP)"
 
 _MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {"sept": "9"} | {
+MONTH_NUMBERS = {"sept": "9"} | {
     spelling: str(number)
     for number, name in enumerate(_MONTHS.split(), 1)
     for spelling in (name, name[:3])
@@ -39,7 +39,7 @@ _ZONE = r"(?:z|utc|gmt|(?<sign>[+-])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]
 _TIME = rf"(?:t|,? +){_CLOCK} ?{_ZONE}?$"
 _WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+"
 MOST_DIGITS = 15  # that a float holds exactly
-_EXCEL_DAY_OF_1970 = 25_569
+EXCEL_DAY_OF_1970 = 25_569
 
 
 def plain_numbers(cells: pl.Expr, decimal: DecimalMark) -> pl.Expr:
@@ -123,13 +123,13 @@ def parse_day_numbers(cells: pl.Series) -> pl.Series:
     text = cells.str.strip_chars()
     serial = text.str.extract(r"^([1-7][0-9]{4})(?:[.,][0-9]+)?$").cast(pl.Int32)
     compact = text.str.extract(r"^((?:19|20)[0-9]{6})$").str.to_date("%Y%m%d", strict=False)
-    return (serial - _EXCEL_DAY_OF_1970).cast(pl.Date).fill_null(compact)
+    return (serial - EXCEL_DAY_OF_1970).cast(pl.Date).fill_null(compact)
 
 
 def _narrowed(cells: pl.Series) -> pl.Series:
     """The cells in ASCII digits and signs, without spaces at their ends."""
     if cells.str.contains(r"[^\x00-\x7f]").any():
-        cells = cells.str.replace_many(_TO_ASCII)
+        cells = cells.str.replace_many(TO_ASCII)
     return cells.str.strip_chars()
 
 
@@ -155,7 +155,7 @@ def _assembled(fields: pl.Series) -> pl.Series:
     # Two-digit years turn over at 1969, as in C and Python.
     century = pl.when(year >= "69").then(pl.lit("19")).otherwise(pl.lit("20"))
     year = pl.when(year.str.len_bytes() == 2).then(century + year).otherwise(year)
-    iso = pl.concat_str(year, pl.col("m").replace(_MONTH_NUMBERS), "d", separator="-")
+    iso = pl.concat_str(year, pl.col("m").replace(MONTH_NUMBERS), "d", separator="-")
     date = pl.when(year.str.len_bytes() == 4).then(iso.str.to_date("%Y-%m-%d", strict=False))
     return fields.struct.unnest().select(date).to_series()
 

@@ -17,8 +17,8 @@ QUANTITIES: dict[ColumnType, tuple[Quantity, ...]] = {
     "time": ("hour",),
 }
 
-_MILLISECONDS_A_DAY = 86_400_000
-_MILLISECONDS_AN_HOUR = 3_600_000
+MILLISECONDS_A_DAY = 86_400_000
+MILLISECONDS_AN_HOUR = 3_600_000
 _WEEKDAY_OF_DAY_ZERO = 4  # 1970 began on a Thursday.
 
 
@@ -38,8 +38,8 @@ def read_quantity(values: np.ndarray, quantity: Quantity) -> np.ndarray:
     whole_days = np.floor(days)
     if quantity == "hour":
         # Rounded, so that one time of day is one number on every date.
-        milliseconds = np.rint((days - whole_days) * _MILLISECONDS_A_DAY)
-        result = milliseconds / _MILLISECONDS_AN_HOUR
+        milliseconds = np.rint((days - whole_days) * MILLISECONDS_A_DAY)
+        result = milliseconds / MILLISECONDS_AN_HOUR
     elif quantity == "weekday":
         result = (whole_days + _WEEKDAY_OF_DAY_ZERO - 1) % 7 + 1
     else:
