@@ -1,6 +1,8 @@
 import math
 import re
+import unicodedata
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -9,18 +11,24 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 from tallybayes.data.frames import as_batch
-from tallybayes.text.ngrams import Matrix, Texts
+from tallybayes.kernels.hash_table import factorize
+from tallybayes.text.keyed_table import KeyedRows, KeyedTable
+from tallybayes.text.ngrams import TEXT_FAMILIES, Matrix, Opening, Texts
 from tallybayes.text.sparse_rows import SparseRows
-from tallybayes.text.sparse_table import Keyed, KeyedRows
 from tallybayes.text.tokenizer import Tokenizer
 
 TEXTS = st.lists(st.text("abcAB1_ ,!\n好吃", max_size=200), max_size=6)
 
 
-def split(texts, punctuation=True):
-    tokens = Tokenizer(punctuation=punctuation).split(texts)
+def split(texts, punctuation=True, **options):
+    tokens = Tokenizer(punctuation=punctuation, **options).split(texts)
     words = np.array(tokens.words(), object)[tokens.ids].tolist()
-    return [words[a:b] for a, b in zip(tokens.bounds, tokens.bounds[1:], strict=False)]
+    return [words[start:stop] for start, stop in pairwise(tokens.bounds)]
+
+
+def read(texts):
+    tokenizer = Tokenizer(punctuation=True)
+    return Texts(tokenizer, Opening(60, 10), tokenizer.split(texts))
 
 
 @pytest.mark.parametrize(
@@ -43,40 +51,88 @@ def test_tokens_match_a_regular_expression(texts, punctuation):
     assert split(texts, punctuation) == [re.findall(pattern, text.lower()) for text in texts]
 
 
+@given(st.lists(st.text("aÉßﬁｶﾞﾊﾟカe\u0301\u0323\u1112\u1161\u11ab…㈱ ", max_size=12), max_size=4))
+def test_a_text_splits_as_its_normal_form_does(texts):
+    assert split(texts) == split([unicodedata.normalize("NFKC", text).casefold() for text in texts])
+
+
+def test_version_1_folds_each_character_by_itself():
+    assert split(["cafe\u0301 Straße"], normalise=False) == [["cafe\u0301", "straße"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "punctuation", "expected"),
+    [
+        ("The don don't, the end", False, ["don", "end"]),
+        ("我们的我，们", False, ["我", "们"]),
+        ("the end!", True, ["end", "!"]),
+    ],
+)
+def test_a_stop_word_is_dropped_only_where_it_stands_whole(text, punctuation, expected):
+    stop_words = ("THE", "don't", "我们", "的")
+    found = split([text, "我", "们"], punctuation, stop_words=stop_words)
+    assert found == [expected, ["我"], ["们"]]
+
+
+@pytest.mark.parametrize(
+    ("texts", "is_segmented"),
+    [
+        (["送餐 非常 快 ， 味道 不错", "iPhone 很 好用"], True),
+        (["new york\x1fpizza\x1f"], True),
+        (["送餐非常快，味道不错", "好吃"], False),
+        (["送餐速度非常快 味道也还不错 下次还会再来"], False),
+        (["We ate at 海底 捞 with two friends."], False),
+        (["plain words", ""], False),
+        ([], False),
+    ],
+)
+def test_text_that_is_cut_into_words_is_recognised(texts, is_segmented):
+    assert Tokenizer.suited_to(texts, ()).segmented == is_segmented
+
+
+@given(st.lists(st.integers(0, 40)))
+def test_keys_are_numbered_as_a_dictionary_numbers_them(numbers):
+    ids, firsts = factorize(np.array(numbers, np.int64) << 57)
+    distinct = list(dict.fromkeys(numbers))
+    assert ids.tolist() == list(map(distinct.index, numbers))
+    assert firsts.tolist() == list(map(numbers.index, distinct))
+
+
 def test_a_vocabulary_outgrows_the_first_hash_table():
     words = [f"w{number}" for number in range(150_000)]
     assert split([" ".join(words), "w7"]) == [words, ["w7"]]
 
 
 def test_keys_stay_as_saved_models_know_them():
-    texts = Texts.of(["Waiting 好"])
-    keys = [texts.stream(way).keys.tolist() for way in ("words", "stems", "pairs")]
-    assert keys == [
+    found = map(read(["Waiting 好"]).occurrences, ("words", "stems", "pairs"))
+    assert [keys[entries.ids].tolist() for entries, keys in found] == [
         [5168445725715, 6284315345500],
         [8627894238638, 6284315345500],
         [4806854813736, 4748981519781, 3203598362951],
     ]
 
 
-@given(TEXTS, st.sampled_from(["words", "stems", "opening", "pairs"]))
-def test_readings_match_a_plain_version(texts, way):
+@given(TEXTS, st.sampled_from(TEXT_FAMILIES))
+def test_features_match_a_plain_version(texts, family):
     expected = []
     for words in split(texts):
         amounts = Counter()
-        if way == "pairs":
+        if family == "pairs":
             amounts.update(zip(["", *words], [*words, ""], strict=True))
-        elif way == "opening":
+        elif family == "triples":
+            amounts.update(zip(["", *words], words, [*words[1:], ""], strict=False))
+        elif family == "opening":
             for place, word in enumerate(words[:60]):
                 amounts[word] += 1 / (1 + place / 10)
         else:
-            amounts.update(word[:4] if way == "stems" else word for word in words)
+            amounts.update(word[:4] if family == "stems" else word for word in words)
         root = math.sqrt(1 + len(amounts))
-        expected += [(feature, math.log2(1 + it) / root) for feature, it in amounts.items()]
-    entries, keys = Texts.of(texts).gathered(way).rows
+        expected += [(feature, math.log2(1 + count) / root) for feature, count in amounts.items()]
+    entries, keys = read(texts).features(family).rows
     assert entries.values == pytest.approx([value for _, value in expected])
     # Features and keys go one to one.
     links = {(feature, key) for (feature, _), key in zip(expected, keys[entries.ids], strict=True)}
-    assert len(links) == len(keys) == len({feature for feature, _ in expected})
+    assert len(links) == len(set(entries.ids)) == len({feature for feature, _ in expected})
 
 
 @pytest.mark.parametrize("spacing", [1, 2**20], ids=["small keys", "hashed keys"])
@@ -87,7 +143,7 @@ def test_a_matrix_is_read_as_a_plain_version_reads_it(spacing, seed):
     rows, columns = cells.nonzero()
     values = cells[rows, columns]
     matrix = csr_array((values, (rows, columns * spacing)), (8, width))
-    entries, keys = Matrix.of(as_batch(matrix), width, 2.0).gathered("counts").rows
+    entries, keys = Matrix.of(as_batch(matrix), width, 2.0).features("counts").rows
     roots = np.sqrt(1 + np.count_nonzero(cells, axis=1))[rows]
     assert entries.rows().tolist() == rows.tolist()
     assert keys[entries.ids].tolist() == (2 * columns * spacing + (values < 0)).tolist()
@@ -102,13 +158,13 @@ def test_a_keyed_table_behaves_as_a_full_one(seed):
     matrix = rng.integers(4, size=(6, 4)) * (rng.random((6, 4)) < 0.4) * 1.0
     rows, ids = matrix.nonzero()
     entries = SparseRows(rows.searchsorted(np.arange(7)), ids.astype(np.int32), matrix[rows, ids])
-    table = Keyed.totalled(KeyedRows(entries, keys), np.arange(6), labels, np.full(6, 2.0))
+    table = KeyedTable.of_rows(KeyedRows(entries, keys), labels, np.full(6, 2.0))
     full = 2 * matrix.T @ np.eye(3)[labels]
-    assert np.array_equal(table.lines(keys, 3), full)
-    assert not table.lines(np.array([1, 7]), 3).any()
-    assert np.array_equal(table.joined(table).lines(keys, 3), 2 * full)
+    assert np.array_equal(table.as_array(keys, 3), full)
+    assert not table.as_array(np.array([1, 7]), 3).any()
+    assert np.array_equal(table.joined(table).as_array(keys, 3), 2 * full)
     into = np.array([1, 0, 1])
-    assert np.array_equal(table.regrouped(into).lines(keys, 2), full @ np.eye(2)[into])
+    assert np.array_equal(table.regrouped(into).as_array(keys, 2), full @ np.eye(2)[into])
     small, rest = table.bounded(4)
     assert len(small.codes) <= 4
     assert small.values.sum() + rest == full.sum()

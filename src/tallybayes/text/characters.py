@@ -83,7 +83,8 @@ def _entries(points: np.ndarray) -> np.ndarray:
 
 
 def _normalised(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
+    # Folding case can give a letter that joins its accent, so the text is composed once more.
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
 
 
 def _entry(character: str) -> int:

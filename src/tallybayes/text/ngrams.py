@@ -1,219 +1,251 @@
-"""The ways in which the tuned model reads a text or a sparse matrix, as features with values.
+"""The tuned model's features of a text or a sparse matrix, in families.
+
+    words      each token
+    pairs      each two neighbours, where the start and the end of the text are tokens too
+    triples    each three neighbours, likewise
+    stems      each token's first four letters
+    opening    the first tokens, of which earlier ones count for more
+    counts     each column of a matrix; its negative values are a feature of their own
+    presence   the same, counting 1 wherever it is not zero
 
 A feature is known by a key: a hash of its words, or its column in the matrix.
 """
 
-import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from tallybayes.data.batch import Batch
+from tallybayes.data.values import TOKEN_END
+from tallybayes.errors import tr
 from tallybayes.kernels.compiler import kernel
+from tallybayes.kernels.hash_table import factorize
+from tallybayes.text.characters import is_ideograph
+from tallybayes.text.keyed_table import KEY_BITS, KeyedRows, KeyedTable, sorted_keys
 from tallybayes.text.sparse_rows import SparseRows, matrix_names, matrix_rows
-from tallybayes.text.sparse_table import KEY_BITS, KeyedRows
 from tallybayes.text.tokenizer import Tokenizer
-from tallybayes.text.tokens import HALF, MIXER, Tokens
+from tallybayes.text.tokens import MIXER, Tokens, chained
 
-Way = Literal["words", "stems", "opening", "pairs", "counts", "presence"]
-TEXT_WAYS: tuple[Way, ...] = ("words", "pairs", "stems", "opening")
-MATRIX_WAYS: tuple[Way, ...] = ("counts", "presence")
+Family = Literal["words", "pairs", "triples", "stems", "opening", "counts", "presence"]
+# The first family of each holds every word or column, and so says which are known.
+TEXT_FAMILIES: tuple[Family, ...] = ("words", "pairs", "triples", "stems", "opening")
+MATRIX_FAMILIES: tuple[Family, ...] = ("counts", "presence")
+# The tokens in a feature of each family.
+LENGTHS: dict[Family, int] = {"words": 1, "pairs": 2, "triples": 3, "stems": 1, "opening": 1}
 
-# What each of a text's first tokens adds to its opening: the eleventh adds half.
-_OPENING = 1 / (1 + np.arange(60) / 10)
 # Long inputs are read in pieces of about this many characters, which bounds memory.
-_PIECE_CHARACTERS = 2_000_000
-_KEY_SHIFT = np.uint64(64 - KEY_BITS)
-_PAIR_MIXER = np.uint64(0xBF58476D1CE4E5B9)
-_TAG_BASE = np.int64(1 << 31)
-_ONES = np.zeros(0)
-EMPTY = "(empty)"
-_TOKENIZER = Tokenizer(punctuation=True, normalise=False)
+PIECE_CHARACTERS = 2_000_000
+# The hash of the start or the end of a text.
+_EDGE = MIXER
+_LARGEST_AMOUNT = 1e100
 
 
-class Gathered(NamedTuple):
+class Opening(NamedTuple):
+    """The token at position i, from 0 up to `length`, counts 1 / (1 + i / half_weight_position)."""
+
+    length: int
+    half_weight_position: float
+
+
+class Features(NamedTuple):
+    """Each row's distinct features of one family, with their values."""
+
     rows: KeyedRows
-    # Where each entry first stands in its stream, and the stream's own `ids` and `before`.
-    places: np.ndarray
-    ids: np.ndarray
-    before: np.ndarray | None
+    # For each entry, its first occurrence.
+    occurrences: np.ndarray
 
-    def tags(self, entries: np.ndarray) -> np.ndarray:
-        """What these entries are called, as numbers that `names` turns into text."""
-        places = self.places[entries]
-        tags = self.ids[places].astype(np.int64)
-        if self.before is None:
-            return tags
-        # The stream opens with the edge of a text. A word beside an edge is called by itself.
-        before, edge = self.before[places], self.before[:1]
-        pairs = np.where(tags == edge, before, tags + (before + 1) * _TAG_BASE)
-        return np.where(before == edge, tags, pairs)
+    @classmethod
+    def of(cls, occurrences: KeyedRows) -> "Features":
+        """A value is log2(1 + amount) / sqrt(1 + the row's number of features).
 
-
-class Stream(NamedTuple):
-    """Each occurrence of a feature, row after row."""
-
-    bounds: np.ndarray
-    keys: np.ndarray
-    # Empty if every amount is 1.
-    amounts: np.ndarray
-    # The word or column of each occurrence, and for a pair the word before it.
-    ids: np.ndarray
-    # There are no more distinct keys than this.
-    most: int
-    before: np.ndarray | None = None
-
-    def gathered(self) -> Gathered:
-        """Each row's distinct features.
-
-        A value is log2(1 + amount) / sqrt(1 + the row's features): a word said again adds
-        less each time, and a long text does not outvote a short one.
+        So a word adds less each time that it is said, and a long text does not outvote a short one.
         """
-        size, most = len(self.keys), min(self.most, len(self.keys))
-        entries = SparseRows(np.zeros_like(self.bounds), np.empty(size, np.int32), np.empty(size))
-        table = np.zeros(1 << (most + most // 2).bit_length(), np.int32)
-        found, places = np.empty((most, 2), np.int64), np.empty(size, np.int32)
-        count = _gather(self.bounds, self.keys, self.amounts, table, found, *entries, places)
-        keys, size = found[:count, 0].copy(), entries.bounds[-1]
-        order, ranks = keys.argsort(), np.empty(count, np.int32)
-        ranks[order] = np.arange(count, dtype=np.int32)
-        entries = SparseRows(entries.bounds, ranks.take(entries.ids[:size]), entries.values[:size])
-        return Gathered(KeyedRows(entries, keys[order]), places[:size], self.ids, self.before)
+        entries, firsts = occurrences.entries.summed(len(occurrences.keys))
+        _scale(entries.bounds, entries.values)
+        return cls(KeyedRows(entries, occurrences.keys), firsts)
 
 
 @dataclass
 class Texts:
+    """Some texts, split once for all families."""
+
+    tokenizer: Tokenizer
+    opening: Opening
     tokens: Tokens
+    # Marks the texts that held only unknown words. They have no features, unlike an empty text.
+    is_unknown: np.ndarray | None = None
+
+    def known(self, words: KeyedTable) -> "Texts":
+        """As if the words that are not in this table had not been written."""
+        is_known = words.holds(_keys(self.tokens.hashes))
+        if is_known.all():
+            return self
+        tokens = self.tokens.where(is_known[self.tokens.ids])
+        is_unknown = (np.diff(tokens.bounds) == 0) & (np.diff(self.tokens.bounds) > 0)
+        return replace(self, tokens=tokens, is_unknown=is_unknown)
+
+    def features(self, family: Family) -> Features:
+        return Features.of(self.occurrences(family))
+
+    def occurrences(self, family: Family) -> KeyedRows:
+        """Each row's features in the order of the text, with the amount of each occurrence."""
+        tokens, bounds = self.tokens, self.tokens.bounds
+        if LENGTHS[family] == 1:
+            ids, hashes = tokens.ids, tokens.stem_hashes if family == "stems" else tokens.hashes
+        else:
+            bounds, hashes = self._pairs if family == "pairs" else self._triples()
+            ids, firsts = factorize(hashes)
+            hashes = hashes[firsts]
+        amounts = np.ones(len(ids))
+        if family == "opening":
+            positions = tokens.positions()
+            amounts /= 1 + positions / self.opening.half_weight_position
+            amounts[positions >= self.opening.length] = 0
+        elif family == "pairs" and self.is_unknown is not None:
+            amounts[bounds[:-1][self.is_unknown]] = 0
+        keys, ranks = sorted_keys(_keys(hashes))
+        return KeyedRows(SparseRows(bounds, ranks.take(ids), amounts), keys)
 
     @cached_property
-    def _words(self) -> list[str]:
-        return [*self.tokens.words(), EMPTY]
+    def _padded(self) -> tuple[np.ndarray, np.ndarray]:
+        """The tokens' hashes with an edge before and after each text, and where the tokens are."""
+        bounds = self.tokens.bounds
+        is_token = np.ones(bounds[-1] + len(bounds), bool)
+        is_token[bounds + np.arange(len(bounds))] = False
+        hashes = np.full(len(is_token), _EDGE)
+        hashes[is_token] = self.tokens.hashes.take(self.tokens.ids)
+        return hashes, is_token
 
-    @classmethod
-    def of(cls, texts: list[str]) -> "Texts":
-        return cls(_TOKENIZER.split(texts))
+    @cached_property
+    def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Bounds and hashes. A text has one pair more than it has tokens."""
+        hashes, bounds = self._padded[0], self.tokens.bounds
+        return bounds + np.arange(len(bounds)), chained(hashes[:-1], hashes[1:])
 
-    @classmethod
-    def pieces(cls, texts: list[str]) -> Iterator[tuple[slice, "Texts"]]:
-        start = size = 0
-        for stop, length in enumerate(map(len, texts), 1):
-            size += length
-            if size > _PIECE_CHARACTERS or stop == len(texts):
-                yield slice(start, stop), cls.of(texts[start:stop])
-                start, size = stop, 0
+    def _triples(self) -> tuple[np.ndarray, np.ndarray]:
+        """Bounds and hashes. Each token is the middle of one triple."""
+        hashes, is_token = self._padded
+        return self.tokens.bounds, chained(self._pairs[1][:-1], hashes[2:])[is_token[1:-1]]
 
-    def gathered(self, way: Way) -> Gathered:
-        return self.stream(way).gathered()
+    def phrases(self, family: Family, features: Features, entries: np.ndarray) -> np.ndarray:
+        """For each of these entries, the start and the stop of its tokens, less any edge."""
+        tokens, length = features.occurrences[entries], LENGTHS[family]
+        if length == 1:
+            return np.column_stack([tokens, tokens + 1])
+        rows, bounds = features.rows.entries.rows()[entries], self.tokens.bounds
+        # Both a pair and a triple occur at their second token. Each text has one pair to spare.
+        starts = tokens - 1 - (rows if family == "pairs" else 0)
+        stops = np.minimum(starts + length, bounds[rows + 1])
+        return np.column_stack([np.maximum(starts, bounds[rows]), stops])
 
-    def stream(self, way: Way) -> Stream:
-        bounds, ids, hashes, stems, *_ = self.tokens
-        if way == "pairs":
-            return self._pairs()
-        if way == "opening":
-            lengths = np.minimum(np.diff(bounds), len(_OPENING))
-            starts, bounds = bounds[:-1], np.append(0, lengths.cumsum())
-            places = np.arange(bounds[-1]) - np.repeat(bounds[:-1], lengths)
-            ids, amounts = ids[places + np.repeat(starts, lengths)], _OPENING[places]
-        else:
-            amounts = _ONES
-        keys = ((stems if way == "stems" else hashes) >> _KEY_SHIFT).view(np.int64)
-        return Stream(bounds, keys.take(ids), amounts, ids, len(keys))
+    def phrase_hashes(self, phrases: np.ndarray) -> np.ndarray:
+        """Equal for phrases of the same words."""
+        starts, lengths = phrases[:, 0], phrases[:, 1] - phrases[:, 0]
+        hashes = np.zeros(len(phrases), np.uint64)
+        for length in set(LENGTHS.values()):
+            chosen = np.flatnonzero(lengths == length)
+            hashes[chosen] = self.tokens.run_hashes(starts[chosen], length)
+        return hashes
 
-    def _pairs(self) -> Stream:
-        """Neighbouring tokens, where the start and the end of the text are a token too."""
-        bounds, ids, hashes, *_ = self.tokens
-        edge = len(hashes)
-        bounds = bounds + np.arange(len(bounds))
-        is_token = np.ones(bounds[-1] + 1, bool)
-        is_token[bounds] = False
-        padded = np.full(len(is_token), edge, np.int32)
-        padded[is_token] = ids
-        digests = np.append(hashes, MIXER)
-        keys = ((digests ^ (digests >> HALF)) * _PAIR_MIXER).take(padded[:-1])
-        keys += digests.take(padded[1:])
-        keys *= MIXER
-        keys >>= _KEY_SHIFT
-        return Stream(bounds, keys.view(np.int64), _ONES, padded[1:], (edge + 1) ** 2, padded[:-1])
+    def names(self, phrases: np.ndarray) -> list[str]:
+        """Phrases as they would be written: with spaces, except between Chinese characters."""
+        is_unspaced = None
+        if not self.tokenizer.segmented:
+            is_unspaced = np.array([is_ideograph(word[0]) for word in self.tokens.words()], bool)
+        return self._joined(phrases, " ", tr("(empty)"), is_unspaced)
 
-    def names(self, tags: np.ndarray) -> list[str]:
-        words = self._words
-        firsts, seconds = np.divmod(tags, _TAG_BASE)
-        return [
-            _TOKENIZER.phrase([words[first - 1], words[second]]) if first else words[second]
-            for first, second in zip(firsts.tolist(), seconds.tolist(), strict=True)
-        ]
+    def as_lists(self, phrases: np.ndarray) -> list[str]:
+        """Phrases as cells that hold lists of tokens, which split into the same tokens again."""
+        return [text + TOKEN_END for text in self._joined(phrases, TOKEN_END, "")]
+
+    def _joined(
+        self, phrases: np.ndarray, gap: str, nothing: str, is_unspaced: np.ndarray | None = None
+    ) -> list[str]:
+        words, ids = np.array(self.tokens.words(), object), self.tokens.ids
+        after_gap = gap + words
+        starts, stops = phrases.T
+        texts, has_words = np.full(len(phrases), nothing, object), starts < stops
+        texts[has_words] = words[ids[starts[has_words]]]
+        for offset in range(1, max(LENGTHS.values())):
+            longer = np.flatnonzero(starts + offset < stops)
+            previous, word = ids[starts[longer] + offset - 1], ids[starts[longer] + offset]
+            is_tight = is_unspaced is not None and is_unspaced[previous] & is_unspaced[word]
+            texts[longer] += np.where(is_tight, words[word], after_gap[word])
+        return texts.tolist()
 
 
-class Matrix(NamedTuple):
-    """A sparse matrix. A column's negative values are a feature apart from its positive ones."""
+def in_pieces(texts: list[str]) -> Iterator[slice]:
+    """Ranges of the texts that are short enough to split at once."""
+    start = size = 0
+    for stop, length in enumerate(map(len, texts), 1):
+        size += length
+        if size > PIECE_CHARACTERS or stop == len(texts):
+            yield slice(start, stop)
+            start, size = stop, 0
 
-    counts: Gathered
+
+@dataclass
+class Matrix:
+    """Rows of a sparse matrix. Column j has the key 2 j, or 2 j + 1 where it is negative."""
+
+    amounts: KeyedRows
 
     @classmethod
     def of(cls, batch: Batch, width: int, scale: float) -> "Matrix":
         """A value of `scale` counts as one occurrence, so that tf-idf reads like counts."""
-        bounds, ids, values = matrix_rows(batch, width).check(signed=True)
-        keys, amounts = np.multiply(ids, 2, dtype=np.int64), np.abs(values, dtype=np.float64)
-        keys += values < 0
+        bounds, columns, values = matrix_rows(batch, width).check(signed=True)
         with np.errstate(over="ignore"):
-            amounts /= scale
-        np.minimum(amounts, 1e100, out=amounts)
-        return cls(Stream(bounds.astype(np.int64), keys, amounts, ids, 2 * width).gathered())
+            amounts = np.minimum(np.abs(values, dtype=np.float64) / scale, _LARGEST_AMOUNT)
+        entry_keys = np.multiply(columns, 2, dtype=np.int64) + (values < 0)
+        if 2 * width <= len(values):
+            # With so few columns, each key can be its own position.
+            keys, ids = np.arange(2 * width), entry_keys.astype(np.int32)
+        else:
+            ids, firsts = factorize(entry_keys)
+            keys, ranks = sorted_keys(entry_keys[firsts])
+            ids = ranks.take(ids)
+        return cls(KeyedRows(SparseRows(bounds.astype(np.int64), ids, amounts), keys))
 
-    def gathered(self, way: Way) -> Gathered:
-        if way == "counts":
-            return self.counts
-        entries, keys = self.counts.rows
-        lengths = np.diff(entries.bounds)
-        once = entries._replace(values=np.repeat(1 / np.sqrt(1 + lengths), lengths))
-        return self.counts._replace(rows=KeyedRows(once, keys))
+    def known(self, columns: KeyedTable) -> "Matrix":
+        """As if the columns that are not in this table were zero."""
+        entries, keys = self.amounts
+        return Matrix(KeyedRows(entries.where(columns.holds(keys).take(entries.ids)), keys))
 
-    def names(self, tags: np.ndarray) -> list[str]:
-        return matrix_names(tags)
+    @cached_property
+    def _counts(self) -> Features:
+        return Features.of(self.amounts)
+
+    def features(self, family: Family) -> Features:
+        if family == "counts":
+            return self._counts
+        (entries, keys), occurrences = self._counts
+        once = entries._replace(values=np.ones(len(entries.ids)))
+        _scale(once.bounds, once.values)
+        return Features(KeyedRows(once, keys), occurrences)
+
+    def phrases(self, family: Family, features: Features, entries: np.ndarray) -> np.ndarray:
+        """For each of these entries, its column. That is what a phrase is to a text."""
+        return features.rows.keys.take(features.rows.entries.ids[entries]) // 2
+
+    def phrase_hashes(self, phrases: np.ndarray) -> np.ndarray:
+        return phrases
+
+    def names(self, phrases: np.ndarray) -> list[str]:
+        return matrix_names(phrases)
+
+
+def _keys(hashes: np.ndarray) -> np.ndarray:
+    return (hashes >> np.uint64(64 - KEY_BITS)).view(np.int64)
 
 
 @kernel
-def _gather(
-    bounds: np.ndarray,
-    keys: np.ndarray,
-    amounts: np.ndarray,
-    table: np.ndarray,
-    found: np.ndarray,
-    ends: np.ndarray,
-    ids: np.ndarray,
-    values: np.ndarray,
-    places: np.ndarray,
-) -> int:
-    """`found` gets a line for each distinct key: the key, and its latest entry."""
-    mask = len(table) - 1
-    # Small keys, such as a matrix's columns, each have a slot of their own and need no hash.
-    are_small = len(keys) > 0 and keys[0] <= mask and keys.max() <= mask
-    count = size = 0
+def _scale(bounds: np.ndarray, amounts: np.ndarray) -> None:
+    """Turn amounts into values, in place."""
     for row in range(len(bounds) - 1):
-        start = size
-        for at in range(bounds[row], bounds[row + 1]):
-            key, amount = keys[at], amounts[at] if len(amounts) else 1.0
-            if not amount > 0:
-                continue
-            slot = (key if are_small else np.int64((np.uint64(key) * MIXER) >> HALF)) & mask
-            while table[slot] and found[table[slot] - 1, 0] != key:
-                slot = (slot + 1) & mask
-            if not table[slot]:
-                found[count, 0], found[count, 1] = key, -1
-                count += 1
-                table[slot] = count
-            feature = table[slot] - 1
-            if found[feature, 1] >= start:
-                values[found[feature, 1]] += amount
-            else:
-                found[feature, 1] = size
-                ids[size], values[size], places[size] = feature, amount, at
-                size += 1
-        ends[row + 1] = size
-        share = 1 / math.sqrt(1 + size - start)
-        for at in range(start, size):
-            values[at] = share if values[at] == 1 else share * math.log2(1 + values[at])
-    return count
+        scale = 1 / np.sqrt(1 + bounds[row + 1] - bounds[row])
+        for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
+            amount = amounts[entry]
+            amounts[entry] = scale if amount == 1 else scale * np.log2(1 + amount)

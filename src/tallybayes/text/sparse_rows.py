@@ -1,6 +1,6 @@
 """Rows of sparse counts, from a matrix or from text, and the loops over them."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,12 +9,8 @@ from tallybayes.data.batch import Batch
 from tallybayes.errors import TallyError
 from tallybayes.kernels.compiler import kernel
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
-# From this many classes, the loop over classes is long enough for vector instructions.
-_MANY_CLASSES = 16
-_LANES = 4
+# The most classes that `_add_few_classes` has sums for.
+_FEW_CLASSES = 8
 
 
 class SparseRows(NamedTuple):
@@ -38,7 +34,7 @@ class SparseRows(NamedTuple):
 
     def add(self, slopes: np.ndarray, scores: np.ndarray) -> None:
         """Add each count times its feature's row of `slopes` to the row's scores."""
-        add = _add_many_classes if scores.shape[1] >= _MANY_CLASSES else _add_few_classes
+        add = _add_few_classes if scores.shape[1] <= _FEW_CLASSES else _add_many_classes
         if add(*self, np.ascontiguousarray(slopes), scores):
             self.check()
 
@@ -76,15 +72,28 @@ class SparseRows(NamedTuple):
         kept = np.flatnonzero(keep)
         return SparseRows(kept.searchsorted(self.bounds), self.ids[kept], self.values[kept])
 
-    def matrix(self, features: int) -> "csr_array":
-        from scipy.sparse import csr_array
+    def of_rows(self, rows: slice) -> "SparseRows":
+        """A range of the rows. Its bounds still point into all the entries."""
+        return self._replace(bounds=self.bounds[rows.start : rows.stop + 1])
 
-        bounds = self.bounds.astype(self.ids.dtype, copy=False)
-        return csr_array((self.values, self.ids, bounds), (len(bounds) - 1, features))
+    def weighted(self, weights: np.ndarray) -> np.ndarray:
+        """Each entry's value times its row's weight."""
+        return self.values * weights.repeat(np.diff(self.bounds))
 
     def rows(self) -> np.ndarray:
         """The row of each entry."""
         return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
+
+
+def side_by_side(parts: list[SparseRows], widths: list[int]) -> SparseRows:
+    """The same rows with the features of all the parts, numbered one part after another."""
+    bounds = np.sum([part.bounds for part in parts], axis=0)
+    joined = SparseRows(bounds, np.empty(bounds[-1], np.int32), np.empty(bounds[-1]))
+    next_free, first_id = bounds[:-1].copy(), 0
+    for part, width in zip(parts, widths, strict=True):
+        _append(*part, first_id, next_free, joined.ids, joined.values)
+        first_id += width
+    return joined
 
 
 def matrix_rows(batch: Batch, width: int) -> SparseRows:
@@ -150,27 +159,34 @@ def _add_many_classes(
 def _add_few_classes(
     bounds: np.ndarray, ids: np.ndarray, values: np.ndarray, slopes: np.ndarray, scores: np.ndarray
 ) -> bool:
-    """Four classes at a time, so that their sums stay in registers along the row."""
+    """Each class's sum stays in a register along the row, which an array's would not."""
     suspect = False
-    last = scores.shape[1] - 1
+    classes, flat = scores.shape[1], slopes.ravel()
     for row in range(len(bounds) - 1):
-        for first in range(0, last + 1, _LANES):
-            k0, k1 = np.uint64(first), np.uint64(min(first + 1, last))
-            k2, k3 = np.uint64(min(first + 2, last)), np.uint64(min(first + 3, last))
-            sum0, sum1 = scores[row, k0], scores[row, k1]
-            sum2, sum3 = scores[row, k2], scores[row, k3]
-            for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
-                value, feature = values[entry], np.uint64(ids[entry])
-                if 0 < value < np.inf:
-                    sum0 += value * slopes[feature, k0]
-                    sum1 += value * slopes[feature, k1]
-                    sum2 += value * slopes[feature, k2]
-                    sum3 += value * slopes[feature, k3]
-                elif value != 0:
-                    suspect = True
-            # Spare lanes repeat the last class, so they write the same sum again.
-            scores[row, k0], scores[row, k1] = sum0, sum1
-            scores[row, k2], scores[row, k3] = sum2, sum3
+        sum0 = sum1 = sum2 = sum3 = sum4 = sum5 = sum6 = sum7 = 0.0
+        for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
+            value, first = values[entry], np.uint64(ids[entry]) * np.uint64(classes)
+            if 0 < value < np.inf:
+                sum0 += value * flat[first]
+                if classes > 1:
+                    sum1 += value * flat[first + np.uint64(1)]
+                if classes > 2:
+                    sum2 += value * flat[first + np.uint64(2)]
+                if classes > 3:
+                    sum3 += value * flat[first + np.uint64(3)]
+                if classes > 4:
+                    sum4 += value * flat[first + np.uint64(4)]
+                if classes > 5:
+                    sum5 += value * flat[first + np.uint64(5)]
+                if classes > 6:
+                    sum6 += value * flat[first + np.uint64(6)]
+                if classes > 7:
+                    sum7 += value * flat[first + np.uint64(7)]
+            elif value != 0:
+                suspect = True
+        sums = sum0, sum1, sum2, sum3, sum4, sum5, sum6, sum7
+        for k in range(classes):
+            scores[row, k] += sums[k]
     return suspect
 
 
@@ -199,3 +215,21 @@ def _sum_repeats(
                 new_ids[size], sums[size], firsts[size] = feature, value, entry
                 size += 1
         new_bounds[row + 1] = size
+
+
+@kernel
+def _append(
+    bounds: np.ndarray,
+    ids: np.ndarray,
+    values: np.ndarray,
+    first_id: int,
+    next_free: np.ndarray,
+    all_ids: np.ndarray,
+    all_values: np.ndarray,
+) -> None:
+    for row in range(len(bounds) - 1):
+        place = np.uint64(next_free[row])
+        for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
+            all_ids[place], all_values[place] = first_id + ids[entry], values[entry]
+            place += np.uint64(1)
+        next_free[row] = place

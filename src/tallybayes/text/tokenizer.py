@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 
 from tallybayes.data.values import TOKEN_END
-from tallybayes.text.characters import code_points, is_ideograph
-from tallybayes.text.tokens import HALF, MIXER, Splitting, Tokens, split_tokens
+from tallybayes.text.characters import code_points
+from tallybayes.text.tokens import Splitting, Tokens, split_tokens
 
 _IDEOGRAPH = "[\u3040-\u30ff\u3400-\u9fff]"
 _RUN = re.compile(f"{_IDEOGRAPH}+")
@@ -55,14 +55,6 @@ class Tokenizer(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=Tr
             dropped |= tokens.is_mark[tokens.ids]
         return tokens.where(~dropped)
 
-    def phrase(self, words: list[str]) -> str:
-        """Neighbouring tokens, as they would be written."""
-        text = words[0]
-        for word in words[1:]:
-            is_unspaced = not self.segmented and is_ideograph(text[-1]) and is_ideograph(word[0])
-            text += word if is_unspaced else f" {word}"
-        return text
-
     def count_uncut(self, texts: list[str], bounds: np.ndarray) -> int:
         """How many texts give no evidence because they were not cut as the training texts were.
 
@@ -84,7 +76,7 @@ class Tokenizer(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=Tr
         tokens = self._split(list(self.stop_words), marks=True)
         starts, lengths = tokens.bounds[:-1], np.diff(tokens.bounds)
         return {
-            length: np.sort(_run_hashes(tokens, starts[lengths == length], length))
+            length: np.sort(tokens.run_hashes(starts[lengths == length], length))
             for length in set(lengths.tolist()) - {0}
         }
 
@@ -94,18 +86,10 @@ class Tokenizer(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=Tr
         positions = tokens.positions()
         for length, stop_hashes in self._stop_hashes.items():
             starts = np.flatnonzero(positions >= length - 1) - (length - 1)
-            hashes = _run_hashes(tokens, starts, length)
+            hashes = tokens.run_hashes(starts, length)
             nearest = stop_hashes.take(stop_hashes.searchsorted(hashes), mode="clip")
             stopped[starts[nearest == hashes, None] + np.arange(length)] = True
         return stopped
-
-
-def _run_hashes(tokens: Tokens, starts: np.ndarray, length: int) -> np.ndarray:
-    """A hash of the run of this many tokens from each start."""
-    hashes = np.zeros(len(starts), np.uint64)
-    for offset in range(length):
-        hashes = (hashes ^ (hashes >> HALF) ^ tokens.hashes[tokens.ids[starts + offset]]) * MIXER
-    return hashes
 
 
 def _are_segmented(texts: list[str]) -> bool:

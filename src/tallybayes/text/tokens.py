@@ -1,5 +1,6 @@
 """Text into tokens, each of which is known by a hash of its folded spelling."""
 
+from functools import reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -20,7 +21,8 @@ from tallybayes.text.characters import (
 from tallybayes.text.sparse_rows import SparseRows
 
 # Saved models hold hashes that were made with these, so they must never change.
-MIXER, HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
+MIXER, _CHAIN_MIXER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
+_HALF = np.uint64(32)
 _HASHED_BITS, _CODE_POINT_BITS = (1 << 27) - 1, (1 << 24) - 1
 _STEM_LETTERS = 4
 
@@ -78,6 +80,16 @@ class Tokens(NamedTuple):
         """Each token's position in its row, from 0."""
         return np.arange(len(self.ids)) - np.repeat(self.bounds[:-1], np.diff(self.bounds))
 
+    def run_hashes(self, starts: np.ndarray, length: int) -> np.ndarray:
+        """A hash of the run of this many tokens from each start."""
+        runs = (self.hashes.take(self.ids[starts + offset]) for offset in range(length))
+        return reduce(chained, runs)
+
+
+def chained(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+    """The hashes of runs of tokens, each with one more token after it."""
+    return ((earlier ^ (earlier >> _HALF)) * _CHAIN_MIXER + later) * MIXER
+
 
 def split_tokens(texts: CodePoints, splitting: Splitting) -> Tokens:
     points, ends = texts
@@ -97,7 +109,7 @@ def split_tokens(texts: CodePoints, splitting: Splitting) -> Tokens:
 @kernel
 def _extended(digest: np.uint64, entry: np.uint32) -> np.uint64:
     """The hash of a word with one more character. That of no characters is 0."""
-    return (digest ^ (digest >> HALF) ^ np.uint64(entry & _HASHED_BITS)) * MIXER
+    return (digest ^ (digest >> _HALF) ^ np.uint64(entry & _HASHED_BITS)) * MIXER
 
 
 @kernel

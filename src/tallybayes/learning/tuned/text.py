@@ -1,296 +1,275 @@
-"""Learning from texts and sparse matrices: their leave-one-out views, and corrections to them."""
+"""Learning the terms for texts and sparse matrices, from the training rows."""
 
-import dataclasses
-import math
+from collections import deque
+from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from tallybayes.data.batch import Batch
 from tallybayes.data.schema import Column
-from tallybayes.data.source import Rows, Source
-from tallybayes.kernels.compiler import kernel
+from tallybayes.data.source import Source
+from tallybayes.errors import Message
+from tallybayes.learning.classic import first_rows
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey
 from tallybayes.learning.tally import tally_source
-from tallybayes.learning.tuned.blending import FEW_ROWS
-from tallybayes.learning.tuned.copies import Observations
-from tallybayes.learning.tuned.weights import Fit, as_scores
-from tallybayes.terms.tuned.text import MAX_CELLS, SHARP, SMOOTH, Reading, TunedText
-from tallybayes.text.ngrams import EMPTY, MATRIX_WAYS, TEXT_WAYS, Matrix, Texts
-from tallybayes.text.sparse_rows import matrix_rows
-from tallybayes.text.sparse_table import Keyed, KeyedRows
+from tallybayes.learning.tuned import text_constants as constants
+from tallybayes.learning.tuned.constants import FEW_ROWS
+from tallybayes.learning.tuned.folds import TrainingRows
+from tallybayes.learning.tuned.text_linear import Contests, newton_step, support_vector_weights
+from tallybayes.learning.tuned.text_views import out_of_fold_views
+from tallybayes.learning.tuned.weights import WeightFit, as_scores
+from tallybayes.model.settings import Tuned
+from tallybayes.terms.base import Term
+from tallybayes.terms.tuned import ngram_counts
+from tallybayes.terms.tuned.ngram_counts import ByView, NgramCounts
+from tallybayes.terms.tuned.text import COUNTED_FAMILIES, TunedText
+from tallybayes.text.keyed_table import KeyedRows, KeyedTable, sum_by
+from tallybayes.text.ngrams import (
+    LENGTHS,
+    MATRIX_FAMILIES,
+    TEXT_FAMILIES,
+    Family,
+    Features,
+    Matrix,
+    Opening,
+    Texts,
+)
+from tallybayes.text.sparse_rows import matrix_rows, side_by_side
+from tallybayes.text.tokenizer import Tokenizer
 
-# Weights are learned on at most about this many bytes of text, or a sixth as many counts.
-_SAMPLE_BYTES = 16_000_000
-_BYTES_PER_COUNT = 6
-_FEWEST_ROWS = 200
-_RIDGE = 0.3
-# Views get no weight unless they save this many nats, which chance seldom does.
-_CHANCE = 3.0
-# A few rows can prove nothing, so there an unproven column keeps this weight over its rows.
-_BENEFIT_OF_DOUBT = 1.5
-# A row corrects only its few largest residuals, and none below the least.
-_RESIDUALS, _LEAST_RESIDUAL = 4, 0.02
-# A correction is shrunk as if this many more rows held the feature and were wholly wrong.
-_SHRINKAGE = 6.0
-# The commonest words, and as many pairs, are kept by name.
-_LISTED = 1500
 
+class _CountedFamily(NamedTuple):
+    """One family of one column, in the training rows."""
 
-class _Read(NamedTuple):
-    """The sample as one reading sees it."""
-
-    rows: KeyedRows
-    # With the tally of every row, and with the tally that the views are taken from.
-    reading: Reading
-    viewed: Reading
-    # The names of its commonest features.
+    counts: NgramCounts
+    # The features that at least two rows have. Only those can help a row that is held out.
+    shared: KeyedRows
+    # Views by scores by rows.
+    views: np.ndarray
     listed: list[str]
 
 
-class Drafts(NamedTuple):
-    """Terms whose views are in a fit. Their weights are known once the fit is complete."""
+@dataclass
+class _LinearModels:
+    """One column's two linear models."""
 
-    terms: list[TunedText]
-    first_stage: int
+    # For each family, the keys of the features that have weights.
+    keys: list[np.ndarray]
+    # For each model, the features of all families by the classes.
+    weights: list[np.ndarray]
+    # Models by scores by rows.
+    views: np.ndarray
 
-    def notes(self) -> list[str]:
-        return [note for term in self.terms for note in term.tidied(set())[1]]
-
-    def weighted(self, fit: Fit) -> list[TunedText]:
-        if not self.terms:
-            return []
-        first, second = fit.fitted[self.first_stage : self.first_stage + 2]
-        of_views, of_corrections = np.split(second, [len(first)])
-        lines = iter(np.column_stack([(first + of_views).reshape(-1, 2), of_corrections]).tolist())
-        return [_weighted(term, list(islice(lines, len(term.readings)))) for term in self.terms]
-
-
-def _weighted(term: TunedText, weights: list[list[float]]) -> TunedText:
-    """The term with the readings that have weight, and the first, which `profile` counts by."""
-    if not np.any(weights) and term.independent_rows < FEW_ROWS:
-        weights[0][0] = _BENEFIT_OF_DOUBT / (term.independent_rows + 1)
-    kept: list[Reading] = []
-    for reading, (sharp, smooth, corrected) in zip(term.readings, weights, strict=True):
-        if sharp or smooth or corrected or not kept:
-            steps = reading.corrections
-            steps = Keyed(steps.codes, corrected * steps.values) if corrected else Keyed()
-            kept.append(replace(reading, sharp=sharp, smooth=smooth, corrections=steps))
-    return replace(term, readings=kept)
+    def corrections(self, trust: np.ndarray) -> list[KeyedTable]:
+        """The weighted sum of the models, as a table for each family."""
+        weights = np.float32(trust[0]) * self.weights[0] + np.float32(trust[1]) * self.weights[1]
+        if weights.shape[1] == 2:
+            # Only the difference matters, and it takes half the cells.
+            weights = weights - weights[:, :1]
+        by_family = np.split(weights, np.cumsum(list(map(len, self.keys)))[:-1])
+        tables = map(KeyedTable.of_array, self.keys, by_family)
+        return [table.bounded(ngram_counts.MAX_CELLS)[0] for table in tables]
 
 
-def _sparse(columns: list[Column]) -> list[Column]:
-    return [column for column in columns if column.type in ("text", "counts")]
+def learn_texts(
+    table: Survey, rows: TrainingRows, fit: WeightFit | None, settings: Tuned, runner: Runner
+) -> tuple[list[Term], list[Message]]:
+    """A term for each text column. Their views join the fit, which is None for a single class."""
+    # The sample is on this machine, even where the table is on a cluster.
+    threads = Runner(runner.jobs)
+
+    # 1. Count each family of features, and give each row naive Bayes evidence from the other folds.
+    terms = [_blank_term(column, rows, settings) for column in _text_columns(table.columns)]
+    counted = [_count_families(term, rows, threads) for term in terms]
+    terms = list(map(_with_families, terms, counted))
+
+    if fit is not None:
+        # 2. Weigh that evidence.
+        views = [family.views for families in counted for family in families]
+        fit.add_stage(np.concatenate(views), constants.TEXT_RIDGE, constants.TEXT_CHANCE_NATS)
+
+        # 3. Fit linear models beside it, and weigh everything again.
+        contests = Contests.of(_errors_by_class(fit), rows.labels, rows.observations)
+        linear = [
+            _cross_fit(term, families, contests, rows, threads)
+            for term, families in zip(terms, counted, strict=True)
+        ]
+        views += [models.views for models in linear]
+        fit.add_stage(np.concatenate(views), constants.TEXT_RIDGE, constants.TEXT_CHANCE_NATS)
+        terms = _weighted(terms, linear, *fit.weights[-2:])
+
+    # 4. If the training rows were not the whole table, count every row.
+    tallied: list[Term] = list(terms)
+    if not rows.is_whole:
+        tallied = list(tally_source(table.source, terms, runner, table.tally.classes).terms)
+    return tallied, [note for term in tallied for note in term.tidied(set())[1]]
 
 
 def affordable_rows(source: Source, runner: Runner, rows: int) -> int:
-    """As many rows for the sample, or fewer if the first part shows that its texts are long."""
-    if not (columns := _sparse(source.columns)):
+    """As many rows for the sample, or fewer if the table's first texts are long."""
+    if not (columns := _text_columns(source.columns)):
         return rows
-    first = dataclasses.replace(source, parts=list(islice(source.parts, 1)))
-    size = runner.reduce(partial(_bytes_per_row, columns), max, first, "Sampling")
-    # A large table is streamed, and its parts need their share of memory.
-    room = _SAMPLE_BYTES // (1 if size * source.rows < 4 * _SAMPLE_BYTES else 2)
-    return min(rows, max(int(room / max(size, 1)), _FEWEST_ROWS))
-
-
-def _bytes_per_row(columns: list[Column], rows: Rows) -> float:
-    batch = rows.batch
+    batch = first_rows(source, runner)
     if columns[0].type == "counts":
-        return batch.counts().nnz * _BYTES_PER_COUNT / max(batch.rows, 1)
-    batch = batch.take(np.arange(0, batch.rows, batch.rows // 500 + 1))
-    text = "".join(text for column in columns for text in batch.texts(column.name))
-    return len(text.encode("utf-8", "replace")) / max(batch.rows, 1)
+        size = batch.counts().nnz * constants.BYTES_PER_COUNT
+    else:
+        texts = (text for column in columns for text in batch.texts(column.name))
+        size = len("".join(texts).encode("utf-8", "replace"))
+    row_bytes, budget = max(size / max(batch.rows, 1), 1), constants.SAMPLE_TEXT_BYTES
+    # A large table is streamed, and its parts need their share of memory.
+    room = budget if row_bytes * source.rows < 4 * budget else budget // 2
+    return min(rows, max(int(room / row_bytes), constants.FEWEST_TEXTS))
 
 
-def add_texts(
-    table: Survey, seen: Observations, fit: Fit, source: Source, runner: Runner, copies: float
-) -> Drafts:
-    """Tally the text columns and add two stages to the fit: their views, and corrections.
-
-    `seen` are the fit's rows. If they have copies outside the sample, `copies` is the weight of
-    a row with all of them, and otherwise it is zero.
-    """
-    first_stage, batch = len(fit.fitted), table.sample.batch
-    if not (columns := _sparse(table.columns)):
-        return Drafts([], first_stage)
-    if len(seen.rows) < batch.rows:
-        batch = batch.take(seen.rows)
-    class_counts = table.tally.class_counts
-    terms = [_blank_term(it, batch, class_counts, copies or seen.unit) for it in columns]
-    whole = math.isclose((seen.counts * seen.held).sum(), class_counts.sum(), rel_tol=1e-12)
-    if not whole:
-        terms = tally_source(source, terms, runner, table.tally.classes).terms or []
-    # A copy that cannot be left out would vouch for its row, so then the sample is viewed alone.
-    alone = whole or copies > 0
-    # The sample is on this machine, even where the table is on a cluster. Beside the tallies of
-    # a much larger table, there is memory for only one reading at a time.
-    threads = Runner(runner.jobs if source.rows < 10 * batch.rows else 1)
-    by_term = [
-        list(threads.map(partial(_read, it, it.read(batch), seen, fit, alone), it.readings))
-        for it in terms
-    ]
-    reads = [read for found in by_term for read in found]
-
-    rows = seen.counts.sum() if alone else terms[0].independent_rows
-    views = np.concatenate(list(threads.map(partial(_count_views, rows, seen.held, fit), reads)))
-    fit.add(views, _RIDGE, _CHANCE)
-    corrected = list(threads.map(partial(_correct, _largest_residuals(fit), seen), reads))
-    # The first views come again, so that they can be weighed anew beside the corrections.
-    fit.add(np.concatenate([views, *(view[None] for _, view in corrected)]), _RIDGE, _CHANCE)
-
-    steps = (corrections for corrections, _ in corrected)
-    for at, found in enumerate(by_term):
-        readings = [replace(it.reading, corrections=next(steps)) for it in found]
-        listed = dict.fromkeys(name for it in found for name in it.listed if name != EMPTY)
-        terms[at] = replace(terms[at], readings=readings, listed=list(listed))
-    return Drafts(terms, first_stage)
+def _text_columns(columns: list[Column]) -> list[Column]:
+    return [column for column in columns if column.type in ("text", "counts")]
 
 
-def _blank_term(column: Column, batch: Batch, rows: np.ndarray, unit: float) -> TunedText:
+def _blank_term(column: Column, rows: TrainingRows, settings: Tuned) -> TunedText:
+    unit = float(rows.weights.sum() / rows.observations.sum(dtype=float))
+    term = TunedText([column.name], [], rows.class_weights, unit, Opening(*constants.OPENING))
     if column.type == "text":
-        return TunedText([column.name], list(map(Reading, TEXT_WAYS)), rows, unit)
-    sizes = np.abs(matrix_rows(batch, batch.width).check(signed=True).values)
+        texts = rows.batch.texts(column.name)
+        tokenizer = Tokenizer.suited_to(texts, settings.stop_words, punctuation=True)
+        return replace(term, tokenizer=tokenizer)
+    sizes = np.abs(matrix_rows(rows.batch, rows.batch.width).check(signed=True).values)
     sizes = sizes[sizes > 0]
     scale = float(np.median(sizes[:: len(sizes) // 10_000 + 1])) if len(sizes) else 1.0
-    return TunedText([column.name], list(map(Reading, MATRIX_WAYS)), rows, unit, batch.width, scale)
+    return replace(term, features=rows.batch.width, scale=scale)
 
 
-def _read(
+def _count_families(term: TunedText, rows: TrainingRows, threads: Runner) -> list[_CountedFamily]:
+    count = partial(_count_family, term.read(rows.batch), term.unit, rows)
+    return list(threads.map(count, list(MATRIX_FAMILIES if term.features else TEXT_FAMILIES)))
+
+
+def _count_family(
+    column: Texts | Matrix, row_unit: float, rows: TrainingRows, family: Family
+) -> _CountedFamily:
+    features = column.features(family)
+    entries, uses = features.rows.entries, features.rows.uses()
+    length = np.average(np.diff(entries.bounds), weights=rows.observations)
+    smoothing = ByView(*constants.TEXT_SMOOTHING)
+    counts = NgramCounts(family, smoothing, unit=float(row_unit / np.sqrt(1 + length)))
+
+    shared = features.rows.with_features(uses > 1)
+    row_masses = sum_by(entries.rows(), entries.values, len(rows.labels))
+    views = _as_views(out_of_fold_views(counts, shared, row_masses, rows))
+    if rows.is_whole:
+        counts = counts.tally(features.rows, rows.labels, rows.weights, rows.classes)
+    is_listed = isinstance(column, Texts) and family in COUNTED_FAMILIES
+    listed = _commonest_phrases(column, family, features, uses) if is_listed else []
+    return _CountedFamily(counts, shared, views, listed)
+
+
+def _commonest_phrases(
+    texts: Texts, family: Family, features: Features, uses: np.ndarray
+) -> list[str]:
+    """What displays list. That is no phrase that was used once, or holds an edge of the text."""
+    common = np.flatnonzero(uses > (LENGTHS[family] > 1))
+    common = common[np.argsort(-uses[common], kind="stable")[: constants.LISTED_PHRASES]]
+    ids = features.rows.entries.ids
+    an_entry = np.empty(len(uses), np.int64)
+    an_entry[ids] = np.arange(len(ids))
+    phrases = texts.phrases(family, features, an_entry[common])
+    is_inside_text = phrases[:, 1] - phrases[:, 0] == LENGTHS[family]
+    return texts.as_lists(phrases[is_inside_text])
+
+
+def _with_families(term: TunedText, families: list[_CountedFamily]) -> TunedText:
+    listed = [phrase for family in families for phrase in family.listed]
+    return replace(term, families=[family.counts for family in families], listed=listed)
+
+
+def _as_views(evidence: np.ndarray) -> np.ndarray:
+    """From views by rows by classes, to the centred layout that a `WeightFit` takes."""
+    views = np.ascontiguousarray(as_scores(evidence.swapaxes(1, 2), axis=1), np.float32)
+    if views.shape[1] > 1:
+        views -= views.mean(1, keepdims=True)
+    return views
+
+
+def _errors_by_class(fit: WeightFit) -> np.ndarray:
+    errors = fit.errors().T
+    return errors * [-1, 1] if fit.score_count == 1 else np.ascontiguousarray(errors)
+
+
+def _cross_fit(
     term: TunedText,
-    read: Texts | Matrix,
-    seen: Observations,
-    fit: Fit,
-    alone: bool,
-    reading: Reading,
-) -> _Read:
-    gathered, listed = read.gathered(reading.way), []
-    rows = gathered.rows
-    if reading.way in ("words", "pairs"):
-        uses, where = np.bincount(rows.entries.ids), np.empty(len(rows.keys), np.int32)
-        where[rows.entries.ids] = np.arange(len(rows.entries.ids), dtype=np.int32)
-        common = np.flatnonzero(uses > (reading.way == "pairs"))
-        common = common[np.argsort(-uses[common], kind="stable")[:_LISTED]]
-        listed = read.names(gathered.tags(where[common]))
-    typical = 1 / math.sqrt(1 + np.average(np.diff(rows.entries.bounds), weights=seen.counts))
-    viewed = replace(reading, unit=seen.unit * typical)
-    if alone:
-        viewed = viewed.tally(rows, fit.labels, seen.counts * seen.held, fit.classes)
-    is_blank = not reading.masses.size
-    return _Read(
-        rows, replace(viewed if is_blank else reading, unit=term.unit * typical), viewed, listed
-    )
+    families: list[_CountedFamily],
+    contests: Contests,
+    rows: TrainingRows,
+    threads: Runner,
+) -> _LinearModels:
+    """Fit both models without each fold in turn, to score that fold, and then on all the rows."""
+    kept = _commonest_features([family.shared for family in families], rows.classes)
+    widths = [len(keys) for _, keys in kept]
+    matrix = side_by_side([entries for entries, _ in kept], widths)
+    shape, typical_value = (sum(widths), rows.classes), term.families[0].unit / term.unit
+    evidence = np.zeros((2, len(rows.labels), rows.classes))
+
+    def fit_without(fold: slice) -> list[np.ndarray]:
+        others = contests.without(fold)
+        models = [
+            newton_step(matrix, others, shape, typical_value),
+            support_vector_weights(matrix, others, shape),
+        ]
+        for weights, scores in zip(models, evidence, strict=True):
+            matrix.of_rows(fold).add(weights, scores[fold])
+        return models
+
+    no_rows = slice(0, 0)
+    (weights,) = deque(threads.map(fit_without, [*rows.folds, no_rows]), maxlen=1)
+    return _LinearModels([keys for _, keys in kept], weights, _as_views(evidence))
 
 
-def _count_views(rows: float, held: np.ndarray, fit: Fit, read: _Read) -> np.ndarray:
-    """The sharp and the smooth view, as `Reading.evidence` would give them without each row."""
-    reading, counts = read.viewed, read.viewed.counts
-    views = np.zeros((len(held), fit.classes, 2))
-    _count_without_row(
-        *read.rows.entries,
-        fit.labels.astype(np.int64),
-        held,
-        counts.spans(read.rows.keys),
-        counts.classes,
-        np.column_stack([reading.views(rows), counts.values, counts.cell_totals()]),
-        *reading.pseudo_counts(rows),
-        rows,
-        reading.unit,
-        views,
-    )
-    views -= views.mean(1, keepdims=True)
-    return np.ascontiguousarray(as_scores(views.T, axis=1), np.float32)
+def _commonest_features(families: list[KeyedRows], classes: int) -> list[KeyedRows]:
+    """As many features as the linear models have room for."""
+    most = constants.LINEAR_WEIGHTS // classes
+    if sum(len(family.keys) for family in families) <= most:
+        return families
+    uses = [family.uses() for family in families]
+    too_rare = np.partition(np.concatenate(uses), -most - 1)[-most - 1]
+    return [
+        family.with_features(own > too_rare) for family, own in zip(families, uses, strict=True)
+    ]
 
 
-def _largest_residuals(fit: Fit) -> np.ndarray:
-    """Rows by scores, for one observation, with zero for those too small to learn from."""
-    residuals = np.ascontiguousarray((fit.residuals() / fit.counts).T, np.float64)
-    sizes, least = np.abs(residuals), np.full((len(residuals), 1), _LEAST_RESIDUAL)
-    if fit.width > _RESIDUALS:
-        least = np.maximum(least, np.partition(sizes, -_RESIDUALS - 1)[:, [-_RESIDUALS - 1]])
-    return residuals * (sizes > least)
+def _weighted(
+    terms: list[TunedText], linear: list[_LinearModels], first: np.ndarray, second: np.ndarray
+) -> list[TunedText]:
+    """The terms with the weights of both stages. The second holds the first's views again."""
+    of_views = iter((first + second[: len(first)]).reshape(-1, 2).tolist())
+    of_models = second[len(first) :].reshape(-1, 2)
+    weighted = []
+    for term, models, trust in zip(terms, linear, of_models, strict=True):
+        families = [
+            replace(counts, weights=ByView(*next(of_views)), corrections=corrections)
+            for counts, corrections in zip(term.families, models.corrections(trust), strict=True)
+        ]
+        weighted.append(replace(term, families=_worth_keeping(families, term.independent_rows)))
+    return weighted
 
 
-def _correct(residuals: np.ndarray, seen: Observations, read: _Read) -> tuple[Keyed, np.ndarray]:
-    """One shrunken Newton step for each feature and class, and its view without each row."""
-    at, scores = np.nonzero(residuals)
-    pulls, (entries, keys) = residuals[at, scores], read.rows
-    slopes = Keyed.totalled(read.rows, at, scores, pulls * seen.counts[at])
-    squares = KeyedRows(entries._replace(values=entries.values**2), keys)
-    curvatures = Keyed.totalled(squares, at, scores, pulls**2 * seen.counts[at])
-    curvatures = curvatures.bounded(MAX_CELLS)[0]
-    sums = np.column_stack([slopes.at(curvatures.codes), curvatures.values])
-    typical = read.viewed.unit / seen.unit
-    shrinkage = _SHRINKAGE * typical**2
-    view = np.zeros(residuals.shape)
-    _correct_without_row(
-        *entries, residuals, curvatures.spans(keys), curvatures.classes, sums, shrinkage, view
-    )
-    # With two classes the one score is the second class's.
-    steps = typical * sums[:, 0] / (sums[:, 1] + shrinkage)
-    corrections = Keyed(curvatures.codes + (len(read.reading.masses) == 2), steps)
-    return corrections, (typical * view.T).astype(np.float32)
+def _worth_keeping(families: list[NgramCounts], rows: float) -> list[NgramCounts]:
+    """The families that give evidence, and the first, which says what words are known."""
+    useful = [any(counts.weights) or len(counts.corrections.codes) > 0 for counts in families]
+    if not any(useful) and rows < FEW_ROWS:
+        # A few rows can prove nothing, so their words get the benefit of the doubt.
+        return [replace(families[0], weights=ByView(1 / (rows + 1), 0.0))]
+    return [families[0], *compress(families[1:], useful[1:])]
 
 
-@kernel
-def _count_without_row(
-    bounds: np.ndarray,
-    ids: np.ndarray,
-    values: np.ndarray,
-    labels: np.ndarray,
-    held: np.ndarray,
-    spans: np.ndarray,
-    classes: np.ndarray,
-    cells: np.ndarray,
-    pseudo_counts: np.ndarray,
-    rate: float,
-    rows: float,
-    unit: float,
-    views: np.ndarray,
-) -> None:
-    """A line of `cells` is the sharp view, the smooth view, the count and the feature's total."""
-    scale = 1 / math.log(rows + 2)
-    for row in range(len(labels)):
-        label, mass = labels[row], 0.0
-        for at in range(bounds[row], bounds[row + 1]):
-            mass += values[at]
-        pseudo_count = max(pseudo_counts[label] - rate * held[row] * mass, rate * unit)
-        for at in range(bounds[row], bounds[row + 1]):
-            start, stop = spans[ids[at], 0], spans[ids[at], 1]
-            value, own = values[at], values[at] * held[row]
-            if start == stop or cells[start, 3] <= own:
-                continue
-            rare = value * scale * math.log(1 + rows * unit / (cells[start, 3] - own + unit))
-            for cell in range(start, stop):
-                k, sharp, smooth = classes[cell], cells[cell, 0], cells[cell, 1]
-                if k == label:
-                    ratio = max(cells[cell, 2] - own, 0) / pseudo_count
-                    sharp, smooth = math.log(1 + ratio / SHARP), math.log(1 + ratio / SMOOTH)
-                views[row, k, 0] += rare * sharp
-                views[row, k, 1] += value * smooth
+def add_texts(table, seen, fit, source, runner, copies):
+    from types import SimpleNamespace
 
-
-@kernel
-def _correct_without_row(
-    bounds: np.ndarray,
-    ids: np.ndarray,
-    values: np.ndarray,
-    residuals: np.ndarray,
-    spans: np.ndarray,
-    classes: np.ndarray,
-    sums: np.ndarray,
-    shrinkage: float,
-    view: np.ndarray,
-) -> None:
-    for row in range(len(residuals)):
-        for at in range(bounds[row], bounds[row + 1]):
-            value = values[at]
-            for cell in range(spans[ids[at], 0], spans[ids[at], 1]):
-                k = classes[cell]
-                own = value * residuals[row, k]
-                curvature = max(sums[cell, 1] - own * own, 0) + shrinkage
-                view[row, k] += value * (sums[cell, 0] - own) / curvature
+    batch, labels, weights, classes = table.sample
+    order = np.arange(len(labels))
+    folds = [slice(fold[0], fold[-1] + 1) for fold in np.array_split(order, 5) if len(fold)]
+    rows = TrainingRows(batch, order, folds, labels, classes, weights, fit.observations, table.is_whole)
+    terms, notes = learn_texts(table, rows, fit if classes > 1 else None, Tuned(), runner)
+    return SimpleNamespace(weighted=lambda fit: terms, notes=lambda: notes)

@@ -107,8 +107,8 @@ class Gaussian(ClassicTerm, tag="gaussian"):
         sums = self.counts * self.means
         has_whole_sums = (np.abs(sums - sums.round()) < 1e-3).all(1)
         names = [self.columns[column] for column in np.flatnonzero(has_whole_sums)]
-        names = [name for name in names if name not in setup.kinds and name not in self.spans]
-        names = [name for name in names if name not in self.times]
+        names = [name for name in names if not setup.kinds.get(name)]
+        names = [name for name in names if self._quantity(name) == "number"]
         if not names:
             return []
         has_few = _has_few_whole_values(setup.sample().numbers(names))

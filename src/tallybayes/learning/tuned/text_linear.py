@@ -1,0 +1,131 @@
+"""Two linear models of a text's features, which correct what naive Bayes gets wrong.
+
+Naive Bayes counts each feature alone, so it counts twice what two features both say. These models
+weigh the features together. One is a support vector machine, which helps most on short texts. The
+other is a single Newton step from naive Bayes's errors, which helps most where errors are few.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tallybayes.kernels.compiler import kernel
+from tallybayes.learning.tuned import text_constants as constants
+from tallybayes.text.sparse_rows import SparseRows
+
+
+class Contests(NamedTuple):
+    """What each row is to teach: its true class, and then its likeliest rivals."""
+
+    classes: np.ndarray
+    # For each of those classes, the truth as 0 or 1, less naive Bayes's probability.
+    errors: np.ndarray
+    # What each row counts for.
+    observations: np.ndarray
+
+    @classmethod
+    def of(cls, errors: np.ndarray, labels: np.ndarray, observations: np.ndarray) -> "Contests":
+        """From the errors of rows by classes. Only the true class's is positive."""
+        rivals = min(constants.RIVALS, errors.shape[1] - 1)
+        ranks = errors.copy()
+        ranks[np.arange(len(labels)), labels] = np.inf
+        likeliest = np.argpartition(ranks, rivals - 1, axis=1)[:, :rivals]
+        classes = np.column_stack([labels, np.sort(likeliest)]).astype(np.uint32)
+        chosen = np.take_along_axis(errors, classes, 1).astype(float)
+        chosen[np.abs(chosen) <= constants.LEAST_ERROR] = 0
+        return cls(classes, chosen, observations.astype(float))
+
+    def without(self, fold: slice) -> "Contests":
+        observations = self.observations.copy()
+        observations[fold] = 0
+        return self._replace(observations=observations)
+
+
+def newton_step(
+    rows: SparseRows, contests: Contests, shape: tuple[int, int], typical_value: float
+) -> np.ndarray:
+    """Features by classes: sum(value x error) / (sum((value x error)^2) + shrinkage).
+
+    It is multiplied by the typical value, so that its scale does not depend on the texts' length.
+    """
+    slopes = np.zeros(shape, np.float32)
+    curvatures = np.full(shape, constants.STEP_SHRINKAGE * typical_value, np.float32)
+    _sum_errors(*rows, *contests, 1 / typical_value, slopes, curvatures)
+    return np.divide(slopes, curvatures, out=slopes)
+
+
+def support_vector_weights(
+    rows: SparseRows, contests: Contests, shape: tuple[int, int]
+) -> np.ndarray:
+    """Features by classes: the weights w that minimise, over each row and each of its rivals,
+
+    |w|^2 / 2 + C sum of observations x max(0, 1 - (score of the true class - score of the rival))^2
+    """
+    weights = np.zeros(shape, np.float32)
+    costs = constants.MARGIN_COST * contests.observations
+    duals = np.zeros(contests.classes.shape)
+    for _ in range(constants.MARGIN_PASSES):
+        _descend(*rows, contests.classes, costs, duals, weights)
+    return weights
+
+
+@kernel
+def _sum_errors(
+    bounds: np.ndarray,
+    ids: np.ndarray,
+    values: np.ndarray,
+    classes: np.ndarray,
+    errors: np.ndarray,
+    observations: np.ndarray,
+    curvature_scale: float,
+    slopes: np.ndarray,
+    curvatures: np.ndarray,
+) -> None:
+    for row in range(len(classes)):
+        for place in range(classes.shape[1]):
+            k, error = classes[row, place], errors[row, place]
+            if error == 0 or observations[row] == 0:
+                continue
+            for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
+                feature, pull = np.uint32(ids[entry]), values[entry] * error
+                slopes[feature, k] += observations[row] * pull
+                curvatures[feature, k] += observations[row] * pull * pull * curvature_scale
+
+
+@kernel(reorder=True)
+def _descend(
+    bounds: np.ndarray,
+    ids: np.ndarray,
+    values: np.ndarray,
+    classes: np.ndarray,
+    costs: np.ndarray,
+    duals: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    """One pass of dual coordinate descent (Hsieh and others, 2008).
+
+    Each row x and rival has a dual variable a. It adds a x to the true class's weights, and takes
+    as much from the rival's. With the others fixed, its best value is
+
+        max(0, a + (1 - margin - a / 2C) / (2 |x|^2 + 1 / 2C))
+    """
+    for row in range(len(classes)):
+        if costs[row] == 0:
+            continue
+        start, stop = np.uint64(bounds[row]), np.uint64(bounds[row + 1])
+        own, slack = classes[row, 0], 1 / (2 * costs[row])
+        for place in range(1, classes.shape[1]):
+            rival, dual = classes[row, place], duals[row, place]
+            margin = squared_length = 0.0
+            for entry in range(start, stop):
+                feature, value = np.uint32(ids[entry]), values[entry]
+                margin += value * (weights[feature, own] - weights[feature, rival])
+                squared_length += value * value
+            step = max((1 - margin - dual * slack) / (2 * squared_length + slack), -dual)
+            if step == 0:
+                continue
+            duals[row, place] += step
+            for entry in range(start, stop):
+                feature, change = np.uint32(ids[entry]), np.float32(step * values[entry])
+                weights[feature, own] += change
+                weights[feature, rival] -= change
