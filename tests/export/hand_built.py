@@ -87,7 +87,7 @@ def random_density(rng, classes, refinement):
         + rng.uniform(0.5, 2, (classes, 1, size)) * np.eye(size),
         partners=np.roll(np.arange(size), 1),
         pulls=rng.uniform(-1, 1, size),
-        regression=rng.normal(0, 0.4, (size, size)) * (1 - np.eye(size)),
+        regression=rng.normal(0, 0.4, (classes, size, size)) * (1 - np.eye(size)),
         refinement=refinement,
     )
 
@@ -181,8 +181,10 @@ def _density(density, rows):
         for index, (means, whiten) in enumerate(zip(density.means, density.whiten, strict=True)):
             u = z - means
             g = np.where(known, u, np.nan_to_num(density.pulls * u[density.partners]))
-            e = whiten @ np.where(known, u, g + step * (density.regression @ g - g))
+            e = whiten @ np.where(known, u, g + step * (density.regression[index] @ g - g))
             distance = (e[known] ** 2).sum() + step * (e[~known] ** 2).sum()
             fall = (density.freedom + known.sum()) / 2 * np.log1p(distance / density.freedom)
             evidence[row, index] = np.log(whiten.diagonal()[known]).sum() - fall
+            corrections = np.log(whiten.diagonal() / np.linalg.norm(whiten, axis=0))
+            evidence[row, index] += step * known.any() * corrections[~known].sum()
     return density.weight * evidence

@@ -45,7 +45,7 @@ class ExportableForms:
         """The densities, grouped with those that fill in empty numbers in the same way."""
         families: dict[object, list[Density]] = {}
         for density in self.densities:
-            arrays = density.means, density.partners, density.pulls, density.regression
+            arrays = density.means, density.partners, density.pulls
             key = repr(density.numbers), density.refinement, *(each.tobytes() for each in arrays)
             families.setdefault(key, []).append(density)
         return list(families.values())

@@ -126,14 +126,15 @@ class Density:
 
         u = z - means[k]
         g[j] = u[j] if known; else pulls[j] u[partners[j]] if that is known; else 0
-        v[j] = u[j] if known; else g[j] + step ((regression g)[j] - g[j])
+        v[j] = u[j] if known; else g[j] + step ((regression[k] g)[j] - g[j])
         e = whiten[k] v
         distance = sum of e[j]^2 over the known, plus step times that sum over the empty
-        log density = sum of log(whiten[k, j, j]) over the known
-                      - (freedom + number known) / 2 * log(1 + distance / freedom)
+        peak = sum of log(whiten[k, j, j]) over the known,
+               plus, if any is known, step times the sum of peak_corrections[k, j] over the empty
+        log density = peak - (freedom + number known) / 2 * log(1 + distance / freedom)
 
     So an empty number is filled in from the others. With one empty number and a refinement of 1,
-    the distance is that of the remaining numbers alone.
+    the result is exactly the density of the remaining numbers alone.
     """
 
     numbers: list[Standardised]
@@ -144,8 +145,15 @@ class Density:
     whiten: np.ndarray
     partners: np.ndarray
     pulls: np.ndarray
+    # For each class, a matrix whose row j predicts number j from the others.
     regression: np.ndarray
     refinement: float
+
+    @property
+    def peak_corrections(self) -> np.ndarray:
+        """Classes by numbers: log(whiten[k, j, j] / the length of column j of whiten[k])."""
+        precisions = np.einsum("kij,kij->kj", self.whiten, self.whiten)
+        return np.log(self.whiten.diagonal(0, 1, 2)) - np.log(precisions) / 2
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -103,17 +103,23 @@ class EvidenceWriter:
         u = add("Where", is_empty, 0.0, add("Sub", z, shared.means[:, None]))
         from_partners = add("Mul", shared.pulls, add("Gather", u, shared.partners, axis=2))
         g = add("Where", is_empty, from_partners, u)
-        refinement = add("Mul", step, add("Sub", add("MatMul", g, shared.regression.T), g))
-        v = add("Where", is_empty, add("Add", g, refinement), u)
         distance_weights = add("Where", is_empty, step, 1.0)
+        correction_weights = add(
+            "Where", is_empty, add("Mul", step, add("Min", known_count, 1.0)), 0.0
+        )
 
         for density in family:
+            predicted = add("MatMul", g, density.regression.transpose(0, 2, 1))
+            v = add("Where", is_empty, add("Add", g, add("Mul", step, add("Sub", predicted, g))), u)
             e = add("MatMul", v, density.whiten.transpose(0, 2, 1))
             distance = self._graph.sum(add("Mul", distance_weights, add("Mul", e, e)), 2)
             relative = add("Div", add("Transpose", distance), float(density.freedom))
             power = add("Mul", add("Add", known_count, float(density.freedom)), 0.5)
             fall = add("Mul", power, add("Log", add("Add", relative, 1.0)))
             height = add("MatMul", known, np.log(density.whiten.diagonal(0, 1, 2)).T)
+            height = add(
+                "Add", height, add("MatMul", correction_weights, density.peak_corrections.T)
+            )
             yield add("Mul", add("Sub", height, fall), float(density.weight))
 
     def _standardised(self, density: Density) -> str:

@@ -72,7 +72,7 @@ class CurveWriter:
         return evidence
 
     def densities(self, densities: list[Density]) -> list[Node]:
-        """The summed evidence of densities that differ only in weight, freedom and `whiten`."""
+        """The summed evidence of densities that read the same numbers and share their means."""
         number, shared = self._number, densities[0]
         z = list(map(self._standardised, shared.numbers))
         known = [
@@ -87,14 +87,27 @@ class CurveWriter:
             distance_weights = [
                 self._define("weight", case([(is_null(each), step)], number(1))) for each in z
             ]
+            # The peak of a row with no known number is not corrected.
+            any_known = self._engine.least(known_count, number(1))
+            correction_weights = [
+                self._define(
+                    "correction", times(times(bracketed(minus(number(1), each)), step), any_known)
+                )
+                for each in known
+            ]
         evidence = []
         for index, means in enumerate(shared.means):
-            v, addends = self._filled_in(shared, z, means, step), []
+            u = list(map(minus, z, map(number, _flushed(means))))
+            g, addends = self._first_guesses(shared, u), []
             for density in densities:
+                v = g if step is None else self._refined(density.regression[index], u, g, step)
                 whiten = _flushed(density.whiten[index])
                 e = self._engine.product(whiten, v, self._steps)
                 distance = total(list(map(times, distance_weights, map(squared, e))))
                 height = total(list(map(times, known, map(number, np.log(whiten.diagonal())))))
+                if step is not None:
+                    corrections = map(number, _flushed(density.peak_corrections[index]))
+                    height = total([height, *map(times, correction_weights, corrections)])
                 power = times(bracketed(plus(number(density.freedom), known_count)), number(0.5))
                 fall = call("LN", plus(integer(1), times(distance, number(1 / density.freedom))))
                 log_density = bracketed(minus(height, times(power, fall)))
@@ -112,19 +125,20 @@ class CurveWriter:
         z = times(bracketed(minus(x, number(scale.centre))), number(1 / scale.spread))
         return self._define("z", z)
 
-    def _filled_in(
-        self, density: Density, z: list[Node], means: np.ndarray, step: Node | None
-    ) -> list[Node]:
-        """v: each number's distance u from a class's mean, or an estimate if it is empty."""
+    def _first_guesses(self, density: Density, u: list[Node]) -> list[Node]:
+        """g: each number's distance u from a class's mean, or a guess from its partner's."""
         number = self._number
-        u = list(map(minus, z, map(number, _flushed(means))))
         g = []
         for own, partner, pull in zip(u, density.partners, _flushed(density.pulls), strict=True):
             from_partner = times(number(pull), bracketed(u[partner]))
             g.append(self._define("g", first_not_null(own, from_partner, number(0))))
-        if step is None:
-            return g
-        regressed = self._engine.product(_flushed(density.regression), g, self._steps)
+        return g
+
+    def _refined(
+        self, regression: np.ndarray, u: list[Node], g: list[Node], step: Node
+    ) -> list[Node]:
+        """v: with each guess moved toward what all the other numbers predict."""
+        regressed = self._engine.product(_flushed(regression), g, self._steps)
         v = []
         for own, guess, better in zip(u, g, regressed, strict=True):
             refined = plus(guess, times(step, bracketed(minus(better, guess))))

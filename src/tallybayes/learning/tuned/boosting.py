@@ -1,4 +1,9 @@
-"""The interaction search: boosting small trees for as long as they help on held-out rows."""
+"""The interaction search: boosting small trees for as long as they help on held-out rows.
+
+A few boosters run side by side, each holding out another fold, and the model is their mean. They
+need not wait for each other within a tree, so they use several cores, and the result is the same
+on any number of them. Their held-out loss sets the learning rate, and says when to stop.
+"""
 
 from functools import partial
 from typing import NamedTuple
@@ -9,9 +14,19 @@ from tallybayes.learning.runners import Runner
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.encodings import SearchInputs
 from tallybayes.learning.tuned.folds import TrainingRows
-from tallybayes.learning.tuned.grower import Inputs, Learner, Limits, Trees, grow_trees
+from tallybayes.learning.tuned.grower import (
+    DRAWS_PER_TREE,
+    Rows,
+    Trees,
+    TreeSettings,
+    grow_trees,
+    held_out_loss,
+)
 
-_ROUNDS_AT_A_TIME = 10
+# The boosters are compared after this many trees each, and stop after twice as many with no gain.
+_TREES_AT_A_TIME = 10
+_FEWEST_SEARCH_ROWS, _FEWEST_SEARCH_BINS = 256, 32
+_LOWEST_LOG_ODDS = -20
 LOG = []
 
 
@@ -23,119 +38,122 @@ class Forest(NamedTuple):
 
 
 class _Booster:
-    """Boosts on all the folds but one, which tells how well it is doing."""
+    """Boosts on all the folds but one."""
 
     def __init__(
-        self,
-        rows: TrainingRows,
-        inputs: Inputs,
-        limits: Limits,
-        probabilities: np.ndarray,
-        strengths: np.ndarray,
-        fold: int,
+        self, rows: TrainingRows, inputs: SearchInputs, probabilities: np.ndarray, fold: int
     ) -> None:
-        held = rows.folds[fold]
-        weights = rows.observations.copy()
+        held, weights = rows.folds[fold], rows.observations.copy()
         weights[held] = 0
-        self._learner = Learner(
-            rows.labels,
-            weights,
-            rows.observations[held],
-            held.start,
-            held.stop,
-            probabilities.copy(),
+        self._rows = Rows(
+            rows.labels, weights, held.start, rows.observations[held], probabilities.copy()
         )
-        self._inputs, self._limits = inputs, limits
-        self._random = np.random.default_rng(fold)
+        self._inputs, self._random = inputs.coded, np.random.default_rng(fold)
+        self._depth = min(
+            constants.TREE_DEPTH, max(int(np.log2(constants.CELL_BUDGET / rows.classes)), 2)
+        )
         # An input is offered more often if it is strong alone, or has been used.
-        self._merit = 1 + 3 * strengths
-        own = probabilities[rows.labels[held], np.arange(held.start, held.stop)]
-        self.losses = [
-            -float(np.einsum("n,n->", rows.observations[held], np.log(own), dtype=float))
-        ]
+        self._merits = 1 + inputs.strengths
+        self.held_share = float(rows.observations[held].sum() / weights.sum())
+        # The held-out loss before any tree, and after each.
+        self.losses = [held_out_loss(self._rows)]
         self.grown: list[Trees] = []
 
-    def grow(self, count: int) -> None:
-        inputs, depth = self._inputs, self._limits.depth
-        width = min(len(self._merit), constants.OFFER)
-        lots = self._random.exponential(size=(count, len(self._merit))) / self._merit
-        offered = np.argsort(lots, axis=1)[:, :width]
-        offered = np.take_along_axis(
-            offered, np.argsort(inputs.is_category[offered], axis=1, kind="stable"), 1
-        )
-        classes = len(self._learner.probabilities)
+    def grow(self, settings: TreeSettings, count: int) -> None:
+        # The smallest exponential lots are a draw without replacement, in proportion to merit.
+        lots = self._random.exponential(size=(count, len(self._merits))) / self._merits
+        offered = np.argsort(lots, axis=1)[:, : constants.OFFERED_INPUTS]
+        categories_last = np.argsort(self._inputs.is_category[offered], axis=1, kind="stable")
+        offered = np.take_along_axis(offered, categories_last, 1)
+        draws = self._random.random((count, DRAWS_PER_TREE + offered.shape[1]))
+
+        classes = len(self._rows.probabilities)
         trees = Trees(
-            np.empty((count, depth, 3), np.int32),
-            np.empty((count, 1 if classes == 2 else classes, 1 << depth), np.float32),
-            np.empty(count),
-            np.zeros((count, 2)),
+            splits=np.full((count, self._depth, 3), -1, np.int32),
+            steps=np.empty((count, 1 if classes == 2 else classes, 1 << self._depth), np.float32),
+            held_losses=np.empty(count),
+            savings=np.zeros((count, 2)),
         )
-        grow_trees(
-            inputs,
-            self._learner,
-            self._limits,
-            offered,
-            self._random.random((count, 3 + width)),
-            trees,
-        )
+        grow_trees(self._inputs, self._rows, settings, offered, draws, trees)
         used = trees.splits[:, :, 0]
-        self._merit = self._merit + np.bincount(used[used >= 0], minlength=len(self._merit))
+        self._merits = self._merits + np.bincount(used[used >= 0], minlength=len(self._merits))
         self.losses += trees.held_losses.tolist()
         self.grown.append(trees)
 
+    def first_trees(self, count: int) -> Forest:
+        splits = np.concatenate([trees.splits for trees in self.grown])[:count]
+        steps = np.concatenate([trees.steps for trees in self.grown])[:count]
+        has_split = splits[:, 0, 0] >= 0
+        return Forest(splits[has_split], steps[has_split])
+
 
 def boost(
-    rows: TrainingRows, search: SearchInputs, scores: np.ndarray, pairs: int | None, threads: Runner
+    rows: TrainingRows, inputs: SearchInputs, scores: np.ndarray, pairs: int | None, threads: Runner
 ) -> Forest | None:
-    """`scores` are rows by classes of the model so far. None if no tree helps."""
-    scores = np.ascontiguousarray(scores.T, np.float32)
-    probabilities = np.exp(np.maximum(scores - scores.max(0), -20))
-    probabilities /= probabilities.sum(0)
-    size, inputs, strengths = len(rows.labels), search.coded, search.strengths
-    limits = Limits(
-        constants.DEPTH,
-        float(constants.RATE * (1 if rows.classes == 2 else constants.MULTI)),
-        float(constants.RIDGE),
-        max(int(constants.SEARCH * size**0.5), 256),
-        constants.BINS,
-        pairs == 0,
-        float(constants.NOISE),
-        float(constants.INHERIT),
+    """Trees that correct `scores`, which are rows by classes. None if they do not beat chance.
+
+    `pairs` is the most trees, except that 0 allows any number that each read one input.
+    """
+    size = len(rows.labels)
+    affordable = constants.TREE_BUDGET // (size * (1 if rows.classes == 2 else rows.classes))
+    most_trees = min(
+        pairs or constants.MAX_TREES, max(affordable, constants.BOOSTERS), constants.MAX_PAIRS
     )
+    wanted = constants.BOOSTERS * (2 if size <= constants.SMALL_TABLE else 1)
+    probabilities = _probabilities(scores)
     boosters = [
-        _Booster(rows, inputs, limits, probabilities, strengths, fold)
-        for fold in range(
-            min(constants.BAGS if size > constants.SMALL else 5, pairs or 9, len(rows.folds))
-        )
+        _Booster(rows, inputs, probabilities, fold)
+        for fold in range(min(wanted, len(rows.folds), most_trees))
     ]
-    grown = best = 0
-    most = constants.ROUNDS if not pairs else min(constants.ROUNDS, pairs // len(boosters))
-    while grown < most and grown - best < constants.PATIENCE:
-        list(threads.map(partial(_Booster.grow, count=_ROUNDS_AT_A_TIME), boosters))
-        losses = np.sum([booster.losses for booster in boosters], 0)
-        grown, best = len(losses) - 1, int(losses[: most + 1].argmin())
-        if constants.ADAPT:
-            held = sum(float(b._learner.held_weights.sum()) for b in boosters) / sum(
-                float(b._learner.weights.sum()) for b in boosters
-            )
-            first, second = held * np.sum([b.grown[-1].promised.sum(0) for b in boosters], 0)
-            ratio = (losses[-1 - _ROUNDS_AT_A_TIME] - losses[-1] + second) / max(first, 1e-9)
-            rate = float(np.clip(constants.ADAPT * ratio, constants.LOW, constants.HIGH))
-            if constants.V:
-                print(round(ratio, 2), end=" ")
-            for b in boosters:
-                b._limits = b._limits._replace(learning_rate=(rate + b._limits.learning_rate) / 2)
-    LOG.append(best)
-    if losses[0] - losses[best] < 1:
-        return None
-    splits, steps = (
-        np.concatenate(
-            [
-                np.concatenate([trees[field] for trees in booster.grown])[:best]
-                for booster in boosters
-            ]
-        )
-        for field in range(2)
+    most_each = most_trees // len(boosters)
+
+    search_rows = max(int(constants.SEARCH_ROWS * size**0.5), _FEWEST_SEARCH_ROWS)
+    settings = TreeSettings(
+        # If only a few trees are allowed, each has to do more.
+        learning_rate=min(max(constants.FIRST_RATE, 3 / most_each), constants.GREATEST_RATE),
+        ridge=constants.CELL_RIDGE,
+        search_rows=search_rows,
+        # Scoring a bin in every cell takes about as long as adding up this many rows.
+        search_bins=max(search_rows // 128, _FEWEST_SEARCH_BINS),
+        one_input=pairs == 0,
     )
-    has_split = splits[:, 0, 0] >= 0
-    return Forest(splits[has_split], steps[has_split] / len(boosters))
+    grown = best = 0
+    while grown < most_each and grown - best < max(2 * _TREES_AT_A_TIME, best // 2):
+        count = min(_TREES_AT_A_TIME, most_each - grown)
+        list(threads.map(partial(_Booster.grow, settings=settings, count=count), boosters))
+        losses = np.sum([booster.losses for booster in boosters], 0)
+        grown += count
+        best = int(np.argmin(losses * (1 + constants.LEAST_SAVING * np.arange(grown + 1))))
+        settings = settings._replace(learning_rate=_next_rate(settings.learning_rate, boosters))
+
+    LOG.append(best)
+    if losses[0] - losses[best] < constants.CHANCE_NATS:
+        return None
+    splits, steps = map(
+        np.concatenate, zip(*(booster.first_trees(best) for booster in boosters), strict=True)
+    )
+    return Forest(splits, steps / len(boosters))
+
+
+def _probabilities(scores: np.ndarray) -> np.ndarray:
+    """Classes by rows, in float32."""
+    by_class = np.ascontiguousarray(scores.T, np.float32)
+    odds = np.exp(np.maximum(by_class - by_class.max(0), _LOWEST_LOG_ODDS))
+    return odds / odds.sum(0)
+
+
+def _next_rate(rate: float, boosters: list[_Booster]) -> float:
+    """Halfway to the share of the last trees' steps that the held-out rows bore out.
+
+    Steps save sum(step G) - sum(step^2 H) / 2 on the training rows. If they save s on as many
+    held-out rows, the best step there was (s + the second sum) / the first sum of a Newton step.
+    That is near 1 where the trees find real structure, and near 0 where they fit noise.
+    """
+    first_sum = second_sum = held_saving = 0.0
+    for booster in boosters:
+        savings = booster.grown[-1].savings
+        first_sum += booster.held_share * savings[:, 0].sum()
+        second_sum += booster.held_share * savings[:, 1].sum()
+        held_saving += booster.losses[-1 - len(savings)] - booster.losses[-1]
+    borne_out = (held_saving + second_sum) / max(first_sum, 1e-9)
+    return (rate + float(np.clip(borne_out, constants.LEAST_RATE, constants.GREATEST_RATE))) / 2

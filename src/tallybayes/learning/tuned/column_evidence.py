@@ -74,9 +74,7 @@ def weigh_columns(rows: TrainingRows, coded: CodedRows, naive: bool) -> ColumnEv
     # A few dozen weights do not need every row.
     entries_per_row = len(candidates) * (1 if rows.classes == 2 else rows.classes)
     most_rows = max(
-        constants.VIEW_BUDGET // entries_per_row,
-        min(4000, 8 * constants.VIEW_BUDGET // entries_per_row),
-        rows.classes,
+        constants.VIEW_BUDGET // entries_per_row, constants.ROWS_PER_CLASS * rows.classes
     )
     some_rows = spread_over_classes(rows.labels, most_rows)
     views = histograms.views(candidates, some_rows)
@@ -85,11 +83,8 @@ def weigh_columns(rows: TrainingRows, coded: CodedRows, naive: bool) -> ColumnEv
     fit = WeightFit(
         rows.labels[some_rows], _with_class_shares_restored(rows, some_rows), rows.classes
     )
-    fit.add_stage(views, constants.VIEW_RIDGE, constants.CHANCE_NATS + np.log(len(coded.usable)))
-    if constants.DROP and fit.weights[0].any():
-        extra = constants.DROP / 2 * fit.curvatures(views)
-        extra[len(candidates.views) :] = 0
-        fit.refit_stage(views, constants.VIEW_RIDGE + extra)
+    chance = constants.CHANCE_NATS + np.log(len(coded.usable))
+    fit.add_stage(views, constants.VIEW_RIDGE, chance, spread=len(candidates.views))
     of_candidates, joint_weights = np.split(fit.weights[0], [len(candidates)])
     if rows.class_observations.sum() < constants.FEW_ROWS:
         # The last candidate is plain naive Bayes. The more columns, the more of it is noise.

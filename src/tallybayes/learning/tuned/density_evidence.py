@@ -59,13 +59,11 @@ def fit_densities(rows: TrainingRows, coded: CodedRows) -> FoldDensities | None:
     some_rows = np.arange(0, len(rows.order), -(-len(rows.order) // constants.SCALE_ROWS))
     features = [index for index in coded.usable.tolist() if _may_join(coded, index)]
     numbers = coded.numbers(rows.order[some_rows], features)
-    is_filled = ((numbers == numbers).mean(1) > 0.5) & (
-        (numbers == np.sort(numbers, axis=1)[:, [numbers.shape[1] // 2]]).mean(1) <= constants.MODE
-    )
-    features = np.array(features, int)[is_filled]
+    suits = _is_spread_out(numbers)
+    features = np.array(features, int)[suits]
     if not len(features):
         return None
-    scales, z = _choose_scales(coded, features, numbers[is_filled])
+    scales, z = _choose_scales(coded, features, numbers[suits])
     varying = np.flatnonzero([scale.spread > 0 for scale in scales])
     if not len(varying):
         return None
@@ -80,7 +78,7 @@ def fit_densities(rows: TrainingRows, coded: CodedRows) -> FoldDensities | None:
         numbers=chosen,
         partners=partners.tolist(),
         pulls=correlations[np.arange(len(kept)), partners].tolist(),
-        freedom=constants.FREEDOM,
+        freedom=constants.DEGREES_OF_FREEDOM,
         refinement=1.0,
         shrinkage=Shrinkage(
             constants.CENTRE_ROWS,
@@ -105,6 +103,16 @@ def _may_join(coded: CodedRows, index: int) -> bool:
         feature.quantity not in CALENDAR_LENGTHS
         and 1e-150 < feature.high / 2 - feature.low / 2 < 1e150
     )
+
+
+def _is_spread_out(numbers: np.ndarray) -> np.ndarray:
+    """Which features are mostly filled, and not mostly one value.
+
+    The few rows that differ from such a value would look like extreme outliers to a density.
+    """
+    filled = (numbers == numbers).sum(1)
+    medians = np.take_along_axis(np.sort(numbers, axis=1), filled[:, None] // 2, 1)
+    return (2 * filled > numbers.shape[1]) & (2 * (numbers == medians).sum(1) <= filled + 1)
 
 
 def _choose_scales(

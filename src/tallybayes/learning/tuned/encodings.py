@@ -8,8 +8,8 @@ import numpy as np
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
 from tallybayes.learning.tuned.folds import TrainingRows
-from tallybayes.learning.tuned.grower import MAX_CATEGORY_CODES, Inputs
 from tallybayes.learning.tuned.histogram_evidence import FoldHistograms
+from tallybayes.learning.tuned.splitting import MAX_CATEGORY_CODES, Inputs
 from tallybayes.learning.tuned.weights import as_scores
 from tallybayes.terms.tuned.bins import Feature
 from tallybayes.terms.tuned.estimates import log_ratios
@@ -62,7 +62,7 @@ def search_inputs(rows: TrainingRows, coded: CodedRows, histograms: FoldHistogra
     )
     significance = np.maximum(histograms.significance.max(0)[origins], 0)
     return SearchInputs(
-        inputs, sources, np.array(origins), significance / (significance.mean() + 1e-9)
+        inputs, sources, np.array(origins), 3 * significance / (significance.mean() + 1e-9)
     )
 
 
@@ -103,7 +103,7 @@ def _encode(
 
     # Here a row would vouch for itself, so it gets the evidence of the other folds.
     by_fold = as_scores(histograms.of_category(histograms.evidence[:, 0], place), axis=2)
-    for score in telling[: constants.STAT]:
+    for score in telling[: constants.EVIDENCE_ENCODINGS]:
         edges = _quantiles(evidence[:, score], observations)
         of_rows = [
             np.searchsorted(edges, own[:, score]).astype(np.uint8).take(places[fold])

@@ -9,15 +9,13 @@ from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey, survey
 from tallybayes.learning.tally import tally_source
 from tallybayes.learning.tuned import constants
-from tallybayes.learning.tuned.adapter import learn_texts
 from tallybayes.learning.tuned.binning import code_rows
 from tallybayes.learning.tuned.column_evidence import ColumnEvidence, weigh_columns
 from tallybayes.learning.tuned.corrections import learn_corrections
 from tallybayes.learning.tuned.folds import TrainingRows, deal_into_folds
 from tallybayes.learning.tuned.monotone import monotone_directions
-from tallybayes.learning.tuned.text import affordable_rows
-from tallybayes.learning.tuned.weights import Fit as WeightFit
-from tallybayes.learning.tuned.weights import as_scores
+from tallybayes.learning.tuned.text import affordable_rows, learn_texts
+from tallybayes.learning.tuned.weights import WeightFit, as_scores
 from tallybayes.model.settings import Tuned
 from tallybayes.terms.base import Term
 

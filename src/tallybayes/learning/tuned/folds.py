@@ -10,8 +10,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from tallybayes.checks.related_rows import RelatedRows
 from tallybayes.data.batch import Batch
-from tallybayes.data.hashing import are_distinct, row_keys
+from tallybayes.data.hashing import are_distinct
+from tallybayes.kernels.tallies import ratio
 from tallybayes.learning.sample import Survey
 from tallybayes.learning.tuned import constants
 
@@ -57,7 +59,7 @@ class TrainingRows:
 
 def deal_into_folds(table: Survey) -> TrainingRows:
     sample, related = table.sample, table.related
-    order = _content_order(table)
+    order = _content_order(related)
     kept = spread_over_classes(sample.labels[order], constants.MAX_SCORES // sample.classes)
     order = order[kept]
     groups, labels = related.groups[order], sample.labels[order]
@@ -100,24 +102,26 @@ def spread_over_classes(labels: np.ndarray, most: int) -> np.ndarray:
     return np.sort(np.concatenate(kept))
 
 
-def _content_order(table: Survey) -> np.ndarray:
-    """The rows by group, and within a group by what they hold."""
-    sample, groups = table.sample, table.related.groups
-    if are_distinct(groups):
-        return np.argsort(groups)
-    contents = row_keys([sample.batch], table.columns) if table.columns else groups
-    return np.lexsort((sample.weights, sample.labels, contents, groups))
+def _content_order(related: RelatedRows) -> np.ndarray:
+    """The rows by group, and within a group by their own keys."""
+    if are_distinct(related.groups):
+        return np.argsort(related.groups)
+    return np.lexsort((related.own_keys, related.groups))
 
 
 def _without_dominant_groups(
     weights: np.ndarray, independence: np.ndarray, labels: np.ndarray
 ) -> np.ndarray:
-    """A row that was copied thousands of times would be all that its class's tallies show."""
+    """A row that was copied thousands of times would be all that its class's tallies show.
+
+    Such rows give up weight to the rest of their class, whose total stays as it is.
+    """
     if independence.min() >= 1:
         return weights
     copies = 1 / np.minimum(independence, 1)
-    usual_copies = np.bincount(labels) / np.maximum(np.bincount(labels, 1 / copies), 1e-300)
-    return weights * np.minimum(constants.HEAVIEST_GROUP * usual_copies[labels] / copies, 1)
+    usual_copies = ratio(np.bincount(labels), np.bincount(labels, 1 / copies), 1)
+    kept = weights * np.minimum(constants.MOST_COPIES * usual_copies[labels] / copies, 1)
+    return kept * ratio(np.bincount(labels, weights), np.bincount(labels, kept), 1)[labels]
 
 
 def _observations(weights: np.ndarray, independence: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -128,7 +132,7 @@ def _observations(weights: np.ndarray, independence: np.ndarray, labels: np.ndar
     importance = weights / np.maximum(independence, 1)
     importance /= importance.max()
     sums, squares = (np.bincount(labels, independence * importance**power) for power in (1, 2))
-    return independence * importance * (sums / np.maximum(squares, 1e-300))[labels]
+    return independence * importance * ratio(sums, squares, 0)[labels]
 
 
 def _fold_of_groups(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:

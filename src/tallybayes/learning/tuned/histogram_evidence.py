@@ -57,12 +57,10 @@ class FoldHistograms:
         self.counts = np.array([self._count(fold) for fold in rows.folds])
 
         unit = float(rows.class_weights.sum() / rows.class_observations.sum())
-        self.totals = ClassTotals(rows.class_weights, constants.PSEUDO_COUNT * rows.units, unit)
+        self.totals = ClassTotals(rows.class_weights, rows.units, unit)
         # The usual rate for a kernel's width: it narrows with the fifth root of the rows.
-        width = constants.WIDTH * float(rows.class_observations.sum()) ** -0.2
-        self._views = [View(0.0, 1.0, []), View(width, 1.0, [])] + [
-            View(width * constants.WIDE, 1.0, [])
-        ] * bool(constants.WIDE)
+        narrowing = float(rows.class_observations.sum()) ** -0.2
+        self._views = [View(width * narrowing, []) for width in (0.0, *constants.SMOOTHING_WIDTHS)]
         # Folds by views by slots by classes.
         self.evidence = np.array([self._evidence_without(fold) for fold in range(len(rows.folds))])
 
@@ -166,7 +164,7 @@ class FoldHistograms:
             [is_usable & (has_neighbours | (not view.width)) for view in self._views]
         )
         # Of n scores of pure noise, the best stands about sqrt(2 log n) standard errors out.
-        chance = constants.VIEW_GATE * np.sqrt(2 * np.log(is_offered.sum() + 1))
+        chance = np.sqrt(2 * np.log(is_offered.sum() + 1))
         scores = np.where(is_offered, self.significance, -np.inf).ravel()
         best = np.argsort(-scores, kind="stable")[: constants.MAX_FREE_VIEWS]
         views, inputs = np.divmod(np.sort(best[scores[best] > chance]), len(is_usable))

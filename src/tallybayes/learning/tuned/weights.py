@@ -78,24 +78,16 @@ class WeightFit:
         """Scores by rows: the truth, as 0 or 1, less its probability."""
         return self._truth - self._state.probabilities
 
-    def curvatures(self, views: np.ndarray) -> np.ndarray:
-        """For each view, the second derivative of the loss by its weight."""
-        return np.diag(self._curvature(views))[: len(views)]
-
-    def refit_stage(self, views, ridges):
-        start = np.concatenate([self.weights[0], self._intercept])
-        found = self._minimise(
-            views, start, np.append(ridges, np.full(self.score_count, _LIGHT_RIDGE))
-        )
-        self.weights[0], self._intercept = found[: len(views)], found[len(views) :]
-        self._stages = np.einsum("v,vkn->kn", self.weights[0].astype(np.float32), views)[None]
-        self.add_stage(views[:0], 0, 0)
-
-    def add_stage(self, views: np.ndarray, ridge: float | np.ndarray, chance: float) -> None:
+    def add_stage(self, views: np.ndarray, ridge: float, chance: float, spread: int = 0) -> None:
         """Fit some new views together with the earlier stages.
 
         The new weights stay at zero unless they save more than `chance` nats of loss, and are
         shrunk by the factor 1 - (chance / saving)^2 if they do.
+
+        The first `spread` views are kept from leaning on one another. Each is also penalised by
+        its own curvature, which is what dropping views at random would do on average (Wager, Wang
+        and Liang, 2013). Columns that repeat each other then share the weight, and the model
+        loses little if one of them comes empty.
         """
         old, new = len(self._stages), len(views)
         views = np.concatenate([self._stages, views]) if old else views
@@ -104,6 +96,11 @@ class WeightFit:
         start = np.concatenate([np.ones(old), np.zeros(new), self._intercept])
         loss_before = self._state.loss
         found = self._minimise(views, start, ridges)
+        if spread and found[old : old + spread].any():
+            own_curvatures = np.diag(self._curvature(views))
+            ridges[old : old + spread] += own_curvatures[old : old + spread] / 2
+            found = self._minimise(views, found, ridges)
+            found = self._rescaled(views, found)
         if chance:
             saving = max(loss_before - self._state.loss, chance)
             found = start + (found - start) * (1 - (chance / saving) ** 2)
@@ -115,6 +112,15 @@ class WeightFit:
         self._stages = np.concatenate([earlier, stage[None]])
         self.weights = [own * scale for own, scale in zip(self.weights, scales, strict=True)]
         self.weights.append(weights)
+
+    def _rescaled(self, views: np.ndarray, found: np.ndarray) -> np.ndarray:
+        """The weights times the one factor that suits them best, with a new intercept."""
+        weights, intercept = np.split(found, [len(views)])
+        whole = np.einsum("v,vkn->kn", weights.astype(np.float32), views)[None]
+        best = self._minimise(
+            whole, np.append(1, intercept), np.full(1 + len(intercept), _LIGHT_RIDGE)
+        )
+        return np.append(weights * best[0], best[1:])
 
     def _minimise(self, views: np.ndarray, found: np.ndarray, ridges: np.ndarray) -> np.ndarray:
         """Newton's method on the weights and then the intercept, keeping weights at zero or more."""
@@ -208,11 +214,3 @@ def _solve_bounded(
                     gradient[other] += move * curvature[index, other]
         if gain < 1e-4:
             break
-
-
-class Fit(WeightFit):
-    add = WeightFit.add_stage
-    residuals = WeightFit.errors
-    counts = 1
-    fitted = property(lambda self: self.weights)
-    width = property(lambda self: self.score_count)

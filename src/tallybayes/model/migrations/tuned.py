@@ -45,13 +45,13 @@ def terms_from_version_1(term: dict[str, Any]) -> list[Any]:
     terms: list[Any] = []
     counts = decode_array(grid["counts"])
     if features:
-        views = [View(0.0, 1.0, of_features), View(grid["width"], 1.0, of_smoothed)]
+        views = [View(0.0, of_features), View(grid["width"], of_smoothed)]
         columns = list(dict.fromkeys(feature.column for feature in features))
         terms.append(
             NumberHistograms(columns, features, counts, totals, views, [0] * len(features))
         )
     if categories["columns"]:
-        views = [View(0.0, 1.0, of_categories)]
+        views = [View(0.0, of_categories)]
         terms.append(
             {
                 "term": "category_histograms",

@@ -80,9 +80,7 @@ class CategoryHistograms(Term, tag="category_histograms"):
         """Slots by classes."""
         evidence = np.zeros(self._counts.shape)
         for view in self.views:
-            ratios = log_ratios(
-                self._counts, self.totals.shares, view.shrinkage * self.totals.pseudo_counts
-            )
+            ratios = log_ratios(self._counts, self.totals.shares, self.totals.pseudo_counts)
             evidence += np.repeat(view.weights, np.diff(self._finder.starts))[:, None] * ratios
         return evidence
 

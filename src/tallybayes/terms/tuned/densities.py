@@ -1,4 +1,4 @@
-"""The arithmetic of multivariate Student-t densities. `Density` in `terms/forms.py` has the formula.
+"""The arithmetic of multivariate Student-t densities, whose formula is in `forms.Density`.
 
 Every array of standardised numbers, z, is numbers by rows, with NaN for an empty cell.
 """
@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from tallybayes.kernels.compiler import kernel
+from tallybayes.kernels.products import summed_products
 from tallybayes.kernels.tallies import ratio
 from tallybayes.terms.forms import Density
 
@@ -67,8 +68,10 @@ def whitening(covariances: np.ndarray) -> np.ndarray:
 
 def regression_on_the_rest(whiten: np.ndarray) -> np.ndarray:
     """Row j predicts number j from all the others: -P[j, m] / P[j, j], with P the precision."""
-    precision = np.einsum("ij,im->jm", whiten, whiten)
-    return np.eye(len(whiten)) - precision / np.diag(precision)[:, None]
+    classes, size, _ = whiten.shape
+    columns = whiten.transpose(2, 0, 1).reshape(size, -1)
+    precision = summed_products(columns, np.arange(classes + 1) * size)
+    return np.eye(size) - precision / precision.diagonal(0, 1, 2)[:, :, None]
 
 
 def log_densities(density: Density, z: np.ndarray) -> np.ndarray:
@@ -78,7 +81,7 @@ def log_densities(density: Density, z: np.ndarray) -> np.ndarray:
     if is_known.all():
         return _log_scales(density).sum(1, keepdims=True) - _fall(density, distances, len(z))
     peaks = np.einsum("kj,jn->kn", _log_scales(density), is_known.astype(np.float64))
-    return peaks - _fall(density, distances, is_known.sum(0))
+    return peaks + _peak_correction(density, is_known) - _fall(density, distances, is_known.sum(0))
 
 
 def log_densities_by_number(density: Density, z: np.ndarray) -> np.ndarray:
@@ -101,12 +104,19 @@ def log_densities_by_number(density: Density, z: np.ndarray) -> np.ndarray:
     gaps = (squares.sum(1) - usual_distance) / (density.freedom + usual_distance)
     slopes = np.divide(np.log1p(gaps), gaps, out=np.ones_like(gaps), where=gaps != 0)
     slopes *= (density.freedom + known) / 2 / (density.freedom + usual_distance)
-    peaks = _log_scales(density)[:, :, None] * is_known
+    correction = _peak_correction(density, is_known) / np.maximum(known, 1)
+    peaks = (_log_scales(density)[:, :, None] + correction[:, None]) * is_known
     return peaks - common - slopes[:, None] * (squares - usual)
 
 
 def _log_scales(density: Density) -> np.ndarray:
     return np.log(density.whiten.diagonal(0, 1, 2))
+
+
+def _peak_correction(density: Density, is_known: np.ndarray) -> np.ndarray:
+    """Classes by rows."""
+    steps = density.refinement / np.maximum((~is_known).sum(0), 1) * is_known.any(0)
+    return np.einsum("kj,jn->kn", density.peak_corrections, ~is_known * steps)
 
 
 def _fall(density: Density, distances: np.ndarray, known: np.ndarray | int) -> np.ndarray:
@@ -172,7 +182,7 @@ def _square_residuals(
                     if z[j, first + i] != z[j, first + i]:
                         predicted = 0.0
                         for m in range(size):
-                            predicted += regression[j, m] * v[m, i]
+                            predicted += regression[k, j, m] * v[m, i]
                         refined[j, i] += steps[i] * (predicted - v[j, i])
             for j in range(size):
                 for i in range(rows if empties[j] else np.uint64(0)):

@@ -27,12 +27,10 @@ class View(msgspec.Struct, forbid_unknown_fields=True):
 
     # How far counts are spread to neighbouring bins, as a share of the rows. 0 is not at all.
     width: float
-    # The pseudo-counts are multiplied by this.
-    shrinkage: float
     weights: list[float]
 
     def check(self, histograms: int) -> None:
-        require(0 <= self.width < math.inf and 0 < self.shrinkage < math.inf, "bad smoothing")
+        require(0 <= self.width < math.inf, "bad smoothing")
         require(len(self.weights) == histograms, "a weight is absent")
         require(all(0 <= weight < MAX_WEIGHT for weight in self.weights), "a bad weight")
 

@@ -103,9 +103,7 @@ class NumberHistograms(Term, tag="number_histograms"):
         for view in self.views:
             used = np.flatnonzero(view.weights)
             counts = smoothed(self.counts[used], view.width)
-            ratios = log_ratios(
-                counts, self.totals.shares, view.shrinkage * self.totals.pseudo_counts
-            )
+            ratios = log_ratios(counts, self.totals.shares, self.totals.pseudo_counts)
             evidence[used] += np.array(view.weights)[used, None, None] * ratios
         # Done here and not in training, so that it still holds after more rows are added.
         for index in np.flatnonzero(self.directions):

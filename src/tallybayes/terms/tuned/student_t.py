@@ -142,18 +142,27 @@ class StudentT(Term, tag="student_t"):
     def densities(self) -> list[Density]:
         """Those that have any weight, the pooled one first."""
         means, pooled, own = moments_of(self.products.transpose(2, 0, 1), self.shrinkage)
-        whiten_pooled = whitening(pooled[None])
-        filling = (
-            np.array(self.partners),
-            np.array(self.pulls),
-            regression_on_the_rest(whiten_pooled[0]),
-        )
-        whitens = whiten_pooled.repeat(len(means), 0), whitening(own)
-        return [
-            Density(self.numbers, weight, self.freedom, means, whiten, *filling, self.refinement)
-            for weight, whiten in zip(self._weights, whitens, strict=True)
-            if weight
-        ]
+        partners, pulls = np.array(self.partners), np.array(self.pulls)
+        densities = []
+        for weight, covariances in zip(self._weights, (pooled[None], own), strict=True):
+            if weight:
+                whiten = whitening(covariances)
+                matrices = whiten, regression_on_the_rest(whiten)
+                whiten, regression = (each.repeat(len(means) // len(each), 0) for each in matrices)
+                densities.append(
+                    Density(
+                        self.numbers,
+                        weight,
+                        self.freedom,
+                        means,
+                        whiten,
+                        partners,
+                        pulls,
+                        regression,
+                        self.refinement,
+                    )
+                )
+        return densities
 
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
         for span, numbers in self._reader.tiles(batch):

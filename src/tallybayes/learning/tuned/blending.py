@@ -1,3 +1,0 @@
-"""Rows that are too few to tune on."""
-
-FEW_ROWS = 25

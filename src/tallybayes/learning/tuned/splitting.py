@@ -1,0 +1,216 @@
+"""Kernels that choose the splits of one symmetric tree.
+
+With y a row's class as 0 or 1, p its probability so far and w its weight, a cell has
+
+    G = sum of w (y - p)      the gradient, or summed residual
+    H = sum of w p (1 - p)    the curvature
+
+A Newton step of G / (H + ridge) in the cell saves about G^2 / (H + ridge) / 2 nats of log loss.
+The *gain* of a split is G^2 / (H + ridge) summed over all the cells that it makes, less that sum
+before it.
+
+For speed, G and H are summed together as one 64-bit integer, with G in its high half.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tallybayes.kernels.compiler import kernel
+from tallybayes.terms.tuned.interactions import EMPTY
+
+MAX_CATEGORY_CODES = 64
+# G and H are scaled so that neither sums to much more than this.
+FIXED_POINT = 2.0**30
+# A gain this close to that of no split is only rounding.
+_ROUNDING = np.float32(1.00001)
+
+
+class Inputs(NamedTuple):
+    """The training rows as the search sees them: every input is a code below 256."""
+
+    # The same codes twice: rows by inputs, and inputs by rows.
+    by_row: np.ndarray
+    by_input: np.ndarray
+    # For each input: its number of codes apart from EMPTY, and whether EMPTY occurs.
+    sizes: np.ndarray
+    has_empty: np.ndarray
+    # Whether its codes are categories, so that one code can be split from all the others.
+    is_category: np.ndarray
+    # +1 or -1 if a higher code may only raise, or only lower, the second class's score.
+    directions: np.ndarray
+
+
+class Slots(NamedTuple):
+    """The layout of a histogram that holds all the inputs offered to one tree, categories last."""
+
+    # The input that each place stands for, and where its slots start; then the number of slots.
+    inputs: np.ndarray
+    starts: np.ndarray
+    first_category: int
+    # The highest code in each slot, which is -1 for an EMPTY that goes first.
+    tops: np.ndarray
+    # The drawn rows by places: the slot of each.
+    of_rows: np.ndarray
+
+
+@kernel
+def assign_slots(
+    inputs: Inputs, offered: np.ndarray, draws: np.ndarray, bins: int, rows: np.ndarray
+) -> Slots:
+    """A number gets about `bins` slots, so neighbouring codes share one, and EMPTY goes first or last.
+
+    Both choices follow the input's random number in `draws`, so every cut gets its turn.
+    """
+    starts = np.empty(len(offered) + 1, np.int64)
+    tops = np.empty(len(offered) * (EMPTY + 1), np.int64)
+    slot_of = np.empty((len(offered), EMPTY + 1), np.uint16)
+    slot, first_category = 0, -1
+    for place in range(len(offered)):
+        index, starts[place] = offered[place], slot
+        if inputs.is_category[index] and first_category < 0:
+            first_category = slot
+        size = inputs.sizes[index]
+        codes_per_slot = 1 if inputs.is_category[index] else -(-size // bins)
+        offset = int(draws[place] * 2 * codes_per_slot)
+        empty_goes_first = offset >= codes_per_slot
+        if inputs.has_empty[index] and empty_goes_first:
+            slot_of[place, EMPTY], tops[slot] = slot, -1
+            slot += 1
+        room = codes_per_slot - offset % codes_per_slot
+        for code in range(size):
+            slot_of[place, code], tops[slot] = slot, code
+            room -= 1
+            if room == 0 or code == size - 1:
+                slot, room = slot + 1, codes_per_slot
+        if inputs.has_empty[index] and not empty_goes_first:
+            slot_of[place, EMPTY], tops[slot] = slot, EMPTY
+            slot += 1
+    starts[-1] = slot
+
+    of_rows = np.empty((len(rows), len(offered)), np.uint16)
+    for position in range(len(rows)):
+        row = np.uint32(rows[position])
+        for place in range(len(offered)):
+            of_rows[position, place] = slot_of[place, inputs.by_row[row, np.uint32(offered[place])]]
+    return Slots(offered, starts, slot if first_category < 0 else first_category, tops, of_rows)
+
+
+@kernel(reorder=True)
+def choose_splits(
+    slots: Slots, sums: np.ndarray, ridge: float, one_input: bool, splits: np.ndarray
+) -> None:
+    """Fill `splits` with (input, low, high), one level at a time, for as long as a split gains.
+
+    `sums` holds each drawn row's G and H, and `ridge` is in their units.
+    """
+    size, rows = slots.starts[-1], len(sums)
+    # For each cell, its G and H summed over an input's slots up to and including each slot.
+    histograms = np.empty((1 << (len(splits) - 1), size), np.int64)
+    of_cuts, of_singles = np.empty(size, np.float32), np.empty(size, np.float32)
+    cells, moved, moved_count = np.empty(rows, np.uint8), np.empty(rows, np.uint32), rows
+    for row in range(rows):
+        cells[row], moved[row] = 0, row
+
+    for level in range(len(splits)):
+        cell_count = 1 << level
+        _fill_histograms(slots, sums, moved[:moved_count], cells, cell_count, histograms)
+        _sum_gains(
+            histograms[:cell_count], np.float32(ridge), slots.first_category, of_cuts, of_singles
+        )
+        only = splits[0, 0] if one_input and level else -1
+        place, low, high = _best_split(slots, of_cuts, of_singles, only)
+        if place < 0:
+            return
+        splits[level, 0] = slots.inputs[place]
+        splits[level, 1], splits[level, 2] = slots.tops[low], slots.tops[high]
+        if level + 1 == len(splits):
+            return
+
+        # The rows on the smaller side move to new cells. The others' sums follow by subtraction.
+        yes_count = moved_count = 0
+        for row in range(rows):
+            yes_count += (low < slots.of_rows[row, place]) & (slots.of_rows[row, place] <= high)
+        for row in range(rows):
+            is_yes = (low < slots.of_rows[row, place]) & (slots.of_rows[row, place] <= high)
+            moves = is_yes == (2 * yes_count < rows)
+            cells[row] += moves * cell_count
+            moved[np.uint64(moved_count)] = row
+            moved_count += moves
+
+
+@kernel
+def _fill_histograms(
+    slots: Slots,
+    sums: np.ndarray,
+    moved: np.ndarray,
+    cells: np.ndarray,
+    cell_count: int,
+    histograms: np.ndarray,
+) -> None:
+    """Sum the rows that moved to the newer half of the cells, and take them out of the older half."""
+    older, size = cell_count >> 1, histograms.shape[1]
+    for cell in range(older, cell_count):
+        for slot in range(size):
+            histograms[np.uint64(cell), slot] = 0
+    for row in moved:
+        cell, amount = cells[row], sums[row]
+        for place in range(slots.of_rows.shape[1]):
+            histograms[cell, slots.of_rows[row, place]] += amount
+    for cell in range(np.uint64(older), np.uint64(cell_count)):
+        for place in range(len(slots.inputs)):
+            running = 0
+            for slot in range(np.uint64(slots.starts[place]), np.uint64(slots.starts[place + 1])):
+                running += histograms[cell, slot]
+                histograms[cell, slot] = running
+        for slot in range(size if older else 0):
+            histograms[cell - np.uint64(older), slot] -= histograms[cell, slot]
+
+
+@kernel(reorder=True)
+def _sum_gains(
+    histograms: np.ndarray,
+    ridge: float,
+    first_category: int,
+    of_cuts: np.ndarray,
+    of_singles: np.ndarray,
+) -> None:
+    """Over all cells: the gain of a cut after each slot, and of setting each category's slot apart."""
+    size, one = histograms.shape[1], np.uint64(1)
+    for slot in range(size):
+        of_cuts[slot] = of_singles[slot] = 0
+    for cell in range(len(histograms)):
+        total = histograms[cell, size - 1]
+        if total:
+            for slot in range(size):
+                of_cuts[slot] += _gain(histograms[cell, slot], total, ridge)
+            for slot in range(np.uint64(first_category) + one, np.uint64(size)):
+                single = histograms[cell, slot] - histograms[cell, slot - one]
+                of_singles[slot] += _gain(single, total, ridge)
+
+
+@kernel(reorder=True)
+def _gain(part: int, total: int, ridge: float) -> float:
+    """G^2 / (H + ridge) of a part of a cell plus that of the rest, with one division."""
+    rest = total - part
+    g_part, h_part = np.float32(np.int32(part >> 32)), np.float32(np.int32(part)) + ridge
+    g_rest, h_rest = np.float32(np.int32(rest >> 32)), np.float32(np.int32(rest)) + ridge
+    return (g_part * g_part * h_rest + g_rest * g_rest * h_part) / (h_part * h_rest)
+
+
+@kernel
+def _best_split(
+    slots: Slots, of_cuts: np.ndarray, of_singles: np.ndarray, only: int
+) -> tuple[int, int, int]:
+    """The place of the best input, or -1, and the slots between which its answer is yes."""
+    # A cut after an input's last slot leaves every row on one side, so it is no split.
+    best, found = of_cuts[-1] * _ROUNDING, (-1, 0, 0)
+    for place in range(len(slots.inputs)):
+        first, last = slots.starts[place], slots.starts[place + 1] - 1
+        if only < 0 or slots.inputs[place] == only:
+            for slot in range(first, last):
+                if of_cuts[slot] > best:
+                    best, found = of_cuts[slot], (place, slot, last)
+                if slot > first >= slots.first_category and of_singles[slot] > best:
+                    best, found = of_singles[slot], (place, slot - 1, slot)
+    return found
