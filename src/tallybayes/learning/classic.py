@@ -28,6 +28,7 @@ from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic, Settings
 from tallybayes.terms.classic.base import ClassicTerm, Setup
 from tallybayes.terms.classic.registry import CLASSIC_TERMS
+from tallybayes.terms.registry import AnyTerm
 
 _GLANCED_ROWS = 500
 _IDLE_SETTINGS = {
@@ -136,7 +137,7 @@ def model_of(
         class_counts=tally.class_counts,
         intercept=np.zeros(len(tally.classes)) if intercept is None else intercept,
         rows=tally.rows,
-        terms=[term for term in tally.terms if term.columns],
+        terms=[cast(AnyTerm, term) for term in tally.terms if term.columns],
         numberings=tally.numberings,
         training=tally.training,
     ).with_settled_schema()

@@ -161,8 +161,9 @@ def _count_family(
     views = _as_views(out_of_fold_views(counts, shared, row_masses, rows))
     if rows.is_whole:
         counts = counts.tally(features.rows, rows.labels, rows.weights, rows.classes)
-    is_listed = isinstance(column, Texts) and family in COUNTED_FAMILIES
-    listed = _commonest_phrases(column, family, features, uses) if is_listed else []
+    listed = []
+    if isinstance(column, Texts) and family in COUNTED_FAMILIES:
+        listed = _commonest_phrases(column, family, features, uses)
     return _CountedFamily(counts, shared, views, listed)
 
 

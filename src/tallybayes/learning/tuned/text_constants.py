@@ -14,8 +14,8 @@ OPENING = (60, 10.0)
 # are larger than those of a column's views, and their penalty is smaller.
 TEXT_RIDGE = 0.3
 # A text's dozen views get no weight unless they save this many nats. On 60 texts with shuffled
-# labels, 2.5 is 3% worse than a guess and 4 is 1% worse, and real evidence loses nothing by it.
-TEXT_CHANCE_NATS = 4.0
+# labels, 2.5 is 3% worse than a guess and 5 is 0.7% worse. With real labels, 5 is no worse.
+TEXT_CHANCE_NATS = 5.0
 # Both linear models compare a row's class only with this many of its likeliest rivals. On 77
 # classes, all of them would gain 0.7%.
 RIVALS = 4

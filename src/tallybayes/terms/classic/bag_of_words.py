@@ -107,7 +107,7 @@ class BagOfWords(ClassicTerm, tag="bag"):
         words = tokens.words()
         totals = self._totals_of(tokens.counts(), len(words), rows)
         # Stop words are among the distinct words, but have no counts.
-        words, totals = ValueCounts(words, totals).where(totals.any(1))
+        words, totals = ValueCounts(words, totals).where(totals.sum(1) > 0)
         filled = _class_totals(rows, _are_filled(texts))
         return replace(self, vocabulary=words, totals=totals, rows=filled, pooled=0.0)
 

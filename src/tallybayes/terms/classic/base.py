@@ -55,7 +55,7 @@ class Line(NamedTuple):
     formulas: list[str]
 
 
-class ClassicTerm(base.ClassicTerm):
+class ClassicTerm(base.Term):
     """A term that can show its arithmetic. To add a kind, subclass this and register it."""
 
     # True if each column has a term of its own; otherwise one term holds many.

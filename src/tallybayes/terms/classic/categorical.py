@@ -11,6 +11,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from msgspec.structs import replace
 
+from tallybayes.checks.identifiers import identifies_rows
 from tallybayes.checks.leaks import category_leaks
 from tallybayes.data import limits
 from tallybayes.data.batch import Batch
@@ -59,10 +60,12 @@ class Categorical(ClassicTerm, tag="categorical"):
         return [name for name, levels in self.categories().items() if not levels]
 
     def distinct_columns(self) -> list[str]:
-        from tallybayes.checks.identifiers import identifies_rows
-
         columns = zip(self.columns, self.levels, self.pooled.sum(1), self.filled, strict=True)
-        return [name for name, *tallies in columns if identifies_rows(name, *tallies)]
+        return [
+            name
+            for name, values, pooled, filled in columns
+            if identifies_rows(name, values, pooled, filled)
+        ]
 
     def leaks(self, class_counts: np.ndarray, rows: int) -> dict[str, float]:
         return category_leaks(self.columns, self.counts, self._bounds, class_counts, rows)

@@ -92,7 +92,7 @@ class DependentCategories(Categorical, tag="dependent"):
         term = super().tally(rows)._with_unpaired(self.unpaired)
         paired = [term._index[name] for name in term._layout.children]
         codes = np.maximum(term._cells(term._finder.find(rows.batch))[:, paired], -1)
-        return replace(term, pairs=term._layout.count(codes, rows))
+        return replace(term, pairs=term._layout.tally(codes, rows))
 
     def merged(self, other: Self) -> Self:
         both = super().merged(other)._with_unpaired(self.unpaired + other.unpaired)

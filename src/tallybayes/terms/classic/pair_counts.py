@@ -44,9 +44,9 @@ class PairLayout(NamedTuple):
             )
         return np.zeros((parent_values, child_values, classes))
 
-    def count(self, codes: np.ndarray, rows: Labelled) -> np.ndarray:
+    def tally(self, codes: np.ndarray, rows: Labelled) -> np.ndarray:
         """The tally of some rows. `codes` has a column for each child, with -1 for no value."""
-        tally, size = self.zeros(rows.classes), self.shape[1]
+        pairs, size = self.zeros(rows.classes), self.shape[1]
         starts = np.array([span.start for span in self.children.values()], np.int64)
         # Empty cells are counted in one place more on each axis, which is then dropped.
         children = np.where(codes < 0, size - starts, codes).astype(np.int32, order="C")
@@ -59,8 +59,8 @@ class PairLayout(NamedTuple):
                 width = (values + 1) * rows.classes
                 counts = count_cells(children, starts, size + 1, labels, rows.weights, width)
                 counts = counts.reshape(size + 1, values + 1, rows.classes)
-                tally[span] = counts[:-1, :-1].swapaxes(0, 1)
-        return tally
+                pairs[span] = counts[:-1, :-1].swapaxes(0, 1)
+        return pairs
 
     def moved(
         self, tally: np.ndarray, target: "PairLayout", positions: dict[str, np.ndarray]

@@ -101,14 +101,20 @@ class TunedText(Term, tag="ngrams"):
         return piece.known(self.families[0].counts) if self.drops_unknown else piece
 
     def tally(self, rows: Labelled) -> Self:
-        def of_piece(span: slice, piece: Texts | Matrix) -> Self:
-            labelled = rows.labels[span], rows.weights[span], rows.classes
-            families = [
-                own.tally(piece.features(own.family).rows, *labelled) for own in self.families
-            ]
-            return replace(self, families=families, rows=np.bincount(*labelled))
+        tallies = (
+            self._tally_piece(piece, rows.labels[span], rows.weights[span], rows.classes)
+            for span, piece in self._pieces(rows.batch)
+        )
+        return reduce(type(self).merged, tallies)
 
-        return reduce(type(self).merged, (of_piece(*piece) for piece in self._pieces(rows.batch)))
+    def _tally_piece(
+        self, piece: Texts | Matrix, labels: np.ndarray, weights: np.ndarray, classes: int
+    ) -> Self:
+        families = [
+            counts.tally(piece.features(counts.family).rows, labels, weights, classes)
+            for counts in self.families
+        ]
+        return replace(self, families=families, rows=np.bincount(labels, weights, classes))
 
     def merged(self, other: Self) -> Self:
         pairs = zip(self.families, other.families, strict=True)
