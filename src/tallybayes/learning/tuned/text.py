@@ -263,14 +263,3 @@ def _worth_keeping(families: list[NgramCounts], rows: float) -> list[NgramCounts
         # A few rows can prove nothing, so their words get the benefit of the doubt.
         return [replace(families[0], weights=ByView(1 / (rows + 1), 0.0))]
     return [families[0], *compress(families[1:], useful[1:])]
-
-
-def add_texts(table, seen, fit, source, runner, copies):
-    from types import SimpleNamespace
-
-    batch, labels, weights, classes = table.sample
-    order = np.arange(len(labels))
-    folds = [slice(fold[0], fold[-1] + 1) for fold in np.array_split(order, 5) if len(fold)]
-    rows = TrainingRows(batch, order, folds, labels, classes, weights, fit.observations, table.is_whole)
-    terms, notes = learn_texts(table, rows, fit if classes > 1 else None, Tuned(), runner)
-    return SimpleNamespace(weighted=lambda fit: terms, notes=lambda: notes)
