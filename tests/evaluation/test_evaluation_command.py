@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from sklearn.metrics import log_loss
 
 from tallybayes import NaiveBayes, evaluate
-from tallybayes.evaluation import held_parts
+from tallybayes.evaluation import held_parts, parsed_copy
 from tallybayes.io import chunks
 from tallybayes.io.reader import open_files
 
@@ -192,3 +192,16 @@ def test_a_notebook_shows_what_the_command_prints(cli):
     printed = cli("evaluate", WINE, "--classic", "--target", "class").out
     assert repr(result).strip() == printed.strip()
     assert f"{result.accuracy:.1%}</td>" in result._repr_html_()
+
+
+def test_a_streamed_file_gives_one_result_however_much_of_it_is_copied(cli, customers, monkeypatch):
+    X, y = customers(1200)
+    X.join(y).to_csv("data.csv", index=False)
+    monkeypatch.setattr(held_parts, "HELD_BYTES", 0)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 20_000)
+    results = []
+    # No part, the first part alone, and every part.
+    for share in (0, 1e-15, 0.25):
+        monkeypatch.setattr(parsed_copy, "_SHARE_OF_DISK", share)
+        results.append(figures(cli, "data.csv", "--classic"))
+    assert results[0] == results[1] == results[2]
