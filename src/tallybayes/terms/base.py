@@ -138,7 +138,3 @@ class Term(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True, tag_
 
     def profile(self, part: int) -> Profile:
         raise NotImplementedError
-
-
-class ClassicTerm(Term):
-    """A term of the textbook model."""

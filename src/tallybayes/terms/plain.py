@@ -88,15 +88,18 @@ def density_evidence(density: Density, z: np.ndarray) -> np.ndarray:
     """Rows by classes, from rows by standardised numbers. The names are those of `Density`."""
     known = ~np.isnan(z)
     step = density.refinement / np.maximum((~known).sum(1, keepdims=True), 1)
+    corrected = step * (~known & known.any(1, keepdims=True))
+    peaks = (
+        known @ np.log(density.whiten.diagonal(0, 1, 2)).T + corrected @ density.peak_corrections.T
+    )
     evidence = np.empty((len(z), len(density.means)))
     for k, (mean, whiten) in enumerate(zip(density.means, density.whiten, strict=True)):
-        regression = density.regression[k] if density.regression.ndim == 3 else density.regression
         u = z - mean
         g = np.where(known, u, np.nan_to_num(density.pulls * u[:, density.partners]))
-        v = np.where(known, u, g + step * (g @ regression.T - g))
+        v = np.where(known, u, g + step * (g @ density.regression[k].T - g))
         distance = ((v @ whiten.T) ** 2 * np.where(known, 1, step)).sum(1)
         fall = (density.freedom + known.sum(1)) / 2 * np.log1p(distance / density.freedom)
-        evidence[:, k] = known @ np.log(np.diagonal(whiten)) - fall
+        evidence[:, k] = peaks[:, k] - fall
     return density.weight * evidence
 
 
