@@ -105,5 +105,5 @@ def plain_values(cells: Sequence[str], column: Column) -> Sequence[float] | np.n
 
 
 def encodable(cells: Sequence[str]) -> list[str]:
-    """The cells with "?" for any half of a surrogate pair, which polars cannot hold."""
-    return [cell if cell.isascii() else cell.encode(errors="replace").decode() for cell in cells]
+    """The cells with any half of a surrogate pair escaped, since polars cannot hold one."""
+    return [cell.encode(errors="backslashreplace").decode() for cell in cells]
