@@ -15,6 +15,10 @@ from polars.io.plugins import register_io_source
 from tallybayes.io.temporary import temporary_folder
 
 _SECONDS_BETWEEN_CHECKS = 0.1
+# polars holds a row group's cells, and a few kilobytes for each column of every earlier group.
+# With a column for each of 1,000 classes, this size keeps the sum of the two low.
+_CELLS_PER_ROW_GROUP = 8_000_000
+_MOST_ROWS_PER_GROUP = 250_000
 
 
 def write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
@@ -29,9 +33,15 @@ def write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
                 shutil.copyfileobj(written, file)
         else:
             scans = [pl.scan_parquet(path, glob=False) for path in runs] or [pl.LazyFrame()]
-            pl.concat(scans, how="vertical_relaxed", parallel=False).sink_parquet(file)
+            _write(pl.concat(scans, how="vertical_relaxed", parallel=False), file)
     finally:
         folder.remove()
+
+
+def _write(table: pl.LazyFrame, target: IO[bytes] | Path) -> None:
+    width = max(len(table.collect_schema()), 1)
+    rows = min(_CELLS_PER_ROW_GROUP // width, _MOST_ROWS_PER_GROUP)
+    table.sink_parquet(target, row_group_size=rows)
 
 
 def _sink(frames: Iterable[pl.DataFrame], schema: pl.Schema, path: Path) -> None:
@@ -50,7 +60,7 @@ def _sink(frames: Iterable[pl.DataFrame], schema: pl.Schema, path: Path) -> None
         writing.result()
 
     with ThreadPoolExecutor(1) as pool:
-        writing = pool.submit(register_io_source(source, schema=schema).sink_parquet, path)
+        writing = pool.submit(_write, register_io_source(source, schema=schema), path)
         try:
             for frame in frames:
                 offer(frame)
