@@ -48,7 +48,7 @@ def check(
     """
     check_output_file(output, "page", [model, *data])
     saved = open_model(model)
-    table = open_data(data, files, like=saved.schema)
+    table = open_data(data, files, like=saved.schema, classes=saved.classes)
     costs, threshold = decision.costs(), decision.thresholds()
     with running(jobs) as runner:
         from tallybayes.evaluation.check_files import check_files
