@@ -30,7 +30,8 @@ from tallybayes.terms.classic.base import ClassicTerm, Setup
 from tallybayes.terms.classic.registry import CLASSIC_TERMS
 from tallybayes.terms.registry import AnyTerm
 
-_GLANCED_ROWS = 500
+_GLANCED_ROWS = 200
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _IDLE_SETTINGS = {
     "parents": translatable("{option} changed nothing, as it needs two columns of categories."),
     "stop_words": translatable("{option} changed nothing, as no column is read as text."),
@@ -160,8 +161,9 @@ def _spread_rows(rows: Rows) -> Batch:
     count = rows.batch.rows
     if count <= _GLANCED_ROWS:
         return rows.batch
-    # Evenly spaced rows could fall in step with a pattern in the table.
-    return rows.batch.take(np.sort(np.random.default_rng(0).choice(count, _GLANCED_ROWS, False)))
+    # Steps of the golden ratio spread evenly, yet never fall in step with a pattern in the table.
+    fractions = np.arange(_GLANCED_ROWS) * _GOLDEN_RATIO % 1
+    return rows.batch.take(np.sort(fractions * count).astype(np.int64))
 
 
 def _empty_row(columns: list[Column]) -> Batch:
