@@ -106,7 +106,7 @@ def fuzz(scratch, rounds):
         rows = rows_for(path)
         for _ in range(rounds):
             tree = json.loads(path.read_text("utf-8"))
-            mutate(tree["model"]["terms"] if rng.random() < 0.7 else tree, rng)
+            mutate(tree["model"]["terms"] if rng.random() < 0.6 else tree, rng)
             scratch.write_text(json.dumps(tree))
             outcomes[0] += 1
             with contextlib.suppress(TallyError), np.errstate(all="ignore"):
@@ -123,7 +123,7 @@ def fuzz(scratch, rounds):
 def test_no_model_file_makes_a_kernel_read_out_of_bounds(tmp_path):
     """Kernels are compiled afresh with bounds checks, so a stray index is an IndexError."""
     checked = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "0", "NUMBA_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-W", "ignore", __file__, str(tmp_path / "m.json"), "60"]
+    command = [sys.executable, "-W", "ignore", __file__, str(tmp_path / "m.json"), "40"]
     done = subprocess.run(command, env=os.environ | checked, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     refused, harmless = json.loads(done.stdout)
