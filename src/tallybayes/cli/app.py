@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from cyclopts import App, Parameter
 
-from tallybayes.cli import check, evaluate, explain, export, predict, show, train
+from tallybayes.cli import check, evaluate, explain, export, predict, report, show, train
 
 
 def _version() -> str:
@@ -39,7 +39,7 @@ _COMMANDS: list[Callable[..., None]] = [
     check.check,
     explain.explain,
     show.show,
-    evaluate.report,
+    report.report,
     train.update,
     train.merge,
     export.export,

@@ -48,8 +48,8 @@ def show(
     if plot is not None:
         from tallybayes.report.plots import plot_effect, save_figure
 
-        save_figure(plot_effect(fitted, *description.columns), plot)
-        note(tr("Saved {path}", path=plot))
+        font_notes = save_figure(plot_effect(fitted, *description.columns), plot)
+        note(*font_notes, tr("Saved {path}", path=plot))
     if as_json:
         print_json(description.as_dict())
     else:

@@ -1,1 +1,1 @@
-"""One self-contained page on how good a model is and what it learned."""
+"""Charts of a model, and the self-contained pages of `report` and `check`."""

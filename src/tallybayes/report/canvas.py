@@ -1,178 +1,197 @@
-"""What all the charts share: size, colours, labels that stay text, and SVG for the page."""
+"""A Matplotlib figure that is laid out in inches, from the top down, and knows how to save itself.
+
+Margins are given by the caller, because a layout engine would double the time to draw.
+"""
 
 import io
+import math
 import re
-import threading
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import Colormap, LinearSegmentedColormap
+from matplotlib.axis import Axis
+from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager
 from matplotlib.lines import Line2D
-from rich.cells import cell_len, set_cell_size
+from matplotlib.text import Text
+from matplotlib.ticker import MaxNLocator
+from matplotlib.typing import ColorType
 
-from tallybayes.data.values import spelled
+from tallybayes.display import safe, text_width
+from tallybayes.errors import Message, TallyWarning
+from tallybayes.report.style import FAINT, font_notes, styled
 
-# Okabe and Ito's colours, which stay apart under every common colour blindness.
-COLOURS = BLUE, ORANGE, *_ = ("#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9")
-INK, GREY, FAINT = "#1d2733", "#8994a1", "#e4e8ed"
-AMOUNT = LinearSegmentedColormap.from_list("amount", ["#ffffff", "#7dbbe0", "#004a75"])
-FOR_OR_AGAINST = LinearSegmentedColormap.from_list("sides", [BLUE, "#f7f7f7", ORANGE])
+# A name and its colour, for each entry of a legend.
+Key = Sequence[tuple[str, ColorType]]
 
 # In inches. A chart of this width reads on a phone, and two stand side by side on a laptop.
 WIDTH = 4.6
-LINE = 0.24
-# Labels are measured in terminal cells, since the browser's font is not known here.
-CELL = 0.078
-_CJK_FONTS = (
-    "Noto Sans CJK SC",
-    "Noto Sans CJK JP",
-    "PingFang SC",
-    "Hiragino Sans GB",
-    "Microsoft YaHei",
-    "SimHei",
-    "WenQuanYi Micro Hei",
-)
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-# Matplotlib's settings belong to the whole process.
-_DRAWING = threading.RLock()
+LINE_HEIGHT = 0.24
+# Labels are measured in characters, since the browser's font is not known here.
+CHARACTER_WIDTH = 0.078
+RIGHT_MARGIN = 0.3
+TITLE_HEIGHT = 0.3
+_KEY_LINE_HEIGHT = 0.22
+_NOTEBOOK_DPI = 120
 
 
-@cache
-def _style() -> dict[Any, Any]:
-    installed = {font.name for font in fontManager.ttflist}
-    return {
-        "font.family": ["DejaVu Sans", *[name for name in _CJK_FONTS if name in installed][:1]],
-        "font.size": 9.5,
-        "text.parse_math": False,
-        "svg.fonttype": "none",
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "axes.axisbelow": True,
-        "axes.edgecolor": GREY,
-        "grid.color": FAINT,
-        "lines.linewidth": 1.8,
-        "legend.frameon": False,
-        **dict.fromkeys(["xtick.color", "ytick.color"], GREY),
-        **dict.fromkeys(
-            ["text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"], INK
-        ),
-    }
+class Chart(Figure):
+    """A figure that keeps its style when it is saved, and shows itself in a notebook."""
 
+    @classmethod
+    def blank(cls, key: Key = (), width: float = WIDTH) -> "Chart":
+        """A chart that holds only its legend, until panels are added."""
+        names = [name for name, _ in key]
+        across = max(min(int(width / (room_for(names) + 0.15)), len(names)), 1)
+        chart = cls(figsize=(width, 0.02 + _KEY_LINE_HEIGHT * math.ceil(len(names) / across)))
+        if key:
+            marks = [Line2D([], [], color=colour, linestyle="", marker="s") for _, colour in key]
+            gaps = {"borderaxespad": 0, "handletextpad": 0, "columnspacing": 0.6, "borderpad": 0.2}
+            chart.legend(marks, names, loc="upper center", ncols=across, **gaps)
+        return chart
 
-@contextmanager
-def styled() -> Iterator[None]:
-    """Draw in the report's style, whatever the user's own Matplotlib settings."""
-    with _DRAWING, mpl.rc_context(), warnings.catch_warnings():
-        mpl.rcdefaults()
-        mpl.rcParams.update(_style())
-        # The browser draws the text, with fonts of its own.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        yield
+    def add_panels(
+        self,
+        height: float,
+        shares: Sequence[float] = (1,),
+        *,
+        left: float = 0.75,
+        top: float = 0.1,
+        bottom: float = 0.55,
+        gap: float = 0.25,
+    ) -> list[Axes]:
+        """Grow downwards by a row of axes, which divide the width between them by `shares`."""
+        width, old_height = self.get_size_inches()
+        added = top + height + bottom
+        new_height = old_height + added
+        for axes in self.axes:
+            x, y, across, up = axes.get_position().bounds
+            y, up = (y * old_height + added) / new_height, up * old_height / new_height
+            axes.set_position((x, y, across, up))
+        self.set_size_inches(width, new_height)
 
+        room = width - left - RIGHT_MARGIN - gap * (len(shares) - 1)
+        panels = []
+        for share in shares:
+            across = room * share / sum(shares)
+            box = (left / width, bottom / new_height, across / width, height / new_height)
+            panels.append(self.add_axes(box))
+            left += across + gap
+        return panels
 
-def printable(value: object) -> str:
-    """Text with its control characters spelled out."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(value))
+    def savefig(self, fname: Any, **options: Any) -> None:
+        """As Matplotlib's, with one clear warning if no font has some of the characters."""
+        for note in self.write(fname, **options):
+            warnings.warn(str(note), TallyWarning, stacklevel=2)
 
+    def write(self, file: Any, **options: Any) -> list[Message]:
+        """Save the chart, and return a note if no font has some of its characters."""
+        with styled():
+            super().savefig(file, **options)
+        if (options.get("format") or Path(str(file)).suffix[1:]).lower() == "svg":
+            return []
+        return font_notes(text.get_text() for text in self.findobj(Text))
 
-def short(value: object, cells: int = 24) -> str:
-    text = printable(value)
-    return text if cell_len(text) <= cells else set_cell_size(text, cells - 1).rstrip() + "…"
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.savefig(picture, format="png", dpi=_NOTEBOOK_DPI)
+        return picture.getvalue()
+
+    def svg_element(self, name: str) -> str:
+        """The chart as an element of a page. Its ids are made from `name`; its text is escaped."""
+        file = io.StringIO()
+        no_metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        with styled():
+            mpl.rcParams["svg.hashsalt"] = safe(name)
+            super().savefig(file, format="svg", metadata=no_metadata)
+        drawing = file.getvalue()
+        drawing = drawing[drawing.index("<svg") :]
+        # Every chart names its groups alike, and one page may not repeat an id.
+        drawing = re.sub('<g id="[^"]*"', "<g", drawing)
+        # Matplotlib's style sheet would apply to the whole of a notebook.
+        return re.sub("<style.*?</style>", "", drawing, count=1)
 
 
 def room_for(labels: Iterable[str]) -> float:
-    return max(map(cell_len, labels), default=0) * CELL + 0.2
+    """The inches that the widest of some labels needs beside an axis."""
+    return max(map(text_width, labels), default=0) * CHARACTER_WIDTH + 0.2
 
 
-def chart(
-    height: float = 2.3,
-    left: float = 0.7,
-    bottom: float = 0.55,
-    width: float = WIDTH,
-    legend: Sequence[tuple[str, str]] = (),
-) -> tuple[Figure, Axes]:
-    """Axes of a height, in inches, under a legend of names and colours.
-
-    The margins are given, because a layout engine would double the time to draw.
-    """
-    names = [name for name, _ in legend]
-    across = max(min(int(width / (room_for(names) + 0.15)), len(names)), 1)
-    whole = bottom + height + 0.12 + 0.22 * -(-len(names) // across)
-    figure = Figure(figsize=(width, whole))
-    axes = figure.add_axes((left / width, bottom / whole, 1 - (left + 0.3) / width, height / whole))
-    if legend:
-        keys = [Line2D([], [], color=colour, linestyle="", marker="s") for _, colour in legend]
-        spacing = {"borderaxespad": 0, "handletextpad": 0, "columnspacing": 0.6, "borderpad": 0.2}
-        figure.legend(keys, names, loc="upper center", ncols=across, **spacing)
-    return figure, axes
+def single_panel(height: float, key: Key = (), left: float = 0.8) -> tuple[Chart, Axes]:
+    chart = Chart.blank(key)
+    return chart, chart.add_panels(height, left=left)[0]
 
 
-def listing(
-    names: Sequence[str], line: float = LINE, legend: Sequence[tuple[str, str]] = (), **size: float
-) -> tuple[Figure, Axes]:
-    """Axes with a line for each name, from the top down."""
-    figure, axes = chart(line * len(names), room_for(names), legend=legend, **size)
-    axes.set_yticks(range(len(names)), names)
+def list_down(axes: Axes, names: Sequence[str], labelled: bool = True) -> None:
+    """Give the axes a line for each name, from the top down."""
+    axes.set_yticks(*((range(len(names)), names) if labelled else ([],)))
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
-    return figure, axes
 
 
-def heatmap(
+def bars_by_series(axes: Axes, values: np.ndarray, colours: Sequence[ColorType]) -> None:
+    """On each line of a list, a thin bar for each series. `values` is lines by series."""
+    thickness = 0.76 / len(colours)
+    for series, colour in enumerate(colours):
+        lines = np.arange(len(values)) - 0.38 + (series + 0.5) * thickness
+        axes.barh(lines, values[:, series], thickness, color=colour)
+    axes.grid(axis="x")
+
+
+def line_height_for(series: int) -> float:
+    return max(LINE_HEIGHT, 0.07 * series + 0.06)
+
+
+def shade_cells(
+    axes: Axes,
     values: np.ndarray,
-    rows: Sequence[str],
-    columns: Sequence[str],
-    colours: Colormap,
-    limits: tuple[float, float],
-    line: float = 0.18,
-    width: float = WIDTH,
-    titles: tuple[str, str] = ("", ""),
-) -> tuple[Figure, Axes]:
-    """A cell for each row and column; NaN is left blank. `titles` name the rows and the columns."""
-    left = room_for(rows) + 0.2 * bool(titles[0])
-    across = (width - left - 0.3) / len(columns)
-    is_upright = room_for(columns) - 0.16 > across
-    bottom = (room_for(columns) if is_upright else 0.3) + 0.22 * bool(titles[1])
-    figure, axes = chart(line * len(rows), left, bottom, width)
-    edges = (np.arange(size + 1) - 0.5 for size in values.shape[::-1])
+    colours: Colormap | None = None,
+    limits: Sequence[float] = (0, 1),
+) -> None:
+    """A heat map, with the first line at the top. With no colour map, `values` are RGBA."""
+    lines, columns = values.shape[:2]
+    edges = np.arange(columns + 1) - 0.5, np.arange(lines + 1) - 0.5
     axes.pcolormesh(*edges, values, cmap=colours, vmin=limits[0], vmax=limits[1])
-    step = int(0.14 / across) + 1
-    axes.set_xticks(range(0, len(columns), step), columns[::step], rotation=90 * is_upright)
-    axes.set_yticks(range(len(rows)), rows)
-    axes.set(ylim=(len(rows) - 0.5, -0.5), ylabel=titles[0], xlabel=titles[1])
+    axes.set(ylim=(lines - 0.5, -0.5), xticks=[], yticks=[])
     axes.tick_params(length=0, labelsize=9)
     axes.spines[:].set(visible=True, color=FAINT)
-    return figure, axes
 
 
-def percent(share: float, _: object = None) -> str:
+class ColumnLabels:
+    """The names under a heat map: turned upright if they are too wide, and thinned if too many."""
+
+    def __init__(self, names: Sequence[str], room: float) -> None:
+        each = room / len(names)
+        self._names, self._step = names, int(0.14 / each) + 1
+        self._is_upright = room_for(names) - 0.16 > each
+        self.height = room_for(names) if self._is_upright else 0.3
+
+    def put_under(self, axes: Axes) -> None:
+        places = range(0, len(self._names), self._step)
+        axes.set_xticks(places, self._names[:: self._step], rotation=90 * self._is_upright)
+
+
+def percent(share: float) -> str:
     return f"{round(100 * share, 2):g}%"
 
 
-def rounded(point: float, is_date: bool = False) -> str:
-    """A point on a curve, which has no need of six digits."""
-    if np.isnan(point):
-        return "(empty)"
-    return spelled(round(point) if is_date or abs(point) >= 100 else float(f"{point:.3g}"), is_date)
+def mark_percentages(axis: Axis, most_steps: int = 5) -> None:
+    axis.set_major_locator(MaxNLocator(most_steps, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_major_formatter(lambda share, _: percent(share))
 
 
-def svg(figure: Figure, name: str) -> str:
-    """The figure as an element of a page. Its ids come from `name`; its text is escaped."""
-    text = io.StringIO()
-    with styled():
-        mpl.rcParams["svg.hashsalt"] = printable(name)
-        figure.savefig(
-            text, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
-        )
-    drawing = text.getvalue()
-    # Every figure names its groups alike, and one page may not repeat an id.
-    return re.sub('<g id="[^"]*"', "<g", drawing[drawing.index("<svg") :])
+def compact_count(rows: float, exact_below: float = 1e4) -> str:
+    """A number of rows in a few characters.
+
+    >>> [compact_count(rows) for rows in (0.5, 1234, 56_789, 2_500_000)]
+    ['0.5', '1,234', '57k', '2.5M']
+    """
+    if rows >= exact_below:
+        return f"{rows / 1e6:.3g}M" if rows >= 999_500 else f"{rows / 1e3:.0f}k"
+    return f"{rows:,.0f}" if rows >= 9.95 else f"{round(rows, 1):g}"

@@ -4,98 +4,105 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from rich.cells import cell_len
 
-from tallybayes.data.batch import Batch
-from tallybayes.model.explanation import explain
-from tallybayes.model.importance import Ranked
+from tallybayes.data.labelled import Labelled
+from tallybayes.display import shortened, text_width
+from tallybayes.errors import tr
+from tallybayes.model.description.effect_tables import axis_title
+from tallybayes.model.effects import Effect
+from tallybayes.model.explanation import explain_in_pieces
 from tallybayes.report import canvas
-from tallybayes.report.canvas import BLUE, GREY, ORANGE, percent, rounded, short
-from tallybayes.report.evidence import Lens
+from tallybayes.report.canvas import Chart
+from tallybayes.report.class_view import ClassView
+from tallybayes.report.effect_charts import is_curve, names_shown, point_name, quantity_drawn
+from tallybayes.report.style import BLUE, GREY, ORANGE
 
-# Points for each nat of log odds.
-POINTS = 10
-_VALUES = 24
-_AVERAGED_ROWS = 2000
+POINTS_PER_NAT = 10
+_AVERAGED_ROWS = 1000
 _PROBABILITIES = np.array([0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99])
 _WIDTH = 2 * canvas.WIDTH
-_LINE = 0.52
+_RULER_HEIGHT = 0.52
+_ABOVE, _BELOW = -1, 1
 
 
-def nomogram(lens: Lens, columns: Sequence[Ranked], rows: Batch) -> Figure:
-    """`rows` are typical ones: whatever is not drawn is taken at its average over them."""
-    assert lens.focus is not None
-    names = [short(it.part[0]) + " (a word)" * it.profile.repeated for it in columns]
-    figure, axes = canvas.listing(names, _LINE, bottom=1.55, width=_WIDTH)
-    scales = [_marks(lens, ranked, rows) for ranked in columns]
-    every = np.concatenate([[-1, 1], *(points for _, points in scales)])
-    ends = np.array([every.min(), every.max()]) + np.array([-0.08, 0.08]) * np.ptp(every)
-    cell = 0.85 * canvas.CELL * np.ptp(ends) / (axes.get_position().width * _WIDTH)
-    for line, (labels, points) in enumerate(scales):
-        _ruler(axes, line, labels, points, cell, ends)
-    axes.set(xlim=ends, xlabel="points")
-    axes.grid(axis="x")
+def nomogram(view: ClassView, effects: Sequence[Effect], sample: Labelled) -> Chart:
+    """A ruler for each effect. Other columns are taken at their average over the sample."""
+    assert view.positive is not None
+    names = list(map(_ruler_name, effects))
+    left = canvas.room_for(names)
+    chart = Chart.blank(width=_WIDTH)
+    (rulers,) = chart.add_panels(_RULER_HEIGHT * len(names), left=left)
+    canvas.list_down(rulers, names)
+    marks = [_marks(view, effect) for effect in effects]
+    every_point = np.concatenate([[-1, 1], *(list(points.values()) for points in marks)])
+    margin = 0.08 * np.ptp(every_point)
+    rulers.set(xlim=(every_point.min() - margin, every_point.max() + margin), xlabel=tr("points"))
+    rulers.grid(axis="x")
+    for line, points in enumerate(marks):
+        _draw_ruler(rulers, line, points)
 
-    totals = POINTS * (np.log(_PROBABILITIES / (1 - _PROBABILITIES)) - _start(lens, columns, rows))
-    box, height = axes.get_position(), figure.get_figheight()
-    scale = figure.add_axes((box.x0, 0.45 / height, box.width, 0.1 / height))
+    log_odds = np.log(_PROBABILITIES / (1 - _PROBABILITIES))
+    totals = POINTS_PER_NAT * (log_odds - _log_odds_at_zero(view, effects, sample))
+    (scale,) = chart.add_panels(0.01, left=left, top=0.55)
     scale.set(xlim=(totals[0] - 3, totals[-1] + 3), yticks=[])
-    scale.set_xticks(totals, list(map(percent, _PROBABILITIES)))
-    scale.set_xlabel(f"probability of {short(lens.model.classes[lens.focus], 40)}")
-    scale.spines["left"].set_visible(False)
-    above = scale.secondary_xaxis(0.0, xlabel="total points")
+    scale.set_xticks(totals, list(map(canvas.percent, _PROBABILITIES)))
+    scale.set_xlabel(tr("probability of {label}", label=view.label(view.positive, 40)))
+    above = scale.secondary_xaxis(0.0, xlabel=tr("total points"))
     above.xaxis.set(ticks_position="top", label_position="top", major_locator=MaxNLocator(10))
-    return figure
+    return chart
 
 
-def _start(lens: Lens, columns: Sequence[Ranked], rows: Batch) -> float:
-    """The log odds at zero points."""
-    some = rows.take(np.arange(0, rows.rows, rows.rows // _AVERAGED_ROWS + 1))
-    explanation, drawn = explain(lens.model, some), {ranked.part for ranked in columns}
-    others = [at for at, part in enumerate(explanation.parts) if part not in drawn]
-    rest = lens.log_odds(explanation.contributions[:, others]).sum(1).mean()
-    return float(lens.log_odds(lens.model.base) + rest)
+def _ruler_name(effect: Effect) -> str:
+    name = shortened(axis_title(effect, 0), 28)
+    return tr("{name} (each word)", name=name) if effect.is_words else name
 
 
-def _marks(lens: Lens, ranked: Ranked, rows: Batch) -> tuple[list[str], np.ndarray]:
-    """A column's values and their points, those that most deserve a label first."""
-    (name,), profile = ranked.part, ranked.profile
-    points = POINTS * lens.log_odds(profile.evidence)
-    if profile.expected and profile.positions is not None:
-        # A fitted curve runs on past the values that exist, so it is marked at round real ones.
-        values = rows.numbers([name])[:, 0]
-        values = values[~np.isnan(values)]
-        low, high = np.quantile(values if len(values) else profile.positions, [0.01, 0.99])
-        steps = MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(low, high)
-        marks = np.clip(steps, *profile.positions[[0, -1]]).clip(low, high)
-        labels = [rounded(mark, rows.column(name).type == "date") for mark in marks]
-        points = np.interp(marks, profile.positions, points)
-    else:
-        cells = lens.leading_cells(profile, _VALUES)
-        labels, points = [short(profile.axes[0][cell], 22) for cell in cells], points[cells]
-    first = [points.argmax(), points.argmin(), *range(len(points))]
-    kept = dict.fromkeys((labels[at], points[at]) for at in first)
-    return [label for label, _ in kept], np.array([point for _, point in kept])
+def _log_odds_at_zero(view: ClassView, effects: Sequence[Effect], sample: Labelled) -> float:
+    """The base, plus the mean contribution of the columns that have no ruler."""
+    model, drawn = view.model, {effect.columns for effect in effects}
+    rows = np.arange(0, len(sample.labels), len(sample.labels) // _AVERAGED_ROWS + 1)
+    undrawn = []
+    for _, explanation in explain_in_pieces(model, sample.batch.take(rows)):
+        others = [part not in drawn for part in explanation.parts]
+        undrawn.append(view.series(explanation.contributions[:, others]).sum((1, 2)))
+    mean = np.average(np.concatenate(undrawn), weights=sample.weights[rows])
+    return float(view.series(model.base)[0] + mean)
 
 
-def _ruler(
-    axes: Axes, line: int, labels: list[str], points: np.ndarray, cell: float, ends: np.ndarray
-) -> None:
-    """Mark each value above the line or below it, if there is room. `cell` is in points."""
-    axes.plot([points.min(), points.max()], [line, line], color=GREY, linewidth=1.2)
-    taken: dict[int, list[tuple[float, float]]] = {-1: [], 1: []}
-    marked = []
-    for label, point in zip(labels, points, strict=True):
-        half = (cell_len(label) + 1.5) * cell / 2
-        middle = np.clip(point, ends[0] + half, ends[1] - half)
-        for side, spans in taken.items():
-            if all(abs(middle - other) > half + wide for other, wide in spans):
-                spans.append((middle, half))
-                marked.append((point, side))
-                axes.text(middle, line + 0.27 * side, label, ha="center", va="center", fontsize=8)
+def _marks(view: ClassView, effect: Effect) -> dict[str, float]:
+    """The points of each value, with the two ends first, since they most deserve a label."""
+    cells = view.cells_to_show(effect)
+    points = POINTS_PER_NAT * view.series(effect.evidence[cells])[:, 0]
+    names = names_shown(effect, cells)
+    if is_curve(effect):
+        assert effect.positions is not None
+        names = [
+            name if np.isnan(position) else point_name(position, quantity_drawn(effect))
+            for name, position in zip(names, effect.positions, strict=True)
+        ]
+    order = [points.argmax(), points.argmin(), *range(len(points))]
+    return {names[index]: points[index] for index in order}
+
+
+def _draw_ruler(axes: Axes, line: int, marks: dict[str, float]) -> None:
+    """Mark each value above the line or below it, as long as there is room."""
+    low, high = axes.get_xlim()
+    points_per_inch = (high - low) / (axes.get_position().width * _WIDTH)
+    character = 0.85 * canvas.CHARACTER_WIDTH * points_per_inch
+    axes.plot([min(marks.values()), max(marks.values())], [line, line], color=GREY, linewidth=1.2)
+    # On each side, the middle and half the width of every label so far.
+    taken: dict[int, list[tuple[float, float]]] = {_ABOVE: [], _BELOW: []}
+    ticks = []
+    for name, point in marks.items():
+        half = (text_width(name) + 1.5) * character / 2
+        middle = float(np.clip(point, low + half, high - half))
+        for side, labels in taken.items():
+            if all(abs(middle - other) > half + other_half for other, other_half in labels):
+                labels.append((middle, half))
+                ticks.append((point, side))
+                axes.text(middle, line + 0.27 * side, name, ha="center", va="center", fontsize=8)
                 break
-    at, sides = np.array(marked).T
-    colours = [ORANGE if point > 0 else BLUE for point in at]
-    axes.vlines(at, line, line + 0.13 * sides, colors=colours, linewidth=1.8, zorder=3)
+    points, sides = np.array(ticks).T
+    colours = np.where(points > 0, ORANGE, BLUE).tolist()
+    axes.vlines(points, line, line + 0.13 * sides, colors=colours, linewidth=1.8, zorder=3)

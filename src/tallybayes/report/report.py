@@ -1,182 +1,213 @@
 """Evaluating a model, training it on every row, and putting the two on one page."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from importlib.resources import files
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any
 
-import jinja2
 import numpy as np
-from markupsafe import Markup
-from matplotlib.figure import Figure
 from msgspec import structs
 
-from tallybayes.errors import counted
+from tallybayes.data.labelled import Labelled
+from tallybayes.decisions import DecisionRule
+from tallybayes.display import Block, Paragraph
+from tallybayes.errors import Message, TallyWarning, tr
 from tallybayes.evaluation.candidates import Candidate
-from tallybayes.evaluation.cross_validation import Trial
+from tallybayes.evaluation.cross_validation import CrossValidation
+from tallybayes.evaluation.dataset import Dataset
+from tallybayes.evaluation.learning_curve import learning_curve
 from tallybayes.evaluation.result import Evaluation
+from tallybayes.evaluation.scoring import Scorer
 from tallybayes.evaluation.splits import Splitting
-from tallybayes.evaluation.table import Table
-from tallybayes.io.atomic import atomic_write
 from tallybayes.learning.learners import learn
 from tallybayes.learning.runners import Runner
-from tallybayes.model.explanation import part_name
-from tallybayes.model.importance import column_importances, ranked_parts
+from tallybayes.model.explanation import explain
+from tallybayes.model.explanation_display import row_blocks
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic, Settings
-from tallybayes.report import canvas, columns, performance, summary
-from tallybayes.report.evidence import Lens, factor
-from tallybayes.report.nomogram import nomogram
+from tallybayes.report import performance_charts, summary
+from tallybayes.report.canvas import Chart
+from tallybayes.report.figure_folder import save_figures
+from tallybayes.report.model_charts import ModelCharts
+from tallybayes.report.page import Page
+from tallybayes.report.tables import TextbookTables
 
 _ALPHAS = (0.0, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)
-_MISTAKES, _RANKED_COLUMNS, _LEADING_COLUMNS, _LEADING_PAIRS = 8, 15, 8, 4
-# Evidence that moves less probability than this is not worth a chart.
-_NEGLIGIBLE = 1e-4
-_PAGE = ("page.html", "page.css")
+_MISTAKES = 8
 
 
-class Report:
-    """A page to `save`. `figures` holds its charts by name, and `evaluation` its figures."""
+@dataclass
+class Experiments:
+    """The model's own evaluation, and those of its variations on the same splits."""
+
+    evaluation: Evaluation
+    # The models of `--compare`.
+    steps: list[Evaluation]
+    # For a classic model: by smoothing, and by the number of training rows.
+    by_alpha: dict[float, Evaluation]
+    by_size: dict[int, Evaluation] = field(default_factory=dict)
+
+
+class Report(Page):
+    """One page on how good a model is, where it errs and what it learned.
+
+    It appears in a notebook as that page, and prints as its summary.
+
+    Attributes
+    ----------
+    verdict : str
+        How good the model is, in plain words.
+    concerns : list
+        The warnings, each with a `title` and a `text`.
+    evaluation : Evaluation
+        The figures, as `evaluate` gives them.
+    figures : dict
+        The charts as Matplotlib figures, by name.
+    notes : list of str
+        What was found in the table.
+
+    Examples
+    --------
+    >>> from tallybayes import NaiveBayes, make_report
+    >>> rows, labels = [[1.0], [1.5], [2.5], [7.0], [8.5], [9.0]], list("aaabbb")
+    >>> report = make_report(rows, labels, NaiveBayes(), folds=3)
+    >>> [concern.title for concern in report.concerns], "decision_regions" in report.figures
+    (['Few rows'], True)
+    """
+
+    template = "report.html"
 
     def __init__(
         self,
         title: str,
-        table: Table,
+        dataset: Dataset,
         model: Model,
-        evaluation: Evaluation,
-        notes: list[str],
-        by_alpha: Mapping[float, Evaluation],
-        steps: Sequence[Evaluation],
+        experiments: Experiments,
+        messages: list[Message],
     ) -> None:
-        self.title, self.model, self.evaluation = title, model, evaluation
-        self.notes, self._steps = notes, steps
-        self.verdict = summary.verdict(evaluation, model)
-        self._lens, self._parts = Lens(model), ranked_parts(model)
-        self._leaks = summary.leaks(model, self._parts)
-        self.concerns = list(summary.concerns(evaluation, self._lens, self._leaks))
-        shares = column_importances(model, self._parts)
-        self._importances = dict(sorted(shares.items(), key=lambda item: -item[1]))
-        self._left_out = table.survey.left_out | model.schema.left_out
-        self._thresholds: list[tuple[float, float, float, float]] = []
-        self.figures: dict[str, Figure] = {}
-        # The leading columns and pairs, each with a remark on its charts.
-        self._columns: dict[str, str] = {}
-        self._pairs: dict[str, str] = {}
-        with canvas.styled():
-            self._draw_performance(by_alpha)
-            self._draw_model(table)
+        super().__init__(title)
+        self.model, self.evaluation, self.messages = model, experiments.evaluation, messages
+        self._experiments = experiments
+        self._left_out = dataset.survey.left_out | model.schema.left_out
+        scorer = Scorer(model, dataset.classes, self.evaluation.rule)
+        batch, labels, weights, classes = dataset.survey.sample
+        # Rare classes are sampled more often, so their rows weigh less.
+        weights = weights * dataset.survey.stands_for[labels]
+        self._sample = Labelled(scorer.bound(batch), labels, weights, classes)
+        self._model_charts = ModelCharts(scorer, self._sample)
 
-    def _draw_performance(self, by_alpha: Mapping[float, Evaluation]) -> None:
-        result, figures = self.evaluation, self.figures
-        focus = self._lens.focus if len(result.classes) == 2 else None
-        figures["confusion"] = performance.confusion(result)
-        if not np.isnan(result.auc):
-            figures["roc"] = performance.roc(result, focus)
-            figures["precision_recall"] = performance.precision_recall(result, focus)
-            if focus is not None:
-                self._thresholds = performance.thresholds(result.rankings[focus])
-        figures["calibration"] = performance.calibration(result, focus)
-        if isinstance(settings := self.model.settings, Classic):
-            figures["smoothing"] = performance.smoothing(by_alpha, settings.alpha)
+    @property
+    def verdict(self) -> str:
+        return summary.verdict(self.evaluation)
 
-    def _draw_model(self, table: Table) -> None:
-        lens, figures, sample = self._lens, self.figures, table.survey.sample
-        telling = [ranked for ranked in self._parts if ranked.effect > _NEGLIGIBLE]
-        if not telling:
-            return
-        leaders = list(self._importances.items())[:_RANKED_COLUMNS]
-        figures["importance"] = columns.importance(dict(leaders))
-        single = {ranked.part[0]: ranked for ranked in telling if len(ranked.part) == 1}
-        # With many classes, each column's charts are twice as tall.
-        most = _LEADING_COLUMNS if lens.has_colours else _LEADING_COLUMNS // 2
-        leading = [single[name] for name in self._importances if name in single][:most]
-        for ranked in leading:
-            (name,) = ranked.part
-            charts = columns.column_charts(lens, ranked, sample)
-            figures[f"distribution: {name}"], figures[f"evidence: {name}"] = charts[:2]
-            self._columns[name] = charts.remark
-        for ranked in [it for it in telling if len(it.part) == 2][:_LEADING_PAIRS]:
-            name = part_name(ranked.part)
-            figures[f"pair: {name}"], self._pairs[name] = columns.pair_chart(lens, ranked)
-        if leading and lens.focus is not None:
-            figures["nomogram"] = nomogram(lens, leading, sample.batch)
+    @property
+    def concerns(self) -> list[summary.Concern]:
+        return [
+            *summary.table_concerns(self.evaluation, self.model, self.messages),
+            *summary.prediction_concerns(self.evaluation, self.model),
+        ]
 
-    def html(self) -> str:
-        """The page. It has no script, and loads nothing."""
-        pages = jinja2.Environment(
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-            finalize=lambda it: it if isinstance(it, Markup) else canvas.printable(it),
-        )
-        pages.filters |= {
-            "counted": counted,
-            "factor": factor,
-            "formatted": lambda value, form: "–" if np.isnan(value) else format(value, form),
-            "short": canvas.short,
-            "svg": lambda name: Markup(canvas.svg(self.figures[name], name)),
+    @property
+    def notes(self) -> list[str]:
+        return list(map(str, self.messages))
+
+    def save_figures(self, folder: str | PathLike[str]) -> None:
+        """Save each chart as a PNG file, such as roc.png or evidence-age.png.
+
+        Parameters
+        ----------
+        folder : str or path
+            It is made if need be.
+        """
+        for note in save_figures(self.figures, folder):
+            warnings.warn(str(note), TallyWarning, stacklevel=2)
+
+    def blocks(self) -> list[Block]:
+        concerns = [tr("{title}: {text}", **concern._asdict()) for concern in self.concerns]
+        return [Paragraph(self.verdict, *concerns), *self.evaluation.blocks()]
+
+    def _draw(self) -> dict[str, Chart]:
+        experiments, settings = self._experiments, self.model.settings
+        charts = performance_charts.performance_charts(self.evaluation)
+        if isinstance(settings, Classic):
+            by_alpha = experiments.by_alpha
+            charts["smoothing"] = performance_charts.smoothing_chart(by_alpha, settings.alpha)
+        charts |= self._model_charts.draw() | performance_charts.decision_charts(self.evaluation)
+        if experiments.by_size:
+            charts["learning_curve"] = performance_charts.learning_curve_chart(experiments.by_size)
+        return charts
+
+    def _contents(self) -> dict[str, Any]:
+        is_classic = isinstance(self.model.settings, Classic)
+        return {
+            "model": self.model,
+            "result": self.evaluation,
+            "verdict": self.verdict,
+            "concerns": self.concerns,
+            "notes": [note for note in self.messages if note.kind not in summary.WARNING_NOTES],
+            "steps": self._experiments.steps,
+            "learned": self._model_charts,
+            "left_out": self._left_out,
+            "textbook": TextbookTables.of(self.model) if is_classic else None,
+            "worked_row": self._worked_row() if is_classic else None,
         }
-        page, style = (files(__package__).joinpath(it).read_text("utf-8") for it in _PAGE)
-        model, parts = self.model, self._parts
-        return pages.from_string(page).render(
-            style=Markup(style),
-            title=self.title,
-            model=model,
-            is_classic=isinstance(model.settings, Classic),
-            result=self.evaluation,
-            verdict=self.verdict,
-            concerns=self.concerns,
-            # A leak has its place among the concerns.
-            notes=[note for note in self.notes if not (self._leaks and "may be a leak" in note)],
-            steps=self._steps,
-            figures=self.figures,
-            thresholds=self._thresholds,
-            lens=self._lens,
-            matrix_classes=performance.MATRIX_CLASSES,
-            importances=self._importances,
-            left_out=self._left_out,
-            columns=self._columns,
-            pairs=self._pairs,
-            larger=[part_name(it.part) for it in parts if len(it.part) > 2][:_LEADING_PAIRS],
-        )
 
-    def save(self, path: str | PathLike[str]) -> None:
-        page = self.html()
-        with atomic_write(path) as temporary:
-            temporary.write_text(page, "utf-8")
+    def _worked_row(self) -> list[Block]:
+        """The arithmetic for one training row, as `explain` prints it."""
+        model, sample = self.model, self._sample
+        # A rule is for the table's classes, and a test table may have added to those.
+        rule = self.evaluation.rule if self.evaluation.classes == model.classes else DecisionRule()
+        blocks = row_blocks(explain(model, sample.batch.take(np.arange(1))), rule)
+        label = tr("This row's true label is {label:q}.", label=model.classes[sample.labels[0]])
+        return [Paragraph(label), *blocks]
 
 
 def report_on(
-    table: Table,
+    dataset: Dataset,
     splitting: Splitting,
     settings: Settings,
     runner: Runner,
-    costs: Mapping[Any, float] | None = None,
+    rule: DecisionRule,
     steps: Sequence[Candidate] = (),
     title: str = "",
 ) -> Report:
     """`steps` are other models to list beside this one."""
     ours = Candidate.of(settings)
-    smoothed = {}
+    experiments = _cross_validate(dataset, splitting, ours, steps, runner, rule)
     if isinstance(settings, Classic):
+        experiments.by_size = learning_curve(dataset, splitting, ours, runner, rule)
+    model, model_notes = learn(ours.source(dataset, splitting), settings, runner)
+    # Where a split's model and the final one note the same thing, the final one's figures stand.
+    restated = {note.kind for note in model_notes}
+    notes = [
+        note
+        for note in experiments.evaluation.messages
+        if note in dataset.notes or note.kind not in restated
+    ]
+    return Report(title, dataset, model, experiments, list(dict.fromkeys(notes + model_notes)))
+
+
+def _cross_validate(
+    dataset: Dataset,
+    splitting: Splitting,
+    ours: Candidate,
+    steps: Sequence[Candidate],
+    runner: Runner,
+    rule: DecisionRule,
+) -> Experiments:
+    """Our model, the steps and each smoothing, with those that are alike trained only once."""
+    smoothed = {}
+    if isinstance(settings := ours.settings, Classic):
         for alpha in {*_ALPHAS, settings.alpha}:
             smoothed[alpha] = Candidate.of(structs.replace(settings, alpha=alpha))
-    candidates = [ours, *smoothed.values(), *steps]
-    distinct = [it for at, it in enumerate(candidates) if it not in candidates[:at]]
-    results = Trial(table, splitting, distinct, runner, costs, _MISTAKES).run()
-
-    def result_of(candidate: Candidate) -> Evaluation:
-        return results[distinct.index(candidate)]
-
-    model, notes = learn(ours.source(table, splitting), settings, runner)
-    return Report(
-        title,
-        table,
-        model,
+    distinct: list[Candidate] = []
+    for candidate in (ours, *smoothed.values(), *steps):
+        if candidate not in distinct:
+            distinct.append(candidate)
+    results = CrossValidation(dataset, splitting, distinct, runner, rule, _MISTAKES).run()
+    return Experiments(
         results[0],
-        list(dict.fromkeys(results[0].notes + notes)),
-        {alpha: result_of(candidate) for alpha, candidate in smoothed.items()},
-        [replace(result_of(step), name=step.name) for step in steps],
+        [replace(results[distinct.index(step)], name=step.name) for step in steps],
+        {alpha: results[distinct.index(candidate)] for alpha, candidate in smoothed.items()},
     )

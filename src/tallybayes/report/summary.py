@@ -1,25 +1,30 @@
-"""The report in plain words: how good the model is, and what to worry about."""
+"""An evaluation in plain words: how good the model is, and what to worry about."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from tallybayes.checks.leaks import leak_shares
-from tallybayes.errors import counted, listed, quoted
+from tallybayes.errors import Message, Option, tr
+from tallybayes.evaluation.presentation import figure
 from tallybayes.evaluation.result import Evaluation
-from tallybayes.model.importance import Ranked
+from tallybayes.locale.wording import translatable
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
-from tallybayes.report.canvas import short
-from tallybayes.report.evidence import Lens
-from tallybayes.report.performance import calibration_of
+from tallybayes.report.performance_charts import positive_share
 
 _FEW_ROWS, _FEW_IN_CLASS = 200, 10
-# The commonest class has this many times the rows of the rarest.
+# A class is rare if the commonest has this many times its rows.
 _IMBALANCE = 5
-# The mean gap between a probability and how often it held, and the rows needed to tell.
-_MISCALIBRATED, _CALIBRATION_ROWS = 0.07, 300
+# A difference of this many standard errors is put down to chance.
+_CHANCE = 2
+# The kinds of note that are warnings, with their titles.
+WARNING_NOTES = {
+    "leak": translatable("A possible leak"),
+    "related-rows": translatable("Rows that belong together"),
+    "interpolated-rows": translatable("Made-up rows"),
+}
 
 
 class Concern(NamedTuple):
@@ -27,87 +32,173 @@ class Concern(NamedTuple):
     text: str
 
 
-def verdict(result: Evaluation, model: Model) -> str:
-    accuracy, baseline = result.accuracy, result.baseline_accuracy
-    commonest = f"“{short(model.classes[model.class_counts.argmax()], 60)}”"
-    facts = (
-        f"The model is right on {accuracy:.1%} of rows that it has not seen. "
-        f"Always guessing {commonest} is right on {baseline:.1%}"
+class KeyFigure(NamedTuple):
+    name: str
+    value: str
+    remark: str
+
+
+def verdict(result: Evaluation) -> str:
+    """How good the model is, in two or three sentences."""
+    text = _by_ranking(result) if is_judged_by_ranking(result) else _by_accuracy(result)
+    if not result.has_costs:
+        return text
+    return tr(
+        "{verdict} At the costs given, its decisions cost {cost:.3g} a row, against "
+        "{baseline:.3g} for the cheapest fixed guess.",
+        verdict=text,
+        cost=result.cost,
+        baseline=result.baseline_cost,
     )
-    if result.has_costs:
-        return (
-            f"{facts}. At the costs given, its misses cost {result.cost:.3g} a row, against "
-            f"{result.baseline_cost:.3g} for the cheapest fixed guess."
+
+
+def is_judged_by_ranking(result: Evaluation) -> bool:
+    """Where one of two classes is seldom the likelier, accuracy hides what the model knows."""
+    if not result.gains or math.isnan(result.auc):
+        return False
+    is_rare = positive_share(result) <= 1 / (1 + _IMBALANCE)
+    return is_rare or (_ranks_clearly(result) and not _beats_guessing(result))
+
+
+def _beats_guessing(result: Evaluation) -> bool:
+    return result.accuracy - result.baseline_accuracy > _CHANCE * result.standard_error
+
+
+def _ranks_clearly(result: Evaluation) -> bool:
+    """By chance alone, AUC has the variance (n + 1) / (12 positives negatives)."""
+    rows, share = result.observations, positive_share(result)
+    variance = (rows + 1) / (12 * rows**2 * share * (1 - share))
+    return result.auc - 0.5 > _CHANCE * math.sqrt(variance)
+
+
+def _by_ranking(result: Evaluation) -> str:
+    facts = {"label": result.positive_label, "share": positive_share(result), "auc": result.auc}
+    if not _ranks_clearly(result):
+        return tr(
+            "The model's ranking of the rows by their chance of {label:q}, which {share:.1%} of "
+            "them have, is not clearly better than a guess: its AUC is {auc:.2f}.",
+            **facts,
         )
-    if accuracy - baseline <= _noise(result):
-        ranks = result.log_loss < 0.95 * result.baseline_log_loss
-        but = ", though its probabilities tell more" if ranks else ""
-        return f"{facts}, so the model's answers are not clearly better than a guess{but}."
-    avoided = np.floor(100 * (accuracy - baseline) / (1 - baseline) + 1e-9)
-    return f"{facts}, so the model makes {avoided:.0f}% fewer mistakes."
+    return tr(
+        "The model ranks rows that it has not seen with an AUC of {auc:.2f}. {label:q} is "
+        "{share:.1%} of all rows, but {top.observed:.1%} of the tenth that it rates highest, and "
+        "that tenth holds {top.captured:.0%} of them.",
+        top=result.gains[0],
+        **facts,
+    )
 
 
-def _noise(result: Evaluation) -> float:
-    """Two standard errors of the accuracy."""
-    rows = result.scores.rows / result.repeats
-    return 2 * (max(result.accuracy * (1 - result.accuracy), 0) / rows) ** 0.5
-
-
-def leaks(model: Model, parts: Sequence[Ranked]) -> dict[str, float]:
-    """The columns that alone predict nearly every training row, with their accuracy."""
-    rows, whole = model.class_counts, np.zeros(1, int)
-    shares = {
-        part[0]: leak_shares(profile.counts, whole, rows, rows.sum() / model.rows, profile.expected)
-        for part, profile, _ in parts
-        if len(part) == 1 and len(profile.counts) and not profile.repeated
-    }
-    return {name: share for name, (share,) in shares.items() if share}
-
-
-def concerns(result: Evaluation, lens: Lens, leaking: dict[str, float]) -> Iterator[Concern]:
-    model = lens.model
-    if leaking:
-        which = "each predict" if len(leaking) > 1 else "predicts"
-        yield Concern(
-            "A possible leak",
-            f"{listed(leaking)} {which} the target alone, in {min(leaking.values()):.1%} of rows. "
-            "If that is not known when the prediction is needed, leave it out with --ignore.",
+def _by_accuracy(result: Evaluation) -> str:
+    accuracy, baseline = result.accuracy, result.baseline_accuracy
+    facts = tr(
+        "The model is right on {accuracy:.1%} of rows that it has not seen. Always guessing the "
+        "commonest class is right on {baseline:.1%}.",
+        accuracy=accuracy,
+        baseline=baseline,
+    )
+    # Costs and thresholds give up accuracy on purpose.
+    if result.has_costs or result.rule.threshold:
+        return facts
+    if _beats_guessing(result):
+        # Rounded down, so that 100% means no mistakes at all.
+        avoided = math.floor(100 * (accuracy - baseline) / (1 - baseline) + 1e-9) / 100
+        return tr(
+            "{facts} So the model makes {share:.0%} fewer mistakes.", facts=facts, share=avoided
         )
+    if result.log_loss < 0.95 * result.baseline_log_loss:
+        return tr(
+            "{facts} So its answers are not clearly better than a guess, though its probabilities "
+            "tell more.",
+            facts=facts,
+        )
+    return tr("{facts} So its answers are not clearly better than a guess.", facts=facts)
+
+
+def key_figures(result: Evaluation) -> list[KeyFigure]:
+    """The figures at the top of a page, the most telling first."""
+    accuracy = KeyFigure(
+        tr("Accuracy"),
+        f"{result.accuracy:.1%}",
+        tr(
+            "±{spread:.1%}. A guess gets {baseline:.1%}.",
+            spread=result.spread,
+            baseline=result.baseline_accuracy,
+        ),
+    )
+    log_loss = KeyFigure(
+        tr("Log loss"),
+        f"{result.log_loss:.3f}",
+        tr("Lower is better. A guess gets {baseline:.3f}.", baseline=result.baseline_log_loss),
+    )
+    auc = KeyFigure(tr("AUC"), figure(result.auc, ".3f"), tr("1 is perfect. A guess gets 0.5."))
+    if not result.gains:
+        return [accuracy, log_loss, auc]
+    precision = KeyFigure(
+        tr("Average precision"),
+        figure(result.average_precision, ".3f"),
+        tr("A guess gets {baseline:.3f}.", baseline=positive_share(result)),
+    )
+    ks = KeyFigure(tr("KS"), figure(result.ks, ".3f"), tr("1 is perfect. A guess gets 0."))
+    if is_judged_by_ranking(result):
+        return [auc, precision, ks, log_loss, accuracy]
+    return [accuracy, log_loss, auc, precision, ks]
+
+
+def table_concerns(result: Evaluation, model: Model, notes: Iterable[Message]) -> Iterator[Concern]:
+    """Warnings about the table that the model learned from."""
+    for note in notes:
+        if note.kind in WARNING_NOTES:
+            yield Concern(tr(WARNING_NOTES[note.kind]), str(note))
+    shares = model.class_counts / model.class_counts.sum()
     if len(model.classes) == 1:
-        yield Concern("Only one class", "Every training row has the same label.")
-    elif lens.shares.max() >= _IMBALANCE * lens.shares.min():
-        rarest = model.classes[lens.shares.argmin()]
-        recall = result.per_class[rarest]["recall"]
-        found = "" if np.isnan(recall) else f", and the model finds {recall:.0%} of those"
-        yield Concern(
-            "Imbalanced classes",
-            f"Only {100 * lens.shares.min():.3g}% of rows are {quoted(rarest)}{found}. Accuracy "
-            "hardly shows such misses, so look at recall. If they matter more, say so with --cost.",
-        )
+        yield Concern(tr("Only one class"), tr("Every training row has the same label."))
+    elif shares.max() >= _IMBALANCE * shares.min():
+        yield _imbalance(result, model.classes[shares.argmin()], shares.min())
     if model.rows < _FEW_ROWS:
-        yield Concern(
-            "Few rows",
-            f"With {counted(model.rows, 'row')}, the figures and charts could look different on "
-            "another sample, and a few rows can decide a point of accuracy.",
+        text = tr(
+            "With {rows:rows}, the figures and charts could look different on another sample, and "
+            "a few rows can decide a point of accuracy.",
+            rows=model.rows,
         )
-    elif (thin := np.flatnonzero(lens.shares * model.rows < _FEW_IN_CLASS)).size:
-        yield Concern(
-            "Classes with few rows",
-            f"There are fewer than {_FEW_IN_CLASS} rows of {listed(model.classes[k] for k in thin)}"
-            ", too few to learn from or to judge by.",
+        yield Concern(tr("Few rows"), text)
+    elif len(thin := np.flatnonzero(shares * model.rows < _FEW_IN_CLASS)):
+        text = tr(
+            "There are fewer than {rows:rows} of {labels:list}, too few to learn from or judge by.",
+            rows=_FEW_IN_CLASS,
+            labels=[model.classes[index] for index in thin],
         )
-    claimed, held, weights = calibration_of(result, None)
-    # Each row gives out a probability of 1, and what one class gains another loses.
-    gap = (weights * np.abs(claimed - held)).sum() / result.confusion.sum() / 2
-    if gap > _MISCALIBRATED and result.scores.rows / result.repeats >= _CALIBRATION_ROWS:
-        cure = (
-            "The classic model counts related columns twice; the tuned model corrects for that."
-            if isinstance(model.settings, Classic)
-            else "The test rows may differ from the training rows."
+        yield Concern(tr("Classes with few rows"), text)
+
+
+def _imbalance(result: Evaluation, label: object, share: float) -> Concern:
+    text = tr(
+        "Only {share:.3g}% of rows are {label:q}, so accuracy hardly shows how many of them are "
+        "missed. The model's recall of them is {recall}.",
+        share=100 * share,
+        label=label,
+        recall=figure(result.per_class[label]["recall"], ".0%"),
+    )
+    if not (result.has_costs or result.rule.threshold):
+        text = tr(
+            "{text} To find more, set {threshold} or {costs}.",
+            text=text,
+            threshold=Option("--threshold", "threshold"),
+            costs=Option("--cost", "costs"),
         )
-        yield Concern(
-            "Probabilities are off",
-            f"They are {100 * gap:.0f} points from how often things happen, on average. {cure}",
-        )
+    return Concern(tr("Imbalanced classes"), text)
+
+
+def prediction_concerns(result: Evaluation, model: Model) -> Iterator[Concern]:
+    """Warnings about the probabilities that the test rows were given."""
+    if warning := result.calibration_warning:
+        if isinstance(model.settings, Classic):
+            text = tr(
+                "{warning} The classic model counts related columns twice; the tuned model "
+                "corrects for that.",
+                warning=warning,
+            )
+        else:
+            text = tr("{warning} The test rows may differ from the training rows.", warning=warning)
+        yield Concern(tr("Probabilities are off"), text)
     for finding in result.findings:
-        yield Concern("Zero probabilities", finding)
+        yield Concern(tr("Zero probabilities"), str(finding))

@@ -54,7 +54,7 @@ def _column_table(model: Model, effect: Effect) -> Table:
         [shortened(effect.names[0][cell]), f"{effect.rows[cell]:,.0f}", *own]
         for cell, own in zip(cells, section.rows, strict=True)
     ]
-    header = [_title(effect, 0), tr("uses") if effect.is_words else tr("rows"), *section.header]
+    header = [axis_title(effect, 0), tr("uses") if effect.is_words else tr("rows"), *section.header]
     left = [0, *(position + 2 for position in section.left)]
     return Table(header, rows, left=left, below=more_lines(len(effect.rows) - len(cells)))
 
@@ -69,7 +69,8 @@ def _cells_to_show(effect: Effect) -> np.ndarray:
     return strongest[np.argsort(-effect.rows[strongest], kind="stable")]
 
 
-def _title(effect: Effect, position: int) -> str:
+def axis_title(effect: Effect, position: int) -> str:
+    """The column of one axis of an effect, with the part of a date that it reads."""
     column = shortened(effect.columns[position])
     axis = effect.axes[position] if effect.axes else None
     if isinstance(axis, Bins) and axis.quantity in _PARTS_OF_DATE:
@@ -194,8 +195,8 @@ def pair_effect_table(model: Model, effect: Effect) -> Table:
     down, across = ([shortened(name, LABEL_WIDTH) for name in names] for names in effect.names)
     title = tr(
         "The effect of {first} (down) and {second} (across) together:",
-        first=_title(effect, 0),
-        second=_title(effect, 1),
+        first=axis_title(effect, 0),
+        second=axis_title(effect, 1),
     )
     rows = [[name, *line] for name, line in zip(down, grid, strict=True)]
     return Table(["", *across], rows, above=[title], below=legend)
