@@ -59,12 +59,14 @@ class PresentedEstimator(Estimator):
         Returns
         -------
         matplotlib.figure.Figure
+            It displays itself in a notebook, and `savefig` writes it to a file.
 
         Examples
         --------
         >>> from tallybayes import NaiveBayes
         >>> model = NaiveBayes().fit({"sky": ["sun", "sun", "rain"]}, ["out", "out", "home"])
-        >>> model.plot("sky").savefig("sky.png")  # doctest: +SKIP
+        >>> type(model.plot("sky")).__name__
+        'Figure'
         """
         from tallybayes.report.plots import plot_effect
 

@@ -4,25 +4,23 @@ Contributions are those of `Explanation.by_column`, centred over the classes and
 since evidence that is the same for every class, or for every row, tells nothing apart.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from tallybayes.kernels.tallies import log_of, ratio
+from tallybayes.kernels.tallies import ratio
 from tallybayes.model.effects import Effect, column_effects
 from tallybayes.model.explanation import shared_tables
 from tallybayes.model.model import Model, once_per_model
 from tallybayes.model.settings import Classic
 from tallybayes.model.shapley import SharedTable
 from tallybayes.model.summary import centred_over_classes, training_summary, without_infinities
-from tallybayes.terms.base import Columns, Profile
+from tallybayes.terms.base import Columns
 from tallybayes.terms.forms import Curve, LookupTable
 
 # Strengths are read from effects in at most about this many ranges.
 _RANGES = 256
 
 
-def column_importances(model: Model, _: object = None) -> dict[str, float]:
+def column_importances(model: Model) -> dict[str, float]:
     """Each input column's share of the summed strengths, in input order."""
     strengths = column_strengths(model)
     total = sum(strengths.values()) or 1.0
@@ -103,30 +101,3 @@ def _mean_size(model: Model, evidence: np.ndarray, rows: np.ndarray) -> float:
     centred = centred_over_classes(evidence.reshape(rows.size, -1), model.class_counts)
     centred -= np.average(centred, 0, rows.ravel())
     return float(np.average(np.abs(centred).mean(1), weights=rows.ravel()))
-
-
-class Ranked(NamedTuple):
-    part: Columns
-    profile: Profile
-    # On average over the training rows, the share of probability that this evidence alone moves.
-    effect: float
-
-
-def ranked_parts(model: Model) -> list[Ranked]:
-    """Every column and pair with its profile, strongest first."""
-    parts: dict[Columns, Ranked] = {}
-    for term in model.scoring_terms:
-        for at, part in enumerate(term.parts()):
-            profile = term.profile(at)
-            effect = min(float(cell_effects(model, profile).sum()), 1.0)
-            if part not in parts or effect > parts[part].effect:
-                parts[part] = Ranked(part, profile, effect)
-    return sorted(parts.values(), key=lambda ranked: -ranked.effect)
-
-
-def cell_effects(model: Model, profile: Profile) -> np.ndarray:
-    """For each cell, the share of rows in it times how far it moves the class shares."""
-    shares = model.class_counts / model.class_counts.sum()
-    moved = np.ascontiguousarray(log_of(shares) + profile.evidence)
-    model.normalise(moved)
-    return profile.counts.sum(1) / model.class_counts.sum() * np.abs(moved - shares).sum(1) / 2
