@@ -14,7 +14,7 @@ from tallybayes.data.spelling import Matcher, folded
 from tallybayes.data.values import Coded, Level, code_objects
 
 
-class KnownValues:
+class KnownCategories:
     """A model's categories, by column."""
 
     def __init__(self, values: Mapping[str, Sequence[Level]]) -> None:
