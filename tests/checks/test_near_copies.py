@@ -54,6 +54,14 @@ def test_snapshots_stay_together_and_count_once(table, change):
     assert [note.kind for note in found.notes] == ["related-rows"]
 
 
+def test_subjects_that_drift_in_every_column():
+    X, y, subjects = repeated(*numbers(500), 12)
+    steps = np.random.default_rng(1).normal(0, 0.1, (500, 12, 8))
+    found = related(X + steps.cumsum(1).reshape(X.shape), y)
+    assert share_kept_together(found.groups, subjects) > 0.8
+    assert found.observations.sum() == pytest.approx(500, rel=0.2)
+
+
 def test_a_hundred_snapshots_of_each_subject():
     X, y, subjects = repeated(*numbers(60), 100)
     found = related(with_new_column(X, np.random.default_rng(1)), y)
@@ -134,7 +142,7 @@ def test_the_kernels_agree_with_comparing_every_pair():
 
     near = nearest(points, np.arange(0, 600, 50), metric, 5)
     np.testing.assert_allclose(near.distances, np.sort(distances[::50])[:, :5], rtol=1e-5)
-    assert (near.rows == np.argsort(distances[::50])[:, :5]).all()
+    assert (near.neighbours == np.argsort(distances[::50])[:, :5]).all()
 
     _, components = connected_components(distances <= 0.15)
     firsts = np.unique(components, return_index=True)[1][components]

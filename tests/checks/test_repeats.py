@@ -33,6 +33,20 @@ def test_a_label_that_one_column_decides_has_real_repeats():
     assert_independent(related(pd.DataFrame({"plan": plans.astype(str)}), plans))
 
 
+@pytest.mark.parametrize("encode", [pd.DataFrame, pd.get_dummies])
+@pytest.mark.parametrize("columns", [3, 5])
+def test_a_rule_over_a_few_categories_has_real_repeats(encode, columns):
+    values = np.random.default_rng(0).integers(4, size=(3000, columns))
+    X = pd.DataFrame(np.array(list("abcd"))[values]).add_prefix("x")
+    assert_independent(related(encode(X), values[:, :3].sum(1) % 3))
+
+
+def test_a_few_rows_may_have_most_of_the_copies():
+    times = np.minimum(np.random.default_rng(0).zipf(1.8, 1000), 150)
+    X, y, subjects = repeated(*numbers(1000), times)
+    assert share_kept_together(related(X, y).groups, subjects) == 1
+
+
 def test_equal_rows_that_mean_no_record_are_independent():
     X, y = numbers(2000)
     blank = pd.DataFrame(-9.0, index=range(300), columns=X.columns)

@@ -121,7 +121,7 @@ def test_tuned_rows_of_no_weight_are_absent(same, tuned, customers):
 
 
 def test_tuned_updates_add_up(same, tuned, customers):
-    X, y, model = tuned
+    *_, model = tuned
     more_X, more_y = customers(60, seed=1)
     at_once = deepcopy(model).update(more_X, more_y)
     same(at_once, deepcopy(model).update(more_X[:25], more_y[:25]).update(more_X[25:], more_y[25:]))

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-
 from tallybayes.checks.column_names import names_an_identifier
 from tallybayes.checks.numbering import FEWEST_NAMED, FEWEST_VALUES, Numberings
 from tallybayes.data import limits

@@ -24,7 +24,7 @@ _TOLERANCE = 1e-4
 
 
 def find_interpolated(cells: Cells, keys: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Marks the rows that lie between two rows of their class. `keys` are random, for the probes."""
+    """Marks the rows that lie between two rows of their class. `keys` pick the probes."""
     is_interpolated = np.zeros(len(labels), bool)
     columns = _fractional_columns(cells, keys)
     sizes = np.bincount(labels)
@@ -72,8 +72,8 @@ def _fractional_columns(cells: Cells, keys: np.ndarray) -> list[tuple[np.ndarray
 def _lie_between(points: np.ndarray, x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Whether each of `rows` is between two others. The points are sorted by their projection `x`.
 
-    The slopes from a row to those before it go into a hash table, in which the slopes to those after
-    it are looked up.
+    The slopes from a row to those before it go into a hash table, in which the slopes to those
+    after it are looked up.
     """
     slots = 8 * len(x)
     owners, holders = np.full(slots, -1), np.zeros(slots, np.int64)

@@ -28,7 +28,7 @@ def category_leaks(
     """Leaks among columns of categories, by leave-one-out accuracy.
 
     `counts` is values by classes, and column i has the lines from starts[i] to starts[i + 1].
-    A value that only one row has cannot be tested, but its row is no error if its class has no other.
+    A row may not vote for its own label, unless its class has no other row.
     """
     if not _can_tell(class_counts, rows):
         return {}
@@ -100,7 +100,7 @@ def number_leaks(names: Sequence[str], numbers: np.ndarray, labels: np.ndarray) 
 def _label_changes(values: np.ndarray, labels: np.ndarray) -> int:
     # NumPy's fast sort needs numbers in every cell.
     in_order = labels[np.argsort(np.fmin(values, np.inf))]
-    return np.count_nonzero(in_order[1:] != in_order[:-1])
+    return int(np.count_nonzero(in_order[1:] != in_order[:-1]))
 
 
 def _can_tell(class_counts: np.ndarray, rows: int) -> bool:
@@ -112,7 +112,10 @@ def _suspects(
 ) -> dict[str, float]:
     total = class_counts.sum()
     is_suspect = total - right <= _ERROR_SHARE * (total - class_counts.max())
-    return {names[index]: min(right[index] / total, 1.0) for index in np.flatnonzero(is_suspect)}
+    return {
+        names[index]: min(right[index] / total, 1.0)
+        for index in np.flatnonzero(is_suspect).tolist()
+    }
 
 
 def notes_on_leaks(leaks: dict[str, float], used: Sequence[str], target: Column) -> list[Message]:

@@ -8,13 +8,14 @@ Every function here takes the table's distinct rows, sorted by a hash of their c
 rows are a random sample, and the same one whatever the order of the table.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from tallybayes.checks.cells import Cells
-from tallybayes.checks.mates import Mates, find_mates
-from tallybayes.checks.neighbours import Metric, Neighbours, link_close_rows, nearest
+from tallybayes.checks.mates import Link, drifting_link, find_mates, nearest_give_labels_away
+from tallybayes.checks.neighbours import Metric, Search, nearest
 
 _FEWEST_ROWS = 100
 # So many columns tell a copy from a stranger as well as any more would.
@@ -40,27 +41,28 @@ class NearCopies(NamedTuple):
 
 
 def find_near_copies(cells: Cells, rows: np.ndarray, labels: np.ndarray) -> NearCopies | None:
-    """Group those `rows` of the table, which have these labels. None if they have no near copies."""
+    """Group those `rows` of the table, which have these labels. None if none are near copies."""
     if len(rows) < _FEWEST_ROWS or labels.min() == labels.max():
         return None
-    step = -(-len(cells.names) // _MOST_COLUMNS)
+    step = math.ceil(len(cells.names) / _MOST_COLUMNS)
     cells = cells.select([index % step == 0 for index in range(len(cells.names))])
     scales = cells.take(rows[:_SCALE_ROWS])
-    searched = _one_region(cells, rows)
-    points = _points(cells, rows[searched], scales)
-    mates = _best_mates(points, labels[searched])
-    if mates is None:
+    region = _one_region(cells, rows)
+    points = _points(cells, rows[region], scales)
+    link = _best_link(points, labels[region])
+    if link is None:
         return None
-    if len(searched) < len(rows):
+    if len(region) < len(rows):
         points = _points(cells, rows, scales)
-    # Other rows' groups may be somewhat wider and larger than the probes' were.
-    firsts = link_close_rows(points, mates.metric, 1.2 * mates.radius + 0.1, 2 * mates.most + 2)
-    return NearCopies(firsts, mates.correlation)
+    return NearCopies(link.groups(points), link.correlation)
 
 
 def _one_region(cells: Cells, rows: np.ndarray) -> np.ndarray:
-    """Positions of few enough rows to search. A random sample would part most rows from their mates,
-    so the table is halved along one column after another instead."""
+    """The positions of few enough rows to search.
+
+    A random sample would part most rows from their mates, so the table is halved along one column
+    after another instead.
+    """
     kept = np.arange(len(rows))
     for values in cells.values:
         if len(kept) <= _SEARCHED_ROWS:
@@ -92,27 +94,43 @@ def _points(cells: Cells, rows: np.ndarray, scales: Cells) -> np.ndarray:
     return np.fmax(np.fmin(points, _FAR, out=points), -_FAR, out=points)
 
 
-def _best_mates(points: np.ndarray, labels: np.ndarray) -> Mates | None:
-    """The clearest sign of near copies that any metric gives, if one is convincing."""
-    few_probes, many_probes = _probes(labels, _FEW_PROBES), _probes(labels, _MANY_PROBES)
-    candidates: list[Mates] = []
+def _best_link(points: np.ndarray, labels: np.ndarray) -> Link | None:
+    """The rule for linking rows that the probes support best, if any is convincing."""
+    searches: list[Search] = []
     for metric in _metrics(points):
+        quick = _searches(points, labels, metric, _FEW_PROBES, _FEW_NEIGHBOURS)
         count = _FEW_NEIGHBOURS
-        found, are_alike = _search(points, labels, few_probes, metric, count)
-        if are_alike:
+        if _are_all_alike(points, labels, quick[-1]):
             count = max(min(_MANY_NEIGHBOURS, len(labels) // 20), count)
-            found, _ = _search(points, labels, few_probes, metric, count)
-        if any(mates.are_promising for mates in found):
-            candidates += _search(points, labels, many_probes, metric, count)[0]
-    candidates.sort(key=lambda mates: -mates.strength)
-    return next((mates for mates in candidates if mates.are_convincing(points)), None)
+            quick = _searches(points, labels, metric, _FEW_PROBES, count)
+        if any(_is_promising(labels, search) for search in quick):
+            searches += _searches(points, labels, metric, _MANY_PROBES, count)
+
+    candidates = [mates for search in searches for mates in find_mates(labels, search)]
+    for mates in sorted(candidates, key=lambda mates: -mates.strength):
+        if mates.are_convincing(points):
+            return mates.link
+    links = (drifting_link(points, labels, search) for search in reversed(searches))
+    return next(filter(None, links), None)
+
+
+def _is_promising(labels: np.ndarray, search: Search) -> bool:
+    has_mates = any(mates.are_promising for mates in find_mates(labels, search))
+    return has_mates or nearest_give_labels_away(labels, search)
+
+
+def _are_all_alike(points: np.ndarray, labels: np.ndarray, search: Search) -> bool:
+    """Whether every neighbour looks like a mate, in which case the gap lies beyond them."""
+    usual_distance = _usual_costs(points, search).sum()
+    are_close = np.median(search.distances[:, -1]) <= 0.1 * usual_distance
+    return bool(are_close and search.labels_differ(labels).mean() < 0.1)
 
 
 def _metrics(points: np.ndarray) -> list[Metric]:
     """One metric for copies that share most cells exactly, and one for copies that drift in all.
 
-    The first counts the cells that differ, and counts a column of many values as several. The second
-    adds the differences in standard deviations, up to 1 for each column.
+    The first counts the cells that differ, and counts a column of many values as several. The
+    second adds the differences in standard deviations, up to 1 for each column.
     """
     head = np.sort(points[:, :_SCALE_ROWS], axis=1)
     distinct = 1 + (head[:, 1:] != head[:, :-1]).sum(1)
@@ -128,37 +146,28 @@ def _probes(labels: np.ndarray, count: int) -> np.ndarray:
     return np.concatenate([np.arange(half), others])
 
 
-def _search(
-    points: np.ndarray, labels: np.ndarray, probes: np.ndarray, metric: Metric, count: int
-) -> tuple[list[Mates], bool]:
-    """The probes' mates under the metric, and again without the columns that seem to drift.
-
-    Also whether all `count` neighbours look like mates, in which case the gap lies beyond them.
-    """
-    near = nearest(points, probes, metric, count)
-    found = find_mates(labels, probes, near, metric)
-    is_steady = _steady_columns(points, labels, probes, near, metric)
-    if is_steady.any() and not is_steady.all():
-        metric = Metric(metric.slopes, metric.caps * is_steady)
-        near = nearest(points, probes, metric, count)
-        found += find_mates(labels, probes, near, metric)
-    usual_distance = _usual_costs(points, probes, metric).sum()
-    are_close = np.median(near.distances[:, -1]) <= 0.1 * usual_distance
-    share_labels = (labels[near.rows] == labels[probes, None]).mean() > 0.9
-    return found, bool(are_close and share_labels)
+def _searches(
+    points: np.ndarray, labels: np.ndarray, metric: Metric, probe_count: int, count: int
+) -> list[Search]:
+    """The probes' neighbours under the metric, and again without the columns that seem to change."""
+    probes = _probes(labels, probe_count)
+    search = nearest(points, probes, metric, count)
+    is_steady = _steady_columns(points, labels, search)
+    if is_steady.all() or not is_steady.any():
+        return [search]
+    return [search, nearest(points, probes, Metric(metric.slopes, metric.caps * is_steady), count)]
 
 
-def _steady_columns(
-    points: np.ndarray, labels: np.ndarray, probes: np.ndarray, near: Neighbours, metric: Metric
-) -> np.ndarray:
+def _steady_columns(points: np.ndarray, labels: np.ndarray, search: Search) -> np.ndarray:
     """The columns in which a probe's likeliest mates differ at most half as much as any rows do."""
-    closest = near.rows[:, :8]
-    likeliness = (labels[closest] == labels[probes, None]) / np.arange(1, 9)
-    own = points[:, probes].T[:, None]
-    among_mates = (metric.costs(own, points.T[closest]) * likeliness[..., None]).sum((0, 1))
-    return among_mates <= 0.5 * _usual_costs(points, probes, metric) * likeliness.sum()
+    closest = search.neighbours[:, :8]
+    likeliness = ~search.labels_differ(labels)[:, :8] / np.arange(1, 9)
+    costs = search.metric.costs(points.T[search.probes, None], points.T[closest])
+    among_mates = (costs * likeliness[..., None]).sum((0, 1))
+    return among_mates <= 0.5 * _usual_costs(points, search) * likeliness.sum()
 
 
-def _usual_costs(points: np.ndarray, probes: np.ndarray, metric: Metric) -> np.ndarray:
+def _usual_costs(points: np.ndarray, search: Search) -> np.ndarray:
     """Each column's mean part of the distance between unrelated rows."""
-    return metric.costs(points[:, probes].T[:, None], points.T[None, -16:]).mean((0, 1))
+    any_rows = points.T[None, -16:]
+    return search.metric.costs(points.T[search.probes, None], any_rows).mean((0, 1))

@@ -6,7 +6,7 @@ import numpy as np
 
 from tallybayes.kernels.compiler import kernel
 
-# A tree's leaf has at most this many rows, and each is compared with all the others.
+# A tree's leaf has at most this many rows, and each row is compared with so many before it.
 _LEAF_ROWS = 24
 _MOST_TREES = 16
 # A range that could not be split so many times running holds equal rows.
@@ -24,20 +24,26 @@ class Metric(NamedTuple):
         return np.minimum(np.abs(first - second) * self.slopes, self.caps)
 
 
-class Neighbours(NamedTuple):
-    """For each of some rows, the nearest other rows and their distances, nearest first."""
+class Search(NamedTuple):
+    """The rows that are nearest to each of some probe rows, under a metric."""
 
-    rows: np.ndarray
+    probes: np.ndarray
+    metric: Metric
+    # Probes by neighbours, nearest first.
+    neighbours: np.ndarray
     distances: np.ndarray
 
+    def labels_differ(self, labels: np.ndarray) -> np.ndarray:
+        """Whether each neighbour's label differs from its probe's."""
+        return labels[self.neighbours] != labels[self.probes, None]
 
-def nearest(points: np.ndarray, probes: np.ndarray, metric: Metric, count: int) -> Neighbours:
+
+def nearest(points: np.ndarray, probes: np.ndarray, metric: Metric, count: int) -> Search:
     """The `count` nearest rows to each probe row, by a full scan. `points` is columns by rows."""
-    found = Neighbours(
-        np.zeros((len(probes), count), np.int64), np.full((len(probes), count), np.inf, np.float32)
-    )
-    _scan(points, probes, metric.slopes, metric.caps, found.rows, found.distances)
-    return found
+    neighbours = np.zeros((len(probes), count), np.int64)
+    distances = np.full((len(probes), count), np.inf, np.float32)
+    _scan(points, probes, metric.slopes, metric.caps, neighbours, distances)
+    return Search(probes, metric, neighbours, distances)
 
 
 @kernel
@@ -99,7 +105,7 @@ def link_close_rows(points: np.ndarray, metric: Metric, radius: float, largest: 
 @kernel(reorder=True)
 def _distance(
     points: np.ndarray, first: int, second: int, slopes: np.ndarray, caps: np.ndarray
-) -> float:
+) -> np.float32:
     total = np.float32(0)
     for column in range(len(caps)):
         total += min(

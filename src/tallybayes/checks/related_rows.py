@@ -12,8 +12,8 @@ import numpy as np
 
 from tallybayes.checks.cells import Cells, copy_numbers, mixed
 from tallybayes.checks.interpolated_rows import find_interpolated
-from tallybayes.checks.near_copies import find_near_copies
-from tallybayes.checks.repeats import Lines, common_lines, frequencies, repeats_are_copies
+from tallybayes.checks.linking import Links, link_copies, link_near_copies
+from tallybayes.checks.repeats import Lines, frequencies
 from tallybayes.checks.signatures import with_signatures
 from tallybayes.data.batch import Batch
 from tallybayes.data.hashing import are_distinct
@@ -28,6 +28,7 @@ _NOTED_SHARE, _NOTED_CLASS_SHARE, _NOTED_ROWS = 0.1, 0.3, 10
 _MOST_JOINED = 0.05
 # The observations in a row that was made up: next to none.
 _MADE_UP_ROW = 1e-4
+# No float counts exactly past this.
 _LARGEST_COUNT = 2.0**53
 
 
@@ -50,11 +51,6 @@ class RelatedRows(NamedTuple):
     key_columns: list[Column] | None
 
 
-class _Links(NamedTuple):
-    keys: np.ndarray
-    observations: np.ndarray
-
-
 def find_related_rows(
     sample: Labelled, columns: Sequence[Column], named_groups: np.ndarray | None = None
 ) -> RelatedRows:
@@ -66,18 +62,15 @@ def find_related_rows(
     cells = Cells.of(sample.batch, columns)
     row_keys = cells.row_keys()
     own_keys = _own_keys(row_keys, sample, named_groups)
-    exact, is_common = _link_copies(cells, row_keys, own_keys, sample.labels)
+    links, is_common = link_copies(cells, row_keys, own_keys, sample.labels)
     comparable = with_signatures(cells, sample.batch, columns)
-    near = _link_near_copies(comparable, row_keys, sample.labels, exact, is_common)
-    keys, observations = near or exact
+    links = link_near_copies(cells, comparable, row_keys, sample.labels, links, is_common) or links
+    keys, observations, changing = links
 
     notes, key_columns = [], None
     if observations.min() < 1:
-        steady = _steady_columns(cells, keys) if near else cells.names
-        key_columns = [column for column in columns if column.name in steady]
-        notes = _notes(
-            keys, sample.labels, [name for name in cells.names if name not in steady], bool(near)
-        )
+        key_columns = [column for column in columns if column.name not in (changing or ())]
+        notes = _copy_notes(links, sample.labels)
     is_interpolated = find_interpolated(cells, own_keys, sample.labels)
     if is_interpolated.any():
         observations = np.where(is_interpolated, _MADE_UP_ROW, observations)
@@ -107,79 +100,20 @@ def _own_keys(
     return mixed(keys, copy_numbers(keys, *tie_breakers))
 
 
-def _link_copies(
-    cells: Cells, row_keys: np.ndarray, own_keys: np.ndarray, labels: np.ndarray
-) -> tuple[_Links, np.ndarray]:
-    """Links among equal rows, and which rows are common values that must stay apart."""
-    ones = np.ones(len(row_keys))
-    if own_keys is row_keys:
-        return _Links(row_keys, ones), np.zeros(len(row_keys), bool)
-    lines = Lines.of(cells, row_keys, labels, ones)
-    is_common = common_lines(lines)
-    is_copied = repeats_are_copies(lines) & ~is_common & (lines.sizes > 1)
-    # A whole pattern is held out, since without one label's rows the others would mislead.
-    stays_together = lines.pattern_sums(is_copied) > 0
-    keys = np.where(stays_together[lines.of_row], row_keys, own_keys)
-    observations = np.where(is_copied, 1 / lines.sizes, 1)
-    if observations @ lines.sizes > 2 * len(lines.sizes):
-        # Where most rows are real repeats, near repeats are real too.
-        is_common[:] = True
-    return _Links(keys, observations[lines.of_row]), is_common[lines.of_row]
-
-
-def _link_near_copies(
-    cells: Cells, row_keys: np.ndarray, labels: np.ndarray, exact: _Links, is_common: np.ndarray
-) -> _Links | None:
-    """The exact links with those among near copies added, or None if there are no near copies."""
-    rows = np.flatnonzero(~is_common)
-    # Each pattern takes part once, with its lowest label, which the last bits of the sort key hold.
-    rows = rows[np.argsort(row_keys[rows] >> 16 << 16 | labels[rows].astype(np.uint64))]
-    is_first = np.diff(row_keys[rows], prepend=~row_keys[rows[:1]]) != 0
-    patterns, pattern_of_row = rows[is_first], is_first.cumsum() - 1
-    found = find_near_copies(cells, patterns, labels[patterns])
-    if found is None:
-        return None
-    firsts = found.firsts[pattern_of_row]
-    sizes = np.bincount(found.firsts)[firsts]
-    keys, observations = exact.keys.copy(), exact.observations.copy()
-    keys[rows[sizes > 1]] = row_keys[patterns[firsts[sizes > 1]]]
-    # Kish's design effect: m rows with a correlation of r are worth m / (1 + (m - 1) r).
-    observations[rows] /= 1 + (sizes - 1) * found.correlation
-    return _Links(keys, observations)
-
-
-def _steady_columns(cells: Cells, keys: np.ndarray) -> list[str]:
-    """The columns that hardly change within a group, or all if those do not tell groups apart."""
-    order = np.argsort(keys, kind="stable")[:20_000]
-    rounded = cells.take(order).rounded()
-    is_mate = keys[order][1:] == keys[order][:-1]
-    is_steady = [
-        np.count_nonzero((values[1:] != values[:-1]) & is_mate) <= 0.05 * is_mate.sum()
-        for values in rounded.values
-    ]
-    if any(is_steady):
-        steady = rounded.select(is_steady)
-        if len(np.unique_counts(steady.row_keys()).values) >= np.count_nonzero(~is_mate) / 2:
-            return steady.names
-    return cells.names
-
-
-def _notes(
-    keys: np.ndarray, labels: np.ndarray, changing: list[str], are_near: bool
-) -> list[Message]:
-    _, firsts = np.unique(mixed(keys, labels), return_index=True)
+def _copy_notes(links: Links, labels: np.ndarray) -> list[Message]:
+    """A note on the copies or near copies, if they are many."""
+    _, firsts = np.unique(mixed(links.keys, labels), return_index=True)
     in_class = np.bincount(labels)
     repeats = in_class - np.bincount(labels[firsts])
     fill_a_class = repeats >= np.maximum(_NOTED_CLASS_SHARE * in_class, _NOTED_ROWS)
-    if repeats.sum() < max(_NOTED_SHARE * len(keys), _NOTED_ROWS) and not fill_a_class.any():
+    if repeats.sum() < max(_NOTED_SHARE * len(labels), _NOTED_ROWS) and not fill_a_class.any():
         return []
-    share = float(repeats.sum() / len(keys))
-    if not are_near:
+    if links.changing is None:
         template = translatable(
-            "{share:.0%} of the rows are copies of other rows, more than chance explains. A row and "
-            "its copies count as one observation, and are held out together."
+            "{share:.0%} of the rows are copies of other rows, more than chance explains. A row "
+            "and its copies count as one observation, and are held out together."
         )
-    elif changing:
+    elif links.changing:
         template = translatable(
             "{share:.0%} of the rows repeat other rows except in {names:list}, like snapshots of "
             "one subject. Such rows are held out together. If a column names the subjects, give it "
@@ -187,11 +121,12 @@ def _notes(
         )
     else:
         template = translatable(
-            "{share:.0%} of the rows are nearly equal to other rows, like snapshots of one subject. "
-            "Such rows are held out together. If a column names the subjects, give it as {option}."
+            "{share:.0%} of the rows are nearly equal to other rows, like snapshots of one "
+            "subject. Such rows are held out together. If a column names the subjects, give it as "
+            "{option}."
         )
-    option = Option("--group", "groups")
-    return [Message("related-rows", template, share=share, names=changing, option=option)]
+    share, option = float(repeats.sum() / len(labels)), Option("--group", "groups")
+    return [Message("related-rows", template, share=share, names=links.changing, option=option)]
 
 
 def _interpolation_note(share: float) -> Message:

@@ -24,8 +24,11 @@ _FEW_REPEATS = 0.02
 _FEW_LINES = 40
 # In a column with more values than this, a value that only one line has is no sign of a collision.
 _MANY_VALUES = 20
-# A line this large, and this many times its class's median, is a common value such as "no record".
+# A common value has this many rows, and this many times the rows of its class's median line.
 _COMMON_ROWS, _COMMON_RATIO = 30, 5
+_FEW_COMMON_LINES = 4
+# The share of patterns that may have a second label where a rule decides the label.
+_RULE_EXCEPTIONS = 0.01
 
 
 @dataclass
@@ -104,12 +107,35 @@ def _ramp(value: np.ndarray) -> np.ndarray:
 
 def _explained_share(lines: Lines) -> np.ndarray:
     """For each line, the share of its class's repeats that separate observations would show."""
+    if fill_a_rule_table(lines):
+        return np.ones(len(lines.sizes))
     share = _chance_share(lines)
     # Copies share their label, so labels that differ within a pattern show real repeats.
     other_signs = 1.0 if len(lines.sizes) <= _FEW_LINES else _label_mixing(lines)
     if other_signs > _REAL_SHARE / 2:
         share = np.maximum(share, min(other_signs, _crowding(lines)))
     return share
+
+
+def fill_a_rule_table(lines: Lines) -> bool:
+    """Whether the pattern decides the label, and the patterns are so few that they must repeat.
+
+    Such a rule, like a parity, ties the columns together within a class, so here chance is worked
+    out over all classes at once.
+    """
+    if len(lines.sizes) > (1 + _RULE_EXCEPTIONS) * (lines.patterns.max() + 1):
+        return False
+    total, repeats = lines.sizes.sum(), max(lines.repeats.sum(), 1e-9)
+    expected = np.full(len(lines.sizes), total)
+    for codes, values in lines.coded_columns():
+        holders = np.bincount(codes, lines.sizes)[codes]
+        if values > _MANY_VALUES and values > len(codes) / 2:
+            return False
+        # Among one-hot columns, the one that is set decides the others.
+        expected *= np.where((values == 2) & (holders > 0.6 * total), 1, holders / total)
+        if expected.sum() < repeats * _REAL_SHARE:
+            return False
+    return bool(_expected_repeats(expected).sum() >= repeats * _REAL_SHARE)
 
 
 def _chance_share(lines: Lines) -> np.ndarray:
@@ -162,11 +188,16 @@ def _label_mixing(lines: Lines) -> float:
 
 
 def common_lines(lines: Lines) -> np.ndarray:
-    """The lines of patterns that stand far more often than copying made the others stand."""
-    is_common = lines.sizes >= _COMMON_ROWS
-    for label in np.unique(lines.labels[is_common]):
+    """The lines of patterns that are common values, such as "no record", and not copies.
+
+    They stand far more often than a typical line of their class, and either their labels differ or
+    there are only a few of them.
+    """
+    is_large = lines.sizes >= _COMMON_ROWS
+    for label in np.unique(lines.labels[is_large]):
         in_class = lines.labels == label
-        is_common[in_class] &= lines.sizes[in_class] > _COMMON_RATIO * np.median(
-            lines.sizes[in_class]
-        )
-    return lines.pattern_sums(is_common) > 0
+        sizes = lines.sizes[in_class]
+        is_large[in_class] &= sizes > _COMMON_RATIO * np.median(sizes)
+    if np.count_nonzero(is_large) > _FEW_COMMON_LINES:
+        is_large &= lines.pattern_sums(lines.sizes) > lines.sizes + 1
+    return lines.pattern_sums(is_large) > 0

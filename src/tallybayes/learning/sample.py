@@ -94,7 +94,7 @@ class Survey:
         return notes_on_leaks(leaks, used, self.tally.target)
 
     def _rows_for_leaks(self) -> np.ndarray:
-        """Some independent rows in a random order, with enough of them outside the largest class."""
+        """Some independent rows in a random order, with enough outside the largest class."""
         labels, keys = self.sample.labels, self.related.own_keys
         in_largest = labels == self.tally.class_counts.argmax()
         most = max(_LEAK_ROWS, 10 * self.sample.classes)

@@ -52,8 +52,8 @@ def _retraining_note(rows: int, new_classes: list[Any]) -> Message:
     if new_classes:
         return Message(
             "retrain",
-            "Added {rows:rows} to the tallies; the bins, interactions and weights are kept. Retrain "
-            "now if you can, to tune for {classes:list}.",
+            "Added {rows:rows} to the tallies; the bins, interactions and weights are kept. "
+            "Retrain now if you can, to tune for {classes:list}.",
             rows=rows,
             classes=new_classes,
         )
