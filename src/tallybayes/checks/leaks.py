@@ -53,32 +53,45 @@ def gaussian_leaks(
     """
     if not _can_tell(class_counts, rows):
         return {}
-    # A leak needs classes that lie several standard deviations apart, and few columns have any.
-    spreads = np.sqrt(variances)
-    is_apart = np.ptp(means, axis=1) > 2 * spreads.min(1)
-    if not is_apart.any():
+    order = np.arange(len(names))[:, None], means.argsort(1)
+    counts, means, variances = counts[order], means[order], variances[order]
+    most_errors = _ERROR_SHARE * (class_counts.sum() - class_counts.max())
+    suspects = np.flatnonzero(_fewest_errors(counts, means, variances) <= most_errors)
+    if not len(suspects):
         return {}
     right = np.zeros(len(names))
-    for index in np.flatnonzero(is_apart):
-        right[index] = _gaussian_hits(counts[index], means[index], spreads[index])
+    for index in suspects:
+        right[index] = _gaussian_hits(counts[index], means[index], np.sqrt(variances[index]))
     return _suspects(names, right, class_counts)
 
 
+def _fewest_errors(counts: np.ndarray, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """For each column, about the fewest errors between classes whose means are next to each other.
+
+    Two curves with n1 and n2 rows make at least n1 n2 / (n1 + n2) B^2 errors, where the square of
+    Bhattacharyya's coefficient is B^2 = 2 s1 s2 / (v1 + v2) exp(-(m1 - m2)^2 / (2 (v1 + v2))).
+    """
+    variances, counts = variances + 1e-200, counts + 1e-200
+    spreads, summed = np.sqrt(variances), variances[:, 1:] + variances[:, :-1]
+    with np.errstate(over="ignore"):
+        closeness = np.exp(-((means[:, 1:] - means[:, :-1]) ** 2) / (2 * summed))
+    overlap = 2 * spreads[:, 1:] * spreads[:, :-1] / summed * closeness
+    return (overlap / (1 / counts[:, 1:] + 1 / counts[:, :-1])).sum(1)
+
+
 def _gaussian_hits(counts: np.ndarray, means: np.ndarray, spreads: np.ndarray) -> float:
-    """The rows of each class that its curve wins from the classes with the next means."""
-    order = np.argsort(means)
-    order = order[counts[order] > 0]
-    if len(order) < 2:
+    """The rows of each class that its curve wins from its neighbours. The means are in order."""
+    counts, means, spreads = (values[counts > 0] for values in (counts, means, spreads))
+    if len(counts) < 2:
         return 0.0
-    counts, means = counts[order], means[order]
-    spreads = np.maximum(spreads[order], max(1e-9 * (means[-1] - means[0]), 1e-100))
+    spreads = np.maximum(spreads, max(1e-9 * (means[-1] - means[0]), 1e-100))
     points = means + spreads * _NORMAL_POINTS[:, None]
 
-    def log_joint(shift: int) -> np.ndarray:
-        count, mean, spread = (np.roll(values, shift) for values in (counts, means, spreads))
-        return np.log(count / spread) - ((points - mean) / spread) ** 2 / 2
-
-    wins = log_joint(0) > np.maximum(log_joint(1), log_joint(-1))
+    # Each class's points are scored by the class before it, by itself, and by the class after it.
+    rivals = (np.arange(len(counts)) + np.array([-1, 0, 1])[:, None, None]) % len(counts)
+    deviations = (points - means[rivals]) / spreads[rivals]
+    before, own, after = np.log(counts / spreads)[rivals] - deviations**2 / 2
+    wins = own > np.maximum(before, after)
     return float(wins.mean(0) @ counts)
 
 

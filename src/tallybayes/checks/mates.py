@@ -82,7 +82,8 @@ class Mates:
         """
         are_some = self.correlation >= 0.8 and (self.leakage >= 0.07 or self._are_rounded_copies)
         are_all = self.share >= 0.8 and self.tightness <= 0.4 and self.correlation >= 0.25
-        return (are_some or are_all) and not self.link.could_be_chance(points, self.probes)
+        seen = Link(self.metric, self.radius, self.most, self.correlation)
+        return (are_some or are_all) and not seen.could_be_chance(points, self.probes)
 
     @property
     def _are_rounded_copies(self) -> bool:

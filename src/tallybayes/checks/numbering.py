@@ -13,11 +13,11 @@ from tallybayes.checks.column_names import names_a_quantity, names_an_identifier
 from tallybayes.data.batch import Batch
 
 # A column is judged by this many of its distinct values, and screened by this many first rows.
-_SAMPLE_SIZE = 256
+_SAMPLE_SIZE, _HEAD_ROWS = 256, 100
 # A number may stand on several rows: in copies, in loads, or in snapshots of one subject.
 _MOST_ROWS_PER_VALUE = 25
 # The distinct values needed with a telling name; for 1, 2, 3...; and for any other series.
-FEWEST_NAMED, FEWEST_COUNTED, FEWEST_VALUES = 5, 10, 20
+FEWEST_NAMED, _FEWEST_COUNTED, FEWEST_VALUES = 5, 10, 20
 # Values that repeat could be a sorted measurement, unless they are this many.
 _FEWEST_REPEATED = 100
 _YEARS = (1800, 2100)
@@ -39,7 +39,7 @@ class Numbering(msgspec.Struct, forbid_unknown_fields=True):
     def of(cls, values: np.ndarray) -> "Numbering":
         if not len(values):
             return cls()
-        highs, lows = float(_new_highs(values)), float(_new_highs(-values))
+        highs, lows = _new_highs(values), _new_highs(-values)
         low, high = float(values.min()), float(values.max())
         return cls(len(values), low, high, highs, lows, _sampled(values))
 
@@ -71,8 +71,7 @@ class Numbering(msgspec.Struct, forbid_unknown_fields=True):
         """False once no further rows could make the column an identifier."""
         if self.distinct * _MOST_ROWS_PER_VALUE < self.rows:
             return False
-        is_in_order = _follows_order(max(self.new_highs, self.new_lows), self.distinct)
-        return bool(is_in_order) or names_an_identifier(name)
+        return self._follows_order() or names_an_identifier(name)
 
     def numbers_rows(self, name: str) -> bool:
         """Whether the column's name, or its following the table's order, marks an identifier."""
@@ -80,9 +79,7 @@ class Numbering(msgspec.Struct, forbid_unknown_fields=True):
         is_named = names_an_identifier(name)
         if is_named and distinct >= max(FEWEST_NAMED, self.rows / 2):
             return True
-        if distinct < FEWEST_COUNTED:
-            return False
-        if not _follows_order(max(self.new_highs, self.new_lows), distinct):
+        if distinct < _FEWEST_COUNTED or not self._follows_order():
             return False
         counts_up = self.low in (0, 1)
         if distinct < 0.8 * self.rows:
@@ -91,6 +88,10 @@ class Numbering(msgspec.Struct, forbid_unknown_fields=True):
             return counts_up and self.high <= self.rows + 1
         are_years = _YEARS[0] <= self.low and self.high <= _YEARS[1]
         return self._is_even() and not are_years
+
+    def _follows_order(self) -> bool:
+        """Whether values first appear in order. The margin allows for an estimated `distinct`."""
+        return max(self.new_highs, self.new_lows) >= 0.75 * self.distinct
 
     def _is_even(self) -> bool:
         """Numbers that were given out in turn fill their range evenly; measurements bunch up.
@@ -130,32 +131,25 @@ def _screened(batch: Batch, names: list[str]) -> list[str]:
     """Nearly every column is cleared by its first rows, which saves reading the rest."""
     if not names:
         return []
-    head = (batch.take(slice(_SAMPLE_SIZE)) if batch.rows > _SAMPLE_SIZE else batch).numbers(names)
-    whole = np.flatnonzero(~(head > np.floor(head)).any(0))
-    if not len(whole):
+    head = (batch.take(slice(_HEAD_ROWS)) if batch.rows > _HEAD_ROWS else batch).numbers(names)
+    is_whole = ~(head > np.floor(head)).any(0)
+    if not is_whole.any():
         return []
-    head = head[:, whole]
-    distinct = 1 + (np.diff(np.sort(head, axis=0), axis=0) > 0).sum(0)
-    is_varied = distinct * _MOST_ROWS_PER_VALUE >= len(head)
-    if not is_varied.any():
-        return []
-    is_in_order = _follows_order(np.maximum(_new_highs(head), _new_highs(-head)), distinct)
+    rises, falls = (head[1:] > head[:-1]).sum(0), (head[1:] < head[:-1]).sum(0)
+    onward, back = np.maximum(rises, falls), np.minimum(rises, falls)
+    is_in_order = (back <= 1 + onward / 4) & ((onward + 1) * _MOST_ROWS_PER_VALUE >= len(head))
     return [
         name
-        for index in np.flatnonzero(is_varied)
-        if names_an_identifier(name := names[whole[index]])
-        or (is_in_order[index] and not names_a_quantity(name))
+        for name, whole, in_order in zip(
+            names, is_whole.tolist(), is_in_order.tolist(), strict=True
+        )
+        if whole and (names_an_identifier(name) or (in_order and not names_a_quantity(name)))
     ]
 
 
-def _new_highs(values: np.ndarray) -> np.ndarray:
-    """For each column, how many values are above all those before them."""
-    return 1 + (values[1:] > np.fmax.accumulate(values, axis=0)[:-1]).sum(0)
-
-
-def _follows_order(new_extremes: np.ndarray | float, distinct: np.ndarray | float) -> np.ndarray:
-    """Whether values first appear in order. The margin allows for an estimated `distinct`."""
-    return np.greater_equal(new_extremes, 0.75 * distinct)
+def _new_highs(values: np.ndarray) -> float:
+    """How many values are above all those before them."""
+    return 1.0 + np.count_nonzero(values[1:] > np.maximum.accumulate(values)[:-1])
 
 
 def _hashes(values: np.ndarray) -> np.ndarray:
