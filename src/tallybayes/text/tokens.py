@@ -164,15 +164,16 @@ def _spell(
     size = 0
     for word in range(len(spans)):
         start, stop = np.int64(spans[word, 0]), np.int64(spans[word, 1])
-        stem = np.uint64(0)
+        first_class = _class_in(table[points[start]])
+        stem, stem_length = np.uint64(0), 1 if first_class == IDEOGRAPH else _STEM_LETTERS
         for position in range(start, stop):
             entry = table[points[position]]
-            if position - start < _STEM_LETTERS:
+            if position - start < stem_length:
                 stem = _extended(stem, entry)
             spellings[size] = entry & _CODE_POINT_BITS
             size += 1
         spellings[size] = token_end
         size += 1
         stem_hashes[word] = stem
-        is_mark[word] = (_class_in(table[points[start]]) & np.uint64(MARK)) > 0
+        is_mark[word] = (first_class & np.uint64(MARK)) > 0
     return size
