@@ -3,7 +3,7 @@
     words      each token
     pairs      each two neighbours, where the start and the end of the text are tokens too
     triples    each three neighbours, likewise
-    stems      each token's first four letters
+    stems      each token's first four letters, or its first Chinese character
     opening    the first tokens, of which earlier ones count for more
     counts     each column of a matrix; its negative values are a feature of their own
     presence   the same, counting 1 wherever it is not zero

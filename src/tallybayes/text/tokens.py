@@ -24,6 +24,7 @@ from tallybayes.text.sparse_rows import SparseRows
 MIXER, _CHAIN_MIXER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
 _HALF = np.uint64(32)
 _HASHED_BITS, _CODE_POINT_BITS = (1 << 27) - 1, (1 << 24) - 1
+# A stem is this many letters, which needs no knowledge of the language, or one Chinese character.
 _STEM_LETTERS = 4
 
 Splitting = Literal["words", "words and marks", "segmented"]
@@ -56,8 +57,7 @@ class Tokens(NamedTuple):
 
     bounds: np.ndarray
     ids: np.ndarray
-    # For each distinct word: its hash, the hash of its first four letters, and whether it is a
-    # punctuation mark.
+    # For each distinct word: its hash, the hash of its stem, and whether it is punctuation.
     hashes: np.ndarray
     stem_hashes: np.ndarray
     is_mark: np.ndarray

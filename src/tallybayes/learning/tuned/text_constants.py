@@ -35,6 +35,8 @@ SAMPLE_TEXT_BYTES = 16_000_000
 BYTES_PER_COUNT = 6
 # but on at least this many rows.
 FEWEST_TEXTS = 200
+# With text, a dozen views of rows by classes are held at once, so those are at most this many.
+MAX_TEXT_SCORES = 1_500_000
 # The linear models have at most this many weights, for the commonest features by the classes.
 LINEAR_WEIGHTS = 4_000_000
 # This many of the commonest words, pairs and triples are each kept by name, for displays.

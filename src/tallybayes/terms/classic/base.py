@@ -9,8 +9,7 @@ from msgspec.structs import replace
 from tallybayes.data.batch import Batch
 from tallybayes.data.schema import Column
 from tallybayes.errors import Message
-from tallybayes.terms import base
-from tallybayes.terms.forms import Curve, LookupTable
+from tallybayes.terms.base import Term
 
 # These settings say how tallies are read, so they can be changed without the rows.
 _READING_SETTINGS = ("alpha", "unseen", "ddof")
@@ -55,7 +54,7 @@ class Line(NamedTuple):
     formulas: list[str]
 
 
-class ClassicTerm(base.Term):
+class ClassicTerm(Term):
     """A term that can show its arithmetic. To add a kind, subclass this and register it."""
 
     # True if each column has a term of its own; otherwise one term holds many.
@@ -107,27 +106,6 @@ class ClassicTerm(base.Term):
     def workings(self, row: Batch) -> dict[str, list[Line]]:
         """The factors that each column gives the first row, if any. Their values are logs."""
         raise NotImplementedError
-
-    def profile(self, part: int) -> base.Profile:
-        form = self.forms()[part]
-        if isinstance(form, LookupTable):
-            names = [list(map(str, getattr(a, "values", ["absent", "present"]))) for a in form.axes]
-            cells = tuple(slice(len(values)) for values in names)
-            counts, logs = form.counts[cells], form.evidence[cells]
-            return base.Profile(names, *(a.reshape(-1, a.shape[-1]) for a in (counts, logs)))
-        if not isinstance(form, Curve):
-            return base.Profile([form.words], form.counts, form.evidence, repeated=True)
-        if form.shape == "gaussian":
-            spreads = 0.5**0.5 / np.where(form.scale > 0, form.scale, np.inf)
-            points = form.means + np.outer(np.linspace(-3, 3, 25), spreads)
-            points = np.unique(np.quantile(points, np.linspace(0, 1, 50)).clip(*form.limits))
-            logs = form.level - (form.scale * (points[:, None] - form.centre)) ** 2
-        else:
-            points = np.unique(np.linspace(0, 3 * form.means.max() + 3, 30).round())
-            logs = form.level + np.maximum(form.scale, -700) * points[:, None]
-        shares = np.exp(logs - logs.max(0))
-        counts = shares / shares.sum(0) * form.counts
-        return base.Profile([[f"{x:g}" for x in points]], counts, logs, points, expected=True)
 
     def _selected(self, tally: np.ndarray, names: list[str]) -> np.ndarray:
         """The rows of a tally by column for these columns, with zeros for a new one."""

@@ -18,7 +18,7 @@ from tallybayes.kernels.hash_table import factorize
 from tallybayes.kernels.tallies import regroup
 from tallybayes.kernels.validation import require, require_array
 from tallybayes.locale.wording import translatable
-from tallybayes.terms.base import Profile, Term, Words
+from tallybayes.terms.base import Term, Words
 from tallybayes.terms.forms import Form, WordWeights
 from tallybayes.terms.tuned.ngram_counts import LARGEST, SMALLEST, NgramCounts
 from tallybayes.text.keyed_table import KEY_BITS, KeyedTable
@@ -166,7 +166,7 @@ class TunedText(Term, tag="ngrams"):
             piece = self._known(whole_piece)
             for family, table in self._evidence.items():
                 table.add(piece.features(family).rows, evidence[span])
-            if isinstance(piece, Texts) and self.tokenizer.segmented:
+            if self.tokenizer.segmented and isinstance(piece, Texts):
                 texts = batch.take(span).texts(self.columns[0])
                 uncut += self.tokenizer.count_uncut(texts, piece.tokens.bounds)
         return self._centred(evidence), uncut
@@ -225,10 +225,6 @@ class TunedText(Term, tag="ngrams"):
             if counts.family in COUNTED_FAMILIES:
                 uses[lines] = counts.counts.as_array(keys, classes) / typical_value
         return [WordWeights(self.columns[0], names, self._centred(evidence), uses)]
-
-    def profile(self, part: int) -> Profile:
-        (form,) = self.forms()
-        return Profile([form.words], form.counts, form.evidence, expected=True, repeated=True)
 
     def _column_keys(self, counts: NgramCounts) -> tuple[np.ndarray, np.ndarray]:
         """Each column of the matrix, and the key of the sign that it has more often."""
