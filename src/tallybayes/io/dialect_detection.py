@@ -130,20 +130,21 @@ def has_stray_quotes(stored: StoredFile, start: int, dialect: Dialect) -> bool:
         end = LINES.next_row(stored, start + BLOCK_BYTES, start)
         block, start = stored.read(start, end) + b"\n", end
         if quote in block:
-            separators.update(_separators_per_line(block, dialect.separator))
-            found = found or running_on.search(block) is not None
+            separators.update(_counts_per_line(block, dialect.separator))
+            has_unpaired = any(count % 2 for count in _counts_per_line(block, dialect.quote))
+            found = found or (has_unpaired and running_on.search(block) is not None)
         if len(separators) > 1:
             return False
     return found
 
 
-def _separators_per_line(block: bytes, separator: str) -> list[int]:
-    """The different numbers of separators that the lines have, blank lines apart."""
+def _counts_per_line(block: bytes, character: str) -> set[int]:
+    """The different numbers of times that the lines hold a character, blank lines apart."""
     octets = np.frombuffer(block, np.uint8)
     line_ends = np.flatnonzero(octets == ord("\n"))
-    before = np.searchsorted(np.flatnonzero(octets == ord(separator)), line_ends)
+    before = np.searchsorted(np.flatnonzero(octets == ord(character)), line_ends)
     counts, lengths = np.diff(before, prepend=0), np.diff(line_ends, prepend=-1)
-    return np.unique(counts[(lengths > len("\r\n")) | (counts > 0)]).tolist()
+    return set(counts[(lengths > len("\r\n")) | (counts > 0)].tolist())
 
 
 def separator_findings(dialect: Dialect) -> list[Message]:

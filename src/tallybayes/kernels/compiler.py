@@ -7,6 +7,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 
 def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False) -> Any:
@@ -37,8 +38,11 @@ class _ForgivingCache(FunctionCache):
     """The cache only saves time, so one that is damaged or cannot be written stops nothing."""
 
     def load_overload(self, sig: object, target_context: object) -> object:
+        # Numba's own method first loads all that it needs to compile, SciPy's linear algebra
+        # included, which slows every short command. A cached kernel needs only the runtime.
+        rtsys.initialize(target_context)
         try:
-            return super().load_overload(sig, target_context)
+            return self._load_overload(sig, target_context)
         except Exception:  # unpickling a damaged file can raise anything
             with suppress(OSError):
                 self.flush()

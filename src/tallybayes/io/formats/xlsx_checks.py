@@ -19,16 +19,16 @@ from tallybayes.io.storage import BLOCK_BYTES, StoredFile, check_unpacked_size
 # A sheet may span this many cells, however few of them are filled.
 FREE_SHEET_CELLS = 2_000_000
 
-# A cell's tag is c, perhaps with a namespace's prefix. An empty cell's ends in />.
-_CELL = rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Z]{1,3})([0-9]{1,9})["']"""
-_FILLED_CELL = re.compile(_CELL + rb"[^>/]*+>")
+# A cell's start tag, from its address on. An empty cell's ends in />. Tags may have a prefix.
+_CELL = rb""" r=["']([A-Z]{1,3})([0-9]{1,9})["'][^>/]*+>"""
+_FILLED_CELL = re.compile(_CELL)
 _SHARED_INDEX = re.compile(rb"""t=["']s["'][^>/]*+>\s*<(?:\w+:)?v>([0-9]+)<""")
 _FORMULA_CELL = re.compile(
     _CELL
-    + rb"[^>/]*+>\s*<(?:\w+:)?f\b(?:[^>]*/>|[^>]*>[^<]*<[^>]*>)"
+    + rb"\s*<(?:\w+:)?f\b(?:[^>]*/>|[^>]*>[^<]*<[^>]*>)"
     + rb"\s*(?:<(?:\w+:)?v>(?P<result>[^<]*))?"
 )
-_FORMULA_TAG = re.compile(rb"[<:]f[ >/]")
+_FORMULA_TAG = re.compile(rb"f(?<=[<:]f)[ >/]")
 
 # A cell's row and column, both from 0.
 Cell = tuple[int, int]
