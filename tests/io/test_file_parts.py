@@ -170,6 +170,6 @@ def test_what_is_accepted_is_what_the_csv_module_reads(path, fragments):
     path.write_bytes(content.encode())
     with suppress(TallyError, csv.Error):
         expected = list(csv.reader(io.StringIO(content), strict=True))
-        (part,) = open_files(path).typed(only=[]).parts
+        (part,) = open_files(path, ReadOptions(quotes=True)).typed(only=[]).parts
         cells = part.read_with_cells()[0].fill_null("")
         assert cells.rows() == [tuple(row) for row in expected[1:] if "".join(row).strip()]
