@@ -11,7 +11,6 @@ To add a kind of term, subclass `Term` with a `tag` of its own, and add it to th
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import msgspec
@@ -25,23 +24,6 @@ from tallybayes.terms.forms import Form
 
 # The columns that one part of the evidence reads: one column, or those of an interaction.
 Columns = tuple[str, ...]
-
-
-@dataclass
-class Profile:
-    """A part's evidence at a glance: its values, the rows behind each, and what each says."""
-
-    # For each column of the part, the names of its values or ranges. The cells are all their
-    # combinations, the last column changing fastest.
-    axes: list[list[str]]
-    counts: np.ndarray
-    evidence: np.ndarray
-    # For one number column, the number that each cell stands for (NaN for the empty cell).
-    positions: np.ndarray | None = None
-    # True if the counts are what a fitted curve expects, and not rows that were seen.
-    expected: bool = False
-    # True if a row holds many cells, as a text holds many words.
-    repeated: bool = False
 
 
 class Words(NamedTuple):
@@ -135,6 +117,3 @@ class Term(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True, tag_
     def words(self, batch: Batch) -> Words | None:
         """For a term that reads one text, the words that make up its evidence."""
         return None
-
-    def profile(self, part: int) -> Profile:
-        raise NotImplementedError
