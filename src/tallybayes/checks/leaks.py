@@ -153,19 +153,3 @@ def notes_on_leaks(leaks: dict[str, float], used: Sequence[str], target: Column)
             )
         )
     return notes
-
-
-def leak_shares(
-    counts: np.ndarray, starts: np.ndarray, rows: np.ndarray, unit: float, expected: bool = False
-) -> np.ndarray:
-    """For each column, the share of rows that it alone gets right if that is nearly all, else 0.
-
-    Each column's lines of class `counts` begin at its start. A row, which weighs `unit`, may not
-    vouch for itself, unless the counts are only what a curve has `expected`.
-    """
-    total, guessing = rows.sum(), rows.sum() - rows.max()
-    if not len(starts) or guessing < _FEWEST_ERRORS * unit:
-        return np.zeros(len(starts))
-    second, first = np.sort(counts, axis=1)[:, -2:].T
-    right = np.add.reduceat(first * (expected | (first - unit > second)), starts)
-    return right / total * (total - right <= _ERROR_SHARE * guessing)

@@ -60,7 +60,8 @@ class Mates:
     @property
     def link(self) -> Link:
         """Other rows' groups may be somewhat wider and larger than the probes' were."""
-        radius = max(1.2 * self.radius + 0.1, self.strangers_from / 2)
+        wider = max(1.2 * self.radius + 0.1, self.strangers_from / 2)
+        radius = max(min(wider, 0.9 * self.strangers_from), self.radius)
         return Link(self.metric, radius, 2 * (self.most + 1), self.correlation)
 
     @property
@@ -102,18 +103,18 @@ def _mates(labels: np.ndarray, search: Search, gap_ratio: float) -> Mates | None
     probes, metric, _, distances = search
     # Entry [p, k] is about the gap that may follow probe p's first k + 1 neighbours.
     inner, outer = distances[:, :-1], distances[:, 1:]
-    largest = np.minimum(
-        _MOST_OF_CLASS * np.bincount(labels)[labels[probes]], _MOST_OF_TABLE * len(labels)
-    )
+    largest = _largest_groups(labels)[probes]
     group_sizes = np.arange(2, distances.shape[1] + 1)
     is_gap = (outer > gap_ratio * inner + _GAP_MARGIN) & (group_sizes <= largest[:, None])
     if not is_gap.any():
         return None
+    # Each gap is a range of radii. The most ranges overlap at the start of one of them.
     starts, ends = np.sort(inner[is_gap]), np.sort(outer[is_gap])
     gaps_open = np.searchsorted(starts, starts, "right") - np.searchsorted(ends, starts, "right")
     radius = starts[gaps_open.argmax()]
 
     found, last = np.nonzero(is_gap & (inner <= radius) & (radius < outer))
+    # The mates are compared with a few more of the next neighbours.
     differs = search.labels_differ(labels)[found]
     ranks, counts = np.arange(distances.shape[1]), last + 1
     is_mate = ranks < counts[:, None]
@@ -135,6 +136,12 @@ def _mates(labels: np.ndarray, search: Search, gap_ratio: float) -> Mates | None
     )
 
 
+def _largest_groups(labels: np.ndarray) -> np.ndarray:
+    """For each row, the most rows that one subject of its class can have."""
+    by_class = np.minimum(_MOST_OF_CLASS * np.bincount(labels), _MOST_OF_TABLE * len(labels))
+    return by_class[labels]
+
+
 def nearest_give_labels_away(labels: np.ndarray, search: Search) -> bool:
     """Whether a probe's nearest neighbour nearly always has its label, and farther ones do not."""
     differs = search.labels_differ(labels)
@@ -151,14 +158,12 @@ def drifting_link(points: np.ndarray, labels: np.ndarray, search: Search) -> Lin
     if not nearest_give_labels_away(labels, search):
         return None
     typical_step = float(np.quantile(search.distances[:, 0], 0.75))
-    largest = int(min(2 * search.distances.shape[1], _MOST_OF_TABLE * len(labels)))
+    most = search.distances.shape[1]
     for stretch in 1.6, 1.3, 1.1:
-        link = Link(search.metric, stretch * typical_step, largest, 1.0)
+        link = Link(search.metric, stretch * typical_step, 2 * most, correlation=1.0)
         firsts = link.groups(points)
         sizes = np.bincount(firsts)[firsts]
-        is_modest = (sizes > 2) & (
-            sizes <= np.minimum(largest / 2, _MOST_OF_CLASS * np.bincount(labels)[labels])
-        )
+        is_modest = (sizes > 2) & (sizes <= np.minimum(most, _largest_groups(labels)))
         if is_modest.mean() >= 0.75:
             return None if link.could_be_chance(points, search.probes) else link
         if (sizes <= 2).mean() > 0.25:

@@ -149,7 +149,7 @@ def _probes(labels: np.ndarray, count: int) -> np.ndarray:
 def _searches(
     points: np.ndarray, labels: np.ndarray, metric: Metric, probe_count: int, count: int
 ) -> list[Search]:
-    """The probes' neighbours under the metric, and again without the columns that seem to change."""
+    """The probes' neighbours under the metric, and again without the columns that change."""
     probes = _probes(labels, probe_count)
     search = nearest(points, probes, metric, count)
     is_steady = _steady_columns(points, labels, search)

@@ -91,12 +91,14 @@ def link_close_rows(points: np.ndarray, metric: Metric, radius: float, largest: 
     slopes, caps = metric.slopes[used], metric.caps[used]
     parents, sizes = np.arange(len(by_row)), np.ones(len(by_row), np.int64)
     links = 0
-    for seed in range(_MOST_TREES):
-        order = _tree_order(by_row, slopes, caps, seed)
-        added = _link_nearby(by_row, slopes, caps, order, radius, largest, parents, sizes)
-        links += added
-        if added <= 0.002 * links:
-            break
+    # The closest rows are joined first, so that strangers do not take a full group's room.
+    for stage, reach in enumerate((radius / 2, radius)):
+        for seed in range(stage * _MOST_TREES, (stage + 1) * _MOST_TREES):
+            order = _tree_order(by_row, slopes, caps, seed)
+            added = _link_nearby(by_row, slopes, caps, order, reach, largest, parents, sizes)
+            links += added
+            if added <= 0.001 * links:
+                break
     while not np.array_equal(parents, grandparents := parents[parents]):
         parents = grandparents
     return parents
