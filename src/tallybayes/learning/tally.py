@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tallybayes.checks.numbering import Numberings, merge_numberings, tally_numberings
+from tallybayes.data.known_categories import KnownCategories
 from tallybayes.data.limits import MAX_CLASSES
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Part, Reiterable, Rows, Source
@@ -97,14 +98,17 @@ def tally_source(
     *,
     watched: Sequence[str] = (),
     summarised: bool = True,
+    values: KnownCategories | None = None,
 ) -> Tally:
     """Tally every row. Weights that sum to 1 are rescaled to average 1.
 
     Terms that already have a class axis come with their `known` classes. The `watched` columns are
     tallied as possible row numbers. If `summarised`, a few rows are kept for the model's summary.
+    Categories are counted in the form that they have among the known `values`.
     """
     table_rows = source.rows if summarised else None
-    work = partial(_tally_rows, terms, known, source.target, watched, table_rows)
+    values = values or KnownCategories({})
+    work = partial(_tally_rows, terms, values, known, source.target, watched, table_rows)
     stage = translatable("Counting")
     tally = runner.reduce(work, Tally.merged, source, stage)
     if rescaled := with_shares_rescaled(source, tally):
@@ -114,13 +118,14 @@ def tally_source(
 
 def _tally_rows(
     terms: Sequence[Term],
+    values: KnownCategories,
     known: Sequence[Any],
     target: Column,
     watched: Sequence[str],
     table_rows: int | None,
     rows: Rows,
 ) -> Tally:
-    classified = classify(rows, known, target)
+    classified = classify(values.respelled(rows), known, target)
     tally = tally_classified(terms, len(known), target, classified, watched)
     tally.training = Training.drawn(classified.rows, table_rows)
     return tally

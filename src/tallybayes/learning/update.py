@@ -6,6 +6,7 @@ from typing import Any, cast
 import msgspec
 from msgspec.structs import replace
 
+from tallybayes.data.known_categories import KnownCategories
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Source
 from tallybayes.errors import Message, TallyError
@@ -40,7 +41,11 @@ def update(model: Model, source: Source, runner: Runner) -> Learned:
 def add_rows(model: Model, source: Source, runner: Runner) -> Learned:
     """As `update`, but with any identifiers still in, so that more rows can change the verdict."""
     model = _retyped(model, source.columns)
-    added = tally_source(source, model.terms, runner, model.classes, watched=list(model.numberings))
+    values = {name: known for term in model.terms for name, known in term.categories().items()}
+    watched = list(model.numberings)
+    added = tally_source(
+        source, model.terms, runner, model.classes, watched=watched, values=KnownCategories(values)
+    )
     updated, notes = _with_tally(model, _tally_of(model).merged(added), source.written)
     if not isinstance(model.settings, Classic):
         new_classes = [label for label in updated.classes if label not in model.classes]
