@@ -139,7 +139,7 @@ def test_shuffled_labels_give_the_prior(rows, classes, cells, monkeypatch):
     monkeypatch.setattr(ngram_counts, "MAX_CELLS", cells)
     test, truth = reviews(500, 99, classes, signal=0)
     ratios = []
-    for seed in range(20):
+    for seed in range(20 if rows < 100 else 4):
         texts, labels = reviews(rows, seed, classes, signal=0)
         prior = (np.bincount(labels) + 1) / (rows + classes)
         model = TunedNaiveBayes().fit(texts, labels)

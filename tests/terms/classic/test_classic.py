@@ -178,7 +178,8 @@ def test_labels_come_back_as_they_went_in(labels, tmp_path):
     model.save(tmp_path / "m")
     for estimator in (model, load(tmp_path / "m")):
         found = estimator.predict([["x"], ["y"]]).tolist()
-        assert [(it, type(it)) for it in found] == [(it, type(it)) for it in labels]
+        assert found == labels
+        assert list(map(type, found)) == list(map(type, labels))
 
 
 def test_values_from_python_are_never_merged():
@@ -186,7 +187,9 @@ def test_values_from_python_are_never_merged():
     assert model.predict([["a"], ["A"], ["a "]]).tolist() == [0, 1, 2]
 
 
-@pytest.mark.parametrize("identifier", [np.arange(300) + 1000, [f"C{at}" for at in range(300)]])
+@pytest.mark.parametrize(
+    "identifier", [np.arange(300) + 1000, [f"C{number}" for number in range(300)]]
+)
 def test_an_identifier_in_a_sorted_table_is_left_out(identifier):
     X, y = pd.DataFrame({"id": identifier, "x": rng.normal(size=300)}), np.arange(300) // 100
     with pytest.warns(TallyWarning, match='Left out "id"'):
@@ -194,8 +197,8 @@ def test_an_identifier_in_a_sorted_table_is_left_out(identifier):
     wanted = NaiveBayes().fit(X[["x"]], y).predict_proba(X)
     np.testing.assert_allclose(model.predict_proba(X[["x"]]), wanted)
     stream = NaiveBayes()
-    for at in range(0, 300, 7):
-        stream.partial_fit(X[at : at + 7], y[at : at + 7])
+    for start in range(0, 300, 7):
+        stream.partial_fit(X[start : start + 7], y[start : start + 7])
     np.testing.assert_allclose(stream.predict_proba(X), wanted)
     assert not NaiveBayes(kinds={"id": "categorical"}).fit(X, y).left_out_
 
@@ -209,7 +212,7 @@ def test_other_distinct_numbers_are_kept(values):
 
 def test_rare_values_are_pooled_past_the_bound(monkeypatch):
     monkeypatch.setattr(limits, "MAX_VALUES", 10)
-    cells = ["x"] * 50 + ["y"] * 50 + [f"rare {at}" for at in range(40)]
+    cells = ["x"] * 50 + ["y"] * 50 + [f"rare {number}" for number in range(40)]
     with pytest.warns(TallyWarning, match="37 rows, were pooled"):
         model = NaiveBayes().fit(pd.DataFrame({"c": cells}), [0] * 50 + [1] * 90)
     joint = np.exp(model.predict_joint_log_proba({"c": ["x", "rare 39"]}))

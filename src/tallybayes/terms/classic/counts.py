@@ -165,13 +165,12 @@ def _accumulate(
     sums: np.ndarray,
 ) -> bool:
     """Adds to each class's totals and rows. Returns True if a number is infinite or no count."""
-    lowest = -np.finfo(np.float64).max if is_presence else 0.0
     is_bad = False
     for row in range(block.shape[0]):
         own, weight = sums[labels[row]], weights[row]
         for column in range(block.shape[1]):
             x = np.float64(block[row, column])
-            is_bad |= (x < lowest) | (x == np.inf)
+            is_bad |= (abs(x) == np.inf) | ((x < 0) & (not is_presence))
             own[0, column] += (weight if is_presence else weight * x) if x > threshold else 0.0
             own[1, column] += weight if x == x else 0.0
     return is_bad

@@ -1,5 +1,6 @@
 """Evidence that is a simple function of a number, with one kernel for all three shapes."""
 
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ LINEAR = 1  # level + scale x, where x is a count
 STEP = 2  # scale if x is above the centre, else level
 
 _TILE_ROWS = 256
+_LARGEST_FLOAT = sys.float_info.max
 
 
 class Curves(NamedTuple):
@@ -56,7 +58,7 @@ def _add(
     holds the tile's sums for each class, and last the numbers of the column in hand.
     """
     columns, classes = levels.shape
-    lowest = 0.0 if shape == LINEAR else -np.finfo(np.float64).max
+    lowest = 0.0 if shape == LINEAR else -_LARGEST_FLOAT
     is_bad = False
     for start in range(0, block.shape[0], _TILE_ROWS):
         rows = min(_TILE_ROWS, block.shape[0] - start)
