@@ -34,8 +34,8 @@ Scoring = Callable[[Model, Batch, np.ndarray], Remarks]
 # The weight of the rows that were predicted correctly, and of all the labelled rows.
 _Score = tuple[float, float, Remarks]
 
-# The most probabilities that one thread works on at a time. Written as text, they take 20 MB.
-_PROBABILITIES_AT_A_TIME = 1_000_000
+# The most probabilities that one thread works on at a time. Written as text, they take 10 MB.
+_PROBABILITIES_AT_A_TIME = 500_000
 _DEFAULT_REASONS = 3
 
 
