@@ -1,105 +1,134 @@
-"""Accuracy, log loss and fitting time beside the peers, on a folder of CSV tables.
+"""Accuracy, log loss and CPU time to fit, beside the peers, on a folder of CSV tables.
 
-python benchmarks/accuracy.py FOLDER     measure, and print the tables
-python benchmarks/accuracy.py FOLDER --publish     also save the results and rewrite the docs
-python benchmarks/accuracy.py FOLDER --text     for tables that hold one text and the target
+python benchmarks/accuracy.py FOLDER                      every model but CatBoost, which is slow
+python benchmarks/accuracy.py FOLDER --models tuned       this model; the other results are kept
+
+A folder named modern, tables or text is measured by that suite's method, and its results are
+saved for the docs. Any other is measured as --suite says, and its results are only printed.
 """
 
 import argparse
-import json
-import sys
+import os
 import time
 import warnings
 from collections.abc import Callable
+from operator import itemgetter
 from pathlib import Path
-from statistics import fmean, geometric_mean
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
-import numpy as np
-import pandas as pd
-from peers import PEERS, TEXT_PEERS
-from publish import DOCS, README, RESULTS, Result, duration, rewrite, table
-from sklearn.model_selection import StratifiedKFold
+import accuracy_tables
+import contenders
+import records
+from contenders import CatBoost, Classic, Contender, OneHot, Tuned, Vectorized
+from labelled import Split, five_folds, one_split, read_labelled, score, table_paths
+from records import Record
+from threadpoolctl import threadpool_limits
 
-_DETAILED = ("tuned", "tuned, pairs=0", "LightGBM", "MultinomialNB")
-_HEADLINE = ("tuned", "LightGBM", "classic", "GaussianNB")
-
-
-def read_labelled(path: Path, target: str) -> tuple[pd.DataFrame, np.ndarray]:
-    frame = pd.read_csv(path)
-    labels = np.unique(frame.pop(target).astype(str), return_inverse=True)[1]
-    # LightGBM refuses some characters in names.
-    frame.columns = [f"x{at}" for at in range(frame.shape[1])]
-    words = frame.select_dtypes(exclude="number").columns
-    return frame.astype(dict.fromkeys(words, "category")), labels
+# A single fit that is quicker than this is run again, since the first loads code.
+_REPEATED_BELOW_SECONDS = 1.0
+_ONLY_ON_REQUEST = ["CatBoost"]
 
 
-def measure(peer: Callable[[int], Any], jobs: int, X: pd.DataFrame, y: np.ndarray) -> Result:
-    """Means over five folds. The time is the quickest fold's, which leaves out compiling."""
-    accuracies, losses, times = [], [], []
-    for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
-        model, rows = peer(jobs), X.iloc[train]
-        start = time.perf_counter()
-        model.fit(rows, y[train])
-        times.append(time.perf_counter() - start)
-        probabilities = np.zeros((len(test), y.max() + 1))
-        probabilities[:, model.classes_] = model.predict_proba(X.iloc[test])
-        accuracies.append(np.mean(probabilities.argmax(1) == y[test]))
-        losses.append(-np.log(probabilities[range(len(test)), y[test]].clip(1e-15)).mean())
-    figures = {"accuracy": fmean(accuracies), "log_loss": fmean(losses), "seconds": min(times)}
-    return {name: round(value, 5) for name, value in figures.items()}
+class Suite(NamedTuple):
+    splits: Callable[..., list[Split]]
+    models: list[Contender]
 
 
-def summary(results: list[Result]) -> str:
-    rows = []
-    for peer in dict.fromkeys(it["peer"] for it in results):
-        own = [it for it in results if it["peer"] == peer]
-        accuracy, loss = (fmean(it[name] for it in own) for name in ("accuracy", "log_loss"))
-        seconds = geometric_mean(it["seconds"] for it in own)
-        rows.append([peer, f"{accuracy:.1%}", f"{loss:.3f}", duration(seconds)])
-    return table(["model", "accuracy", "log loss", "time to fit"], rows)
+_TABLE_MODELS = [
+    contenders.TUNED,
+    Tuned("tuned, pairs=0", {"pairs": 0}),
+    CatBoost("CatBoost"),
+    contenders.LIGHTGBM,
+    OneHot("logistic regression", classifier=contenders.LOGISTIC, scaled=True),
+    contenders.CLASSIC,
+    OneHot("GaussianNB", classifier=contenders.GAUSSIAN),
+]
+_TEXT_MODELS = [
+    Tuned("tuned", {"kinds": "text"}),
+    Classic("classic", {"kinds": "text"}),
+    Vectorized("MultinomialNB", classifier=contenders.MULTINOMIAL),
+    Vectorized(
+        "MultinomialNB, pairs",
+        contenders.TOKEN_PAIRS | {"binary": True},
+        classifier=contenders.MULTINOMIAL,
+    ),
+    Vectorized(
+        "tf-idf logistic regression, pairs",
+        contenders.TOKEN_PAIRS,
+        classifier=contenders.LOGISTIC,
+        tf_idf=True,
+    ),
+    Vectorized("LightGBM", {"dtype": float}, classifier=contenders.LIGHTGBM),
+]
+SUITES = {
+    "modern": Suite(one_split, _TABLE_MODELS),
+    "tables": Suite(five_folds, _TABLE_MODELS),
+    "text": Suite(five_folds, _TEXT_MODELS),
+}
 
 
-def details(results: list[Result]) -> str:
-    rows: dict[str, list[str]] = {}
-    peers = [peer for peer in _DETAILED if any(it["peer"] == peer for it in results)]
-    for peer in peers:
-        for it in (it for it in results if it["peer"] == peer):
-            row = rows.setdefault(it["table"], [it["table"], f"{it['rows']:,}", it["classes"]])
-            row.append(f"{it['accuracy']:.1%} / {it['log_loss']:.3f}")
-    return table(["table", "rows", "classes", *peers], rows.values())
+def _timed_fit(contender: Contender, split: Split) -> tuple[Any, float]:
+    """The fitted model, and the CPU seconds that it took on one thread."""
+    model, X = contender.build(threads=1), contender.prepare(split.X)
+    with threadpool_limits(1):
+        start = time.process_time()
+        fitted = model.fit(X, split.y)
+        return fitted, time.process_time() - start
+
+
+def measure(contender: Contender, splits: list[Split]) -> Record:
+    """Mean accuracy and log loss. The time is the quickest fit's."""
+    scores, times = [], []
+    for split in splits:
+        model, seconds = _timed_fit(contender, split)
+        scores.append(score(model, contender.prepare(split.test_X), split.test_y))
+        times.append(seconds)
+    if len(times) == 1 and times[0] < _REPEATED_BELOW_SECONDS:
+        times.append(_timed_fit(contender, splits[0])[1])
+    accuracy, log_loss = map(fmean, zip(*scores, strict=True))
+    figures = {"accuracy": accuracy, "log_loss": log_loss, "seconds": min(times)}
+    return {name: float(f"{value:.6g}") for name, value in figures.items()}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--target", default="class", help="the column to predict")
-    parser.add_argument("--peer", action="append", choices=PEERS | TEXT_PEERS, help="only these")
-    parser.add_argument("--jobs", type=int, default=-1, help="threads; every core by default")
-    parser.add_argument("--text", action="store_true", help="compare text classifiers")
-    parser.add_argument("--publish", action="store_true", help="save, and rewrite the docs")
-    options = parser.parse_args()
-    if not (paths := sorted(options.folder.glob("*.csv"))):
-        parser.error(f"{options.folder} has no CSV files")
-    warnings.simplefilter("ignore")
-    peers, name, page = (
-        (TEXT_PEERS, "text", "text.md") if options.text else (PEERS, "accuracy", "tuned-model.md")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
+    add = parser.add_argument
+    add("folder", type=Path)
+    add("--models", nargs="+", metavar="MODEL", help="the models to run")
+    add("--only", nargs="+", metavar="TABLE", help="the tables to run")
+    add("--suite", choices=SUITES, default="tables", help="the method for any other folder")
+    add("--target", default="class", help="the column to predict")
+    add("--results", type=Path, default=records.RESULTS, metavar="FOLDER", help="save here")
+    options = parser.parse_args()
+    folder_name = options.folder.resolve().name
+    suite = SUITES.get(folder_name, SUITES[options.suite])
+    saved = options.results / f"{folder_name}.jsonl" if folder_name in SUITES else None
+    models, paths = {model.name: model for model in suite.models}, table_paths(options.folder)
+    if not paths:
+        parser.error(f"{options.folder} has no CSV files")
+    for asked, known in ((options.models, models), (options.only, paths)):
+        if unknown := set(asked or ()) - set(known):
+            parser.error(f"{unknown.pop()!r} is not one of: {'; '.join(known)}")
+    chosen = options.models or [name for name in models if name not in _ONLY_ON_REQUEST]
+
+    warnings.simplefilter("ignore")
+    os.environ["POLARS_MAX_THREADS"] = "1"
     results = []
-    for path in paths:
-        print(path.stem, file=sys.stderr)
-        X, y = read_labelled(path, options.target)
-        about = {"table": path.stem, "rows": len(y), "classes": int(y.max()) + 1}
-        X = X.astype(str) if options.text else X
-        for peer in (it for it in peers if it in (options.peer or peers)):
-            results.append(about | {"peer": peer} | measure(peers[peer], options.jobs, X, y))
-    print(details(results), summary(results), sep="\n\n")
-    if options.publish:
-        (RESULTS / f"{name}.jsonl").write_text("".join(json.dumps(it) + "\n" for it in results))
-        rewrite(DOCS / page, "accuracy", summary(results))
-        rewrite(DOCS / page, "tables", details(results))
-        if not options.text:
-            rewrite(README, "accuracy", summary([it for it in results if it["peer"] in _HEADLINE]))
+    for table in options.only or paths:
+        X, y = read_labelled(paths[table], options.target)
+        about, splits = {"table": table, "rows": len(y), "classes": len(set(y))}, suite.splits(X, y)
+        for name in chosen:
+            record = about | {"model": name} | measure(models[name], splits)
+            print(*record.values(), sep="\t", flush=True)
+            results.append(record)
+            if saved:
+                records.replace(saved, [record], key=itemgetter("table", "model"))
+    results = records.read(saved) if saved else results
+    print(accuracy_tables.each_table(results), accuracy_tables.summary(results), sep="\n\n")
+    print(*accuracy_tables.missed_targets(results), sep="\n")
 
 
 if __name__ == "__main__":

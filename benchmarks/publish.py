@@ -1,160 +1,234 @@
-"""Rewrite the docs' speed tables and chart from the saved results."""
+"""Fill the marked tables of the README and the docs, and draw the chart, from the saved results.
 
-import json
+A page holds a table between the lines <!-- name --> and <!-- /name -->.
+"""
+
 import re
-from collections.abc import Iterable, Sequence
-from itertools import product
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
-from statistics import geometric_mean
-from typing import Any
 
-RESULTS = Path(__file__).parent / "results"
-DOCS = Path(__file__).parents[1] / "docs"
-README = DOCS.parent / "README.md"
+import accuracy_tables
+import records
+from formatting import duration, log_losses, speed_table, table, times
+from records import RESULTS, Record
+
+ROOT = Path(__file__).parents[1]
+_MARKED = re.compile(r"(<!-- ([\w-]+) -->\n).*?(<!-- /\2 -->)", re.DOTALL)
 _BILLION, _WORKERS = 10**9, 100
-_HEADLINE = [
-    *(("classic", data) for data in ("numbers", "mixed pandas frame", "sparse counts")),
-    ("tuned", "2 classes"),
-]
 
-Result = dict[str, Any]
+_HEADLINE_MODELS = ("tuned", "CatBoost", "LightGBM", "logistic regression", "classic", "GaussianNB")
+_HEADLINE_CASES = {
+    "classic-array": "classic, a million rows of numbers",
+    "classic-pandas": "classic, a million rows of mixed columns",
+    "classic-sparse": "classic, a million rows of sparse counts",
+    "classic-text": "classic, 200,000 texts",
+    "real-mean": "tuned, the modern tables",
+    "rules-1m": "tuned, a million rows of numbers",
+}
+_CHINESE = {
+    "model": "模型",
+    "accuracy": "准确率",
+    "log loss": "对数损失",
+    "log loss, CatBoost = 1": "对数损失（CatBoost = 1）",
+    "time to fit, one thread": "训练用时（单线程）",
+    "tuned": "调优模型",
+    "classic": "经典模型",
+    "logistic regression": "逻辑回归",
+    "model and input": "模型与输入",
+    "times as fast as": "速度倍数的比较对象",
+    "fit": "训练",
+    "predict": "预测",
+    "log loss, ours / peer": "对数损失（本库 / 对方）",
+    "LightGBM, 400 trees": "LightGBM（400 棵树）",
+    "classic, a million rows of numbers": "经典模型，100 万行数值",
+    "classic, a million rows of mixed columns": "经典模型，100 万行数值与类别",
+    "classic, a million rows of sparse counts": "经典模型，100 万行稀疏计数",
+    "classic, 200,000 texts": "经典模型，20 万条文本",
+    "tuned, the modern tables": "调优模型，上述真实表格",
+    "tuned, a million rows of numbers": "调优模型，100 万行数值",
+}
+# The sections of the speed results, and whether each shows memory.
+_SHOWS_MEMORY = {
+    "classic": True,
+    "tuned": True,
+    "cores": False,
+    "small": False,
+    "medium": False,
+    "features": False,
+    "onnx": False,
+    "csv": False,
+    "formats": False,
+    "commands": False,
+    "start-up": False,
+    "large": True,
+}
 
 
-def read(section: str) -> list[Result]:
-    return list(map(json.loads, (RESULTS / f"{section}.jsonl").read_text().splitlines()))
+def _in_chinese(text: str) -> str:
+    return _CHINESE.get(text, text)
 
 
-def rewrite(page: Path, name: str, text: str) -> None:
-    """Replace what stands between <!-- name --> and <!-- /name -->."""
-    marks = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- /{name} -->)", re.DOTALL)
-    content, found = marks.subn(lambda _: text + "\n", page.read_text("utf-8"))
-    if not found:
-        raise ValueError(f"{page} has no place for {name}")
-    page.write_text(content, "utf-8")
+def _steps(speed: list[Record], case: str) -> dict[str, Record]:
+    return {record["step"]: record for record in speed if record["case"] == case}
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]], words: int = 1) -> str:
-    """Markdown, in which all but the first `words` columns are set to the right."""
-    rule = ["---"] * words + ["--:"] * (len(header) - words)
-    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in [header, rule, *rows])
-
-
-def duration(seconds: float) -> str:
-    size, unit = (1, "s") if seconds >= 1 else (1e-3, "ms") if seconds >= 1e-3 else (1e-6, "µs")
-    return f"{float(f'{seconds / size:.3g}'):g} {unit}"
-
-
-def ratio(result: Result) -> float:
-    return result["peer"]["seconds"] / result["ours"]["seconds"]
-
-
-def speed_up(result: Result) -> str:
-    digits = 0 if ratio(result) >= 10 else 1 if ratio(result) >= 2 else 2
-    return f"{'>' * result['peer']['stopped']}{ratio(result):.{digits}f}x"
-
-
-def _times(result: Result) -> list[str]:
-    return [duration(result[side]["seconds"]) for side in ("ours", "peer")]
-
-
-def _memory(result: Result) -> str:
-    return " / ".join(f"{result[side]['megabytes']:,.0f}" for side in ("ours", "peer"))
-
-
-def _grid_summary(cells: list[Result]) -> str:
-    features, interfaces = (
-        dict.fromkeys(it[key] for it in cells) for key in ("feature", "interface")
-    )
+def _headline_speed(speed: list[Record], word: Callable[[str], str]) -> str:
     rows = []
-    for learner, interface in product(("classic", "tuned"), interfaces):
-        row = [learner, interface]
-        for feature in features:
-            key = learner, interface, feature
+    for case, title in _HEADLINE_CASES.items():
+        if steps := _steps(speed, case):
             ratios = [
-                ratio(it) for it in cells if (it["learner"], it["interface"], it["feature"]) == key
+                times(records.speed_up(steps[step])) if step in steps else ""
+                for step in ("fit", "predict_proba")
             ]
-            row.append(f"{geometric_mean(ratios):.1f} ({min(ratios):.2g})" if ratios else "")
-        rows.append(row)
-    return table(["learner", "interface", *features], rows, words=2)
+            losses = log_losses(steps["fit"]) if title.startswith("tuned") else ""
+            rows.append([word(title), word(steps["fit"]["beside"]), *ratios, losses])
+    header = ["model and input", "times as fast as", "fit", "predict", "log loss, ours / peer"]
+    return table(list(map(word, header)), rows, words=2)
 
 
-def _slower(cells: list[Result]) -> str:
+def _real_tables(speed: list[Record]) -> str:
     rows = []
-    for feature in dict.fromkeys(it["feature"] for it in cells):
-        own = [it for it in cells if it["feature"] == feature]
-        lags = [it["ours"]["seconds"] - it["peer"]["seconds"] for it in own if ratio(it) < 1]
-        rows.append([feature, f"{len(lags)} of {len(own)}", duration(max(lags)) if lags else ""])
-    return table(["feature", "cells slower than the peer", "by at most"], rows)
+    real = [record for record in speed if record["section"] in ("real", "real-mean")]
+    for case in dict.fromkeys(record["case"] for record in real):
+        fit, predict = _steps(real, case).values()
+        seconds = [duration(fit[side]["seconds"]) for side in ("ours", "peer")]
+        ratios = [times(records.speed_up(step)) for step in (fit, predict)]
+        rows.append([fit["about"], *seconds, *ratios, log_losses(fit)])
+    header = ["table", "our fit", "LightGBM's", "fit speed-up", "predict speed-up"]
+    return table([*header, "log loss, ours / LightGBM"], rows)
 
 
-def _large(results: list[Result]) -> None:
-    sizes = {it["rows"]: it["bytes"] for it in results}
-    header = ["", *(f"{rows:,} rows, {size / 1e9:.1f} GB" for rows, size in sizes.items())]
-    rows = (
-        [work]
-        + [
-            f"{duration(it['seconds'])}, {it['megabytes']:,.0f} MB"
-            for it in results
-            if it["work"] == work
-        ]
-        for work in dict.fromkeys(it["work"] for it in results)
+def _missed(speed: list[Record], modern: list[Record], failed: list[str]) -> str:
+    lines = [f"- Modern tables: {sentence}" for sentence in accuracy_tables.missed_targets(modern)]
+    for record in speed:
+        place = f"- `{record['case']}`, {record['step']}"
+        if "speed" in records.misses(record):
+            ratio, target = times(records.speed_up(record)), times(record["target"])
+            lines.append(f"{place}: {ratio} beside {record['beside']}; the target is {target}.")
+        if "log loss" in records.misses(record):
+            lines.append(f"{place}: log loss is above the peer's ({log_losses(record)}).")
+    lines += [f"- `{case}` failed to run." for case in failed]
+    return "\n".join(lines) or "Every target is met."
+
+
+def _slower(speed: list[Record]) -> str:
+    """The steps without a target that a peer does faster, by case."""
+    steps: dict[str, list[str]] = {}
+    for record in speed:
+        # The peers of these two sections do less work than we do, and only set a scale.
+        if record["section"] in ("large", "start-up") or record["target"] is not None:
+            continue
+        if (ratio := records.speed_up(record)) < 1:
+            steps.setdefault(record["case"], []).append(f"{record['step']} ({times(ratio)})")
+    return "\n".join(f"- `{case}`: {'; '.join(slow)}" for case, slow in steps.items()) or "None."
+
+
+def _billion(steps: dict[str, Record]) -> str:
+    rows_in_file, gigabytes_in_file = 13_000_000, 2.03
+    scale = _BILLION / rows_in_file
+    classic, tuned = (
+        steps[step]["ours"]["seconds"] * scale / _WORKERS for step in ("train --classic", "train")
     )
-    rewrite(DOCS / "large-data.md", "large", table(header, rows))
-    largest = {it["work"]: it for it in results if it["rows"] == max(sizes)}
-    share = _BILLION / max(sizes) / _WORKERS
-    size = sizes[max(sizes)] * share * _WORKERS / 1e9
-    classic, tuned = (share * largest[it]["seconds"] for it in ("train --classic", "train"))
-    rewrite(
-        DOCS / "large-data.md",
-        "billion",
-        f"This is not a measurement. A billion rows like those above are {size:.0f} GB of CSV.\n"
-        f"At the measured rates, {_WORKERS} two-core workers would each count their share in about "
-        f"{classic:.0f} s for the classic model,\nand {tuned:.0f} s for the tuned one.",
+    return (
+        "This is not a measurement. "
+        f"A billion rows like those above are {gigabytes_in_file * scale:.0f} GB of CSV.\n"
+        f"At the measured rates, {_WORKERS} two-core workers would each count their share in "
+        f"about {classic:.0f} s for the classic model,\nand {tuned:.0f} s for the tuned one."
     )
 
 
-def _chart(results: list[Result]) -> None:
+def _read_speed(folder: Path) -> tuple[list[Record], list[str]]:
+    """The comparisons, with the means over the real tables, and the cases that failed."""
+    saved = records.read(folder / "speed.jsonl")
+    speed = [record for record in saved if record["section"] != "failed"]
+    failed = [record["case"] for record in saved if record["section"] == "failed"]
+    return speed + records.real_table_means(speed), failed
+
+
+def tables(folder: Path, word: Callable[[str], str] = str) -> dict[str, str]:
+    """The text for each marker that has results. `word` translates those of the README."""
+    texts = {}
+    for suite in ("modern", "tables", "text"):
+        if results := records.read(folder / f"{suite}.jsonl"):
+            texts[f"{suite}-mean"] = accuracy_tables.summary(results, word)
+            texts[f"{suite}-each"] = accuracy_tables.each_table(results)
+    if modern := records.read(folder / "modern.jsonl"):
+        texts["headline-accuracy"] = accuracy_tables.summary(modern, word, _HEADLINE_MODELS)
+    speed, failed = _read_speed(folder)
+    if not speed:
+        return texts
+    for section, memory in _SHOWS_MEMORY.items():
+        if results := [record for record in speed if record["section"] == section]:
+            texts[section] = speed_table(results, memory)
+    if _steps(speed, "real-mean"):
+        texts["real"] = _real_tables(speed)
+    if steps := _steps(speed, "file-2gb"):
+        texts["billion"] = _billion(steps)
+    texts["headline-speed"] = _headline_speed(speed, word)
+    texts["missed"] = _missed(speed, modern, failed)
+    texts["slower"] = _slower(speed)
+    return texts
+
+
+def fill(page: Path, texts: dict[str, str]) -> set[str]:
+    """Replace the page's marked tables, where there is a text for them. Gives its markers."""
+
+    def filled(match: re.Match[str]) -> str:
+        opening, name, closing = match.groups()
+        return f"{opening}{texts[name]}\n{closing}" if name in texts else match[0]
+
+    content = page.read_text("utf-8")
+    page.write_text(_MARKED.sub(filled, content), "utf-8")
+    return {match[2] for match in _MARKED.finditer(content)}
+
+
+def draw_chart(speed: list[Record], path: Path) -> None:
+    """Bars of the classic model's speed-ups on large inputs."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    shown = [it for it in results if "pass" not in it["beside"]]
-    shown.sort(key=lambda it: (it["work"].startswith("classic"), ratio(it)))
-    figure = Figure(figsize=(8, 5.2), layout="constrained")
+    classic = [record for record in speed if record["section"] == "classic"]
+    figure = Figure(figsize=(8, 4.2), layout="constrained")
     axes = figure.subplots()
-    colours = ["#0072B2" if it["work"].startswith("classic") else "#E69F00" for it in shown]
-    bars = axes.barh([it["work"] for it in shown], list(map(ratio, shown)), color=colours)
-    axes.bar_label(bars, list(map(speed_up, shown)), padding=3)
-    axes.set_xlabel("times as fast as scikit-learn (classic) or LightGBM (tuned)")
+    for step, shift, colour in (("fit", -0.2, "#0072B2"), ("predict_proba", 0.2, "#E69F00")):
+        shown = [record for record in classic if record["step"] == step]
+        ratios = list(map(records.speed_up, shown))
+        places = [place + shift for place in range(len(shown))]
+        bars = axes.barh(places, ratios, height=0.4, color=colour, label=step)
+        axes.bar_label(bars, list(map(times, ratios)), padding=3)
+    inputs = [record["about"].replace(" rows of ", " rows of\n") for record in shown]
+    axes.set_yticks(range(len(shown)), inputs)
+    axes.invert_yaxis()
+    axes.set_xlabel("times as fast as scikit-learn")
     axes.spines[["top", "right"]].set_visible(False)
     axes.margins(x=0.08, y=0.01)
+    figure.legend(loc="outside upper right", ncols=2, frameon=False)
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "speed"}):
-        figure.savefig(DOCS / "images" / "speed.svg", metadata={"Date": None, "Creator": None})
+        figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
-def _headline(targets: list[Result]) -> str:
-    by_work = {it["work"]: it for it in reversed(targets)}
-    rows = (
-        [f"{learner}, {data}", by_work[f"{learner} fit, {data}"]["beside"]]
-        + [speed_up(by_work[f"{learner} {step}, {data}"]) for step in ("fit", "predict_proba")]
-        for learner, data in _HEADLINE
-    )
-    return table(["model and input", "times as fast as", "fit", "predict_proba"], rows, words=2)
+def _warn_of_gaps(path: Path) -> None:
+    """Means of accuracy cover only the tables that every model has run on."""
+    runs = Counter(record["model"] for record in records.read(path) if "model" in record)
+    if len(set(runs.values())) > 1:
+        print(f"{path.name}: not every model has run on every table: {dict(runs)}")
 
 
-def main() -> None:
-    page, targets = DOCS / "benchmarks.md", read("targets")
-    header = ["work", "beside", "ours", "peer", "speed-up", "added MB, ours / peer"]
-    rows = ([it["work"], it["beside"], *_times(it), speed_up(it), _memory(it)] for it in targets)
-    rewrite(page, "targets", table(header, rows, words=2))
-    rows = ([it["work"], it["beside"], *_times(it)] for it in read("start-up"))
-    rewrite(page, "start-up", table(header[:4], rows, words=2))
-    rows = ([it["work"], *_times(it), f"{1 / ratio(it):.1f}"] for it in read("reading"))
-    rewrite(page, "reading", table(["table", "read_table", "polars.read_csv", "ratio"], rows))
-    rewrite(page, "grid", _grid_summary(read("grid")))
-    rewrite(page, "slower", _slower(read("grid")))
-    rewrite(README, "speed", _headline(targets))
-    _large(read("large"))
-    _chart(targets)
+def main(root: Path = ROOT, folder: Path = RESULTS) -> None:
+    for path in sorted(folder.glob("*.jsonl")):
+        _warn_of_gaps(path)
+    english, chinese = tables(folder), tables(folder, _in_chinese)
+    placed: set[str] = set()
+    for page in sorted([*root.glob("README*.md"), *root.glob("docs/*.md")]):
+        markers = fill(page, chinese if page.name.endswith(".zh.md") else english)
+        placed |= markers
+        if unfilled := sorted(markers - set(english)):
+            print(f"{page.name}: no results for {', '.join(unfilled)}")
+    if unplaced := sorted(set(english) - placed):
+        print(f"No page has a place for {', '.join(unplaced)}")
+    if "classic" in english:
+        draw_chart(_read_speed(folder)[0], root / "docs" / "images" / "speed.svg")
 
 
 if __name__ == "__main__":
