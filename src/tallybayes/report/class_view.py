@@ -80,7 +80,7 @@ class ClassView:
             logs = np.log(_ROUND_FACTORS)
             ticks = [-logs[logs <= -low].max(), 0, logs[logs <= high].max()]
             # A tick that crowds the one at zero is left out.
-            ticks = [tick for tick in ticks if tick == 0 or abs(tick) > 0.24 * (high - low)]
+            ticks = [tick for tick in ticks if tick == 0 or abs(tick) > 0.18 * (high - low)]
             axis.set_ticks(ticks, [factor(tick) for tick in ticks])
         else:
             axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))

@@ -11,11 +11,12 @@ from tallybayes.errors import tr
 from tallybayes.evaluation.monitoring.drift import Drift
 from tallybayes.kernels.tallies import ratio
 from tallybayes.model.cell_names import quantity_name
+from tallybayes.model.description.effect_tables import axis_title
 from tallybayes.model.effects import Effect
 from tallybayes.report import canvas
 from tallybayes.report.canvas import Chart, ColumnLabels
 from tallybayes.report.class_view import ClassView
-from tallybayes.report.effect_charts import is_curve, names_shown, quantity_drawn
+from tallybayes.report.effect_charts import bins_of, is_curve, names_shown
 from tallybayes.report.style import AMOUNT, BLUE, GREY, ORANGE
 
 _MOST_BINS, _FEWEST_BINS = 30, 8
@@ -36,7 +37,7 @@ def distribution_chart(view: ClassView, effect: Effect, sample: Labelled) -> Cha
     chart, axes = _paired_bars(names, shares[cells], view.key, top=canvas.TITLE_HEIGHT)
     if effect.is_words:
         axes.xaxis.set_major_formatter(lambda uses, _: f"{100 * uses:.4g}")
-    axes.set_xlabel(_share_title(effect))
+    axes.set(title=shortened(axis_title(effect, 0), 30), xlabel=_share_title(effect))
     return chart
 
 
@@ -76,18 +77,18 @@ def _heat_map(view: ClassView, effect: Effect, cells: np.ndarray, shares: np.nda
     names = ColumnLabels(names_shown(effect, cells), canvas.WIDTH - left - canvas.RIGHT_MARGIN)
     chart = Chart.blank()
     (axes,) = chart.add_panels(
-        0.18 * len(labels), left=left, top=canvas.TITLE_HEIGHT, bottom=names.height
+        0.18 * len(labels), left=left, top=canvas.TITLE_HEIGHT, bottom=names.height + 0.25
     )
     canvas.shade_cells(axes, shares, AMOUNT, (0, shares.max()))
     axes.set_yticks(range(len(labels)), labels)
-    axes.set_title(_share_title(effect))
+    axes.set(title=_share_title(effect), xlabel=shortened(axis_title(effect, 0), 30))
     names.put_under(axes)
     return chart
 
 
 def _histograms(view: ClassView, effect: Effect, sample: Labelled) -> Chart:
     """Real rows, whatever curve the model fits to them."""
-    (name,), quantity = effect.columns, quantity_drawn(effect)
+    (name,), quantity = effect.columns, bins_of(effect).quantity
     values = read_quantity(sample.batch.numbers([name])[:, 0].astype(float), quantity)
     is_filled = ~np.isnan(values)
     scale = _HistogramScale(values[is_filled], quantity)

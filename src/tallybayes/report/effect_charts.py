@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
-from tallybayes.data.quantities import Quantity
 from tallybayes.display import shortened
 from tallybayes.errors import tr
 from tallybayes.model.cell_names import quantity_name
@@ -54,22 +53,22 @@ def effect_chart(view: ClassView, effects: Sequence[Effect]) -> Chart:
 
 
 def is_curve(effect: Effect) -> bool:
-    if effect.positions is None or quantity_drawn(effect) in ("month", "weekday"):
+    if effect.positions is None or bins_of(effect).quantity in ("month", "weekday"):
         return False
     return np.count_nonzero(~np.isnan(effect.positions)) > _MOST_RANGES_LISTED
 
 
-def quantity_drawn(effect: Effect) -> Quantity:
+def bins_of(effect: Effect) -> Bins:
     (axis,) = effect.axes
     assert isinstance(axis, Bins)
-    return axis.quantity
+    return axis
 
 
-def point_name(value: float, quantity: Quantity) -> str:
+def point_name(value: float, bins: Bins) -> str:
     """A place on a curve, which has no need of six digits."""
-    if quantity == "number":
-        value = round(value) if abs(value) >= 100 else float(f"{value:.3g}")
-    return quantity_name(value, quantity)
+    if bins.quantity == "number":
+        value = round(value) if bins.whole or abs(value) >= 100 else float(f"{value:.3g}")
+    return quantity_name(value, bins.quantity)
 
 
 def names_shown(effect: Effect, cells: np.ndarray) -> list[str]:
@@ -93,7 +92,9 @@ def _add_list(chart: Chart, view: ClassView, effect: Effect) -> None:
     names, lines = names_shown(effect, cells), np.arange(len(cells))
     series, rates = view.series(effect.evidence[cells]), effect.observed_rates[cells]
     height = len(cells) * canvas.line_height_for(series.shape[1])
-    panels = chart.add_panels(height, (9, 7, 3), left=canvas.room_for(names), top=TITLE_HEIGHT)
+    title = shortened(axis_title(effect, 0), NAME_WIDTH + 4)
+    left = canvas.room_for([title, *names])
+    panels = chart.add_panels(height, (9, 7, 3), left=left, top=TITLE_HEIGHT)
     effect_axes, rate_axes, rows_axes = panels
     for axes in panels:
         canvas.list_down(axes, names, labelled=axes is effect_axes)
@@ -116,15 +117,8 @@ def _add_list(chart: Chart, view: ClassView, effect: Effect) -> None:
     canvas.mark_percentages(rate_axes.xaxis, 2)
     rate_axes.set_title(_rate_title(effect))
     _list_rows(rows_axes, effect.rows[cells], _rows_title(effect))
-    effect_axes.annotate(
-        shortened(axis_title(effect, 0), max(int(canvas.room_for(names) / 0.09) - 1, 4)),
-        (0, 1),
-        (-6, 4),
-        xycoords="axes fraction",
-        textcoords="offset points",
-        ha="right",
-        color=GREY,
-    )
+    # The column's name heads the list of its values.
+    effect_axes.annotate(title, (0, 1), (-8, 4), "axes fraction", "offset points", ha="right")
 
 
 def _list_rows(axes: Axes, rows: np.ndarray, title: str) -> None:
@@ -166,20 +160,17 @@ class _CurveAxis:
         return self.bounds[0], self.empty_place + 0.05 * self.span
 
     def mark(self, axis: Axis) -> None:
-        quantity, values = quantity_drawn(self._effect), self._values
-        most = 3 if quantity == "date" or np.abs(values).max() >= 1e6 else 6
+        bins, (low, high) = bins_of(self._effect), self.bounds[[0, -1]]
+        most = 3 if bins.quantity == "date" or np.abs(self._values).max() >= 1e6 else 6
         if self.is_to_scale:
-            is_whole = bool((values == values.round()).all())
-            ticks = np.asarray(
-                MaxNLocator(most, steps=[1, 2, 5, 10], integer=is_whole).tick_values(
-                    *self.bounds[[0, -1]]
-                )
-            )
-            ticks = ticks[(ticks >= self.bounds[0]) & (ticks <= self.bounds[-1])]
-            names = [quantity_name(tick, quantity) for tick in ticks]
+            locator = MaxNLocator(most, steps=[1, 2, 5, 10], integer=bins.whole)
+            ticks = [tick for tick in locator.tick_values(low, high) if low <= tick <= high]
+            names = [quantity_name(tick, bins.quantity) for tick in ticks]
         else:
-            ticks = np.linspace(0, len(values) - 1, most).round().astype(int)
-            names = [point_name(values[tick], quantity) for tick in ticks]
+            # The edges between ranges are marked, since evenly spaced ranges have no scale.
+            edges = np.linspace(0, len(bins.edges) - 1, most).round().astype(int)
+            ticks = self.bounds[edges + 1].tolist()
+            names = [point_name(bins.edges[edge], bins) for edge in edges]
         if self.empty_place is None:
             axis.set_ticks(ticks, names)
         else:

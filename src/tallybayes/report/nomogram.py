@@ -15,7 +15,7 @@ from tallybayes.model.explanation import explain_in_pieces
 from tallybayes.report import canvas
 from tallybayes.report.canvas import Chart
 from tallybayes.report.class_view import ClassView
-from tallybayes.report.effect_charts import is_curve, names_shown, point_name, quantity_drawn
+from tallybayes.report.effect_charts import bins_of, is_curve, names_shown, point_name
 from tallybayes.report.style import BLUE, GREY, ORANGE
 
 POINTS_PER_NAT = 10
@@ -77,10 +77,9 @@ def _marks(view: ClassView, effect: Effect) -> dict[str, float]:
     names = names_shown(effect, cells)
     if is_curve(effect):
         assert effect.positions is not None
-        names = [
-            name if np.isnan(position) else point_name(position, quantity_drawn(effect))
-            for name, position in zip(names, effect.positions, strict=True)
-        ]
+        # The outer ranges may be wide, and keep their names. One value stands for each of the rest.
+        for cell in np.flatnonzero(~np.isnan(effect.positions))[1:-1]:
+            names[cell] = point_name(effect.positions[cell], bins_of(effect))
     order = [points.argmax(), points.argmin(), *range(len(points))]
     return {names[index]: points[index] for index in order}
 
