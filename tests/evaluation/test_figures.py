@@ -151,6 +151,8 @@ def test_curves_with_ties_equal_scikit_learns():
         metrics.average_precision_score(truth, risks)
     )
     assert ranked.ks() == pytest.approx(stats.ks_2samp(risks[truth], risks[~truth]).statistic)
+    upside_down = Ranking.of(1.0 * ~truth, 1.0 * truth, 1.0 * ~truth)
+    assert upside_down.ks() == 0
 
 
 def test_costs_change_decisions_and_not_probabilities(customers):

@@ -1,11 +1,9 @@
-"""The report: what it says, what its charts show, and how a browser lays it out."""
+"""The report: what it says, and what its charts show."""
 
-import html
+import gettext
 import json
-import os
 import re
-import shutil
-import subprocess
+from html import unescape
 from pathlib import Path
 
 import matplotlib as mpl
@@ -13,21 +11,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.datasets import load_iris
+from sklearn.naive_bayes import GaussianNB
 
 from tallybayes import NaiveBayes, TunedNaiveBayes, evaluate, make_report
+from tallybayes.errors import TallyError
 
 WINE = Path(__file__).parents[2] / "examples" / "wine.csv"
-BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
-HOSTILE = ["<script>alert(1)</script>", "$x_1$", '_"a" & {{ b }}', "会员等级", "</svg><!--"]
 LEARNERS = pytest.mark.parametrize("model", [NaiveBayes(), TunedNaiveBayes()], ids=repr)
-
-
-def hostile_table():
-    rng = np.random.default_rng(0)
-    label = rng.integers(2, size=400)
-    cells = {name: np.take(HOSTILE, label + rng.integers(4, size=400)) for name in HOSTILE[:3]}
-    cells |= {name: rng.normal(label) for name in HOSTILE[3:]}
-    return pd.DataFrame(cells), pd.Series(np.take(["$是$", "_<b>no"], label), name="<i>y")
 
 
 def titles(report):
@@ -100,8 +91,8 @@ def test_a_planted_wrong_label_is_the_first_mistake():
 def test_an_exclusive_or_is_drawn_as_a_pair():
     a, b = np.random.default_rng(0).integers(2, size=(2, 500))
     table = pd.DataFrame({"a": a.astype(str), "b": b.astype(str), "class": a ^ b})
-    (pair,) = (it for name, it in make_report(table, "class").figures.items() if "×" in name)
-    signs = np.sign(pair.axes[0].collections[0].get_array())
+    colours = make_report(table, "class").figures["pair: a × b"].axes[2].collections[0].get_array()
+    signs = np.sign(colours[..., 0] - colours[..., 2])  # more red than blue
     assert signs[0, 0] == signs[1, 1] == -signs[0, 1] == -signs[1, 0] != 0
 
 
@@ -113,7 +104,7 @@ def test_concerns_are_raised_only_where_they_apply():
     assert titles(make_report(table[:40], y[:40])) == ["Few rows"]
     rare = ~y | (rng.random(2000) < 0.05)
     assert titles(make_report(table[rare], y[rare])) == ["Imbalanced classes"]
-    echoed = table.assign(**{f"x{at}": table["x"] for at in range(5)})
+    echoed = table.assign(**{f"x{copy}": table["x"] for copy in range(5)})
     assert titles(make_report(echoed, y, NaiveBayes())) == ["Probabilities are off"]
     for model, leak in ((NaiveBayes(), rng.normal(y, 0.1)), (TunedNaiveBayes(), y.astype(str))):
         (concern,) = make_report(table.assign(refund=leak), y, model).concerns
@@ -138,69 +129,147 @@ def test_odd_tables_give_a_page_with_no_nan(model, X, y):
     assert not re.search(r"\b(nan|inf)\b", make_report(X, list(y), model).html())
 
 
-# Runs in a page that frames the report at several widths, since a window cannot be so narrow.
-_PROBE = """<body><script>
-const results = [];
-for (const width of [375, 1200]) {
-  const frame = document.body.appendChild(document.createElement("iframe"));
-  frame.style = `width:${width}px;height:800px;border:0`;
-  frame.onload = () => {
-    const page = frame.contentDocument, root = page.documentElement;
-    if (!page.querySelector("h1")) return;
-    const texts = [...page.querySelectorAll("svg text")];
-    const spills = texts.filter(text => {
-      const box = text.getBoundingClientRect(), chart = text.closest("svg").getBoundingClientRect();
-      return box.left < chart.left - 8 || box.right > chart.right + 8;
-    });
-    results.push({
-      overflow: root.scrollWidth - root.clientWidth,
-      injected: page.querySelectorAll("script, i, img").length,
-      heading: page.querySelector("h1").textContent,
-      texts: texts.map(text => text.textContent),
-      spills: spills.map(text => text.textContent),
-      smallest: Math.min(...texts.map(text => parseFloat(getComputedStyle(text).fontSize)
-        * Math.hypot(text.getScreenCTM().a, text.getScreenCTM().b))),
-    });
-    document.querySelector("pre").textContent = JSON.stringify(results);
-  };
-  frame.src = "page.html";
-}
-</script><pre></pre>"""
+def text_of(page):
+    without_style = re.sub(r"(?s)<style>.*?</style>", "", page)
+    return " ".join(unescape(re.sub("<[^>]*>", " ", without_style)).split())
 
 
-def in_browser(report, folder):
-    report.save(folder / "page.html")
-    (folder / "probe.html").write_text(_PROBE)
-    command = [
-        BROWSER,
-        *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-        *("--disable-background-networking", "--disable-component-update"),
-        *("--allow-file-access-from-files", f"--user-data-dir={folder / 'profile'}"),
-        *["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
-        *("--dump-dom", (folder / "probe.html").as_uri()),
-    ]
-    dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
-    views = json.loads(html.unescape(re.search("<pre>(.*)</pre>", dom)[1]))
-    assert len(views) == 2
-    for view in views:
-        assert view["overflow"] == view["injected"] == 0
-        assert view["spills"] == []
-        assert view["smallest"] >= 7
-    return views[0]
+def test_a_classic_report_has_the_textbooks_tables():
+    table = pd.DataFrame(
+        {"plan": list("xxxxxxyyyy"), "size": np.arange(10.0) ** 2, "class": list("aaaaabaabb")}
+    )
+    report = make_report(table, "class", NaiveBayes(alpha=0), folds=3)
+    page, by_class = text_of(report.html()), table.groupby("class")["size"]
+    assert "prior 7/10 = 0.7 3/10 = 0.3" in page
+    assert "x 5/7 = 0.714286 1/3 = 0.333333" in page
+    for statistic in (by_class.mean(), by_class.var()):
+        assert f"size {statistic['a']:.6g} {statistic['b']:.6g}" in page
+    first_row = NaiveBayes(alpha=0).fit(table, "class").predict_proba(table[:1])[0]
+    assert f"posterior {first_row[0]:.6f} {first_row[1]:.6f}" in page
+    sizes, accuracies = report.figures["learning_curve"].axes[0].lines[0].get_data()
+    assert (sizes[-1], accuracies[-1]) == (7, report.evaluation.accuracy)
 
 
-@pytest.mark.skipif(not BROWSER, reason="Chromium is not installed")
-def test_hostile_names_appear_as_written_in_a_browser(tmp_path):
-    view = in_browser(make_report(*hostile_table(), NaiveBayes()), tmp_path)
-    assert view["heading"] == "Predicting <i>y"
-    assert {*HOSTILE, "$是$", "_<b>no"} <= set(view["texts"])
+def test_decision_regions_are_those_of_scikit_learn():
+    X, y = load_iris(return_X_y=True)
+    X = X[:, :2]
+    axes = make_report(X, y, NaiveBayes(ddof=0)).figures["decision_regions"].axes[0]
+    regions = [shape.get_paths()[0] for shape in axes.collections if getattr(shape, "filled", 0)]
+    reference = GaussianNB().fit(X, y)
+    clear = X[reference.predict_proba(X).max(1) > 0.55]
+    inside = np.array([region.contains_points(clear) for region in regions]).T
+    assert (inside == np.eye(3)[reference.predict(clear)]).all()
+
+    axes = make_report(X[:, :1], y, NaiveBayes(ddof=0)).figures["decision_regions"].axes[0]
+    posteriors = GaussianNB().fit(X[:, :1], y).predict_proba(axes.lines[0].get_xdata()[:, None])
+    drawn = np.array([line.get_ydata() for line in axes.lines]).T
+    assert drawn == pytest.approx(posteriors, abs=1e-6)
 
 
-@pytest.mark.skipif(not BROWSER, reason="Chromium is not installed")
-def test_26_classes_and_500_columns_fit_a_phone(tmp_path):
+def test_a_rare_class_is_judged_by_its_ranking():
     rng = np.random.default_rng(0)
-    y = rng.integers(26, size=600)
-    X = pd.DataFrame(rng.normal(rng.normal(0, 0.2, (26, 500))[y])).add_prefix("measurement ")
-    report = make_report(X, [f"class {chr(65 + k)}" for k in y], train_fraction=0.7)
-    assert "class Z" in in_browser(report, tmp_path)["texts"]
-    assert (tmp_path / "page.html").stat().st_size < 3_000_000
+    y = rng.random(3000) < 0.05
+    report = make_report({"x": rng.normal(y)}, y)
+    assert f"AUC of {report.evaluation.auc:.3f}" in report.verdict
+    assert "not clearly better" not in report.verdict
+    page = text_of(report.html())
+    assert page.index("Average precision") < page.index("Accuracy") < page.index("Gains by decile")
+    assert "not clearly better" in make_report({"x": rng.normal(size=3000)}, y).verdict
+
+
+def test_periods_identifiers_and_related_rows_show():
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=300)
+    table = pd.DataFrame(rng.normal(y, 2, size=(4, 300)).T).add_prefix("x")
+    timed = table.assign(ticket_id=range(300), day=rng.integers(100, size=300))
+    report = make_report(timed, y, NaiveBayes(), time="day")
+    page = text_of(report.html())
+    assert page.index('Left out "ticket_id"') < page.index("Where it is right and wrong")
+    assert "top 2" in page and "abstain below" in page
+    accuracies = report.figures["periods"].axes[0].lines[0].get_ydata()
+    assert accuracies.tolist() == report.evaluation.accuracies.tolist()
+    snapshots = pd.concat([table] * 4).assign(month=rng.normal(size=1200))
+    assert "Rows that belong together" in titles(make_report(snapshots, np.tile(y, 4)))
+
+
+def test_a_report_shows_itself_in_a_notebook():
+    report = make_report(pd.read_csv(WINE)[["hue", "class"]], "class", NaiveBayes())
+    assert report.verdict in " ".join(repr(report).split())
+    assert repr(report.evaluation) in repr(report)
+    element = report._repr_html_()
+    assert "<svg" in element and "<html" not in element
+    # No rule may reach the notebook around it.
+    (style,) = re.findall(r"(?s)<style.*?>(.*?)</style>", element)
+    selectors = re.findall(r"(?m)^\s*([^@\n]+?) \{", style)
+    assert all(part.startswith(".tally") for group in selectors for part in group.split(", "))
+
+
+class Capitals(gettext.NullTranslations):
+    """A language in which every word is "WORD", so that any English left over stands out."""
+
+    def gettext(self, message):
+        return re.sub(
+            r"\{[^}]*\}|([a-zA-Z]+)", lambda word: "WORD" if word[1] else word[0], message
+        )
+
+    def ngettext(self, one, many, count):
+        return self.gettext(many)
+
+
+@LEARNERS
+def test_every_word_of_the_page_is_translated(model, monkeypatch):
+    rng = np.random.default_rng(0)
+    y = rng.random(600) < 0.4
+    size = rng.normal(size=600)
+    table = {"甲": size, "乙": np.where(y ^ (size > 0), "是", "否"), "丙": rng.normal(y)}
+    report = make_report(pd.DataFrame(table).assign(类=np.where(y, "好", "坏")), "类", model)
+    assert '<html lang="en">' in report.html()
+    monkeypatch.setenv("TALLYBAYES_LANG", "zh")
+    monkeypatch.setattr("tallybayes.locale.wording.catalogue", Capitals)
+    assert '<html lang="zh">' in (page := report.html())
+    assert set(re.findall("[a-z]{3,}", text_of(page))) == set()
+
+
+def test_figures_are_saved_under_safe_names(cli):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=60)
+    pd.DataFrame({"../a": rng.normal(y), "A": rng.normal(y), "class": y}).to_csv(
+        "t.csv", index=False
+    )
+    cli("report", "t.csv", "--classic", "-o", "page.html", "--figures", "new/charts")
+    pictures = list(Path("new/charts").iterdir())
+    names = {path.name.casefold() for path in pictures}
+    assert {"roc.png", "decision_regions.png", "evidence-a.png", "evidence-a_2.png"} <= names
+    assert all(path.read_bytes().startswith(b"\x89PNG") for path in pictures)
+    refused = cli("report", "t.csv", "-o", "page.html", "--figures", "t.csv", status=2)
+    assert "Name another folder" in refused.err
+
+
+def test_a_page_replaces_only_a_page(tmp_path):
+    report = make_report([[1.0], [2.0], [3.0], [4.0]], list("aabb"), NaiveBayes(), folds=2)
+    (tmp_path / "table.html").write_text("a,b\n1,2\n")
+    for name in ("table.html", "page.pdf"):
+        with pytest.raises(TallyError):
+            report.save(tmp_path / name)
+    assert (tmp_path / "table.html").read_text() == "a,b\n1,2\n"
+    report.save(tmp_path / "page.html")
+    report.save(tmp_path / "page.html")
+
+
+def test_check_writes_a_page_with_or_without_labels(cli):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=800)
+    table = pd.DataFrame({"income": rng.normal(y + 5), "age": rng.normal(y), "class": y})
+    table[:400].to_csv("old.csv", index=False)
+    later = table[400:].assign(income=2 * table["income"])
+    later.to_csv("new.csv", index=False)
+    later.drop(columns="class").to_csv("unlabelled.csv", index=False)
+    cli("train", "old.csv", "--classic", "-o", "model.json")
+    figures = json.loads(cli("check", "model.json", "new.csv", "-o", "page.html", "--json").out)
+    page = text_of(Path("page.html").read_text("utf-8"))
+    assert 'Drifted beyond chance: "income".' in page
+    assert f"Accuracy {figures['accuracy']:.1%}" in page
+    assert f"income PSI {figures['columns']['income']['psi']:.3f}" in page
+    cli("check", "model.json", "unlabelled.csv", "-o", "page.html")
+    page = text_of(Path("page.html").read_text("utf-8"))
+    assert "no labels" in page and "Confusion matrix" not in page

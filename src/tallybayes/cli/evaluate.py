@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from cyclopts import Group, Parameter
 
-from tallybayes.cli.console import note, print_blocks, print_json, say
+from tallybayes.cli.console import note, print_blocks, print_json
 from tallybayes.cli.options import (
     DEFAULT_MODEL,
     DETECT,
@@ -150,37 +150,3 @@ def evaluate(
         print_blocks(evaluation_blocks(results[0], chosen_by_name) + preview.blocks())
     if output:
         note(tr("Wrote the rows and their predictions to {path}.", path=output))
-
-
-def report(
-    *data: Data,
-    output: Annotated[Path, Parameter(alias="-o", help="The page to write, ending in .html.")],
-    split: SplitOptions = FIVE_FOLDS,
-    compare: Compare = False,
-    model: ModelOptions = DEFAULT_MODEL,
-    decision: DecisionOptions = LIKELIEST,
-    files: FileOptions = DETECT,
-    jobs: Jobs = None,
-) -> None:
-    """Write a page that shows how good the model is, where it errs, and what it learned.
-
-    For example:
-
-        tallybayes report customers.xlsx --target left -o churn.html
-    """
-    check_output_file(output, "page", split.inputs(data))
-    tables = OpenedTables.of(data, split, files)
-    with running(jobs) as runner:
-        from tallybayes.evaluation.candidates import comparison
-        from tallybayes.report.report import report_on
-
-        settings, splitting = model.settings(), split.splitting(model.group)
-        dataset = tables.dataset(model, splitting, runner)
-        title = ", ".join(Path(path).name for path in data if path != "-")
-        steps = comparison(settings) if compare else []
-        rule = decision.rule(dataset.classes)
-        page = report_on(dataset, splitting, settings, runner, rule, steps, title)
-    page.save(output)
-    note(*page.notes)
-    say(page.verdict)
-    say(tr("Saved {path}", path=output))

@@ -239,6 +239,3 @@ class CrossValidation:
 def _of_new_kinds(notes: list[Message], known: list[Message]) -> list[Message]:
     kinds = {note.kind for note in known}
     return [note for note in notes if note.kind not in kinds]
-
-
-Trial = CrossValidation

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallybayes.evaluation.ranking import Ranking, RankingTally  # noqa: F401  For the report.
+from tallybayes.evaluation.ranking import RankingTally
 
 # Log loss clips probabilities here, so that one impossible row does not make it infinite.
 LEAST_PROBABILITY = 1e-15

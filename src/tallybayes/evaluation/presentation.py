@@ -91,7 +91,7 @@ def _main_figures(result: "Evaluation") -> Table:
     if result.positive is not None:
         label = result.positive_label
         # Ranking at random has the precision of flagging every row.
-        share = result.confusion[result.positive].sum() / result.confusion.sum()
+        share = result.positive_share
         precision = figure(result.average_precision, ".3f")
         lines += [
             [tr("average precision"), precision, f"{share:.3f}", tr("for {label:q}", label=label)],

@@ -72,11 +72,14 @@ class Ranking(NamedTuple):
         return float((np.diff(recall) * precision[1:]).sum())
 
     def ks(self) -> float:
-        """The Kolmogorov-Smirnov statistic: max |true positive rate - false positive rate|."""
+        """The Kolmogorov-Smirnov statistic: max (true positive rate - false positive rate).
+
+        It is one-sided, so that a ranking that is upside down scores 0 and not 1.
+        """
         if not self.is_defined:
             return np.nan
         false_rate, true_rate = self.roc()
-        return float(np.abs(true_rate - false_rate).max())
+        return float((true_rate - false_rate).max())
 
     def deciles(self) -> np.ndarray:
         """Each tenth of the rows, likeliest first: its weight, own weight, and sum of probability.

@@ -104,10 +104,6 @@ class Evaluation(Displayable):
         return evaluation_blocks(self)
 
     @property
-    def scores(self) -> Totals:
-        return self._totals
-
-    @property
     def method(self) -> str:
         return str(self.description)
 
@@ -213,6 +209,11 @@ class Evaluation(Displayable):
     @property
     def positive_label(self) -> Any:
         return None if self.positive is None else self.classes[self.positive]
+
+    @property
+    def positive_share(self) -> float:
+        """Of two classes, the share of the test rows that have the rarer."""
+        return float(self.confusion[self.positive].sum() / self.confusion.sum())
 
     @property
     def average_precision(self) -> float:

@@ -19,7 +19,7 @@ from tallybayes.terms.forms import Bins
 # Effects are drawn up to a factor of 1,000 either way. Unsmoothed evidence can be infinite.
 STRONGEST = np.log(1000)
 # An axis of effects spans at least a factor of 2 either way, so that a weak effect looks weak.
-_LEAST_REACH = np.log(2)
+LEAST_REACH = np.log(2)
 _ROUND_FACTORS = (2, 5, 10, 100, 1000)
 _VALUES_SHOWN, _WORDS_SHOWN = 12, 16
 
@@ -57,8 +57,6 @@ class ClassView:
 
     @property
     def effect_key(self) -> list[tuple[str, str]]:
-        if self.positive is None:
-            return self.key
         return [(tr("favours {label}", label=name), colour) for name, colour in self.key]
 
     def series(self, evidence: np.ndarray) -> np.ndarray:
@@ -75,7 +73,7 @@ class ClassView:
 
     def mark_effects(self, axis: Axis, series: np.ndarray) -> tuple[float, float]:
         """Put ticks on an axis of effects, and return its limits."""
-        low, high = series.min(initial=-_LEAST_REACH), series.max(initial=_LEAST_REACH)
+        low, high = _ends(series)
         if self.positive is None:
             logs = np.log(_ROUND_FACTORS)
             ticks = [-logs[logs <= -low].max(), 0, logs[logs <= high].max()]
@@ -114,6 +112,16 @@ class ClassView:
         """The classes that these cells tell most about, in their own order."""
         told = (effect.counts[cells] * np.abs(self.series(effect.evidence[cells]))).sum(0)
         return np.sort(np.argsort(-told, kind="stable")[:most])
+
+
+def sides(series: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """For a heat map: effects scaled to -1 below zero and to 1 above it, and those two ends."""
+    low, high = _ends(series)
+    return np.interp(series, [low, 0, high], [-1, 0, 1]), low, high
+
+
+def _ends(series: np.ndarray) -> tuple[float, float]:
+    return series.min(initial=-LEAST_REACH), series.max(initial=LEAST_REACH)
 
 
 def factor(log: float) -> str:

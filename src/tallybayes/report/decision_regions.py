@@ -54,7 +54,7 @@ def regions_chart(view: ClassView, scorer: Scorer, sample: Labelled) -> Chart:
         if len(names) == 2:
             _shade_area(axes, steps, is_answer, colour)
             marker = _MARKERS[index // len(COLOURS)]
-            axes.scatter(*dots.T, 16, color=colour, marker=marker, edgecolors="white", lw=0.4)
+            axes.scatter(*dots.T, 26, color=colour, marker=marker, edgecolors="white", lw=0.4)
             if is_answer.any() and not view.has_colours:
                 middle = [float(np.median(points[is_answer])) for points in grid.values()]
                 axes.text(middle[0], middle[1], view.label(index, 10), ha="center", zorder=4)

@@ -18,7 +18,7 @@ from tallybayes.model.effects import Effect, column_effects
 from tallybayes.model.model import Model
 from tallybayes.report import canvas
 from tallybayes.report.canvas import TITLE_HEIGHT, Chart, ColumnLabels
-from tallybayes.report.class_view import ClassView, factor
+from tallybayes.report.class_view import ClassView, factor, sides
 from tallybayes.report.style import AMOUNT, BLUE, FOR_OR_AGAINST, GREY, INK, ORANGE, PALE
 from tallybayes.terms.forms import Bins
 
@@ -41,7 +41,8 @@ def drawable_effects(model: Model, name: str) -> list[Effect]:
 
 def effect_chart(view: ClassView, effects: Sequence[Effect]) -> Chart:
     """The effects of one column, one below another. Only a date has more than one."""
-    chart = Chart.blank(view.effect_key if view.has_colours else (), EFFECT_WIDTH)
+    key = view.key if view.positive is None else view.effect_key
+    chart = Chart.blank(key if view.has_colours else (), EFFECT_WIDTH)
     for effect in effects:
         if not view.has_colours:
             _add_heat_maps(chart, view, effect)
@@ -239,10 +240,8 @@ def _add_heat_maps(chart: Chart, view: ClassView, effect: Effect) -> None:
     (rate_axes,) = chart.add_panels(height, left=left, top=TITLE_HEIGHT, bottom=0)
     (rows_axes,) = chart.add_panels(0.35, left=left, top=TITLE_HEIGHT, bottom=names.height + 0.25)
 
-    series = view.series(effect.evidence[cells]).T[classes]
-    lowest, highest = series.min(initial=-np.log(2)), series.max(initial=np.log(2))
-    sides = np.interp(series, [lowest, 0, highest], [-1, 0, 1])
-    canvas.shade_cells(effect_axes, sides, FOR_OR_AGAINST, (-1, 1))
+    shades, lowest, highest = sides(view.series(effect.evidence[cells]).T[classes])
+    canvas.shade_cells(effect_axes, shades, FOR_OR_AGAINST, (-1, 1))
     effect_axes.set_title(
         tr("effect: {low} (blue) to {high} (orange)", low=factor(lowest), high=factor(highest))
     )

@@ -90,9 +90,10 @@ class ModelCharts:
             charts[f"evidence: {name}"] = effect_chart(view, effects)
         for name, pair in self.pairs.items():
             charts[f"pair: {name}"] = pair_chart(view, pair_effect(self._model, *pair))
-        if leading and view.positive is not None:
-            every_effect = [effect for effects in leading.values() for effect in effects]
-            charts["nomogram"] = nomogram(view, every_effect, self._sample)
+        # A text has too many words for a ruler.
+        rulers = [effect for own in leading.values() for effect in own if not effect.is_words]
+        if rulers and view.positive is not None:
+            charts["nomogram"] = nomogram(view, rulers, self._sample)
         if self.region_columns:
             charts["decision_regions"] = regions_chart(view, self._scorer, self._sample)
         return charts

@@ -29,7 +29,7 @@ _ABOVE, _BELOW = -1, 1
 def nomogram(view: ClassView, effects: Sequence[Effect], sample: Labelled) -> Chart:
     """A ruler for each effect. Other columns are taken at their average over the sample."""
     assert view.positive is not None
-    names = list(map(_ruler_name, effects))
+    names = [shortened(axis_title(effect, 0), 28) for effect in effects]
     left = canvas.room_for(names)
     chart = Chart.blank(width=_WIDTH)
     (rulers,) = chart.add_panels(_RULER_HEIGHT * len(names), left=left)
@@ -51,11 +51,6 @@ def nomogram(view: ClassView, effects: Sequence[Effect], sample: Labelled) -> Ch
     above = scale.secondary_xaxis(0.0, xlabel=tr("total points"))
     above.xaxis.set(ticks_position="top", label_position="top", major_locator=MaxNLocator(10))
     return chart
-
-
-def _ruler_name(effect: Effect) -> str:
-    name = shortened(axis_title(effect, 0), 28)
-    return tr("{name} (each word)", name=name) if effect.is_words else name
 
 
 def _log_odds_at_zero(view: ClassView, effects: Sequence[Effect], sample: Labelled) -> float:

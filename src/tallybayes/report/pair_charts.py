@@ -14,15 +14,13 @@ from tallybayes.model.importance import ranked_interactions
 from tallybayes.model.model import Model
 from tallybayes.report import canvas
 from tallybayes.report.canvas import Chart, ColumnLabels
-from tallybayes.report.class_view import ClassView, factor
+from tallybayes.report.class_view import LEAST_REACH, ClassView, factor, sides
 from tallybayes.report.effect_charts import EFFECT_WIDTH, NAME_WIDTH, draw_rows_across
 from tallybayes.report.style import BLUE, FOR_OR_AGAINST, ORANGE, PALE
 
 # The heat map's share of the width, and that of the bars of rows beside it.
 _SHARES = (7, 1)
 _GAP = 0.05
-# The darkest colour stands for at least this effect, so that a weak one looks weak.
-_LEAST_REACH = 0.5
 
 
 def strongest_pairs(model: Model, most: int) -> list[tuple[str, str]]:
@@ -67,27 +65,22 @@ def pair_chart(view: ClassView, effect: Effect) -> Chart:
 def _colours(view: ClassView, effect: Effect) -> tuple[np.ndarray, canvas.Key]:
     """Each cell's colour as RGBA, and the legend."""
     series = view.series(effect.evidence)
-    if view.positive is None and view.has_colours:
-        # The colour of the class that a cell favours most, and the stronger the darker.
-        best, favoured = series.max(-1), series.argmax(-1)
-        colours = to_rgba_array(view.colours)[favoured]
-        darkness = (best / max(best.max(), _LEAST_REACH))[..., None].clip(0, 1)
-        key = [(tr("favours {label}", label=name), colour) for name, colour in view.key]
-        return 1 - darkness * (1 - colours), key
-
-    # One series: that of the two classes, or else that of the class that the pair moves most.
-    index = int((effect.counts * np.abs(series)).sum((0, 1)).argmax()) % series.shape[-1]
-    sizes = series[..., index]
-    reach = max(np.abs(sizes).max(), _LEAST_REACH)
-    if view.positive is None:
-        label = view.label(index, 14)
-        ends = [
-            tr("probability of {label} {factor}", label=label, factor=factor(end))
-            for end in (-reach, reach)
-        ]
-    else:
-        label = view.label(view.positive, 10)
+    if view.positive is not None:
+        reach = np.abs(series).max(initial=LEAST_REACH)
+        shades, label = series[..., 0] / reach, view.label(view.positive, 10)
         ends = [
             tr("log odds of {label} {size:+.1f}", label=label, size=end) for end in (-reach, reach)
         ]
-    return FOR_OR_AGAINST(0.5 + sizes / (2 * reach)), list(zip(ends, (BLUE, ORANGE), strict=True))
+    elif view.has_colours:
+        # The colour of the class that a cell favours most, and the stronger the darker.
+        colours = to_rgba_array(view.colours)[series.argmax(-1)]
+        darkness = (series.max(-1, keepdims=True) / series.max(initial=LEAST_REACH)).clip(0, 1)
+        return 1 - darkness * (1 - colours), view.effect_key
+    else:
+        most_affected = int((effect.counts * np.abs(series)).sum((0, 1)).argmax())
+        shades, *limits = sides(series[..., most_affected])
+        label = view.label(most_affected)
+        ends = [
+            tr("probability of {label} {factor}", label=label, factor=factor(end)) for end in limits
+        ]
+    return FOR_OR_AGAINST((shades + 1) / 2), list(zip(ends, (BLUE, ORANGE), strict=True))

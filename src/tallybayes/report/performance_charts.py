@@ -90,14 +90,9 @@ def _precision_recall(result: Evaluation) -> Chart:
     chart, axes = _unit_square([(_label(result, index), colours[index]) for index in colours])
     _draw_curves(axes, result, colours, Ranking.precision_recall)
     if result.positive is not None:
-        _draw_guess(axes, [0, 1], [positive_share(result)] * 2)
+        _draw_guess(axes, [0, 1], [result.positive_share] * 2)
     axes.set(xlabel=tr("recall"), ylabel=tr("precision"))
     return chart
-
-
-def positive_share(result: Evaluation) -> float:
-    """The share of the test rows that have the rarer of two classes."""
-    return float(result.confusion[result.positive].sum() / result.confusion.sum())
 
 
 def _label(result: Evaluation, index: int) -> str:
@@ -158,7 +153,7 @@ def _calibration(result: Evaluation) -> Chart:
     middle = (observed * rows + 2) / (rows + 4)
     reach = 2 * np.sqrt(np.abs(observed * (1 - observed)) * rows + 1) / (rows + 4)
     axes.vlines(predicted, middle - reach, middle + reach, color=BLUE, alpha=0.3, linewidth=2.5)
-    sizes = 10 + 110 * np.sqrt(weights / weights.max())
+    sizes = 20 + 100 * np.sqrt(weights / weights.max())
     axes.scatter(predicted, observed, sizes, BLUE, edgecolors="white", zorder=3, clip_on=False)
     if result.positive is None:
         axes.set_xlabel(tr("predicted probability"))

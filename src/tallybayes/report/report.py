@@ -11,7 +11,7 @@ from msgspec import structs
 
 from tallybayes.data.labelled import Labelled
 from tallybayes.decisions import DecisionRule
-from tallybayes.display import Block, Paragraph
+from tallybayes.display import Bar, Block, Paragraph, Table
 from tallybayes.errors import Message, TallyWarning, tr
 from tallybayes.evaluation.candidates import Candidate
 from tallybayes.evaluation.cross_validation import CrossValidation
@@ -160,7 +160,12 @@ class Report(Page):
         rule = self.evaluation.rule if self.evaluation.classes == model.classes else DecisionRule()
         blocks = row_blocks(explain(model, sample.batch.take(np.arange(1))), rule)
         label = tr("This row's true label is {label:q}.", label=model.classes[sample.labels[0]])
-        return [Paragraph(label), *blocks]
+        return [Paragraph(label), *(block for block in blocks if not _has_bars(block))]
+
+
+def _has_bars(block: Block) -> bool:
+    """The bars of log odds say again what the arithmetic has said."""
+    return isinstance(block, Table) and any(isinstance(cell, Bar) for cell in block.rows[0])
 
 
 def report_on(

@@ -12,11 +12,12 @@ from tallybayes.evaluation.result import Evaluation
 from tallybayes.locale.wording import translatable
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
-from tallybayes.report.performance_charts import positive_share
 
 _FEW_ROWS, _FEW_IN_CLASS = 200, 10
 # A class is rare if the commonest has this many times its rows.
 _IMBALANCE = 5
+# Below this recall of a rare class, the page says how to find more of it.
+_GOOD_RECALL = 0.8
 # A difference of this many standard errors is put down to chance.
 _CHANCE = 2
 # The kinds of note that are warnings, with their titles.
@@ -39,8 +40,19 @@ class KeyFigure(NamedTuple):
 
 
 def verdict(result: Evaluation) -> str:
-    """How good the model is, in two or three sentences."""
-    text = _by_ranking(result) if is_judged_by_ranking(result) else _by_accuracy(result)
+    """How good the model is, in a few sentences."""
+    if not is_judged_by_ranking(result):
+        text = _by_accuracy(result)
+    elif _beats_guessing(result):
+        text = tr(
+            "{verdict} Its answers are right on {accuracy:.1%} of rows, against {baseline:.1%} "
+            "for a guess.",
+            verdict=_by_ranking(result),
+            accuracy=result.accuracy,
+            baseline=result.baseline_accuracy,
+        )
+    else:
+        text = _by_ranking(result)
     if not result.has_costs:
         return text
     return tr(
@@ -56,8 +68,14 @@ def is_judged_by_ranking(result: Evaluation) -> bool:
     """Where one of two classes is seldom the likelier, accuracy hides what the model knows."""
     if not result.gains or math.isnan(result.auc):
         return False
-    is_rare = positive_share(result) <= 1 / (1 + _IMBALANCE)
+    is_rare = result.positive_share <= 1 / (1 + _IMBALANCE)
     return is_rare or (_ranks_clearly(result) and not _beats_guessing(result))
+
+
+def shows_gains(result: Evaluation) -> bool:
+    """In a small table, a tenth of the rows is too few to say anything."""
+    is_large = result.test_rows / result.repeats >= _FEW_ROWS
+    return bool(result.gains) and (is_large or is_judged_by_ranking(result))
 
 
 def _beats_guessing(result: Evaluation) -> bool:
@@ -66,21 +84,21 @@ def _beats_guessing(result: Evaluation) -> bool:
 
 def _ranks_clearly(result: Evaluation) -> bool:
     """By chance alone, AUC has the variance (n + 1) / (12 positives negatives)."""
-    rows, share = result.observations, positive_share(result)
+    rows, share = result.observations, result.positive_share
     variance = (rows + 1) / (12 * rows**2 * share * (1 - share))
     return result.auc - 0.5 > _CHANCE * math.sqrt(variance)
 
 
 def _by_ranking(result: Evaluation) -> str:
-    facts = {"label": result.positive_label, "share": positive_share(result), "auc": result.auc}
+    facts = {"label": result.positive_label, "share": result.positive_share, "auc": result.auc}
     if not _ranks_clearly(result):
         return tr(
             "The model's ranking of the rows by their chance of {label:q}, which {share:.1%} of "
-            "them have, is not clearly better than a guess: its AUC is {auc:.2f}.",
+            "them have, is not clearly better than a guess: its AUC is {auc:.3f}.",
             **facts,
         )
     return tr(
-        "The model ranks rows that it has not seen with an AUC of {auc:.2f}. {label:q} is "
+        "The model ranks rows that it has not seen with an AUC of {auc:.3f}. {label:q} is "
         "{share:.1%} of all rows, but {top.observed:.1%} of the tenth that it rates highest, and "
         "that tenth holds {top.captured:.0%} of them.",
         top=result.gains[0],
@@ -131,12 +149,12 @@ def key_figures(result: Evaluation) -> list[KeyFigure]:
         tr("Lower is better. A guess gets {baseline:.3f}.", baseline=result.baseline_log_loss),
     )
     auc = KeyFigure(tr("AUC"), figure(result.auc, ".3f"), tr("1 is perfect. A guess gets 0.5."))
-    if not result.gains:
+    if not shows_gains(result):
         return [accuracy, log_loss, auc]
     precision = KeyFigure(
         tr("Average precision"),
         figure(result.average_precision, ".3f"),
-        tr("A guess gets {baseline:.3f}.", baseline=positive_share(result)),
+        tr("A guess gets {baseline:.3f}.", baseline=result.positive_share),
     )
     ks = KeyFigure(tr("KS"), figure(result.ks, ".3f"), tr("1 is perfect. A guess gets 0."))
     if is_judged_by_ranking(result):
@@ -171,14 +189,15 @@ def table_concerns(result: Evaluation, model: Model, notes: Iterable[Message]) -
 
 
 def _imbalance(result: Evaluation, label: object, share: float) -> Concern:
+    recall = result.per_class[label]["recall"]
     text = tr(
         "Only {share:.3g}% of rows are {label:q}, so accuracy hardly shows how many of them are "
         "missed. The model's recall of them is {recall}.",
         share=100 * share,
         label=label,
-        recall=figure(result.per_class[label]["recall"], ".0%"),
+        recall=figure(recall, ".0%"),
     )
-    if not (result.has_costs or result.rule.threshold):
+    if recall < _GOOD_RECALL and not (result.has_costs or result.rule.threshold):
         text = tr(
             "{text} To find more, set {threshold} or {costs}.",
             text=text,

@@ -1,0 +1,106 @@
+"""`model.plot` and `show --plot`: what they draw is what `explain` adds up."""
+
+import io
+import pickle
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tallybayes import NaiveBayes, TallyError, TallyWarning, TunedNaiveBayes, load
+from tallybayes.report import style
+
+LEARNERS = pytest.mark.parametrize("learner", [NaiveBayes, TunedNaiveBayes])
+
+
+@pytest.fixture(scope="module")
+def loans():
+    """Risk falls with the years in a job, and is higher on the plan that the young choose."""
+    rng = np.random.default_rng(0)
+    years = rng.integers(20, size=4000)
+    plan = np.where(rng.random(4000) < 0.8 - 0.03 * years, "short", "long")
+    is_bad = rng.logistic(size=4000) < -0.12 * years + 0.8 * (plan == "short")
+    return pd.DataFrame({"years": years, "plan": plan, "class": np.where(is_bad, "bad", "good")})
+
+
+def png_of(figure):
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=50)
+    return picture.getvalue()
+
+
+@LEARNERS
+def test_a_plot_is_the_mean_contribution_beside_the_observed_rate(learner, loans):
+    model = learner().fit(loans, "class")
+    why = model.explain(loans).by_column()
+    log_odds = pd.DataFrame(why.contributions @ [1, -1], columns=why.names)
+    is_bad = loans["class"] == "bad"
+
+    effect, rate, rows = model.plot("plan").axes
+    plans = [label.get_text() for label in effect.get_yticklabels()]
+    drawn = [[bar.get_width() for bar in axes.patches] for axes in (effect, rate, rows)]
+    expected = log_odds["plan"].groupby(loans["plan"]).mean()[plans].tolist()
+    assert drawn[0] == pytest.approx(expected, abs=0.05)
+    assert drawn[1] == pytest.approx(is_bad.groupby(loans["plan"]).mean()[plans].tolist())
+    assert drawn[2] == pytest.approx(loans["plan"].value_counts()[plans].tolist())
+    assert (effect.get_title("left"), rate.get_title("left")) == ("effect", "observed rate")
+
+    years, curve = model.plot("years").axes[0].lines[0].get_data()
+    by_year = log_odds["years"].groupby(loans["years"]).mean()
+    assert curve == pytest.approx(np.interp(years, by_year.index, by_year), abs=0.1)
+
+
+@LEARNERS
+def test_a_loaded_model_draws_every_kind_of_column_and_pair(learner, customers, tmp_path):
+    X, y = customers(600)
+    model = learner().fit(X, y)
+    model.save(tmp_path / "model.json")
+    loaded = load(tmp_path / "model.json")
+    for columns in (["spend"], ["joined"], ["review"], ["spend", "plan"]):
+        assert png_of(loaded.plot(*columns)) == png_of(model.plot(*columns))
+
+
+def test_a_plot_shows_in_a_notebook_and_pickles(loans):
+    figure = NaiveBayes().fit(loans, "class").plot("years", "plan")
+    assert figure._repr_png_().startswith(b"\x89PNG")
+    assert png_of(pickle.loads(pickle.dumps(figure))) == png_of(figure)
+
+
+@pytest.mark.parametrize(
+    ("columns", "kind"),
+    [
+        ((), "nothing-to-plot"),
+        (("years", "plan", "years"), "nothing-to-plot"),
+        (("yeers",), "no-such-column"),
+        (("id",), "no-effect"),
+        (("id", "plan"), "no-pair-effect"),
+    ],
+)
+def test_what_cannot_be_drawn_is_refused(columns, kind, loans):
+    model = NaiveBayes().fit(loans.assign(id=range(len(loans))), "class")
+    with pytest.raises(TallyError) as refusal:
+        model.plot(*columns)
+    assert refusal.value.kind == kind
+
+
+def chinese_model(value):
+    return NaiveBayes().fit({"x": [value, value, "b"]}, ["p", "p", "q"])
+
+
+@pytest.mark.skipif(len(style.font_families()) < 2, reason="no Chinese font is installed")
+def test_chinese_is_drawn_in_a_picture():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        # Two characters that no font had would be the same box.
+        assert png_of(chinese_model("好").plot("x")) != png_of(chinese_model("坏").plot("x"))
+
+
+def test_a_missing_font_is_noted_for_pictures_but_not_for_svg(cli, monkeypatch):
+    monkeypatch.setattr(style, "font_families", lambda: ["DejaVu Sans"])
+    model = chinese_model("好")
+    with pytest.warns(TallyWarning, match='"好".*Noto Sans CJK'):
+        png_of(model.plot("x"))
+    model.save("model.json")
+    assert "Noto Sans CJK" in cli("show", "model.json", "x", "--plot", "x.png").err
+    assert "Noto Sans CJK" not in cli("show", "model.json", "x", "--plot", "x.svg").err
