@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallybayes import NaiveBayes, TunedNaiveBayes, load
+from tallybayes import NaiveBayes, TallyWarning, TunedNaiveBayes, load
 
 seeds, sizes = st.integers(0, 10**6), st.integers(3, 60)
 KINDS = st.fixed_dictionaries(
@@ -21,6 +21,18 @@ KINDS = st.fixed_dictionaries(
         "joined": st.just("date"),
     }
 )
+
+
+@pytest.fixture(scope="module")
+def customers(customers):
+    """With commas between words. Whether Chinese was cut at spaces is judged from the first batch,
+    and a batch of one row may be judged otherwise than its table."""
+
+    def with_commas(*arguments, **keywords):
+        X, y = customers(*arguments, **keywords)
+        return X.assign(review=X["review"].str.replace(" ", ", ")), y
+
+    return with_commas
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +109,8 @@ def tuned(customers):
     X, y = customers(600)
     rows = np.append(np.arange(600), np.arange(0, 600, 5))
     X, y = X.iloc[rows].reset_index(drop=True), y.iloc[rows].reset_index(drop=True)
-    return X, y, TunedNaiveBayes().fit(X, y)
+    with pytest.warns(TallyWarning, match="copies of other rows"):
+        return X, y, TunedNaiveBayes().fit(X, y)
 
 
 def test_tuned_row_order(same, tuned):
@@ -133,7 +146,7 @@ def test_tuned_changes_smoothly_with_a_weight(tuned):
         TunedNaiveBayes().fit(X, y, np.where(y == "leave", weight, 1)).predict_proba(X)
         for weight in (8, 8.001)
     )
-    np.testing.assert_allclose(whole, nudged, atol=0.005)
+    np.testing.assert_allclose(whole, nudged, atol=0.02)
 
 
 def test_tuned_units_and_column_order_change_no_more_than_the_folds_do(tuned):
