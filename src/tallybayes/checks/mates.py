@@ -15,7 +15,7 @@ _WIDE_GAP_RATIO = 20
 _MOST_OF_CLASS, _MOST_OF_TABLE = 1 / 5, 1 / 30
 
 
-class Link(NamedTuple):
+class LinkRule(NamedTuple):
     """A rule for linking: join rows within `radius`, into groups of up to `largest` rows."""
 
     metric: Metric
@@ -58,11 +58,11 @@ class Mates:
     tightness: float
 
     @property
-    def link(self) -> Link:
+    def link(self) -> LinkRule:
         """Other rows' groups may be somewhat wider and larger than the probes' were."""
         wider = max(1.2 * self.radius + 0.1, self.strangers_from / 2)
         radius = max(min(wider, 0.9 * self.strangers_from), self.radius)
-        return Link(self.metric, radius, 2 * (self.most + 1), self.correlation)
+        return LinkRule(self.metric, radius, 2 * (self.most + 1), self.correlation)
 
     @property
     def strength(self) -> float:
@@ -83,7 +83,7 @@ class Mates:
         """
         are_some = self.correlation >= 0.8 and (self.leakage >= 0.07 or self._are_rounded_copies)
         are_all = self.share >= 0.8 and self.tightness <= 0.4 and self.correlation >= 0.25
-        seen = Link(self.metric, self.radius, self.most, self.correlation)
+        seen = LinkRule(self.metric, self.radius, self.most, self.correlation)
         return (are_some or are_all) and not seen.could_be_chance(points, self.probes)
 
     @property
@@ -149,7 +149,7 @@ def nearest_give_labels_away(labels: np.ndarray, search: Search) -> bool:
     return bool(farther >= 0.2 and differs[:, 0].mean() <= 0.2 * farther)
 
 
-def drifting_link(points: np.ndarray, labels: np.ndarray, search: Search) -> Link | None:
+def drifting_link(points: np.ndarray, labels: np.ndarray, search: Search) -> LinkRule | None:
     """A link for subjects that drift, so that their own later rows fill the gap.
 
     Each row is joined to its nearest. Unrelated rows would then either stay alone or chain without
@@ -160,7 +160,7 @@ def drifting_link(points: np.ndarray, labels: np.ndarray, search: Search) -> Lin
     typical_step = float(np.quantile(search.distances[:, 0], 0.75))
     most = search.distances.shape[1]
     for stretch in 1.6, 1.3, 1.1:
-        link = Link(search.metric, stretch * typical_step, 2 * most, correlation=1.0)
+        link = LinkRule(search.metric, stretch * typical_step, 2 * most, correlation=1.0)
         firsts = link.groups(points)
         sizes = np.bincount(firsts)[firsts]
         is_modest = (sizes > 2) & (sizes <= np.minimum(most, _largest_groups(labels)))

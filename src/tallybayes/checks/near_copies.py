@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallybayes.checks.cells import Cells
-from tallybayes.checks.mates import Link, drifting_link, find_mates, nearest_give_labels_away
+from tallybayes.checks.mates import LinkRule, drifting_link, find_mates, nearest_give_labels_away
 from tallybayes.checks.neighbours import Metric, Search, nearest
 
 _FEWEST_ROWS = 100
@@ -94,7 +94,7 @@ def _points(cells: Cells, rows: np.ndarray, scales: Cells) -> np.ndarray:
     return np.fmax(np.fmin(points, _FAR, out=points), -_FAR, out=points)
 
 
-def _best_link(points: np.ndarray, labels: np.ndarray) -> Link | None:
+def _best_link(points: np.ndarray, labels: np.ndarray) -> LinkRule | None:
     """The rule for linking rows that the probes support best, if any is convincing."""
     searches: list[Search] = []
     for metric in _metrics(points):
