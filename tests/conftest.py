@@ -67,3 +67,11 @@ def make_customers(rows=300, seed=0):
 @pytest.fixture(scope="session")
 def customers():
     return make_customers
+
+
+@pytest.fixture(scope="session", params=["sqlite", "duckdb", "postgres"])
+def db(request):
+    from databases import opened
+
+    with opened(request.param) as database:
+        yield database

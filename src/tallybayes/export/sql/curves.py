@@ -88,7 +88,7 @@ class CurveWriter:
                 self._define("weight", case([(is_null(each), step)], number(1))) for each in z
             ]
             # The peak of a row with no known number is not corrected.
-            any_known = self._engine.least(known_count, number(1))
+            any_known = case([(above(known_count, number(0)), number(1))], number(0))
             correction_weights = [
                 self._define(
                     "correction", times(times(bracketed(minus(number(1), each)), step), any_known)

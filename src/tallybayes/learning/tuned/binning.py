@@ -1,20 +1,21 @@
 """Choosing each number's bins, and coding every training row as bins and category slots."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
 from tallybayes.data.quantities import QUANTITIES, Quantity
 from tallybayes.data.schema import Column
+from tallybayes.learning.runners import Runner
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.folds import TrainingRows
 from tallybayes.terms.category_finder import CategoryFinder
 from tallybayes.terms.classic.categorical import Categorical
 from tallybayes.terms.tuned.bins import BinFinder, Feature, NumberReader
-from tallybayes.terms.tuned.interactions import EMPTY
+from tallybayes.terms.tuned.trees import EMPTY
 
 _FEWEST_BINS = 8
 _SORTED_CELLS = 1 << 16
@@ -35,8 +36,6 @@ class CodedRows:
     finder: CategoryFinder
     # Category columns by rows.
     slots: np.ndarray
-    # The sample's rows by features, as its batch gave them.
-    block: np.ndarray
 
     @property
     def columns(self) -> list[str]:
@@ -58,22 +57,6 @@ class CodedRows:
                 kept.append(index)
         return np.array(kept, int)
 
-    def numbers(self, sample_rows: np.ndarray, features: Sequence[int]) -> np.ndarray:
-        """Some features by some rows, before they were binned."""
-        reader = NumberReader([self.features[index] for index in features])
-        return reader.read(take_rows(self.block, sample_rows)[:, features])
-
-
-def take_rows(block: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """`block[rows]`, read in the direction in which the block is stored."""
-    return (
-        block.T.take(rows, 1).T
-        if block.flags.f_contiguous
-        else block.take(rows, 0)
-        if block.flags.c_contiguous
-        else block[rows]
-    )
-
 
 def code_rows(
     rows: TrainingRows,
@@ -87,16 +70,14 @@ def code_rows(
         for column in columns
         for quantity in QUANTITIES.get(column.type, ())[: 1 if column.name in directions else None]
     ]
-    reader, size = NumberReader(features), len(rows.order)
-    block = rows.sample.numbers(reader.columns) if features else np.empty((rows.sample.rows, 0))
-    bins = np.empty((len(features), size), np.uint8)
+    size = len(rows.order)
+    bins = np.empty((0, size), np.uint8)
     if features:
-        numbers = reader.read(take_rows(block, rows.order[:: -(-size // constants.BIN_ROWS)]))
-        features = _with_bins(features, numbers, _bin_count(rows, len(features)))
-        finder = BinFinder(features, EMPTY)
-        for start in range(0, size, reader.tile_rows):
-            tile = slice(start, start + reader.tile_rows)
-            bins[:, tile] = finder.find(reader.read(take_rows(block, rows.order[tile])))
+        numbers = NumberReader(features).read_rows(
+            rows.sample, rows.order[rows.some(constants.BIN_ROWS)]
+        )
+        features = _with_bins(features, numbers, _bin_count(rows, len(features)), rows.threads)
+        bins = rows.read_numbers(features, BinFinder(features, EMPTY).find, np.uint8)
 
     if categories is None:
         category_finder, slots = CategoryFinder([], []), np.empty((0, size), np.int32)
@@ -104,7 +85,7 @@ def code_rows(
         category_finder = CategoryFinder(categories.columns, categories.levels)
         slots = category_finder.find(rows.sample).slots_of_cells().T.take(rows.order, 1)
     signs = np.array([directions.get(feature.column, 0) for feature in features], np.int64)
-    return CodedRows(features, bins, signs, categories, category_finder, slots, block)
+    return CodedRows(features, bins, signs, categories, category_finder, slots)
 
 
 def _bin_count(rows: TrainingRows, features: int) -> int:
@@ -115,17 +96,20 @@ def _bin_count(rows: TrainingRows, features: int) -> int:
     )
 
 
-def _with_bins(features: list[Feature], numbers: np.ndarray, bins: int) -> list[Feature]:
+def _with_bins(
+    features: list[Feature], numbers: np.ndarray, bins: int, threads: Runner
+) -> list[Feature]:
     """Bins of about equal counts, where a frequent value takes one bin and no more."""
-    shapes: list[tuple[list[float], float, float, bool]] = []
-    step = _SORTED_CELLS // numbers.shape[1] + 1
-    for start in range(0, len(features), step):
-        ordered = np.sort(numbers[start : start + step], axis=1)
+
+    def shapes_of(some: np.ndarray) -> Iterable[tuple[list[float], float, float, bool]]:
+        ordered = np.sort(some, axis=1)
         filled = (ordered == ordered).sum(1)
         is_whole = (~(ordered > np.floor(ordered)).any(1)).tolist()
-        shapes += zip(
-            _edges(ordered, filled, bins), *_ranges(ordered, filled), is_whole, strict=True
-        )
+        return zip(_edges(ordered, filled, bins), *_ranges(ordered, filled), is_whole, strict=True)
+
+    step = _SORTED_CELLS // numbers.shape[1] + 1
+    pieces = [numbers[start : start + step] for start in range(0, len(features), step)]
+    shapes = chain.from_iterable(threads.map(shapes_of, pieces))
     binned = []
     for feature, shape in zip(features, shapes, strict=True):
         if length := CALENDAR_LENGTHS.get(feature.quantity):

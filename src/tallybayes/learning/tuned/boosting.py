@@ -16,12 +16,13 @@ from tallybayes.learning.tuned.encodings import SearchInputs
 from tallybayes.learning.tuned.folds import TrainingRows
 from tallybayes.learning.tuned.grower import (
     DRAWS_PER_TREE,
-    Rows,
+    BoostedRows,
     Trees,
     TreeSettings,
     grow_trees,
     held_out_loss,
 )
+from tallybayes.learning.tuned.weights import score_count
 
 # The boosters are compared after this many trees each, and stop after twice as many with no gain.
 _TREES_AT_A_TIME = 10
@@ -45,7 +46,7 @@ class _Booster:
     ) -> None:
         held, weights = rows.folds[fold], rows.observations.copy()
         weights[held] = 0
-        self._rows = Rows(
+        self._rows = BoostedRows(
             rows.labels, weights, held.start, rows.observations[held], probabilities.copy()
         )
         self._inputs, self._random = inputs.coded, np.random.default_rng(fold)
@@ -70,7 +71,7 @@ class _Booster:
         classes = len(self._rows.probabilities)
         trees = Trees(
             splits=np.full((count, self._depth, 3), -1, np.int32),
-            steps=np.empty((count, 1 if classes == 2 else classes, 1 << self._depth), np.float32),
+            steps=np.empty((count, score_count(classes), 1 << self._depth), np.float32),
             held_losses=np.empty(count),
             savings=np.zeros((count, 2)),
         )
@@ -95,7 +96,7 @@ def boost(
     `pairs` is the most trees, except that 0 allows any number that each read one input.
     """
     size = len(rows.labels)
-    affordable = constants.TREE_BUDGET // (size * (1 if rows.classes == 2 else rows.classes))
+    affordable = constants.TREE_BUDGET // (size * score_count(rows.classes))
     most_trees = min(
         pairs or constants.MAX_TREES, max(affordable, constants.BOOSTERS), constants.MAX_PAIRS
     )
@@ -107,7 +108,7 @@ def boost(
     ]
     most_each = most_trees // len(boosters)
 
-    search_rows = max(int(constants.SEARCH_ROWS * size**0.5), _FEWEST_SEARCH_ROWS)
+    search_rows = max(int(constants.SEARCH_ROWS * size**0.75), _FEWEST_SEARCH_ROWS)
     settings = TreeSettings(
         # If only a few trees are allowed, each has to do more.
         learning_rate=min(max(constants.FIRST_RATE, 3 / most_each), constants.GREATEST_RATE),

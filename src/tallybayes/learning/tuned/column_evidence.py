@@ -7,11 +7,12 @@ import numpy as np
 
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
+from tallybayes.learning.tuned.candidates import choose_candidates
 from tallybayes.learning.tuned.density_evidence import FoldDensities, fit_densities
 from tallybayes.learning.tuned.folds import TrainingRows, spread_over_classes
 from tallybayes.learning.tuned.histogram_evidence import FoldHistograms
 from tallybayes.learning.tuned.linear_evidence import FoldLines
-from tallybayes.learning.tuned.weights import WeightFit, as_evidence
+from tallybayes.learning.tuned.weights import WeightFit, as_evidence, score_count
 from tallybayes.terms.base import Term
 
 
@@ -61,25 +62,28 @@ class ColumnEvidence:
 def weigh_columns(rows: TrainingRows, coded: CodedRows, naive: bool) -> ColumnEvidence:
     """`naive` keeps each column's evidence a function of that column alone."""
     histograms = FoldHistograms(rows, coded)
-    out_of_fold = np.zeros((len(rows.labels), rows.classes))
     if rows.classes == 1 or not len(coded.usable):
-        no_weights = np.zeros((histograms.view_count, len(coded.columns)))
-        base = np.log(rows.class_observations + 1)
+        no_weights = np.zeros((len(histograms.widths), len(coded.columns)))
+        base, out_of_fold = (
+            np.log(rows.class_observations + 1),
+            np.zeros((len(rows.labels), rows.classes)),
+        )
         return ColumnEvidence(histograms, None, no_weights, np.zeros(0), base, out_of_fold)
 
     densities = fit_densities(rows, coded)
     joint = FoldLines(rows, coded, densities) if densities and naive else densities
-    candidates = histograms.candidates()
+    candidates = choose_candidates(coded, histograms.significance)
 
     # A few dozen weights do not need every row.
-    entries_per_row = len(candidates) * (1 if rows.classes == 2 else rows.classes)
+    entries_per_row = len(candidates) * score_count(rows.classes)
     most_rows = max(
         constants.VIEW_BUDGET // entries_per_row, constants.ROWS_PER_CLASS * rows.classes
     )
     some_rows = spread_over_classes(rows.labels, most_rows)
     views = histograms.views(candidates, some_rows)
     if joint:
-        views = np.concatenate([views, joint.views(some_rows)])
+        joint_views = joint.views()
+        views = np.concatenate([views, joint_views.take(some_rows, 2)])
     fit = WeightFit(
         rows.labels[some_rows], _with_class_shares_restored(rows, some_rows), rows.classes
     )
@@ -92,12 +96,8 @@ def weigh_columns(rows: TrainingRows, coded: CodedRows, naive: bool) -> ColumnEv
         of_candidates[-1] = max(of_candidates[-1], min(inputs**-0.5, 2 / inputs))
 
     histogram_weights = candidates.weights_by_view(of_candidates)
-    histograms.add_evidence(histogram_weights, out_of_fold)
+    out_of_fold = histograms.out_of_fold(histogram_weights)
     if joint and joint_weights.any():
-        is_every_row = len(some_rows) == len(rows.labels)
-        joint_views = (
-            views[len(candidates) :] if is_every_row else joint.views(np.arange(len(rows.labels)))
-        )
         out_of_fold += as_evidence(np.einsum("v,vkn->nk", joint_weights, joint_views))
     return ColumnEvidence(
         histograms, joint, histogram_weights, joint_weights, fit.base, out_of_fold

@@ -41,8 +41,8 @@ EVIDENCE_ENCODINGS = 3
 # ---- Budgets: they bound time and memory. More would be a little more accurate.
 
 # The sample has about this many cells, within these numbers of rows,
-SAMPLE_CELLS = 24_000_000
-SAMPLE_ROWS = (3_000, 1_200_000)
+SAMPLE_CELLS = 20_000_000
+SAMPLE_ROWS = (3_000, 1_000_000)
 # and no more rows x classes than this.
 MAX_SCORES = 6_000_000
 # Bins are chosen on this many rows, and the scales of a density's numbers on this many.
@@ -51,6 +51,8 @@ SCALE_ROWS = 4_000
 # The most counts that all the bins may take, and the most sums that the densities may.
 BIN_BUDGET = 1 << 19
 DENSITY_BUDGET = 1 << 17
+# The most counts of categories that all the folds together may take.
+FOLD_BUDGET = 1 << 23
 # Weights are fitted to this many numbers of views, or to so many rows a class if that is more.
 VIEW_BUDGET = 1 << 21
 ROWS_PER_CLASS = 10
@@ -61,14 +63,14 @@ BOOSTERS = 2
 SMALL_TABLE = 5_000
 # The most trees of all the boosters together, and the most trees x rows x scores.
 MAX_TREES = 400
-TREE_BUDGET = 500_000_000
+TREE_BUDGET = 240_000_000
 # The most trees that `pairs` can ask for.
 MAX_PAIRS = 2_000
 # The most cells x classes in a tree, which makes the trees of many classes shallower.
 CELL_BUDGET = 2_048
-# A split is chosen among this many inputs, on this many rows times the square root of all rows.
+# A split is chosen among this many inputs, on about this many times rows^(3/4) of the rows.
 OFFERED_INPUTS = 32
-SEARCH_ROWS = 30
+SEARCH_ROWS = 4
 # A booster's next tree must be expected to save this share of the loss.
 LEAST_SAVING = 3e-5
 

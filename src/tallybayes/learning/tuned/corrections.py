@@ -9,11 +9,14 @@ from tallybayes.learning.tuned.binning import CodedRows
 from tallybayes.learning.tuned.boosting import Forest, boost
 from tallybayes.learning.tuned.column_evidence import ColumnEvidence
 from tallybayes.learning.tuned.encodings import SearchInputs, search_inputs
-from tallybayes.learning.tuned.folds import TrainingRows
+from tallybayes.learning.tuned.folds import TrainingRows, pieces_of
 from tallybayes.terms.base import Term
 from tallybayes.terms.tuned.bins import Feature
-from tallybayes.terms.tuned.interactions import EMPTY, Encoding, Interactions, find_cells
+from tallybayes.terms.tuned.interactions import Encoding, Interactions
 from tallybayes.terms.tuned.tables import CategoryAxis, CorrectionTables, NumberAxis
+from tallybayes.terms.tuned.trees import EMPTY, find_cells
+
+_TREES_AT_A_TIME = 25
 
 
 def learn_corrections(
@@ -51,7 +54,11 @@ def _interactions(
     trees, scores, cells = forest.steps.shape
     evidence, counts = np.zeros((2, trees, cells, rows.classes))
     evidence[:, :, -scores:] = forest.steps.transpose(0, 2, 1)
-    _count_cells(inputs.coded.by_input, forest.splits, rows.labels, stands_for, counts)
+
+    def count(some: slice) -> None:
+        _count_cells(inputs.coded.codes, forest.splits[some], rows.labels, stands_for, counts[some])
+
+    list(rows.threads.map(count, pieces_of(slice(0, trees), _TREES_AT_A_TIME)))
 
     splits = forest.splits.copy()
     is_split = splits[:, :, 0] >= 0
@@ -59,7 +66,7 @@ def _interactions(
     sources = [inputs.sources[index] for index in used]
     encodings = [source for source in sources if isinstance(source, Encoding)]
     values = coded.categories.categories() if coded.categories else {}
-    empties = [np.count_nonzero(inputs.coded.by_input[index] == EMPTY) for index in used]
+    empties = [np.count_nonzero(inputs.coded.codes[index] == EMPTY) for index in used]
     return Interactions(
         columns=list(dict.fromkeys(source.column for source in sources)),
         features=[source for source in sources if isinstance(source, Feature)],
@@ -78,9 +85,9 @@ def _evidence_by_code(forest: Forest, classes: int) -> dict[int, np.ndarray]:
         np.arange(EMPTY + 1, dtype=np.uint8), (forest.splits[:, :, 0].max() + 1, 1)
     )
     cells, sums = np.empty(EMPTY + 1, np.uint8), dict[int, np.ndarray]()
-    for splits, steps in zip(forest.splits, forest.steps, strict=True):
-        find_cells(every_code, splits, cells)
-        evidence = sums.setdefault(int(splits[0, 0]), np.zeros((EMPTY + 1, classes)))
+    for tree, steps in enumerate(forest.steps):
+        find_cells(every_code, forest.splits, tree, cells)
+        evidence = sums.setdefault(int(forest.splits[tree, 0, 0]), np.zeros((EMPTY + 1, classes)))
         evidence[:, -len(steps) :] += steps.T[cells]
     return sums
 
@@ -96,7 +103,7 @@ def _one_column_tables(
     term = CorrectionTables([], [], {}, np.zeros(0), np.zeros(0), [])
     evidence, counts = [], []
     for index, own_evidence in sorted(by_code.items()):
-        source, codes = inputs.sources[index], inputs.coded.by_input[index]
+        source, codes = inputs.sources[index], inputs.coded.codes[index]
         own_counts = np.bincount(
             codes * np.int64(rows.classes) + rows.labels, stands_for, own_evidence.size
         )
@@ -133,7 +140,7 @@ def _count_cells(
 ) -> None:
     cells = np.empty(len(labels), np.uint8)
     for tree in range(len(splits)):
-        find_cells(codes, splits[tree], cells)
+        find_cells(codes, splits, tree, cells)
         own = counts[tree]
         for row in range(len(cells)):
             own[cells[row], np.uint32(labels[row])] += weights[row]

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from tallybayes.kernels.products import summed_products
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CALENDAR_LENGTHS, CodedRows
-from tallybayes.learning.tuned.folds import TrainingRows
-from tallybayes.learning.tuned.weights import as_scores
+from tallybayes.learning.tuned.folds import TrainingRows, pieces_of
+from tallybayes.learning.tuned.weights import as_scores, score_count
 from tallybayes.terms.forms import Standardised
+from tallybayes.terms.tuned.bins import NumberReader
 from tallybayes.terms.tuned.densities import Shrinkage, log_densities
 from tallybayes.terms.tuned.student_t import MAX_NUMBERS, StudentT
 
@@ -20,47 +21,51 @@ _TILE_ROWS = 8192
 class FoldDensities:
     """The densities' term, and for each fold the same term without that fold's rows."""
 
-    def __init__(
-        self, rows: TrainingRows, coded: CodedRows, features: list[int], blank: StudentT
-    ) -> None:
-        self._rows, self._coded, self.features, self._blank = rows, coded, features, blank
-        by_fold = [
-            sum(
-                blank.sum_products(z, rows.labels[tile], rows.weights[tile])
-                for tile, z in self._tiles(np.arange(fold.start, fold.stop))
+    def __init__(self, rows: TrainingRows, features: list[int], blank: StudentT) -> None:
+        """`features` are the places of the term's numbers among the coded rows' features."""
+        self._rows, self.features = rows, features
+        self._z = rows.read_numbers(blank.numbers, blank.standardise, np.float32)
+
+        def products_of(fold: slice) -> np.ndarray:
+            tiles = self._tiles(fold)
+            return np.sum(
+                [blank.sum_products(z, rows.labels[tile], rows.weights[tile]) for tile, z in tiles],
+                0,
             )
-            for fold in rows.folds
-        ]
+
+        by_fold = list(rows.threads.map(products_of, rows.folds))
         self.term = replace(blank, products=np.sum(by_fold, 0))
         self.without_fold = [replace(blank, products=self.term.products - own) for own in by_fold]
 
-    def _tiles(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """A few of the rows at a time, with their standardised numbers."""
-        for start in range(0, len(rows), _TILE_ROWS):
-            tile = rows[start : start + _TILE_ROWS]
-            yield (
-                tile,
-                self._blank.standardise(self._coded.numbers(self._rows.order[tile], self.features)),
-            )
+    def _tiles(self, fold: slice) -> Iterator[tuple[slice, np.ndarray]]:
+        for tile in pieces_of(fold, _TILE_ROWS):
+            yield tile, self._z[:, tile].astype(np.float64)
 
-    def views(self, rows: np.ndarray) -> np.ndarray:
-        """The pooled and the own density, by scores by these rows."""
-        blocks = [
-            np.array([log_densities(density, z) for density in term.densities])
-            for term, own_rows in zip(self.without_fold, self._rows.folds_of(rows), strict=True)
-            for _, z in self._tiles(own_rows)
-        ]
-        evidence = np.concatenate(blocks, axis=2)
-        return as_scores(evidence - evidence.max(1, keepdims=True), axis=1).astype(np.float32)
+    def views(self) -> np.ndarray:
+        """The pooled and the own density, by scores by rows. This uses up the stored numbers."""
+        rows = self._rows
+        views = np.empty((2, score_count(rows.classes), len(rows.labels)), np.float32)
+
+        def fill(fold: int) -> None:
+            densities = self.without_fold[fold].densities
+            for tile, z in self._tiles(rows.folds[fold]):
+                for density, view in zip(densities, views, strict=True):
+                    evidence = log_densities(density, z)
+                    view[:, tile] = as_scores(evidence - evidence.max(0))
+
+        list(rows.threads.map(fill, range(len(rows.folds))))
+        del self._z
+        return views
 
 
 def fit_densities(rows: TrainingRows, coded: CodedRows) -> FoldDensities | None:
     """None if no number suits a density."""
-    some_rows = np.arange(0, len(rows.order), -(-len(rows.order) // constants.SCALE_ROWS))
-    features = [index for index in coded.usable.tolist() if _may_join(coded, index)]
-    numbers = coded.numbers(rows.order[some_rows], features)
+    some_rows = rows.some(constants.SCALE_ROWS)
+    features = np.array([index for index in coded.usable if _may_join(coded, index)], int)
+    reader = NumberReader([coded.features[index] for index in features])
+    numbers = reader.read_rows(rows.sample, rows.order[some_rows])
     suits = _is_spread_out(numbers)
-    features = np.array(features, int)[suits]
+    features = features[suits]
     if not len(features):
         return None
     scales, z = _choose_scales(coded, features, numbers[suits])
@@ -69,7 +74,7 @@ def fit_densities(rows: TrainingRows, coded: CodedRows) -> FoldDensities | None:
         return None
     kept = varying[_strongest_first(z[varying], rows.labels[some_rows], rows.classes)]
 
-    correlations = summed_products(z[kept], np.array([0, len(some_rows)]))[0] / len(some_rows)
+    correlations = summed_products(z[kept], np.array([0, z.shape[1]]))[0] / z.shape[1]
     np.fill_diagonal(correlations, 0)
     partners = abs(correlations).argmax(1)
     chosen = [scales[index] for index in kept]
@@ -91,7 +96,7 @@ def fit_densities(rows: TrainingRows, coded: CodedRows) -> FoldDensities | None:
         pooled_weight=1.0,
         own_weight=1.0,
     )
-    return FoldDensities(rows, coded, features[kept].tolist(), blank)
+    return FoldDensities(rows, features[kept].tolist(), blank)
 
 
 def _may_join(coded: CodedRows, index: int) -> bool:

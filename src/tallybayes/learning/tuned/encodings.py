@@ -13,7 +13,8 @@ from tallybayes.learning.tuned.splitting import MAX_CATEGORY_CODES, Inputs
 from tallybayes.learning.tuned.weights import as_scores
 from tallybayes.terms.tuned.bins import Feature
 from tallybayes.terms.tuned.estimates import log_ratios
-from tallybayes.terms.tuned.interactions import EMPTY, Encoding
+from tallybayes.terms.tuned.interactions import Encoding
+from tallybayes.terms.tuned.trees import EMPTY
 
 
 class SearchInputs(NamedTuple):
@@ -53,8 +54,7 @@ def search_inputs(rows: TrainingRows, coded: CodedRows, histograms: FoldHistogra
 
     by_input = np.array(codes, np.uint8)
     inputs = Inputs(
-        by_row=np.ascontiguousarray(by_input.T),
-        by_input=by_input,
+        codes=by_input,
         sizes=np.array(sizes),
         has_empty=by_input.max(1) == EMPTY,
         is_category=np.array(is_category),
@@ -71,7 +71,7 @@ def _encode(
 ) -> Iterator[_Encoded]:
     """A column by its common values; and if it has rare ones, by their evidence and frequency."""
     totals = histograms.totals
-    counts = histograms.of_category(histograms.whole_counts, place)
+    counts = histograms.of_category(histograms.counts, place)
     observations = (counts / rows.units).sum(1)
     evidence = as_scores(log_ratios(counts, totals.shares, totals.pseudo_counts), axis=1)
     # The scores that the column says most about.
@@ -102,7 +102,9 @@ def _encode(
         return
 
     # Here a row would vouch for itself, so it gets the evidence of the other folds.
-    by_fold = as_scores(histograms.of_category(histograms.evidence[:, 0], place), axis=2)
+    by_fold = [
+        as_scores(histograms.of_category(table, place), axis=1) for table in histograms.evidence
+    ]
     for score in telling[: constants.EVIDENCE_ENCODINGS]:
         edges = _quantiles(evidence[:, score], observations)
         of_rows = [

@@ -27,7 +27,7 @@ def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
     directions = monotone_directions(settings.monotone, source.columns, table.tally.classes)
 
     # 2. Related rows share a fold, and numbers and categories become small whole numbers.
-    rows = deal_into_folds(table)
+    rows = deal_into_folds(table, runner.jobs)
     coded = code_rows(rows, table.columns, table.categories, directions)
 
     # 3. Histograms and densities give each row evidence from the other folds, and are weighted.

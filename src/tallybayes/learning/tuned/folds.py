@@ -4,6 +4,7 @@ Every stage of the fit is judged on rows that it did not learn from. That is onl
 row's copies and near copies are held out with it, so related rows share a fold.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -14,8 +15,13 @@ from tallybayes.checks.related_rows import RelatedRows
 from tallybayes.data.batch import Batch
 from tallybayes.data.hashing import are_distinct
 from tallybayes.kernels.tallies import ratio
+from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey
 from tallybayes.learning.tuned import constants
+from tallybayes.learning.tuned.text_constants import MAX_TEXT_SCORES
+from tallybayes.terms.tuned.bins import NumberReader, ReadsNumber
+
+_CELLS_WORTH_THREADS = 200_000
 
 
 @dataclass
@@ -34,6 +40,8 @@ class TrainingRows:
     observations: np.ndarray
     # True if these are all the table's rows, so that their tallies are the table's.
     is_whole: bool
+    # This machine's threads, or one thread if the rows are too few to gain from more.
+    threads: Runner
 
     @cached_property
     def batch(self) -> Batch:
@@ -52,23 +60,51 @@ class TrainingRows:
         """By class, the weight of one observation: 8 if each row came 8 times, or weighs 8."""
         return self.class_weights / self.class_observations
 
-    def folds_of(self, rows: np.ndarray) -> list[np.ndarray]:
-        """Some rows, in rising order, by fold."""
-        return np.split(rows, np.searchsorted(rows, [fold.start for fold in self.folds[1:]]))
+    def some(self, most: int) -> slice:
+        """No more than this many of the rows, evenly spaced."""
+        return slice(None, None, -(-len(self.order) // most))
+
+    def read_numbers(
+        self,
+        features: Sequence[ReadsNumber],
+        convert: Callable[[np.ndarray], np.ndarray],
+        dtype: type,
+    ) -> np.ndarray:
+        """Features by rows: what `convert` makes of their numbers, a few rows at a time."""
+        reader = NumberReader(features)
+        in_sample = np.empty((len(features), self.sample.rows), dtype)
+
+        def fill(block: tuple[slice, np.ndarray]) -> None:
+            in_sample[:, block[0]] = convert(reader.read(block[1]))
+
+        list(self.threads.map(fill, reader.blocks(self.sample)))
+        if len(self.order) != self.sample.rows:
+            return in_sample.take(self.order, 1)
+        # In place, a feature at a time, since the sample may be large.
+        list(self.threads.map(lambda own: np.copyto(own, own.take(self.order)), list(in_sample)))
+        return in_sample
 
 
-def deal_into_folds(table: Survey) -> TrainingRows:
+def pieces_of(rows: slice, size: int) -> list[slice]:
+    return [
+        slice(start, min(start + size, rows.stop)) for start in range(rows.start, rows.stop, size)
+    ]
+
+
+def deal_into_folds(table: Survey, jobs: int | None) -> TrainingRows:
     sample, related = table.sample, table.related
     order = _content_order(related)
-    kept = spread_over_classes(sample.labels[order], constants.MAX_SCORES // sample.classes)
-    order = order[kept]
+    has_text = any(column.type in ("text", "counts") for column in table.columns)
+    most_scores = MAX_TEXT_SCORES if has_text else constants.MAX_SCORES
+    order = order[spread_over_classes(sample.labels[order], most_scores // sample.classes)]
     groups, labels = related.groups[order], sample.labels[order]
     independence = related.observations[order]
 
     weights = _without_dominant_groups(sample.weights[order], independence, labels)
     observations = _observations(weights, independence, labels)
-    folds = _fold_of_groups(groups, labels)
-    copies, folds, shares = _spread_frequencies(independence, folds)
+    count = _fold_count(table)
+    folds = _fold_of_groups(groups, labels, count)
+    copies, folds, shares = _spread_frequencies(independence, folds, count)
 
     by_fold = np.argsort(folds.astype(np.uint8), kind="stable")
     copies, shares = copies[by_fold], shares[by_fold]
@@ -82,6 +118,7 @@ def deal_into_folds(table: Survey) -> TrainingRows:
         weights[copies] * shares,
         (observations[copies] * shares).astype(np.float32),
         is_whole=table.is_whole and len(order) == len(sample.labels),
+        threads=Runner(jobs if len(order) * len(table.columns) > _CELLS_WORTH_THREADS else 1),
     )
 
 
@@ -135,18 +172,24 @@ def _observations(weights: np.ndarray, independence: np.ndarray, labels: np.ndar
     return independence * importance * ratio(sums, squares, 0)[labels]
 
 
-def _fold_of_groups(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _fold_count(table: Survey) -> int:
+    """Each fold has tallies of its own, so a table of very many categories and classes gets fewer."""
+    counts = table.categories.counts.size if table.categories else 0
+    return int(np.clip(constants.FOLD_BUDGET // max(counts, 1), 2, constants.FOLDS))
+
+
+def _fold_of_groups(groups: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
     """Deals the sorted groups like cards, class after class, so that each fold gets every class."""
     is_first = np.append(True, groups[1:] != groups[:-1])
     if np.count_nonzero(is_first) == 1:
         is_first[:] = True  # One group leaves nothing to hold out but its own rows.
     turns = np.empty(np.count_nonzero(is_first), np.int64)
     turns[np.argsort(labels[is_first].astype(np.int16), kind="stable")] = np.arange(len(turns))
-    return (turns % constants.FOLDS)[is_first.cumsum() - 1]
+    return (turns % count)[is_first.cumsum() - 1]
 
 
 def _spread_frequencies(
-    independence: np.ndarray, folds: np.ndarray
+    independence: np.ndarray, folds: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A line that stands for several observations is dealt as they would be: a piece to each fold.
 
@@ -154,10 +197,10 @@ def _spread_frequencies(
     """
     if independence.max() <= 1:
         return np.arange(len(folds)), folds, np.ones(len(folds))
-    pieces = np.minimum(np.ceil(independence), constants.FOLDS).astype(int)
+    pieces = np.minimum(np.ceil(independence), count).astype(int)
     rows = np.arange(len(folds)).repeat(pieces)
     nth = np.arange(len(rows)) - (pieces.cumsum() - pieces)[rows]
     # The last piece is what is left over, so that the shares change smoothly with the weight.
-    size = np.maximum(independence / constants.FOLDS, 1)[rows]
+    size = np.maximum(independence / count, 1)[rows]
     shares = np.minimum(size, independence[rows] - nth * size) / independence[rows]
-    return rows, (folds[rows] + nth) % constants.FOLDS, shares
+    return rows, (folds[rows] + nth) % count, shares

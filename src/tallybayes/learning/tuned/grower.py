@@ -7,7 +7,7 @@ import numpy as np
 
 from tallybayes.kernels.compiler import kernel
 from tallybayes.learning.tuned.splitting import FIXED_POINT, Inputs, assign_slots, choose_splits
-from tallybayes.terms.tuned.interactions import find_cells
+from tallybayes.terms.tuned.trees import find_cells
 
 # Each tree takes this many random numbers, and one more for each input that it is offered.
 DRAWS_PER_TREE = 3
@@ -18,7 +18,7 @@ _TILE_ROWS = 1024
 _CLASS_DRAW_ROWS = 2000
 
 
-class Rows(NamedTuple):
+class BoostedRows(NamedTuple):
     """One booster's rows and running probabilities. A stretch of the rows is held out."""
 
     labels: np.ndarray
@@ -55,7 +55,7 @@ class Trees(NamedTuple):
 @kernel
 def grow_trees(
     inputs: Inputs,
-    rows: Rows,
+    rows: BoostedRows,
     settings: TreeSettings,
     offered: np.ndarray,
     draws: np.ndarray,
@@ -77,7 +77,7 @@ def grow_trees(
         choose_splits(slots, sums, settings.ridge * scale, settings.one_input, splits)
 
         # The steps are for every class, from every row.
-        find_cells(inputs.by_input, splits, cells)
+        find_cells(inputs.codes, trees.splits, tree, cells)
         for score in range(len(steps)):
             cell_sums = sum_cells(
                 rows, len(rows.probabilities) - len(steps) + score, cells, steps.shape[1]
@@ -93,7 +93,7 @@ def grow_trees(
 
 
 @kernel
-def _class_to_fit(rows: Rows, draw: float) -> int:
+def _class_to_fit(rows: BoostedRows, draw: float) -> int:
     """A class, drawn in proportion to the errors of some of its rows."""
     if len(rows.probabilities) == 2:
         return 1
@@ -114,7 +114,7 @@ def _class_to_fit(rows: Rows, draw: float) -> int:
 
 @kernel(reorder=True)
 def draw_rows(
-    rows: Rows, label: int, wanted: int, stride: float, start: float, sizes: np.ndarray
+    rows: BoostedRows, label: int, wanted: int, stride: float, start: float, sizes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Draw about `wanted` rows in proportion to w |y - p|: a row that is already right says little.
 
@@ -131,7 +131,7 @@ def draw_rows(
     certain_size = total / np.float32(wanted)
 
     # A row's lot depends on its place alone, so a slight change of weights changes few draws.
-    drawn, count = np.empty(wanted * 3 // 2 + 1, np.int32), 0
+    drawn, count = np.empty(wanted * 3 // 2 + 1, np.uint32), 0
     lot, lot_stride = np.uint32(start * 2**32), np.uint32(stride * 2**32)
     to_lot = np.float32(2**32) / certain_size
     for row in range(len(labels)):
@@ -144,7 +144,7 @@ def draw_rows(
     # The drawn rows' |G| sum to at most 2.5 times the total, and H = |G| (1 - |y - p|) to less.
     sums, scale = np.empty(count, np.int64), FIXED_POINT / (1.5 * total)
     for position in range(count):
-        row = np.uint32(drawn[position])
+        row = drawn[position]
         p, size, is_own = (
             probabilities[row],
             max(sizes[row], certain_size) * scale,
@@ -156,7 +156,7 @@ def draw_rows(
 
 
 @kernel(reorder=True)
-def sum_cells(rows: Rows, label: int, cells: np.ndarray, cell_count: int) -> np.ndarray:
+def sum_cells(rows: BoostedRows, label: int, cells: np.ndarray, cell_count: int) -> np.ndarray:
     """Cells by (G, H), for one class."""
     probabilities, labels, weights = rows.probabilities[label], rows.labels, rows.weights
     sums, one = np.empty((cell_count, 2)), np.float32(1)
@@ -265,7 +265,7 @@ def update_probabilities(probabilities: np.ndarray, cells: np.ndarray, steps: np
 
 
 @kernel
-def held_out_loss(rows: Rows) -> float:
+def held_out_loss(rows: BoostedRows) -> float:
     loss = 0.0
     for position in range(len(rows.held_weights)):
         row = np.uint64(rows.held_start + position)

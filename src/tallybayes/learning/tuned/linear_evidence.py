@@ -6,9 +6,9 @@ from tallybayes.learning.tuned.binning import CodedRows
 from tallybayes.learning.tuned.density_evidence import FoldDensities
 from tallybayes.learning.tuned.folds import TrainingRows
 from tallybayes.learning.tuned.weights import as_scores
-from tallybayes.terms.tuned.interactions import EMPTY
 from tallybayes.terms.tuned.linear import linear_evidence
 from tallybayes.terms.tuned.student_t import StudentT
+from tallybayes.terms.tuned.trees import EMPTY
 
 
 class FoldLines:
@@ -21,17 +21,13 @@ class FoldLines:
     def _tables(self, term: StudentT) -> np.ndarray:
         return linear_evidence(term, self._features, EMPTY + 1)
 
-    def views(self, rows: np.ndarray) -> np.ndarray:
-        """One view, by scores by these rows."""
-        blocks = []
-        for term, own_rows in zip(
-            self._densities.without_fold, self._rows.folds_of(rows), strict=True
-        ):
-            evidence = np.zeros((len(own_rows), self._rows.classes))
+    def views(self) -> np.ndarray:
+        """One view, by scores by rows."""
+        evidence = np.zeros((len(self._rows.labels), self._rows.classes))
+        for term, fold in zip(self._densities.without_fold, self._rows.folds, strict=True):
             for table, index in zip(self._tables(term), self._densities.features, strict=True):
-                evidence += table.take(self._coded.bins[index].take(own_rows), 0)
-            blocks.append(evidence.T)
-        return as_scores(np.concatenate(blocks, axis=1))[None].astype(np.float32)
+                evidence[fold] += table.take(self._coded.bins[index, fold], 0)
+        return np.ascontiguousarray(as_scores(evidence.T)[None], np.float32)
 
     def tables(self, weight: float) -> dict[int, np.ndarray]:
         """For each feature, codes by classes of evidence."""

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallybayes.kernels.compiler import kernel
-from tallybayes.terms.tuned.interactions import EMPTY
+from tallybayes.terms.tuned.trees import EMPTY
 
 MAX_CATEGORY_CODES = 64
 # G and H are scaled so that neither sums to much more than this.
@@ -29,9 +29,8 @@ _ROUNDING = np.float32(1.00001)
 class Inputs(NamedTuple):
     """The training rows as the search sees them: every input is a code below 256."""
 
-    # The same codes twice: rows by inputs, and inputs by rows.
-    by_row: np.ndarray
-    by_input: np.ndarray
+    # Inputs by rows.
+    codes: np.ndarray
     # For each input: its number of codes apart from EMPTY, and whether EMPTY occurs.
     sizes: np.ndarray
     has_empty: np.ndarray
@@ -50,7 +49,7 @@ class Slots(NamedTuple):
     first_category: int
     # The highest code in each slot, which is -1 for an EMPTY that goes first.
     tops: np.ndarray
-    # The drawn rows by places: the slot of each.
+    # Places by drawn rows: the slot of each.
     of_rows: np.ndarray
 
 
@@ -88,11 +87,11 @@ def assign_slots(
             slot += 1
     starts[-1] = slot
 
-    of_rows = np.empty((len(rows), len(offered)), np.uint16)
-    for position in range(len(rows)):
-        row = np.uint32(rows[position])
-        for place in range(len(offered)):
-            of_rows[position, place] = slot_of[place, inputs.by_row[row, np.uint32(offered[place])]]
+    of_rows = np.empty((len(offered), len(rows)), np.uint16)
+    for place in range(len(offered)):
+        codes = inputs.codes[offered[place]]
+        for position in range(len(rows)):
+            of_rows[place, position] = slot_of[place, codes[rows[position]]]
     return Slots(offered, starts, slot if first_category < 0 else first_category, tops, of_rows)
 
 
@@ -128,11 +127,11 @@ def choose_splits(
             return
 
         # The rows on the smaller side move to new cells. The others' sums follow by subtraction.
-        yes_count = moved_count = 0
+        own, yes_count, moved_count = slots.of_rows[place], 0, 0
         for row in range(rows):
-            yes_count += (low < slots.of_rows[row, place]) & (slots.of_rows[row, place] <= high)
+            yes_count += (low < own[row]) & (own[row] <= high)
         for row in range(rows):
-            is_yes = (low < slots.of_rows[row, place]) & (slots.of_rows[row, place] <= high)
+            is_yes = (low < own[row]) & (own[row] <= high)
             moves = is_yes == (2 * yes_count < rows)
             cells[row] += moves * cell_count
             moved[np.uint64(moved_count)] = row
@@ -153,10 +152,22 @@ def _fill_histograms(
     for cell in range(older, cell_count):
         for slot in range(size):
             histograms[np.uint64(cell), slot] = 0
-    for row in moved:
-        cell, amount = cells[row], sums[row]
-        for place in range(slots.of_rows.shape[1]):
-            histograms[cell, slots.of_rows[row, place]] += amount
+    flat, of_rows = histograms.reshape(-1), slots.of_rows
+    cell_starts, amounts = np.empty(len(moved), np.uint32), np.empty(len(moved), np.int64)
+    for position, row in enumerate(moved):
+        cell_starts[position], amounts[position] = cells[row] * size, sums[row]
+    # Four inputs at a time, which share the reading of each row.
+    for place in range(0, len(of_rows) - 3, 4):
+        a, b, c, d = of_rows[place], of_rows[place + 1], of_rows[place + 2], of_rows[place + 3]
+        for position, row in enumerate(moved):
+            start, amount = cell_starts[position], amounts[position]
+            flat[start + a[row]] += amount
+            flat[start + b[row]] += amount
+            flat[start + c[row]] += amount
+            flat[start + d[row]] += amount
+    for place in range(len(of_rows) // 4 * 4, len(of_rows)):
+        for position, row in enumerate(moved):
+            flat[cell_starts[position] + of_rows[place, row]] += amounts[position]
     for cell in range(np.uint64(older), np.uint64(cell_count)):
         for place in range(len(slots.inputs)):
             running = 0

@@ -27,6 +27,10 @@ _CURVATURE_ENTRIES_PER_VIEW, _CURVATURE_ENTRIES = 30, (1000, 4000)
 _LARGEST_EXPONENT = 30
 
 
+def score_count(classes: int) -> int:
+    return 1 if classes == 2 else classes
+
+
 def as_scores(evidence: np.ndarray, axis: int = 0) -> np.ndarray:
     """Evidence with an axis of classes, with an axis of scores in its place."""
     return np.diff(evidence, axis=axis) if evidence.shape[axis] == 2 else evidence
@@ -52,7 +56,7 @@ class WeightFit:
         """Row i counts for `observations[i]` in the loss. There are at least two classes."""
         self.labels, self.classes = labels, classes
         self.observations = observations.astype(np.float32)
-        self.score_count = 1 if classes == 2 else classes
+        self.score_count = score_count(classes)
         # The weight of each view so far, stage by stage.
         self.weights: list[np.ndarray] = []
 

@@ -29,7 +29,7 @@ class Shrinkage(msgspec.Struct, forbid_unknown_fields=True):
     least_variance: float
 
 
-class Moments(NamedTuple):
+class Covariances(NamedTuple):
     """Classes by numbers of means, and covariances: pooled over the classes, and each one's own."""
 
     means: np.ndarray
@@ -37,7 +37,7 @@ class Moments(NamedTuple):
     own: np.ndarray
 
 
-def moments_of(products: np.ndarray, shrinkage: Shrinkage) -> Moments:
+def covariances_of(products: np.ndarray, shrinkage: Shrinkage) -> Covariances:
     """From each class's summed products of (1, z), with the class as the first axis."""
     rows, sums = products[:, 0, 0], products[:, 0, 1:]
     size = sums.shape[1]
@@ -53,7 +53,7 @@ def moments_of(products: np.ndarray, shrinkage: Shrinkage) -> Moments:
 
     pooled_rows = shrinkage.pooled_rows * size
     own = (scatter + pooled_rows * pooled) / (freedom + pooled_rows)[:, None, None]
-    return Moments(means, pooled, own)
+    return Covariances(means, pooled, own)
 
 
 def whitening(covariances: np.ndarray) -> np.ndarray:

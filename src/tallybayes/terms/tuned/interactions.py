@@ -17,15 +17,13 @@ import msgspec
 import numpy as np
 
 from tallybayes.data.batch import Batch
-from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import ratio
 from tallybayes.kernels.validation import require
 from tallybayes.terms.base import Columns
 from tallybayes.terms.forms import Axis, Categories, Form, LookupTable
 from tallybayes.terms.tuned.corrections import Corrections
+from tallybayes.terms.tuned.trees import EMPTY, add_trees
 
-# The code of an empty number, and of a category that training knows nothing about.
-EMPTY = 255
 MAX_DEPTH = 8
 
 
@@ -129,7 +127,7 @@ class Interactions(Corrections, tag="interactions"):
     def _summed(self, codes: np.ndarray, steps: np.ndarray, apart: bool) -> np.ndarray:
         """Trees by scores by rows of `steps`. Unless `apart`, the trees are summed into one."""
         sums = np.zeros((len(steps) if apart else 1, steps.shape[1], codes.shape[1]))
-        _add_trees(codes, self._splits, self._scorer[2], self._yes_shares, steps, int(apart), sums)
+        add_trees(codes, self._splits, self._scorer[2], self._yes_shares, steps, int(apart), sums)
         return sums
 
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
@@ -209,69 +207,3 @@ class Interactions(Corrections, tag="interactions"):
             is_reached = np.bincount(np.append(cells, axis.size - 1)) > 0
         holders = [int(np.argmax(is_reached & (answers == answer))) for answer in (0, 1)]
         return axis, answers, holders
-
-
-@kernel
-def find_cells(codes: np.ndarray, splits: np.ndarray, cells: np.ndarray) -> None:
-    """Each row's cell in one tree, from inputs by rows of codes."""
-    for row in range(len(cells)):
-        cells[row] = 0
-    for depth in range(len(splits)):
-        if splits[depth, 0] >= 0:
-            own, bit = codes[splits[depth, 0]], np.uint8(1 << depth)
-            first, last = np.uint8(splits[depth, 1] + 1), np.uint8(splits[depth, 2])
-            for row in range(len(cells)):
-                cells[row] |= bit if (own[row] >= first) & (own[row] <= last) else np.uint8(0)
-
-
-@kernel
-def _add_trees(
-    codes: np.ndarray,
-    splits: np.ndarray,
-    places_empty: np.ndarray,
-    yes_shares: np.ndarray,
-    steps: np.ndarray,
-    apart: int,
-    sums: np.ndarray,
-) -> None:
-    rows, depth = codes.shape[1], splits.shape[1]
-    has_unknown = np.empty(len(codes), np.bool_)
-    for index in range(len(codes)):
-        highest = np.uint8(0)
-        for row in range(rows):
-            highest = max(highest, codes[index, row])
-        has_unknown[index] = highest == EMPTY and not places_empty[index]
-
-    cells = np.empty(rows, np.uint8)
-    for tree in range(len(splits)):
-        find_cells(codes, splits[tree], cells)
-        out, in_doubt = sums[tree * apart], False
-        for level in range(depth):
-            in_doubt |= splits[tree, level, 0] >= 0 and has_unknown[splits[tree, level, 0]]
-        if not in_doubt:
-            for score in range(steps.shape[1]):
-                own_steps, own_sums = steps[tree, score], out[score]
-                for row in range(rows):
-                    own_sums[row] += own_steps[cells[row]]
-            continue
-
-        for row in range(rows):
-            unknown = 0
-            for level in range(depth):
-                index = splits[tree, level, 0]
-                if index >= 0 and has_unknown[index] and codes[index, row] == EMPTY:
-                    unknown |= 1 << level
-            # Every way to answer the unknown splits: `guess` runs through the subsets of their bits.
-            guess = unknown
-            while True:
-                chance = 1.0
-                for level in range(depth if unknown else 0):
-                    if unknown >> level & 1:
-                        yes = yes_shares[tree, level]
-                        chance *= yes if guess >> level & 1 else 1 - yes
-                cell = np.int64(cells[row]) & ~unknown | guess
-                for score in range(steps.shape[1]):
-                    out[score, row] += chance * steps[tree, score, cell]
-                if not guess:
-                    break
-                guess = (guess - 1) & unknown

@@ -21,9 +21,9 @@ from tallybayes.terms.forms import Density, Form, Standardised
 from tallybayes.terms.tuned.bins import NumberReader
 from tallybayes.terms.tuned.densities import (
     Shrinkage,
+    covariances_of,
     log_densities,
     log_densities_by_number,
-    moments_of,
     regression_on_the_rest,
     whitening,
 )
@@ -141,7 +141,7 @@ class StudentT(Term, tag="student_t"):
     @cached_property
     def densities(self) -> list[Density]:
         """Those that have any weight, the pooled one first."""
-        means, pooled, own = moments_of(self.products.transpose(2, 0, 1), self.shrinkage)
+        means, pooled, own = covariances_of(self.products.transpose(2, 0, 1), self.shrinkage)
         partners, pulls = np.array(self.partners), np.array(self.pulls)
         densities = []
         for weight, covariances in zip(self._weights, (pooled[None], own), strict=True):

@@ -1,0 +1,82 @@
+"""Kernels that send rows through symmetric trees. `interactions.py` defines codes and splits.
+
+`codes` is inputs by rows, and `splits` is trees by depth by (input, low, high). The loops index
+these arrays directly: taking a slice for each tree would cost more than scoring one row.
+"""
+
+import numpy as np
+
+from tallybayes.kernels.compiler import kernel
+
+# The code of an empty number, and of a category that training knows nothing about.
+EMPTY = 255
+
+
+@kernel
+def find_cells(codes: np.ndarray, splits: np.ndarray, tree: int, cells: np.ndarray) -> None:
+    """Each row's cell in one tree."""
+    for level in range(splits.shape[1]):
+        index, bit = splits[tree, level, 0], np.uint8(1 << level)
+        first, last = np.uint8(splits[tree, level, 1] + 1), np.uint8(splits[tree, level, 2])
+        # The first level also clears what the last tree left, and an unused level adds nothing.
+        kept, bit, index = (
+            np.uint8(bit - 1),
+            bit if index >= 0 else np.uint8(0),
+            np.uint32(max(index, 0)),
+        )
+        for row in range(len(cells)):
+            is_yes = (codes[index, row] >= first) & (codes[index, row] <= last)
+            cells[row] = cells[row] & kept | (bit if is_yes else np.uint8(0))
+
+
+@kernel
+def add_trees(
+    codes: np.ndarray,
+    splits: np.ndarray,
+    places_empty: np.ndarray,
+    yes_shares: np.ndarray,
+    steps: np.ndarray,
+    apart: int,
+    sums: np.ndarray,
+) -> None:
+    """Add `steps`, trees by scores by cells, to `sums`: one tree each if `apart`, else all to one."""
+    rows, depth = codes.shape[1], splits.shape[1]
+    has_unknown = np.empty(len(codes), np.bool_)
+    for index in range(len(codes)):
+        highest = np.uint8(0)
+        for row in range(rows):
+            highest = max(highest, codes[index, row])
+        has_unknown[index] = highest == EMPTY and not places_empty[index]
+
+    cells, unknown = np.empty(rows, np.uint8), np.empty(rows, np.uint8)
+    for tree in range(len(splits)):
+        find_cells(codes, splits, tree, cells)
+        out = np.uint64(tree * apart)
+        for score in range(steps.shape[1]):
+            for row in range(rows):
+                sums[out, score, row] += steps[tree, score, cells[row]]
+
+        # A bit for each split whose answer is unknown.
+        in_doubt = False
+        for level in range(depth):
+            index = splits[tree, level, 0]
+            if index >= 0 and has_unknown[index]:
+                for row in range(rows):
+                    unknown[row] = unknown[row] * in_doubt | (codes[index, row] == EMPTY) << level
+                in_doubt = True
+
+        # Such a row gives back its cell's step, and takes a share of the step of each cell that it
+        # may be in. `guess` runs through the subsets of its unknown bits.
+        for row in range(rows if in_doubt else 0):
+            bits = guess = np.int64(unknown[row])
+            cell = np.int64(cells[row])
+            while bits and guess >= 0:
+                chance = 1.0
+                for level in range(depth):
+                    if bits >> level & 1:
+                        yes = yes_shares[tree, level]
+                        chance *= yes if guess >> level & 1 else 1 - yes
+                for score in range(steps.shape[1]):
+                    change = steps[tree, score, cell & ~bits | guess] - steps[tree, score, cell]
+                    sums[out, score, row] += chance * change
+                guess = (guess - 1) & bits if guess else -1
