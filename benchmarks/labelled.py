@@ -59,8 +59,3 @@ def score(model: Any, X: Any, y: np.ndarray) -> Score:
         accuracy=float(np.mean(classes[probabilities.argmax(axis=1)] == y)),
         log_loss=float(-np.log(of_truth.clip(1e-15, 1)).mean()),
     )
-
-
-def head(X: Any, rows: int) -> Any:
-    """The first rows of any kind of input."""
-    return X.iloc[:rows] if isinstance(X, pd.DataFrame) else X[:rows]

@@ -48,11 +48,11 @@ class Stopwatch:
             result, first, added = _watched_call(work)
         if compiling.buffer and self.repeat:
             result, first, added = _watched_call(work)
-        self._keep(step, first, lambda: _seconds(work), added, runs=2)
+        self._keep(step, first, lambda: _seconds(work), added, runs=1)
         return result
 
-    def program(self, step: str, *arguments: object, runs: int = 2, **environment: str) -> None:
-        """Time a whole Python process."""
+    def program(self, step: str, *arguments: object, runs: int = 1, **environment: str) -> None:
+        """Time a whole Python process, at least `runs` times."""
 
         def run() -> tuple[float, int]:
             return _run_python(*arguments, **environment)
@@ -64,9 +64,9 @@ class Stopwatch:
         self, step: str, first: float, again: Callable[[], float], peak: int, runs: int
     ) -> None:
         times = [first]
-        if self.repeat and (first < _LONG_SECONDS or runs > 2):
-            while len(times) < runs or sum(times[1:]) < _LEAST_SECONDS:
-                times.append(again())
+        least_seconds = _LEAST_SECONDS if first < _LONG_SECONDS else 0
+        while self.repeat and (len(times) < runs or sum(times[1:]) < least_seconds):
+            times.append(again())
         self.timings[step] = Timing(seconds=float(f"{min(times):.4g}"), megabytes=peak // 10**6)
 
 

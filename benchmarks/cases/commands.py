@@ -35,9 +35,9 @@ def cases(setup: Setup) -> Iterator[Case]:
     yield _beside_script(setup, "classic", 500, ["train", "predict", "evaluate"])
     yield _beside_script(setup, "tuned", 10_000, ["train", "predict"])
     yield from _start_up(setup)
-    # The smaller file comes first, so that the larger finds every kernel compiled.
-    yield _large_file(setup, "file-200mb", 1_300_000, has_targets=False)
-    yield _large_file(setup, "file-2gb", 13_000_000, has_targets=True)
+    # The smaller file comes first and runs twice, so that compiling is not timed.
+    yield _large_file(setup, "file-200mb", 1_300_000, is_largest=False)
+    yield _large_file(setup, "file-2gb", 13_000_000, is_largest=True)
 
 
 def _csv_file(setup: Setup, rows: int) -> Path:
@@ -61,7 +61,7 @@ def _beside_script(setup: Setup, learner: str, rows: int, commands: list[str]) -
             "evaluate": [data, *_FLAGS[learner], "--folds", 5],
         }
         for command in commands:
-            stopwatch.program(command, *_TALLYBAYES, command, *arguments[command])
+            stopwatch.program(command, *_TALLYBAYES, command, *arguments[command], runs=2)
         stopwatch.log_loss = log_loss(TUNED, our_model)
 
     def theirs(stopwatch: Stopwatch) -> None:
@@ -123,7 +123,7 @@ def _start_up(setup: Setup) -> Iterator[Case]:
     yield Case("first-run", "start-up", about, first_run, train_on_wine, comparisons)
 
 
-def _large_file(setup: Setup, name: str, rows: int, has_targets: bool) -> Case:
+def _large_file(setup: Setup, name: str, rows: int, is_largest: bool) -> Case:
     rows, model, scored = setup.rows(rows), setup.scratch / "large.json", setup.scratch / "out.csv"
 
     def commands(data: Path) -> dict[str, list[object]]:
@@ -137,7 +137,7 @@ def _large_file(setup: Setup, name: str, rows: int, has_targets: bool) -> Case:
 
     def ours(stopwatch: Stopwatch) -> None:
         for step, arguments in commands(_csv_file(setup, rows)).items():
-            stopwatch.program(step, *_TALLYBAYES, *arguments)
+            stopwatch.program(step, *_TALLYBAYES, *arguments, runs=1 if is_largest else 2)
             scored.unlink(missing_ok=True)
 
     def theirs(stopwatch: Stopwatch) -> None:
@@ -145,15 +145,15 @@ def _large_file(setup: Setup, name: str, rows: int, has_targets: bool) -> Case:
         stopwatch.program(_SCAN, "-c", _SCAN_SCRIPT, data)
         stopwatch.program(_REWRITE, "-c", _REWRITE_SCRIPT, data, scored)
         scored.unlink()
-        if not has_targets:
+        if not is_largest:
             saved = setup.scratch / "large.joblib"
             stopwatch.program("script", usual.__file__, "classic", "train", data, saved)
 
     # pandas needs 14 GB for the larger file, so it reads only the smaller.
     script = Comparison("train --classic", "pandas + scikit-learn", against="script")
-    predict_target, evaluate_target = (1 / 1.5, 1 / 3) if has_targets else (None, None)
+    predict_target, evaluate_target = (1 / 1.5, 1 / 3) if is_largest else (None, None)
     comparisons = [
-        Comparison("train --classic", _SCAN, against=_SCAN) if has_targets else script,
+        Comparison("train --classic", _SCAN, against=_SCAN) if is_largest else script,
         Comparison("train", _SCAN, against=_SCAN),
         Comparison("predict, classic", _REWRITE, predict_target, _REWRITE),
         Comparison("predict, tuned", _REWRITE, predict_target, _REWRITE),

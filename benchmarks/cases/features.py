@@ -9,7 +9,7 @@ import generated
 import numpy as np
 import pandas as pd
 from contenders import CLASSIC, GAUSSIAN, LIGHTGBM, TUNED, Classic, Contender, LightGBM, Tuned
-from labelled import Split, head, score
+from labelled import Split, score
 from scipy import stats
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
@@ -84,7 +84,7 @@ def _onnx(
         session = InferenceSession(graph)
         names = [graph_input.name for graph_input in session.get_inputs()]
         for step, rows in batches.items():
-            X = head(split.test_X, rows)
+            X = split.test_X[:rows]
             if contender is ours:
                 inputs = {name: X[[name]].to_numpy() for name in names}
             else:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import contenders
 import generated
 from contenders import CLASSIC, LIGHTGBM, TUNED, Classic, Contender, LightGBM, Tuned
-from labelled import Split, head, one_split, read_labelled, score
+from labelled import Split, one_split, read_labelled, score
 from stopwatch import Stopwatch
 
 from cases.case import Case, Comparison, Setup
@@ -186,11 +186,10 @@ def _time_steps(
 ) -> None:
     X, y, test_X, test_y = load()
     X, model, saved = contender.prepare(X), contender.build(threads), setup.scratch / "model"
-    one_row, explained = head(X, 1), head(X, explained_rows)
+    one_row, explained = X[:1], X[:explained_rows]
     # A long step runs only once, so the libraries and kernels are loaded beforehand.
-    first_rows = head(X, _WARM_UP_ROWS)
-    if len(y) > 100 * _WARM_UP_ROWS:
-        model.fit(first_rows, y[:_WARM_UP_ROWS]).predict_proba(first_rows)
+    if (stride := len(y) // _WARM_UP_ROWS) > 1:
+        model.fit(X[::stride], y[::stride]).predict_proba(X[::stride])
     works = {
         FIT: lambda: model.fit(X, y),
         PREDICT: lambda: model.predict_proba(X),
