@@ -166,6 +166,13 @@ def test_decision_regions_are_those_of_scikit_learn():
     assert drawn == pytest.approx(posteriors, abs=1e-6)
 
 
+def test_decision_regions_of_counts_start_at_zero():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=100)
+    report = make_report({"visits": rng.poisson(1 + 3 * y)}, y, NaiveBayes(kinds="poisson"))
+    assert report.figures["decision_regions"].axes[0].get_xlim()[0] == 0
+
+
 def test_a_rare_class_is_judged_by_its_ranking():
     rng = np.random.default_rng(0)
     y = rng.random(3000) < 0.05

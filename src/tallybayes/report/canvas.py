@@ -129,7 +129,8 @@ def single_panel(height: float, key: Key = (), left: float = 0.8) -> tuple[Chart
 
 def list_down(axes: Axes, names: Sequence[str], labelled: bool = True) -> None:
     """Give the axes a line for each name, from the top down."""
-    axes.set_yticks(*((range(len(names)), names) if labelled else ([],)))
+    shown = names if labelled else []
+    axes.set_yticks(range(len(shown)), shown)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)

@@ -1,5 +1,7 @@
 """Which class a model answers at each value of one or two number columns."""
 
+from typing import NamedTuple
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -35,7 +37,7 @@ def region_columns(model: Model) -> list[str]:
 
 
 def regions_chart(view: ClassView, scorer: Scorer, sample: Labelled) -> Chart:
-    """The answers as shaded regions, with some of the training rows as dots."""
+    """The answers as shaded regions, with some of the training rows marked."""
     model, names = view.model, region_columns(view.model)
     values = sample.batch.numbers(names).astype(float)
     steps = [_steps_across(column) for column in values.T]
@@ -49,20 +51,14 @@ def regions_chart(view: ClassView, scorer: Scorer, sample: Labelled) -> Chart:
     (axes,) = chart.add_panels(3.3, left=0.85)
     shown = np.arange(0, len(values), len(values) // _MOST_DOTS + 1)
     for index, place in enumerate(scorer.places):
-        colour = view.colours[index % len(COLOURS)]
-        is_answer, dots = answers == place, values[shown[sample.labels[shown] == index]]
-        if len(names) == 2:
-            _shade_area(axes, steps, is_answer, colour)
-            marker = _MARKERS[index // len(COLOURS)]
-            axes.scatter(*dots.T, 26, color=colour, marker=marker, edgecolors="white", lw=0.4)
-            if is_answer.any() and not view.has_colours:
-                middle = [float(np.median(points[is_answer])) for points in grid.values()]
-                axes.text(middle[0], middle[1], view.label(index, 10), ha="center", zorder=4)
-        else:
-            axes.fill_between(steps[0], -1, 2, where=is_answer, color=colour, alpha=0.15, lw=0)
-            axes.plot(steps[0], probabilities[:, place], color=colour)
-            heights = np.full(len(dots), -0.04 - 0.12 * index / len(model.classes))
-            axes.scatter(dots[:, 0], heights, 24, color=colour, marker="|", lw=0.8)
+        region = _Region(
+            index,
+            is_answer=answers == place,
+            probabilities=probabilities[:, place],
+            rows=values[shown[sample.labels[shown] == index]],
+        )
+        draw = _draw_area if len(names) == 2 else _draw_interval
+        draw(axes, view, steps, region)
     axes.set(xlim=steps[0][[0, -1]], xlabel=shortened(names[0], 36))
     if len(names) == 2:
         axes.set(ylim=steps[1][[0, -1]], ylabel=shortened(names[1], 32))
@@ -72,18 +68,54 @@ def regions_chart(view: ClassView, scorer: Scorer, sample: Labelled) -> Chart:
     return chart
 
 
+class _Region(NamedTuple):
+    """One class: its answers and probabilities at the points of the grid, and its rows."""
+
+    class_index: int
+    is_answer: np.ndarray
+    probabilities: np.ndarray
+    rows: np.ndarray
+
+
 def _steps_across(values: np.ndarray) -> np.ndarray:
     """Even steps over a column's values, less its far outliers, with a margin on each side."""
     known = values[~np.isnan(values)]
     low, high = np.quantile(known, [0.002, 0.998], method="nearest") if len(known) else (0, 0)
     margin = 0.08 * (high - low) or 0.5 * abs(low) or 0.5
-    return np.linspace(low - margin, high + margin, _GRID_STEPS)
+    # A column that is never negative may be counts, and a model of counts refuses less than zero.
+    start = low - margin if low < 0 else max(low - margin, 0)
+    return np.linspace(start, high + margin, _GRID_STEPS)
 
 
-def _shade_area(axes: Axes, steps: list[np.ndarray], is_inside: np.ndarray, colour: str) -> None:
+def _draw_area(axes: Axes, view: ClassView, steps: list[np.ndarray], region: _Region) -> None:
+    """For two columns."""
+    shape, shade = divmod(region.class_index, len(COLOURS))
+    colour, marker = view.colours[shade], _MARKERS[shape]
+    axes.scatter(*region.rows.T, s=26, color=colour, marker=marker, edgecolors="white", lw=0.4)
+    is_inside = region.is_answer.reshape(_GRID_STEPS, _GRID_STEPS)
     if not is_inside.any():
         return
-    heights = is_inside.reshape(_GRID_STEPS, _GRID_STEPS).astype(float)
-    axes.contourf(*steps, heights, [0.5, 1.5], colors=[colour], alpha=0.16)
+    axes.contourf(*steps, 1.0 * is_inside, [0.5, 1.5], colors=[colour], alpha=0.16, zorder=0)
     if not is_inside.all():
-        axes.contour(*steps, heights, [0.5], colors=[INK], linewidths=0.5, alpha=0.5)
+        axes.contour(*steps, 1.0 * is_inside, [0.5], colors=[INK], linewidths=0.5, alpha=0.5)
+    if not view.has_colours:
+        up, across = np.median(np.argwhere(is_inside), axis=0).astype(int)
+        _name_region(axes, steps[0][across], steps[1][up], view.label(region.class_index, 10))
+
+
+def _draw_interval(axes: Axes, view: ClassView, steps: list[np.ndarray], region: _Region) -> None:
+    """For one column: the posterior as a curve, over a strip of the class's rows."""
+    (along,), colour = steps, view.colours[region.class_index % len(COLOURS)]
+    axes.fill_between(along, -1, 2, where=region.is_answer, color=colour, alpha=0.15, lw=0)
+    axes.plot(along, region.probabilities, color=colour)
+    strip = -0.04 - 0.12 * region.class_index / len(view.model.classes)
+    axes.scatter(region.rows[:, 0], [strip] * len(region.rows), 24, colour, marker="|", lw=0.8)
+    if region.is_answer.any() and not view.has_colours:
+        peak = region.probabilities.argmax()
+        label = view.label(region.class_index, 10)
+        _name_region(axes, along[peak], region.probabilities[peak], label)
+
+
+def _name_region(axes: Axes, x: float, y: float, label: str) -> None:
+    backing = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1.5}
+    axes.text(x, y, label, ha="center", va="center", bbox=backing)

@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, NullLocator
+from matplotlib.ticker import NullLocator
 
 from tallybayes.data.labelled import Labelled
 from tallybayes.data.quantities import Quantity, read_quantity
@@ -16,7 +16,7 @@ from tallybayes.model.effects import Effect
 from tallybayes.report import canvas
 from tallybayes.report.canvas import Chart, ColumnLabels
 from tallybayes.report.class_view import ClassView
-from tallybayes.report.effect_charts import bins_of, is_curve, names_shown
+from tallybayes.report.effect_charts import bins_of, is_curve, names_shown, ticks_between
 from tallybayes.report.style import AMOUNT, BLUE, GREY, ORANGE
 
 _MOST_BINS, _FEWEST_BINS = 30, 8
@@ -124,7 +124,9 @@ class _HistogramScale:
             self.edges = low + np.array([-0.5, 0.5]) * (abs(low) or 1)
         elif quantity == "number" and low >= 0 and np.median(values) < _SKEWED * high:
             self._knee = 10 ** np.floor(np.log10(np.quantile(values[values > 0], 0.1)))
-            steps = np.linspace(*np.arcsinh(np.array([low, high]) / self._knee), bins + 1)
+            steps = np.linspace(
+                np.arcsinh(low / self._knee), np.arcsinh(high / self._knee), bins + 1
+            )
             self.edges = np.concatenate([[low], np.sinh(steps[1:-1]) * self._knee, [high]])
         elif self._is_whole and high - low < 1e9:
             # Equal numbers of integers to a bin, or the bars would look like a comb.
@@ -142,8 +144,6 @@ class _HistogramScale:
             axes.xaxis.set_minor_locator(NullLocator())
             name = tr("{name} (log scale)", name=name)
         else:
-            steps = 3 if self._quantity == "date" or high >= 1e6 else 6
-            locator = MaxNLocator(steps, steps=[1, 2, 5, 10], integer=self._is_whole)
-            axes.xaxis.set_major_locator(locator)
+            axes.set_xticks(ticks_between(low, high, self._quantity, self._is_whole))
         axes.xaxis.set_major_formatter(lambda value, _: quantity_name(value, self._quantity))
         axes.set(xlim=(low, high), xlabel=name)

@@ -1,6 +1,6 @@
 """One column's effect, beside the rate that training observed and the rows behind both.
 
-The figures are those of `model.effects`, which `show` prints too.
+The figures come from `model.effects`, as those that `show` prints do.
 """
 
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
+from tallybayes.data.quantities import Quantity
 from tallybayes.display import shortened
 from tallybayes.errors import tr
 from tallybayes.model.cell_names import quantity_name
@@ -24,6 +25,8 @@ from tallybayes.terms.forms import Bins
 
 EFFECT_WIDTH = 5.2
 NAME_WIDTH = 20
+# A small table's numbers are cut into fewer ranges, or the observed rates would be mostly noise.
+_ROWS_PER_RANGE, _FEWEST_RANGES, _MOST_RANGES = 15, 12, 24
 # With more ranges than this, a number's effect is a curve. With fewer, they are listed by name.
 _MOST_RANGES_LISTED = 8
 # If one gap between ranges would take more of the axis than this, they are spaced evenly.
@@ -36,7 +39,8 @@ _LOWEST_ON_CURVE = -np.log(10)
 
 def drawable_effects(model: Model, name: str) -> list[Effect]:
     """A column's effects, but for any that has no rows."""
-    return [effect for effect in column_effects(model, name) if effect.rows.any()]
+    ranges = int(np.clip(model.rows / _ROWS_PER_RANGE, _FEWEST_RANGES, _MOST_RANGES))
+    return [effect for effect in column_effects(model, name, ranges) if effect.rows.any()]
 
 
 def effect_chart(view: ClassView, effects: Sequence[Effect]) -> Chart:
@@ -56,7 +60,7 @@ def effect_chart(view: ClassView, effects: Sequence[Effect]) -> Chart:
 def is_curve(effect: Effect) -> bool:
     if effect.positions is None or bins_of(effect).quantity in ("month", "weekday"):
         return False
-    return np.count_nonzero(~np.isnan(effect.positions)) > _MOST_RANGES_LISTED
+    return int(np.isfinite(effect.positions).sum()) > _MOST_RANGES_LISTED
 
 
 def bins_of(effect: Effect) -> Bins:
@@ -70,6 +74,21 @@ def point_name(value: float, bins: Bins) -> str:
     if bins.quantity == "number":
         value = round(value) if bins.whole or abs(value) >= 100 else float(f"{value:.3g}")
     return quantity_name(value, bins.quantity)
+
+
+def ticks_between(low: float, high: float, quantity: Quantity, is_whole: bool) -> list[float]:
+    """Round places on an axis, as many as their names leave room for."""
+    most = _most_ticks(np.array([low, high]), quantity)
+    if quantity == "date":
+        return np.linspace(low, high, 2 * most + 1)[1::2].tolist()
+    steps = [1, 2, 3, 6, 10] if quantity == "hour" else [1, 2, 5, 10]
+    ticks = MaxNLocator(most, steps=steps, integer=is_whole).tick_values(low, high)
+    return [tick for tick in ticks if low <= tick <= high]
+
+
+def _most_ticks(values: np.ndarray, quantity: Quantity) -> int:
+    has_long_names = quantity == "date" or np.abs(values).max() >= 1e6
+    return 3 if has_long_names else 6
 
 
 def names_shown(effect: Effect, cells: np.ndarray) -> list[str]:
@@ -102,17 +121,17 @@ def _add_list(chart: Chart, view: ClassView, effect: Effect) -> None:
 
     if (positive := view.positive) is None:
         canvas.bars_by_series(effect_axes, series, view.colours)
-        effect_axes.set_xlabel(tr("on the probability"))
+        effect_axes.set_xlabel(tr("probability factor"))
         for shares, ends, colour in zip(rates.T, rates.cumsum(1).T, view.colours, strict=True):
             rate_axes.barh(lines, shares, 0.7, left=ends - shares, color=colour)
-        rate_axes.set(xlim=(0, 1), xlabel=tr("of each class"))
+        rate_axes.set(xlim=(0, 1), xlabel=tr("by class"))
     else:
         effect_axes.barh(lines, series[:, 0], 0.7, color=np.where(series[:, 0] > 0, ORANGE, BLUE))
         label = view.label(positive, 10)
         effect_axes.set_xlabel(tr("log odds of {label}", label=label))
         rate_axes.barh(lines, rates[:, positive], 0.7, color=INK, alpha=0.7)
         rate_axes.axvline(view.shares[positive], color=GREY, linewidth=1, linestyle="--")
-        rate_axes.set_xlabel(tr("of {label}", label=label))
+        rate_axes.set_xlabel(label)
     effect_axes.axvline(0, color=GREY, linewidth=0.8)
     effect_axes.set(xlim=view.mark_effects(effect_axes.xaxis, series), title=tr("effect"))
     canvas.mark_percentages(rate_axes.xaxis, 2)
@@ -162,10 +181,9 @@ class _CurveAxis:
 
     def mark(self, axis: Axis) -> None:
         bins, (low, high) = bins_of(self._effect), self.bounds[[0, -1]]
-        most = 3 if bins.quantity == "date" or np.abs(self._values).max() >= 1e6 else 6
+        most = _most_ticks(self._values, bins.quantity)
         if self.is_to_scale:
-            locator = MaxNLocator(most, steps=[1, 2, 5, 10], integer=bins.whole)
-            ticks = [tick for tick in locator.tick_values(low, high) if low <= tick <= high]
+            ticks = ticks_between(low, high, bins.quantity, bins.whole)
             names = [quantity_name(tick, bins.quantity) for tick in ticks]
         else:
             # The edges between ranges are marked, since evenly spaced ranges have no scale.

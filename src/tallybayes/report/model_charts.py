@@ -24,6 +24,8 @@ from tallybayes.report.style import BLUE
 _RANKED_COLUMNS, _LEADING_COLUMNS, _LEADING_PAIRS = 15, 8, 4
 # A column whose mean contribution is below this, in nats, is not worth a chart.
 _NEGLIGIBLE = 1e-4
+# A part of a date, such as its weekday, is drawn if it has this share of the strongest's effect.
+_LEAST_SHARE = 0.25
 
 
 class ColumnCaption(NamedTuple):
@@ -57,7 +59,8 @@ class ModelCharts:
         # With many classes, each column's charts are twice as tall.
         most = _LEADING_COLUMNS if self.view.has_colours else _LEADING_COLUMNS // 2
         by_column = {
-            name: drawable_effects(self._model, name) for name in self._telling_columns[:most]
+            name: _main_effects(drawable_effects(self._model, name))
+            for name in self._telling_columns[:most]
         }
         return {name: effects for name, effects in by_column.items() if effects}
 
@@ -110,3 +113,13 @@ class ModelCharts:
         axes.set(xticks=[], xlim=(0, 1.12 * max(shares)), xlabel=tr("importance"))
         axes.spines["bottom"].set_visible(False)
         return chart
+
+
+def _main_effects(effects: list[Effect]) -> list[Effect]:
+    """Those of one column that matter, the strongest first."""
+    ranked = sorted(effects, key=lambda effect: -effect.strengths.sum())
+    return [
+        effect
+        for effect in ranked
+        if effect.strengths.sum() >= _LEAST_SHARE * ranked[0].strengths.sum()
+    ]
