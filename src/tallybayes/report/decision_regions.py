@@ -91,7 +91,8 @@ def _draw_area(axes: Axes, view: ClassView, steps: list[np.ndarray], region: _Re
     """For two columns."""
     shape, shade = divmod(region.class_index, len(COLOURS))
     colour, marker = view.colours[shade], _MARKERS[shape]
-    axes.scatter(*region.rows.T, s=26, color=colour, marker=marker, edgecolors="white", lw=0.4)
+    x, y = region.rows.T
+    axes.scatter(x, y, s=26, color=colour, marker=marker, edgecolors="white", lw=0.4)
     is_inside = region.is_answer.reshape(_GRID_STEPS, _GRID_STEPS)
     if not is_inside.any():
         return
