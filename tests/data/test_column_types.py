@@ -41,6 +41,7 @@ def typed(cells, kind=None):
         ([f"{SHOPS[row % 4]} #{row}" for row in range(30_000)], "text"),
         ([f"{CHINESE_SHOPS[row % 3]}{row}" for row in range(60)], "text"),
         ([f"{first} {second}" for first in WORDS for second in WORDS] * 10, "category"),
+        ([f"{first} {second}".title() for first in WORDS for second in WORDS[:9]], "category"),
         ([f"Customer {row}" for row in range(200)], "category"),
         ([f"{row} {'kg' if row % 2 else 'lb'}" for row in range(200)], "category"),
         (["Bank transfer (automatic)", "Credit card (automatic)", "Mailed check"] * 5, "category"),
@@ -70,6 +71,10 @@ def test_strings_get_one_type_in_a_frame_and_in_a_file(cells, expected):
     [
         ([*MEASURES, " "], "number", ["strings-as-numbers"]),
         ([*map(float, MEASURES), " "], "number", ["strings-as-numbers"]),
+        ([*map(str, range(40))] * 5, "category", []),
+        ([*map(str, range(40)), None] * 5, "category", []),
+        ([*map(str, range(40)), " "] * 5, "number", ["strings-as-numbers"]),
+        (MEASURES, "number", ["strings-as-numbers"]),
         (["1", "2", "3", " "] * 30, "category", []),
         ([*MEASURES, "unknown"], "category", ["values-as-categories"]),
         (["01/02/2024", "03/04/2024"], "category", ["values-as-categories"]),
@@ -92,6 +97,33 @@ def test_the_time_of_day_is_evidence(learner, form):
     table = {"time": [form(dt.time(*divmod(minute, 60))) for minute in minutes.tolist()]}
     model = learner().fit(table, (minutes > 540) & (minutes < 1020))
     assert model.predict({"time": ["03:01", "13:01", "22:01"]}).tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("cell", "usual"),
+    [
+        ("2PM", "14:00"),
+        ("14时30分", "14:30"),
+        ("上午12:30", "00:30"),
+        ("下午2点30分15秒", "14:30:15"),
+        ("2024/3/5 下午 2:30:00", "2024-03-05 14:30"),
+        ("2024年3月5日14:30", "2024-03-05 14:30"),
+        ("5 Mar 2024 9 am", "2024-03-05 09:00"),
+    ],
+)
+def test_other_ways_to_write_a_time(cell, usual):
+    source = frame_source({"cell": [cell], "usual": [usual]}, [0])
+    ((found, wanted),) = source.parts[0].read().batch.numbers(["cell", "usual"])
+    assert source.columns[0].type == source.columns[1].type
+    assert found == pytest.approx(wanted, abs=1e-9)
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, pa.table, dict])
+def test_a_number_that_spells_a_date_is_that_date(form):
+    days = ["2024-01-01", "2024-01-20", "2024-02-01", "2024-02-20"]
+    model = NaiveBayes().fit({"day": days}, list("aabb"))
+    wanted = model.predict_proba({"day": ["2024-01-25", None]})
+    np.testing.assert_allclose(model.predict_proba(form({"day": [20240125, None]})), wanted)
 
 
 NUMBERS, LABELS = [1.0, 2.0, 8.0, 9.0], list("aabb")
@@ -151,6 +183,18 @@ def test_nested_columns_can_be_ignored_but_not_learned_from(form):
             NaiveBayes().fit(form({name: NESTED[name]}), LABELS)
         with pytest.raises(TallyError, match=f'"{name}" holds numbers'):
             NaiveBayes().fit({name: NUMBERS}, LABELS).predict(form(NESTED))
+
+
+def test_a_record_array_has_named_columns():
+    records = pd.DataFrame({"x": NUMBERS, "y": LABELS}).to_records(index=False)
+    assert NaiveBayes().fit(records, "y").predict({"x": 9}).tolist() == ["b"]
+
+
+def test_lazy_labels_for_rows_in_memory_need_a_fixed_order():
+    labels = pl.LazyFrame({"y": LABELS})
+    assert NaiveBayes().fit({"x": NUMBERS}, labels).predict({"x": 9}).tolist() == ["b"]
+    with pytest.raises(TallyError, match="another order"):
+        NaiveBayes().fit({"x": NUMBERS[:2]}, labels.unique())
 
 
 def test_a_repeated_name_matters_only_if_the_column_is_used():

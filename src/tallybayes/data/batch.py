@@ -9,6 +9,7 @@ import numpy as np
 from tallybayes.data.floats import object_numbers, typed_numbers
 from tallybayes.data.names import find_column
 from tallybayes.data.schema import NUMERIC_TYPES, Column, ColumnType, marker_set
+from tallybayes.data.times import FIRST_COMPACT_DATE, read_compact_dates
 from tallybayes.data.values import (
     Coded,
     are_strings,
@@ -41,6 +42,7 @@ class Binding:
     def __init__(self, columns: Sequence[Column], positions: Sequence[int] | None = None) -> None:
         self.names = [column.name for column in columns]
         self.columns = dict(zip(self.names, columns, strict=True))
+        self.dates = {column.name for column in columns if column.type == "date"}
         self.in_order = positions is None
         places = range(len(columns)) if positions is None else positions
         self.positions = dict(zip(self.names, places, strict=True))
@@ -114,8 +116,18 @@ class Batch(ABC):
             block = np.empty((self.rows, len(names)), order="F")
             for index, name in enumerate(names):
                 block[:, index] = self._numbers(self.binding.positions[name], self.column(name))
+        if self.binding.dates:
+            block = self._with_compact_dates(block, names)
         if self.rows <= FEW_ROWS:
             self._last_numbers = list(names), block
+        return block
+
+    def _with_compact_dates(self, block: np.ndarray, names: list[str]) -> np.ndarray:
+        """A frame may hold a date as the number 20240305, just as a file may."""
+        dates = [index for index, name in enumerate(names) if name in self.binding.dates]
+        if dates and (block[:, dates] >= FIRST_COMPACT_DATE).any():
+            block = block.astype(np.float64)  # a copy, since the block may be the user's own
+            block[:, dates] = read_compact_dates(block[:, dates])
         return block
 
     def number_blocks(self, names: list[str]) -> Iterator[tuple[slice, np.ndarray]]:

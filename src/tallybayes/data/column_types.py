@@ -70,7 +70,7 @@ def detect_type(profile: CellProfile, declared: bool = False) -> ColumnType:
     In a text file every cell is a string, so a few stray words among many numbers still make a
     number column, and the reader then refuses them. `declared` strings come from a container
     that could have held numbers, such as a frame or Parquet. They are numbers or dates only if
-    all of them can be read, and a few plain numbers among them are codes.
+    all of them can be read, and only if they were not made strings on purpose.
     """
     counts = profile.counts
     numbers, dates = counts["number"], counts["date"]
@@ -79,12 +79,24 @@ def detect_type(profile: CellProfile, declared: bool = False) -> ColumnType:
     # Excel's day numbers may stand among dates, but a stray date does not make numbers dates.
     if dates > counts["day_number"] / 2 and _fill(profile, dates + counts["day_number"], declared):
         return "date"
-    are_few = not are_many(len(profile.values), numbers)
-    are_codes = holds_codes(profile) or (declared and are_few and counts["plain"] == numbers)
+    are_codes = holds_codes(profile) or (declared and _are_meant_as_codes(profile))
     if numbers and not are_codes and _fill(profile, numbers, declared):
         return "number"
     words = counts["filled"] - counts["plain"]
     return "text" if words > counts["plain"] and is_text(profile.sample, words) else "category"
+
+
+def _are_meant_as_codes(profile: CellProfile) -> bool:
+    """Whether plain numbers were stored as strings on purpose, as postal codes are.
+
+    Many distinct numbers were not, if they have fractions, or if a blank or a marker among them
+    explains why the column stayed strings.
+    """
+    counts = profile.counts
+    if counts["plain"] < counts["number"]:
+        return False
+    are_only_whole = counts["whole"] == counts["number"] and not counts["other"]
+    return are_only_whole or not are_many(len(profile.values), counts["number"])
 
 
 def are_many(distinct: int, cells: int) -> bool:

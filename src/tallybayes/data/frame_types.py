@@ -38,11 +38,12 @@ _MARKERS = frozenset(MISSING)
 _VALUE_WORDS = re.compile(
     r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)[a-z]*"
     r"|days?|[ap]m|utc|gmt|rmb|cny|usd|eur|gbp|[a-z]{0,2}[$¥]|(?<=\d)(?:st|nd|rd|th|[etz])"
-    r"|[年月日号元]"
+    r"|[年月日号元时点分秒]|[上下]午"
 )
 # Any other letter, a comparison, an interval or a range such as 31-40.
 _NOT_IN_A_VALUE = re.compile(r"[^\W\d]|[<>=\[\]]|^\d+ ?- ?\d+$")
 _DIGIT = re.compile(r"\d")
+_WHOLE_NUMBER = re.compile("[-+]?[0-9]+")
 
 
 # `map`, or one that uses threads.
@@ -102,12 +103,19 @@ class _StringColumns:
         codes, levels = coded = self.batch.coded_at(position)
         if len(levels) <= TEXT_SAMPLE:
             self.batch.known_codes[position] = Coded(codes.astype(np.int32, copy=False), levels)
-        return "date" if _are_plain_dates(levels) else _type_of_words(coded)
+        if _are_plain_dates(levels):
+            return "date"
+        return "category" if _are_whole_numbers(levels) else _type_of_words(coded)
 
 
 def _are_plain_dates(levels: Sequence[Any]) -> bool:
     """Whether all are written as 2024-03-05 is, perhaps with a time, which needs no profile."""
     return are_strings(levels) and plain_values(levels, Column("", "date")) is not None
+
+
+def _are_whole_numbers(levels: Sequence[Any]) -> bool:
+    """Whether all are strings such as "12", which the rule takes for codes without a profile."""
+    return are_strings(levels) and all(map(_WHOLE_NUMBER.fullmatch, levels))
 
 
 def _filled(cells: list[Any]) -> list[Any]:

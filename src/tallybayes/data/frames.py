@@ -12,6 +12,7 @@ from tallybayes.data.batch import Batch
 from tallybayes.data.forks import refuse_forked_polars
 from tallybayes.data.mappings import ColumnsBatch, is_records, records_batch
 from tallybayes.data.pandas_batch import PandasBatch
+from tallybayes.data.row_order import has_fixed_order, unpaired_labels
 from tallybayes.data.values import SEQUENCES, is_missing
 from tallybayes.errors import TallyError
 
@@ -26,7 +27,7 @@ def is_instance(data: object, module: str, name: str) -> bool:
 
 def as_batch(data: Any) -> Batch:
     """Any table in memory, as a batch."""
-    if type(data) is np.ndarray:
+    if type(data) is np.ndarray and data.dtype.names is None:
         return _array_batch(data)
     if is_instance(data, "pandas", "DataFrame"):
         return PandasBatch(data, list(map(str, data.columns.tolist())))
@@ -49,6 +50,8 @@ def as_batch(data: Any) -> Batch:
         return _stream_batch(data)
     if isinstance(data, Mapping):
         return _mapping_batch(data)
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return _mapping_batch({name: data[name] for name in data.dtype.names})
     if is_records(data):
         return records_batch(data, {})
     return texts_batch([data]) if isinstance(data, str) else _array_batch(_as_array(data))
@@ -58,6 +61,10 @@ def as_column(values: Any, name: str) -> Batch:
     """Labels, weights or groups as a batch of one column."""
     if isinstance(values, Batch):
         return values
+    if is_instance(values, "polars", "LazyFrame"):
+        if not has_fixed_order(values):
+            raise unpaired_labels()
+        values = values.collect()
     if is_instance(values, "pandas", "DataFrame") or is_instance(values, "polars", "DataFrame"):
         batch = as_batch(values)
     else:

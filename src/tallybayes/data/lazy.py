@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING
 
-from tallybayes.data.frames import is_instance
 from tallybayes.data.roles import RowValues, is_name
 from tallybayes.data.row_order import has_fixed_order, require_fixed_order, unpaired_labels
 
@@ -54,7 +53,7 @@ class LazyTable:
             saved.seek(0)
             query = pl.scan_ipc(saved)
         rows = query.select(pl.len()).collect().item()
-        return cls(query, RowValues(*map(_collected, given)).as_columns(query, rows), rows, saved)
+        return cls(query, given.as_columns(query, rows), rows, saved)
 
     def head(self) -> tuple["pl.DataFrame", RowValues]:
         frame = self.query.head(batch_rows(len(self.query.collect_schema()))).collect()
@@ -66,11 +65,3 @@ class LazyTable:
         for frame in _frames(self.query):
             yield frame, self.given.take(slice(start, start + frame.height)), start
             start += frame.height
-
-
-def _collected(values: "pl.LazyFrame") -> object:
-    if not is_instance(values, "polars", "LazyFrame"):
-        return values
-    if not has_fixed_order(values):
-        raise unpaired_labels()
-    return values.collect()

@@ -34,6 +34,16 @@ _CLOCK = (
     r"(?<hour>[01]?[0-9]|2[0-3]):(?<minute>[0-5][0-9])"
     r"(?::(?<second>[0-5][0-9](?:\.[0-9]+)?))? ?(?<half>[ap]m)?"
 )
+# Other ways to write a time, and what each is rewritten to, in this order.
+_OTHER_CLOCKS = (
+    (r"([时点])([0-9]分)", "${1}0${2}"),
+    (r"([0-9]{1,2})[时点]([0-9]{2})分([0-9]{2})秒$", "${1}:${2}:${3}"),
+    (r"([0-9]{1,2})[时点]([0-9]{2})分$", "${1}:${2}"),
+    (r"上午 ?([0-9:]+)$", "${1} am"),
+    (r"下午 ?([0-9:]+)$", "${1} pm"),
+    (r"日([0-9]{1,2}:)", "日 ${1}"),
+    (r"(^| )([0-9]{1,2}) ?([ap]m)$", "${1}${2}:00 ${3}"),
+)
 _ZONE = r"(?:z|utc|gmt|(?<sign>[+-])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)"
 # The time that follows a date.
 _TIME = rf"(?:t|,? +){_CLOCK} ?{_ZONE}?$"
@@ -96,7 +106,7 @@ def stored_numbers(cells: pl.Series) -> pl.Series:
 
 def parse_times(cells: pl.Series) -> pl.Series:
     """Read times of day that have no date, such as 14:30, 14:30:15.5 and 2:30 pm."""
-    fields = _narrowed(cells).str.to_lowercase().str.extract_groups(f"^{_CLOCK}$").struct.unnest()
+    fields = _with_usual_clock(cells).str.extract_groups(f"^{_CLOCK}$").struct.unnest()
     microseconds = _microseconds(pl.when(pl.col("hour").is_not_null()).then(_clock_seconds()))
     return fields.select((microseconds * 1000).cast(pl.Time)).to_series()
 
@@ -107,7 +117,7 @@ def parse_dates(cells: pl.Series, order: DateOrder | None) -> pl.Series:
     Without an order, 03/04/2024 and 31/01/2024 are both left unread, so that one column is never
     read in two ways.
     """
-    text = _narrowed(cells).str.to_lowercase()
+    text = _with_usual_clock(cells)
     timed = text.str.contains(":", literal=True).any()
     day = text.str.replace(_TIME, "") if timed else text
     dates = _days(day.str.replace(_WEEKDAY, ""), order)
@@ -131,6 +141,15 @@ def _narrowed(cells: pl.Series) -> pl.Series:
     if cells.str.contains(r"[^\x00-\x7f]").any():
         cells = cells.str.replace_many(TO_ASCII)
     return cells.str.strip_chars()
+
+
+def _with_usual_clock(cells: pl.Series) -> pl.Series:
+    """The cells in lower case, with any time of day written as `_CLOCK` expects."""
+    text = _narrowed(cells).str.to_lowercase()
+    if text.str.contains("[分午]|日[0-9]|[ap]m$").any():
+        for pattern, replacement in _OTHER_CLOCKS:
+            text = text.str.replace(pattern, replacement)
+    return text
 
 
 def _days(text: pl.Series, order: DateOrder | None) -> pl.Series:

@@ -16,7 +16,7 @@ from tallybayes.data.numerals import (
 )
 from tallybayes.data.prose import text_sample
 from tallybayes.data.schema import DAY_MONTH_ORDERS, PLACEHOLDERS, Column
-from tallybayes.data.times import WRITTEN_DURATION
+from tallybayes.data.times import FIRST_COMPACT_DATE, WRITTEN_DURATION
 
 # A longer column is reduced to its distinct cells first.
 _LONG_COLUMN = 5000
@@ -84,7 +84,7 @@ def _add_plain_numbers(profiles: list[CellProfile], stack: pl.DataFrame) -> None
     is_whole = _CELL.cast(pl.Int64, strict=False).is_not_null()
     is_whole |= (_CELL.str.len_bytes() > _INT64_DIGITS) & ~has_point
     is_excel_day = _VALUE.is_between(10_000, 79_999)
-    is_compact_date = _VALUE.is_between(19_000_101, 20_991_231)
+    is_compact_date = _VALUE.is_between(FIRST_COMPACT_DATE, 20_991_231)
     kinds = {
         "has_point": has_point,
         "unclear": _CELL.str.contains(r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"),
@@ -173,7 +173,7 @@ def _kinds_of_cells(cells: pl.Series, rule: Column) -> dict[str, pl.Series]:
         "dotted_code": pl.select(is_dotted_code(pl.lit(stripped))).to_series(),
         "date": pl.repeat(False, len(cells), eager=True),
     }
-    if cells.str.contains("[:：]").any():
+    if cells.str.contains("[:：分]|(?i:[ap]m)").any():
         kinds["time"] = parse_times(cells).is_not_null()
     if (~kinds["number"] & cells.str.contains(r"\d.*\d.*\d")).any():
         for order in {None, rule.date_order, *DAY_MONTH_ORDERS}:

@@ -48,7 +48,7 @@ def is_text(sample: Sequence[str], filled: int) -> bool:
         if words >= fewest_words:
             return len(sample) >= min(share * filled, enough)
     needed = max(min(_SHORT_SHARE * filled, _SHORT_ENOUGH), _SHORT_FEWEST)
-    return _distinct_values(sample) >= needed and _share_words(sample)
+    return _distinct_values(sample) >= needed and _share_words(sample) and not _are_names(sample)
 
 
 def _mean_words(sample: Sequence[str]) -> float:
@@ -74,6 +74,12 @@ def _share_words(sample: Sequence[str]) -> bool:
     most = _CONSTANT_SHARE * len(sample)
     shared = {word for word, cells in cells_with.items() if 1 < cells <= most}
     return sum(not shared.isdisjoint(words) for words in word_sets) > len(sample) / 2
+
+
+def _are_names(sample: Sequence[str]) -> bool:
+    """Whether most cells are only capitalised words. "Ann Lee" and "Ann Cole" identify people."""
+    is_name = (cell.istitle() and not any(map(str.isdigit, cell)) for cell in sample)
+    return sum(is_name) > len(sample) / 2
 
 
 def _distinct_values(sample: Sequence[str]) -> float:

@@ -2,10 +2,13 @@
 
 import datetime as dt
 import re
+from contextlib import suppress
 
 import numpy as np
 
 MICROSECONDS_A_DAY = 86_400_000_000
+# As a number of days this would be 50,000 years from now.
+FIRST_COMPACT_DATE = 19_000_101
 
 # As pandas and Python write a duration: "3 days 02:00:00", "-1 day, 22:00:00" or "3 days".
 WRITTEN_DURATION = (
@@ -50,6 +53,19 @@ def array_days(values: np.ndarray) -> np.ndarray:
     days = in_microseconds(values).view(np.int64) / MICROSECONDS_A_DAY
     days[np.isnat(values)] = np.nan
     return days
+
+
+def read_compact_dates(days: np.ndarray) -> np.ndarray:
+    """Days since 1970, in which a number such as 20240305 is taken for the date that it spells.
+
+    >>> read_compact_dates(np.array([19_787.5, 20_240_305.0])).tolist()
+    [19787.5, 19787.0]
+    """
+    read = days.copy()
+    for number in np.unique(days[days >= FIRST_COMPACT_DATE]).tolist():
+        with suppress(ValueError):
+            read[days == number] = days_of(dt.date.fromisoformat(f"{number:.0f}"))
+    return read
 
 
 def duration_days(text: str) -> float | None:
