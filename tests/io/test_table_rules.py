@@ -139,7 +139,7 @@ def test_options_override_guesses(files, content, options, expected):
         ('"<=30 高 否 中 否",\n">40 中 否 中 是",\n', "Remove the quotes and brackets"),
         ("data = [\n  [1, 'S', -1],\n  [2, 'M', 1]\n]\n", "Remove the quotes and brackets"),
         ("dataSet = [['青绿', '是'],\n ['乌黑', '否']]\n", "Remove the quotes and brackets"),
-        (gzip.compress(b"a,b\n1,2\n" * 99)[:-9], "gzip"),
+        (gzip.compress(b"a,b\n1,2\n" * 99)[:-9], "compressed file is damaged"),
         (b"PK\x03\x04 nothing more", "workbook"),
         (b"PAR1\x15\x00 cut short", "Parquet"),
         ('{"a": 1}\n\n{"a": \n', "line 3.*JSON"),

@@ -32,7 +32,7 @@ class Dialect:
     quote: str = '"'
     # Whether spaces after a separator belong to it.
     padded: bool = False
-    # Whether only the first space separates, as in a label followed by words.
+    # Whether only the first separator counts, as in a label followed by text.
     splits_once: bool = False
 
     def records(
@@ -61,7 +61,8 @@ class Dialect:
 
     def reader(self, lines: Iterable[str], strict: bool) -> "Reader":
         if self.splits_once:
-            pairs = ([*line.strip().split(maxsplit=1), "", ""][:2] for line in lines)
+            mark = None if self.separator == " " else self.separator
+            pairs = ([*line.strip().split(mark, maxsplit=1), "", ""][:2] for line in lines)
             return LINES.reader(map(NO_SEPARATOR.join, pairs), strict)
         if self.separator == " ":
             lines = (line.translate(_AS_SPACES).strip() + "\n" for line in lines)

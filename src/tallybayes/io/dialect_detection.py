@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from tallybayes.data.prose import count_words
 from tallybayes.errors import Message, translatable
 from tallybayes.io.dialect import LINES, Dialect
 from tallybayes.io.options import NO_SEPARATOR, QUOTES, SEPARATOR
@@ -19,6 +20,9 @@ _USUAL_SEPARATORS = "\t;|,"
 _RARE_SEPARATORS = "，；、 "
 # The share of lines that must agree on a habit, such as a space after each separator.
 _MOST = 0.8
+_FEWEST_LABELLED_LINES = 6
+# Cells of this many words on average are sentences.
+_PROSE_WORDS = 4
 # For `Dialect.pattern`: a quote opens a cell and its line ends; whole lines follow, and it closes.
 _RUNS_PAST_LINE = rb'"(?<![^%b]")(?:[^"\n]++|"")*+\n'
 _SWALLOWS_ROWS = rb'(?:[^"\n]++\n)++[^"\n]*+"[%b]'
@@ -74,19 +78,45 @@ def fit(lines: Sequence[str], separator: str, quote: str, wary: bool = False) ->
     return rows / len(widths)
 
 
-def is_label_then_words(lines: Sequence[str]) -> bool:
-    """Whether each line is one of a few labels, and then any number of words."""
-    rows = [line.split() for line in lines]
-    labels = {row[0] for row in rows if row}
+def separator_after_label(lines: Sequence[str]) -> str | None:
+    """If each line is one of a few labels and then text, the separator between them.
+
+    The text may hold that separator too, so the lines seem to have any number of fields.
+    """
+    if len(lines) < _FEWEST_LABELLED_LINES:
+        return None
+    if _is_label_then_words(lines):
+        return " "
+    return next((mark for mark in "\t," if _is_label_then_clauses(lines, mark)), None)
+
+
+def _is_label_then_words(lines: Sequence[str]) -> bool:
+    rows = [line.split() or [""] for line in lines]
     return (
-        len(rows) >= 6
-        and len(rows[0]) > 1
-        and len(labels) <= len(rows) / 3
+        len(rows[0]) > 1
+        and _are_labels([row[0] for row in rows])
         and sum(map(len, rows)) >= 3 * len(rows)
-        and not re.search("[,;|，；、]", "".join(labels))
-        and fit(lines, " ", '"') < _MOST
-        and all(fit(lines, mark, '"') < _MOST for mark in _USUAL_SEPARATORS + "，；")
+        and all(fit(lines, mark, '"') < _MOST for mark in _USUAL_SEPARATORS + "，； ")
     )
+
+
+def _is_label_then_clauses(lines: Sequence[str], separator: str) -> bool:
+    """Two columns that were saved with no quotes, although several texts hold the separator."""
+    rows = [line.split(separator) for line in lines]
+    widths = Counter(map(len, rows))
+    if min(widths) != 2 or not len(rows) / 4 <= widths[2] <= len(rows) - 2:
+        return False
+    labels, first_clauses = zip(*(row[:2] for row in rows), strict=True)
+    is_prose = sum(map(count_words, first_clauses)) >= _PROSE_WORDS * len(rows)
+    # A header of three names, or quotes around a text, show that this is ordinary CSV.
+    names_more = len(rows[0]) > 2 and labels[0] not in labels[1:]
+    is_quoted = any(len(row) > 2 and row[1].lstrip().startswith('"') for row in rows)
+    return _are_labels(labels) and is_prose and not (names_more or is_quoted)
+
+
+def _are_labels(cells: Sequence[str]) -> bool:
+    labels = set(cells)
+    return len(labels) <= len(cells) / 3 and not re.search("[,;|，；、]", "".join(labels))
 
 
 def is_padded(lines: Sequence[str], separator: str, quote: str) -> bool:
@@ -148,8 +178,10 @@ def _counts_per_line(block: bytes, character: str) -> set[int]:
 
 
 def separator_findings(dialect: Dialect) -> list[Message]:
-    if dialect.splits_once:
+    if dialect.splits_once and dialect.separator == " ":
         template = translatable("the first word of each line read as a column ({option})")
+    elif dialect.splits_once:
+        template = translatable("each line split only at its first {separator:q} ({option})")
     elif dialect.separator in (",", NO_SEPARATOR):
         return []
     else:

@@ -15,6 +15,7 @@ Row = Sequence[str]
 GAPS = frozenset(MISSING + PLACEHOLDERS)
 # Roughly a number or a date. Types are decided elsewhere; this only tells values from names.
 VALUE = re.compile(r"[-+−($€£¥￥ ]*[.,]?\d[-+\d.,:/'%()eETZ年月日元$€\s]*")
+_RULE = re.compile(r"(?=.*[-=]{3})[-=+\s]+")
 _MOST_VOTERS = 24
 # The votes of a word that stands above numbers or dates, which is the surest sign of a name.
 _ABOVE_VALUES = 4
@@ -39,7 +40,7 @@ def is_header(row: Row, below: Sequence[Row], like: InputSchema | None = None) -
         if like.header == numbered_names(len(like.header)) and like.header:
             # Trained without a header, so only a word above numbers can be a name.
             return _stands_above_values(row, below) and is_header(row, below)
-    if is_repeated_header(row, below):
+    if is_repeated_header(row, below) or _counts_from_zero(row, below):
         return True
     votes = _count_votes(row, below)
     if not votes.values:
@@ -60,6 +61,11 @@ def is_repeated_header(row: Row, below: Sequence[Row]) -> bool:
     others = [other for other in below if other != row]
     copies = len(below) - len(others)
     return 0 < copies <= len(below) / 4 and is_surely_header(row, others)
+
+
+def is_rule(row: Row) -> bool:
+    """Whether a row is a line drawn with dashes. Two or fewer could stand for an empty cell."""
+    return _RULE.fullmatch(" ".join(row)) is not None
 
 
 def is_units(row: Row, below: Sequence[Row]) -> bool:
@@ -87,6 +93,18 @@ def _names_columns_of(like: InputSchema, row: Row) -> bool:
     # A column named 0 or 1 proves nothing, since data holds such cells too.
     words = [name for name in like.used if not VALUE.fullmatch(name)]
     return len(match_names(words, row)) > len(like.used) / 2
+
+
+def _counts_from_zero(row: Row, below: Sequence[Row]) -> bool:
+    """Whether the row is 0, 1, 2 and so on, as pandas names columns, above other kinds of cell."""
+    names = [cell.strip() for cell in row]
+    first = 0 if names[0] else 1  # the index has no name
+    if len(names) < 2 or names[first:] != list(map(str, range(len(names) - first))):
+        return False
+    # A row of data could well be 0, 1, so two columns need words below them, not only fractions.
+    is_alike = str.isdecimal if len(names) > 2 else VALUE.fullmatch
+    columns = (_filled_column(below, position) for position in range(len(names)))
+    return any(column and not any(map(is_alike, column)) for column in columns)
 
 
 def _stands_above_values(row: Row, below: Sequence[Row]) -> bool:
@@ -134,7 +152,7 @@ def _vote(word: str, column: list[str]) -> int:
 
 
 def _rise_evenly(values: list[str], step: int) -> bool:
-    """Numbers that name columns rise in even steps: years, wavelengths, or pandas' 0, 1, 2."""
+    """Numbers that name columns rise in even steps, as years and wavelengths do."""
     if len(values) < 2 or not all(value.isdecimal() and len(value) < 9 for value in values):
         return False
     rises = [int(after) - int(before) for before, after in pairwise(values)]

@@ -16,6 +16,7 @@ from tallybayes.io.header import (
     Row,
     column_cells,
     is_header,
+    is_rule,
     is_surely_header,
     is_units,
     numbered_names,
@@ -46,7 +47,7 @@ class Layout:
     fewest_fields: int
     # The header's cells as written, or none if the file has no header.
     header: tuple[str, ...] = ()
-    # The rows above the data: titles, the header and units.
+    # The rows above the data: titles, the header, a line under it, and units.
     first_data_row: int = 0
     # Unnamed fields that the first rows leave mostly empty. `settled` decides what they are.
     sparse: tuple[str, ...] = ()
@@ -104,9 +105,13 @@ def find_layout(
     check_width(max(map(len, head)), label)
     titles = 0 if options.skip_rows is not None else count_titles(head)
     first, below = head[titles], head[titles + 1 :]
+    is_underlined = bool(below) and is_rule(below[0]) and options.header is not False
+    below = below[is_underlined:]
     unnamed = _unnamed_position(first, below)
     aligned = first if unnamed is None else [*first[:unnamed], "", *first[unnamed:]]
-    has_header = is_header(aligned, below, like) if options.header is None else options.header
+    has_header = options.header
+    if has_header is None:
+        has_header = is_underlined or is_header(aligned, below, like)
     if has_header and not below:
         raise no_rows(label, first)
     if has_header and any(map(trimmed, first)):
@@ -118,7 +123,8 @@ def find_layout(
     findings = _skipped_findings(titles, has_units) + layout.findings
     if layout.may_repeat_header and first in below:
         findings += (Message("repeated-header", "repeats of the header skipped"),)
-    return replace(layout, first_data_row=titles + has_header + has_units, findings=findings)
+    above_data = titles + has_header + is_underlined + has_units
+    return replace(layout, first_data_row=above_data, findings=findings)
 
 
 def _unnamed_position(first: Row, below: Sequence[Row]) -> int | None:
@@ -231,14 +237,15 @@ def count_titles(head: Sequence[Row]) -> int:
         return 0
     for index, row in enumerate(head[: min(_MOST_TITLES, len(head) - 1)]):
         is_narrow = filled[index] <= usually_filled / 2 or len(row) < width - 1
-        if filled[index] < usually_filled and is_narrow:
+        if is_rule(row) or (filled[index] < usually_filled and is_narrow):
             continue
         # A fuller row can still be a title or a row of group names, if names clearly follow it.
         if filled[index] < filled[index + 1] and is_surely_header(
             head[index + 1], head[index + 2 :]
         ):
             continue
-        if index == 0 or (width > 2 and all(len(title) == 1 for title in head[:index])):
+        are_single_cells = width > 2 and all(len(title) == 1 for title in head[:index])
+        if index == 0 or are_single_cells or is_rule(head[index + 1]):
             return index
         # A row as wide as the table may be data or a header with gaps: dropping it takes proof.
         is_doubtful = any(len(head[above]) == width and filled[above] > 1 for above in range(index))
@@ -279,7 +286,7 @@ def count_footer(tail: Sequence[Row], options: ReadOptions) -> int:
         and all(VALUE.fullmatch(cell) or cell.strip() in GAPS for cell in figures)
         and folded(title) not in map(folded, column_cells(tail[:-1], position))
     )
-    return int(is_total)
+    return int(is_total or is_rule(tail[-1]))
 
 
 def footer_finding(footer: Sequence[Row]) -> Message:

@@ -3,10 +3,12 @@
 import codecs
 import os
 import platform
+import re
 import sys
 import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from importlib import import_module
 from io import BufferedIOBase
 from pathlib import Path
 from typing import IO
@@ -19,7 +21,8 @@ from tallybayes.io.temporary import Temporary, temporary_folder
 BLOCK_BYTES = 1 << 20
 # A compressed file may unpack to this much, however small it is.
 FREE_UNPACKED_BYTES = 100_000_000
-_GZIP_SIGNATURE = b"\x1f\x8b"
+# The standard library's module for each kind of compressed file, and how such a file starts.
+_COMPRESSIONS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh[1-9]1AY&SY", "lzma": rb"\xfd7zXZ\0"}
 
 # Copies share a folder, and so one lock, for as long as any is in use. By process, for forks.
 _copy_folders: weakref.WeakValueDictionary[int, Temporary] = weakref.WeakValueDictionary()
@@ -95,7 +98,7 @@ def _version(status: os.stat_result) -> tuple[int, int]:
 
 
 def store(path: StrPath) -> StoredFile:
-    """Open a file, a pipe or standard input, and unpack gzip."""
+    """Open a file, a pipe or standard input, and unpack it if it is compressed."""
     label: Place = os.fspath(path)
     try:
         if label == STANDARD_INPUT:
@@ -112,8 +115,10 @@ def store(path: StrPath) -> StoredFile:
                 stored = store_copy(_blocks(pipe), label)
     except OSError as error:
         raise unreadable(label, error) from error
-    if stored.read(0, 2) == _GZIP_SIGNATURE:
-        return store_copy(_unpacked_blocks(stored), label)
+    opening = stored.read(0, 10)
+    for module, signature in _COMPRESSIONS.items():
+        if re.match(signature, opening):
+            return store_copy(_unpacked_blocks(stored, module), label)
     return stored
 
 
@@ -145,18 +150,19 @@ def _with_line_ends(blocks: Iterable[bytes], label: Place) -> Iterator[bytes]:
         yield block
 
 
-def _unpacked_blocks(stored: StoredFile) -> Iterator[bytes]:
-    import gzip
+def _unpacked_blocks(stored: StoredFile, module: str) -> Iterator[bytes]:
+    import lzma
     import zlib
 
     try:
-        with stored.path.open("rb") as packed, gzip.open(packed) as file:
+        with stored.path.open("rb") as packed, import_module(module).open(packed) as file:
             for block in _blocks(file):
                 check_unpacked_size(file.tell(), packed.tell(), stored.label)
                 yield block
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+    except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
         raise TallyError(
-            "damaged-gzip", "the gzip file is damaged or cut short.\nCopy or download it again."
+            "cannot-unpack",
+            "the compressed file is damaged or cut short.\nCopy or download it again.",
         ).at(stored.label) from error
 
 

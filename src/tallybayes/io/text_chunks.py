@@ -100,10 +100,10 @@ class CsvChunk(TextChunk):
         """A quick search for a repeat of the header, as files joined end to end have."""
         if not self.layout.may_repeat_header:
             return False
-        # The last name is searched for, since the first may follow a byte-order mark.
-        name = [cell for cell in self.layout.header if cell.strip()][-1]
-        column = cells[str(self.layout.fields[self.layout.header.index(name)])]
-        return column.dtype == pl.String and (column.alias("") == name).any()
+        # The last column is searched, since the first name may follow a byte-order mark.
+        names = [cell for cell in self.layout.header if cell.strip()]
+        column = cells[str(self.layout.fields[self.layout.header.index(names[-1])])]
+        return column.dtype == pl.String and column.alias("").is_in(names).any()
 
     def _parse_any(self, data: bytes) -> pl.DataFrame:
         names, rows = self.layout.names, self._rows(data)
@@ -117,9 +117,12 @@ class CsvChunk(TextChunk):
         layout, width = self.layout, len(self.layout.fields)
         dropped = [position for position, name in enumerate(layout.fields) if name is None]
         header = list(map(trimmed, layout.header)) if layout.may_repeat_header else []
+        names = set(header)
         lines = data.splitlines(keepends=True)
         for index, row in self.dialect.records(self.stored, self.start, lines):
-            if header and header[0] in row[0] and list(map(trimmed, row)) == header:
+            if row[0].strip() in names and set(map(trimmed, row)) == names:
+                if list(map(trimmed, row)) != header:
+                    raise self._reordered_header(index)
                 continue
             if not layout.fewest_fields <= len(row) <= width:
                 raise self._wrong_width(index, row)
@@ -138,6 +141,13 @@ class CsvChunk(TextChunk):
             found=len(row),
             expected=expected,
             options=[SEPARATOR, SKIP_ROWS, SKIP_FOOTER],
+        ).at(self.stored.place(self.start, index))
+
+    def _reordered_header(self, index: int) -> TallyError:
+        return TallyError(
+            "reordered-header",
+            "the header comes again here, with its columns in another order.\n"
+            "Give the files that were joined as separate files, which are matched by name.",
         ).at(self.stored.place(self.start, index))
 
     def _stray_cell(self, index: int, position: int, cell: str) -> TallyError:

@@ -15,6 +15,8 @@ from tallybayes.io.paths import line_place
 
 _START = re.compile(rb"(?i)(?:\s*+%[^\r\n]*+)*+\s*+@relation\s")
 _ATTRIBUTE = re.compile(r"""(?i)@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(.*)""")
+# A quoted value, a comment, or a bare value. Weka takes any run of commas and spaces between them.
+_TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|%.*|[^\s,]+""")
 _NUMERIC = ("numeric", "real", "integer")
 _LONGEST_PREAMBLE = 1 << 18
 
@@ -74,9 +76,21 @@ class _Lines:
         self.number, self.current = 0, ""
 
     def __iter__(self) -> Iterator[str]:
+        width = 0
         for number, line in self._lines:
             self.number, self.current = number, line.strip()
-            yield _plain_declaration(self.current) if self.current.startswith("@") else line
+            if self.current.startswith("@"):
+                width += self.current.lower().startswith("@attribute")
+                yield _plain_declaration(self.current)
+            else:
+                yield _plain_row(self.current, width)
+
+
+def _plain_row(line: str, width: int) -> str:
+    """liac-arff needs exactly one comma between values, and no comment after them."""
+    values = [token for token in _TOKEN.findall(line) if not token.startswith("%")]
+    is_sparse = line.startswith("{")
+    return ",".join(values) if len(values) == width and not is_sparse else line
 
 
 def _plain_declaration(line: str) -> str:

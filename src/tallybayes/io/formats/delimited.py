@@ -38,8 +38,8 @@ def find_dialect(file: TextFile) -> tuple[Dialect, list[Message]]:
         if _fits_model(file, like.separator, trained_quote):
             options, quote = replace(options, separator=like.separator), trained_quote
 
-    if not options.separator and detection.is_label_then_words(lines):
-        dialect = Dialect(" ", quote="", splits_once=True)
+    if not options.separator and (separator := detection.separator_after_label(file.first_lines)):
+        dialect = Dialect(separator, quote="", splits_once=True)
     else:
         separator = options.separator or detection.find_separator(lines, quote)
         dialect = Dialect(separator, quote, detection.is_padded(lines, separator, quote))

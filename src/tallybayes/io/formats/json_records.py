@@ -1,9 +1,8 @@
-"""JSON objects as rows: one on each line, or all in one array. Every value is read as text."""
+"""JSON objects as rows: one on each line, or all in one document. Every value is read as text."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 import polars as pl
@@ -12,11 +11,12 @@ from tallybayes.errors import TallyError
 from tallybayes.io import chunks
 from tallybayes.io.chunks import MemoryChunk, OpenFile, Wanted, check_width, no_rows, rows_per_chunk
 from tallybayes.io.dialect import LINES
+from tallybayes.io.formats.json_shapes import Document, rows_of
 from tallybayes.io.formats.text_file import TextFile
 from tallybayes.io.paths import Place, row_place
 from tallybayes.io.text_chunks import TextChunk
 
-_START = re.compile(rb'\s*(\[?)\s*\{\s*"')
+_START = re.compile(rb'\s*(?:(?P<objects>\[\s*\{\s*")|(?P<arrays>\[\s*\[)|\{\s*")')
 # Python's json module writes these constants, though JSON has none.
 _STRING_OR_CONSTANT = re.compile(r'("(?:[^"\\\n]++|\\.)*+"?)|NaN|-?Infinity')
 _NOT_JSON = (msgspec.DecodeError, RecursionError)
@@ -30,9 +30,9 @@ class JsonLinesChunk(TextChunk):
         objects = (_with_quoted_constants(line) for _, line in self.lines())
         return _as_text(objects, wanted or self.names, self.stored.label)
 
-    def keys(self) -> dict[str, Any]:
+    def keys(self) -> dict[str, msgspec.Raw]:
         """Every key of its objects, in order of appearance. This also checks each line."""
-        keys: dict[str, Any] = {}
+        keys: dict[str, msgspec.Raw] = {}
         for index, line in self.lines():
             if (record := _decode_object(_with_quoted_constants(line))) is None:
                 raise _not_an_object(self.stored.place(self.start, index))
@@ -43,7 +43,23 @@ class JsonLinesChunk(TextChunk):
 def open_json(file: TextFile) -> OpenFile | None:
     if not (start := _START.match(file.opening())):
         return None
-    return _open_array(file) if start[1] else _open_lines(file)
+    if not start.lastgroup and _has_object_on_each_line(file.sample):
+        return _open_lines(file)
+    try:
+        document = msgspec.json.decode(_with_quoted_constants(file.text()), type=Document)
+    except _NOT_JSON as error:
+        if start["arrays"]:  # perhaps rows that were pasted from a program
+            return None
+        raise TallyError(
+            "bad-json",
+            "this is not whole JSON ({reason}).\nExport or copy it again.",
+            reason=str(error),
+        ).at(file.stored.label) from error
+    return _open_rows(rows_of(document, file), file.stored.label)
+
+
+def _has_object_on_each_line(lines: Sequence[str]) -> bool:
+    return len(lines) > 1 and _decode_object(_with_quoted_constants(lines[0])) is not None
 
 
 def _open_lines(file: TextFile) -> OpenFile:
@@ -60,17 +76,8 @@ def _open_lines(file: TextFile) -> OpenFile:
     return OpenFile(stored.label, list(names), parts, decimal_hint=".")
 
 
-def _open_array(file: TextFile) -> OpenFile:
-    label, names, objects = file.stored.label, dict[str, Any](), []
-    text = _with_quoted_constants(file.text())
-    try:
-        items = msgspec.json.decode(text, type=list[msgspec.Raw])
-    except _NOT_JSON as error:
-        raise TallyError(
-            "bad-json",
-            "this is not a whole JSON array ({reason}).\nExport or copy it again.",
-            reason=str(error),
-        ).at(label) from error
+def _open_rows(items: Iterable[msgspec.Raw], label: Place) -> OpenFile:
+    names, objects = dict[str, msgspec.Raw](), []
     for number, item in enumerate(items, 1):
         # Outside strings a line break is only space, and inside them it is escaped.
         objects.append(bytes(item).translate(None, delete=b"\r\n").decode())
@@ -78,6 +85,8 @@ def _open_array(file: TextFile) -> OpenFile:
             raise _not_an_object(row_place(label, number))
         names |= record
         check_width(len(names), label)
+    if not names:
+        raise no_rows(label)
     whole = MemoryChunk(label, _as_text(objects, names, label), range(1, len(objects) + 1))
     return OpenFile(label, list(names), whole.split(rows_per_chunk(len(names))), decimal_hint=".")
 

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
 _NUMBER = r"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?"
-_LINE = re.compile(rf"\s*{_NUMBER}(?:\s+qid:[0-9]+)?((?:\s+[0-9]+:{_NUMBER})*+)\s*")
+# Any label is recognised here, so that a word or several labels get an error and are not misread.
+_LABEL = r"(?:[-+.\w]+|[0-9,]+)"
+_LINE = re.compile(rf"\s*{_LABEL}(?:\s+qid:[0-9]+)?((?:\s+[0-9]+:{_NUMBER})*+)\s*")
 _TIMES_OF_DAY = re.compile(r"(?:\s+[012]?[0-9]:[0-5][0-9])*")
 # Feature 7 is the column x7.
 _FEATURE_NAME = "x[0-9]+"

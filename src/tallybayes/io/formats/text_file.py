@@ -85,10 +85,14 @@ class TextFile:
         return lines[: filled[:HEAD_ROWS][-1] + 1] if filled else []
 
     @cached_property
+    def first_lines(self) -> list[str]:
+        """The lines of the head that are not blank, as text."""
+        return [line.decode(errors="replace") for line in self.head if line.strip()]
+
+    @property
     def sample(self) -> list[str]:
-        """The first lines that are not blank, as text."""
-        lines = [line for line in self.head if line.strip()][:SAMPLE_LINES]
-        return [line.decode(errors="replace") for line in lines]
+        """Enough of the first lines to tell a format or a separator."""
+        return self.first_lines[:SAMPLE_LINES]
 
 
 def _end_of_content(stored: StoredFile) -> int:
