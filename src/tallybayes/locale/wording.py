@@ -85,7 +85,7 @@ def tr(template: str, /, **fields: Any) -> str:
 def quoted(value: object, limit: int = _LONGEST_QUOTE) -> str:
     """A user's name or cell for a message: in quotes, and short."""
     text = str(value)
-    return f'"{text}"' if len(text) <= limit else f'"{text[:limit]}..."'
+    return tr('"{text}"', text=text if len(text) <= limit else f"{text[:limit]}...")
 
 
 def joined(phrases: Iterable[object], limit: int | None = None) -> str:
