@@ -65,8 +65,8 @@ class PresentedEstimator(Estimator):
         --------
         >>> from tallybayes import NaiveBayes
         >>> model = NaiveBayes().fit({"sky": ["sun", "sun", "rain"]}, ["out", "out", "home"])
-        >>> type(model.plot("sky")).__name__
-        'Figure'
+        >>> from io import BytesIO
+        >>> model.plot("sky").savefig(BytesIO(), format="png")
         """
         from tallybayes.report.plots import plot_effect
 

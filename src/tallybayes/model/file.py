@@ -14,6 +14,7 @@ from tallybayes.data import limits
 from tallybayes.errors import Option, TallyError
 from tallybayes.io.atomic import atomic_write
 from tallybayes.kernels.validation import require, require_array
+from tallybayes.locale.system_errors import system_reason
 from tallybayes.model.arrays import decode_array, encode_array
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic, classic_settings
@@ -70,7 +71,7 @@ def load_model(path: str | PathLike[str]) -> Model:
         raise TallyError(
             "unreadable-model",
             "{reason}.\nCheck the name of the model file.",
-            reason=error.strerror,
+            reason=system_reason(error),
         ).at(path) from None
     try:
         return _decode(data)
