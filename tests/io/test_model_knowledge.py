@@ -40,6 +40,8 @@ def reviews(separator, header=""):
         ["so good", "so bad"],
         ["text me"],
         ['"well, no', "Total 5", "a; b"],
+        ['"well no', 'a 5" nail'],
+        ["so\tgood", "so bad", "not bad"],
     ],
 )
 def test_a_model_of_one_text_reads_each_line_whole(read, separator, messages):
@@ -99,6 +101,24 @@ def test_no_quotes_is_remembered(read):
 
 def test_a_libsvm_file_need_not_mention_every_feature(read):
     assert read("1 1:2 3:4\n0 2:1\n", "0 1:5\n", None) == [(5, 0, 0)]
+
+
+def test_a_libsvm_feature_is_not_taken_for_a_time_of_day(read):
+    assert read("1 1:2 2:4\n0 2:1\n", "0 1:15\n", None) == [(15, 0)]
+
+
+@pytest.mark.parametrize(
+    ("training", "content", "target", "rows"),
+    [
+        ("w,fruit\n1,3.5,pear\n2,4.5,plum\n", "w,fruit\n9,2.5,pear", "fruit", [(2.5,)]),
+        ("a,b\nx,u,yes\nx,v,no\n", "a,b\nx,u,no\nz,v,no\n", "column_3", [("x", "u"), ("z", "v")]),
+    ],
+    ids=["row names", "unnamed label"],
+)
+def test_a_short_header_lacks_the_name_that_it_lacked_in_training(
+    read, training, content, target, rows
+):
+    assert read(training, content, target) == rows
 
 
 def test_read_table_takes_an_input_schema(tmp_path):

@@ -95,3 +95,16 @@ def test_what_would_be_misread_is_refused(read, content, kind):
     with pytest.raises(TallyError) as raised:
         read(content)
     assert raised.value.kind == kind
+
+
+def test_a_document_in_no_proper_encoding_keeps_its_words(tmp_path):
+    (tmp_path / "1.txt").write_bytes(b"caf\xe9 \x81\x8d\x90 win a prize")
+    assert read_table(tmp_path)["text"][0].endswith(" win a prize")
+
+
+def test_training_and_test_folders_are_not_classes(tmp_path):
+    for part in ("train", "test"):
+        (tmp_path / part / "spam").mkdir(parents=True)
+        (tmp_path / part / "spam" / "1.txt").write_text("win a prize")
+    with pytest.raises(TallyError, match="not classes"):
+        read_table(tmp_path)

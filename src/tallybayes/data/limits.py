@@ -5,7 +5,7 @@ MAX_CLASSES = 1_000
 MAX_CELL_LENGTH = 1_000_000  # bytes of UTF-8
 MAX_ROW_BYTES = 16_000_000
 MAX_WORKBOOK_BYTES = 1_000_000_000  # unpacked
-MAX_UNPACK_RATIO = 200  # a gzip file or a workbook's text, past its first 100 MB
+MAX_UNPACK_RATIO = 200  # a compressed file or a workbook's text, past its first 100 MB
 MAX_SHEET_CELLS = 20_000_000  # from A1 to the last row and column that hold anything
 MAX_MODEL_BYTES = 1_000_000_000
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from tallybayes.errors import TallyError
 from tallybayes.io.paths import STANDARD_INPUT, StrPath, expand_wildcards
 from tallybayes.io.temporary import temporary_file
+from tallybayes.locale.system_errors import system_reason
 
 
 @contextmanager
@@ -28,7 +29,7 @@ def atomic_write(path: StrPath) -> Iterator[Path]:
             "cannot-write",
             "cannot write the file: {reason}.\nAny older file is unchanged. Check free space and "
             "permissions, and that no other program has the file open.",
-            reason=error.strerror or str(error),
+            reason=system_reason(error),
         ).at(path) from error
 
 
@@ -73,7 +74,7 @@ def check_writable(path: StrPath) -> None:
         needed = [target.resolve().parent, target] if target.exists() else [target.resolve().parent]
     except OSError as error:
         raise TallyError(
-            "bad-output-path", "{reason}.\nChoose another output path.", reason=error.strerror
+            "bad-output-path", "{reason}.\nChoose another output path.", reason=system_reason(error)
         ).at(path) from error
     if not all(os.access(place, os.W_OK) for place in needed):
         raise TallyError(

@@ -36,7 +36,8 @@ def as_utf8(stored: StoredFile, encoding: str | None) -> tuple[StoredFile, list[
 def read_text(stored: StoredFile, encoding: str | None = None) -> str:
     """The whole of a file that is small enough to hold."""
     data = stored.read(0, stored.size)
-    name = encoding or _detect(data)
+    # Collections of mail hold a few files in no proper encoding. Latin-1 keeps their ASCII words.
+    name = encoding or _detect(data, last_resort="latin-1")
     try:
         return data.decode(name).removeprefix("\ufeff")
     except UnicodeError as error:
@@ -58,16 +59,16 @@ def _is_plain(data: bytes) -> bool:
     return data.isascii() and b"\0" not in data
 
 
-def _detect(sample: bytes) -> str:
-    """What is no text in any candidate is read as UTF-8, so that the error can name its line."""
+def _detect(sample: bytes, last_resort: str = "utf-8") -> str:
+    """If no candidate fits, reading as UTF-8 gives an error that can name the line."""
     if _is_plain(sample):
         return "utf-8"
     import chardet
 
     found = chardet.detect(
         sample if b"\0" in sample else _telling_cells(sample),
-        include_encodings=_CANDIDATES,
-        no_match_encoding="utf-8",
+        include_encodings={*_CANDIDATES, last_resort},
+        no_match_encoding=last_resort,
         compat_names=False,
     )
     return found["encoding"] or "utf-8"

@@ -107,7 +107,7 @@ def find_layout(
     first, below = head[titles], head[titles + 1 :]
     is_underlined = bool(below) and is_rule(below[0]) and options.header is not False
     below = below[is_underlined:]
-    unnamed = _unnamed_position(first, below)
+    unnamed = _unnamed_position(first, below, like)
     aligned = first if unnamed is None else [*first[:unnamed], "", *first[unnamed:]]
     has_header = options.header
     if has_header is None:
@@ -127,13 +127,21 @@ def find_layout(
     return replace(layout, first_data_row=above_data, findings=findings)
 
 
-def _unnamed_position(first: Row, below: Sequence[Row]) -> int | None:
+def _unnamed_position(first: Row, below: Sequence[Row], like: InputSchema | None) -> int | None:
     """If the first row is one field short of all others, the column that it leaves unnamed.
 
     R writes no name above its row names. Otherwise it is the label that was left out.
+    A model knows which it was in training.
     """
-    is_short = all(len(row) == len(first) + 1 for row in below) and len(below) > 1
+    is_short = all(len(row) == len(first) + 1 for row in below)
     if not (is_short and len(first) > 1 and any(column_cells(below, len(first)))):
+        return None
+    trained, numbered = like.header if like else [], numbered_names(len(first) + 1)
+    if trained[1:2] == [trimmed(first[0])] and trained[0] == numbered[0]:
+        return 0
+    if trained == [*map(trimmed, first), numbered[-1]]:
+        return len(first)
+    if len(below) < 2:
         return None
     cells = column_cells(below, 0)
     are_fractions = any(VALUE.fullmatch(cell) and "." in cell for cell in cells)

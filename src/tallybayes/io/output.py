@@ -16,6 +16,7 @@ from tallybayes.io.csv_output import write_csv
 from tallybayes.io.output_kinds import check_destination
 from tallybayes.io.parquet_output import write_parquet
 from tallybayes.io.paths import StrPath
+from tallybayes.locale.system_errors import system_reason
 
 _CsvWriter = Callable[[Iterable[pl.DataFrame], IO[bytes], str], None]
 
@@ -71,5 +72,5 @@ def _write_standard_output(frames: Iterable[pl.DataFrame], as_csv: _CsvWriter) -
         raise TallyError(
             "cannot-write",
             "standard output: {reason}.\nThe result is incomplete; check free space.",
-            reason=error.strerror,
+            reason=system_reason(error),
         ) from error

@@ -17,6 +17,7 @@ from tallybayes.data.limits import MAX_ROW_BYTES, MAX_UNPACK_RATIO
 from tallybayes.errors import Message, TallyError
 from tallybayes.io.paths import STANDARD_INPUT, Place, StrPath, line_place
 from tallybayes.io.temporary import Temporary, temporary_folder
+from tallybayes.locale.system_errors import system_reason
 
 BLOCK_BYTES = 1 << 20
 # A compressed file may unpack to this much, however small it is.
@@ -136,7 +137,7 @@ def store_copy(blocks: Iterable[bytes], label: Place) -> StoredFile:
             "cannot-copy",
             "cannot copy it to the temporary folder: {reason}.\n"
             "Free some space there, or name another folder in TMPDIR.",
-            reason=error.strerror or str(error),
+            reason=system_reason(error),
         ).at(label) from error
 
 
@@ -198,6 +199,6 @@ def unreadable(label: Place, error: OSError) -> TallyError:
         fault = TallyError(
             "cannot-read",
             "cannot read the file: {reason}.\nCheck its name and its permissions.",
-            reason=error.strerror or str(error),
+            reason=system_reason(error),
         )
     return fault.at(label)

@@ -1,10 +1,13 @@
 """CSV and its kin: find the dialect and the layout, and cut the rows into chunks."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
+from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.limits import MAX_CELL_LENGTH, MAX_ROW_BYTES
+from tallybayes.data.names import match_names
 from tallybayes.errors import Message
 from tallybayes.io import chunks
 from tallybayes.io import dialect_detection as detection
@@ -35,7 +38,7 @@ def find_dialect(file: TextFile) -> tuple[Dialect, list[Message]]:
     quote = "" if options.quotes is False else detection.find_quote(lines)
     if like and like.separator and not options.separator:
         trained_quote = quote if like.quotes or options.quotes else ""
-        if _fits_model(file, like.separator, trained_quote):
+        if _fits_model(lines, like, like.separator, trained_quote):
             options, quote = replace(options, separator=like.separator), trained_quote
 
     if not options.separator and (separator := detection.separator_after_label(file.first_lines)):
@@ -49,10 +52,12 @@ def find_dialect(file: TextFile) -> tuple[Dialect, list[Message]]:
     return dialect, findings
 
 
-def _fits_model(file: TextFile, separator: str, quote: str) -> bool:
-    """Whether the lines make a rectangle of a width that the model knows."""
-    widths = set(map(len, detection.split_lines(file.sample, separator, quote)))
-    known = {len(layout) for layout in file.like.layouts} if file.like else set()
+def _fits_model(lines: Sequence[str], like: InputSchema, separator: str, quote: str) -> bool:
+    """Whether the lines start with the model's column names, or all have a width that it knows."""
+    rows = detection.split_lines(lines, separator, quote)
+    if rows and len(match_names(like.used, rows[0])) == len(like.used) > 1:
+        return True
+    widths, known = set(map(len, rows)), set(map(len, like.layouts))
     return len(widths) == 1 and widths <= known - {1}
 
 

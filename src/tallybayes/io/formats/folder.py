@@ -67,6 +67,13 @@ def open_folder(folder: Path, options: ReadOptions, like: InputSchema | None) ->
         ]
     except OSError as error:
         raise unreadable(error.filename or str(folder), error) from error
+    if {"train", "test"} <= {label.lower() for _, label in documents}:
+        raise TallyError(
+            "split-folder",
+            "this holds a training and a test folder, which are not classes.\n"
+            "Name one of them, as in {example:q}.",
+            example=folder / "train",
+        ).at(folder)
     # A few loose files are notes, such as a README. If they are most, this is one class's folder.
     has_classes = len(documents) > len(loose)
     if not has_classes:

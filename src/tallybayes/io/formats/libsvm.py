@@ -66,7 +66,7 @@ class SparseChunk:
 def open_libsvm(file: TextFile) -> OpenFile | None:
     lines = [content for line in file.sample if (content := line.partition("#")[0]).strip()]
     matches = [match for line in lines if (match := _LINE.fullmatch(line))]
-    if len(matches) <= len(lines) / 2 or all(_TIMES_OF_DAY.fullmatch(m[1]) for m in matches):
+    if len(matches) <= len(lines) / 2 or not _are_features([match[1] for match in matches], file):
         return None
     from sklearn.datasets import load_svmlight_file
 
@@ -106,6 +106,13 @@ def open_libsvm(file: TextFile) -> OpenFile | None:
         target="label",
         implied_zeros=_FEATURE_NAME,
     )
+
+
+def _are_features(pairs_by_line: list[str], file: TextFile) -> bool:
+    """1:10 could also be a time of day, unless it is for a model of numbered features."""
+    if file.like and all(re.fullmatch(_FEATURE_NAME, name) for name in file.like.used):
+        return any(pairs_by_line)
+    return not all(map(_TIMES_OF_DAY.fullmatch, pairs_by_line))
 
 
 def _feature_names(first: int, stop: int) -> list[str]:

@@ -1,5 +1,6 @@
 """One message on each line, for a model that reads one column. Commas in it are only text."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,12 +11,15 @@ from tallybayes.data.spelling import Matcher
 from tallybayes.errors import Message
 from tallybayes.io.chunks import OpenFile
 from tallybayes.io.dialect import LINES, Dialect
-from tallybayes.io.dialect_detection import split_lines
 from tallybayes.io.formats.delimited import find_dialect, open_delimited, open_rows
 from tallybayes.io.formats.text_file import SAMPLE_LINES, TextFile
 from tallybayes.io.header import GAPS, Row, is_surely_header
 from tallybayes.io.layout import Layout
 from tallybayes.io.options import NO_SEPARATOR, SEPARATOR
+
+_OPEN_CELL = re.compile(r'"(?:[^"]|"")*+')
+# Lines that each hold one cell: in quotes, or else with no comma.
+_CSV_CELLS = re.compile(rf'(?:(?:{_OPEN_CELL.pattern}"|[^",\r\n][^,\r\n]*+)(?:[\r\n]++|\Z))*+')
 
 
 def open_one_column(file: TextFile) -> OpenFile | None:
@@ -50,8 +54,8 @@ def _is_table(file: TextFile, dialect: Dialect, like: InputSchema) -> bool:
     rows = list(dialect.reader(file.sample, strict=False))
     if any(_is_header_for(like, row, dialect) for row in rows):
         return True
-    if dialect.separator == "\t":  # prose holds no tabs
-        return True
+    if dialect.separator == "\t":  # prose seldom holds a tab
+        return sum(len(row) > 1 for row in rows) > len(rows) / 2
     is_trained_separator = like.separator in (None, dialect.separator)
     if dialect.separator == NO_SEPARATOR or (dialect.separator == " " and not is_trained_separator):
         return False
@@ -84,5 +88,6 @@ def _are_labels(cells: Sequence[str], classes: Sequence[object]) -> bool:
 
 def _could_be_csv(lines: Sequence[str]) -> bool:
     """Whether a program may have written this column: commas are in quotes, and quotes pair up."""
-    is_paired = "".join(lines).count('"') % 2 == 0 or len(lines) == SAMPLE_LINES
-    return is_paired and all(len(row) == 1 for row in split_lines(lines, ",", '"'))
+    rest = _CSV_CELLS.sub("", "".join(lines), count=1)
+    # A full sample may end inside a quoted cell.
+    return not rest or (len(lines) == SAMPLE_LINES and _OPEN_CELL.fullmatch(rest) is not None)
