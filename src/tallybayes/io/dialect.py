@@ -10,7 +10,7 @@ from tallybayes.data.limits import MAX_CELL_LENGTH, MAX_ROW_BYTES
 from tallybayes.errors import Message, TallyError
 from tallybayes.io.chunks import cell_too_long
 from tallybayes.io.encoding import undecodable
-from tallybayes.io.layout import is_blank
+from tallybayes.io.margins import is_blank
 from tallybayes.io.options import NO_QUOTES, NO_SEPARATOR
 from tallybayes.io.storage import StoredFile, row_too_long
 

@@ -1,39 +1,32 @@
 """Where the table stands among a file's rows, and what its fields are called."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.names import unused_names
-from tallybayes.data.spelling import folded, trimmed
+from tallybayes.data.spelling import trimmed
 from tallybayes.errors import Message, TallyError
 from tallybayes.io.chunks import check_width, no_rows
 from tallybayes.io.header import (
-    GAPS,
     VALUE,
     Row,
     column_cells,
     is_header,
     is_rule,
-    is_surely_header,
     is_units,
     numbered_names,
 )
-from tallybayes.io.options import HEADER, NO_HEADER, SKIP_FOOTER, SKIP_ROWS, ReadOptions
+from tallybayes.io.margins import count_filled, count_titles, usual_width
+from tallybayes.io.options import HEADER, NO_HEADER, SKIP_ROWS, ReadOptions
 from tallybayes.io.paths import Place
 
 HEAD_ROWS = 200
-BLANKS = " \t\r\n\0\x1a\xa0\u3000\ufeff"
 # A column of one of these names is the target, unless the user names another.
 TARGET_NAMES = ("class", "label", "target", "类别", "标签")
-_MOST_TITLES = 30
 # An unnamed column that is filled in no more of the rows holds what spilt from other cells.
 _SPILT_SHARE = 0.1
-_TOTAL = re.compile(
-    r"((grand|sub) ?)?totals?:?|sum:?|(合 ?计|总 ?计|小 ?计|共计|汇总|总和|合計|總計):?"
-)
 
 
 @dataclass(frozen=True)
@@ -83,10 +76,6 @@ class Layout:
             remarks=self.remarks + spilt,
             findings=(*self.findings, finding) if spilt else self.findings,
         )
-
-
-def is_blank(row: Row) -> bool:
-    return not "".join(row).strip(BLANKS)
 
 
 def find_layout(
@@ -156,12 +145,12 @@ def _named_layout(header: Row, body: Sequence[Row], unnamed: int | None, label: 
     sparse = tuple(
         name
         for position, name in enumerate(names)
-        if not written[position] and _count_filled(column_cells(body, position)) < len(body) / 2
+        if not written[position] and count_filled(column_cells(body, position)) < len(body) / 2
     )
     fewest = max(position for position, name in enumerate(names, 1) if name not in sparse)
 
     fields: list[str | None] = list(names)
-    width = _usual_width(body)
+    width = usual_width(body)
     # Rows may end in a separator that the header lacks; a cell out there is refused when read.
     if not any(any(column_cells(body, position)) for position in range(len(names), width)):
         fields += [None] * (width - len(names))
@@ -216,7 +205,7 @@ def repeated_target(name: str, label: Place) -> TallyError:
 
 def _numbered_layout(body: Sequence[Row], used: Collection[int] | None) -> Layout:
     """Without names, only empty fields at the ends are surely not columns."""
-    width = _usual_width(body)
+    width = usual_width(body)
     if used is None:
         filled = [position for position in range(width) if any(column_cells(body, position))]
         start, stop = 0, max(filled, default=0) + 1
@@ -235,33 +224,6 @@ def _numbered_layout(body: Sequence[Row], used: Collection[int] | None) -> Layou
     )
 
 
-def count_titles(head: Sequence[Row]) -> int:
-    """Sparse rows are titles if they have no separator or a header follows; else perhaps data."""
-    filled = [_count_filled(row) for row in head[: 2 * _MOST_TITLES]]
-    later = sorted(filled[len(filled) // 2 :])
-    usually_filled, width = later[len(later) // 2], _usual_width(head[len(filled) // 2 :])
-    # pandas and R leave the name of their row numbers empty.
-    if len(head[0]) == width == filled[0] + 1 and not head[0][0].strip():
-        return 0
-    for index, row in enumerate(head[: min(_MOST_TITLES, len(head) - 1)]):
-        is_narrow = filled[index] <= usually_filled / 2 or len(row) < width - 1
-        if is_rule(row) or (filled[index] < usually_filled and is_narrow):
-            continue
-        # A fuller row can still be a title or a row of group names, if names clearly follow it.
-        if filled[index] < filled[index + 1] and is_surely_header(
-            head[index + 1], head[index + 2 :]
-        ):
-            continue
-        are_single_cells = width > 2 and all(len(title) == 1 for title in head[:index])
-        if index == 0 or are_single_cells or is_rule(head[index + 1]):
-            return index
-        # A row as wide as the table may be data or a header with gaps: dropping it takes proof.
-        is_doubtful = any(len(head[above]) == width and filled[above] > 1 for above in range(index))
-        names_columns = is_surely_header if is_doubtful else is_header
-        return index if names_columns(row, head[index + 1 :]) else 0
-    return 0
-
-
 def _skipped_findings(titles: int, has_units: bool) -> tuple[Message, ...]:
     findings = []
     if titles:
@@ -278,38 +240,3 @@ def _skipped_findings(titles: int, has_units: bool) -> tuple[Message, ...]:
             Message("units", "a row of units under the header skipped ({option})", option=SKIP_ROWS)
         )
     return tuple(findings)
-
-
-def count_footer(tail: Sequence[Row], options: ReadOptions) -> int:
-    """How many of the table's last rows, blank ones apart, are not data."""
-    if options.skip_footer is not None:
-        return options.skip_footer
-    if len(tail) < 2 or is_blank(tail[-1]):
-        return 0
-    filled = [(position, cell) for position, cell in enumerate(tail[-1]) if cell.strip()]
-    (position, title), figures = filled[0], [cell for _, cell in filled[1:]]
-    is_total = (
-        _TOTAL.fullmatch(folded(title)) is not None
-        and any(map(VALUE.fullmatch, figures))
-        and all(VALUE.fullmatch(cell) or cell.strip() in GAPS for cell in figures)
-        and folded(title) not in map(folded, column_cells(tail[:-1], position))
-    )
-    return int(is_total or is_rule(tail[-1]))
-
-
-def footer_finding(footer: Sequence[Row]) -> Message:
-    return Message(
-        "footer",
-        "{count:rows} at the end skipped, {title:q} ({option})",
-        count=len(footer),
-        title=next(cell for cell in footer[0] if cell.strip()),
-        option=SKIP_FOOTER,
-    )
-
-
-def _count_filled(cells: Row) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
-
-
-def _usual_width(rows: Sequence[Row]) -> int:
-    return Counter(map(len, rows)).most_common(1)[0][0]

@@ -14,7 +14,8 @@ from tallybayes.io import dialect_detection as detection
 from tallybayes.io.chunks import OpenFile, no_rows
 from tallybayes.io.dialect import Dialect
 from tallybayes.io.formats.text_file import TextFile
-from tallybayes.io.layout import HEAD_ROWS, Layout, count_footer, find_layout, footer_finding
+from tallybayes.io.layout import HEAD_ROWS, Layout, find_layout
+from tallybayes.io.margins import count_footer, footer_finding
 from tallybayes.io.options import ReadOptions
 from tallybayes.io.text_chunks import CsvChunk, CsvSample
 

@@ -22,15 +22,8 @@ from tallybayes.io.chunks import (
     text_frame,
 )
 from tallybayes.io.header import Row
-from tallybayes.io.layout import (
-    HEAD_ROWS,
-    Layout,
-    count_footer,
-    count_titles,
-    find_layout,
-    footer_finding,
-    is_blank,
-)
+from tallybayes.io.layout import HEAD_ROWS, Layout, find_layout
+from tallybayes.io.margins import count_footer, count_titles, footer_finding, is_blank
 from tallybayes.io.options import SHEET, ReadOptions
 from tallybayes.io.paths import Place, row_place
 from tallybayes.io.storage import StoredFile
