@@ -57,6 +57,7 @@ def typed(cells, kind=None):
         (["2024-03-05T10:00:00Z", "2024-03-05T10:00:00+05:30"], "date"),
         (["9:05", "14:30:15", "2:30 pm", "-"], "time"),
         (["9:05", "25:30"], "category"),
+        (["7AM", "2PM"], "category"),
         (["<=30", "31-40", ">40"], "category"),
     ],
     ids=lambda value: str(value)[:24],
@@ -102,7 +103,6 @@ def test_the_time_of_day_is_evidence(learner, form):
 @pytest.mark.parametrize(
     ("cell", "usual"),
     [
-        ("2PM", "14:00"),
         ("14时30分", "14:30"),
         ("上午12:30", "00:30"),
         ("下午2点30分15秒", "14:30:15"),

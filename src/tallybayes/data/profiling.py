@@ -173,8 +173,9 @@ def _kinds_of_cells(cells: pl.Series, rule: Column) -> dict[str, pl.Series]:
         "dotted_code": pl.select(is_dotted_code(pl.lit(stripped))).to_series(),
         "date": pl.repeat(False, len(cells), eager=True),
     }
-    if cells.str.contains("[:：分]|(?i:[ap]m)").any():
-        kinds["time"] = parse_times(cells).is_not_null()
+    # Hours alone, such as 7AM and 2PM, usually name a few slots, so they stay categories.
+    if (has_minutes := cells.str.contains("[:：分]")).any():
+        kinds["time"] = has_minutes & parse_times(cells).is_not_null()
     if (~kinds["number"] & cells.str.contains(r"\d.*\d.*\d")).any():
         for order in {None, rule.date_order, *DAY_MONTH_ORDERS}:
             kinds[order or "clear"] = parse_dates(cells, order).is_not_null()
