@@ -230,6 +230,8 @@ class PresentedEstimator(Estimator):
 
     def _repr_html_inner(self) -> str:
         """In a notebook, a fitted estimator shows its leading columns."""
+        from tallybayes.model.description.overview import kind_name
+
         if not self.__sklearn_is_fitted__():
             return super()._repr_html_inner()
         model = self.model_
@@ -240,8 +242,9 @@ class PresentedEstimator(Estimator):
             classes=len(model.classes),
             columns=len(ranked),
         )
+        kinds = {name: kind_name(kind) for name, kind in model.column_kinds.items()}
         rows = [
-            [name, model.column_kinds.get(name) or tr("left out"), f"{share:.1%}"]
+            [name, kinds.get(name) or tr("left out"), f"{share:.1%}"]
             for name, share in ranked[:_COLUMNS_DISPLAYED]
         ]
         table = Table([tr("column"), tr("kind"), tr("importance")], rows, left=(0, 1))
