@@ -57,9 +57,7 @@ class TallyError(ValueError):
     Use a finite number, or an empty cell.
     """
 
-    def __init__(self, kind: str, template: str | None = None, /, **fields: Any) -> None:
-        if template is None:
-            kind, template, fields = "unsorted", "{text}", {"text": kind}
+    def __init__(self, kind: str, template: str, /, **fields: Any) -> None:
         super().__init__(kind, template)
         self.kind, self.template, self.fields = kind, template, fields
 
@@ -100,9 +98,3 @@ def not_found(noun: str, name: object, known: Iterable[object], place: object = 
         advice = Message("known-names", "There is: {names:list}.", names=names)
     error = TallyError(f"no-such-{noun}", _NOT_FOUND[noun], name=name, advice=advice)
     return error.at(place) if place else error
-
-
-def counted(number: float, noun: str) -> str:
-    """A number with its noun: "1 row", "1,200 rows"."""
-    plural = noun + ("es" if noun.endswith("s") else "s")
-    return f"{number:,.12g} {noun if number == 1 else plural}"

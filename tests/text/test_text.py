@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 from sklearn.naive_bayes import MultinomialNB
 
 from tallybayes import TallyError, TallyWarning, TunedNaiveBayes, load
-from tallybayes.learning.tuned import text_constants
+from tallybayes.learning.tuned import constants
 from tallybayes.terms.tuned import ngram_counts
 from tallybayes.terms.tuned.text import TunedText
 from tallybayes.text import ngrams
@@ -152,7 +152,7 @@ def test_copies_do_not_vouch_for_each_other(form, monkeypatch):
     (texts, labels), test = reviews(800), reviews(1000, 1)
     plain = loss(TunedNaiveBayes().fit(texts, labels), *test)
     if form == "beyond the sample":
-        monkeypatch.setattr(text_constants, "SAMPLE_TEXT_BYTES", 200_000)
+        monkeypatch.setattr(constants, "SAMPLE_TEXT_BYTES", 200_000)
     times = np.random.default_rng(0).integers(2, 6, 800) if form == "uneven" else np.full(800, 5)
     if form == "weights":
         model = TunedNaiveBayes().fit(texts, labels, times)
@@ -166,7 +166,7 @@ def test_a_sample_and_pieces_still_tally_every_row(monkeypatch):
     (texts, labels), test = reviews(3000), reviews(1000, 1)
     whole = TunedNaiveBayes().fit(texts, labels)
     expected = whole.predict_proba(test[0])
-    monkeypatch.setattr(text_constants, "SAMPLE_TEXT_BYTES", 100_000)
+    monkeypatch.setattr(constants, "SAMPLE_TEXT_BYTES", 100_000)
     monkeypatch.setattr(ngrams, "PIECE_CHARACTERS", 20_000)
     sampled = TunedNaiveBayes().fit(texts, labels)
     ours, theirs = (term_of(each).families[0].counts for each in (sampled, whole))

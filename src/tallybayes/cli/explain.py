@@ -91,7 +91,8 @@ def explain(
 def _row_of_file(model: "Model", path: str, row: int, options: FileOptions) -> "Batch":
     from tallybayes.io.file_inputs import files_like
 
-    typed = files_like(open_data([path], options, like=model.schema), model.schema)
+    files = open_data([path], options, like=model.schema, classes=model.classes)
+    typed = files_like(files, model.schema)
     note(*typed.notes)
     rows_before = 0
     for part in typed.parts:

@@ -87,7 +87,7 @@ def predict(
 
     rule = decision.rule(fitted.classes, abstain, top)
     predictor = FilePredictor(fitted, rule, reasons, reasons_for)
-    table = open_data(data, files, like=fitted.schema)
+    table = open_data(data, files, like=fitted.schema, classes=fitted.classes)
     typed = files_like(table, fitted.schema, max_rows=predictor.max_rows)
     note(*typed.notes)
     on_screen = output is None and sys.stdout.isatty()
@@ -97,7 +97,9 @@ def predict(
         elif output is not None and "*" in output.name:
             predictor.write_apart(typed, runner, output, verbatim, inputs)
         else:
-            write_table(predictor.frames(typed, runner), output, verbatim=verbatim)
+            write_table(
+                predictor.frames(typed, runner), output, verbatim=verbatim, numeric=typed.numeric
+            )
     if on_screen:
         print_scored_rows(shown, predictor.rows, len(table.names), fitted, rule)
     elif output is not None:

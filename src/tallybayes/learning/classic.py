@@ -27,8 +27,7 @@ from tallybayes.locale.wording import translatable
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic, Settings
 from tallybayes.terms.classic.base import ClassicTerm, Setup
-from tallybayes.terms.classic.registry import CLASSIC_TERMS
-from tallybayes.terms.registry import AnyTerm
+from tallybayes.terms.registry import CLASSIC_TERMS, AnyTerm
 
 _GLANCED_ROWS = 200
 _GOLDEN_RATIO = (1 + 5**0.5) / 2

@@ -1,6 +1,13 @@
 """Every kind of term that a model file may hold."""
 
-from tallybayes.terms.classic.registry import AnyClassicTerm
+from typing import get_args
+
+from tallybayes.terms.classic.bag_of_words import BagOfWords
+from tallybayes.terms.classic.base import ClassicTerm
+from tallybayes.terms.classic.categorical import Categorical
+from tallybayes.terms.classic.counts import Counts
+from tallybayes.terms.classic.dependent import DependentCategories
+from tallybayes.terms.classic.gaussian import Gaussian
 from tallybayes.terms.tuned.category_histograms import CategoryHistograms
 from tallybayes.terms.tuned.interactions import Interactions
 from tallybayes.terms.tuned.number_histograms import NumberHistograms
@@ -8,12 +15,10 @@ from tallybayes.terms.tuned.student_t import StudentT
 from tallybayes.terms.tuned.tables import CorrectionTables
 from tallybayes.terms.tuned.text import TunedText
 
-AnyTerm = (
-    AnyClassicTerm
-    | CategoryHistograms
-    | CorrectionTables
-    | Interactions
-    | NumberHistograms
-    | StudentT
-    | TunedText
+# A column goes to the first classic term that serves it.
+AnyClassicTerm = DependentCategories | Categorical | Counts | Gaussian | BagOfWords
+AnyTunedTerm = (
+    NumberHistograms | CategoryHistograms | StudentT | Interactions | CorrectionTables | TunedText
 )
+AnyTerm = AnyClassicTerm | AnyTunedTerm
+CLASSIC_TERMS: tuple[type[ClassicTerm], ...] = get_args(AnyClassicTerm)

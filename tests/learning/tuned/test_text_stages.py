@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from tallybayes.learning.tuned import text_constants as constants
+from tallybayes.learning.runners import Runner
+from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.folds import TrainingRows
 from tallybayes.learning.tuned.text_linear import Contests, newton_step, support_vector_weights
 from tallybayes.learning.tuned.text_views import out_of_fold_views
@@ -35,7 +36,9 @@ def sparse_rows(matrix):
 @pytest.mark.parametrize("classes", [2, 4])
 def test_views_equal_naive_bayes_on_the_other_folds(classes):
     matrix, labels, weights, _ = problem(classes)
-    rows = TrainingRows(None, np.arange(ROWS), FOLDS, labels, classes, weights, weights, True)
+    rows = TrainingRows(
+        None, np.arange(ROWS), FOLDS, labels, classes, weights, weights, True, threads=Runner(1)
+    )
     keyed = KeyedRows(sparse_rows(matrix), np.arange(FEATURES))
     blank = NgramCounts("words", ByView(0.15, 4.0), unit=0.4)
     views = out_of_fold_views(blank, keyed.with_features(keyed.uses() > 1), matrix.sum(1), rows)

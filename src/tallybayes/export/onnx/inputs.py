@@ -7,7 +7,7 @@ import numpy as np
 from onnx import TensorProto, ValueInfoProto, helper
 
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.quantities import Quantity
+from tallybayes.data.quantities import MILLISECONDS_A_DAY, MILLISECONDS_AN_HOUR, Quantity
 from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.data.values import Level
 from tallybayes.export.exportable import ExportableForms, cells_of_values
@@ -21,7 +21,6 @@ _MEANING = {
     "time": "The time since midnight as a fraction of a day, or NaN if empty.",
     "category": 'A category, or "" if empty.',
 }
-_MILLISECONDS_A_DAY, _MILLISECONDS_AN_HOUR = 86_400e3, 3_600e3
 # The calendar repeats after 400 years.
 _DAYS_IN_400_YEARS = 146_097
 
@@ -71,8 +70,8 @@ class GraphInputs:
         add, cast = self._graph.add, self._graph.cast
         whole_days = add("Floor", days)
         if quantity == "hour":
-            milliseconds = add("Mul", add("Sub", days, whole_days), _MILLISECONDS_A_DAY)
-            return add("Div", add("Round", milliseconds), _MILLISECONDS_AN_HOUR)
+            milliseconds = add("Mul", add("Sub", days, whole_days), float(MILLISECONDS_A_DAY))
+            return add("Div", add("Round", milliseconds), float(MILLISECONDS_AN_HOUR))
         is_empty = add("IsNaN", days)
         day = cast(add("Where", is_empty, 0.0, whole_days), np.int64)
         # 1970 began on a Thursday.

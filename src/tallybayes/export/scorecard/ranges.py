@@ -6,13 +6,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from tallybayes.data.quantities import Quantity
+from tallybayes.data.quantities import MILLISECONDS_A_DAY, MILLISECONDS_AN_HOUR, Quantity
 from tallybayes.data.values import Level
 from tallybayes.errors import tr
 from tallybayes.model.cell_names import range_names
 from tallybayes.terms.forms import Axis, Bins
 
-_MILLISECONDS = {"date": 86_400_000, "hour": 3_600_000}
+_MILLISECONDS = {"date": MILLISECONDS_A_DAY, "hour": MILLISECONDS_AN_HOUR}
 
 
 def characteristic_name(axis: Axis) -> str:

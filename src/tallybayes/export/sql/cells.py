@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.quantities import Quantity
+from tallybayes.data.quantities import MILLISECONDS_A_DAY, MILLISECONDS_AN_HOUR, Quantity
 from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.export.exportable import ExportableForms, cells_of_values
 from tallybayes.export.sql.categories import CategoryReader, KnownValues
@@ -36,7 +36,6 @@ from tallybayes.terms.forms import Axis, Bins, Categories
 
 # An axis with more edges than this is searched, and not tested edge by edge.
 _MOST_TESTED_EDGES = 3
-_MILLISECONDS_A_DAY, _MILLISECONDS_AN_HOUR = 86_400e3, 3_600e3
 
 
 class CellReader:
@@ -100,8 +99,8 @@ class CellReader:
             since_monday = bracketed(plus(whole_days, integer(3)))
             weeks = call("FLOOR", divided(since_monday, number(7)))
             return plus(minus(since_monday, times(weeks, integer(7))), integer(1))
-        milliseconds = times(bracketed(minus(days, whole_days)), number(_MILLISECONDS_A_DAY))
-        return divided(call("ROUND", milliseconds), number(_MILLISECONDS_AN_HOUR))
+        milliseconds = times(bracketed(minus(days, whole_days)), number(float(MILLISECONDS_A_DAY)))
+        return divided(call("ROUND", milliseconds), number(float(MILLISECONDS_AN_HOUR)))
 
     def choose(self, axis: Axis, results: np.ndarray) -> Node:
         """The whole number in `results` that belongs to the row's cell on this axis."""

@@ -20,14 +20,6 @@ from tallybayes.export.sql.trees import (
 )
 
 DIGITS = "0123456789"
-# The forms of ASCII characters that are typed with a Chinese or Japanese keyboard, and the signs
-# and spaces that spreadsheets put in numbers.
-TO_ASCII = {
-    **{chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)},
-    "\u2212": "-",
-    "\u2019": "'",
-    **dict.fromkeys("\u00a0\u2009\u202f\u3000", " "),
-}
 # A space, a tab, line ends, a no-break space and a full-width space.
 _SPACES = " \t\r\n\u00a0\u3000"
 _BEYOND_PRINTABLE_ASCII = "*[^ -~]*"

@@ -9,9 +9,10 @@ from string import ascii_lowercase
 
 import numpy as np
 
+from tallybayes.data.numerals import EXCEL_DAY_OF_1970, MONTH_NUMBERS, TO_ASCII
 from tallybayes.data.schema import Column, DateOrder
 from tallybayes.data.times import MICROSECONDS_A_DAY
-from tallybayes.export.sql.characters import DIGITS, TO_ASCII, translated, trimmed, unless_marker
+from tallybayes.export.sql.characters import DIGITS, translated, trimmed, unless_marker
 from tallybayes.export.sql.engine import Engine
 from tallybayes.export.sql.selects import table_cell
 from tallybayes.export.sql.steps import Steps
@@ -44,21 +45,16 @@ from tallybayes.export.sql.trees import (
     total,
 )
 
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {"sept": 9} | {
-    spelling: number
-    for number, name in enumerate(_MONTHS.split(), 1)
-    for spelling in (name, name[:3])
-}
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _ORDINALS = {"1st": "1", "2nd": "2", "3rd": "3", "th": ""}
 _PLAIN_CHARACTERS = {old: new.lower() for old, new in TO_ASCII.items()}
-_PLAIN_CHARACTERS |= {"年": "-", "月": "-", "日": "", "号": ""}
+_PLAIN_CHARACTERS |= {"年": "-", "月": "-", "日": " ", "号": "", "点": "时", "分": ":", "秒": ""}
+_HALVES = {"上午": "am", "下午": "pm"}
+_WITH_MINUTES = {" am": "am", " pm": "pm", "am": ":00am", "pm": ":00pm"}
 _SEPARATORS = "-/., "
 # By month, the days since 1 March. Years are counted from then, so that a leap day comes last.
 _DAYS_SINCE_MARCH = np.array([306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275])
 _MARCH_OF_YEAR_0_TO_1970 = 719_468
-_EXCEL_DAY_OF_1970 = 25_569
 _TWO_DIGITS = "[0-9][0-9]"
 
 
@@ -87,7 +83,21 @@ class DateReader:
         engine, markers = self._engine, column.missing_markers(placeholders=True)
         text = self._define("date", engine.date_as_text(table_cell(column.name)))
         text = self._define("date", trimmed(engine, unless_marker(engine, text, markers)))
-        return self._define("date", call("LOWER", translated(engine, text, _PLAIN_CHARACTERS)))
+        text = self._define("date", call("LOWER", translated(engine, text, _PLAIN_CHARACTERS)))
+        return self._with_usual_clock(text)
+
+    def _with_usual_clock(self, text: Node) -> Node:
+        """14时5分, 下午2:30 and 2pm become 14:05, 2:30pm and 2:00pm."""
+        matches = self._engine.matches
+        padded = case([(matches(text, "*时[0-9]:*"), replaced(text, {"时": ":0"}))], text)
+        text = self._define("date", call("RTRIM", replaced(padded, {"时": ":"}), string(" :")))
+        rewrites = [
+            (matches(text, f"*{word}*"), concatenated(replaced(text, {word: " "}), string(half)))
+            for word, half in _HALVES.items()
+        ]
+        is_whole_hour = all_of([matches(text, "*[ap]m"), negated(matches(text, "*:*"))])
+        rewrites.append((is_whole_hour, replaced(text, _WITH_MINUTES)))
+        return self._define("date", call("LTRIM", case(rewrites, text)))
 
     def _split_at_time(self, text: Node) -> tuple[Node, Node]:
         """The time starts with the digits before the first colon. A date alone is at midnight."""
@@ -115,7 +125,7 @@ class DateReader:
         fields = self._three_fields(self._define("date", replaced(tidied, _ORDINALS)))
         written = self._days_of(*self._year_month_day(fields, order))
         is_serial = matches(text, "[1-7]" + _TWO_DIGITS * 2)
-        serial = minus(cast(text, "DOUBLE"), integer(_EXCEL_DAY_OF_1970))
+        serial = minus(cast(text, "DOUBLE"), integer(EXCEL_DAY_OF_1970))
         return self._define("days", case([(is_serial, serial)], written))
 
     def _three_fields(self, text: Node) -> list[Node]:
@@ -159,8 +169,8 @@ class DateReader:
                 (engine.matches(year_text, _TWO_DIGITS), plus(digits, integer(2000))),
             ]
         )
-        names = list(map(string, _MONTH_NUMBERS))
-        named_month = engine.look_up(month_text, names, list(_MONTH_NUMBERS.values()))
+        names = list(map(string, MONTH_NUMBERS))
+        named_month = engine.look_up(month_text, names, list(map(int, MONTH_NUMBERS.values())))
         month = self._define("month", first_not_null(self._small(month_text), named_month))
         month = self._define("month", only_if(is_between(month, 1, 12), month))
         day = self._define("day", self._small(day_text))

@@ -11,9 +11,9 @@ from functools import cache, partial
 
 import polars as pl
 
-from tallybayes.data.numerals import parse_numbers
+from tallybayes.data.numerals import TO_ASCII, parse_numbers
 from tallybayes.data.schema import Column, DecimalMark
-from tallybayes.export.sql.characters import TO_ASCII, translated, trimmed, unless_marker
+from tallybayes.export.sql.characters import translated, trimmed, unless_marker
 from tallybayes.export.sql.engine import Engine, Stage
 from tallybayes.export.sql.selects import table_cell
 from tallybayes.export.sql.steps import Steps

@@ -11,7 +11,7 @@ from tallybayes.data.quantities import QUANTITIES, Quantity
 from tallybayes.data.schema import Column
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tuned import constants
-from tallybayes.learning.tuned.folds import TrainingRows
+from tallybayes.learning.tuned.folds import TrainingRows, pieces_of
 from tallybayes.terms.category_finder import CategoryFinder
 from tallybayes.terms.classic.categorical import Categorical
 from tallybayes.terms.tuned.bins import BinFinder, Feature, NumberReader
@@ -28,7 +28,8 @@ class CodedRows:
     """The training rows as small whole numbers. An *input* is a feature, or then a category."""
 
     features: list[Feature]
-    # Features by rows.
+    # Features by rows: the numbers, and their bins.
+    numbers: np.ndarray
     bins: np.ndarray
     # For each feature: +1 or -1 if its evidence for the second class may only rise or only fall.
     directions: np.ndarray
@@ -71,13 +72,19 @@ def code_rows(
         for quantity in QUANTITIES.get(column.type, ())[: 1 if column.name in directions else None]
     ]
     size = len(rows.order)
-    bins = np.empty((0, size), np.uint8)
+    numbers = _read_numbers(rows, features)
     if features:
-        numbers = NumberReader(features).read_rows(
-            rows.sample, rows.order[rows.some(constants.BIN_ROWS)]
-        )
-        features = _with_bins(features, numbers, _bin_count(rows, len(features)), rows.threads)
-        bins = rows.read_numbers(features, BinFinder(features, EMPTY).find, np.uint8)
+        some_numbers = numbers[:, rows.some(constants.BIN_ROWS)]
+        features = _with_bins(features, some_numbers, _bin_count(rows, len(features)), rows.threads)
+        kept = _without_constant_hours(features)
+        if len(kept) < len(features):
+            features, numbers = [features[index] for index in kept], numbers[kept]
+    bins, finder = np.empty(numbers.shape, np.uint8), BinFinder(features, EMPTY)
+
+    def fill(tile: slice) -> None:
+        bins[:, tile] = finder.find(numbers[:, tile].astype(np.float64))
+
+    list(rows.threads.map(fill, pieces_of(slice(0, size), NumberReader(features).tile_rows)))
 
     if categories is None:
         category_finder, slots = CategoryFinder([], []), np.empty((0, size), np.int32)
@@ -85,7 +92,44 @@ def code_rows(
         category_finder = CategoryFinder(categories.columns, categories.levels)
         slots = category_finder.find(rows.sample).slots_of_cells().T.take(rows.order, 1)
     signs = np.array([directions.get(feature.column, 0) for feature in features], np.int64)
-    return CodedRows(features, bins, signs, categories, category_finder, slots)
+    return CodedRows(features, numbers, bins, signs, categories, category_finder, slots)
+
+
+def _read_numbers(rows: TrainingRows, features: list[Feature]) -> np.ndarray:
+    """Features by training rows. Plain float32 numbers stay so, since the sample may be large."""
+    reader = NumberReader(features)
+    blocks = reader.blocks(rows.sample)
+    first = next(blocks)
+    is_narrow = first[1].dtype == np.float32 and all(
+        feature.quantity == "number" for feature in features
+    )
+    numbers = np.empty((len(features), rows.sample.rows), np.float32 if is_narrow else np.float64)
+
+    def fill(block: tuple[slice, np.ndarray]) -> None:
+        numbers[:, block[0]] = reader.read(block[1])
+
+    def reorder(some: slice) -> None:
+        numbers[some] = numbers[some].take(rows.order, 1)
+
+    list(rows.threads.map(fill, chain([first], blocks)))
+    if len(rows.order) != rows.sample.rows:
+        return numbers.take(rows.order, 1)
+    list(
+        rows.threads.map(
+            reorder, pieces_of(slice(0, len(features)), _SORTED_CELLS // len(rows.order) + 1)
+        )
+    )
+    return numbers
+
+
+def _without_constant_hours(features: list[Feature]) -> list[int]:
+    """The places of the features, less the hour of a date column that has no time of day."""
+    dates = {feature.column for feature in features if feature.quantity == "date"}
+    return [
+        index
+        for index, feature in enumerate(features)
+        if feature.edges or feature.quantity != "hour" or feature.column not in dates
+    ]
 
 
 def _bin_count(rows: TrainingRows, features: int) -> int:
@@ -102,9 +146,9 @@ def _with_bins(
     """Bins of about equal counts, where a frequent value takes one bin and no more."""
 
     def shapes_of(some: np.ndarray) -> Iterable[tuple[list[float], float, float, bool]]:
-        ordered = np.sort(some, axis=1)
+        ordered = np.sort(some, axis=1).astype(np.float64, copy=False)
         filled = (ordered == ordered).sum(1)
-        is_whole = (~(ordered > np.floor(ordered)).any(1)).tolist()
+        is_whole = list(map(bool, ~np.any(ordered > np.floor(ordered), axis=1)))
         return zip(_edges(ordered, filled, bins), *_ranges(ordered, filled), is_whole, strict=True)
 
     step = _SORTED_CELLS // numbers.shape[1] + 1

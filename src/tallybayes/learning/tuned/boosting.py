@@ -22,13 +22,12 @@ from tallybayes.learning.tuned.grower import (
     grow_trees,
     held_out_loss,
 )
-from tallybayes.learning.tuned.weights import score_count
+from tallybayes.learning.tuned.weights import score_count, share_kept
 
 # The boosters are compared after this many trees each, and stop after twice as many with no gain.
 _TREES_AT_A_TIME = 10
 _FEWEST_SEARCH_ROWS, _FEWEST_SEARCH_BINS = 256, 32
 _LOWEST_LOG_ODDS = -20
-LOG = []
 
 
 class Forest(NamedTuple):
@@ -89,9 +88,14 @@ class _Booster:
 
 
 def boost(
-    rows: TrainingRows, inputs: SearchInputs, scores: np.ndarray, pairs: int | None, threads: Runner
+    rows: TrainingRows,
+    inputs: SearchInputs,
+    scores: np.ndarray,
+    pairs: int | None,
+    chance: float,
+    threads: Runner,
 ) -> Forest | None:
-    """Trees that correct `scores`, which are rows by classes. None if they do not beat chance.
+    """Trees that correct `scores`, rows by classes. None if they save under `chance` nats.
 
     `pairs` is the most trees, except that 0 allows any number that each read one input.
     """
@@ -108,10 +112,10 @@ def boost(
     ]
     most_each = most_trees // len(boosters)
 
-    search_rows = max(int(constants.SEARCH_ROWS * size**0.75), _FEWEST_SEARCH_ROWS)
+    search_rows = max(int(constants.SEARCH_ROWS * size**0.8), _FEWEST_SEARCH_ROWS)
     settings = TreeSettings(
         # If only a few trees are allowed, each has to do more.
-        learning_rate=min(max(constants.FIRST_RATE, 3 / most_each), constants.GREATEST_RATE),
+        learning_rate=min(max(constants.LEAST_RATE, 3 / most_each), 1.0),
         ridge=constants.CELL_RIDGE,
         search_rows=search_rows,
         # Scoring a bin in every cell takes about as long as adding up this many rows.
@@ -127,13 +131,13 @@ def boost(
         best = int(np.argmin(losses * (1 + constants.LEAST_SAVING * np.arange(grown + 1))))
         settings = settings._replace(learning_rate=_next_rate(settings.learning_rate, boosters))
 
-    LOG.append(best)
-    if losses[0] - losses[best] < constants.CHANCE_NATS:
+    kept = share_kept(losses[0] - losses[best], chance)
+    if not kept:
         return None
     splits, steps = map(
         np.concatenate, zip(*(booster.first_trees(best) for booster in boosters), strict=True)
     )
-    return Forest(splits, steps / len(boosters))
+    return Forest(splits, steps * np.float32(kept / len(boosters)))
 
 
 def _probabilities(scores: np.ndarray) -> np.ndarray:
@@ -157,4 +161,4 @@ def _next_rate(rate: float, boosters: list[_Booster]) -> float:
         second_sum += booster.held_share * savings[:, 1].sum()
         held_saving += booster.losses[-1 - len(savings)] - booster.losses[-1]
     borne_out = (held_saving + second_sum) / max(first_sum, 1e-9)
-    return (rate + float(np.clip(borne_out, constants.LEAST_RATE, constants.GREATEST_RATE))) / 2
+    return (rate + float(np.clip(borne_out, constants.LEAST_RATE, 1))) / 2

@@ -1,5 +1,6 @@
 """The first stage of the fit: histograms and densities, weighted by their out-of-fold log loss."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -30,10 +31,6 @@ class ColumnEvidence:
     base: np.ndarray
     out_of_fold: np.ndarray
 
-    @property
-    def has_weight(self) -> bool:
-        return bool(self.histogram_weights.any() or self.joint_weights.any())
-
     def scaled(self, factor: float) -> "ColumnEvidence":
         return replace(
             self,
@@ -42,7 +39,7 @@ class ColumnEvidence:
             out_of_fold=self.out_of_fold * factor,
         )
 
-    def tallied_terms(self) -> list[Term]:
+    def tallied_terms(self) -> Sequence[Term]:
         """The terms that are made of tallies, holding those of the training rows."""
         terms: list[Term] = [*self.histograms.terms(self.histogram_weights)]
         if isinstance(self.joint, FoldDensities) and self.joint_weights.any():
@@ -57,6 +54,11 @@ class ColumnEvidence:
         if isinstance(self.joint, FoldLines) and self.joint_weights.any():
             return self.joint.tables(self.joint_weights[0])
         return {}
+
+
+def chance_of(coded: CodedRows) -> float:
+    """The nats that a stage could save by luck, picking the best of so many inputs."""
+    return constants.CHANCE_NATS + float(np.log(len(coded.usable)))
 
 
 def weigh_columns(rows: TrainingRows, coded: CodedRows, naive: bool) -> ColumnEvidence:
@@ -87,8 +89,7 @@ def weigh_columns(rows: TrainingRows, coded: CodedRows, naive: bool) -> ColumnEv
     fit = WeightFit(
         rows.labels[some_rows], _with_class_shares_restored(rows, some_rows), rows.classes
     )
-    chance = constants.CHANCE_NATS + np.log(len(coded.usable))
-    fit.add_stage(views, constants.VIEW_RIDGE, chance, spread=len(candidates.views))
+    fit.add_stage(views, constants.VIEW_RIDGE, chance_of(coded), spread=len(candidates))
     of_candidates, joint_weights = np.split(fit.weights[0], [len(candidates)])
     if rows.class_observations.sum() < constants.FEW_ROWS:
         # The last candidate is plain naive Bayes. The more columns, the more of it is noise.

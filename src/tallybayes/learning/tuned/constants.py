@@ -4,41 +4,73 @@ Those that affect scoring are copied into the terms, and so into the model file:
 never changes a saved model.
 """
 
-# ---- Statistical constants: they shape the model, and were measured on real tables.
+# ---- Statistical constants for numbers, dates and categories
+
+# They were chosen on the tables that docs/tuned-model.md names. The changes in log loss below are
+# geometric means over those.
 
 # Tallies from 7/8 of the rows are nearly as good as from all. Five folds cost small tables 0.7%.
 FOLDS = 8
 # A set of copies keeps at most this many times the weight of its class's usual set.
 MOST_COPIES = 10
-# Below this many observations, held-out rows cannot tell a good column from a bad one.
+# Class rates from fewer rows than this mean little: of a table, a value, or a column's empty cells.
 FEW_ROWS = 25
-# A value needs about this many rows before its own class rates mean anything.
-COMMON_ROWS = 20
-# A stage is dropped unless it saves this many nats. Twice this is chi-square's 2.5% point.
+# A stage must save this many nats, plus the log of the number of inputs that it could pick from.
+# Twice this is about chi-square's 2.5% point.
 CHANCE_NATS = 2.5
 
 # Bins are smoothed over these shares of the rows, times rows^-0.2: for detail, and for the trend.
+# One width between them costs small tables 0.7%.
 SMOOTHING_WIDTHS = (0.12, 0.5)
 # The penalty on a view's squared weight: a prior standard deviation of about 0.3.
 VIEW_RIDGE = 5.0
 
-# Tails heavy enough that one odd number cannot decide a row.
+# Tails heavy enough that one odd number cannot decide a row. Ten does as well.
 DEGREES_OF_FREEDOM = 5.0
 # For each number of a density: imagined rows of the pooled covariance in a class's own, and of
 # the pooled one's diagonal in it. They keep a covariance usable where rows are few.
-POOLED_ROWS = 0.4
-DIAGONAL_ROWS = 0.3
+COVARIANCE_ROWS = 0.4
 
 # Six splits make 64 cells. With four, tables that have deep interactions lose 10% and more.
 TREE_DEPTH = 6
 # Added to a cell's curvature, which pulls its step toward that of the cell it was split from.
+# Three times as much costs 2%.
 CELL_RIDGE = 5.0
-# The learning rate starts at the first of these, and stays between the other two.
-FIRST_RATE, LEAST_RATE, GREATEST_RATE = 0.1, 0.05, 0.7
-# A category with rare values is also split by its evidence for this many classes.
-EVIDENCE_ENCODINGS = 3
+# The learning rate starts here, and rises as far as held-out rows bear the trees out.
+LEAST_RATE = 0.1
 
-# ---- Budgets: they bound time and memory. More would be a little more accurate.
+# ---- Statistical constants for text
+
+# They were chosen on banking77, sms-spam and waimai-10k. The changes in log loss below are
+# geometric means over those and three other sets: book and hotel reviews in Chinese, short
+# descriptions of software, and banking77's questions with their classes merged at random.
+
+# Occurrences added to each class's count of a feature, in the sharp and the smooth view. The first
+# trusts a feature that was seen once, the second only a common one. Either alone loses 1% or more.
+TEXT_SMOOTHING = (0.15, 4.0)
+# A text's opening is its first 60 tokens, and the eleventh counts half: headlines and questions
+# put their subject first.
+OPENING = (60, 10.0)
+# The penalty on a text view's squared weight. A value is about 1 / sqrt(length), so the weights
+# are larger than those of a column's views, and their penalty is smaller.
+TEXT_RIDGE = 0.3
+# A text's dozen views get no weight unless they save this many nats. On 60 texts with shuffled
+# labels, 2.5 is 3% worse than a guess and 5 is 0.7% worse. With real labels, 5 is no worse.
+TEXT_CHANCE_NATS = 5.0
+# Both linear models compare a row's class only with this many of its likeliest rivals. On 77
+# classes, all of them would gain 0.7%.
+RIVALS = 4
+# A row teaches the Newton step nothing if its error is below this. Otherwise the many rows that
+# are nearly right drown the few that are wrong, which costs 1.4%.
+LEAST_ERROR = 0.02
+# The step is shrunk as if this many more rows held each feature and were wholly wrong.
+STEP_SHRINKAGE = 6.0
+# The support vector machine's C, and its passes over the rows. A C that is four times larger or
+# smaller, or twice the passes, changes the loss by under 0.5%.
+MARGIN_COST = 0.2
+MARGIN_PASSES = 4
+
+# ---- Budgets, which bound time and memory
 
 # The sample has about this many cells, within these numbers of rows,
 SAMPLE_CELLS = 20_000_000
@@ -68,11 +100,25 @@ TREE_BUDGET = 240_000_000
 MAX_PAIRS = 2_000
 # The most cells x classes in a tree, which makes the trees of many classes shallower.
 CELL_BUDGET = 2_048
-# A split is chosen among this many inputs, on about this many times rows^(3/4) of the rows.
-OFFERED_INPUTS = 32
-SEARCH_ROWS = 4
+# Trees read only this many inputs, the strongest alone.
+SEARCHED_INPUTS = 200
+# A split is chosen among this many inputs, on about this many times rows^0.8 of the rows.
+OFFERED_INPUTS = 20
+SEARCH_ROWS = 2
 # A booster's next tree must be expected to save this share of the loss.
 LEAST_SAVING = 3e-5
+
+# Weights of text are learned on at most about this many bytes of text, or a sixth as many counts,
+SAMPLE_TEXT_BYTES = 16_000_000
+BYTES_PER_COUNT = 6
+# but on at least this many rows.
+FEWEST_TEXTS = 200
+# With text, a dozen views of rows by classes are held at once, so those are at most this many.
+MAX_TEXT_SCORES = 1_500_000
+# The linear models have at most this many weights, for the commonest features by the classes.
+LINEAR_WEIGHTS = 4_000_000
+# This many of the commonest words, pairs and triples are each kept by name, for displays.
+LISTED_PHRASES = 1500
 
 # ---- Numerical guards: they keep a division or a factorisation finite, and change no more.
 

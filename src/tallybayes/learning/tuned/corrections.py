@@ -1,13 +1,16 @@
 """The last stage of the fit: boosted trees, made into a term of the model."""
 
+from typing import NamedTuple
+
 import numpy as np
+from msgspec.structs import replace
 
 from tallybayes.kernels.compiler import kernel
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
 from tallybayes.learning.tuned.boosting import Forest, boost
-from tallybayes.learning.tuned.column_evidence import ColumnEvidence
+from tallybayes.learning.tuned.column_evidence import ColumnEvidence, chance_of
 from tallybayes.learning.tuned.encodings import SearchInputs, search_inputs
 from tallybayes.learning.tuned.folds import TrainingRows, pieces_of
 from tallybayes.terms.base import Term
@@ -19,6 +22,13 @@ from tallybayes.terms.tuned.trees import EMPTY, find_cells
 _TREES_AT_A_TIME = 25
 
 
+class Corrected(NamedTuple):
+    """One term or none. Its mean evidence moves to the base, so an unknown value says nothing."""
+
+    terms: list[Term]
+    base: np.ndarray
+
+
 def learn_corrections(
     rows: TrainingRows,
     coded: CodedRows,
@@ -27,20 +37,29 @@ def learn_corrections(
     stands_for: np.ndarray,
     pairs: int | None,
     threads: Runner,
-) -> list[Term]:
-    """One term, or none. `scores` are rows by classes so far, and `stands_for` is each row's weight
-    in the whole table."""
+) -> Corrected:
+    """`scores` are rows by classes so far, and `stands_for` is each row's weight in the table."""
+    nothing = Corrected([], np.zeros(rows.classes))
     if rows.classes == 1 or not len(coded.usable) or len(rows.folds) < 2:
-        return []
-    inputs = search_inputs(rows, coded, columns.histograms)
-    forest = boost(rows, inputs, scores, pairs, threads)
+        return nothing
+    lines = columns.line_tables()
+    inputs = search_inputs(rows, coded, columns.histograms, also=list(lines))
+    forest = boost(rows, inputs, scores, pairs, chance_of(coded), threads)
     if pairs != 0:
-        return [] if forest is None else [_interactions(forest, inputs, rows, coded, stands_for)]
-    by_code = {} if forest is None else _evidence_by_code(forest, rows.classes)
+        return nothing if forest is None else _interactions(forest, inputs, rows, coded, stands_for)
+
+    # Without pairs, all that is said about one input adds up to one table.
+    by_code, base = (
+        _evidence_by_code(forest, inputs, stands_for, rows.classes)
+        if forest
+        else ({}, nothing.base)
+    )
     place_of = {origin: place for place, origin in enumerate(inputs.origins.tolist())}
-    for feature, line in columns.line_tables().items():
+    for feature, line in lines.items():
         by_code[place_of[feature]] = by_code.get(place_of[feature], 0) + line
-    return [_one_column_tables(by_code, inputs, rows, coded, stands_for)] if by_code else []
+    if not by_code:
+        return nothing
+    return Corrected([_one_column_tables(by_code, inputs, rows, coded, stands_for)], base)
 
 
 def _interactions(
@@ -49,7 +68,7 @@ def _interactions(
     rows: TrainingRows,
     coded: CodedRows,
     stands_for: np.ndarray,
-) -> Interactions:
+) -> Corrected:
     """With only the inputs that the trees use."""
     trees, scores, cells = forest.steps.shape
     evidence, counts = np.zeros((2, trees, cells, rows.classes))
@@ -66,21 +85,25 @@ def _interactions(
     sources = [inputs.sources[index] for index in used]
     encodings = [source for source in sources if isinstance(source, Encoding)]
     values = coded.categories.categories() if coded.categories else {}
-    empties = [np.count_nonzero(inputs.coded.codes[index] == EMPTY) for index in used]
-    return Interactions(
+    term = Interactions(
         columns=list(dict.fromkeys(source.column for source in sources)),
         features=[source for source in sources if isinstance(source, Feature)],
         values={encoding.column: values[encoding.column] for encoding in encodings},
         evidence=evidence.reshape(-1, rows.classes),
         counts=counts.reshape(-1, rows.classes),
         encodings=encodings,
-        places_empty=[bool(count >= constants.COMMON_ROWS) for count in empties],
+        places_empty=[_places_empty(inputs.coded.codes[index]) for index in used],
         splits=splits,
     )
+    means = term.mean_evidence()
+    centred = (evidence - means[:, None]).reshape(-1, rows.classes)
+    return Corrected([replace(term, evidence=centred)], means.sum(0))
 
 
-def _evidence_by_code(forest: Forest, classes: int) -> dict[int, np.ndarray]:
-    """For each input, codes by classes: the sum of the trees, each of which reads one input."""
+def _evidence_by_code(
+    forest: Forest, inputs: SearchInputs, stands_for: np.ndarray, classes: int
+) -> tuple[dict[int, np.ndarray], np.ndarray]:
+    """For trees of one input each: codes by classes for each input, and the mean taken out."""
     every_code = np.tile(
         np.arange(EMPTY + 1, dtype=np.uint8), (forest.splits[:, :, 0].max() + 1, 1)
     )
@@ -89,7 +112,21 @@ def _evidence_by_code(forest: Forest, classes: int) -> dict[int, np.ndarray]:
         find_cells(every_code, forest.splits, tree, cells)
         evidence = sums.setdefault(int(forest.splits[tree, 0, 0]), np.zeros((EMPTY + 1, classes)))
         evidence[:, -len(steps) :] += steps.T[cells]
-    return sums
+
+    base = np.zeros(classes)
+    for index, evidence in sums.items():
+        codes = inputs.coded.codes[index]
+        mean = np.average(evidence, 0, np.bincount(codes, stands_for, len(evidence)))
+        evidence -= mean
+        base += mean
+        if not _places_empty(codes):
+            evidence[EMPTY] = 0
+    return sums, base
+
+
+def _places_empty(codes: np.ndarray) -> bool:
+    """Whether enough rows were empty for the trees to have learned what that says."""
+    return bool(np.count_nonzero(codes == EMPTY) >= constants.FEW_ROWS)
 
 
 def _one_column_tables(
@@ -108,8 +145,6 @@ def _one_column_tables(
             codes * np.int64(rows.classes) + rows.labels, stands_for, own_evidence.size
         )
         own_counts = own_counts.reshape(own_evidence.shape)
-        if np.count_nonzero(codes == EMPTY) < constants.COMMON_ROWS:
-            own_evidence[EMPTY] = np.average(own_evidence, 0, own_counts.sum(1))
         if isinstance(source, Feature):
             code_of_cell = [*range(len(source.edges) + 1), EMPTY]
             term.tables.append([NumberAxis(len(term.features), source.edges)])

@@ -11,7 +11,6 @@ from tallybayes.learning.tuned.binning import CALENDAR_LENGTHS, CodedRows
 from tallybayes.learning.tuned.folds import TrainingRows, pieces_of
 from tallybayes.learning.tuned.weights import as_scores, score_count
 from tallybayes.terms.forms import Standardised
-from tallybayes.terms.tuned.bins import NumberReader
 from tallybayes.terms.tuned.densities import Shrinkage, log_densities
 from tallybayes.terms.tuned.student_t import MAX_NUMBERS, StudentT
 
@@ -21,10 +20,12 @@ _TILE_ROWS = 8192
 class FoldDensities:
     """The densities' term, and for each fold the same term without that fold's rows."""
 
-    def __init__(self, rows: TrainingRows, features: list[int], blank: StudentT) -> None:
+    def __init__(
+        self, rows: TrainingRows, coded: CodedRows, features: list[int], blank: StudentT
+    ) -> None:
         """`features` are the places of the term's numbers among the coded rows' features."""
         self._rows, self.features = rows, features
-        self._z = rows.read_numbers(blank.numbers, blank.standardise, np.float32)
+        self._numbers, self._standardise = coded.numbers, blank.standardise
 
         def products_of(fold: slice) -> np.ndarray:
             tiles = self._tiles(fold)
@@ -39,10 +40,15 @@ class FoldDensities:
 
     def _tiles(self, fold: slice) -> Iterator[tuple[slice, np.ndarray]]:
         for tile in pieces_of(fold, _TILE_ROWS):
-            yield tile, self._z[:, tile].astype(np.float64)
+            yield (
+                tile,
+                self._standardise(
+                    self._numbers[self.features, tile].astype(np.float64, copy=False)
+                ),
+            )
 
     def views(self) -> np.ndarray:
-        """The pooled and the own density, by scores by rows. This uses up the stored numbers."""
+        """The pooled and the own density, by scores by rows."""
         rows = self._rows
         views = np.empty((2, score_count(rows.classes), len(rows.labels)), np.float32)
 
@@ -54,7 +60,6 @@ class FoldDensities:
                     view[:, tile] = as_scores(evidence - evidence.max(0))
 
         list(rows.threads.map(fill, range(len(rows.folds))))
-        del self._z
         return views
 
 
@@ -62,8 +67,7 @@ def fit_densities(rows: TrainingRows, coded: CodedRows) -> FoldDensities | None:
     """None if no number suits a density."""
     some_rows = rows.some(constants.SCALE_ROWS)
     features = np.array([index for index in coded.usable if _may_join(coded, index)], int)
-    reader = NumberReader([coded.features[index] for index in features])
-    numbers = reader.read_rows(rows.sample, rows.order[some_rows])
+    numbers = coded.numbers[features, some_rows].astype(np.float64, copy=False)
     suits = _is_spread_out(numbers)
     features = features[suits]
     if not len(features):
@@ -87,8 +91,8 @@ def fit_densities(rows: TrainingRows, coded: CodedRows) -> FoldDensities | None:
         refinement=1.0,
         shrinkage=Shrinkage(
             constants.CENTRE_ROWS,
-            constants.POOLED_ROWS,
-            constants.DIAGONAL_ROWS,
+            constants.COVARIANCE_ROWS,
+            constants.COVARIANCE_ROWS,
             constants.LEAST_VARIANCE,
         ),
         units=rows.units,
@@ -96,16 +100,17 @@ def fit_densities(rows: TrainingRows, coded: CodedRows) -> FoldDensities | None:
         pooled_weight=1.0,
         own_weight=1.0,
     )
-    return FoldDensities(rows, features[kept].tolist(), blank)
+    return FoldDensities(rows, coded, features[kept].tolist(), blank)
 
 
 def _may_join(coded: CodedRows, index: int) -> bool:
-    """A density is not monotone, and a range near the limits of a float cannot be scaled."""
+    """Not a monotone number, one with only two values, or one near the limits of a float."""
     if index >= len(coded.features) or coded.directions[index]:
         return False
     feature = coded.features[index]
     return (
-        feature.quantity not in CALENDAR_LENGTHS
+        len(feature.edges) > 1
+        and feature.quantity not in CALENDAR_LENGTHS
         and 1e-150 < feature.high / 2 - feature.low / 2 < 1e150
     )
 

@@ -1,6 +1,5 @@
 """The inputs of the interaction search: each number's bins, and each category as ordered codes."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +11,12 @@ from tallybayes.learning.tuned.histogram_evidence import FoldHistograms
 from tallybayes.learning.tuned.splitting import MAX_CATEGORY_CODES, Inputs
 from tallybayes.learning.tuned.weights import as_scores
 from tallybayes.terms.tuned.bins import Feature
-from tallybayes.terms.tuned.estimates import log_ratios
 from tallybayes.terms.tuned.interactions import Encoding
 from tallybayes.terms.tuned.trees import EMPTY
+
+# A column with no more values than this keeps them all apart, however few their rows.
+_FEW_VALUES = 10
+_OTHER_SLOT = -2
 
 
 class SearchInputs(NamedTuple):
@@ -22,7 +24,7 @@ class SearchInputs(NamedTuple):
     # Where each input's codes come from, and the input of `CodedRows` that it stands for.
     sources: list[Feature | Encoding]
     origins: np.ndarray
-    # How strong each is alone, where 1 is the mean.
+    # How strong each is alone, where 3 is the mean: a head start worth three splits.
     strengths: np.ndarray
 
 
@@ -33,22 +35,26 @@ class _Encoded(NamedTuple):
     is_category: bool
 
 
-def search_inputs(rows: TrainingRows, coded: CodedRows, histograms: FoldHistograms) -> SearchInputs:
-    origins = coded.usable[coded.usable < len(coded.features)].tolist()
+def search_inputs(
+    rows: TrainingRows, coded: CodedRows, histograms: FoldHistograms, also: list[int]
+) -> SearchInputs:
+    """The strongest of the usable inputs, and `also` these."""
+    significance = np.maximum(histograms.significance.max(0), 0)
+    strongest_first = coded.usable[np.argsort(-significance[coded.usable], kind="stable")]
+    searched = np.union1d(strongest_first[: constants.SEARCHED_INPUTS], np.array(also, int))
+    origins = searched[searched < len(coded.features)].tolist()
     sources: list[Feature | Encoding] = [coded.features[index] for index in origins]
     codes = [coded.bins[index] for index in origins]
     sizes = [len(coded.features[index].edges) + 1 for index in origins]
     is_category = [False] * len(origins)
-    for origin in coded.usable[len(origins) :].tolist():
+    for origin in searched[len(origins) :].tolist():
         place = origin - len(coded.features)
         places = coded.slots[place] - coded.finder.starts[place]
         for encoded in _encode(rows, histograms, place, places):
             sources.append(Encoding(coded.finder.columns[place], encoded.of_slots.tolist()))
             codes.append(encoded.of_rows)
-            sizes.append(
-                int(max(encoded.of_rows.max(), encoded.of_slots[encoded.of_slots != EMPTY].max()))
-                + 1
-            )
+            known_codes = encoded.of_slots[encoded.of_slots != EMPTY]
+            sizes.append(int(max(encoded.of_rows.max(), known_codes.max())) + 1)
             is_category.append(encoded.is_category)
             origins.append(origin)
 
@@ -60,62 +66,67 @@ def search_inputs(rows: TrainingRows, coded: CodedRows, histograms: FoldHistogra
         is_category=np.array(is_category),
         directions=np.append(coded.directions, np.zeros(len(coded.slots), np.int64))[origins],
     )
-    significance = np.maximum(histograms.significance.max(0)[origins], 0)
+    significance = significance[origins]
     return SearchInputs(
         inputs, sources, np.array(origins), 3 * significance / (significance.mean() + 1e-9)
     )
 
 
 def _encode(
-    rows: TrainingRows, histograms: FoldHistograms, place: int, places: np.ndarray
-) -> Iterator[_Encoded]:
-    """A column by its common values; and if it has rare ones, by their evidence and frequency."""
-    totals = histograms.totals
+    rows: TrainingRows, histograms: FoldHistograms, place: int, slots: np.ndarray
+) -> list[_Encoded]:
+    """A column by its common values; and if it has rare ones, by their evidence and frequency too.
+
+    `slots` is each row's slot within the column.
+    """
     counts = histograms.of_category(histograms.counts, place)
-    observations = (counts / rows.units).sum(1)
-    evidence = as_scores(log_ratios(counts, totals.shares, totals.pseudo_counts), axis=1)
-    # The scores that the column says most about.
-    centred = evidence - np.average(evidence, 0, observations)
-    telling = np.argsort(
-        -np.einsum("s,sk->k", observations, centred**2) * totals.shares[-evidence.shape[1] :],
-        kind="stable",
-    )
+    # Counted without the weights, which differ by class and so would give a row's label away.
+    observations = np.bincount(slots, minlength=len(counts)) * rows.observations.mean(dtype=float)
+    shares = histograms.totals.shares
+    evidence = as_scores(histograms.totals.evidence(counts), axis=1)
+    # With many classes, the values are ordered for the one that the column says most about.
+    spreads = np.average((evidence - np.average(evidence, 0, observations)) ** 2, 0, observations)
+    score = np.argmax(spreads * shares[-len(spreads) :])
 
-    # Common values are ordered by their evidence, so that one cut can part the good from the bad.
-    # That order has seen the held-out rows, which matters little for a value with many rows.
-    by_frequency = np.argsort(-observations, kind="stable")[: np.count_nonzero(observations)]
-    common = by_frequency[: MAX_CATEGORY_CODES - 1]
-    is_frequent = observations[common] >= constants.COMMON_ROWS
-    if len(by_frequency) > constants.COMMON_ROWS // 2:
-        common = common[is_frequent]
-    ranking = np.where(
-        observations[common] >= constants.COMMON_ROWS, evidence[common, telling[0]], 0
-    )
-    has_rare = len(common) < len(by_frequency)
-    if len(common):
-        codes = np.full(len(counts), EMPTY, np.uint8)
-        codes[by_frequency] = len(common)
-        codes[-2] = len(common) if has_rare else EMPTY
-        codes[common[np.argsort(ranking, kind="stable")]] = np.arange(len(common))
-        yield _Encoded(codes, codes.take(places), is_category=True)
+    codes, has_rare = _codes_of_common_values(observations, evidence[:, score])
+    encodings = [_Encoded(codes, codes.take(slots), is_category=True)]
     if not has_rare:
-        return
+        return encodings
 
-    # Here a row would vouch for itself, so it gets the evidence of the other folds.
-    by_fold = [
-        as_scores(histograms.of_category(table, place), axis=1) for table in histograms.evidence
-    ]
-    for score in telling[: constants.EVIDENCE_ENCODINGS]:
-        edges = _quantiles(evidence[:, score], observations)
-        of_rows = [
-            np.searchsorted(edges, own[:, score]).astype(np.uint8).take(places[fold])
-            for own, fold in zip(by_fold, rows.folds, strict=True)
-        ]
-        yield _Encoded(np.searchsorted(edges, evidence[:, score]), np.concatenate(of_rows), False)
+    # Among rare values a row would vouch for itself, so it gets the evidence of the other folds.
+    edges, of_rows = _quantiles(evidence[:, score], observations), []
+    for table, fold in zip(histograms.evidence, rows.folds, strict=True):
+        own = as_scores(histograms.of_category(table, place), axis=1)[:, score]
+        of_rows.append(np.searchsorted(edges, own).astype(np.uint8).take(slots[fold]))
+    by_evidence = _Encoded(
+        np.searchsorted(edges, evidence[:, score]), np.concatenate(of_rows), is_category=False
+    )
+
     codes = np.searchsorted(_quantiles(observations, observations), observations).astype(np.uint8)
-    if observations[-1] == 0:
-        codes[-1] = EMPTY
-    yield _Encoded(codes, codes.take(places), is_category=False)
+    codes[-1] = codes[-1] if observations[-1] else EMPTY
+    return [*encodings, by_evidence, _Encoded(codes, codes.take(slots), is_category=False)]
+
+
+def _codes_of_common_values(
+    observations: np.ndarray, evidence: np.ndarray
+) -> tuple[np.ndarray, bool]:
+    """A code for each common value, and one for all the rare ones; and whether there are any.
+
+    The codes follow the evidence, so that one cut can part the good values from the bad. That order
+    has seen the held-out rows, which matters little for a value with many rows.
+    """
+    seen = np.argsort(-observations, kind="stable")[: np.count_nonzero(observations)]
+    has_many_rows = observations >= constants.FEW_ROWS
+    common = (
+        seen if len(seen) <= _FEW_VALUES else seen[has_many_rows[seen]][: MAX_CATEGORY_CODES - 1]
+    )
+    has_rare = len(common) < len(seen)
+    codes = np.full(len(observations), EMPTY, np.uint8)
+    if has_rare:
+        codes[seen] = codes[_OTHER_SLOT] = len(common)
+    order = np.argsort((evidence * has_many_rows)[common], kind="stable")
+    codes[common[order]] = np.arange(len(common))
+    return codes, has_rare
 
 
 def _quantiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

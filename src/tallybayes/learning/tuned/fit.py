@@ -1,5 +1,8 @@
 """The tuned learner, from a table to a model."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from tallybayes.data.source import Source
@@ -35,7 +38,7 @@ def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
     base, scores = columns.base, columns.base + columns.out_of_fold
 
     # 4. Texts are weighted likewise, beside the columns' evidence as a whole.
-    texts: list[Term] = []
+    texts: Sequence[Term] = []
     text_notes: list[Message] = []
     if any(column.type in ("text", "counts") for column in table.columns):
         fit = _fit_holding(columns, rows)
@@ -45,25 +48,23 @@ def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
 
     # 5. Boosted interactions correct what is still wrong, for as long as held-out rows gain.
     stands_for = rows.weights * _table_over_sample(table, rows)[rows.labels]
+    threads = Runner(runner.jobs)
     corrections = learn_corrections(
-        rows, coded, columns, scores, stands_for, settings.pairs, Runner(runner.jobs)
+        rows, coded, columns, scores, stands_for, settings.pairs, threads
     )
 
-    # 6. If the sample was not the whole table, a second pass tallies every row.
+    # 6. If the sample was not the whole table, a second pass adds every row to the tallies.
     tallied = columns.tallied_terms()
     if tallied and not rows.is_whole:
-        tallied = (
-            tally_source(table.source, tallied, runner, table.tally.classes, summarised=False).terms
-            or []
-        )
+        classes = table.tally.classes
+        tallied = tally_source(table.source, tallied, runner, classes, summarised=False).terms or []
 
-    table.tally.terms = [*tallied, *texts, *corrections]
-    table.tally.training = table.training()
-    model = model_of(
-        table.tally, source, settings, table.left_out, _intercept(table, rows, base, settings)
-    )
-    has_evidence = columns.has_weight or bool(corrections) or scores.std(0).any()
+    terms = [*tallied, *texts, *corrections.terms]
+    tally = replace(table.tally, terms=terms, training=table.training())
+    intercept = _intercept(table, rows, base + corrections.base, settings)
+    has_evidence = bool(corrections.terms) or bool(np.ptp(scores, axis=0).any())
     notes = [*table.notes, *table.related.notes, *text_notes, *table.leak_notes()]
+    model = model_of(tally, source, settings, table.left_out, intercept)
     return Learned(model, notes + _notes_on_fit(rows, has_evidence))
 
 
@@ -77,11 +78,9 @@ def _fit_holding(columns: ColumnEvidence, rows: TrainingRows) -> WeightFit | Non
     if rows.classes == 1:
         return None
     fit = WeightFit(rows.labels, rows.observations, rows.classes)
-    fit.add_stage(
-        np.ascontiguousarray(as_scores(columns.out_of_fold.T)[None], np.float32),
-        ridge=1e-3,
-        chance=0,
-    )
+    view = np.ascontiguousarray(as_scores(columns.out_of_fold.T), np.float32)
+    # Its weights are already shrunk, so the ridge only keeps the arithmetic defined.
+    fit.add_stage(view[None], ridge=1e-3, chance=0)
     return fit
 
 

@@ -4,7 +4,6 @@ Every stage of the fit is judged on rows that it did not learn from. That is onl
 row's copies and near copies are held out with it, so related rows share a fold.
 """
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -18,8 +17,6 @@ from tallybayes.kernels.tallies import ratio
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey
 from tallybayes.learning.tuned import constants
-from tallybayes.learning.tuned.text_constants import MAX_TEXT_SCORES
-from tallybayes.terms.tuned.bins import NumberReader, ReadsNumber
 
 _CELLS_WORTH_THREADS = 200_000
 
@@ -64,26 +61,6 @@ class TrainingRows:
         """No more than this many of the rows, evenly spaced."""
         return slice(None, None, -(-len(self.order) // most))
 
-    def read_numbers(
-        self,
-        features: Sequence[ReadsNumber],
-        convert: Callable[[np.ndarray], np.ndarray],
-        dtype: type,
-    ) -> np.ndarray:
-        """Features by rows: what `convert` makes of their numbers, a few rows at a time."""
-        reader = NumberReader(features)
-        in_sample = np.empty((len(features), self.sample.rows), dtype)
-
-        def fill(block: tuple[slice, np.ndarray]) -> None:
-            in_sample[:, block[0]] = convert(reader.read(block[1]))
-
-        list(self.threads.map(fill, reader.blocks(self.sample)))
-        if len(self.order) != self.sample.rows:
-            return in_sample.take(self.order, 1)
-        # In place, a feature at a time, since the sample may be large.
-        list(self.threads.map(lambda own: np.copyto(own, own.take(self.order)), list(in_sample)))
-        return in_sample
-
 
 def pieces_of(rows: slice, size: int) -> list[slice]:
     return [
@@ -95,7 +72,7 @@ def deal_into_folds(table: Survey, jobs: int | None) -> TrainingRows:
     sample, related = table.sample, table.related
     order = _content_order(related)
     has_text = any(column.type in ("text", "counts") for column in table.columns)
-    most_scores = MAX_TEXT_SCORES if has_text else constants.MAX_SCORES
+    most_scores = constants.MAX_TEXT_SCORES if has_text else constants.MAX_SCORES
     order = order[spread_over_classes(sample.labels[order], most_scores // sample.classes)]
     groups, labels = related.groups[order], sample.labels[order]
     independence = related.observations[order]
@@ -173,7 +150,7 @@ def _observations(weights: np.ndarray, independence: np.ndarray, labels: np.ndar
 
 
 def _fold_count(table: Survey) -> int:
-    """Each fold has tallies of its own, so a table of very many categories and classes gets fewer."""
+    """Each fold has tallies of its own, so very many categories and classes get fewer folds."""
     counts = table.categories.counts.size if table.categories else 0
     return int(np.clip(constants.FOLD_BUDGET // max(counts, 1), 2, constants.FOLDS))
 

@@ -152,7 +152,7 @@ def draw_rows(
         )
         gradient, curvature = size if is_own else -size, size * (p if is_own else one - p)
         sums[position] = (np.int64(gradient) << 32) + np.int64(curvature)
-    return drawn[:count], sums, scale
+    return drawn[:count], sums, np.float64(scale)
 
 
 @kernel(reorder=True)

@@ -47,8 +47,9 @@ class FoldHistograms:
             0, self._slots + self._number_slots * np.arange(len(self.widths) - 1)
         )
         # Each class has one observation as its pseudo-count: Laplace's rule.
-        unit = float(rows.class_weights.sum() / rows.class_observations.sum())
-        self.totals = ClassTotals(rows.class_weights, pseudo_counts=rows.units, unit=unit)
+        self.totals = ClassTotals(
+            rows.class_weights, rows.units, pseudo_counts=np.ones(rows.classes)
+        )
 
         self._fold_counts = list(rows.threads.map(self._count, rows.folds))
         # Slots by classes, of all the rows; and for each fold its table of evidence.
@@ -87,22 +88,23 @@ class FoldHistograms:
         rows, own = self._rows, self._rows.folds[fold]
         held_weights = np.bincount(rows.labels[own], rows.weights[own], rows.classes)
         shares = self.totals.holding(np.maximum(self.totals.counts - held_weights, 0)).shares
-        # In observations, so that float32 can hold them whatever the weights.
-        counts = np.maximum(self.counts - self._fold_counts[fold], 0) / self.totals.unit
-        pseudo_counts = self.totals.pseudo_counts / self.totals.unit
+        counts = np.maximum(self.counts - self._fold_counts[fold], 0) / rows.units
         spread = [
             smoothed(self._of_features(counts), width).reshape(-1, rows.classes)
             for width in self.widths[1:]
         ]
         every_view = np.concatenate([counts, *spread], dtype=np.float32)
-        return log_ratios(every_view, shares.astype(np.float32), pseudo_counts.astype(np.float32))
+        return log_ratios(
+            every_view, shares.astype(np.float32), self.totals.pseudo_counts.astype(np.float32)
+        )
 
     @cached_property
     def significance(self) -> np.ndarray:
         """Views by inputs: by how many standard errors the evidence favours the rows' own classes.
 
-        A row's agreement is its class's evidence less the mean over classes. Under chance that has
-        a mean of zero, so this is the sum of the agreements over the root of their summed squares.
+        A row's agreement is its class's evidence less the mean over classes. Under chance their sum
+        has a mean of zero. Its variance is twice their summed squares, because two rows that agree
+        by luck each vouch for the other.
         """
         rows, smoothed_views = self._rows, len(self.widths) - 1
         shares = (rows.class_observations / rows.class_observations.sum()).astype(np.float32)
@@ -120,7 +122,7 @@ class FoldHistograms:
         significance = np.zeros((len(self.widths), len(self._starts)))
         for view, (sums, squares) in enumerate(np.split(by_slot, self._view_starts[1:], axis=1)):
             starts = self._starts[self._starts < len(sums)]
-            errors = np.sqrt(np.add.reduceat(squares, starts) + 1e-9)
+            errors = np.sqrt(2 * np.add.reduceat(squares, starts) + 1e-9)
             significance[view, : len(starts)] = np.add.reduceat(sums, starts) / errors
         return significance
 
@@ -202,6 +204,7 @@ class FoldHistograms:
                 counts=counts[finder.holds_value],
                 pooled=counts[finder.other_slots],
             )
-            views = [View(0.0, of_categories[0].tolist())]
-            terms.append(CategoryHistograms(values.columns, values, self.totals, views))
+            terms.append(
+                CategoryHistograms(values.columns, values, self.totals, of_categories[0].tolist())
+            )
         return terms

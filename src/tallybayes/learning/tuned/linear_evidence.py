@@ -19,6 +19,7 @@ class FoldLines:
         self._features = [coded.features[index] for index in densities.features]
 
     def _tables(self, term: StudentT) -> np.ndarray:
+        """Numbers by codes by classes. An empty cell gives no evidence."""
         return linear_evidence(term, self._features, EMPTY + 1)
 
     def views(self) -> np.ndarray:

@@ -57,7 +57,7 @@ class Slots(NamedTuple):
 def assign_slots(
     inputs: Inputs, offered: np.ndarray, draws: np.ndarray, bins: int, rows: np.ndarray
 ) -> Slots:
-    """A number gets about `bins` slots, so neighbouring codes share one, and EMPTY goes first or last.
+    """A number gets about `bins` slots, shared by neighbouring codes; EMPTY goes first or last.
 
     Both choices follow the input's random number in `draws`, so every cut gets its turn.
     """
@@ -147,7 +147,7 @@ def _fill_histograms(
     cell_count: int,
     histograms: np.ndarray,
 ) -> None:
-    """Sum the rows that moved to the newer half of the cells, and take them out of the older half."""
+    """Sum the rows that moved to the newer half of the cells, and subtract them from the older."""
     older, size = cell_count >> 1, histograms.shape[1]
     for cell in range(older, cell_count):
         for slot in range(size):
@@ -181,12 +181,12 @@ def _fill_histograms(
 @kernel(reorder=True)
 def _sum_gains(
     histograms: np.ndarray,
-    ridge: float,
+    ridge: np.float32,
     first_category: int,
     of_cuts: np.ndarray,
     of_singles: np.ndarray,
 ) -> None:
-    """Over all cells: the gain of a cut after each slot, and of setting each category's slot apart."""
+    """Over all cells: the gain of a cut after each slot, and of setting each category apart."""
     size, one = histograms.shape[1], np.uint64(1)
     for slot in range(size):
         of_cuts[slot] = of_singles[slot] = 0
@@ -201,7 +201,7 @@ def _sum_gains(
 
 
 @kernel(reorder=True)
-def _gain(part: int, total: int, ridge: float) -> float:
+def _gain(part: int, total: int, ridge: np.float32) -> np.float32:
     """G^2 / (H + ridge) of a part of a cell plus that of the rest, with one division."""
     rest = total - part
     g_part, h_part = np.float32(np.int32(part >> 32)), np.float32(np.int32(part)) + ridge

@@ -16,7 +16,7 @@ from tallybayes.learning.classic import first_rows
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey
 from tallybayes.learning.tally import tally_source
-from tallybayes.learning.tuned import text_constants as constants
+from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.constants import FEW_ROWS
 from tallybayes.learning.tuned.folds import TrainingRows
 from tallybayes.learning.tuned.text_linear import Contests, newton_step, support_vector_weights

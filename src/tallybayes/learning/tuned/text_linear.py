@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallybayes.kernels.compiler import kernel
-from tallybayes.learning.tuned import text_constants as constants
+from tallybayes.learning.tuned import constants
 from tallybayes.text.sparse_rows import SparseRows
 
 

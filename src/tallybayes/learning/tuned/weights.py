@@ -41,6 +41,14 @@ def as_evidence(scores: np.ndarray) -> np.ndarray:
     return scores * [-0.5, 0.5] if scores.shape[-1] == 1 else scores
 
 
+def share_kept(saving: float, chance: float) -> float:
+    """How much of a stage to keep, if it saves this many nats where luck could save `chance`.
+
+    Nothing up to chance, and soon nearly all: 1 - (chance / saving)^2.
+    """
+    return 1 - (chance / max(saving, chance)) ** 2
+
+
 class _State(NamedTuple):
     """Each is scores by rows, but for the loss."""
 
@@ -85,13 +93,8 @@ class WeightFit:
     def add_stage(self, views: np.ndarray, ridge: float, chance: float, spread: int = 0) -> None:
         """Fit some new views together with the earlier stages.
 
-        The new weights stay at zero unless they save more than `chance` nats of loss, and are
-        shrunk by the factor 1 - (chance / saving)^2 if they do.
-
-        The first `spread` views are kept from leaning on one another. Each is also penalised by
-        its own curvature, which is what dropping views at random would do on average (Wager, Wang
-        and Liang, 2013). Columns that repeat each other then share the weight, and the model
-        loses little if one of them comes empty.
+        The new weights stay at zero unless they save more than `chance` nats; see `share_kept`.
+        The weights of the first `spread` views are spread out; see `_spread_out`.
         """
         old, new = len(self._stages), len(views)
         views = np.concatenate([self._stages, views]) if old else views
@@ -101,13 +104,9 @@ class WeightFit:
         loss_before = self._state.loss
         found = self._minimise(views, start, ridges)
         if spread and found[old : old + spread].any():
-            own_curvatures = np.diag(self._curvature(views))
-            ridges[old : old + spread] += own_curvatures[old : old + spread] / 2
-            found = self._minimise(views, found, ridges)
-            found = self._rescaled(views, found)
+            found = self._spread_out(views, found, ridges, slice(old, old + spread))
         if chance:
-            saving = max(loss_before - self._state.loss, chance)
-            found = start + (found - start) * (1 - (chance / saving) ** 2)
+            found = start + (found - start) * share_kept(loss_before - self._state.loss, chance)
             self._state = self._evaluate(views, found)
 
         scales, weights, self._intercept = np.split(found, [old, old + new])
@@ -116,6 +115,25 @@ class WeightFit:
         self._stages = np.concatenate([earlier, stage[None]])
         self.weights = [own * scale for own, scale in zip(self.weights, scales, strict=True)]
         self.weights.append(weights)
+
+    def _spread_out(
+        self, views: np.ndarray, best: np.ndarray, ridges: np.ndarray, some: slice
+    ) -> np.ndarray:
+        """Share some views' weight with the views that repeat them, as far as that costs little.
+
+        The model then loses less if a column comes empty. Each of these views is also penalised by
+        its own curvature, which is what dropping views at random does on average (Wager, Wang and
+        Liang, 2013). The move may cost half a nat for each, which is what a weight saves by luck.
+        """
+        best_loss, ridges = self._state.loss, ridges.copy()
+        ridges[some] += np.diag(self._curvature(views))[some] / 2
+        spread = self._rescaled(views, self._minimise(views, best, ridges))
+        cost, allowance = self._state.loss - best_loss, len(views[some]) / 2
+        if cost > allowance:
+            # The cost grows with the square of the distance moved.
+            spread = best + (spread - best) * np.sqrt(allowance / cost)
+            self._state = self._evaluate(views, spread)
+        return spread
 
     def _rescaled(self, views: np.ndarray, found: np.ndarray) -> np.ndarray:
         """The weights times the one factor that suits them best, with a new intercept."""
@@ -127,7 +145,7 @@ class WeightFit:
         return np.append(weights * best[0], best[1:])
 
     def _minimise(self, views: np.ndarray, found: np.ndarray, ridges: np.ndarray) -> np.ndarray:
-        """Newton's method on the weights and then the intercept, keeping weights at zero or more."""
+        """Newton's method, from `found`: the weights (kept at zero or more) and the intercept."""
         penalised_loss = self._state.loss + (ridges * found**2).sum()
         for _ in range(_MAX_STEPS):
             residuals = self.errors() * self.observations

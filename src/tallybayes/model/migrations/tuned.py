@@ -34,8 +34,9 @@ def terms_from_version_1(term: dict[str, Any]) -> list[Any]:
         for old in grid["features"]
     ]
     categories, class_counts = grid["categories"], decode_array(grid["rows"])
-    totals = ClassTotals(class_counts, np.ones(len(class_counts)), grid["unit"])
-    totals.pseudo_counts = len(class_counts) * totals.unit * totals.shares
+    ones = np.ones(len(class_counts))
+    totals = ClassTotals(class_counts, units=grid["unit"] * ones, pseudo_counts=ones)
+    totals.pseudo_counts = len(class_counts) * totals.shares
     # One list held the weights of the features, of the categories, and of the smoothed features.
     ends = [len(features), len(features) + len(categories["columns"])]
     of_features, of_categories, of_smoothed = (
@@ -51,14 +52,13 @@ def terms_from_version_1(term: dict[str, Any]) -> list[Any]:
             NumberHistograms(columns, features, counts, totals, views, [0] * len(features))
         )
     if categories["columns"]:
-        views = [View(0.0, of_categories)]
         terms.append(
             {
                 "term": "category_histograms",
                 "columns": categories["columns"],
                 "values": categories,
                 "totals": totals,
-                "views": views,
+                "weights": of_categories,
             }
         )
 
@@ -103,7 +103,7 @@ def _densities(
         freedom=_FREEDOM,
         refinement=0.0,
         shrinkage=_SHRINKAGE,
-        units=np.full(len(totals.counts), float(totals.unit)),
+        units=totals.units,
         products=decode_array(joint["products"]),
         pooled_weight=weights["shared_bell"],
         own_weight=weights["own_bell"],
@@ -132,7 +132,7 @@ def _slope_tables(
 
 
 def _groups_of(side: dict[str, Any]) -> int:
-    """A side of a crossing had a group for each range or level, then perhaps for other and empty."""
+    """A crossing's side had a group for each range or level, and perhaps for other and empty."""
     named = (
         len(side["levels"]) + side.get("other", False)
         if side.get("levels")

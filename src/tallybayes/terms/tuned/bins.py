@@ -60,7 +60,7 @@ class NumberReader:
             for index, feature in enumerate(features)
             if feature.quantity not in ("number", "date")
         ]
-        self._tile_rows = max(
+        self.tile_rows = max(
             _TILE_CELLS // max(len(features) + other_columns, 1), _FEWEST_TILE_ROWS
         )
 
@@ -77,22 +77,13 @@ class NumberReader:
         """A few rows at a time, with their place in the batch, ready for `read`."""
         whole = [(slice(None), np.empty((batch.rows, 0)))]
         for span, block in batch.number_blocks(self.columns) if self.columns else whole:
-            for start in range(0, len(block), self._tile_rows):
-                tile, first = block[start : start + self._tile_rows], (span.start or 0) + start
+            for start in range(0, len(block), self.tile_rows):
+                tile, first = block[start : start + self.tile_rows], (span.start or 0) + start
                 yield slice(first, first + len(tile)), tile
 
     def tiles(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
         """The same, already read."""
         return ((span, self.read(block)) for span, block in self.blocks(batch))
-
-    def read_rows(self, batch: Batch, rows: np.ndarray) -> np.ndarray:
-        """Only these rows, in this order."""
-        order = np.argsort(rows)
-        rising, picked = rows[order], np.empty((len(rows), len(self.columns)))
-        for span, block in self.blocks(batch):
-            own = slice(*np.searchsorted(rising, [span.start, span.stop]))
-            picked[order[own]] = block[rising[own] - span.start]
-        return self.read(picked)
 
 
 def bins_per_feature(features: list[Feature]) -> int:

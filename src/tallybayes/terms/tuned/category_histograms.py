@@ -8,17 +8,18 @@ from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.labelled import Labelled
+from tallybayes.errors import Message
 from tallybayes.kernels.lookup import add_cells, padded
 from tallybayes.kernels.validation import require
 from tallybayes.terms.base import Term
 from tallybayes.terms.category_finder import CategoryFinder
 from tallybayes.terms.classic.categorical import Categorical
 from tallybayes.terms.forms import Categories, Form, LookupTable
-from tallybayes.terms.tuned.estimates import ClassTotals, View, log_ratios
+from tallybayes.terms.tuned.estimates import ClassTotals, check_weights
 
 
 class CategoryHistograms(Term, tag="category_histograms"):
-    """A column's evidence is the weighted sum of the `views` of its counts.
+    """A column's evidence is its weight times the log ratios of `estimates.py`.
 
     An empty cell is a value like any other. A value that was never counted gives no evidence.
     """
@@ -26,7 +27,8 @@ class CategoryHistograms(Term, tag="category_histograms"):
     # The counts are the classic model's; only the evidence drawn from them differs.
     values: Categorical
     totals: ClassTotals
-    views: list[View]
+    # How far each column is trusted.
+    weights: list[float]
 
     def kind(self, name: str) -> str:
         return "categorical"
@@ -49,7 +51,7 @@ class CategoryHistograms(Term, tag="category_histograms"):
             totals=self.totals.regrouped(into, classes),
         )
 
-    def tidied(self, folded: set[str]) -> tuple[Self, list[Any]]:
+    def tidied(self, folded: set[str]) -> tuple[Self, list[Message]]:
         values, notes = self.values.tidied(folded)
         return replace(self, values=values), notes
 
@@ -57,8 +59,7 @@ class CategoryHistograms(Term, tag="category_histograms"):
         require(self.values.columns == self.columns, "a term's columns are wrong")
         self.values.check(classes)
         self.totals.check(classes)
-        for view in self.views:
-            view.check(len(self.columns))
+        check_weights(self.weights, len(self.columns))
 
     @cached_property
     def _finder(self) -> CategoryFinder:
@@ -78,11 +79,8 @@ class CategoryHistograms(Term, tag="category_histograms"):
     @cached_property
     def _evidence(self) -> np.ndarray:
         """Slots by classes."""
-        evidence = np.zeros(self._counts.shape)
-        for view in self.views:
-            ratios = log_ratios(self._counts, self.totals.shares, self.totals.pseudo_counts)
-            evidence += np.repeat(view.weights, np.diff(self._finder.starts))[:, None] * ratios
-        return evidence
+        weights = np.repeat(self.weights, np.diff(self._finder.starts))
+        return weights[:, None] * self.totals.evidence(self._counts)
 
     @cached_property
     def _table(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """From a histogram's class counts to its evidence.
 
-For a bin or a value with n_k rows of class k among its n rows, where class k has the share p_k
-of all rows,
+For a bin or a value with n_k observations of class k among its n, where class k has the share p_k
+of all observations,
 
     evidence for k = log((n_k + a_k) / (n p_k + a_k))
 
@@ -10,6 +10,7 @@ it toward zero until the class has been seen, or missed, several times.
 """
 
 import math
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
@@ -19,11 +20,11 @@ from tallybayes.kernels.tallies import regroup
 from tallybayes.kernels.validation import require, require_array
 
 # Within this, no score overflows.
-MAX_WEIGHT = 1e6
+_MAX_WEIGHT = 1e6
 
 
 class View(msgspec.Struct, forbid_unknown_fields=True):
-    """One way to estimate evidence from the counts, and how far it is trusted for each histogram."""
+    """One way to estimate evidence from counts, and how far it is trusted for each histogram."""
 
     # How far counts are spread to neighbouring bins, as a share of the rows. 0 is not at all.
     width: float
@@ -31,34 +32,54 @@ class View(msgspec.Struct, forbid_unknown_fields=True):
 
     def check(self, histograms: int) -> None:
         require(0 <= self.width < math.inf, "bad smoothing")
-        require(len(self.weights) == histograms, "a weight is absent")
-        require(all(0 <= weight < MAX_WEIGHT for weight in self.weights), "a bad weight")
+        check_weights(self.weights, histograms)
+
+
+def check_weights(weights: Sequence[float], count: int) -> None:
+    require(len(weights) == count, "a weight is absent")
+    require(all(0 <= weight < _MAX_WEIGHT for weight in weights), "a bad weight")
 
 
 class ClassTotals(msgspec.Struct, eq=False, forbid_unknown_fields=True):
-    """By class: the weight of all its rows, and its pseudo-count."""
+    """Each field has a value for each class."""
 
+    # The weight of all its rows.
     counts: np.ndarray
+    # The weight of one observation: 8 if each row came 8 times, or weighs 8.
+    units: np.ndarray
+    # In observations.
     pseudo_counts: np.ndarray
-    # The weight of one observation, which each class is given so that none has a share of zero.
-    unit: float
 
     @property
     def shares(self) -> np.ndarray:
-        return (self.counts + self.unit) / (self.counts + self.unit).sum()
+        """Of the observations, with one more for each class so that no share is zero."""
+        observations = self.counts / self.units + 1
+        return observations / observations.sum()
+
+    def evidence(self, counts: np.ndarray, width: float = 0.0) -> np.ndarray:
+        """From summed weights, which are features by bins by classes if they are to be smoothed."""
+        return log_ratios(smoothed(counts / self.units, width), self.shares, self.pseudo_counts)
 
     def holding(self, counts: np.ndarray) -> "ClassTotals":
-        return ClassTotals(counts, self.pseudo_counts, self.unit)
+        return ClassTotals(counts, self.units, self.pseudo_counts)
 
     def regrouped(self, into: np.ndarray, classes: int) -> "ClassTotals":
-        pseudo_counts = np.full(classes, self.pseudo_counts.mean())
-        pseudo_counts[into] = self.pseudo_counts
-        return ClassTotals(regroup(self.counts, into, classes), pseudo_counts, self.unit)
+        units, pseudo_counts = (
+            for_new_classes(own, into, classes) for own in (self.units, self.pseudo_counts)
+        )
+        return ClassTotals(regroup(self.counts, into, classes), units, pseudo_counts)
 
     def check(self, classes: int) -> None:
-        require_array(self.counts, (classes,))
-        require_array(self.pseudo_counts, (classes,))
-        require(self.pseudo_counts.min() > 0 and 0 < self.unit < math.inf, "bad smoothing")
+        for values in (self.counts, self.units, self.pseudo_counts):
+            require_array(values, (classes,))
+        require(self.units.min() > 0 and self.pseudo_counts.min() > 0, "bad smoothing")
+
+
+def for_new_classes(settings: np.ndarray, into: np.ndarray, classes: int) -> np.ndarray:
+    """Each class's setting moved to its new place. A class that is new gets the mean."""
+    moved = np.full(classes, settings.mean())
+    moved[into] = settings
+    return moved
 
 
 def log_ratios(counts: np.ndarray, shares: np.ndarray, pseudo_counts: np.ndarray) -> np.ndarray:

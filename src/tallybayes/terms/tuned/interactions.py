@@ -80,7 +80,9 @@ class Interactions(Corrections, tag="interactions"):
 
     @cached_property
     def _input_columns(self) -> list[str]:
-        return [source.column for source in (*self.features, *self.encodings)]
+        return [feature.column for feature in self.features] + [
+            encoding.column for encoding in self.encodings
+        ]
 
     @cached_property
     def _splits(self) -> np.ndarray:
@@ -97,6 +99,13 @@ class Interactions(Corrections, tag="interactions"):
         rows = self._by_tree(self.counts).sum(2)
         bits = (np.arange(rows.shape[1])[:, None] >> np.arange(self.splits.shape[1])) & 1
         return ratio(np.einsum("tc,cd->td", rows, bits * 1.0), rows.sum(1, keepdims=True), 0.5)
+
+    def mean_evidence(self) -> np.ndarray:
+        """Trees by classes: what a row gets if every answer is unknown."""
+        chances = np.ones((len(self.splits), 1))
+        for yes in self._yes_shares.T[:, :, None]:
+            chances = np.hstack([chances * (1 - yes), chances * yes])
+        return np.einsum("tc,tck->tk", chances, self._by_tree(self.evidence))
 
     @cached_property
     def _scorer(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -158,7 +167,7 @@ class Interactions(Corrections, tag="interactions"):
         evidence, counts = (
             self._by_tree(table)[tree, :cells] for table in (self.evidence, self.counts)
         )
-        axes = []
+        axes: list[Axis] = []
         for split, yes_share in zip(splits, self._yes_shares[tree], strict=False):
             axis, answers, holders = self._axis(*split)
             yes = np.where(np.isnan(answers), yes_share, answers)
@@ -171,8 +180,8 @@ class Interactions(Corrections, tag="interactions"):
                 "rbdk,cb->rdck", counts.reshape(shape), np.eye(axis.size)[:, holders]
             )
             axes.append(axis)
-        shape = *(axis.size for axis in axes), classes
-        return LookupTable(axes, evidence.reshape(shape), counts.reshape(shape))
+        sizes = [*(axis.size for axis in axes), classes]
+        return LookupTable(axes, evidence.reshape(sizes), counts.reshape(sizes))
 
     def _axis(self, index: int, low: int, high: int) -> tuple[Axis, np.ndarray, list[int]]:
         """A split as an axis, its answer in each cell (NaN if unknown), and the cells that hold

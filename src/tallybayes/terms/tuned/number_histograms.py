@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.labelled import Labelled
+from tallybayes.errors import Option, TallyError
 from tallybayes.kernels.lookup import add_cells, count_cells, padded
 from tallybayes.kernels.tallies import regroup
 from tallybayes.kernels.validation import require, require_array
 from tallybayes.terms.base import Columns, Term
 from tallybayes.terms.forms import Form, LookupTable
 from tallybayes.terms.tuned.bins import BinFinder, Feature, NumberReader, bins_per_feature
-from tallybayes.terms.tuned.estimates import ClassTotals, View, log_ratios, made_monotone, smoothed
+from tallybayes.terms.tuned.estimates import ClassTotals, View, made_monotone
 
 # Scoring skips the features that have no weight if there are this many, as in a wide table.
 _MANY_UNUSED = 32
@@ -63,6 +64,13 @@ class NumberHistograms(Term, tag="number_histograms"):
         return replace(self, counts=self.counts + other.counts, totals=totals)
 
     def regrouped(self, into: np.ndarray, classes: int) -> Self:
+        if any(self.directions) and classes > 2:
+            raise TallyError(
+                "monotone-needs-two-classes",
+                "this model has monotone columns, so it cannot learn a third class.\n"
+                "Correct the new label, or train again without {option}.",
+                option=Option("--monotone", "monotone"),
+            )
         return replace(
             self,
             counts=regroup(self.counts, into, classes),
@@ -102,8 +110,7 @@ class NumberHistograms(Term, tag="number_histograms"):
         evidence = np.zeros(self.counts.shape)
         for view in self.views:
             used = np.flatnonzero(view.weights)
-            counts = smoothed(self.counts[used], view.width)
-            ratios = log_ratios(counts, self.totals.shares, self.totals.pseudo_counts)
+            ratios = self.totals.evidence(self.counts[used], view.width)
             evidence[used] += np.array(view.weights)[used, None, None] * ratios
         # Done here and not in training, so that it still holds after more rows are added.
         for index in np.flatnonzero(self.directions):

@@ -27,7 +27,7 @@ from tallybayes.terms.tuned.densities import (
     regression_on_the_rest,
     whitening,
 )
-from tallybayes.terms.tuned.estimates import MAX_WEIGHT
+from tallybayes.terms.tuned.estimates import check_weights, for_new_classes
 
 MAX_NUMBERS = 64
 
@@ -80,8 +80,7 @@ class StudentT(Term, tag="student_t"):
         return replace(self, products=self.products + other.products)
 
     def regrouped(self, into: np.ndarray, classes: int) -> Self:
-        units = np.full(classes, self.units.mean())
-        units[into] = self.units
+        units = for_new_classes(self.units, into, classes)
         return replace(self, units=units, products=regroup(self.products, into, classes))
 
     def check(self, classes: int) -> None:
@@ -102,7 +101,7 @@ class StudentT(Term, tag="student_t"):
                 number.spread > 0 and number.shift >= 0 and number.low <= number.high, "a bad scale"
             )
         require(0 < self.freedom < math.inf and 0 <= self.refinement <= 1, "a bad density")
-        require(0 <= min(self._weights) <= max(self._weights) < MAX_WEIGHT, "a bad weight")
+        check_weights(self._weights, 2)
         require_array(self.units, (classes,))
         require_array(self.products, (size + 1, size + 1, classes), signed=True)
         require(self.units.min() > 0 and self.products[0, 0].min() >= 0, "a count is negative")

@@ -39,7 +39,7 @@ def add_trees(
     apart: int,
     sums: np.ndarray,
 ) -> None:
-    """Add `steps`, trees by scores by cells, to `sums`: one tree each if `apart`, else all to one."""
+    """Add `steps`, trees by scores by cells, to `sums`, which keeps the trees `apart` or not."""
     rows, depth = codes.shape[1], splits.shape[1]
     has_unknown = np.empty(len(codes), np.bool_)
     for index in range(len(codes)):
@@ -79,4 +79,4 @@ def add_trees(
                 for score in range(steps.shape[1]):
                     change = steps[tree, score, cell & ~bits | guess] - steps[tree, score, cell]
                     sums[out, score, row] += chance * change
-                guess = (guess - 1) & bits if guess else -1
+                guess = (guess - 1) & bits if guess else np.int64(-1)
