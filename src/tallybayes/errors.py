@@ -6,7 +6,18 @@ from typing import Any
 
 from tallybayes.locale.wording import Option, Plural, listed, quoted, tr, translatable
 
-__all__ = ["Message", "Option", "Plural", "TallyError", "TallyWarning", "listed", "quoted", "tr"]
+__all__ = [
+    "Message",
+    "Option",
+    "Plural",
+    "TallyError",
+    "TallyWarning",
+    "listed",
+    "not_found",
+    "quoted",
+    "tr",
+    "translatable",
+]
 
 
 class Message:
@@ -75,7 +86,18 @@ class TallyError(ValueError):
 
 
 class TallyWarning(UserWarning):
-    """Something worth knowing about a result, such as a column that was left out."""
+    """Something worth knowing about a result, such as a column that was left out.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from tallybayes import NaiveBayes
+    >>> model = NaiveBayes().fit([["sun"], ["rain"]], ["walk", "stay"])
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     _ = model.predict([["snow"]])  # Training saw no snow.
+    >>> caught[0].category.__name__
+    'TallyWarning'
+    """
 
 
 _NOT_FOUND = {
@@ -84,8 +106,6 @@ _NOT_FOUND = {
     "sheet": translatable("there is no sheet {name:q}.\n{advice}"),
     "kind": translatable("there is no kind {name:q}.\n{advice}"),
     "option": translatable("there is no option {name:q}.\n{advice}"),
-    "dialect": translatable("there is no dialect {name:q}.\n{advice}"),
-    "language": translatable("there is no language {name:q}.\n{advice}"),
 }
 
 

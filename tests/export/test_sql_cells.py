@@ -15,9 +15,9 @@ from tallybayes.data.schema import Column
 from tallybayes.export.sql import _engine_for
 from tallybayes.export.sql.dates import DateReader
 from tallybayes.export.sql.names import table_named
+from tallybayes.export.sql.nodes import call, case, equal, string
 from tallybayes.export.sql.numbers import read_numbers
 from tallybayes.export.sql.steps import Steps
-from tallybayes.export.sql.trees import call, case, equal, string
 
 UNREADABLE = "unreadable"
 

@@ -1,9 +1,10 @@
 """A batch over a PyArrow table. Only the columns that are read are ever converted."""
 
-import sys
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import types
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.schema import Column, ColumnType
@@ -11,8 +12,10 @@ from tallybayes.data.values import Coded, code_objects, without_missing
 
 
 class ArrowBatch(Batch):
+    data: pa.Table
+
     def stored_type(self, position: int) -> ColumnType | None:
-        types, dtype = sys.modules["pyarrow"].types, self.data.field(position).type
+        dtype = self.data.field(position).type
         if self._is_plain(position) or types.is_decimal(dtype) or types.is_duration(dtype):
             return "number"
         if types.is_date(dtype) or types.is_timestamp(dtype):
@@ -27,17 +30,17 @@ class ArrowBatch(Batch):
     def _values(self, position: int) -> np.ndarray:
         return self.data.column(position).to_numpy()
 
-    def _take(self, rows: slice | np.ndarray) -> Any:
+    def _take(self, rows: slice | np.ndarray) -> pa.Table:
         if isinstance(rows, slice):
             return self.data[rows]
         columns = [_take_cells(cells, rows) for cells in self.data.columns]
-        return sys.modules["pyarrow"].table(columns, self.data.column_names)
+        return pa.table(columns, self.data.column_names)
 
-    def _select(self, positions: list[int]) -> Any:
+    def _select(self, positions: list[int]) -> pa.Table:
         return self.data.select(positions)
 
-    def _join(self, tables: list[Any]) -> Any:
-        return sys.modules["pyarrow"].concat_tables(tables)
+    def _join(self, tables: list[pa.Table]) -> pa.Table:
+        return pa.concat_tables(tables)
 
     def _coded(self, position: int) -> Coded:
         cells = self.data.column(position)
@@ -58,13 +61,13 @@ class ArrowBatch(Batch):
         return self._numbers_from_codes(position, column)
 
     def _is_plain(self, position: int) -> bool:
-        types, dtype = sys.modules["pyarrow"].types, self.data.field(position).type
+        dtype = self.data.field(position).type
         return types.is_integer(dtype) or types.is_floating(dtype)
 
 
-def _take_cells(cells: Any, rows: np.ndarray) -> Any:
+def _take_cells(cells: pa.ChunkedArray, rows: np.ndarray) -> pa.Array | pa.ChunkedArray:
     try:
         return cells.take(rows)
     except NotImplementedError:  # Arrow cannot gather from its view types.
         values = cells.to_pylist()
-        return sys.modules["pyarrow"].array([values[row] for row in rows.tolist()], cells.type)
+        return pa.array([values[row] for row in rows.tolist()], cells.type)

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 BLOCK_CELLS = 1 << 18
 _FEWEST_BLOCK_ROWS = 2000
 # Up to this many rows, plain Python beats the cost of calling a frame library.
-FEW_ROWS = 300
+SMALL_BATCH_ROWS = 300
 # The name of a sparse matrix that is taken as one column.
 COUNTS = "counts"
 
@@ -118,7 +118,7 @@ class Batch(ABC):
                 block[:, index] = self._numbers(self.binding.positions[name], self.column(name))
         if self.binding.dates:
             block = self._with_compact_dates(block, names)
-        if self.rows <= FEW_ROWS:
+        if self.rows <= SMALL_BATCH_ROWS:
             self._last_numbers = list(names), block
         return block
 

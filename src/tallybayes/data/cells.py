@@ -43,7 +43,7 @@ def _read(cells: pl.Series, column: Column) -> pl.Series:
     cells = without(cells, column.missing_markers(placeholders=True))
     for rule in (column, *_other_styles(column)):
         values = parse(cells, rule)
-        if values.null_count() == cells.null_count():
+        if not has_unread(cells, values):
             if rule.date_order == column.date_order or not _reads_both_ways(cells):
                 return values
             break
@@ -67,13 +67,18 @@ def parse(cells: pl.Series, column: Column) -> pl.Series:
 
 
 def _parse_number_column(cells: pl.Series, column: Column) -> pl.Series:
-    """Each reading is slower than the last, so it is tried only if cells are still unread."""
+    """Each parser is slower than the last, so it is tried only if cells are still unread."""
     values = pl.select(plain_numbers(pl.lit(cells), column.decimal).fill_nan(None)).to_series()
-    if values.null_count() > cells.null_count():
+    if has_unread(cells, values):
         values = parse_numbers(cells, column.decimal)
-    if values.null_count() > cells.null_count():
+    if has_unread(cells, values):
         values = values.cast(pl.Float64).fill_null(stored_numbers(cells))
     return values
+
+
+def has_unread(cells: pl.Series, values: pl.Series) -> bool:
+    """Whether some cell holds something but gave no value."""
+    return values.null_count() > cells.null_count()
 
 
 def first_unread(cells: pl.Series, values: pl.Series) -> int:

@@ -77,10 +77,11 @@ def detect_type(profile: CellProfile, declared: bool = False) -> ColumnType:
     if counts["time"] and counts["time"] + counts["placeholder"] >= counts["filled"]:
         return "time"
     # Excel's day numbers may stand among dates, but a stray date does not make numbers dates.
-    if dates > counts["day_number"] / 2 and _fill(profile, dates + counts["day_number"], declared):
+    day_numbers = counts["day_number"]
+    if dates > day_numbers / 2 and _make_up_column(profile, dates + day_numbers, declared):
         return "date"
     are_codes = holds_codes(profile) or (declared and _are_meant_as_codes(profile))
-    if numbers and not are_codes and _fill(profile, numbers, declared):
+    if numbers and not are_codes and _make_up_column(profile, numbers, declared):
         return "number"
     words = counts["filled"] - counts["plain"]
     return "text" if words > counts["plain"] and is_text(profile.sample, words) else "category"
@@ -104,7 +105,7 @@ def are_many(distinct: int, cells: int) -> bool:
     return distinct >= min(MANY_VALUES, max(cells / 2, _MANY_IN_A_SMALL_TABLE))
 
 
-def _fill(profile: CellProfile, values: int, declared: bool) -> bool:
+def _make_up_column(profile: CellProfile, values: int, declared: bool) -> bool:
     """Whether this many numbers or dates make up the column, apart from gaps and mistakes."""
     counts = profile.counts
     if values >= counts["filled"]:
@@ -114,7 +115,8 @@ def _fill(profile: CellProfile, values: int, declared: bool) -> bool:
     if values >= cells:
         # Among a few whole numbers, "-" or "None" may be a real category.
         return many or counts["number"] > counts["whole"]
-    most_strays = max(_STRAY_SHARE * cells, values >= _MANY_IN_A_SMALL_TABLE)
+    # Even a small table may have one mistake.
+    most_strays = max(_STRAY_SHARE * cells, 1 if values >= _MANY_IN_A_SMALL_TABLE else 0)
     return many and not declared and cells - values <= most_strays
 
 

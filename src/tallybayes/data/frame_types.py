@@ -211,12 +211,12 @@ def _finished(column: Column, batch: Batch, position: int, kind: str | None) -> 
 
 def _notes(profiles: Mapping[str, CellProfile], columns: Mapping[str, Column]) -> list[Message]:
     """The guesses about strings that a user may want to overrule."""
-    numbers, nearly = [], []
+    numbers, mostly_values = [], []
     for name, profile in profiles.items():
         if columns[name].type == "number":
             numbers.append(name)
         elif columns[name].type == "category" and detect_type(profile) in ("number", "date"):
-            nearly.append(name)
+            mostly_values.append(name)
     notes = []
     if numbers:
         note = Message(
@@ -226,12 +226,12 @@ def _notes(profiles: Mapping[str, CellProfile], columns: Mapping[str, Column]) -
             names=numbers,
         )
         notes.append(note)
-    if nearly:
+    if mostly_values:
         note = Message(
             "values-as-categories",
             "Read {names:list} as categories, because only some of the strings are clearly "
             "numbers or dates. To use them as such, convert the column first.",
-            names=nearly,
+            names=mostly_values,
         )
         notes.append(note)
     return notes

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from tallybayes.data.arrays import ArrayBatch, SparseBatch, TextBatch
-from tallybayes.data.arrow_batch import ArrowBatch
 from tallybayes.data.batch import Batch
 from tallybayes.data.forks import refuse_forked_polars
 from tallybayes.data.mappings import ColumnsBatch, is_records, records_batch
@@ -20,9 +19,12 @@ from tallybayes.errors import TallyError
 _FIRST_CELLS = 100
 
 
-def is_instance(data: object, module: str, name: str) -> bool:
+def is_instance(data: object, module: str, *names: str) -> bool:
     """`isinstance` that imports nothing: an object's library is already loaded."""
-    return isinstance(data, getattr(sys.modules.get(module), name, ()))
+    library = sys.modules.get(module)
+    return library is not None and any(
+        isinstance(data, getattr(library, name, ())) for name in names
+    )
 
 
 def as_batch(data: Any) -> Batch:
@@ -35,12 +37,10 @@ def as_batch(data: Any) -> Batch:
         from tallybayes.data.polars_batch import PolarsBatch
 
         return PolarsBatch(data, data.columns)
-    if is_instance(data, "scipy.sparse", "sparray") or is_instance(
-        data, "scipy.sparse", "spmatrix"
-    ):
+    if is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
         return _sparse_batch(data)
-    if is_instance(data, "pyarrow", "Table") or is_instance(data, "pyarrow", "RecordBatch"):
-        return ArrowBatch(sys.modules["pyarrow"].table(data), data.column_names)
+    if is_instance(data, "pyarrow", "Table", "RecordBatch"):
+        return _arrow_batch(data, data.column_names)
     if is_instance(data, "dask.dataframe", "DataFrame"):
         raise TallyError(
             "not-in-memory",
@@ -102,8 +102,8 @@ def _series_batch(values: Any) -> Batch | None:
         return PandasBatch(sys.modules["pandas"].Series(values).to_frame(), None)
     if is_instance(values, "pandas", "Series") or is_instance(values, "polars", "Series"):
         return as_batch(values.to_frame())
-    if is_instance(values, "pyarrow", "Array") or is_instance(values, "pyarrow", "ChunkedArray"):
-        return ArrowBatch(sys.modules["pyarrow"].table([values], [""]), None)
+    if is_instance(values, "pyarrow", "Array", "ChunkedArray"):
+        return _arrow_batch({"": values}, None)
     return None
 
 
@@ -113,6 +113,14 @@ def _plain_column(array: np.ndarray) -> Batch:
 
 def _object_column(cells: Any) -> np.ndarray:
     return np.fromiter(cells, object, len(cells)).reshape(-1, 1)
+
+
+def _arrow_batch(columns: object, names: list[str] | None) -> Batch:
+    import pyarrow as pa
+
+    from tallybayes.data.arrow_batch import ArrowBatch
+
+    return ArrowBatch(pa.table(columns), names)
 
 
 def _stream_batch(stream: Any) -> Batch:

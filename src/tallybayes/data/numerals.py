@@ -53,7 +53,7 @@ EXCEL_DAY_OF_1970 = 25_569
 
 
 def plain_numbers(cells: pl.Expr, decimal: DecimalMark) -> pl.Expr:
-    """The quick reading: digits, a sign, a decimal mark and an exponent, and nothing else."""
+    """The quick parser: digits, a sign, a decimal mark and an exponent, and nothing else."""
     if decimal == ",":
         cells = cells.str.replace(".", "x", literal=True).str.replace(",", ".", literal=True)
     return cells.cast(pl.Float64, strict=False)

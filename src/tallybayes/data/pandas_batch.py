@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tallybayes.data.arrays import TYPE_OF_DTYPE
-from tallybayes.data.batch import FEW_ROWS, Batch
+from tallybayes.data.batch import SMALL_BATCH_ROWS, Batch
 from tallybayes.data.floats import as_floats
 from tallybayes.data.schema import Column, ColumnType
 from tallybayes.data.values import Coded, code_array, code_objects, without_missing
@@ -57,9 +57,8 @@ class PandasBatch(Batch):
         if kind in "iuf":
             return array.to_numpy(np.float64, na_value=np.nan)
         # With a time zone, this is the time in UTC.
-        return np.asarray(
-            array, f"{kind}8[us]" if hasattr(array, "asi8") and kind in "mM" else None
-        )
+        is_temporal = hasattr(array, "asi8") and kind in "mM"
+        return np.asarray(array, f"{kind}8[us]" if is_temporal else None)
 
     def _take(self, rows: slice | np.ndarray) -> Any:
         return self.data.iloc[rows]
@@ -81,7 +80,7 @@ class PandasBatch(Batch):
         is_numpy = isinstance(array.dtype, np.dtype)
         if is_numpy and array.dtype.kind != "O":
             return code_array(np.asarray(array))
-        if self.rows <= FEW_ROWS:
+        if self.rows <= SMALL_BATCH_ROWS:
             return code_objects(self.cells_at(position))
         try:
             codes, levels = sys.modules["pandas"].factorize(array)
@@ -98,7 +97,7 @@ class PandasBatch(Batch):
         positions = self._positions(names)
         # A frame that is stored as one NumPy array gives it up without a look at each column.
         is_one_array = getattr(self.data, "_can_fast_transpose", False)
-        if is_one_array and (positions is None or self.rows <= FEW_ROWS):
+        if is_one_array and (positions is None or self.rows <= SMALL_BATCH_ROWS):
             block = self.data.values if positions is None else self.data.values.take(positions, 1)
         else:
             block = self._stacked(positions)
@@ -113,6 +112,6 @@ class PandasBatch(Batch):
             return None
         if not all(dtype.kind in "iuf" for dtype in {array.dtype for array in arrays}):
             return None
-        if self.rows <= FEW_ROWS:
+        if self.rows <= SMALL_BATCH_ROWS:
             return np.array(arrays).T
         return (self.data if positions is None else self._select(positions)).to_numpy()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tallybayes.data.batch import FEW_ROWS, Batch
+from tallybayes.data.batch import SMALL_BATCH_ROWS, Batch
 from tallybayes.data.floats import as_floats
 from tallybayes.data.polars_cells import is_plain, series_numbers, type_of_dtype
 from tallybayes.data.schema import Column, ColumnType
@@ -53,7 +53,7 @@ class PolarsBatch(Batch):
         return pl.concat(tables, how="vertical_relaxed")
 
     def _coded(self, position: int) -> Coded:
-        if self.rows > FEW_ROWS:
+        if self.rows > SMALL_BATCH_ROWS:
             series = self._series(position)
             if series.dtype in (pl.String, pl.Categorical, pl.Enum):
                 return _code_strings(series)
@@ -63,11 +63,8 @@ class PolarsBatch(Batch):
 
     def _numbers(self, position: int, column: Column) -> np.ndarray:
         dtype = self._dtypes[position]
-        if (
-            dtype.is_numeric()
-            or dtype.is_temporal()
-            or (dtype == pl.String and self.rows > FEW_ROWS)
-        ):
+        are_many_strings = dtype == pl.String and self.rows > SMALL_BATCH_ROWS
+        if dtype.is_numeric() or dtype.is_temporal() or are_many_strings:
             return series_numbers(self._series(position), column)
         return self._numbers_from_codes(position, column)
 

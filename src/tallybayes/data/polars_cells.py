@@ -1,7 +1,6 @@
 """What polars' dtypes mean, for a frame and for a typed file such as Parquet alike."""
 
 import math
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,7 +14,7 @@ _NANOSECONDS_A_MICROSECOND = 1000
 _NESTED_SAMPLE = 1000
 
 
-def is_plain(dtype: Any) -> bool:
+def is_plain(dtype: pl.DataType | type[pl.DataType]) -> bool:
     """Whether NumPy has the same type of number."""
     return dtype.is_float() or (dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128))
 

@@ -21,34 +21,29 @@ class RowValues(NamedTuple):
     weights: Any = None
     groups: Any = None
 
-    def as_columns(self, table: Any, rows: int) -> "RowValues":
+    def as_columns(self, table: object, rows: int) -> "RowValues":
         """With the values as batches of one column, each checked to have this many rows."""
-        return RowValues(
-            *(
-                given
-                if given is None or is_name(given, table)
-                else _column_of(given, parameter, rows)
-                for given, parameter in zip(self, _PARAMETERS, strict=True)
-            )
-        )
+        columns = []
+        for given, parameter in zip(self, _PARAMETERS, strict=True):
+            are_values = given is not None and not is_name(given, table)
+            columns.append(_column_of(given, parameter, rows) if are_values else given)
+        return RowValues(*columns)
 
     def take(self, rows: slice | np.ndarray) -> "RowValues":
         """Some rows of each batch. Names stay as they are."""
-        return RowValues(
-            *(given.take(rows) if isinstance(given, Batch) else given for given in self)
-        )
+        taken = (given.take(rows) if isinstance(given, Batch) else given for given in self)
+        return RowValues(*taken)
 
     def joined(self, *others: "RowValues") -> "RowValues":
         """Each batch followed by the others'. Names stay as they are."""
-        return RowValues(
-            *(
-                given.joined(*more) if isinstance(given, Batch) else given
-                for given, *more in zip(self, *others, strict=True)
-            )
+        joined = (
+            given.joined(*more) if isinstance(given, Batch) else given
+            for given, *more in zip(self, *others, strict=True)
         )
+        return RowValues(*joined)
 
 
-def is_name(given: object, table: Any = None) -> bool:
+def is_name(given: object, table: object = None) -> bool:
     """Whether this names a column. A tuple does so in a pandas frame with a MultiIndex."""
     if isinstance(given, tuple):
         columns: Any = getattr(table, "columns", None)
@@ -79,11 +74,7 @@ def set_apart(
 def refuse_misaligned(table: Any, given: RowValues) -> None:
     """Rows are paired by position, which is wrong if pandas indexes list them in two orders."""
     parts = [*(table.values() if type(table) is dict else [table]), *given]
-    indexes = [
-        part.index
-        for part in parts
-        if is_instance(part, "pandas", "Series") or is_instance(part, "pandas", "DataFrame")
-    ]
+    indexes = [part.index for part in parts if is_instance(part, "pandas", "Series", "DataFrame")]
     for index in indexes[1:]:
         first = indexes[0]
         if len(index) == len(first) and not index.equals(first) and _same_members(index, first):

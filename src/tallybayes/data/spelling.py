@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any
 
 import numpy as np
 
@@ -109,7 +108,7 @@ class Matcher:
     [0, 1, 2, -1]
     """
 
-    def __init__(self, known: Sequence[Any], fold: bool) -> None:
+    def __init__(self, known: Sequence[object], fold: bool) -> None:
         self._known = known
         self._exact = {value: index for index, value in enumerate(known)}
         # Ways to compare two values, from the strictest to the loosest.
@@ -118,9 +117,9 @@ class Matcher:
             if fold
             else [_unpadded_meaning, _meaning]
         )
-        self._indexes: dict[Callable[[Any], Hashable], dict[Hashable, int]] = {}
+        self._indexes: dict[Callable[[object], Hashable], dict[Hashable, int]] = {}
 
-    def find(self, values: Sequence[Any]) -> np.ndarray:
+    def find(self, values: Sequence[object]) -> np.ndarray:
         """Each value's index among the known values, or -1."""
         exact = self._exact.get
         found = [exact(value, -1) for value in values]
@@ -129,7 +128,7 @@ class Matcher:
             found = [index if index >= 0 else self._find_loosely(value) for value, index in pairs]
         return np.array(found, np.int32)
 
-    def _find_loosely(self, value: Any) -> int:
+    def _find_loosely(self, value: object) -> int:
         # A column may have millions of unseen words, and only the first key can match a word.
         is_word = isinstance(value, str) and value[:1].isalpha()
         for key_of in self._keys[:1] if is_word else self._keys:
@@ -142,13 +141,13 @@ class Matcher:
         return -1
 
     @staticmethod
-    def _kept_apart(value: Any, known: Any) -> bool:
+    def _kept_apart(value: object, known: object) -> bool:
         """A spreadsheet drops the zeros of 007, so 7 may mean it; but 007 never means "7"."""
         if isinstance(known, numbers.Number) or not _is_padded(value):
             return False
-        return folded(value) != folded(str(known))
+        return folded(str(value)) != folded(str(known))
 
-    def _index(self, key_of: Callable[[Any], Hashable]) -> dict[Hashable, int]:
+    def _index(self, key_of: Callable[[object], Hashable]) -> dict[Hashable, int]:
         if key_of not in self._indexes:
             index: dict[Hashable, int] = {}
             for position, key in enumerate(map(key_of, self._known)):
@@ -157,11 +156,11 @@ class Matcher:
         return self._indexes[key_of]
 
 
-def _spelling(value: Any) -> Hashable:
+def _spelling(value: object) -> Hashable:
     return None if value is None else folded(str(value))
 
 
-def _meaning(value: Any) -> Hashable:
+def _meaning(value: object) -> Hashable:
     """The number, boolean, moment or duration that a value spells; else its text."""
     if value is None:
         return None
@@ -186,13 +185,13 @@ def _unwidened(number: str) -> str:
     return str(narrow) if math.isclose(float(narrow), float(number), rel_tol=1e-14) else number
 
 
-def _unpadded_meaning(value: Any) -> Hashable:
+def _unpadded_meaning(value: object) -> Hashable:
     return None if _is_padded(value) else _meaning(value)
 
 
-def _folded_meaning(value: Any) -> Hashable:
+def _folded_meaning(value: object) -> Hashable:
     return _meaning(_spelling(value))
 
 
-def _is_padded(value: Any) -> bool:
+def _is_padded(value: object) -> bool:
     return isinstance(value, str) and _PADDED.match(value.lstrip()) is not None

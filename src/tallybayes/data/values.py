@@ -57,7 +57,7 @@ def are_booleans(values: Iterable[object]) -> bool:
     return bool(written) and written <= {"true", "false"}
 
 
-def as_python(value: Any) -> Any:
+def as_python(value: object) -> Any:
     """A NumPy scalar as Python's own. Any other value stays as it is."""
     if isinstance(value, np.datetime64 | np.timedelta64):
         return in_microseconds(np.asarray(value)).item()
@@ -93,7 +93,7 @@ def as_level(value: Any) -> Level:
     return str(value)
 
 
-def as_text(cell: Any) -> str:
+def as_text(cell: object) -> str:
     """A cell of a text column as a string. A list of tokens is marked by `TOKEN_END`."""
     if isinstance(cell, SEQUENCES):
         tokens = without_missing(list(cell))
@@ -101,7 +101,7 @@ def as_text(cell: Any) -> str:
     return "" if cell is None else str(cell)
 
 
-def sort_key(value: Any) -> tuple[int, Any]:
+def sort_key(value: object) -> tuple[int, Any]:
     """Orders values of mixed types: numbers first."""
     return (0, value) if isinstance(value, Real) else (1, str(value))
 

@@ -39,9 +39,9 @@ def _table(table: Table) -> str:
     def row(cells: Iterable[object], tag: str) -> str:
         parts = []
         for position, cell in enumerate(cells):
-            side = "left" if position in table.left else "right"
+            alignment = "left" if position in table.left else "right"
             content = _bar(cell) if isinstance(cell, Bar) else _text(cell)
-            parts.append(f'<{tag} style="text-align:{side}">{content}</{tag}>')
+            parts.append(f'<{tag} style="text-align:{alignment}">{content}</{tag}>')
         return f"<tr>{''.join(parts)}</tr>\n"
 
     head = f"<thead>{row(table.header, 'th')}</thead>" if any(map(str, table.header)) else ""

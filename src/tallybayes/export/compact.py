@@ -13,7 +13,7 @@ from tallybayes.terms.forms import Axis, LookupTable
 _MOST_UNTOUCHED_AXES = 2
 # Rounding a thousand tables to this many decimals moves a score by less than 1e-9.
 _DECIMALS = 12
-# The slices of a yes-or-no split: its two sides, and their average for an unknown answer.
+# The slices of a yes-or-no split: its two answers, and their average for an unknown answer.
 SPLIT_SLICES = 3
 
 
@@ -34,7 +34,7 @@ class CompactTable:
             return cls(table.axes, [np.arange(axis.size) for axis in table.axes], evidence)
         slices = []
         for dimension in range(len(table.axes)):
-            contents = [each.tobytes() for each in np.moveaxis(evidence, dimension, 0)]
+            contents = [piece.tobytes() for piece in np.moveaxis(evidence, dimension, 0)]
             slice_of = {content: index for index, content in enumerate(dict.fromkeys(contents))}
             slices.append(np.array([slice_of[content] for content in contents]))
             evidence = evidence.take(np.unique(slices[-1], return_index=True)[1], dimension)
@@ -55,12 +55,12 @@ class CompactTable:
     def shares(self) -> np.ndarray | None:
         """For a table of yes-or-no splits, the share of each axis's second slice in its third.
 
-        A boosted interaction gives an empty value a fixed average of the two sides of a split:
+        A boosted interaction gives an empty value a fixed average of a split's two answers:
 
             evidence[2] = evidence[0] + share * (evidence[1] - evidence[0])
 
-        Six such axes have 729 places, of which an export need hold only the 64 in `sides`. The
-        shares are None for any other table.
+        Six such axes have 729 places, of which an export need hold only the 64 in `answered`.
+        The shares are None for any other table.
         """
         evidence = self.evidence
         is_small = len(self.axes) <= _MOST_UNTOUCHED_AXES
@@ -77,6 +77,6 @@ class CompactTable:
         return shares
 
     @property
-    def sides(self) -> np.ndarray:
+    def answered(self) -> np.ndarray:
         """The first two slices of every axis. An axis that has only one gives it twice."""
         return self.evidence[np.ix_(*([0, min(size - 1, 1)] for size in self.evidence.shape[:-1]))]

@@ -46,7 +46,7 @@ class ExportableForms:
         families: dict[object, list[Density]] = {}
         for density in self.densities:
             arrays = density.means, density.partners, density.pulls
-            key = repr(density.numbers), density.refinement, *(each.tobytes() for each in arrays)
+            key = repr(density.numbers), density.refinement, *(array.tobytes() for array in arrays)
             families.setdefault(key, []).append(density)
         return list(families.values())
 

@@ -133,7 +133,7 @@ def check_width(width: int, label: Place) -> None:
         ).at(label)
 
 
-def no_rows(label: Place, names: Sequence[str] = ()) -> TallyError:
+def no_data_rows(label: Place, names: Sequence[str] = ()) -> TallyError:
     if names:
         return TallyError(
             "only-header",

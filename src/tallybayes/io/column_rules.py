@@ -75,17 +75,16 @@ def make_rules(
         profile, is_detected = profiles[name], given[name] is None
         if column.type == "number":
             mark = options.decimal or best_style(profile, DECIMAL_MARKS) or file_mark
-            is_models = isinstance(given[name], Column)
-            needs_decimal = mark is None and decimal_hint == "," and not is_models
+            is_from_model = isinstance(given[name], Column)
+            needs_decimal = mark is None and decimal_hint == "," and not is_from_model
             column = replace(column, decimal=mark or column.decimal)
             rules[name] = _number_rule(column, profile, is_detected, needs_decimal)
         elif column.type in NUMERIC_TYPES:
             order = options.date_order or best_style(profile, DAY_MONTH_ORDERS)
             rules[name] = _date_or_time_rule(column, profile, is_detected, order, file_order)
         else:
-            rules[name] = _word_rule(
-                column, profile, is_detected and name not in scan.stored_types, scan.rows
-            )
+            is_from_strings = is_detected and name not in scan.stored_types
+            rules[name] = _word_rule(column, profile, is_from_strings, scan.rows)
     return rules
 
 

@@ -84,12 +84,10 @@ def _as_written(labels: pl.Series) -> pl.Series:
     if labels.dtype == pl.String:
         return labels
     cells = labels.alias("")
+    if cells.dtype.is_float():
+        cells = cells.fill_nan(None)
     try:
-        return (
-            (cells.fill_nan(None) if cells.dtype.is_float() else cells)
-            .cast(pl.String)
-            .alias(labels.name)
-        )
+        return cells.cast(pl.String).alias(labels.name)
     except pl.exceptions.PolarsError:
         raise TallyError(
             "unusable-target",
@@ -187,11 +185,8 @@ def _typed_for(files: TableFiles, roles: _FoundRoles, like: InputSchema | None) 
     if roles.weight:
         types[roles.weight] = "number"
     only = list(dict.fromkeys([*roles.features, *types]))
-    known = (
-        [column for column in like.file_columns if column.name not in roles.features]
-        if like
-        else []
-    )
+    of_model = like.file_columns if like else []
+    known = [column for column in of_model if column.name not in roles.features]
     layouts = [like.header] if like else []
     typed = files.typed(types=types, like=known, only=only, layouts=layouts)
     files.refuse_unreadable([*only, *files.find_like(known, layouts)])

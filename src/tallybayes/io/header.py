@@ -1,5 +1,6 @@
 """Whether a row names the columns, gives their units, or is one more row of data."""
 
+import math
 import re
 from collections.abc import Sequence
 from itertools import pairwise
@@ -20,6 +21,11 @@ _MOST_VOTERS = 24
 # The votes of a word that stands above numbers or dates, which is the surest sign of a name.
 _ABOVE_VALUES = 4
 _LONGEST_UNIT = 12
+# A column is of one sort, such as numbers, if more than this share of its cells are.
+_MOSTLY = 0.7
+# Cells of this many words on average are sentences.
+_PROSE_WORDS = 5
+_TOO_MANY_WORDS_FOR_A_NAME = 4
 
 
 class _Votes(NamedTuple):
@@ -118,7 +124,7 @@ def _stands_above_values(row: Row, below: Sequence[Row]) -> bool:
 def _count_votes(row: Row, below: Sequence[Row]) -> _Votes:
     """Each column votes on whether its first cell is a name or one more value."""
     below = [other for other in below if len(other) >= len(row) - 1]
-    step = -(-len(row) // _MOST_VOTERS)
+    step = math.ceil(len(row) / _MOST_VOTERS)
     for_names = for_data = 0
     values = []
     for position in sorted({*range(0, len(row), step), len(row) - 1}):
@@ -142,11 +148,11 @@ def _vote(word: str, column: list[str]) -> int:
     if word in distinct:
         return -1
     sample = column[:10]
-    if sum(VALUE.fullmatch(cell) is not None for cell in sample) > 0.7 * len(sample):
+    if sum(VALUE.fullmatch(cell) is not None for cell in sample) > _MOSTLY * len(sample):
         return _ABOVE_VALUES
-    is_prose = sum(map(count_words, sample)) >= 5 * len(sample)
+    is_prose = sum(map(count_words, sample)) >= _PROSE_WORDS * len(sample)
     if is_prose:
-        return -1 if count_words(word) >= 4 else 1
+        return -1 if count_words(word) >= _TOO_MANY_WORDS_FOR_A_NAME else 1
     # Among values that recur, one that never does is probably their name.
     return int(len(distinct) < 0.7 * len(column))
 

@@ -8,7 +8,7 @@ from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.names import unused_names
 from tallybayes.data.spelling import trimmed
 from tallybayes.errors import Message, TallyError
-from tallybayes.io.chunks import check_width, no_rows
+from tallybayes.io.chunks import check_width, no_data_rows
 from tallybayes.io.header import (
     VALUE,
     Row,
@@ -90,19 +90,20 @@ def find_layout(
     `used` holds the positions of the fields with content anywhere in the file, if that is known.
     """
     if not head:
-        raise no_rows(label)
+        raise no_data_rows(label)
     check_width(max(map(len, head)), label)
     titles = 0 if options.skip_rows is not None else count_titles(head)
     first, below = head[titles], head[titles + 1 :]
     is_underlined = bool(below) and is_rule(below[0]) and options.header is not False
-    below = below[is_underlined:]
+    if is_underlined:
+        below = below[1:]
     unnamed = _unnamed_position(first, below, like)
     aligned = first if unnamed is None else [*first[:unnamed], "", *first[unnamed:]]
     has_header = options.header
     if has_header is None:
         has_header = is_underlined or is_header(aligned, below, like)
     if has_header and not below:
-        raise no_rows(label, first)
+        raise no_data_rows(label, first)
     if has_header and any(map(trimmed, first)):
         layout = _named_layout(first, below, unnamed, label)
     else:
@@ -219,9 +220,8 @@ def _numbered_layout(body: Sequence[Row], used: Collection[int] | None) -> Layou
         last=names[-1],
         option=HEADER,
     )
-    return Layout(
-        (*[None] * start, *names, *[None] * (width - stop)), width, stop, findings=(finding,)
-    )
+    fields = (*[None] * start, *names, *[None] * (width - stop))
+    return Layout(fields, width, stop, findings=(finding,))
 
 
 def _skipped_findings(titles: int, has_units: bool) -> tuple[Message, ...]:

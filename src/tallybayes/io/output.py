@@ -12,10 +12,10 @@ import polars as pl
 
 from tallybayes.errors import TallyError
 from tallybayes.io.atomic import atomic_write, is_stream
-from tallybayes.io.csv_output import write_csv
 from tallybayes.io.output_kinds import check_destination
-from tallybayes.io.parquet_output import write_parquet
 from tallybayes.io.paths import StrPath
+from tallybayes.io.writers.delimited import write_csv
+from tallybayes.io.writers.parquet import write_parquet
 from tallybayes.locale.system_errors import system_reason
 
 _CsvWriter = Callable[[Iterable[pl.DataFrame], IO[bytes], str], None]
@@ -50,7 +50,7 @@ def _write_file(frames: Iterable[pl.DataFrame], path: Path, as_csv: _CsvWriter) 
     suffix, is_appended = path.suffix.lower(), is_stream(path)
     with atomic_write(path) as temporary, temporary.open("ab" if is_appended else "wb") as file:
         if suffix == ".xlsx":
-            from tallybayes.io.excel_output import write_workbook
+            from tallybayes.io.writers.excel import write_workbook
 
             write_workbook(frames, file, str(path))
         elif suffix == ".parquet":

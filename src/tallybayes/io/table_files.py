@@ -10,7 +10,7 @@ from tallybayes.errors import TallyError, not_found
 from tallybayes.io.chunks import OpenFile
 from tallybayes.io.column_rules import Given
 from tallybayes.io.options import HEADER, NO_HEADER, ReadOptions
-from tallybayes.io.type_scan import Member
+from tallybayes.io.type_scan import MatchedFile
 from tallybayes.io.typed_files import TypedFiles
 
 
@@ -65,15 +65,15 @@ class TableFiles:
         given |= dict(zip(self.find_like(like, layouts), like, strict=True))
         given = {name: given[name] for name in self.names if name in given}
 
-        members = []
+        files = []
         for file, own_names in zip(self.sources, self._own_names, strict=True):
-            for name in given.keys() - own_names.keys():
-                raise not_found("column", name, file.names, file.label)
+            if lacking := [name for name in given if name not in own_names]:
+                raise not_found("column", lacking[0], file.names, file.label)
             if max_rows:
                 smaller = [part for chunk in file.chunks for part in chunk.split(max_rows)]
                 file = replace(file, chunks=smaller)
-            members.append(Member(file, own_names))
-        return TypedFiles(members, self.names, given, self.options)
+            files.append(MatchedFile(file, own_names))
+        return TypedFiles(files, self.names, given, self.options)
 
     def refuse_unreadable(self, names: Iterable[str]) -> None:
         """Raise the error of any of these columns that a file does not hold in full."""

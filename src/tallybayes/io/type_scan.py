@@ -1,5 +1,6 @@
 """A look through files for their columns' types: at a sample, and if need be at every row."""
 
+import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -17,7 +18,7 @@ from tallybayes.io.chunks import Chunk, OpenFile, Wanted
 from tallybayes.io.options import ReadOptions
 
 
-class Member(NamedTuple):
+class MatchedFile(NamedTuple):
     """One file of a table, with its own name for each of the table's columns that it has."""
 
     file: OpenFile
@@ -29,11 +30,11 @@ class TypeScan:
 
     def __init__(
         self,
-        members: Sequence[Member],
+        files: Sequence[MatchedFile],
         types: Mapping[str, ColumnType | None],
         options: ReadOptions,
     ) -> None:
-        self._members, self._types, self._options = members, types, options
+        self._files, self._types, self._options = files, types, options
         self.profiles = {
             name: CellProfile()
             for name, known in types.items()
@@ -44,7 +45,7 @@ class TypeScan:
         self.dtypes: dict[str, pl.DataType] = {}
         self.stored_types: dict[str, ColumnType] = {}
         self.unusable: dict[str, TallyError] = {}
-        self.is_declared = all(member.file.is_typed for member in members)
+        self.is_declared = all(matched.file.is_typed for matched in files)
         self.is_complete = True
         self.rows = self.estimated_rows = 0
 
@@ -56,9 +57,9 @@ class TypeScan:
 
     def sampled(self) -> "TypeScan":
         """Scan a bounded sample, which for small files is everything."""
-        step = -(-len(self._members) // chunks.SAMPLES)
-        self.is_complete = step == 1 and not any(member.file.sample for member in self._members)
-        for index, (file, own_names) in enumerate(self._members):
+        step = math.ceil(len(self._files) / chunks.SAMPLES)
+        self.is_complete = step == 1 and not any(matched.file.sample for matched in self._files)
+        for index, (file, own_names) in enumerate(self._files):
             if index % step == 0:
                 sample = [file.sample] if file.sample else file.chunks
                 try:
@@ -73,7 +74,7 @@ class TypeScan:
 
     def completed(self) -> "TypeScan":
         """A new scan of every row, in bounded memory."""
-        whole = TypeScan(self._members, self._types, self._options)
+        whole = TypeScan(self._files, self._types, self._options)
         # Where the sample shows decimal points beyond doubt, the parser can do the counting.
         floats = {
             name: pl.Float64()
@@ -81,7 +82,7 @@ class TypeScan:
             if profile.counts["plain"] > profile.counts[","]
             and not (profile.counts["other"] or profile.counts["dotted_code"])
         }
-        for file, own_names in self._members:
+        for file, own_names in self._files:
             whole._add(file.chunks, own_names, {} if self._options.missing else floats)
         whole.estimated_rows = whole.rows
         return whole
@@ -90,8 +91,8 @@ class TypeScan:
         """Add chunks to the profiles, and return their number of rows."""
         before = self.rows
         with ThreadPoolExecutor(2) as pool:
-            each = pool.map if len(sample) > 1 else map
-            for rows, profiles in each(partial(self._profile, own_names, parsed_as), sample):
+            mapper = pool.map if len(sample) > 1 else map
+            for rows, profiles in mapper(partial(self._profile, own_names, parsed_as), sample):
                 self.rows += rows
                 for name, profile in profiles.items():
                     self.profiles[name].add(profile)

@@ -6,7 +6,15 @@ from typing import cast
 
 import polars as pl
 
-from tallybayes.data import cells as grammar
+from tallybayes.data.cells import (
+    complaint,
+    first_unread,
+    has_unread,
+    parse,
+    style_flag,
+    without,
+    without_markers,
+)
 from tallybayes.data.column_types import detect_type
 from tallybayes.data.limits import MAX_CELL_LENGTH
 from tallybayes.data.numerals import MOST_DIGITS, is_code, is_dotted_code, parse_numbers
@@ -107,7 +115,7 @@ class TypedChunk:
         else:
             has_markers = not set(markers).isdisjoint(map(str.strip, few))
         if has_markers or column.not_missing:
-            return grammar.without_markers(cells, column)
+            return without_markers(cells, column)
         return cells
 
     def _checked_lengths(self, cells: pl.Series) -> pl.Series:
@@ -127,20 +135,21 @@ class TypedChunk:
                 raise Retype(column.name)
             return _without_marked_numbers(standard(cells, column.type), column)
 
+        # Each step is slower than the last, so it is taken only if cells are still unread.
         values = _plain_numbers(cells, rule)
-        if values is None or values.null_count() > cells.null_count():
+        if values is None or has_unread(cells, values):
             markers = column.missing_markers(placeholders=rule.placeholders or not is_guessed)
-            cells = grammar.without(cells, markers)
-        if rule.whole and (values is None or values.null_count() > cells.null_count()):
+            cells = without(cells, markers)
+        if rule.whole and (values is None or has_unread(cells, values)):
             values = parse_numbers(cells, column.decimal)
-        if values is None or values.null_count() > cells.null_count():
-            values = grammar.parse(cells, column)
+        if values is None or has_unread(cells, values):
+            values = parse(cells, column)
 
-        has_unread = values.null_count() > cells.null_count()
-        if is_guessed and (has_unread or _changes_numbers(cells, rule)):
+        is_faulty = has_unread(cells, values)
+        if is_guessed and (is_faulty or _changes_numbers(cells, rule)):
             raise Retype(column.name)
-        if has_unread:
-            row = grammar.first_unread(cells, values)
+        if is_faulty:
+            row = first_unread(cells, values)
             raise _bad_cell(cells[row], rule).at(self.chunk.place(row))
         return values
 
@@ -150,13 +159,8 @@ def left_to_batch(columns: Iterable[Column]) -> set[str]:
 
     Leaving those in place saves hashing every cell twice.
     """
-    return {
-        column.name
-        for column in columns
-        if column.type == "category"
-        and column.written
-        and not (column.missing or column.not_missing)
-    }
+    categories = (column for column in columns if column.type == "category" and column.written)
+    return {column.name for column in categories if not (column.missing or column.not_missing)}
 
 
 def _few_values(cells: pl.Series) -> list[str] | None:
@@ -195,14 +199,14 @@ def _changes_numbers(cells: pl.Series, rule: ColumnRule) -> bool:
 
 def _bad_cell(cell: str, rule: ColumnRule) -> TallyError:
     column = rule.column
-    complaint = grammar.complaint(cell, column)
-    if flags := grammar.style_flag(cell, column):
+    fault = complaint(cell, column)
+    if flags := style_flag(cell, column):
         parameter = (DECIMAL if column.type == "number" else DATE_ORDER).parameter
         return TallyError(
             "mixed-styles",
             "{complaint}\nWrite the whole column in one style, or say which is meant with "
             "{option}.",
-            complaint=complaint,
+            complaint=fault,
             option=Option(flags, parameter),
         )
     as_missing = Option(f'{MISSING.flag} "{cell[:60]}"', f"missing=[{cell[:60]!r}]")
@@ -211,7 +215,7 @@ def _bad_cell(cell: str, rule: ColumnRule) -> TallyError:
             "bad-cell",
             "{complaint}\nFix the cell, count it as missing with {as_missing}, or read the column "
             "as categories with {as_categories}.",
-            complaint=complaint,
+            complaint=fault,
             as_missing=as_missing,
             as_categories=Option(
                 f"--kind {column.name}=categorical", f"kinds={{{column.name!r}: 'categorical'}}"
@@ -220,6 +224,6 @@ def _bad_cell(cell: str, rule: ColumnRule) -> TallyError:
     return TallyError(
         "bad-cell",
         "{complaint}\nFix the cell, or count it as missing with {as_missing}.",
-        complaint=complaint,
+        complaint=fault,
         as_missing=as_missing,
     )

@@ -13,7 +13,7 @@ from tallybayes.io.column_findings import column_findings
 from tallybayes.io.column_rules import ColumnRule, Given, make_rules, refuse_unclear_decimals
 from tallybayes.io.options import ReadOptions
 from tallybayes.io.paths import Place
-from tallybayes.io.type_scan import Member, TypeScan
+from tallybayes.io.type_scan import MatchedFile, TypeScan
 from tallybayes.io.typed_chunk import Distinct, TypedChunk
 
 
@@ -25,20 +25,20 @@ class TypedFiles:
 
     def __init__(
         self,
-        members: Sequence[Member],
+        files: Sequence[MatchedFile],
         names: Sequence[str],
         given: Mapping[str, Given],
         options: ReadOptions,
     ) -> None:
-        self._members, self._names, self._given, self._options = members, names, given, options
+        self._files, self._names, self._given, self._options = files, names, given, options
         types = {
             name: known.type if isinstance(known, Column) else known
             for name, known in given.items()
         }
-        self._use(TypeScan(members, types, options).sampled())
+        self._use(TypeScan(files, types, options).sampled())
 
     def _use(self, scan: TypeScan) -> None:
-        hints = {member.file.decimal_hint for member in self._members}
+        hints = {matched.file.decimal_hint for matched in self._files}
         decimal_hint = hints.pop() if len(hints) == 1 else None
         rules = make_rules(scan, self._given, self._options, decimal_hint)
         guessed = [
@@ -49,7 +49,7 @@ class TypedFiles:
         if any(rules[name].has_faults for name in guessed):
             self._use(scan.completed())
             return
-        refuse_unclear_decimals(rules, scan.profiles, self._members[0].file.label)
+        refuse_unclear_decimals(rules, scan.profiles, self._files[0].file.label)
 
         self._scan = scan
         self.columns = [rule.column for rule in rules.values()]
@@ -72,8 +72,8 @@ class TypedFiles:
 
     def refuse_unusable(self) -> None:
         """Raise the error of any column whose values no model can use, such as a struct."""
-        for error in self._scan.unusable.values():
-            raise error.at(self._members[0].file.label)
+        if errors := list(self._scan.unusable.values()):
+            raise errors[0].at(self._files[0].file.label)
 
     def collect(self) -> pl.DataFrame:
         """The whole table, with spellings merged. `columns` and `notes` then describe it."""
@@ -108,7 +108,7 @@ class TypedFiles:
         self, rules: Mapping[str, ColumnRule], guessed: frozenset[str]
     ) -> Iterator[TypedChunk]:
         start = 0
-        for file, own_names in self._members:
+        for file, own_names in self._files:
             names = {name: own_names.get(name) for name in self._names}
             for chunk in file.chunks:
                 yield TypedChunk(chunk, start, rules, names, guessed, self._scan.is_declared)
@@ -117,16 +117,18 @@ class TypedFiles:
     def _notes(self, about_columns: list[Message]) -> list[Message]:
         """One note for each way in which files were saved."""
         labels: dict[tuple[Message, ...], list[Place]] = {}
-        for file, _ in self._members:
+        for file, _ in self._files:
             labels.setdefault((*file.findings, *about_columns), []).append(file.label)
         return [
-            Message("how-read", "{files}: {findings:join}.", files=_files(same), findings=findings)
+            Message(
+                "how-read", "{files}: {findings:join}.", files=_file_names(same), findings=findings
+            )
             for findings, same in labels.items()
             if findings
         ]
 
 
-def _files(labels: Sequence[Place]) -> Place:
+def _file_names(labels: Sequence[Place]) -> Place:
     if len(labels) == 1:
         return labels[0]
     return Message("files", "{first} and {more:,} more", first=labels[0], more=len(labels) - 1)

@@ -24,13 +24,13 @@ from tallybayes.data.roles import RowValues, is_name
 from tallybayes.data.row_order import unpaired_labels
 from tallybayes.data.source import MemoryPart, Rows, Source, no_rows
 from tallybayes.errors import TallyError
-from tallybayes.learning.runners import Progress, Result, Runner, merge_as_tree, work_on
+from tallybayes.learning.runners import Item, Progress, Result, Runner, merge_as_tree, work_on
 
 try:
     import dask
     from dask.delayed import Delayed, delayed
     from dask.utils import key_split
-    from distributed import Client, KilledWorker, as_completed
+    from distributed import Client, Future, KilledWorker, as_completed
 except ImportError:
     raise TallyError(
         "no-dask",
@@ -56,14 +56,14 @@ class _Piece(NamedTuple):
 class DaskRunner(Runner):
     """Runs on `client`, or else on whichever scheduler Dask is set to use."""
 
-    client: Any = None
+    client: Client | None = None
 
-    def map(self, work: Callable[[Any], Result], parts: Iterable[Any]) -> Iterator[Result]:
+    def map(self, work: Callable[[Item], Result], parts: Iterable[Item]) -> Iterator[Result]:
         if self.client is None:
             yield from super().map(work, parts)
             return
         most_running = 2 * max(sum(self.client.nthreads().values()), 1)
-        shared, running = self.client.compute(_opaque(work)), deque[Any]()
+        shared, running = self.client.compute(_opaque(work)), deque[Future]()
         for part in parts:
             running.append(self.client.submit(partial(_apply, part), shared, pure=False))
             if len(running) > most_running:
@@ -91,16 +91,16 @@ class DaskRunner(Runner):
         return result.result()
 
 
-def _opaque(value: Any) -> Delayed:
+def _opaque(value: object) -> Delayed:
     """A value that Dask passes on as it is, without looking inside."""
     return value if isinstance(value, Delayed) else delayed(partial(_identity, value))()
 
 
-def _identity(value: Any) -> Any:
+def _identity(value: Result) -> Result:
     return value
 
 
-def _apply(part: Any, work: Callable[[Any], Result]) -> Result:
+def _apply(part: Item, work: Callable[[Item], Result]) -> Result:
     return work(part)
 
 
@@ -151,12 +151,10 @@ def dask_source(
     sizes = dask.compute(*map(delayed(len), partitions))
     starts = np.cumsum([0, *sizes]).tolist()
     by_role = [_by_partition(values, frame, starts) for values in given]
-    pieces = [
-        _Piece(
-            partitions[index], delayed(RowValues)(*(role[index] for role in by_role)), starts[index]
-        )
-        for index in np.flatnonzero(sizes).tolist()
-    ]
+    pieces = []
+    for index in np.flatnonzero(sizes).tolist():
+        row_values = delayed(RowValues)(*(role[index] for role in by_role))
+        pieces.append(_Piece(partitions[index], row_values, starts[index]))
     if not pieces:
         raise no_rows()
     head, first = _typing_rows(pieces, batch_rows(len(frame.columns)), starts[-1])

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from tallybayes.data.source import Part, Rows, Source, no_rows
 from tallybayes.errors import Option, TallyError
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 # Called with the name of a stage, the rows done and the rows expected. The name is marked
 # `translatable` where the pass is started, and goes through `tr` where it is shown.
@@ -75,7 +76,7 @@ class Runner:
     jobs: int | None = None
     progress: Progress | None = None
 
-    def map(self, work: Callable[[Any], Result], parts: Iterable[Any]) -> Iterator[Result]:
+    def map(self, work: Callable[[Item], Result], parts: Iterable[Item]) -> Iterator[Result]:
         """Results in order. Only a few parts are in hand at a time."""
         is_single = isinstance(parts, list) and len(parts) < 2
         if is_single or (threads := thread_count(self.jobs)) < 2:

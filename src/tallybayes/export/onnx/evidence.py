@@ -42,16 +42,16 @@ class EvidenceWriter:
         return self._look_up(tables, offsets, [len(table.rows) for table in tables], rows)
 
     def _averaged(self, tables: Sequence[CompactTable]) -> str:
-        """The file holds only the splits' sides. A runtime adds the averages when it loads."""
+        """The file holds each split's two answers. A runtime adds the averages when it loads."""
         add, shape = self._add, (SPLIT_SLICES,) * len(tables[0].axes)
-        sides = np.array([table.sides for table in tables])
-        evidence = self._graph.constant(sides)
+        answered = np.array([table.answered for table in tables])
+        evidence = self._graph.constant(answered)
         for axis, shares in enumerate(np.array([table.shares for table in tables]).T, 1):
-            first, second = (add("Gather", evidence, [side], axis=axis) for side in (0, 1))
-            by_table = shares.reshape(-1, *[1] * (sides.ndim - 1))
+            first, second = (add("Gather", evidence, [answer], axis=axis) for answer in (0, 1))
+            by_table = shares.reshape(-1, *[1] * (answered.ndim - 1))
             average = add("Add", first, add("Mul", by_table, add("Sub", second, first)))
             evidence = add("Concat", evidence, average, axis=axis)
-        rows = add("Reshape", evidence, [-1, sides.shape[-1]])
+        rows = add("Reshape", evidence, [-1, answered.shape[-1]])
         offsets = [table.offsets(shape) for table in tables]
         return self._look_up(tables, offsets, [math.prod(shape)] * len(tables), rows)
 
@@ -65,7 +65,7 @@ class EvidenceWriter:
         """`rows` holds the flattened tables end to end, and `lengths` says how long each is."""
         add, graph = self._add, self._graph
         cells = self._inputs.cells([axis for table in tables for axis in table.axes])
-        by_axis = graph.choose([each for own in offsets for each in own], cells)
+        by_axis = graph.choose([offset for own in offsets for offset in own], cells)
         by_table = add("Reshape", by_axis, [0, len(tables), len(tables[0].axes)])
         places = add("Add", graph.sum(by_table, 2), np.cumsum([0, *lengths[:-1]]))
         return graph.sum(add("Gather", rows, places), 1)

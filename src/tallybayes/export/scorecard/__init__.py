@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 
@@ -25,7 +24,7 @@ _FEWEST_LINES = 4
 def make_scorecard(
     model: Model,
     *,
-    label: Any = None,
+    label: object = None,
     base_score: float = 600,
     base_odds: float = 50,
     points_to_double: float = 20,
@@ -62,7 +61,7 @@ def make_scorecard(
     )
 
 
-def _check_options(scale: Scale, max_bins: Any) -> None:
+def _check_options(scale: Scale, max_bins: object) -> None:
     for name, value in scale._asdict().items():
         option = Option("--" + name.replace("_", "-"), name)
         if not (isinstance(value, Real) and abs(float(value)) < 1e9):

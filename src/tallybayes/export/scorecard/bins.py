@@ -47,7 +47,7 @@ def _common_bins(axes: list[Bins], tables: Sequence[LookupTable]) -> _Common:
         own_below = table.counts[:-1].cumsum(0)
         scale = totals / np.maximum(own_below[-1], _NO_ROWS)
         below[np.searchsorted(edges, axis.edges)] = own_below[:-1] * scale
-    below = np.maximum.accumulate(np.vstack([0 * totals, below, totals]))
+    below = np.maximum.accumulate(np.vstack([np.zeros_like(totals), below, totals]))
     counts = np.vstack([np.diff(below, axis=0), fullest.counts[-1]])
     return replace(fullest_axis, edges=edges.tolist()), own_cells, counts
 
@@ -95,12 +95,8 @@ def merge_neighbours(
     >>> merge_neighbours(np.array([0.0, 2, 30, 60]), np.array([1, 1, 5, 5]), 3)
     (array([0, 0, 1, 2]), array([ 1., 30., 60.]))
     """
-    runs = [
-        _Run([cell], max(weight, _NO_ROWS), own_points)
-        for cell, (weight, own_points) in enumerate(
-            zip(rows.tolist(), points.tolist(), strict=True)
-        )
-    ]
+    weights = np.maximum(rows, _NO_ROWS)
+    runs = [_Run([cell], float(weights[cell]), float(points[cell])) for cell in range(len(points))]
     runs = _without_repeats(runs)
     while len(runs) > most:
         costs = list(map(_Run.cost_of_joining, runs, runs[1:]))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.values import Level
@@ -80,6 +81,8 @@ class Scorecard(Displayable):
     [('own', 13), ('rent', -19)]
     >>> card.score({"home": ["own", "rent"]}).tolist()
     [522, 490]
+    >>> card.probability([600, 620]).round(3).tolist()
+    [0.98, 0.99]
     """
 
     label: Level
@@ -93,20 +96,45 @@ class Scorecard(Displayable):
     schema: InputSchema
 
     def score(self, X: Any) -> np.ndarray:
-        """Each row's base points plus the points of its ranges, as a person would add them."""
+        """Each row's base points plus the points of its ranges, as a person would add them.
+
+        Parameters
+        ----------
+        X : table
+            Rows in any form that the model's `predict` takes.
+
+        Returns
+        -------
+        ndarray of int, of shape (n_rows,)
+        """
         batch = self.schema.read(X)
         reader, scores = FormReader(batch), np.full(batch.rows, round(self.base_points))
         for characteristic in self.characteristics:
             scores += characteristic.whole_points[reader.cells(characteristic.axis)]
         return scores
 
-    def probability(self, scores: Any) -> np.ndarray:
-        """The probability of `label` that each score stands for."""
+    def probability(self, scores: ArrayLike) -> np.ndarray:
+        """The probability of `label` that each score stands for.
+
+        Parameters
+        ----------
+        scores : float or array-like of float
+
+        Returns
+        -------
+        ndarray of float, shaped as `scores`
+        """
         log_odds = (np.asarray(scores) - self.scale.score(0)) / self.scale.points_per_nat
         return np.exp(-np.logaddexp(0, -log_odds))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the table to a CSV or Excel file, as the extension says."""
+        """Write the table to a CSV or Excel file, as the extension says.
+
+        Parameters
+        ----------
+        path : str or path
+            It ends in .csv or .xlsx. An existing file is replaced only if it is a table.
+        """
         from tallybayes.io.output import write_table
 
         write_table([self.table], path)
@@ -114,9 +142,14 @@ class Scorecard(Displayable):
     @property
     def table(self) -> pl.DataFrame:
         lines = [(tr("(base)"), self._scaling(), self.class_counts, round(self.base_points))]
-        for each in self.characteristics:
-            own = zip(each.line_names(), each.counts, each.whole_points.tolist(), strict=True)
-            lines += [(each.name, *line) for line in own]
+        for characteristic in self.characteristics:
+            own = zip(
+                characteristic.line_names(),
+                characteristic.counts,
+                characteristic.whole_points.tolist(),
+                strict=True,
+            )
+            lines += [(characteristic.name, *line) for line in own]
         rows = [
             (column, name, round(float(counts.sum()), 2), _observed_rate(counts), points)
             for column, name, counts, points in lines
@@ -127,21 +160,24 @@ class Scorecard(Displayable):
 
     @property
     def rounding_error(self) -> float:
-        errors = [np.abs(each.whole_points - each.points).max() for each in self.characteristics]
+        errors = [
+            np.abs(characteristic.whole_points - characteristic.points).max()
+            for characteristic in self.characteristics
+        ]
         return float(abs(round(self.base_points) - self.base_points) + sum(errors))
 
     @property
     def merging_cost(self) -> MergingCost:
         """A change d in the log odds of a row adds about p (1 - p) d^2 / 2 to its log loss."""
         squares = log_loss = most = 0.0
-        for each in self.characteristics:
-            rows = each.unmerged_counts.sum(1)
+        for characteristic in self.characteristics:
+            rows = characteristic.unmerged_counts.sum(1)
             shares = rows / (rows.sum() or 1)
-            rates = (each.unmerged_counts[:, 0] + 0.5) / (rows + 1)
-            squares += shares @ each.shifts**2
-            nats = each.shifts / self.scale.points_per_nat
+            rates = (characteristic.unmerged_counts[:, 0] + 0.5) / (rows + 1)
+            squares += shares @ characteristic.shifts**2
+            nats = characteristic.shifts / self.scale.points_per_nat
             log_loss += shares @ (rates * (1 - rates) * nats**2 / 2)
-            most += np.abs(each.shifts).max()
+            most += np.abs(characteristic.shifts).max()
         return MergingCost(math.sqrt(squares), float(log_loss), float(most))
 
     def blocks(self) -> list[Block]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tallybayes.data.values import Level
 from tallybayes.errors import tr
 from tallybayes.export.scorecard.bins import merge_neighbours
 from tallybayes.export.scorecard.ranges import characteristic_name, exact_ranges, listed_values
@@ -48,7 +49,7 @@ class Characteristic:
         axis = self.axis
         if isinstance(axis, Bins):
             return [*exact_ranges(axis), tr("(empty)")]
-        values: list[list] = [[] for _ in range(axis.other)]
+        values: list[list[Level]] = [[] for _ in range(axis.other)]
         for value, line in zip(axis.values, axis.cells.tolist(), strict=True):
             values[line].append(value)
         return [*map(listed_values, values), tr("(any other)"), tr("(empty)")]

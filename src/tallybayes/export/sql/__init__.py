@@ -18,12 +18,12 @@ from tallybayes.export.sql.cells import CellReader
 from tallybayes.export.sql.duckdb import DuckDB
 from tallybayes.export.sql.engine import Engine
 from tallybayes.export.sql.names import check_columns, new_names, table_named
+from tallybayes.export.sql.nodes import Node, case, cast, integer, quoted_name
 from tallybayes.export.sql.postgres import PostgreSQL
-from tallybayes.export.sql.scores import class_scores, decision, probabilities
+from tallybayes.export.sql.scores import class_scores, decision, normalised
 from tallybayes.export.sql.selects import aliased
 from tallybayes.export.sql.sqlite import SQLite
 from tallybayes.export.sql.steps import Steps
-from tallybayes.export.sql.trees import Node, case, cast, integer, quoted_name
 from tallybayes.model.model import Model
 
 _ENGINES: dict[str, Engine] = {
@@ -59,8 +59,8 @@ def write_query(
     steps = Steps()
     cells = CellReader(model.schema, forms, engine, steps)
     scores = class_scores(model.base, forms, cells, engine, steps)
-    chances = probabilities(scores, model.base, cells.faults, engine, steps)
-    results = [decision(chances, rule, engine, steps), *chances]
+    probabilities = normalised(scores, model.base, cells.faults, engine, steps)
+    results = [decision(probabilities, rule, engine, steps), *probabilities]
     layers = steps.layers(results)
     _check_width(max(map(len, layers)), engine)
 
@@ -80,13 +80,13 @@ def _engine_for(dialect: str) -> Engine:
 
 
 def _added_columns(model: Model, results: list[Node], engine: Engine) -> list[Node]:
-    chosen, *chances = (engine.result(results, index) for index in range(len(results)))
+    chosen, *probabilities = (engine.result(results, index) for index in range(len(results)))
     labels = [_literal(label, engine) for label in typed_labels(model.classes)]
     prediction = case([(integer(index), label) for index, label in enumerate(labels)], of=chosen)
     wanted = ["prediction", *(f"p_{label}" for label in model.classes)]
     taken = [column.name for column in [*model.schema.columns, model.schema.target]]
     names = map(quoted_name, new_names(wanted, taken, engine))
-    return list(map(aliased, [prediction, *chances], names))
+    return list(map(aliased, [prediction, *probabilities], names))
 
 
 def _literal(label: Level, engine: Engine) -> Node:

@@ -11,10 +11,7 @@ from tallybayes.export.spellings import code_of, meanings, stored_doubles, store
 from tallybayes.export.sql.characters import unless_marker
 from tallybayes.export.sql.engine import Engine
 from tallybayes.export.sql.folding import has_stacked_accents, key_of, key_stages
-from tallybayes.export.sql.numbers import numeric_markers, plain_number
-from tallybayes.export.sql.selects import table_cell
-from tallybayes.export.sql.steps import Steps
-from tallybayes.export.sql.trees import (
+from tallybayes.export.sql.nodes import (
     Node,
     all_of,
     case,
@@ -25,6 +22,9 @@ from tallybayes.export.sql.trees import (
     negated,
     only_if,
 )
+from tallybayes.export.sql.numbers import numeric_markers, plain_number
+from tallybayes.export.sql.selects import table_cell
+from tallybayes.export.sql.steps import Steps
 
 _TRUTH_OF_WORD = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
 _TRUTH_OF_WORD |= dict.fromkeys(("false", "f", "no", "n", "0"), False)

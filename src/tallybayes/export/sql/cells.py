@@ -12,9 +12,7 @@ from tallybayes.export.exportable import ExportableForms, cells_of_values
 from tallybayes.export.sql.categories import CategoryReader, KnownValues
 from tallybayes.export.sql.dates import DateReader
 from tallybayes.export.sql.engine import Engine
-from tallybayes.export.sql.numbers import read_numbers
-from tallybayes.export.sql.steps import Steps
-from tallybayes.export.sql.trees import (
+from tallybayes.export.sql.nodes import (
     Node,
     above,
     any_of,
@@ -32,6 +30,8 @@ from tallybayes.export.sql.trees import (
     plus,
     times,
 )
+from tallybayes.export.sql.numbers import read_numbers
+from tallybayes.export.sql.steps import Steps
 from tallybayes.terms.forms import Axis, Bins, Categories
 
 # An axis with more edges than this is searched, and not tested edge by edge.

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from tallybayes.export.sql.engine import Engine
-from tallybayes.export.sql.trees import (
+from tallybayes.export.sql.nodes import (
     Node,
     above,
     bracketed,

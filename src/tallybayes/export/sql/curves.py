@@ -7,8 +7,7 @@ import numpy as np
 
 from tallybayes.export.sql.cells import CellReader
 from tallybayes.export.sql.engine import Engine
-from tallybayes.export.sql.steps import Steps
-from tallybayes.export.sql.trees import (
+from tallybayes.export.sql.nodes import (
     Node,
     above,
     bracketed,
@@ -26,6 +25,7 @@ from tallybayes.export.sql.trees import (
     times,
     total,
 )
+from tallybayes.export.sql.steps import Steps
 from tallybayes.terms.forms import Curve, Density, Standardised
 
 # PostgreSQL raises an error where a product overflows or underflows, so a distance is held

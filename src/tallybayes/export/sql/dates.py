@@ -14,9 +14,7 @@ from tallybayes.data.schema import Column, DateOrder
 from tallybayes.data.times import MICROSECONDS_A_DAY
 from tallybayes.export.sql.characters import DIGITS, translated, trimmed, unless_marker
 from tallybayes.export.sql.engine import Engine
-from tallybayes.export.sql.selects import table_cell
-from tallybayes.export.sql.steps import Steps
-from tallybayes.export.sql.trees import (
+from tallybayes.export.sql.nodes import (
     Node,
     above,
     all_of,
@@ -44,6 +42,8 @@ from tallybayes.export.sql.trees import (
     times,
     total,
 )
+from tallybayes.export.sql.selects import table_cell
+from tallybayes.export.sql.steps import Steps
 
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _ORDINALS = {"1st": "1", "2nd": "2", "3rd": "3", "th": ""}

@@ -7,9 +7,7 @@ import numpy as np
 from sqlglot import exp
 
 from tallybayes.export.sql.engine import Engine, Places, Stage
-from tallybayes.export.sql.selects import ROW, chained, fenced, select, variable
-from tallybayes.export.sql.steps import Steps
-from tallybayes.export.sql.trees import (
+from tallybayes.export.sql.nodes import (
     GROUP_SIZE,
     Node,
     above,
@@ -21,6 +19,8 @@ from tallybayes.export.sql.trees import (
     plus,
     string,
 )
+from tallybayes.export.sql.selects import ROW, chained, fenced, select, variable
+from tallybayes.export.sql.steps import Steps
 
 
 class DuckDB(Engine):

@@ -13,17 +13,7 @@ from sqlglot import exp
 
 from tallybayes.display import safe
 from tallybayes.errors import TallyError
-from tallybayes.export.sql.selects import (
-    SCORED,
-    aliased,
-    chained,
-    fenced,
-    select,
-    subquery,
-    variable,
-)
-from tallybayes.export.sql.steps import Steps
-from tallybayes.export.sql.trees import (
+from tallybayes.export.sql.nodes import (
     Node,
     at_most,
     both_bits,
@@ -42,6 +32,16 @@ from tallybayes.export.sql.trees import (
     times,
     total,
 )
+from tallybayes.export.sql.selects import (
+    SCORED,
+    aliased,
+    chained,
+    fenced,
+    select,
+    subquery,
+    variable,
+)
+from tallybayes.export.sql.steps import Steps
 
 # Makes an expression of another, such as one stage in the cleaning of a text.
 Stage = Callable[[Node], Node]

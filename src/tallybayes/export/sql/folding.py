@@ -14,7 +14,7 @@ from itertools import pairwise
 from tallybayes.data.spelling import folded
 from tallybayes.export.sql.characters import translated
 from tallybayes.export.sql.engine import Engine, Stage
-from tallybayes.export.sql.trees import Node, call, case, replaced, without_last
+from tallybayes.export.sql.nodes import Node, call, case, replaced, without_last
 
 # A full stop that follows anything but an ASCII digit, sign or space.
 _CLOSING_STOP = "[^ -`{-~][.。]"

@@ -7,8 +7,8 @@ from sqlglot import exp
 from tallybayes.data.names import unused_names
 from tallybayes.errors import TallyError
 from tallybayes.export.sql.engine import Engine
+from tallybayes.export.sql.nodes import Node, quoted_name
 from tallybayes.export.sql.selects import ROW, alias
-from tallybayes.export.sql.trees import Node, quoted_name
 
 # One part of a table's name: in double quotes, or bare.
 _PART = r'"((?:[^"\0]|"")+)"|([^."\0][^.\0]*)'

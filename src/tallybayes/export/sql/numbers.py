@@ -15,9 +15,7 @@ from tallybayes.data.numerals import TO_ASCII, parse_numbers
 from tallybayes.data.schema import Column, DecimalMark
 from tallybayes.export.sql.characters import translated, trimmed, unless_marker
 from tallybayes.export.sql.engine import Engine, Stage
-from tallybayes.export.sql.selects import table_cell
-from tallybayes.export.sql.steps import Steps
-from tallybayes.export.sql.trees import (
+from tallybayes.export.sql.nodes import (
     Node,
     all_of,
     any_of,
@@ -37,6 +35,8 @@ from tallybayes.export.sql.trees import (
     substring,
     without_last,
 )
+from tallybayes.export.sql.selects import table_cell
+from tallybayes.export.sql.steps import Steps
 
 _CURRENCY_CODES = ("RMB", "CNY", "USD", "EUR", "GBP")
 _BOOLEANS = {"true": "1", "false": "0"}

@@ -6,18 +6,7 @@ import numpy as np
 from sqlglot import exp
 
 from tallybayes.export.sql.engine import Engine, Stage
-from tallybayes.export.sql.selects import (
-    ROW,
-    SCORED,
-    alias,
-    beside,
-    chained,
-    fenced,
-    select,
-    variable,
-)
-from tallybayes.export.sql.steps import Steps
-from tallybayes.export.sql.trees import (
+from tallybayes.export.sql.nodes import (
     Node,
     all_of,
     bracketed,
@@ -29,6 +18,17 @@ from tallybayes.export.sql.trees import (
     null,
     string,
 )
+from tallybayes.export.sql.selects import (
+    ROW,
+    SCORED,
+    alias,
+    beside,
+    chained,
+    fenced,
+    select,
+    variable,
+)
+from tallybayes.export.sql.steps import Steps
 
 # PostgreSQL's just-in-time compiler takes minutes over a query much larger than this.
 _MAX_COMPILED_NODES = 5000

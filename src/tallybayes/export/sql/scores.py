@@ -9,9 +9,7 @@ from tallybayes.export.exportable import ExportableForms
 from tallybayes.export.sql.cells import CellReader
 from tallybayes.export.sql.curves import CurveWriter
 from tallybayes.export.sql.engine import Engine
-from tallybayes.export.sql.steps import Steps
-from tallybayes.export.sql.tables import TableWriter
-from tallybayes.export.sql.trees import (
+from tallybayes.export.sql.nodes import (
     Node,
     above,
     any_of,
@@ -27,6 +25,8 @@ from tallybayes.export.sql.trees import (
     times,
     total,
 )
+from tallybayes.export.sql.steps import Steps
+from tallybayes.export.sql.tables import TableWriter
 
 # Below this log, a probability is written as 0: PostgreSQL raises an error on underflow.
 _LOWEST_LOG = -700
@@ -50,7 +50,7 @@ def class_scores(
     return [steps.define("score", total(own)) for own in zip(scores, *densities, strict=True)]
 
 
-def probabilities(
+def normalised(
     scores: list[Node], base: np.ndarray, faults: list[Node], engine: Engine, steps: Steps
 ) -> list[Node]:
     """exp(score - best), divided by their sum. They are NULL if any of the faults holds."""
@@ -68,27 +68,27 @@ def probabilities(
     return [steps.define("p", cast(times(share, scale), "DOUBLE")) for share in shares]
 
 
-def decision(chances: list[Node], rule: DecisionRule, engine: Engine, steps: Steps) -> Node:
+def decision(probabilities: list[Node], rule: DecisionRule, engine: Engine, steps: Steps) -> Node:
     """The index of the class that `rule.decide` picks: the first of the highest merit."""
-    merits = [steps.define("merit", merit) for merit in _merits(chances, rule, engine)]
+    merits = [steps.define("merit", merit) for merit in _merits(probabilities, rule, engine)]
     highest = steps.define("highest", engine.greatest(merits))
     branches = [(at_most(highest, merit), integer(index)) for index, merit in enumerate(merits)]
     return steps.define("decision", case(branches))
 
 
-def _merits(chances: list[Node], rule: DecisionRule, engine: Engine) -> list[Node]:
+def _merits(probabilities: list[Node], rule: DecisionRule, engine: Engine) -> list[Node]:
     number = engine.number
     if rule.losses is not None:
         # A tiny probability times a small loss would underflow, which PostgreSQL does not allow.
-        chances = [case([(above(number(1e-200), chance), number(0))], chance) for chance in chances]
+        probabilities = [case([(above(number(1e-200), p), number(0))], p) for p in probabilities]
         if rule.miss_costs is not None:
-            return list(map(times, chances, map(number, rule.miss_costs)))
-        risks = (total(list(map(times, chances, map(number, row)))) for row in rule.losses.T)
+            return list(map(times, probabilities, map(number, rule.miss_costs)))
+        risks = (total(list(map(times, probabilities, map(number, row)))) for row in rule.losses.T)
         return [minus(number(0), risk) for risk in risks]
-    merits = list(chances)
+    merits = list(probabilities)
     if rule.threshold is not None:
         index, least = rule.threshold
-        reaches = at_most(number(least), chances[index]), number(2)
-        falls_short = above(number(least), chances[index]), number(-1)
+        reaches = at_most(number(least), probabilities[index]), number(2)
+        falls_short = above(number(least), probabilities[index]), number(-1)
         merits[index] = case([reaches, falls_short])
     return merits

@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from tallybayes.export.sql.trees import Node, integer, quoted_name
+from tallybayes.export.sql.nodes import Node, integer, quoted_name
 
 # What the query calls the user's table, and its own results.
 ROW, SCORED = "tallybayes_row", "scored"

@@ -7,18 +7,7 @@ import numpy as np
 from sqlglot import exp
 
 from tallybayes.export.sql.engine import Engine, Stage
-from tallybayes.export.sql.selects import (
-    SCORED,
-    alias,
-    aliased,
-    beside,
-    chained,
-    fenced,
-    select,
-    subquery,
-    variable,
-)
-from tallybayes.export.sql.trees import (
+from tallybayes.export.sql.nodes import (
     GROUP_SIZE,
     Node,
     above,
@@ -39,6 +28,17 @@ from tallybayes.export.sql.trees import (
     string,
     substring,
     times,
+)
+from tallybayes.export.sql.selects import (
+    SCORED,
+    alias,
+    aliased,
+    beside,
+    chained,
+    fenced,
+    select,
+    subquery,
+    variable,
 )
 
 _SECONDS_A_DAY = 86_400

@@ -4,7 +4,7 @@ from collections import Counter
 
 from sqlglot import exp
 
-from tallybayes.export.sql.trees import Node
+from tallybayes.export.sql.nodes import Node
 
 # A step that has this many new values takes no more, so that the earlier ones can be used up
 # before the SELECT reaches an engine's limit on columns.

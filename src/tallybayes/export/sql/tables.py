@@ -8,8 +8,7 @@ import numpy as np
 from tallybayes.export.compact import CompactTable
 from tallybayes.export.sql.cells import CellReader
 from tallybayes.export.sql.engine import Engine, Places
-from tallybayes.export.sql.steps import Steps
-from tallybayes.export.sql.trees import (
+from tallybayes.export.sql.nodes import (
     Node,
     bits,
     case,
@@ -19,6 +18,7 @@ from tallybayes.export.sql.trees import (
     times,
     total,
 )
+from tallybayes.export.sql.steps import Steps
 from tallybayes.terms.forms import LookupTable
 
 # For each class, a piece of evidence; None where it is always zero.
@@ -57,7 +57,7 @@ class TableWriter:
         return [element(values, place) if values.any() else None for values in evidence.T]
 
     def _averaged(self, group: Sequence[CompactTable]) -> Evidence:
-        """The summed evidence of some tables of splits, from their sides alone."""
+        """The summed evidence of some tables of splits, from their `answered` cells alone."""
         splits = _PackedSplits(group, self._engine)
         starts = [splits.start(index, self._cells) for index in range(len(group))]
         by_class = splits.evidence.reshape(-1, splits.evidence.shape[-1]).T
@@ -73,10 +73,10 @@ class _PackedSplits:
 
     A place in them is one whole number, whose bits are, from the highest:
 
-        the table | for each axis, whether it is empty | for each axis, its side
+        the table | for each axis, whether it is empty | for each axis, its answer
 
-    A row starts with its empty axes on side 0. Its evidence is a sum over every way to move some
-    of them to side 1: the cell's evidence, times the shares of the sides that the empty axes took.
+    A row starts with the answer 0 on its empty axes. Its evidence is a sum over every subset of
+    them that could answer 1: the cell's evidence, times the shares of the answers that they gave.
     """
 
     def __init__(self, tables: Sequence[CompactTable], engine: Engine) -> None:
@@ -87,7 +87,7 @@ class _PackedSplits:
         self._shares = np.zeros((len(tables), self._depth))
         for index, table in enumerate(tables):
             depth = len(table.axes)
-            self.evidence[index, : 2**depth] = table.sides.reshape(-1, classes)
+            self.evidence[index, : 2**depth] = table.answered.reshape(-1, classes)
             # The last axis has the lowest bit, as in the flattened table.
             self._shares[index, :depth] = np.flip(np.asarray(table.shares))
 
@@ -116,7 +116,7 @@ class _PackedSplits:
         return bits(place, 2 * self._depth, len(self._tables).bit_length())
 
     def _share(self, place: Node, bit: int) -> Node:
-        by_side = np.column_stack([1 - self._shares[:, bit], self._shares[:, bit]]).ravel()
-        side = total([times(self._table(place), integer(2)), bits(place, bit, 1), integer(1)])
+        by_answer = np.column_stack([1 - self._shares[:, bit], self._shares[:, bit]]).ravel()
+        answer = total([times(self._table(place), integer(2)), bits(place, bit, 1), integer(1)])
         is_empty = equal(bits(place, self._depth + bit, 1), integer(1))
-        return case([(is_empty, self._engine.element(by_side, side))], self._engine.number(1))
+        return case([(is_empty, self._engine.element(by_answer, answer))], self._engine.number(1))

@@ -8,7 +8,7 @@ import polars as pl
 
 from tallybayes.data.schema import ColumnType
 from tallybayes.errors import Message, TallyError
-from tallybayes.io.chunks import MemoryChunk, OpenFile, check_width, no_rows, rows_per_chunk
+from tallybayes.io.chunks import MemoryChunk, OpenFile, check_width, no_data_rows, rows_per_chunk
 from tallybayes.io.formats.text_file import TextFile
 from tallybayes.io.layout import TARGET_NAMES
 from tallybayes.io.paths import line_place
@@ -51,7 +51,7 @@ def open_arff(file: TextFile) -> OpenFile | None:
             line=lines.current,
         ).at(line_place(label, lines.number)) from error
     if not chunks:
-        raise no_rows(label)
+        raise no_data_rows(label)
 
     names, first_rows = list(attributes), chunks[0].frame
     types = {name: _type(declared, first_rows[name]) for name, declared in attributes.items()}

@@ -10,14 +10,14 @@ from tallybayes.data.limits import MAX_CELL_LENGTH, MAX_ROW_BYTES
 from tallybayes.data.names import match_names
 from tallybayes.errors import Message
 from tallybayes.io import chunks
-from tallybayes.io import dialect_detection as detection
-from tallybayes.io.chunks import OpenFile, no_rows
-from tallybayes.io.dialect import Dialect
+from tallybayes.io.chunks import OpenFile, no_data_rows
 from tallybayes.io.formats.text_file import TextFile
 from tallybayes.io.layout import HEAD_ROWS, Layout, find_layout
 from tallybayes.io.margins import count_footer, footer_finding
 from tallybayes.io.options import ReadOptions
-from tallybayes.io.text_chunks import CsvChunk, CsvSample
+from tallybayes.io.plain_text import dialect_detection as detection
+from tallybayes.io.plain_text.dialect import Dialect
+from tallybayes.io.plain_text.text_chunks import CsvChunk, CsvSample
 
 
 def open_delimited(file: TextFile) -> OpenFile:
@@ -65,12 +65,13 @@ def _fits_model(lines: Sequence[str], like: InputSchema, separator: str, quote: 
 def open_rows(file: TextFile, dialect: Dialect, layout: Layout, start: int) -> OpenFile:
     """The table whose first data row is at this offset."""
     stored = file.stored
+    # A narrow table gets smaller chunks; see `chunks.NARROW`.
     share = min(max(layout.width / chunks.NARROW, 0.25), 1)
     cuts = dialect.cuts(stored, start, int(chunks.CHUNK_BYTES * share))
     table = CsvChunk(stored, dialect, start, stored.size, layout)
     stop, footer = _end_of_table(table, cuts, file.options)
     if stop <= start:
-        raise no_rows(stored.label, layout.names)
+        raise no_data_rows(stored.label, layout.names)
     table = replace(table, stop=stop)
     if layout.sparse:
         layout = layout.settled(*_count_filled(table.cut_at(cuts), layout))
@@ -112,11 +113,8 @@ def _end_of_table(
         lines = stored.read(start, stored.size).splitlines(keepends=True)
         tail = list(table.dialect.records(stored, start, lines))
         is_enough = len(tail) > (options.skip_footer or 0) + 1
-        if (
-            is_enough
-            or start == cuts[0]
-            or (length > MAX_ROW_BYTES / 8 and not options.skip_footer)
-        ):
+        is_too_far = length > MAX_ROW_BYTES / 8 and not options.skip_footer
+        if is_enough or is_too_far or start == cuts[0]:
             break
         length *= 8
     rows = [row for _, row in tail]

@@ -17,7 +17,7 @@ from tallybayes.io.chunks import (
     MemoryChunk,
     OpenFile,
     check_width,
-    no_rows,
+    no_data_rows,
     rows_per_chunk,
     text_frame,
 )
@@ -48,7 +48,7 @@ def open_workbook(stored: StoredFile, options: ReadOptions, like: InputSchema | 
     check_width(sheet.width, label)
     rows = _rows(sheet, options.skip_rows or 0, uncalculated)
     if not (head := list(islice(rows, HEAD_ROWS))):
-        raise no_rows(label)
+        raise no_data_rows(label)
     frame, numbers = _as_frame(chain(head, rows), width=len(head[0][1]))
 
     first_rows = [row for _, row in head]
@@ -65,7 +65,7 @@ def open_workbook(stored: StoredFile, options: ReadOptions, like: InputSchema | 
         is_data = ~_equals_row(frame, layout.header)
         frame, numbers = frame.filter(is_data), numbers.filter(is_data)
     if frame.is_empty():
-        raise no_rows(label, layout.names)
+        raise no_data_rows(label, layout.names)
 
     filled = dict(zip(layout.fields, _count_filled(frame), strict=True))
     layout = layout.settled({name: filled[name] for name in layout.sparse}, frame.height)
@@ -146,7 +146,7 @@ def _choose_sheet(
             if chosen is None and sheet.end is not None:
                 chosen = sheet
     if chosen is None:
-        raise no_rows(label)
+        raise no_data_rows(label)
     others = [name for name in names if name != chosen.name]
     finding = Message(
         "sheet-chosen",

@@ -7,9 +7,9 @@ import polars as pl
 from tallybayes.errors import Message, TallyError
 from tallybayes.io import chunks
 from tallybayes.io.chunks import OpenFile, Wanted
-from tallybayes.io.dialect import LINES
 from tallybayes.io.formats.text_file import TextFile
-from tallybayes.io.text_chunks import TextChunk
+from tallybayes.io.plain_text.dialect import LINES
+from tallybayes.io.plain_text.text_chunks import TextChunk
 
 _MARK = "__label__"
 # fastText's own scripts leave a comma after the label.

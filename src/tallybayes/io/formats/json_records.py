@@ -9,12 +9,19 @@ import polars as pl
 
 from tallybayes.errors import TallyError
 from tallybayes.io import chunks
-from tallybayes.io.chunks import MemoryChunk, OpenFile, Wanted, check_width, no_rows, rows_per_chunk
-from tallybayes.io.dialect import LINES
+from tallybayes.io.chunks import (
+    MemoryChunk,
+    OpenFile,
+    Wanted,
+    check_width,
+    no_data_rows,
+    rows_per_chunk,
+)
 from tallybayes.io.formats.json_shapes import Document, rows_of
 from tallybayes.io.formats.text_file import TextFile
 from tallybayes.io.paths import Place, row_place
-from tallybayes.io.text_chunks import TextChunk
+from tallybayes.io.plain_text.dialect import LINES
+from tallybayes.io.plain_text.text_chunks import TextChunk
 
 _START = re.compile(rb'\s*(?:(?P<objects>\[\s*\{\s*")|(?P<arrays>\[\s*\[)|\{\s*")')
 # Python's json module writes these constants, though JSON has none.
@@ -71,7 +78,7 @@ def _open_lines(file: TextFile) -> OpenFile:
         names |= dict.fromkeys(keys)
         check_width(len(names), stored.label)
     if not names:
-        raise no_rows(stored.label)
+        raise no_data_rows(stored.label)
     parts = [JsonLinesChunk(stored, LINES, start, stop, tuple(names)) for start, stop in spans]
     return OpenFile(stored.label, list(names), parts, decimal_hint=".")
 
@@ -86,7 +93,7 @@ def _open_rows(items: Iterable[msgspec.Raw], label: Place) -> OpenFile:
         names |= record
         check_width(len(names), label)
     if not names:
-        raise no_rows(label)
+        raise no_data_rows(label)
     whole = MemoryChunk(label, _as_text(objects, names, label), range(1, len(objects) + 1))
     return OpenFile(label, list(names), whole.split(rows_per_chunk(len(names))), decimal_hint=".")
 

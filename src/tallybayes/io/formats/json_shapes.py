@@ -55,7 +55,7 @@ def _rows_of_arrays(arrays: Sequence[Raw], file: TextFile) -> list[Raw]:
     if has_header is None:
         has_header = bool(first) and is_header(first, below, file.like)
     names = unused_names(first, ()) if has_header else numbered_names(len(first))
-    return _named(rows[has_header:], names, file.stored.label)
+    return _named(rows[1:] if has_header else rows, names, file.stored.label)
 
 
 def _rows_of_keyed(document: Mapping[str, Raw]) -> list[Raw]:

@@ -8,7 +8,7 @@ from tallybayes.io.chunks import (
     MemoryChunk,
     OpenFile,
     check_width,
-    no_rows,
+    no_data_rows,
     rows_per_chunk,
     text_frame,
 )
@@ -31,7 +31,7 @@ def open_markdown(file: TextFile) -> OpenFile | None:
     check_width(len(header), label)
     table = {number: row for number, row in table.items() if any(row) and row != header}
     if not table:
-        raise no_rows(label, header)
+        raise no_data_rows(label, header)
     for number, row in table.items():
         if len(row) != len(header):
             raise TallyError(

@@ -10,12 +10,12 @@ from tallybayes.data.prose import count_words
 from tallybayes.data.spelling import Matcher
 from tallybayes.errors import Message
 from tallybayes.io.chunks import OpenFile
-from tallybayes.io.dialect import LINES, Dialect
 from tallybayes.io.formats.delimited import find_dialect, open_delimited, open_rows
 from tallybayes.io.formats.text_file import SAMPLE_LINES, TextFile
 from tallybayes.io.header import GAPS, Row, is_surely_header
 from tallybayes.io.layout import Layout
 from tallybayes.io.options import NO_SEPARATOR, SEPARATOR
+from tallybayes.io.plain_text.dialect import LINES, Dialect
 
 _OPEN_CELL = re.compile(r'"(?:[^"]|"")*+')
 # Lines that each hold one cell: in quotes, or else with no comma.

@@ -7,11 +7,11 @@ from tallybayes.data.names import unused_names
 from tallybayes.data.schema import ColumnType
 from tallybayes.errors import Message
 from tallybayes.io.chunks import OpenFile
-from tallybayes.io.dialect import Dialect
-from tallybayes.io.dialect_detection import has_stray_quotes, split_lines
 from tallybayes.io.formats.delimited import open_rows
 from tallybayes.io.formats.text_file import TextFile
 from tallybayes.io.layout import Layout
+from tallybayes.io.plain_text.dialect import Dialect
+from tallybayes.io.plain_text.dialect_detection import has_stray_quotes, split_lines
 
 # None leaves the type to the cells: a string may be a name or a text, and a time a date.
 _TYPES: dict[str, ColumnType | None] = {

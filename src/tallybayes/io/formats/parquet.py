@@ -8,7 +8,14 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from tallybayes.errors import Message, TallyError
-from tallybayes.io.chunks import OpenFile, Wanted, check_width, no_rows, row_slices, rows_per_chunk
+from tallybayes.io.chunks import (
+    OpenFile,
+    Wanted,
+    check_width,
+    no_data_rows,
+    row_slices,
+    rows_per_chunk,
+)
 from tallybayes.io.paths import Place, row_place
 from tallybayes.io.storage import StoredFile
 
@@ -69,7 +76,7 @@ def open_parquet(stored: StoredFile) -> OpenFile:
         check_width(len(schema), stored.label)
         rows = table.select(pl.len()).collect().item()
     if not rows or not schema:
-        raise no_rows(stored.label)
+        raise no_data_rows(stored.label)
     too_wide = [
         name
         for name, dtype in schema.items()

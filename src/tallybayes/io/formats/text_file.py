@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.io.chunks import no_rows
-from tallybayes.io.dialect import LINES
+from tallybayes.io.chunks import no_data_rows
 from tallybayes.io.encoding import undecodable
 from tallybayes.io.layout import HEAD_ROWS
 from tallybayes.io.options import ReadOptions
+from tallybayes.io.plain_text.dialect import LINES
 from tallybayes.io.storage import BLOCK_BYTES, StoredFile
 
 SAMPLE_LINES = 60
@@ -47,7 +47,7 @@ class TextFile:
             start = LINES.next_row(stored, start, start)
         while not (block := stored.read(start, start + _FIRST_READ)).strip(b"\r\n"):
             if not block:
-                raise no_rows(stored.label)
+                raise no_data_rows(stored.label)
             start += len(block)
         if block.count(b"\0", 0, 1024) > min(len(block), 1024) / 4:
             raise undecodable(stored.label)

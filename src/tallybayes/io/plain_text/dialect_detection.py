@@ -10,8 +10,8 @@ import numpy as np
 
 from tallybayes.data.prose import count_words
 from tallybayes.errors import Message, translatable
-from tallybayes.io.dialect import LINES, Dialect
 from tallybayes.io.options import NO_SEPARATOR, QUOTES, SEPARATOR
+from tallybayes.io.plain_text.dialect import LINES, Dialect
 from tallybayes.io.storage import BLOCK_BYTES, StoredFile
 
 # A tie goes to the earlier one, which is less likely to stand inside a cell.
@@ -20,6 +20,8 @@ _USUAL_SEPARATORS = "\t;|,"
 _RARE_SEPARATORS = "，；、 "
 # The share of lines that must agree on a habit, such as a space after each separator.
 _MOST = 0.8
+# The least `fit` of a rare separator, and that below which a table is taken to be broken.
+_RARE_FIT, _BROKEN_FIT = 0.6, 0.5
 _FEWEST_LABELLED_LINES = 6
 # Cells of this many words on average are sentences.
 _PROSE_WORDS = 4
@@ -44,9 +46,9 @@ def find_separator(lines: Sequence[str], quote: str) -> str:
         # A space beside one of the usual separators only pads it.
         unpadded = [re.sub(r"\s*([,;|])\s*", r"\1", line) for line in lines]
         for mark in _RARE_SEPARATORS:
-            if fit(unpadded, mark, quote, wary=True) > max(best, 0.6):
+            if fit(unpadded, mark, quote, wary=True) > max(best, _RARE_FIT):
                 return mark
-    if best < 0.5:
+    if best < _BROKEN_FIT:
         # A broken table: take what divides its header, so that the error can name the bad row.
         return next((mark for mark in fits if fit(lines[:1], mark, quote)), NO_SEPARATOR)
     return max(fits, key=fits.__getitem__)

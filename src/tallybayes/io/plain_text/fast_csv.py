@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import polars as pl
 
-from tallybayes.io.dialect import OTHER_SPACES, Dialect
 from tallybayes.io.layout import Layout
 from tallybayes.io.margins import BLANKS
+from tallybayes.io.plain_text.dialect import OTHER_SPACES, Dialect
 
 # polars takes data that starts with these for a compressed file, or drops them.
 _SIGNATURES = (b"x\x01", b"x^", b"x\x9c", b"x\xda", b"\x1f\x8b", b"(\xb5/\xfd", codecs.BOM_UTF8)

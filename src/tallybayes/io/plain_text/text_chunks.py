@@ -10,12 +10,12 @@ import polars as pl
 from tallybayes.data.spelling import trimmed
 from tallybayes.errors import TallyError, translatable
 from tallybayes.io.chunks import Wanted, text_frame
-from tallybayes.io.dialect import Dialect
 from tallybayes.io.encoding import undecodable
-from tallybayes.io.fast_csv import byte_count, byte_offsets, parse_regular
 from tallybayes.io.layout import Layout
 from tallybayes.io.options import SEPARATOR, SKIP_FOOTER, SKIP_ROWS
 from tallybayes.io.paths import Place
+from tallybayes.io.plain_text.dialect import Dialect
+from tallybayes.io.plain_text.fast_csv import byte_count, byte_offsets, parse_regular
 from tallybayes.io.storage import StoredFile
 
 _CELLS_AT_ONCE = 100_000

@@ -1,5 +1,6 @@
 """Write an Excel sheet in which no cell is a formula, and every cell shows as it was written."""
 
+import datetime as dt
 import io
 import math
 import traceback
@@ -14,8 +15,8 @@ from xlsxwriter.exceptions import FileCreateError
 
 from tallybayes.data.numerals import MOST_DIGITS
 from tallybayes.errors import TallyError
-from tallybayes.io.flat_columns import flattened
 from tallybayes.io.temporary import temporary_folder
+from tallybayes.io.writers.flat_columns import flattened
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_CELL = 1_048_576, 16_384, 32_767
 # Text that Excel can hold as a number, and show again digit for digit.
@@ -127,11 +128,11 @@ class _Sheet:
         style = self._shown_as("0." + "0" * decimals if decimals else "0")
         self._sheet.write_number(row, column, float(text), style)
 
-    def _date(self, row: int, column: int, value: Any) -> None:
+    def _date(self, row: int, column: int, value: dt.date) -> None:
         if value.year < 1900:  # before Excel's calendar
             self._text(row, column, value)
         else:
-            pattern = "yyyy-mm-dd hh:mm:ss" if hasattr(value, "hour") else "yyyy-mm-dd"
+            pattern = "yyyy-mm-dd hh:mm:ss" if isinstance(value, dt.datetime) else "yyyy-mm-dd"
             self._sheet.write_datetime(row, column, value, self._shown_as(pattern))
 
 

@@ -107,8 +107,9 @@ def substring(text: Node, start: Node | int, length: Node | int | None = None) -
     return call("SUBSTR", text, *(integer(n) if isinstance(n, int) else n for n in bounds))
 
 
-def without_last(text: Node, characters: int = 1) -> Node:
-    return substring(text, 1, minus(call("LENGTH", text), integer(characters)))
+def without_last(text: Node) -> Node:
+    """The text without its last character."""
+    return substring(text, 1, minus(call("LENGTH", text), integer(1)))
 
 
 def replaced(text: Node, replacements: dict[str, str]) -> Node:

@@ -7,7 +7,7 @@ from typing import IO
 
 import polars as pl
 
-from tallybayes.io.flat_columns import flattened
+from tallybayes.io.writers.flat_columns import flattened
 
 _FORMULA = r"^(?:[\t\r]|\s*[-=+@＝＋－＠])"
 _NUMBER = r"\p{Sc}? ?[.,]?[0-9][0-9.,'\u00a0\u202f ]*(?:[eE][-+]?[0-9]+)? ?[%元\p{Sc}]?"
@@ -46,9 +46,8 @@ def _defused(frame: pl.DataFrame, numeric: Collection[str]) -> pl.DataFrame:
             # Unnamed, because polars takes a name such as ^a$ for a pattern.
             cells = column.alias("")
             if _has_formulas(cells):
-                changed.append(
-                    ("'" + cells).zip_with(_are_formulas(cells), cells).alias(column.name)
-                )
+                defused = ("'" + cells).zip_with(_are_formulas(cells), cells)
+                changed.append(defused.alias(column.name))
     return frame.with_columns(changed) if changed else frame
 
 

@@ -1,0 +1,1 @@
+"""What the text formats share: separators and quotes, and chunks of whole rows."""
