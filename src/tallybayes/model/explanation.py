@@ -201,6 +201,9 @@ class Explanation(Displayable):
         >>> [(reason.text, round(reason.strength, 2)) for reason in reasons]
         [('job = no', 0.69)]
         """
+        if chosen is not None and np.ndim(chosen) == 0:
+            # One value cannot be a place for each row, so `reasons(3, "bad")` names a label.
+            label = chosen
         if label is not None:
             chosen = np.full(self.batch.rows, find_classes(self.classes, [label])[0])
         return self.reason_table(count, chosen, against).by_row(self.batch.rows)
@@ -246,7 +249,7 @@ class Explanation(Displayable):
         >>> model.explain(["very slow"]).words()["word"].to_list()
         ['slow', 'slow']
         """
-        from tallybayes.model.explanation_frames import word_frame
+        from tallybayes.model.words_frame import word_frame
 
         return word_frame(self)
 

@@ -59,11 +59,6 @@ def code_points(texts: list[str], normalise: bool) -> CodePoints:
     return code_points(texts, normalise=False)
 
 
-def is_ideograph(character: str) -> bool:
-    """True for Chinese characters and Japanese kana, which are written without spaces."""
-    return _class_of(character) == IDEOGRAPH
-
-
 @cache
 def character_table() -> np.ndarray:
     """The entry of every code point. Those beyond ASCII are 0 until they are first met."""

@@ -23,7 +23,7 @@ from tallybayes.data.values import TOKEN_END
 from tallybayes.errors import tr
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.hash_table import factorize
-from tallybayes.text.characters import is_ideograph
+from tallybayes.text.characters import IDEOGRAPH
 from tallybayes.text.keyed_table import KEY_BITS, KeyedRows, KeyedTable, sorted_keys
 from tallybayes.text.sparse_rows import SparseRows, matrix_names, matrix_rows
 from tallybayes.text.tokenizer import Tokenizer
@@ -152,9 +152,7 @@ class Texts:
 
     def names(self, phrases: np.ndarray) -> list[str]:
         """Phrases as they would be written: with spaces, except between Chinese characters."""
-        is_unspaced = None
-        if not self.tokenizer.segmented:
-            is_unspaced = np.array([is_ideograph(word[0]) for word in self.tokens.words()], bool)
+        is_unspaced = None if self.tokenizer.segmented else self.tokens.classes == IDEOGRAPH
         return self._joined(phrases, " ", tr("(empty)"), is_unspaced)
 
     def as_lists(self, phrases: np.ndarray) -> list[str]:

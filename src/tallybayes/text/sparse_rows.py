@@ -16,7 +16,7 @@ _FEW_CLASSES = 8
 class SparseRows(NamedTuple):
     """Row i has `values[j]` of feature `ids[j]`, for j from `bounds[i]` up to `bounds[i + 1]`.
 
-    This is SciPy's CSR layout. A feature may stand in a row more than once. NaN counts as 0.
+    This is SciPy's CSR layout. A feature may stand in a row more than once.
     """
 
     bounds: np.ndarray
@@ -26,17 +26,21 @@ class SparseRows(NamedTuple):
     def totals(
         self, features: int, labels: np.ndarray, weights: np.ndarray, classes: int
     ) -> np.ndarray:
-        """Features by classes: the weighted sum of the values, which must be counts."""
+        """Features by classes: the weighted sum of the values."""
         totals = np.zeros((features, classes))
-        if _accumulate(*self, labels, weights, totals):
-            self.check()
+        _accumulate(*self, labels, weights, totals)
         return totals
 
     def add(self, slopes: np.ndarray, scores: np.ndarray) -> None:
-        """Add each count times its feature's row of `slopes` to the row's scores."""
+        """Add each value times its feature's row of `slopes` to the row's scores."""
         add = _add_few_classes if scores.shape[1] <= _FEW_CLASSES else _add_many_classes
-        if add(*self, np.ascontiguousarray(slopes), scores):
-            self.check()
+        add(*self, np.ascontiguousarray(slopes), scores)
+
+    def as_counts(self) -> "SparseRows":
+        """Without the entries that are zero or NaN. Any other value that is no count is refused."""
+        if _are_positive(self.values):
+            return self
+        return self.check().where(self.values > 0)
 
     def check(self, signed: bool = False) -> "SparseRows":
         """Refuse infinity, and negative values unless they are allowed."""
@@ -61,9 +65,10 @@ class SparseRows(NamedTuple):
         return SparseRows(summed.bounds, summed.ids[:size], summed.values[:size]), firsts[:size]
 
     def present(self, features: int, threshold: float = 0.0) -> "SparseRows":
-        """Each feature once in a row: 1 if its sum is above the threshold, and otherwise 0."""
+        """Each feature once in a row, with the value 1, if its sum is above the threshold."""
         summed, _ = self.summed(features)
-        return summed._replace(values=(summed.values > threshold) * 1.0)
+        present = summed.where(summed.values > threshold)
+        return present._replace(values=np.ones(len(present.ids)))
 
     def where(self, keep: np.ndarray) -> "SparseRows":
         """Only the entries that `keep` marks."""
@@ -118,6 +123,15 @@ def matrix_names(features: np.ndarray) -> list[str]:
 
 
 @kernel
+def _are_positive(values: np.ndarray) -> bool:
+    """And finite. This loop is vectorised, so it is faster than a test inside those below."""
+    good = 0
+    for entry in range(len(values)):
+        good += (values[entry] > 0) & (values[entry] < np.inf)
+    return good == len(values)
+
+
+@kernel
 def _accumulate(
     bounds: np.ndarray,
     ids: np.ndarray,
@@ -125,69 +139,52 @@ def _accumulate(
     labels: np.ndarray,
     weights: np.ndarray,
     totals: np.ndarray,
-) -> bool:
-    """Like the two kernels below, it returns True if it met a value that is not a count."""
-    suspect = False
+) -> None:
     for row in range(len(bounds) - 1):
         label, weight = np.uint64(labels[row]), weights[row]
         for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
-            value = values[entry]
-            if 0 < value < np.inf:
-                totals[np.uint64(ids[entry]), label] += weight * value
-            elif value != 0:
-                suspect = True
-    return suspect
+            totals[np.uint32(ids[entry]), label] += weight * values[entry]
 
 
 @kernel
 def _add_many_classes(
     bounds: np.ndarray, ids: np.ndarray, values: np.ndarray, slopes: np.ndarray, scores: np.ndarray
-) -> bool:
-    suspect = False
+) -> None:
     for row in range(len(bounds) - 1):
         for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
-            value, feature = values[entry], np.uint64(ids[entry])
-            if 0 < value < np.inf:
-                for k in range(scores.shape[1]):
-                    scores[row, k] += value * slopes[feature, k]
-            elif value != 0:
-                suspect = True
-    return suspect
+            value, feature = values[entry], np.uint32(ids[entry])
+            for k in range(scores.shape[1]):
+                scores[row, k] += value * slopes[feature, k]
 
 
 @kernel
 def _add_few_classes(
     bounds: np.ndarray, ids: np.ndarray, values: np.ndarray, slopes: np.ndarray, scores: np.ndarray
-) -> bool:
-    """Each class's sum stays in a register along the row, which an array's would not."""
-    suspect = False
-    classes, flat = scores.shape[1], slopes.ravel()
+) -> None:
+    """The same sums. Each stays in a register along the row, which an array's would not."""
+    classes = scores.shape[1]
     for row in range(len(bounds) - 1):
         sum0 = sum1 = sum2 = sum3 = sum4 = sum5 = sum6 = sum7 = 0.0
         for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
-            value, first = values[entry], np.uint64(ids[entry]) * np.uint64(classes)
-            if 0 < value < np.inf:
-                sum0 += value * flat[first]
-                if classes > 1:
-                    sum1 += value * flat[first + np.uint64(1)]
-                if classes > 2:
-                    sum2 += value * flat[first + np.uint64(2)]
-                if classes > 3:
-                    sum3 += value * flat[first + np.uint64(3)]
-                if classes > 4:
-                    sum4 += value * flat[first + np.uint64(4)]
-                if classes > 5:
-                    sum5 += value * flat[first + np.uint64(5)]
-                if classes > 6:
-                    sum6 += value * flat[first + np.uint64(6)]
-                if classes > 7:
-                    sum7 += value * flat[first + np.uint64(7)]
-            elif value != 0:
-                suspect = True
+            value, feature = values[entry], np.uint32(ids[entry])
+            sum0 += value * slopes[feature, 0]
+            if classes > 1:
+                sum1 += value * slopes[feature, 1]
+            if classes > 2:
+                sum2 += value * slopes[feature, 2]
+            if classes > 3:
+                sum3 += value * slopes[feature, 3]
+            if classes > 4:
+                sum4 += value * slopes[feature, 4]
+            if classes > 5:
+                sum5 += value * slopes[feature, 5]
+            if classes > 6:
+                sum6 += value * slopes[feature, 6]
+            if classes > 7:
+                sum7 += value * slopes[feature, 7]
         sums = sum0, sum1, sum2, sum3, sum4, sum5, sum6, sum7
         for k in range(classes):
             scores[row, k] += sums[k]
-    return suspect
 
 
 @kernel

@@ -94,7 +94,8 @@ class Tokenizer(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=Tr
 
 def _are_segmented(texts: list[str]) -> bool:
     """True for lists of tokens, and for mainly Chinese or Japanese with spaces between words."""
-    filled = [text for text in texts if text]
+    # Neither the order of the rows nor copies of a row may change the verdict.
+    filled = sorted(set(texts) - {""})
     filled = filled[:: len(filled) // _JUDGED_CELLS + 1]
     if any(text.endswith(TOKEN_END) for text in filled):
         return True

@@ -57,12 +57,17 @@ class Tokens(NamedTuple):
 
     bounds: np.ndarray
     ids: np.ndarray
-    # For each distinct word: its hash, the hash of its stem, and whether it is punctuation.
+    # For each distinct word: its hash, the hash of its stem, and its first character's class.
     hashes: np.ndarray
     stem_hashes: np.ndarray
-    is_mark: np.ndarray
+    classes: np.ndarray
     # The code points of the distinct words, each followed by TOKEN_END.
     spellings: np.ndarray
+
+    @property
+    def is_mark(self) -> np.ndarray:
+        """For each distinct word, whether it is punctuation."""
+        return (self.classes & MARK) > 0
 
     def words(self) -> list[str]:
         return self.spellings.tobytes().decode("utf-32-le").split(TOKEN_END)[:-1]
@@ -100,10 +105,10 @@ def split_tokens(texts: CodePoints, splitting: Splitting) -> Tokens:
 
     ids, firsts = factorize(hashes[: bounds[-1]])
     spans = spans[firsts]
-    stem_hashes, is_mark = np.empty(len(firsts), np.uint64), np.empty(len(firsts), bool)
+    stem_hashes, classes = np.empty(len(firsts), np.uint64), np.empty(len(firsts), np.uint8)
     spellings = np.empty(len(points) + len(firsts), np.uint32)
-    size = _spell(points, table, spans, ord(TOKEN_END), stem_hashes, is_mark, spellings)
-    return Tokens(bounds, ids, hashes[firsts], stem_hashes, is_mark, spellings[:size])
+    size = _spell(points, table, spans, ord(TOKEN_END), stem_hashes, classes, spellings)
+    return Tokens(bounds, ids, hashes[firsts], stem_hashes, classes, spellings[:size])
 
 
 @kernel
@@ -157,7 +162,7 @@ def _spell(
     spans: np.ndarray,
     token_end: int,
     stem_hashes: np.ndarray,
-    is_mark: np.ndarray,
+    classes: np.ndarray,
     spellings: np.ndarray,
 ) -> int:
     """Fills in what `Tokens` holds of each distinct word. Returns the length of `spellings`."""
@@ -175,5 +180,5 @@ def _spell(
         spellings[size] = token_end
         size += 1
         stem_hashes[word] = stem
-        is_mark[word] = (first_class & np.uint64(MARK)) > 0
+        classes[word] = first_class
     return size

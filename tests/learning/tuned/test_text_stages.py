@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.folds import TrainingRows
-from tallybayes.learning.tuned.text_linear import Contests, newton_step, support_vector_weights
+from tallybayes.learning.tuned.text_linear import Targets, newton_step, support_vector_weights
 from tallybayes.learning.tuned.text_views import out_of_fold_views
 from tallybayes.terms.tuned.ngram_counts import ByView, NgramCounts
 from tallybayes.text.keyed_table import KeyedRows
@@ -57,8 +57,8 @@ def test_views_equal_naive_bayes_on_the_other_folds(classes):
 @pytest.mark.parametrize("classes", [2, 7])
 def test_a_newton_step_equals_its_formula(classes):
     matrix, labels, weights, errors = problem(classes)
-    contests = Contests.of(errors, labels, weights).without(FOLDS[0])
-    steps = newton_step(sparse_rows(matrix), contests, (FEATURES, classes), 0.3)
+    targets = Targets.of(errors, labels, weights).without(FOLDS[0])
+    steps = newton_step(sparse_rows(matrix), targets, (FEATURES, classes), 0.3)
 
     is_unlikely = errors.argsort().argsort() >= constants.RIVALS
     is_rival = np.eye(classes)[labels] == 0
@@ -73,12 +73,12 @@ def test_a_newton_step_equals_its_formula(classes):
 def test_the_support_vector_machine_finds_the_minimum(classes, monkeypatch):
     monkeypatch.setattr(constants, "MARGIN_PASSES", 50)
     matrix, labels, weights, errors = problem(classes)
-    contests = Contests.of(errors, labels, weights).without(FOLDS[0])
-    found = support_vector_weights(sparse_rows(matrix), contests, (FEATURES, classes))
+    targets = Targets.of(errors, labels, weights).without(FOLDS[0])
+    found = support_vector_weights(sparse_rows(matrix), targets, (FEATURES, classes))
     weights[FOLDS[0]] = 0
 
     def objective(flat):
-        scores = np.take_along_axis(matrix @ flat.reshape(found.shape), contests.classes, 1)
+        scores = np.take_along_axis(matrix @ flat.reshape(found.shape), targets.classes, 1)
         shortfalls = np.maximum(1 - (scores[:, :1] - scores[:, 1:]), 0)
         return flat @ flat / 2 + constants.MARGIN_COST * weights @ (shortfalls**2).sum(1)
 

@@ -17,9 +17,8 @@ from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey
 from tallybayes.learning.tally import tally_source
 from tallybayes.learning.tuned import constants
-from tallybayes.learning.tuned.constants import FEW_ROWS
 from tallybayes.learning.tuned.folds import TrainingRows
-from tallybayes.learning.tuned.text_linear import Contests, newton_step, support_vector_weights
+from tallybayes.learning.tuned.text_linear import Targets, newton_step, support_vector_weights
 from tallybayes.learning.tuned.text_views import out_of_fold_views
 from tallybayes.learning.tuned.weights import WeightFit, as_scores
 from tallybayes.model.settings import Tuned
@@ -64,9 +63,10 @@ class _LinearModels:
     # Models by scores by rows.
     views: np.ndarray
 
-    def corrections(self, trust: np.ndarray) -> list[KeyedTable]:
+    def corrections(self, model_weights: np.ndarray) -> list[KeyedTable]:
         """The weighted sum of the models, as a table for each family."""
-        weights = np.float32(trust[0]) * self.weights[0] + np.float32(trust[1]) * self.weights[1]
+        of_first, of_second = model_weights.astype(np.float32)
+        weights = of_first * self.weights[0] + of_second * self.weights[1]
         if weights.shape[1] == 2:
             # Only the difference matters, and it takes half the cells.
             weights = weights - weights[:, :1]
@@ -93,9 +93,9 @@ def learn_texts(
         fit.add_stage(np.concatenate(views), constants.TEXT_RIDGE, constants.TEXT_CHANCE_NATS)
 
         # 3. Fit linear models beside it, and weigh everything again.
-        contests = Contests.of(_errors_by_class(fit), rows.labels, rows.observations)
+        targets = Targets.of(_errors_by_class(fit), rows.labels, rows.observations)
         linear = [
-            _cross_fit(term, families, contests, rows, threads)
+            _cross_fit(term, families, targets, rows, threads)
             for term, families in zip(terms, counted, strict=True)
         ]
         views += [models.views for models in linear]
@@ -106,7 +106,8 @@ def learn_texts(
     tallied: list[Term] = list(terms)
     if not rows.is_whole:
         tallied = list(tally_source(table.source, terms, runner, table.tally.classes).terms)
-    return tallied, [note for term in tallied for note in term.tidied(set())[1]]
+    tidied = [term.tidied(folded=set()) for term in tallied]
+    return tallied, [note for _, notes in tidied for note in notes]
 
 
 def affordable_rows(source: Source, runner: Runner, rows: int) -> int:
@@ -171,7 +172,8 @@ def _commonest_phrases(
     texts: Texts, family: Family, features: Features, uses: np.ndarray
 ) -> list[str]:
     """What displays list. That is no phrase that was used once, or holds an edge of the text."""
-    common = np.flatnonzero(uses > (LENGTHS[family] > 1))
+    fewest_uses = 2 if LENGTHS[family] > 1 else 1
+    common = np.flatnonzero(uses >= fewest_uses)
     common = common[np.argsort(-uses[common], kind="stable")[: constants.LISTED_PHRASES]]
     ids = features.rows.entries.ids
     an_entry = np.empty(len(uses), np.int64)
@@ -202,7 +204,7 @@ def _errors_by_class(fit: WeightFit) -> np.ndarray:
 def _cross_fit(
     term: TunedText,
     families: list[_CountedFamily],
-    contests: Contests,
+    targets: Targets,
     rows: TrainingRows,
     threads: Runner,
 ) -> _LinearModels:
@@ -214,7 +216,7 @@ def _cross_fit(
     evidence = np.zeros((2, len(rows.labels), rows.classes))
 
     def fit_without(fold: slice) -> list[np.ndarray]:
-        others = contests.without(fold)
+        others = targets.without(fold)
         models = [
             newton_step(matrix, others, shape, typical_value),
             support_vector_weights(matrix, others, shape),
@@ -224,6 +226,7 @@ def _cross_fit(
         return models
 
     no_rows = slice(0, 0)
+    # Only the last fit, which is on all the rows, is kept.
     (weights,) = deque(threads.map(fit_without, [*rows.folds, no_rows]), maxlen=1)
     return _LinearModels([keys for _, keys in kept], weights, _as_views(evidence))
 
@@ -247,10 +250,11 @@ def _weighted(
     of_views = iter((first + second[: len(first)]).reshape(-1, 2).tolist())
     of_models = second[len(first) :].reshape(-1, 2)
     weighted = []
-    for term, models, trust in zip(terms, linear, of_models, strict=True):
+    for term, models, model_weights in zip(terms, linear, of_models, strict=True):
+        tables = models.corrections(model_weights)
         families = [
             replace(counts, weights=ByView(*next(of_views)), corrections=corrections)
-            for counts, corrections in zip(term.families, models.corrections(trust), strict=True)
+            for counts, corrections in zip(term.families, tables, strict=True)
         ]
         weighted.append(replace(term, families=_worth_keeping(families, term.independent_rows)))
     return weighted
@@ -259,7 +263,7 @@ def _weighted(
 def _worth_keeping(families: list[NgramCounts], rows: float) -> list[NgramCounts]:
     """The families that give evidence, and the first, which says what words are known."""
     useful = [any(counts.weights) or len(counts.corrections.codes) > 0 for counts in families]
-    if not any(useful) and rows < FEW_ROWS:
+    if not any(useful) and rows < constants.FEW_ROWS:
         # A few rows can prove nothing, so their words get the benefit of the doubt.
         return [replace(families[0], weights=ByView(1 / (rows + 1), 0.0))]
     return [families[0], *compress(families[1:], useful[1:])]

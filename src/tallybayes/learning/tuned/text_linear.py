@@ -14,7 +14,7 @@ from tallybayes.learning.tuned import constants
 from tallybayes.text.sparse_rows import SparseRows
 
 
-class Contests(NamedTuple):
+class Targets(NamedTuple):
     """What each row is to teach: its true class, and then its likeliest rivals."""
 
     classes: np.ndarray
@@ -24,7 +24,7 @@ class Contests(NamedTuple):
     observations: np.ndarray
 
     @classmethod
-    def of(cls, errors: np.ndarray, labels: np.ndarray, observations: np.ndarray) -> "Contests":
+    def of(cls, errors: np.ndarray, labels: np.ndarray, observations: np.ndarray) -> "Targets":
         """From the errors of rows by classes. Only the true class's is positive."""
         rivals = min(constants.RIVALS, errors.shape[1] - 1)
         ranks = errors.copy()
@@ -35,14 +35,14 @@ class Contests(NamedTuple):
         chosen[np.abs(chosen) <= constants.LEAST_ERROR] = 0
         return cls(classes, chosen, observations.astype(float))
 
-    def without(self, fold: slice) -> "Contests":
+    def without(self, fold: slice) -> "Targets":
         observations = self.observations.copy()
         observations[fold] = 0
         return self._replace(observations=observations)
 
 
 def newton_step(
-    rows: SparseRows, contests: Contests, shape: tuple[int, int], typical_value: float
+    rows: SparseRows, targets: Targets, shape: tuple[int, int], typical_value: float
 ) -> np.ndarray:
     """Features by classes: sum(value x error) / (sum((value x error)^2) + shrinkage).
 
@@ -50,22 +50,22 @@ def newton_step(
     """
     slopes = np.zeros(shape, np.float32)
     curvatures = np.full(shape, constants.STEP_SHRINKAGE * typical_value, np.float32)
-    _sum_errors(*rows, *contests, 1 / typical_value, slopes, curvatures)
+    _sum_errors(*rows, *targets, 1 / typical_value, slopes, curvatures)
     return np.divide(slopes, curvatures, out=slopes)
 
 
 def support_vector_weights(
-    rows: SparseRows, contests: Contests, shape: tuple[int, int]
+    rows: SparseRows, targets: Targets, shape: tuple[int, int]
 ) -> np.ndarray:
     """Features by classes: the weights w that minimise, over each row and each of its rivals,
 
     |w|^2 / 2 + C sum of observations x max(0, 1 - (score of the true class - score of the rival))^2
     """
     weights = np.zeros(shape, np.float32)
-    costs = constants.MARGIN_COST * contests.observations
-    duals = np.zeros(contests.classes.shape)
+    costs = constants.MARGIN_COST * targets.observations
+    duals = np.zeros(targets.classes.shape)
     for _ in range(constants.MARGIN_PASSES):
-        _descend(*rows, contests.classes, costs, duals, weights)
+        _descend(*rows, targets.classes, costs, duals, weights)
     return weights
 
 

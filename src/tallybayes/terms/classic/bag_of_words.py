@@ -118,7 +118,7 @@ class BagOfWords(ClassicTerm, tag="bag"):
 
     def _as_counted(self, counts: SparseRows, width: int) -> SparseRows:
         if self.model not in PRESENCE_KINDS:
-            return counts
+            return counts.as_counts()
         return counts.check(signed=True).present(width, self.threshold)
 
     def merged(self, other: Self) -> Self:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from tallybayes.data.batch import Batch
 from tallybayes.data.labelled import Labelled
 from tallybayes.errors import Message
+from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.hash_table import factorize
 from tallybayes.kernels.tallies import regroup
 from tallybayes.kernels.validation import require, require_array
@@ -189,15 +190,15 @@ class TunedText(Term, tag="ngrams"):
         rows, phrases, evidence = map(np.concatenate, zip(*found, strict=True))
         ids, firsts = factorize(piece.phrase_hashes(phrases))
         # One line for each row and phrase, whichever families speak of it.
-        codes = rows * len(firsts) + ids
-        order = codes.argsort(kind="stable")
-        starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
-        sums = np.add.reduceat(evidence.take(order, 0), starts)
-        lines = order[starts]
+        lines, first_entries = factorize(rows * len(firsts) + ids)
+        sums = np.zeros((len(first_entries), len(self.rows)))
+        _add_to_lines(evidence, lines, sums)
+        by_row = rows[first_entries].argsort(kind="stable")
+        first_entries = first_entries[by_row]
         return Words(
-            rows[lines],
-            ids[lines],
-            self._centred(sums),
+            rows[first_entries],
+            ids[first_entries],
+            self._centred(sums.take(by_row, 0)),
             lambda chosen: piece.names(phrases[firsts[chosen]]),
         )
 
@@ -206,7 +207,9 @@ class TunedText(Term, tag="ngrams"):
         features = piece.features(family)
         entries, keys = features.rows
         of_features = self._evidence[family].as_array(keys, len(self.rows))
-        telling = np.flatnonzero(of_features.any(1).take(entries.ids))
+        # This is `any` along each row, which NumPy is slow at for so few classes.
+        gives_evidence = np.einsum("fk->f", of_features != 0)
+        telling = np.flatnonzero(gives_evidence.take(entries.ids))
         evidence = of_features.take(entries.ids[telling], 0)
         evidence *= entries.values[telling, None]
         return entries.rows()[telling], piece.phrases(family, features, telling), evidence
@@ -240,3 +243,11 @@ def _keys_of(listed: Texts, counts: NgramCounts) -> tuple[np.ndarray, np.ndarray
     entries, keys = listed.occurrences(counts.family)
     # The first pair or triple of a text holds its start.
     return lines, keys[entries.ids[entries.bounds[lines] + (length > 1)]]
+
+
+@kernel
+def _add_to_lines(evidence: np.ndarray, lines: np.ndarray, sums: np.ndarray) -> None:
+    """sums[lines] += evidence, where lines may repeat."""
+    for entry, line in enumerate(lines):
+        for k in range(evidence.shape[1]):
+            sums[line, k] += evidence[entry, k]
