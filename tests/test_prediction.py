@@ -76,6 +76,16 @@ def test_notes_on_empty_and_outlying_columns(customers, learner, saved, tmp_path
     assert '"spend" are outside the range' in note
 
 
+@pytest.mark.parametrize("learner", [NaiveBayes, TunedNaiveBayes])
+def test_next_months_dates_are_not_outside_the_range(customers, learner):
+    (X, y), (fresh, _) = customers(600), customers(50, seed=1)
+    model, next_month = learner().fit(X, y), X.joined.max() + pd.Timedelta(days=30)
+    assert notes_of(model, fresh.assign(joined=next_month)) == []
+    for wrong in ("1970-01-01", "2090-01-01"):
+        (note,) = notes_of(model, fresh.assign(joined=pd.Timestamp(wrong)))
+        assert '"joined" are outside the range' in note
+
+
 def test_a_file_gets_the_same_notes(cli, scored):
     pd.read_csv("new.csv").assign(plan=None, age=999).to_csv("odd.csv", index=False)
     notes = " ".join(cli("predict", "model.json", "odd.csv").err.split())

@@ -118,6 +118,14 @@ def decision_rule(
     )
 
 
+def positive_class(class_counts: np.ndarray) -> int | None:
+    """Of two classes, the rarer, which is usually the one looked for. A tie goes to the second.
+
+    With any other number of classes there is none.
+    """
+    return int(class_counts[1] <= class_counts[0]) if len(class_counts) == 2 else None
+
+
 def find_classes(classes: Sequence[Any], labels: Sequence[Any], place: object = "") -> list[int]:
     """Where each label stands among the classes, however the user spelled it."""
     indexes = Matcher(classes, fold=True).find(labels).tolist()
@@ -135,7 +143,8 @@ def _as_dict(mapping: Any, option: Option) -> dict[Any, Any]:
     if not hasattr(mapping, "items"):
         raise TallyError(
             "labels-not-named",
-            "{option} must name their labels.\nPass a mapping from each label to its number.",
+            "{option} must say which label each number is for.\n"
+            "Pass a mapping from each label to its number.",
             option=option,
         )
     return dict(mapping.items())

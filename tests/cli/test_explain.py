@@ -165,3 +165,21 @@ def test_explain_agrees_with_predict(cli, explain, customers, flags):
     assert "spend = 1,250" in shown
     assert "plan = basic" in shown
     assert "age" not in shown
+
+
+@pytest.mark.parametrize("flags", [[], ["--classic"]])
+def test_a_number_far_from_those_of_training_gets_a_note(cli, flags):
+    cli("train", EXAMPLES / "wine.csv", *flags, "-o", "m")
+    # The wines have from 11.03 to 14.83 per cent.
+    assert not cli("explain", "m", "alcohol=15", "hue=1").err
+    notes = " ".join(cli("explain", "m", "alcohol=132", "hue=1").err.split())
+    assert 'In "alcohol", this row is far outside the range' in notes
+
+
+def test_a_word_does_not_claim_the_rows_of_its_whole_column(cli):
+    Path("t.csv").write_text("text,class\ngood food,yes\nslow food,no\ngood wine,yes\n")
+    cli("train", "t.csv", "--classic", "--kind", "multinomial", "-o", "m")
+    lines = cli("explain", "m", "good").out.splitlines()
+    (bar,) = [line for line in lines if line.startswith("text: good") and "█" in line]
+    # P(good | yes) / P(good | no) = (3/8) / (1/6)
+    assert bar.split()[-1] == "+0.81"

@@ -14,7 +14,7 @@ from tallybayes.evaluation.calibration import calibration_warning
 from tallybayes.evaluation.candidates import Candidate
 from tallybayes.evaluation.dataset import UserTable, frame_dataset
 from tallybayes.evaluation.learning_curve import learning_curve
-from tallybayes.evaluation.ranking import Ranking, RankingTally
+from tallybayes.evaluation.ranking import Calibration, Ranking, RankingTally
 from tallybayes.evaluation.splits import Splitting
 from tallybayes.learning.runners import Runner
 from tallybayes.model.settings import Classic
@@ -189,3 +189,10 @@ def test_the_learning_curve_rises_to_the_evaluation(customers):
     assert list(curve) == [12, 24, 48, 96, 144, 192, 240]
     assert curve[12].accuracy < curve[96].accuracy
     assert curve[240].log_loss == pytest.approx(evaluate(X, y, NaiveBayes()).log_loss)
+
+
+def test_a_warning_about_tiny_probabilities_shows_their_gap():
+    calibration = Calibration(np.array([0.0001]), np.array([0.0004]), np.array([1.0]))
+    warning = str(calibration_warning(calibration, 1e6, "fraud"))
+    assert "0.01%" in warning
+    assert "0.04%" in warning

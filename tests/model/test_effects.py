@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from scipy import sparse
 
 from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes, load
-from tallybayes.model.effects import column_effects, pair_effect, probabilities_from
+from tallybayes.model.effects import column_effects, effect_sizes, pair_effect
 from tallybayes.model.importance import column_importances, ranked_interactions
 from tallybayes.model.training import Training
 from tallybayes.terms.forms import Density
@@ -90,7 +90,15 @@ def test_a_category_alone_gives_its_textbook_posterior():
     assert effect.names == [["rain", "sun", "(empty)"]]
     assert effect.counts.tolist() == [[1, 0], [1, 3], [0, 1]]
     wanted = model.predict_proba({"sky": ["rain", "sun", None]})
-    np.testing.assert_allclose(probabilities_from(model.model_, effect.evidence), wanted)
+    odds_of_rarer = np.exp(effect_sizes(model.model_, effect.evidence)[:, 0]) * 2 / 4
+    np.testing.assert_allclose(1 / (1 + odds_of_rarer), wanted[:, 1])
+
+
+def test_with_more_classes_an_effect_is_the_log_of_posterior_over_prior():
+    model = NaiveBayes(prior="empirical").fit({"sky": list("ssssrrr")}, list("aabcbcc"))
+    (effect,) = column_effects(model.model_, "sky")
+    wanted = np.log(model.predict_proba({"sky": ["r", "s"]}) / [2 / 7, 2 / 7, 3 / 7])
+    np.testing.assert_allclose(effect_sizes(model.model_, effect.evidence), wanted)
 
 
 @pytest.mark.parametrize("learner", [TunedNaiveBayes(), NaiveBayes(parents="a")])

@@ -63,6 +63,7 @@ def explain(
     fitted = open_model(model)
     import numpy as np
 
+    from tallybayes.model.coverage import far_value_notes
     from tallybayes.model.explanation import explain as explain_rows
     from tallybayes.model.explanation_display import row_blocks
     from tallybayes.model.settings import Classic
@@ -79,7 +80,7 @@ def explain(
     explanation = explain_rows(fitted, batch, unknown)
     remarks = fitted.score(batch, np.empty_like(explanation.scores))
     remarks.undecided = int(np.isneginf(explanation.scores).all())
-    note(*remarks.notes())
+    note(*remarks.notes(), *far_value_notes(fitted, batch))
     if not explanation.contributions.any():
         note(tr("The model knows nothing about this row's values, so the base alone decides."))
     if as_json:

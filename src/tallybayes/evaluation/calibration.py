@@ -1,5 +1,7 @@
 """Whether events happen as often as their probabilities say."""
 
+import math
+
 import numpy as np
 
 from tallybayes.errors import Message
@@ -29,18 +31,20 @@ def calibration_warning(
     if gaps.sum() <= _MOST_RELATIVE_GAP * (counts * unlikely).sum():
         return None
     worst = gaps.argmax()
-    shares = {"predicted": predicted[worst], "observed": observed[worst]}
+    # Enough decimal places of a percentage to show the gap, however small both shares are.
+    places = max(1, -math.floor(math.log10(100 * abs(predicted[worst] - observed[worst]))))
+    shares = {"predicted": predicted[worst], "observed": observed[worst], "places": places}
     if label is None:
         return Message(
             "miscalibrated",
-            "The probabilities are off: a class that is given about {predicted:.1%} is the true "
-            "one {observed:.1%} of the time.",
+            "The probabilities are off: a class that is given about {predicted:.{places}%} is "
+            "the true one {observed:.{places}%} of the time.",
             **shares,
         )
     return Message(
         "miscalibrated",
-        "The probabilities are off: of the rows that are given about {predicted:.1%} for "
-        "{label:q}, {observed:.1%} have that label.",
+        "The probabilities are off: of the rows that are given about {predicted:.{places}%} for "
+        "{label:q}, {observed:.{places}%} have that label.",
         label=label,
         **shares,
     )

@@ -12,12 +12,11 @@ from tallybayes.checks.related_rows import find_related_rows
 from tallybayes.data.inputs import frame_source
 from tallybayes.data.labelled import Labelled
 from tallybayes.data.source import Rows, Source
-from tallybayes.decisions import Costs, decision_rule
+from tallybayes.decisions import Costs, decision_rule, positive_class
 from tallybayes.errors import Message, Option, TallyError, TallyWarning
 from tallybayes.evaluation.candidates import Candidate
 from tallybayes.evaluation.dataset import classes_with_test, label_codes, with_coded_labels
 from tallybayes.evaluation.held_parts import held_if_small
-from tallybayes.evaluation.metrics import positive_class
 from tallybayes.evaluation.monitoring.drift import Drift, DriftTest
 from tallybayes.evaluation.monitoring.effects import drift_effects
 from tallybayes.evaluation.monitoring.result import Check

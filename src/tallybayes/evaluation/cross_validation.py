@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 
 from tallybayes.data.source import Part, Rows, Source
-from tallybayes.decisions import DecisionRule
+from tallybayes.decisions import DecisionRule, positive_class
 from tallybayes.errors import Message
 from tallybayes.evaluation.candidates import Candidate
 from tallybayes.evaluation.dataset import Dataset, label_codes
 from tallybayes.evaluation.frequency_tables import case_by_case
-from tallybayes.evaluation.metrics import Outcomes, OutcomeTally, positive_class
+from tallybayes.evaluation.metrics import Outcomes, OutcomeTally
 from tallybayes.evaluation.result import Evaluation, Period
 from tallybayes.evaluation.scoring import Record, Scorer
 from tallybayes.evaluation.split_plan import SplitPlan, times

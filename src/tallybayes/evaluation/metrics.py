@@ -157,11 +157,6 @@ class OutcomeTally:
         return Totals(*np.sum([split.totals for split in self.splits], axis=0).tolist())
 
 
-def positive_class(class_counts: np.ndarray) -> int | None:
-    """Of two classes, the rarer, which is usually the one that is looked for."""
-    return int(class_counts[1] <= class_counts[0]) if len(class_counts) == 2 else None
-
-
 def overall_auc(by_class: np.ndarray) -> float:
     """The mean over the classes. Two classes have one AUC, which is taken from the second."""
     return float(by_class[1] if len(by_class) == 2 else mean_of_known(by_class))

@@ -7,6 +7,7 @@ import numpy as np
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.quantities import QUANTITIES
+from tallybayes.errors import Message
 from tallybayes.model.model import Model, once_per_model
 from tallybayes.model.remarks import FEWEST_CELLS, InspectedCells
 from tallybayes.model.training import SampledRows, joined_ranges, joined_samples
@@ -39,6 +40,28 @@ def inspect_cells(model: Model, batch: Batch) -> InspectedCells | None:
     outside[: numbers.shape[1]] = ((numbers < coverage.lows) | (numbers > coverage.highs)).sum(0)
     columns = coverage.numeric + coverage.others
     return InspectedCells(columns, coverage.filled, batch.rows, is_filled.sum(0), outside)
+
+
+def far_value_notes(model: Model, row: Batch) -> list[Message]:
+    """A note if any numbers of one bound row are far from those of the training rows.
+
+    The ranges may come from a sample, so a number must miss its range by that range's width.
+    """
+    coverage = _coverage(model)
+    if not coverage.numeric:
+        return []
+    numbers, widths = row.numbers(coverage.numeric)[0], coverage.highs - coverage.lows
+    is_far = (numbers < coverage.lows - widths) | (numbers > coverage.highs + widths)
+    if not is_far.any():
+        return []
+    return [
+        Message(
+            "far-values",
+            "In {columns:list}, this row is far outside the range seen in training. "
+            "Check the units; the prediction may not hold for such a row.",
+            columns=[coverage.numeric[index] for index in np.flatnonzero(is_far)],
+        )
+    ]
 
 
 def sample_coverage(
@@ -76,7 +99,12 @@ def _coverage(model: Model) -> _Coverage:
         later_ranges = {name: ranges[name] for name in ranges.keys() & earlier_ranges.keys()}
         ranges = joined_ranges(earlier_ranges, later_ranges)
     numeric, others = _columns(model)
-    ends = np.array([ranges.get(name, (-np.inf, np.inf)) for name in numeric]).reshape(-1, 2)
+    ends = np.array([ranges.get(name, (-np.inf, np.inf)) for name in numeric], float)
+    ends = ends.reshape(-1, 2)
+    # New rows are later than the training rows as a matter of course. So a date is outside only
+    # when it is further ahead than the training rows reach back.
+    is_date = [model.schema.binding.columns[name].type == "date" for name in numeric]
+    ends[is_date, 1] += ends[is_date, 1] - ends[is_date, 0]
     # The margin keeps a number inside its range when it comes back in single precision.
     margins = 1e-6 * np.abs(ends).max(1)
     shares = np.array([filled.get(name, 0.0) for name in numeric + others])

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tallybayes.data.quantities import Quantity
+from tallybayes.decisions import positive_class
 from tallybayes.errors import TallyError
 from tallybayes.kernels.tallies import log_of, ratio
 from tallybayes.model.cell_names import cell_names
@@ -20,6 +21,7 @@ from tallybayes.model.histograms import (
 )
 from tallybayes.model.marginals import Marginal
 from tallybayes.model.model import Model
+from tallybayes.model.reasons import log_odds
 from tallybayes.model.simulation import (
     correlated_shares,
     expected_histogram,
@@ -83,14 +85,20 @@ class Effect:
         return self.rows * np.abs(centred_over_classes(self.evidence, class_counts)).mean(-1)
 
 
-def probabilities_from(model: Model, evidence: np.ndarray) -> np.ndarray:
-    """Each class's probability when this evidence, on the last axis, is added to the prior.
+def effect_sizes(model: Model, evidence: np.ndarray) -> np.ndarray:
+    """Evidence, with the classes on its last axis, as every table and chart gives it.
 
-    It is the effect of that evidence with all else at its average, and not a rate that was seen.
+    Two classes have one figure: what is added to the log odds of the rarer. More classes have a
+    figure each. Only differences between classes matter, so all are shifted by one amount, which
+    makes zero mean that a class stays at its prior:
+
+        size[k] = evidence[k] - log(sum over j of prior[j] exp(evidence[j]))
     """
-    probabilities = np.ascontiguousarray(log_of(model.prior) + evidence)
-    model.normalise(probabilities.reshape(-1, len(model.classes)))
-    return probabilities
+    if (rarer := positive_class(model.class_counts)) is not None:
+        return log_odds(evidence[..., [rarer]], evidence[..., [1 - rarer]])
+    shift = np.logaddexp.reduce(log_of(model.prior) + evidence, axis=-1, keepdims=True)
+    # No evidence moves a class that has no rows.
+    return np.where(model.prior > 0, log_odds(evidence, shift), 0)
 
 
 def column_effects(model: Model, name: str, most_cells: int = 24) -> list[Effect]:

@@ -137,7 +137,10 @@ def _evidence_bars(explanation: Explanation, chosen: int) -> Table:
     """The log odds between the answer and the best other class, as a sum over the columns."""
     answers = np.array([chosen])
     rival = int(explanation.rivals(answers)[1][0])
-    reasons = explanation.reasons(_EVERY_REASON, answers, against=True)[0]
+    found = explanation.reason_table(_EVERY_REASON, answers, against=True)
+    # A word has only the rows of its whole column, which would overstate its support.
+    found = found._replace(training_rows=np.where(found.is_word, 0, found.training_rows))
+    (reasons,) = found.by_row(1)
     base_odds = float(log_odds(explanation.base[chosen], explanation.base[rival]))
     entries = [Reason(tr("base"), base_odds, explanation.model.rows)]
     # A last line sums the rest, unless that would be only one.

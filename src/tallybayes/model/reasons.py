@@ -18,7 +18,10 @@ _NO_WORD = -1
 
 
 class Reason(NamedTuple):
-    """One column's or word's evidence for a label over its rival, in nats. Negative is against."""
+    """One column's or word's evidence for a label over its rival, in nats. Negative is against.
+
+    `training_rows` had this value. For a word, they are all the rows that had a text.
+    """
 
     text: str
     strength: float
@@ -33,6 +36,7 @@ class ReasonTable(NamedTuple):
     texts: np.ndarray
     strengths: np.ndarray
     training_rows: np.ndarray
+    is_word: np.ndarray
 
     def by_row(self, rows: int) -> list[list[Reason]]:
         fields = (self.texts, self.strengths, self.training_rows)
@@ -79,7 +83,8 @@ def find_reasons(
             cells = explanation.batch.take(rows[entries]).cells(name)
             texts[entries] = [f"{name} = {shown_cell(cell)}" for cell in cells]
     training_rows = explanation.training_rows[rows, columns]
-    return ReasonTable(rows, ranks[ranks < count], texts, strengths[kept], training_rows)
+    is_word = word_ids != _NO_WORD
+    return ReasonTable(rows, ranks[ranks < count], texts, strengths[kept], training_rows, is_word)
 
 
 def _candidates(

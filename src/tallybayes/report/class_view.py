@@ -6,13 +6,11 @@ import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
+from tallybayes.decisions import positive_class
 from tallybayes.display import shortened
 from tallybayes.errors import tr
-from tallybayes.evaluation.metrics import positive_class
-from tallybayes.kernels.tallies import log_of, ratio
-from tallybayes.model.effects import Effect, probabilities_from
+from tallybayes.model.effects import Effect, effect_sizes
 from tallybayes.model.model import Model
-from tallybayes.model.reasons import log_odds
 from tallybayes.report.style import BLUE, COLOURS, ORANGE
 from tallybayes.terms.forms import Bins
 
@@ -20,7 +18,6 @@ from tallybayes.terms.forms import Bins
 STRONGEST = np.log(1000)
 # An axis of effects spans at least a factor of 2 either way, so that a weak effect looks weak.
 LEAST_REACH = np.log(2)
-_ROUND_FACTORS = (2, 5, 10, 100, 1000)
 _VALUES_SHOWN, _WORDS_SHOWN = 12, 16
 
 
@@ -60,32 +57,8 @@ class ClassView:
         return [(tr("favours {label}", label=name), colour) for name, colour in self.key]
 
     def series(self, evidence: np.ndarray) -> np.ndarray:
-        """Evidence, with classes on the last axis, as it is drawn. Zero changes nothing.
-
-        For two classes it is the log odds of the rarer. For more, it is the log of what the
-        evidence multiplies each class's prior by, so classes differ as their evidence does.
-        """
-        if (positive := self.positive) is None:
-            logs = log_of(ratio(probabilities_from(self.model, evidence), self.model.prior, 1))
-        else:
-            logs = log_odds(evidence[..., [positive]], evidence[..., [1 - positive]])
-        return np.clip(logs, -STRONGEST, STRONGEST)
-
-    def mark_effects(self, axis: Axis, series: np.ndarray) -> tuple[float, float]:
-        """Put ticks on an axis of effects, and return its limits."""
-        low, high = _ends(series)
-        if self.positive is None:
-            logs = np.log(_ROUND_FACTORS)
-            ticks = [-logs[logs <= -low].max(), 0, logs[logs <= high].max()]
-            # A tick that crowds the one at zero is left out.
-            ticks = [tick for tick in ticks if tick == 0 or abs(tick) > 0.18 * (high - low)]
-            axis.set_ticks(ticks, [factor(tick) for tick in ticks])
-        else:
-            axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-            axis.set_major_formatter(lambda size, _: f"{size:+g}" if abs(size) > 1e-9 else "0")
-        axis.grid(True)
-        margin = 0.05 * (high - low)
-        return low - margin, high + margin
+        """The effect sizes that `show` prints, cut off where they would leave the chart."""
+        return np.clip(effect_sizes(self.model, evidence), -STRONGEST, STRONGEST)
 
     def cells_to_show(self, effect: Effect) -> np.ndarray:
         """Every range in its order, the commonest values, or each class's most telling words."""
@@ -124,11 +97,11 @@ def _ends(series: np.ndarray) -> tuple[float, float]:
     return series.min(initial=-LEAST_REACH), series.max(initial=LEAST_REACH)
 
 
-def factor(log: float) -> str:
-    """A log as what it multiplies by.
-
-    >>> factor(np.log(3)), factor(-np.log(3))
-    ('×3', '×0.33')
-    """
-    rounded = float(f"{np.exp(log):.2g}")
-    return f"×{rounded:g}"
+def mark_effects(axis: Axis, series: np.ndarray) -> tuple[float, float]:
+    """Put ticks on an axis of effects, and return its limits."""
+    axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(lambda size, _: f"{size:+g}" if abs(size) > 1e-9 else "0")
+    axis.grid(True)
+    low, high = _ends(series)
+    margin = 0.05 * (high - low)
+    return low - margin, high + margin

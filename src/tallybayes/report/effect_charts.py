@@ -19,7 +19,7 @@ from tallybayes.model.effects import Effect, column_effects
 from tallybayes.model.model import Model
 from tallybayes.report import canvas
 from tallybayes.report.canvas import TITLE_HEIGHT, Chart, ColumnLabels
-from tallybayes.report.class_view import ClassView, factor, sides
+from tallybayes.report.class_view import ClassView, mark_effects, sides
 from tallybayes.report.style import AMOUNT, BLUE, FOR_OR_AGAINST, GREY, INK, ORANGE, PALE
 from tallybayes.terms.forms import Bins
 
@@ -121,7 +121,7 @@ def _add_list(chart: Chart, view: ClassView, effect: Effect) -> None:
 
     if (positive := view.positive) is None:
         canvas.bars_by_series(effect_axes, series, view.colours)
-        effect_axes.set_xlabel(tr("probability factor"))
+        effect_axes.set_xlabel(tr("log score"))
         for shares, ends, colour in zip(rates.T, rates.cumsum(1).T, view.colours, strict=True):
             rate_axes.barh(lines, shares, 0.7, left=ends - shares, color=colour)
         rate_axes.set(xlim=(0, 1), xlabel=tr("by class"))
@@ -133,7 +133,7 @@ def _add_list(chart: Chart, view: ClassView, effect: Effect) -> None:
         rate_axes.axvline(view.shares[positive], color=GREY, linewidth=1, linestyle="--")
         rate_axes.set_xlabel(label)
     effect_axes.axvline(0, color=GREY, linewidth=0.8)
-    effect_axes.set(xlim=view.mark_effects(effect_axes.xaxis, series), title=tr("effect"))
+    effect_axes.set(xlim=mark_effects(effect_axes.xaxis, series), title=tr("effect"))
     canvas.mark_percentages(rate_axes.xaxis, 2)
     rate_axes.set_title(_rate_title(effect))
     _list_rows(rows_axes, effect.rows[cells], _rows_title(effect))
@@ -211,7 +211,7 @@ def _add_curves(chart: Chart, view: ClassView, effect: Effect) -> None:
             along.plot(effect_axes, series[:, index], colour)
             along.plot(rate_axes, rates[:, index], colour, "o")
         series = series.clip(_LOWEST_ON_CURVE)
-        effect_axes.set_title(tr("effect on each class's probability"))
+        effect_axes.set_title(tr("effect on each class's log score"))
         rate_axes.set_title(tr("{rate} of each class", rate=_rate_title(effect)))
     else:
         along.plot(effect_axes, series[:, 0], INK)
@@ -226,7 +226,7 @@ def _add_curves(chart: Chart, view: ClassView, effect: Effect) -> None:
         effect_axes.set_title(tr("effect on the log odds of {label}", label=label))
         rate_axes.set_title(tr("{rate} of {label}", rate=_rate_title(effect), label=label))
     effect_axes.axhline(0, color=GREY, linewidth=0.8)
-    effect_axes.set_ylim(view.mark_effects(effect_axes.yaxis, series))
+    effect_axes.set_ylim(mark_effects(effect_axes.yaxis, series))
     canvas.mark_percentages(rate_axes.yaxis, 3)
     rate_axes.set_ylim(bottom=min(rate_axes.get_ylim()[0], 0))
     rate_axes.grid(axis="y")
@@ -261,7 +261,7 @@ def _add_heat_maps(chart: Chart, view: ClassView, effect: Effect) -> None:
     shades, lowest, highest = sides(view.series(effect.evidence[cells]).T[classes])
     canvas.shade_cells(effect_axes, shades, FOR_OR_AGAINST, (-1, 1))
     effect_axes.set_title(
-        tr("effect: {low} (blue) to {high} (orange)", low=factor(lowest), high=factor(highest))
+        tr("effect: {low:+.1f} (blue) to {high:+.1f} (orange)", low=lowest, high=highest)
     )
     rates = effect.observed_rates[cells].T[classes]
     canvas.shade_cells(rate_axes, rates, AMOUNT, (0, rates.max()))

@@ -14,7 +14,7 @@ from tallybayes.model.importance import ranked_interactions
 from tallybayes.model.model import Model
 from tallybayes.report import canvas
 from tallybayes.report.canvas import Chart, ColumnLabels
-from tallybayes.report.class_view import LEAST_REACH, ClassView, factor, sides
+from tallybayes.report.class_view import LEAST_REACH, ClassView, sides
 from tallybayes.report.effect_charts import EFFECT_WIDTH, NAME_WIDTH, draw_rows_across
 from tallybayes.report.style import BLUE, FOR_OR_AGAINST, ORANGE, PALE
 
@@ -80,7 +80,5 @@ def _colours(view: ClassView, effect: Effect) -> tuple[np.ndarray, canvas.Key]:
         most_affected = int((effect.counts * np.abs(series)).sum((0, 1)).argmax())
         shades, *limits = sides(series[..., most_affected])
         label = view.label(most_affected)
-        ends = [
-            tr("probability of {label} {factor}", label=label, factor=factor(end)) for end in limits
-        ]
+        ends = [tr("log score of {label} {size:+.1f}", label=label, size=end) for end in limits]
     return FOR_OR_AGAINST((shades + 1) / 2), list(zip(ends, (BLUE, ORANGE), strict=True))

@@ -11,8 +11,8 @@ import numpy as np
 
 from tallybayes.data.schema import NUMERIC_TYPES
 from tallybayes.data.source import Rows
+from tallybayes.decisions import positive_class
 from tallybayes.evaluation.column_values import batch_of, column_values
-from tallybayes.evaluation.metrics import positive_class
 from tallybayes.evaluation.scoring import Scorer
 from tallybayes.model.histograms import Histogram
 from tallybayes.terms.forms import Bins

@@ -7,8 +7,9 @@ import numpy as np
 from tallybayes.data.hashing import shuffled_ranks
 from tallybayes.data.source import Part, Rows
 from tallybayes.data.values import Coded
+from tallybayes.decisions import positive_class
 from tallybayes.evaluation.dataset import label_codes
-from tallybayes.evaluation.metrics import OutcomeTally, positive_class
+from tallybayes.evaluation.metrics import OutcomeTally
 from tallybayes.evaluation.scoring import Record, Scorer
 from tallybayes.model.histograms import Histogram, prediction_histograms, training_histograms
 from tallybayes.model.remarks import Remarks

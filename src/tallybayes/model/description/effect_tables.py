@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallybayes.decisions import positive_class
 from tallybayes.display import Bar, Block, Paragraph, Table, shortened
 from tallybayes.errors import tr
 from tallybayes.locale.wording import joined, translatable
 from tallybayes.model.description.parameters import LABEL_WIDTH, more_lines
-from tallybayes.model.effects import Effect
+from tallybayes.model.effects import Effect, effect_sizes
 from tallybayes.model.model import Model
-from tallybayes.model.reasons import log_odds
 from tallybayes.model.settings import Classic
 from tallybayes.terms.forms import Bins, Density
 
@@ -44,8 +44,8 @@ def column_effect_blocks(model: Model, effects: list[Effect]) -> list[Block]:
 
 def _column_table(model: Model, effect: Effect) -> Table:
     cells = _cells_to_show(effect)
-    if len(model.classes) == 2:
-        section = _two_classes(model, effect, cells)
+    if (rarer := positive_class(model.class_counts)) is not None:
+        section = _two_classes(model, effect, cells, rarer)
     elif len(model.classes) <= _CLASSES_SIDE_BY_SIDE:
         section = _each_class(model, effect, cells)
     else:
@@ -78,30 +78,12 @@ def axis_title(effect: Effect, position: int) -> str:
     return column
 
 
-def _rarer_class(model: Model) -> int:
-    """Of two classes, the rarer is usually the one of interest. A tie goes to the second."""
-    return int(model.class_counts[1] <= model.class_counts[0])
-
-
-def _odds_of_rarer(model: Model, evidence: np.ndarray) -> np.ndarray:
-    """What the evidence adds to the log odds of the rarer of two classes."""
-    rarer = _rarer_class(model)
-    return log_odds(evidence[..., rarer], evidence[..., 1 - rarer])
-
-
-def _centred(model: Model, evidence: np.ndarray) -> np.ndarray:
-    """The evidence less its mean over the classes that it does not rule out."""
-    evidence = np.where(model.class_counts > 0, evidence, -np.inf)
-    return evidence - np.ma.masked_invalid(evidence).mean(-1, keepdims=True).filled(0)
-
-
 def _signed(effect: float) -> str:
     return f"{effect:+z.2f}"
 
 
-def _two_classes(model: Model, effect: Effect, cells: np.ndarray) -> _Section:
-    rarer = _rarer_class(model)
-    odds = _odds_of_rarer(model, effect.evidence[cells])
+def _two_classes(model: Model, effect: Effect, cells: np.ndarray, rarer: int) -> _Section:
+    odds = effect_sizes(model, effect.evidence[cells])[:, 0]
     longest = np.abs(odds[np.isfinite(odds)]).max(initial=0) or 1
     header = [tr("estimated rate") if effect.expected else tr("observed rate"), tr("effect")]
     for side in (1 - rarer, rarer):
@@ -122,7 +104,7 @@ def _each_class(model: Model, effect: Effect, cells: np.ndarray) -> _Section:
     labels = [shortened(label, LABEL_WIDTH) for label in model.classes]
     header = [tr("rate of {label}", label=label) for label in labels]
     header += [tr("effect on {label}", label=label) for label in labels]
-    rates, sizes = effect.observed_rates, _centred(model, effect.evidence)
+    rates, sizes = effect.observed_rates, effect_sizes(model, effect.evidence)
     return _Section(
         header,
         [[*(f"{rate:.1%}" for rate in rates[cell]), *map(_signed, sizes[cell])] for cell in cells],
@@ -130,7 +112,7 @@ def _each_class(model: Model, effect: Effect, cells: np.ndarray) -> _Section:
 
 
 def _leading_classes(model: Model, effect: Effect, cells: np.ndarray) -> _Section:
-    rates, sizes = effect.observed_rates, _centred(model, effect.evidence)
+    rates, sizes = effect.observed_rates, effect_sizes(model, effect.evidence)
     rows: list[list[object]] = [
         [_leaders(model, rates[cell], ".0%"), _leaders(model, sizes[cell], "+z.2f")]
         for cell in cells
@@ -160,9 +142,8 @@ def _legend(model: Model, effect: Effect) -> Paragraph:
 
 
 def _meaning_of_rate(model: Model) -> str:
-    if len(model.classes) != 2:
+    if (rarer := positive_class(model.class_counts)) is None:
         return tr("Rate: the share of those training rows that were observed in a class.")
-    rarer = _rarer_class(model)
     return tr(
         "Rate: the share of {label:q} in those training rows. Overall it is {share:.1%}.",
         label=model.classes[rarer],
@@ -171,10 +152,10 @@ def _meaning_of_rate(model: Model) -> str:
 
 
 def _meaning_of_effect(model: Model) -> str:
-    if len(model.classes) == 2:
-        label = model.classes[_rarer_class(model)]
+    if (rarer := positive_class(model.class_counts)) is not None:
+        label = model.classes[rarer]
         return tr("Effect: what the model adds to the log odds of {label:q}.", label=label)
-    return tr("Effect: what the model adds to a class's log score, less the mean over classes.")
+    return tr("Effect: what the model adds to a class's log score. At 0 it keeps its prior.")
 
 
 def _acts_with_others(model: Model, name: str) -> bool:
@@ -185,12 +166,12 @@ def _acts_with_others(model: Model, name: str) -> bool:
 
 def pair_effect_table(model: Model, effect: Effect) -> Table:
     """A grid of the effect, with the first column's values down the side."""
+    sizes = effect_sizes(model, effect.evidence)
     if len(model.classes) == 2:
-        grid = [list(map(_signed, line)) for line in _odds_of_rarer(model, effect.evidence)]
+        grid = [list(map(_signed, line)) for line in sizes[..., 0]]
         legend = [_meaning_of_effect(model)]
     else:
-        effects = _centred(model, effect.evidence)
-        grid = [[_leaders(model, cell, "+z.2f", 1) for cell in line] for line in effects]
+        grid = [[_leaders(model, cell, "+z.2f", 1) for cell in line] for line in sizes]
         legend = [tr("Each cell names the class that it favours most."), _meaning_of_effect(model)]
     down, across = ([shortened(name, LABEL_WIDTH) for name in names] for names in effect.names)
     title = tr(
