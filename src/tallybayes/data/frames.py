@@ -21,10 +21,9 @@ _FIRST_CELLS = 100
 
 def is_instance(data: object, module: str, *names: str) -> bool:
     """`isinstance` that imports nothing: an object's library is already loaded."""
-    library = sys.modules.get(module)
-    return library is not None and any(
-        isinstance(data, getattr(library, name, ())) for name in names
-    )
+    if (library := sys.modules.get(module)) is None:
+        return False
+    return isinstance(data, tuple([getattr(library, name, ()) for name in names]))
 
 
 def as_batch(data: Any) -> Batch:

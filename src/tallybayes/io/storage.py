@@ -62,9 +62,8 @@ class StoredFile:
                 status = os.fstat(file.fileno())
         except OSError as error:
             raise unreadable(self.label, error) from error
-        if len(data) < length or (
-            platform.node() == self.machine and _version(status) != self.version
-        ):
+        is_rewritten = platform.node() == self.machine and _version(status) != self.version
+        if len(data) < length or is_rewritten:
             raise TallyError(
                 "file-changed",
                 "the file changed while it was being read.\nRun again when nothing writes to it.",
@@ -105,9 +104,8 @@ def store(path: StrPath) -> StoredFile:
         if label == STANDARD_INPUT:
             label = Message("standard-input", "standard input")
             if sys.stdin is None or sys.stdin.isatty():
-                raise TallyError("nothing-piped", "nothing is piped in.\nGive a file's name.").at(
-                    label
-                )
+                fault = TallyError("nothing-piped", "nothing is piped in.\nGive a file's name.")
+                raise fault.at(label)
             stored = store_copy(_blocks(sys.stdin.buffer), label)
         elif Path(path).is_file():
             stored = StoredFile.at(Path(path).resolve(), label)

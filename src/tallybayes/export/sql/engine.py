@@ -101,7 +101,7 @@ class Engine(ABC):
         pieces = []
         for is_risky, characters in groupby(value, _is_risky):
             if is_risky:
-                pieces += [call(self._character, integer(ord(each))) for each in characters]
+                pieces += [call(self._character, integer(code)) for code in map(ord, characters)]
             else:
                 pieces.append(string("".join(characters)))
         return concatenation(pieces)

@@ -72,9 +72,8 @@ def open_workbook(stored: StoredFile, options: ReadOptions, like: InputSchema | 
     table = MemoryChunk(label, _named(frame, layout), numbers.to_list())
     unreadable = _formula_errors(table) if uncalculated else {}
     if unreadable:
-        table = replace(
-            table, frame=_named(frame.select(pl.all().replace(_UNCALCULATED, None)), layout)
-        )
+        without_formulas = frame.select(pl.all().replace(_UNCALCULATED, None))
+        table = replace(table, frame=_named(without_formulas, layout))
     return OpenFile(
         stored.label,
         layout.names,
@@ -116,9 +115,8 @@ def _load(
     except TallyError:
         raise
     except calamine.PasswordError as error:
-        raise TallyError("password", "it has a password.\nSave a copy without one.").at(
-            stored.label
-        ) from error
+        fault = TallyError("password", "it has a password.\nSave a copy without one.")
+        raise fault.at(stored.label) from error
     except (calamine.CalamineError, ValueError, *damage) as error:
         raise TallyError(
             "bad-workbook",
@@ -137,9 +135,9 @@ def _choose_sheet(
     if wanted is not None:
         return book.get_sheet_by_name(_find_sheet(wanted, names, label), load_merged_cells=True), []
     chosen = None
-    for about in book.sheets_metadata:
-        if about.visible == SheetVisibleEnum.Visible:
-            sheet = book.get_sheet_by_name(about.name, load_merged_cells=True)
+    for metadata in book.sheets_metadata:
+        if metadata.visible == SheetVisibleEnum.Visible:
+            sheet = book.get_sheet_by_name(metadata.name, load_merged_cells=True)
             if min(sheet.height, sheet.width) > 1:  # more than a cover or a page of notes
                 chosen = sheet
                 break

@@ -17,6 +17,10 @@ from tallybayes.io.layout import Layout
 from tallybayes.io.options import NO_SEPARATOR, SEPARATOR
 from tallybayes.io.plain_text.dialect import LINES, Dialect
 
+# A cell of this many words is a sentence, and no column's name.
+_SENTENCE_WORDS = 5
+# Labels have at most this many words, and at most this share of them are distinct.
+_MOST_LABEL_WORDS, _MOST_DISTINCT_LABELS = 3, 0.7
 _OPEN_CELL = re.compile(r'"(?:[^"]|"")*+')
 # Lines that each hold one cell: in quotes, or else with no comma.
 _CSV_CELLS = re.compile(rf'(?:(?:{_OPEN_CELL.pattern}"|[^",\r\n][^,\r\n]*+)(?:[\r\n]++|\Z))*+')
@@ -42,9 +46,8 @@ def open_one_column(file: TextFile) -> OpenFile | None:
     )
     layout = Layout((like.used[0],), width=1, fewest_fields=1, findings=(finding,))
     is_quoted = any(line.startswith('"') for line in file.sample) and _could_be_csv(file.sample)
-    lines = (
-        Dialect(NO_SEPARATOR) if options.quotes or (is_quoted and options.quotes is None) else LINES
-    )
+    has_quotes = is_quoted if options.quotes is None else options.quotes
+    lines = Dialect(NO_SEPARATOR) if has_quotes else LINES
     whole = replace(file, options=replace(options, skip_footer=options.skip_footer or 0))
     return replace(open_rows(whole, lines, layout, file.start), has_header=True)
 
@@ -75,7 +78,9 @@ def _is_header_for(like: InputSchema, row: Row, dialect: Dialect) -> bool:
     # Split at its spaces, any message may hold the word "text".
     if dialect.separator == " " and len(match_names(like.header, row)) < len(row):
         return False
-    return bool(match_names(like.used, row)) and all(count_words(cell) < 5 for cell in row)
+    return bool(match_names(like.used, row)) and all(
+        count_words(cell) < _SENTENCE_WORDS for cell in row
+    )
 
 
 def _are_labels(cells: Sequence[str], classes: Sequence[object]) -> bool:
@@ -83,7 +88,8 @@ def _are_labels(cells: Sequence[str], classes: Sequence[object]) -> bool:
     if classes:
         filled = [cell for cell in cells if cell.strip() not in GAPS]
         return 2 * (Matcher(classes, fold=True).find(filled) >= 0).sum() >= len(filled)
-    return all(count_words(cell) <= 3 for cell in cells) and len(set(cells)) <= 0.7 * len(cells)
+    are_short = all(count_words(cell) <= _MOST_LABEL_WORDS for cell in cells)
+    return are_short and len(set(cells)) <= _MOST_DISTINCT_LABELS * len(cells)
 
 
 def _could_be_csv(lines: Sequence[str]) -> bool:

@@ -49,14 +49,14 @@ class TextFile:
             if not block:
                 raise no_data_rows(stored.label)
             start += len(block)
+        # So many zero bytes are a binary file, or UTF-16 that was taken for UTF-8.
         if block.count(b"\0", 0, 1024) > min(len(block), 1024) / 4:
             raise undecodable(stored.label)
         # Text copied from a chat or a README often comes with its code fence.
         if opening_fence := _OPENING_FENCE.match(block):
             start += opening_fence.end()
-        if closing_fence := _CLOSING_FENCE.search(
-            stored.read(max(stored.size - 16, 0), stored.size)
-        ):
+        ending = stored.read(max(stored.size - 16, 0), stored.size)
+        if closing_fence := _CLOSING_FENCE.search(ending):
             stored = replace(stored, size=stored.size - len(closing_fence[0]))
         return cls(stored, options, like, classes, start)
 
