@@ -107,6 +107,8 @@ _NOT_FOUND = {
     "kind": translatable("there is no kind {name:q}.\n{advice}"),
     "option": translatable("there is no option {name:q}.\n{advice}"),
 }
+# Our own names are few, so all are listed. A user's may be thousands.
+_FIXED_SETS = ("kind", "option")
 
 
 def not_found(noun: str, name: object, known: Iterable[object], place: object = "") -> TallyError:
@@ -114,6 +116,8 @@ def not_found(noun: str, name: object, known: Iterable[object], place: object = 
     names = [str(item) for item in known]
     if nearest := difflib.get_close_matches(str(name), names, n=1):
         advice = Message("nearest-name", "Did you mean {name:q}?", name=nearest[0])
+    elif noun in _FIXED_SETS:
+        advice = Message("known-names", "There is: {names}.", names=listed(names, len(names)))
     else:
         advice = Message("known-names", "There is: {names:list}.", names=names)
     error = TallyError(f"no-such-{noun}", _NOT_FOUND[noun], name=name, advice=advice)

@@ -14,6 +14,7 @@ import pytest
 from scipy import sparse
 
 from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes
+from tallybayes.data.kinds import TYPE_OF_KIND, kinds_by_column
 
 X = np.random.default_rng(0).normal(size=(400, 2))
 y = (X[:, 0] > 0.5) * 1
@@ -148,3 +149,9 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 def test_a_forked_child_works_or_says_why_it_cannot():
     done = subprocess.run([sys.executable, "-c", FORKING], capture_output=True, timeout=120)
     assert done.stdout.split() == [b"200"] * 5 + [b"forked-polars"], done.stderr
+
+
+def test_an_unknown_kind_is_answered_with_every_kind():
+    with pytest.raises(TallyError) as raised:
+        kinds_by_column("xyz", ["age"])
+    assert all(f'"{kind}"' in str(raised.value) for kind in TYPE_OF_KIND)
