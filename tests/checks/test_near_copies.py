@@ -7,8 +7,9 @@ from made_up_tables import categories, numbers, related, repeated, share_kept_to
 from scipy.sparse.csgraph import connected_components
 from sklearn.datasets import load_digits, make_blobs
 
-from tallybayes.checks import near_copies
-from tallybayes.checks.neighbours import Metric, link_close_rows, nearest
+from tallybayes.checks.related import near_copies
+from tallybayes.checks.related.metric import Metric
+from tallybayes.checks.related.neighbours import link_close_rows, nearest
 from tallybayes.checks.related_rows import subject_keys
 from tallybayes.data.inputs import frame_source
 
@@ -59,7 +60,27 @@ def test_subjects_that_drift_in_every_column():
     steps = np.random.default_rng(1).normal(0, 0.1, (500, 12, 8))
     found = related(X + steps.cumsum(1).reshape(X.shape), y)
     assert share_kept_together(found.groups, subjects) > 0.8
-    assert found.observations.sum() == pytest.approx(500, rel=0.2)
+    # Subjects whose paths cross are taken for one.
+    assert 300 < found.observations.sum() < 550
+
+
+def test_noisy_measurements_are_held_out_together():
+    X, y, subjects = repeated(*numbers(600), 5)
+    found = related(X + np.random.default_rng(1).normal(0, 0.2, X.shape), y)
+    assert share_kept_together(found.clumps, subjects) > 0.75
+
+
+def test_subjects_with_very_unequal_numbers_of_rows():
+    rng = np.random.default_rng(1)
+    X, y, subjects = repeated(*numbers(800), np.minimum(rng.zipf(1.8, 800), 50))
+    found = related(jittered(with_new_column(X, rng), rng), y)
+    assert share_kept_together(found.groups, subjects) > 0.97
+
+
+def test_skewed_amounts_that_change_by_a_few_percent():
+    X, y, subjects = repeated(*numbers(600), 4)
+    found = related(np.exp(3 * X) * np.random.default_rng(1).lognormal(0, 0.1, X.shape), y)
+    assert share_kept_together(found.groups, subjects) > 0.97
 
 
 def test_a_hundred_snapshots_of_each_subject():
@@ -78,6 +99,7 @@ def test_snapshots_whose_labels_change_are_worth_more_than_one_row():
 
 def test_a_large_table_is_judged_on_a_region_and_linked_throughout(monkeypatch):
     monkeypatch.setattr(near_copies, "_SEARCHED_ROWS", 1000)
+    monkeypatch.setattr(near_copies, "_SEARCHED_CELLS", 0)
     X, y, subjects = repeated(*numbers(5000), 2)
     found = related(with_new_column(X, np.random.default_rng(1)), y)
     assert share_kept_together(found.groups, subjects) > 0.999
@@ -99,17 +121,26 @@ def parity_with_a_useless_column():
     return np.column_stack([bits, rng.normal(size=1000)]), bits.sum(1) % 2
 
 
+def products_that_decide_the_label():
+    X, _ = numbers(3000)
+    products = np.random.default_rng(0).integers(300, size=3000)
+    return X.assign(product=np.char.add("p", products.astype(str))), products % 2
+
+
 @pytest.mark.parametrize(
     "table",
     [
+        products_that_decide_the_label,
         parity_with_a_useless_column,
         lambda: make_blobs(900, 5, centers=60, cluster_std=0.05, random_state=0),
         lambda: load_digits(return_X_y=True),
     ],
-    ids=["parity", "tight classes", "digits"],
+    ids=["products", "parity", "tight classes", "digits"],
 )
 def test_structure_that_is_there_to_be_learned_is_not_linked(table):
-    assert (related(*table()).observations == 1).all()
+    found = related(*table())
+    assert (found.observations == 1).all()
+    assert (found.clumps == found.groups).all()
 
 
 def test_the_note_and_the_subject_keys_know_which_columns_change():
@@ -136,15 +167,21 @@ def test_the_order_of_rows_and_columns_changes_no_key(table, change):
 def test_the_kernels_agree_with_comparing_every_pair():
     rng = np.random.default_rng(0)
     points = (rng.normal(size=(5, 200)).repeat(3, 1) + rng.normal(0, 0.01, (5, 600))).astype("f4")
-    metric = Metric(np.ones(5, "f4"), np.array([1, 1, 2, 0, 1], "f4"))
-    distances = metric.costs(points.T[:, None], points.T).sum(2)
+    points[4] = points[4].round(1)
+    metric = Metric(*np.array([[1, 1, 1, 1, 0], [1, 1, 2, 0, 0], [0, 0, 0, 0, 0.1]], "f4"))
+    differences = np.abs(points.T[:, None] - points.T)
+    costs = np.minimum(differences * metric.slopes, metric.caps) + (differences > 0) * metric.steps
+    distances, alone = costs.sum(2), np.arange(600)
     np.fill_diagonal(distances, np.inf)
 
-    near = nearest(points, np.arange(0, 600, 50), metric, 5)
+    near = nearest(points, alone, np.arange(0, 600, 50), metric, 5)
     np.testing.assert_allclose(near.distances, np.sort(distances[::50])[:, :5], rtol=1e-5)
     assert (near.neighbours == np.argsort(distances[::50])[:, :5]).all()
 
     _, components = connected_components(distances <= 0.15)
     firsts = np.unique(components, return_index=True)[1][components]
-    assert (link_close_rows(points, metric, 0.15, 50) == firsts).all()
-    assert np.bincount(link_close_rows(points, metric, 3.0, 10)).max() <= 10
+    # Linking compares only some pairs, so it may miss a link, but it never invents one.
+    linked = link_close_rows(points, alone, metric, 0.15, 50)
+    assert (components[linked] == components).all()
+    assert (linked == firsts).mean() > 0.98
+    assert np.bincount(link_close_rows(points, alone, metric, 3.0, 10)).max() <= 10

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from made_up_tables import categories, numbers, related, repeated, share_kept_together
 from scipy.sparse import random_array
+from sklearn.datasets import load_iris
 
 TITANIC = pd.read_csv(Path(__file__).parents[1] / "fixtures" / "textbook" / "titanic_counts.csv")
 
@@ -67,6 +68,19 @@ def test_copies_stay_together_and_count_once(table, how):
     assert share_kept_together(found.groups, drawn) == 1
     assert found.observations.sum() == pytest.approx(len(set(drawn)), rel=0.2)
     assert [note.kind for note in found.notes] == ["related-rows"]
+
+
+def test_repeated_loads_of_a_table_whose_rows_also_repeat_by_chance():
+    X, y = categories(500)
+    X, y, _ = repeated(X[["x0", "x1", "x2"]], y, 5)
+    found = related(X, y)
+    np.testing.assert_allclose(found.observations, 1 / 5)
+    assert (np.unique_counts(found.groups).counts == 5).all()
+
+
+def test_two_rounded_measurements_of_the_irises_repeat_by_chance():
+    X, y = load_iris(return_X_y=True)
+    assert_independent(related(X[:, 2:], y))
 
 
 def test_copied_rows_of_a_sparse_matrix():

@@ -8,24 +8,14 @@ from zlib import crc32
 import numpy as np
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.hashing import cell_keys
+from tallybayes.data.hashing import GOLDEN_RATIO, cell_keys, mixed
 from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.data.values import Coded
 
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 # A float holds this many bits of a hash exactly.
 _FLOAT_BITS = 53
 # So many rows are worked on at a time, which keeps them in the processor's cache.
 _BLOCK_ROWS = 8192
-
-
-def mixed(keys: np.ndarray, salt: np.ndarray | int = 0) -> np.ndarray:
-    """A 64-bit hash of each key with its salt, in which every bit is as if random (SplitMix64)."""
-    state = keys.astype(np.uint64) + (np.atleast_1d(salt).astype(np.uint64) + 1) * _GOLDEN_RATIO
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        state ^= state >> np.uint64(shift)
-        state *= np.uint64(factor)
-    return state ^ (state >> np.uint64(31))
 
 
 def copy_numbers(keys: np.ndarray, *tie_breakers: np.ndarray) -> np.ndarray:
@@ -101,7 +91,7 @@ class Cells:
                 block ^= _comparable(values[rows]).view(np.uint64)
                 # A round float has only high bits, which the product alone would push out.
                 block ^= block >> np.uint64(32)
-                block *= _GOLDEN_RATIO
+                block *= GOLDEN_RATIO
         return mixed(keys)
 
 

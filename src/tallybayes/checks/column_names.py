@@ -12,6 +12,10 @@ _IDENTIFIER_NAMES = re.compile(
     r"|(row|record|case|user|customer|client|patient|order|ticket|item|sample|passenger)id"
 )
 _CHINESE_IDENTIFIERS = ("编号", "序号", "学号", "工号", "单号", "行号", "账号", "流水号", "索引")
+_SUBJECTS = re.compile(
+    r"(customer|client|user|member|account|patient|subject|participant|person|student|employee)"
+    r"(name|code|key|number|num|ref)?|客户|用户|会员|患者|病人|姓名"
+)
 _QUANTITIES = {
     *("year", "yr", "month", "week", "day", "hour", "minute", "second", "age", "duration"),
     *("price", "cost", "amount", "income", "salary", "balance", "revenue", "sale", "total"),
@@ -34,6 +38,12 @@ def names_an_identifier(name: str) -> bool:
         return False
     is_marked = words[0] == "id" or (words[-1] in _IDENTIFIER_ENDINGS and not name[-1].isdigit())
     return is_marked or bool(_IDENTIFIER_NAMES.fullmatch("".join(words)))
+
+
+def names_a_subject(name: str) -> bool:
+    """True for an identifier's name, and for names such as patient, customer_code and 患者."""
+    is_subject = _SUBJECTS.fullmatch("".join(_words(name)) or name.strip())
+    return bool(is_subject) or names_an_identifier(name)
 
 
 def names_a_quantity(name: str) -> bool:

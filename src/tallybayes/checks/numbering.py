@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from tallybayes.checks.cells import mixed
 from tallybayes.checks.column_names import names_a_quantity, names_an_identifier
 from tallybayes.data.batch import Batch
+from tallybayes.data.hashing import mixed
 
 # A column is judged by this many of its distinct values, and screened by this many first rows.
 _SAMPLE_SIZE, _HEAD_ROWS = 256, 100

@@ -1,8 +1,8 @@
 """Which rows belong together, and how many independent observations they are.
 
 A model that is tested on a copy of a training row looks better than it is, and a model that tunes
-itself that way learns to remember rows. So related rows are held out together. Linking unrelated
-rows by mistake costs only a little data.
+itself that way learns to remember rows. So related rows are held out together. Linking a few
+unrelated rows by mistake costs only a little data. The parts of the check are in `related/`.
 """
 
 from collections.abc import Sequence
@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallybayes.checks.cells import Cells, copy_numbers, mixed
-from tallybayes.checks.interpolated_rows import find_interpolated
-from tallybayes.checks.linking import Links, link_copies, link_near_copies
-from tallybayes.checks.repeats import Lines, frequencies
-from tallybayes.checks.signatures import with_signatures
+from tallybayes.checks.cells import Cells, copy_numbers
+from tallybayes.checks.related.interpolated_rows import find_interpolated
+from tallybayes.checks.related.linking import Links, link_copies, link_near_copies
+from tallybayes.checks.related.repeats import Lines, frequencies
+from tallybayes.checks.related.signatures import with_signatures
+from tallybayes.checks.related.subject_columns import link_by_column
 from tallybayes.data.batch import Batch
-from tallybayes.data.hashing import are_distinct
+from tallybayes.data.hashing import are_distinct, mixed
 from tallybayes.data.labelled import Labelled
 from tallybayes.data.schema import Column
 from tallybayes.errors import Message, Option
@@ -38,6 +39,9 @@ class RelatedRows(NamedTuple):
     # A 64-bit key that depends on content and never on order. Rows with equal keys must stay on
     # one side of any split.
     groups: np.ndarray
+    # As `groups`, but rows that only may be one subject are joined too. That suits tuning, where a
+    # false link costs little, and not measuring, where it would lower the figures.
+    clumps: np.ndarray
     # How many independent observations each row is: 1 alone, 1/12 for each of 12 snapshots of a
     # subject, and 35 for a line of a frequency table with a weight of 35.
     observations: np.ndarray
@@ -52,12 +56,16 @@ class RelatedRows(NamedTuple):
 
 
 def find_related_rows(
-    sample: Labelled, columns: Sequence[Column], named_groups: np.ndarray | None = None
+    sample: Labelled,
+    columns: Sequence[Column],
+    named_groups: np.ndarray | None = None,
+    id_columns: Sequence[Column] = (),
 ) -> RelatedRows:
     """Find the copies, near copies and frequencies among some rows.
 
     `named_groups` holds the key of each row's subject, if the user named them. They keep rows
     together, but do not lower `observations`: ten hospitals are more than ten observations.
+    One of the `id_columns` may turn out to name the subjects.
     """
     cells = Cells.of(sample.batch, columns)
     row_keys = cells.row_keys()
@@ -65,12 +73,20 @@ def find_related_rows(
     links, is_common = link_copies(cells, row_keys, own_keys, sample.labels)
     comparable = with_signatures(cells, sample.batch, columns)
     links = link_near_copies(cells, comparable, row_keys, sample.labels, links, is_common) or links
-    keys, observations, changing = links
-
     notes, key_columns = [], None
-    if observations.min() < 1:
-        key_columns = [column for column in columns if column.name not in (changing or ())]
+    if named_by := link_by_column(sample, cells, own_keys, id_columns):
+        column, by_id = named_by
+        links = Links(
+            _joined(by_id.keys, links.keys),
+            _joined(by_id.keys, links.clumps),
+            np.minimum(by_id.observations, links.observations),
+        )
+        key_columns, notes = [column], [_subject_note(column)]
+    elif links.observations.min() < 1:
+        key_columns = [column for column in columns if column.name not in (links.changing or ())]
         notes = _copy_notes(links, sample.labels)
+
+    groups, clumps, observations, _ = links
     is_interpolated = find_interpolated(cells, own_keys, sample.labels)
     if is_interpolated.any():
         observations = np.where(is_interpolated, _MADE_UP_ROW, observations)
@@ -79,8 +95,9 @@ def find_related_rows(
         weights = np.minimum(sample.weights, _LARGEST_COUNT)
         lines = Lines.of(cells, row_keys, sample.labels, weights)
         observations = observations * frequencies(lines, weights)
-    groups = keys if named_groups is None else _joined(mixed(named_groups), keys)
-    return RelatedRows(groups, observations, notes, keys, own_keys, key_columns)
+    if named_groups is not None:
+        groups, clumps = (_joined(mixed(named_groups), keys) for keys in (groups, clumps))
+    return RelatedRows(groups, clumps, observations, notes, links.keys, own_keys, key_columns)
 
 
 def subject_keys(batch: Batch, key_columns: Sequence[Column]) -> np.ndarray:
@@ -127,6 +144,17 @@ def _copy_notes(links: Links, labels: np.ndarray) -> list[Message]:
         )
     share, option = float(repeats.sum() / len(labels)), Option("--group", "groups")
     return [Message("related-rows", template, share=share, names=links.changing, option=option)]
+
+
+def _subject_note(column: Column) -> Message:
+    return Message(
+        "related-rows",
+        "Rows with the same {name:q} mostly have the same label, so each value is taken for one "
+        "subject, whose rows are held out together. If new rows will have the same values, give "
+        "the column a kind with {option}.",
+        name=column.name,
+        option=Option("--kind", "kinds"),
+    )
 
 
 def _interpolation_note(share: float) -> Message:

@@ -11,15 +11,30 @@ from tallybayes.data.spelling import canonical, folded
 from tallybayes.data.values import as_level, code_objects
 
 EMPTY = 0
+# 2^64 divided by the golden ratio, whose multiples spread most evenly.
+GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+
+
+def mixed(keys: np.ndarray, salt: np.ndarray | int = 0) -> np.ndarray:
+    """A 64-bit hash of each key with its salt, in which every bit is as if random (SplitMix64)."""
+    state = keys.astype(np.uint64) + (np.atleast_1d(salt).astype(np.uint64) + 1) * GOLDEN_RATIO
+    state = _stirred(state)
+    return state ^ (state >> np.uint64(31))
 
 
 def shuffled_ranks(ids: np.ndarray, seed: int = 0) -> np.ndarray:
-    """A fixed number from 0 to 1 for each integer, as if drawn at random (SplitMix64)."""
+    """A fixed number from 0 to 1 for each integer, as if drawn at random."""
     offset = np.uint64(seed * 0x632BE59BD9B4E019 % 2**64)
-    mixed = (ids.astype(np.uint64) + offset) * np.uint64(0x9E3779B97F4A7C15)
+    state = (ids.astype(np.uint64) + offset) * GOLDEN_RATIO
+    return (_stirred(state) >> np.uint64(11)) * 2.0**-53
+
+
+def _stirred(state: np.ndarray) -> np.ndarray:
+    """SplitMix64's two rounds, in place. After them the high bits are as if random."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return (mixed >> np.uint64(11)) * 2.0**-53
+        state ^= state >> np.uint64(shift)
+        state *= np.uint64(factor)
+    return state
 
 
 def fingerprints(cells: np.ndarray) -> np.ndarray:

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tallybayes.checks.cells import Cells, copy_numbers, mixed, value_keys
+from tallybayes.checks.cells import Cells, copy_numbers, value_keys
 from tallybayes.data.batch import Batch
-from tallybayes.data.hashing import are_distinct
+from tallybayes.data.hashing import are_distinct, mixed
 from tallybayes.data.schema import Column
 from tallybayes.data.source import MemoryPart, Rows, Source
 from tallybayes.learning.runners import Runner

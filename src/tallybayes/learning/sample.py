@@ -12,6 +12,7 @@ from tallybayes.checks.identifiers import (
     endless_identifiers,
     find_identifiers,
     left_out_notes,
+    may_name_subjects,
 )
 from tallybayes.checks.leaks import notes_on_leaks, number_leaks
 from tallybayes.checks.related_rows import RelatedRows, find_related_rows
@@ -66,7 +67,8 @@ class Survey:
     @cached_property
     def related(self) -> RelatedRows:
         """Which rows of the sample belong together."""
-        return find_related_rows(self.sample, self.columns, self.named_groups)
+        id_columns = may_name_subjects(self.source, self.left_out)
+        return find_related_rows(self.sample, self.columns, self.named_groups, id_columns)
 
     def training(self) -> Training:
         """Rows for the model's summary, weighted to stand for the table, whatever its order."""

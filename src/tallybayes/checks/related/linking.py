@@ -4,24 +4,38 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallybayes.checks.cells import Cells
-from tallybayes.checks.near_copies import find_near_copies
-from tallybayes.checks.repeats import Lines, common_lines, fill_a_rule_table, repeats_are_copies
+from tallybayes.checks.cells import Cells, copy_numbers
+from tallybayes.checks.related.near_copies import find_near_copies
+from tallybayes.checks.related.repeats import (
+    Lines,
+    common_factors,
+    common_lines,
+    fill_a_rule_table,
+    repeats_are_copies,
+)
+from tallybayes.data.hashing import mixed
 
 # The columns that change within a group are found from this many rows.
 _COMPARED_ROWS = 20_000
 # A steady column may differ in this share of the pairs, since some links are false.
 _STEADY_EXCEPTIONS = 0.05
+_LABEL_BITS = np.uint64(0xFFFF)
 
 
 class Links(NamedTuple):
-    """For each row, the key of its group and the observations that it is worth."""
+    """For each row, the keys of its group and its clump, and the observations that it is worth."""
 
     keys: np.ndarray
+    clumps: np.ndarray
     observations: np.ndarray
     # None if linked rows are equal. Else the columns in which they differ, or an empty list if the
     # other columns would not tell the groups apart.
     changing: list[str] | None = None
+
+
+def worth_in_group(sizes: np.ndarray, correlation: float) -> np.ndarray:
+    """Kish's design effect: m rows with a correlation of r are worth m / (1 + (m - 1) r)."""
+    return 1 / (1 + (sizes - 1) * correlation)
 
 
 def link_copies(
@@ -33,18 +47,25 @@ def link_copies(
     """
     ones = np.ones(len(row_keys))
     if np.array_equal(own_keys, row_keys):
-        return Links(row_keys, ones), np.zeros(len(row_keys), bool)
+        return Links(row_keys, row_keys, ones), np.zeros(len(row_keys), bool)
     lines = Lines.of(cells, row_keys, labels, ones)
     is_common = common_lines(lines)
     is_copied = repeats_are_copies(lines) & ~is_common & (lines.sizes > 1)
     # A whole pattern is held out, since without one label's rows the others would mislead.
     stays_together = lines.pattern_sums(is_copied) > 0
     keys = np.where(stays_together[lines.of_row], row_keys, own_keys)
-    observations = np.where(is_copied, 1 / lines.sizes, 1)
+    # Real repeats may have been loaded several times too. Each set of loads is one observation.
+    loads = np.where(is_copied, 1, common_factors(lines))
+    if loads.max() > 1:
+        line_keys = mixed(row_keys, labels)
+        sets = copy_numbers(line_keys, own_keys) // loads[lines.of_row]
+        is_loaded = ((loads > 1) & ~stays_together)[lines.of_row]
+        keys = np.where(is_loaded, mixed(line_keys, sets), keys)
+    observations = 1 / np.where(is_copied, lines.sizes, loads)
     if observations @ lines.sizes > 2 * len(lines.sizes):
-        # Where most rows are real repeats, near repeats are real too.
+        # With over two observations for each distinct row, rows also come near by chance.
         is_common[:] = True
-    return Links(keys, observations[lines.of_row]), is_common[lines.of_row]
+    return Links(keys, keys, observations[lines.of_row]), is_common[lines.of_row]
 
 
 def link_near_copies(
@@ -59,9 +80,10 @@ def link_near_copies(
 
     `comparable` is `cells` with its texts spread into signatures.
     """
-    # Sort by pattern, and then by label, which takes the place of the key's last 16 bits.
+    # Sort by pattern and then by label. One key for both is many times faster than lexsort.
     rows = np.flatnonzero(~is_common)
-    rows = rows[np.argsort(row_keys[rows] >> 16 << 16 | labels[rows].astype(np.uint64))]
+    sort_keys = (row_keys[rows] & ~_LABEL_BITS) | labels[rows].astype(np.uint64)
+    rows = rows[np.argsort(sort_keys)]
     sorted_keys = row_keys[rows]
     is_first = np.ones(len(rows), bool)
     is_first[1:] = sorted_keys[1:] != sorted_keys[:-1]
@@ -71,20 +93,30 @@ def link_near_copies(
     if found is None:
         return None
 
-    firsts = found.firsts[is_first.cumsum() - 1]
-    sizes = np.bincount(found.firsts)[firsts]
-    keys, observations = exact.keys.copy(), exact.observations.copy()
-    keys[rows[sizes > 1]] = row_keys[patterns[firsts[sizes > 1]]]
-    # Kish's design effect: m rows with a correlation of r are worth m / (1 + (m - 1) r).
-    observations[rows] /= 1 + (sizes - 1) * found.correlation
+    pattern_of_row = is_first.cumsum() - 1
+
+    def keys_of(firsts: np.ndarray) -> np.ndarray:
+        first_of_row = firsts[pattern_of_row]
+        is_linked = np.bincount(firsts)[first_of_row] > 1
+        keys = exact.keys.copy()
+        keys[rows[is_linked]] = row_keys[patterns[first_of_row[is_linked]]]
+        return keys
+
+    clumps = keys_of(found.clumps)
+    if not found.correlation:
+        return exact._replace(clumps=clumps)
+    keys, observations = keys_of(found.subjects), exact.observations.copy()
+    sizes = np.bincount(found.subjects)[found.subjects[pattern_of_row]]
+    observations[rows] *= worth_in_group(sizes, found.correlation)
 
     steady = _steady_columns(cells, keys, row_keys)
     if steady is None:
-        return Links(keys, observations, [])
+        return Links(keys, clumps, observations, [])
     if fill_a_rule_table(Lines.of(steady, steady.row_keys(), labels, np.ones(len(labels)))):
         # The rows agree because those columns decide the label, and the others are of no use.
         return None
-    return Links(keys, observations, [name for name in cells.names if name not in steady.names])
+    changing = [name for name in cells.names if name not in steady.names]
+    return Links(keys, clumps, observations, changing)
 
 
 def _steady_columns(cells: Cells, keys: np.ndarray, row_keys: np.ndarray) -> Cells | None:

@@ -13,11 +13,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tallybayes.checks.cells import Cells, mixed
+from tallybayes.checks.cells import Cells
+from tallybayes.data.hashing import mixed
 
 # Repeats are real if chance explains this share of them. It is not 1, because chance is worked
 # out for independent columns, and columns that depend on each other repeat more.
 _REAL_SHARE = 0.5
+# In a small table, the repeats must also be this many standard errors too many.
+_STANDARD_ERRORS = 3
+# So many real counts are all even once in a thousand tables.
+_LINES_FOR_A_FACTOR = 10
 # Under this share of the rows, repeats are taken for copies untested, as a mistake costs nothing.
 _FEW_REPEATS = 0.02
 # So few lines may leave out most combinations by design, as an exclusive-or does.
@@ -78,7 +83,25 @@ def repeats_are_copies(lines: Lines) -> np.ndarray:
     """For each line, whether its class repeats more than separate observations would."""
     if lines.repeats.sum() < _FEW_REPEATS * len(lines.of_row):
         return np.ones(len(lines.sizes), bool)
-    return _explained_share(lines) < _REAL_SHARE
+    # A count of repeats varies by about its square root.
+    margin = 1 / np.sqrt(np.maximum(lines.class_sums(lines.repeats), 1))
+    return _explained_share(lines) * (1 + _STANDARD_ERRORS * margin) < _REAL_SHARE
+
+
+def common_factors(lines: Lines) -> np.ndarray:
+    """For each line, the number of times that all the rows of its class were loaded.
+
+    Among real counts, many lines of different sizes would share no factor.
+    """
+    sizes, classes = lines.sizes.astype(np.int64), lines.labels.max() + 1
+    factors = np.zeros(classes, np.int64)
+    np.gcd.at(factors, lines.labels, sizes)
+    # Lines that are all of one size may be a design's replicates, so they do not count.
+    larger = np.bincount(lines.labels, sizes > factors[lines.labels])
+    is_shown = (np.bincount(lines.labels) >= _LINES_FOR_A_FACTOR) & (larger > 0)
+    if is_shown.any() and (shared := np.gcd.reduce(sizes)) > 1:
+        return np.where(is_shown, factors, shared)[lines.labels]
+    return np.where(is_shown, factors, 1)[lines.labels]
 
 
 def frequencies(lines: Lines, weights: np.ndarray) -> np.ndarray:
@@ -111,7 +134,7 @@ def _explained_share(lines: Lines) -> np.ndarray:
         return np.ones(len(lines.sizes))
     share = _chance_share(lines)
     # Copies share their label, so labels that differ within a pattern show real repeats.
-    other_signs = 1.0 if len(lines.sizes) <= _FEW_LINES else _label_mixing(lines)
+    other_signs = 1.0 if len(lines.sizes) <= _FEW_LINES else label_mixing(lines)
     if other_signs > _REAL_SHARE / 2:
         share = np.maximum(share, min(other_signs, _crowding(lines)))
     return share
@@ -135,7 +158,9 @@ def fill_a_rule_table(lines: Lines) -> bool:
         expected *= np.where((values == 2) & (holders > 0.6 * total), 1, holders / total)
         if expected.sum() < repeats * _REAL_SHARE:
             return False
-    return bool(_expected_repeats(expected).sum() >= repeats * _REAL_SHARE)
+    # A few lines that chance would make huge must not answer for the repeats of all the others.
+    explained = np.minimum(_expected_repeats(expected), np.maximum(lines.repeats, 1))
+    return bool(explained.sum() >= repeats * _REAL_SHARE)
 
 
 def _chance_share(lines: Lines) -> np.ndarray:
@@ -175,7 +200,7 @@ def _expected_repeats(mean: np.ndarray) -> np.ndarray:
     return mean / -np.expm1(-mean) - 1
 
 
-def _label_mixing(lines: Lines) -> float:
+def label_mixing(lines: Lines) -> float:
     """How often two rows of one pattern differ in label, over how often any two rows do."""
     sizes = lines.sizes
     in_pattern = lines.pattern_sums(sizes)

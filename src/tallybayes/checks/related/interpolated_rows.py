@@ -21,6 +21,8 @@ _SMALLEST_SHARE, _PROBES = 0.25, 12
 _FEWEST_REAL_ROWS = 5
 # How far off the line a row may be, as a share of the line's length. It allows for 32-bit floats.
 _TOLERANCE = 1e-4
+# A value beyond this is taken for empty, so that no sum overflows.
+_FARTHEST = 1e100
 
 
 def find_interpolated(cells: Cells, keys: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -36,8 +38,9 @@ def find_interpolated(cells: Cells, keys: np.ndarray, labels: np.ndarray) -> np.
     suspects = []
     for label in searched:
         rows = np.flatnonzero(labels == label)
-        points = np.column_stack([values[rows] * scale for values, scale in columns])
-        points[~np.isfinite(points)] = 0
+        with np.errstate(over="ignore"):
+            points = np.column_stack([values[rows] * scale for values, scale in columns])
+        points[~(np.abs(points) < _FARTHEST)] = 0
         x, y = np.einsum("rc,cp->pr", points, plane)
         order = np.argsort(x)
         rows, arrays = rows[order], (points[order], x[order], y[order])

@@ -1,0 +1,46 @@
+"""A repeated id, where a subject's rows share nothing else but their label."""
+
+import numpy as np
+import pytest
+from made_up_tables import numbers, related, share_kept_together
+
+from tallybayes.data.inputs import frame_source
+from tallybayes.learning.runners import Runner
+from tallybayes.learning.sample import survey
+
+CUSTOMERS = np.random.default_rng(0).integers(300, size=1500)
+ORDERS, NOISY_LABELS = numbers(1500)
+LABELS = CUSTOMERS % 2
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("customer_id", 7919 * CUSTOMERS % 10_007),
+        ("Patient", np.char.add("P", CUSTOMERS.astype(str))),
+    ],
+)
+def test_the_rows_of_one_id_are_one_subject(name, values):
+    found = related(ORDERS.assign(**{name: values}), LABELS)
+    assert share_kept_together(found.groups, CUSTOMERS) == 1
+    assert found.observations.sum() == pytest.approx(len(set(CUSTOMERS)))
+    assert [note.fields["name"] for note in found.notes] == [name]
+
+
+def test_an_id_that_is_left_out_still_holds_its_rows_together():
+    customers = np.sort(CUSTOMERS)
+    table = survey(frame_source(ORDERS.assign(n=customers), customers % 2), Runner(1), 10**6)
+    assert list(table.left_out) == ["n"]
+    assert share_kept_together(table.related.groups, customers) == 1
+
+
+def test_rows_with_no_id_or_a_stand_in_stay_apart():
+    ids = np.where(CUSTOMERS < 30, np.nan, np.where(CUSTOMERS < 60, 0, CUSTOMERS))
+    found = related(ORDERS.assign(customer_id=ids), LABELS)
+    assert ((found.observations == 1) >= (CUSTOMERS < 60)).all()
+    assert share_kept_together(found.groups[CUSTOMERS >= 60], CUSTOMERS[CUSTOMERS >= 60]) == 1
+
+
+@pytest.mark.parametrize(("ids", "labels"), [(CUSTOMERS, NOISY_LABELS), (CUSTOMERS % 10, LABELS)])
+def test_an_id_with_mixed_labels_or_few_values_stays_evidence(ids, labels):
+    assert len(set(related(ORDERS.assign(store_id=ids), labels).groups)) == len(labels)
