@@ -10,7 +10,7 @@ from tallybayes.kernels.compiler import kernel
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 # Most inputs have few distinct keys, so the first table is small enough for the processor's cache.
-_FIRST_TABLE_BITS = 17
+_FIRST_SLOTS = 1 << 17
 _TABLE_FULL = -1
 
 
@@ -29,14 +29,15 @@ def factorize(keys: np.ndarray) -> Distinct:
     ([0, 1, 0, 2], [0, 1, 3])
     """
     ids = np.empty(len(keys), np.int32)
-    slots = 1 << min(len(keys).bit_length() + 1, _FIRST_TABLE_BITS)
+    slots_for_all = 2 << len(keys).bit_length()
+    slots = min(slots_for_all, _FIRST_SLOTS)
     while True:
         # At most half of the slots are filled, which keeps each search short.
         values, firsts = np.empty(slots // 2, np.uint64), np.empty(slots // 2, np.int64)
         count = _insert_all(keys.view(np.uint64), np.zeros(slots, np.int32), values, firsts, ids)
         if count != _TABLE_FULL:
             return Distinct(ids, firsts[:count])
-        slots *= 8
+        slots = min(slots_for_all, 8 * slots)
 
 
 @kernel

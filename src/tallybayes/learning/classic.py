@@ -64,13 +64,13 @@ def count_classic(source: Source, settings: Classic, runner: Runner) -> Learned:
 
 def without_identifiers(learned: Learned) -> Learned:
     model, notes = learned
-    distinct = [name for term in _terms_of(model) for name in term.distinct_columns()]
+    distinct = [name for term in terms_of(model) for name in term.distinct_columns()]
     if not (found := find_identifiers(model.numberings, distinct, model.schema.kinds)):
         return learned
     model = replace(
         model,
         schema=replace(model.schema, left_out=model.schema.left_out | found),
-        terms=without_columns(_terms_of(model), found),
+        terms=without_columns(terms_of(model), found),
         numberings={name: kept for name, kept in model.numberings.items() if name not in found},
     )
     return Learned(model, notes + left_out_notes(found))
@@ -78,7 +78,7 @@ def without_identifiers(learned: Learned) -> Learned:
 
 def classic_notes(model: Model, source: Source, runner: Runner) -> list[Message]:
     """Notes on leaks, on settings that changed nothing, and on columns that suit another kind."""
-    terms, settings = _terms_of(model), cast(Classic, model.settings)
+    terms, settings = terms_of(model), cast(Classic, model.settings)
     leaks: dict[str, float] = {}
     for term in terms:
         leaks |= term.leaks(model.class_counts, model.rows)
@@ -101,7 +101,8 @@ def without_columns(terms: Sequence[ClassicTerm], names: Collection[str]) -> lis
     return remaining
 
 
-def _terms_of(model: Model) -> list[ClassicTerm]:
+def terms_of(model: Model) -> list[ClassicTerm]:
+    """The terms of a model that is known to be classic."""
     return cast(list[ClassicTerm], model.terms)
 
 
@@ -189,7 +190,7 @@ def with_retyped_columns(model: Model, columns: list[Column], settings: Classic)
     retyped = {column.name: column for column in columns}
     all_columns = [retyped.get(column.name, column) for column in model.schema.columns]
     nothing = Labelled(_empty_row(columns), np.zeros(1, np.int32), np.ones(1), len(model.classes))
-    terms = without_columns(_terms_of(model), retyped)
+    terms = without_columns(terms_of(model), retyped)
     for term in _blank_terms(columns, Setup(all_columns, {}, settings, lambda: nothing.batch)):
         term_classes = list(map(type, terms))
         if type(term) in term_classes and not term.one_column:

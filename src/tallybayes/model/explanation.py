@@ -154,11 +154,14 @@ class Explanation(Displayable):
         return _ByColumn(self.model, self.batch, self.unknown) if has_interactions else self
 
     def of_row(self, row: int) -> "Explanation":
-        """The explanation of one of the rows."""
+        """The explanation of one of the rows, counted from 0."""
         return replace(self, batch=self.batch.take(np.array([row])))
 
     def rivals(self, chosen: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's answer, the likeliest class unless `chosen`, and the best of the others."""
+        """For each row, the places in `classes` of its answer and of the best other class.
+
+        The answer is the likeliest class, unless `chosen` gives a place for each row.
+        """
         chosen = self.probabilities.argmax(1) if chosen is None else chosen
         others = np.maximum(self.scores, np.finfo(float).min)
         others[np.arange(len(others)), chosen] = -np.inf
@@ -211,7 +214,7 @@ class Explanation(Displayable):
     def reason_table(
         self, count: int, chosen: np.ndarray | None = None, against: bool = False
     ) -> ReasonTable:
-        """The same reasons as flat arrays."""
+        """What `reasons` gives for the same parameters, as flat arrays."""
         by_column = self.by_column()
         return find_reasons(by_column, *by_column.rivals(chosen), count, against)
 

@@ -92,7 +92,7 @@ def _sum_errors(
                 curvatures[feature, k] += observations[row] * pull * pull * curvature_scale
 
 
-@kernel(reorder=True)
+@kernel
 def _descend(
     bounds: np.ndarray,
     ids: np.ndarray,

@@ -172,5 +172,5 @@ def _accumulate(
             x = np.float64(block[row, column])
             is_bad |= (abs(x) == np.inf) | ((x < 0) & (not is_presence))
             own[0, column] += (weight if is_presence else weight * x) if x > threshold else 0.0
-            own[1, column] += weight if x == x else 0.0
+            own[1, column] += 0.0 if np.isnan(x) else weight
     return is_bad

@@ -76,13 +76,14 @@ def _add(
                 if shape == PARABOLA:
                     for row in range(rows):
                         z = scale * (scratch[classes, row] - centre)
-                        scratch[k, row] += level - z * z if z == z else 0.0
+                        scratch[k, row] += 0.0 if np.isnan(z) else level - z * z
                 else:
                     # A line's centre is 0, where a scale of minus infinity must add nothing.
                     for row in range(rows):
                         x = scratch[classes, row]
                         above = level + scale * x if shape == LINEAR else scale
-                        scratch[k, row] += above if x > centre else level if x == x else 0.0
+                        otherwise = 0.0 if np.isnan(x) else level
+                        scratch[k, row] += above if x > centre else otherwise
             if by_column or column == columns - 1:
                 first = np.uint64(column * classes if by_column else 0)
                 for row in range(rows):

@@ -98,9 +98,9 @@ def _accumulate(
             own, weight = sums[labels[start + row]], weights[start + row]
             for column in range(rows.shape[1]):
                 x = tile[row, column] if by_columns else np.float64(rows[row, column])
-                origin = own[0, column] if own[0, column] == own[0, column] else x
-                gap = x - origin if x == x else 0.0
+                origin = x if np.isnan(own[0, column]) else own[0, column]
+                gap = 0.0 if np.isnan(x) else x - origin
                 own[0, column] = origin
-                own[1, column] += weight if x == x else 0.0
+                own[1, column] += 0.0 if np.isnan(x) else weight
                 own[2, column] += weight * gap
                 own[3, column] += weight * gap * gap
