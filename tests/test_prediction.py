@@ -86,6 +86,12 @@ def test_next_months_dates_are_not_outside_the_range(customers, learner):
         assert '"joined" are outside the range' in note
 
 
+def test_uncut_text_for_a_model_of_words_is_told_to_be_cut():
+    model = NaiveBayes().fit([["送餐", "很慢"], ["味道", "不错"]], ["差评", "好评"])
+    (note,) = notes_of(model, ["送餐很慢"])
+    assert "Cut new text in the same way" in note
+
+
 def test_a_file_gets_the_same_notes(cli, scored):
     pd.read_csv("new.csv").assign(plan=None, age=999).to_csv("odd.csv", index=False)
     notes = " ".join(cli("predict", "model.json", "odd.csv").err.split())

@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from tallybayes.decisions import Costs, decision_rule
 from tallybayes.errors import Message, TallyError, TallyWarning
 from tallybayes.evaluation.candidates import Candidate
@@ -158,6 +160,13 @@ class _Prepared(NamedTuple):
     runner: Runner
 
 
+def _with_names(X: Any) -> Any:
+    """An array's columns under the names that they go by, x0, x1 and so on."""
+    if isinstance(X, np.ndarray) and X.ndim == 2:
+        return {f"x{index}": column for index, column in enumerate(X.T)}
+    return X
+
+
 def _prepare(
     table: UserTable, model: Any, test: Any, *, group: str | None, **how: Any
 ) -> _Prepared:
@@ -175,7 +184,7 @@ def _prepare(
     if group is not None:
         if table.groups is not None:
             raise TallyError("group-twice", "group and groups say the same.\nKeep one of them.")
-        table = table._replace(groups=group)
+        table = table._replace(X=_with_names(table.X), groups=group)
     if table.groups is not None:
         # Groups that come as values have no name of their own.
         group = table.groups if isinstance(table.groups, str) else "groups"

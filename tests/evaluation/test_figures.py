@@ -196,3 +196,18 @@ def test_a_warning_about_tiny_probabilities_shows_their_gap():
     warning = str(calibration_warning(calibration, 1e6, "fraud"))
     assert "0.01%" in warning
     assert "0.04%" in warning
+
+
+def test_a_guess_gets_half_of_two_equal_classes():
+    X = np.random.default_rng(0).normal(size=(24, 1))
+    result = evaluate(X, ["a", "b"] * 12, NaiveBayes(), costs={"a": 1})
+    assert (result.baseline_accuracy, result.baseline_cost) == (0.5, 0.5)
+
+
+def test_a_column_of_an_array_can_name_the_groups():
+    rng = np.random.default_rng(0)
+    subjects, y = np.arange(120) // 4, rng.integers(2, size=120)
+    numbers = rng.normal(y[:, None], size=(120, 2))
+    by_name = evaluate(np.column_stack([numbers, subjects]), y, NaiveBayes(), group="x2")
+    by_values = evaluate(numbers, y, NaiveBayes(), groups=subjects.astype(float))
+    assert by_name.log_loss == pytest.approx(by_values.log_loss)

@@ -12,6 +12,7 @@ from tallybayes.cli.console import error
 from tallybayes.errors import Message, TallyError
 from tallybayes.locale import LANGUAGE_VARIABLE
 from tallybayes.locale.choice import known_language, using_language
+from tallybayes.locale.system_errors import system_reason
 from tallybayes.locale.wording import naming_flags, tr
 
 _BAD_INPUT = 2
@@ -95,7 +96,7 @@ def _run_reporting_errors(arguments: Sequence[str]) -> int:
         return 0
     except OSError as fault:
         place = fault.filename or Message("standard-output", "standard output")
-        reason = fault.strerror or fault
+        reason = system_reason(fault)
         error(tr("{place}: {reason}.\nCheck it, and run again.", place=place, reason=reason))
     else:
         return 0

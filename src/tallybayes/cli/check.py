@@ -51,7 +51,7 @@ def check(
     table = open_data(data, files, like=saved.schema, classes=saved.classes)
     costs, threshold = decision.costs(), decision.thresholds()
     with running(jobs) as runner:
-        from tallybayes.evaluation.check_files import check_files
+        from tallybayes.evaluation.monitoring.check_files import check_files
         from tallybayes.io.file_inputs import Roles
 
         result = check_files(saved, table, Roles(target, weight), runner, costs, threshold)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from tallybayes.display import Block, as_text, safe
+from tallybayes.display import Block, as_text, safe, text_width
 from tallybayes.display.characters import CONTROL_CHARACTERS
 from tallybayes.display.text import Screen
 from tallybayes.errors import tr
@@ -48,7 +48,8 @@ def note(*notes: object) -> None:
 def error(message: object) -> None:
     """Print an error to standard error, with its later lines indented."""
     lines = map(safe, str(message).split("\n"))
-    print(tr("error: {message}", message="\n       ".join(lines)), file=sys.stderr)
+    indent = " " * text_width(tr("error: {message}", message=""))
+    print(tr("error: {message}", message=f"\n{indent}".join(lines)), file=sys.stderr)
 
 
 def print_json(value: object) -> None:

@@ -118,7 +118,7 @@ def evaluate(
     check_output_file(output, "table", split.inputs(data))
     tables = OpenedTables.of(data, split, files)
     with running(jobs) as runner:
-        from tallybayes.cli.scores import Preview, comparison_blocks
+        from tallybayes.cli.evaluate_tables import Preview, comparison_blocks
         from tallybayes.evaluation.candidates import Candidate, comparison
         from tallybayes.evaluation.cross_validation import CrossValidation
         from tallybayes.evaluation.output_rows import rows_with_predictions

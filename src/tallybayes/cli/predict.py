@@ -80,7 +80,7 @@ def predict(
     inputs: list[str | Path] = [model, *data, *filter(None, [decision.loss])]
     check_output_file(output, "table", inputs)
     fitted = open_model(model)
-    from tallybayes.cli.scored_rows import first_rows, print_scored_rows
+    from tallybayes.cli.predict_table import first_rows, print_scored_rows
     from tallybayes.io.file_inputs import files_like
     from tallybayes.io.output import write_table
     from tallybayes.prediction import FilePredictor

@@ -110,7 +110,7 @@ class Estimator(ModelHolder):
         >>> model.predict([["a"]]).tolist(), model.predict([["a"]], costs={"bad": 5}).tolist()
         (['fine'], ['bad'])
         """
-        model, labels, _ = self._fitted_state()
+        model, labels, *_ = self._fitted_state()
         rule = decision_rule(model.classes, costs)
         if is_dask(X):
             return _map_partitions(partial(copy(self).predict, costs=costs), X, labels)

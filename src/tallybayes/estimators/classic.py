@@ -11,7 +11,6 @@ from tallybayes.estimators.holder import ColumnLike, TableLike
 from tallybayes.estimators.presentation import PresentedEstimator
 from tallybayes.learning.classic import Learned, count_classic, without_identifiers
 from tallybayes.learning.update import add_rows, merge, with_classes, with_settings
-from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic, classic_settings
 
 
@@ -125,7 +124,7 @@ class NaiveBayes(PresentedEstimator):
         with self._lock:
             before = self.model_ if self.__sklearn_is_fitted__() else None
             # A later batch may show that a column is no identifier after all, so it is counted on.
-            counted: Model | None = vars(self).get("_with_identifiers", before)
+            counted = self._fitted.counted if before else None
             source, runner = self._source(X, y, sample_weight, counted)
             if counted:
                 whole, notes = add_rows(with_settings(counted, self._settings()), source, runner)
@@ -137,8 +136,7 @@ class NaiveBayes(PresentedEstimator):
             if before and learned.model.schema.left_out == before.schema.left_out:
                 # The same columns were left out before, and the user has heard of them.
                 learned = Learned(learned.model, notes)
-            self._adopt(learned, y)
-            self._with_identifiers = whole
+            self._adopt(learned, y, counted=whole)
         return self
 
     def merge(self, *others: "NaiveBayes") -> "NaiveBayes":

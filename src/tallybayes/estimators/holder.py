@@ -38,6 +38,8 @@ class _Fitted(NamedTuple):
     model: Model
     labels: np.ndarray
     notes: list[Message]
+    # The model that `partial_fit` adds to. It still counts any columns left out as identifiers.
+    counted: Model
 
 
 class ModelHolder(ClassifierMixin, BaseEstimator):
@@ -124,7 +126,9 @@ class ModelHolder(ClassifierMixin, BaseEstimator):
         source = frame_source(X, y, weights, self.kinds, schema, groups=groups, each=runner.map)
         return source, runner
 
-    def _adopt(self, learned: Learned, labels: ColumnLike = None) -> Self:
+    def _adopt(
+        self, learned: Learned, labels: ColumnLike = None, counted: Model | None = None
+    ) -> Self:
         """Take on a model. Predictions will have the dtype of `labels`, where that can be."""
         model, notes = learned
         self.n_features_in_ = model.width
@@ -133,10 +137,8 @@ class ModelHolder(ClassifierMixin, BaseEstimator):
             self.feature_names_in_ = np.array(names, object)
         else:
             self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.pop("_with_identifiers", None)
-        self._fitted = _Fitted(
-            model, label_array(model.classes, getattr(labels, "dtype", None)), notes
-        )
+        classes = label_array(model.classes, getattr(labels, "dtype", None))
+        self._fitted = _Fitted(model, classes, notes, counted or model)
         warn(notes, depth=2)
         return self
 

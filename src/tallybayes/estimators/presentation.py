@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from onnx import ModelProto
 
-    from tallybayes.evaluation.check import Check
+    from tallybayes.evaluation.monitoring.check import Check
     from tallybayes.export.scorecard import Scorecard
     from tallybayes.model.description import Description
 
@@ -107,7 +107,7 @@ class PresentedEstimator(Estimator):
         >>> model.check({"sky": ["rain"] * 200}).drifted
         ['sky']
         """
-        from tallybayes.evaluation.check import check_model
+        from tallybayes.evaluation.monitoring.check import check_model
 
         return check_model(
             self.model_,

@@ -8,6 +8,6 @@
     scoring      predict its test rows, and tally them in `metrics` and `ranking`
     result       the figures, which `presentation` and `json_form` show
 
-`check` takes a model that is already trained. It shares the last two steps, and `monitoring`
-adds the drift of the columns and predictions.
+`monitoring` checks a model that is already trained. It shares the last two steps, and adds the
+drift of the columns and predictions.
 """

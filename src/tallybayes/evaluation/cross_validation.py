@@ -153,6 +153,9 @@ class CrossValidation:
     def _train(self, partition: Partition, keep_notes: bool) -> list[dict[int, Scorer]]:
         """For each candidate, the model of each tested fold."""
         runner = Runner(self.runner.jobs) if self._counts_repeats else self.runner
+        dataset = self.dataset
+        is_random = not (dataset.test or self.plan.splitting.time)
+        table_counts = dataset.survey.tally.class_counts if is_random else None
         scorers = []
         for candidate, source, result in zip(
             self.candidates, self._sources, self.results, strict=True
@@ -162,7 +165,9 @@ class CrossValidation:
                 # Every split would say much the same, and the whole table has said some of it.
                 result.messages += _of_new_kinds(learned[-1].notes, result.messages)
             result.training_rows += [model.rows for model, _ in learned]
-            models = (Scorer(model, self.dataset.classes, self._rule) for model, _ in learned)
+            models = (
+                Scorer(model, dataset.classes, self._rule, table_counts) for model, _ in learned
+            )
             scorers.append(dict(zip(partition.tested, models, strict=True)))
         return scorers
 

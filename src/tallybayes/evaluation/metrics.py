@@ -25,19 +25,29 @@ class Outcomes(NamedTuple):
 
 
 class Baseline(NamedTuple):
-    """The guess to beat, which knows only the class shares of the training rows."""
+    """The guess to beat, which knows only how common each class is."""
 
     shares: np.ndarray
+    # The class that it always answers.
+    guess: int
     # For each true class, the loss of always making the decision that is cheapest on average.
     losses: np.ndarray
 
     @classmethod
-    def of(cls, class_counts: np.ndarray, loss: np.ndarray | None) -> "Baseline":
-        """`loss` is true classes by decisions. Without it, every error costs 1."""
-        shares = class_counts / class_counts.sum()
+    def of(
+        cls, class_counts: np.ndarray, loss: np.ndarray | None, table_counts: np.ndarray | None
+    ) -> "Baseline":
+        """`loss` is true classes by decisions. Without it, every error costs 1.
+
+        Where one table is split at random, its `table_counts` choose the answer. Otherwise, among
+        equal classes, the commonest in the training rows would be the rarest in the test rows.
+        """
+        counts = class_counts if table_counts is None else table_counts
         if loss is None:
-            return cls(shares, 1.0 * (np.arange(len(shares)) != shares.argmax()))
-        return cls(shares, loss[:, (shares @ loss).argmin()])
+            losses = 1.0 * (np.arange(len(counts)) != counts.argmax())
+        else:
+            losses = loss[:, (counts @ loss).argmin()]
+        return cls(class_counts / class_counts.sum(), int(counts.argmax()), losses)
 
 
 class Totals(NamedTuple):
@@ -124,7 +134,7 @@ class OutcomeTally:
             weight=class_weights.sum(),
             right=(weights * is_right).sum(),
             log_loss=(weights * _surprise(of_truth)).sum(),
-            baseline_right=class_weights[baseline.shares.argmax()],
+            baseline_right=class_weights[baseline.guess],
             baseline_log_loss=class_weights @ _surprise(baseline.shares),
             baseline_cost=class_weights @ baseline.losses,
         )

@@ -78,6 +78,8 @@ class Evaluation(Displayable):
     >>> result = evaluate(rows, list("aaaabbbb"), NaiveBayes(), folds=4)
     >>> result.accuracy, result.per_class["b"]["recall"]
     (1.0, 1.0)
+    >>> result.as_dict()["baseline"]["accuracy"], result.confusions(3)
+    (0.5, [])
     """
 
     # The model's name, in English.
@@ -185,7 +187,7 @@ class Evaluation(Displayable):
         return self.record.tally.confusion
 
     def confusions(self, most: int) -> list[tuple[int, int, float]]:
-        """The largest cells off the diagonal: true class, predicted class and rows."""
+        """The `most` largest errors: true and predicted class, as places in `classes`, and rows."""
         errors = self.confusion * (1 - np.eye(len(self.classes)))
         cells = np.argsort(-errors, axis=None, kind="stable")[:most].tolist()
         largest = ((*divmod(cell, len(errors)), errors.flat[cell]) for cell in cells)

@@ -102,12 +102,19 @@ def _undecided_note(undecided: int, tested: int) -> Message:
 class Scorer:
     """A trained model that answers in the classes of a whole table, even those it never saw."""
 
-    def __init__(self, model: Model, classes: list[Any], rule: DecisionRule) -> None:
+    def __init__(
+        self,
+        model: Model,
+        classes: list[Any],
+        rule: DecisionRule,
+        table_counts: np.ndarray | None = None,
+    ) -> None:
         self.model, self.classes, self.rule = model, classes, rule
         position = {label: index for index, label in enumerate(classes)}
         # Where each of the model's classes stands among the table's.
         self.places = np.array([position[label] for label in model.classes])
-        self.baseline = Baseline.of(self._widened(model.class_counts[None])[0], rule.losses)
+        class_counts = self._widened(model.class_counts[None])[0]
+        self.baseline = Baseline.of(class_counts, rule.losses, table_counts)
 
     def bound(self, batch: Batch) -> Batch:
         """The batch, changed to read its columns as the model reads them."""

@@ -152,8 +152,11 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
         if not batch.rows:
             return remarks
         for term in self.scoring_terms:
-            if unseen := term.add(batch, out):
-                remarks.unseen |= Counter(unseen)
+            for name, cells in term.add(batch, out).items():
+                is_text = batch.column(name).type == "text"
+                counts = remarks.uncut if is_text else remarks.unseen
+                # Several terms may read one column, and each meets the same cells.
+                counts |= Counter({name: cells})
         return remarks
 
     def normalise(self, scores: np.ndarray) -> int:

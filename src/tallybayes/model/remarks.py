@@ -66,12 +66,15 @@ class Remarks:
     # Rows in which every class had probability zero.
     undecided: int = 0
     cells: InspectedCells | None = None
+    # By column, the texts that were not cut into words as those of training were.
+    uncut: Counter[str] = field(default_factory=Counter)
 
     def __add__(self, other: Self) -> "Remarks":
         cells = (
             self.cells + other.cells if self.cells and other.cells else self.cells or other.cells
         )
-        return Remarks(self.unseen + other.unseen, self.undecided + other.undecided, cells)
+        undecided = self.undecided + other.undecided
+        return Remarks(self.unseen + other.unseen, undecided, cells, self.uncut + other.uncut)
 
     def notes(self) -> list[Message]:
         notes = self.cells.notes() if self.cells else []
@@ -86,6 +89,16 @@ class Remarks:
                     "Met {count:values} that training never saw, in {columns:join}.",
                     count=self.unseen.total(),
                     columns=by_column,
+                )
+            )
+        for name, texts in self.uncut.items():
+            notes.append(
+                Message(
+                    "uncut-text",
+                    "Column {name:q} was cut into words in training. In {count:rows} it is not, "
+                    "and has only words that training never saw. Cut new text in the same way.",
+                    name=name,
+                    count=texts,
                 )
             )
         if self.undecided:

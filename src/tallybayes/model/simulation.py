@@ -31,7 +31,7 @@ def expected_histogram(curve: Curve) -> Histogram:
         log_densities = curve_evidence(curve, points)
     widths = np.gradient(points) if len(points) > 1 else np.ones(1)
     shares = np.exp(log_densities - log_densities.max(0)) * widths[:, None]
-    counts = np.vstack([shares / shares.sum(0) * curve.counts, 0 * curve.counts])
+    counts = np.vstack([shares / shares.sum(0) * curve.counts, np.zeros_like(curve.counts)])
     edges = (points[:-1] / 2 + points[1:] / 2).tolist()
     axis = Bins(curve.column, curve.quantity, edges, is_count, points[0], points[-1])
     return Histogram(axis, counts, 0, np.append(points, np.nan))
@@ -94,13 +94,14 @@ def correlated_shares(
 
     colouring = np.linalg.inv(density.whiten)[:, known]
     colouring /= np.linalg.norm(colouring, axis=2, keepdims=True)
-    rho = (
-        (colouring[:, 0] * colouring[:, 1]).sum(1).clip(-_HIGHEST_CORRELATION, _HIGHEST_CORRELATION)
-    )
+    correlation = (colouring[:, 0] * colouring[:, 1]).sum(1)
+    rho = correlation.clip(-_HIGHEST_CORRELATION, _HIGHEST_CORRELATION)
     shares = [ratio(counts, counts.sum(0), 0) for counts in (first, second)]
-    a, b = (ndtri((share.cumsum(0) - share / 2).clip(1e-4, 1 - 1e-4)) for share in shares)
-    a = a[:, None]
-    joint = np.exp((2 * rho * a * b - rho**2 * (a**2 + b**2)) / (2 - 2 * rho**2))
+    # The normal quantiles of the middle of each range, down the table and across it.
+    z1, z2 = (ndtri((share.cumsum(0) - share / 2).clip(1e-4, 1 - 1e-4)) for share in shares)
+    z1 = z1[:, None]
+    # The copula's density is the bivariate normal's over its two margins, up to a constant.
+    joint = np.exp((2 * rho * z1 * z2 - rho**2 * (z1**2 + z2**2)) / (2 - 2 * rho**2))
     joint *= shares[0][:, None] * shares[1]
     # The ranges are coarse, so the table is scaled in turn until its sums are right again.
     for _ in range(_SCALING_ROUNDS):

@@ -8,6 +8,7 @@ from pathlib import Path
 from tallybayes.data.names import unused_names
 from tallybayes.errors import Message, TallyError
 from tallybayes.io.output_kinds import check_destination
+from tallybayes.locale.system_errors import system_reason
 from tallybayes.report.canvas import Chart
 from tallybayes.report.plots import save_figure
 
@@ -22,7 +23,7 @@ def make_folder(folder: Path) -> None:
         raise TallyError(
             "cannot-make-folder",
             "cannot make a folder here: {reason}.\nName another folder for the figures.",
-            reason=error.strerror,
+            reason=system_reason(error),
         ).at(folder) from error
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tallybayes.errors import tr
-from tallybayes.evaluation.monitoring.effects import DriftEffect
+from tallybayes.evaluation.monitoring.impact import DriftEffect
 from tallybayes.evaluation.monitoring.stability import Shares, Stability, stability
 from tallybayes.model.cell_names import cell_names
 from tallybayes.model.histograms import Histogram

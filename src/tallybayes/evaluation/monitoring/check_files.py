@@ -8,7 +8,7 @@ from tallybayes.data.names import find_column, match_names
 from tallybayes.data.source import Source
 from tallybayes.decisions import Costs
 from tallybayes.errors import Message
-from tallybayes.evaluation.check import check_source
+from tallybayes.evaluation.monitoring.check import check_source
 from tallybayes.evaluation.monitoring.result import Check
 from tallybayes.io.file_inputs import FilePart, Roles, files_like, with_file_source
 from tallybayes.io.table_files import TableFiles

@@ -18,7 +18,7 @@ from tallybayes.evaluation.candidates import Candidate
 from tallybayes.evaluation.dataset import classes_with_test, label_codes, with_coded_labels
 from tallybayes.evaluation.held_parts import held_if_small
 from tallybayes.evaluation.monitoring.drift import Drift, DriftTest
-from tallybayes.evaluation.monitoring.effects import drift_effects
+from tallybayes.evaluation.monitoring.impact import drift_effects
 from tallybayes.evaluation.monitoring.result import Check
 from tallybayes.evaluation.monitoring.tally import CheckPass, CheckTally
 from tallybayes.evaluation.result import Evaluation
