@@ -1,5 +1,7 @@
 """The figures of an evaluation, against scikit-learn and SciPy."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from scipy import stats
 from sklearn import metrics
 from sklearn.model_selection import StratifiedKFold, cross_val_predict, cross_validate
 
-from tallybayes import NaiveBayes, TallyWarning, TunedNaiveBayes, evaluate
+from tallybayes import NaiveBayes, TallyWarning, TunedNaiveBayes, evaluate, read_table
 from tallybayes.decisions import DecisionRule
 from tallybayes.evaluation import ranking
 from tallybayes.evaluation.calibration import calibration_warning
@@ -211,3 +213,10 @@ def test_a_column_of_an_array_can_name_the_groups():
     by_name = evaluate(np.column_stack([numbers, subjects]), y, NaiveBayes(), group="x2")
     by_values = evaluate(numbers, y, NaiveBayes(), groups=subjects.astype(float))
     assert by_name.log_loss == pytest.approx(by_values.log_loss)
+
+
+def test_the_tutorials_claim_for_the_tuned_model_on_wine():
+    wine = read_table(Path(__file__).parents[2] / "examples" / "wine.csv")
+    result = evaluate(wine, "class", train_fraction=0.3, repeats=100)
+    assert result.accuracy == pytest.approx(0.98, abs=0.007)
+    assert result.log_loss < 0.209 / 2
