@@ -88,7 +88,7 @@ def test_next_months_dates_are_not_outside_the_range(customers, learner):
 
 def test_uncut_text_for_a_model_of_words_is_told_to_be_cut():
     model = NaiveBayes().fit([["送餐", "很慢"], ["味道", "很", "不错"]], ["差评", "好评"])
-    (note,) = notes_of(model, ["送餐很慢"])
+    (note,) = notes_of(model, ["送餐实在太慢了"])
     assert "Cut new text in the same way" in note
 
 
