@@ -16,7 +16,7 @@ from tallybayes.learning.tuned import constants
 @pytest.mark.parametrize(
     ("kind", "rows", "columns", "classes", "shuffles"),
     [
-        ("numbers", 20, 200, 2, 20),
+        ("numbers", 20, 200, 2, 80),
         ("numbers", 40, 10, 2, 20),
         ("numbers", 60, 300, 2, 10),
         ("numbers", 100, 50, 3, 10),

@@ -14,7 +14,7 @@ from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import survey
 from tallybayes.learning.tuned.binning import code_rows
 from tallybayes.learning.tuned.density_evidence import fit_densities
-from tallybayes.learning.tuned.folds import deal_into_folds
+from tallybayes.learning.tuned.folds import assign_folds
 from tallybayes.learning.tuned.grower import (
     DRAWS_PER_TREE,
     BoostedRows,
@@ -31,7 +31,7 @@ from tallybayes.terms.tuned.trees import EMPTY
 
 def coded_table(X, y, weights=None):
     table = survey(frame_source(X, y, weights), Runner(1), len(y))
-    rows = deal_into_folds(table, 1)
+    rows = assign_folds(table, 1)
     return rows, code_rows(rows, table.columns, table.categories, {})
 
 
@@ -57,9 +57,9 @@ def test_out_of_fold_evidence_is_that_of_terms_tallied_without_the_fold(classes)
         rng.random((400, 4)) < 0.1
     )
     rows, coded = coded_table(X, y, rng.uniform(0.5, 3, 400))
-    histograms, densities = FoldHistograms(rows, coded), fit_densities(rows, coded)
+    histograms, densities = FoldHistograms(coded), fit_densities(coded)
     weights = rng.random((3, 4))
-    found = as_scores(histograms.out_of_fold(weights).T) + densities.views().sum(0)
+    found = as_scores(histograms.out_of_fold(weights, coded).T) + densities.views(coded).sum(0)
 
     for fold in rows.folds:
         others = np.delete(np.arange(400), fold)

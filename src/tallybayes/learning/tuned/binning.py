@@ -1,7 +1,7 @@
 """Choosing each number's bins, and coding every training row as bins and category slots."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, pairwise
 
@@ -17,7 +17,6 @@ from tallybayes.terms.classic.categorical import Categorical
 from tallybayes.terms.tuned.bins import BinFinder, Feature, NumberReader
 from tallybayes.terms.tuned.trees import EMPTY
 
-_FEWEST_BINS = 8
 _SORTED_CELLS = 1 << 16
 _COMPARED_ROWS = 2000
 CALENDAR_LENGTHS: dict[Quantity, int] = {"month": 12, "weekday": 7}
@@ -25,8 +24,9 @@ CALENDAR_LENGTHS: dict[Quantity, int] = {"month": 12, "weekday": 7}
 
 @dataclass
 class CodedRows:
-    """The training rows as small whole numbers. An *input* is a feature, or then a category."""
+    """The training rows as small whole numbers. The *inputs* are the features, then categories."""
 
+    rows: TrainingRows
     features: list[Feature]
     # Features by rows: the numbers, and their bins.
     numbers: np.ndarray
@@ -43,6 +43,19 @@ class CodedRows:
         """The column that each input reads."""
         return [feature.column for feature in self.features] + self.finder.columns
 
+    def take(self, positions: np.ndarray) -> "CodedRows":
+        """Some of the rows, in rising order."""
+        if len(positions) == len(self.rows.labels):
+            return self
+        numbers, bins, slots = (
+            own.take(positions, 1) for own in (self.numbers, self.bins, self.slots)
+        )
+        fewer = replace(
+            self, rows=self.rows.take(positions), numbers=numbers, bins=bins, slots=slots
+        )
+        fewer.usable = self.usable
+        return fewer
+
     @cached_property
     def usable(self) -> np.ndarray:
         """The inputs that vary, less those that sort the rows just as an earlier one does."""
@@ -51,9 +64,8 @@ class CodedRows:
         places = self.slots - self.finder.starts[:-1, None].astype(np.int32)
         for index, codes in enumerate([*self.bins, *places]):
             alike = by_first_rows.setdefault(codes[:_COMPARED_ROWS].tobytes(), [])
-            if codes.min() < codes.max() and not any(
-                np.array_equal(codes, other) for other in alike
-            ):
+            varies = codes.min() < codes.max()
+            if varies and not any(np.array_equal(codes, other) for other in alike):
                 alike.append(codes)
                 kept.append(index)
         return np.array(kept, int)
@@ -66,11 +78,12 @@ def code_rows(
     directions: dict[str, int],
 ) -> CodedRows:
     """`directions` are the monotone columns. Of such a date, only the date itself is used."""
-    features = [
-        Feature(column.name, quantity, [], 0, 0)
-        for column in columns
-        for quantity in QUANTITIES.get(column.type, ())[: 1 if column.name in directions else None]
-    ]
+    features = []
+    for column in columns:
+        quantities = QUANTITIES.get(column.type, ())
+        if column.name in directions:
+            quantities = quantities[:1]
+        features += [Feature(column.name, quantity, [], low=0, high=0) for quantity in quantities]
     size = len(rows.order)
     numbers = _read_numbers(rows, features)
     if features:
@@ -92,7 +105,7 @@ def code_rows(
         category_finder = CategoryFinder(categories.columns, categories.levels)
         slots = category_finder.find(rows.sample).slots_of_cells().T.take(rows.order, 1)
     signs = np.array([directions.get(feature.column, 0) for feature in features], np.int64)
-    return CodedRows(features, numbers, bins, signs, categories, category_finder, slots)
+    return CodedRows(rows, features, numbers, bins, signs, categories, category_finder, slots)
 
 
 def _read_numbers(rows: TrainingRows, features: list[Feature]) -> np.ndarray:
@@ -114,11 +127,8 @@ def _read_numbers(rows: TrainingRows, features: list[Feature]) -> np.ndarray:
     list(rows.threads.map(fill, chain([first], blocks)))
     if len(rows.order) != rows.sample.rows:
         return numbers.take(rows.order, 1)
-    list(
-        rows.threads.map(
-            reorder, pieces_of(slice(0, len(features)), _SORTED_CELLS // len(rows.order) + 1)
-        )
-    )
+    features_at_a_time = _SORTED_CELLS // len(rows.order) + 1
+    list(rows.threads.map(reorder, pieces_of(slice(0, len(features)), features_at_a_time)))
     return numbers
 
 
@@ -135,9 +145,8 @@ def _without_constant_hours(features: list[Feature]) -> list[int]:
 def _bin_count(rows: TrainingRows, features: int) -> int:
     """Twice the square root of the observations: smoothing makes up for bins that are too fine."""
     affordable = constants.BIN_BUDGET / features / rows.classes
-    return int(
-        np.clip(min(2 * rows.class_observations.sum() ** 0.5, affordable), _FEWEST_BINS, EMPTY)
-    )
+    wanted = 2 * rows.class_observations.sum() ** 0.5
+    return int(np.clip(min(wanted, affordable), constants.FEWEST_BINS, EMPTY))
 
 
 def _with_bins(
@@ -147,7 +156,7 @@ def _with_bins(
 
     def shapes_of(some: np.ndarray) -> Iterable[tuple[list[float], float, float, bool]]:
         ordered = np.sort(some, axis=1).astype(np.float64, copy=False)
-        filled = (ordered == ordered).sum(1)
+        filled = (~np.isnan(ordered)).sum(1)
         is_whole = list(map(bool, ~np.any(ordered > np.floor(ordered), axis=1)))
         return zip(_edges(ordered, filled, bins), *_ranges(ordered, filled), is_whole, strict=True)
 
@@ -166,7 +175,7 @@ def _edges(ordered: np.ndarray, filled: np.ndarray, bins: int) -> list[list[floa
     """For several sorted features at once, each with `filled` numbers and then its empty cells."""
     features, rows = ordered.shape
     # A run of equal values starts at each `first`; a feature's runs lie between its `bounds`.
-    is_first = ordered == ordered
+    is_first = ~np.isnan(ordered)
     is_first[:, 1:] &= ordered[:, 1:] != ordered[:, :-1]
     first = np.flatnonzero(is_first)
     owner, values = first // rows, ordered.ravel()[first]

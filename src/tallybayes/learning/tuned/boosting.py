@@ -12,7 +12,6 @@ import numpy as np
 
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tuned import constants
-from tallybayes.learning.tuned.encodings import SearchInputs
 from tallybayes.learning.tuned.folds import TrainingRows
 from tallybayes.learning.tuned.grower import (
     DRAWS_PER_TREE,
@@ -22,6 +21,7 @@ from tallybayes.learning.tuned.grower import (
     grow_trees,
     held_out_loss,
 )
+from tallybayes.learning.tuned.search_inputs import SearchInputs
 from tallybayes.learning.tuned.weights import score_count, share_kept
 
 # The boosters are compared after this many trees each, and stop after twice as many with no gain.
@@ -49,9 +49,8 @@ class _Booster:
             rows.labels, weights, held.start, rows.observations[held], probabilities.copy()
         )
         self._inputs, self._random = inputs.coded, np.random.default_rng(fold)
-        self._depth = min(
-            constants.TREE_DEPTH, max(int(np.log2(constants.CELL_BUDGET / rows.classes)), 2)
-        )
+        affordable_depth = max(int(np.log2(constants.CELL_BUDGET / rows.classes)), 2)
+        self._depth = min(constants.TREE_DEPTH, affordable_depth)
         # An input is offered more often if it is strong alone, or has been used.
         self._merits = 1 + inputs.strengths
         self.held_share = float(rows.observations[held].sum() / weights.sum())
@@ -122,6 +121,7 @@ def boost(
         search_bins=max(search_rows // 128, _FEWEST_SEARCH_BINS),
         one_input=pairs == 0,
     )
+    # Trees of each booster: those grown so far, and how many of them are best on held-out rows.
     grown = best = 0
     while grown < most_each and grown - best < max(2 * _TREES_AT_A_TIME, best // 2):
         count = min(_TREES_AT_A_TIME, most_each - grown)
@@ -134,9 +134,10 @@ def boost(
     kept = share_kept(losses[0] - losses[best], chance)
     if not kept:
         return None
-    splits, steps = map(
-        np.concatenate, zip(*(booster.first_trees(best) for booster in boosters), strict=True)
-    )
+    # Their mean overfits later than each booster alone, so it can take a quarter more trees.
+    forests = [booster.first_trees(best + best // 4) for booster in boosters]
+    splits = np.concatenate([forest.splits for forest in forests])
+    steps = np.concatenate([forest.steps for forest in forests])
     return Forest(splits, steps * np.float32(kept / len(boosters)))
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
 
 
@@ -29,7 +28,7 @@ class Candidates:
         return by_view
 
 
-def choose_candidates(coded: CodedRows, significance: np.ndarray) -> Candidates:
+def choose_candidates(coded: CodedRows, significance: np.ndarray, most_singles: int) -> Candidates:
     """A view that beats chance alone gets a weight of its own. `significance` is views by inputs.
 
     The rest share one weight with their like, so that many weak columns can count together while
@@ -40,12 +39,13 @@ def choose_candidates(coded: CodedRows, significance: np.ndarray) -> Candidates:
     has_neighbours[: len(coded.features)] = [len(feature.edges) > 1 for feature in coded.features]
     # The first view is the counts as they are. The others are smoothed, the last one most.
     is_offered = np.tile(is_usable & has_neighbours, (len(significance), 1))
-    is_offered[0] = is_usable
+    # A number's own bins are offered only if they beat their smoothing: they would add cliffs.
+    is_offered[0] = is_usable & (~has_neighbours | (significance[0] > significance[1:].max(0)))
 
     # Of n scores of pure noise, the best stands about sqrt(2 log n) standard errors out.
     chance = np.sqrt(2 * np.log(is_offered.sum() + 1))
     scores = np.where(is_offered, significance, -np.inf).ravel()
-    best = np.argsort(-scores, kind="stable")[: constants.MAX_FREE_VIEWS]
+    best = np.argsort(-scores, kind="stable")[:most_singles]
     views, inputs = np.divmod(np.sort(best[scores[best] > chance]), len(is_usable))
 
     is_weak = is_offered.copy()

@@ -12,7 +12,7 @@ from tallybayes.learning.tuned.candidates import choose_candidates
 from tallybayes.learning.tuned.density_evidence import FoldDensities, fit_densities
 from tallybayes.learning.tuned.folds import TrainingRows, spread_over_classes
 from tallybayes.learning.tuned.histogram_evidence import FoldHistograms
-from tallybayes.learning.tuned.linear_evidence import FoldLines
+from tallybayes.learning.tuned.linear_evidence import FoldSlopes
 from tallybayes.learning.tuned.weights import WeightFit, as_evidence, score_count
 from tallybayes.terms.base import Term
 
@@ -23,7 +23,7 @@ class ColumnEvidence:
 
     histograms: FoldHistograms
     # The numbers taken together: as densities, or as straight lines if pairs are not allowed.
-    joint: FoldDensities | FoldLines | None
+    joint: FoldDensities | FoldSlopes | None
     # Views by inputs, and one for each of the joint views.
     histogram_weights: np.ndarray
     joint_weights: np.ndarray
@@ -49,60 +49,61 @@ class ColumnEvidence:
             )
         return terms
 
-    def line_tables(self) -> dict[int, np.ndarray]:
+    def linear_tables(self) -> dict[int, np.ndarray]:
         """For each feature that has a straight line, codes by classes of evidence."""
-        if isinstance(self.joint, FoldLines) and self.joint_weights.any():
+        if isinstance(self.joint, FoldSlopes) and self.joint_weights.any():
             return self.joint.tables(self.joint_weights[0])
         return {}
 
 
-def chance_of(coded: CodedRows) -> float:
+def saving_by_luck(coded: CodedRows) -> float:
     """The nats that a stage could save by luck, picking the best of so many inputs."""
     return constants.CHANCE_NATS + float(np.log(len(coded.usable)))
 
 
-def weigh_columns(rows: TrainingRows, coded: CodedRows, naive: bool) -> ColumnEvidence:
-    """`naive` keeps each column's evidence a function of that column alone."""
-    histograms = FoldHistograms(rows, coded)
-    if rows.classes == 1 or not len(coded.usable):
-        no_weights = np.zeros((len(histograms.widths), len(coded.columns)))
-        base, out_of_fold = (
-            np.log(rows.class_observations + 1),
-            np.zeros((len(rows.labels), rows.classes)),
-        )
+def weigh_columns(counted: CodedRows, scored: CodedRows, naive: bool) -> ColumnEvidence:
+    """Tally the `counted` rows, and weigh the evidence that the `scored` ones among them get.
+
+    `naive` keeps each column's evidence a function of that column alone.
+    """
+    histograms, rows = FoldHistograms(counted), scored.rows
+    if rows.classes == 1 or not len(counted.usable):
+        no_weights = np.zeros((len(histograms.widths), len(counted.columns)))
+        base = np.log(rows.class_observations + 1)
+        out_of_fold = np.zeros((len(rows.labels), rows.classes))
         return ColumnEvidence(histograms, None, no_weights, np.zeros(0), base, out_of_fold)
 
-    densities = fit_densities(rows, coded)
-    joint = FoldLines(rows, coded, densities) if densities and naive else densities
-    candidates = choose_candidates(coded, histograms.significance)
+    densities = fit_densities(counted)
+    joint = FoldSlopes(counted, densities) if densities and naive else densities
 
-    # A few dozen weights do not need every row.
-    entries_per_row = len(candidates) * score_count(rows.classes)
-    most_rows = max(
-        constants.VIEW_BUDGET // entries_per_row, constants.ROWS_PER_CLASS * rows.classes
+    # A few dozen weights do not need every row. With many classes, there is room for fewer views.
+    scores = score_count(rows.classes)
+    fewest_rows = min(constants.ROWS_PER_CLASS * rows.classes, len(rows.labels))
+    most_singles = min(
+        constants.MAX_FREE_VIEWS, constants.MAX_VIEW_ENTRIES // (fewest_rows * scores)
     )
+    candidates = choose_candidates(counted, histograms.significance, most_singles)
+    most_rows = max(constants.VIEW_BUDGET // (len(candidates) * scores), fewest_rows)
     some_rows = spread_over_classes(rows.labels, most_rows)
-    views = histograms.views(candidates, some_rows)
+
+    views = histograms.views(candidates, scored.take(some_rows))
     if joint:
-        joint_views = joint.views()
+        joint_views = joint.views(scored)
         views = np.concatenate([views, joint_views.take(some_rows, 2)])
-    fit = WeightFit(
-        rows.labels[some_rows], _with_class_shares_restored(rows, some_rows), rows.classes
-    )
-    fit.add_stage(views, constants.VIEW_RIDGE, chance_of(coded), spread=len(candidates))
+    observations = _with_class_shares_restored(rows, some_rows)
+    fit = WeightFit(rows.labels[some_rows], observations, rows.classes)
+    fit.add_stage(views, constants.VIEW_RIDGE, saving_by_luck(counted), spread=len(candidates))
     of_candidates, joint_weights = np.split(fit.weights[0], [len(candidates)])
     if rows.class_observations.sum() < constants.FEW_ROWS:
-        # The last candidate is plain naive Bayes. The more columns, the more of it is noise.
-        inputs = len(coded.usable)
-        of_candidates[-1] = max(of_candidates[-1], min(inputs**-0.5, 2 / inputs))
+        # The last candidate is plain naive Bayes. The more columns, the more of it is noise, so
+        # together they get the weight of two.
+        of_candidates[-1] = max(of_candidates[-1], min(2 / len(counted.usable), 1))
 
-    histogram_weights = candidates.weights_by_view(of_candidates)
-    out_of_fold = histograms.out_of_fold(histogram_weights)
+    weights = candidates.weights_by_view(of_candidates)
+    out_of_fold = histograms.out_of_fold(weights, scored)
     if joint and joint_weights.any():
         out_of_fold += as_evidence(np.einsum("v,vkn->nk", joint_weights, joint_views))
-    return ColumnEvidence(
-        histograms, joint, histogram_weights, joint_weights, fit.base, out_of_fold
-    )
+    return ColumnEvidence(histograms, joint, weights, joint_weights, fit.base, out_of_fold)
 
 
 def _with_class_shares_restored(rows: TrainingRows, some_rows: np.ndarray) -> np.ndarray:

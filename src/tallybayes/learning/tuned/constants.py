@@ -16,20 +16,23 @@ MOST_COPIES = 10
 # Class rates from fewer rows than this mean little: of a table, a value, or a column's empty cells.
 FEW_ROWS = 25
 # A stage must save this many nats, plus the log of the number of inputs that it could pick from.
-# Twice this is about chi-square's 2.5% point.
-CHANCE_NATS = 2.5
+# Pure noise then passes in a few tables of a hundred.
+CHANCE_NATS = 3.0
 
 # Bins are smoothed over these shares of the rows, times rows^-0.2: for detail, and for the trend.
 # One width between them costs small tables 0.7%.
 SMOOTHING_WIDTHS = (0.12, 0.5)
-# The penalty on a view's squared weight: a prior standard deviation of about 0.3.
-VIEW_RIDGE = 5.0
+# The penalty on a view's squared weight: a prior standard deviation of about 0.4.
+VIEW_RIDGE = 3.0
 
 # Tails heavy enough that one odd number cannot decide a row. Ten does as well.
 DEGREES_OF_FREEDOM = 5.0
 # For each number of a density: imagined rows of the pooled covariance in a class's own, and of
 # the pooled one's diagonal in it. They keep a covariance usable where rows are few.
 COVARIANCE_ROWS = 0.4
+
+# A number is read as its logarithm if its skew is over 1, and that cuts it to under this share.
+SKEW_LEFT_BY_LOG = 1 / 3
 
 # Six splits make 64 cells. With four, tables that have deep interactions lose 10% and more.
 TREE_DEPTH = 6
@@ -75,20 +78,23 @@ MARGIN_PASSES = 4
 # The sample has about this many cells, within these numbers of rows,
 SAMPLE_CELLS = 20_000_000
 SAMPLE_ROWS = (3_000, 1_000_000)
-# and no more rows x classes than this.
-MAX_SCORES = 6_000_000
+# and weights and trees are learned on no more of its rows x classes than this.
+MAX_SCORES = 2_000_000
 # Bins are chosen on this many rows, and the scales of a density's numbers on this many.
 BIN_ROWS = 30_000
 SCALE_ROWS = 4_000
 # The most counts that all the bins may take, and the most sums that the densities may.
 BIN_BUDGET = 1 << 19
+FEWEST_BINS = 8
 DENSITY_BUDGET = 1 << 17
-# The most counts of categories that all the folds together may take.
+# The most counts that all the folds together may take.
 FOLD_BUDGET = 1 << 23
 # Weights are fitted to this many numbers of views, or to so many rows a class if that is more.
 VIEW_BUDGET = 1 << 21
 ROWS_PER_CLASS = 10
+# The most views with a weight of their own, and the most numbers that they may take.
 MAX_FREE_VIEWS = 120
+MAX_VIEW_ENTRIES = 1 << 23
 
 # Each booster holds out one fold. Tables of up to `SMALL_TABLE` rows can afford twice as many.
 BOOSTERS = 2
@@ -102,8 +108,10 @@ MAX_PAIRS = 2_000
 CELL_BUDGET = 2_048
 # Trees read only this many inputs, the strongest alone.
 SEARCHED_INPUTS = 200
+# An input of average strength starts as if it had been used this often, and is offered accordingly.
+HEAD_START = 3
 # A split is chosen among this many inputs, on about this many times rows^0.8 of the rows.
-OFFERED_INPUTS = 20
+OFFERED_INPUTS = 32
 SEARCH_ROWS = 2
 # A booster's next tree must be expected to save this share of the loss.
 LEAST_SAVING = 3e-5
@@ -120,7 +128,7 @@ LINEAR_WEIGHTS = 4_000_000
 # This many of the commonest words, pairs and triples are each kept by name, for displays.
 LISTED_PHRASES = 1500
 
-# ---- Numerical guards: they keep a division or a factorisation finite, and change no more.
+# ---- Numerical guards, which keep a division or a factorisation finite
 
 CENTRE_ROWS = 0.01
 LEAST_VARIANCE = 1e-4

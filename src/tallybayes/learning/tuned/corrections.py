@@ -10,13 +10,13 @@ from tallybayes.learning.runners import Runner
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
 from tallybayes.learning.tuned.boosting import Forest, boost
-from tallybayes.learning.tuned.column_evidence import ColumnEvidence, chance_of
-from tallybayes.learning.tuned.encodings import SearchInputs, search_inputs
+from tallybayes.learning.tuned.column_evidence import ColumnEvidence, saving_by_luck
 from tallybayes.learning.tuned.folds import TrainingRows, pieces_of
+from tallybayes.learning.tuned.search_inputs import SearchInputs, search_inputs
 from tallybayes.terms.base import Term
 from tallybayes.terms.tuned.bins import Feature
+from tallybayes.terms.tuned.correction_tables import CategoryAxis, CorrectionTables, NumberAxis
 from tallybayes.terms.tuned.interactions import Encoding, Interactions
-from tallybayes.terms.tuned.tables import CategoryAxis, CorrectionTables, NumberAxis
 from tallybayes.terms.tuned.trees import EMPTY, find_cells
 
 _TREES_AT_A_TIME = 25
@@ -30,36 +30,40 @@ class Corrected(NamedTuple):
 
 
 def learn_corrections(
-    rows: TrainingRows,
     coded: CodedRows,
     columns: ColumnEvidence,
     scores: np.ndarray,
-    stands_for: np.ndarray,
+    table_weights: np.ndarray,
     pairs: int | None,
     threads: Runner,
 ) -> Corrected:
-    """`scores` are rows by classes so far, and `stands_for` is each row's weight in the table."""
+    """`scores` are rows by classes so far, and `table_weights` are the rows' weights in the table.
+
+    The boosters run in `threads`, which pays even where `rows.threads` is a single thread.
+    """
+    rows = coded.rows
     nothing = Corrected([], np.zeros(rows.classes))
     if rows.classes == 1 or not len(coded.usable) or len(rows.folds) < 2:
         return nothing
-    lines = columns.line_tables()
-    inputs = search_inputs(rows, coded, columns.histograms, also=list(lines))
-    forest = boost(rows, inputs, scores, pairs, chance_of(coded), threads)
+    linear = columns.linear_tables()
+    inputs = search_inputs(rows, coded, columns.histograms, also=list(linear))
+    forest = boost(rows, inputs, scores, pairs, saving_by_luck(coded), threads)
     if pairs != 0:
-        return nothing if forest is None else _interactions(forest, inputs, rows, coded, stands_for)
+        return (
+            nothing if forest is None else _interactions(forest, inputs, rows, coded, table_weights)
+        )
 
     # Without pairs, all that is said about one input adds up to one table.
-    by_code, base = (
-        _evidence_by_code(forest, inputs, stands_for, rows.classes)
-        if forest
-        else ({}, nothing.base)
-    )
+    by_code: dict[int, np.ndarray] = {}
+    base = nothing.base
+    if forest:
+        by_code, base = _evidence_by_code(forest, inputs, table_weights, rows.classes)
     place_of = {origin: place for place, origin in enumerate(inputs.origins.tolist())}
-    for feature, line in lines.items():
-        by_code[place_of[feature]] = by_code.get(place_of[feature], 0) + line
+    for feature, table in linear.items():
+        by_code[place_of[feature]] = by_code.get(place_of[feature], 0) + table
     if not by_code:
         return nothing
-    return Corrected([_one_column_tables(by_code, inputs, rows, coded, stands_for)], base)
+    return Corrected([_one_column_tables(by_code, inputs, rows, coded, table_weights)], base)
 
 
 def _interactions(
@@ -67,7 +71,7 @@ def _interactions(
     inputs: SearchInputs,
     rows: TrainingRows,
     coded: CodedRows,
-    stands_for: np.ndarray,
+    table_weights: np.ndarray,
 ) -> Corrected:
     """With only the inputs that the trees use."""
     trees, scores, cells = forest.steps.shape
@@ -75,7 +79,9 @@ def _interactions(
     evidence[:, :, -scores:] = forest.steps.transpose(0, 2, 1)
 
     def count(some: slice) -> None:
-        _count_cells(inputs.coded.codes, forest.splits[some], rows.labels, stands_for, counts[some])
+        _count_cells(
+            inputs.coded.codes, forest.splits[some], rows.labels, table_weights, counts[some]
+        )
 
     list(rows.threads.map(count, pieces_of(slice(0, trees), _TREES_AT_A_TIME)))
 
@@ -101,12 +107,11 @@ def _interactions(
 
 
 def _evidence_by_code(
-    forest: Forest, inputs: SearchInputs, stands_for: np.ndarray, classes: int
+    forest: Forest, inputs: SearchInputs, table_weights: np.ndarray, classes: int
 ) -> tuple[dict[int, np.ndarray], np.ndarray]:
     """For trees of one input each: codes by classes for each input, and the mean taken out."""
-    every_code = np.tile(
-        np.arange(EMPTY + 1, dtype=np.uint8), (forest.splits[:, :, 0].max() + 1, 1)
-    )
+    input_count = forest.splits[:, :, 0].max() + 1
+    every_code = np.tile(np.arange(EMPTY + 1, dtype=np.uint8), (input_count, 1))
     cells, sums = np.empty(EMPTY + 1, np.uint8), dict[int, np.ndarray]()
     for tree, steps in enumerate(forest.steps):
         find_cells(every_code, forest.splits, tree, cells)
@@ -116,7 +121,7 @@ def _evidence_by_code(
     base = np.zeros(classes)
     for index, evidence in sums.items():
         codes = inputs.coded.codes[index]
-        mean = np.average(evidence, 0, np.bincount(codes, stands_for, len(evidence)))
+        mean = np.average(evidence, 0, np.bincount(codes, table_weights, len(evidence)))
         evidence -= mean
         base += mean
         if not _places_empty(codes):
@@ -134,7 +139,7 @@ def _one_column_tables(
     inputs: SearchInputs,
     rows: TrainingRows,
     coded: CodedRows,
-    stands_for: np.ndarray,
+    table_weights: np.ndarray,
 ) -> CorrectionTables:
     """A table for each input, with a cell for each of its codes."""
     term = CorrectionTables([], [], {}, np.zeros(0), np.zeros(0), [])
@@ -142,7 +147,7 @@ def _one_column_tables(
     for index, own_evidence in sorted(by_code.items()):
         source, codes = inputs.sources[index], inputs.coded.codes[index]
         own_counts = np.bincount(
-            codes * np.int64(rows.classes) + rows.labels, stands_for, own_evidence.size
+            codes * np.int64(rows.classes) + rows.labels, table_weights, own_evidence.size
         )
         own_counts = own_counts.reshape(own_evidence.shape)
         if isinstance(source, Feature):
@@ -159,7 +164,8 @@ def _one_column_tables(
         evidence.append(own_evidence[code_of_cell])
         counts.append(own_counts[code_of_cell])
         # An empty category may share its code with values, whose cell then holds its rows.
-        counts[-1][-1] *= code_of_cell[-1] not in code_of_cell[:-1]
+        if code_of_cell[-1] in code_of_cell[:-1]:
+            counts[-1][-1] = 0
     term.columns = list(dict.fromkeys(inputs.sources[index].column for index in sorted(by_code)))
     term.evidence, term.counts = np.concatenate(evidence), np.concatenate(counts)
     return term

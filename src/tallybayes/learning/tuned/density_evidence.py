@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tallybayes.kernels.products import summed_products
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CALENDAR_LENGTHS, CodedRows
-from tallybayes.learning.tuned.folds import TrainingRows, pieces_of
+from tallybayes.learning.tuned.folds import pieces_of
 from tallybayes.learning.tuned.weights import as_scores, score_count
 from tallybayes.terms.forms import Standardised
 from tallybayes.terms.tuned.densities import Shrinkage, log_densities
@@ -20,41 +20,34 @@ _TILE_ROWS = 8192
 class FoldDensities:
     """The densities' term, and for each fold the same term without that fold's rows."""
 
-    def __init__(
-        self, rows: TrainingRows, coded: CodedRows, features: list[int], blank: StudentT
-    ) -> None:
+    def __init__(self, coded: CodedRows, features: list[int], blank: StudentT) -> None:
         """`features` are the places of the term's numbers among the coded rows' features."""
-        self._rows, self.features = rows, features
-        self._numbers, self._standardise = coded.numbers, blank.standardise
+        rows, self.features, self._standardise = coded.rows, features, blank.standardise
 
         def products_of(fold: slice) -> np.ndarray:
-            tiles = self._tiles(fold)
-            return np.sum(
-                [blank.sum_products(z, rows.labels[tile], rows.weights[tile]) for tile, z in tiles],
-                0,
-            )
+            by_tile = [
+                blank.sum_products(z, rows.labels[tile], rows.weights[tile])
+                for tile, z in self._tiles(coded, fold)
+            ]
+            return np.sum(by_tile, 0)
 
         by_fold = list(rows.threads.map(products_of, rows.folds))
         self.term = replace(blank, products=np.sum(by_fold, 0))
         self.without_fold = [replace(blank, products=self.term.products - own) for own in by_fold]
 
-    def _tiles(self, fold: slice) -> Iterator[tuple[slice, np.ndarray]]:
+    def _tiles(self, coded: CodedRows, fold: slice) -> Iterator[tuple[slice, np.ndarray]]:
         for tile in pieces_of(fold, _TILE_ROWS):
-            yield (
-                tile,
-                self._standardise(
-                    self._numbers[self.features, tile].astype(np.float64, copy=False)
-                ),
-            )
+            numbers = coded.numbers[self.features, tile].astype(np.float64, copy=False)
+            yield tile, self._standardise(numbers)
 
-    def views(self) -> np.ndarray:
+    def views(self, coded: CodedRows) -> np.ndarray:
         """The pooled and the own density, by scores by rows."""
-        rows = self._rows
+        rows = coded.rows
         views = np.empty((2, score_count(rows.classes), len(rows.labels)), np.float32)
 
         def fill(fold: int) -> None:
             densities = self.without_fold[fold].densities
-            for tile, z in self._tiles(rows.folds[fold]):
+            for tile, z in self._tiles(coded, rows.folds[fold]):
                 for density, view in zip(densities, views, strict=True):
                     evidence = log_densities(density, z)
                     view[:, tile] = as_scores(evidence - evidence.max(0))
@@ -63,8 +56,9 @@ class FoldDensities:
         return views
 
 
-def fit_densities(rows: TrainingRows, coded: CodedRows) -> FoldDensities | None:
+def fit_densities(coded: CodedRows) -> FoldDensities | None:
     """None if no number suits a density."""
+    rows = coded.rows
     some_rows = rows.some(constants.SCALE_ROWS)
     features = np.array([index for index in coded.usable if _may_join(coded, index)], int)
     numbers = coded.numbers[features, some_rows].astype(np.float64, copy=False)
@@ -100,7 +94,7 @@ def fit_densities(rows: TrainingRows, coded: CodedRows) -> FoldDensities | None:
         pooled_weight=1.0,
         own_weight=1.0,
     )
-    return FoldDensities(rows, coded, features[kept].tolist(), blank)
+    return FoldDensities(coded, features[kept].tolist(), blank)
 
 
 def _may_join(coded: CodedRows, index: int) -> bool:
@@ -120,7 +114,7 @@ def _is_spread_out(numbers: np.ndarray) -> np.ndarray:
 
     The few rows that differ from such a value would look like extreme outliers to a density.
     """
-    filled = (numbers == numbers).sum(1)
+    filled = (~np.isnan(numbers)).sum(1)
     medians = np.take_along_axis(np.sort(numbers, axis=1), filled[:, None] // 2, 1)
     return (2 * filled > numbers.shape[1]) & (2 * (numbers == medians).sum(1) <= filled + 1)
 
@@ -136,7 +130,7 @@ def _choose_scales(
     shifts = 0.1 * centres + 1e-9 * (highs / 2 - lows / 2)
     log_z, log_centres, log_spreads = _standardised(np.log(above_low + shifts[:, None]))
     skew, log_skew = (np.einsum("jn,jn,jn->j", own, own, own) / own.shape[1] for own in (z, log_z))
-    is_logged = (skew > 1) & (abs(log_skew) < skew / 3)
+    is_logged = (skew > 1) & (abs(log_skew) < skew * constants.SKEW_LEFT_BY_LOG)
     z[is_logged] = log_z[is_logged]
     fields = np.where(
         is_logged, [log_centres, log_spreads, shifts], [centres + lows, spreads, 0 * shifts]
@@ -150,7 +144,7 @@ def _choose_scales(
 
 def _standardised(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The numbers as z, with zero for empty cells; and their means and standard deviations."""
-    is_known = numbers == numbers
+    is_known = ~np.isnan(numbers)
     filled, values = is_known.sum(1), np.where(is_known, numbers, 0)
     centres = values.sum(1) / filled
     gaps = (values - centres[:, None]) * is_known

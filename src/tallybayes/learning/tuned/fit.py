@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +13,15 @@ from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey, survey
 from tallybayes.learning.tally import tally_source
 from tallybayes.learning.tuned import constants
-from tallybayes.learning.tuned.binning import code_rows
+from tallybayes.learning.tuned.binning import CodedRows, code_rows
 from tallybayes.learning.tuned.column_evidence import ColumnEvidence, weigh_columns
 from tallybayes.learning.tuned.corrections import learn_corrections
-from tallybayes.learning.tuned.folds import TrainingRows, deal_into_folds
+from tallybayes.learning.tuned.folds import (
+    TrainingRows,
+    assign_folds,
+    has_text,
+    spread_over_classes,
+)
 from tallybayes.learning.tuned.monotone import monotone_directions
 from tallybayes.learning.tuned.text import affordable_rows, learn_texts
 from tallybayes.learning.tuned.weights import WeightFit, as_scores
@@ -30,42 +36,48 @@ def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
     directions = monotone_directions(settings.monotone, source.columns, table.tally.classes)
 
     # 2. Related rows share a fold, and numbers and categories become small whole numbers.
-    rows = deal_into_folds(table, runner.jobs)
-    coded = code_rows(rows, table.columns, table.categories, directions)
+    counted = code_rows(
+        assign_folds(table, runner.jobs), table.columns, table.categories, directions
+    )
+    scored = _affordable_to_score(counted, table)
+    rows = scored.rows
 
     # 3. Histograms and densities give each row evidence from the other folds, and are weighted.
-    columns = weigh_columns(rows, coded, naive=settings.pairs == 0)
-    base, scores = columns.base, columns.base + columns.out_of_fold
+    columns = weigh_columns(counted, scored, naive=settings.pairs == 0)
 
     # 4. Texts are weighted likewise, beside the columns' evidence as a whole.
-    texts: Sequence[Term] = []
-    text_notes: list[Message] = []
-    if any(column.type in ("text", "counts") for column in table.columns):
-        fit = _fit_holding(columns, rows)
-        texts, text_notes = learn_texts(table, rows, fit, settings, runner)
-        if fit:
-            columns, base, scores = columns.scaled(fit.weights[0][0]), fit.base, fit.scores
+    columns, texts, text_notes, base, scores = _add_texts(table, rows, columns, settings, runner)
 
     # 5. Boosted interactions correct what is still wrong, for as long as held-out rows gain.
-    stands_for = rows.weights * _table_over_sample(table, rows)[rows.labels]
-    threads = Runner(runner.jobs)
+    #    `pairs` is the most of them.
+    table_weights = rows.weights * _table_over_sample(table, rows)[rows.labels]
     corrections = learn_corrections(
-        rows, coded, columns, scores, stands_for, settings.pairs, threads
+        scored, columns, scores, table_weights, settings.pairs, Runner(runner.jobs)
     )
 
     # 6. If the sample was not the whole table, a second pass adds every row to the tallies.
     tallied = columns.tallied_terms()
-    if tallied and not rows.is_whole:
+    if tallied and not table.is_whole:
         classes = table.tally.classes
         tallied = tally_source(table.source, tallied, runner, classes, summarised=False).terms or []
 
+    # 7. The model is the sum of the terms and an intercept.
     terms = [*tallied, *texts, *corrections.terms]
     tally = replace(table.tally, terms=terms, training=table.training())
     intercept = _intercept(table, rows, base + corrections.base, settings)
+    model = model_of(tally, source, settings, table.left_out, intercept)
+
     has_evidence = bool(corrections.terms) or bool(np.ptp(scores, axis=0).any())
     notes = [*table.notes, *table.related.notes, *text_notes, *table.leak_notes()]
-    model = model_of(tally, source, settings, table.left_out, intercept)
     return Learned(model, notes + _notes_on_fit(rows, has_evidence))
+
+
+def _affordable_to_score(counted: CodedRows, table: Survey) -> CodedRows:
+    """Every row of the sample is tallied, but the later steps hold arrays of rows by classes."""
+    most_scores = constants.MAX_TEXT_SCORES if has_text(table) else constants.MAX_SCORES
+    return counted.take(
+        spread_over_classes(counted.rows.labels, most_scores // counted.rows.classes)
+    )
 
 
 def _sample_size(source: Source, runner: Runner) -> int:
@@ -73,10 +85,34 @@ def _sample_size(source: Source, runner: Runner) -> int:
     return affordable_rows(source, runner, size)
 
 
-def _fit_holding(columns: ColumnEvidence, rows: TrainingRows) -> WeightFit | None:
-    """A fit of all the rows, whose first stage is the columns' evidence. One class needs none."""
-    if rows.classes == 1:
-        return None
+class _WithTexts(NamedTuple):
+    """The model once the texts have joined it. The columns' weights are rescaled to make room."""
+
+    columns: ColumnEvidence
+    texts: Sequence[Term]
+    notes: list[Message]
+    # By class, the score of a row with no evidence; and rows by classes of out-of-fold scores.
+    base: np.ndarray
+    scores: np.ndarray
+
+
+def _add_texts(
+    table: Survey, rows: TrainingRows, columns: ColumnEvidence, settings: Tuned, runner: Runner
+) -> _WithTexts:
+    base, scores = columns.base, columns.base + columns.out_of_fold
+    if not has_text(table):
+        return _WithTexts(columns, [], [], base, scores)
+    # With one class there is nothing to weigh.
+    fit = _fit_of_columns(columns, rows) if rows.classes > 1 else None
+    texts, notes = learn_texts(table, rows, fit, settings, runner)
+    if fit is None:
+        return _WithTexts(columns, texts, notes, base, scores)
+    columns_weight = fit.weights[0][0]
+    return _WithTexts(columns.scaled(columns_weight), texts, notes, fit.base, fit.scores)
+
+
+def _fit_of_columns(columns: ColumnEvidence, rows: TrainingRows) -> WeightFit:
+    """A fit of all the rows, whose first stage is the columns' evidence as a single view."""
     fit = WeightFit(rows.labels, rows.observations, rows.classes)
     view = np.ascontiguousarray(as_scores(columns.out_of_fold.T), np.float32)
     # Its weights are already shrunk, so the ridge only keeps the arithmetic defined.

@@ -4,7 +4,7 @@ Every stage of the fit is judged on rows that it did not learn from. That is onl
 row's copies and near copies are held out with it, so related rows share a fold.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -13,6 +13,7 @@ import numpy as np
 from tallybayes.checks.related_rows import RelatedRows
 from tallybayes.data.batch import Batch
 from tallybayes.data.hashing import are_distinct
+from tallybayes.data.schema import NUMERIC_TYPES
 from tallybayes.kernels.tallies import ratio
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey
@@ -26,7 +27,7 @@ class TrainingRows:
     """Rows of the sample, fold after fold, in an order that does not depend on the table's."""
 
     sample: Batch
-    # Where each row stands in the sample. A line of a frequency table stands in several folds.
+    # Where each row stands in the sample. A row of a frequency table stands in several folds.
     order: np.ndarray
     folds: list[slice]
     labels: np.ndarray
@@ -57,6 +58,19 @@ class TrainingRows:
         """By class, the weight of one observation: 8 if each row came 8 times, or weighs 8."""
         return self.class_weights / self.class_observations
 
+    def take(self, positions: np.ndarray) -> "TrainingRows":
+        """Some of the rows, in rising order. Each stays in its fold."""
+        starts = np.searchsorted(positions, [fold.start for fold in self.folds]).tolist()
+        return replace(
+            self,
+            order=self.order[positions],
+            folds=[slice(*bounds) for bounds in pairwise([*starts, len(positions)])],
+            labels=self.labels[positions],
+            weights=self.weights[positions],
+            observations=self.observations[positions],
+            is_whole=False,
+        )
+
     def some(self, most: int) -> slice:
         """No more than this many of the rows, evenly spaced."""
         return slice(None, None, -(-len(self.order) // most))
@@ -68,33 +82,36 @@ def pieces_of(rows: slice, size: int) -> list[slice]:
     ]
 
 
-def deal_into_folds(table: Survey, jobs: int | None) -> TrainingRows:
+def has_text(table: Survey) -> bool:
+    return any(column.type in ("text", "counts") for column in table.columns)
+
+
+def assign_folds(table: Survey, jobs: int | None) -> TrainingRows:
+    """The sample's rows, weighted and sorted into stratified folds that keep groups whole."""
     sample, related = table.sample, table.related
     order = _content_order(related)
-    has_text = any(column.type in ("text", "counts") for column in table.columns)
-    most_scores = constants.MAX_TEXT_SCORES if has_text else constants.MAX_SCORES
-    order = order[spread_over_classes(sample.labels[order], most_scores // sample.classes)]
     groups, labels = related.groups[order], sample.labels[order]
+    # How many independent observations each row is: 1/12 for one of 12 copies, 35 for a count.
     independence = related.observations[order]
 
     weights = _without_dominant_groups(sample.weights[order], independence, labels)
     observations = _observations(weights, independence, labels)
     count = _fold_count(table)
     folds = _fold_of_groups(groups, labels, count)
-    copies, folds, shares = _spread_frequencies(independence, folds, count)
+    pieces, folds, shares = _spread_frequencies(independence, folds, count)
 
     by_fold = np.argsort(folds.astype(np.uint8), kind="stable")
-    copies, shares = copies[by_fold], shares[by_fold]
+    pieces, shares = pieces[by_fold], shares[by_fold]
     bounds = np.cumsum([0, *np.bincount(folds)]).tolist()
     return TrainingRows(
         sample.batch,
-        order[copies],
+        order[pieces],
         [slice(start, stop) for start, stop in pairwise(bounds) if start < stop],
-        labels[copies],
+        labels[pieces],
         sample.classes,
-        weights[copies] * shares,
-        (observations[copies] * shares).astype(np.float32),
-        is_whole=table.is_whole and len(order) == len(sample.labels),
+        weights[pieces] * shares,
+        (observations[pieces] * shares).astype(np.float32),
+        is_whole=table.is_whole,
         threads=Runner(jobs if len(order) * len(table.columns) > _CELLS_WORTH_THREADS else 1),
     )
 
@@ -109,10 +126,11 @@ def spread_over_classes(labels: np.ndarray, most: int) -> np.ndarray:
     room = (most - ascending.cumsum() + ascending) / np.arange(len(sizes), 0, -1)
     quota = max(int(room[np.argmax(room < ascending)]), 1)
     by_class = np.split(np.argsort(labels.astype(np.int16), kind="stable"), sizes.cumsum()[:-1])
-    kept = [
-        rows[np.arange(quota) * len(rows) // quota] if len(rows) > quota else rows
-        for rows in by_class
-    ]
+    kept = []
+    for label, rows in enumerate(by_class):
+        # Each class starts at another place, so that every fold gets some of the rows.
+        places = (np.arange(quota) + label / len(sizes)) * len(rows) / quota
+        kept.append(rows[places.astype(int)] if len(rows) > quota else rows)
     return np.sort(np.concatenate(kept))
 
 
@@ -151,12 +169,14 @@ def _observations(weights: np.ndarray, independence: np.ndarray, labels: np.ndar
 
 def _fold_count(table: Survey) -> int:
     """Each fold has tallies of its own, so very many categories and classes get fewer folds."""
-    counts = table.categories.counts.size if table.categories else 0
+    numbers = sum(column.type in NUMERIC_TYPES for column in table.columns)
+    counts = numbers * constants.FEWEST_BINS * table.sample.classes
+    counts += table.categories.counts.size if table.categories else 0
     return int(np.clip(constants.FOLD_BUDGET // max(counts, 1), 2, constants.FOLDS))
 
 
 def _fold_of_groups(groups: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
-    """Deals the sorted groups like cards, class after class, so that each fold gets every class."""
+    """Gives the groups to the folds in turn, class after class, so each fold gets every class."""
     is_first = np.append(True, groups[1:] != groups[:-1])
     if np.count_nonzero(is_first) == 1:
         is_first[:] = True  # One group leaves nothing to hold out but its own rows.
@@ -168,7 +188,7 @@ def _fold_of_groups(groups: np.ndarray, labels: np.ndarray, count: int) -> np.nd
 def _spread_frequencies(
     independence: np.ndarray, folds: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A line that stands for several observations is dealt as they would be: a piece to each fold.
+    """A row that stands for several observations is spread as they would be: a piece a fold.
 
     Returns each piece's row, fold and share of the row.
     """

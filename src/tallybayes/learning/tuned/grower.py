@@ -79,9 +79,8 @@ def grow_trees(
         # The steps are for every class, from every row.
         find_cells(inputs.codes, trees.splits, tree, cells)
         for score in range(len(steps)):
-            cell_sums = sum_cells(
-                rows, len(rows.probabilities) - len(steps) + score, cells, steps.shape[1]
-            )
+            scored_class = len(rows.probabilities) - len(steps) + score
+            cell_sums = sum_cells(rows, scored_class, cells, steps.shape[1])
             newton_steps(cell_sums, settings, steps[score])
             make_monotone(inputs.directions, splits, cell_sums[:, 1], steps[score])
             for cell in range(steps.shape[1]):
@@ -145,11 +144,9 @@ def draw_rows(
     sums, scale = np.empty(count, np.int64), FIXED_POINT / (1.5 * total)
     for position in range(count):
         row = drawn[position]
-        p, size, is_own = (
-            probabilities[row],
-            max(sizes[row], certain_size) * scale,
-            labels[row] == label,
-        )
+        p = probabilities[row]
+        size = max(sizes[row], certain_size) * scale
+        is_own = labels[row] == label
         gradient, curvature = size if is_own else -size, size * (p if is_own else one - p)
         sums[position] = (np.int64(gradient) << 32) + np.int64(curvature)
     return drawn[:count], sums, np.float64(scale)
@@ -220,10 +217,8 @@ def make_monotone(
     """
     for sweep in range(len(splits) + 1):
         for level in range(len(splits)):
-            direction, bit = (
-                directions[splits[level, 0]] if splits[level, 0] >= 0 else 0,
-                1 << level,
-            )
+            direction = directions[splits[level, 0]] if splits[level, 0] >= 0 else 0
+            bit = 1 << level
             for no in range(len(steps) if direction else 0):
                 yes = no | bit
                 if direction * (steps[yes] - steps[no]) < 0:

@@ -14,7 +14,7 @@ from tallybayes.kernels.lookup import add_cells, count_cells, padded
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
 from tallybayes.learning.tuned.candidates import Candidates
-from tallybayes.learning.tuned.folds import TrainingRows, pieces_of
+from tallybayes.learning.tuned.folds import pieces_of
 from tallybayes.learning.tuned.weights import as_scores, score_count
 from tallybayes.terms.tuned.bins import bins_per_feature
 from tallybayes.terms.tuned.category_histograms import CategoryHistograms
@@ -28,7 +28,8 @@ _FEWEST_TILE_ROWS = 1000
 class FoldHistograms:
     """Each fold's class counts, and the evidence that the other folds' counts give it."""
 
-    def __init__(self, rows: TrainingRows, coded: CodedRows) -> None:
+    def __init__(self, coded: CodedRows) -> None:
+        rows = coded.rows
         self._rows, self._coded = rows, coded
         features, self._depth = len(coded.features), bins_per_feature(coded.features)
         self._number_slots = features * self._depth
@@ -56,14 +57,10 @@ class FoldHistograms:
         self.counts = np.sum(self._fold_counts, 0)
         self.evidence = list(rows.threads.map(self._evidence_without, range(len(rows.folds))))
 
-    def _codes(self, rows: slice | np.ndarray) -> np.ndarray:
+    def _codes(self, coded: CodedRows, tile: slice) -> np.ndarray:
         """Rows by inputs of the codes that `_offsets` turns into slots."""
-        bins, slots = (
-            codes[:, rows] if isinstance(rows, slice) else codes.take(rows, 1)
-            for codes in (self._coded.bins, self._coded.slots)
-        )
-        bins = np.minimum(bins, np.uint8(self._depth - 1))  # EMPTY becomes the last bin.
-        return np.concatenate([bins, slots], dtype=np.int32).T
+        bins = np.minimum(coded.bins[:, tile], np.uint8(self._depth - 1))  # EMPTY is the last bin.
+        return np.concatenate([bins, coded.slots[:, tile]], dtype=np.int32).T
 
     def _count(self, fold: slice) -> np.ndarray:
         rows = self._rows
@@ -71,7 +68,12 @@ class FoldHistograms:
         for tile in pieces_of(fold, self._tile_rows):
             labels, weights = rows.labels[tile], rows.weights[tile]
             counts += count_cells(
-                self._codes(tile), self._offsets, self._slots, labels, weights, rows.classes
+                self._codes(self._coded, tile),
+                self._offsets,
+                self._slots,
+                labels,
+                weights,
+                rows.classes,
             )
         return counts
 
@@ -87,7 +89,7 @@ class FoldHistograms:
     def _evidence_without(self, fold: int) -> np.ndarray:
         rows, own = self._rows, self._rows.folds[fold]
         held_weights = np.bincount(rows.labels[own], rows.weights[own], rows.classes)
-        shares = self.totals.holding(np.maximum(self.totals.counts - held_weights, 0)).shares
+        shares = self.totals.with_counts(np.maximum(self.totals.counts - held_weights, 0)).shares
         counts = np.maximum(self.counts - self._fold_counts[fold], 0) / rows.units
         spread = [
             smoothed(self._of_features(counts), width).reshape(-1, rows.classes)
@@ -103,8 +105,8 @@ class FoldHistograms:
         """Views by inputs: by how many standard errors the evidence favours the rows' own classes.
 
         A row's agreement is its class's evidence less the mean over classes. Under chance their sum
-        has a mean of zero. Its variance is twice their summed squares, because two rows that agree
-        by luck each vouch for the other.
+        has a mean of zero. Its variance is twice their summed squares, because a chance match
+        between two rows raises the evidence of both.
         """
         rows, smoothed_views = self._rows, len(self.widths) - 1
         shares = (rows.class_observations / rows.class_observations.sum()).astype(np.float32)
@@ -112,9 +114,8 @@ class FoldHistograms:
         def sums_of(fold: int) -> np.ndarray:
             counts = (self._fold_counts[fold] / rows.units).astype(np.float32)
             counts = np.concatenate([counts, *[counts[: self._number_slots]] * smoothed_views])
-            agreements = (
-                self.evidence[fold] - np.einsum("sk,k->s", self.evidence[fold], shares)[:, None]
-            )
+            evidence = self.evidence[fold]
+            agreements = evidence - np.einsum("sk,k->s", evidence, shares)[:, None]
             counts *= agreements
             return np.array([np.einsum("sk->s", counts), np.einsum("sk,sk->s", counts, agreements)])
 
@@ -137,17 +138,15 @@ class FoldHistograms:
                 table[: len(evidence)] += view_weights[: len(evidence), None] * evidence
         return table
 
-    def views(self, candidates: Candidates, some_rows: np.ndarray) -> np.ndarray:
-        """Candidates by scores by these rows, which are in rising order."""
-        rows, singles = self._rows, len(candidates.views)
-        views = np.zeros((len(candidates), score_count(rows.classes), len(some_rows)), np.float32)
+    def views(self, candidates: Candidates, coded: CodedRows) -> np.ndarray:
+        """Candidates by scores by rows, for some or all of the rows that were counted."""
+        rows, singles = coded.rows, len(candidates.views)
+        views = np.zeros((len(candidates), score_count(rows.classes), len(rows.labels)), np.float32)
         shifts = self._view_starts[candidates.views] + self._offsets[candidates.inputs]
 
         def fill(fold: int) -> None:
-            own = slice(
-                *np.searchsorted(some_rows, [rows.folds[fold].start, rows.folds[fold].stop])
-            )
-            codes = self._codes(some_rows[own])
+            own = rows.folds[fold]
+            codes = self._codes(coded, own)
             places = codes.T[candidates.inputs] + shifts[:, None]
             evidence = self.evidence[fold].take(places, 0)
             views[:singles, :, own] = as_scores(evidence.transpose(0, 2, 1), axis=1)
@@ -162,22 +161,20 @@ class FoldHistograms:
         list(rows.threads.map(fill, range(len(rows.folds))))
         return views
 
-    def out_of_fold(self, weights: np.ndarray) -> np.ndarray:
-        """All the rows by classes: the evidence, summed with weights that are views by inputs."""
-        rows, directions = self._rows, self._coded.directions
+    def out_of_fold(self, weights: np.ndarray, coded: CodedRows) -> np.ndarray:
+        """Rows by classes: the evidence, summed with weights that are views by inputs."""
+        rows, directions = coded.rows, coded.directions
         evidence = np.zeros((len(rows.labels), rows.classes))
 
         def fill(fold: int) -> None:
             table = self._weighted_table(fold, weights)
             for index in np.flatnonzero(directions):
-                bins, counts = (
-                    self._of_features(table)[index, :-1],
-                    self._of_features(self.counts)[index, :-1],
-                )
+                bins = self._of_features(table)[index, :-1]
+                counts = self._of_features(self.counts)[index, :-1]
                 bins[:] = made_monotone(bins, counts.sum(1), directions[index])
             table = padded(table)
             for tile in pieces_of(rows.folds[fold], self._tile_rows):
-                add_cells(self._codes(tile), self._offsets, table, evidence[tile])
+                add_cells(self._codes(coded, tile), self._offsets, table, evidence[tile])
 
         list(rows.threads.map(fill, range(len(rows.folds))))
         return evidence

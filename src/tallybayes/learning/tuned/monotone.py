@@ -14,7 +14,7 @@ _OPTION = Option("--monotone", "monotone")
 def monotone_directions(
     wanted: dict[str, Level], columns: list[Column], classes: list[Any]
 ) -> dict[str, int]:
-    """For each named column: +1 if a higher value must not count against the second class, else -1."""
+    """For each named column: +1 if higher values may only favour the second class, else -1."""
     if wanted and len(classes) != 2:
         raise TallyError(
             "monotone-needs-two-classes",

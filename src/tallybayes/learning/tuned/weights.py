@@ -18,7 +18,7 @@ from tallybayes.kernels.products import summed_products
 
 # Just enough to keep a fitted stage's scale, and the intercept of a rare class, finite.
 _LIGHT_RIDGE = 0.5
-# How the minimum is found. These change the time that it takes, and hardly where it lies.
+# How the minimum is coefficients. These change the time that it takes, and hardly where it lies.
 _MAX_STEPS = 20
 _STEP_LENGTHS = (1, 0.4, 0.1, 0.02, 0.002)
 _RELATIVE_TOLERANCE, _TOLERANCE_NATS = 1e-3, 0.05
@@ -102,14 +102,15 @@ class WeightFit:
         ridges[old : old + new] = ridge
         start = np.concatenate([np.ones(old), np.zeros(new), self._intercept])
         loss_before = self._state.loss
-        found = self._minimise(views, start, ridges)
-        if spread and found[old : old + spread].any():
-            found = self._spread_out(views, found, ridges, slice(old, old + spread))
+        coefficients = self._minimise(views, start, ridges)
+        if spread and coefficients[old : old + spread].any():
+            coefficients = self._spread_out(views, coefficients, ridges, slice(old, old + spread))
         if chance:
-            found = start + (found - start) * share_kept(loss_before - self._state.loss, chance)
-            self._state = self._evaluate(views, found)
+            kept = share_kept(loss_before - self._state.loss, chance)
+            coefficients = start + (coefficients - start) * kept
+            self._state = self._evaluate(views, coefficients)
 
-        scales, weights, self._intercept = np.split(found, [old, old + new])
+        scales, weights, self._intercept = np.split(coefficients, [old, old + new])
         stage = np.einsum("v,vkn->kn", weights.astype(np.float32), views[old:])
         earlier = self._stages * scales.astype(np.float32)[:, None, None]
         self._stages = np.concatenate([earlier, stage[None]])
@@ -135,61 +136,60 @@ class WeightFit:
             self._state = self._evaluate(views, spread)
         return spread
 
-    def _rescaled(self, views: np.ndarray, found: np.ndarray) -> np.ndarray:
+    def _rescaled(self, views: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """The weights times the one factor that suits them best, with a new intercept."""
-        weights, intercept = np.split(found, [len(views)])
+        weights, intercept = np.split(coefficients, [len(views)])
         whole = np.einsum("v,vkn->kn", weights.astype(np.float32), views)[None]
         best = self._minimise(
             whole, np.append(1, intercept), np.full(1 + len(intercept), _LIGHT_RIDGE)
         )
         return np.append(weights * best[0], best[1:])
 
-    def _minimise(self, views: np.ndarray, found: np.ndarray, ridges: np.ndarray) -> np.ndarray:
-        """Newton's method, from `found`: the weights (kept at zero or more) and the intercept."""
-        penalised_loss = self._state.loss + (ridges * found**2).sum()
+    def _minimise(
+        self, views: np.ndarray, coefficients: np.ndarray, ridges: np.ndarray
+    ) -> np.ndarray:
+        """Newton's method. `coefficients` are the weights (never negative) and the intercept."""
+        penalised_loss = self._state.loss + (ridges * coefficients**2).sum()
         for _ in range(_MAX_STEPS):
             residuals = self.errors() * self.observations
             of_views = np.einsum("vn,n->v", views.reshape(len(views), -1), residuals.ravel())
-            gradient = 2 * ridges * found - np.append(of_views, residuals.sum(1))
+            gradient = 2 * ridges * coefficients - np.append(of_views, residuals.sum(1))
             curvature = self._curvature(views) + np.diag(2 * ridges)
-            step = np.zeros(len(found))
-            _solve_bounded(curvature, gradient.copy(), found, len(views), step)
+            step = np.zeros(len(coefficients))
+            _solve_bounded(curvature, gradient.copy(), coefficients, len(views), step)
             promised_saving = -(gradient * step).sum() / 2
             for length in _STEP_LENGTHS:
-                trial = found + length * step
+                trial = coefficients + length * step
                 state = self._evaluate(views, trial)
                 trial_loss = state.loss + (ridges * trial**2).sum()
                 if trial_loss <= penalised_loss:
                     break
             else:
                 break
-            found, penalised_loss, self._state = trial, trial_loss, state
+            coefficients, penalised_loss, self._state = trial, trial_loss, state
             if promised_saving < _RELATIVE_TOLERANCE * penalised_loss + _TOLERANCE_NATS:
                 break
-        return found
+        return coefficients
 
-    def _evaluate(self, views: np.ndarray, found: np.ndarray) -> _State:
-        weights, intercept = found[: len(views)], found[len(views) :]
+    def _evaluate(self, views: np.ndarray, coefficients: np.ndarray) -> _State:
+        weights, intercept = coefficients[: len(views)], coefficients[len(views) :]
         scores = np.einsum("v,vkn->kn", weights.astype(np.float32), views)
         scores += (self._log_prior + intercept).astype(np.float32)[:, None]
         if self.score_count == 1:
             # With a the log odds against the true class, the loss is log(1 + exp(a)).
             against = scores[0] * (1 - 2 * self._truth[0])
-            losses = np.maximum(against, 0) + np.log1p(
-                np.exp(-np.minimum(abs(against), _LARGEST_EXPONENT))
-            )
-            probabilities = 1 / (
-                1 + np.exp(-np.clip(scores, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
-            )
+            margin = np.minimum(abs(against), _LARGEST_EXPONENT)
+            losses = np.maximum(against, 0) + np.log1p(np.exp(-margin))
+            log_odds = np.clip(scores, -_LARGEST_EXPONENT, _LARGEST_EXPONENT)
+            probabilities = 1 / (1 + np.exp(-log_odds))
         else:
             scores -= scores.max(0)
             probabilities = np.exp(np.maximum(scores, -_LARGEST_EXPONENT))
             totals = probabilities.sum(0)
             losses = np.log(totals) - scores.ravel()[self._own_entries]
             probabilities /= totals
-        return _State(
-            scores, probabilities, float((losses * self.observations).sum(dtype=np.float64))
-        )
+        loss = float((losses * self.observations).sum(dtype=np.float64))
+        return _State(scores, probabilities, loss)
 
     def _curvature(self, views: np.ndarray) -> np.ndarray:
         """The loss's second derivatives: the views' covariance under each row's probabilities.
@@ -200,10 +200,11 @@ class WeightFit:
         doubt = (probabilities * (1 - probabilities) * self.observations).ravel()
         wanted = np.clip(_CURVATURE_ENTRIES_PER_VIEW * len(views), *_CURVATURE_ENTRIES)
         chances = np.minimum(doubt * np.float32(wanted / max(doubt.sum(), 1e-20)), 1)
-        passed = chances.cumsum(dtype=np.float64).astype(np.int32)
+        # Rounding to the nearest keeps the total, which is a whole number, away from an edge.
+        passed = (chances.cumsum(dtype=np.float64) + 0.5).astype(np.int32)
         drawn = np.flatnonzero(np.diff(passed, prepend=0))
 
-        # A line for each view, and then for each score's intercept.
+        # A row for each view, and then for each score's intercept.
         factors = np.ones((len(views) + self.score_count, len(drawn)))
         factors[: len(views)] = views.reshape(len(views), -1).take(drawn, 1)
         if self.score_count == 1:

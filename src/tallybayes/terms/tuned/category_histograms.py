@@ -37,11 +37,11 @@ class CategoryHistograms(Term, tag="category_histograms"):
         return self.values.categories()
 
     def tally(self, rows: Labelled) -> Self:
-        totals = self.totals.holding(np.bincount(rows.labels, rows.weights, rows.classes))
+        totals = self.totals.with_counts(np.bincount(rows.labels, rows.weights, rows.classes))
         return replace(self, values=self.values.tally(rows), totals=totals)
 
     def merged(self, other: Self) -> Self:
-        totals = self.totals.holding(self.totals.counts + other.totals.counts)
+        totals = self.totals.with_counts(self.totals.counts + other.totals.counts)
         return replace(self, values=self.values.merged(other.values), totals=totals)
 
     def regrouped(self, into: np.ndarray, classes: int) -> Self:

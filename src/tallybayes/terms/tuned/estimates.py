@@ -60,7 +60,7 @@ class ClassTotals(msgspec.Struct, eq=False, forbid_unknown_fields=True):
         """From summed weights, which are features by bins by classes if they are to be smoothed."""
         return log_ratios(smoothed(counts / self.units, width), self.shares, self.pseudo_counts)
 
-    def holding(self, counts: np.ndarray) -> "ClassTotals":
+    def with_counts(self, counts: np.ndarray) -> "ClassTotals":
         return ClassTotals(counts, self.units, self.pseudo_counts)
 
     def regrouped(self, into: np.ndarray, classes: int) -> "ClassTotals":

@@ -21,7 +21,7 @@ from tallybayes.kernels.tallies import ratio
 from tallybayes.kernels.validation import require
 from tallybayes.terms.base import Columns
 from tallybayes.terms.forms import Axis, Categories, Form, LookupTable
-from tallybayes.terms.tuned.corrections import Corrections
+from tallybayes.terms.tuned.correcting_term import CorrectingTerm
 from tallybayes.terms.tuned.trees import EMPTY, add_trees
 
 MAX_DEPTH = 8
@@ -34,7 +34,7 @@ class Encoding(msgspec.Struct, forbid_unknown_fields=True):
     codes: list[int]
 
 
-class Interactions(Corrections, tag="interactions"):
+class Interactions(CorrectingTerm, tag="interactions"):
     """Its inputs are the `features`, and then the `encodings`."""
 
     encodings: list[Encoding]

@@ -56,11 +56,11 @@ class NumberHistograms(Term, tag="number_histograms"):
             counts += count_cells(
                 bins, self._offsets, slots, rows.labels[span], rows.weights[span], rows.classes
             )
-        totals = self.totals.holding(np.bincount(rows.labels, rows.weights, rows.classes))
+        totals = self.totals.with_counts(np.bincount(rows.labels, rows.weights, rows.classes))
         return replace(self, counts=counts.reshape(-1, self._depth, rows.classes), totals=totals)
 
     def merged(self, other: Self) -> Self:
-        totals = self.totals.holding(self.totals.counts + other.totals.counts)
+        totals = self.totals.with_counts(self.totals.counts + other.totals.counts)
         return replace(self, counts=self.counts + other.counts, totals=totals)
 
     def regrouped(self, into: np.ndarray, classes: int) -> Self:

@@ -66,7 +66,7 @@ class StudentT(Term, tag="student_t"):
 
     def sum_products(self, z: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The `products` of some rows. Empty numbers are filled in from their partners."""
-        if (is_empty := z != z).any():
+        if (is_empty := np.isnan(z)).any():
             z = np.where(is_empty, 0, z)
             z += is_empty * z[self.partners] * np.array(self.pulls)[:, None]
         order = np.argsort(labels.astype(np.int16), kind="stable")

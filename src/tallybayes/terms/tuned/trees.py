@@ -19,14 +19,12 @@ def find_cells(codes: np.ndarray, splits: np.ndarray, tree: int, cells: np.ndarr
         index, bit = splits[tree, level, 0], np.uint8(1 << level)
         first, last = np.uint8(splits[tree, level, 1] + 1), np.uint8(splits[tree, level, 2])
         # The first level also clears what the last tree left, and an unused level adds nothing.
-        kept, bit, index = (
-            np.uint8(bit - 1),
-            bit if index >= 0 else np.uint8(0),
-            np.uint32(max(index, 0)),
-        )
+        earlier_bits = np.uint8(bit - 1)
+        yes_bit = bit if index >= 0 else np.uint8(0)
+        source = np.uint32(max(index, 0))
         for row in range(len(cells)):
-            is_yes = (codes[index, row] >= first) & (codes[index, row] <= last)
-            cells[row] = cells[row] & kept | (bit if is_yes else np.uint8(0))
+            is_yes = (codes[source, row] >= first) & (codes[source, row] <= last)
+            cells[row] = cells[row] & earlier_bits | (yes_bit if is_yes else np.uint8(0))
 
 
 @kernel

@@ -15,7 +15,7 @@ from tallybayes.kernels.validation import require
 from tallybayes.terms.base import Columns
 from tallybayes.terms.forms import Axis, Categories, Form, LookupTable
 from tallybayes.terms.tuned.bins import bins_per_feature
-from tallybayes.terms.tuned.corrections import Corrections
+from tallybayes.terms.tuned.correcting_term import CorrectingTerm
 
 
 class NumberAxis(msgspec.Struct, tag="number", forbid_unknown_fields=True):
@@ -50,7 +50,7 @@ class _Layout(NamedTuple):
     first_axes: np.ndarray
 
 
-class CorrectionTables(Corrections, tag="correction_tables"):
+class CorrectionTables(CorrectingTerm, tag="correction_tables"):
     # The axes of each table. Its cells are in row order: the last axis changes fastest.
     tables: list[list[NumberAxis | CategoryAxis]]
 

@@ -17,7 +17,7 @@ from tallybayes.terms.category_finder import CategoryFinder
 from tallybayes.terms.tuned.bins import BinFinder, Feature, NumberReader
 
 
-class Corrections(Term):
+class CorrectingTerm(Term):
     """Evidence learned from where the rest of the model was wrong. More rows do not change it."""
 
     # The numbers that it reads, and the values that it tells apart in each category column.

@@ -24,7 +24,7 @@ class SearchInputs(NamedTuple):
     # Where each input's codes come from, and the input of `CodedRows` that it stands for.
     sources: list[Feature | Encoding]
     origins: np.ndarray
-    # How strong each is alone, where 3 is the mean: a head start worth three splits.
+    # How strong each is alone, counted in splits.
     strengths: np.ndarray
 
 
@@ -68,7 +68,10 @@ def search_inputs(
     )
     significance = significance[origins]
     return SearchInputs(
-        inputs, sources, np.array(origins), 3 * significance / (significance.mean() + 1e-9)
+        inputs,
+        sources,
+        np.array(origins),
+        constants.HEAD_START * significance / (significance.mean() + 1e-9),
     )
 
 
@@ -93,7 +96,7 @@ def _encode(
     if not has_rare:
         return encodings
 
-    # Among rare values a row would vouch for itself, so it gets the evidence of the other folds.
+    # A rare value's evidence would leak the row's own label, so it comes from the other folds.
     edges, of_rows = _quantiles(evidence[:, score], observations), []
     for table, fold in zip(histograms.evidence, rows.folds, strict=True):
         own = as_scores(histograms.of_category(table, place), axis=1)[:, score]
