@@ -36,6 +36,12 @@ class SparseRows(NamedTuple):
         add = _add_few_classes if scores.shape[1] <= _FEW_CLASSES else _add_many_classes
         add(*self, np.ascontiguousarray(slopes), scores)
 
+    def products(self, slopes: np.ndarray) -> np.ndarray:
+        """Entries by classes: what `add` would sum for each row."""
+        products = np.empty((len(self.ids), slopes.shape[1]))
+        _multiply(self.ids, self.values, np.ascontiguousarray(slopes), products)
+        return products
+
     def as_counts(self) -> "SparseRows":
         """Without the entries that are zero or NaN. Any other value that is no count is refused."""
         if _are_positive(self.values):
@@ -185,6 +191,16 @@ def _add_few_classes(
         sums = sum0, sum1, sum2, sum3, sum4, sum5, sum6, sum7
         for k in range(classes):
             scores[row, k] += sums[k]
+
+
+@kernel
+def _multiply(
+    ids: np.ndarray, values: np.ndarray, slopes: np.ndarray, products: np.ndarray
+) -> None:
+    for entry in range(len(ids)):
+        value, feature = values[entry], np.uint32(ids[entry])
+        for k in range(products.shape[1]):
+            products[entry, k] = value * slopes[feature, k]
 
 
 @kernel

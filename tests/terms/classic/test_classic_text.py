@@ -124,3 +124,30 @@ def test_unseen_words_move_nothing(kind):
     model = NaiveBayes(kinds=kind).fit(["good good film", "bad film", "good"], [1, 0, 1])
     plain, padded = model.predict_proba(["good film", "zzz good qqq film yyy"])
     np.testing.assert_allclose(plain, padded)
+
+
+def test_copies_of_a_text_do_not_decide_whether_it_is_cut():
+    texts, labels = ["非常 好吃 的", "送餐 非常 慢", "送餐实在是太慢了"], np.array([1, 0, 0])
+    copies = [1, 1, 20]
+    weighted = NaiveBayes(kinds="text").fit(texts, labels, copies)
+    copied = NaiveBayes(kinds="text").fit(np.repeat(texts, copies).tolist(), labels.repeat(copies))
+    np.testing.assert_allclose(weighted.predict_proba(texts), copied.predict_proba(texts))
+
+
+@pytest.mark.parametrize("stored", [0.0, np.nan])
+@pytest.mark.parametrize("kind", ["multinomial", "set-of-words", "bernoulli"])
+def test_a_stored_zero_or_nan_is_an_absent_word(kind, stored):
+    counts, labels = np.array([[2.0, 0, 1], [0, 1, 1], [1, 0, 0]]), [0, 1, 0]
+    padded = sparse.csr_array(np.ones_like(counts))
+    padded.data = np.where(counts > 0, counts, stored).ravel()
+    # With no smoothing, zero times a log of zero would be NaN.
+    plain, found = (
+        NaiveBayes(kinds=kind, alpha=0).fit(matrix, labels).predict_proba(matrix)
+        for matrix in (sparse.csr_array(counts), padded)
+    )
+    np.testing.assert_allclose(found, plain)
+
+
+def test_reasons_take_a_label_by_position():
+    why = NaiveBayes().fit(["good food", "slow food"], ["happy", "angry"]).explain(["good slow"])
+    assert why.reasons(3, "happy") == why.reasons(3, label="happy") != why.reasons(3, "angry")

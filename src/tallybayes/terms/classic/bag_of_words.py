@@ -240,8 +240,7 @@ class BagOfWords(ClassicTerm, tag="bag"):
 
     def words(self, batch: Batch) -> Words:
         counts = self._distinct_counts(batch)
-        evidence = self._weights.slopes.take(counts.ids, 0)
-        evidence *= counts.values[:, None]
+        evidence = counts.products(self._weights.slopes)
         return Words(counts.rows(), counts.ids, evidence, self._names)
 
     def forms(self) -> list[Form]:

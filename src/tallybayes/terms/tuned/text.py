@@ -209,10 +209,10 @@ class TunedText(Term, tag="ngrams"):
         of_features = self._evidence[family].as_array(keys, len(self.rows))
         # This is `any` along each row, which NumPy is slow at for so few classes.
         gives_evidence = np.einsum("fk->f", of_features != 0)
-        telling = np.flatnonzero(gives_evidence.take(entries.ids))
-        evidence = of_features.take(entries.ids[telling], 0)
-        evidence *= entries.values[telling, None]
-        return entries.rows()[telling], piece.phrases(family, features, telling), evidence
+        is_telling = gives_evidence.take(entries.ids)
+        telling = entries.where(is_telling)
+        phrases = piece.phrases(family, features, np.flatnonzero(is_telling))
+        return telling.rows(), phrases, telling.products(of_features)
 
     def forms(self) -> list[Form]:
         """What one occurrence says in a row of average length. Longer rows count for less."""
