@@ -109,8 +109,13 @@ class Batch(ABC):
 
     def numbers(self, names: list[str]) -> np.ndarray:
         """Rows by columns, with NaN for empty cells, and days for dates and times."""
-        if (last := self._last_numbers) and last[0] == names:
-            return last[1]
+        if self._last_numbers:
+            last_names, last_block = self._last_numbers
+            if last_names == names:
+                return last_block
+            place_of = dict(zip(last_names, range(len(last_names)), strict=True))
+            if all(map(place_of.__contains__, names)):
+                return last_block.T.take([place_of[name] for name in names], 0).T
         block = self._numeric_block(names)
         if block is None:
             block = np.empty((self.rows, len(names)), order="F")
@@ -118,7 +123,7 @@ class Batch(ABC):
                 block[:, index] = self._numbers(self.binding.positions[name], self.column(name))
         if self.binding.dates:
             block = self._with_compact_dates(block, names)
-        if self.rows <= SMALL_BATCH_ROWS:
+        if block.size <= BLOCK_CELLS:
             self._last_numbers = list(names), block
         return block
 

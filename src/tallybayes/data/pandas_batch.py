@@ -80,6 +80,8 @@ class PandasBatch(Batch):
         is_numpy = isinstance(array.dtype, np.dtype)
         if is_numpy and array.dtype.kind != "O":
             return code_array(np.asarray(array))
+        if array.dtype.name == "category" and len(array.categories) <= self.rows:
+            return Coded(array.codes.astype(np.int32), array.categories.tolist())
         if self.rows <= SMALL_BATCH_ROWS:
             return code_objects(self.cells_at(position))
         try:
@@ -112,6 +114,4 @@ class PandasBatch(Batch):
             return None
         if not all(dtype.kind in "iuf" for dtype in {array.dtype for array in arrays}):
             return None
-        if self.rows <= SMALL_BATCH_ROWS:
-            return np.array(arrays).T
-        return (self.data if positions is None else self._select(positions)).to_numpy()
+        return np.array(arrays).T

@@ -109,6 +109,8 @@ def boost(
         _Booster(rows, inputs, probabilities, fold)
         for fold in range(min(wanted, len(rows.folds), most_trees))
     ]
+    if sum(booster.losses[0] for booster in boosters) <= chance:
+        return None  # Not even perfect trees could save enough.
     most_each = most_trees // len(boosters)
 
     search_rows = max(int(constants.SEARCH_ROWS * size**0.8), _FEWEST_SEARCH_ROWS)

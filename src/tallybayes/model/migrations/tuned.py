@@ -12,12 +12,12 @@ import numpy as np
 from tallybayes.model.arrays import decode_array
 from tallybayes.terms.forms import Standardised
 from tallybayes.terms.tuned.bins import Feature
+from tallybayes.terms.tuned.correction_tables import CategoryAxis, CorrectionTables, NumberAxis
 from tallybayes.terms.tuned.densities import Shrinkage
 from tallybayes.terms.tuned.estimates import ClassTotals, View
 from tallybayes.terms.tuned.linear import linear_evidence
 from tallybayes.terms.tuned.number_histograms import NumberHistograms
 from tallybayes.terms.tuned.student_t import StudentT
-from tallybayes.terms.tuned.correction_tables import CategoryAxis, CorrectionTables, NumberAxis
 
 _FREEDOM = 5.0
 _SHRINKAGE = Shrinkage(centre_rows=0.01, pooled_rows=0.4, diagonal_rows=0.3, least_variance=1e-4)
