@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallybayes.data.batch import Batch
+from tallybayes.data.batch import BLOCK_CELLS, Batch
 from tallybayes.data.quantities import QUANTITIES
 from tallybayes.errors import Message
 from tallybayes.model.model import Model, once_per_model
@@ -33,13 +33,17 @@ def inspect_cells(model: Model, batch: Batch) -> InspectedCells | None:
     """Count the empty and the outlying cells in some rows from all over a bound batch."""
     if batch.rows < FEWEST_CELLS or not (coverage := _coverage(model)).filled.size:
         return None
-    if batch.rows > _ROWS_INSPECTED:
+    # Scoring has already read a small batch, so reading all of it costs less than taking rows.
+    if batch.rows > _ROWS_INSPECTED and batch.rows * batch.width > BLOCK_CELLS:
         batch = batch.take(np.linspace(0, batch.rows - 1, _ROWS_INSPECTED).astype(np.int64))
     numbers, is_filled = _read(batch, coverage.numeric, coverage.others)
     outside = np.zeros(len(coverage.filled), np.int64)
     outside[: numbers.shape[1]] = ((numbers < coverage.lows) | (numbers > coverage.highs)).sum(0)
     columns = coverage.numeric + coverage.others
-    return InspectedCells(columns, coverage.filled, batch.rows, is_filled.sum(0), outside)
+    # A batch that was read whole must not outweigh the larger ones that were sampled.
+    rows = min(batch.rows, _ROWS_INSPECTED)
+    scale = rows / batch.rows
+    return InspectedCells(columns, coverage.filled, rows, scale * is_filled.sum(0), scale * outside)
 
 
 def far_value_notes(model: Model, row: Batch) -> list[Message]:
