@@ -14,6 +14,8 @@ from tallybayes.errors import Message
 # A suspect makes at most this share of the errors of guessing, which must be this many rows.
 _ERROR_SHARE = 0.05
 _FEWEST_ERRORS = 20
+# A number column is first tried on this many rows, where it may make a larger share of errors.
+_SCREENED_ROWS, _SCREENED_ERROR_SHARE = 160, 0.25
 # Points that stand for a normal curve, each for an equal share of it.
 _NORMAL_POINTS = np.array([NormalDist().inv_cdf((step + 0.5) / 200) for step in range(200)])
 
@@ -104,16 +106,22 @@ def number_leaks(names: Sequence[str], numbers: np.ndarray, labels: np.ndarray) 
     class_counts = np.bincount(labels).astype(float)
     if not _can_tell(class_counts, len(labels)):
         return {}
-    changes = np.array([_label_changes(values, labels) for values in numbers.T])
-    # A perfect column still changes label between classes, and a stray row makes two changes.
-    errors = np.maximum(changes - (np.count_nonzero(class_counts) - 1), 0) / 2
-    return _suspects(names, len(labels) - errors, class_counts)
+    # The first rows clear nearly every column.
+    head = max(_SCREENED_ROWS, 4 * len(class_counts))
+    guessing_errors = len(labels[:head]) - np.bincount(labels[:head]).max()
+    head_errors = _errors_in_order(numbers[:head].T, labels[:head])
+    kept = np.flatnonzero(head_errors <= 1 + _SCREENED_ERROR_SHARE * guessing_errors)
+    right = len(labels) - _errors_in_order(numbers.T[kept], labels)
+    return _suspects([names[index] for index in kept], right, class_counts)
 
 
-def _label_changes(values: np.ndarray, labels: np.ndarray) -> int:
+def _errors_in_order(columns: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For each column, the rows whose label is out of place when they are sorted by it."""
     # NumPy's fast sort needs numbers in every cell.
-    in_order = labels[np.argsort(np.fmin(values, np.inf))]
-    return int(np.count_nonzero(in_order[1:] != in_order[:-1]))
+    in_order = labels[np.argsort(np.fmin(columns, np.inf, order="C"), axis=1)]
+    changes = np.count_nonzero(in_order[:, 1:] != in_order[:, :-1], axis=1)
+    # A perfect column still changes label between classes, and a stray row makes two changes.
+    return np.maximum(changes - (np.count_nonzero(np.bincount(labels)) - 1), 0) / 2
 
 
 def _can_tell(class_counts: np.ndarray, rows: int) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from tallybayes.checks.cells import Cells, copy_numbers
 from tallybayes.checks.related.interpolated_rows import find_interpolated
 from tallybayes.checks.related.linking import Links, link_copies, link_near_copies
-from tallybayes.checks.related.repeats import Lines, frequencies
+from tallybayes.checks.related.repeats import DistinctRows, frequencies
 from tallybayes.checks.related.signatures import with_signatures
 from tallybayes.checks.related.subject_columns import link_by_column
 from tallybayes.data.batch import Batch
@@ -93,8 +93,8 @@ def find_related_rows(
         notes.append(_interpolation_note(float(is_interpolated.mean())))
     if sample.weights.max() > 1:
         weights = np.minimum(sample.weights, _LARGEST_COUNT)
-        lines = Lines.of(cells, row_keys, sample.labels, weights)
-        observations = observations * frequencies(lines, weights)
+        distinct = DistinctRows.of(cells, row_keys, sample.labels, weights)
+        observations = observations * frequencies(distinct, weights)
     if named_groups is not None:
         groups, clumps = (_joined(mixed(named_groups), keys) for keys in (groups, clumps))
     return RelatedRows(groups, clumps, observations, notes, links.keys, own_keys, key_columns)
@@ -119,9 +119,10 @@ def _own_keys(
 
 def _copy_notes(links: Links, labels: np.ndarray) -> list[Message]:
     """A note on the copies or near copies, if they are many."""
-    _, firsts = np.unique(mixed(links.keys, labels), return_index=True)
+    rows = np.flatnonzero(links.observations < 1)
+    _, firsts = np.unique(mixed(links.keys[rows], labels[rows]), return_index=True)
     in_class = np.bincount(labels)
-    repeats = in_class - np.bincount(labels[firsts])
+    repeats = np.bincount(np.delete(labels[rows], firsts), minlength=len(in_class))
     fill_a_class = repeats >= np.maximum(_NOTED_CLASS_SHARE * in_class, _NOTED_ROWS)
     if repeats.sum() < max(_NOTED_SHARE * len(labels), _NOTED_ROWS) and not fill_a_class.any():
         return []

@@ -133,15 +133,15 @@ def _tally_rows(
 
 def tally_classified(
     terms: Sequence[Term],
-    known: int,
+    known_count: int,
     target: Column,
     classified: Classified,
     watched: Sequence[str] = (),
 ) -> Tally:
-    """The tally of one part. The terms have an axis for the first `known` classes, if any."""
+    """The tally of one part. The terms have an axis for the first `known_count` classes, if any."""
     labelled = classified.rows
-    if known and labelled.classes > known:
-        terms = [term.regrouped(np.arange(known), labelled.classes) for term in terms]
+    if known_count and labelled.classes > known_count:
+        terms = [term.regrouped(np.arange(known_count), labelled.classes) for term in terms]
     rows = len(labelled.labels)
     counts = np.bincount(labelled.labels, labelled.weights, labelled.classes).astype(float)
     tally = Tally(target, classified.classes, counts, rows, classified.unlabelled, [])
@@ -177,13 +177,13 @@ def with_shares_rescaled(source: Source, tally: Tally) -> Source | None:
 
 
 def tidied(
-    tally: Tally, columns: Sequence[Column], known: int = 0, written: bool = False
+    tally: Tally, columns: Sequence[Column], known_count: int = 0, written: bool = False
 ) -> tuple[Tally, np.ndarray, list[Message]]:
     """The tally with classes and values merged and sorted, where each class went, and notes."""
     if not tally.rows:
         raise _nothing_to_learn(tally)
     classes, into, notes = tidy_classes(
-        tally.classes, tally.class_counts, known, tally.target, written
+        tally.classes, tally.class_counts, known_count, tally.target, written
     )
     check_classes(classes, tally.rows, tally.target)
     if tally.unlabelled:

@@ -1,7 +1,7 @@
 """Models that keep learning: adding rows to one, and joining several."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from tallybayes.kernels.tallies import regroup
 from tallybayes.learning.classic import (
     Learned,
     matching_term,
+    terms_of,
     with_retyped_columns,
     without_columns,
     without_identifiers,
@@ -24,7 +25,9 @@ from tallybayes.learning.tally import Tally, tally_source, tidied
 from tallybayes.locale.wording import translatable
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
+from tallybayes.terms.base import Term
 from tallybayes.terms.classic.base import ClassicTerm
+from tallybayes.terms.classic.categorical import Categorical
 
 # These settings decide what is counted, so they cannot change once rows have been.
 _COUNTING_SETTINGS = ("parents", "stop_words", "binarize")
@@ -41,10 +44,9 @@ def update(model: Model, source: Source, runner: Runner) -> Learned:
 def add_rows(model: Model, source: Source, runner: Runner) -> Learned:
     """As `update`, but with any identifiers still in, so that more rows can change the verdict."""
     model = _retyped(model, source.columns)
-    values = {name: known for term in model.terms for name, known in term.categories().items()}
     watched = list(model.numberings)
     added = tally_source(
-        source, model.terms, runner, model.classes, watched=watched, values=KnownCategories(values)
+        source, model.terms, runner, model.classes, watched=watched, values=_known(model.terms)
     )
     updated, notes = _with_tally(model, _tally_of(model).merged(added), source.written)
     if not isinstance(model.settings, Classic):
@@ -87,7 +89,7 @@ def with_settings(model: Model, settings: Classic) -> Model:
                 "Set it back, or train a new model with fit.",
                 name=name,
             )
-    terms = [term.with_settings(settings) for term in _classic_terms(model)]
+    terms = [term.with_settings(settings) for term in terms_of(model)]
     return replace(model, settings=settings, terms=terms)
 
 
@@ -106,15 +108,33 @@ def merge(models: Sequence[Model], names: Sequence[str]) -> Learned:
     first = replace(
         models[0],
         schema=replace(models[0].schema, left_out=left_out),
-        terms=without_columns(_classic_terms(models[0]), left_out),
+        terms=without_columns(terms_of(models[0]), left_out),
     )
     total = _tally_of(first)
     for model in models[1:]:
         tally = _tally_of(model)
-        tally.terms = [matching_term(term, _classic_terms(model)) for term in _classic_terms(first)]
+        theirs = (matching_term(term, terms_of(model)) for term in terms_of(first))
+        tally.terms = [_respelled(term, _known(total.terms), model) for term in theirs]
         classes, into = extended(total.classes, model.classes, total.target)
         total = total.merged(tally.regrouped(into, classes))
     return without_identifiers(_with_tally(first, total))
+
+
+def _known(terms: Sequence[Term]) -> KnownCategories:
+    values = {name: known for term in terms for name, known in term.categories().items()}
+    return KnownCategories(values)
+
+
+def _respelled(term: ClassicTerm, known: KnownCategories, model: Model) -> ClassicTerm:
+    """A term of the model, with its categories in the known forms: a file's "true" may be True."""
+    if not isinstance(term, Categorical):
+        return term
+    levels = []
+    for name, own in term.categories().items():
+        forms = known.known_forms(name, own, model.schema.binding.columns[name].fold)
+        # A model that tells two forms apart goes on doing so.
+        levels.append(forms if len(set(forms)) == len(own) else own)
+    return replace(term, levels=levels)
 
 
 def _check_mergeable(models: Sequence[Model], names: Sequence[str]) -> None:
@@ -183,10 +203,6 @@ def _retyped(model: Model, columns: Sequence[Column]) -> Model:
     if not changed or not isinstance(model.settings, Classic):
         return model
     return with_retyped_columns(model, list(changed.values()), model.settings)
-
-
-def _classic_terms(model: Model) -> list[ClassicTerm]:
-    return cast(list[ClassicTerm], model.terms)
 
 
 def _tally_of(model: Model) -> Tally:

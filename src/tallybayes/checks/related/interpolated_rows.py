@@ -15,14 +15,14 @@ _FEWEST_COLUMNS = 3
 _MOST_COLUMNS = 12
 # The search takes time in the square of a class's rows, so a larger class is not searched.
 _FEWEST_ROWS, _MOST_ROWS = 30, 50_000
-# At least this share of an oversampled class is made up. A few probe rows are tried first.
-_SMALLEST_SHARE, _PROBES = 0.25, 12
+# At least this share of an oversampled class is made up. So many probe rows are tried first.
+_SMALLEST_SHARE, _PROBES = 0.25, (12, 100)
 # A class in which fewer rows would be left is itself a line.
 _FEWEST_REAL_ROWS = 5
 # How far off the line a row may be, as a share of the line's length. It allows for 32-bit floats.
 _TOLERANCE = 1e-4
 # A value beyond this is taken for empty, so that no sum overflows.
-_FARTHEST = 1e100
+_FARTHEST = 1e30
 
 
 def find_interpolated(cells: Cells, keys: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -44,8 +44,10 @@ def find_interpolated(cells: Cells, keys: np.ndarray, labels: np.ndarray) -> np.
         x, y = np.einsum("rc,cp->pr", points, plane)
         order = np.argsort(x)
         rows, arrays = rows[order], (points[order], x[order], y[order])
-        probes = np.argpartition(keys[rows], _PROBES)[:_PROBES]
-        if _lie_between(*arrays, probes).mean() >= _SMALLEST_SHARE:
+        probes = np.argsort(keys[rows])
+        if all(
+            _lie_between(*arrays, probes[:count]).mean() >= _SMALLEST_SHARE for count in _PROBES
+        ):
             suspects.append((rows, arrays))
     # An oversampler leaves the largest class alone. If all line up, it is the columns' nature.
     for rows, arrays in suspects if len(suspects) < len(searched) else ():

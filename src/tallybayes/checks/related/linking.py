@@ -7,9 +7,9 @@ import numpy as np
 from tallybayes.checks.cells import Cells, copy_numbers
 from tallybayes.checks.related.near_copies import find_near_copies
 from tallybayes.checks.related.repeats import (
-    Lines,
+    DistinctRows,
     common_factors,
-    common_lines,
+    common_values,
     fill_a_rule_table,
     repeats_are_copies,
 )
@@ -48,24 +48,24 @@ def link_copies(
     ones = np.ones(len(row_keys))
     if np.array_equal(own_keys, row_keys):
         return Links(row_keys, row_keys, ones), np.zeros(len(row_keys), bool)
-    lines = Lines.of(cells, row_keys, labels, ones)
-    is_common = common_lines(lines)
-    is_copied = repeats_are_copies(lines) & ~is_common & (lines.sizes > 1)
+    distinct = DistinctRows.of(cells, row_keys, labels, ones)
+    is_common = common_values(distinct)
+    is_copied = repeats_are_copies(distinct) & ~is_common & (distinct.sizes > 1)
     # A whole pattern is held out, since without one label's rows the others would mislead.
-    stays_together = lines.pattern_sums(is_copied) > 0
-    keys = np.where(stays_together[lines.of_row], row_keys, own_keys)
+    stays_together = distinct.pattern_sums(is_copied) > 0
+    keys = np.where(stays_together[distinct.of_row], row_keys, own_keys)
     # Real repeats may have been loaded several times too. Each set of loads is one observation.
-    loads = np.where(is_copied, 1, common_factors(lines))
+    loads = np.where(is_copied, 1, common_factors(distinct))
     if loads.max() > 1:
-        line_keys = mixed(row_keys, labels)
-        sets = copy_numbers(line_keys, own_keys) // loads[lines.of_row]
-        is_loaded = ((loads > 1) & ~stays_together)[lines.of_row]
-        keys = np.where(is_loaded, mixed(line_keys, sets), keys)
-    observations = 1 / np.where(is_copied, lines.sizes, loads)
-    if observations @ lines.sizes > 2 * len(lines.sizes):
+        labelled_keys = mixed(row_keys, labels)
+        sets = copy_numbers(labelled_keys, own_keys) // loads[distinct.of_row]
+        is_loaded = ((loads > 1) & ~stays_together)[distinct.of_row]
+        keys = np.where(is_loaded, mixed(labelled_keys, sets), keys)
+    observations = 1 / np.where(is_copied, distinct.sizes, loads)
+    if observations @ distinct.sizes > 2 * len(distinct.sizes):
         # With over two observations for each distinct row, rows also come near by chance.
         is_common[:] = True
-    return Links(keys, keys, observations[lines.of_row]), is_common[lines.of_row]
+    return Links(keys, keys, observations[distinct.of_row]), is_common[distinct.of_row]
 
 
 def link_near_copies(
@@ -112,7 +112,7 @@ def link_near_copies(
     steady = _steady_columns(cells, keys, row_keys)
     if steady is None:
         return Links(keys, clumps, observations, [])
-    if fill_a_rule_table(Lines.of(steady, steady.row_keys(), labels, np.ones(len(labels)))):
+    if fill_a_rule_table(DistinctRows.of(steady, steady.row_keys(), labels, np.ones(len(labels)))):
         # The rows agree because those columns decide the label, and the others are of no use.
         return None
     changing = [name for name in cells.names if name not in steady.names]

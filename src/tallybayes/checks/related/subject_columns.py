@@ -10,7 +10,7 @@ import numpy as np
 
 from tallybayes.checks.cells import Cells
 from tallybayes.checks.related.linking import Links, worth_in_group
-from tallybayes.checks.related.repeats import Lines, label_mixing
+from tallybayes.checks.related.repeats import DistinctRows, label_mixing
 from tallybayes.data.hashing import EMPTY, are_distinct, cell_keys, mixed
 from tallybayes.data.labelled import Labelled
 from tallybayes.data.schema import Column
@@ -41,7 +41,7 @@ def link_by_column(
         if subjects < _FEWEST_SUBJECTS or is_subject.sum() - subjects < _FEWEST_REPEATS * rows:
             continue
         keys = np.where(is_subject, mixed(ids), own_keys)
-        correlation = 1 - label_mixing(Lines.of(cells, keys, sample.labels, np.ones(rows)))
+        correlation = 1 - label_mixing(DistinctRows.of(cells, keys, sample.labels, np.ones(rows)))
         if correlation >= _LEAST_CORRELATION:
             return column, Links(keys, keys, worth_in_group(group_sizes, correlation))
     return None
