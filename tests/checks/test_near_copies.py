@@ -67,7 +67,7 @@ def test_subjects_that_drift_in_every_column():
 def test_noisy_measurements_are_held_out_together():
     X, y, subjects = repeated(*numbers(600), 5)
     found = related(X + np.random.default_rng(1).normal(0, 0.2, X.shape), y)
-    assert share_kept_together(found.clumps, subjects) > 0.75
+    assert share_kept_together(found.groups, subjects) > 0.75
 
 
 def test_subjects_with_very_unequal_numbers_of_rows():
@@ -140,7 +140,7 @@ def products_that_decide_the_label():
 def test_structure_that_is_there_to_be_learned_is_not_linked(table):
     found = related(*table())
     assert (found.observations == 1).all()
-    assert (found.clumps == found.groups).all()
+    assert len(set(found.groups)) == len(found.groups)
 
 
 def test_the_note_and_the_subject_keys_know_which_columns_change():

@@ -39,9 +39,6 @@ class RelatedRows(NamedTuple):
     # A 64-bit key that depends on content and never on order. Rows with equal keys must stay on
     # one side of any split.
     groups: np.ndarray
-    # As `groups`, but rows that only may be one subject are joined too. That suits tuning, where a
-    # false link costs little, and not measuring, where it would lower the figures.
-    clumps: np.ndarray
     # How many independent observations each row is: 1 alone, 1/12 for each of 12 snapshots of a
     # subject, and 35 for a line of a frequency table with a weight of 35.
     observations: np.ndarray
@@ -78,15 +75,14 @@ def find_related_rows(
         column, by_id = named_by
         links = Links(
             _joined(by_id.keys, links.keys),
-            _joined(by_id.keys, links.clumps),
             np.minimum(by_id.observations, links.observations),
         )
         key_columns, notes = [column], [_subject_note(column)]
-    elif links.observations.min() < 1:
+    elif links.changing is not None or links.observations.min() < 1:
         key_columns = [column for column in columns if column.name not in (links.changing or ())]
         notes = _copy_notes(links, sample.labels)
 
-    groups, clumps, observations, _ = links
+    groups, observations, _ = links
     is_interpolated = find_interpolated(cells, own_keys, sample.labels)
     if is_interpolated.any():
         observations = np.where(is_interpolated, _MADE_UP_ROW, observations)
@@ -96,8 +92,8 @@ def find_related_rows(
         distinct = DistinctRows.of(cells, row_keys, sample.labels, weights)
         observations = observations * frequencies(distinct, weights)
     if named_groups is not None:
-        groups, clumps = (_joined(mixed(named_groups), keys) for keys in (groups, clumps))
-    return RelatedRows(groups, clumps, observations, notes, links.keys, own_keys, key_columns)
+        groups = _joined(mixed(named_groups), groups)
+    return RelatedRows(groups, observations, notes, links.keys, own_keys, key_columns)
 
 
 def subject_keys(batch: Batch, key_columns: Sequence[Column]) -> np.ndarray:
@@ -119,7 +115,7 @@ def _own_keys(
 
 def _copy_notes(links: Links, labels: np.ndarray) -> list[Message]:
     """A note on the copies or near copies, if they are many."""
-    rows = np.flatnonzero(links.observations < 1)
+    rows = np.flatnonzero((links.observations < 1) | (links.changing is not None))
     _, firsts = np.unique(mixed(links.keys[rows], labels[rows]), return_index=True)
     in_class = np.bincount(labels)
     repeats = np.bincount(np.delete(labels[rows], firsts), minlength=len(in_class))

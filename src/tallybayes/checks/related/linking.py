@@ -23,10 +23,9 @@ _LABEL_BITS = np.uint64(0xFFFF)
 
 
 class Links(NamedTuple):
-    """For each row, the keys of its group and its clump, and the observations that it is worth."""
+    """For each row, the key of its group and the observations that it is worth."""
 
     keys: np.ndarray
-    clumps: np.ndarray
     observations: np.ndarray
     # None if linked rows are equal. Else the columns in which they differ, or an empty list if the
     # other columns would not tell the groups apart.
@@ -47,7 +46,7 @@ def link_copies(
     """
     ones = np.ones(len(row_keys))
     if np.array_equal(own_keys, row_keys):
-        return Links(row_keys, row_keys, ones), np.zeros(len(row_keys), bool)
+        return Links(row_keys, ones), np.zeros(len(row_keys), bool)
     distinct = DistinctRows.of(cells, row_keys, labels, ones)
     is_common = common_values(distinct)
     is_copied = repeats_are_copies(distinct) & ~is_common & (distinct.sizes > 1)
@@ -65,7 +64,7 @@ def link_copies(
     if observations @ distinct.sizes > 2 * len(distinct.sizes):
         # With over two observations for each distinct row, rows also come near by chance.
         is_common[:] = True
-    return Links(keys, keys, observations[distinct.of_row]), is_common[distinct.of_row]
+    return Links(keys, observations[distinct.of_row]), is_common[distinct.of_row]
 
 
 def link_near_copies(
@@ -94,29 +93,21 @@ def link_near_copies(
         return None
 
     pattern_of_row = is_first.cumsum() - 1
-
-    def keys_of(firsts: np.ndarray) -> np.ndarray:
-        first_of_row = firsts[pattern_of_row]
-        is_linked = np.bincount(firsts)[first_of_row] > 1
-        keys = exact.keys.copy()
-        keys[rows[is_linked]] = row_keys[patterns[first_of_row[is_linked]]]
-        return keys
-
-    clumps = keys_of(found.clumps)
-    if not found.correlation:
-        return exact._replace(clumps=clumps)
-    keys, observations = keys_of(found.subjects), exact.observations.copy()
+    firsts = found.groups[pattern_of_row]
+    is_linked = np.bincount(found.groups)[firsts] > 1
+    keys, observations = exact.keys.copy(), exact.observations.copy()
+    keys[rows[is_linked]] = row_keys[patterns[firsts[is_linked]]]
     sizes = np.bincount(found.subjects)[found.subjects[pattern_of_row]]
     observations[rows] *= worth_in_group(sizes, found.correlation)
 
     steady = _steady_columns(cells, keys, row_keys)
     if steady is None:
-        return Links(keys, clumps, observations, [])
+        return Links(keys, observations, [])
     if fill_a_rule_table(DistinctRows.of(steady, steady.row_keys(), labels, np.ones(len(labels)))):
         # The rows agree because those columns decide the label, and the others are of no use.
         return None
     changing = [name for name in cells.names if name not in steady.names]
-    return Links(keys, clumps, observations, changing)
+    return Links(keys, observations, changing)
 
 
 def _steady_columns(cells: Cells, keys: np.ndarray, row_keys: np.ndarray) -> Cells | None:

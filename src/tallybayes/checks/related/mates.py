@@ -28,6 +28,8 @@ _SHARE_OF_GAP = 0.8
 _CHANCE_SHARE = 2 / 3
 # A nearest neighbour is suspect if its label differs at most this share as often as farther ones'.
 _SUSPECT_RATIO = 0.7
+# So is a gap among the neighbours of this share of the probes.
+_SUSPECT_GAPS = 0.2
 
 
 class _Bar(NamedTuple):
@@ -41,7 +43,9 @@ class _Bar(NamedTuple):
 
 # These were measured on real tables, clean and with snapshots of their rows. Where near neighbours
 # are true evidence, as with letters or brain waves, leakage is about 0.1 and correlation under 0.5.
-_MAY_BE_ONE_SUBJECT = _Bar(correlation=0.25, leakage=0.12)
+_MAY_BE_ONE_SUBJECT = _Bar(correlation=0.25, leakage=0.12, class_share=1 / 90)
+# Once such rows were linked, less is needed to believe that pieces of them are left.
+_MAY_BE_LEFT_OVER = _Bar(correlation=0.2, leakage=0.08)
 # The less the mates stand apart, the more surely they must give labels away.
 _ARE_ONE_SUBJECT = (
     _Bar(correlation=0.25, apart=0.8),
@@ -68,9 +72,11 @@ class Mates:
     # A typical probe's mates, as a share of a typical row's class.
     class_share: float
 
-    @property
-    def are_worth_linking(self) -> bool:
-        return self._clear(_MAY_BE_ONE_SUBJECT) or self.are_one_subject
+    def are_worth_linking(self, earlier: "Mates | None") -> bool:
+        """`earlier` are the mates that were linked last."""
+        was_unsure = earlier is not None and not earlier.are_one_subject
+        bar = _MAY_BE_LEFT_OVER if was_unsure else _MAY_BE_ONE_SUBJECT
+        return self._clear(bar) or self.are_one_subject
 
     @property
     def are_one_subject(self) -> bool:
@@ -121,7 +127,7 @@ def find_mates(labels: np.ndarray, search: Search) -> Mates | None:
     strangers_differ = differ_between(counts, counts + _COMPARED)
     leakage = (strangers_differ - mates_differ) / len(probes)
     last_mates, first_strangers = distances[each, counts - 1], distances[each, counts]
-    stand_apart = has_mates & (first_strangers > _GAP_RATIO * last_mates + _GAP_MARGIN)
+    stand_apart = has_mates & _is_gap(last_mates, first_strangers)
     # A class of very few subjects shows nothing either way, so its probes are not counted.
     apart = stand_apart.sum(1) / np.maximum(fit_their_class.sum(1), len(probes) / 2)
 
@@ -162,8 +168,13 @@ def _largest_groups(labels: np.ndarray) -> np.ndarray:
     return by_class[labels]
 
 
-def nearest_give_labels_away(labels: np.ndarray, search: Search) -> bool:
-    """Whether a probe's nearest neighbour has its label far more often than farther ones do."""
-    differs = search.labels_differ(labels)
+def may_have_mates(labels: np.ndarray, search: Search) -> bool:
+    """A lax test for a few probes: the nearest neighbours give labels away, or some stand apart."""
+    differs, distances = search.labels_differ(labels), search.distances
     farther = differs[:, -differs.shape[1] // 4 :].mean()
-    return bool(differs[:, 0].mean() <= _SUSPECT_RATIO * farther)
+    has_gap = _is_gap(distances[:, :-1], distances[:, 1:]).any(1)
+    return bool(differs[:, 0].mean() <= _SUSPECT_RATIO * farther or has_gap.mean() >= _SUSPECT_GAPS)
+
+
+def _is_gap(nearer: np.ndarray, farther: np.ndarray) -> np.ndarray:
+    return farther > _GAP_RATIO * nearer + _GAP_MARGIN

@@ -19,7 +19,7 @@ from tallybayes.checks.cells import Cells
 from tallybayes.checks.related.mates import (
     Mates,
     find_mates,
-    nearest_give_labels_away,
+    may_have_mates,
     typical_class_size,
 )
 from tallybayes.checks.related.metric import (
@@ -52,14 +52,14 @@ _MOST_PASSES = 3
 # A subject may have this many times the rows of the largest seen, up to this share of the table.
 _ROOM_TO_GROW, _MOST_OF_TABLE = 4, 1 / 20
 # Rows that only may be one subject form groups of at most this size, and this many to a class.
-_LARGEST_CLUMP, _CLUMPS_IN_A_CLASS = 128, 32
+_LARGEST_UNSURE, _UNSURE_IN_A_CLASS = 128, 32
 
 
 class NearCopies(NamedTuple):
     """Each array gives every row the first row of its group."""
 
     # Rows that may be one subject, and those of them that clearly are.
-    clumps: np.ndarray
+    groups: np.ndarray
     subjects: np.ndarray
     # The correlation of labels within a subject, beyond what the columns explain. 0 if none.
     correlation: float
@@ -79,36 +79,36 @@ def find_near_copies(cells: Cells, rows: np.ndarray, labels: np.ndarray) -> Near
     if mates is None:
         return None
     points = searched if len(region) == len(rows) else as_points(cells, rows, typical)
-    clumps = subjects = np.arange(len(rows))
+    groups = subjects = np.arange(len(rows))
     correlation = 0.0
     for _ in range(_MOST_PASSES):
-        if (largest := _largest_group(mates, clumps, labels)) < 2:
+        if (largest := _largest_group(mates, groups, labels)) < 2:
             break
-        clumps = link_close_rows(points, clumps, mates.metric, mates.radius, largest)
+        groups = link_close_rows(points, groups, mates.metric, mates.radius, largest)
         if mates.are_one_subject:
-            subjects, correlation = clumps, mates.correlation
-        mates = _mates_outside(clumps[region], searched, labels[region], mates.metric)
+            subjects, correlation = groups, mates.correlation
+        mates = _mates_outside(groups[region], searched, labels[region], mates)
         if mates is None:
             break
-    return NearCopies(clumps, subjects, correlation)
+    return NearCopies(groups, subjects, correlation)
 
 
-def _largest_group(mates: Mates, clumps: np.ndarray, labels: np.ndarray) -> int:
+def _largest_group(mates: Mates, groups: np.ndarray, labels: np.ndarray) -> int:
     """The size at which linking stops, so that a dense table cannot chain into one group."""
     if mates.are_one_subject:
         # Other subjects may be larger than those of the probes, or lie in several pieces.
-        seen = max(mates.most + 1, np.bincount(clumps).max())
+        seen = max(mates.most + 1, np.bincount(groups).max())
         return int(min(_ROOM_TO_GROW * seen, _MOST_OF_TABLE * len(labels)))
     # These may be true neighbours. Holding out large parts of a class would hide what they teach.
-    return int(min(_LARGEST_CLUMP, typical_class_size(labels) / _CLUMPS_IN_A_CLASS))
+    return int(min(_LARGEST_UNSURE, typical_class_size(labels) / _UNSURE_IN_A_CLASS))
 
 
 def _mates_outside(
-    groups: np.ndarray, points: np.ndarray, labels: np.ndarray, metric: Metric | None = None
+    groups: np.ndarray, points: np.ndarray, labels: np.ndarray, earlier: Mates | None = None
 ) -> Mates | None:
     """The mates that some probes have outside their groups, if they are worth linking."""
-    prober = _Prober(points, groups, labels)
-    if (search := prober.quick_look(metric)) is None:
+    prober = _Prober(points, groups, labels, earlier)
+    if (search := prober.quick_look()) is None:
         return None
     if mates := prober.close_look(search):
         return mates
@@ -117,8 +117,8 @@ def _mates_outside(
     some = len(labels) // _THINNING
     if some < _FEWEST_ROWS or search.labels_differ(labels).mean() > _ALL_ALIKE:
         return None
-    prober = _Prober(np.ascontiguousarray(points[:, :some]), groups[:some], labels[:some])
-    mates = prober.close_look(search) if (search := prober.quick_look(metric)) else None
+    prober = _Prober(np.ascontiguousarray(points[:, :some]), groups[:some], labels[:some], earlier)
+    mates = prober.close_look(search) if (search := prober.quick_look()) else None
     if mates and mates.are_one_subject:
         return replace(mates, most=_THINNING * mates.most)
     return None
@@ -127,19 +127,23 @@ def _mates_outside(
 class _Prober:
     """Searches from new probe rows each time, so that no metric is judged where it was learned."""
 
-    def __init__(self, points: np.ndarray, groups: np.ndarray, labels: np.ndarray) -> None:
+    def __init__(
+        self, points: np.ndarray, groups: np.ndarray, labels: np.ndarray, earlier: Mates | None
+    ) -> None:
         self._points, self._groups, self._labels = points, groups, labels
+        self._earlier = earlier
         self._chance = chance_shares(points)
         self._rare_rows = np.flatnonzero(labels != np.bincount(labels).argmax())
         self._taken = 0
 
-    def quick_look(self, metric: Metric | None) -> Search | None:
-        """A search under a first learned metric, unless the neighbours give no labels away."""
+    def quick_look(self) -> Search | None:
+        """A search under a first learned metric, unless it shows no sign of mates."""
         if not len(self._rare_rows):
             return None
-        first = self._search(metric or first_metric(self._chance), _FEW_PROBES, _FEW_NEIGHBOURS)
+        metric = self._earlier.metric if self._earlier else first_metric(self._chance)
+        first = self._search(metric, _FEW_PROBES, _FEW_NEIGHBOURS)
         second = self._search(self._learned(first), _FEW_PROBES, _FEW_NEIGHBOURS)
-        is_suspect = any(nearest_give_labels_away(self._labels, one) for one in (first, second))
+        is_suspect = any(may_have_mates(self._labels, one) for one in (first, second))
         return second if is_suspect else None
 
     def close_look(self, search: Search) -> Mates | None:
@@ -147,17 +151,18 @@ class _Prober:
         for probes in _SOME_PROBES, _MANY_PROBES:
             search = self._search(self._learned(search), probes, _MANY_NEIGHBOURS)
             mates = find_mates(self._labels, search)
-            if mates is None or not mates.are_worth_linking:
+            if mates is None or not mates.are_worth_linking(self._earlier):
                 return None
         assert mates
         return None if mates.could_be_chance(self._points, self._groups) else mates
 
     def _search(self, metric: Metric, probe_count: int, count: int) -> Search:
-        """Half of the probes are any rows, and half are from outside the largest class."""
+        """Half of the probes are any rows, and up to half are from outside the largest class."""
         rows = len(self._labels)
         turns = self._taken + np.arange(min(probe_count, rows) // 2)
         self._taken += len(turns)
-        probes = np.append(rows - 1 - turns % rows, self._rare_rows[turns % len(self._rare_rows)])
+        rare_turns = turns[: len(self._rare_rows)] % len(self._rare_rows)
+        probes = np.append(rows - 1 - turns % rows, self._rare_rows[rare_turns])
         return nearest(self._points, self._groups, probes, metric, min(count, rows // 4))
 
     def _learned(self, search: Search) -> Metric:

@@ -43,5 +43,5 @@ def link_by_column(
         keys = np.where(is_subject, mixed(ids), own_keys)
         correlation = 1 - label_mixing(DistinctRows.of(cells, keys, sample.labels, np.ones(rows)))
         if correlation >= _LEAST_CORRELATION:
-            return column, Links(keys, keys, worth_in_group(group_sizes, correlation))
+            return column, Links(keys, worth_in_group(group_sizes, correlation))
     return None
