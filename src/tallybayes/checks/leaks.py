@@ -112,7 +112,7 @@ def number_leaks(names: Sequence[str], numbers: np.ndarray, labels: np.ndarray) 
     head_errors = _errors_in_order(numbers[:head].T, labels[:head])
     kept = np.flatnonzero(head_errors <= 1 + _SCREENED_ERROR_SHARE * guessing_errors)
     right = len(labels) - _errors_in_order(numbers.T[kept], labels)
-    return _suspects([names[index] for index in kept], right, class_counts)
+    return _suspects([names[index] for index in kept.tolist()], right, class_counts)
 
 
 def _errors_in_order(columns: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from tallybayes.checks.cells import Cells
 # Where an empty cell stands. Numbers lie between -1 and 1.
 _EMPTY = 4.0
 # The differences that may count as near, from about 0.01 to 1 standard deviation.
-_TOLERANCES = np.float32(0.4 * 0.5 ** np.arange(7))
+_TOLERANCES = (0.4 * 0.5 ** np.arange(7)).astype(np.float32)
 # Differences below this are rounding.
 ROUNDING = np.float32(1e-6)
 # Agreement by chance is measured on this many rows, and no share is taken for less than the least.

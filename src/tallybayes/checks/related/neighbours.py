@@ -45,7 +45,9 @@ def nearest(
 
 
 @kernel
-def _cost(difference: float, slope: float, cap: float, step: float) -> float:
+def _cost(
+    difference: np.float32, slope: np.float32, cap: np.float32, step: np.float32
+) -> np.float32:
     """One column's part of a distance."""
     return min(difference * slope, cap) + (step if difference > ROUNDING else np.float32(0))
 
