@@ -26,7 +26,7 @@ class KnownCategories:
         batch, changed = rows.batch, {}
         for name in self._values:
             codes, levels = batch.categories(name)
-            forms = self._known_forms(name, levels, batch.column(name).fold)
+            forms = self.known_forms(name, levels, batch.column(name).fold)
             if forms != list(levels):
                 new_codes, new_levels = code_objects(forms)
                 coded = Coded(np.append(new_codes, np.int32(-1))[codes], new_levels)
@@ -37,7 +37,7 @@ class KnownCategories:
         batch.known_codes |= changed
         return replace(rows, batch=batch)
 
-    def _known_forms(self, name: str, levels: Sequence[Any], fold: bool) -> list[Any]:
+    def known_forms(self, name: str, levels: Sequence[Any], fold: bool) -> list[Any]:
         known = self._values[name]
         if name not in self._matchers:
             self._matchers[name] = Matcher(known, fold)

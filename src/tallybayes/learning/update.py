@@ -131,7 +131,7 @@ def _respelled(term: ClassicTerm, known: KnownCategories, model: Model) -> Class
         return term
     levels = []
     for name, own in term.categories().items():
-        forms = known._known_forms(name, own, model.schema.binding.columns[name].fold)
+        forms = known.known_forms(name, own, model.schema.binding.columns[name].fold)
         # A model that tells two forms apart goes on doing so.
         levels.append(forms if len(set(forms)) == len(own) else own)
     return replace(term, levels=levels)
