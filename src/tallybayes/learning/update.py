@@ -46,7 +46,12 @@ def add_rows(model: Model, source: Source, runner: Runner) -> Learned:
     model = _retyped(model, source.columns)
     watched = list(model.numberings)
     added = tally_source(
-        source, model.terms, runner, model.classes, watched=watched, values=_known(model.terms)
+        source,
+        model.terms,
+        runner,
+        model.classes,
+        watched=watched,
+        values=KnownCategories(_categories(model.terms)),
     )
     updated, notes = _with_tally(model, _tally_of(model).merged(added), source.written)
     if not isinstance(model.settings, Classic):
@@ -114,24 +119,25 @@ def merge(models: Sequence[Model], names: Sequence[str]) -> Learned:
     for model in models[1:]:
         tally = _tally_of(model)
         theirs = (matching_term(term, terms_of(model)) for term in terms_of(first))
-        tally.terms = [_respelled(term, _known(total.terms), model) for term in theirs]
+        tally.terms = [_respelled(term, total.terms, model) for term in theirs]
         classes, into = extended(total.classes, model.classes, total.target)
         total = total.merged(tally.regrouped(into, classes))
     return without_identifiers(_with_tally(first, total))
 
 
-def _known(terms: Sequence[Term]) -> KnownCategories:
-    values = {name: known for term in terms for name, known in term.categories().items()}
-    return KnownCategories(values)
+def _categories(terms: Sequence[Term]) -> dict[str, list[Any]]:
+    return {name: values for term in terms for name, values in term.categories().items()}
 
 
-def _respelled(term: ClassicTerm, known: KnownCategories, model: Model) -> ClassicTerm:
+def _respelled(term: ClassicTerm, earlier: Sequence[Term], model: Model) -> ClassicTerm:
     """A term of the model, with its categories in the known forms: a file's "true" may be True."""
     if not isinstance(term, Categorical):
         return term
-    levels = []
+    values = _categories(earlier)
+    known, levels = KnownCategories(values), []
     for name, own in term.categories().items():
-        forms = known.known_forms(name, own, model.schema.binding.columns[name].fold)
+        fold = model.schema.binding.columns[name].fold
+        forms = known.known_forms(name, own, fold) if values[name] else own
         # A model that tells two forms apart goes on doing so.
         levels.append(forms if len(set(forms)) == len(own) else own)
     return replace(term, levels=levels)
