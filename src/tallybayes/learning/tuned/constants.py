@@ -12,7 +12,7 @@ never changes a saved model.
 # Tallies from 7/8 of the rows are nearly as good as from all. Five folds cost small tables 0.7%.
 FOLDS = 8
 # A set of copies keeps at most this many times the weight of its class's usual set.
-MOST_COPIES = 10
+MOST_COPIES = 2
 # Class rates from fewer rows than this mean little: of a table, a value, or a column's empty cells.
 FEW_ROWS = 25
 # A stage must save this many nats, plus the log of the number of inputs that it could pick from.
@@ -78,7 +78,9 @@ MARGIN_PASSES = 4
 # The sample has about this many cells, within these numbers of rows,
 SAMPLE_CELLS = 20_000_000
 SAMPLE_ROWS = (3_000, 1_000_000)
-# and weights and trees are learned on no more of its rows x classes than this.
+# where a cell that is no number counts as this many, since it is held with its code and its hash.
+CATEGORY_CELLS = 3
+# Weights and trees are learned on no more of the sample's rows x classes than this.
 MAX_SCORES = 2_000_000
 # Bins are chosen on this many rows, and the scales of a density's numbers on this many.
 BIN_ROWS = 30_000

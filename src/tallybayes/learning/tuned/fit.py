@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallybayes.data.schema import NUMERIC_TYPES
 from tallybayes.data.source import Source
 from tallybayes.errors import Message
 from tallybayes.learning.classic import Learned, model_of
@@ -81,7 +82,10 @@ def _affordable_to_score(counted: CodedRows, table: Survey) -> CodedRows:
 
 
 def _sample_size(source: Source, runner: Runner) -> int:
-    size = int(np.clip(constants.SAMPLE_CELLS // len(source.columns), *constants.SAMPLE_ROWS))
+    cells_in_row = sum(
+        1 if column.type in NUMERIC_TYPES else constants.CATEGORY_CELLS for column in source.columns
+    )
+    size = int(np.clip(constants.SAMPLE_CELLS // cells_in_row, *constants.SAMPLE_ROWS))
     return affordable_rows(source, runner, size)
 
 
