@@ -63,7 +63,7 @@ class CorrectingTerm(Term):
         return reader, BinFinder(self.features, self._empty_bin)
 
     def _tiles(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """A few rows at a time: their place, features by rows of bins, and columns by rows of slots."""
+        """A few rows at a time: their place, their bins by feature and their slots by column."""
         reader, finder = self._numbers
         found = self._categories.find(batch) if self.values else None
         for span, numbers in reader.tiles(batch):

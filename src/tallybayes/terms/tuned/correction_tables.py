@@ -19,7 +19,7 @@ from tallybayes.terms.tuned.correcting_term import CorrectingTerm
 
 
 class NumberAxis(msgspec.Struct, tag="number", forbid_unknown_fields=True):
-    """A cell for each range between these edges, which are some of the feature's, then for empty."""
+    """A cell for each range between these edges, which the feature has too, then for empty."""
 
     feature: int
     edges: list[float]
