@@ -3,13 +3,17 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from tallybayes.data.source import Part, Rows, Source, no_rows
 from tallybayes.errors import Option, TallyError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -75,6 +79,7 @@ class Runner:
 
     jobs: int | None = None
     progress: Progress | None = None
+    standing_pool: "ThreadPoolExecutor | None" = field(default=None, kw_only=True)
 
     def map(self, work: Callable[[Item], Result], parts: Iterable[Item]) -> Iterator[Result]:
         """Results in order. Only a few parts are in hand at a time."""
@@ -82,17 +87,34 @@ class Runner:
         if is_single or (threads := thread_count(self.jobs)) < 2:
             yield from map(work, parts)
             return
-        from concurrent.futures import Future, ThreadPoolExecutor
-
-        pool = ThreadPoolExecutor(threads)
-        running: deque[Future[Result]] = deque()
-        try:
+        with self._pool() as pool:
+            running: deque[Future[Result]] = deque()
             for part in parts:
                 running.append(pool.submit(work, part))
                 if len(running) > threads + 1:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
+
+    @contextmanager
+    def standing_threads(self) -> Iterator["Runner"]:
+        """A runner on this machine whose threads last until the block ends.
+
+        A new thread is slow to reach a free core, which matters to many short calls of `map`.
+        """
+        with self._pool() as pool:
+            yield Runner(self.jobs, standing_pool=pool)
+
+    @contextmanager
+    def _pool(self) -> Iterator["ThreadPoolExecutor"]:
+        if self.standing_pool:
+            yield self.standing_pool
+            return
+        from concurrent.futures import ThreadPoolExecutor
+
+        pool = ThreadPoolExecutor(thread_count(self.jobs))
+        try:
+            yield pool
         finally:
             pool.shutdown(cancel_futures=True)
 

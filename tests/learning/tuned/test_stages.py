@@ -31,7 +31,7 @@ from tallybayes.terms.tuned.trees import EMPTY
 
 def coded_table(X, y, weights=None):
     table = survey(frame_source(X, y, weights), Runner(1), len(y))
-    rows = assign_folds(table, 1)
+    rows = assign_folds(table, Runner(1))
     return rows, code_rows(rows, table.columns, table.categories, {})
 
 

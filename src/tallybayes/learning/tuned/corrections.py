@@ -39,7 +39,7 @@ def learn_corrections(
 ) -> Corrected:
     """`scores` are rows by classes so far, and `table_weights` are the rows' weights in the table.
 
-    The boosters run in `threads`, which pays even where `rows.threads` is a single thread.
+    The trees are worked on in `threads`, which pays even where `rows.threads` is a single thread.
     """
     rows = coded.rows
     nothing = Corrected([], np.zeros(rows.classes))
@@ -49,9 +49,7 @@ def learn_corrections(
     inputs = search_inputs(rows, coded, columns.histograms, also=list(linear))
     forest = boost(rows, inputs, scores, pairs, saving_by_luck(coded), threads)
     if pairs != 0:
-        return (
-            nothing if forest is None else _interactions(forest, inputs, rows, coded, table_weights)
-        )
+        return _interactions(forest, inputs, coded, table_weights, threads) if forest else nothing
 
     # Without pairs, all that is said about one input adds up to one table.
     by_code: dict[int, np.ndarray] = {}
@@ -69,11 +67,12 @@ def learn_corrections(
 def _interactions(
     forest: Forest,
     inputs: SearchInputs,
-    rows: TrainingRows,
     coded: CodedRows,
     table_weights: np.ndarray,
+    threads: Runner,
 ) -> Corrected:
     """With only the inputs that the trees use."""
+    rows = coded.rows
     trees, scores, cells = forest.steps.shape
     evidence, counts = np.zeros((2, trees, cells, rows.classes))
     evidence[:, :, -scores:] = forest.steps.transpose(0, 2, 1)
@@ -83,7 +82,7 @@ def _interactions(
             inputs.coded.codes, forest.splits[some], rows.labels, table_weights, counts[some]
         )
 
-    list(rows.threads.map(count, pieces_of(slice(0, trees), _TREES_AT_A_TIME)))
+    list(threads.map(count, pieces_of(slice(0, trees), _TREES_AT_A_TIME)))
 
     splits = forest.splits.copy()
     is_split = splits[:, :, 0] >= 0

@@ -31,15 +31,19 @@ from tallybayes.terms.base import Term
 
 
 def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
+    """`runner` reads the table, perhaps on a cluster. The sample is fitted on this machine."""
+    with runner.standing_threads() as threads:
+        return _learn(source, settings, runner, threads)
+
+
+def _learn(source: Source, settings: Tuned, runner: Runner, threads: Runner) -> Learned:
     """Each stage is fitted to what the stages before it say about rows that they did not see."""
     # 1. One pass finds the classes and the identifiers, and draws a sample that fits in memory.
     table = survey(source, runner, _sample_size(source, runner))
     directions = monotone_directions(settings.monotone, source.columns, table.tally.classes)
 
     # 2. Related rows share a fold, and numbers and categories become small whole numbers.
-    counted = code_rows(
-        assign_folds(table, runner.jobs), table.columns, table.categories, directions
-    )
+    counted = code_rows(assign_folds(table, threads), table.columns, table.categories, directions)
     scored = _affordable_to_score(counted, table)
     rows = scored.rows
 
@@ -52,9 +56,7 @@ def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
     # 5. Boosted interactions correct what is still wrong, for as long as held-out rows gain.
     #    `pairs` is the most of them.
     table_weights = rows.weights * _table_over_sample(table, rows)[rows.labels]
-    corrections = learn_corrections(
-        scored, columns, scores, table_weights, settings.pairs, Runner(runner.jobs)
-    )
+    corrections = learn_corrections(scored, columns, scores, table_weights, settings.pairs, threads)
 
     # 6. If the sample was not the whole table, a second pass adds every row to the tallies.
     tallied = columns.tallied_terms()

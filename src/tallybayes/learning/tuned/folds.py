@@ -19,7 +19,7 @@ from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey
 from tallybayes.learning.tuned import constants
 
-_CELLS_WORTH_THREADS = 200_000
+_CELLS_WORTH_THREADS = 800_000
 
 
 @dataclass
@@ -86,7 +86,7 @@ def has_text(table: Survey) -> bool:
     return any(column.type in ("text", "counts") for column in table.columns)
 
 
-def assign_folds(table: Survey, jobs: int | None) -> TrainingRows:
+def assign_folds(table: Survey, threads: Runner) -> TrainingRows:
     """The sample's rows, weighted and sorted into stratified folds that keep groups whole."""
     sample, related = table.sample, table.related
     order = _content_order(related)
@@ -112,7 +112,7 @@ def assign_folds(table: Survey, jobs: int | None) -> TrainingRows:
         weights[pieces] * shares,
         (observations[pieces] * shares).astype(np.float32),
         is_whole=table.is_whole,
-        threads=Runner(jobs if len(order) * len(table.columns) > _CELLS_WORTH_THREADS else 1),
+        threads=threads if len(order) * len(table.columns) > _CELLS_WORTH_THREADS else Runner(1),
     )
 
 
