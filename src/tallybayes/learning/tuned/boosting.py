@@ -113,7 +113,7 @@ def boost(
         return None  # Not even perfect trees could save enough.
     most_each = most_trees // len(boosters)
 
-    search_rows = max(int(constants.SEARCH_ROWS * size**0.8), _FEWEST_SEARCH_ROWS)
+    search_rows = max(int(constants.SEARCH_ROWS * size**0.9), _FEWEST_SEARCH_ROWS)
     settings = TreeSettings(
         # If only a few trees are allowed, each has to do more.
         learning_rate=min(max(constants.LEAST_RATE, 3 / most_each), 1.0),

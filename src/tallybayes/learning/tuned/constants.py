@@ -112,9 +112,9 @@ CELL_BUDGET = 2_048
 SEARCHED_INPUTS = 200
 # An input of average strength starts as if it had been used this often, and is offered accordingly.
 HEAD_START = 3
-# A split is chosen among this many inputs, on about this many times rows^0.8 of the rows.
+# A split is chosen among this many inputs, on about this many times rows^0.9 of the rows.
 OFFERED_INPUTS = 32
-SEARCH_ROWS = 2
+SEARCH_ROWS = 0.8
 # A booster's next tree must be expected to save this share of the loss.
 LEAST_SAVING = 3e-5
 
