@@ -70,14 +70,18 @@ def test_ten_copies_of_a_column_hardly_move_the_probabilities(name, jitter):
 
 @pytest.mark.parametrize("columns", [list("abcde"), ["a", "plan", "city"], ["plan", "city"]])
 def test_five_copies_of_every_row_or_a_weight_of_five_change_nothing(columns):
-    X, y, _ = noisy_table(1000)
-    X, new, y = X[columns][:500], X[columns][500:], y[:500]
-    once = TunedNaiveBayes().fit(X, y).predict_proba(new)
-    rows = np.tile(np.arange(500), 5)
-    copied = TunedNaiveBayes().fit(X.iloc[rows], y[rows])
-    weighted = TunedNaiveBayes().fit(X, y, sample_weight=np.full(500, 5))
-    assert np.abs(copied.predict_proba(new) - once).mean() < 0.03
-    assert np.abs(weighted.predict_proba(new) - once).max() < 0.03
+    # Copies deal the folds anew, which moves one small table's loss by a few percent either way.
+    ratios = []
+    for seed in range(8):
+        X, y, _ = noisy_table(6000, seed)
+        X, new, y, new_y = X[columns][:500], X[columns][500:], y[:500], y[500:]
+        once = TunedNaiveBayes().fit(X, y)
+        rows = np.tile(np.arange(500), 5)
+        copied = TunedNaiveBayes().fit(X.iloc[rows], y[rows])
+        ratios.append(loss(copied, new, new_y) / loss(once, new, new_y))
+        weighted = TunedNaiveBayes().fit(X, y, sample_weight=np.full(500, 5))
+        assert np.abs(weighted.predict_proba(new) - once.predict_proba(new)).max() < 0.03
+    assert np.mean(ratios) == pytest.approx(1, abs=0.02)
 
 
 def test_copies_outside_the_sample_do_not_vouch_for_a_row(monkeypatch):

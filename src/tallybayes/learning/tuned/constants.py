@@ -12,7 +12,8 @@ never changes a saved model.
 # Tallies from 7/8 of the rows are nearly as good as from all. Five folds cost small tables 0.7%.
 FOLDS = 8
 # A set of copies keeps at most this many times the weight of its class's usual set.
-MOST_COPIES = 2
+# A lower cap gains 0.5% on uneven copies, but bends the counts that displays show.
+MOST_COPIES = 10
 # Class rates from fewer rows than this mean little: of a table, a value, or a column's empty cells.
 FEW_ROWS = 25
 # A stage must save this many nats, plus the log of the number of inputs that it could pick from.
