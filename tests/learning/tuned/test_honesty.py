@@ -210,9 +210,10 @@ def test_a_class_weight_moves_the_prior_and_nothing_else():
     assert shift == pytest.approx(np.log(8), abs=1e-3)
 
 
-def test_an_exclusive_or_in_four_weighted_rows():
+@pytest.mark.parametrize("weights", [[100, 120, 90, 110], [100] * 4, [90, 210, 210, 90]])
+def test_an_exclusive_or_in_four_weighted_rows(weights):
     X = pd.DataFrame({"a": list("nnyy"), "b": list("nyny")})
-    model = TunedNaiveBayes().fit(X, [0, 1, 1, 0], sample_weight=[100, 120, 90, 110])
+    model = TunedNaiveBayes().fit(X, [0, 1, 1, 0], sample_weight=weights)
     assert model.predict_proba(X)[:, 1] == pytest.approx([0, 1, 1, 0], abs=0.05)
 
 

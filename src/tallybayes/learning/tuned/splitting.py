@@ -111,6 +111,7 @@ def choose_splits(
     for row in range(rows):
         cells[row], moved[row] = 0, row
 
+    has_gained = False
     for level in range(len(splits)):
         cell_count = 1 << level
         _fill_histograms(slots, sums, moved[:moved_count], cells, cell_count, histograms)
@@ -119,12 +120,17 @@ def choose_splits(
         )
         only = splits[0, 0] if one_input and level else -1
         place, low, high = _best_split(slots, of_cuts, of_singles, only)
+        has_gained = has_gained or place >= 0
+        if not has_gained and not one_input and level < len(slots.inputs):
+            # In a balanced exclusive-or no first split gains, so one is made on trust.
+            place, high = level, slots.starts[level + 1] - 1
+            low = (slots.starts[level] + high) // 2
         if place < 0:
-            return
+            break
         splits[level, 0] = slots.inputs[place]
         splits[level, 1], splits[level, 2] = slots.tops[low], slots.tops[high]
         if level + 1 == len(splits):
-            return
+            break
 
         # The rows on the smaller side move to new cells. The others' sums follow by subtraction.
         own, yes_count, moved_count = slots.of_rows[place], 0, 0
@@ -136,6 +142,8 @@ def choose_splits(
             cells[row] += moves * cell_count
             moved[np.uint64(moved_count)] = row
             moved_count += moves
+    if not has_gained:
+        splits.fill(-1)
 
 
 @kernel
