@@ -215,3 +215,21 @@ def test_weights_count_and_their_absence_is_pointed_out():
     assert model.check(new, sample_weight=np.where(truth == "bad", 8, 1)).drifted == []
     with pytest.warns(TallyWarning, match="training rows had weights and these have none"):
         assert "income" in model.check(new).drifted
+
+
+def test_one_mistyped_label_hardly_moves_the_auc(model):
+    X, y = loans(1000, seed=1)
+    mistyped = y.mask(y.index == 0, "godo")
+    with pytest.warns(TallyWarning, match="godo"):
+        checked = model.check(X, mistyped)
+    assert checked.evaluation.auc == pytest.approx(model.check(X, y).evaluation.auc, abs=0.005)
+
+
+def test_ones_and_zeros_in_a_file_are_a_model_s_true_and_false(cli):
+    X, y = loans(600)
+    NaiveBayes().fit(X, y == "bad").save("model.json")
+    X.assign(**{"class": y == "bad"}).to_csv("words.csv", index=False)
+    X.assign(**{"class": (y == "bad").astype(int)}).to_csv("digits.csv", index=False)
+    words, digits = (cli("check", "model.json", name).out for name in ("words.csv", "digits.csv"))
+    assert "accuracy" in digits
+    assert digits.replace("digits.csv", "words.csv") == words

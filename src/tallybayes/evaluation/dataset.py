@@ -17,6 +17,7 @@ from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import Coded
 from tallybayes.errors import Message, TallyError
 from tallybayes.evaluation.held_parts import HeldPart, held_if_small, is_held
+from tallybayes.learning.labels import as_numbers
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey, survey
 from tallybayes.learning.tally import Tally, tally_source, tidied
@@ -140,7 +141,11 @@ class _CodedPart:
         rows = self.part.read()
         if rows.labels is None:
             return replace(rows, labels=Coded(np.full(rows.batch.rows, -1, np.int32), self.classes))
-        class_of_level = Matcher(self.classes, self.merge_spellings).find(rows.labels.levels)
+        matcher, levels = Matcher(self.classes, self.merge_spellings), rows.labels.levels
+        class_of_level = matcher.find(levels)
+        # As in training, a file's "1" is the number 1, which is also the class True.
+        for index in np.flatnonzero(class_of_level < 0).tolist():
+            class_of_level[index] = matcher.find(as_numbers([str(levels[index])]))[0]
         # An empty cell has the code -1, which picks the appended -1.
         codes = np.append(class_of_level, -1).astype(np.int32)[rows.labels.codes]
         if rows.weights is not None:

@@ -66,7 +66,8 @@ class SplitFigures(NamedTuple):
     """What the test rows of one split came to."""
 
     totals: Totals
-    # Each class against the rest; NaN where the split tested no row of it, or no other.
+    # Each class against the rest; NaN where the split tested no row of it, or no other, and
+    # where its model never saw the class.
     aucs: np.ndarray
     # For the positive one of two classes, and otherwise NaN and None.
     average_precision: float
@@ -121,6 +122,8 @@ class OutcomeTally:
         self._rankings: dict[int, RankingTally] = defaultdict(
             partial(RankingTally, classes, open_splits)
         )
+        # By split: whether its model trained on no row of each class.
+        self._is_untrained: dict[int, np.ndarray] = {}
 
     def count(self, split: int, outcomes: Outcomes, baseline: Baseline) -> None:
         """Add some test rows of a split."""
@@ -139,6 +142,7 @@ class OutcomeTally:
             baseline_cost=class_weights @ baseline.losses,
         )
         self._rankings[split].count(labels, weights, probabilities)
+        self._is_untrained[split] = baseline.shares == 0
         np.add.at(self.confusion.ravel(), labels * classes + chosen, weights)
         if classes > 2:
             self.by_rank += np.bincount(_ranks(probabilities, labels), weights, classes)
@@ -150,6 +154,7 @@ class OutcomeTally:
         self.confusion += other.confusion
         self.by_rank += other.by_rank
         self.by_confidence += other.by_confidence
+        self._is_untrained |= other._is_untrained
         for split, totals in other._totals.items():
             self._totals[split] += totals
             self._rankings[split].add(other._rankings[split])
@@ -158,7 +163,10 @@ class OutcomeTally:
         """Say that the open splits have had all their rows."""
         for split in sorted(self._totals):
             totals, ranking = Totals(*self._totals.pop(split).tolist()), self._rankings.pop(split)
-            self.splits.append(SplitFigures.of(totals, ranking, positive))
+            figures = SplitFigures.of(totals, ranking, positive)
+            # Otherwise one mistyped label would put an AUC of 0.5 into the mean.
+            figures.aucs[self._is_untrained.pop(split)] = np.nan
+            self.splits.append(figures)
             self.pooled.add(ranking)
 
     @property

@@ -83,12 +83,12 @@ def tidy_classes(
             new = [mapping.get(label, label) for label in new]
             notes.append(spelling_note(target.name, mapping))
         is_text = any(isinstance(label, str) for label in labels[:known])
-        labels[known:] = new if is_text else _as_numbers(new)
+        labels[known:] = new if is_text else as_numbers(new)
     place = {label: index for index, label in enumerate(sorted(set(labels), key=sort_key))}
     return list(place), np.array([place[label] for label in labels], np.int64), notes
 
 
-def _as_numbers(labels: list[str]) -> list[Any]:
+def as_numbers(labels: list[str]) -> list[Any]:
     """Labels from a file are numbers if all of them can be written back unchanged."""
     for kind in (int, float):
         try:
