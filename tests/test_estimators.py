@@ -50,6 +50,8 @@ def test_a_declared_class_with_no_rows_is_never_the_answer(customers):
     assert not probabilities[:, 0].any()
     np.testing.assert_allclose(probabilities[:, 1:], NaiveBayes().fit(X, y).predict_proba(odd))
     assert "absent" not in declared.predict(odd, costs={"absent": 1000})
+    costly_errors = {truth: {label: 50 * (label != truth) for label in set(y)} for truth in set(y)}
+    assert "absent" not in declared.predict(X, costs=costly_errors)
     assert declared.feature_importances_.sum() == pytest.approx(1)
 
 

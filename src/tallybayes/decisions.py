@@ -91,10 +91,12 @@ def decision_rule(
     threshold: Mapping[Any, float] | None = None,
     abstain: float | None = None,
     top: int | None = None,
+    class_counts: np.ndarray | None = None,
 ) -> DecisionRule:
     """The user's options, checked against the model's classes.
 
-    A loss that is not given is 1 for a wrong answer and 0 for a right one.
+    A loss that is not given is 1 for a wrong answer and 0 for a right one. A class that
+    has no rows in the model's `class_counts`, or lies beyond them, is never the answer.
 
     >>> rule = decision_rule(["fine", "fraud"], {"fraud": 10})
     >>> rule.risks(np.array([[0.8, 0.2]])), rule.decide(np.array([[0.8, 0.2]]))
@@ -111,7 +113,7 @@ def decision_rule(
     is_matrix = any(hasattr(value, "items") for value in given_costs.values())
     return DecisionRule(
         _miss_costs(classes, given_costs) if given_costs and not is_matrix else None,
-        _loss_matrix(classes, given_costs) if is_matrix else None,
+        _loss_matrix(classes, given_costs, class_counts) if is_matrix else None,
         _threshold(classes, given_threshold) if given_threshold else None,
         0.0 if abstain is None else _probability(abstain, Option("--abstain", "abstain")),
         0 if top is None else min(_list_length(top), len(classes)),
@@ -165,7 +167,9 @@ def _miss_costs(classes: Sequence[Any], costs: dict[Any, Any]) -> np.ndarray:
     return by_class
 
 
-def _loss_matrix(classes: Sequence[Any], losses: dict[Any, Any]) -> np.ndarray:
+def _loss_matrix(
+    classes: Sequence[Any], losses: dict[Any, Any], class_counts: np.ndarray | None
+) -> np.ndarray:
     matrix = 1 - np.eye(len(classes))
     for truth, (label, row) in zip(
         find_classes(classes, list(losses), _LOSSES), losses.items(), strict=True
@@ -185,6 +189,10 @@ def _loss_matrix(classes: Sequence[Any], losses: dict[Any, Any]) -> np.ndarray:
                     loss=loss,
                 )
         matrix[truth, find_classes(classes, list(by_decision), _LOSSES)] = [*by_decision.values()]
+    if class_counts is not None:
+        # Deciding a class that the model never saw is made worse than any other decision.
+        unseen = np.delete(np.arange(len(classes)), np.flatnonzero(class_counts))
+        matrix[:, unseen] = 2 * np.abs(matrix).max() + 1
     return matrix
 
 

@@ -37,6 +37,8 @@ def explain(cli):
     [
         QUERY,
         ["年龄=≤30", *QUERY[1:]],
+        ["年龄<=30", *QUERY[1:]],
+        ["年龄≤30", *QUERY[1:]],
         ["年龄＝＜＝３０", *QUERY[1:]],
         ["年龄=<=30,", "收入=中，", "是否学生=是、", "信誉=中;"],
         ["，".join(QUERY)],
@@ -91,7 +93,7 @@ def test_the_tuned_model_refuses_a_slip_too(cli, customers):
 
 def test_an_empty_value_gets_a_note_on_the_shell(cli, train_buys):
     assert "'年龄=>40'" in cli("explain", "m", "年龄=", "收入=中").err
-    assert not cli("explain", "m", "年龄=?", "收入=中").err
+    assert "shell" not in cli("explain", "m", "年龄=?", "收入=中").err
 
 
 def test_loose_words_are_one_text_and_unknown_words_get_a_note(cli, explain):
@@ -127,6 +129,18 @@ def test_a_loss_matrix_picks_the_decision_of_least_risk(cli, train_buys, explain
     assert (
         "--cost and --loss" in cli("explain", "m", *QUERY, "--loss=a", "--cost=b=1", status=2).err
     )
+
+
+@pytest.mark.parametrize("corner", ["决策\\真实", "Predicted / Actual"])
+def test_a_loss_matrix_is_read_as_its_corner_says(train_buys, explain, corner):
+    Path("loss.csv").write_text(f"{corner},否,是\n否,0,1\n是,5,0\n", "utf-8")
+    risks = explain(*QUERY, "--loss", "loss.csv")["risks"]
+    assert risks == pytest.approx({"否": P_YES, "是": 5 * (1 - P_YES)})
+
+
+def test_a_value_that_means_empty_gets_a_note(cli, train_buys):
+    assert '"NA" in "收入" is taken as empty' in cli("explain", "m", "收入=NA", "信誉=中").err
+    assert "empty" not in cli("explain", "m", *QUERY).err
 
 
 def test_a_threshold_decides(train_buys, explain):

@@ -35,6 +35,7 @@ def model_of(forms, classes):
     return SimpleNamespace(
         schema=InputSchema(columns, Column("class", "category"), named=True),
         classes=list(range(classes)),
+        class_counts=np.ones(classes),
         base=np.linspace(0, -1, classes),
         forms=forms,
     )

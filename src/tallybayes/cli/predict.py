@@ -60,8 +60,7 @@ def predict(
         Parameter(
             metavar="LABEL",
             allow_leading_hyphen=True,
-            help="Give the reasons for and against this label, with their strengths, "
-            "whatever the prediction.",
+            help="Give the reasons for this label, with their strengths, whatever the prediction.",
         ),
     ] = None,
     verbatim: Verbatim = False,
@@ -85,7 +84,7 @@ def predict(
     from tallybayes.io.output import write_table
     from tallybayes.prediction import FilePredictor
 
-    rule = decision.rule(fitted.classes, abstain, top)
+    rule = decision.rule(fitted.classes, fitted.class_counts, abstain, top)
     predictor = FilePredictor(fitted, rule, reasons, reasons_for)
     table = open_data(data, files, like=fitted.schema, classes=fitted.classes)
     typed = files_like(table, fitted.schema, max_rows=predictor.max_rows)

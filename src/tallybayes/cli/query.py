@@ -27,6 +27,7 @@ _SEPARATORS = ",，、;；"
 _STRAY = _SEPARATORS + " \t\"'“”‘’[]"
 _COMPARISONS = str.maketrans({"≤": "<=", "⩽": "<=", "≦": "<=", "≥": ">=", "⩾": ">=", "≧": ">="})
 _EQUALS = re.compile(f"[{EQUALS_SIGNS}]")
+_COMPARISON_SIGN = re.compile("[<>≤⩽≦≥⩾≧]")
 _GAP = re.compile(rf"[\s{_SEPARATORS}]+")
 # "age=30" starts with a name. "<=30" does not.
 _STARTS_WITH_NAME = re.compile(rf"\w[\w .-]*(?=[{EQUALS_SIGNS}])")
@@ -46,7 +47,6 @@ def read_query(model: Model, words: Sequence[str], allow_unseen: bool) -> Query:
     columns = {column.name: column for column in schema.file_columns}
     known = _known_values(model)
     cells = _cells_by_name(_without_stray_words(words), schema)
-    notes = _notes_on(cells, schema)
     typed = {}
     for name, column in columns.items():
         text = cells.get(name)
@@ -57,7 +57,8 @@ def read_query(model: Model, words: Sequence[str], allow_unseen: bool) -> Query:
         typed[name] = read_cells(pl.Series([text], dtype=pl.String), column)
     names = [column.name for column in schema.columns]
     frame = pl.DataFrame({name: typed.get(name, pl.Series([None])) for name in names})
-    return Query(schema.read(frame), set(names) - set(cells), notes)
+    row = schema.read(frame)
+    return Query(row, set(names) - set(cells), _notes_on(cells, row, schema))
 
 
 def _known_values(model: Model) -> dict[str, list[Level]]:
@@ -131,6 +132,11 @@ def _named_cell(text: str, names: list[str]) -> tuple[str, str] | None:
         for spelling in (typed, typed.strip(_STRAY)):
             if name := match_names([spelling], names).get(spelling):
                 return name, text[sign.end() :]
+    # "age<=30" is a name and the category "<=30".
+    if comparison := _COMPARISON_SIGN.search(text):
+        typed = text[: comparison.start()].strip(_STRAY)
+        if typed and (name := match_names([typed], names).get(typed)):
+            return name, text[comparison.start() :]
     return None
 
 
@@ -195,7 +201,7 @@ def _category(text: str, column: Column, known: list[Level], allow_unseen: bool)
     )
 
 
-def _notes_on(cells: dict[str, str], schema: InputSchema) -> list[Message]:
+def _notes_on(cells: dict[str, str], row: Batch, schema: InputSchema) -> list[Message]:
     notes = [
         Message(
             "empty-value",
@@ -205,6 +211,11 @@ def _notes_on(cells: dict[str, str], schema: InputSchema) -> list[Message]:
         )
         for name, value in cells.items()
         if not value
+    ]
+    notes += [
+        Message("empty-marker", "{value:q} in {name:q} is taken as empty.", value=value, name=name)
+        for name, value in cells.items()
+        if value and name in schema.used and not row.filled([name]).any()
     ]
     if unused := [name for name in cells if name not in schema.used]:
         notes.append(Message("unused-cells", "The model does not use {names:list}.", names=unused))
