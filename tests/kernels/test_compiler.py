@@ -1,5 +1,8 @@
 """Kernels give their answers whatever state the compile cache is in."""
 
+import subprocess
+import sys
+
 import numba
 import numpy as np
 import pytest
@@ -47,3 +50,15 @@ def test_kernels_run_where_no_cache_is_writable(monkeypatch):
 def test_without_the_compiler_a_kernel_overflows_as_quietly(monkeypatch):
     monkeypatch.setattr(numba.config, "DISABLE_JIT", 1)
     assert kernel(doubled)(np.uint64(2**63 + 1)) == 2
+
+
+def test_a_change_to_an_imported_kernel_reaches_its_cached_caller(tmp_path):
+    top = "from tallybayes.kernels.compiler import kernel\n"
+    (tmp_path / "outer.py").write_text(
+        f"{top}from inner import inner\n@kernel\ndef outer():\n    return inner()\nprint(outer())\n"
+    )
+    for answer in "1", "22":
+        (tmp_path / "inner.py").write_text(f"{top}@kernel\ndef inner():\n    return {answer}\n")
+        assert subprocess.check_output([sys.executable, tmp_path / "outer.py"]).split() == [
+            answer.encode()
+        ]

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
 from numba.core.runtime import rtsys
 
 
@@ -47,6 +50,13 @@ class _ForgivingCache(FunctionCache):
             with suppress(OSError):
                 self.flush()
             return None
+
+    def _index_key(self, sig: object, codegen: object) -> object:
+        # Numba watches only a kernel's own file, but those that it imports are compiled into it.
+        in_scope = list(self._py_func.__globals__.values())
+        files = {one.__code__.co_filename for one in in_scope if isinstance(one, Dispatcher)}
+        checksums = sorted(crc32(Path(file).read_bytes()) for file in files)
+        return super()._index_key(sig, codegen), *checksums
 
     def save_overload(self, sig: object, data: object) -> None:
         with suppress(Exception):  # saving reads the index first, which may be the damaged file
