@@ -1,7 +1,7 @@
 """From probabilities to decisions: the likeliest label, the least risky one, or a cut-off."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -51,6 +51,18 @@ class DecisionRule:
             return self.loss_matrix
         return self.miss_costs[:, None] * (1 - np.eye(len(self.miss_costs)))
 
+    def without_empty_classes(self, class_counts: np.ndarray) -> "DecisionRule":
+        """The rule for a model that trained on so many rows of each class.
+
+        A class with no rows has no probability, yet a loss matrix could make it the safest answer.
+        """
+        if self.loss_matrix is None:
+            return self
+        worse_than_any = 2 * np.abs(self.loss_matrix).max() + 1
+        return replace(
+            self, loss_matrix=np.where(class_counts > 0, self.loss_matrix, worse_than_any)
+        )
+
     def risks(self, probabilities: np.ndarray) -> np.ndarray:
         """Rows by decisions of the conditional risk, R(d | x) = sum over k of P(k | x) L[k, d]."""
         losses = self.losses
@@ -91,12 +103,10 @@ def decision_rule(
     threshold: Mapping[Any, float] | None = None,
     abstain: float | None = None,
     top: int | None = None,
-    class_counts: np.ndarray | None = None,
 ) -> DecisionRule:
     """The user's options, checked against the model's classes.
 
-    A loss that is not given is 1 for a wrong answer and 0 for a right one. A class that
-    has no rows in the model's `class_counts`, or lies beyond them, is never the answer.
+    A loss that is not given is 1 for a wrong answer and 0 for a right one.
 
     >>> rule = decision_rule(["fine", "fraud"], {"fraud": 10})
     >>> rule.risks(np.array([[0.8, 0.2]])), rule.decide(np.array([[0.8, 0.2]]))
@@ -113,7 +123,7 @@ def decision_rule(
     is_matrix = any(hasattr(value, "items") for value in given_costs.values())
     return DecisionRule(
         _miss_costs(classes, given_costs) if given_costs and not is_matrix else None,
-        _loss_matrix(classes, given_costs, class_counts) if is_matrix else None,
+        _loss_matrix(classes, given_costs) if is_matrix else None,
         _threshold(classes, given_threshold) if given_threshold else None,
         0.0 if abstain is None else _probability(abstain, Option("--abstain", "abstain")),
         0 if top is None else min(_list_length(top), len(classes)),
@@ -167,9 +177,7 @@ def _miss_costs(classes: Sequence[Any], costs: dict[Any, Any]) -> np.ndarray:
     return by_class
 
 
-def _loss_matrix(
-    classes: Sequence[Any], losses: dict[Any, Any], class_counts: np.ndarray | None
-) -> np.ndarray:
+def _loss_matrix(classes: Sequence[Any], losses: dict[Any, Any]) -> np.ndarray:
     matrix = 1 - np.eye(len(classes))
     for truth, (label, row) in zip(
         find_classes(classes, list(losses), _LOSSES), losses.items(), strict=True
@@ -189,10 +197,6 @@ def _loss_matrix(
                     loss=loss,
                 )
         matrix[truth, find_classes(classes, list(by_decision), _LOSSES)] = [*by_decision.values()]
-    if class_counts is not None:
-        # Deciding a class that the model never saw is made worse than any other decision.
-        unseen = np.delete(np.arange(len(classes)), np.flatnonzero(class_counts))
-        matrix[:, unseen] = 2 * np.abs(matrix).max() + 1
     return matrix
 
 

@@ -233,3 +233,25 @@ def test_ones_and_zeros_in_a_file_are_a_model_s_true_and_false(cli):
     words, digits = (cli("check", "model.json", name).out for name in ("words.csv", "digits.csv"))
     assert "accuracy" in digits
     assert digits.replace("digits.csv", "words.csv") == words
+
+
+@pytest.mark.parametrize("typo", ["awful", "godo", "worse"])
+def test_a_new_label_changes_no_decision_under_a_loss_matrix(model, typo):
+    X, y = loans(500, seed=1)
+    mistyped, losses = y.mask(y.index == 0, typo), {"bad": {"good": 9}, "good": {"bad": 5}}
+    with pytest.warns(TallyWarning, match=typo):
+        checked = model.check(X, mistyped, costs=losses).evaluation
+    right = model.predict(X, costs=losses) == mistyped
+    assert checked.accuracy == pytest.approx(right.mean())
+
+
+def test_evaluation_never_decides_a_label_that_only_the_test_rows_have():
+    (X, y), (new, new_y) = loans(1000), loans(500, seed=1)
+    mistyped, losses = (
+        new_y.mask(new_y.index == 0, "godo"),
+        {"bad": {"good": 9}, "good": {"bad": 5}},
+    )
+    with pytest.warns(TallyWarning, match="godo"):
+        result = evaluate(X, y, NaiveBayes(), test=(new, mistyped), costs=losses)
+    right = NaiveBayes().fit(X, y).predict(new, costs=losses) == mistyped
+    assert result.accuracy == pytest.approx(right.mean())

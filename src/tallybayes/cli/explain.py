@@ -68,7 +68,7 @@ def explain(
     from tallybayes.model.explanation_display import row_blocks
     from tallybayes.model.settings import Classic
 
-    rule = decision.rule(fitted.classes, fitted.class_counts)
+    rule = decision.rule(fitted.classes).without_empty_classes(fitted.class_counts)
     if data is not None and row is not None:
         batch, unknown = _row_of_file(fitted, data, row, files), set[str]()
     else:

@@ -12,8 +12,6 @@ from cyclopts import CoercionError, Group, Parameter, Token
 from tallybayes.errors import TallyError
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from tallybayes.decisions import Costs, DecisionRule
     from tallybayes.io.file_inputs import Roles
     from tallybayes.model.settings import Settings
@@ -193,21 +191,12 @@ class DecisionOptions:
         return numbers_by_label([self.threshold], "--threshold") if self.threshold else None
 
     def rule(
-        self,
-        classes: Sequence[object],
-        class_counts: "np.ndarray | None" = None,
-        abstain: float | None = None,
-        top: int | None = None,
+        self, classes: Sequence[object], abstain: float | None = None, top: int | None = None
     ) -> "DecisionRule":
         from tallybayes.decisions import decision_rule
 
         return decision_rule(
-            classes,
-            self.costs(),
-            threshold=self.thresholds(),
-            abstain=abstain,
-            top=top,
-            class_counts=class_counts,
+            classes, self.costs(), threshold=self.thresholds(), abstain=abstain, top=top
         )
 
 

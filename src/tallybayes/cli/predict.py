@@ -84,7 +84,7 @@ def predict(
     from tallybayes.io.output import write_table
     from tallybayes.prediction import FilePredictor
 
-    rule = decision.rule(fitted.classes, fitted.class_counts, abstain, top)
+    rule = decision.rule(fitted.classes, abstain, top).without_empty_classes(fitted.class_counts)
     predictor = FilePredictor(fitted, rule, reasons, reasons_for)
     table = open_data(data, files, like=fitted.schema, classes=fitted.classes)
     typed = files_like(table, fitted.schema, max_rows=predictor.max_rows)

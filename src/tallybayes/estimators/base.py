@@ -111,7 +111,7 @@ class Estimator(ModelHolder):
         (['fine'], ['bad'])
         """
         model, labels, *_ = self._fitted_state()
-        rule = decision_rule(model.classes, costs, class_counts=model.class_counts)
+        rule = decision_rule(model.classes, costs).without_empty_classes(model.class_counts)
         if is_dask(X):
             return _map_partitions(partial(copy(self).predict, costs=costs), X, labels)
         return labels[self._for_rows(partial(decide_rows, model, rule), X, model)]

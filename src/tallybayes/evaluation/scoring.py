@@ -109,11 +109,12 @@ class Scorer:
         rule: DecisionRule,
         table_counts: np.ndarray | None = None,
     ) -> None:
-        self.model, self.classes, self.rule = model, classes, rule
+        self.model, self.classes = model, classes
         position = {label: index for index, label in enumerate(classes)}
         # Where each of the model's classes stands among the table's.
         self.places = np.array([position[label] for label in model.classes])
         class_counts = self._widened(model.class_counts[None])[0]
+        self.rule = rule.without_empty_classes(class_counts)
         self.baseline = Baseline.of(class_counts, rule.losses, table_counts)
 
     def bound(self, batch: Batch) -> Batch:

@@ -64,8 +64,7 @@ def check_source(
         source = replace(held_if_small(source, runner), target=model.schema.target)
         classes, label_notes = _classes(model, source, runner)
         notes += label_notes
-    rule = decision_rule(classes, costs, threshold=threshold, class_counts=model.class_counts)
-    scorer = Scorer(model, classes, rule)
+    scorer = Scorer(model, classes, decision_rule(classes, costs, threshold=threshold))
     check_pass = CheckPass.of(scorer)
     tally = _tally_rows(check_pass, source, runner)
 

@@ -51,7 +51,8 @@ def write_query(
 ) -> SqlQuery:
     """A SELECT of the table's own columns, then `prediction`, then `p_<label>` for each class."""
     engine, source = _engine_for(dialect), table_named(table)
-    rule = decision_rule(model.classes, costs, threshold=threshold, class_counts=model.class_counts)
+    rule = decision_rule(model.classes, costs, threshold=threshold)
+    rule = rule.without_empty_classes(model.class_counts)
     forms = exportable_forms(model)
     check_columns(model.schema.used, engine)
     _check_width(len(model.schema.used) + 1 + len(model.classes), engine)
