@@ -57,6 +57,8 @@ def find_related_rows(
     columns: Sequence[Column],
     named_groups: np.ndarray | None = None,
     id_columns: Sequence[Column] = (),
+    *,
+    search: bool = True,
 ) -> RelatedRows:
     """Find the copies, near copies and frequencies among some rows.
 
@@ -67,6 +69,9 @@ def find_related_rows(
     cells = Cells.of(sample.batch, columns)
     row_keys = cells.row_keys()
     own_keys = _own_keys(row_keys, sample, named_groups)
+    if not search:
+        groups = own_keys if named_groups is None else mixed(named_groups)
+        return RelatedRows(groups, np.ones(len(groups)), [], own_keys, own_keys, None)
     links, is_common = link_copies(cells, row_keys, own_keys, sample.labels)
     comparable = with_signatures(cells, sample.batch, columns)
     links = link_near_copies(cells, comparable, row_keys, sample.labels, links, is_common) or links

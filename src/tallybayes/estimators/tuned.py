@@ -15,7 +15,8 @@ class TunedNaiveBayes(PresentedEstimator):
     Parameters
     ----------
     pairs : int or "auto", default="auto"
-        The most interactions to add. 0 is strictly naive.
+        The most interactions to add. Each is a small tree of up to six questions about the row.
+        With 0 the score is a sum of single columns, whose weights are still learned together.
     kinds : str or mapping, optional
         One kind for every column, or a mapping from column to kind: "categorical", "numeric",
         "date" or "text".
@@ -26,6 +27,10 @@ class TunedNaiveBayes(PresentedEstimator):
         counts against the label.
     stop_words : list of str or file name, optional
         Words to leave out of texts.
+    related : {"auto", "new", "none"}, default="auto"
+        Rows of one subject, such as a customer's monthly snapshots, are held out together while
+        the model tunes itself. "auto" also recognises those subjects when they come back, and
+        "new" keeps no memory of them. "none" takes every row as independent.
 
     Attributes
     ----------
@@ -56,12 +61,16 @@ class TunedNaiveBayes(PresentedEstimator):
         *,
         monotone: Mapping[Any, Any] | None = None,
         stop_words: Iterable[str] | str | PathLike[str] | None = None,
+        related: str = "auto",
     ) -> None:
         self.pairs = pairs
         self.kinds = kinds
         self.n_jobs = n_jobs
         self.monotone = monotone
         self.stop_words = stop_words
+        self.related = related
 
     def _settings(self) -> Tuned:
-        return tuned_settings(self.pairs, monotone=self.monotone, stop_words=self.stop_words)
+        return tuned_settings(
+            self.pairs, monotone=self.monotone, stop_words=self.stop_words, related=self.related
+        )

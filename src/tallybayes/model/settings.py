@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast, get_args
 
 import msgspec
 import numpy as np
@@ -20,6 +20,9 @@ _STOP_WORDS = Option("--stop-words", "stop_words")
 
 # Pairs of label and probability. A label of None stands for its position among the classes.
 GivenPrior = list[tuple[Level | None, float]]
+# Rows of one subject are held out together, unless "none". With "auto" the model also recognises
+# those subjects when they come back, and with "new" it keeps no memory of them.
+Related = Literal["auto", "new", "none"]
 
 
 class Classic(msgspec.Struct, frozen=True, tag="classic", tag_field="learner"):
@@ -49,6 +52,7 @@ class Tuned(msgspec.Struct, frozen=True, tag="tuned", tag_field="learner"):
     # Maps a column to the label that a higher value never counts against, as the user wrote both.
     monotone: dict[str, Level] = {}
     stop_words: tuple[str, ...] = ()
+    related: Related = "auto"
 
     def prior_of(self, classes: list[Any], counts: np.ndarray) -> np.ndarray:
         return _among_classes_with_rows(counts + 1, counts)
@@ -102,11 +106,29 @@ def classic_settings(
 
 
 def tuned_settings(
-    pairs: object = "auto", *, monotone: object = None, stop_words: object = None
+    pairs: object = "auto",
+    *,
+    monotone: object = None,
+    stop_words: object = None,
+    related: object = "auto",
 ) -> Tuned:
     """The user's settings for the tuned learner, checked."""
     return Tuned(
-        _checked_pairs(pairs), _checked_monotone(monotone), _checked_stop_words(stop_words)
+        _checked_pairs(pairs),
+        _checked_monotone(monotone),
+        _checked_stop_words(stop_words),
+        checked_related(related),
+    )
+
+
+def checked_related(related: Any) -> Related:
+    if isinstance(related, str) and related in get_args(Related):
+        return cast(Related, related)
+    raise TallyError(
+        "bad-related",
+        '{option} cannot be {value:q}.\nUse "auto", "new" or "none".',
+        option=Option("--related", "related"),
+        value=related,
     )
 
 
