@@ -3,10 +3,9 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-from tallybayes.checks.column_names import names_a_subject, names_an_identifier
+from tallybayes.checks.column_names import names_an_identifier
 from tallybayes.checks.numbering import FEWEST_NAMED, FEWEST_VALUES, Numberings
 from tallybayes.data import limits
-from tallybayes.data.schema import Column
 from tallybayes.data.source import Source
 from tallybayes.data.values import Level
 from tallybayes.errors import Message, Option
@@ -24,17 +23,6 @@ def columns_to_watch(source: Source) -> list[str]:
     """The number columns to tally as possible row numbers. A table's only column is spared."""
     names = [column.name for column in source.columns if column.type == "number"]
     return [name for name in names if name not in source.kinds] if source.columns[1:] else []
-
-
-def may_name_subjects(source: Source, left_out: dict[str, str]) -> list[Column]:
-    """The columns whose repeated values could be subjects. One that was given a kind is not."""
-    return [
-        column
-        for column in source.columns
-        if column.type in ("number", "category")
-        and column.name not in source.kinds
-        and (names_a_subject(column.name) or left_out.get(column.name) == ROW_NUMBERS)
-    ]
 
 
 def find_identifiers(

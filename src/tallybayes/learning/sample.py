@@ -12,7 +12,6 @@ from tallybayes.checks.identifiers import (
     endless_identifiers,
     find_identifiers,
     left_out_notes,
-    may_name_subjects,
 )
 from tallybayes.checks.leaks import notes_on_leaks, number_leaks
 from tallybayes.checks.related_rows import RelatedRows, find_related_rows
@@ -52,6 +51,8 @@ class Survey:
     # The key of each sampled row's subject, if the user named the subjects.
     named_groups: np.ndarray | None
     notes: list[Message]
+    # The user's `related` setting: "auto", "new" or "none".
+    related_setting: str = "auto"
 
     @property
     def is_whole(self) -> bool:
@@ -67,8 +68,8 @@ class Survey:
     @cached_property
     def related(self) -> RelatedRows:
         """Which rows of the sample belong together."""
-        id_columns = may_name_subjects(self.source, self.left_out)
-        return find_related_rows(self.sample, self.columns, self.named_groups, id_columns)
+        search = self.related_setting != "none"
+        return find_related_rows(self.sample, self.columns, self.named_groups, search=search)
 
     def training(self) -> Training:
         """Rows for the model's summary, weighted to stand for the table, whatever its order."""
@@ -115,7 +116,7 @@ class _Progress(NamedTuple):
     pieces: list[Piece]
 
 
-def survey(source: Source, runner: Runner, size: int) -> Survey:
+def survey(source: Source, runner: Runner, size: int, *, related: str = "auto") -> Survey:
     """Tally the classes and categories, find the identifiers, and sample about `size` rows."""
     left_out = endless_identifiers(source)
     columns = [column for column in source.columns if column.name not in left_out]
@@ -154,6 +155,7 @@ def survey(source: Source, runner: Runner, size: int) -> Survey:
         sample=sample,
         named_groups=np.concatenate(groups) if groups else None,
         notes=source.notes + notes + left_out_notes(left_out),
+        related_setting=related,
     )
 
 
