@@ -22,7 +22,7 @@ from tallybayes.model.summary import without_rows
 from tallybayes.terms.classic.base import ClassicTerm
 
 FORMAT = "tallybayes"
-VERSION = 2
+VERSION = 3
 
 LabelType = Literal["plain", "date", "datetime"]
 _LABEL_READERS: dict[LabelType, Callable[[Any], Any]] = {
@@ -80,10 +80,10 @@ def load_model(path: str | PathLike[str]) -> Model:
 
 
 def _decode(data: bytes) -> Model:
-    if msgspec.json.decode(data, type=_Header).version == 1:
-        from tallybayes.model.migrations import from_version_1
+    if 0 < msgspec.json.decode(data, type=_Header).version < VERSION:
+        from tallybayes.model.migrations import migrated
 
-        data = msgspec.json.encode(from_version_1(msgspec.json.decode(data)), enc_hook=_encode)
+        data = msgspec.json.encode(migrated(msgspec.json.decode(data)), enc_hook=_encode)
     file = msgspec.json.decode(data, type=_ModelFile, dec_hook=lambda _, value: decode_array(value))
     require((file.format, file.version) == (FORMAT, VERSION), "its version is unknown")
     classes = list(map(_LABEL_READERS[file.label_type], file.model.classes))

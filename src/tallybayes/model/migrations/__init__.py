@@ -12,7 +12,16 @@ from tallybayes.model.migrations import text, tuned
 _SCHEMA_FIELDS = ("columns", "target", "named", "kinds", "left_out", "header", "weight")
 
 
-def from_version_1(file: dict[str, Any]) -> dict[str, Any]:
+def migrated(file: dict[str, Any]) -> dict[str, Any]:
+    """A file of version 1 or 2 as version 3."""
+    return _from_version_2(_from_version_1(file) if file["version"] == 1 else file)
+
+
+def _from_version_2(file: dict[str, Any]) -> dict[str, Any]:
+    return file | {"version": 3}
+
+
+def _from_version_1(file: dict[str, Any]) -> dict[str, Any]:
     """A version 1 file as version 2."""
     model = file["model"]
     model["schema"] = {name: model.pop(name) for name in _SCHEMA_FIELDS if name in model}
