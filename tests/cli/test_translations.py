@@ -1,18 +1,25 @@
-"""Every message is translated. `python -m tallybayes.cli.translations` updates the catalogues."""
+"""Every message is translated. `python tools/translations.py` updates the catalogues."""
 
 import ast
 import gettext
 import io
 import re
+import runpy
+from pathlib import Path
 from string import Formatter
+from types import SimpleNamespace
 
 import pytest
 from babel.messages import mofile
 
-from tallybayes.cli import translations
-from tallybayes.cli.translations import PACKAGE, is_translated, read_catalogue, template_uses
 from tallybayes.locale import FOLDER
 from tallybayes.locale.wording import NOUNS
+
+translations = SimpleNamespace(
+    **runpy.run_path(Path(__file__).parents[2] / "tools/translations.py")
+)
+PACKAGE, is_translated = translations.PACKAGE, translations.is_translated
+read_catalogue, template_uses = translations.read_catalogue, translations.template_uses
 
 every_language = pytest.mark.parametrize(
     "path", sorted({FOLDER / "zh.po", *FOLDER.glob("*.po")}), ids=lambda path: path.stem

@@ -1,11 +1,25 @@
-"""Blocks as terminal text and as HTML."""
+"""Blocks as terminal text, as HTML and as Markdown."""
 
 from unicodedata import east_asian_width
 from xml.etree import ElementTree
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 
-from tallybayes.display import Bar, Displayable, Heading, Paragraph, Table, as_html, as_text
+from tallybayes.display import (
+    Bar,
+    Displayable,
+    Formula,
+    Heading,
+    Paragraph,
+    Table,
+    as_html,
+    as_markdown,
+    as_text,
+    safe,
+)
 from tallybayes.display.text import Screen
 
 HOSTILE = "<script>x</script>\x1b[2J\u202e\n&"
@@ -59,3 +73,34 @@ def test_a_result_shows_the_same_blocks_everywhere():
 
     assert str(Result()) == repr(Result()) == "a < b"
     assert "<p>a &lt; b</p>" in Result()._repr_html_()
+    assert Result().to_markdown() == "a < b"
+
+
+MARKUP = [*"\\`*_[]()<>|$~#&;!-+=:. a1\n瓜", "<b>", "&lt;", "1. ", "---", "```", "<a@b.c>", "    "]
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(MARKUP), min_size=1, max_size=6).map("".join).filter(str.strip))
+def test_a_markdown_parser_reads_users_text_back_as_text(text):
+    blocks = [Heading(text), Paragraph(text, text), Table([text], [[text]], below=[text])]
+    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    page = ElementTree.fromstring(f"<div>{parser.render(as_markdown(blocks))}</div>")
+    tags = "div h2 p br table thead tr th tbody tr td p"
+    assert [element.tag for element in page.iter()] == tags.split()
+    lines = filter(None, "".join(page.itertext()).split("\n"))
+    assert list(lines) == [safe(text).strip()] * 6
+
+
+@pytest.mark.parametrize(
+    ("cell", "written"),
+    [
+        (Formula("2/9 = 0.222"), r"$\frac{2}{9}$ = 0.222"),
+        (Formula("(2+0.5)/(9+1.5)"), r"$\frac{2+0.5}{9+1.5}$"),
+        (Formula("1.5e-05/3"), r"$\frac{1.5 \times 10^{-5}}{3}$"),
+        ("2/9", "2/9"),
+        ("$5 to $10", r"\$5 to \$10"),
+        ("<=30 p_yes R&D", "<=30 p_yes R&D"),
+    ],
+)
+def test_only_our_own_fractions_become_latex(cell, written):
+    assert as_markdown([Paragraph(cell)]) == written

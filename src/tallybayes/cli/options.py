@@ -2,13 +2,15 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import CoercionError, Group, Parameter, Token
 
+from tallybayes.cli.console import print_blocks, print_json
+from tallybayes.display import Block, as_markdown
 from tallybayes.errors import TallyError
 
 if TYPE_CHECKING:
@@ -68,7 +70,15 @@ ModelFile = Annotated[Path, Parameter(help="A model file.")]
 ModelOutput = Annotated[
     Path, Parameter(alias="-o", metavar="FILE", help="The model file to write.")
 ]
-Json = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
+Json = Annotated[bool, Parameter(name="--json", help="Print JSON.")]  # FORWARD
+Labels = Annotated[
+    str | None,
+    Parameter(
+        metavar="FILE",
+        help="Take the labels from this file. Rows are joined by a key column that both files "
+        "have, or else by position.",
+    ),
+]
 Jobs = Annotated[
     int | None, WHOLE, Parameter(help="The number of threads. By default, every core.")
 ]
@@ -83,11 +93,43 @@ Verbatim = Annotated[
 ]
 
 
-@Parameter(name="*", group=Group("Model"))
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class PrintOptions:
+    json: bool = False
+    """Print JSON."""
+    markdown: bool = False
+    """Print Markdown, with fractions in LaTeX."""
+
+    def __post_init__(self) -> None:
+        if self.json and self.markdown:
+            raise TallyError(
+                "rival-options",
+                "{first} and {second} do not go together.\nDrop one of them.",
+                first="--json",
+                second="--markdown",
+            )
+
+    def show(self, blocks: Callable[[], Iterable[Block]], as_dict: Callable[[], object]) -> None:
+        """Print a result. Only the form that was asked for is made."""
+        if self.json:
+            print_json(as_dict())
+        elif self.markdown:
+            print(as_markdown(blocks()))
+        else:
+            print_blocks(blocks())
+
+
+_TUNED = Parameter(group=Group("The tuned model (the default)"))
+_CLASSROOM = Parameter(group=Group("The classroom: the textbook model (--classic)"))
+
+
+@Parameter(name="*", group=Group("Columns"))
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
     target: Annotated[str | None, Parameter(metavar="COL")] = None
     """The column to predict. By default, the one named class, label, target, 类别 or 标签."""
+    labels: Labels = None
     kind: Annotated[
         list[str] | None,
         Parameter(
@@ -105,25 +147,31 @@ class ModelOptions:
     stay on one side of every split."""
     stop_words: Annotated[Path | None, Parameter(metavar="FILE")] = None
     """Words to leave out of text columns, one on each line."""
-    pairs: Annotated[int | None, WHOLE] = None
-    """Tuned: the most interactions between columns that the model may add. 0 is strictly naive."""
-    monotone: Annotated[list[str] | None, Parameter(metavar="COL=LABEL")] = None
-    """Tuned: a higher value in this column never counts against this label."""
-    classic: bool = False
+    related: Annotated[Literal["auto", "new", "none"] | None, _TUNED] = None
+    """Rows of one subject, such as a customer's monthly records. auto (the default) finds them,
+    and serves both subjects that come back and new ones; new keeps no memory of subjects; none
+    takes every row as independent."""
+    pairs: Annotated[int | None, WHOLE, _TUNED] = None
+    """The most interactions to add. Each is a small tree of up to six questions, so it may join
+    more than two columns. With 0 the model is a sum of single columns, whose weights are still
+    learned jointly."""
+    monotone: Annotated[list[str] | None, Parameter(metavar="COL=LABEL"), _TUNED] = None
+    """A higher value in this column never counts against this label."""
+    classic: Annotated[bool, _CLASSROOM] = False
     """Train the textbook model in place of the tuned one."""
-    alpha: float | None = None
-    """Classic: added to every count. 0 is maximum likelihood; the default, 1, is Laplace."""
-    prior: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
-    """Classic: smoothed (the default), empirical, uniform, or shares such as yes=0.3,no=0.7."""
-    unseen: Literal["skip", "count"] | None = None
-    """Classic: an unseen category gives no evidence (the default), or has a count of zero."""
-    ddof: Annotated[int | None, WHOLE] = None
-    """Classic: variances divide by n minus this. The default is 1."""
-    parents: Annotated[str | None, Parameter(metavar="tree|COL")] = None
-    """Classic: let each category column depend on one other. tree chooses them (TAN), and a
-    column's name makes it the parent of all (SPODE)."""
-    binarize: float | None = None
-    """Classic: in a Bernoulli column, a number above this counts as present. The default is 0."""
+    alpha: Annotated[float | None, _CLASSROOM] = None
+    """Added to every count. 0 is maximum likelihood; the default, 1, is Laplace smoothing."""
+    prior: Annotated[str | None, Parameter(allow_leading_hyphen=True), _CLASSROOM] = None
+    """smoothed (the default), empirical, uniform, or shares such as yes=0.3,no=0.7."""
+    unseen: Annotated[Literal["skip", "count"] | None, _CLASSROOM] = None
+    """An unseen category gives no evidence (the default), or has a count of zero."""
+    ddof: Annotated[int | None, WHOLE, _CLASSROOM] = None
+    """Variances divide by n minus this. The default is 1."""
+    parents: Annotated[str | None, Parameter(metavar="tree|COL"), _CLASSROOM] = None
+    """Let each category column depend on one other. tree chooses them (TAN), and a column's name
+    makes it the parent of all (SPODE)."""
+    binarize: Annotated[float | None, _CLASSROOM] = None
+    """In a Bernoulli column, a number above this counts as present. The default is 0."""
 
     def settings(self) -> "Settings":
         from tallybayes.model.settings import classic_settings, tuned_settings
@@ -148,7 +196,7 @@ class ModelOptions:
         shared = self._given(["stop_words"])
         if self.classic:
             return classic_settings(**classic, **shared)
-        return tuned_settings(**tuned, **shared)
+        return tuned_settings(**tuned, **shared, related=self.related or "auto")
 
     def _given(self, names: Sequence[str]) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
@@ -232,6 +280,7 @@ class FileOptions:
 
 
 DEFAULT_MODEL, LIKELIEST, DETECT = ModelOptions(), DecisionOptions(), FileOptions()
+AS_TEXT = PrintOptions()
 
 
 def numbers_by_label(texts: Sequence[str] | None, flag: str) -> dict[str, float]:

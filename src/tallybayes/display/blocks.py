@@ -3,6 +3,9 @@
 from collections.abc import Container, Sequence
 from dataclasses import KW_ONLY, dataclass
 
+# A bar is drawn for any share above this, however short it should be.
+_LEAST_SHARE = 0.005
+
 
 @dataclass(frozen=True)
 class Heading:
@@ -28,6 +31,17 @@ class Bar:
     share: float
     width: int = 20
     against: bool = False
+
+    def length(self, full_length: int) -> int:
+        """Its characters, where a share of 1 has `full_length`."""
+        return max(round(min(self.share, 1) * full_length), 1) if self.share > _LEAST_SHARE else 0
+
+
+class Formula(str):
+    """A cell or line of our own arithmetic, such as (2+1)/(9+3) = 0.25.
+
+    Markdown typesets its fractions. A user's value, such as the category 1/2, is never one.
+    """
 
 
 @dataclass

@@ -10,8 +10,6 @@ COLUMN_GAP = 2
 # On a narrow screen, bars and names are squeezed down to these widths before a table is split.
 _NARROWEST_BAR = 6
 _NARROWEST_NAME = 28
-# A bar is drawn for any share above this, however short it should be.
-_LEAST_SHARE = 0.005
 _BOLD, _BLUE, _ORANGE, _RESET = "\x1b[1m", "\x1b[34m", "\x1b[38;5;208m", "\x1b[0m"
 
 # A column of a table from its header down, with its text made safe.
@@ -78,11 +76,7 @@ def _table_lines(table: Table, screen: Screen) -> list[str]:
 
 
 def _cell_width(cell: str | Bar) -> int:
-    return _bar_length(cell, cell.width) if isinstance(cell, Bar) else text_width(cell)
-
-
-def _bar_length(bar: Bar, full_length: int) -> int:
-    return max(round(min(bar.share, 1) * full_length), 1) if bar.share > _LEAST_SHARE else 0
+    return cell.length(cell.width) if isinstance(cell, Bar) else text_width(cell)
 
 
 def _total(widths: Sequence[int]) -> int:
@@ -124,7 +118,7 @@ def _draw_column(cells: _Cells, width: int, is_left: bool, screen: Screen) -> li
     drawn = []
     for cell in cells:
         if isinstance(cell, Bar):
-            length = min(_bar_length(cell, round(cell.width * bar_scale)), width)
+            length = min(cell.length(round(cell.width * bar_scale)), width)
             text = screen.styled(screen.bar_character * length, _ORANGE if cell.against else _BLUE)
         else:
             text = shortened(cell, width)

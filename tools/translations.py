@@ -1,7 +1,7 @@
 """A tool for translators, which brings the catalogues in `locale/` up to date. It needs Babel.
 
-    python -m tallybayes.cli.translations         # every language that has a .po file
-    python -m tallybayes.cli.translations fr      # start a new language
+    python tools/translations.py         # every language that has a .po file
+    python tools/translations.py fr      # start a new language
 
 It finds the messages in the source, the help pages and the report's templates. It adds the new ones
 to each `.po` file, drops those that are gone, and compiles the `.mo` file that the program reads.
