@@ -3,7 +3,7 @@
 python benchmarks/accuracy.py FOLDER                      every model but CatBoost, which is slow
 python benchmarks/accuracy.py FOLDER --models tuned       this model; the other results are kept
 
-A folder named modern, tables or text is measured by that suite's method, and its results are
+A folder named holdout, modern, tables or text is measured by that suite's method, and its results are
 saved for the docs. Any other is measured as --suite says, and its results are only printed.
 """
 
@@ -62,6 +62,7 @@ _TEXT_MODELS = [
     Vectorized("LightGBM", {"dtype": float}, classifier=contenders.LIGHTGBM),
 ]
 SUITES = {
+    "holdout": Suite(one_split, _TABLE_MODELS),
     "modern": Suite(one_split, _TABLE_MODELS),
     "tables": Suite(five_folds, _TABLE_MODELS),
     "text": Suite(five_folds, _TEXT_MODELS),
