@@ -72,3 +72,28 @@ def test_bad_options_are_refused(options, kind):
     with pytest.raises(TallyError) as refusal:
         decision_rule(CLASSES, **options)
     assert refusal.value.kind == kind
+
+
+def test_a_decision_may_be_no_label():
+    losses = {0: {0: 0, 1: 2, "review": 0.4}, 1: {0: 5, 1: 0, "review": 0.4}}
+    rule = decision_rule([0, 1], losses, abstain=0.9).without_empty_classes(np.array([5, 5]))
+    probabilities = np.array([[0.95, 0.05], [0.6, 0.4], [0.15, 0.85]])
+    chosen = rule.decide(probabilities)
+    assert [rule.decisions([0, 1])[index] for index in chosen] == [0, "review", 1]
+    assert rule.answers(probabilities, chosen).tolist() == [True, True, False]
+
+
+def test_a_matrix_of_actions_never_answers_with_a_label():
+    losses = {"bad": {"lend": 50, "decline": 3}, "good": {"lend": 2, "decline": 10}}
+    rule = decision_rule(["bad", "good"], losses)
+    chosen = rule.decide(np.array([[0.9, 0.1], [0.01, 0.99]]))
+    assert [rule.decisions(["bad", "good"])[index] for index in chosen] == ["decline", "lend"]
+
+
+@pytest.mark.parametrize(
+    "losses",
+    [{"bad": {"godo": 5}}, {"bad": {"bad": 0, "godo": 5}, "good": {"bad": 1, "godo": 0}}],
+)
+def test_a_misspelt_label_is_no_new_decision(losses):
+    with pytest.raises(TallyError, match='Did you mean "good"'):
+        decision_rule(["bad", "good"], losses)

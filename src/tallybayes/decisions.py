@@ -1,5 +1,6 @@
 """From probabilities to decisions: the likeliest label, the least risky one, or a cut-off."""
 
+import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
@@ -29,7 +30,7 @@ class Threshold(NamedTuple):
 class DecisionRule:
     """How to answer, given each class's probability. The default picks the likeliest class.
 
-    Classes are known by their place in the model's list, and a tie goes to the first.
+    A decision is known by its place in `decisions(classes)`, and a tie goes to the first.
     At most one of `miss_costs`, `loss_matrix` and `threshold` is set.
     """
 
@@ -43,6 +44,17 @@ class DecisionRule:
     abstain: float = 0.0
     # How many of the likeliest classes to list; 0 asks for no list.
     top: int = 0
+    # The decisions of the loss matrix that are no label, such as "review". They follow the classes.
+    other_decisions: tuple[Any, ...] = ()
+
+    def decisions(self, classes: Sequence[Any]) -> list[Any]:
+        """What the numbers from `decide` stand for."""
+        return [*classes, *self.other_decisions]
+
+    @property
+    def has_cut_off(self) -> bool:
+        """True if the answer may be another than the likeliest class."""
+        return self.threshold is not None or self.losses is not None
 
     @property
     def losses(self) -> np.ndarray | None:
@@ -58,10 +70,7 @@ class DecisionRule:
         """
         if self.loss_matrix is None:
             return self
-        worse_than_any = 2 * np.abs(self.loss_matrix).max() + 1
-        return replace(
-            self, loss_matrix=np.where(class_counts > 0, self.loss_matrix, worse_than_any)
-        )
+        return replace(self, loss_matrix=_ruled_out(self.loss_matrix, class_counts == 0))
 
     def risks(self, probabilities: np.ndarray) -> np.ndarray:
         """Rows by decisions of the conditional risk, R(d | x) = sum over k of P(k | x) L[k, d]."""
@@ -69,7 +78,7 @@ class DecisionRule:
         return 1 - probabilities if losses is None else probabilities @ losses
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        """Each row's class. See `answers` for the rows in which to withhold it."""
+        """Each row's decision. See `answers` for the rows in which to withhold it."""
         if self.miss_costs is not None:
             # R(d | x) is a constant less P(d | x) cost[d], which needs no matrix.
             return (probabilities * self.miss_costs).argmax(1)
@@ -83,8 +92,8 @@ class DecisionRule:
         return probabilities.argmax(1)
 
     def answers(self, probabilities: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        """For each row, whether its chosen class is likely enough to be given."""
-        return probabilities[np.arange(len(chosen)), chosen] >= self.abstain
+        """For each row, whether its decision is likely enough to be given."""
+        return ~(chosen_probabilities(probabilities, chosen) < self.abstain)
 
     def likeliest(self, probabilities: np.ndarray) -> np.ndarray:
         """Rows by `top` of the likeliest classes, best first."""
@@ -121,13 +130,21 @@ def decision_rule(
             option=_THRESHOLD,
         )
     is_matrix = any(hasattr(value, "items") for value in given_costs.values())
+    matrix, other_decisions = _loss_matrix(classes, given_costs) if is_matrix else (None, ())
     return DecisionRule(
         _miss_costs(classes, given_costs) if given_costs and not is_matrix else None,
-        _loss_matrix(classes, given_costs) if is_matrix else None,
+        matrix,
         _threshold(classes, given_threshold) if given_threshold else None,
         0.0 if abstain is None else _probability(abstain, Option("--abstain", "abstain")),
         0 if top is None else min(_list_length(top), len(classes)),
+        other_decisions,
     )
+
+
+def chosen_probabilities(probabilities: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The probability of each row's decision, or NaN where the decision is no label."""
+    is_label = chosen < probabilities.shape[1]
+    return np.where(is_label, probabilities[np.arange(len(chosen)), chosen * is_label], np.nan)
 
 
 def positive_class(class_counts: np.ndarray) -> int | None:
@@ -177,26 +194,52 @@ def _miss_costs(classes: Sequence[Any], costs: dict[Any, Any]) -> np.ndarray:
     return by_class
 
 
-def _loss_matrix(classes: Sequence[Any], losses: dict[Any, Any]) -> np.ndarray:
-    matrix = 1 - np.eye(len(classes))
-    for truth, (label, row) in zip(
-        find_classes(classes, list(losses), _LOSSES), losses.items(), strict=True
-    ):
-        if not hasattr(row, "items"):
-            matrix[truth] *= _miss_costs(classes, {label: row})[truth]
-            continue
-        by_decision = dict(row.items())
-        for decision, loss in by_decision.items():
+def _loss_matrix(
+    classes: Sequence[Any], losses: dict[Any, Any]
+) -> tuple[np.ndarray, tuple[Any, ...]]:
+    """True classes by decisions, and the decisions that are no label."""
+    rows = dict(zip(find_classes(classes, list(losses), _LOSSES), losses.values(), strict=True))
+    by_decision = {truth: dict(row.items()) for truth, row in rows.items() if hasattr(row, "items")}
+    named = list(dict.fromkeys(name for row in by_decision.values() for name in row))
+    places = dict(zip(named, Matcher(classes, fold=True).find(named).tolist(), strict=True))
+    others = [name for name in named if places[name] < 0]
+    unnamed = [str(label) for index, label in enumerate(classes) if index not in places.values()]
+    for place, name in enumerate(others, len(classes)):
+        # A misspelt label is no new decision: it lacks some losses, or is like a missing label.
+        is_whole = sum(name in row for row in by_decision.values()) == len(classes)
+        if not is_whole or difflib.get_close_matches(str(name), unnamed, cutoff=0.7):
+            raise TallyError(
+                "no-such-label",
+                "{fault}\nA decision that is no label needs a name unlike theirs, and a loss for "
+                "every true label.",
+                fault=not_found("label", name, classes, _LOSSES).message,
+            )
+        places[name] = place
+    matrix = 1 - np.eye(len(classes), len(classes) + len(others))
+    for truth, row in rows.items():
+        if truth not in by_decision:
+            matrix[truth] *= _miss_costs(classes, {classes[truth]: row})[truth]
+        for decision, loss in by_decision.get(truth, {}).items():
             if not (isinstance(loss, Real) and np.isfinite(float(loss))):
                 raise TallyError(
                     "bad-loss",
                     "the loss of deciding {decision:q} when the truth is {label:q} cannot be "
                     "{loss}.\nUse a finite number.",
                     decision=decision,
-                    label=label,
+                    label=classes[truth],
                     loss=loss,
                 )
-        matrix[truth, find_classes(classes, list(by_decision), _LOSSES)] = [*by_decision.values()]
+            matrix[truth, places[decision]] = loss
+    if len(others) == len(named) > 1:
+        # Such as approve, review and decline: the choice is among these alone.
+        matrix = _ruled_out(matrix, np.ones(len(classes), bool))
+    return matrix, tuple(others)
+
+
+def _ruled_out(loss_matrix: np.ndarray, is_class_out: np.ndarray) -> np.ndarray:
+    """The matrix in which deciding one of these classes is worse than any other decision."""
+    matrix = loss_matrix.copy()
+    matrix[:, np.flatnonzero(is_class_out)] = 2 * np.abs(loss_matrix).max() + 1
     return matrix
 
 

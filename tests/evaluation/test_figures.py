@@ -9,17 +9,16 @@ from scipy import stats
 from sklearn import metrics
 from sklearn.model_selection import StratifiedKFold, cross_val_predict, cross_validate
 
-from tallybayes import NaiveBayes, TallyWarning, TunedNaiveBayes, evaluate, read_table
+from tallybayes import NaiveBayes, TallyWarning, TunedNaiveBayes, evaluate, ranking, read_table
 from tallybayes.decisions import DecisionRule
-from tallybayes.evaluation import ranking
 from tallybayes.evaluation.calibration import calibration_warning
 from tallybayes.evaluation.candidates import Candidate
 from tallybayes.evaluation.dataset import UserTable, frame_dataset
 from tallybayes.evaluation.learning_curve import learning_curve
-from tallybayes.evaluation.ranking import Calibration, Ranking, RankingTally
 from tallybayes.evaluation.splits import Splitting
 from tallybayes.learning.runners import Runner
 from tallybayes.model.settings import Classic
+from tallybayes.ranking import Calibration, Ranking, RankingTally
 
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 
