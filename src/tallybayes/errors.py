@@ -1,6 +1,7 @@
 """Errors and notes. Each is a value with a kind and fields, and is worded only when shown."""
 
 import difflib
+import errno
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,6 +16,7 @@ __all__ = [
     "listed",
     "not_found",
     "quoted",
+    "system_reason",
     "tr",
     "translatable",
 ]
@@ -122,3 +124,28 @@ def not_found(noun: str, name: object, known: Iterable[object], place: object = 
         advice = Message("known-names", "There is: {names:list}.", names=names)
     error = TallyError(f"no-such-{noun}", _NOT_FOUND[noun], name=name, advice=advice)
     return error.at(place) if place else error
+
+
+# Python words the system's errors only in English.
+_SYSTEM_REASONS = {
+    errno.EACCES: translatable("Permission denied"),
+    errno.EISDIR: translatable("Is a directory"),
+    errno.EEXIST: translatable("File exists"),
+    errno.ENAMETOOLONG: translatable("File name too long"),
+    errno.ENOENT: translatable("No such file or directory"),
+    errno.ENOSPC: translatable("No space left on device"),
+    errno.ENOTDIR: translatable("Not a directory"),
+    errno.EPERM: translatable("Operation not permitted"),
+    errno.EROFS: translatable("Read-only file system"),
+}
+
+
+def system_reason(error: OSError) -> str:
+    """Why the system refused, in the current language if the reason is a common one.
+
+    >>> system_reason(OSError(errno.ENOSPC, "disk full"))
+    'No space left on device'
+    """
+    if error.errno in _SYSTEM_REASONS:
+        return tr(_SYSTEM_REASONS[error.errno])
+    return error.strerror or str(error)

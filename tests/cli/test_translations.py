@@ -105,9 +105,15 @@ def test_every_template_is_a_literal():
 
 
 def test_extraction_finds_each_kind_of_message(messages):
-    for text in ("note: {message}", "{count} row", "Print JSON.", "The decimal mark.", "Model"):
+    for text in ("note: {message}", "{count} row", "Print JSON.", "The decimal mark.", "Columns"):
         assert text in messages
     assert any(file.endswith(".html") for message in messages for file, _ in message.locations)
+
+
+def test_no_message_advises_single_quotes(messages):
+    """Windows' cmd passes them on as part of the word."""
+    texts = [text for message in messages for text in forms(message.id)]
+    assert [text for text in texts if re.search(r"(^|[\s=(])'\S.*'", text)] == []
 
 
 def test_a_new_language_is_one_file(messages, tmp_path):

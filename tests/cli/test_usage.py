@@ -1,6 +1,9 @@
 """Help, mistakes in the arguments, the choice of language, and the program's streams."""
 
+import errno
+import io
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -52,7 +55,14 @@ def test_help_has_an_example_and_fits_the_screen(cli, monkeypatch, command, lang
 
 def test_all_of_a_help_page_is_looked_up(cli, marked_translation):
     page = cli("train", "-h", "--lang=zh").out
-    for text in ("Usage:", "Learn a model", "For example", "Options", "Model", "The decimal mark"):
+    for text in (
+        "Usage:",
+        "Learn a model",
+        "For example",
+        "Options",
+        "The classroom",
+        "The decimal mark",
+    ):
         assert f"【{text}" in page
 
 
@@ -91,12 +101,52 @@ def test_a_mistake_in_the_arguments_is_named_in_our_words(
         ({"LANG": "zh_CN.UTF-8", "TALLYBAYES_LANG": "en"}, "en"),
         ({"LANG": "en_GB.UTF-8", "TALLYBAYES_LANG": "ZH-Hans"}, "zh"),
         ({"LANG": "fr_FR.UTF-8"}, "en"),
+        ({"LANGUAGE": "fr:zh_CN:en", "LANG": "fr_FR.UTF-8"}, "zh"),
+        ({"LANGUAGE": "fr:en_GB:zh", "LANG": "zh_CN.UTF-8"}, "en"),
+        ({"LANGUAGE": "::zh"}, "zh"),
     ],
 )
 def test_the_system_gives_the_default_language(monkeypatch, variables, language):
     for name in LANGUAGE_VARIABLES:
         monkeypatch.setenv(name, variables.get(name, ""))
     assert current_language() == language
+
+
+def test_a_locale_that_python_cannot_read_is_english(monkeypatch):
+    for name in LANGUAGE_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("locale._setlocale", lambda *_: "English-Nowhere")
+    assert current_language() == "en"
+
+
+@pytest.mark.parametrize(
+    ("fault", "status"),
+    [
+        (OSError(errno.EINVAL, "Invalid argument"), 0),
+        (OSError(errno.EINVAL, "Invalid argument", "a?.csv"), 2),
+        (OSError(errno.ENOSPC, "No space left on device"), 2),
+    ],
+)
+def test_a_closed_pipe_on_windows_is_no_error(cli, monkeypatch, fault, status):
+    class Failing(io.StringIO):
+        def write(self, _):
+            raise fault
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", Failing())
+        assert bool(cli("--help", status=status).err) == bool(status)
+
+
+def test_markdown_is_offered_wherever_json_is(cli):
+    pages = [cli(command, "--help").out for command in command_names(app)]
+    assert [page for page in pages if ("  --json " in page) != ("  --markdown " in page)] == []
+    assert "do not go together" in cli("show", "m", "--json", "--markdown", status=2).err
+
+
+def test_no_example_advises_single_quotes(cli):
+    """Windows' cmd passes them on as part of the word."""
+    for command in command_names(app):
+        assert not re.search(r" '\S", cli(command, "--help").out)
 
 
 def test_a_choice_beats_the_variable(cli, monkeypatch, marked_translation):

@@ -1,5 +1,6 @@
 """The command line: parse, call the library, print."""
 
+import errno
 import gc
 import io
 import os
@@ -7,12 +8,12 @@ import shutil
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from tallybayes.cli.console import error
-from tallybayes.errors import Message, TallyError
+from tallybayes.errors import TallyError, system_reason
 from tallybayes.locale import LANGUAGE_VARIABLE
 from tallybayes.locale.choice import known_language, using_language
-from tallybayes.locale.system_errors import system_reason
 from tallybayes.locale.wording import naming_flags, tr
 
 _BAD_INPUT = 2
@@ -83,32 +84,33 @@ def _take_language(arguments: Sequence[str]) -> tuple[str | None, list[str]]:
 
 def _run_reporting_errors(arguments: Sequence[str]) -> int:
     try:
-        _dispatch(arguments)
+        return _dispatch(arguments)
     except TallyError as fault:
         error(fault)
     except MemoryError:
         error(tr("there is not enough memory.\nUse fewer threads (--jobs 1), or --ignore columns."))
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except BrokenPipeError:
-        # The reader has seen enough.
-        _discard_output()
-        return 0
     except OSError as fault:
-        place = fault.filename or Message("standard-output", "standard output")
-        reason = system_reason(fault)
+        if _is_closed_pipe(fault):
+            # The reader has seen enough.
+            _discard_output()
+            return 0
+        place, reason = fault.filename or tr("standard output"), system_reason(fault)
         error(tr("{place}: {reason}.\nCheck it, and run again.", place=place, reason=reason))
-    else:
-        return 0
     return _BAD_INPUT
 
 
-def _dispatch(arguments: Sequence[str]) -> None:
-    from cyclopts import CycloptsError
+def _is_closed_pipe(fault: OSError) -> bool:
+    """Windows calls it an invalid argument. A file's bad name is one too, but names the file."""
+    return isinstance(fault, BrokenPipeError) or (
+        fault.errno == errno.EINVAL and not fault.filename
+    )
 
-    from tallybayes.cli.app import app
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    from tallybayes.cli.app import app, run_command
     from tallybayes.cli.help import command_names, help_page
-    from tallybayes.cli.usage_errors import usage_error
 
     if sys.stdout is None:
         raise TallyError(
@@ -119,14 +121,15 @@ def _dispatch(arguments: Sequence[str]) -> None:
     if not arguments or _HELP_FLAGS.intersection(arguments):
         command = next((word for word in arguments if word in command_names(app)), None)
         print(help_page(app, command, shutil.get_terminal_size().columns))
+        status = 0
     else:
-        try:
-            app(list(arguments))
-        except CycloptsError as fault:
-            raise usage_error(fault) from None
+        status = run_command(arguments)
     sys.stdout.flush()
+    return status
 
 
 def _discard_output() -> None:
     """Python must not complain when it flushes standard output at exit."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    with suppress(io.UnsupportedOperation):  # a stream in memory has no descriptor
+        output = sys.stdout.fileno()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), output)

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import TYPE_CHECKING
 
 from tallybayes.display import Block, as_text, safe, text_width
@@ -60,6 +61,29 @@ def print_json(value: object) -> None:
     # JSON itself escapes only the ASCII control characters.
     for line in msgspec.json.format(encoded).decode().split("\n"):
         print(CONTROL_CHARACTERS.sub(lambda match: f"\\u{ord(match[0]):04x}", line))
+
+
+@cache
+def announce_compiling() -> None:
+    """Print one note if Numba compiles anything from now on, since that makes a first run slow."""
+    from numba.core import event
+
+    class FirstCompilation(event.Listener):
+        has_told = False
+
+        def on_start(self, _: event.Event) -> None:
+            if not self.has_told:
+                self.has_told = True
+                note(
+                    tr(
+                        "Compiling for this machine. Only the first run of each kind of work needs it."
+                    )
+                )
+
+        def on_end(self, _: event.Event) -> None:
+            pass
+
+    event.register("numba:compile", FirstCompilation())
 
 
 @contextmanager

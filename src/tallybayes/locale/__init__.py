@@ -48,12 +48,21 @@ def choose_language(code: str | None) -> str | None:
 
 
 def current_language() -> str:
-    """The chosen language, or else the system's if it has a catalogue, or else English."""
+    """The chosen language, or else the first of the system's that has a catalogue."""
     if _chosen:
         return _chosen
-    name = next(filter(None, map(os.environ.get, _VARIABLES)), None) or locale.getlocale()[0]
-    code = language_code(name or ENGLISH)
-    return code if code in languages() else ENGLISH
+    names = next(filter(None, map(os.environ.get, _VARIABLES)), None) or _system_locale()
+    # LANGUAGE lists preferences, such as fr:zh:en.
+    return next(
+        (code for code in map(language_code, names.split(":")) if code in languages()), ENGLISH
+    )
+
+
+def _system_locale() -> str:
+    try:
+        return locale.getlocale()[0] or ENGLISH
+    except ValueError:  # a name that Python cannot read
+        return ENGLISH
 
 
 def catalogue() -> gettext.NullTranslations:

@@ -6,9 +6,8 @@ from os import PathLike
 from pathlib import Path
 
 from tallybayes.data.names import unused_names
-from tallybayes.errors import Message, TallyError
+from tallybayes.errors import Message, TallyError, system_reason
 from tallybayes.io.output_kinds import check_destination
-from tallybayes.locale.system_errors import system_reason
 from tallybayes.report.canvas import Chart
 from tallybayes.report.plots import save_figure
 
