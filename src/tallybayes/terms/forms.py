@@ -8,13 +8,18 @@ Evidence is in nats. The last axis of `evidence` and `counts` is the class, and 
 weights of training rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
 from tallybayes.data.quantities import Quantity
 from tallybayes.data.values import Level
+
+# What is read from a cell: a quantity, or the number at this position of a vector.
+Reading = Quantity | int
+# Added to each square where evidence is shared out by squares, so that zeros too can take it.
+TINY_SQUARE = 1e-12
 
 
 @dataclass
@@ -25,13 +30,15 @@ class Bins:
     """
 
     column: str
-    quantity: Quantity
+    quantity: Reading
     edges: list[float]
     # True if training saw only whole numbers, so that a range can be named by those in it.
     whole: bool = False
     # The range of the training values, where it is known.
     low: float = -np.inf
     high: float = np.inf
+    # Special codes, such as -8888. Each has a cell of its own, which is no part of any trend.
+    special: list[float] = field(default_factory=list)
 
     @property
     def size(self) -> int:
@@ -76,6 +83,39 @@ class LookupTable:
 
 
 @dataclass
+class Signature:
+    """A text's cell is one of its MinHash values, which nearly equal texts tend to share.
+
+    `text/signatures.py` defines them. A model with this axis cannot be exported.
+    """
+
+    column: str
+    slot: int
+
+
+@dataclass
+class SparseTable:
+    """A look-up table with too many combinations of cells to hold: it lists only some.
+
+    A row's key is the sum over the axes of `factors[j]` times its cell, which is below 2^53. A row
+    whose key is not listed gets no evidence.
+    """
+
+    axes: list[Axis | Signature]
+    factors: list[int]
+    # In rising order. The other two arrays are keys by classes.
+    keys: np.ndarray
+    evidence: np.ndarray
+    counts: np.ndarray
+    # True if the table recognises the subjects of training. All such tables are one reason.
+    of_subjects: bool = False
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(axis.column for axis in self.axes))
+
+
+@dataclass
 class Curve:
     """Evidence that is a function of one number x, with parameters for each class.
 
@@ -110,7 +150,7 @@ class Standardised:
     """
 
     column: str
-    quantity: Quantity
+    quantity: Reading
     low: float
     high: float
     centre: float
@@ -135,6 +175,10 @@ class Density:
 
     So an empty number is filled in from the others. With one empty number and a refinement of 1,
     the result is exactly the density of the remaining numbers alone.
+
+    With a `projection`, the density is that of a few principal components of many numbers. Then z
+    above is the projection times the numbers, where an empty one is 0. A row in which every number
+    is empty gets no evidence.
     """
 
     numbers: list[Standardised]
@@ -148,6 +192,8 @@ class Density:
     # For each class, a matrix whose row j predicts number j from the others.
     regression: np.ndarray
     refinement: float
+    # Components by numbers.
+    projection: np.ndarray | None = None
 
     @property
     def peak_corrections(self) -> np.ndarray:
@@ -178,4 +224,4 @@ class WordWeights:
         return (self.column,)
 
 
-Form = LookupTable | Curve | Density | WordWeights
+Form = LookupTable | SparseTable | Curve | Density | WordWeights

@@ -4,12 +4,26 @@ Predictions come from the terms' kernels. This serves the displays, and the test
 term to its forms.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.quantities import Quantity, read_quantity
+from tallybayes.data.quantities import read_quantity
 from tallybayes.data.spelling import Matcher
-from tallybayes.terms.forms import Axis, Bins, Curve, Density, LookupTable, Standardised
+from tallybayes.terms.forms import (
+    TINY_SQUARE,
+    Axis,
+    Bins,
+    Curve,
+    Density,
+    LookupTable,
+    Reading,
+    Signature,
+    SparseTable,
+    Standardised,
+)
+from tallybayes.text.signatures import signatures
 
 _EMPTY = -2
 
@@ -19,19 +33,23 @@ class FormReader:
 
     def __init__(self, batch: Batch) -> None:
         self._batch = batch
-        self._numbers: dict[tuple[str, Quantity], np.ndarray] = {}
+        self._numbers: dict[tuple[str, Reading], np.ndarray] = {}
         # Keyed by the identity of the list of values, which is kept so that it stays unique.
         self._matches: dict[tuple[str, int], tuple[list, np.ndarray, np.ndarray]] = {}
 
-    def numbers(self, column: str, quantity: Quantity) -> np.ndarray:
+    def numbers(self, column: str, quantity: Reading) -> np.ndarray:
         """A number for each row, with NaN for an empty cell."""
+        if isinstance(quantity, int):
+            return self._batch.vectors(column)[:, quantity].astype(np.float64)
         if (column, quantity) not in self._numbers:
             values = self._batch.numbers([column])[:, 0].astype(np.float64)
             self._numbers[column, quantity] = read_quantity(values, quantity)
         return self._numbers[column, quantity]
 
-    def cells(self, axis: Axis) -> np.ndarray:
+    def cells(self, axis: Axis | Signature) -> np.ndarray:
         """Each row's cell on an axis."""
+        if isinstance(axis, Signature):
+            return signatures(self._batch, axis.column)[axis.slot]
         if isinstance(axis, Bins):
             return cells_of_numbers(axis, self.numbers(axis.column, axis.quantity))
         key = axis.column, id(axis.values)
@@ -44,10 +62,14 @@ class FormReader:
         cell_of_match = np.append(axis.cells, [axis.size - 1, axis.other]).astype(np.int64)
         return cell_of_match[matches][codes]
 
-    def evidence(self, form: LookupTable | Curve | Density) -> np.ndarray:
+    def evidence(self, form: LookupTable | SparseTable | Curve | Density) -> np.ndarray:
         """Rows by classes."""
         if isinstance(form, LookupTable):
             return form.evidence[tuple(map(self.cells, form.axes))]
+        if isinstance(form, SparseTable):
+            keys = np.dot(form.factors, list(map(self.cells, form.axes)))
+            places = np.minimum(np.searchsorted(form.keys, keys), len(form.keys) - 1)
+            return form.evidence[places] * (form.keys[places] == keys)[:, None]
         if isinstance(form, Curve):
             return curve_evidence(form, self.numbers(form.column, form.quantity))
         z = [
@@ -86,6 +108,9 @@ def standardise(number: Standardised, values: np.ndarray) -> np.ndarray:
 
 def density_evidence(density: Density, z: np.ndarray) -> np.ndarray:
     """Rows by classes, from rows by standardised numbers. The names are those of `Density`."""
+    if density.projection is not None:
+        is_blank = np.isnan(z).all(1, keepdims=True)
+        z = np.where(is_blank, np.nan, np.nan_to_num(z) @ density.projection.T)
     known = ~np.isnan(z)
     step = density.refinement / np.maximum((~known).sum(1, keepdims=True), 1)
     corrected = step * (~known & known.any(1, keepdims=True))
@@ -108,8 +133,12 @@ def density_shares(density: Density, z: np.ndarray) -> np.ndarray:
 
     Each number keeps its own log(whiten[k, j, j]). The fall with distance is shared by how far each
     number's square stands from its mean over the classes, so a number that is as odd for one class
-    as for another favours none.
+    as for another favours none. A component's share goes to the numbers, by their squares in it.
     """
+    if density.projection is not None:
+        shares = density_shares(replace(density, projection=None), z @ density.projection.T)
+        squares = (z[:, None] ** 2 + TINY_SQUARE) * density.projection**2
+        return np.einsum("nck,ncj->njk", shares, squares / squares.sum(2, keepdims=True))
     whitened = (z - density.means[:, None]) @ density.whiten.transpose(0, 2, 1)
     squares = whitened.transpose(1, 2, 0) ** 2
     usual = squares.mean(2, keepdims=True)

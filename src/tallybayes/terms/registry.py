@@ -9,7 +9,7 @@ from tallybayes.terms.classic.counts import Counts
 from tallybayes.terms.classic.dependent import DependentCategories
 from tallybayes.terms.classic.gaussian import Gaussian
 from tallybayes.terms.tuned.category_histograms import CategoryHistograms
-from tallybayes.terms.tuned.correction_tables import CorrectionTables
+from tallybayes.terms.tuned.correction_tables import CorrectionTables, KnownSubjects, SparseTables
 from tallybayes.terms.tuned.interactions import Interactions
 from tallybayes.terms.tuned.number_histograms import NumberHistograms
 from tallybayes.terms.tuned.student_t import StudentT
@@ -18,7 +18,14 @@ from tallybayes.terms.tuned.text import TunedText
 # A column goes to the first classic term that serves it.
 AnyClassicTerm = DependentCategories | Categorical | Counts | Gaussian | BagOfWords
 AnyTunedTerm = (
-    NumberHistograms | CategoryHistograms | StudentT | Interactions | CorrectionTables | TunedText
+    NumberHistograms
+    | CategoryHistograms
+    | StudentT
+    | Interactions
+    | CorrectionTables
+    | SparseTables
+    | KnownSubjects
+    | TunedText
 )
 AnyTerm = AnyClassicTerm | AnyTunedTerm
 CLASSIC_TERMS: tuple[type[ClassicTerm], ...] = get_args(AnyClassicTerm)

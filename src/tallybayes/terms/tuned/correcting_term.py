@@ -1,6 +1,6 @@
 """What the terms that are fitted to residuals have in common."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Self
 
@@ -40,10 +40,10 @@ class CorrectingTerm(Term):
         evidence, counts = (regroup(table, into, classes) for table in (self.evidence, self.counts))
         return replace(self, evidence=evidence, counts=counts)
 
-    def _check_shared_fields(self, cells: int, classes: int) -> None:
+    def _check_shared_fields(self, cells: int, classes: int, texts: Sequence[str] = ()) -> None:
         for feature in self.features:
             feature.check()
-        read = {feature.column for feature in self.features} | self.values.keys()
+        read = {feature.column for feature in self.features} | {*self.values, *texts}
         require(read == set(self.columns), "a term's columns are wrong")
         require_array(self.evidence, (cells, classes), signed=True)
         require_array(self.counts, (cells, classes))
