@@ -45,6 +45,13 @@ def explain(cli):
         [", ".join(QUERY) + ","],
         [" ".join(QUERY)],
         ["年龄=<=30", ",", "收入", "=", "中", "是否学生='是'", "信誉=“中”"],
+        ["年龄：<=30, 收入：中， 是否学生：是， 信誉：中"],
+        ["年龄：<=30,", "收入：中，", "是否学生：是，", "信誉：中。"],
+        ["年龄:", "<=30,", "收入:", "中,", "是否学生", ":", "是,", "信誉=中"],
+        ["X = (年龄 = <=30, 收入 = 中, 是否学生 = 是, 信誉 = 中)"],
+        ["(<=30, 中, 是, 中)"],
+        ["(<=30,", "中,", "是,", "中)"],
+        ["x=（≤30，中，是，中）^T"],
         ["<=30", "中", "是", "中"],
         ["≤30,", "中,", "是,", "中"],
         ["<=30 中 是 中,"],
@@ -60,7 +67,8 @@ def test_what_is_plainly_meant_gets_the_textbooks_answer(train_buys, explain, wo
     [
         (["收入=中等"], 'Use one of "中", "低", "高", or add --allow-unseen'),
         (["收入=中,高"], 'never saw "中,高"'),
-        (["收入=中，信用=中"], "never saw"),
+        (["收入=中，信用=中"], 'no column "信用"'),
+        (["收入：中，信用：中", "--allow-unseen"], 'no column "信用"'),
         (["中", "<=30", "是", "中"], 'never saw "中" in column "年龄"'),
         (["收人=中"], 'no column "收人"'),
         (["年令=<=30", "中", "是", "中"], 'no column "年令"'),
@@ -92,7 +100,7 @@ def test_the_tuned_model_refuses_a_slip_too(cli, customers):
 
 
 def test_an_empty_value_gets_a_note_on_the_shell(cli, train_buys):
-    assert "'年龄=>40'" in cli("explain", "m", "年龄=", "收入=中").err
+    assert '"年龄=>40"' in cli("explain", "m", "年龄=", "收入=中").err
     assert "shell" not in cli("explain", "m", "年龄=?", "收入=中").err
 
 
@@ -115,6 +123,46 @@ def test_values_that_hold_commas_and_signs_are_kept_whole(cli, explain):
     ]:
         wanted = load("m").predict_joint_log_proba(pd.DataFrame({"town": [town], "pay": [pay]}))
         assert list(explain(*words)["log_joint"].values()) == pytest.approx(wanted[0])
+
+
+def test_li_hangs_sample_is_read_as_he_writes_it(cli, explain):
+    table = Path(__file__).parents[1] / "fixtures" / "textbook" / "lihang.csv"
+    flags = ["--classic", "--alpha", 0, "--kind", "categorical", "--unseen", "count"]
+    cli("train", table, "--target", pd.read_csv(table).columns[-1], *flags, "-o", "m")
+    for words in (["(2, S)"], ["x = (2,S)^T"]):
+        assert explain(*words)["probabilities"] == pytest.approx({"-1": 0.75, "1": 0.25})
+    assert r"$\frac{1}{15}$" in cli("explain", "m", "(2, S)", "--markdown").out
+
+
+def test_brackets_and_colons_of_a_value_are_kept(cli, explain):
+    rows = {"band": ["(0,5]", "(none)"] * 2, "at": ["1:2", "[a)"] * 2, "class": [*"xyxy"]}
+    pd.DataFrame(rows).to_csv("a.csv", index=False)
+    cli("train", "a.csv", "--classic", "--kind", "categorical", "-o", "m")
+    assert explain("(none)", "[a)")["probabilities"]["y"] == pytest.approx(0.9)
+    assert explain("(0,5]", "1:2")["probabilities"]["x"] == pytest.approx(0.9)
+    assert explain("band: (0,5], at: 1:2")["probabilities"]["x"] == pytest.approx(0.9)
+
+
+def test_a_colon_inside_a_text_names_no_column(cli, explain):
+    rows = {"note": ["price high", "all fine"], "price": [1, 1], "class": ["sad", "glad"]}
+    pd.DataFrame(rows).to_csv("a.csv", index=False)
+    cli("train", "a.csv", "--classic", "--kind", "note=text", "-o", "m")
+    assert explain("note=well, price: high")["probabilities"]["sad"] == pytest.approx(0.8)
+    assert explain("note: high, price: 1")["probabilities"]["sad"] == pytest.approx(2 / 3)
+
+
+def test_a_gaussian_step_reads_as_in_zhous_book(cli):
+    melons = pd.read_csv(Path(__file__).parents[1] / "fixtures" / "textbook" / "watermelon3.csv")
+    melons[["密度", "好瓜"]].to_csv("a.csv", index=False)
+    cli("train", "a.csv", "--target", "好瓜", "--classic", "-o", "m")
+    assert "p(0.697 | 是) = 1.959 (μ = 0.574, σ = 0.129)" in cli("explain", "m", "0.697").out
+
+
+def test_a_decision_that_is_no_label_is_named(cli, train_buys, explain):
+    Path("loss.csv").write_text("truth,否,是,review\n否,0,5,0.1\n是,1,0,0.1\n", "utf-8")
+    answer = explain(*QUERY, "--loss", "loss.csv")
+    assert (answer["prediction"], answer["risks"]["review"]) == ("review", pytest.approx(0.1))
+    assert "Prediction: review" in cli("explain", "m", *QUERY, "--loss", "loss.csv").out
 
 
 def test_a_loss_matrix_picks_the_decision_of_least_risk(cli, train_buys, explain):

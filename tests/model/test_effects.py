@@ -7,8 +7,13 @@ from msgspec.structs import replace
 from scipy import sparse
 
 from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes, load
-from tallybayes.model.effects import column_effects, effect_sizes, pair_effect
-from tallybayes.model.importance import column_importances, ranked_interactions
+from tallybayes.explain.effects import (
+    column_effects,
+    column_importances,
+    effect_sizes,
+    pair_effect,
+    ranked_interactions,
+)
 from tallybayes.model.training import Training
 from tallybayes.terms.forms import Density
 from tallybayes.terms.plain import FormReader
@@ -113,18 +118,21 @@ def test_a_pair_shows_its_interaction(learner):
     shown = np.diff(effect.evidence).ravel()
     wanted = np.diff(learner.predict_joint_log_proba(grid)).ravel()
     assert shown - shown.mean() == pytest.approx(wanted - wanted.mean(), abs=1e-6)
-    assert effect.rows == pytest.approx(pd.crosstab(X.b, X.a).to_numpy(), rel=0.01)
+    assert effect.rows.sum(1) == pytest.approx(X.b.value_counts().sort_index().to_numpy())
 
 
 def test_every_kind_of_column_has_an_effect_and_text_has_no_pair(customers):
     X, y = customers()
     model = NaiveBayes(kinds={"visits": "poisson"}).fit(X, y).model_
-    for fitted in (model, replace(model, training=Training()), TunedNaiveBayes().fit(X, y).model_):
+    tuned = TunedNaiveBayes().fit(X, y).model_
+    for fitted in (model, tuned, replace(tuned, training=Training())):
         for name in X:
             for effect in column_effects(fitted, name):
                 assert effect.evidence.shape == effect.counts.shape == (len(effect.names[0]), 3)
                 assert np.isfinite(effect.evidence).all()
         assert pair_effect(fitted, "joined", "plan").rows.sum() == pytest.approx(300, rel=0.15)
+    # A curve has no cells of its own, so without a profile it has no effect to show.
+    assert column_effects(replace(model, training=Training()), "age") == []
     with pytest.raises(TallyError, match="review"):
         pair_effect(model, "age", "review")
 
@@ -143,4 +151,4 @@ def test_a_pair_shows_what_a_joint_density_knows():
     rows = log_odds.size().unstack(fill_value=0).to_numpy()
     gaps = np.abs(np.diff(effect.evidence)[..., 0] - log_odds.mean().unstack().to_numpy())
     assert np.average(gaps[rows > 0], weights=rows[rows > 0]) < 0.15
-    assert np.abs(effect.rows - rows).sum() < 0.2 * len(X)
+    assert effect.rows.sum(0) == pytest.approx(rows.sum(0))

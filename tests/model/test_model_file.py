@@ -15,8 +15,8 @@ from scipy import sparse
 
 from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes, load
 from tallybayes.data import limits
+from tallybayes.explain.effects import column_importances
 from tallybayes.model.histograms import training_histograms
-from tallybayes.model.importance import column_importances
 
 SAVED = Path(__file__).parents[1] / "fixtures" / "models"
 MODELS = sorted(SAVED.glob("v*.json"))

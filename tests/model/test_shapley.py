@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from tallybayes import NaiveBayes, TunedNaiveBayes
-from tallybayes.model.shapley import SharedTable
+from tallybayes.terms.shapley import shapley_values
 from tallybayes.terms.forms import Bins, LookupTable
 
 
@@ -42,7 +42,7 @@ def test_the_shares_are_shapley_values(columns):
     shape = (*(axis.size for axis in axes), 3)
     table = LookupTable(axes, rng.normal(size=shape), rng.integers(0, 9, shape) * 1.0)
     cell = [rng.integers(axis.size) for axis in axes]
-    shares = np.array(SharedTable(table).shares([np.array([index]) for index in cell]))[:, 0]
+    shares = shapley_values(table.evidence, table.counts, columns)[:, *cell]
     np.testing.assert_allclose(shares, by_definition(table, cell), atol=1e-12)
     np.testing.assert_allclose(shares.sum(0), table.evidence[tuple(cell)])
 

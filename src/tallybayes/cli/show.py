@@ -5,8 +5,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from tallybayes.cli.console import note, print_blocks, print_json
-from tallybayes.cli.options import Json, ModelFile
+from tallybayes.cli.console import note
+from tallybayes.cli.options import AS_TEXT, ModelFile, PrintOptions
 from tallybayes.cli.reading import check_output_file, open_model
 from tallybayes.errors import TallyError, tr
 
@@ -25,7 +25,7 @@ def show(
         Path | None,
         Parameter(metavar="FILE", help="Also draw the column or pair, as PNG, SVG or PDF."),
     ] = None,
-    as_json: Json = False,
+    printing: PrintOptions = AS_TEXT,
 ) -> None:
     """Rank a model's columns, or show what one column or a pair says.
 
@@ -42,7 +42,7 @@ def show(
         )
     check_output_file(plot, "picture", [model])
     fitted = open_model(model)
-    from tallybayes.model.description import describe
+    from tallybayes.explain.description import describe
 
     description = describe(fitted, *columns)
     if plot is not None:
@@ -50,7 +50,4 @@ def show(
 
         font_notes = save_figure(plot_effect(fitted, *description.columns), plot)
         note(*font_notes, tr("Saved {path}", path=plot))
-    if as_json:
-        print_json(description.as_dict())
-    else:
-        print_blocks(description.blocks())
+    printing.show(description.blocks, description.as_dict)

@@ -1,15 +1,10 @@
-"""The one model that both learners produce, and all that can be read from it.
+"""The one model that both learners produce. `explain/` shows it to people.
 
-The model itself: `model` scores rows, `settings` says how it was trained, and `file` and
-`migrations` save and open it.
+`model` scores rows, `attribution` divides a score among the columns, and `remarks` notes what is
+odd about new rows. `settings` says how the model was trained.
 
-Notes on new rows: `remarks` and `coverage`.
+`training` holds what is known of the training rows: the `profile`, which `histograms` reads, and
+the `held_out` figures.
 
-Why one row gets its answer: `explanation`, with `shapley`, `reasons` and `workings` (the
-textbook's arithmetic). It is shown by `explanation_display` and the frames.
-
-What the training rows were like: `training`, `summary`, `sketch` and `histograms`.
-
-What the model learned: `importance`, and `effects` with `marginals` and `simulation`. They are
-shown by `description`.
+`file` saves and opens a model, with `arrays` and `migrations`.
 """

@@ -18,7 +18,6 @@ from tallybayes.locale.system_errors import system_reason
 from tallybayes.model.arrays import decode_array, encode_array
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic, classic_settings
-from tallybayes.model.summary import without_rows
 from tallybayes.terms.classic.base import ClassicTerm
 
 FORMAT = "tallybayes"
@@ -55,7 +54,7 @@ class _ModelFile(_Header, kw_only=True, forbid_unknown_fields=True):
 def save_model(model: Model, path: str | PathLike[str]) -> None:
     """Write the model atomically."""
     label_type = _label_type(model.classes)
-    file = _ModelFile(FORMAT, VERSION, label_type=label_type, model=without_rows(model))
+    file = _ModelFile(FORMAT, VERSION, label_type=label_type, model=model.without_rows())
     data = msgspec.json.encode(file, enc_hook=_encode)
     _check_size(len(data), path)
     with atomic_write(Path(path)) as temporary:

@@ -1,4 +1,7 @@
-"""How the training rows were spread over each column's values, and over the predictions."""
+"""How the training rows were spread over each column's values, and over the predictions.
+
+Numbers come from the profile, and categories from the terms, which have counted every row.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -7,9 +10,8 @@ import numpy as np
 from tallybayes.data.batch import Batch
 from tallybayes.data.quantities import QUANTITIES, Quantity
 from tallybayes.model.model import Model
+from tallybayes.model.profile import BINS, QuantileSketch, equal_share_groups, sketched_values
 from tallybayes.model.settings import Classic
-from tallybayes.model.sketch import BINS, QuantileSketch, equal_share_groups
-from tallybayes.model.summary import sketched_values, training_summary
 from tallybayes.terms.forms import Axis, Bins, Categories, LookupTable
 from tallybayes.terms.plain import FormReader, cells_of_numbers
 
@@ -30,6 +32,8 @@ class Histogram:
     sample_size: float
     # For numbers: a typical value in each cell, and NaN in the last.
     positions: np.ndarray | None = None
+    # For numbers: the chance that two training rows hold the same value, or 1 if it is not known.
+    repeat_chance: float = 1.0
 
     @property
     def shares(self) -> np.ndarray:
@@ -84,9 +88,9 @@ def prediction_histograms(model: Model) -> list[Histogram] | None:
 
     The model has seen these rows, so it is surer of them than it will be of new ones.
     """
-    summary = training_summary(model)
+    profile = model.profile
     histograms = [
-        _from_sketch(sketch, "", "number", summary.sample_size) for sketch in summary.predictions
+        _from_sketch(sketch, "", "number", profile.sample_size) for sketch in profile.predictions
     ]
     return [_with_true_size(model, histogram) for histogram in histograms] or None
 
@@ -103,12 +107,18 @@ def _with_true_size(model: Model, histogram: Histogram) -> Histogram:
 
 
 def sketched_histogram(model: Model, name: str) -> Histogram | None:
-    """From the summary of the training rows."""
-    summary = training_summary(model)
-    if name not in summary.sketches:
+    """From the profile of the training rows."""
+    profile = model.profile
+    if name not in profile.sketches:
         return None
     quantity = QUANTITIES.get(model.schema.binding.columns[name].type, ("number",))[0]
-    return _from_sketch(summary.sketches[name], name, quantity, summary.sample_size)
+    histogram = _from_sketch(profile.sketches[name], name, quantity, profile.sample_size)
+    histogram.repeat_chance = profile.repeat_chances.get(name, 1.0)
+    if name in profile.ranges and quantity != "hour":
+        # The sketch of a column with no weight is rounded, and only its range is rounded outward.
+        assert isinstance(histogram.axis, Bins)
+        histogram.axis.low, histogram.axis.high = profile.ranges[name]
+    return histogram
 
 
 def tallied_histogram(model: Model, name: str, quantity: Quantity | None) -> Histogram | None:

@@ -1,8 +1,9 @@
 """The model: a base score for each class, plus the evidence of its terms."""
 
 from collections import Counter
-from collections.abc import Callable
-from functools import cached_property, wraps
+from collections.abc import Callable, Set
+from contextlib import suppress
+from functools import cache, cached_property, partial, wraps
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,16 +13,32 @@ from msgspec.structs import astuple, replace
 from tallybayes.checks.numbering import Numbering
 from tallybayes.data.batch import Batch
 from tallybayes.data.input_schema import InputSchema
+from tallybayes.data.labelled import Labelled
+from tallybayes.data.schema import NUMERIC_TYPES
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import log_of
-from tallybayes.model.remarks import Remarks
+from tallybayes.model.attribution import Attribution
+from tallybayes.model.held_out import HeldOut
+from tallybayes.model.profile import Profile, measure, outline
+from tallybayes.model.remarks import Coverage, Remarks
 from tallybayes.model.settings import Settings
 from tallybayes.model.training import Training
-from tallybayes.terms.base import Columns, Term
-from tallybayes.terms.forms import Form
+from tallybayes.terms.base import Term
+from tallybayes.terms.forms import Curve, Form, LookupTable
 from tallybayes.terms.registry import AnyTerm
 
 Derived = TypeVar("Derived")
+# A column with no weight is in no term, and has the usual kind of its type.
+_KIND_OF_TYPE = {"number": "numeric", "category": "categorical"}
+
+
+@cache
+def _this_release() -> str:
+    from importlib import metadata
+
+    with suppress(metadata.PackageNotFoundError):
+        return metadata.version("tallybayes")
+    return ""
 
 
 class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
@@ -45,12 +62,17 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     # The columns that more rows may yet show to be row numbers.
     numberings: dict[str, Numbering] = {}
     training: Training = msgspec.field(default_factory=Training)
+    # The release of tallybayes that trained it, or "" if that is not known.
+    release: str = msgspec.field(default_factory=_this_release)
 
     def __reduce__(self) -> tuple[type["Model"], tuple[Any, ...]]:
-        """A pickle, like a file, holds the summary of the training rows and none of the rows."""
-        from tallybayes.model.summary import without_rows
+        return Model, astuple(self.without_rows())
 
-        return Model, astuple(without_rows(self))
+    def without_rows(self) -> "Model":
+        """The model as it may leave this process: with a profile in place of its sample of rows."""
+        if not self.training.samples:
+            return self
+        return replace(self, training=replace(self.training, profile=self.profile, samples=()))
 
     @cached_property
     def prior(self) -> np.ndarray:
@@ -89,25 +111,58 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     def scoring_terms(self) -> list[AnyTerm]:
         return [term for term in self.terms if term.parts()]
 
-    @cached_property
-    def parts_by_term(self) -> list[list[Columns]]:
-        """Each scoring term's parts, with their columns in the order of the input."""
+    @property
+    def parts_by_term(self) -> list[list[tuple[str, ...]]]:  # FORWARD
         return [list(map(self.in_input_order, term.parts())) for term in self.scoring_terms]
 
+    def in_input_order(self, columns: tuple[str, ...]) -> tuple[str, ...]:  # FORWARD
+        return self.by_part.in_input_order(columns)
+
+    def attribution(self, by_column: bool, unknown: Set[str] = frozenset()) -> Attribution:
+        """The evidence divided among the parts as they are, or among single columns."""
+        terms, classes = self.scoring_terms, len(self.classes)
+        return Attribution(terms, self.schema.used, classes, by_column, unknown)
+
     @cached_property
-    def parts(self) -> list[Columns]:
-        """The single columns and then the interactions, each once."""
-        return sorted(
-            set().union(*self.parts_by_term),
-            key=lambda part: (len(part), [self._positions[name] for name in part]),
+    def by_part(self) -> Attribution:
+        return self.attribution(by_column=False)
+
+    @cached_property
+    def by_column(self) -> Attribution:
+        return self.attribution(by_column=True) if self.by_part.interacting else self.by_part
+
+    @cached_property
+    def profile(self) -> Profile:
+        """What the training rows were like. It is measured on first need, to keep fits quick."""
+        return self.training.profiled(self._measure, len(self.classes))
+
+    def _measure(self, sample: list[Labelled]) -> Profile:
+        joint = Attribution(self.joint_terms, self.schema.used, len(self.classes))
+        return measure(
+            sample, self.schema, self.class_counts, self.by_column, joint, self.posterior
         )
 
-    def in_input_order(self, columns: Columns) -> Columns:
-        return tuple(sorted(set(columns), key=self._positions.__getitem__))
+    @cached_property
+    def joint_terms(self) -> list[AnyTerm]:
+        """The terms in which one number's evidence depends on the others, as in a density."""
+        columns = self.schema.binding.columns
+        return [
+            term
+            for term in self.scoring_terms
+            if term not in self.by_part.interacting
+            and all(columns[name].type in NUMERIC_TYPES for name in term.columns)
+            and not all(isinstance(form, LookupTable | Curve) for form in self.forms_of(term))
+        ]
 
     @cached_property
-    def _positions(self) -> dict[str, int]:
-        return {name: index for index, name in enumerate(self.schema.used)}
+    def coverage(self) -> Coverage:
+        """This runs before a prediction, so it does without the slower parts of the profile."""
+        profile = self.training.profiled(partial(outline, schema=self.schema), len(self.classes))
+        return Coverage(profile, self.schema)
+
+    @property
+    def held_out(self) -> HeldOut | None:
+        return self.training.held_out
 
     @cached_property
     def forms(self) -> list[Form]:
@@ -139,7 +194,8 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
             name: term.kind(name) for term in reversed(self.scoring_terms) for name in term.columns
         }
         columns = self.schema.binding.columns
-        return {name: kinds.get(name, columns[name].type) for name in self.schema.used}
+        types = {name: columns[name].type for name in self.schema.used}
+        return {name: kinds.get(name) or _KIND_OF_TYPE.get(own, own) for name, own in types.items()}
 
     def by_label(self, values: np.ndarray) -> dict[str, float]:
         """One value for each class, keyed as JSON needs."""
@@ -165,6 +221,12 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
         np.exp(scores, out=scores)
         _divide_by_sums(scores)
         return undecided
+
+    def posterior(self, evidence: np.ndarray) -> np.ndarray:
+        """The probabilities that follow from rows by classes of summed evidence."""
+        scores = self.base + evidence
+        self.normalise(scores)
+        return scores
 
     def probabilities(self, batch: Batch, out: np.ndarray) -> Remarks:
         """Fill rows by classes with probabilities."""

@@ -2,16 +2,24 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
 
+from tallybayes.data.batch import BLOCK_CELLS, Batch
+from tallybayes.data.input_schema import InputSchema
 from tallybayes.errors import Message
+from tallybayes.model.profile import Profile, profiled_columns, read_profiled
 
 # So few cells prove nothing about a column.
-FEWEST_CELLS = 5
+_FEWEST_CELLS = 5
 # A shortfall of values must pass this many standard errors, so that chance raises no note.
 _STANDARD_ERRORS = 3
+# A glance at this many rows of a batch shows what most of a column is like.
+_ROWS_INSPECTED = 200
+# Among many rows, a column with a long tail has a few far values as a matter of course.
+_USUAL_SHARE_FAR = 0.05
 
 
 @dataclass
@@ -21,30 +29,28 @@ class InspectedCells:
     columns: list[str]
     # The share of training rows that had a value.
     filled_in_training: np.ndarray
-    # The rows inspected, those with a value, and those with one outside the training range.
+    # The rows inspected, and by column those with a value, outside the range, and far outside it.
     rows: int
-    filled: np.ndarray
-    outside: np.ndarray
+    counts: np.ndarray
 
     def __add__(self, other: Self) -> Self:
-        filled, outside = self.filled + other.filled, self.outside + other.outside
-        return replace(self, rows=self.rows + other.rows, filled=filled, outside=outside)
+        return replace(self, rows=self.rows + other.rows, counts=self.counts + other.counts)
 
     def notes(self) -> list[Message]:
+        filled, outside, far = self.counts
         expected = self.rows * self.filled_in_training
         noise = np.sqrt(expected * np.maximum(1 - self.filled_in_training, 0))
-        is_emptied = (self.filled < expected / 2) & (
-            expected - self.filled > _STANDARD_ERRORS * noise
-        )
-        is_outside = (self.outside > self.filled / 2) & (self.filled >= FEWEST_CELLS)
+        is_emptied = (filled < expected / 2) & (expected - filled > _STANDARD_ERRORS * noise)
+        is_outside = (outside > filled / 2) & (filled >= _FEWEST_CELLS)
+        is_far = (far >= _USUAL_SHARE_FAR * self.rows) & ~is_outside
         notes = []
-        if self.rows >= FEWEST_CELLS and is_emptied.any():
+        if self.rows >= _FEWEST_CELLS and is_emptied.any():
             notes.append(
                 Message(
                     "empty-columns",
                     "Most cells of {columns:list} are empty, far more than in training. "
                     "Predictions are weaker without them; check that the data is complete.",
-                    columns=[self.columns[index] for index in np.flatnonzero(is_emptied)],
+                    columns=list(compress(self.columns, is_emptied)),
                 )
             )
         if is_outside.any():
@@ -53,10 +59,74 @@ class InspectedCells:
                     "outside-range",
                     "Most values of {columns:list} are outside the range seen in training. "
                     "Check the units; the predictions may not hold for such rows.",
-                    columns=[self.columns[index] for index in np.flatnonzero(is_outside)],
+                    columns=list(compress(self.columns, is_outside)),
                 )
             )
+        if is_far.any():
+            notes.append(self._far_note(list(compress(self.columns, is_far))))
         return notes
+
+    def _far_note(self, columns: list[str]) -> Message:
+        if self.rows == 1:
+            return Message(
+                "outside-range",
+                "In {columns:list}, this row is far outside the range seen in training. "
+                "Check the units; the prediction may not hold for such a row.",
+                columns=columns,
+            )
+        return Message(
+            "outside-range",
+            "In {columns:list}, some rows are far outside the range seen in training. "
+            "Check the units; the predictions may not hold for such rows.",
+            columns=columns,
+        )
+
+
+class Coverage:
+    """Where training had data: which columns had values, and within what ranges."""
+
+    def __init__(self, profile: Profile, schema: InputSchema) -> None:
+        self._numeric, self._others = profiled_columns(schema)
+        self._columns = self._numeric + self._others
+        self._filled = np.array([profile.filled.get(name, 0.0) for name in self._columns])
+        ranges = [profile.ranges.get(name, (-np.inf, np.inf)) for name in self._numeric]
+        lows, highs = np.array(ranges, float).reshape(-1, 2).T
+        with np.errstate(over="ignore"):
+            # New rows are later than the training rows as a matter of course. So a date is outside
+            # only when it is further ahead than the training rows reach back.
+            is_date = [name in schema.binding.dates for name in self._numeric]
+            highs = np.where(is_date, highs + (highs - lows), highs)
+            # The margin keeps a number inside its range when it comes back in single precision.
+            margins = 1e-6 * np.maximum(np.abs(lows), np.abs(highs))
+            self._lows, self._highs = lows - margins, highs + margins
+            # The range may be a sample's, so a far number must miss it by the range's own width.
+            widths = highs - lows
+            self._far_lows, self._far_highs = self._lows - widths, self._highs + widths
+
+    def inspect(self, batch: Batch) -> InspectedCells | None:
+        """Count the empty and the outlying cells in some rows from all over a bound batch."""
+        if not self._columns or (batch.rows < _FEWEST_CELLS and not self._has_far_number(batch)):
+            return None
+        # Scoring has already read a small batch, so reading all of it costs less than taking rows.
+        if batch.rows > _ROWS_INSPECTED and batch.rows * batch.width > BLOCK_CELLS:
+            batch = batch.take(np.linspace(0, batch.rows - 1, _ROWS_INSPECTED).astype(np.int64))
+        numbers, is_filled = read_profiled(batch, self._numeric, self._others)
+        counts = np.zeros((3, len(self._columns)))
+        counts[0] = is_filled.sum(0)
+        counts[1, : len(self._numeric)] = ((numbers < self._lows) | (numbers > self._highs)).sum(0)
+        if counts[1].any():
+            counts[2, : len(self._numeric)] = self._is_far(numbers).sum(0)
+        # A batch that was read whole must not outweigh the larger ones that were sampled.
+        rows = min(batch.rows, _ROWS_INSPECTED)
+        return InspectedCells(self._columns, self._filled, rows, counts * (rows / batch.rows))
+
+    def _has_far_number(self, batch: Batch) -> bool:
+        if not (self._numeric and batch.rows):
+            return False
+        return bool(np.count_nonzero(self._is_far(batch.numbers(self._numeric))))
+
+    def _is_far(self, numbers: np.ndarray) -> np.ndarray:
+        return (numbers < self._far_lows) | (numbers > self._far_highs)
 
 
 @dataclass

@@ -1,23 +1,23 @@
 """What a model remembers of its training rows besides the tallies.
 
 Importances and drift checks need to see rows, but working them out would slow every fit. So a fit
-only copies a small sample, which `model/summary.py` turns into a summary on first need. The sample
-stays in this process: saving or pickling a model keeps the summary in its place.
+only copies a small sample, which is turned into the profile on first need. The sample
+stays in this process: saving or pickling a model keeps the profile in its place.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import reduce
 from typing import Self
 
 import msgspec
 import numpy as np
-from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.hashing import shuffled_ranks
 from tallybayes.data.labelled import Labelled
 from tallybayes.kernels.validation import require
-from tallybayes.model.sketch import QuantileSketch
+from tallybayes.model.held_out import HeldOut
+from tallybayes.model.profile import Profile
 
 # The sample has as many rows as hold this many cells, within the two limits.
 _SAMPLE_CELLS = 250_000
@@ -26,78 +26,6 @@ _FEWEST_ROWS, _MOST_ROWS = 500, 4096
 _MOST_SAMPLES = 32
 # Where in each stretch of the table its row is taken. Even steps could follow a cycle in the rows.
 _OFFSETS = shuffled_ranks(np.arange(1, _MOST_ROWS + 1))
-
-
-class Summary(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_fields=True):
-    """What some training rows looked like. A column about which nothing is known is absent."""
-
-    # The summed weight of the rows, and the size of an unweighted sample that would say as much.
-    weight: float
-    sample_size: float = 0.0
-    # By column: the share of rows with a value, and the lowest and highest number.
-    filled: dict[str, float] = {}
-    ranges: dict[str, tuple[float, float]] = {}
-    # By column of numbers, dates or texts. A text is measured by its length.
-    sketches: dict[str, QuantileSketch] = {}
-    # By column: its mean absolute centred contribution, in nats.
-    strengths: dict[str, float] = {}
-    # By class: a sketch of its predicted probability.
-    predictions: list[QuantileSketch] = []
-    # True if the strengths and predictions are partly those of an earlier model.
-    inherited: bool = False
-
-    def merged(self, other: Self) -> "Summary":
-        weight = self.weight + other.weight
-        ours, theirs = self.weight / weight, other.weight / weight
-
-        def in_both(first: dict, second: dict) -> list[str]:
-            return [name for name in first if name in second]
-
-        def mean(first: dict[str, float], second: dict[str, float]) -> dict[str, float]:
-            return {
-                name: ours * first[name] + theirs * second[name] for name in in_both(first, second)
-            }
-
-        # The variance of a weighted mean of two samples, as the size of one sample.
-        variance = ours**2 / max(self.sample_size, 1) + theirs**2 / max(other.sample_size, 1)
-        return Summary(
-            weight,
-            1 / variance,
-            mean(self.filled, other.filled),
-            joined_ranges(self.ranges, other.ranges),
-            {
-                name: self.sketches[name].merged(other.sketches[name])
-                for name in in_both(self.sketches, other.sketches)
-            },
-            mean(self.strengths, other.strengths),
-            list(map(QuantileSketch.merged, self.predictions, other.predictions)),
-            inherited=True,
-        )
-
-    def regrouped(self, into: np.ndarray, classes: int) -> Self:
-        sketches = {name: sketch.regrouped(into, classes) for name, sketch in self.sketches.items()}
-        # Probabilities of other classes say nothing of those that the model will now give.
-        is_reordering = sorted(into.tolist()) == list(range(classes)) and self.predictions
-        predictions = [self.predictions[old] for old in np.argsort(into)] if is_reordering else []
-        return replace(self, sketches=sketches, predictions=predictions)
-
-    def check(self, classes: int) -> None:
-        require(0 < self.weight < np.inf and self.sample_size >= 0, "its summary has no rows")
-        require(all(0 <= share <= 1.001 for share in self.filled.values()), "a share is wrong")
-        require(all(strength >= 0 for strength in self.strengths.values()), "a strength is wrong")
-        require(len(self.predictions) in (0, classes), "a class has no predictions")
-        for sketch in self.sketches.values():
-            sketch.check(classes)
-        for sketch in self.predictions:
-            sketch.check(1)
-
-
-def joined_ranges(
-    first: dict[str, tuple[float, float]], second: dict[str, tuple[float, float]]
-) -> dict[str, tuple[float, float]]:
-    """For each column, the range that holds both."""
-    ends = {name: first.get(name, ()) + second.get(name, ()) for name in first | second}
-    return {name: (min(values), max(values)) for name, values in ends.items()}
 
 
 class SampledRows:
@@ -138,12 +66,14 @@ class SampledRows:
 
 
 class Training(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_fields=True):
-    """A summary of the rows that are gone, and a sample of the rest. Adds like a term's tally."""
+    """A profile of the rows that are gone, and a sample of the rest. Adds like a term's tally."""
 
-    summary: Summary | None = None
+    profile: Profile | None = None
     samples: tuple[SampledRows, ...] = ()
     # Independent observations for each row: 1/12 if every subject has twelve rows.
     independence: float = 1.0
+    # How the fit did on rows that it had not seen. More rows make another model, and drop it.
+    held_out: HeldOut | None = None
 
     @classmethod
     def drawn(cls, rows: Labelled, table_rows: int | None) -> Self:
@@ -159,10 +89,10 @@ class Training(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_fiel
         return cls(samples=(sample,))
 
     def merged(self, other: Self) -> "Training":
-        summaries = [summary for summary in (self.summary, other.summary) if summary]
-        summary = reduce(Summary.merged, summaries) if summaries else None
+        profiles = [profile for profile in (self.profile, other.profile) if profile]
+        profile = reduce(Profile.merged, profiles) if profiles else None
         return Training(
-            summary,
+            profile,
             _bounded(self.samples + other.samples),
             min(self.independence, other.independence),
         )
@@ -172,13 +102,25 @@ class Training(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_fiel
             SampledRows(sample.batch, into[sample.labels], sample.weights, sample.stands_for)
             for sample in self.samples
         )
-        summary = self.summary and self.summary.regrouped(into, classes)
-        return Training(summary, samples, self.independence)
+        profile = self.profile and self.profile.regrouped(into, classes)
+        held_out = self.held_out if sorted(into.tolist()) == list(range(classes)) else None
+        return Training(profile, samples, self.independence, held_out)
+
+    def profiled(self, measure: Callable[[list[Labelled]], Profile], classes: int) -> Profile:
+        """The profile of all the rows: that of those that are gone, and the sample's."""
+        sample = [
+            Labelled(rows.batch, rows.labels, rows.weights, classes)
+            for rows in joined_samples(self.samples)
+        ]
+        profiles = filter(None, [self.profile, sample and measure(sample)])
+        return reduce(Profile.merged, profiles) if self.profile or sample else Profile(1.0)
 
     def check(self, classes: int) -> None:
         require(0 < self.independence < np.inf, "its rows are no observations")
-        if self.summary:
-            self.summary.check(classes)
+        if self.profile:
+            self.profile.check(classes)
+        if self.held_out:
+            self.held_out.check()
 
 
 def _storage(batch: Batch) -> object:

@@ -1,7 +1,8 @@
-"""The row that a user types after `explain`.
+"""The row that a user types after `explain`, or copies from a textbook.
 
 A slip must never become an answer. What is plainly meant is accepted, such as ≤ for <=, a stray
-comma, or cells joined by commas. Anything else is refused, with the values that would do.
+comma, "age: 30, plan: basic" or "x = (2, S)". Anything else is refused, with the values that would
+do.
 """
 
 import re
@@ -10,7 +11,6 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tallybayes.cli.options import EQUALS_SIGNS
 from tallybayes.data.batch import Batch
 from tallybayes.data.cells import read_cells
 from tallybayes.data.input_schema import InputSchema
@@ -21,16 +21,22 @@ from tallybayes.data.values import Level
 from tallybayes.errors import Message, TallyError, not_found
 from tallybayes.locale.wording import listed
 from tallybayes.model.model import Model
+from tallybayes.model.settings import Classic
 
 _SEPARATORS = ",，、;；"
 # What clings to a value that was copied from a sentence or from a program.
-_STRAY = _SEPARATORS + " \t\"'“”‘’[]"
+_STRAY = _SEPARATORS + " \t\"'“”‘’[]。"
 _COMPARISONS = str.maketrans({"≤": "<=", "⩽": "<=", "≦": "<=", "≥": ">=", "⩾": ">=", "≧": ">="})
-_EQUALS = re.compile(f"[{EQUALS_SIGNS}]")
+_EQUALS = re.compile("[=＝]")
+_EQUALS_OR_COLON = re.compile("[=＝:：]")
+# A sample as a vector, perhaps named and transposed: x = (2, S)^T.
+_VECTOR = re.compile(r"\s*(?:(\w+)\s*[=＝]\s*)?[(（](.*)[)）](?:\^?T|ᵀ)?[.。]?\s*", re.DOTALL)
 _COMPARISON_SIGN = re.compile("[<>≤⩽≦≥⩾≧]")
 _GAP = re.compile(rf"[\s{_SEPARATORS}]+")
 # "age=30" starts with a name. "<=30" does not.
-_STARTS_WITH_NAME = re.compile(rf"\w[\w .-]*(?=[{EQUALS_SIGNS}])")
+_STARTS_WITH_NAME = re.compile(r"\w[\w .-]*(?=[=＝])")
+# In "中，信用：中" a second cell follows the value.
+_NEXT_NAME = re.compile(rf"[{_SEPARATORS}]\s*([^\W\d][\w .-]*)[=＝:：]")
 _VALUES_LISTED = 20
 
 
@@ -41,24 +47,30 @@ class Query(NamedTuple):
     notes: list[Message]
 
 
-def read_query(model: Model, words: Sequence[str], allow_unseen: bool) -> Query:
-    """Read cells of the form COL=VALUE, or else one value for each column in order."""
-    schema = model.schema
+def read_query(model: Model, words: Sequence[str], allow_unseen: bool = False) -> Query:
+    """Read cells of the form COL=VALUE or COL: VALUE, or else one value for each column in order.
+
+    `words` are a command's arguments, or one string that holds the whole row.
+    """
+    schema, known = model.schema, _known_values(model)
     columns = {column.name: column for column in schema.file_columns}
-    known = _known_values(model)
-    cells = _cells_by_name(_without_stray_words(words), schema)
+    allow_unseen |= isinstance(model.settings, Classic) and model.settings.unseen == "count"
+    inputs = [column.name for column in schema.columns]
+    names = list(dict.fromkeys([*inputs, *schema.header, schema.target.name]))
+    if not _is_one_text(schema):
+        words = _without_brackets(words, names, known)
+    cells = _cells_by_name(_without_stray_words(words, names), names, schema)
     typed = {}
     for name, column in columns.items():
         text = cells.get(name)
         if text is not None and name in known:
-            text = _category(text, column, known[name], allow_unseen)
+            text = _category(text, column, known[name], allow_unseen, inputs)
         elif text is not None and column.type != "text":
             text = text.strip(_STRAY) if text.strip(_STRAY) else text
         typed[name] = read_cells(pl.Series([text], dtype=pl.String), column)
-    names = [column.name for column in schema.columns]
-    frame = pl.DataFrame({name: typed.get(name, pl.Series([None])) for name in names})
+    frame = pl.DataFrame({name: typed.get(name, pl.Series([None])) for name in inputs})
     row = schema.read(frame)
-    return Query(row, set(names) - set(cells), _notes_on(cells, row, schema))
+    return Query(row, set(inputs) - set(cells), _notes_on(cells, row, schema))
 
 
 def _known_values(model: Model) -> dict[str, list[Level]]:
@@ -69,21 +81,42 @@ def _known_values(model: Model) -> dict[str, list[Level]]:
     return {name: list(values) for name, values in known.items()}
 
 
-def _without_stray_words(words: Sequence[str]) -> list[str]:
-    """Drops a comma that stands alone, and joins the three words of `age = 30`."""
+def _is_one_text(schema: InputSchema) -> bool:
+    return [column.type for column in schema.file_columns] == ["text"]
+
+
+def _without_brackets(
+    words: Sequence[str], names: list[str], known: dict[str, list[Level]]
+) -> Sequence[str]:
+    """What "(2, S)" holds. Brackets stay where they are a value's own, as in "(none)"."""
+    vector = _VECTOR.fullmatch("\n".join(words).replace("\n=\n", "="))
+    if not vector or (vector[1] and match_names([vector[1]], names)):
+        return words
+    bracketed = (str(value) for values in known.values() for value in values)
+    starts = tuple(value for value in bracketed if value.startswith(("(", "（")))
+    return words if " ".join(words).startswith(starts) else vector[2].strip().split("\n")
+
+
+def _without_stray_words(words: Sequence[str], names: list[str]) -> list[str]:
+    """Drops a comma that stands alone, and joins the words of `age = 30` and of `age: 30`."""
     kept: list[str] = []
     for previous, word in zip(["", *words], words, strict=False):
-        if kept and (_EQUALS.fullmatch(word) or _EQUALS.fullmatch(previous)):
+        follows_name = previous.endswith((":", "：")) and match_names([previous[:-1]], names)
+        if kept and (follows_name or any(map(_EQUALS_OR_COLON.fullmatch, (previous, word)))):
             kept[-1] += word
         elif word not in list(_SEPARATORS):
             kept.append(word)
     return kept
 
 
-def _cells_by_name(words: list[str], schema: InputSchema) -> dict[str, str]:
+def _cells_by_name(words: list[str], names: list[str], schema: InputSchema) -> dict[str, str]:
     inputs = [column.name for column in schema.columns]
-    names = list(dict.fromkeys([*inputs, *schema.header, schema.target.name]))
-    pairs = [_named_cells(word, names) for word in words]
+    # Texts are full of colons, so those name a column only if the query starts with one that does.
+    first = _named_cell(words[0], inputs, _EQUALS_OR_COLON) if words else None
+    has_text = any(column.type == "text" for column in schema.file_columns)
+    has_colons = not has_text or (first and first != _named_cell(words[0], inputs, _EQUALS))
+    signs = _EQUALS_OR_COLON if has_colons else _EQUALS
+    pairs = [_named_cells(word, names, signs) for word in words]
     for word, found in zip(words, pairs, strict=True):
         if not found and (misspelt := _STARTS_WITH_NAME.match(word)):
             raise not_found("column", misspelt[0], inputs)
@@ -95,7 +128,7 @@ def _cells_by_name(words: list[str], schema: InputSchema) -> dict[str, str]:
             raise TallyError(
                 "not-a-cell",
                 "{word:q} is not of the form COL=VALUE.\nName the column of every value, and put "
-                "quotes around a cell with spaces, < or >, as in 'age=<=30'.",
+                'quotes around a cell with spaces, < or >, as in "age=<=30".',
                 word=word,
             )
         for name, value in found:
@@ -113,21 +146,23 @@ def _cells_by_name(words: list[str], schema: InputSchema) -> dict[str, str]:
     return cells
 
 
-def _named_cells(word: str, names: list[str]) -> list[tuple[str, str]]:
+def _named_cells(word: str, names: list[str], signs: re.Pattern[str]) -> list[tuple[str, str]]:
     """The cells in "age=30" or "age=30,plan=basic". There are none if it names no column."""
     cells = []
-    cell = _named_cell(word, names)
+    cell = _named_cell(word, names, signs)
     while cell:
         name, value = cell
-        gaps = ((gap, _named_cell(value[gap.end() :], names)) for gap in _GAP.finditer(value))
+        gaps = (
+            (gap, _named_cell(value[gap.end() :], names, signs)) for gap in _GAP.finditer(value)
+        )
         gap, cell = next(((gap, following) for gap, following in gaps if following), (None, None))
         cells.append((name, value[: gap.start()] if gap else value))
     return cells
 
 
-def _named_cell(text: str, names: list[str]) -> tuple[str, str] | None:
-    # A name may itself hold an equals sign, and so may a value.
-    for sign in _EQUALS.finditer(text):
+def _named_cell(text: str, names: list[str], signs: re.Pattern[str]) -> tuple[str, str] | None:
+    # A name may itself hold such a sign, and so may a value.
+    for sign in signs.finditer(text):
         typed = text[: sign.start()]
         for spelling in (typed, typed.strip(_STRAY)):
             if name := match_names([spelling], names).get(spelling):
@@ -142,9 +177,8 @@ def _named_cell(text: str, names: list[str]) -> tuple[str, str] | None:
 
 def _cells_in_order(words: list[str], schema: InputSchema) -> dict[str, str]:
     """The values may be separate arguments, or one argument with commas or spaces between them."""
-    columns = schema.file_columns
-    if len(columns) == 1 and columns[0].type == "text":
-        return {columns[0].name: " ".join(words)}
+    if _is_one_text(schema):
+        return {schema.used[0]: " ".join(words)}
     line = " ".join(words).strip(_STRAY)
     splits = [words, re.split(f"[\t{_SEPARATORS}]", line), _GAP.split(line)]
     unlabelled = [layout for layout in schema.layouts if schema.target.name not in layout]
@@ -167,14 +201,16 @@ def _cells_in_order(words: list[str], schema: InputSchema) -> dict[str, str]:
         "wrong-number-of-values",
         "the query has {given:values}, but the model reads {wanted:columns}: {columns:list}.\n"
         "Give a value for each, in that order, or name some as COL=VALUE. Put quotes around a "
-        "value with spaces, < or >, as in '>40'.",
+        'value with spaces, < or >, as in ">40".',
         given=len(values),
         wanted=len(schema.used),
         columns=schema.used,
     )
 
 
-def _category(text: str, column: Column, known: list[Level], allow_unseen: bool) -> str:
+def _category(
+    text: str, column: Column, known: list[Level], allow_unseen: bool, inputs: list[str]
+) -> str:
     """The spelling of a typed category that the model knows."""
     bare = text.strip(_STRAY)
     spellings = [text, text.rstrip(_SEPARATORS), bare]
@@ -189,6 +225,8 @@ def _category(text: str, column: Column, known: list[Level], allow_unseen: bool)
     index = Matcher(plain_known, column.fold).find([bare.translate(_COMPARISONS)])[0]
     if index >= 0:
         return str(known[index])
+    if misspelt := _NEXT_NAME.search(text):
+        raise not_found("column", misspelt[1].strip(), inputs)
     if allow_unseen:
         return bare
     raise TallyError(
@@ -206,7 +244,7 @@ def _notes_on(cells: dict[str, str], row: Batch, schema: InputSchema) -> list[Me
         Message(
             "empty-value",
             "{name:q} is taken as empty. If you typed a value that starts with >, the shell took "
-            "it for the name of a file to write. Put quotes around the cell: '{name}=>40'.",
+            'it for the name of a file to write. Put quotes around the cell: "{name}=>40".',
             name=name,
         )
         for name, value in cells.items()

@@ -1,6 +1,7 @@
-"""Version 1 held a tuned model's numbers, dates and categories in one term, tagged "blend".
+"""Older model files, as plain JSON values, rewritten in the current format.
 
-Its constants were in the code, and are written out here as the settings of today's terms.
+Nothing here builds a term. The result is decoded and checked like any other file, so a migration
+may assume a sound file: a damaged one raises `LookupError`, `TypeError` or `ValueError`.
 """
 
 import math
@@ -19,6 +20,10 @@ from tallybayes.terms.tuned.linear import linear_evidence
 from tallybayes.terms.tuned.number_histograms import NumberHistograms
 from tallybayes.terms.tuned.student_t import StudentT
 
+_SCHEMA_FIELDS = ("columns", "target", "named", "kinds", "left_out", "header", "weight")
+# What version 1 held in its code, and later versions hold in the file.
+_SMOOTHING = (0.15, 4.0)
+_OPENING = (60, 10.0)
 _FREEDOM = 5.0
 _SHRINKAGE = Shrinkage(centre_rows=0.01, pooled_rows=0.4, diagonal_rows=0.3, least_variance=1e-4)
 _MOST_AXES, _MOST_CELLS, _MOST_NUMBERS = 6, 4096, 1 << 25
@@ -27,7 +32,58 @@ _MOST_AXES, _MOST_CELLS, _MOST_NUMBERS = 6, 4096, 1 << 25
 _Table = tuple[list[NumberAxis | CategoryAxis], np.ndarray, np.ndarray]
 
 
-def terms_from_version_1(term: dict[str, Any]) -> list[Any]:
+def migrated(file: dict[str, Any]) -> dict[str, Any]:
+    """A file of version 1 or 2 as version 3."""
+    return _from_version_2(_from_version_1(file) if file["version"] == 1 else file)
+
+
+def _from_version_2(file: dict[str, Any]) -> dict[str, Any]:
+    """The summary of the training rows became the profile, which lacks only `joint` evidence."""
+    model = file["model"]
+    if "summary" in (training := model.get("training", {})):
+        training["profile"] = training.pop("summary")
+    model["release"] = ""
+    return file | {"version": 3}
+
+
+def _from_version_1(file: dict[str, Any]) -> dict[str, Any]:
+    """A version 1 file as version 2."""
+    model = file["model"]
+    model["schema"] = {name: model.pop(name) for name in _SCHEMA_FIELDS if name in model}
+    model["terms"] = [new for old in model["terms"] for new in _terms_from_version_1(old)]
+    # Nothing is known of the training rows but their weight. Displays have only the tallies.
+    model["training"] = {"summary": {"weight": float(decode_array(model["class_counts"]).sum())}}
+    return file | {"version": 2}
+
+
+def _terms_from_version_1(term: dict[str, Any]) -> list[dict[str, Any]]:
+    if term["term"] == "serials":
+        # It gave no evidence, and only watched for row numbers.
+        return []
+    if term["term"] == "blend":
+        return _blend_terms(term)
+    if term["term"] == "bag":
+        return [term | {"tokenizer": {"normalise": False}}]
+    if term["term"] != "phrases":
+        return [term]
+    families = [_family(reading) for reading in term.pop("readings")]
+    changes = {
+        "term": "ngrams",
+        "families": families,
+        "opening": _OPENING,
+        "tokenizer": {"punctuation": True, "normalise": False},
+        "drops_unknown": False,
+    }
+    return [term | changes]
+
+
+def _family(reading: dict[str, Any]) -> dict[str, Any]:
+    family, weights = reading.pop("way"), (reading.pop("sharp"), reading.pop("smooth"))
+    return reading | {"family": family, "smoothing": _SMOOTHING, "weights": weights}
+
+
+def _blend_terms(term: dict[str, Any]) -> list[Any]:
+    """Version 1 held a tuned model's numbers, dates and categories in this one term."""
     grid, weights = term["grid"], term["weights"]
     features = [
         msgspec.convert({"quantity": old.pop("reading"), **old}, Feature)

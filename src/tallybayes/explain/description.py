@@ -1,0 +1,587 @@
+"""What a fitted model has learned, for `show` and `describe()`."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec.structs import asdict
+
+from tallybayes.data.names import find_column
+from tallybayes.decisions import positive_class
+from tallybayes.display import Bar, Block, Displayable, Paragraph, Table, shortened
+from tallybayes.errors import Option, Plural, TallyError, tr
+from tallybayes.explain import textbook
+from tallybayes.explain.cell_names import part_name
+from tallybayes.explain.effects import (
+    Effect,
+    column_effects,
+    effect_sizes,
+    pair_effect,
+    ranked_columns,
+    ranked_interactions,
+)
+from tallybayes.explain.textbook import (
+    LABEL_WIDTH,
+    classic_terms,
+    more_lines,
+    parameter_tables,
+    prior_table,
+)
+from tallybayes.locale import ENGLISH
+from tallybayes.locale.choice import using_language
+from tallybayes.locale.wording import joined, translatable
+from tallybayes.model.model import Model
+from tallybayes.model.settings import Classic
+from tallybayes.terms.forms import Bins
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_NAMES_SHOWN = 8
+_INTERACTIONS_SHOWN = 10
+_TABLES_SHOWN = 20
+_LINES_PER_TABLE = 12
+_LEFT_OUT = translatable("left out")
+# In English a kind is shown as `--kind` spells it.
+_KIND_NAMES = (
+    translatable("categorical"),
+    translatable("numeric"),
+    translatable("date"),
+    translatable("time"),
+    translatable("text"),
+    translatable("gaussian"),
+    translatable("poisson"),
+    translatable("bernoulli"),
+    translatable("multinomial"),
+    translatable("complement"),
+    translatable("set-of-words"),
+)
+_LINES_SHOWN = 200
+_CLASSES_SIDE_BY_SIDE = 4
+_LEADING_CLASSES = 2
+_BAR_WIDTH = 10
+_PARTS_OF_DATE = {
+    "month": translatable("{column}: month"),
+    "weekday": translatable("{column}: day of the week"),
+    "hour": translatable("{column}: time of day"),
+}
+
+
+@dataclass(repr=False, eq=False)
+class Description(Displayable):
+    """What a model has learned. It prints, and appears in a notebook, as `show` prints it.
+
+    Attributes
+    ----------
+    priors : polars.DataFrame
+        `class`, `rows` and `prior`.
+    importances : polars.DataFrame
+        `column`, `kind` and `importance`, the most important first.
+    counts, probabilities : polars.DataFrame
+        For a classic model's categories and words: `column` and `value`, then a column for each
+        class with the training count, or with P(value | class). Under TAN or SPODE they also
+        have `parent` and `parent_value`.
+    means, variances : polars.DataFrame
+        For a classic model's Gaussian columns: `column`, then a column for each class.
+
+    A frame that does not apply to the model has no rows.
+
+    Examples
+    --------
+    >>> from tallybayes import NaiveBayes
+    >>> days = {"sky": ["sun", "sun", "rain", "sun"], "play": ["yes", "yes", "no", "no"]}
+    >>> model = NaiveBayes(alpha=0).fit(days, "play")
+    >>> model.describe("sky")
+    sky          no      yes
+    rain  1/2 = 0.5  0/2 = 0
+    sun   1/2 = 0.5  2/2 = 1
+    >>> model.describe().probabilities.rows()
+    [('sky', 'rain', 0.5, 0.0), ('sky', 'sun', 0.5, 1.0)]
+    """
+
+    model: Model
+    # The one or two columns that are described, or none for the whole model.
+    columns: tuple[str, ...] = ()
+    # What two columns say together.
+    pair: Effect | None = None
+
+    @property
+    def priors(self) -> "pl.DataFrame":
+        import polars as pl
+
+        model, labels = self.model, pl.Series(self.model.classes, strict=False)
+        return pl.DataFrame({"class": labels, "rows": model.class_counts, "prior": model.prior})
+
+    @property
+    def importances(self) -> "pl.DataFrame":
+        import polars as pl
+
+        kinds = self.model.column_kinds
+        rows = [
+            (name, kinds.get(name), share) for name, share in ranked_columns(self.model).items()
+        ]
+        schema = {"column": pl.String, "kind": pl.String, "importance": pl.Float64}
+        return pl.DataFrame(rows, schema, orient="row")
+
+    @property
+    def counts(self) -> "pl.DataFrame":
+        return textbook.frequency_frame(self.model, self._names, counted=True)
+
+    @property
+    def probabilities(self) -> "pl.DataFrame":
+        return textbook.frequency_frame(self.model, self._names, counted=False)
+
+    @property
+    def means(self) -> "pl.DataFrame":
+        return textbook.mean_frame(self.model, self._names)
+
+    @property
+    def variances(self) -> "pl.DataFrame":
+        return textbook.variance_frame(self.model, self._names)
+
+    @property
+    def _names(self) -> list[str]:
+        return list(self.columns) or self.model.schema.used
+
+    def blocks(self) -> list[Block]:
+        if self.pair:
+            return [_pair_effect_table(self.model, self.pair)]
+        if self.columns:
+            return _column_blocks(self.model, *self.columns)
+        return _overview_blocks(self.model)
+
+    def as_dict(self) -> dict[str, Any]:
+        """The description as plain values, which are the same in every language.
+
+        Returns
+        -------
+        dict
+            What `show --json` prints, with minus infinity where that has null.
+        """
+        with using_language(ENGLISH):
+            if len(self.columns) == 2:
+                return _pair_dict(self.model, *self.columns)
+            if self.columns:
+                return _column_dict(self.model, *self.columns)
+            return _model_dict(self.model)
+
+
+def describe(model: Model, *columns: object) -> Description:
+    """Describe the whole model, one column, or what two columns say together."""
+    known = [column.name for column in model.schema.columns]
+    names = tuple(dict.fromkeys(find_column(str(column), known) for column in columns))
+    if len(names) > 2:
+        raise TallyError(
+            "too-many-columns",
+            "{count:columns} cannot be described together.\nName one column, or two.",
+            count=len(names),
+        )
+    return Description(model, names, pair_effect(model, *names) if len(names) == 2 else None)
+
+
+def _column_blocks(model: Model, name: str) -> list[Block]:
+    if name in model.schema.left_out:
+        return [Paragraph(_why_left_out(model, name))]
+    blocks: list[Block] = [*parameter_tables(model, [name], _LINES_SHOWN)]
+    effects = column_effects(model, name)
+    # A table of fractions says all that there is to say, but a curve needs its effect drawn.
+    if effects and (not blocks or effects[0].positions is not None):
+        blocks += [*(_column_table(model, own) for own in effects), _legend(model, effects[0])]
+    return blocks or [Paragraph(tr("{name:q} gives no evidence.", name=name))]
+
+
+def _model_dict(model: Model) -> dict[str, Any]:
+    return {
+        "target": model.schema.target.name,
+        "settings": msgspec.to_builtins(model.settings),
+        "version": model.release or None,
+        "held_out": msgspec.to_builtins(model.held_out),
+        "rows": model.rows,
+        "class_counts": model.by_label(model.class_counts),
+        "prior": model.by_label(model.prior),
+        "columns": [
+            _treatment(model, name) | {"importance": share}
+            for name, share in ranked_columns(model).items()
+        ],
+        "pairs": [{"columns": part, "effect": size} for part, size in ranked_interactions(model)],
+    }
+
+
+def _treatment(model: Model, name: str) -> dict[str, Any]:
+    return {
+        "name": name,
+        "kind": model.column_kinds.get(name),
+        "left_out": model.schema.left_out.get(name),
+    }
+
+
+def _column_dict(model: Model, name: str) -> dict[str, Any]:
+    result = _treatment(model, name)
+    if term := classic_terms(model).get(name):
+        result["table"] = {line.name: model.by_label(line.values) for line in term.parameters(name)}
+    result["values"] = [
+        {
+            "value": value,
+            "rows": model.by_label(counts),
+            "observed_rates": model.by_label(rates),
+            "evidence": model.by_label(evidence),
+        }
+        for effect in column_effects(model, name)
+        for value, counts, rates, evidence in zip(
+            effect.names[0], effect.counts, effect.observed_rates, effect.evidence, strict=True
+        )
+    ]
+    return result
+
+
+def _pair_dict(model: Model, first: str, second: str) -> dict[str, Any]:
+    effect = pair_effect(model, first, second)
+    down, across = effect.names
+    return {
+        "columns": [first, second],
+        "values": [
+            {"value": [down[i], across[j]], "evidence": model.by_label(effect.evidence[i, j])}
+            for i, j in np.ndindex(len(down), len(across))
+        ],
+    }
+
+
+# The model as a whole
+
+
+def kind_name(kind: str) -> str:
+    """How a column is treated, in the current language."""
+    return tr(kind) if kind in _KIND_NAMES else kind
+
+
+def target_line(name: str, chosen_by_name: bool) -> str:
+    if chosen_by_name:
+        return tr("Target: {name:q}, chosen by its name (--target names another)", name=name)
+    return tr("Target: {name:q}", name=name)
+
+
+def headline(model: Model, chosen_by_name: bool = False) -> list[str]:
+    """What the model predicts, from how many rows, and by which method."""
+    counts = Counter(dict(zip(model.classes, model.class_counts.tolist(), strict=True)))
+    classes = [f"{shortened(label)} ({rows:,.10g})" for label, rows in counts.most_common()]
+    size = tr(
+        "{rows:rows}, {count:classes}: {classes:join}",
+        rows=model.rows,
+        count=len(classes),
+        classes=classes,
+    )
+    return [target_line(model.schema.target.name, chosen_by_name), size, _method(model)]
+
+
+def _method(model: Model) -> str:
+    settings = model.settings
+    details: list[object] = [tr("{count:columns}", count=len(model.schema.used))]
+    if isinstance(settings, Classic):
+        name = tr("Classic model, alpha {alpha:g}", alpha=settings.alpha)
+        if settings.parents == "tree":
+            details.append(tr("with a tree of parents (TAN)"))
+        elif settings.parents is not None:
+            details.append(tr("with {name:q} as the parent (SPODE)", name=settings.parents))
+    else:
+        name = tr("Tuned model")
+        if trees := _tree_count(model):
+            details.append(Plural("{count} interaction", "{count} interactions", trees))
+        if (numbers := _joint_count(model)) > 1:
+            details.append(tr("a joint density of {count:columns}", count=numbers))
+    return tr("{model}, {details:join}", model=name, details=details)
+
+
+def _tree_count(model: Model) -> int:
+    return sum(len(term.parts()) for term in model.by_part.interacting)
+
+
+def _joint_count(model: Model) -> int:
+    return len({name for term in model.joint_terms for name in term.columns})
+
+
+def settings_lines(model: Model) -> list[str]:
+    """How the model was trained: its settings, its monotone rules, and by which version."""
+    settings = asdict(model.settings)
+    rules = settings.pop("monotone", {})
+    if not isinstance(settings.get("prior", ""), str):
+        settings["prior"] = " ".join(f"{share:.4g}" for share in model.prior)
+    if settings.get("pairs", 0) is None:
+        settings["pairs"] = "auto"
+    if stop_words := settings.pop("stop_words"):
+        settings["stop_words"] = tr("{count:words}", count=len(stop_words))
+    given = [f"{name}={value}" for name, value in settings.items() if value is not None]
+    lines = [tr("Settings: {settings}", settings=joined(given))]
+    lines += [
+        tr("Monotone: a higher {name:q} never counts against {label:q}.", name=name, label=label)
+        for name, label in rules.items()
+    ]
+    if model.release:
+        return [*lines, tr("Trained by tallybayes {version}.", version=model.release)]
+    return [*lines, tr("Trained by an older version of tallybayes.")]
+
+
+def _parts_lines(model: Model) -> list[str]:
+    """What a tuned model's score is made of."""
+    lines = [
+        tr("The score is a sum of:"),
+        tr(
+            "- Single columns: naive Bayes counts, each with a weight. The weights were learned "
+            "together, so that columns which say the same do not count twice."
+        ),
+    ]
+    if "text" in model.column_kinds.values():
+        lines.append(tr("- Texts: weighted counts of their words and short phrases."))
+    if numbers := _joint_count(model):
+        lines.append(
+            tr(
+                "- A joint density of {count:columns}: how each class's numbers vary together.",
+                count=numbers,
+            )
+        )
+    if trees := _tree_count(model):
+        lines.append(
+            tr(
+                "- Interactions ({count:,}): trees of up to six yes-or-no questions, each of which "
+                "corrects what the rest gets wrong. {option} is the most of them.",
+                count=trees,
+                option=Option("--pairs", "pairs"),
+            )
+        )
+    elif not numbers:
+        lines.append(tr("No columns act together: a value adds the same in every row."))
+    return lines
+
+
+def _held_out_lines(model: Model) -> list[str]:
+    if not (figures := model.held_out):
+        return []
+    line = tr(
+        "Out of fold in training: accuracy {accuracy:.1%}, log loss {log_loss:.3f}, AUC {auc:.3f}",
+        **asdict(figures),
+    )
+    return [line]
+
+
+def columns_by_kind(model: Model) -> list[str]:
+    """A line for each kind of column, with the first few names."""
+    names: defaultdict[str, list[str]] = defaultdict(list)
+    for name, kind in model.column_kinds.items():
+        names[kind_name(kind)].append(shortened(name, 60))
+    for name in model.schema.left_out:
+        names[tr(_LEFT_OUT)].append(shortened(name, 60))
+    return [
+        tr("  {kind} ({count:,}): {names:join}", kind=kind, count=len(own), names=own)
+        for kind, own in names.items()
+    ]
+
+
+def _overview_blocks(model: Model) -> list[Block]:
+    importances = ranked_columns(model)
+    opening = Paragraph(*headline(model), *settings_lines(model), *_held_out_lines(model))
+    blocks: list[Block] = [opening, _importance_table(model, importances)]
+    if not isinstance(model.settings, Classic):
+        return [*blocks, Paragraph(*_parts_lines(model)), *_interaction_table(model)]
+    ranked = [name for name in importances if name not in model.schema.left_out]
+    leading = set(ranked[:_TABLES_SHOWN])
+    names = [name for name in model.schema.used if name in leading]
+    blocks += [prior_table(model), *parameter_tables(model, names, _LINES_PER_TABLE)]
+    if hidden := len(ranked) - len(leading):
+        more = Plural(
+            "... and {count} more column; name it to see it.",
+            "... and {count} more columns; name one to see it.",
+            hidden,
+        )
+        blocks.append(Paragraph(more))
+    return blocks
+
+
+def _importance_table(model: Model, importances: dict[str, float]) -> Table:
+    left_out = model.schema.left_out
+    greatest = max(importances.values()) or 1
+    rows = [
+        [shortened(name), tr(_LEFT_OUT), "", ""]
+        if name in left_out
+        else [
+            shortened(name),
+            kind_name(model.column_kinds[name]),
+            f"{share:.1%}",
+            Bar(share / greatest),
+        ]
+        for name, share in importances.items()
+    ]
+    below = [_why_left_out(model, name) for name in list(left_out)[:_NAMES_SHOWN]]
+    if model.scoring_terms and not model.profile.strengths:
+        below.append(
+            tr("This model has no profile of its training rows, so importances are rough.")
+        )
+    return Table(
+        [tr("column"), tr("kind"), tr("importance"), ""], rows, left=(0, 1, 3), below=below
+    )
+
+
+def _why_left_out(model: Model, name: str) -> str:
+    return tr(
+        "{name:q} was left out, as {reason}.", name=name, reason=tr(model.schema.left_out[name])
+    )
+
+
+def _interaction_table(model: Model) -> list[Block]:
+    leading = ranked_interactions(model)[:_INTERACTIONS_SHOWN]
+    rows = [[shortened(part_name(columns), 100), f"{size:.2f}"] for columns, size in leading]
+    return [Table([tr("leading interactions"), tr("mean size, in log odds")], rows)] if rows else []
+
+
+# One column or two. An observed rate is a plain count, in which every other column plays a part.
+# An effect is what the model adds for this column, given that it also has the others.
+
+
+class _Section(NamedTuple):
+    """The part of a column's table that follows each value's name and rows."""
+
+    header: list[str]
+    rows: list[list[object]]
+    left: tuple[int, ...] = ()
+
+
+def _column_table(model: Model, effect: Effect) -> Table:
+    cells = _cells_to_show(effect)
+    if (rarer := positive_class(model.class_counts)) is not None:
+        section = _two_classes(model, effect, cells, rarer)
+    elif len(model.classes) <= _CLASSES_SIDE_BY_SIDE:
+        section = _each_class(model, effect, cells)
+    else:
+        section = _leading_classes(model, effect, cells)
+    rows = [
+        [shortened(effect.names[0][cell]), f"{effect.rows[cell]:,.0f}", *own]
+        for cell, own in zip(cells, section.rows, strict=True)
+    ]
+    header = [axis_title(effect, 0), tr("uses") if effect.is_words else tr("rows"), *section.header]
+    left = [0, *(position + 2 for position in section.left)]
+    return Table(header, rows, left=left, below=more_lines(len(effect.rows) - len(cells)))
+
+
+def _cells_to_show(effect: Effect) -> np.ndarray:
+    """Ranges in their order, words from the most telling, and categories from the commonest."""
+    if not effect.is_words and isinstance(effect.axes[0], Bins):
+        return np.arange(len(effect.rows))
+    strongest = np.argsort(-effect.strengths, kind="stable")[:_LINES_SHOWN]
+    if effect.is_words:
+        return strongest
+    return strongest[np.argsort(-effect.rows[strongest], kind="stable")]
+
+
+def axis_title(effect: Effect, position: int) -> str:
+    """The column of one axis of an effect, with the part of a date that it reads."""
+    column = shortened(effect.columns[position])
+    axis = effect.axes[position] if effect.axes else None
+    if isinstance(axis, Bins) and axis.quantity in _PARTS_OF_DATE:
+        return tr(_PARTS_OF_DATE[axis.quantity], column=column)
+    return column
+
+
+def _signed(effect: float) -> str:
+    return f"{effect:+z.2f}"
+
+
+def _two_classes(model: Model, effect: Effect, cells: np.ndarray, rarer: int) -> _Section:
+    odds = effect_sizes(model, effect.evidence[cells])[:, 0]
+    longest = np.abs(odds[np.isfinite(odds)]).max(initial=0) or 1
+    header = [tr("estimated rate") if effect.expected else tr("observed rate"), tr("effect")]
+    for side in (1 - rarer, rarer):
+        header.append(tr("for {label}", label=shortened(model.classes[side], _BAR_WIDTH)))
+    rows: list[list[object]] = [
+        [
+            f"{rate:.1%}",
+            _signed(size),
+            Bar(max(-size, 0) / longest, _BAR_WIDTH, against=True),
+            Bar(max(size, 0) / longest, _BAR_WIDTH),
+        ]
+        for rate, size in zip(effect.observed_rates[cells, rarer], odds, strict=True)
+    ]
+    return _Section(header, rows, left=(3,))
+
+
+def _each_class(model: Model, effect: Effect, cells: np.ndarray) -> _Section:
+    labels = [shortened(label, LABEL_WIDTH) for label in model.classes]
+    header = [tr("rate of {label}", label=label) for label in labels]
+    header += [tr("effect on {label}", label=label) for label in labels]
+    rates, sizes = effect.observed_rates, effect_sizes(model, effect.evidence)
+    return _Section(
+        header,
+        [[*(f"{rate:.1%}" for rate in rates[cell]), *map(_signed, sizes[cell])] for cell in cells],
+    )
+
+
+def _leading_classes(model: Model, effect: Effect, cells: np.ndarray) -> _Section:
+    rates, sizes = effect.observed_rates, effect_sizes(model, effect.evidence)
+    rows: list[list[object]] = [
+        [_leaders(model, rates[cell], ".0%"), _leaders(model, sizes[cell], "+z.2f")]
+        for cell in cells
+    ]
+    return _Section([tr("highest rates"), tr("greatest effects")], rows, left=(0, 1))
+
+
+def _leaders(model: Model, figures: np.ndarray, style: str, count: int = _LEADING_CLASSES) -> str:
+    best = np.argsort(-figures, kind="stable")[:count]
+    return joined(f"{shortened(model.classes[k], LABEL_WIDTH)} {figures[k]:{style}}" for k in best)
+
+
+def _legend(model: Model, effect: Effect) -> Paragraph:
+    lines = [_meaning_of_rate(model)]
+    if effect.expected:
+        lines.append(
+            tr("The model keeps no count of these ranges, so rows and rates are estimates.")
+        )
+    lines.append(_meaning_of_effect(model))
+    if not isinstance(model.settings, Classic):
+        lines.append(
+            tr("An effect allows for the other columns, so it may disagree with the rate.")
+        )
+    forms = model.forms_by_column[effect.columns[0]]
+    if effect.is_partial:
+        lines.append(partial_effect_line())
+    elif any(len(form.columns) > 1 for form in forms):
+        lines.append(tr("This column also acts together with others, so its effect is an average."))
+    return Paragraph(*lines)
+
+
+def _meaning_of_rate(model: Model) -> str:
+    if (rarer := positive_class(model.class_counts)) is None:
+        return tr("Rate: the share of those training rows that were observed in a class.")
+    return tr(
+        "Rate: the share of {label:q} in those training rows. Overall it is {share:.1%}.",
+        label=model.classes[rarer],
+        share=model.class_counts[rarer] / model.class_counts.sum(),
+    )
+
+
+def _meaning_of_effect(model: Model) -> str:
+    if (rarer := positive_class(model.class_counts)) is not None:
+        label = model.classes[rarer]
+        return tr("Effect: what the model adds to the log odds of {label:q}.", label=label)
+    return tr("Effect: what the model adds to a class's log score. At 0 it keeps its prior.")
+
+
+def partial_effect_line() -> str:
+    return tr("This leaves out the column's share of the joint density. Train again to see it.")
+
+
+def _pair_effect_table(model: Model, effect: Effect) -> Table:
+    """A grid of the effect, with the first column's values down the side."""
+    sizes = effect_sizes(model, effect.evidence)
+    if len(model.classes) == 2:
+        grid = [list(map(_signed, line)) for line in sizes[..., 0]]
+        legend = [_meaning_of_effect(model)]
+    else:
+        grid = [[_leaders(model, cell, "+z.2f", 1) for cell in line] for line in sizes]
+        legend = [tr("Each cell names the class that it favours most."), _meaning_of_effect(model)]
+    down, across = ([shortened(name, LABEL_WIDTH) for name in names] for names in effect.names)
+    title = tr(
+        "The effect of {first} (down) and {second} (across) together:",
+        first=axis_title(effect, 0),
+        second=axis_title(effect, 1),
+    )
+    rows = [[name, *line] for name, line in zip(down, grid, strict=True)]
+    return Table(["", *across], rows, above=[title], below=legend)

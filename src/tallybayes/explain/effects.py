@@ -1,0 +1,432 @@
+"""What a column, or a pair, adds to the scores at each of its values, and how much it matters.
+
+An effect is read from the same forms that explanations add up. Where a column acts together with
+others, in an interaction or a joint density, its effect is the average over those others.
+
+A column's strength is its mean absolute contribution over the training rows.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tallybayes.data.quantities import QUANTITIES, Quantity
+from tallybayes.data.spelling import Matcher
+from tallybayes.decisions import positive_class
+from tallybayes.errors import TallyError
+from tallybayes.explain.cell_names import cell_names
+from tallybayes.explain.reasons import log_odds
+from tallybayes.kernels.tallies import log_of, ratio
+from tallybayes.model.attribution import centred_over_classes, mean_size, without_infinities
+from tallybayes.model.histograms import (
+    Histogram,
+    quantity_of,
+    sketched_histogram,
+    tallied_histogram,
+)
+from tallybayes.model.model import Model, once_per_model
+from tallybayes.model.settings import Classic
+from tallybayes.terms.base import Columns
+from tallybayes.terms.forms import (
+    Axis,
+    Bins,
+    Categories,
+    Curve,
+    Density,
+    Form,
+    LookupTable,
+    WordWeights,
+)
+from tallybayes.terms.plain import cells_of_numbers, curve_evidence, density_evidence, standardise
+from tallybayes.terms.shapley import Axes, row_shares
+
+_CELLS_OF_PAIR = 12
+# Strengths are read from effects in at most about this many ranges.
+_FINE_RANGES = 256
+
+# A column, and the quantity that is read from it. None stands for its categories.
+_Input = tuple[str, Quantity | None]
+
+
+@dataclass
+class Effect:
+    """Evidence and training rows in the cells of one or two axes. Cells with no rows are left out.
+
+    `evidence` and `counts` have an axis for each list of `names`, and then the class.
+    """
+
+    columns: tuple[str, ...]
+    # The ranges or values that the cells were made of. Words have none.
+    axes: list[Axis]
+    names: list[list[str]]
+    evidence: np.ndarray
+    counts: np.ndarray
+    # For one column of numbers: a typical value in each cell, or NaN in the empty one.
+    positions: np.ndarray | None = None
+    # True if the counts are estimates, and not a count of all the training rows. Those of a pair
+    # are right only in their sums along each side.
+    expected: bool = False
+    # True if a model from an older version cannot tell the column's share of a joint density.
+    is_partial: bool = False
+
+    @property
+    def is_words(self) -> bool:
+        """True if a row holds many of the cells, and the counts are uses of words."""
+        return not self.axes
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.counts.sum(-1)
+
+    @property
+    def observed_rates(self) -> np.ndarray:
+        """Each class's share of the training rows in each cell. Other columns play a part in it."""
+        return ratio(self.counts, self.rows[..., None], 0)
+
+    @property
+    def strengths(self) -> np.ndarray:
+        """For ranking cells: the rows in each, times the size of its evidence."""
+        class_counts = self.counts.reshape(-1, self.counts.shape[-1]).sum(0)
+        if not class_counts.any():
+            return self.rows
+        return self.rows * np.abs(centred_over_classes(self.evidence, class_counts)).mean(-1)
+
+
+def effect_sizes(model: Model, evidence: np.ndarray) -> np.ndarray:
+    """Evidence, with the classes on its last axis, as every table and chart gives it.
+
+    Two classes have one figure: what is added to the log odds of the rarer. More classes have a
+    figure each. Only differences between classes matter, so all are shifted by one amount, which
+    makes zero mean that a class stays at its prior:
+
+        size[k] = evidence[k] - log(sum over j of prior[j] exp(evidence[j]))
+    """
+    if (rarer := positive_class(model.class_counts)) is not None:
+        return log_odds(evidence[..., [rarer]], evidence[..., [1 - rarer]])
+    shift = np.logaddexp.reduce(log_of(model.prior) + evidence, axis=-1, keepdims=True)
+    # No evidence moves a class that has no rows.
+    return np.where(model.prior > 0, log_odds(evidence, shift), 0)
+
+
+def column_effects(model: Model, name: str, most_cells: int = 24) -> list[Effect]:
+    """One effect for each quantity that the model reads from a column; a date may have four.
+
+    Numbers come in about `most_cells` ranges. A column that gives no evidence has no effect.
+    """
+    effects = [
+        Effect((name,), [], [form.words], form.evidence, form.counts)
+        for form in model.forms_by_column.get(name, ())
+        if isinstance(form, WordWeights)
+    ]
+    for histogram in _finest_histograms(model, name):
+        view, sketch = _View(model, histogram, most_cells), model.profile.sketches.get(name)
+        evidence = _own_evidence(model, histogram) + _joint_evidence(model, histogram)
+        effect = Effect((name,), [view.axis], [view.names], view.mean_of(evidence), view.counts)
+        effect.positions, effect.expected = view.positions, not _counts_all(model, histogram)
+        is_joint = any(name in term.columns for term in model.joint_terms)
+        effect.is_partial = is_joint and (sketch is None or sketch.joint is None)
+        effects.append(effect)
+    return effects
+
+
+def pair_effect(model: Model, first: str, second: str) -> Effect:
+    """What two columns add together: the effect of each, and that of their interactions.
+
+    A density of both gives what it says when it is told these two numbers alone.
+    """
+    views = down, across = _view_for_pair(model, first), _view_for_pair(model, second)
+    histograms, axes = [view.fine for view in views], [view.axis for view in views]
+    forms = model.forms_by_column[first] if first != second else []
+    densities = [form for form in forms if isinstance(form, Density) and _reads_all(form, axes)]
+    own = [
+        _own_evidence(model, histogram) + (0 if densities else _joint_evidence(model, histogram))
+        for histogram in histograms
+    ]
+    evidence = down.mean_of(own[0])[:, None] + across.mean_of(own[1])
+    for form in forms:
+        if isinstance(form, LookupTable) and _reads_all(form, axes):
+            cells = [view.members for view in views]
+            beyond = down.mean_of_members(_Marginal(form, histograms).interaction(cells))
+            evidence += across.mean_of_members(beyond.swapaxes(0, 1)).swapaxes(0, 1)
+    for density in densities:
+        evidence += _density_of_pair(density, views)
+    counts = down.counts[:, None] * ratio(across.counts, model.class_counts, 0)
+    return Effect((first, second), axes, [down.names, across.names], evidence, counts, None, True)
+
+
+class _View:
+    """The cells that are shown of a fine histogram: fewer ranges, and only cells with rows."""
+
+    def __init__(
+        self, model: Model, fine: Histogram, most_ranges: int, most_values: int | None = None
+    ) -> None:
+        is_numeric = isinstance(fine.axis, Bins)
+        coarse, into = fine.coarsened(most_ranges) if is_numeric else (fine, None)
+        rows = coarse.counts.sum(1)
+        kept = np.flatnonzero(rows)
+        if most_values and not is_numeric:
+            kept = np.sort(kept[np.argsort(-rows[kept], kind="stable")[:most_values]])
+        self.fine, self.counts = fine, coarse.counts[kept]
+        self.axis = _with_true_ends(model, coarse.axis)
+        names = cell_names(self.axis)
+        self.names = [names[cell] for cell in kept]
+        self.positions = None if coarse.positions is None else coarse.positions[kept]
+        # The fine cells that count, the shown cell that each is in, and its share of that one.
+        into = np.arange(len(rows)) if into is None else into
+        fine_rows = fine.counts.sum(1)
+        self.members = np.flatnonzero(np.isin(into, kept) & (fine_rows > 0))
+        self._places = np.searchsorted(kept, into[self.members])
+        self._shares = fine_rows[self.members] / rows[into[self.members]]
+
+    def mean_of(self, values: np.ndarray) -> np.ndarray:
+        """From a value for each fine cell, on the first axis, each shown cell's mean."""
+        return self.mean_of_members(values[self.members])
+
+    def mean_of_members(self, values: np.ndarray) -> np.ndarray:
+        means = np.zeros((len(self.names), *values.shape[1:]))
+        np.add.at(means, self._places, (values.T * self._shares).T)
+        return means
+
+
+def _counts_all(model: Model, histogram: Histogram) -> bool:
+    return histogram.sample_size > model.rows - 0.5
+
+
+def _with_true_ends(model: Model, axis: Axis) -> Axis:
+    """With outer ranges that hold all their rows. A term's own ends leave out wild outliers.
+
+    A sample does not show where a column ends, unless many rows have that very value.
+    """
+    if not isinstance(axis, Bins) or axis.quantity not in ("number", "date"):
+        return axis
+    low, high = -np.inf, np.inf
+    if (sketch := model.profile.sketches.get(axis.column)) and sketch.means:
+        is_whole = model.profile.sample_size > model.rows - 0.5
+        least, greatest = model.profile.ranges.get(axis.column, (low, high))
+        if is_whole or sketch.highs[0] == least <= axis.low:
+            low = least
+        if is_whole or sketch.lows[-1] == greatest >= axis.high:
+            high = greatest
+    return replace(axis, low=low, high=high)
+
+
+def _density_of_pair(density: Density, views: Sequence[_View]) -> np.ndarray:
+    """On the grid of two views, the density's evidence when all its other numbers are empty."""
+    z = np.full((*(len(view.names) for view in views), len(density.numbers)), np.nan)
+    for view, along in zip(views, (np.s_[:, None], np.s_[None]), strict=True):
+        assert view.positions is not None
+        index = _inputs(density).index(_input_of(view.axis))
+        z[..., index] = standardise(density.numbers[index], view.positions)[along]
+    return density_evidence(density, z.reshape(-1, z.shape[2])).reshape(*z.shape[:2], -1)
+
+
+def _view_for_pair(model: Model, name: str) -> _View:
+    if not (histograms := _finest_histograms(model, name)):
+        raise TallyError(
+            "no-pair-effect",
+            "the model has no ranges or values of {name:q}, so it cannot be shown in a pair.\n"
+            "Name it alone, or name two columns of numbers, dates or categories with evidence.",
+            name=name,
+        )
+    return _View(model, histograms[0], _CELLS_OF_PAIR, _CELLS_OF_PAIR)
+
+
+def _finest_histograms(model: Model, name: str) -> list[Histogram]:
+    """For each quantity of a column, the cells in which its evidence can best be told."""
+    forms = model.forms_by_column.get(name, [])
+    inputs = dict.fromkeys(own for form in forms for own in _inputs(form) if own[0] == name)
+    histograms = []
+    for _, quantity in inputs:
+        histogram = tallied_histogram(model, name, quantity)
+        # A table has its own cells. A curve or a density has none, and needs enough of them.
+        is_smooth = not all(isinstance(form, LookupTable) for form in forms)
+        if histogram is None or (is_smooth and histogram.axis.size < _CELLS_OF_PAIR):
+            sketched = sketched_histogram(model, name)
+            if sketched and quantity_of(sketched.axis) == quantity:
+                is_finer = histogram is None or sketched.axis.size > histogram.axis.size
+                histogram = sketched if is_finer else histogram
+        if histogram:
+            histograms.append(histogram)
+    return histograms
+
+
+def _input_of(axis: Axis) -> _Input:
+    return axis.column, quantity_of(axis)
+
+
+def _inputs(form: Form) -> list[_Input]:
+    if isinstance(form, LookupTable):
+        return list(map(_input_of, form.axes))
+    if isinstance(form, Density):
+        return [(number.column, number.quantity) for number in form.numbers]
+    return [(form.column, form.quantity)] if isinstance(form, Curve) else []
+
+
+def _reads_all(form: Form, axes: list[Axis]) -> bool:
+    return set(_inputs(form)).issuperset(map(_input_of, axes))
+
+
+def _own_evidence(model: Model, histogram: Histogram) -> np.ndarray:
+    """Cells by classes: the sum of the tables and curves that read the histogram's input."""
+    evidence = np.zeros(histogram.counts.shape)
+    for form in model.forms_by_column[histogram.axis.column]:
+        if isinstance(form, LookupTable) and _reads_all(form, [histogram.axis]):
+            evidence += _Marginal(form, [histogram]).main_effect()
+        elif isinstance(form, Curve) and histogram.positions is not None:
+            evidence += curve_evidence(form, histogram.positions)
+    return evidence
+
+
+def _joint_evidence(model: Model, histogram: Histogram) -> np.ndarray | float:
+    """Cells by classes: the input's mean share of a density, as the profile measured it."""
+    name, quantity = _input_of(histogram.axis)
+    sketch = model.profile.sketches.get(name)
+    if sketch is None or histogram.positions is None:
+        return 0.0
+    is_sketched = quantity == QUANTITIES[model.schema.binding.columns[name].type][0]
+    return sketch.joint_at(histogram.positions) if is_sketched else 0.0
+
+
+class _Marginal:
+    """A table as a function of the inputs of one or two histograms, averaged over its others.
+
+    Several axes may read one input, as when a tree cuts it twice. Those always move together.
+    """
+
+    def __init__(self, table: LookupTable, histograms: list[Histogram]) -> None:
+        self._table, self._histograms = table, histograms
+        by_input: dict[_Input, Axes] = {}
+        for index, axis in enumerate(table.axes):
+            by_input[_input_of(axis)] = (*by_input.get(_input_of(axis), ()), index)
+        self._inputs = len(by_input)
+        self._kept = [by_input.pop(_input_of(histogram.axis), ()) for histogram in histograms]
+        self._others = list(by_input.values())
+
+    def main_effect(self) -> np.ndarray:
+        """Cells by classes: one input's Shapley share of the table, averaged over the others."""
+        every_cell = [np.arange(self._histograms[0].axis.size)]
+        if not self._others:
+            return self._in_cells(self._table.evidence, every_cell)
+        own = self._mean(without_infinities(self._table.evidence), self._others)
+        # The input keeps only its equal part of the table's overall mean.
+        own = own - (1 - 1 / self._inputs) * self._mean(own, self._kept)
+        return self._in_cells(own, every_cell)
+
+    def interaction(self, cells: list[np.ndarray]) -> np.ndarray:
+        """In these cells of two histograms: what the inputs give beyond their main effects."""
+        values = self._mean(without_infinities(self._table.evidence), self._others)
+        for axes in self._kept:
+            values = values - self._mean(values, [axes])
+        return self._in_cells(values, cells)
+
+    def _mean(self, values: np.ndarray, inputs: list[Axes]) -> np.ndarray:
+        for axes in inputs:
+            shares = row_shares(self._table.counts, axes, len(self._table.axes))
+            values = (values * shares).sum(axes, keepdims=True)
+        return values
+
+    def _in_cells(self, values: np.ndarray, cells: list[np.ndarray]) -> np.ndarray:
+        """Values that depend on the kept inputs alone, on a grid of the histograms' cells."""
+        index: list[np.ndarray | int] = [0] * len(self._table.axes)
+        for axes, histogram, own in zip(self._kept, self._histograms, np.ix_(*cells), strict=True):
+            for axis in axes:
+                index[axis] = _cells_in(self._table.axes[axis], histogram)[own]
+        return values[tuple(index)]
+
+
+def _cells_in(axis: Axis, histogram: Histogram) -> np.ndarray:
+    """For each cell of a histogram, the cell of its typical value on another axis."""
+    own = histogram.axis
+    if axis is own:
+        return np.arange(axis.size)
+    if isinstance(axis, Bins):
+        assert histogram.positions is not None
+        return cells_of_numbers(axis, histogram.positions)
+    assert isinstance(own, Categories)
+    cells = np.full(own.size, axis.other)
+    matches = Matcher(axis.values, fold=False).find(own.values)
+    cells[own.cells] = np.append(axis.cells, axis.other)[matches]
+    cells[own.other], cells[-1] = axis.other, axis.size - 1
+    return cells
+
+
+# Importance
+
+
+def column_importances(model: Model) -> dict[str, float]:
+    """Each input column's share of the summed strengths, in input order."""
+    strengths = column_strengths(model)
+    total = sum(strengths.values()) or 1.0
+    return {column.name: strengths.get(column.name, 0.0) / total for column in model.schema.columns}
+
+
+def ranked_columns(model: Model) -> dict[str, float]:
+    """Each column's importance, the greatest first."""
+    return dict(sorted(column_importances(model).items(), key=lambda item: -item[1]))
+
+
+def feature_importances(model: Model) -> np.ndarray:
+    """As `column_importances`, but for each feature where the input is a sparse matrix."""
+    if model.schema.columns[0].type != "counts":
+        return np.array(list(column_importances(model).values()))
+    effects = column_effects(model, model.schema.columns[0].name)
+    strengths = effects[0].strengths if effects else np.zeros(model.width)
+    return strengths / (strengths.sum() or 1.0)
+
+
+@once_per_model
+def column_strengths(model: Model) -> dict[str, float]:
+    """Each used column's mean absolute centred contribution, in nats."""
+    return {name: _column_strength(model, name) for name in model.schema.used}
+
+
+@once_per_model
+def ranked_interactions(model: Model) -> list[tuple[Columns, float]]:
+    """Each set of columns that act together, strongest first, with its strength in nats."""
+    squares: defaultdict[Columns, float] = defaultdict(float)
+    for form in (form for term in model.by_part.interacting for form in model.forms_of(term)):
+        if isinstance(form, LookupTable) and len(form.columns) > 1:
+            strength = _mean_size(model, form.evidence, form.counts.sum(-1))
+            # Tables of the same columns cut them differently, so they add about as noise does.
+            squares[model.by_part.in_input_order(form.columns)] += strength**2
+    ranked = sorted(squares, key=squares.__getitem__, reverse=True)
+    return [(part, squares[part] ** 0.5) for part in ranked]
+
+
+def _column_strength(model: Model, name: str) -> float:
+    """From the profile, unless the tallies tell it better."""
+    profile = model.profile
+    if isinstance(model.settings, Classic) and len(forms := model.forms_by_column[name]) == 1:
+        is_counted = isinstance(forms[0], LookupTable) and forms[0].columns == (name,)
+        # More rows may have changed a curve since the profile measured it.
+        if is_counted or (isinstance(forms[0], Curve) and profile.inherited):
+            return _strength_from_tallies(model, name)
+    if name in profile.strengths or (name,) not in model.by_column.parts:
+        return profile.strengths.get(name, 0.0)
+    return _strength_from_tallies(model, name)
+
+
+def _strength_from_tallies(model: Model, name: str) -> float:
+    """The pieces of a column's evidence are known only apart, and are added as uncorrelated."""
+    counts = model.class_counts
+    pieces = [size / len(part) for part, size in ranked_interactions(model) if name in part]
+    for effect in (effects := column_effects(model, name, _FINE_RANGES)):
+        if effect.is_words:
+            # A text's contribution is taken to be that of an average text of its class.
+            of_classes = ratio(effect.counts, counts, 0).T @ without_infinities(effect.evidence)
+            pieces.append(_mean_size(model, of_classes, counts))
+        else:
+            pieces.append(_mean_size(model, effect.evidence, effect.rows))
+    for form in () if effects else model.forms_by_column[name]:
+        if isinstance(form, Curve):
+            # With no profile, a number's is likewise taken to be that of its class's mean.
+            pieces.append(_mean_size(model, curve_evidence(form, form.means), form.counts))
+    return float(np.linalg.norm(pieces))
+
+
+def _mean_size(model: Model, evidence: np.ndarray, rows: np.ndarray) -> float:
+    """Of evidence in cells of any shape, given the rows in each."""
+    by_cell = evidence.reshape(rows.size, len(model.classes))
+    return float(mean_size(by_cell, rows.ravel(), model.class_counts))

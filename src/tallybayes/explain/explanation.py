@@ -1,0 +1,473 @@
+"""Why each row got its answer: the base score, and what each column and interaction added."""
+
+import math
+from collections.abc import Callable, Iterator, Set
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tallybayes.data.batch import Batch
+from tallybayes.decisions import DecisionRule, find_classes
+from tallybayes.display import Bar, Block, Displayable, Heading, Paragraph, Table, shortened
+from tallybayes.errors import tr
+from tallybayes.explain.cell_names import part_name, shown_cell
+from tallybayes.explain.reasons import Reason, ReasonTable, find_reasons, log_odds
+from tallybayes.explain.textbook import arithmetic
+from tallybayes.locale.wording import joined
+from tallybayes.model.attribution import Attribution
+from tallybayes.model.model import Model
+from tallybayes.model.settings import Classic
+from tallybayes.terms.base import Columns, Words
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_REASONS_SHOWN = 12
+_ROWS_SHOWN = 3
+_CLASSES_SHOWN = 4
+_DECISIONS_SHOWN = 10
+_BAR_WIDTH = 12
+_EVERY_REASON = 10**9
+
+
+@dataclass(repr=False, eq=False)
+class Explanation(Displayable):
+    """What each part of the model adds to each class's log score, for some rows.
+
+    `base + contributions.sum(axis=1)` is the model's log score. A part is one column, or the
+    columns of an interaction. Only differences between classes matter in a contribution.
+
+    Attributes
+    ----------
+    classes : list
+        The labels, in the order of every axis of classes.
+    parts : list of tuple of str
+        The columns of each part. `names` has the same as strings.
+    base : ndarray of shape (classes,)
+        The log score before any evidence.
+    contributions : ndarray of shape (rows, parts, classes)
+        The evidence, in nats.
+    scores, probabilities : ndarray of shape (rows, classes)
+        The sums, and the same normalised.
+    training_rows : ndarray of shape (rows, parts)
+        How many training rows stand behind each contribution.
+
+    Examples
+    --------
+    >>> from tallybayes import NaiveBayes
+    >>> rows = {"sky": ["sun", "sun", "rain", "rain"], "wind": ["no", "yes", "no", "yes"]}
+    >>> model = NaiveBayes().fit(rows, ["out", "out", "home", "home"])
+    >>> why = model.explain({"sky": "rain", "wind": "no"})
+    >>> why.names, np.exp(why.contributions[0]).tolist()
+    (['sky', 'wind'], [[0.75, 0.25], [0.5, 0.5]])
+    """
+
+    model: Model
+    batch: Batch
+    # The columns that were not given. No part that reads one of them gives evidence.
+    unknown: Set[str] = frozenset()
+    # True if each interaction is shared among its columns.
+    is_by_column: bool = False
+
+    @cached_property
+    def _attribution(self) -> Attribution:
+        if self.unknown:
+            return self.model.attribution(self.is_by_column, self.unknown)
+        return self.model.by_column if self.is_by_column else self.model.by_part
+
+    @property
+    def classes(self) -> list[Any]:
+        return self.model.classes
+
+    @property
+    def base(self) -> np.ndarray:
+        return self.model.base
+
+    @property
+    def parts(self) -> list[Columns]:
+        return self._attribution.parts
+
+    @property
+    def names(self) -> list[str]:
+        return list(map(part_name, self.parts))
+
+    @cached_property
+    def contributions(self) -> np.ndarray:
+        return self._attribution.contributions(self.batch)
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        return self.base + self.contributions.sum(1)
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        probabilities = self.scores.copy()
+        self.model.normalise(probabilities)
+        return probabilities
+
+    @cached_property
+    def training_rows(self) -> np.ndarray:
+        return self._attribution.training_rows(self.batch)
+
+    @cached_property
+    def words_by_column(self) -> dict[str, Words]:
+        terms = self.model.scoring_terms if self.batch.rows else []
+        found = {term.columns[0]: term.words(self.batch) for term in terms}
+        return {name: words for name, words in found.items() if words is not None}
+
+    def by_column(self) -> "Explanation":
+        """The same explanation, with each interaction shared among its columns.
+
+        The shares are Shapley values, in which an absent column is drawn from training. They add up
+        to the interaction exactly, so the base and the scores stay as they are.
+
+        Returns
+        -------
+        Explanation
+            With one part for each column.
+
+        Examples
+        --------
+        >>> from tallybayes import NaiveBayes
+        >>> rows = {"a": ["u", "u", "v", "v"], "b": ["u", "v", "u", "v"]}
+        >>> why = NaiveBayes(parents="a").fit(rows, [1, 0, 0, 1]).explain(rows)
+        >>> why.names, why.by_column().names
+        (['a', 'a × b'], ['a', 'b'])
+        """
+        if self.is_by_column or not self.model.by_part.interacting:
+            return self
+        return Explanation(self.model, self.batch, self.unknown, is_by_column=True)
+
+    def of_row(self, row: int) -> "Explanation":
+        """The explanation of one of the rows, counted from 0."""
+        return replace(self, batch=self.batch.take(np.array([row])))
+
+    def rivals(self, chosen: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, the places in `classes` of its answer and of the best other class.
+
+        The answer is the likeliest class, unless `chosen` gives a place for each row.
+        """
+        chosen = self.probabilities.argmax(1) if chosen is None else chosen
+        others = np.maximum(self.scores, np.finfo(float).min)
+        others[np.arange(len(others)), chosen] = -np.inf
+        return chosen, others.argmax(1)
+
+    def reasons(
+        self,
+        count: int = 3,
+        chosen: np.ndarray | None = None,
+        against: bool = False,
+        *,
+        label: Any = None,
+    ) -> list[list[Reason]]:
+        """Each row's strongest evidence for a label, over the best of the other labels.
+
+        A reason is one column with its share of any interactions, or one word of a text. A
+        punctuation mark, or a word that all classes use all the time, ranks as half as strong.
+
+        Parameters
+        ----------
+        count : int, default=3
+            The most reasons for a row.
+        chosen : ndarray of int, optional
+            For each row, the place in `classes` of the label to give reasons for.
+        against : bool, default=False
+            Also give evidence against the label, whose strength is negative.
+        label : optional
+            The label to give reasons for in every row. By default, each row's likeliest.
+
+        Returns
+        -------
+        list of list of Reason
+            For each row, strongest first: `text`, `strength` in log odds, and `training_rows`.
+
+        Examples
+        --------
+        >>> from tallybayes import NaiveBayes
+        >>> rows = {"debt": ["low", "low", "high", "high"], "job": ["yes", "yes", "yes", "no"]}
+        >>> model = NaiveBayes().fit(rows, ["good", "good", "bad", "bad"])
+        >>> (reasons,) = model.explain({"debt": "low", "job": "no"}).reasons(3, label="bad")
+        >>> [(reason.text, round(reason.strength, 2)) for reason in reasons]
+        [('job = no', 0.69)]
+        """
+        if chosen is not None and np.ndim(chosen) == 0:
+            # One value cannot be a place for each row, so `reasons(3, "bad")` names a label.
+            label = chosen
+        if label is not None:
+            chosen = np.full(self.batch.rows, find_classes(self.classes, [label])[0])
+        return self.reason_table(count, chosen, against).by_row(self.batch.rows)
+
+    def reason_table(
+        self, count: int, chosen: np.ndarray | None = None, against: bool = False
+    ) -> ReasonTable:
+        """What `reasons` gives for the same parameters, as flat arrays."""
+        own = self.by_column()
+        evidence = own.contributions, own.training_rows, own.words_by_column
+        return find_reasons(self.model, self.batch, *evidence, own.rivals(chosen), count, against)
+
+    def to_frame(self) -> "pl.DataFrame":
+        """The contributions as a tidy frame.
+
+        Returns
+        -------
+        polars.DataFrame
+            With the columns row, part, value, class, contribution and training_rows.
+
+        Examples
+        --------
+        >>> from tallybayes import NaiveBayes
+        >>> model = NaiveBayes().fit({"sky": ["sun", "rain"]}, ["out", "home"])
+        >>> model.explain({"sky": "rain"}).to_frame().row(0)[:4]
+        (0, 'sky', 'rain', 'home')
+        """
+        return _contribution_frame(self)
+
+    def words(self) -> "pl.DataFrame":
+        """The words that counted in text columns, or the features of a sparse matrix.
+
+        Returns
+        -------
+        polars.DataFrame
+            With the columns row, column, word, class and contribution.
+
+        Examples
+        --------
+        >>> from tallybayes import NaiveBayes
+        >>> model = NaiveBayes().fit(["good food", "slow service"], ["happy", "angry"])
+        >>> model.explain(["very slow"]).words()["word"].to_list()
+        ['slow', 'slow']
+        """
+        import polars as pl
+
+        labels, nothing = pl.Series(self.classes, strict=False), np.zeros(0, np.int64)
+        found = self.words_by_column or {"": Words(nothing, nothing, np.zeros(0), list)}
+        return pl.concat([_word_frame(name, words, labels) for name, words in found.items()])
+
+    def blocks(self) -> list[Block]:
+        """What `explain` prints, for each of the first few rows."""
+        rows = self.batch.rows
+        if rows == 1:
+            return row_blocks(self, DecisionRule())
+        blocks: list[Block] = []
+        for row in range(min(rows, _ROWS_SHOWN)):
+            blocks.append(Heading(tr("Row {row:,} of {rows:,}", row=row + 1, rows=rows)))
+            blocks += row_blocks(self.of_row(row), DecisionRule())
+        if rows > _ROWS_SHOWN or not rows:
+            more = tr("to_frame() and reasons() have all {rows:rows}.", rows=rows)
+            blocks.append(Paragraph(more))
+        return blocks
+
+
+def explain(model: Model, batch: Batch, unknown: Set[str] = frozenset()) -> Explanation:
+    """Explain the rows of a bound batch. Cells of the `unknown` columns are empty, and say nothing.
+
+    To a classic model an empty cell says nothing already. To a tuned one it may be evidence.
+    """
+    return Explanation(
+        model, batch, frozenset() if isinstance(model.settings, Classic) else unknown
+    )
+
+
+def explain_in_pieces(model: Model, batch: Batch) -> Iterator[tuple[slice, Explanation]]:
+    """Explanations by column of a few rows at a time, so that memory stays bounded."""
+    for rows in model.by_column.pieces(batch):
+        yield rows, Explanation(model, batch.take(rows), is_by_column=True)
+
+
+# As frames
+
+
+def _contribution_frame(explanation: Explanation) -> "pl.DataFrame":
+    """A line for each row, part and class."""
+    import polars as pl
+
+    rows, parts, classes = explanation.contributions.shape
+    cells = {
+        name: list(map(shown_cell, explanation.batch.cells(name)))
+        if explanation.batch.column(name).type != "counts"
+        else [""] * rows
+        for name in {name for part in explanation.parts for name in part}
+    }
+    values = [
+        ", ".join(row)
+        for part in explanation.parts
+        for row in zip(*map(cells.get, part), strict=True)
+    ]
+    row, part, label = np.indices((rows, parts, classes)).reshape(3, -1)
+    return pl.DataFrame(
+        {
+            "row": row,
+            "part": pl.Series(explanation.names, dtype=pl.String)[part],
+            "value": pl.Series(values, dtype=pl.String)[part * rows + row],
+            "class": pl.Series(explanation.classes, strict=False)[label],
+            "contribution": explanation.contributions.ravel(),
+            "training_rows": explanation.training_rows[row, part],
+        }
+    )
+
+
+def _word_frame(column: str, words: Words, labels: "pl.Series") -> "pl.DataFrame":
+    """A line for each row, word and class."""
+    import polars as pl
+
+    # Each distinct word is spelled once.
+    ids = words.ids.astype(np.intp)
+    is_used = np.bincount(ids) > 0
+    spelled = pl.Series(words.names(np.flatnonzero(is_used)), dtype=pl.String)
+    places = (is_used.cumsum(dtype=np.uint32) - 1).take(ids)
+    if labels.dtype == pl.Int64:  # These can be copied, which is faster than looking each one up.
+        tiled = pl.Series(np.tile(labels.to_numpy(), len(ids)))
+    else:
+        tiled = labels[np.tile(np.arange(len(labels), dtype=np.uint32), len(ids))]
+    lines = pl.DataFrame(
+        {
+            "row": words.rows.repeat(len(labels)),
+            "word": spelled[places.repeat(len(labels))],
+            "class": tiled,
+            "contribution": words.evidence.ravel(),
+        }
+    )
+    # polars stores a literal once, however many lines there are.
+    return lines.select_seq("row", pl.lit(column).alias("column"), "word", "class", "contribution")
+
+
+# One row, as `explain` prints it
+
+
+def row_blocks(explanation: Explanation, rule: DecisionRule) -> list[Block]:
+    """Why the only row of an explanation gets the answer that `rule` gives it."""
+    probabilities = explanation.probabilities[0]
+    likeliest = np.argsort(-probabilities, kind="stable")[:_CLASSES_SHOWN].tolist()
+    chosen = int(rule.decide(explanation.probabilities)[0])
+    blocks: list[Block] = []
+    if isinstance(explanation.model.settings, Classic):
+        model, row, (scores,) = explanation.model, explanation.batch, explanation.scores
+        blocks.append(arithmetic(model, row, scores, probabilities, sorted(likeliest)))
+    if rule.losses is not None:
+        blocks.append(_risks(explanation, rule.losses, rule.decisions(explanation.classes), chosen))
+    blocks.append(_answer(explanation, rule, chosen, likeliest))
+    if len(probabilities) > 1 and np.isfinite(explanation.scores).any():
+        blocks.append(_evidence_bars(explanation, _label_to_explain(probabilities, chosen)))
+    return blocks
+
+
+def row_dict(explanation: Explanation, rule: DecisionRule) -> dict[str, object]:
+    """The same as plain values."""
+    by_label, decisions = explanation.model.by_label, rule.decisions(explanation.classes)
+    (probabilities,), (chosen,) = explanation.probabilities, rule.decide(explanation.probabilities)
+    parts = zip(
+        explanation.parts, explanation.contributions[0], explanation.training_rows[0], strict=True
+    )
+    label = np.array([_label_to_explain(probabilities, chosen)])
+    (reasons,) = explanation.reasons(_REASONS_SHOWN, label, against=True)
+    result: dict[str, object] = {
+        "prediction": str(decisions[chosen]),
+        "probabilities": by_label(probabilities),
+        "log_joint": by_label(explanation.scores[0]),
+        "base": by_label(explanation.base),
+        "contributions": [
+            {"columns": columns, "evidence": by_label(evidence), "training_rows": rows}
+            for columns, evidence, rows in parts
+        ],
+        "reasons": [reason._asdict() for reason in reasons],
+    }
+    if rule.losses is not None:
+        risks = (probabilities @ rule.losses).tolist()
+        result["risks"] = dict(zip(map(str, decisions), risks, strict=True))
+    return result
+
+
+def _label_to_explain(probabilities: np.ndarray, chosen: int) -> int:
+    """A decision that is no label, such as "review", has the reasons of the likeliest label."""
+    return chosen if chosen < len(probabilities) else int(probabilities.argmax())
+
+
+def _risks(
+    explanation: Explanation, losses: np.ndarray, decisions: list[Any], chosen: int
+) -> Table:
+    """R(decision | row) = sum over classes of loss(class, decision) P(class | row)."""
+    probabilities = explanation.probabilities[0]
+    risks = probabilities @ losses
+
+    def sum_written_out(decision: int) -> str:
+        pairs = zip(losses[:, decision], probabilities, strict=True)
+        products = " + ".join(f"{loss:g} × {probability:.6f}" for loss, probability in pairs)
+        return f"{products} = {risks[decision]:.6f}"
+
+    def table(risk_of: Callable[[int], str]) -> Table:
+        rows = [
+            [shortened(decisions[k]), risk_of(k), tr("least") if k == chosen else ""]
+            for k in sorted(np.argsort(risks, kind="stable")[:_DECISIONS_SHOWN].tolist())
+        ]
+        return Table([tr("decision"), tr("conditional risk"), ""], rows, left=(0, 2))
+
+    figures_only = table(lambda decision: f"{risks[decision]:.6f}")
+    if len(risks) > _CLASSES_SHOWN:
+        return figures_only
+    return replace(table(sum_written_out), narrow=figures_only)
+
+
+def _answer(
+    explanation: Explanation, rule: DecisionRule, chosen: int, likeliest: list[int]
+) -> Paragraph:
+    classes, probabilities = explanation.classes, explanation.probabilities[0]
+    shares = [f"P({shortened(classes[k])}) = {probabilities[k]:.6f}" for k in likeliest]
+    if len(classes) > len(likeliest):
+        shares.append("...")
+    answer = rule.decisions(classes)[chosen]
+    lines = [tr("Prediction: {label}", label=answer), joined(shares)]
+    if rule.threshold is not None:
+        index, least = rule.threshold
+        lines.append(
+            tr(
+                "{label:q} is predicted when its probability is at least {least:g}.",
+                label=classes[index],
+                least=least,
+            )
+        )
+    elif chosen != likeliest[0]:
+        lines.append(
+            tr(
+                "{likeliest:q} is likelier, but {chosen:q} has the least risk.",
+                likeliest=classes[likeliest[0]],
+                chosen=answer,
+            )
+        )
+    return Paragraph(*lines)
+
+
+def _evidence_bars(explanation: Explanation, chosen: int) -> Table:
+    """The log odds between the answer and the best other class, as a sum over the columns."""
+    answers = np.array([chosen])
+    rival = int(explanation.rivals(answers)[1][0])
+    found = explanation.reason_table(_EVERY_REASON, answers, against=True)
+    # A word has only the rows of its whole column, which would overstate its support.
+    found = found._replace(training_rows=np.where(found.is_word, 0, found.training_rows))
+    (reasons,) = found.by_row(1)
+    base_odds = float(log_odds(explanation.base[chosen], explanation.base[rival]))
+    entries = [Reason(tr("base"), base_odds, explanation.model.rows)]
+    # A last line sums the rest, unless that would be only one.
+    shown = _REASONS_SHOWN if len(reasons) > _REASONS_SHOWN + 1 else len(reasons)
+    entries += sorted(reasons[:shown], key=lambda reason: -reason.strength)
+    if weaker := reasons[shown:]:
+        name = tr("{count:,} weaker reasons", count=len(weaker))
+        entries.append(Reason(name, sum(reason.strength for reason in weaker), 0))
+    sizes = [abs(entry.strength) for entry in entries]
+    longest = max(filter(math.isfinite, sizes), default=0) or 1
+    sides = [
+        tr("for {label}", label=shortened(explanation.classes[k], _BAR_WIDTH))
+        for k in (rival, chosen)
+    ]
+    rows = [
+        [
+            shortened(entry.text, 60),
+            Bar(max(-entry.strength, 0) / longest, _BAR_WIDTH, against=True),
+            Bar(max(entry.strength, 0) / longest, _BAR_WIDTH),
+            f"{entry.strength:+.2f}",
+            f"{entry.training_rows:,.0f}" if entry.training_rows else "",
+        ]
+        for entry in entries
+    ]
+    return Table([tr("evidence"), *sides, tr("log odds"), tr("training rows")], rows, left=(0, 2))

@@ -1,0 +1,235 @@
+"""The few strongest pieces of each row's evidence, in words."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import NamedTuple
+from unicodedata import category
+
+import numpy as np
+
+from tallybayes.data.batch import Batch
+from tallybayes.errors import tr
+from tallybayes.explain.cell_names import shown_cell
+from tallybayes.kernels.compiler import kernel
+from tallybayes.kernels.tallies import ratio
+from tallybayes.model.model import Model, once_per_model
+from tallybayes.terms.base import Words
+from tallybayes.terms.forms import WordWeights
+
+# Weaker evidence than this is rounding.
+_WEAKEST = 1e-9
+_NO_WORD = -1
+# A mark or a word such as "of" tells a reader little, so it ranks as if it were only this strong.
+_FILLER_SHARE = 0.5
+# Such a word is at least this share of all the words, and is spread over the classes with this
+# share of the greatest entropy: of two classes, neither uses it three times as often as the other.
+_COMMON, _EVEN = 0.002, 0.8
+
+
+class Reason(NamedTuple):
+    """One column's or word's evidence for a label over its rival, in nats. Negative is against.
+
+    `training_rows` had this value. For a word, they are all the rows that had a text.
+    """
+
+    text: str
+    strength: float
+    training_rows: float
+
+
+class ReasonTable(NamedTuple):
+    """The reasons of many rows: entry i is reason number `ranks[i]`, from 0, of row `rows[i]`."""
+
+    rows: np.ndarray
+    ranks: np.ndarray
+    texts: np.ndarray
+    strengths: np.ndarray
+    training_rows: np.ndarray
+    is_word: np.ndarray
+
+    def by_row(self, rows: int) -> list[list[Reason]]:
+        fields = (self.texts, self.strengths, self.training_rows)
+        reasons = list(map(Reason, *(values.tolist() for values in fields)))
+        bounds = np.searchsorted(self.rows, np.arange(rows + 1)).tolist()
+        return [reasons[start:stop] for start, stop in pairwise(bounds)]
+
+
+def log_odds(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """The difference of two logs, where two probabilities of zero are a tie."""
+    return np.subtract(ours, theirs, out=np.zeros(ours.shape), where=ours != theirs)
+
+
+class _Candidates(NamedTuple):
+    """Possible reasons, each of one column in one row, and perhaps of one of its words."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    word_ids: np.ndarray
+    strengths: np.ndarray
+
+    def take(self, entries: np.ndarray) -> "_Candidates":
+        return _Candidates(*(field[entries] for field in self))
+
+
+def find_reasons(
+    model: Model,
+    batch: Batch,
+    contributions: np.ndarray,
+    training_rows: np.ndarray,
+    words: Mapping[str, Words],
+    sides: tuple[np.ndarray, np.ndarray],
+    count: int,
+    against: bool,
+) -> ReasonTable:
+    """Each row's `count` strongest columns and words, from its contributions by column.
+
+    `sides` are each row's label and its rival, as places among the classes.
+    """
+    names = [name for (name,) in model.by_column.parts]
+    strengths = np.empty(contributions.shape[:2])
+    _odds_between(contributions, *sides, strengths)
+    of_words = [
+        _word_candidates(names.index(name), words[name], sides, strengths) for name in words
+    ]
+    best = np.empty((batch.rows, min(count, len(names))), np.int64)
+    _strongest_columns(strengths, against, best)
+    rows, ranks = np.nonzero(best >= 0)
+    columns = best[rows, ranks]
+    found = _Candidates(rows, columns, np.full(len(rows), _NO_WORD), strengths[rows, columns])
+    if words:
+        found = _Candidates(*map(np.concatenate, zip(found, *of_words, strict=True)))
+        found, ranks = _best_with_words(model, found, names, words, count, against)
+    texts = _texts(batch, found, names, words)
+    support = training_rows[found.rows, found.columns]
+    is_word = found.word_ids != _NO_WORD
+    return ReasonTable(found.rows, ranks, texts, found.strengths, support, is_word)
+
+
+def _word_candidates(
+    column: int, words: Words, sides: tuple[np.ndarray, np.ndarray], strengths: np.ndarray
+) -> _Candidates:
+    """A text's words. What its column keeps in `strengths` is the evidence of the absent words."""
+    entries = np.arange(len(words.rows))
+    of_words = log_odds(*(words.evidence[entries, side[words.rows]] for side in sides))
+    with np.errstate(invalid="ignore"):
+        rest = strengths[:, column] - np.bincount(words.rows, of_words, len(strengths))
+    strengths[:, column] = np.where(np.isnan(rest), 0, rest)
+    return _Candidates(words.rows, np.full(len(entries), column), words.ids, of_words)
+
+
+def _best_with_words(
+    model: Model,
+    found: _Candidates,
+    names: list[str],
+    words: Mapping[str, Words],
+    count: int,
+    against: bool,
+) -> tuple[_Candidates, np.ndarray]:
+    """Each row's best candidates, and their ranks."""
+    sizes = np.abs(found.strengths) if against else found.strengths
+    order, ranks = _ranked(found.rows, sizes)
+    # Spelling words is slow, so only those are looked at that could come in for a filler.
+    least = np.zeros(found.rows.max(initial=0) + 1)
+    last = order[ranks == count - 1]
+    least[found.rows[last]] = _FILLER_SHARE * sizes[last]
+    order = order[sizes[order] >= least[found.rows[order]]]
+    found, sizes = found.take(order), sizes[order]
+    for name, common in _common_words(model).items():
+        (entries,) = np.nonzero((found.columns == names.index(name)) & (found.word_ids != _NO_WORD))
+        distinct, places = np.unique(found.word_ids[entries], return_inverse=True)
+        is_filler = [_is_filler(phrase, common) for phrase in words[name].names(distinct)]
+        sizes[entries] *= np.where(is_filler, _FILLER_SHARE, 1)[places]
+    order, ranks = _ranked(found.rows, sizes)
+    return found.take(order[ranks < count]), ranks[ranks < count]
+
+
+def _ranked(rows: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The entries of any size, row by row from the largest, and each one's rank in its row."""
+    order = np.flatnonzero(sizes > _WEAKEST)
+    order = order[np.lexsort((-sizes[order], rows[order]))]
+    return order, np.arange(len(order)) - np.searchsorted(rows[order], rows[order])
+
+
+@once_per_model
+def _common_words(model: Model) -> dict[str, set[str]]:
+    """For each text column, the words that every class uses all the time, as its tallies show."""
+    columns, found = model.schema.binding.columns, {}
+    terms = (term for term in model.scoring_terms if columns[term.columns[0]].type == "text")
+    for form in (form for term in terms for form in model.forms_of(term)):
+        if isinstance(form, WordWeights):
+            uses = form.counts[:, form.counts.any(0)]
+            shares = uses / uses.sum(0)
+            shares = ratio(shares, shares.sum(1, keepdims=True), 0)
+            entropies = -(shares * np.log(np.where(shares > 0, shares, 1))).sum(1)
+            is_even = entropies >= _EVEN * np.log(max(uses.shape[1], 2))
+            is_common = uses.sum(1) >= _COMMON * uses.sum()
+            found[form.column] = {form.words[at] for at in np.flatnonzero(is_common & is_even)}
+    return found
+
+
+def _is_filler(phrase: str, common: set[str]) -> bool:
+    """True if a word or phrase is made only of marks and common words.
+
+    >>> [_is_filler(text, {"of", "的", "了"}) for text in (", of", "of fun", "的了", "的士")]
+    [True, False, True, False]
+    """
+
+    def says_little(token: str) -> bool:
+        return token in common or all(category(character)[0] in "PZ" for character in token)
+
+    # Chinese and Japanese phrases have no spaces, and each character may be a token.
+    return all(
+        says_little(word) or (not word.isascii() and all(map(says_little, word)))
+        for word in phrase.split()
+    )
+
+
+def _texts(
+    batch: Batch, found: _Candidates, names: list[str], words: Mapping[str, Words]
+) -> np.ndarray:
+    texts = np.empty(len(found.rows), object)
+    for column in set(found.columns.tolist()):
+        (entries,), name = np.nonzero(found.columns == column), names[column]
+        if name in words:
+            texts[entries] = _word_texts(name, words[name], found.word_ids[entries])
+        else:
+            rows = batch if len(entries) == batch.rows else batch.take(found.rows[entries])
+            texts[entries] = [f"{name} = {shown_cell(cell)}" for cell in rows.cells(name)]
+    return texts
+
+
+def _word_texts(column: str, words: Words, ids: np.ndarray) -> np.ndarray:
+    distinct, places = np.unique(ids, return_inverse=True)
+    texts = [f"{column}: {word}" for word in words.names(distinct[distinct != _NO_WORD])]
+    if _NO_WORD in distinct:
+        texts.insert(0, tr("{column}: the words it lacks", column=column))
+    return np.array(texts, object)[places]
+
+
+@kernel
+def _odds_between(
+    contributions: np.ndarray, labels: np.ndarray, rivals: np.ndarray, strengths: np.ndarray
+) -> None:
+    """Rows by columns of `log_odds`, for each row's label over its rival."""
+    for row in range(len(contributions)):
+        for column in range(contributions.shape[1]):
+            ours = contributions[row, column, labels[row]]
+            theirs = contributions[row, column, rivals[row]]
+            strengths[row, column] = 0.0 if ours == theirs else ours - theirs
+
+
+@kernel
+def _strongest_columns(strengths: np.ndarray, against: bool, best: np.ndarray) -> None:
+    """Fill each row of `best` with its strongest columns, and then with -1."""
+    sizes = np.empty(strengths.shape[1])
+    for row in range(len(strengths)):
+        for column in range(len(sizes)):
+            sizes[column] = abs(strengths[row, column]) if against else strengths[row, column]
+        for rank in range(best.shape[1]):
+            leader, greatest = -1, _WEAKEST
+            for column in range(len(sizes)):
+                if sizes[column] > greatest:
+                    leader, greatest = column, sizes[column]
+            best[row, rank] = leader
+            if leader >= 0:
+                sizes[leader] = 0.0

@@ -1,0 +1,188 @@
+"""The evidence of a model's terms, divided among parts: columns, or the columns of interactions.
+
+Explanations show it for new rows, and the profile averages it over the training rows.
+"""
+
+from collections.abc import Callable, Iterator, Sequence, Set
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tallybayes.data.batch import Batch
+from tallybayes.kernels.compiler import kernel
+from tallybayes.terms.base import Columns, Term
+from tallybayes.terms.forms import LookupTable
+from tallybayes.terms.plain import FormReader
+from tallybayes.terms.shapley import shapley_values
+
+# Large tables are divided this many rows x parts x classes at a time.
+_CELLS_AT_A_TIME = 2_000_000
+# Evidence that rules a class out has no mean, so it counts as odds of a million to one.
+_RULED_OUT = np.log(1e6)
+
+
+class _Route(NamedTuple):
+    """Entry `sources[i]` of each row of what `read` gives belongs to the part `places[i]`."""
+
+    read: Callable[[Batch], np.ndarray]
+    sources: np.ndarray
+    places: np.ndarray
+
+
+class Attribution:
+    """Gathers each part's evidence from all the terms that speak of it.
+
+    With `by_column`, each interaction is shared among its columns. A part or an interaction that
+    reads one of the `unknown` columns gives no evidence.
+    """
+
+    def __init__(
+        self,
+        terms: Sequence[Term],
+        columns: Sequence[str],
+        classes: int,
+        by_column: bool = False,
+        unknown: Set[str] = frozenset(),
+    ) -> None:
+        self._classes, self._unknown = classes, unknown
+        self._positions = {name: index for index, name in enumerate(columns)}
+        self._parts_of = {term: list(map(self.in_input_order, term.parts())) for term in terms}
+        # The terms that hold interactions, and those of them that are shared among columns.
+        self.interacting = [term for term in terms if max(map(len, self._parts_of[term])) > 1]
+        self._shared = self.interacting if by_column else []
+        parts = {part for own in self._parts_of.values() for part in own}
+        # The single columns and then the interactions, each once.
+        self.parts: list[Columns] = sorted(
+            {(name,) for part in parts for name in part} if by_column else parts,
+            key=lambda part: (len(part), [self._positions[name] for name in part]),
+        )
+        self._place = {part: index for index, part in enumerate(self.parts)}
+
+    def in_input_order(self, columns: Columns) -> Columns:
+        return tuple(sorted(set(columns), key=self._positions.__getitem__))
+
+    def contributions(self, batch: Batch) -> np.ndarray:
+        """Rows by parts by classes."""
+        contributions = np.zeros((batch.rows, len(self.parts), self._classes))
+        for read, sources, places in self._evidence_routes if batch.rows else ():
+            _add_parts(np.ascontiguousarray(read(batch)), sources, places, contributions)
+        return contributions
+
+    def training_rows(self, batch: Batch) -> np.ndarray:
+        """Rows by parts: the training rows behind the best supported piece of its evidence."""
+        rows = np.zeros((batch.rows, len(self.parts)))
+        for read, sources, places in self._support_routes if batch.rows else ():
+            _keep_largest(np.ascontiguousarray(read(batch), float), sources, places, rows)
+        return rows
+
+    def pieces(self, batch: Batch) -> Iterator[slice]:
+        """A few rows at a time, so that their contributions fit in memory."""
+        texts = (batch.texts(name) for name in self._positions if batch.column(name).type == "text")
+        # A text has evidence for each word and pair of words: at most one for each character.
+        characters = sum(sum(map(len, cells)) for cells in texts) // max(batch.rows, 1)
+        step = max(_CELLS_AT_A_TIME // max((len(self.parts) + characters) * self._classes, 1), 1)
+        return (slice(start, start + step) for start in range(0, batch.rows, step))
+
+    @cached_property
+    def _evidence_routes(self) -> list[_Route]:
+        routes = [self._route(term.split, self._known_parts(term)) for term in self._whole]
+        for term in self._shared:
+            read = partial(_table_shares, _shared_tables(term, self._unknown), term.columns)
+            pairs = [(index, (name,)) for index, name in enumerate(term.columns)]
+            routes.append(self._route(partial(read, self._classes), pairs))
+        return [route for route in routes if len(route.places)]
+
+    @cached_property
+    def _support_routes(self) -> list[_Route]:
+        """A column that is read only by shared interactions has the rows of the fullest of them."""
+        routes = [self._route(term.support, self._known_parts(term)) for term in self._whole]
+        counted = {part for term in self._whole for part in self._parts_of[term]}
+        for term in self._shared:
+            pairs = ((index, (name,)) for index, part in self._known_parts(term) for name in part)
+            lacking = [(index, part) for index, part in pairs if part not in counted]
+            routes.append(self._route(term.support, lacking))
+        return [route for route in routes if len(route.places)]
+
+    @property
+    def _whole(self) -> list[Term]:
+        return [term for term in self._parts_of if term not in self._shared]
+
+    def _known_parts(self, term: Term) -> list[tuple[int, Columns]]:
+        parts = enumerate(self._parts_of[term])
+        return [(index, part) for index, part in parts if self._unknown.isdisjoint(part)]
+
+    def _route(
+        self, read: Callable[[Batch], np.ndarray], parts: list[tuple[int, Columns]]
+    ) -> _Route:
+        pairs = [(index, self._place[part]) for index, part in parts if part in self._place]
+        return _Route(read, *np.array(pairs, np.int64).reshape(-1, 2).T.copy())
+
+
+def _shared_tables(term: Term, unknown: Set[str]) -> list[tuple[LookupTable, np.ndarray]]:
+    """Each table that reads no unknown column, with its Shapley values."""
+    return [
+        (form, shapley_values(form.evidence, form.counts, [axis.column for axis in form.axes]))
+        for form in term.forms()
+        if isinstance(form, LookupTable) and unknown.isdisjoint(form.columns)
+    ]
+
+
+def _table_shares(
+    tables: list[tuple[LookupTable, np.ndarray]], columns: list[str], classes: int, batch: Batch
+) -> np.ndarray:
+    """Rows by columns by classes: each column's summed share of the tables."""
+    shares, reader = np.zeros((len(columns), batch.rows, classes)), FormReader(batch)
+    of_column = dict(zip(columns, shares, strict=True))
+    for table, values in tables:
+        cells = np.ravel_multi_index(list(map(reader.cells, table.axes)), values.shape[1:-1])
+        for name, own in zip(table.columns, values, strict=True):
+            of_column[name] += own.reshape(-1, classes).take(cells, 0)
+    return shares.transpose(1, 0, 2)
+
+
+def without_infinities(evidence: np.ndarray) -> np.ndarray:
+    """Evidence that can be averaged: a class that is ruled out is only very unlikely."""
+    if (is_finite := np.isfinite(evidence)).all():
+        return evidence
+    lowest = np.where(is_finite, evidence, np.inf).min(-1, keepdims=True)
+    return np.where(is_finite, evidence, np.where(lowest < np.inf, lowest, 0) - _RULED_OUT)
+
+
+def centred_over_classes(evidence: np.ndarray, class_counts: np.ndarray) -> np.ndarray:
+    """For the classes that have rows, on the last axis: the evidence less its mean over them."""
+    finite = without_infinities(evidence if class_counts.all() else evidence[..., class_counts > 0])
+    return finite - finite.mean(-1, keepdims=True)
+
+
+def mean_size(evidence: np.ndarray, weights: np.ndarray, class_counts: np.ndarray) -> np.ndarray:
+    """The mean absolute evidence, centred over the rows on its first axis and over the classes.
+
+    Evidence that is the same for every class, or for every row, tells nothing apart.
+    """
+    if not weights.any():
+        return np.zeros(evidence.shape[1:-1])
+    centred = centred_over_classes(evidence, class_counts)
+    centred -= np.average(centred, 0, weights)
+    return np.average(np.abs(centred).mean(-1), 0, weights)
+
+
+@kernel
+def _add_parts(
+    evidence: np.ndarray, sources: np.ndarray, places: np.ndarray, contributions: np.ndarray
+) -> None:
+    """contributions[:, places] += evidence[:, sources], where places may repeat."""
+    for row in range(evidence.shape[0]):
+        for index in range(len(places)):
+            for k in range(evidence.shape[2]):
+                contributions[row, places[index], k] += evidence[row, sources[index], k]
+
+
+@kernel
+def _keep_largest(
+    values: np.ndarray, sources: np.ndarray, places: np.ndarray, largest: np.ndarray
+) -> None:
+    for row in range(values.shape[0]):
+        for index in range(len(places)):
+            place = places[index]
+            largest[row, place] = max(largest[row, place], values[row, sources[index]])
