@@ -34,6 +34,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("tallybayes")
     if name not in __all__:
         raise AttributeError(f"module 'tallybayes' has no attribute {name!r}")
     return getattr(import_module(f"tallybayes.{_HOMES.get(name, 'estimators')}"), name)

@@ -12,7 +12,6 @@ import numpy as np
 from tallybayes.data.batch import Batch
 from tallybayes.data.names import unused_names
 from tallybayes.data.source import Rows, Source, part_ranges
-from tallybayes.data.spelling import Matcher
 from tallybayes.decisions import DecisionRule, find_classes
 from tallybayes.errors import Option, TallyError
 from tallybayes.learning.runners import Runner
@@ -73,12 +72,10 @@ def accuracy(model: Model, source: Source, runner: Runner) -> tuple[float, Remar
 
 
 def _count_right(model: Model, rows: Rows) -> _Score:
-    assert rows.labels is not None
-    codes, labels = rows.labels
+    rows = rows.with_classes(model.classes, model.schema.target.fold)
     chosen, remarks = decide_rows(model, DecisionRule(), rows.batch, jobs=1)
-    truths = np.append(Matcher(model.classes, model.schema.target.fold).find(labels), -1)[codes]
-    weights = np.ones(len(codes)) if rows.weights is None else rows.weights
-    return float(weights[chosen == truths].sum()), float(weights[codes >= 0].sum()), remarks
+    right, total = rows.weights[chosen == rows.labels].sum(), rows.weights[rows.labels >= 0].sum()
+    return float(right), float(total), remarks
 
 
 def _added(first: _Score, second: _Score) -> _Score:

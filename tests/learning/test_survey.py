@@ -66,7 +66,8 @@ def test_common_rows_are_drawn_in_proportion(table, streamed):
 
 
 def test_the_sample_stays_bounded_when_the_table_is_longer_than_its_estimate(table):
-    source = replace(frame_source(*table), rows=1000)
+    source = frame_source(*table).mapped(lambda rows: rows)
+    source.rows = 1000
     assert survey(source, Runner(1), 2000).sample.batch.rows < 4500
 
 
@@ -77,5 +78,5 @@ def test_sampled_rows_keep_their_labels_weights_and_groups(table):
     assert (found.sample.labels == np.digitize(rows["a"], [0, 3.2])).all()
     assert (found.sample.weights == rows["b"].abs()).all()
     assert (
-        (found.named_groups == found.named_groups[0]) == (rows["b"] * rows["b"].iloc[0] > 0)
+        (found.sample.groups == found.sample.groups[0]) == (rows["b"] * rows["b"].iloc[0] > 0)
     ).all()

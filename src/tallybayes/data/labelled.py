@@ -1,16 +1,7 @@
-"""Rows with their classes and weights, ready to be tallied."""
-
-from typing import NamedTuple
-
-import numpy as np
-
-from tallybayes.data.batch import Batch
+# FORWARD: use tallybayes.data.source.Rows, with range(classes) or the labels as its `levels`.
+from tallybayes.data.source import Rows
 
 
-class Labelled(NamedTuple):
-    """Rows to tally. Each has a class below `classes`, and a weight above zero."""
-
-    batch: Batch
-    labels: np.ndarray
-    weights: np.ndarray
-    classes: int
+class Labelled(Rows):
+    def __init__(self, batch, labels, weights, classes):  # type: ignore[no-untyped-def]
+        super().__init__(batch, labels, weights, range(classes))

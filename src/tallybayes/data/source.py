@@ -1,8 +1,9 @@
 """A table of any size as parts that can be read apart, in threads or on other machines."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -12,7 +13,8 @@ from tallybayes.data.hashing import read_groups
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.roles import RowValues
 from tallybayes.data.schema import AbsentValue, Column
-from tallybayes.data.values import Coded
+from tallybayes.data.spelling import Matcher
+from tallybayes.data.values import Coded, sort_key
 from tallybayes.errors import Message, TallyError
 
 _PART_CELLS = 2_000_000
@@ -21,21 +23,136 @@ _FEWEST_ROWS, _MOST_ROWS = 5_000, 100_000
 
 @dataclass
 class Rows:
-    """One part's rows, with their labels and weights if they have any."""
+    """Some rows, with their labels and weights.
+
+    Rows that a term tallies are `counted`: each has a label, and a weight above zero.
+    """
 
     batch: Batch
+    # Each row's place among the `levels`, or -1 if it has no label.
+    labels: np.ndarray
+    weights: np.ndarray
+    # The distinct labels. After `with_classes`, these are the classes.
+    levels: Sequence[Any]
     # A number for each row that no other row of the table has, rising in the table's order.
-    ids: np.ndarray
-    labels: Coded | None = None
-    weights: np.ndarray | None = None
+    ids: np.ndarray = field(default_factory=lambda: np.arange(0))
     # If the user named the subjects: a 64-bit key of each row's subject, equal in every part.
     groups: np.ndarray | None = None
 
-    def take(self, rows: np.ndarray) -> "Rows":
-        labels = self.labels and Coded(self.labels.codes[rows], self.labels.levels)
-        weights = None if self.weights is None else self.weights[rows]
+    def __post_init__(self) -> None:
+        if not len(self.ids):
+            self.ids = np.arange(len(self.labels))
+
+    @classmethod
+    def of(
+        cls,
+        batch: Batch,
+        ids: np.ndarray,
+        labels: Coded | None = None,
+        weights: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
+    ) -> "Rows":
+        """Rows as they were read, perhaps with no labels or weights."""
+        codes, levels = labels or (np.full(batch.rows, -1, np.int32), [])
+        weights = np.ones(batch.rows) if weights is None else weights
+        return cls(batch, codes, weights, levels, ids, groups)
+
+    def __iter__(self) -> Iterator[Any]:  # FORWARD: report.py unpacks the survey's sample
+        return iter((self.batch, self.labels, self.weights, self.classes))
+
+    @property
+    def classes(self) -> int:
+        return len(self.levels)
+
+    def read(self) -> "Rows":
+        """Rows that are held in memory are a part of their table too."""
+        return self
+
+    def take(self, rows: np.ndarray, copy: bool = False) -> "Rows":
+        """The rows at these positions. A `copy` shares no memory with the table."""
+        batch = self.batch.copied(rows) if copy else self.batch.take(rows)
+        labels, weights = self.labels[rows], self.weights[rows]
         groups = None if self.groups is None else self.groups[rows]
-        return Rows(self.batch.take(rows), self.ids[rows], labels, weights, groups)
+        return Rows(batch, labels, weights, self.levels, self.ids[rows], groups)
+
+    def joined(self, *others: "Rows") -> "Rows":
+        """These rows, and then the others. Our labels keep their places."""
+        if not others:
+            return self
+        pieces, place = (self, *others), dict[Any, int]()
+        labels = [
+            piece._relabelled([place.setdefault(label, len(place)) for label in piece.levels])
+            for piece in pieces
+        ]
+        groups = [piece.groups for piece in pieces if piece.groups is not None]
+        return Rows(
+            self.batch.joined(*(other.batch for other in others)),
+            np.concatenate(labels),
+            np.concatenate([piece.weights for piece in pieces]),
+            list(place),
+            np.concatenate([piece.ids for piece in pieces]),
+            np.concatenate(groups) if len(groups) == len(pieces) else None,
+        )
+
+    def with_classes(self, known: Sequence[Any], fold: bool) -> "Rows":
+        """Labels as classes, by `match_classes`. A row of no weight loses its label."""
+        rows = self
+        if not self.weights.all():
+            rows = replace(self, labels=np.where(self.weights > 0, self.labels, -1))
+        # A batch may list labels that none of its rows has.
+        seen = np.flatnonzero(np.bincount(rows.labels + 1)[1:]).tolist()
+        places = np.full(rows.classes, -1)
+        classes, places[seen] = match_classes(known, [rows.levels[code] for code in seen], fold)
+        return replace(rows, labels=rows._relabelled(places), levels=classes)
+
+    def _relabelled(self, places: Sequence[int] | np.ndarray) -> np.ndarray:
+        # A row with no label has the code -1, which picks the appended -1.
+        return np.append(places, -1).astype(np.int32).take(self.labels)
+
+    def counted(self) -> "Rows":
+        """The rows that have a label."""
+        if self.labels.min(initial=0) >= 0:
+            return self
+        return self.take(np.flatnonzero(self.labels >= 0))
+
+
+def match_classes(
+    known: Sequence[Any], labels: Sequence[Any], fold: bool
+) -> tuple[list[Any], np.ndarray]:
+    """The known classes followed by the new labels, sorted, and each label's place among them.
+
+    With `fold`, a label matches a class that is only spelt differently.
+
+    >>> classes, places = match_classes([0, 1], ["7", "1", "3"], fold=True)
+    >>> classes, places.tolist()
+    ([0, 1, '3', '7'], [3, 1, 2])
+    """
+    places = np.full(len(labels), -1)
+    if known:
+        matcher = Matcher(known, fold)
+        places = matcher.find(labels)
+        # As in training, a file's "1" is the number 1, which is also the class True.
+        for index in np.flatnonzero(places < 0).tolist():
+            places[index] = matcher.find(as_numbers([str(labels[index])]))[0]
+    new = sorted(np.flatnonzero(places < 0).tolist(), key=lambda index: sort_key(labels[index]))
+    places[new] = range(len(known), len(known) + len(new))
+    return [*known, *(_plain(labels[index]) for index in new)], places
+
+
+def _plain(label: Any) -> Any:
+    return label.item() if isinstance(label, np.generic) else label
+
+
+def as_numbers(labels: list[str]) -> list[Any]:
+    """Labels from a file are numbers if all of them can be written back unchanged."""
+    for kind in (int, float):
+        try:
+            numbers = [kind(label) for label in labels]
+        except ValueError:
+            continue
+        if list(map(str, numbers)) == labels and all(abs(number) < 2**63 for number in numbers):
+            return numbers
+    return labels
 
 
 class Part(Protocol):
@@ -46,7 +163,7 @@ class Part(Protocol):
 
 @dataclass
 class MemoryPart:
-    """A range of rows that are already in memory."""
+    """A range of a frame's rows. Their labels are coded by the thread that reads them."""
 
     batch: Batch
     # Each is a batch of one column, or None.
@@ -56,7 +173,7 @@ class MemoryPart:
     def read(self) -> Rows:
         ids = np.arange(self.start, self.start + self.batch.rows)
         labels, weights, groups = self.given
-        return Rows(
+        return Rows.of(
             self.batch,
             ids,
             labels and labels.coded_at(0),
@@ -120,13 +237,14 @@ class Reiterable:
 
 
 @dataclass
-class _FilteredPart:
+class MappedPart:
+    """Another part, with a step that changes its rows."""
+
     part: Part
-    keep: Callable[[Rows], np.ndarray]
+    step: Callable[[Rows], Rows]
 
     def read(self) -> Rows:
-        rows = self.part.read()
-        return rows.take(np.flatnonzero(self.keep(rows)))
+        return self.step(self.part.read())
 
 
 @dataclass
@@ -176,7 +294,28 @@ class Source:
             absent=self.absent,
         )
 
+    @property
+    def is_held(self) -> bool:
+        """True if every part has been read already, and stays in memory."""
+        return isinstance(self.parts, list) and isinstance(self.parts[0], Rows)
+
+    @property
+    def in_memory(self) -> bool:
+        """True if a pass reads no file and runs no query."""
+        return isinstance(self.parts, list) and isinstance(self.parts[0], Rows | MemoryPart)
+
+    def mapped(self, step: Callable[[Rows], Rows]) -> Self:
+        """With a step applied to each part's rows, whenever they are read."""
+        parts = Reiterable(lambda: (MappedPart(part, step) for part in self.parts))
+        return replace(self, parts=parts)
+
     def where(self, keep: Callable[[Rows], np.ndarray], share: float = 1.0) -> Self:
         """The rows that `keep` marks, which are about `share` of all."""
-        parts = Reiterable(lambda: (_FilteredPart(part, keep) for part in self.parts))
-        return replace(self, parts=parts, rows=max(round(self.rows * share), 1))
+        kept = self.mapped(lambda rows: rows.take(np.flatnonzero(keep(rows))))
+        return replace(kept, rows=max(round(self.rows * share), 1))
+
+    def with_classes(self, classes: Sequence[Any]) -> Self:
+        """With the same code for a class in every part. A table that was held stays so."""
+        coded = self.mapped(partial(Rows.with_classes, known=classes, fold=self.target.fold))
+        parts = [part.read() for part in coded.parts] if self.is_held else coded.parts
+        return replace(self, parts=parts, written=False)

@@ -1,29 +1,120 @@
-"""What the two estimators share: learning, predicting and saving."""
+"""What the two estimators share: every method but `partial_fit` and `merge`.
 
-from collections.abc import Callable
+Each reads the user's table and calls the library. Those that a service does not need import their
+part of it on first use, so that loading a model and scoring a row starts quickly.
+"""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from copy import copy
 from functools import partial
 from os import PathLike
-from typing import Any, Self
+from threading import RLock
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.frames import is_instance
+from tallybayes.data.input_schema import InputSchema
+from tallybayes.data.inputs import frame_source
+from tallybayes.data.kinds import Kinds
 from tallybayes.data.lazy import lazy_frames
+from tallybayes.data.source import Source
 from tallybayes.decisions import Costs, DecisionRule, decision_rule
-from tallybayes.estimators.holder import ColumnLike, ModelHolder, TableLike, is_dask, warn
+from tallybayes.display import Paragraph, Table, as_html
+from tallybayes.errors import Message, TallyError, TallyWarning, tr
+from tallybayes.learning.classic import Learned
 from tallybayes.learning.learners import learn
+from tallybayes.learning.runners import Runner
 from tallybayes.learning.update import update, with_settings
 from tallybayes.model.explanation import Explanation, explain
 from tallybayes.model.file import save_model
+from tallybayes.model.importance import column_importances, feature_importances
 from tallybayes.model.model import Model
 from tallybayes.model.remarks import Remarks
-from tallybayes.model.settings import Classic
+from tallybayes.model.settings import Classic, Settings
 from tallybayes.prediction import Scoring, accuracy, decide_rows, score_rows
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from onnx import ModelProto
 
-class Estimator(ModelHolder):
+    from tallybayes.evaluation.monitoring.check import Check
+    from tallybayes.export.scorecard import Scorecard
+    from tallybayes.model.description import Description
+
+# A table, labels or weights, in any of the containers that the manual lists.
+TableLike = Any
+ColumnLike = Any
+
+# A lock cannot be pickled or cloned, so each estimator's is kept beside it.
+_LOCKS: WeakKeyDictionary["Estimator", Any] = WeakKeyDictionary()
+_COLUMNS_DISPLAYED = 20
+
+
+class _Fitted(NamedTuple):
+    """Replaced as a whole, so that a thread that predicts during an update sees one model."""
+
+    model: Model
+    labels: np.ndarray
+    notes: list[Message]
+    # The model that `partial_fit` adds to. It still counts any columns left out as identifiers.
+    counted: Model
+
+
+class Estimator(ClassifierMixin, BaseEstimator):
+    """A scikit-learn estimator that holds a `Model`. A subclass supplies the settings."""
+
+    kinds: Kinds
+    n_jobs: int | None
+    # With metadata routing, groups go to the splitter alone unless `set_fit_request` asks for them.
+    __metadata_request__fit: ClassVar = {"groups": False}
+
+    def _settings(self) -> Settings:
+        raise NotImplementedError
+
+    @property
+    def model_(self) -> Model:
+        """The fitted model, which holds the tallies."""
+        return self._fitted_state().model
+
+    @property
+    def input_schema_(self) -> InputSchema:
+        """How the model finds its columns in a table, and reads their cells."""
+        return self.model_.schema
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels, sorted."""
+        return self._fitted_state().labels
+
+    @property
+    def notes_(self) -> list[str]:
+        """What the last training had to say."""
+        return list(map(str, self._fitted_state().notes))
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each input column's share of the evidence. They sum to 1."""
+        return feature_importances(self.model_)
+
+    @property
+    def kinds_(self) -> dict[str, str]:
+        """How each column that is used was treated."""
+        return dict(self.model_.column_kinds)
+
+    @property
+    def left_out_(self) -> dict[str, str]:
+        """The columns that were left out, each with the reason."""
+        return {name: tr(reason) for name, reason in self.model_.schema.left_out.items()}
+
+    # Learning
+
     def fit(
         self,
         X: TableLike,
@@ -88,7 +179,11 @@ class Estimator(ModelHolder):
                 model = with_settings(model, settings)
             return self._adopt(update(model, source, runner), self.classes_)
 
-    def predict(self, X: TableLike, costs: Costs | None = None) -> np.ndarray:
+    # Predicting
+
+    def predict(
+        self, X: TableLike, costs: Costs | None = None, threshold: Mapping[Any, float] | None = None
+    ) -> np.ndarray:
         """Each row's label: the likeliest, or with `costs` the one of least expected loss.
 
         Parameters
@@ -97,7 +192,10 @@ class Estimator(ModelHolder):
             Rows with the columns of training. A mapping may be one row, and a string one text.
         costs : mapping, optional
             `{label: the cost of missing it}`, or a loss matrix `{true label: {decision: loss}}`.
-            A wrong answer that is not listed costs 1, and a right one 0.
+            A wrong answer that is not listed costs 1, and a right one 0. A loss matrix may have
+            decisions that are no label, such as "review".
+        threshold : mapping, optional
+            `{label: p}` predicts that label wherever its probability is at least p.
 
         Returns
         -------
@@ -111,9 +209,13 @@ class Estimator(ModelHolder):
         (['fine'], ['bad'])
         """
         model, labels, *_ = self._fitted_state()
-        rule = decision_rule(model.classes, costs).without_empty_classes(model.class_counts)
-        if is_dask(X):
-            return _map_partitions(partial(copy(self).predict, costs=costs), X, labels)
+        rule = decision_rule(model.classes, costs, threshold=threshold)
+        rule = rule.without_empty_classes(model.class_counts)
+        if rule.other_decisions:
+            labels = np.array(rule.decisions(labels.tolist()), object)
+        if _is_dask(X):
+            decide = partial(copy(self).predict, costs=costs, threshold=threshold)
+            return _map_partitions(decide, X, labels)
         return labels[self._for_rows(partial(decide_rows, model, rule), X, model)]
 
     def predict_proba(self, X: TableLike) -> np.ndarray:
@@ -200,8 +302,10 @@ class Estimator(ModelHolder):
         """
         model = self.model_
         share, remarks = accuracy(model, *self._source(X, y, sample_weight, model))
-        warn(remarks.notes(), depth=1)
+        _warn(remarks.notes(), depth=1)
         return share
+
+    # Explaining and checking
 
     def explain(self, X: TableLike) -> Explanation:
         """What each column and interaction adds to each class's score, for every row.
@@ -233,6 +337,101 @@ class Estimator(ModelHolder):
             return explain(model, batch.take(slice(0, batch.rows)))
         return explain(model, batch.copied(np.arange(batch.rows)))
 
+    def describe(self, *columns: str) -> "Description":
+        """What the model has learned, as `tallybayes show` prints it.
+
+        Parameters
+        ----------
+        *columns : str
+            None for an overview, one for its table or curve, or two for their joint effect.
+
+        Returns
+        -------
+        Description
+            It displays itself as text and in a notebook, and holds its tables as frames.
+
+        Examples
+        --------
+        >>> from tallybayes import NaiveBayes
+        >>> model = NaiveBayes().fit({"sky": ["sun", "sun", "rain"]}, ["out", "out", "home"])
+        >>> "(2+1)/(2+2)" in repr(model.describe("sky"))
+        True
+        """
+        from tallybayes.model.description import describe
+
+        return describe(self.model_, *columns)
+
+    def plot(self, *columns: str) -> "Figure":
+        """Draw the effect of one column, or of a pair, with the amount of data beside it.
+
+        Parameters
+        ----------
+        *columns : str
+            One or two names.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            It displays itself in a notebook, and `savefig` writes it to a file.
+
+        Examples
+        --------
+        >>> from tallybayes import NaiveBayes
+        >>> model = NaiveBayes().fit({"sky": ["sun", "sun", "rain"]}, ["out", "out", "home"])
+        >>> from io import BytesIO
+        >>> model.plot("sky").savefig(BytesIO(), format="png")
+        """
+        from tallybayes.report.plots import plot_effect
+
+        return plot_effect(self.model_, *columns)
+
+    def check(
+        self,
+        X: TableLike,
+        y: ColumnLike = None,
+        *,
+        sample_weight: ColumnLike = None,
+        costs: Costs | None = None,
+        threshold: Mapping[Any, float] | None = None,
+    ) -> "Check":
+        """Is this very model still good on these rows? Nothing is trained.
+
+        Parameters
+        ----------
+        X : table
+            New rows. Each column, and the predictions, are compared with training.
+        y : array-like or column name, optional
+            Their labels. With them, the model's accuracy is measured too.
+        sample_weight : array-like or column name, optional
+        costs, threshold : mapping, optional
+            As for `predict`.
+
+        Returns
+        -------
+        Check
+            It displays itself, and `drifted` names the columns that have changed beyond chance.
+
+        Examples
+        --------
+        >>> from tallybayes import NaiveBayes
+        >>> model = NaiveBayes().fit({"sky": ["sun", "rain"] * 100}, ["out", "home"] * 100)
+        >>> model.check({"sky": ["rain"] * 200}).drifted
+        ['sky']
+        """
+        from tallybayes.evaluation.monitoring.check import check_model
+
+        return check_model(
+            self.model_,
+            X,
+            y,
+            sample_weight=sample_weight,
+            costs=costs,
+            threshold=threshold,
+            n_jobs=self.n_jobs,
+        )
+
+    # Saving and exporting
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the JSON file that `load` and the command line read.
 
@@ -250,9 +449,191 @@ class Estimator(ModelHolder):
         """
         save_model(self.model_, path)
 
+    def to_sql(
+        self,
+        table: str,
+        dialect: str = "sqlite",
+        *,
+        costs: Costs | None = None,
+        threshold: Mapping[Any, float] | None = None,
+    ) -> str:
+        """A query that adds the prediction and probabilities to every row of a database table.
+
+        Parameters
+        ----------
+        table : str
+            The name of the table in the database.
+        dialect : {"sqlite", "duckdb", "postgres"}, default="sqlite"
+        costs, threshold : mapping, optional
+            As for `predict`.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> import sqlite3
+        >>> from tallybayes import NaiveBayes
+        >>> model = NaiveBayes().fit({"sky": ["sun", "rain"]}, ["out", "home"])
+        >>> database = sqlite3.connect(":memory:")
+        >>> _ = database.execute("CREATE TABLE days AS SELECT 'rain' AS sky")
+        >>> database.execute(model.to_sql("days")).fetchone()[:2]
+        ('rain', 'home')
+        >>> database.close()
+        """
+        from tallybayes.export.sql import write_query
+
+        query = write_query(self.model_, table, dialect, costs=costs, threshold=threshold)
+        _warn(query.notes, depth=1)
+        return query.text
+
+    def to_onnx(self) -> "ModelProto":
+        """The model as an ONNX graph, which onnxruntime alone can score. Needs the extra `onnx`.
+
+        Returns
+        -------
+        onnx.ModelProto
+            With an input of shape [rows, 1] for each used column, and the outputs `label` and
+            `probabilities`.
+
+        Examples
+        --------
+        >>> from tallybayes import NaiveBayes
+        >>> model = NaiveBayes().fit({"sky": ["sun", "rain"]}, ["out", "home"])
+        >>> [output.name for output in model.to_onnx().graph.output]
+        ['label', 'probabilities']
+        """
+        from tallybayes.export.onnx import to_onnx
+
+        return to_onnx(self.model_)
+
+    def scorecard(
+        self,
+        *,
+        label: Any = None,
+        base_score: float = 600,
+        base_odds: float = 50,
+        points_to_double: float = 20,
+        max_bins: int = 12,
+    ) -> "Scorecard":
+        """A table of points for each range of each column, whose sum gives the model's odds.
+
+        The model must have two classes, and read each column alone and in bins.
+
+        Parameters
+        ----------
+        label : optional
+            The label that points count for.
+        base_score, base_odds : float, default=600 and 50
+            This score stands for these odds of the label.
+        points_to_double : float, default=20
+            The points that double the odds.
+        max_bins : int, default=12
+            Neighbouring ranges are merged until a column has no more than this.
+
+        Returns
+        -------
+        Scorecard
+            It displays itself, and has `table`, `score(X)` and `save(path)`.
+
+        Examples
+        --------
+        >>> from tallybayes import NaiveBayes
+        >>> model = NaiveBayes().fit({"debt": ["low", "low", "high"]}, ["good", "good", "bad"])
+        >>> low, high = model.scorecard(label="good").score({"debt": ["low", "high"]})
+        >>> bool(low > high)
+        True
+        """
+        from tallybayes.export.scorecard import make_scorecard
+
+        return make_scorecard(
+            self.model_,
+            label=label,
+            base_score=base_score,
+            base_odds=base_odds,
+            points_to_double=points_to_double,
+            max_bins=max_bins,
+        )
+
+    # The fitted state, and the door through which tables come in
+
+    def _fitted_state(self) -> _Fitted:
+        if not self.__sklearn_is_fitted__():
+            message = tr("This {estimator} is not fitted. Call fit.", estimator=type(self).__name__)
+            raise NotFittedError(message)
+        return self._fitted
+
+    @property
+    def _lock(self) -> Any:
+        return _LOCKS.setdefault(self, RLock())
+
+    def _source(
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        weights: ColumnLike,
+        like: Model | None = None,
+        groups: ColumnLike = None,
+    ) -> tuple[Source, Runner]:
+        """The rows to learn from, and what runs a pass over them."""
+        if y is None:
+            raise TallyError(
+                "no-labels",
+                "{estimator} requires y to be passed, but the target y is None.\n"
+                "Pass the labels, or the name of their column.",
+                estimator=type(self).__name__,
+            )
+        if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
+            message = "A column-vector y was passed when a 1d array was expected."
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
+        schema = like.schema if like else None
+        if _is_dask(X):
+            from tallybayes.learning.dask_runner import DaskRunner, dask_source
+
+            return dask_source(X, y, weights, self.kinds, schema, groups=groups), DaskRunner()
+        if like:
+            self._check_width(X)
+        runner = Runner(self.n_jobs)
+        source = frame_source(X, y, weights, self.kinds, schema, groups=groups, each=runner.map)
+        return source, runner
+
+    def _adopt(
+        self, learned: Learned, labels: ColumnLike = None, counted: Model | None = None
+    ) -> Self:
+        """Take on a model. Predictions will have the dtype of `labels`, where that can be."""
+        model, notes = learned
+        self.n_features_in_ = model.width
+        if model.schema.named:
+            names = [column.name for column in model.schema.columns]
+            self.feature_names_in_ = np.array(names, object)
+        else:
+            self.__dict__.pop("feature_names_in_", None)
+        classes = _label_array(model.classes, getattr(labels, "dtype", None))
+        self._fitted = _Fitted(model, classes, notes, counted or model)
+        _warn(notes, depth=2)
+        return self
+
+    def _check_width(self, X: TableLike) -> None:
+        """Say it in scikit-learn's words where an array has the wrong width."""
+        shape: tuple[int, ...] = getattr(X, "shape", ())
+        if len(shape) == 2 and shape[1] != self.n_features_in_ and not hasattr(X, "columns"):
+            raise TallyError(
+                "wrong-width",
+                "X has {found} features, but {estimator} is expecting {wanted} features as input.\n"
+                "Pass the columns of training, in order.",
+                found=shape[1],
+                estimator=type(self).__name__,
+                wanted=self.n_features_in_,
+            )
+
+    def _read(self, X: TableLike, model: Model) -> Batch:
+        self._check_width(X)
+        return model.schema.read(X)
+
     def _scores(self, scoring: Scoring, X: TableLike) -> np.ndarray:
         model = self.model_
-        if is_dask(X):
+        if _is_dask(X):
             no_rows = np.empty((0, len(model.classes)))
             return _map_partitions(partial(copy(self)._scores, scoring), X, no_rows)
         return self._for_rows(partial(score_rows, model, scoring), X, model, depth=3)
@@ -272,8 +653,53 @@ class Estimator(ModelHolder):
             remarks = sum((remarks for _, remarks in results), Remarks())
         else:
             out, remarks = work(self._read(X, model), self.n_jobs)
-        warn(remarks.notes(), depth)
+        _warn(remarks.notes(), depth)
         return out
+
+    # What scikit-learn and notebooks ask for
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fitted" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+    def _repr_html_inner(self) -> str:
+        """In a notebook, a fitted estimator shows its leading columns."""
+        from tallybayes.model.description.overview import kind_name
+
+        if not self.__sklearn_is_fitted__():
+            return super()._repr_html_inner()
+        model = self.model_
+        ranked = sorted(column_importances(model).items(), key=lambda pair: -pair[1])
+        size = tr(
+            "{rows:rows}, {classes:classes}, {columns:columns}",
+            rows=model.rows,
+            classes=len(model.classes),
+            columns=len(ranked),
+        )
+        kinds = {name: kind_name(kind) for name, kind in model.column_kinds.items()}
+        rows = [
+            [name, kinds.get(name) or tr("left out"), f"{share:.1%}"]
+            for name, share in ranked[:_COLUMNS_DISPLAYED]
+        ]
+        table = Table([tr("column"), tr("kind"), tr("importance")], rows, left=(0, 1))
+        return as_html([Paragraph(repr(self), size), table])
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_inner()}
+
+
+def _warn(notes: Iterable[Message], depth: int) -> None:
+    """Issue notes as warnings at the user's line, which is `depth` calls above the caller."""
+    for note in notes:
+        warnings.warn(str(note), TallyWarning, stacklevel=depth + 2)
+
+
+def _is_dask(table: TableLike) -> bool:
+    return is_instance(table, "dask.dataframe", "DataFrame")
 
 
 def _map_partitions(
@@ -282,3 +708,21 @@ def _map_partitions(
     from tallybayes.learning.dask_runner import map_partitions
 
     return map_partitions(work, frame, like)
+
+
+def _label_array(classes: list[Any], dtype: object) -> np.ndarray:
+    """The classes in the labels' own dtype, where that holds them all unchanged."""
+    types, kind = set(map(type, classes)), getattr(dtype, "kind", None)
+    if isinstance(dtype, np.dtype) and kind == "M":
+        return np.array(classes, dtype)
+    is_one_plain_type = len(types) == 1 and types <= {str, int, float, bool}
+    were_string_objects = kind == "O" and str in types
+    overflows = types == {int} and max(classes) >= 2**63
+    if not is_one_plain_type or were_string_objects:
+        return np.fromiter(classes, object, len(classes))
+    labels = np.array(classes, object if overflows else None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "iuf" and types <= {int, float}:
+        with suppress(OverflowError):
+            narrowed = labels.astype(dtype)
+            return narrowed if narrowed.tolist() == classes else labels
+    return labels

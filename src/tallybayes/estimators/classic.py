@@ -6,15 +6,13 @@ from typing import Any, Self
 
 from tallybayes.data.kinds import Kinds
 from tallybayes.errors import TallyError, tr
-from tallybayes.estimators.base import Estimator
-from tallybayes.estimators.holder import ColumnLike, TableLike
-from tallybayes.estimators.presentation import PresentedEstimator
+from tallybayes.estimators.base import ColumnLike, Estimator, TableLike
 from tallybayes.learning.classic import Learned, count_classic, without_identifiers
 from tallybayes.learning.update import add_rows, merge, with_classes, with_settings
 from tallybayes.model.settings import Classic, classic_settings
 
 
-class NaiveBayes(PresentedEstimator):
+class NaiveBayes(Estimator):
     """The textbook classifier, exact, for tables of numbers, categories, dates and text.
 
     Parameters

@@ -12,12 +12,9 @@ from tallybayes.data.inputs import frame_source
 from tallybayes.data.kinds import OTHERS, Kinds, kinds_by_column
 from tallybayes.data.names import find_column
 from tallybayes.data.schema import Column
-from tallybayes.data.source import Part, Reiterable, Rows, Source
-from tallybayes.data.spelling import Matcher
-from tallybayes.data.values import Coded
+from tallybayes.data.source import Part, Rows, Source
 from tallybayes.errors import Message, TallyError
 from tallybayes.evaluation.held_parts import HeldPart, held_if_small, is_held
-from tallybayes.learning.labels import as_numbers
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey, survey
 from tallybayes.learning.tally import Tally, tally_source, tidied
@@ -125,42 +122,15 @@ def classes_with_test(
 
 def label_codes(rows: Rows) -> np.ndarray:
     """Each row's class, or -1 for a row that neither trains nor tests."""
-    assert rows.labels is not None
-    return rows.labels.codes
-
-
-@dataclass
-class _CodedPart:
-    """A part whose labels are coded as the given classes. A row of no weight loses its label."""
-
-    part: Part
-    classes: list[Any]
-    merge_spellings: bool
-
-    def read(self) -> Rows:
-        rows = self.part.read()
-        if rows.labels is None:
-            return replace(rows, labels=Coded(np.full(rows.batch.rows, -1, np.int32), self.classes))
-        matcher, levels = Matcher(self.classes, self.merge_spellings), rows.labels.levels
-        class_of_level = matcher.find(levels)
-        # As in training, a file's "1" is the number 1, which is also the class True.
-        for index in np.flatnonzero(class_of_level < 0).tolist():
-            class_of_level[index] = matcher.find(as_numbers([str(levels[index])]))[0]
-        # An empty cell has the code -1, which picks the appended -1.
-        codes = np.append(class_of_level, -1).astype(np.int32)[rows.labels.codes]
-        if rows.weights is not None:
-            codes[rows.weights == 0] = -1
-        return replace(rows, labels=Coded(codes, self.classes))
+    return rows.labels
 
 
 def with_coded_labels(source: Source, classes: list[Any]) -> Source:
     """The source with the same code for a class in every part."""
-
-    def parts() -> Iterable[Part]:
-        return (_CodedPart(part, classes, source.target.fold) for part in source.parts)
-
-    coded = [HeldPart(part.read()) for part in parts()] if is_held(source) else Reiterable(parts)
-    return replace(source, parts=coded, written=False, notes=[])
+    coded = replace(source.with_classes(classes), notes=[])
+    if is_held(source):
+        coded.parts = [HeldPart(part.read()) for part in coded.parts]
+    return coded
 
 
 def kinds_sparing(kinds: Kinds, names: Sequence[str], time: str) -> Kinds:

@@ -69,9 +69,7 @@ class FilePart:
         batch.bound(Binding(self.columns, [positions[column.name] for column in self.columns]))
 
         ids = np.arange(self.chunk.start, self.chunk.start + batch.rows)
-        rows = Rows(batch, ids)
-        if self.target:
-            rows.labels = batch.coded_at(positions[self.target])
+        rows = Rows.of(batch, ids, batch.coded_at(positions[self.target]) if self.target else None)
         if self.weight:
             rows.weights = read_weights(batch, positions[self.weight])
         if self.group:

@@ -17,7 +17,6 @@ from tallybayes.checks.identifiers import (
 from tallybayes.checks.leaks import notes_on_leaks
 from tallybayes.data.arrays import ArrayBatch
 from tallybayes.data.batch import Batch, Binding
-from tallybayes.data.labelled import Labelled
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows, Source
 from tallybayes.errors import Message, Option
@@ -189,7 +188,7 @@ def with_retyped_columns(model: Model, columns: list[Column], settings: Classic)
     """The classic model with new types for these columns, which have had no value yet."""
     retyped = {column.name: column for column in columns}
     all_columns = [retyped.get(column.name, column) for column in model.schema.columns]
-    nothing = Labelled(_empty_row(columns), np.zeros(1, np.int32), np.ones(1), len(model.classes))
+    nothing = Rows(_empty_row(columns), np.zeros(1, np.int32), np.ones(1), model.classes)
     terms = without_columns(terms_of(model), retyped)
     for term in _blank_terms(columns, Setup(all_columns, {}, settings, lambda: nothing.batch)):
         term_classes = list(map(type, terms))

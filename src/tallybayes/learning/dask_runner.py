@@ -22,7 +22,7 @@ from tallybayes.data.kinds import Kinds
 from tallybayes.data.lazy import batch_rows
 from tallybayes.data.roles import RowValues, is_name
 from tallybayes.data.row_order import unpaired_labels
-from tallybayes.data.source import MemoryPart, Rows, Source, no_rows
+from tallybayes.data.source import MappedPart, MemoryPart, Rows, Source, no_rows
 from tallybayes.errors import TallyError
 from tallybayes.learning.runners import Item, Progress, Result, Runner, merge_as_tree, work_on
 
@@ -93,6 +93,8 @@ class DaskRunner(Runner):
 
 def _opaque(value: object) -> Delayed:
     """A value that Dask passes on as it is, without looking inside."""
+    if isinstance(value, MappedPart):  # Its inner part may be a partition that is yet to compute.
+        return delayed(MappedPart)(_opaque(value.part), _opaque(value.step))
     return value if isinstance(value, Delayed) else delayed(partial(_identity, value))()
 
 
@@ -194,8 +196,7 @@ def _sorted_part(binding: Binding, partition: Any, given: RowValues, start: int)
     part = part_of(binding, partition, given, start)
     rows = part.read()
     keys = [row_keys([rows.batch], list(binding.columns.values())), rows.weights, rows.groups]
-    if rows.labels:
-        keys.append(np.array([*map(str, rows.labels.levels), ""])[rows.labels.codes])
+    keys.append(np.array([*map(str, rows.levels), ""])[rows.labels])
     order = np.lexsort([key for key in keys if key is not None])
     return MemoryPart(part.batch.take(order), part.given.take(order), start)
 

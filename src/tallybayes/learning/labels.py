@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from tallybayes.data.labelled import Labelled
 from tallybayes.data.limits import MAX_CLASSES
 from tallybayes.data.schema import Column
-from tallybayes.data.source import Rows
-from tallybayes.data.spelling import Matcher, merged_spellings, spelling_note
+from tallybayes.data.source import Rows, as_numbers
+from tallybayes.data.spelling import merged_spellings, spelling_note
 from tallybayes.data.values import as_level, sort_key
 from tallybayes.errors import Message, TallyError
 
@@ -18,54 +17,6 @@ from tallybayes.errors import Message, TallyError
 _FEW_FRACTIONS = 4
 _FEW_INTEGERS = 50
 _THOUSANDS = re.compile(r",(?=[0-9]{3}\b)|\.(?=[0-9]{3},)")
-
-
-class Classified(NamedTuple):
-    """The rows that count, which are those with a label and a weight above zero."""
-
-    rows: Labelled
-    # As in `Rows`.
-    ids: np.ndarray
-    groups: np.ndarray | None
-    classes: list[Any]
-    # The number of rows that were left out for having no label.
-    unlabelled: int
-
-
-def classify(rows: Rows, known: Sequence[Any], target: Column) -> Classified:
-    """Code the labels: the known classes keep their places, and new ones follow."""
-    assert rows.labels is not None
-    codes, levels = rows.labels
-    has_label = codes >= 0
-    has_weight = np.True_ if rows.weights is None else rows.weights > 0
-    unlabelled = 0
-    if not (has_label.all() and has_weight.all()):
-        unlabelled = int(np.count_nonzero(~has_label & has_weight))
-        kept = np.flatnonzero(has_label & has_weight)
-        rows, codes = rows.take(kept), codes[kept]
-    seen_codes = np.flatnonzero(np.bincount(codes, minlength=len(levels))).tolist()
-    seen_labels = [levels[code] for code in seen_codes]
-    if len(seen_labels) > MAX_CLASSES:
-        check_classes(seen_labels, len(codes), target)
-    class_of_code = np.zeros(len(levels), np.int32)
-    classes, class_of_code[seen_codes] = extended(known, seen_labels, target)
-    weights = np.ones(len(codes)) if rows.weights is None else rows.weights
-    labelled = Labelled(rows.batch, class_of_code.take(codes), weights, len(classes))
-    return Classified(labelled, rows.ids, rows.groups, classes, unlabelled)
-
-
-def extended(
-    known: Sequence[Any], labels: Sequence[Any], target: Column
-) -> tuple[list[Any], np.ndarray]:
-    """The known classes followed by the new labels, sorted, and each label's place among them."""
-    places = Matcher(known, target.fold).find(labels) if known else np.full(len(labels), -1)
-    new = sorted(np.flatnonzero(places < 0).tolist(), key=lambda index: sort_key(labels[index]))
-    places[new] = range(len(known), len(known) + len(new))
-    return [*known, *(_plain(labels[index]) for index in new)], places
-
-
-def _plain(label: Any) -> Any:
-    return label.item() if isinstance(label, np.generic) else label
 
 
 def tidy_classes(
@@ -86,18 +37,6 @@ def tidy_classes(
         labels[known:] = new if is_text else as_numbers(new)
     place = {label: index for index, label in enumerate(sorted(set(labels), key=sort_key))}
     return list(place), np.array([place[label] for label in labels], np.int64), notes
-
-
-def as_numbers(labels: list[str]) -> list[Any]:
-    """Labels from a file are numbers if all of them can be written back unchanged."""
-    for kind in (int, float):
-        try:
-            numbers = [kind(label) for label in labels]
-        except ValueError:
-            continue
-        if list(map(str, numbers)) == labels and all(abs(number) < 2**63 for number in numbers):
-            return numbers
-    return labels
 
 
 def check_classes(classes: list[Any], rows: int, target: Column) -> None:
@@ -168,3 +107,7 @@ def _is_quantity(classes: list[Any], rows: int) -> bool:
     if all(number.is_integer() for number in numbers):
         return many and mostly_distinct
     return many or mostly_distinct
+
+
+def classify(rows: Rows, known: Sequence[Any], target: Column) -> Rows:  # FORWARD
+    return rows.with_classes(known, target.fold)

@@ -129,6 +129,10 @@ class Runner:
                 self.progress(stage, done, max(total, done))
             yield result
 
+    def scan(self, work: Callable[[Rows], Result], source: Source, stage: str) -> Iterator[Result]:
+        """One pass over a source: the result of `work` on each part's rows, in order."""
+        return self.reported(self.map(partial(work_on, work), source.parts), stage, source.rows)
+
     def reduce(
         self,
         work: Callable[[Rows], Result],
@@ -136,6 +140,5 @@ class Runner:
         source: Source,
         stage: str,
     ) -> Result:
-        """Apply `work` to every part's rows and merge the results. Both can be pickled."""
-        results = self.map(partial(work_on, work), source.parts)
-        return merge_as_tree(self.reported(results, stage, source.rows), merge)
+        """One pass whose results are merged into one. `work` and `merge` can be pickled."""
+        return merge_as_tree(self.scan(work, source, stage), merge)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple, cast
+from operator import add
+from typing import cast
 
 import numpy as np
 
@@ -15,12 +16,10 @@ from tallybayes.checks.identifiers import (
 )
 from tallybayes.checks.leaks import notes_on_leaks, number_leaks
 from tallybayes.checks.related_rows import RelatedRows, find_related_rows
-from tallybayes.data.labelled import Labelled
+from tallybayes.data.sampling import ContentSampler, Room, Sample, Sampler
 from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.data.source import Rows, Source
 from tallybayes.errors import Message
-from tallybayes.learning.drawing import Lottery, Piece
-from tallybayes.learning.labels import classify
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tally import Tally, tally_classified, tidied, with_shares_rescaled
 from tallybayes.locale.wording import translatable
@@ -31,6 +30,10 @@ from tallybayes.terms.classic.categorical import Categorical
 _LEAK_ROWS = 1000
 # The model's summary picks its rows from this many.
 _SUMMARY_ROWS = 4096
+# A file's rows are estimated. If it has fewer than this share of them, it is sampled again.
+_ROWS_MARGIN = 0.9
+# The most rows of a file whose hashes are kept, at 8 bytes each.
+_MOST_HASHES = 5_000_000
 
 
 @dataclass
@@ -47,12 +50,14 @@ class Survey:
     columns: list[Column]
     left_out: dict[str, str]
     # In the table's order, with the rows' own weights.
-    sample: Labelled
-    # The key of each sampled row's subject, if the user named the subjects.
-    named_groups: np.ndarray | None
+    sample: Rows
     notes: list[Message]
     # The user's `related` setting: "auto", "new" or "none".
     related_setting: str = "auto"
+
+    @property
+    def named_groups(self) -> np.ndarray | None:  # FORWARD: sample.groups
+        return self.sample.groups
 
     @property
     def is_whole(self) -> bool:
@@ -69,19 +74,16 @@ class Survey:
     def related(self) -> RelatedRows:
         """Which rows of the sample belong together."""
         search = self.related_setting != "none"
-        return find_related_rows(self.sample, self.columns, self.named_groups, search=search)
+        return find_related_rows(self.sample, self.columns, self.sample.groups, search=search)
 
     def training(self) -> Training:
         """Rows for the model's summary, weighted to stand for the table, whatever its order."""
-        batch, labels, weights, classes = self.sample
-        rows = np.argsort(self.related.own_keys)[:_SUMMARY_ROWS]
-        weights = (weights * self.stands_for[labels])[rows]
-        weights *= self.tally.class_counts.sum() / weights.sum()
-        drawn = Training.drawn(
-            Labelled(batch.take(rows), labels[rows], weights, classes), len(rows)
-        )
+        rows = self.sample.take(np.argsort(self.related.own_keys)[:_SUMMARY_ROWS])
+        rows.weights *= self.stands_for[rows.labels]
+        rows.weights *= self.tally.class_counts.sum() / rows.weights.sum()
+        drawn = Training.drawn(rows, len(rows.labels))
         for sample in drawn.samples:
-            sample.stands_for *= self.tally.rows / len(rows)
+            sample.stands_for *= self.tally.rows / len(rows.labels)
         drawn.independence = float(self.related.observations.mean())
         return drawn
 
@@ -109,26 +111,31 @@ class Survey:
         return rows[np.sort(firsts)]
 
 
-class _Progress(NamedTuple):
-    """The tally of some parts, and the rows drawn from them."""
+def survey(
+    source: Source, runner: Runner, size: int, *, related: str = "auto", room: Room | None = None
+) -> Survey:
+    """Tally the classes and categories, find the identifiers, and sample about `size` rows.
 
-    tally: Tally
-    pieces: list[Piece]
-
-
-def survey(source: Source, runner: Runner, size: int, *, related: str = "auto") -> Survey:
-    """Tally the classes and categories, find the identifiers, and sample about `size` rows."""
+    The sample has fewer rows if they take more `room` than usual, as long texts do.
+    """
     left_out = endless_identifiers(source)
     columns = [column for column in source.columns if column.name not in left_out]
     names = [column.name for column in columns if column.type == "category"]
     terms = [Categorical(names)] if names else []
-    lottery = Lottery.of(source, columns, size, runner)
-    read = partial(_read_part, terms, source.target, columns_to_watch(source), lottery)
-    join, stage = partial(_join, lottery), translatable("Sampling")
-    tally, pieces = runner.reduce(read, join, source, stage)
-    if rescaled := with_shares_rescaled(source, tally):
-        source = rescaled
-        tally, pieces = runner.reduce(read, join, source, stage)
+    takes_all = source.in_memory and source.rows <= size and not room
+    expected_rows = source.rows if source.in_memory else round(_ROWS_MARGIN * source.rows)
+    keeps_hashes = source.in_memory or source.rows <= _MOST_HASHES
+    sampler = ContentSampler(size, expected_rows, 0, columns, room, takes_all, keeps_hashes)
+    read = partial(_read_part, terms, source.target, columns_to_watch(source))
+    stage = translatable("Sampling")
+    tally, drawn = runner.reduce(partial(read, sampler), _join, source, stage)
+    rescaled = with_shares_rescaled(source, tally)
+    source = rescaled or source
+    if better := _better_sampler(sampler, drawn, tally.rows, source, runner):
+        sampler = better
+    if rescaled or better:
+        tally, drawn = runner.reduce(partial(read, sampler), _join, source, stage)
+    found_classes = tally.classes
     tally, into, notes = tidied(tally, source.columns, written=source.written)
 
     categories = cast(Categorical, tally.terms[0]) if names else None
@@ -138,14 +145,8 @@ def survey(source: Source, runner: Runner, size: int, *, related: str = "auto") 
     if categories and kept != names:
         categories = categories.select(kept) if kept else None
 
-    first_batch, *later_batches = (piece.batch for piece in pieces)
-    sample = Labelled(
-        first_batch.joined(*later_batches) if later_batches else first_batch,
-        into.astype(np.int32)[np.concatenate([piece.labels for piece in pieces])],
-        np.concatenate([piece.weights for piece in pieces]),
-        len(tally.classes),
-    )
-    groups = [piece.groups for piece in pieces if piece.groups is not None]
+    rows = drawn.fitted().rows().with_classes(found_classes, fold=False)
+    sample = replace(rows, labels=into.astype(np.int32)[rows.labels], levels=tally.classes)
     return Survey(
         source=source,
         tally=replace(tally, terms=[], numberings={}),
@@ -153,26 +154,36 @@ def survey(source: Source, runner: Runner, size: int, *, related: str = "auto") 
         columns=[column for column in columns if column.name not in left_out],
         left_out=left_out,
         sample=sample,
-        named_groups=np.concatenate(groups) if groups else None,
         notes=source.notes + notes + left_out_notes(left_out),
         related_setting=related,
     )
 
 
+def _better_sampler(
+    sampler: ContentSampler, drawn: Sample, rows: int, source: Source, runner: Runner
+) -> ContentSampler | None:
+    """A sampler for a second pass, if the first one's sample depends on the order of the rows."""
+    better = replace(sampler, expected_rows=rows)
+    if drawn.rate < 1 or drawn.load > 1:
+        if drawn.has_common_rows:
+            keys = runner.reduce(partial(_keys_of, sampler), add, source, translatable("Sampling"))
+            return better.with_copies_counted(keys)
+        if rows < sampler.expected_rows and drawn.rate * drawn.load < 1 - 1e-9:
+            return better
+    return None
+
+
+def _keys_of(sampler: ContentSampler, rows: Rows) -> list[list[np.ndarray]]:
+    rows = rows.with_classes((), fold=False).counted()
+    return [sampler.keys_of(rows)] if len(rows.labels) else []
+
+
 def _read_part(
-    terms: Sequence[Categorical], target: Column, watched: list[str], lottery: Lottery, rows: Rows
-) -> _Progress:
-    classified = classify(rows, (), target)
-    tally = tally_classified(terms, 0, target, classified, watched)
-    if not tally.rows:
-        return _Progress(tally, [])
-    batch, labels, weights, classes = classified.rows
-    piece = Piece(batch, labels, weights, classified.ids, classified.groups)
-    return _Progress(tally, lottery.thinned([piece], classes))
+    terms: Sequence[Categorical], target: Column, watched: list[str], sampler: Sampler, rows: Rows
+) -> tuple[Tally, Sample]:
+    rows = rows.with_classes((), target.fold)
+    return tally_classified(terms, 0, target, rows, watched), sampler.draw(rows.counted())
 
 
-def _join(lottery: Lottery, earlier: _Progress, later: _Progress) -> _Progress:
-    tally = earlier.tally.merged(later.tally)
-    into = tally.places_of(later.tally.classes)
-    pieces = earlier.pieces + [replace(piece, labels=into[piece.labels]) for piece in later.pieces]
-    return _Progress(tally, lottery.thinned(pieces, len(tally.classes)) if pieces else [])
+def _join(earlier: tuple[Tally, Sample], later: tuple[Tally, Sample]) -> tuple[Tally, Sample]:
+    return earlier[0].merged(later[0]), earlier[1].merged(later[1])

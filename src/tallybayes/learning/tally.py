@@ -11,10 +11,10 @@ from tallybayes.checks.numbering import Numberings, merge_numberings, tally_numb
 from tallybayes.data.known_categories import KnownCategories
 from tallybayes.data.limits import MAX_CLASSES
 from tallybayes.data.schema import Column
-from tallybayes.data.source import Part, Reiterable, Rows, Source
+from tallybayes.data.source import Rows, Source, match_classes
 from tallybayes.errors import Message, Option, TallyError
 from tallybayes.kernels.tallies import regroup
-from tallybayes.learning.labels import Classified, check_classes, classify, extended, tidy_classes
+from tallybayes.learning.labels import check_classes, tidy_classes
 from tallybayes.learning.runners import Runner
 from tallybayes.locale.wording import translatable
 from tallybayes.model.training import Training
@@ -86,7 +86,7 @@ class Tally:
 
     def with_classes(self, labels: Sequence[Any]) -> "Tally":
         """With room for classes that no row has yet."""
-        classes, _ = extended(self.classes, labels, self.target)
+        classes, _ = match_classes(self.classes, labels, self.target.fold)
         return self.regrouped(np.arange(len(self.classes)), classes)
 
 
@@ -108,7 +108,7 @@ def tally_source(
     """
     table_rows = source.rows if summarised else None
     values = values or KnownCategories({})
-    work = partial(_tally_rows, terms, values, known, source.target, watched, table_rows)
+    work = partial(_tally_part, terms, values, known, source.target, watched, table_rows)
     stage = translatable("Counting")
     tally = runner.reduce(work, Tally.merged, source, stage)
     if rescaled := with_shares_rescaled(source, tally):
@@ -116,7 +116,7 @@ def tally_source(
     return tally
 
 
-def _tally_rows(
+def _tally_part(
     terms: Sequence[Term],
     values: KnownCategories,
     known: Sequence[Any],
@@ -125,41 +125,29 @@ def _tally_rows(
     table_rows: int | None,
     rows: Rows,
 ) -> Tally:
-    classified = classify(values.respelled(rows), known, target)
-    tally = tally_classified(terms, len(known), target, classified, watched)
-    tally.training = Training.drawn(classified.rows, table_rows)
+    rows = values.respelled(rows).with_classes(known, target.fold)
+    tally = tally_classified(terms, len(known), target, rows, watched)
+    tally.training = Training.drawn(rows.counted(), table_rows)
     return tally
 
 
 def tally_classified(
-    terms: Sequence[Term],
-    known_count: int,
-    target: Column,
-    classified: Classified,
-    watched: Sequence[str] = (),
+    terms: Sequence[Term], known_count: int, target: Column, rows: Rows, watched: Sequence[str] = ()
 ) -> Tally:
     """The tally of one part. The terms have an axis for the first `known_count` classes, if any."""
-    labelled = classified.rows
-    if known_count and labelled.classes > known_count:
-        terms = [term.regrouped(np.arange(known_count), labelled.classes) for term in terms]
-    rows = len(labelled.labels)
-    counts = np.bincount(labelled.labels, labelled.weights, labelled.classes).astype(float)
-    tally = Tally(target, classified.classes, counts, rows, classified.unlabelled, [])
-    if rows:
-        tally.terms = [term.tally(labelled) for term in terms]
-        tally.numberings = tally_numberings(labelled.batch, watched)
+    counted = rows.counted()
+    size = len(counted.labels)
+    if rows.classes > MAX_CLASSES:
+        check_classes(list(rows.levels), size, target)
+    if known_count and rows.classes > known_count:
+        terms = [term.regrouped(np.arange(known_count), rows.classes) for term in terms]
+    unlabelled = 0 if counted is rows else int(np.count_nonzero(rows.weights)) - size
+    counts = np.bincount(counted.labels, counted.weights, rows.classes).astype(float)
+    tally = Tally(target, list(rows.levels), counts, size, unlabelled, [])
+    if size:
+        tally.terms = [term.tally(counted) for term in terms]
+        tally.numberings = tally_numberings(counted.batch, watched)
     return tally
-
-
-@dataclass
-class _RescaledPart:
-    part: Part
-    factor: float
-
-    def read(self) -> Rows:
-        rows = self.part.read()
-        assert rows.weights is not None
-        return replace(rows, weights=rows.weights * self.factor)
 
 
 def with_shares_rescaled(source: Source, tally: Tally) -> Source | None:
@@ -172,8 +160,7 @@ def with_shares_rescaled(source: Source, tally: Tally) -> Source | None:
     if not (sums_to_one or (tally.rows >= _MANY_ROWS and total < 1)):
         return None
     factor = tally.rows / total
-    parts = Reiterable(lambda: (_RescaledPart(part, factor) for part in source.parts))
-    return replace(source, parts=parts)
+    return source.mapped(lambda rows: replace(rows, weights=rows.weights * factor))
 
 
 def tidied(

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tallybayes.data.known_categories import KnownCategories
 from tallybayes.data.schema import Column
-from tallybayes.data.source import Source
+from tallybayes.data.source import Source, match_classes
 from tallybayes.errors import Message, TallyError
 from tallybayes.kernels.tallies import regroup
 from tallybayes.learning.classic import (
@@ -19,7 +19,6 @@ from tallybayes.learning.classic import (
     without_columns,
     without_identifiers,
 )
-from tallybayes.learning.labels import extended
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tally import Tally, tally_source, tidied
 from tallybayes.locale.wording import translatable
@@ -120,7 +119,7 @@ def merge(models: Sequence[Model], names: Sequence[str]) -> Learned:
         tally = _tally_of(model)
         theirs = (matching_term(term, terms_of(model)) for term in terms_of(first))
         tally.terms = [_respelled(term, total.terms, model) for term in theirs]
-        classes, into = extended(total.classes, model.classes, total.target)
+        classes, into = match_classes(total.classes, model.classes, total.target.fold)
         total = total.merged(tally.regrouped(into, classes))
     return without_identifiers(_with_tally(first, total))
 

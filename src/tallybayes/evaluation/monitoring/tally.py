@@ -6,7 +6,6 @@ import numpy as np
 
 from tallybayes.data.hashing import shuffled_ranks
 from tallybayes.data.source import Part, Rows
-from tallybayes.data.values import Coded
 from tallybayes.decisions import positive_class
 from tallybayes.evaluation.dataset import label_codes
 from tallybayes.evaluation.metrics import OutcomeTally
@@ -132,10 +131,7 @@ class CheckPass:
         kept = np.flatnonzero(rows.weights)
         if len(kept) > size:
             kept = np.sort(kept[np.argpartition(shuffled_ranks(rows.ids[kept]), size)[:size]])
-        labels = Coded(label_codes(rows)[kept], self.scorer.classes)
-        return Rows(rows.batch.copied(kept), rows.ids[kept], labels, rows.weights[kept])
+        return rows.take(kept, copy=True)
 
     def _joined(self, first: Rows, second: Rows) -> Rows:
-        ids, weights = np.r_[first.ids, second.ids], np.r_[first.weights, second.weights]
-        labels = Coded(np.r_[label_codes(first), label_codes(second)], self.scorer.classes)
-        return Rows(first.batch.joined(second.batch), ids, labels, weights)
+        return first.joined(second)

@@ -15,8 +15,8 @@ from tallybayes.checks.identifiers import identifies_rows
 from tallybayes.checks.leaks import category_leaks
 from tallybayes.data import limits
 from tallybayes.data.batch import Batch
-from tallybayes.data.labelled import Labelled
 from tallybayes.data.schema import Column
+from tallybayes.data.source import Rows
 from tallybayes.data.spelling import spelling_note
 from tallybayes.data.values import Level
 from tallybayes.errors import Message
@@ -74,7 +74,7 @@ class Categorical(ClassicTerm, tag="categorical"):
         start, stop = self._bounds[column : column + 2]
         return ValueCounts(self.levels[column], self.counts[start:stop])
 
-    def tally(self, rows: Labelled) -> Self:
+    def tally(self, rows: Rows) -> Self:
         codes, levels = rows.batch.category_block(self.columns)
         offsets, size = code_offsets(levels)
         counts = count_cells(codes, offsets, size, rows.labels, rows.weights, rows.classes)

@@ -10,8 +10,8 @@ from tallybayes.checks.leaks import category_leaks
 from tallybayes.data.bad_numbers import refuse_bad_numbers
 from tallybayes.data.batch import Batch
 from tallybayes.data.kinds import COUNT_KINDS
-from tallybayes.data.labelled import Labelled
 from tallybayes.data.schema import NUMERIC_TYPES, Column
+from tallybayes.data.source import Rows
 from tallybayes.errors import tr
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import blank, ratio, regroup
@@ -64,7 +64,7 @@ class Counts(ClassicTerm, tag="counts"):
     def _is_presence(self) -> bool:
         return self.model in PRESENCE_KINDS
 
-    def tally(self, rows: Labelled) -> Self:
+    def tally(self, rows: Rows) -> Self:
         sums = np.zeros((rows.classes, 2, len(self.columns)))
         for span, block in rows.batch.number_blocks(self.columns):
             labels, weights = rows.labels[span], rows.weights[span]

@@ -13,9 +13,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.labelled import Labelled
 from tallybayes.data.names import find_column
 from tallybayes.data.schema import Column
+from tallybayes.data.source import Rows
 from tallybayes.errors import Message, Option, TallyError
 from tallybayes.kernels.lookup import add_cells, padded
 from tallybayes.kernels.tallies import blank, regroup
@@ -88,7 +88,7 @@ class DependentCategories(Categorical, tag="dependent"):
         }
         return self._layout.moved(self.pairs, target._layout, positions)
 
-    def tally(self, rows: Labelled) -> Self:
+    def tally(self, rows: Rows) -> Self:
         term = super().tally(rows)._with_unpaired(self.unpaired)
         paired = [term._index[name] for name in term._layout.children]
         codes = np.maximum(term._cells(term._finder.find(rows.batch))[:, paired], -1)

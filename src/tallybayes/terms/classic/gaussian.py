@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from tallybayes.checks.leaks import gaussian_leaks
 from tallybayes.data.batch import Batch
-from tallybayes.data.labelled import Labelled
 from tallybayes.data.quantities import Quantity, read_quantity
 from tallybayes.data.schema import NUMERIC_TYPES, Column
+from tallybayes.data.source import Rows
 from tallybayes.data.values import spelled
 from tallybayes.errors import Message, Option, tr
 from tallybayes.kernels.tallies import blank, ratio
@@ -60,7 +60,7 @@ class Gaussian(ClassicTerm, tag="gaussian"):
     def _with_moments(self, moments: Moments) -> Self:
         return replace(self, counts=moments.counts, means=moments.means, squares=moments.squares)
 
-    def tally(self, rows: Labelled) -> Self:
+    def tally(self, rows: Rows) -> Self:
         batch, names = rows.batch, self.columns
         times = [name for name in names if batch.column(name).type == "time"]
         dates = [name for name in names if batch.column(name).type == "date"]

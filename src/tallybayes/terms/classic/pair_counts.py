@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallybayes.data.labelled import Labelled
+from tallybayes.data.source import Rows
 from tallybayes.errors import Option, TallyError
 from tallybayes.kernels.lookup import count_cells
 
@@ -44,7 +44,7 @@ class PairLayout(NamedTuple):
             )
         return np.zeros((parent_values, child_values, classes))
 
-    def tally(self, codes: np.ndarray, rows: Labelled) -> np.ndarray:
+    def tally(self, codes: np.ndarray, rows: Rows) -> np.ndarray:
         """The tally of some rows. `codes` has a column for each child, with -1 for no value."""
         pairs, size = self.zeros(rows.classes), self.shape[1]
         starts = np.array([span.start for span in self.children.values()], np.int64)
