@@ -1,23 +1,33 @@
-"""Evaluation and the report from Python, for tables in memory and polars LazyFrames."""
+"""Evaluation, checks and the report from Python, for tables in memory and polars LazyFrames."""
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from msgspec import structs
 
+from tallybayes.data.frames import as_batch
+from tallybayes.data.input_schema import InputSchema
+from tallybayes.data.inputs import frame_source
+from tallybayes.data.names import find_column
+from tallybayes.data.schema import ColumnType
+from tallybayes.data.source import Source
 from tallybayes.decisions import Costs, decision_rule
 from tallybayes.errors import Message, TallyError, TallyWarning
-from tallybayes.evaluation.candidates import Candidate
+from tallybayes.evaluation.check import Questions, SegmentColumn, check_source
+from tallybayes.evaluation.check_result import Check
+from tallybayes.evaluation.comparison import Reader, Rival
 from tallybayes.evaluation.cross_validation import CrossValidation
 from tallybayes.evaluation.dataset import Dataset, UserTable, frame_dataset
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.evaluation.splits import Splitting
+from tallybayes.evaluation.training import Candidate
 from tallybayes.learning.runners import Runner
-from tallybayes.model.settings import Settings, Tuned
+from tallybayes.model.model import Model
+from tallybayes.model.settings import Related, Settings, Tuned
 
 if TYPE_CHECKING:
-    from tallybayes.estimators import NaiveBayes, TunedNaiveBayes
     from tallybayes.report.report import Report
 
 _ALREADY_FITTED = Message(
@@ -30,7 +40,7 @@ _ALREADY_FITTED = Message(
 def evaluate(
     X: Any,
     y: Any,
-    model: "NaiveBayes | TunedNaiveBayes | None" = None,
+    model: Any = None,
     *,
     folds: int | None = None,
     train_fraction: float | None = None,
@@ -38,6 +48,7 @@ def evaluate(
     seed: int = 0,
     group: str | None = None,
     groups: Any = None,
+    related: Related = "auto",
     time: str | None = None,
     test: Sequence[Any] | None = None,
     sample_weight: Any = None,
@@ -67,6 +78,9 @@ def evaluate(
         The column that says whose each row is. A group's rows stay on one side of every split.
     groups : array-like, optional
         The same as a value for each row, as `fit` takes it.
+    related : {"auto", "new", "none"}, default "auto"
+        Rows of one subject are found and held out together, unless this is "none". "auto" leaves
+        the choice to a tuned model's own setting, and the others replace that.
     time : str, optional
         A column of dates or numbers. Earlier rows train, and later ones are tested.
     test : tuple, optional
@@ -91,18 +105,18 @@ def evaluate(
     """
     how = {"folds": folds, "train_fraction": train_fraction, "repeats": repeats, "seed": seed}
     dataset, splitting, settings, runner = _prepare(
-        UserTable(X, y, sample_weight, groups), model, test, group=group, time=time, **how
+        UserTable(X, y, sample_weight, groups), model, test, group, related, time=time, **how
     )
     rule = decision_rule(dataset.classes, costs, threshold=threshold)
     (result,) = CrossValidation(dataset, splitting, [Candidate.of(settings)], runner, rule).run()
-    _warn([*result.messages, *result.findings, *filter(None, [result.calibration_warning])])
+    _warn([*result.messages, *result.warnings])
     return result
 
 
 def make_report(
     X: Any,
     y: Any,
-    model: "NaiveBayes | TunedNaiveBayes | None" = None,
+    model: Any = None,
     *,
     title: str = "",
     folds: int | None = None,
@@ -111,6 +125,7 @@ def make_report(
     seed: int = 0,
     group: str | None = None,
     groups: Any = None,
+    related: Related = "auto",
     time: str | None = None,
     test: Sequence[Any] | None = None,
     sample_weight: Any = None,
@@ -125,7 +140,7 @@ def make_report(
         The table, its labels, and an estimator whose settings to use, as `evaluate` takes them.
     title : str, optional
         A name for the table, shown at the top of the page.
-    folds, train_fraction, repeats, seed, group, groups, time, test
+    folds, train_fraction, repeats, seed, group, groups, related, time, test
         How to split the rows. See `evaluate`.
     sample_weight, costs, threshold
         How to weigh the rows and choose the answers. See `evaluate`.
@@ -145,12 +160,81 @@ def make_report(
 
     how = {"folds": folds, "train_fraction": train_fraction, "repeats": repeats, "seed": seed}
     dataset, splitting, settings, runner = _prepare(
-        UserTable(X, y, sample_weight, groups), model, test, group=group, time=time, **how
+        UserTable(X, y, sample_weight, groups), model, test, group, related, time=time, **how
     )
     rule = decision_rule(dataset.classes, costs, threshold=threshold)
     report = report_on(dataset, splitting, settings, runner, rule, title=title)
     _warn(report.notes)
     return report
+
+
+def check_model(
+    model: Model,
+    X: Any,
+    y: Any = None,
+    *,
+    against: Any = None,
+    by: Any = None,
+    sample_weight: Any = None,
+    costs: Costs | None = None,
+    threshold: Mapping[Any, float] | None = None,
+    n_jobs: int | None = None,
+) -> Check:
+    """An estimator's `check`. Its notes are also given as warnings."""
+    source = frame_source(X, y, sample_weight, like=model.schema)
+    columns, rival, segments = _FrameColumns(source), None, None
+    if hasattr(against, "_settings"):
+        other = against.model_
+        rival = Rival(type(against).__name__, columns.reader_like(other.schema), other)
+    elif isinstance(against, str):
+        rival = Rival.of_columns(against, columns, model.classes)
+    elif against is not None:
+        # Rows by classes, as `predict_proba` gives them, or one class's probability.
+        labels = model.classes if np.shape(against)[1:] == (len(model.classes),) else None
+        rival = Rival("against", columns.reader_of(against, "against", labels), labels=labels)
+    if isinstance(by, str):
+        by = find_column(by, columns.names)
+        segments = SegmentColumn(by, columns.reader([by], "category"))
+    elif by is not None:
+        segments = SegmentColumn(
+            str(getattr(by, "name", None) or "by"), columns.reader_of(by, "by")
+        )
+    questions = Questions(costs, threshold, rival, segments)
+    check = check_source(model, source, Runner(n_jobs), y is not None, questions)
+    _warn(check.notes, stacklevel=4)
+    return check
+
+
+class _FrameColumns:
+    """The columns of a checked frame. Its batches hold them all, whichever the model uses."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    @property
+    def names(self) -> list[str]:
+        return next(iter(self._source.parts)).read().batch.names or []
+
+    def reader(self, names: list[str], column_type: ColumnType) -> Reader:
+        return lambda rows: rows.batch.select(list(map(rows.batch.position_of, names)))
+
+    def reader_like(self, schema: InputSchema) -> Reader:
+        return lambda rows: schema.bind(rows.batch.select(list(range(rows.batch.width))))
+
+    def reader_of(self, values: Any, name: str, labels: list[Any] | None = None) -> Reader:
+        """Values that come beside the table: one for each row, or one for each row and label."""
+        shape = (self._source.rows, *([len(labels)] if labels else []))
+        if np.shape(values) != shape:
+            raise TallyError(
+                "wrong-shape",
+                "{name} has the shape {shape}, but there are {rows:rows}.\n"
+                "Pass a value for each row, or the name of a column.",
+                name=name,
+                shape=np.shape(values),
+                rows=self._source.rows,
+            )
+        batch = as_batch(np.asarray(values, float) if labels else {name: values})
+        return lambda rows: batch.take(rows.ids)
 
 
 class _Prepared(NamedTuple):
@@ -168,7 +252,7 @@ def _with_names(X: Any) -> Any:
 
 
 def _prepare(
-    table: UserTable, model: Any, test: Any, *, group: str | None, **how: Any
+    table: UserTable, model: Any, test: Any, group: str | None, related: Related, **how: Any
 ) -> _Prepared:
     """Check the arguments, and survey the table. `how` is the rest of a `Splitting`."""
     if model is not None and not hasattr(model, "_settings"):
@@ -188,16 +272,19 @@ def _prepare(
     if table.groups is not None:
         # Groups that come as values have no name of their own.
         group = table.groups if isinstance(table.groups, str) else "groups"
-    splitting = Splitting(**how, group=group, has_test=test is not None)
     settings = Tuned() if model is None else model._settings()
+    if isinstance(settings, Tuned):
+        related = settings.related if related == "auto" else related
+        settings = structs.replace(settings, related=related)
+    splitting = Splitting(**how, group=group, has_test=test is not None, related=related)
     kinds, runner = getattr(model, "kinds", None), Runner(getattr(model, "n_jobs", None))
     test = None if test is None else UserTable(*test)
-    dataset = frame_dataset(table, runner, kinds=kinds, time=splitting.time, test=test)
+    dataset = frame_dataset(table, runner, splitting, kinds=kinds, test=test)
     if hasattr(model, "model_"):
         dataset.notes = [_ALREADY_FITTED, *dataset.notes]
     return _Prepared(dataset, splitting, settings, runner)
 
 
-def _warn(notes: Iterable[object]) -> None:
+def _warn(notes: Iterable[object], stacklevel: int = 3) -> None:
     for note in notes:
-        warnings.warn(str(note), TallyWarning, stacklevel=3)
+        warnings.warn(str(note), TallyWarning, stacklevel=stacklevel)

@@ -11,13 +11,12 @@ import numpy as np
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.names import unused_names
-from tallybayes.data.source import Rows, Source, part_ranges
+from tallybayes.data.source import part_ranges
 from tallybayes.decisions import DecisionRule, find_classes
-from tallybayes.errors import Option, TallyError
+from tallybayes.errors import Option
+from tallybayes.explain.explanation import explain_in_pieces
 from tallybayes.learning.runners import Runner
 from tallybayes.locale.wording import translatable
-from tallybayes.model.coverage import inspect_cells
-from tallybayes.model.explanation import explain_in_pieces
 from tallybayes.model.model import Model
 from tallybayes.model.remarks import Remarks
 
@@ -30,8 +29,6 @@ if TYPE_CHECKING:
 Output = TypeVar("Output")
 # A method of the model that fills rows by classes, such as `Model.probabilities`.
 Scoring = Callable[[Model, Batch, np.ndarray], Remarks]
-# The weight of the rows that were predicted correctly, and of all the labelled rows.
-_Score = tuple[float, float, Remarks]
 
 # The most probabilities that one thread works on at a time. Written as text, they take 10 MB.
 _PROBABILITIES_AT_A_TIME = 500_000
@@ -49,7 +46,7 @@ def score_rows(
 def decide_rows(
     model: Model, rule: DecisionRule, batch: Batch, jobs: int | None
 ) -> tuple[np.ndarray, Remarks]:
-    """Each row's class. Only a few rows' probabilities are held at a time."""
+    """Each row's decision. Only a few rows' probabilities are held at a time."""
     chosen = np.empty(batch.rows, np.int64)
 
     def decide(part: Batch, rows: slice) -> Remarks:
@@ -59,27 +56,6 @@ def decide_rows(
         return remarks
 
     return chosen, _in_threads(decide, model, batch, jobs)
-
-
-def accuracy(model: Model, source: Source, runner: Runner) -> tuple[float, Remarks]:
-    """The weighted share of the labelled rows whose likeliest class is their label."""
-    right, total, remarks = runner.reduce(
-        partial(_count_right, model), _added, source, translatable("Predicting")
-    )
-    if not total:
-        raise TallyError("nothing-to-score", "no row has a label.\nPass at least one that has.")
-    return right / total, remarks
-
-
-def _count_right(model: Model, rows: Rows) -> _Score:
-    rows = rows.with_classes(model.classes, model.schema.target.fold)
-    chosen, remarks = decide_rows(model, DecisionRule(), rows.batch, jobs=1)
-    right, total = rows.weights[chosen == rows.labels].sum(), rows.weights[rows.labels >= 0].sum()
-    return float(right), float(total), remarks
-
-
-def _added(first: _Score, second: _Score) -> _Score:
-    return first[0] + second[0], first[1] + second[1], first[2] + second[2]
 
 
 def _in_threads(
@@ -97,7 +73,7 @@ def _in_threads(
         remarks = sum(
             Runner(jobs).map(lambda rows: work(batch.take(rows), rows), ranges), Remarks()
         )
-    remarks.cells = inspect_cells(model, batch)
+    remarks.cells = model.coverage.inspect(batch)
     return remarks
 
 
@@ -184,7 +160,7 @@ class _ChunkScorer:
         batch = self.model.schema.bind(PolarsBatch(frame, frame.columns))
         probabilities, remarks = score_rows(self.model, Model.probabilities, batch, jobs=1)
         chosen = self.rule.decide(probabilities)
-        added = self._answers(probabilities, chosen) + self._reasons(batch, chosen)
+        added = self._answers(probabilities, chosen) + self._reasons(batch, probabilities, chosen)
         names = unused_names((column.name for column in added), cells.columns)
         renamed = [column.alias(name) for column, name in zip(added, names, strict=True)]
         return batch.rows, remarks, cells.hstack(renamed)
@@ -203,7 +179,8 @@ class _ChunkScorer:
         import polars as pl
 
         labels = pl.Series(self.model.classes, strict=False)
-        prediction = labels[chosen].alias("prediction")
+        decisions = pl.Series("prediction", self.rule.decisions(self.model.classes), strict=False)
+        prediction = decisions[chosen]
         if self.rule.abstain:
             prediction = prediction.set(pl.Series(~self.rule.answers(probabilities, chosen)), None)
         columns = [prediction]
@@ -217,12 +194,17 @@ class _ChunkScorer:
             )
         return columns
 
-    def _reasons(self, batch: Batch, chosen: np.ndarray) -> list["pl.Series"]:
+    def _reasons(
+        self, batch: Batch, probabilities: np.ndarray, chosen: np.ndarray
+    ) -> list["pl.Series"]:
         import polars as pl
 
         if not self.reasons:
             return []
-        favoured = chosen if self.favoured is None else np.full(batch.rows, self.favoured)
+        # A decision that is no label has no reasons, so it gets those of the likeliest class.
+        favoured = np.where(chosen < len(self.model.classes), chosen, probabilities.argmax(1))
+        if self.favoured is not None:
+            favoured[:] = self.favoured
         texts = np.full((self.reasons, batch.rows), None)
         strengths = np.full(texts.shape, np.nan)
         for rows, explanation in explain_in_pieces(self.model, batch):
@@ -235,3 +217,9 @@ class _ChunkScorer:
             if self.favoured is not None:
                 columns.append(pl.Series(f"strength_{rank + 1}", strengths[rank], nan_to_null=True))
         return columns
+
+
+def accuracy(*arguments: Any) -> tuple[float, Remarks]:  # FORWARD
+    from tallybayes.evaluation.check import accuracy
+
+    return accuracy(*arguments)

@@ -12,7 +12,9 @@ from sklearn import metrics
 
 from tallybayes import NaiveBayes, TallyWarning, TunedNaiveBayes, evaluate, load
 from tallybayes.data import lazy
-from tallybayes.evaluation.monitoring.stability import Shares, stability
+from tallybayes.evaluation.drift import DriftTest, stability
+from tallybayes.model.histograms import Histogram
+from tallybayes.terms.forms import Bins
 
 LEARNERS = pytest.mark.parametrize("learner", [NaiveBayes, TunedNaiveBayes])
 
@@ -43,9 +45,9 @@ def model(request):
 
 def test_psi_is_the_textbook_sum_and_its_limit_is_chi_squared():
     before, now = np.array([0.5, 0.3, 0.2]), np.array([0.3, 0.3, 0.4])
-    psi, limit = stability(Shares(before, 1e6), Shares(now, 1e6), 1)
-    assert psi == pytest.approx(stats.entropy(before, now) + stats.entropy(now, before), 1e-4)
-    limit = stability(Shares(before, 400), Shares(now, 100), 5).limit
+    psi, limit = stability(before, now, 50, 50, 1)
+    assert psi == pytest.approx(stats.entropy(before, now) + stats.entropy(now, before))
+    limit = stability(before, now, 400, 100, 5).limit
     assert limit == pytest.approx(0.01 + stats.chi2.isf(0.001 / 5, 2) * (1 / 400 + 1 / 100))
 
 
@@ -53,9 +55,9 @@ def test_psi_is_the_textbook_sum_and_its_limit_is_chi_squared():
 def test_samples_of_one_population_hardly_ever_pass_the_limit(rows):
     rng, alarms = np.random.default_rng(0), 0
     for population in rng.dirichlet(np.ones(20), 1000):
-        samples = (Shares(rng.multinomial(size, population) / size, size) for size in rows)
-        psi, limit = stability(*samples, 1)
-        alarms += psi > limit
+        before, now = (np.append(rng.multinomial(size, population), 0) for size in rows)
+        training = Histogram(Bins("x", "number", list(range(19))), before[:, None], rows[0])
+        alarms += DriftTest(*rows, comparisons=1).of_column("x", training, now).drifted
     # The aim is 1 in 1,000. Small samples fit the chi-squared law less well.
     assert alarms <= 6
 

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from sklearn.metrics import log_loss
 
 from tallybayes import NaiveBayes, evaluate
-from tallybayes.evaluation import held_parts, parsed_copy
+from tallybayes.evaluation import dataset, parsed_copy
 from tallybayes.io import chunks
 from tallybayes.io.reader import open_files
 
@@ -51,7 +51,7 @@ def test_a_single_split_shows_rows_and_says_why_maximum_likelihood_fails(cli):
 
 @pytest.mark.parametrize("held", [10**9, 0])
 def test_output_has_every_row_as_written(cli, monkeypatch, held):
-    monkeypatch.setattr(held_parts, "HELD_BYTES", held)
+    monkeypatch.setattr(dataset, "HELD_BYTES", held)
     lines = WINE.read_text().splitlines()
     lines[0], lines[5] = lines[0].replace("hue", "split"), lines[5][1:]
     Path("data.csv").write_text("\n".join(lines))
@@ -137,7 +137,7 @@ def test_a_sorted_file_in_many_parts(cli, customers, monkeypatch, learner, how):
     table.to_csv("data.csv", index=False)
     arguments = "data.csv", "--weight", "w", *learner, *how
     held = figures(cli, *arguments)
-    monkeypatch.setattr(held_parts, "HELD_BYTES", 0)
+    monkeypatch.setattr(dataset, "HELD_BYTES", 0)
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 20_000)
     monkeypatch.setattr(chunks, "SAMPLE_BYTES", 500)
     assert len(open_files("data.csv").sources[0].chunks) > 5
@@ -197,7 +197,7 @@ def test_a_notebook_shows_what_the_command_prints(cli):
 def test_a_streamed_file_gives_one_result_however_much_of_it_is_copied(cli, customers, monkeypatch):
     X, y = customers(1200)
     X.join(y).to_csv("data.csv", index=False)
-    monkeypatch.setattr(held_parts, "HELD_BYTES", 0)
+    monkeypatch.setattr(dataset, "HELD_BYTES", 0)
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 20_000)
     results = []
     # No part, the first part alone, and every part.

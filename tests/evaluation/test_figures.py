@@ -11,11 +11,11 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict, cross_va
 
 from tallybayes import NaiveBayes, TallyWarning, TunedNaiveBayes, evaluate, ranking, read_table
 from tallybayes.decisions import DecisionRule
-from tallybayes.evaluation.calibration import calibration_warning
-from tallybayes.evaluation.candidates import Candidate
+from tallybayes.evaluation.cross_validation import learning_curve
 from tallybayes.evaluation.dataset import UserTable, frame_dataset
-from tallybayes.evaluation.learning_curve import learning_curve
+from tallybayes.evaluation.figures import calibration_warning
 from tallybayes.evaluation.splits import Splitting
+from tallybayes.evaluation.training import Candidate
 from tallybayes.learning.runners import Runner
 from tallybayes.model.settings import Classic
 from tallybayes.ranking import Calibration, Ranking, RankingTally
@@ -185,7 +185,10 @@ def test_true_probabilities_get_no_warning(rows, shape):
 
 def test_the_learning_curve_rises_to_the_evaluation(customers):
     X, y = customers()
-    dataset, candidate = frame_dataset(UserTable(X, y), Runner()), Candidate.of(Classic())
+    dataset, candidate = (
+        frame_dataset(UserTable(X, y), Runner(), Splitting()),
+        Candidate.of(Classic()),
+    )
     curve = learning_curve(dataset, Splitting(), candidate, Runner(), DecisionRule())
     assert list(curve) == [12, 24, 48, 96, 144, 192, 240]
     assert curve[12].accuracy < curve[96].accuracy

@@ -7,7 +7,7 @@ import pytest
 
 from tallybayes import NaiveBayes, TunedNaiveBayes, evaluate
 from tallybayes.data import lazy
-from tallybayes.evaluation import dataset, held_parts
+from tallybayes.evaluation import dataset
 
 
 def subjects(rows, seed):
@@ -37,7 +37,7 @@ def test_accuracy_is_that_on_new_subjects(spoil, streamed, monkeypatch):
     table = pl.from_pandas(spoil(subjects(2000, 0)))
     truth = NaiveBayes().fit(table, "label").score(subjects(10_000, 1), "label")
     if streamed:
-        monkeypatch.setattr(held_parts, "HELD_BYTES", 0)
+        monkeypatch.setattr(dataset, "HELD_BYTES", 0)
         monkeypatch.setattr(lazy, "_BATCH_CELLS", 20_000)
         monkeypatch.setattr(dataset, "_SAMPLE_ROWS", (1500, 1500))
     result = evaluate(table.lazy() if streamed else table, "label", NaiveBayes())
@@ -51,7 +51,7 @@ def test_the_tuned_model_is_not_flattered_by_snapshots():
 
 
 def test_a_query_of_no_fixed_order_keeps_its_folds(monkeypatch):
-    monkeypatch.setattr(held_parts, "HELD_BYTES", 0)
+    monkeypatch.setattr(dataset, "HELD_BYTES", 0)
     table = subjects(4000, 0).drop(columns=["x0", "x1"])
     query = pl.from_pandas(table).lazy().unique()
     assert evaluate(query, "label", NaiveBayes()).accuracy == pytest.approx(0.5, abs=0.03)

@@ -12,11 +12,10 @@ from sklearn.model_selection import StratifiedKFold, cross_validate
 
 from tallybayes import NaiveBayes, TallyError, TallyWarning, TunedNaiveBayes, evaluate
 from tallybayes.data import lazy
-from tallybayes.evaluation import held_parts, training
+from tallybayes.evaluation import dataset, training
 from tallybayes.evaluation.dataset import UserTable, frame_dataset
-from tallybayes.evaluation.folds import cut_points, stratified_folds, stratified_holdout
 from tallybayes.evaluation.split_plan import SplitPlan
-from tallybayes.evaluation.splits import Splitting
+from tallybayes.evaluation.splits import Splitting, cut_points, stratified_folds, stratified_holdout
 from tallybayes.learning.runners import Runner
 
 WINE = pd.read_csv(Path(__file__).parents[2] / "examples" / "wine.csv")
@@ -27,7 +26,7 @@ FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 def table_of(request, monkeypatch):
     """Makes a pandas frame into one that is held in memory, or is read in many parts."""
     if request.param == "streamed":
-        monkeypatch.setattr(held_parts, "HELD_BYTES", 0)
+        monkeypatch.setattr(dataset, "HELD_BYTES", 0)
         monkeypatch.setattr(lazy, "_BATCH_CELLS", 1)
         return lambda frame: pl.DataFrame(frame.to_dict("list")).lazy()
     return lambda frame: frame
@@ -35,11 +34,9 @@ def table_of(request, monkeypatch):
 
 def folds_of(frame, **how):
     splitting = Splitting(**how)
-    dataset = frame_dataset(
-        UserTable(frame, "class", groups=splitting.group), Runner(), time=splitting.time
-    )
-    (partition,) = SplitPlan(dataset, splitting)
-    folds = [partition.folds(part.read()) for part in dataset.source.parts]
+    table = frame_dataset(UserTable(frame, "class", groups=splitting.group), Runner(), splitting)
+    (partition,) = SplitPlan(table, splitting)
+    folds = [partition.folds(part.read()) for part in table.source.parts]
     return partition, np.concatenate(folds)
 
 
@@ -219,7 +216,8 @@ def test_groups_may_be_values_and_reach_the_learner(monkeypatch):
     real_learn = training.learn
     monkeypatch.setattr(training, "learn", learn)
     by_values = evaluate(frame, "class", groups=sites, folds=3)
-    assert [len(set(groups)) for groups in groups_learned] == [20, 20, 20]
+    # The later three models measure the sites that come back.
+    assert [len(set(groups)) for groups in groups_learned] == [20, 20, 20, 30, 30, 30]
     by_name = evaluate(frame.assign(site=sites), "class", group="site", folds=3)
     assert by_name.log_loss == by_values.log_loss
 

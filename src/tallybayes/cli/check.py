@@ -5,16 +5,17 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from tallybayes.cli.console import note, print_blocks, print_json
+from tallybayes.cli.console import note
 from tallybayes.cli.options import (
+    AS_TEXT,
     DETECT,
     LIKELIEST,
     Data,
     DecisionOptions,
     FileOptions,
     Jobs,
-    Json,
     ModelFile,
+    PrintOptions,
 )
 from tallybayes.cli.reading import check_output_file, open_data, open_model, running
 from tallybayes.errors import tr
@@ -35,35 +36,59 @@ def check(
     weight: Annotated[
         str | None, Parameter(metavar="COL", help="The row weights. By default, as in training.")
     ] = None,
-    json: Json = False,
+    against: Annotated[
+        str | None,
+        Parameter(
+            metavar="MODEL|COL",
+            help="Compare with another saved model, or a column of any model's probabilities.",
+        ),
+    ] = None,
+    by: Annotated[
+        str | None, Parameter(metavar="COL", help="Also give the figures for each of its values.")
+    ] = None,
+    strict: Annotated[bool, Parameter(help="Exit with status 1 if anything failed.")] = False,
+    printing: PrintOptions = AS_TEXT,
     decision: DecisionOptions = LIKELIEST,
     files: FileOptions = DETECT,
     jobs: Jobs = None,
-) -> None:
+) -> int:
     """See whether a saved model is still good on new rows, and what has drifted.
 
     For example:
 
         tallybayes check churn.json april.csv -o april.html
+        tallybayes check new.json april.csv --against old.json --by region --strict
     """
-    check_output_file(output, "page", [model, *data])
+    check_output_file(output, "page", [model, *data, *filter(None, [against, decision.loss])])
     saved = open_model(model)
     table = open_data(data, files, like=saved.schema, classes=saved.classes)
-    costs, threshold = decision.costs(), decision.thresholds()
     with running(jobs) as runner:
-        from tallybayes.evaluation.monitoring.check_files import check_files
+        from tallybayes.data.names import find_column, match_names
+        from tallybayes.evaluation.check import Questions, SegmentColumn
+        from tallybayes.evaluation.comparison import Rival
+        from tallybayes.evaluation.files import FileColumns, check_files
         from tallybayes.io.file_inputs import Roles
 
-        result = check_files(saved, table, Roles(target, weight), runner, costs, threshold)
+        columns, rival, segments = FileColumns(table), None, None
+        # What is no column, and has a file's extension, is a model even if the file is missing.
+        is_column = against in match_names([against or ""], table.names)
+        if against and not is_column and (Path(against).suffix or Path(against).is_file()):
+            other = open_model(Path(against))
+            rival = Rival(Path(against).name, columns.reader_like(other.schema), other)
+        elif against:
+            rival = Rival.of_columns(against, columns, saved.classes)
+        if by:
+            by = find_column(by, table.names)
+            segments = SegmentColumn(by, columns.reader([by], "category"))
+        questions = Questions(decision.costs(), decision.thresholds(), rival, segments)
+        result = check_files(saved, table, Roles(target, weight), runner, questions)
     if output:
         from tallybayes.report.check_page import check_page
 
         title = ", ".join(Path(path).name for path in data if path != "-")
         check_page(result, title).save(output)
     note(*result.messages)
-    if json:
-        print_json(result.as_dict())
-    else:
-        print_blocks(result.blocks())
+    printing.show(result.blocks, result.as_dict)
     if output:
         note(tr("Saved {path}", path=output))
+    return 1 if strict and result.failed else 0

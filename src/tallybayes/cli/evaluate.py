@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from cyclopts import Group, Parameter
 
-from tallybayes.cli.console import note, print_blocks, print_json
+from tallybayes.cli.console import note
 from tallybayes.cli.options import (
+    AS_TEXT,
     DEFAULT_MODEL,
     DETECT,
     LIKELIEST,
@@ -17,8 +18,8 @@ from tallybayes.cli.options import (
     DecisionOptions,
     FileOptions,
     Jobs,
-    Json,
     ModelOptions,
+    PrintOptions,
     Verbatim,
 )
 from tallybayes.cli.reading import check_output_file, open_data, running
@@ -52,12 +53,12 @@ class SplitOptions:
     seed: Annotated[int, WHOLE] = 0
     """The seed of the shuffle. The default is 0."""
 
-    def splitting(self, group: str | None) -> "Splitting":
+    def splitting(self, group: str | None, related: str | None = None) -> "Splitting":
         from tallybayes.evaluation.splits import Splitting
 
         options = asdict(self)
         has_test = options.pop("test") is not None
-        return Splitting(**options, group=group, has_test=has_test)
+        return Splitting(**options, group=group, has_test=has_test, related=related or "auto")
 
     def inputs(self, data: tuple[str, ...]) -> list[str]:
         """Every file that is read."""
@@ -85,9 +86,7 @@ class OpenedTables(NamedTuple):
     def dataset(self, model: ModelOptions, splitting: "Splitting", runner: "Runner") -> "Dataset":
         from tallybayes.evaluation.files import file_dataset
 
-        return file_dataset(
-            self.training, model.roles(), runner, time=splitting.time, test=self.test
-        )
+        return file_dataset(self.training, model.roles(), runner, splitting, self.test)
 
 
 def evaluate(
@@ -102,7 +101,7 @@ def evaluate(
             help="Write every row with its split, prediction and probabilities to this file.",
         ),
     ] = None,
-    json: Json = False,
+    printing: PrintOptions = AS_TEXT,
     verbatim: Verbatim = False,
     model: ModelOptions = DEFAULT_MODEL,
     decision: DecisionOptions = LIKELIEST,
@@ -118,19 +117,17 @@ def evaluate(
     check_output_file(output, "table", split.inputs(data))
     tables = OpenedTables.of(data, split, files)
     with running(jobs) as runner:
-        from tallybayes.cli.evaluate_tables import Preview, comparison_blocks
-        from tallybayes.evaluation.candidates import Candidate, comparison
+        from tallybayes.cli.evaluate_tables import Preview, comparison_blocks, rows_with_predictions
         from tallybayes.evaluation.cross_validation import CrossValidation
-        from tallybayes.evaluation.output_rows import rows_with_predictions
-        from tallybayes.evaluation.presentation import evaluation_blocks
+        from tallybayes.evaluation.training import Candidate, comparison
         from tallybayes.io.output import write_table
 
-        settings, splitting = model.settings(), split.splitting(model.group)
+        settings, splitting = model.settings(), split.splitting(model.group, model.related)
         dataset = tables.dataset(model, splitting, runner)
         candidates = comparison(settings) if compare else [Candidate.of(settings)]
         rule = decision.rule(dataset.classes)
         validation = CrossValidation(dataset, splitting, candidates, runner, rule)
-        preview, shows_rows = Preview(validation), validation.plan.splits == 1 and not json
+        preview, shows_rows = Preview(validation), validation.plan.splits == 1 and not printing.json
         parts = validation.predictions(every_row=bool(output) or shows_rows)
         if shows_rows:
             parts = preview.watching(parts)
@@ -141,12 +138,11 @@ def evaluate(
     results = validation.results
     chosen_by_name = model.target is None and tables.training.sources[0].target is None
     note(*dict.fromkeys(message for result in results for message in result.messages))
-    if json:
-        print_json([result.as_dict() for result in results] if compare else results[0].as_dict())
-    elif compare:
+    if compare:
         blocks = comparison_blocks(validation, chosen_by_name, model.stop_words)
-        print_blocks(blocks + preview.blocks())
+        printing.show(lambda: blocks + preview.blocks(), lambda: [own.as_dict() for own in results])
     else:
-        print_blocks(evaluation_blocks(results[0], chosen_by_name) + preview.blocks())
+        (result,) = results
+        printing.show(lambda: result.blocks(chosen_by_name) + preview.blocks(), result.as_dict)
     if output:
         note(tr("Wrote the rows and their predictions to {path}.", path=output))

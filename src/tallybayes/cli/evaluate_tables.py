@@ -1,20 +1,22 @@
-"""What only the evaluate command shows: the four models side by side, and the first rows."""
+"""What only the evaluate command gives: four models side by side, and each row's prediction."""
 
-import shlex
+import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import polars as pl
 from msgspec.structs import asdict
 
+from tallybayes.data.names import unused_name
 from tallybayes.display import Block, Paragraph, Table, shortened
 from tallybayes.errors import Message, Plural, tr
-from tallybayes.evaluation.candidates import Candidate
-from tallybayes.evaluation.cross_validation import CrossValidation, Predictions
-from tallybayes.evaluation.output_rows import answer_columns
-from tallybayes.evaluation.presentation import LABEL_WIDTH, comparison_table, introduction
-from tallybayes.evaluation.result import Evaluation
+from tallybayes.evaluation.cross_validation import MOST_CLASSES_LISTED, CrossValidation, Predictions
+from tallybayes.evaluation.result import LABEL_WIDTH, Evaluation, comparison_table, introduction
+from tallybayes.evaluation.split_plan import SplitPlan
+from tallybayes.evaluation.training import Candidate
+from tallybayes.io.file_inputs import FilePart
 from tallybayes.model.settings import Classic
 
 _PREVIEW_ROWS = 10
@@ -68,7 +70,8 @@ def _flags(candidate: Candidate, stop_words: Path | None) -> str:
         if value != defaults[name]:
             for text in _as_arguments(stop_words if name == "stop_words" else value):
                 words += [f"--{name.replace('_', '-')}", text]
-    return shlex.join(words)
+    # Double quotes are the only ones that every shell takes.
+    return " ".join(word if re.fullmatch(r"[\w./=,:+-]+", word) else f'"{word}"' for word in words)
 
 
 def _as_arguments(setting: object) -> list[str]:
@@ -92,7 +95,7 @@ class Preview:
         for predictions in parts:
             if self._rows is None and (is_tested := predictions.folds > 0).any():
                 first = int(is_tested.argmax())
-                frame = pl.DataFrame(answer_columns(self._validation, predictions))
+                frame = pl.DataFrame(_answer_columns(self._validation, predictions))
                 positions = self._validation.dataset.as_opened(np.arange(frame.height))
                 frame.insert_column(0, pl.Series("row", predictions.start + positions + 1))
                 self._rows = frame.slice(first if first >= _PREVIEW_ROWS else 0, _PREVIEW_ROWS)
@@ -111,3 +114,64 @@ def _shown(column: str, cell: object) -> str:
     if cell is None:
         return ""
     return f"{cell:.4f}" if column == "probability" else shortened(cell, LABEL_WIDTH)
+
+
+def _answer_columns(validation: CrossValidation, predictions: Predictions) -> dict[str, pl.Series]:
+    """A part's split, true label and predictions, as named columns."""
+    classes = pl.Series(validation.dataset.classes, strict=False)
+    decisions = pl.Series(validation.rule.decisions(validation.dataset.classes), strict=False)
+    columns = {}
+    if validation.plan.splitting.repeats > 1:
+        columns["repeat"] = pl.Series(np.full(len(predictions.labels), predictions.repeat + 1))
+    # A row that takes no part has the fold and the label -1, which pick the last item.
+    columns["split"] = pl.Series([*_fold_names(validation.plan), "left out"])[predictions.folds]
+    columns["actual"] = classes.clone().extend_constant(None, 1).gather(predictions.labels)
+    if len(validation.candidates) == 1:
+        columns["prediction"] = decisions.gather(predictions.chosen[0])
+        columns["probability"] = pl.Series(predictions.confidence, nan_to_null=True)
+    else:
+        for candidate, chosen in zip(validation.candidates, predictions.chosen, strict=True):
+            columns[f"prediction_{candidate.key}"] = decisions.gather(chosen)
+    return columns
+
+
+def rows_with_predictions(
+    validation: CrossValidation, parts: Iterator[Predictions]
+) -> Iterator[pl.DataFrame]:
+    """The rows of the dataset's files, repeat after repeat, with their outcomes added."""
+    dataset = validation.dataset
+    chunks = [cast(FilePart, part).chunk for opened in dataset.opened for part in opened]
+    # A test file may have other columns than the training file.
+    names = list(dict.fromkeys(name for chunk in chunks for name in chunk.names))
+    for number, predictions in enumerate(parts):
+        # A file of one chunk is read once, however many repeats there are.
+        if number == 0 or len(chunks) > 1:
+            cells = chunks[number % len(chunks)].read_with_cells()[0]
+            cells = cells if dataset.origins is None else cells[dataset.origins]
+        empty = pl.repeat(None, cells.height, dtype=pl.String, eager=True)
+        columns = {name: cells.get_column(name, default=empty) for name in names}
+        answers = _answer_columns(validation, predictions).items()
+        for name, values in (*answers, *_probability_columns(validation, predictions)):
+            columns[unused_name(name, columns)] = values
+        yield pl.DataFrame(columns)
+
+
+def _fold_names(plan: SplitPlan) -> list[str]:
+    if plan.is_holdout:
+        return ["train", "test"]
+    tested = [f"fold {number}" for number in range(1, plan.folds + 1)]
+    return ["train", *tested] if plan.time else tested
+
+
+def _probability_columns(
+    validation: CrossValidation, predictions: Predictions
+) -> list[tuple[str, pl.Series]]:
+    """Each class's probability or, with many classes, the true label's. None in a comparison."""
+    classes = validation.dataset.classes
+    if len(validation.candidates) > 1:
+        return []
+    labels = classes if len(classes) <= MOST_CLASSES_LISTED else ["actual"]
+    return [
+        (f"p_{label}", pl.Series(values, nan_to_null=True))
+        for label, values in zip(labels, predictions.probabilities.T, strict=True)
+    ]

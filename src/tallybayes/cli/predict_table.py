@@ -6,7 +6,7 @@ import polars as pl
 
 from tallybayes.cli.console import note, print_blocks, screen
 from tallybayes.data.names import match_names, unused_name
-from tallybayes.decisions import DecisionRule
+from tallybayes.decisions import DecisionRule, chosen_probabilities
 from tallybayes.display import Table, shortened, text_width
 from tallybayes.display.text import COLUMN_GAP
 from tallybayes.errors import Plural, tr
@@ -75,9 +75,9 @@ def _with_one_probability(
     names = frame.columns[start : start + class_count]
     others = frame.drop(pl.selectors.by_name(names))
     probabilities = frame[:, start : start + class_count].to_numpy()
-    chosen = probabilities[range(frame.height), rule.decide(probabilities)]
+    chosen = chosen_probabilities(probabilities, rule.decide(probabilities))
     return others.insert_column(
-        start, pl.Series(unused_name("probability", others.columns), chosen)
+        start, pl.Series(unused_name("probability", others.columns), chosen, nan_to_null=True)
     )
 
 

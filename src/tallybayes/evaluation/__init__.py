@@ -1,13 +1,22 @@
 """How well a model predicts rows that it has not seen.
 
-`evaluate` trains new models. `cross_validation` runs these steps:
+Every prediction is judged one way:
 
-    dataset      survey the table once: its classes, identifiers and related rows
-    split_plan   put each row in a fold
-    training     train a model for each split
-    scoring      predict its test rows, and tally them in `metrics` and `ranking`
-    result       the figures, which `presentation` and `json_form` show
+    scoring           predicts labelled rows, and tallies the outcomes
+    figures           what a tally comes to
+    result            the figures as an `Evaluation`, with its tables and JSON
 
-`monitoring` checks a model that is already trained. It shares the last two steps, and adds the
-drift of the columns and predictions.
+`evaluate` trains new models. `cross_validation` runs these steps, and then those above:
+
+    dataset           surveys the table once: its classes, identifiers and related rows
+    split_plan        puts each row in a fold, as `splits` describes
+    training          trains a model for each split
+
+`check` takes a saved model through one pass, and adds these to make a `check_result`:
+
+    drift             how the columns and predictions differ from training
+    verdicts          what failed
+    comparison        the differences from another model
+
+`files` opens files for both, and `parsed_copy` spares a large one from being parsed twice.
 """

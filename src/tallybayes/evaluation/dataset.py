@@ -1,20 +1,22 @@
 """A table made ready to split: its classes known, and its rows in memory if they fit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tallybayes.data.batch import Batch, Binding
+from tallybayes.data.frames import as_batch
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.inputs import frame_source
 from tallybayes.data.kinds import OTHERS, Kinds, kinds_by_column
 from tallybayes.data.names import find_column
-from tallybayes.data.schema import Column
-from tallybayes.data.source import Part, Rows, Source
+from tallybayes.data.schema import NUMERIC_TYPES, Column
+from tallybayes.data.source import Part, Source
 from tallybayes.errors import Message, TallyError
-from tallybayes.evaluation.held_parts import HeldPart, held_if_small, is_held
+from tallybayes.evaluation.splits import Splitting
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey, survey
 from tallybayes.learning.tally import Tally, tally_source, tidied
@@ -22,6 +24,13 @@ from tallybayes.learning.tally import Tally, tally_source, tidied
 # The survey samples about this many cells, within these numbers of rows.
 _SAMPLE_CELLS = 1_000_000
 _SAMPLE_ROWS = (3_000, 100_000)
+# A table stays in memory if its typed cells, with what splitting keeps for each row, fit in this.
+HELD_BYTES = 100_000_000
+_BYTES_PER_CELL = 8
+_BYTES_PER_ROW = 100
+# A table of frequencies is spread out to about this many cells at most.
+_MOST_CASE_CELLS = 2_000_000
+_MICROSECONDS_IN_DAY = 86_400e6
 
 
 @dataclass
@@ -41,24 +50,24 @@ class Dataset:
     origins: np.ndarray | None = None
 
     @classmethod
-    def of(cls, opened: Source, runner: Runner, time: str | None = None) -> "Dataset":
-        """Survey the rows. The `time` column is never called an identifier."""
-        source = held_if_small(opened, runner)
+    def of(cls, opened: Source, runner: Runner, splitting: Splitting) -> "Dataset":
+        """Survey the rows. A column that orders them in time is never called an identifier."""
+        source, time = held_if_small(opened, runner), splitting.time
         spared = ({time: ""} if time else {}) | source.kinds
         size = int(np.clip(_SAMPLE_CELLS // len(source.columns), *_SAMPLE_ROWS))
-        surveyed = survey(replace(source, kinds=spared), runner, size)
+        surveyed = survey(replace(source, kinds=spared), runner, size, related=splitting.related)
         classes = surveyed.tally.classes
         # The survey's parts have their weights rescaled, if those summed to 1.
         parts = surveyed.source.parts
-        if is_held(source):
-            parts = [HeldPart(part.read()) for part in parts]
-        source = with_coded_labels(replace(source, parts=parts), classes)
+        if source.is_held:
+            parts = [part.read() for part in parts]
+        source = replace(source, parts=parts, notes=[]).with_classes(classes)
         return cls(source, surveyed, classes, surveyed.notes, opened=[opened.parts])
 
     @property
     def held(self) -> bool:
         """True if the rows are in memory, and False if every pass reads them again."""
-        return is_held(self.source)
+        return self.source.is_held
 
     def schema(self) -> InputSchema:
         """The rules by which a test table is read."""
@@ -78,12 +87,38 @@ class Dataset:
         classes, notes = classes_with_test(self.classes, labels, test.written)
         return replace(
             self,
-            source=with_coded_labels(self.source, classes),
-            test=with_coded_labels(test, classes),
+            source=self.source.with_classes(classes),
+            test=test.with_classes(classes),
             classes=classes,
             notes=[*self.notes, *opened.notes, *notes],
             opened=[*self.opened, opened.parts],
         )
+
+    def case_by_case(self) -> "Dataset":
+        """A table of frequencies with a row for each case; any other table as it is.
+
+        Holding out a row of such a table would hide every case of it from training.
+        """
+        observations = self.survey.related.observations
+        if not (self.held and self.survey.is_whole and observations.max() > 1):
+            return self
+        rows, *other_parts = (part.read() for part in self.source.parts)
+        if other_parts:
+            return self
+        # Where the cases are too many, a row is split into equal lots of them.
+        most_lots = max(_MOST_CASE_CELLS // (rows.batch.rows * rows.batch.width), 1)
+        lots = np.ones(rows.batch.rows, np.int64)
+        lots[rows.labels >= 0] = np.clip(observations.round(), 1, most_lots)
+        origins = np.repeat(np.arange(len(lots)), lots)
+        weights = (rows.weights / lots)[origins]
+        cases = replace(rows.take(origins), ids=np.arange(len(origins)), weights=weights)
+        note = Message(
+            "cases-split",
+            "This is a table of counts, so the cases that a row counts are shared among the "
+            "splits.",
+        )
+        source = replace(self.source, parts=[cases], rows=len(origins))
+        return replace(self, source=source, origins=origins, notes=[*self.notes, note])
 
     def as_opened(self, positions: np.ndarray) -> np.ndarray:
         """Where some rows stood in the user's table."""
@@ -92,6 +127,25 @@ class Dataset:
     def column(self, name: str) -> Column:
         names = [column.name for column in self.source.columns]
         return self.source.columns[names.index(find_column(name, names))]
+
+
+def may_be_held(source: Source) -> bool:
+    """Whether a table's shape lets it fit in memory. Long strings may still make it too large."""
+    return source.rows * (_BYTES_PER_CELL * len(source.columns) + _BYTES_PER_ROW) <= HELD_BYTES
+
+
+def held_if_small(source: Source, runner: Runner) -> Source:
+    """The source with all its rows in memory, unless they are too many."""
+    if not (source.in_memory or may_be_held(source)):
+        return source
+    parts, held_bytes = [], 0
+    for rows in runner.map(lambda part: part.read(), source.parts):
+        parts.append(rows)
+        if not source.in_memory:
+            held_bytes += rows.batch.data.estimated_size() + rows.batch.rows * _BYTES_PER_ROW
+            if held_bytes > HELD_BYTES:
+                return source
+    return replace(source, parts=parts, rows=sum(rows.batch.rows for rows in parts))
 
 
 def classes_with_test(
@@ -120,17 +174,23 @@ def classes_with_test(
     return classes, notes
 
 
-def label_codes(rows: Rows) -> np.ndarray:
-    """Each row's class, or -1 for a row that neither trains nor tests."""
-    return rows.labels
+def column_values(batch: Batch, column: Column) -> np.ndarray:
+    """Numbers, or days for dates, with NaN for empty; otherwise objects, with None for empty."""
+    if column.type in NUMERIC_TYPES:
+        return np.array(batch.numbers([column.name])[:, 0], float)
+    return np.fromiter(batch.cells(column.name), object, batch.rows)
 
 
-def with_coded_labels(source: Source, classes: list[Any]) -> Source:
-    """The source with the same code for a class in every part."""
-    coded = replace(source.with_classes(classes), notes=[])
-    if is_held(source):
-        coded.parts = [HeldPart(part.read()) for part in coded.parts]
-    return coded
+def batch_of(values: Mapping[str, np.ndarray], columns: Sequence[Column]) -> Batch:
+    """A bound batch from the `column_values` of each column."""
+    cells = {column.name: _as_cells(values[column.name], column) for column in columns}
+    return as_batch(cells).bound(Binding(columns))
+
+
+def _as_cells(values: np.ndarray, column: Column) -> np.ndarray:
+    if column.type in ("date", "time"):
+        return np.round(values * _MICROSECONDS_IN_DAY).astype("datetime64[us]")
+    return values
 
 
 def kinds_sparing(kinds: Kinds, names: Sequence[str], time: str) -> Kinds:
@@ -157,20 +217,20 @@ class UserTable(NamedTuple):
 def frame_dataset(
     table: UserTable,
     runner: Runner,
+    splitting: Splitting,
     *,
     kinds: Kinds = None,
-    time: str | None = None,
     test: UserTable | None = None,
 ) -> Dataset:
-    """`time` names the column that orders the rows."""
+    """A table from Python, and its test table, ready to split."""
     read = partial(
         frame_source, table.X, table.y, table.weights, groups=table.groups, each=runner.map
     )
-    if time:
+    if splitting.time:
         names = [column.name for column in read().columns]
-        time = find_column(time, names)
-        kinds = kinds_sparing(kinds, names, time)
-    dataset = Dataset.of(read(kinds=kinds), runner, time)
+        splitting = replace(splitting, time=find_column(splitting.time, names))
+        kinds = kinds_sparing(kinds, names, str(splitting.time))
+    dataset = Dataset.of(read(kinds=kinds), runner, splitting)
     if test is None:
         return dataset
     return dataset.with_test(

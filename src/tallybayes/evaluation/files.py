@@ -1,31 +1,44 @@
-"""Files as a dataset to split."""
+"""Files as a dataset to split, or as rows to check a model on."""
 
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
-from tallybayes.data.names import find_column
-from tallybayes.data.source import Source
-from tallybayes.errors import TallyError
-from tallybayes.evaluation.dataset import Dataset, kinds_sparing
-from tallybayes.evaluation.held_parts import may_be_held
+from tallybayes.data.batch import Batch
+from tallybayes.data.input_schema import InputSchema
+from tallybayes.data.kinds import kinds_by_column
+from tallybayes.data.names import find_column, match_names
+from tallybayes.data.schema import ColumnType
+from tallybayes.data.source import Rows, Source
+from tallybayes.errors import Message, TallyError
+from tallybayes.evaluation.check import Questions, check_source
+from tallybayes.evaluation.check_result import Check
+from tallybayes.evaluation.dataset import Dataset, kinds_sparing, may_be_held
 from tallybayes.evaluation.parsed_copy import ParsedCopy
-from tallybayes.io.file_inputs import Roles, with_file_source
+from tallybayes.evaluation.splits import Splitting
+from tallybayes.io.file_inputs import FilePart, Roles, files_like, with_file_source
 from tallybayes.io.table_files import TableFiles
 from tallybayes.learning.runners import Runner
+from tallybayes.model.model import Model
+
+
+def roles_in_time(files: TableFiles, roles: Roles, time: str) -> Roles:
+    """The roles of a model for later rows. The `time` column is evidence only with its own kind."""
+    time = find_column(time, files.names)
+    kinds = kinds_sparing(roles.kinds, files.names, time)
+    ignore = [name for name in roles.ignore if find_column(name, files.names) != time]
+    if time not in kinds_by_column(kinds, files.names):
+        ignore.append(time)
+    return replace(roles, ignore=ignore, kinds=kinds)
 
 
 def file_dataset(
-    files: TableFiles,
-    roles: Roles,
-    runner: Runner,
-    *,
-    time: str | None = None,
-    test: TableFiles | None = None,
+    files: TableFiles, roles: Roles, runner: Runner, splitting: Splitting, test: TableFiles | None
 ) -> Dataset:
-    """`time` names the column that orders the rows. It is read even if `roles` ignores it."""
-    if time:
-        time = find_column(time, files.names)
-        ignore = [name for name in roles.ignore if find_column(name, files.names) != time]
-        roles = replace(roles, ignore=ignore, kinds=kinds_sparing(roles.kinds, files.names, time))
+    if time := splitting.time:
+        # The column is read to order the rows, and `Candidate.source` keeps it from the models.
+        time, roles = find_column(time, files.names), roles_in_time(files, roles, time)
+        roles = replace(roles, ignore=[name for name in roles.ignore if name != time])
+        splitting = replace(splitting, time=time)
 
     def surveyed(source: Source) -> Dataset:
         if time and time in (source.target.name, source.weight):
@@ -36,9 +49,9 @@ def file_dataset(
                 name=time,
             )
         if may_be_held(source):
-            return Dataset.of(source, runner, time)
+            return Dataset.of(source, runner, splitting)
         copied = replace(source, parts=ParsedCopy().of(source.parts))
-        return replace(Dataset.of(copied, runner, time), opened=[source.parts])
+        return replace(Dataset.of(copied, runner, splitting), opened=[source.parts])
 
     dataset = with_file_source(files, roles, surveyed)
     if test is None:
@@ -46,3 +59,70 @@ def file_dataset(
     return with_file_source(
         test, Roles(), lambda source: dataset.with_test(source, runner), dataset.schema()
     )
+
+
+def check_files(
+    model: Model, files: TableFiles, roles: Roles, runner: Runner, questions: Questions
+) -> Check:
+    """Check a model on files, with their labels if they have the target column."""
+    schema, has_labels = model.schema, bool(roles.target) or _has_target(files, model.schema)
+
+    def checked(source: Source) -> Check:
+        return check_source(model, source, runner, has_labels, questions)
+
+    if has_labels:
+        return with_file_source(files, roles, checked, schema)
+    return checked(_unlabelled_source(files, schema, roles.weight))
+
+
+def _has_target(files: TableFiles, schema: InputSchema) -> bool:
+    first = files.sources[0]
+    if first.target is not None:
+        return True
+    if schema.header and not first.has_header:
+        return len(files.names) == len(schema.header)
+    return bool(match_names([schema.target.name], files.names))
+
+
+def _unlabelled_source(files: TableFiles, schema: InputSchema, weight: str | None) -> Source:
+    """The columns that a model uses, and the weights if the files have them."""
+    if weight:
+        weight = find_column(weight, files.names)
+    elif schema.weight:
+        weight = match_names([schema.weight], files.names).get(schema.weight)
+    columns, typed = schema.file_columns, files_like(files, schema)
+    if weight:
+        typed = files.typed({weight: "number"}, like=columns, only=[], layouts=schema.layouts)
+    parts = [FilePart(chunk, columns, weight=weight) for chunk in typed.parts]
+    no_labels = Message(
+        "no-target-column",
+        "There is no column {name:q}, so only drift is checked. --target names other labels.",
+        name=schema.target.name,
+    )
+    return Source(columns, parts, typed.estimated_rows, notes=[*typed.notes, no_labels])
+
+
+@dataclass
+class FileColumns:
+    """The columns of checked files, for `--against` and `--by`."""
+
+    files: TableFiles
+
+    @property
+    def names(self) -> list[str]:
+        return self.files.names
+
+    def reader(self, names: list[str], column_type: ColumnType) -> Callable[[Rows], Batch]:
+        typed = self.files.typed(dict.fromkeys(names, column_type), only=names)
+        read = _reader([FilePart(chunk, typed.columns) for chunk in typed.parts])
+        return lambda rows: (batch := read(rows)).select(list(map(batch.position_of, names)))
+
+    def reader_like(self, schema: InputSchema) -> Callable[[Rows], Batch]:
+        chunks = files_like(self.files, schema).parts
+        return _reader([FilePart(chunk, schema.file_columns) for chunk in chunks])
+
+
+def _reader(parts: Sequence[FilePart]) -> Callable[[Rows], Batch]:
+    """Files are cut at the same places whatever is read, so a part is known by its first row."""
+    by_start = {part.chunk.start: part for part in parts}
+    return lambda rows: by_start[int(rows.ids[0])].read().batch

@@ -5,25 +5,30 @@ from functools import partial
 
 import numpy as np
 
-from tallybayes.checks.related_rows import subject_keys
+from tallybayes.checks.related_rows import find_related_rows, subject_keys
+from tallybayes.data.batch import Batch
 from tallybayes.data.hashing import first_equal, shuffled_ranks
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
 from tallybayes.errors import Message, Plural, TallyError
-from tallybayes.evaluation.dataset import Dataset, label_codes
-from tallybayes.evaluation.folds import (
+from tallybayes.evaluation.dataset import Dataset, batch_of, column_values
+from tallybayes.evaluation.splits import (
+    TEST,
+    UNUSED,
+    Partition,
+    Splitting,
     cut_points,
     majority_labels,
     stratified_folds,
     stratified_holdout,
 )
-from tallybayes.evaluation.overlap import overlap_notes
-from tallybayes.evaluation.splits import TEST, UNUSED, Partition, Splitting
 
 _DEFAULT_FOLDS = 5
 # Related rows below these shares of all rows and of each class move no figure much, and so the
 # folds stay those of scikit-learn.
 _FEW_RELATED, _FEW_RELATED_IN_CLASS = 0.01, 0.1
+# From this many rows, one split is enough to measure the subjects that come back.
+_MANY_ROWS = 10_000
 
 # Makes the partition for a repeat, from the repeat's number and the random generator.
 _Partitioner = Callable[[int, np.random.RandomState], Partition]
@@ -44,6 +49,9 @@ class SplitPlan:
         self.folds = splitting.folds or _DEFAULT_FOLDS
         self.time = dataset.column(splitting.time) if splitting.time else None
         self._held = [part.read() for part in dataset.source.parts] if dataset.held else []
+        # Whether rows were held out together and, in memory, each row's group or else -1.
+        self.has_groups = False
+        self._groups = np.empty(0, np.int64)
         if dataset.test:
             self._partitioner = self._against_test_table()
         elif self.time:
@@ -54,6 +62,26 @@ class SplitPlan:
     def __iter__(self) -> Iterator[Partition]:
         generator = np.random.RandomState(self.splitting.seed)
         return (self._partitioner(repeat, generator) for repeat in range(self.splitting.repeats))
+
+    def returning(self) -> Partition:
+        """A partition of single rows, which tests the subjects that training has met."""
+        fraction = self.splitting.train_fraction
+        if not fraction and self.dataset.source.rows >= _MANY_ROWS:
+            fraction = 1 - 1 / self.folds
+        # The first fold only trains.
+        shares = np.array(
+            [fraction, 1 - fraction] if fraction else [0, *[1 / self.folds] * self.folds]
+        )
+        assign = partial(_between, partial(_ranks, _ids, self._salt(0)), shares.cumsum()[:-1])
+        if self._held:
+            ids = np.concatenate([rows.ids for rows in self._held])
+            folds = np.concatenate([assign(rows) for rows in self._held])
+            # A subject whose rows all fell into one fold would be a stranger there.
+            group_folds = np.unique(self._groups * len(shares) + folds) // len(shares)
+            groups, fold_counts = np.unique(group_folds, return_counts=True)
+            folds[np.isin(self._groups, groups[fold_counts == 1])] = 0
+            assign = partial(_looked_up, ids, folds)
+        return Partition(assign, shares, forward=bool(fraction), spares_first=True)
 
     @property
     def is_holdout(self) -> bool:
@@ -114,7 +142,8 @@ class SplitPlan:
 
     def _against_test_table(self) -> _Partitioner:
         """Every row of the table is in the first fold, and the test table is the second."""
-        self.notes += overlap_notes(self.dataset)
+        if self.splitting.related != "none":
+            self.notes += _overlap_notes(self.dataset)
         partition = Partition(_first_fold, np.array([1.0, 0.0]), forward=True)
         return lambda repeat, generator: partition
 
@@ -129,7 +158,7 @@ class SplitPlan:
                 name=time.name,
             )
         if self._held:
-            values = np.concatenate([times_of(rows)[label_codes(rows) >= 0] for rows in self._held])
+            values = np.concatenate([times_of(rows)[rows.labels >= 0] for rows in self._held])
             weights = np.ones(len(values))
         else:
             values = survey.sample.batch.numbers([time.name])[:, 0]
@@ -147,12 +176,14 @@ class SplitPlan:
     def _stratified(self) -> _Partitioner:
         """Exact, stratified folds of a table in memory. What is shuffled is groups of rows."""
         ids = np.concatenate([rows.ids for rows in self._held])
-        labels = np.concatenate([label_codes(rows) for rows in self._held])
+        labels = np.concatenate([rows.labels for rows in self._held])
         usable = np.flatnonzero(labels >= 0)
         groups, group_labels = np.arange(len(usable)), labels[usable]
         if (leaders := self._group_leaders(usable, labels[usable])) is not None:
             _, groups = np.unique(leaders, return_inverse=True)
             group_labels = majority_labels(groups, labels[usable])
+            self.has_groups, self._groups = len(group_labels) < len(usable), np.full(len(ids), -1)
+            self._groups[usable] = groups
         shares, fraction = self._shares(len(group_labels)), self.splitting.train_fraction
 
         def partitioner(repeat: int, generator: np.random.RandomState) -> Partition:
@@ -192,12 +223,10 @@ class SplitPlan:
         known_groups = np.unique(survey.related.groups if named is None else named)
         if named is None:
             self.notes += survey.related.notes
-        shares = self._shares(len(known_groups))
+        shares, self.has_groups = self._shares(len(known_groups)), keys_of is not None
 
         def partitioner(repeat: int, generator: np.random.RandomState) -> Partition:
-            # Never 0, which is the salt by which the survey draws its sample.
-            salt = (self.splitting.seed << 32) + repeat + 1
-            cuts = shares.cumsum()[:-1]
+            salt, cuts = self._salt(repeat), shares.cumsum()[:-1]
             if self.splitting.group:
                 # Named groups may be few, so chance alone could leave a fold with none.
                 ranks = np.sort(shuffled_ranks(known_groups, salt))
@@ -206,6 +235,10 @@ class SplitPlan:
             return Partition(assign, shares, forward=bool(self.splitting.train_fraction))
 
         return partitioner
+
+    def _salt(self, repeat: int) -> int:
+        """Never 0, which is the salt by which the survey draws its sample."""
+        return (self.splitting.seed << 32) + repeat + 1
 
     def _keys_of(self) -> _KeysOf | None:
         """How to tell the group of any row, in the survey's sample or not. None for no groups."""
@@ -248,6 +281,43 @@ class SplitPlan:
 def times(column: Column, rows: Rows) -> np.ndarray:
     """Each row's time as a number, with NaN for an empty cell."""
     return rows.batch.numbers([column.name])[:, 0]
+
+
+def _overlap_notes(dataset: Dataset) -> list[Message]:
+    """A note if the first part of the test table has copies of the sampled training rows."""
+    assert dataset.test
+    training, columns = dataset.survey.sample, dataset.survey.columns
+    test = next(iter(dataset.test.parts)).read().counted()
+    if not (columns and test.batch.rows):
+        return []
+    classes = np.array([dataset.classes.index(label) for label in dataset.survey.tally.classes])
+    labels = np.concatenate([classes[training.labels], test.labels])
+    batch = _joined(training.batch, test.batch, columns)
+    both = Rows(batch, labels, np.ones(batch.rows), dataset.classes)
+    of_training, of_test = np.split(find_related_rows(both, columns).groups, [training.batch.rows])
+    copies = int(np.isin(of_test, of_training).sum())
+    if copies < max(_FEW_RELATED * len(of_test), 2):
+        return []
+    return [
+        Message(
+            "test-rows-overlap",
+            "The test rows include copies of training rows ({copies:,} of {rows:,}), exact or "
+            "near, which flatter the figures. Remove them from one side.",
+            copies=copies,
+            rows=len(of_test),
+        )
+    ]
+
+
+def _joined(first: Batch, second: Batch, columns: list[Column]) -> Batch:
+    """The rows of both, whatever holds them and in whatever order their columns stand."""
+    if columns[0].type == "counts" or (type(first) is type(second) and first.names == second.names):
+        return first.joined(second)
+    values = {
+        column.name: np.concatenate([column_values(first, column), column_values(second, column)])
+        for column in columns
+    }
+    return batch_of(values, columns)
 
 
 def _are_few(is_follower: np.ndarray, labels: np.ndarray) -> bool:

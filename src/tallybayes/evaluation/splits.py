@@ -8,7 +8,7 @@ import numpy as np
 
 from tallybayes.data.source import Rows
 from tallybayes.errors import Option, TallyError
-from tallybayes.evaluation.dataset import label_codes
+from tallybayes.model.settings import checked_related
 
 # The fold of a row that neither trains nor tests.
 UNUSED = -1
@@ -36,8 +36,11 @@ class Splitting:
     time: str | None = None
     seed: int = 0
     has_test: bool = False
+    # "none" takes every row as independent. Otherwise related rows are held out together.
+    related: str = "auto"
 
     def __post_init__(self) -> None:
+        checked_related(self.related)
         if self.folds is not None:
             _check_whole(_FOLDS, self.folds, least=2)
         _check_whole(_REPEATS, self.repeats, least=1)
@@ -97,15 +100,16 @@ class Partition:
     shares: np.ndarray
     # True if a split trains on the folds before its own, and False if on all the others.
     forward: bool
+    # True if the first fold only trains, as it does going forward.
+    spares_first: bool = False
 
     @property
     def tested(self) -> range:
-        """The folds that are tested. Going forward, the first one only trains."""
-        return range(1 if self.forward else 0, len(self.shares))
+        return range(1 if self.forward or self.spares_first else 0, len(self.shares))
 
     def folds(self, rows: Rows) -> np.ndarray:
         """Each row's fold."""
-        return np.where(label_codes(rows) < 0, UNUSED, self.assign(rows))
+        return np.where(rows.labels < 0, UNUSED, self.assign(rows))
 
     def trains(self, tested: int, folds: np.ndarray) -> np.ndarray:
         """Which of these folds train the model for the `tested` fold."""
@@ -113,3 +117,67 @@ class Partition:
 
     def training_folds(self, tested: int) -> np.ndarray:
         return np.flatnonzero(self.trains(tested, np.arange(len(self.shares))))
+
+
+def stratified_folds(
+    labels: np.ndarray, folds: int, generator: np.random.RandomState
+) -> np.ndarray:
+    """Each item's fold, as scikit-learn's shuffled StratifiedKFold gives it for the same seed.
+
+    Importing scikit-learn would take longer than the whole evaluation of a small table.
+    """
+    classes = np.split(_order_by_class(labels), np.bincount(labels).cumsum()[:-1])
+    fold_of_item, assigned = np.empty(len(labels), np.int32), 0
+    # Classes take their turns in order of first appearance, each going on where the last stopped.
+    for members in sorted(filter(len, classes), key=lambda members: members[0]):
+        their_folds = np.sort((assigned + np.arange(len(members))) % folds)
+        generator.shuffle(their_folds)
+        fold_of_item[members] = their_folds
+        assigned += len(members)
+    return fold_of_item
+
+
+def stratified_holdout(
+    labels: np.ndarray, fraction: float, generator: np.random.RandomState
+) -> np.ndarray:
+    """0 for the items that train and 1 for the rest. Every class trains, if there is room."""
+    shuffled = generator.permutation(len(labels))
+    order, sizes = shuffled[_order_by_class(labels[shuffled])], np.bincount(labels)
+    place_in_class = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    # Each item's quantile within its class, with 0 for the first. The lowest quantiles train.
+    quantiles = (place_in_class > 0) * (place_in_class + 0.5) / np.repeat(sizes, sizes)
+    wanted = min(max(round(fraction * len(labels)), 1), len(labels) - 1)
+    last = np.partition(quantiles, wanted - 1)[wanted - 1]
+    trains, tied = quantiles < last, np.flatnonzero(quantiles == last)
+    tied_at_random = tied[np.argsort(generator.random(len(order))[tied])]
+    trains[tied_at_random[: wanted - np.count_nonzero(trains)]] = True
+    fold_of_item = np.empty(len(labels), np.int32)
+    fold_of_item[order] = ~trains
+    return fold_of_item
+
+
+def _order_by_class(labels: np.ndarray) -> np.ndarray:
+    # NumPy sorts narrow integers in linear time.
+    return np.argsort(labels.astype(np.int16), kind="stable")
+
+
+def majority_labels(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For each group, numbered from 0, the label that most of its rows have."""
+    classes = int(labels.max()) + 1
+    pairs, counts = np.unique(groups * classes + labels, return_counts=True)
+    commonest_first = pairs[np.lexsort((-counts, pairs // classes))]
+    starts_a_group = np.diff(commonest_first // classes, prepend=-1) > 0
+    return commonest_first[starts_a_group] % classes
+
+
+def cut_points(values: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Cut sorted, distinct values into folds of about these shares of the weight, none empty.
+
+    Returns the last value of each fold but the last.
+    """
+    quantiles = (weights.cumsum() - weights / 2) / weights.sum()
+    ends = np.searchsorted(quantiles, shares.cumsum()[:-1]) - 1
+    # Fold k ends at k or later, after the fold before it, and leaves a value for each one after.
+    earliest = np.arange(len(ends))
+    spare = np.clip(np.maximum.accumulate(ends - earliest), 0, len(values) - len(shares))
+    return values[earliest + spare]

@@ -3,9 +3,8 @@
 from typing import Any
 
 from tallybayes.display import Block
-from tallybayes.evaluation.monitoring.drift import Drift
-from tallybayes.evaluation.monitoring.presentation import drift_blocks
-from tallybayes.evaluation.monitoring.result import Check
+from tallybayes.evaluation.check_result import Check
+from tallybayes.evaluation.drift import Drift
 from tallybayes.report import summary
 from tallybayes.report.canvas import Chart
 from tallybayes.report.distribution_charts import drift_chart
@@ -45,7 +44,7 @@ class CheckPage(Page):
             "result": result,
             "concerns": list(summary.prediction_concerns(result, check.model)) if result else [],
             "notes": list(dict.fromkeys(check.messages + (result.messages if result else []))),
-            "drift_tables": drift_blocks(check),
+            "drift_tables": check.drift_blocks(),
             "drifts": self._drifts(),
         }
 

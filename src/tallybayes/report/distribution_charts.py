@@ -8,7 +8,7 @@ from tallybayes.data.labelled import Labelled
 from tallybayes.data.quantities import Quantity, read_quantity
 from tallybayes.display import shortened
 from tallybayes.errors import tr
-from tallybayes.evaluation.monitoring.drift import Drift
+from tallybayes.evaluation.drift import Drift
 from tallybayes.kernels.tallies import ratio
 from tallybayes.model.cell_names import quantity_name
 from tallybayes.model.description.effect_tables import axis_title

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from tallybayes.display import Block, Displayable, as_html, safe, shortened
 from tallybayes.errors import tr
-from tallybayes.evaluation import presentation
+from tallybayes.evaluation import result as presentation
 from tallybayes.io.atomic import atomic_write
 from tallybayes.io.output_kinds import check_destination
 from tallybayes.locale import current_language

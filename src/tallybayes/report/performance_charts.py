@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 
 from tallybayes.display import shortened
 from tallybayes.errors import tr
-from tallybayes.evaluation.ranking import Ranking
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.kernels.tallies import ratio
+from tallybayes.ranking import Ranking
 from tallybayes.report import canvas
 from tallybayes.report.canvas import Chart, ColumnLabels, Key
 from tallybayes.report.style import AMOUNT, BLUE, COLOURS, GREY, INK, ORANGE

@@ -13,13 +13,12 @@ from tallybayes.data.labelled import Labelled
 from tallybayes.decisions import DecisionRule
 from tallybayes.display import Bar, Block, Paragraph, Table
 from tallybayes.errors import Message, TallyWarning, tr
-from tallybayes.evaluation.candidates import Candidate
-from tallybayes.evaluation.cross_validation import CrossValidation
+from tallybayes.evaluation.cross_validation import CrossValidation, learning_curve
 from tallybayes.evaluation.dataset import Dataset
-from tallybayes.evaluation.learning_curve import learning_curve
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.evaluation.scoring import Scorer
 from tallybayes.evaluation.splits import Splitting
+from tallybayes.evaluation.training import Candidate
 from tallybayes.learning.learners import learn
 from tallybayes.learning.runners import Runner
 from tallybayes.model.explanation import explain

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallybayes.errors import Message, Option, tr
-from tallybayes.evaluation.presentation import figure
-from tallybayes.evaluation.result import Evaluation
+from tallybayes.evaluation.result import Evaluation, figure
 from tallybayes.locale.wording import translatable
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic

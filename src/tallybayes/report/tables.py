@@ -6,8 +6,7 @@ import polars as pl
 
 from tallybayes.display import Table, shortened
 from tallybayes.errors import tr
-from tallybayes.evaluation.presentation import LABEL_WIDTH
-from tallybayes.evaluation.result import Evaluation
+from tallybayes.evaluation.result import LABEL_WIDTH, Evaluation
 from tallybayes.model.description import describe
 from tallybayes.model.description.overview import kind_name, ranked_columns
 from tallybayes.model.description.parameters import parameter_tables, prior_table

@@ -1,0 +1,427 @@
+"""How new rows differ from the training rows, and how far that moves the predictions.
+
+A histogram of the new rows is compared with that of training by the population stability index.
+To find what a drift does, a sample is predicted twice: as it is, and with the column moved back to
+its spread in training.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.special import chdtri
+
+from tallybayes.checks.related_rows import find_related_rows
+from tallybayes.data.batch import Batch
+from tallybayes.data.schema import NUMERIC_TYPES
+from tallybayes.data.source import Rows
+from tallybayes.decisions import positive_class
+from tallybayes.errors import tr
+from tallybayes.evaluation.dataset import batch_of, column_values
+from tallybayes.evaluation.scoring import Scorer
+from tallybayes.explain.cell_names import cell_names, quantity_name
+from tallybayes.model.histograms import Histogram
+from tallybayes.terms.forms import Bins, Categories
+
+# The chance that a fresh sample of the training data raises any alarm of drift.
+FALSE_ALARM_RATE = 0.001
+# The PSI that is usually called a small shift.
+SMALL_SHIFT = 0.1
+# On millions of rows chance explains almost nothing, so this much is always let pass.
+_NEGLIGIBLE_PSI = SMALL_SHIFT / 10
+# The chi-squared approximation needs about this many rows in each cell.
+_FEWEST_IN_CELL = 8
+# A value below this share of training counts with the unseen values. Which rare values training
+# met, and how often, is largely luck that no fresh sample repeats.
+_RARE_SHARE = 0.01
+# Values that repeat this many times as often as in training are taken to mark subjects.
+_LEAST_EXCESS = 1.9
+# Rows that fall into fewer subjects are a stuck feed, and must be able to raise an alarm.
+_FEWEST_SUBJECTS = 3
+# A drift moves the answers if it shifts the probabilities by this much of their mean distance
+# from their average. In a model of one column, that is a shift of a third of a standard deviation,
+# which has about the PSI of a small shift.
+_MATERIAL_SHIFT = 0.4
+# A weak model's probabilities hardly vary, so the shift must also be this much of the error rate
+# of a guess.
+_LEAST_SHIFT = 0.05
+
+
+class DriftEffect(NamedTuple):
+    """The predictions now, and without the drift of some columns."""
+
+    # The share of the rows whose answer the drift changes.
+    changed: float
+    # How far it moves the probabilities, where 1 is the least that fails a check.
+    size: float
+    # Of two classes the rarer, and of more the one whose probability moves most.
+    label: Any
+    # The share of the rows that get that label as their answer.
+    share_now: float
+    share_without: float
+    # Its mean probability.
+    probability_now: float
+    probability_without: float
+
+
+@dataclass
+class Drift:
+    """A column, or the predictions, in the new rows and in training."""
+
+    name: str
+    # The names of the cells that were compared, and each one's share of the rows.
+    cells: list[str]
+    training_shares: np.ndarray
+    shares: np.ndarray
+    # The population stability index, and the largest one that is put down to chance.
+    psi: float
+    limit: float
+    drifted: bool
+    effect: DriftEffect | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "psi": self.psi,
+            "limit": self.limit,
+            "drifted": self.drifted,
+            "effect": self.effect and self.effect._asdict(),
+            "cells": self.cells,
+            "training_shares": self.training_shares.tolist(),
+            "shares": self.shares.tolist(),
+        }
+
+
+def with_outer_cells(training: Histogram) -> Histogram:
+    """A histogram of numbers with two more cells, for values below and above those of training."""
+    axis = training.axis
+    if not (isinstance(axis, Bins) and _has_range(axis)):
+        return training
+    assert training.positions is not None
+    # The margin keeps a number inside its range when it comes back in single precision.
+    margin = max(1e-6 * max(abs(axis.low), abs(axis.high)), np.finfo(np.float32).tiny)
+    edges = [axis.low - margin, *axis.edges, axis.high + margin]
+    places = [0, axis.size - 1]
+    return replace(
+        training,
+        axis=replace(axis, edges=edges),
+        counts=np.insert(training.counts, places, 0, axis=0),
+        positions=np.insert(training.positions, places, [axis.low, axis.high]),
+    )
+
+
+def _has_range(axis: Bins) -> bool:
+    ends = [-np.inf, axis.low, *axis.edges, axis.high, np.inf]
+    return ends == sorted(ends) and -np.inf < axis.low and axis.high < np.inf
+
+
+def _has_outer_cells(axis: Bins) -> bool:
+    return len(axis.edges) > 1 and axis.edges[0] < axis.low and axis.high < axis.edges[-1]
+
+
+class Stability(NamedTuple):
+    psi: float
+    # The largest PSI that is put down to chance.
+    limit: float
+
+
+def stability(p: np.ndarray, q: np.ndarray, n: float, m: float, comparisons: int) -> Stability:
+    """Compare the shares p of n observations with the shares q of m others.
+
+        PSI = sum over cells of (p - q) ln(p / q)
+
+    For two samples of one population, PSI / (1/n + 1/m) is about chi-squared, with one degree of
+    freedom fewer than there are cells. The `comparisons` share the false alarm rate.
+    """
+    # An empty cell has no logarithm, so it counts as half a row of the smaller sample.
+    half_row = np.minimum(0.5 / min(n, m), np.maximum(p, q))
+    p, q = np.where(p > 0, p, half_row), np.where(q > 0, q, half_row)
+    p, q = p[p > 0], q[q > 0]
+    chi_squared = chdtri(max(len(p) - 1, 1), FALSE_ALARM_RATE / comparisons)
+    limit = _NEGLIGIBLE_PSI + chi_squared * (1 / n + 1 / m)
+    return Stability(float((p - q) @ np.log(p / q)), float(limit))
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """Which rows of a sample seem to be of one subject, such as a customer's monthly snapshots."""
+
+    # A number from 0 for each row's subject, and the mean size of a row's subject.
+    of_row: np.ndarray
+    size: float
+    # The sample's share of the table.
+    rate: float
+    # The independent observations in a training row. New rows come from the same source.
+    training_share: float
+
+    @classmethod
+    def of(
+        cls, scorer: Scorer, sample: Rows, rate: float, histograms: dict[str, Histogram]
+    ) -> "Subjects":
+        model, batch = scorer.model, sample.batch
+        if (keys := _repeating_numbers(batch, histograms)) is None:
+            # The search of training tells subjects by their labels, for which answers stand in.
+            answers = scorer.probabilities(batch)[0].argmax(1).astype(np.int32)
+            labels = np.where(sample.labels < 0, answers, sample.labels)
+            rows = replace(sample, labels=labels, weights=np.ones(batch.rows))
+            keys = find_related_rows(rows, list(map(batch.column, model.schema.used))).groups
+        _, of_row, counts = np.unique(keys, False, True, True, equal_nan=False)
+        if len(counts) < _FEWEST_SUBJECTS:
+            of_row, counts = np.arange(batch.rows), np.ones(batch.rows)
+        return cls(of_row, float(counts[of_row].mean()), rate, model.training.independence)
+
+    def independent_share(self, cells: np.ndarray) -> float:
+        """The observations in a row, for the shares of these cells: 1/12 for a customer's age.
+
+        It is 1 over Rao and Scott's design effect, the variance of the cells' counts among the
+        subjects over what it would be among independent rows.
+        """
+        design_effect = self.size
+        if self.size > 1 and cells.min() < cells.max():
+            counts = coo_array((np.ones(len(cells)), (self.of_row, cells - cells.min()))).tocsr()
+            sizes, shares = counts.sum(axis=1), counts.sum(axis=0) / len(cells)
+            squares = (counts.data**2).sum() - 2 * sizes @ (counts @ shares)
+            squares += (sizes @ sizes) * (shares @ shares)
+            independent = len(cells) * (1 - shares @ shares) * (1 - 1 / len(sizes))
+            design_effect = float(np.clip(squares / independent, 1, self.size))
+        return min(1 / (1 + (design_effect - 1) / self.rate), self.training_share)
+
+
+def _repeating_numbers(batch: Batch, histograms: dict[str, Histogram]) -> np.ndarray | None:
+    """The column whose numbers repeat most beyond what they did in training, if any does.
+
+    Such a column marks subjects, even where they are too few for the search to find.
+    """
+    found, most_excess = None, _LEAST_EXCESS
+    for name, training in histograms.items():
+        if batch.column(name).type in NUMERIC_TYPES:
+            values = batch.numbers([name])[:, 0]
+            _, of_row, counts = np.unique(values, False, True, True, equal_nan=False)
+            # The median is not moved by one common value, such as a default.
+            size = np.median(counts[of_row])
+            excess = size / (1 + (batch.rows - 1) * training.repeat_chance)
+            if excess > most_excess and size <= batch.rows / _FEWEST_SUBJECTS:
+                found, most_excess = values, excess
+    return found
+
+
+@dataclass(frozen=True)
+class DriftTest:
+    """Compares histograms of the new rows with those of training."""
+
+    training_rows: float
+    # The effective number of new rows.
+    rows: float
+    # How many histograms are compared in all.
+    comparisons: int
+    # The independent observations in a row. The training rows are taken to be no more
+    # independent, as they come from the same source.
+    independent_share: float = 1.0
+
+    @property
+    def observations(self) -> float:
+        return self.rows * self.independent_share
+
+    def of_column(self, name: str, training: Histogram, counts: np.ndarray) -> Drift:
+        """`counts` are the new rows in the cells of the training histogram."""
+        before, now, axis = training.shares, counts / counts.sum(), training.axis
+        rows = self._rows_in_cells(training, now)
+        if isinstance(axis, Bins):
+            into, names = _joined_ranges(axis, rows)
+        else:
+            is_known = before >= max(_RARE_SHARE, _FEWEST_IN_CELL / self._trained_on(training))
+            into, names = _joined_categories(axis, is_known & (rows >= _FEWEST_IN_CELL))
+        before, now = (np.bincount(into, shares, len(names)) for shares in (before, now))
+        return self._compared(name, names, before, now, training)
+
+    def of_scores(self, training: Histogram, counts: np.ndarray) -> Drift:
+        """The histogram of one class's probability, which is never empty."""
+        assert isinstance(training.axis, Bins)
+        before, now = training.shares[:-1], counts[:-1] / counts.sum()
+        into = _runs(self._rows_in_cells(training, counts / counts.sum())[:-1])
+        edges = np.array(training.axis.edges)[np.diff(into) > 0]
+        names = [
+            tr("{low:.1%} to {high:.1%}", low=low, high=high)
+            for low, high in pairwise([0, *edges, 1])
+        ]
+        before, now = np.bincount(into, before), np.bincount(into, now)
+        return self._compared(tr("predictions"), names, before, now, training)
+
+    def of_mean_probabilities(
+        self, classes: list[Any], training: list[Histogram], sums: np.ndarray
+    ) -> Drift:
+        """Each class's mean probability, taken as its share. `sums` are those of the new rows."""
+        means = np.array([histogram.mean for histogram in training])
+        before, now, names = means / means.sum(), sums / sums.sum(), list(map(str, classes))
+        drift = self._compared(tr("predictions"), names, before, now, training[0])
+        # A model treats its own training rows more kindly than any others.
+        limit = drift.limit + SMALL_SHIFT
+        return replace(drift, limit=limit, drifted=drift.psi > limit)
+
+    def _compared(
+        self, name: str, cells: list[str], before: np.ndarray, now: np.ndarray, training: Histogram
+    ) -> Drift:
+        sizes = self._trained_on(training), self.observations
+        psi, limit = stability(before, now, *sizes, self.comparisons)
+        used = np.flatnonzero(before + now)
+        cells = [cells[index] for index in used]
+        return Drift(name, cells, before[used], now[used], psi, limit, psi > limit)
+
+    def _trained_on(self, training: Histogram) -> float:
+        """A histogram may have been made from only some of the training rows."""
+        return min(training.sample_size, self.training_rows * self.independent_share)
+
+    def _rows_in_cells(self, training: Histogram, now: np.ndarray) -> np.ndarray:
+        """Each cell's larger share, as observations of the smaller sample."""
+        return np.maximum(training.shares, now) * min(self._trained_on(training), self.observations)
+
+
+def _joined_ranges(axis: Bins, rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Each cell's place once thin ranges have joined their neighbours, and the places' names."""
+    has_outer = _has_outer_cells(axis)
+    inner = slice(1, -1) if has_outer else slice(None)
+    into = _runs(rows[:-1][inner])
+    edges = np.array(axis.edges[inner])[np.diff(into) > 0].tolist()
+    *names, empty = cell_names(replace(axis, edges=edges))
+    if has_outer:
+        low, high = (
+            quantity_name(float(f"{end:.7g}"), axis.quantity) for end in (axis.low, axis.high)
+        )
+        names = [tr("below {low}", low=low), *names, tr("above {high}", high=high)]
+        into = np.r_[0, into + 1, into[-1] + 2]
+    return np.append(into, len(names)), [*names, empty]
+
+
+def _joined_categories(axis: Categories, is_kept: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """The same, where all but the kept values join the cell of other values."""
+    is_kept[[axis.other, -1]] = False
+    kept, names = np.flatnonzero(is_kept), cell_names(axis)
+    into = np.full(axis.size, len(kept))
+    into[kept], into[-1] = np.arange(len(kept)), len(kept) + 1
+    return into, [*(names[cell] for cell in kept), tr("(other)"), names[-1]]
+
+
+def _runs(rows: np.ndarray) -> np.ndarray:
+    """For each cell, the number of its run of neighbours. Every run has enough rows."""
+    runs, run, gathered = np.empty(len(rows), int), 0, 0.0
+    for cell, count in enumerate(rows.tolist()):
+        runs[cell] = run
+        gathered += count
+        if gathered >= _FEWEST_IN_CELL:
+            run, gathered = run + 1, 0.0
+    # What is left over at the end joins the last full run.
+    return np.minimum(runs, max(run - 1, 0))
+
+
+def far_share(sample: Rows, training: Histogram) -> float:
+    """The share of the rows whose number misses the training range by more than its width."""
+    axis = training.axis
+    # Later dates come as a matter of course.
+    if not isinstance(axis, Bins) or sample.batch.column(axis.column).type != "number":
+        return 0.0
+    values, width = sample.batch.numbers([axis.column])[:, 0], axis.high - axis.low
+    is_far = (values < axis.low - width) | (values > axis.high + width)
+    return float(np.average(is_far, weights=sample.weights))
+
+
+def drift_effects(
+    scorer: Scorer, sample: Rows, histograms: dict[str, Histogram]
+) -> tuple[dict[str, DriftEffect], DriftEffect | None]:
+    """The effect of each of these columns, and of them all together. A text has none."""
+    batch, weights = sample.batch, sample.weights / sample.weights.sum()
+    names = [name for name in histograms if batch.column(name).type in (*NUMERIC_TYPES, "category")]
+    if not names:
+        return {}, None
+    columns = [batch.column(name) for name in scorer.model.schema.used]
+    values = {column.name: column_values(batch, column) for column in columns}
+    restored = {
+        name: _restored(values[name], histograms[name].cells(batch), weights, histograms[name])
+        for name in names
+    }
+    now = scorer.probabilities(batch)[0]
+
+    def effect(changed: dict[str, np.ndarray]) -> DriftEffect:
+        without = scorer.probabilities(batch_of(values | changed, columns))[0]
+        return _effect(scorer, now, without, weights)
+
+    return {name: effect({name: restored[name]}) for name in names}, effect(restored)
+
+
+def _effect(
+    scorer: Scorer, now: np.ndarray, without: np.ndarray, weights: np.ndarray
+) -> DriftEffect:
+    means_now, means_without = weights @ now, weights @ without
+    answers_now, answers_without = scorer.rule.decide(now), scorer.rule.decide(without)
+    if (positive := positive_class(scorer.model.class_counts)) is None:
+        shown = np.abs(means_now - means_without).argmax()
+    else:
+        shown = scorer.places[positive]
+    # Each is a mean total variation distance.
+    shift, spread = (weights @ np.abs(without - other).sum(1) / 2 for other in (now, means_without))
+    material = max(_MATERIAL_SHIFT * spread, _LEAST_SHIFT * (1 - scorer.baseline.shares.max()))
+    return DriftEffect(
+        changed=float(weights[answers_now != answers_without].sum()),
+        size=float(shift / material) if material else 0.0,
+        label=scorer.classes[shown],
+        share_now=float(weights[answers_now == shown].sum()),
+        share_without=float(weights[answers_without == shown].sum()),
+        probability_now=float(means_now[shown]),
+        probability_without=float(means_without[shown]),
+    )
+
+
+def _restored(
+    values: np.ndarray, cells: np.ndarray, weights: np.ndarray, training: Histogram
+) -> np.ndarray:
+    """The values with the shares of training. A row that stays in its cell keeps its value.
+
+    Numbers keep their order, so the richest applicant stays the richest. Of categories, as few
+    cells change as can.
+    """
+    generator = np.random.default_rng(0)
+    targets = _fewest_moves(cells, weights, training.shares, generator)
+    if isinstance(training.axis, Bins):
+        # That has settled which rows are empty. The others take their cells in order.
+        filled = np.flatnonzero(targets < training.axis.size - 1)
+        if len(filled):
+            quantiles = _quantiles(values[filled], weights[filled], generator)
+            bounds = training.shares[:-1].cumsum()
+            targets[filled] = np.searchsorted(bounds, quantiles * bounds[-1])
+    return np.where(targets == cells, values, _typical_values(training)[targets])
+
+
+def _fewest_moves(
+    cells: np.ndarray, weights: np.ndarray, wanted: np.ndarray, generator: np.random.Generator
+) -> np.ndarray:
+    """Each row's new cell: random rows of the cells that have too many go to those with too few."""
+    shares = np.bincount(cells, weights, len(wanted))
+    lacking = np.maximum(wanted - shares, 0)
+    leaves = generator.random(len(cells)) * shares[cells] > wanted[cells]
+    targets = cells.copy()
+    if lacking.any():
+        targets[leaves] = generator.choice(len(wanted), leaves.sum(), p=lacking / lacking.sum())
+    return targets
+
+
+def _quantiles(
+    values: np.ndarray, weights: np.ndarray, generator: np.random.Generator
+) -> np.ndarray:
+    """Each number's place from 0 to 1. Chance breaks ties, and places the empty cells."""
+    quantiles = generator.random(len(values))
+    known = np.flatnonzero(~np.isnan(values))
+    order = known[np.lexsort((quantiles[known], values[known]))]
+    quantiles[order] = (weights[order].cumsum() - weights[order] / 2) / weights[order].sum()
+    return quantiles
+
+
+def _typical_values(training: Histogram) -> np.ndarray:
+    """A value for each cell, in the form of `column_values`."""
+    axis = training.axis
+    if isinstance(axis, Bins):
+        assert training.positions is not None
+        return training.positions / 24 if axis.quantity == "hour" else training.positions
+    # The cell of all other values has none to name, so it gets an empty one, as the last does.
+    typical = np.full(axis.size, None)
+    typical[axis.cells] = axis.values
+    return typical

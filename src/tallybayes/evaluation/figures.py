@@ -1,0 +1,326 @@
+"""The figures that a tally of outcomes comes to, and how far chance could move them."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tallybayes.decisions import DecisionRule
+from tallybayes.errors import Message
+from tallybayes.evaluation.scoring import (
+    CONFIDENCE_LEVELS,
+    Mistake,
+    OutcomeTally,
+    SplitFigures,
+    Totals,
+    mean_of_known,
+    overall_auc,
+)
+from tallybayes.kernels.tallies import ratio
+from tallybayes.ranking import Calibration, Ranking, mean_auc
+
+MAIN_FIGURES = ("accuracy", "log_loss", "auc")
+# A 95% interval reaches this many standard errors to each side.
+Z_95 = 1.959964
+# Probabilities are called off when they miscount the less likely outcome by this share.
+MOST_MISCALIBRATION = 0.2
+_MOST_LISTED = 10
+
+
+class Gain(NamedTuple):
+    """A tenth of the rows, ranked by their probability of the positive class."""
+
+    # From 1, for the likeliest tenth.
+    decile: int
+    rows: float
+    # The mean probability, and the share of these rows that are positive.
+    predicted: float
+    observed: float
+    # The observed share over that of all rows.
+    lift: float
+    # The share of all positive rows that this decile and those above it hold.
+    captured: float
+
+
+class Coverage(NamedTuple):
+    """What comes of answering only where the answer has at least some probability."""
+
+    least_probability: float
+    # The share of the rows that are answered, and the accuracy on those.
+    answered: float
+    accuracy: float
+
+
+@dataclass(repr=False, kw_only=True)
+class Figures:
+    """How some predictions compare with their labels. The tally's splits must be closed."""
+
+    classes: list[Any]
+    tally: OutcomeTally
+    # Of two classes, the position of the one that is looked for.
+    positive: int | None
+    rule: DecisionRule
+    repeats: int = 1
+    # The independent observations in a row: less than 1 where rows belong together.
+    independent_share: float = 1.0
+
+    # The test rows
+
+    @property
+    def splits(self) -> list[SplitFigures]:
+        return self.tally.splits
+
+    @property
+    def test_rows(self) -> int:
+        """A row counts once for each repeat that tested it."""
+        return round(self._totals.rows)
+
+    @property
+    def observations(self) -> float:
+        """The independent test rows of one repeat, which set how far chance moves a figure."""
+        # Kish's effective sample size: unequal weights make a mean less certain.
+        rows = self._totals.weight**2 / self._totals.squared_weight
+        return rows / self.repeats * self.independent_share
+
+    @property
+    def label_shares(self) -> np.ndarray:
+        return self.tally.decided.sum(axis=1) / self._totals.weight
+
+    @property
+    def positive_label(self) -> Any:
+        return None if self.positive is None else self.classes[self.positive]
+
+    @property
+    def positive_share(self) -> float:
+        """Of two classes, the share of the test rows that have the rarer."""
+        return float(self.label_shares[self.positive or 0])
+
+    # The answers
+
+    @property
+    def accuracy(self) -> float:
+        return self._totals.right / self._totals.weight
+
+    @property
+    def baseline_accuracy(self) -> float:
+        """Of always guessing the commonest class of the training rows."""
+        return self._totals.baseline_right / self._totals.weight
+
+    @property
+    def accuracies(self) -> np.ndarray:
+        return np.array([split.accuracy for split in self.splits])
+
+    @property
+    def standard_error(self) -> float:
+        """Of the accuracy."""
+        return (max(self.accuracy * (1 - self.accuracy), 0) / self.observations) ** 0.5
+
+    @property
+    def spread(self) -> float:
+        """The standard deviation of accuracy over the splits; for one split, its standard error."""
+        return float(self.accuracies.std(ddof=1)) if len(self.splits) > 1 else self.standard_error
+
+    @property
+    def has_costs(self) -> bool:
+        return self.rule.losses is not None
+
+    @property
+    def cost(self) -> float:
+        """The mean loss of a row's decision. With no costs given, this is the error rate."""
+        if (losses := self.rule.losses) is None:
+            return 1 - self.accuracy
+        return float((self.tally.decided * losses).sum() / self._totals.weight)
+
+    @property
+    def baseline_cost(self) -> float:
+        return self._totals.baseline_cost / self._totals.weight
+
+    @property
+    def confusion(self) -> np.ndarray:
+        return self.tally.decided[:, : len(self.classes)]
+
+    def confusions(self, most: int) -> list[tuple[int, int, float]]:
+        """The `most` largest errors: true and predicted class, as places in `classes`, and rows."""
+        errors = self.confusion * (1 - np.eye(len(self.classes)))
+        cells = np.argsort(-errors, axis=None, kind="stable")[:most].tolist()
+        largest = ((*divmod(cell, len(errors)), errors.flat[cell]) for cell in cells)
+        return [(actual, predicted, rows) for actual, predicted, rows in largest if rows > 0]
+
+    @property
+    def per_class(self) -> dict[Any, dict[str, float]]:
+        """A figure is NaN where its class was never predicted, or never tested."""
+        right = self.confusion.diagonal()
+        predicted, actual = self.confusion.sum(axis=0), self.tally.decided.sum(axis=1)
+        figures = {
+            "precision": ratio(right, predicted, np.nan),
+            "recall": ratio(right, actual, np.nan),
+            "f1": ratio(2 * right, predicted + actual, np.nan),
+            "auc": self.class_aucs,
+            "rows": actual,
+        }
+        return {
+            label: {name: float(values[index]) for name, values in figures.items()}
+            for index, label in enumerate(self.classes)
+        }
+
+    @property
+    def mistakes(self) -> list[Mistake]:
+        return self.tally.mistakes
+
+    @property
+    def top_k_accuracy(self) -> dict[int, float]:
+        """By K, the share of rows whose label is among the K likeliest. Empty for two classes."""
+        if not (by_rank := self.tally.by_rank).any():
+            return {}
+        return dict(enumerate((by_rank.cumsum() / by_rank.sum())[:-1][:_MOST_LISTED].tolist(), 1))
+
+    @property
+    def coverage(self) -> list[Coverage]:
+        """A line for each confidence that changes the rows answered. Empty for two classes."""
+        wrong, right = self.tally.by_confidence[::-1].cumsum(axis=0)[::-1].T
+        answered = wrong + right
+        is_new = (np.diff(answered, prepend=0) != 0) & (answered > 0)
+        lines = np.column_stack([CONFIDENCE_LEVELS, answered, right])[is_new].tolist()
+        return [Coverage(least, rows / lines[0][1], hits / rows) for least, rows, hits in lines]
+
+    # The ranking
+
+    @cached_property
+    def rankings(self) -> list[Ranking]:
+        """Each class's ranking of the test rows of all splits together, for drawing curves."""
+        return self.tally.pooled.rankings()
+
+    @cached_property
+    def class_aucs(self) -> np.ndarray:
+        """Each class against the rest; NaN for a class that was never tested."""
+        return mean_of_known(np.array([split.aucs for split in self._ranked_splits]))
+
+    @property
+    def auc(self) -> float:
+        """The mean over the classes. NaN if only one class was tested."""
+        return overall_auc(self.class_aucs)
+
+    @property
+    def auc_rankings(self) -> list[Ranking]:
+        """The rankings of the classes that count in the AUC."""
+        return [self.rankings[index] for index in np.flatnonzero(~np.isnan(self.class_aucs))]
+
+    @cached_property
+    def auc_error(self) -> float:
+        return mean_auc(self.auc_rankings, self.observations)[1]
+
+    @property
+    def average_precision(self) -> float:
+        by_split = [split.average_precision for split in self._ranked_splits]
+        return float(mean_of_known(np.array(by_split)))
+
+    @property
+    def ks(self) -> float:
+        return float(mean_of_known(np.array([split.ks for split in self._ranked_splits])))
+
+    @property
+    def gains(self) -> list[Gain]:
+        """Each split is cut into its own tenths. Empty unless there are two classes."""
+        by_split = [split.deciles for split in self._ranked_splits if split.deciles is not None]
+        if not (by_split and self.positive_share):
+            return []
+        rows, positives, expected = np.sum(by_split, axis=0).T
+        observed = positives / rows
+        lift, captured = observed / self.positive_share, positives.cumsum() / positives.sum()
+        lines = np.column_stack([rows, expected / rows, observed, lift, captured]).tolist()
+        return [Gain(decile, *line) for decile, line in enumerate(lines, 1)]
+
+    # The probabilities
+
+    @property
+    def log_loss(self) -> float:
+        return self._totals.log_loss / self._totals.weight
+
+    @property
+    def baseline_log_loss(self) -> float:
+        return self._totals.baseline_log_loss / self._totals.weight
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        """Of the positive class's probabilities or, with more classes, of all of them."""
+        if self.positive is None:
+            return Ranking.joined(self.rankings).calibration()
+        return self.rankings[self.positive].calibration()
+
+    @property
+    def miscalibration(self) -> float:
+        return float(self.calibration.gaps(self._predictions).sum())
+
+    @property
+    def calibration_warning(self) -> Message | None:
+        return calibration_warning(self.calibration, self._predictions, self.positive_label)
+
+    def interval(self, figure: str) -> tuple[float, float]:
+        """The 95% interval of "accuracy", "log_loss" or "auc"."""
+        value, rows = getattr(self, figure), self.observations
+        if figure == "accuracy":
+            # Wilson's interval, which has some width even where every answer is right.
+            padding = Z_95**2 / rows
+            error = math.sqrt(self.standard_error**2 + padding / rows / 4) / (1 + padding)
+            value = (value + padding / 2) / (1 + padding)
+        elif figure == "log_loss":
+            variance = self._totals.squared_log_loss / self._totals.weight - value**2
+            error = math.sqrt(max(variance, 0) / rows)
+        else:
+            error = self.auc_error
+        most = math.inf if figure == "log_loss" else 1
+        low, high = np.clip([value - Z_95 * error, value + Z_95 * error], 0, most).tolist()
+        return low, high
+
+    def main_figures(self) -> dict[str, Any]:
+        """Accuracy, log loss and AUC, with their intervals, as plain values for JSON."""
+        figures = {name: getattr(self, name) for name in MAIN_FIGURES}
+        return figures | {"intervals": {name: list(self.interval(name)) for name in MAIN_FIGURES}}
+
+    @property
+    def _predictions(self) -> float:
+        """The independent probabilities behind `calibration`."""
+        return self.observations * (len(self.classes) if self.positive is None else 1)
+
+    @cached_property
+    def _totals(self) -> Totals:
+        return Totals(*np.sum([split.totals for split in self.splits], axis=0).tolist())
+
+    @cached_property
+    def _ranked_splits(self) -> list[SplitFigures]:
+        """The splits, or all their rows as one if none has two classes, as in leave-one-out."""
+        if any(not np.isnan(split.auc) for split in self.splits):
+            return self.splits
+        return [SplitFigures.of(self._totals, self.tally.pooled, self.positive)]
+
+
+def calibration_warning(
+    calibration: Calibration, predictions: float, label: object | None
+) -> Message | None:
+    """A warning if the probabilities are off, with the bin that shows it best.
+
+    `label` is the class of the predictions, or None if they are of every class.
+    """
+    gaps = calibration.gaps(predictions)
+    if gaps.sum() <= MOST_MISCALIBRATION:
+        return None
+    predicted, observed = calibration.predicted[gaps.argmax()], calibration.observed[gaps.argmax()]
+    # Enough decimal places of a percentage to show the gap, however small both shares are.
+    places = max(1, -math.floor(math.log10(100 * abs(predicted - observed))))
+    shares = {"predicted": predicted, "observed": observed, "places": places}
+    if label is None:
+        return Message(
+            "miscalibrated",
+            "The probabilities are off: a class that is given about {predicted:.{places}%} is "
+            "the true one {observed:.{places}%} of the time.",
+            **shares,
+        )
+    return Message(
+        "miscalibrated",
+        "The probabilities are off: of the rows that are given about {predicted:.{places}%} for "
+        "{label:q}, {observed:.{places}%} have that label.",
+        label=label,
+        **shares,
+    )

@@ -1,1 +1,0 @@
-from tallybayes.ranking import Calibration, Ranking, RankingTally  # noqa: F401  # FORWARD
