@@ -1,8 +1,10 @@
 """Which rows belong together, and how many independent observations they are.
 
 A model that is tested on a copy of a training row looks better than it is, and a model that tunes
-itself that way learns to remember rows. So related rows are held out together. Linking a few
-unrelated rows by mistake costs only a little data. The parts of the check are in `related/`.
+itself that way learns to remember rows. So related rows are held out together. There are three
+signs of them: equal rows (`repeats.py`), nearly equal rows (`near_copies.py`), and a column whose
+equal values share their label. A false link costs little, because the tuned model recognises at
+prediction whatever was held out together.
 """
 
 from collections.abc import Sequence
@@ -10,27 +12,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallybayes.checks.cells import Cells, copy_numbers
-from tallybayes.checks.related.interpolated_rows import find_interpolated
-from tallybayes.checks.related.linking import Links, link_copies, link_near_copies
-from tallybayes.checks.related.repeats import DistinctRows, frequencies
-from tallybayes.checks.related.signatures import with_signatures
-from tallybayes.checks.related.subject_columns import link_by_column
+from tallybayes.checks.near_copies import MOST_OF_TABLE, find_near_copies
+from tallybayes.checks.repeats import Lines, are_copies, frequencies, times_loaded
 from tallybayes.data.batch import Batch
-from tallybayes.data.hashing import are_distinct, mixed
+from tallybayes.data.hashing import Cells, are_distinct, copy_numbers, mixed
 from tallybayes.data.labelled import Labelled
 from tallybayes.data.schema import Column
 from tallybayes.errors import Message, Option
 from tallybayes.locale.wording import translatable
+from tallybayes.text.signatures import SLOTS, signatures
 
-# Copies get a note if they are this share of the table, or of a class, and at least this many.
-_NOTED_SHARE, _NOTED_CLASS_SHARE, _NOTED_ROWS = 0.1, 0.3, 10
-# Copies join named groups to each other only up to this share of the table.
-_MOST_JOINED = 0.05
-# The observations in a row that was made up: next to none.
-_MADE_UP_ROW = 1e-4
-# No float counts exactly past this.
-_LARGEST_COUNT = 2.0**53
+# A column names subjects if it has more values than the trees can tell apart, and so much of the
+# labels' variance lies between its neighbouring values. Fewer values are branches or regions.
+_FEWEST_SUBJECTS, _LEAST_CORRELATION = 64, 0.3
+# A column gets a first look on about this many rows.
+_LOOKED_AT_ROWS = 2048
+# Related rows get a note if they are this share of the table, or thrice that of a class.
+_NOTED_SHARE = 0.1
 
 
 class RelatedRows(NamedTuple):
@@ -49,56 +47,74 @@ class RelatedRows(NamedTuple):
     # the table does not change.
     own_keys: np.ndarray
     # The columns on which related rows agree, for `subject_keys`. None if no rows are related.
-    key_columns: list[Column] | None
+    key_columns: list[Column] | None = None
+    # True if rows that are not equal were linked, which is a guess.
+    is_guess: bool = False
+
+
+class _Links(NamedTuple):
+    groups: np.ndarray
+    observations: np.ndarray
 
 
 def find_related_rows(
     sample: Labelled,
     columns: Sequence[Column],
     named_groups: np.ndarray | None = None,
-    id_columns: Sequence[Column] = (),
     *,
     search: bool = True,
 ) -> RelatedRows:
-    """Find the copies, near copies and frequencies among some rows.
-
-    `named_groups` holds the key of each row's subject, if the user named them. They keep rows
-    together, but do not lower `observations`: ten hospitals are more than ten observations.
-    One of the `id_columns` may turn out to name the subjects.
-    """
-    cells = Cells.of(sample.batch, columns)
+    """`named_groups` holds each row's subject, if the user named them. They replace the search."""
+    cells, labels = Cells.of(sample.batch, columns), sample.labels
     row_keys = cells.row_keys()
     own_keys = _own_keys(row_keys, sample, named_groups)
-    if not search:
-        groups = own_keys if named_groups is None else mixed(named_groups)
-        return RelatedRows(groups, np.ones(len(groups)), [], own_keys, own_keys, None)
-    links, is_common = link_copies(cells, row_keys, own_keys, sample.labels)
-    comparable = with_signatures(cells, sample.batch, columns)
-    links = link_near_copies(cells, comparable, row_keys, sample.labels, links, is_common) or links
-    notes, key_columns = [], None
-    if named_by := link_by_column(sample, cells, own_keys, id_columns):
-        column, by_id = named_by
-        links = Links(
-            _joined(by_id.keys, links.keys),
-            np.minimum(by_id.observations, links.observations),
-        )
-        key_columns, notes = [column], [_subject_note(column)]
-    elif links.changing is not None or links.observations.min() < 1:
-        key_columns = [column for column in columns if column.name not in (links.changing or ())]
-        notes = _copy_notes(links, sample.labels)
-
-    groups, observations, _ = links
-    is_interpolated = find_interpolated(cells, own_keys, sample.labels)
-    if is_interpolated.any():
-        observations = np.where(is_interpolated, _MADE_UP_ROW, observations)
-        notes.append(_interpolation_note(float(is_interpolated.mean())))
+    counts = np.ones(len(labels))
     if sample.weights.max() > 1:
-        weights = np.minimum(sample.weights, _LARGEST_COUNT)
-        distinct = DistinctRows.of(cells, row_keys, sample.labels, weights)
-        observations = observations * frequencies(distinct, weights)
+        weights = np.minimum(sample.weights, 2.0**53)  # No float counts exactly past this.
+        counts = frequencies(Lines.of(row_keys, labels, weights), cells, weights)
     if named_groups is not None:
-        groups = _joined(mixed(named_groups), groups)
-    return RelatedRows(groups, observations, notes, links.keys, own_keys, key_columns)
+        groups = mixed(named_groups)
+        return RelatedRows(
+            groups, counts * _worth_by_labels(groups, labels), [], own_keys, own_keys
+        )
+    # The cases that a table of frequencies counts were seen apart.
+    if not search or np.median(counts) > 1:
+        return RelatedRows(own_keys, counts, [], own_keys, own_keys)
+
+    links, is_common = _link_copies(cells, row_keys, own_keys, labels)
+    agreeing = [column.name for column in columns]
+    template = translatable(
+        "{share:.0%} of the rows are copies of other rows, more than chance explains. A row and "
+        "its copies count as one observation, and are held out together."
+    )
+    comparable = _with_signatures(cells, sample.batch, columns)
+    if near := _link_near_copies(comparable, row_keys, labels, links, ~is_common):
+        links, agreeing = near, _steady_columns(cells, near.groups, own_keys)
+        template = translatable(
+            "{share:.0%} of the rows are nearly equal to other rows, like snapshots of one "
+            "subject. Such rows are held out together. If a column names the subjects, give it as "
+            "{option}."
+        )
+    candidates = [column.name for column in columns if column.type in ("number", "category")]
+    if named := _link_by_column(cells, candidates, own_keys, labels, links):
+        links, *agreeing = named
+        template = translatable(
+            "Rows with the same {names:list} tend to have the same label, so each value is taken "
+            "for one subject, whose rows are held out together."
+        )
+
+    groups, observations = links
+    if are_distinct(groups):
+        return RelatedRows(groups, counts, [], groups, own_keys)
+    notes = []
+    if share := _noteworthy_share(groups, labels):
+        option = Option("--group", "groups")
+        notes = [Message("related-rows", template, share=share, names=agreeing, option=option)]
+    key_columns = [column for column in columns if column.name in agreeing] or list(columns)
+    is_guess = bool(near or named)
+    return RelatedRows(
+        groups, counts * observations, notes, groups, own_keys, key_columns, is_guess
+    )
 
 
 def subject_keys(batch: Batch, key_columns: Sequence[Column]) -> np.ndarray:
@@ -115,76 +131,158 @@ def _own_keys(
     # Weights only order the count, so that a small change in them changes no key.
     tie_breakers = [sample.weights] if named_groups is None else [sample.weights, named_groups]
     keys = mixed(row_keys, sample.labels)
-    return mixed(keys, copy_numbers(keys, *tie_breakers))
+    numbers = copy_numbers(keys, *tie_breakers)
+    # A row that stands once keeps its key, whether or not other rows are repeated.
+    _, patterns, sizes = np.unique(row_keys, return_inverse=True, return_counts=True)
+    return np.where(sizes[patterns] > 1, mixed(keys, numbers), row_keys)
 
 
-def _copy_notes(links: Links, labels: np.ndarray) -> list[Message]:
-    """A note on the copies or near copies, if they are many."""
-    rows = np.flatnonzero((links.observations < 1) | (links.changing is not None))
-    _, firsts = np.unique(mixed(links.keys[rows], labels[rows]), return_index=True)
-    in_class = np.bincount(labels)
-    repeats = np.bincount(np.delete(labels[rows], firsts), minlength=len(in_class))
-    fill_a_class = repeats >= np.maximum(_NOTED_CLASS_SHARE * in_class, _NOTED_ROWS)
-    if repeats.sum() < max(_NOTED_SHARE * len(labels), _NOTED_ROWS) and not fill_a_class.any():
-        return []
-    if links.changing is None:
-        template = translatable(
-            "{share:.0%} of the rows are copies of other rows, more than chance explains. A row "
-            "and its copies count as one observation, and are held out together."
-        )
-    elif links.changing:
-        template = translatable(
-            "{share:.0%} of the rows repeat other rows except in {names:list}, like snapshots of "
-            "one subject. Such rows are held out together. If a column names the subjects, give it "
-            "as {option}."
-        )
-    else:
-        template = translatable(
-            "{share:.0%} of the rows are nearly equal to other rows, like snapshots of one "
-            "subject. Such rows are held out together. If a column names the subjects, give it as "
-            "{option}."
-        )
-    share, option = float(repeats.sum() / len(labels)), Option("--group", "groups")
-    return [Message("related-rows", template, share=share, names=links.changing, option=option)]
+def _worth(groups: np.ndarray, correlation: float) -> np.ndarray:
+    """Kish's design effect: m rows with a correlation of r are worth m / (1 + (m - 1) r)."""
+    _, of_row, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    return 1 / (1 + (sizes[of_row] - 1) * correlation)
 
 
-def _subject_note(column: Column) -> Message:
-    return Message(
-        "related-rows",
-        "Rows with the same {name:q} mostly have the same label, so each value is taken for one "
-        "subject, whose rows are held out together. If new rows will have the same values, give "
-        "the column a kind with {option}.",
-        name=column.name,
-        option=Option("--kind", "kinds"),
+def _worth_by_labels(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Groups whose labels have little in common, like hospitals, leave each row an observation."""
+    correlation = 1 - Lines.of(groups, labels).label_mixing()
+    are_subjects = len(np.unique(groups)) >= _FEWEST_SUBJECTS and correlation >= _LEAST_CORRELATION
+    return _worth(groups, correlation * are_subjects)
+
+
+def _link_copies(
+    cells: Cells, row_keys: np.ndarray, own_keys: np.ndarray, labels: np.ndarray
+) -> tuple[_Links, np.ndarray]:
+    """Links among equal rows; and which rows repeat by chance, and so come near by chance too."""
+    if own_keys is row_keys:
+        return _Links(row_keys, np.ones(len(labels))), np.zeros(len(labels), bool)
+    lines = Lines.of(row_keys, labels)
+    # A pattern that fills much of the table is a common value, such as "no record".
+    is_common = lines.pattern_sums(lines.sizes) > max(
+        MOST_OF_TABLE * len(labels), _FEWEST_SUBJECTS / 8
     )
+    is_copied = are_copies(lines, cells) & ~is_common
+    # A whole pattern is held out, since without one label's rows the others would mislead.
+    stays_together = (lines.pattern_sums(is_copied & (lines.sizes > 1)) > 0)[lines.of_row]
+    groups = np.where(stays_together, row_keys, own_keys)
+    observations = 1 / np.where(is_copied, lines.sizes, 1)[lines.of_row]
+    if is_copied.all() and (mixing := lines.label_mixing()) > _LEAST_CORRELATION:
+        observations = _worth(groups, max(1 - mixing, 0))
+    elif not is_copied.any() and (loads := times_loaded(lines)) > 1:
+        groups = mixed(keys := mixed(row_keys, labels), copy_numbers(keys, own_keys) // loads)
+        observations /= loads
+    is_crowded = np.count_nonzero(~is_copied[lines.of_row]) > 2 * len(lines.sizes)
+    return _Links(groups, observations), is_common[lines.of_row] | is_crowded
 
 
-def _interpolation_note(share: float) -> Message:
-    return Message(
-        "interpolated-rows",
-        "{share:.0%} of the rows lie on a straight line between two others, as SMOTE makes them. "
-        "They are no new observations, and a test on them is too easy. Use the real rows, with "
-        "{option} for the rare class.",
-        share=share,
-        option=Option("--weight", "sample_weight"),
+def _with_signatures(cells: Cells, batch: Batch, columns: Sequence[Column]) -> Cells:
+    """The cells, with each text or sparse matrix spread into the slots of its signature."""
+    spread = sorted(column.name for column in columns if column.type in ("text", "counts"))
+    kept = cells.select([name not in spread for name in cells.names])
+    for name in spread:
+        kept.values += list(signatures(batch, name) * 1.0)
+        kept.names += [name] * SLOTS
+        kept.is_ordered += [False] * SLOTS
+    return kept
+
+
+def _link_near_copies(
+    cells: Cells, row_keys: np.ndarray, labels: np.ndarray, exact: _Links, may_link: np.ndarray
+) -> _Links | None:
+    """Each pattern takes part once, through its row with the lowest label."""
+    rows = np.flatnonzero(may_link)
+    # One key for pattern and label sorts many times faster than lexsort.
+    rows = rows[np.argsort(row_keys[rows] >> 16 << 16 | labels[rows].astype(np.uint64))]
+    is_first = np.diff(row_keys[rows], prepend=np.uint64(0)) != 0
+    patterns = rows[is_first]
+    if (found := find_near_copies(cells, patterns, labels[patterns])) is None:
+        return None
+    firsts, correlation = found
+    first_of_row = firsts[is_first.cumsum() - 1]
+    groups, observations = exact.groups.copy(), exact.observations.copy()
+    is_linked = np.bincount(firsts)[first_of_row] > 1
+    groups[rows[is_linked]] = row_keys[patterns[first_of_row[is_linked]]]
+    observations[rows] *= _worth(firsts, correlation)[is_first.cumsum() - 1]
+    return _Links(groups, observations)
+
+
+def _steady_columns(cells: Cells, groups: np.ndarray, own_keys: np.ndarray) -> list[str]:
+    """The columns that hardly change within a group, if they alone tell most groups apart."""
+    rows = np.lexsort((own_keys, groups))[: 8 * _LOOKED_AT_ROWS]
+    compared, is_mate = cells.take(rows).rounded(), np.diff(groups[rows]) == 0
+    # Some links are false, so a steady column may differ in a few.
+    changes = [((values[1:] != values[:-1]) & is_mate).sum() for values in compared.values]
+    steady = compared.select([count <= MOST_OF_TABLE * is_mate.sum() for count in changes])
+    kinds_of_row = len(np.unique(steady.row_keys())) if steady.names else 0
+    return steady.names if kinds_of_row >= np.count_nonzero(~is_mate) / 2 else []
+
+
+def _link_by_column(
+    cells: Cells, candidates: list[str], own_keys: np.ndarray, labels: np.ndarray, links: _Links
+) -> tuple[_Links, str] | None:
+    """The links with those of the column that best names subjects, if there is one."""
+    # One row stands for each group so far, since a group's own rows prove nothing more.
+    rows = np.argsort(own_keys)
+    if not are_distinct(links.groups):
+        rows = rows[np.sort(np.unique(links.groups[rows], return_index=True)[1])]
+    if len(rows) < 2 * _FEWEST_SUBJECTS:
+        return None
+    cells = cells.select([name in set(candidates) for name in cells.names])
+    heads = np.sort(cells.take(rows[: 4 * _FEWEST_SUBJECTS]).values or [[]], axis=1)
+    best, chosen, own_labels = _LEAST_CORRELATION, None, labels[rows]
+    for index in np.flatnonzero((heads[:, 1:] != heads[:, :-1]).sum(1) >= _FEWEST_SUBJECTS / 2):
+        # A range of values gets the first look, since a sample of rows would part the subjects.
+        values, head = cells.values[index][rows], heads[index]
+        top = min(len(head) // 4 + len(head) * _LOOKED_AT_ROWS // len(rows), len(head) - 1)
+        some = np.flatnonzero((head[len(head) // 4] <= values) & (values <= head[top]))
+        if _correlation_within_values(values[some], own_labels[some], 1) > best / 2:
+            correlation = _correlation_within_values(values, own_labels, _FEWEST_SUBJECTS)
+            if correlation > best:
+                best, chosen = correlation, index
+    if chosen is None:
+        return None
+    values = cells.values[chosen]
+    _, of_row, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    # A value that fills much of the table stands for no one subject, like "guest".
+    is_subject = (sizes[of_row] <= MOST_OF_TABLE * len(values)) & ~np.isnan(values)
+    by_value = cells.select([index == chosen for index in range(len(cells.names))]).row_keys()
+    groups = np.where(is_subject, by_value, links.groups)
+    correlation = max(1 - Lines.of(groups, labels).label_mixing(), 0)
+    observations = np.minimum(links.observations, _worth(groups, correlation))
+    return _Links(groups, observations), cells.names[chosen]
+
+
+def _correlation_within_values(values: np.ndarray, labels: np.ndarray, fewest: int) -> float:
+    """How much more often a row's label is that of an equal value than that of the next value.
+
+    It is a share of how often any two labels differ, and a value that stands once adds nothing.
+    So a quantity with a smooth effect scores 0, however strong that is. At least `fewest` values
+    must repeat.
+    """
+    if are_distinct(values):
+        return 0.0
+    is_filled = ~np.isnan(values)
+    _, codes, sizes = np.unique(values[is_filled], return_inverse=True, return_counts=True)
+    labels, classes = labels[is_filled], labels.max() + 1
+    counts = (sizes > 1) & (sizes <= max(MOST_OF_TABLE * len(values), len(values) / fewest))
+    counts[-1] = False
+    if np.count_nonzero(counts) < fewest:
+        return 0.0
+    pairs, of_row, together = np.unique(
+        codes * classes + labels, return_inverse=True, return_counts=True
     )
+    places = np.minimum(np.searchsorted(pairs, pairs + classes), len(pairs) - 1)
+    at_next = (together[places] * (pairs[places] == pairs + classes))[of_row]
+    as_equal = (together[of_row] - 1) / np.maximum(sizes[codes] - 1, 1)
+    as_next = at_next / np.append(sizes, 1)[codes + 1]
+    any_differ = 1 - np.square(np.bincount(labels) / len(labels)).sum()
+    return float(((as_equal - as_next) * counts[codes]).mean() / max(any_differ, 1e-9))
 
 
-def _joined(named: np.ndarray, linked: np.ndarray) -> np.ndarray:
-    """The named groups, merged where copies link them, unless that would chain too many."""
-    if are_distinct(linked):
-        return named
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    names, name_of_row = np.unique(named, return_inverse=True)
-    links, link_of_row = np.unique(linked, return_inverse=True)
-    nodes = len(names) + len(links)
-    edges = coo_array(
-        (np.ones(len(named)), (name_of_row, len(names) + link_of_row)), (nodes, nodes)
-    )
-    components = connected_components(edges, directed=False)[1][: len(names)]
-    _, firsts, components = np.unique(components, return_index=True, return_inverse=True)
-    of_row = components[name_of_row]
-    is_small = np.bincount(of_row)[of_row] <= _MOST_JOINED * len(named)
-    return np.where(is_small, names[firsts[of_row]], named)
+def _noteworthy_share(groups: np.ndarray, labels: np.ndarray) -> float:
+    """The share of the rows that repeat another row of their class, or 0 if they are few."""
+    lines = Lines.of(groups, labels)
+    repeats, rows = np.bincount(lines.labels, lines.repeats), np.bincount(labels)
+    share = repeats.sum() / len(labels)
+    is_many = share >= _NOTED_SHARE or (repeats >= 3 * _NOTED_SHARE * rows).any()
+    return float(share) if is_many and repeats.sum() * _NOTED_SHARE >= 1 else 0.0

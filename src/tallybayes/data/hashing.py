@@ -1,18 +1,24 @@
 """Numbers that stand for cells and rows: equal where those are equal, in any part of a table."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from hashlib import blake2b
+from itertools import compress
 
 import numpy as np
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.data.spelling import canonical, folded
-from tallybayes.data.values import as_level, code_objects
+from tallybayes.data.values import Coded, as_level, code_objects
 
-EMPTY = 0
+_EMPTY = 0
 # 2^64 divided by the golden ratio, whose multiples spread most evenly.
 GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+# A float holds this many bits of a hash exactly.
+_FLOAT_BITS = 53
+# So many rows are worked on at a time, which keeps them in the processor's cache.
+_BLOCK_ROWS = 8192
 
 
 def mixed(keys: np.ndarray, salt: np.ndarray | int = 0) -> np.ndarray:
@@ -37,16 +43,8 @@ def _stirred(state: np.ndarray) -> np.ndarray:
     return state
 
 
-def fingerprints(cells: np.ndarray) -> np.ndarray:
-    """A number for each column of a 2-D array, the same only where the columns are."""
-    bits = cells.view(np.uint64) if cells.itemsize == 8 else cells.astype(np.uint64)
-    factors = (shuffled_ranks(np.arange(1, len(cells) + 1)) * 2**53).astype(np.uint64)
-    # A round float has only high bits, which a product would push out.
-    return np.einsum("ji,j->i", bits ^ (bits >> 32), factors * 2 + 1)
-
-
 def cell_keys(batch: Batch, column: Column) -> np.ndarray:
-    """A 64-bit key for each cell of a column, and `EMPTY` for an empty one.
+    """A 64-bit key for each cell of a column.
 
     Keys decide samples and folds, so a category's is the same however it was stored or spelt.
     """
@@ -54,7 +52,10 @@ def cell_keys(batch: Batch, column: Column) -> np.ndarray:
         counts = batch.counts()
         return (counts @ shuffled_ranks(np.arange(1, counts.shape[1] + 1))).view(np.uint64)
     if column.type in NUMERIC_TYPES:
-        return _number_keys(batch.numbers([column.name])[:, 0])
+        return mixed(_comparable(batch.numbers([column.name])[:, 0]).view(np.uint64))
+    if column.type == "vector":
+        numbers = _comparable(batch.vectors(column.name)).view(np.uint64)
+        return mixed(numbers, np.arange(numbers.shape[1])).sum(1)
     if column.type == "text":
         codes, texts = code_objects([text or None for text in batch.texts(column.name)])
         return _digests(texts)[codes]
@@ -62,18 +63,10 @@ def cell_keys(batch: Batch, column: Column) -> np.ndarray:
     return _digests(map(canonical, levels))[codes]
 
 
-def _number_keys(numbers: np.ndarray) -> np.ndarray:
-    # Adding zero turns -0.0 into 0.0, and inverting the bits keeps that apart from EMPTY.
-    keys = np.add(numbers, 0.0, dtype=np.float64).view(np.uint64)
-    np.invert(keys, out=keys)
-    keys[np.isnan(numbers)] = EMPTY
-    return keys
-
-
 def _digests(texts: Iterable[str]) -> np.ndarray:
-    """A key for each text, and then `EMPTY`, which the code -1 finds."""
+    """A key for each text, and then `_EMPTY`, which the code -1 finds."""
     digests = (blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
-    return np.frombuffer(b"".join(digests) + EMPTY.to_bytes(8), np.uint64)
+    return np.frombuffer(b"".join(digests) + _EMPTY.to_bytes(8), np.uint64)
 
 
 def read_groups(batch: Batch, position: int, ids: np.ndarray, fold: bool = False) -> np.ndarray:
@@ -86,20 +79,6 @@ def read_groups(batch: Batch, position: int, ids: np.ndarray, fold: bool = False
     return keys
 
 
-def row_keys(batches: Sequence[Batch], columns: Sequence[Column]) -> np.ndarray:
-    """A 64-bit key for each row, equal where rows agree in these columns."""
-    numeric = [column.name for column in columns if column.type in NUMERIC_TYPES]
-    others = [column for column in columns if column.type not in NUMERIC_TYPES]
-
-    def keys_of(batch: Batch) -> np.ndarray:
-        keys = [cell_keys(batch, column) for column in others]
-        if numeric:
-            keys.append(fingerprints(_number_keys(batch.numbers(numeric)).T))
-        return fingerprints(np.array(keys))
-
-    return np.concatenate(list(map(keys_of, batches)))
-
-
 def are_distinct(keys: np.ndarray) -> bool:
     ordered = np.sort(keys)
     return bool((ordered[1:] != ordered[:-1]).all())
@@ -109,3 +88,94 @@ def first_equal(keys: np.ndarray) -> np.ndarray:
     """For each key, the position of the first that equals it."""
     _, first, sets = np.unique(keys, return_index=True, return_inverse=True)
     return first[sets]
+
+
+def copy_numbers(keys: np.ndarray, *tie_breakers: np.ndarray) -> np.ndarray:
+    """Counts off equal keys from 0, in the order of the `tie_breakers` if there are any."""
+    _, sets, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    repeated = np.flatnonzero(sizes[sets] > 1)
+    order = repeated[np.lexsort([values[repeated] for values in (*tie_breakers, sets)])]
+    numbers = np.zeros(len(keys), np.int64)
+    numbers[order] = np.arange(len(order)) - np.searchsorted(sets[order], sets[order])
+    return numbers
+
+
+def value_keys(coded: Coded) -> np.ndarray:
+    """A hash of each row's value, for a column with few values such as the labels."""
+    return _digests(map(str, coded.levels))[coded.codes]
+
+
+def row_keys(batches: Sequence[Batch], columns: Sequence[Column]) -> np.ndarray:
+    """A 64-bit key for each row, equal where rows agree in these columns."""
+    return np.concatenate([Cells.of(batch, columns).row_keys() for batch in batches])
+
+
+@dataclass
+class Cells:
+    """One array of floats for each column: a number itself, or a hash of any other value."""
+
+    names: list[str]
+    values: list[np.ndarray]
+    # True for numbers and dates, where near values are alike. An empty one is not finite.
+    is_ordered: list[bool]
+
+    @classmethod
+    def of(cls, batch: Batch, columns: Sequence[Column]) -> "Cells":
+        if not columns:
+            return cls([""], [np.zeros(batch.rows)], [False])
+        numeric = [column.name for column in columns if column.type in NUMERIC_TYPES]
+        numbers = dict(zip(numeric, batch.numbers(numeric).T, strict=True)) if numeric else {}
+        # Sorted, so that the order of the columns changes no key.
+        columns = sorted(columns, key=lambda column: column.name)
+        values = [
+            numbers[column.name] if column.name in numbers else _hashed(batch, column)
+            for column in columns
+        ]
+        names = [column.name for column in columns]
+        return cls(names, values, [name in numbers for name in names])
+
+    @property
+    def rows(self) -> int:
+        return len(self.values[0])
+
+    def take(self, rows: np.ndarray) -> "Cells":
+        """Some rows, in which empty cells equal each other."""
+        values = [_comparable(column[rows]) for column in self.values]
+        return Cells(self.names, values, self.is_ordered)
+
+    def select(self, keep: Sequence[bool]) -> "Cells":
+        """The columns that `keep` marks."""
+        names, values = list(compress(self.names, keep)), list(compress(self.values, keep))
+        return Cells(names, values, list(compress(self.is_ordered, keep)))
+
+    def rounded(self) -> "Cells":
+        """With numbers as a 32-bit float holds them, which is how copies often come back."""
+        with np.errstate(over="ignore"):
+            values = [
+                column.astype(np.float32).astype(np.float64) if is_ordered else column
+                for column, is_ordered in zip(self.values, self.is_ordered, strict=True)
+            ]
+        return Cells(self.names, values, self.is_ordered)
+
+    def row_keys(self) -> np.ndarray:
+        """A hash of each row, which is equal only for equal rows."""
+        keys = np.zeros(self.rows, np.uint64)
+        for start in range(0, self.rows, _BLOCK_ROWS):
+            rows = slice(start, start + _BLOCK_ROWS)
+            block = keys[rows]
+            for values in self.values:
+                block ^= _comparable(values[rows]).view(np.uint64)
+                # A round float has only high bits, which the product alone would push out.
+                block ^= block >> np.uint64(32)
+                block *= GOLDEN_RATIO
+        return mixed(keys)
+
+
+def _comparable(numbers: np.ndarray) -> np.ndarray:
+    """With one pattern of bits for each value: 0.0 for -0.0, and infinity for NaN."""
+    values = np.add(numbers, 0.0, dtype=np.float64)
+    return np.fmin(values, np.inf, out=values)
+
+
+def _hashed(batch: Batch, column: Column) -> np.ndarray:
+    return (cell_keys(batch, column) >> np.uint64(64 - _FLOAT_BITS)).astype(np.float64)

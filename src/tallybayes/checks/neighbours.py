@@ -1,23 +1,97 @@
-"""Distances between rows, a row's nearest neighbours, and groups of rows that lie close."""
+"""How far apart two rows are, a row's nearest neighbours, and groups of rows that lie close.
+
+The distance is that of record linkage, after Fellegi and Sunter. Two cells are equal, near or far.
+If that happens in a share m of a subject's own pairs of rows, and in a share u of any pairs, then it
+is evidence of ln(m / u) that the rows are one subject. A distance is the evidence that two rows
+fall short by.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from tallybayes.checks.related.metric import ROUNDING, Metric
+from tallybayes.data.hashing import Cells
 from tallybayes.kernels.compiler import kernel
 
-# A tree's leaf has at most this many rows, and each row is compared with so many after it.
-_LEAF_ROWS = 16
-_MOST_TREES = 12
-# Each stage links within a share of the radius, until a tree adds under some share of the links.
-_STAGES = ((0.6, 0.05), (0.8, 0.05), (1.0, 0.0005))
+# The differences that may count as near, from about 0.01 to 1 standard deviation.
+_TOLERANCES = (0.4 * 0.5 ** np.arange(7)).astype(np.float32)
+# Differences below this are rounding.
+_ROUNDING = np.float32(1e-6)
+# No share of pairs is taken for less than this, so that no column is a veto.
+_LEAST_SHARE = 1e-3
+# Linking compares each row with so many after it, in the order of each of several random trees.
+_LEAF_ROWS, _MOST_TREES = 16, 12
 # So many rows are worked on at a time, which keeps them in the processor's cache.
 _BLOCK_ROWS = 512
-# A range that could not be split so many times running holds equal rows.
-_MOST_FAILURES = 8
-# Each tree avoids half of the columns, by counting their differences for this much.
-_AVOIDED = 0.1
+
+
+class Metric(NamedTuple):
+    """distance = sum over columns of min(difference x slope, cap) + step, unless they are equal."""
+
+    slopes: np.ndarray
+    caps: np.ndarray
+    steps: np.ndarray
+
+
+def as_points(cells: Cells, rows: np.ndarray, typical: Cells) -> np.ndarray:
+    """Columns by rows. A number becomes about its rank, from -1 to 1, and any other an integer.
+
+    z / (1 + |z|) is nearly as good as a rank at spreading out a skewed column, and needs no sort.
+    """
+    points = np.empty((len(cells.values), len(rows)), np.float32)
+    with np.errstate(over="ignore", invalid="ignore"):
+        centres = _finite_medians(np.array(typical.values))
+        offsets = np.abs(typical.values - centres[:, None])
+        spreads = 2 * _finite_medians(np.where(offsets > 0, offsets, np.inf))
+        for index, values in enumerate(cells.values):
+            if cells.is_ordered[index]:
+                offsets = values[rows] - centres[index]
+                # An empty cell stands at 4, far from every number.
+                points[index] = np.fmin(offsets / ((spreads[index] or 1) + np.abs(offsets)), 4)
+            else:
+                # The 24 bits of its hash that a 32-bit float holds exactly.
+                points[index] = values[rows].astype(np.int64) & 0xFFFFFF
+    return points
+
+
+def _finite_medians(columns: np.ndarray) -> np.ndarray:
+    middles = (columns < np.inf).sum(1) // 2
+    medians = np.sort(columns, axis=1)[np.arange(len(columns)), middles]
+    return np.where(np.isfinite(medians), medians, 0)
+
+
+def agreement(differences: np.ndarray) -> np.ndarray:
+    """Levels by columns: the share of pairs that are equal, and that are within each tolerance."""
+    return (np.abs(differences) <= np.append(_ROUNDING, _TOLERANCES)[:, None, None]).mean(2)
+
+
+def first_metric(chance: np.ndarray) -> Metric:
+    """A start from the agreement of unrelated rows alone: rare agreement counts for more."""
+    ones = np.ones(chance.shape[1], np.float32)
+    return Metric(
+        5 * ones, 3 * ones, -0.4 * ones * np.log(chance[0] + 2 * _LEAST_SHARE, dtype="f4")
+    )
+
+
+def learned_metric(mates: np.ndarray, chance: np.ndarray, pairs: int) -> Metric:
+    """The metric that best tells so many pairs of mates from unrelated rows."""
+    m, u = _equal_near_far(mates), _equal_near_far(chance)
+    # Laplace's rule: two more pairs agree only by chance.
+    m, u = m + 2 * u / pairs + _LEAST_SHARE, u + _LEAST_SHARE
+    evidence = np.log(m / u)
+    # Each column takes the tolerance that gives mates the most evidence on average.
+    best = (m * evidence).sum(0).argmax(0)
+    equal, near, far = evidence[:, best, np.arange(len(best))]
+    caps = np.maximum(near - far, 0)
+    steps = np.maximum(equal - far - caps, 0)
+    # The cost reaches its cap at three tolerances, as a normal error ends at three deviations.
+    return Metric(*np.array([caps / (3 * _TOLERANCES[best]), caps, steps], np.float32))
+
+
+def _equal_near_far(shares: np.ndarray) -> np.ndarray:
+    """3 by tolerances by columns."""
+    equal, within = np.broadcast_arrays(shares[0], shares[1:])
+    return np.array([equal, within - equal, 1 - within])
 
 
 class Search(NamedTuple):
@@ -49,7 +123,7 @@ def _cost(
     difference: np.float32, slope: np.float32, cap: np.float32, step: np.float32
 ) -> np.float32:
     """One column's part of a distance."""
-    return min(difference * slope, cap) + (step if difference > ROUNDING else np.float32(0))
+    return min(difference * slope, cap) + (step if difference > _ROUNDING else np.float32(0))
 
 
 @kernel
@@ -96,12 +170,12 @@ def link_close_rows(
     parents, sizes = firsts.copy(), np.bincount(firsts, minlength=len(firsts))
     links = 0
     # The closest rows are joined first, so that strangers do not take a full group's room.
-    for stage, (share, enough) in enumerate(_STAGES):
+    for stage, reach in enumerate((0.6 * radius, radius)):
         for seed in range(stage * _MOST_TREES, (stage + 1) * _MOST_TREES):
             order = _tree_order(points, metric, seed)
-            added = _link_nearby(points, metric, order, share * radius, largest, parents, sizes)
+            added = _link_nearby(points, metric, order, reach, largest, parents, sizes)
             links += added
-            if added <= enough * links:
+            if added <= _LEAST_SHARE * links:
                 break
     while not np.array_equal(parents, grandparents := parents[parents]):
         parents = grandparents
@@ -122,12 +196,12 @@ def _tree_order(points: np.ndarray, metric: Metric, seed: int) -> np.ndarray:
     preferences = np.ones(len(caps))
     for column in range(len(caps)):
         state = _next_random(state)
-        if state % 2:
-            preferences[column] = _AVOIDED
+        preferences[column] = 0.1 if state % 2 else 1.0
     ranges = [(0, len(order), 0)]
     while ranges:
         start, stop, failures = ranges.pop()
-        if stop - start <= _LEAF_ROWS or failures == _MOST_FAILURES:
+        # A range that cannot be split, time after time, holds equal rows.
+        if stop - start <= _LEAF_ROWS or failures == _MOST_TREES:
             continue
         state = _next_random(state)
         first = order[start + state % (stop - start)]
