@@ -1,5 +1,6 @@
 """Models of forms built by hand, and a plain version of what each form says."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,7 +9,15 @@ from scipy.special import softmax
 
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.schema import Column
-from tallybayes.terms.forms import Bins, Categories, Curve, Density, LookupTable, Standardised
+from tallybayes.terms.forms import (
+    Bins,
+    Categories,
+    Curve,
+    Density,
+    LookupTable,
+    SparseTable,
+    Standardised,
+)
 
 NUMBERS = list("abcde")
 SHOPS = [f"shop {number}" for number in range(70)]
@@ -38,6 +47,8 @@ def model_of(forms, classes):
         class_counts=np.ones(classes),
         base=np.linspace(0, -1, classes),
         forms=forms,
+        rows=classes,
+        settings=None,
     )
 
 
@@ -110,6 +121,26 @@ def _densities(rng):
     return [refined, plain, Density(**vars(refined) | {"whiten": plain.whiten, "freedom": 9.0})], 4
 
 
+def _projected_densities(rng):
+    density = random_density(rng, 3, refinement=1.0)
+    numbers = [*density.numbers, Standardised("day", "month", 1, 12, 6, 3, 0)]
+    projection = rng.normal(0, 0.4, (len(density.numbers), len(numbers)))
+    return [replace(density, numbers=numbers, projection=projection), density], 3
+
+
+def _sparse_tables(rng):
+    """They list half the keys of the test rows. The last one's keys are nearly 2^53."""
+    tables, rows = [], make_rows(120)
+    for cuts, unit in ([5], 1), ([40, 40], 1), ([3, 2, 30, 9], 1), ([1, 1], 2**53 // 9 - 2):
+        axes = [random_axis(rng, each) for each in cuts]
+        factors = np.cumprod([unit, *(axis.size for axis in axes[:-1])]).tolist()
+        keys = np.dot(factors, [_cells(axis, rows) for axis in axes])
+        keys = np.unique([*np.unique(keys)[::2], *rng.integers(keys.max(), size=40 * cuts[0])])
+        evidence = rng.normal(0, 0.3, (len(keys), 3))
+        tables.append(SparseTable(axes, factors, keys, evidence, evidence))
+    return tables, 3
+
+
 def _curves(rng):
     level, scale, centre = rng.uniform(0.1, 0.5, (3, 3))
     by_hour = Curve("day", "gaussian", level, scale / 5, 30 * centre, level, level, "hour", (2, 20))
@@ -120,6 +151,8 @@ EXAMPLES = {
     "tables": _tables,
     "impossible cells": _impossible_cells,
     "densities": _densities,
+    "projected densities": _projected_densities,
+    "sparse tables": _sparse_tables,
     "curves": _curves,
     "few splits": lambda rng: ([split_table(rng, depth, 2) for depth in (1, 2, 3, 6, 6)], 2),
     "many splits": lambda rng: ([split_table(rng, 3 + n % 4, 24) for n in range(70)], 24),
@@ -133,8 +166,8 @@ def example(name):
 def plain_probabilities(model, rows):
     scores = np.tile(model.base, (len(rows), 1))
     for form in model.forms:
-        evidence = {LookupTable: _table, Curve: _gaussian, Density: _density}[type(form)]
-        scores += evidence(form, rows)
+        by_form = {LookupTable: _table, SparseTable: _sparse, Curve: _gaussian, Density: _density}
+        scores += by_form[type(form)](form, rows)
     scores[np.isneginf(scores).all(1)] = model.base
     return softmax(scores, axis=1)
 
@@ -152,16 +185,23 @@ def _read(rows, reader):
     return readings[reader.quantity].to_numpy(float)
 
 
+def _cells(axis, rows):
+    if isinstance(axis, Bins):
+        found = (_read(rows, axis)[:, None] > np.array(axis.edges)).sum(1)
+    else:
+        cell_of = dict(zip(axis.values, axis.cells, strict=True))
+        found = [cell_of.get(value, axis.other) for value in rows[axis.column]]
+    return np.where(rows[axis.column].isna(), axis.size - 1, found)
+
+
 def _table(table, rows):
-    cells = []
-    for axis in table.axes:
-        if isinstance(axis, Bins):
-            found = (_read(rows, axis)[:, None] > np.array(axis.edges)).sum(1)
-        else:
-            cell_of = dict(zip(axis.values, axis.cells, strict=True))
-            found = [cell_of.get(value, axis.other) for value in rows[axis.column]]
-        cells.append(np.where(rows[axis.column].isna(), axis.size - 1, found))
-    return table.evidence[tuple(cells)]
+    return table.evidence[tuple(_cells(axis, rows) for axis in table.axes)]
+
+
+def _sparse(table, rows):
+    listed = dict(zip(table.keys.tolist(), table.evidence, strict=True))
+    keys = np.dot(table.factors, [_cells(axis, rows) for axis in table.axes])
+    return np.array([listed.get(key, 0 * table.evidence[0]) for key in keys.tolist()])
 
 
 def _gaussian(curve, rows):
@@ -177,6 +217,8 @@ def _density(density, rows):
         columns.append((x - number.centre) / number.spread)
     evidence = np.empty((len(rows), len(density.means)))
     for row, z in enumerate(np.transpose(columns)):
+        if density.projection is not None:
+            z = density.projection @ (z if np.isnan(z).all() else np.nan_to_num(z))
         known = ~np.isnan(z)
         step = density.refinement / max((~known).sum(), 1)
         for index, (means, whiten) in enumerate(zip(density.means, density.whiten, strict=True)):

@@ -20,17 +20,20 @@ def run(graph, rows):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(graph.SerializeToString(), options)
+    listed = session.get_modelmeta().custom_metadata_map
     feed = {}
-    for column in session.get_inputs():
-        cells = rows[column.name]
-        if column.type == "tensor(string)":
-            cells = np.array(["" if pd.isna(cell) else str(cell) for cell in cells], object)
-        elif cells.dtype.kind == "M":
-            cells = ((cells - EPOCH) / pd.Timedelta(days=1)).to_numpy(float)
-        else:
-            cells = cells.to_numpy(float)
-        feed[column.name] = cells.reshape(-1, 1)
+    for own in session.get_inputs():
+        names = json.loads(listed[own.name]) if "numbers" in listed else [own.name]
+        feed[own.name] = np.column_stack([_fed(rows[name], own.type) for name in names])
     return session.run(None, feed)
+
+
+def _fed(cells, kind):
+    if kind == "tensor(string)":
+        return np.array(["" if pd.isna(cell) else str(cell) for cell in cells], object)
+    if cells.dtype.kind == "M":
+        return ((cells - EPOCH) / pd.Timedelta(days=1)).to_numpy(float)
+    return cells.to_numpy(float)
 
 
 def check(model, rows):
@@ -39,11 +42,15 @@ def check(model, rows):
     assert labels.tolist() == model.predict(rows).tolist()
 
 
+@pytest.mark.parametrize("matrix", [False, True])
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_forms_against_their_plain_version(name):
-    model, rows = example(name), make_rows(200)
-    _, probabilities = run(to_onnx(model), rows)
-    np.testing.assert_allclose(probabilities, plain_probabilities(model, rows), 0, 1e-9)
+def test_forms_against_their_plain_version(name, matrix):
+    """Rows with no empty number take a shorter way through the graph."""
+    model = example(name)
+    graph = to_onnx(model, matrix=matrix)
+    for rows in (make_rows(120), make_rows(120, empty_share=0)[1:]):
+        np.testing.assert_allclose(run(graph, rows)[1], plain_probabilities(model, rows), 0, 1e-9)
+    assert run(graph, rows[:0])[1].shape == (0, len(model.classes))
 
 
 def test_the_month_of_every_day_in_four_centuries():
@@ -82,7 +89,7 @@ def test_a_mixed_table_with_empty_and_unseen_values(customers, model):
     rows.loc[4:6, "visits"] = np.nan
     rows.loc[6:7, "joined"] = pd.to_datetime(["1950-06-01", "2200-01-01"])
     check(model, rows)
-    check(model, rows.head(1))
+    check(model, rows.dropna().head(1))
 
 
 @pytest.mark.parametrize("alpha", [0, 0.5])
@@ -132,6 +139,17 @@ def test_the_command_writes_a_model_that_knows_the_files_spellings(cli, tmp_path
     graph = onnx.load("m.onnx")
     np.testing.assert_allclose(run(graph, rows)[1], load("m.json").predict_proba(rows), 0, 1e-9)
     assert json.loads(graph.metadata_props[0].value) == ["x", "y"]
+
+
+def test_a_matrix_of_numbers_and_one_of_categories(customers, cli):
+    frame, labels = customers()
+    model = NaiveBayes().fit(frame.drop(columns="review"), labels)
+    model.save("m.json")
+    cli("export", "m.json", "--onnx", "--matrix", "-o", "m.onnx")
+    graph = onnx.load("m.onnx")
+    assert graph == model.to_onnx(matrix=True)
+    assert [own.name for own in graph.graph.input] == ["numbers", "categories"]
+    np.testing.assert_allclose(run(graph, frame)[1], model.predict_proba(frame), 0, 1e-9)
 
 
 def test_text_is_refused(customers):

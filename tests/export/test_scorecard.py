@@ -1,6 +1,7 @@
 """A scorecard's points add up to the model's odds, within the errors that it states."""
 
 import re
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from sklearn.metrics import log_loss
 
 from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes
 from tallybayes.export.scorecard import make_scorecard
-from tallybayes.export.scorecard.bins import merge_neighbours
+from tallybayes.export.scorecard.lines import best_runs
 from tallybayes.terms.forms import Bins, LookupTable
 
 
@@ -26,7 +27,7 @@ def applicants(rows=4000, seed=0):
     )
     log_odds = 1.5 + 2 * (np.log(frame["income"]) - 8) - 0.4 * (frame["debts"] - 2)
     log_odds += np.sin(frame["town"]) + (frame["home"] == "own")
-    labels = np.where(rng.logistic(size=rows) < log_odds, "good", "bad")
+    labels = pd.Series(np.where(rng.logistic(size=rows) < log_odds, "good", "bad"), name="class")
     frame["town"] = "town " + frame["town"].astype(str)
     return frame.mask(rng.random(frame.shape) < 0.05), labels
 
@@ -52,7 +53,8 @@ def holds(name, value):
 
 
 def by_hand(table, row):
-    (*_, score), *lines = table.itertuples(index=False)
+    base, *lines = table.itertuples(index=False)
+    score = base.points
     for column in dict.fromkeys(line.column for line in lines):
         own = [line for line in lines if line.column == column]
         found = [line for line in own if holds(line.range, row[column])]
@@ -66,7 +68,8 @@ def test_a_saved_card_applied_by_hand(model, cli, name, read):
     model.save("m.json")
     printed = cli("export", "m.json", "--scorecard", "-o", name).out
     table = read(name, engine="calamine") if name.endswith("xlsx") else read(name)
-    assert list(table) == ["column", "range", "rows", "observed_rate", "points"]
+    assert list(table) == ["column", "range", "rows", "observed_rate", "points", "woe", "iv"]
+    assert 'a higher score means that "class" is more likely to be "good"' in table["range"][0]
     rows = applicants(100, seed=1)[0]
     rows.loc[:5, "town"] = "new town"
     scores = [by_hand(table, row) for _, row in rows.iterrows()]
@@ -75,18 +78,20 @@ def test_a_saved_card_applied_by_hand(model, cli, name, read):
     assert np.abs(scores - model_scores(model, rows)).max() <= stated
 
 
-def test_without_merging_only_rounding_is_left(model):
-    rows = applicants(500, seed=1)[0]
-    card = model.scorecard(points_to_double=2000, max_bins=1000)
-    assert card.rounding_error <= 2.5
-    wanted = model.predict_proba(rows)[:, 1]
-    np.testing.assert_allclose(card.probability(card.score(rows)), wanted, atol=1e-3)
+def test_without_merging_only_rounding_is_left():
+    frame, labels = applicants()
+    model = NaiveBayes().fit(frame[["home"]], labels)
+    card = model.scorecard(points_to_double=2000)
+    assert card.rounding_error <= 1 and card.merging_cost.most_points < 1e-9
+    wanted = model.predict_proba(frame[["home"]])[:, 1]
+    np.testing.assert_allclose(card.probability(card.score(frame)), wanted, atol=1e-3)
+    assert card.table["rows"][-1] == frame["home"].isna().sum()
 
 
-def test_rows_and_observed_rates_are_those_of_training(model):
+def test_rows_rates_and_weights_of_evidence_are_those_of_training(model):
     frame, labels = applicants()
     table = model.scorecard().table.to_pandas()
-    assert table["column"].value_counts().max() == 12
+    assert table["column"].value_counts().max() <= 12
     for line in table[1:].itertuples():
         is_inside = frame[line.column].map(lambda value, name=line.range: holds(name, value))
         assert line.rows == is_inside.sum()
@@ -94,6 +99,70 @@ def test_rows_and_observed_rates_are_those_of_training(model):
             assert line.observed_rate == pytest.approx(
                 np.mean(labels[is_inside] == "bad"), abs=1e-4
             )
+            good, bad = (is_inside[labels == label].mean() for label in ("good", "bad"))
+            assert line.woe == pytest.approx(np.log(good / bad), abs=1e-6)
+            assert line.iv == pytest.approx((good - bad) * np.log(good / bad), abs=1e-6)
+
+
+def test_lines_are_large_and_their_cut_points_round(model):
+    table = model.scorecard().table.to_pandas()
+    assert table.query("range not in ['(empty)', '(any other)']")["rows"].min() >= 0.02 * 4000
+    ranges = table.query("column == 'income'")["range"]
+    cuts = [float(cut) for name in ranges for cut in re.findall(r"≤ ([0-9.]+)", name)]
+    assert len(cuts) > 4 and cuts == [float(f"{cut:.3g}") for cut in cuts]
+
+
+def test_a_sharp_step_keeps_the_digits_that_it_needs():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"year": rng.integers(2001, 2020, 2000)})
+    labels = (frame["year"] > 2013) ^ (rng.random(2000) < 0.1)
+    ranges = TunedNaiveBayes(pairs=0).fit(frame, labels).scorecard().table["range"]
+    assert any(name.endswith("≤ 2013") for name in ranges)
+
+
+def test_rare_categories_share_a_line():
+    frame = pd.DataFrame({"job": ["a"] * 100 + ["b"] * 97 + ["c"] * 3})
+    labels = ["x"] * 90 + ["y"] * 100 + ["x"] * 7 + ["y"] * 3
+    card = NaiveBayes().fit(frame, labels).scorecard()
+    assert set(card.table["range"][1:]) == {"a", "b, c", "(any other)", "(empty)"}
+
+
+def test_a_worthless_column_is_left_off_and_a_weak_one_is_not():
+    rows = pd.MultiIndex.from_product([list("ab")] * 3 + [["bad", "good"]]).to_frame(index=False)
+    rows.columns = ["strong", "weak", "worthless", "class"]
+    is_good = rows["class"] == "good"
+    counts = 1000 * np.prod(
+        [
+            1 + gain * ((rows[name] == "a") == is_good)
+            for name, gain in zip(rows, [2, 0.15, 0.02], strict=False)
+        ],
+        0,
+    )
+    frame = rows.loc[rows.index.repeat(counts.round())]
+    X, y = frame.drop(columns="class"), frame["class"]
+    model = NaiveBayes().fit(X, y)
+    card = model.scorecard(points_to_double=2000)
+    assert card.left_off == ["worthless"]
+    assert set(card.table["column"]) == {"(base)", "strong", "weak"}
+    assert "in log loss: worthless." in repr(card) and "worthless" in card.table["range"][0]
+    p = card.probability(card.score(X))
+    rise = log_loss(y == card.label, p) - log_loss(y, model.predict_proba(X))
+    assert card.merging_cost.log_loss == pytest.approx(rise, rel=0.4)
+
+
+@pytest.mark.parametrize("monotone", [None, {"months": "good"}], ids=["free", "monotone"])
+def test_a_special_code_and_empty_cells_keep_their_lines(monotone):
+    rng = np.random.default_rng(0)
+    months = rng.integers(1, 100, 10_000).astype(float)
+    months[:150], months[150:250] = -8888, np.nan
+    risk = np.where(months > 0, 0.5 - months / 250, 0.04)
+    labels = np.where(rng.random(len(months)) < risk, "bad", "good")
+    card = TunedNaiveBayes(pairs=0, monotone=monotone).fit({"months": months}, labels).scorecard()
+    (base, special, first, *_, empty) = card.table.to_pandas().itertuples()
+    assert (special.range, special.rows, empty.range, empty.rows) == ("-8888", 150, "(empty)", 100)
+    assert min(special.points, empty.points) > first.points + 40
+    scores = card.score({"months": [-8888, -5000, 1]}) - base.points
+    assert scores.tolist() == [special.points, first.points, first.points]
 
 
 def test_the_stated_cost_of_merging_is_near_the_measured_one(model):
@@ -131,12 +200,19 @@ def test_tables_with_different_edges_are_summed():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_merging_keeps_a_monotone_effect_monotone(seed):
+def test_the_best_runs_against_trying_every_way_to_cut(seed):
     rng = np.random.default_rng(seed)
-    points = rng.exponential(2, 60).cumsum() * rng.choice([-1, 1])
-    lines, merged = merge_neighbours(points, rng.integers(4, size=60) ** 3, 11)
-    assert len(merged) == lines[-1] + 1 <= 11
-    assert (np.diff(merged.round()) * points[-1] > 0).all()
+    points, shares, prices = rng.normal(size=9), rng.dirichlet([0.5] * 9), rng.random(8) / 50
+
+    def cost(cuts):
+        runs = np.split(np.arange(9), np.add(cuts, 1).astype(int))
+        if min(shares[run].sum() for run in runs) < 0.02:
+            return np.inf
+        gaps = [points[run] - np.average(points[run], weights=shares[run]) for run in runs]
+        return shares @ np.concatenate(gaps) ** 2 + prices[list(cuts)].sum()
+
+    best = min((cuts for size in range(4) for cuts in combinations(range(8), size)), key=cost)
+    assert tuple(np.flatnonzero(np.diff(best_runs(points, shares, prices, 4)))) == best
 
 
 def test_a_monotone_model_gives_a_monotone_card():
@@ -163,6 +239,11 @@ def test_it_shows_itself(model, cli):
     model.save("m.json")
     card = model.scorecard()
     assert cli("export", "m.json", "--scorecard").out.strip() == repr(card)
+    assert repr(card).startswith("Scorecard: a higher score means")
+    assert (
+        cli("export", "m.json", "--scorecard", "--markdown").out.strip()
+        == card.to_markdown().strip()
+    )
     assert "rate of bad" in repr(card)
     assert "&gt; " in card._repr_html_()
 

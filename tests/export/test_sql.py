@@ -103,7 +103,7 @@ def test_pooled_values(db, monkeypatch):
     monkeypatch.setattr(limits, "MAX_VALUES", 4)
     frame = pd.DataFrame({"a": list("ppppqqqrstuv")})
     model = NaiveBayes(kinds="categorical").fit(frame, list("xxxyyyxyyyyx"))
-    assert len(exportable_forms(model.model_).known_values()["a"]) <= 4
+    assert len(exportable_forms(model.model_).finest_axes["a", None].values) <= 4
     check(db, model, pd.DataFrame({"a": ["p", "q", "r", "new", None]}))
 
 
@@ -147,6 +147,7 @@ def test_names_and_values_stay_text(db, learner):
     odd = ["o'neil", 'a"b', "back\\", "\\'; --", "100%s", "a\n  b", "\x1b[0m", "年龄", ":x ?", "$1"]
     frame = pd.DataFrame({name: np.roll(odd * 8, shift) for shift, name in enumerate(odd)})
     frame = frame.assign(x_1=np.arange(80) % 10 / 2, value=frame[odd[0]], select=frame[odd[1]])
+    frame = frame.assign(cell=np.arange(80) % 7 / 2, edge=np.arange(80) % 10, letter=frame["$1"])
     model = learner(kinds=dict.fromkeys(odd, "categorical")).fit(frame, odd * 8)
     table = quote('it\'s "a".表')
     names = check(db, model, frame, table=table, given=table)
@@ -216,6 +217,16 @@ def test_costs_or_a_threshold_change_the_decision_alone(db, customers, options):
     predictions, probabilities = score(db, query, 3)
     assert predictions == chosen.tolist()
     np.testing.assert_allclose(probabilities, wanted, 0, 1e-9)
+
+
+@pytest.mark.parametrize("labels", [["bad", "good"], [0, 1]], ids=str)
+def test_a_decision_that_is_no_label(db, labels):
+    frame = pd.DataFrame({"x": [0.0, 1, 2, 4, 3, 5, 6, 7]})
+    model = NaiveBayes().fit(frame, np.repeat(labels, 4))
+    losses = {label: {"review": 0.2} for label in labels}
+    db.store(pd.DataFrame({"x": [0, 3.5, 7]}))
+    predictions, _ = score(db, model.to_sql("t", db.dialect, costs=losses), 2)
+    assert predictions == [str(labels[0]), "review", str(labels[1])]
 
 
 def test_many_levels(db):

@@ -12,30 +12,28 @@ from databases import check, score
 from tallybayes import NaiveBayes, load
 from tallybayes.data.cells import parse, without
 from tallybayes.data.schema import Column
-from tallybayes.export.sql import _engine_for
+from tallybayes.export.sql import engine_for, table_named
 from tallybayes.export.sql.dates import DateReader
-from tallybayes.export.sql.names import table_named
-from tallybayes.export.sql.nodes import call, case, equal, string
 from tallybayes.export.sql.numbers import read_numbers
-from tallybayes.export.sql.steps import Steps
+from tallybayes.export.sql.syntax import call, case
 
 UNREADABLE = "unreadable"
 
 
 def read_in_sql(db, column, cells, kind="TEXT"):
     """Each cell as a number or a number of days, None if empty, or UNREADABLE."""
-    engine, steps = _engine_for(db.dialect), Steps()
+    engine = engine_for(db.dialect)
     if column.type == "number":
-        (value,) = read_numbers(engine, steps, [column])
+        (value,) = read_numbers(engine, [column])
     else:
-        value = DateReader(engine, steps).read(column)
-    is_infinite = equal(call("ABS", value), engine.number(np.inf))
+        value = DateReader(engine).read(column)
+    is_infinite = call("ABS", value).equals(engine.number(np.inf))
     results = [
-        steps.define("fault", case([(is_infinite, string(UNREADABLE))])),
-        steps.define("read", case([(is_infinite, engine.number(0))], value)),
+        engine.define("fault", case([(is_infinite, UNREADABLE)])),
+        engine.define("read", case([(is_infinite, 0.0)], value)),
     ]
     added = [engine.result(results, index) for index in range(2)]
-    query = engine.query(table_named("t"), steps.layers(results), results, added)
+    query = engine.query(table_named("t"), results, added)
     db.store(pd.DataFrame({column.name: pd.array(cells, dtype=object)}), types={column.name: kind})
     return [fault or number for _, fault, number in db.run(query.sql(db.dialect))[1]]
 

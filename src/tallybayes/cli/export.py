@@ -48,7 +48,14 @@ def export(
         str | None, Parameter(metavar="NAME", help="The table that the query scores.")
     ] = None,
     onnx: Annotated[bool, Parameter(help="Write an ONNX model.")] = False,
+    matrix: Annotated[
+        bool,
+        Parameter(
+            help="Give the ONNX model one input for all numbers, and one for all categories."
+        ),
+    ] = False,
     scorecard: Annotated[bool, Parameter(help="Write a table of points, as CSV or Excel.")] = False,
+    markdown: Annotated[bool, Parameter(help="Print the scorecard as Markdown.")] = False,
     output: Annotated[
         Path | None,
         Parameter(
@@ -73,9 +80,11 @@ def export(
         )
     if sql is None and (table is not None or decision != LIKELIEST):
         raise _stray_options("--sql", ["--table", "--cost", "--loss", "--threshold"])
-    if not scorecard and card != _USUAL_SCALE:
+    if matrix and not onnx:
+        raise _stray_options("--onnx", ["--matrix"])
+    if not scorecard and (markdown or card != _USUAL_SCALE):
         flags = ["--points-for", "--base-score", "--base-odds", "--points-to-double", "--max-bins"]
-        raise _stray_options("--scorecard", flags)
+        raise _stray_options("--scorecard", [*flags, "--markdown"])
 
     if sql is not None:
         if table is None:
@@ -88,10 +97,10 @@ def export(
         if output is None:
             raise TallyError("export-no-output", "an ONNX model needs a file.\nAdd -o model.onnx.")
         check_output_file(output, "onnx", [model])
-        _export_onnx(open_model(model), output)
+        _export_onnx(open_model(model), matrix, output)
     else:
         check_output_file(output, "table", [model])
-        _export_scorecard(open_model(model), card, output)
+        _export_scorecard(open_model(model), card, markdown, output)
     if output is not None:
         note(tr("Saved {path}", path=output))
 
@@ -99,7 +108,7 @@ def export(
 def _stray_options(export_flag: str, flags: list[str]) -> TallyError:
     return TallyError(
         "export-stray-option",
-        "{flags:join} apply only to {export_flag}.\nDrop them, or export with {export_flag}.",
+        "only {export_flag} takes {flags:join}.\nLeave that out, or export with {export_flag}.",
         flags=flags,
         export_flag=export_flag,
     )
@@ -127,21 +136,24 @@ def _export_query(
     note(*query.notes)
 
 
-def _export_onnx(model: "Model", output: Path) -> None:
+def _export_onnx(model: "Model", matrix: bool, output: Path) -> None:
     from tallybayes.export.onnx import to_onnx
 
-    _write(to_onnx(model).SerializeToString(), output)
+    _write(to_onnx(model, matrix=matrix).SerializeToString(), output)
 
 
-def _export_scorecard(model: "Model", options: ScorecardOptions, output: Path | None) -> None:
+def _export_scorecard(
+    model: "Model", options: ScorecardOptions, markdown: bool, output: Path | None
+) -> None:
     from tallybayes.export.scorecard import make_scorecard
 
     card = make_scorecard(model, **asdict(options))
-    if output is None:
-        print_blocks(card.blocks())
-    else:
+    if output is not None:
         card.save(output)
-        print_blocks([card.summary()])
+    if markdown:
+        print(card.to_markdown())
+    else:
+        print_blocks(card.blocks() if output is None else [card.summary()])
 
 
 def _write(content: bytes, output: Path) -> None:

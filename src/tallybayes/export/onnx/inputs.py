@@ -2,18 +2,19 @@
 
 import unicodedata
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import numpy as np
-from onnx import TensorProto, ValueInfoProto, helper
 
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.quantities import MILLISECONDS_A_DAY, MILLISECONDS_AN_HOUR, Quantity
 from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.data.values import Level
-from tallybayes.export.exportable import ExportableForms, cells_of_values
-from tallybayes.export.onnx.graph import Graph
-from tallybayes.export.spellings import meanings, stored_doubles, stored_spellings
-from tallybayes.terms.forms import Axis, Bins, Categories, Curve, Standardised
+from tallybayes.errors import Option, TallyError
+from tallybayes.export.exportable import ExportableForms, Input
+from tallybayes.export.onnx.graph import Graph, Operand
+from tallybayes.export.spellings import meanings, numeric_markers, stored_doubles, stored_spellings
+from tallybayes.terms.forms import Bins, Categories, Curve, Standardised
 
 _MEANING = {
     "number": "A number, or NaN if empty.",
@@ -21,49 +22,107 @@ _MEANING = {
     "time": "The time since midnight as a fraction of a day, or NaN if empty.",
     "category": 'A category, or "" if empty.',
 }
+_MATRIX_MEANING = "The columns that the metadata lists under this name."
 # The calendar repeats after 400 years.
 _DAYS_IN_400_YEARS = 146_097
+# Numbers whose squares add up to less than this make no score overflow.
+_ORDINARY_SQUARES = 1e100
 
 
 class GraphInputs:
     """Reads each of the model's columns once, however many forms use it."""
 
-    def __init__(self, schema: InputSchema, forms: ExportableForms, graph: Graph) -> None:
-        self._graph, self._known = graph, forms.known_values()
-        self._columns = {name: schema.binding.columns[name] for name in schema.used}
-        self._count_columns = forms.count_columns()
-        self._calendar: dict[tuple[str, Quantity], str] = {}
-        self._places = {name: self._place(name, values) for name, values in self._known.items()}
+    def __init__(
+        self, schema: InputSchema, forms: ExportableForms, graph: Graph, matrix: bool
+    ) -> None:
+        self._graph, self._forms, self._matrix = graph, forms, matrix
+        used = [schema.binding.columns[name] for name in schema.used]
+        self._columns = {column.name: column for column in used if column.type in _MEANING}
+        self.numeric = [column.name for column in used if column.type in NUMERIC_TYPES]
+        self.categorical = [column.name for column in used if column.type == "category"]
+        self._declared = self._declare()
+        if self.numeric:
+            # Both are [numbers, rows]. The second also has the months, weekdays and hours.
+            self._cells = self._without_markers(self._numeric_cells())
+            self._row_of, self._numbers = self._with_calendar()
 
-    def declarations(self) -> list[ValueInfoProto]:
-        declared = []
-        for name, column in self._columns.items():
-            kind = TensorProto.DOUBLE if column.type in NUMERIC_TYPES else TensorProto.STRING
-            meaning = _MEANING[column.type]
-            declared.append(helper.make_tensor_value_info(name, kind, ["rows", 1], meaning))
-        return declared
+    def _declare(self) -> list[str]:
+        graph = self._graph
+        if self._matrix:
+            kinds = ("numbers", float, self.numeric), ("categories", object, self.categorical)
+            return [
+                graph.input(name, dtype, len(columns), _MATRIX_MEANING)
+                for name, dtype, columns in kinds
+                if columns
+            ]
+        if "" in self._columns:
+            raise TallyError(
+                "onnx-input-name",
+                "an ONNX input needs a name, and one column has none.\n"
+                "Name it and train again, or export with {option}.",
+                option=Option("--matrix", "matrix=True"),
+            )
+        return [
+            graph.input(
+                name, object if column.type == "category" else float, 1, _MEANING[column.type]
+            )
+            for name, column in self._columns.items()
+        ]
 
-    def is_refused(self) -> str | None:
-        """[rows, 1]: whether the model would refuse the row, for infinity or a negative count."""
+    def row_shape(self) -> Operand:
+        """[rows], which is [1] for a graph with no input."""
+        return self._graph.add("Shape", self._declared[0], end=1) if self._declared else [1]
+
+    # Numbers
+
+    def _numeric_cells(self) -> str:
+        if self._matrix:
+            return self._graph.add("Transpose", "numbers")
+        return self._graph.add(
+            "Reshape", self._graph.stacked(self.numeric), [len(self.numeric), -1]
+        )
+
+    def _without_markers(self, cells: str) -> str:
+        """NaN for a number that stands for an empty cell in its column, as -9 may."""
+        add, markers = self._graph.add, map(numeric_markers, map(self._columns.get, self.numeric))
+        for one_of_each in zip_longest(*markers, fillvalue=np.nan):
+            cells = add("Where", add("Equal", cells, np.array(one_of_each)[:, None]), np.nan, cells)
+        return cells
+
+    def are_complete(self) -> str:
+        """One boolean: whether no number of any row is empty, infinite or huge."""
         add = self._graph.add
-        names = [name for name, column in self._columns.items() if column.type in NUMERIC_TYPES]
-        if not names:
-            return None
-        numbers, largest = self._graph.columns(names), np.finfo(np.float64).max
-        lowest = [0.0 if name in self._count_columns else -largest for name in names]
-        is_bad = add("Or", add("Less", numbers, lowest), add("Greater", numbers, largest))
-        return add("Greater", add("ReduceSum", self._graph.cast(is_bad, np.int64), [1]), 0)
+        return add("Less", add("ReduceSumSquare", self._cells, keepdims=0), _ORDINARY_SQUARES)
 
-    def numbers(self, readers: Sequence[Bins | Curve | Standardised]) -> str:
-        """[rows, readers] of doubles, with NaN for an empty cell."""
-        return self._graph.columns([self._number(each.column, each.quantity) for each in readers])
+    def unless_refused(self, scores: str) -> str:
+        """The scores, or NaN in a row that the model refuses for infinity or a negative count."""
+        if not self.numeric:
+            return scores
+        add, counts, largest = self._graph.add, self._forms.count_columns(), np.finfo(float).max
+        lowest = np.array([[0.0 if name in counts else -largest] for name in self.numeric])
+        is_bad = add("Or", add("Less", self._cells, lowest), add("Greater", self._cells, largest))
+        is_refused = add("Greater", add("ReduceSum", self._graph.cast(is_bad, float), [0]), 0.0)
+        return add("Where", is_refused, np.nan, scores)
 
-    def _number(self, column: str, quantity: Quantity) -> str:
-        if quantity in ("number", "date"):
-            return column
-        if (column, quantity) not in self._calendar:
-            self._calendar[column, quantity] = self._read_calendar(column, quantity)
-        return self._calendar[column, quantity]
+    def numbers(self, readers: Sequence[Curve | Standardised]) -> str:
+        """[readers, rows] of doubles, with NaN for an empty cell."""
+        rows = [self._row_of[_number_of(reader)] for reader in readers]
+        return self._graph.picked(self._numbers, rows, len(self._row_of))
+
+    def _with_calendar(self) -> tuple[dict[Input, int], str]:
+        forms = self._forms
+        readers = [*forms.curves, *(number for own in forms.densities for number in own.numbers)]
+        bins = [axis for axis in forms.finest_axes.values() if isinstance(axis, Bins)]
+        wanted = set(map(_number_of, [*readers, *bins]))
+        keys: list[Input] = [(name, "number") for name in self.numeric]
+        blocks = [self._cells]
+        quantity: Quantity
+        for quantity in ("month", "weekday", "hour"):
+            if rows := [row for row, name in enumerate(self.numeric) if (name, quantity) in wanted]:
+                days = self._graph.picked(self._cells, rows, len(self.numeric))
+                blocks.append(self._read_calendar(days, quantity))
+                keys += [(self.numeric[row], quantity) for row in rows]
+        return {key: row for row, key in enumerate(keys)}, self._graph.stacked(blocks)
 
     def _read_calendar(self, days: str, quantity: Quantity) -> str:
         """The formulas of `data.quantities.read_quantity`."""
@@ -91,62 +150,59 @@ class GraphInputs:
         since_march = add("Div", add("Add", add("Mul", day_of_year, 5), 2), 153)
         return add("Mod", add("Add", since_march, 2), 12)
 
-    def cells(self, axes: Sequence[Axis]) -> str:
-        """[rows, axes] of the cell that each row has on each axis."""
-        bins = [index for index, axis in enumerate(axes) if isinstance(axis, Bins)]
-        others = [index for index, axis in enumerate(axes) if isinstance(axis, Categories)]
-        parts = []
+    # Cells of axes
+
+    def finest_cells(self) -> tuple[list[Input], str]:
+        """The inputs of the tables, and [inputs, rows] of each row's cell on their finest axes."""
+        graph, axes = self._graph, self._forms.finest_axes
+        bins = {key: axis for key, axis in axes.items() if isinstance(axis, Bins)}
+        categories = {key: axis for key, axis in axes.items() if isinstance(axis, Categories)}
+        blocks = []
         if bins:
-            parts.append(self._bin_cells([axis for axis in axes if isinstance(axis, Bins)]))
-        if others:
-            categories = [axis for axis in axes if isinstance(axis, Categories)]
-            parts.append(self._category_cells(categories))
-        in_order = np.argsort(bins + others)
-        return self._graph.add("Gather", self._graph.columns(parts), in_order, axis=1)
+            # NaN is above the extra edge, and so lands in the last cell.
+            edges = {
+                self._row_of[_number_of(axis)]: [*axis.edges, np.inf] for axis in bins.values()
+            }
+            blocks.append(
+                graph.add(
+                    "Transpose", graph.count_below(graph.add("Transpose", self._numbers), edges)
+                )
+            )
+        if categories:
+            places = graph.stacked(list(map(self._place, categories.values())))
+            blocks.append(graph.add("Reshape", places, [len(categories), -1]))
+        return [*bins, *categories], graph.stacked([graph.cast(own, np.int32) for own in blocks])
 
-    def _bin_cells(self, axes: list[Bins]) -> str:
-        """The count of edges below each number, by one binary search on all the axes."""
-        add, x = self._graph.add, self.numbers(axes)
-        bits = max(max(len(axis.edges) for axis in axes).bit_length(), 1)
-        padded = np.full((len(axes), 2**bits - 1), np.inf)
-        for row, axis in zip(padded, axes, strict=True):
-            row[: len(axis.edges)] = axis.edges
-        edges = self._graph.constant(padded.ravel())
-        starts = np.arange(len(axes)) * padded.shape[1]
-        place = self._graph.constant(starts)
-        for step in (2**bit for bit in reversed(range(bits))):
-            edge = add("Gather", edges, add("Add", place, step - 1))
-            place = add("Where", add("Less", edge, x), add("Add", place, step), place)
-        empty_cells = [axis.size - 1 for axis in axes]
-        return add("Where", add("IsNaN", x), empty_cells, add("Sub", place, starts))
-
-    def _category_cells(self, axes: list[Categories]) -> str:
-        places = self._graph.columns([self._places[axis.column] for axis in axes])
-        cells = [cells_of_values(axis, self._known[axis.column]) for axis in axes]
-        return self._graph.choose(cells, places)
-
-    def _place(self, name: str, known: list[Level]) -> str:
+    def _place(self, axis: Categories) -> str:
         """[rows, 1]: the index of a known value; one more for any other, and two for empty."""
-        column, other = self._columns[name], len(known)
-        places = meanings(known, column.fold, lambda value: _spellings(value, column))
+        column, cells = self._columns[axis.column], axis.column
+        if self._matrix:
+            cells = self._graph.add("Gather", "categories", [self.categorical.index(cells)], axis=1)
+        places = meanings(axis.values, column.fold, lambda value: _spellings(value, column))
         markers = column.missing_markers() if column.written else []
-        places |= dict.fromkeys(["", *markers], other + 1)
-        return self._graph.add(
-            "LabelEncoder",
-            name,
-            domain="ai.onnx.ml",
-            keys_strings=list(places),
-            values_int64s=list(places.values()),
-            default_int64=other,
-        )
+        markers += _number_spellings(numeric_markers(column))
+        places |= dict.fromkeys(["", *markers, *_padded(markers)], axis.size - 1)
+        return self._graph.encode(cells, "strings", places, axis.other)
+
+
+def _number_of(reader: Bins | Curve | Standardised) -> Input:
+    """A date's own value is the number that is given for it."""
+    return reader.column, "number" if reader.quantity == "date" else reader.quantity
 
 
 def _spellings(value: Level, column: Column) -> list[str]:
     """ONNX can only compare whole strings, so the likely spellings of a value are listed."""
-    texts = stored_spellings(value)
-    for number in map(repr, stored_doubles(value)):
-        texts += [number, number.removesuffix(".0")]
+    texts = stored_spellings(value) + _number_spellings(stored_doubles(value))
     if column.fold:
         cases = [case(texts[0]) for case in (str, str.lower, str.upper, str.title, str.capitalize)]
         texts += [unicodedata.normalize(form, text) for text in cases for form in ("NFC", "NFD")]
-    return texts
+    return texts + _padded(texts[:1])
+
+
+def _number_spellings(numbers: list[float]) -> list[str]:
+    return [text for number in map(repr, numbers) for text in (number, number.removesuffix(".0"))]
+
+
+def _padded(texts: list[str]) -> list[str]:
+    """With the one space that a file such as "a, b" leaves."""
+    return [padded for text in texts for padded in (f" {text}", f"{text} ")]

@@ -1,16 +1,14 @@
 """A two-class model as a table of points that a person can add up."""
 
-from collections import defaultdict
 from numbers import Integral, Real
 
 import numpy as np
 
 from tallybayes.decisions import find_classes
 from tallybayes.errors import Message, Option, TallyError
-from tallybayes.export.exportable import exportable_forms
-from tallybayes.export.scorecard.bins import summed
+from tallybayes.export.exportable import ExportableForms, Input, exportable_forms
 from tallybayes.export.scorecard.card import Scale, Scorecard
-from tallybayes.export.scorecard.characteristics import Characteristic
+from tallybayes.export.scorecard.lines import Cells, Characteristic
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
 from tallybayes.terms.forms import Bins, LookupTable
@@ -19,6 +17,9 @@ __all__ = ["Scorecard", "make_scorecard"]
 
 # Two for values, one for any other value, and one for an empty cell.
 _FEWEST_LINES = 4
+# What a line and a column must take off the log loss, as shares of the loss of a guess. On the
+# usual scale, that is a step of about one point between two halves of the rows, and of about three.
+_LINE_WORTH, _COLUMN_WORTH = 0.00005, 0.0005
 
 
 def make_scorecard(
@@ -33,32 +34,75 @@ def make_scorecard(
     """The model's scorecard. Points count towards `label`, by default the commoner class."""
     scale = Scale(base_score, base_odds, points_to_double)
     _check_options(scale, max_bins)
-    tables = _tables_by_characteristic(model)
+    forms = _binned_forms(model)
     if label is None:
         good = int(model.class_counts.argmax())
     else:
         (good,) = find_classes(model.classes, [label], Option("--points-for", "label"))
-    bad = 1 - good
+    labels = [1 - good, good]
+    class_counts = model.class_counts[labels]
+    # A change d in the log odds of a row adds about p (1 - p) d^2 / 2 to its log loss.
+    shares = class_counts / class_counts.sum()
+    squared_points_of_guess = -shares @ np.log(shares) * 2 / shares.prod() * scale.points_per_nat**2
 
-    base_points = scale.score(model.base[good] - model.base[bad])
-    characteristics = []
-    for table in map(summed, tables):
-        points = scale.points_per_nat * (table.evidence[:, good] - table.evidence[:, bad])
+    base_points = scale.score(np.diff(model.base[labels]).item())
+    characteristics, worthless = [], []
+    tables, used = forms.single_tables(), model.schema.used
+    for key in sorted(tables, key=lambda key: (used.index(key[0]), str(key[1]))):
+        points = scale.points_per_nat * np.diff(forms.summed_evidence(tables[key])[:, labels])[:, 0]
+        counts = _counts(model, forms, key, tables[key])[:, labels]
         # The average training row's points go to the base, so that a sign means better or worse.
-        rows = table.counts.sum(1)
-        average = rows @ points / (rows.sum() or 1)
+        average = counts.sum(1) @ points / (counts.sum() or 1)
         base_points += average
-        table.counts = table.counts[:, [bad, good]]
-        characteristics.append(Characteristic.of(table, points - average, max_bins))
+        cells = Cells(forms.finest_axes[key], counts, points - average)
+        own = Characteristic.of(cells, max_bins, _LINE_WORTH * squared_points_of_guess)
+        if (
+            cells.shares @ own.points[own.line_of_cell] ** 2
+            < _COLUMN_WORTH * squared_points_of_guess
+        ):
+            worthless.append(cells)
+        else:
+            characteristics.append(own)
     return Scorecard(
         model.classes[good],
-        model.classes[bad],
+        model.classes[1 - good],
         scale,
         float(base_points),
         characteristics,
-        model.class_counts[[bad, good]],
+        worthless,
+        class_counts,
+        class_counts.sum() / model.rows,
         model.schema,
     )
+
+
+def _counts(
+    model: Model, forms: ExportableForms, key: Input, tables: list[LookupTable]
+) -> np.ndarray:
+    """The training rows in the cells of an input's finest axis, by class."""
+    # Counts are best taken from the table with the most rows, and then the most cells.
+    *others, fullest = sorted(tables, key=lambda own: (round(own.counts.sum()), len(own.counts)))
+    finest = forms.finest_axes[key]
+    if isinstance(finest, Bins):
+        # A table knows how many rows lie below each of its own edges, so the counts stay exact.
+        totals = fullest.counts[:-1].sum(0)
+        below = np.zeros((finest.size, 2))
+        for table in [*others, fullest]:
+            own_below = table.counts[:-1].cumsum(0)
+            last_cells = np.flatnonzero(np.diff(forms.own_cells(table.axes[0])))
+            # One that was tallied on a sample is scaled up.
+            below[last_cells + 1] = own_below * (totals / own_below[-1].clip(1e-300))
+        counts = np.vstack([np.diff(np.maximum.accumulate(below), axis=0), fullest.counts[-1]])
+    else:
+        # Values that share a cell share its rows, of which "any other" then has none.
+        cells = forms.own_cells(fullest.axes[0])
+        parts = np.ones(len(cells))
+        parts[-2] = cells[-2] not in cells[:-2]
+        counts = fullest.counts[cells] * (parts / np.bincount(cells, parts)[cells])[:, None]
+    if isinstance(model.settings, Classic):
+        # A classic term does not count empty cells.
+        counts[-1] = (model.class_counts - counts[:-1].sum(0)).round(9)
+    return counts
 
 
 def _check_options(scale: Scale, max_bins: object) -> None:
@@ -88,8 +132,8 @@ def _check_options(scale: Scale, max_bins: object) -> None:
         )
 
 
-def _tables_by_characteristic(model: Model) -> list[list[LookupTable]]:
-    """In the order of the columns. A model that is no sum of such tables is refused."""
+def _binned_forms(model: Model) -> ExportableForms:
+    """A model that is no sum of tables of one axis is refused."""
     if len(model.classes) != 2:
         raise TallyError(
             "scorecard-classes",
@@ -98,7 +142,8 @@ def _tables_by_characteristic(model: Model) -> list[list[LookupTable]]:
             count=len(model.classes),
         )
     forms = exportable_forms(model)
-    if forms.curves or forms.densities or any(len(table.axes) > 1 for table in forms.tables):
+    is_joint = any(len(table.axes) > 1 for table in forms.tables)
+    if is_joint or forms.sparse_tables or forms.curves or forms.densities:
         raise TallyError(
             "scorecard-not-binned",
             "a scorecard needs a model that reads each column alone, in bins, "
@@ -113,12 +158,7 @@ def _tables_by_characteristic(model: Model) -> list[list[LookupTable]]:
             "Train on rows of both classes, with {option} above 0 and no prior of 0.",
             option=Option("--alpha", "alpha"),
         )
-    order = {name: index for index, name in enumerate(model.schema.used)}
-    tables = defaultdict(list)
-    for table in forms.tables:
-        (axis,) = table.axes
-        tables[order[axis.column], axis.quantity if isinstance(axis, Bins) else ""].append(table)
-    return [tables[key] for key in sorted(tables)]
+    return forms
 
 
 def _how_to_train(model: Model) -> Message:

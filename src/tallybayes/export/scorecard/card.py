@@ -1,6 +1,7 @@
 """A scorecard, and how it is shown, saved and applied."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any, NamedTuple
@@ -13,7 +14,8 @@ from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.values import Level
 from tallybayes.display import Block, Displayable, Heading, Paragraph, Table, shortened
 from tallybayes.errors import tr
-from tallybayes.export.scorecard.characteristics import Characteristic
+from tallybayes.export.scorecard.lines import Cells, Characteristic
+from tallybayes.locale.wording import joined
 from tallybayes.terms.plain import FormReader
 
 _SCHEMA = {
@@ -22,6 +24,8 @@ _SCHEMA = {
     "rows": pl.Float64,
     "observed_rate": pl.Float64,
     "points": pl.Int64,
+    "woe": pl.Float64,
+    "iv": pl.Float64,
 }
 _WIDEST_RANGE = 48
 
@@ -42,7 +46,7 @@ class Scale(NamedTuple):
 
 
 class MergingCost(NamedTuple):
-    """How far merging bins has moved the card from the model.
+    """How far merging bins and leaving columns off have moved the card from the model.
 
     The first two are estimated from the training counts, as if columns were independent.
     """
@@ -62,14 +66,16 @@ class Scorecard(Displayable):
     Attributes
     ----------
     table : polars.DataFrame
-        A line for each range: `column`, `range`, `rows`, `observed_rate` and `points`. The first
-        line holds the base points, which every row gets.
+        A line for each range: `column`, `range`, `rows`, `observed_rate`, `points`, `woe` and `iv`.
+        The first line holds the base points, which every row gets.
     label
         The label whose odds rise with the score. `observed_rate` is the share of the other one.
+    left_off : list of str
+        The columns that were worth next to nothing, and so have no lines.
     rounding_error : float
         The most that rounding to whole points can change a row's score.
     merging_cost : MergingCost
-        What merging bins changed: `typical_points`, `log_loss` and `most_points`.
+        What merging and leaving off changed: `typical_points`, `log_loss` and `most_points`.
 
     Examples
     --------
@@ -91,8 +97,10 @@ class Scorecard(Displayable):
     # Before rounding.
     base_points: float
     characteristics: list[Characteristic]
-    # The training rows of the other label, and of `label`.
+    worthless: list[Cells]
+    # The training rows of the other label, and of `label`; and the mean weight of one row.
     class_counts: np.ndarray
+    row_weight: float
     schema: InputSchema
 
     def score(self, X: Any) -> np.ndarray:
@@ -110,7 +118,7 @@ class Scorecard(Displayable):
         batch = self.schema.read(X)
         reader, scores = FormReader(batch), np.full(batch.rows, round(self.base_points))
         for characteristic in self.characteristics:
-            scores += characteristic.whole_points[reader.cells(characteristic.axis)]
+            scores += characteristic.whole_points[characteristic.lines(reader)]
         return scores
 
     def probability(self, scores: ArrayLike) -> np.ndarray:
@@ -141,22 +149,38 @@ class Scorecard(Displayable):
 
     @property
     def table(self) -> pl.DataFrame:
-        lines = [(tr("(base)"), self._scaling(), self.class_counts, round(self.base_points))]
-        for characteristic in self.characteristics:
-            own = zip(
-                characteristic.line_names(),
-                characteristic.counts,
-                characteristic.whole_points.tolist(),
-                strict=True,
-            )
-            lines += [(characteristic.name, *line) for line in own]
-        rows = [
-            (column, name, round(float(counts.sum()), 2), _observed_rate(counts), points)
-            for column, name, counts, points in lines
-        ]
+        about = " ".join([self._meaning(), self._scaling(), *self._leaving_off()])
+        base = *_rows_and_rate(self.class_counts), round(self.base_points), None, None
+        rows: list[tuple[Any, ...]] = [(tr("(base)"), about, *base)]
+        for own in self.characteristics:
+            counts = own.counts
+            totals, points = counts.sum(0), own.whole_points.tolist()
+            rows += [
+                (
+                    own.cells.name,
+                    name,
+                    *_rows_and_rate(line),
+                    whole,
+                    *self._woe_and_iv(line, totals),
+                )
+                for name, line, whole in zip(own.line_names(), counts, points, strict=True)
+            ]
         table = pl.DataFrame(rows, _SCHEMA, orient="row")
         is_whole = (table["rows"] % 1 == 0).all()
         return table.cast({"rows": pl.Int64}) if is_whole else table
+
+    def _woe_and_iv(self, counts: np.ndarray, totals: np.ndarray) -> tuple[float | None, float]:
+        """Half a row of each label is added to a line that lacks one, to keep the log finite."""
+        if not counts.any():
+            return None, 0.0
+        against, towards = (counts + (0 if counts.all() else self.row_weight / 2)) / totals
+        woe = math.log(towards / against)
+        return round(woe, 6), round((towards - against) * woe, 6)
+
+    @property
+    def left_off(self) -> list[str]:
+        shown = {own.axis.column for own in self.characteristics}
+        return [name for name in self.schema.used if name not in shown]
 
     @property
     def rounding_error(self) -> float:
@@ -168,50 +192,74 @@ class Scorecard(Displayable):
 
     @property
     def merging_cost(self) -> MergingCost:
-        """A change d in the log odds of a row adds about p (1 - p) d^2 / 2 to its log loss."""
+        merged = [(own.cells, own.points[own.line_of_cell]) for own in self.characteristics]
+        return self._cost([*merged, *((cells, 0) for cells in self.worthless)])
+
+    def _cost(self, changes: Sequence[tuple[Cells, Any]]) -> MergingCost:
+        """Of giving cells other points. Changing a row's log odds by d adds p (1 - p) d^2 / 2."""
         squares = log_loss = most = 0.0
-        for characteristic in self.characteristics:
-            rows = characteristic.unmerged_counts.sum(1)
-            shares = rows / (rows.sum() or 1)
-            rates = (characteristic.unmerged_counts[:, 0] + 0.5) / (rows + 1)
-            squares += shares @ characteristic.shifts**2
-            nats = characteristic.shifts / self.scale.points_per_nat
-            log_loss += shares @ (rates * (1 - rates) * nats**2 / 2)
-            most += np.abs(characteristic.shifts).max()
+        for cells, points in changes:
+            shifts, rows = points - cells.points, cells.counts / self.row_weight
+            rates = (rows[:, 0] + 0.5) / (rows.sum(1) + 1)
+            squares += cells.shares @ shifts**2
+            nats = shifts / self.scale.points_per_nat
+            log_loss += cells.shares @ (rates * (1 - rates) * nats**2 / 2)
+            most += np.abs(shifts).max()
         return MergingCost(math.sqrt(squares), float(log_loss), float(most))
 
     def blocks(self) -> list[Block]:
-        (base_name, _, *base), *lines = self.table.rows()
         shown, previous = [], None
-        for column, name, rows, rate, points in [(base_name, "", *base), *lines]:
-            heading = "" if column == previous else column
+        for column, name, rows, rate, points, woe, iv in self.table.rows():
+            names = [column * (column != previous), shortened(name, _WIDEST_RANGE) if shown else ""]
             percent = "" if rate is None else f"{rate:.1%}"
-            shown.append([heading, shortened(name, _WIDEST_RANGE), f"{rows:,.0f}", percent, points])
+            evidence = ["", ""] if woe is None else [f"{woe:z.3f}", f"{iv:.4f}"]
+            shown.append([*names, f"{rows:,.0f}", percent, points, *evidence])
             previous = column
         rate_of = tr("rate of {label}", label=self.other_label)
-        header = [tr("column"), tr("range"), tr("rows"), rate_of, tr("points")]
-        return [Heading(tr("Scorecard")), Table(header, shown, left=(0, 1)), self.summary()]
+        header = [tr("column"), tr("range"), tr("rows"), rate_of, tr("points"), "WoE", "IV"]
+        table = Table(header, shown, left=(0, 1))
+        return [Heading(self._meaning()), table, Paragraph(*self._small_print())]
 
     def summary(self) -> Paragraph:
         """What a score means, and how far it can be from the model's own."""
-        lines = [
-            self._scaling(),
-            tr(
-                "Rounding to whole points moves a score by at most {points:.1f}.",
-                points=_rounded_up(self.rounding_error),
-            ),
-        ]
-        if (cost := self.merging_cost).most_points:
+        return Paragraph(self._meaning(), *self._small_print())
+
+    def _small_print(self) -> list[str]:
+        rounding = tr(
+            "Rounding to whole points moves a score by at most {points:.1f}.",
+            points=_rounded_up(self.rounding_error),
+        )
+        lines = [self._scaling(), *self._leaving_off(), rounding]
+        if (cost := self.merging_cost).most_points > 1e-9:
             lines += [
                 tr(
-                    "Merging bins moves a score by about {typical:.1f} points, and at most "
-                    "{most:.1f}.",
+                    "Merging bins and leaving columns off move a score by about {typical:.1f} "
+                    "points, and at most {most:.1f}.",
                     typical=cost.typical_points,
                     most=_rounded_up(cost.most_points),
                 ),
                 tr("That adds an estimated {loss:.4f} to the log loss.", loss=cost.log_loss),
             ]
-        return Paragraph(*lines)
+        return lines
+
+    def _leaving_off(self) -> list[str]:
+        names = self.left_off
+        line = tr(
+            "Left off as worth next to nothing, at an estimated cost of {loss:.4f} in log loss: "
+            "{names}.",
+            loss=self._cost(
+                [(own, 0) for own in self.worthless if own.axis.column in names]
+            ).log_loss,
+            names=joined(names),
+        )
+        return [line] if names else []
+
+    def _meaning(self) -> str:
+        return tr(
+            "Scorecard: a higher score means that {target:q} is more likely to be {label:q}.",
+            target=self.schema.target.name,
+            label=self.label,
+        )
 
     def _scaling(self) -> str:
         return tr(
@@ -225,8 +273,9 @@ class Scorecard(Displayable):
         )
 
 
-def _observed_rate(counts: np.ndarray) -> float | None:
-    return round(float(counts[0] / counts.sum()), 4) if counts.sum() else None
+def _rows_and_rate(counts: np.ndarray) -> tuple[float, float | None]:
+    rows = float(counts.sum())
+    return round(rows, 2), round(counts[0] / rows, 4) if rows else None
 
 
 def _rounded_up(points: float) -> float:

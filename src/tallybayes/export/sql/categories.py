@@ -1,33 +1,36 @@
-"""Finding a cell among a column's known values in SQL, as `data.spelling.Matcher` does."""
+"""Finding a cell among a column's known values in SQL, as `data.spelling.Matcher` does.
 
+Spellings of one value share a *key*. `data.spelling.folded` needs Unicode's tables, which SQLite
+lacks and the other engines apply differently. So the query carries its own table, of just the
+characters that can lead to a known value. Accents are kept apart from their letters, since a
+character can then be folded alone.
+"""
+
+import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Iterable
+from functools import cache
+from itertools import pairwise
 
 from tallybayes.data.schema import Column
+from tallybayes.data.spelling import folded
 from tallybayes.data.values import Level
 from tallybayes.errors import Message
-from tallybayes.export.spellings import code_of, meanings, stored_doubles, stored_spellings
-from tallybayes.export.sql.characters import unless_marker
-from tallybayes.export.sql.engine import Engine
-from tallybayes.export.sql.folding import has_stacked_accents, key_of, key_stages
-from tallybayes.export.sql.nodes import (
-    Node,
-    all_of,
-    case,
-    first_not_null,
-    groups,
-    integer,
-    is_null,
-    negated,
-    only_if,
-)
-from tallybayes.export.sql.numbers import numeric_markers, plain_number
-from tallybayes.export.sql.selects import table_cell
-from tallybayes.export.sql.steps import Steps
+from tallybayes.export import spellings
+from tallybayes.export.exportable import groups
+from tallybayes.export.sql.engine import Engine, Stage
+from tallybayes.export.sql.numbers import plain_number
+from tallybayes.export.sql.syntax import GROUP_SIZE, Operand, Sql, call, case, coalesce, table_cell
 
 _TRUTH_OF_WORD = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
 _TRUTH_OF_WORD |= dict.fromkeys(("false", "f", "no", "n", "0"), False)
+# A full stop that follows anything but an ASCII digit, sign or space.
+_CLOSING_STOP = "[^ -`{-~][.。]"
+# Leaves one space of a run. The text is in lower case by then, so it holds no A or B.
+_SINGLE_SPACES = {" ": "AB", "BA": "", "AB": " "}
+# No character from here on folds to another.
+_END_OF_FOLDED_PLANES = 0x30000
 
 
 class KnownValues:
@@ -36,7 +39,7 @@ class KnownValues:
     def __init__(self, column: Column, values: list[Level]) -> None:
         self.column, self.values = column, values
         self.other, self.empty = len(values), len(values) + 1
-        self.by_text = meanings(values, column.fold, stored_spellings)
+        self.by_text = spellings.meanings(values, column.fold, spellings.stored_spellings)
         self.by_key = self._take_keys() if column.fold else {}
         self.by_number = self._numbers()
         self.by_boolean = self._booleans()
@@ -45,7 +48,7 @@ class KnownValues:
         """Moves texts to their keys, but for those of different values that share a key."""
         texts_of_key = defaultdict(list)
         for text in self.by_text:
-            texts_of_key[key_of(text)].append(text)
+            texts_of_key[_key_of(text)].append(text)
         by_key = {}
         for key, texts in texts_of_key.items():
             if len({self.by_text[text] for text in texts}) == 1:
@@ -54,8 +57,8 @@ class KnownValues:
         return by_key
 
     def _numbers(self) -> dict[float, int]:
-        markers = dict.fromkeys(numeric_markers(self.column), self.empty)
-        return meanings(self.values, self.column.fold, stored_doubles) | markers
+        markers = dict.fromkeys(spellings.numeric_markers(self.column), self.empty)
+        return spellings.meanings(self.values, self.column.fold, spellings.stored_doubles) | markers
 
     def _booleans(self) -> dict[bool, int]:
         """A column of nothing but such words as yes and no may have been loaded as booleans."""
@@ -71,7 +74,7 @@ class KnownValues:
         codes = [
             value
             for index, value in enumerate(self.values)
-            if code_of(value) is not None and index not in found_as_numbers
+            if spellings.code_of(value) is not None and index not in found_as_numbers
         ]
         if codes:
             notes.append(
@@ -85,7 +88,7 @@ class KnownValues:
                     values=codes,
                 )
             )
-        if accented := [index for key, index in self.by_key.items() if has_stacked_accents(key)]:
+        if accented := [index for key, index in self.by_key.items() if _has_stacked_accents(key)]:
             notes.append(
                 Message(
                     "sql-accents",
@@ -99,68 +102,107 @@ class KnownValues:
         return notes
 
 
-class CategoryReader:
-    """Writes the steps that find cells among known values."""
+def read_categories(engine: Engine, columns: list[KnownValues]) -> dict[str, Sql]:
+    """By column, its cell counted from 1: a known value, any other value, or an empty one."""
+    keys = {}
+    for group in groups([known for known in columns if known.by_key], GROUP_SIZE):
+        texts = [engine.as_text(table_cell(known.column.name)) for known in group]
+        stages = _key_stages(engine, (key for known in group for key in known.by_key))
+        mapped = engine.define("keys", engine.map_texts(texts, stages))
+        for index, known in enumerate(group):
+            keys[known] = engine.define("key", engine.item(mapped, index))
+    return {known.column.name: _place(engine, known, keys.get(known)) for known in columns}
 
-    def __init__(self, engine: Engine, steps: Steps) -> None:
-        self._engine, self._define = engine, steps.define
 
-    def read(self, columns: list[KnownValues]) -> dict[str, Node]:
-        """By column, its cell counted from 1: a known value, any other value, or an empty one."""
-        keys = self._keys([known for known in columns if known.by_key])
-        return {
-            known.column.name: self._place(known, keys.get(known.column.name)) for known in columns
-        }
+def _place(engine: Engine, known: KnownValues, key: Sql | None) -> Sql:
+    cell = table_cell(known.column.name)
+    text = engine.as_text(cell)
+    if known.column.written:
+        text = engine.unless_marker(text, known.column.missing_markers())
+    text = engine.define("text", text)
 
-    def _keys(self, columns: list[KnownValues]) -> dict[str, Node]:
-        engine, keys = self._engine, {}
-        for group in groups(columns):
-            texts = [engine.as_text(table_cell(known.column.name)) for known in group]
-            stages = key_stages(engine, (key for known in group for key in known.by_key))
-            mapped = self._define("keys", engine.map_texts(texts, stages))
-            for index, known in enumerate(group):
-                keys[known.column.name] = self._define("key", engine.item(mapped, index))
-        return keys
+    is_nan = engine.holds_number(cell) & engine.matches(text, "[nN]a[nN]")
+    branches = [(text.is_null() | is_nan, known.empty + 1)]
+    for truth, index in known.by_boolean.items():
+        branches.append((engine.holds_boolean(cell, truth), index + 1))
+    searches = []
+    if known.by_number:
+        numbers = [(number, index + 1) for number, index in known.by_number.items()]
+        searches.append(engine.look_up(_code(engine, known, cell, key or text), numbers))
+    for subject, indexes in ((text, known.by_text), (key, known.by_key)):
+        storable: list[tuple[Operand, int]] = [
+            (engine.text(spelling), index + 1)
+            for spelling, index in indexes.items()
+            if engine.holds_nul or "\0" not in spelling
+        ]
+        if subject and storable:
+            searches.append(engine.look_up(subject, storable))
+    return engine.define("level", case(branches, coalesce(*searches, known.other + 1)))
 
-    def _place(self, known: KnownValues, key: Node | None) -> Node:
-        engine, column = self._engine, known.column
-        cell = table_cell(column.name)
-        text = engine.as_text(cell)
-        if column.written:
-            text = unless_marker(engine, text, column.missing_markers())
-        text = self._define("text", text)
 
-        is_nan = all_of([engine.holds_number(cell), self._engine.matches(text, "[nN]a[nN]")])
-        branches = [(is_null(text), integer(known.empty + 1)), (is_nan, integer(known.empty + 1))]
-        for truth, index in known.by_boolean.items():
-            branches.append((engine.holds_boolean(cell, truth), integer(index + 1)))
-        searches = []
-        if known.by_number:
-            number = self._number(known, cell, text if key is None else key)
-            searches.append(self._search(number, known.by_number, engine.number))
-        for subject, indexes in ((text, known.by_text), (key, known.by_key)):
-            storable = {
-                spelling: index
-                for spelling, index in indexes.items()
-                if engine.holds_nul or "\0" not in spelling
-            }
-            if storable:
-                searches.append(self._search(subject, storable, engine.text))
-        found = first_not_null(*searches, integer(known.other + 1))
-        return self._define("level", case(branches, found))
+def _code(engine: Engine, known: KnownValues, cell: Sql, text: Sql) -> Sql:
+    """The number that a code stands for, however it is stored."""
+    written = plain_number(engine, text)
+    if all(isinstance(value, str) for value in known.values):
+        # 7 may mean "007", which a spreadsheet has shortened; but "007" never means "7".
+        written = written.only_if(~engine.matches(text, "0[0-9]*"))
+    stored = engine.holds_number(cell), engine.stored_number(cell)
+    return engine.define("code", case([stored], written))
 
-    def _number(self, known: KnownValues, cell: Node, text: Node) -> Node:
-        """The number that a code stands for, however it is stored."""
-        engine = self._engine
-        written = plain_number(engine, text)
-        if all(isinstance(value, str) for value in known.values):
-            # 7 may mean "007", which a spreadsheet has shortened; but "007" never means "7".
-            written = only_if(negated(engine.matches(text, "0[0-9]*")), written)
-        stored = engine.holds_number(cell), engine.stored_number(cell)
-        return self._define("code", case([stored], written))
 
-    def _search(
-        self, subject: Node, indexes: Mapping[Any, int], literal: Callable[[Any], Node]
-    ) -> Node:
-        places = [index + 1 for index in indexes.values()]
-        return self._engine.look_up(subject, list(map(literal, indexes)), places)
+def _key_of(text: str) -> str:
+    """What `_key_stages` makes of a text.
+
+    >>> _key_of(" ＢＡＳＩＣ  plan."), _key_of("Café") == _key_of("CAFE\\u0301")
+    ('basic plan', True)
+    """
+    key = " ".join("".join(map(_folded_character, text)).split())
+    return key[:-1] if re.search(_CLOSING_STOP + "$", key) else key
+
+
+def _key_stages(engine: Engine, keys: Iterable[str]) -> list[Stage]:
+    """From a cell's text to its key, if that is one of these keys."""
+    # Digits and spaces can also lead to a known value without being in its key, as in "7.0 ".
+    all_keys = "\n".join([*keys, " 0123456789.+-e。"])
+    alphabet = set(all_keys)
+    replacements = {
+        old: new
+        for old, new in _changed_characters().items()
+        if alphabet.issuperset(new) and new in all_keys
+    }
+
+    def without_stop(text: Sql) -> Sql:
+        return case([(engine.matches(text, "*" + _CLOSING_STOP), text.without_last())], text)
+
+    return [
+        lambda text: call("LOWER", engine.translated(text, replacements)),
+        lambda text: call("TRIM", text.replaced(_SINGLE_SPACES)),
+        without_stop,
+    ]
+
+
+def _has_stacked_accents(key: str) -> bool:
+    """Whether a letter has two accents. Folding by character cannot put those in order."""
+    return any(
+        unicodedata.combining(first) and unicodedata.combining(second)
+        for first, second in pairwise(key)
+    )
+
+
+@cache
+def _folded_character(character: str) -> str:
+    # Between two bars, a space is not trimmed away.
+    return unicodedata.normalize("NFD", folded(f"|{character}|")[1:-1]).lower()
+
+
+@cache
+def _changed_characters() -> dict[str, str]:
+    """Each character that folding changes, apart from ASCII letters, which LOWER sees to."""
+    candidates = (
+        character
+        for character in map(chr, range(1, _END_OF_FOLDED_PLANES))
+        if unicodedata.normalize("NFKD", character).casefold() != character
+        or unicodedata.category(character) in ("Cc", "Cf", "Zs", "Zl", "Zp", "Pi", "Pf")
+    )
+    folds = {old: _folded_character(old) for old in candidates if not "A" <= old <= "Z"}
+    return {old: new for old, new in folds.items() if new != old}

@@ -5,45 +5,15 @@ a text is taken apart, a piece that makes no sense is NULL, and so then is the w
 """
 
 import math
-from string import ascii_lowercase
+from string import ascii_lowercase, digits
 
 import numpy as np
 
 from tallybayes.data.numerals import EXCEL_DAY_OF_1970, MONTH_NUMBERS, TO_ASCII
 from tallybayes.data.schema import Column, DateOrder
 from tallybayes.data.times import MICROSECONDS_A_DAY
-from tallybayes.export.sql.characters import DIGITS, translated, trimmed, unless_marker
 from tallybayes.export.sql.engine import Engine
-from tallybayes.export.sql.nodes import (
-    Node,
-    above,
-    all_of,
-    at_most,
-    bracketed,
-    call,
-    case,
-    cast,
-    concatenated,
-    divided,
-    equal,
-    first_not_null,
-    integer,
-    is_between,
-    is_in,
-    is_null,
-    minus,
-    negated,
-    null,
-    only_if,
-    plus,
-    replaced,
-    string,
-    substring,
-    times,
-    total,
-)
-from tallybayes.export.sql.selects import table_cell
-from tallybayes.export.sql.steps import Steps
+from tallybayes.export.sql.syntax import Sql, call, case, cast, coalesce, concatenation, table_cell
 
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _ORDINALS = {"1st": "1", "2nd": "2", "3rd": "3", "th": ""}
@@ -61,185 +31,152 @@ _TWO_DIGITS = "[0-9][0-9]"
 class DateReader:
     """Writes the steps that read a column of dates, or of times of day."""
 
-    def __init__(self, engine: Engine, steps: Steps) -> None:
-        self._engine, self._define = engine, steps.define
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._define, self._matches = engine, engine.define, engine.matches
 
-    def read(self, column: Column) -> Node:
+    def read(self, column: Column) -> Sql:
         """Days since 1970 in UTC, or since midnight; NULL if empty, and infinity if unreadable."""
-        engine = self._engine
-        text = self._cleaned(column)
+        text, day = self._cleaned(column), float(MICROSECONDS_A_DAY)
         if column.type == "time":
             microseconds = self._time_of_day(text)
         else:
             date, time = self._split_at_time(text)
-            days = self._days(date, column.date_order)
-            whole_days = times(days, engine.number(MICROSECONDS_A_DAY))
-            microseconds = total([whole_days, self._time_of_day(time)])
-        read = divided(microseconds, engine.number(MICROSECONDS_A_DAY))
-        unreadable = engine.number(math.inf)
-        return self._define("x", case([(is_null(text), null())], first_not_null(read, unreadable)))
+            microseconds = self._days(date, column) * day + self._time_of_day(time)
+        read = coalesce(microseconds / day, self._engine.number(math.inf))
+        return self._define("x", read.only_if(~text.is_null()))
 
-    def _cleaned(self, column: Column) -> Node:
+    def _cleaned(self, column: Column) -> Sql:
         engine, markers = self._engine, column.missing_markers(placeholders=True)
         text = self._define("date", engine.date_as_text(table_cell(column.name)))
-        text = self._define("date", trimmed(engine, unless_marker(engine, text, markers)))
-        text = self._define("date", call("LOWER", translated(engine, text, _PLAIN_CHARACTERS)))
+        text = self._define("date", engine.trimmed(engine.unless_marker(text, markers)))
+        text = self._define("date", call("LOWER", engine.translated(text, _PLAIN_CHARACTERS)))
         return self._with_usual_clock(text)
 
-    def _with_usual_clock(self, text: Node) -> Node:
+    def _with_usual_clock(self, text: Sql) -> Sql:
         """14时5分, 下午2:30 and 2pm become 14:05, 2:30pm and 2:00pm."""
-        matches = self._engine.matches
-        padded = case([(matches(text, "*时[0-9]:*"), replaced(text, {"时": ":0"}))], text)
-        text = self._define("date", call("RTRIM", replaced(padded, {"时": ":"}), string(" :")))
+        matches = self._matches
+        padded = case([(matches(text, "*时[0-9]:*"), text.replaced({"时": ":0"}))], text)
+        text = self._define("date", call("RTRIM", padded.replaced({"时": ":"}), " :"))
         rewrites = [
-            (matches(text, f"*{word}*"), concatenated(replaced(text, {word: " "}), string(half)))
+            (matches(text, f"*{word}*"), concatenation([text.replaced({word: " "}), half]))
             for word, half in _HALVES.items()
         ]
-        is_whole_hour = all_of([matches(text, "*[ap]m"), negated(matches(text, "*:*"))])
-        rewrites.append((is_whole_hour, replaced(text, _WITH_MINUTES)))
+        is_whole_hour = matches(text, "*[ap]m") & ~matches(text, "*:*")
+        rewrites.append((is_whole_hour, text.replaced(_WITH_MINUTES)))
         return self._define("date", call("LTRIM", case(rewrites, text)))
 
-    def _split_at_time(self, text: Node) -> tuple[Node, Node]:
+    def _split_at_time(self, text: Sql) -> tuple[Sql, Sql]:
         """The time starts with the digits before the first colon. A date alone is at midnight."""
-        colon = self._engine.position(text, string(":"))
-        up_to_colon = substring(text, 1, minus(colon, integer(1)))
-        before_hour = call("RTRIM", up_to_colon, string(DIGITS))
-        head = self._define("head", only_if(above(colon, integer(0)), before_hour))
-        is_apart = self._engine.matches(head, "*[t ]")
-        date = case([(is_null(head), text), (is_apart, call("RTRIM", head, string("t ,")))])
-        time = first_not_null(substring(text, plus(_length(head), integer(1))), string("00:00"))
+        colon = self._engine.position(text, ":")
+        before_hour = call("RTRIM", text.part(1, colon - 1), digits)
+        head = self._define("head", before_hour.only_if(colon > 0))
+        is_apart = self._matches(head, "*[t ]")
+        date = case([(head.is_null(), text), (is_apart, call("RTRIM", head, "t ,"))])
+        time = coalesce(text.part(head.length() + 1), "00:00")
         return self._define("date", date), self._define("time", time)
 
     # The date
 
-    def _days(self, text: Node, order: DateOrder | None) -> Node:
+    def _days(self, text: Sql, column: Column) -> Sql:
         """Whole days since 1970."""
-        matches = self._engine.matches
-        has_weekday = is_in(substring(text, 1, 3), map(string, _WEEKDAYS))
-        after_weekday = call("LTRIM", call("LTRIM", text, string(ascii_lowercase)), string("., "))
-        is_compact = matches(text, "19" + _TWO_DIGITS * 3, "20" + _TWO_DIGITS * 3)
-        dashed = substring(text, 1, 4)
-        for start in (5, 7):
-            dashed = concatenated(concatenated(dashed, string("-")), substring(text, start, 2))
+        has_weekday = text.part(1, 3).is_in(_WEEKDAYS)
+        after_weekday = call("LTRIM", call("LTRIM", text, ascii_lowercase), "., ")
+        is_compact = self._matches(text, "19" + _TWO_DIGITS * 3, "20" + _TWO_DIGITS * 3)
+        dashed = concatenation([text.part(1, 4), "-", text.part(5, 2), "-", text.part(7, 2)])
         tidied = case([(is_compact, dashed), (has_weekday, after_weekday)], text)
-        fields = self._three_fields(self._define("date", replaced(tidied, _ORDINALS)))
-        written = self._days_of(*self._year_month_day(fields, order))
-        is_serial = matches(text, "[1-7]" + _TWO_DIGITS * 2)
-        serial = minus(cast(text, "DOUBLE"), integer(EXCEL_DAY_OF_1970))
+        fields = self._three_fields(self._define("date", tidied.replaced(_ORDINALS)))
+        year, month, day = self._year_month_day(fields, column.date_order)
+        written = self._days_of(self._year(year, 1969), month, day)
+        is_serial = self._matches(text, "[1-7]" + _TWO_DIGITS * 2)
+        serial = cast(text, "DOUBLE") - EXCEL_DAY_OF_1970
         return self._define("days", case([(is_serial, serial)], written))
 
-    def _three_fields(self, text: Node) -> list[Node]:
+    def _three_fields(self, text: Sql) -> list[Sql]:
         """The two leading runs of digits or of letters, and what follows them."""
         fields = []
         for _ in range(2):
-            is_number = self._engine.matches(text, "[0-9]*")
-            run = case([(is_number, string(DIGITS))], string(ascii_lowercase))
+            run = case([(self._matches(text, "[0-9]*"), digits)], ascii_lowercase)
             rest = self._define("rest", call("LTRIM", text, run))
-            field = substring(text, 1, minus(_length(text), _length(rest)))
-            fields.append(self._define("field", field))
-            text = self._define("rest", call("LTRIM", rest, string(_SEPARATORS)))
+            fields.append(self._define("field", text.part(1, text.length() - rest.length())))
+            text = self._define("rest", call("LTRIM", rest, _SEPARATORS))
         return [*fields, text]
 
-    def _year_month_day(self, fields: list[Node], order: DateOrder | None) -> list[Node]:
+    def _year_month_day(self, fields: list[Sql], order: DateOrder | None) -> list[Sql]:
         """A long year or a month's name shows the order. Otherwise it is the order of training."""
         first, second, _ = fields
         orders = [
-            (self._engine.matches(first, _TWO_DIGITS * 2), "ymd"),
-            (self._engine.matches(second, "[a-z]*"), "dmy"),
-            (self._engine.matches(first, "[a-z]*"), "mdy"),
+            (self._matches(first, _TWO_DIGITS * 2), "ymd"),
+            (self._matches(second, "[a-z]*"), "dmy"),
+            (self._matches(first, "[a-z]*"), "mdy"),
         ]
         if order is None:
             # Only a date such as 3/3/2024 is the same in both orders.
-            unpadded = (call("LTRIM", field, string("0")) for field in (first, second))
-            orders.append((equal(*unpadded), "dmy"))
+            orders.append((call("LTRIM", first, "0").equals(call("LTRIM", second, "0")), "dmy"))
         parts = []
         for part in "ymd":
             choices = [(fits, fields[its_order.index(part)]) for fits, its_order in orders]
             parts.append(self._define("field", case(choices, order and fields[order.index(part)])))
         return parts
 
-    def _days_of(self, year_text: Node, month_text: Node, day_text: Node) -> Node:
+    def _year(self, text: Sql, first_year: int) -> Sql:
+        """Two digits stand for one of the hundred years that start with `first_year`."""
+        number, (century, turn) = cast(text, "DOUBLE"), divmod(first_year, 100)
+        widened = number + 100 * century + case([(number < turn, 100)], 0)
+        is_long, is_short = (self._matches(text, _TWO_DIGITS * pairs) for pairs in (2, 1))
+        return case([(is_long, number), (is_short, widened)])
+
+    def _days_of(self, year: Sql, month_text: Sql, day_text: Sql) -> Sql:
         engine = self._engine
-        # Two-digit years turn over at 1969, as in C and Python.
-        digits = cast(year_text, "DOUBLE")
-        year = case(
-            [
-                (engine.matches(year_text, _TWO_DIGITS * 2), digits),
-                (engine.matches(year_text, "69", "[7-9][0-9]"), plus(digits, integer(1900))),
-                (engine.matches(year_text, _TWO_DIGITS), plus(digits, integer(2000))),
-            ]
-        )
-        names = list(map(string, MONTH_NUMBERS))
-        named_month = engine.look_up(month_text, names, list(map(int, MONTH_NUMBERS.values())))
-        month = self._define("month", first_not_null(self._small(month_text), named_month))
-        month = self._define("month", only_if(is_between(month, 1, 12), month))
+        names = [(name, int(number)) for name, number in MONTH_NUMBERS.items()]
+        month = coalesce(self._small(month_text), engine.look_up(month_text, names))
+        month = self._define("month", month)
+        month = self._define("month", month.only_if((month >= 1) & (month <= 12)))
         day = self._define("day", self._small(day_text))
 
-        is_before_march = case([(at_most(month, integer(2)), integer(1))], integer(0))
-        years = self._define("years", minus(year, is_before_march))
-        fourth, hundredth, four_hundredth = (
-            call("FLOOR", divided(years, engine.number(period))) for period in (4, 100, 400)
-        )
-        leap_days = minus(plus(fourth, four_hundredth), hundredth)
-        since_year_0 = total(
-            [times(years, integer(365)), leap_days, engine.element(_DAYS_SINCE_MARCH, month), day]
-        )
-        days = self._define("days", minus(since_year_0, integer(_MARCH_OF_YEAR_0_TO_1970 + 1)))
+        years = self._define("years", year - case([(month <= 2, 1)], 0))
+        fourth, hundredth, four_hundredth = (call("FLOOR", years / n) for n in (4.0, 100.0, 400.0))
+        leap_days = fourth - hundredth + four_hundredth
+        since_year_0 = years * 365 + leap_days + engine.element(_DAYS_SINCE_MARCH, month) + day - 1
+        days = self._define("days", since_year_0 - _MARCH_OF_YEAR_0_TO_1970)
         # A day that the month lacks, such as 30 February, lands in another month.
-        return only_if(equal(engine.month(days), month), days)
+        return days.only_if(engine.month(days).equals(month))
 
-    def _small(self, text: Node) -> Node:
-        return only_if(self._engine.matches(text, "[0-9]", _TWO_DIGITS), cast(text, "INT"))
+    def _small(self, text: Sql) -> Sql:
+        return cast(text, "INT").only_if(self._matches(text, "[0-9]", _TWO_DIGITS))
 
     # The time
 
-    def _time_of_day(self, text: Node) -> Node:
+    def _time_of_day(self, text: Sql) -> Sql:
         """Microseconds since midnight in UTC, from H:MM[:SS[.fff]][ am|pm][ zone]."""
-        engine, matches = self._engine, self._engine.matches
-        padded = case(
-            [
-                (matches(text, "[0-9]:[0-5][0-9]*"), concatenated(string("0"), text)),
-                (matches(text, "[01][0-9]:[0-5][0-9]*", "2[0-3]:[0-5][0-9]*"), text),
-            ]
+        is_short = self._matches(text, "[0-9]:[0-5][0-9]*")
+        is_padded = self._matches(text, "[01][0-9]:[0-5][0-9]*", "2[0-3]:[0-5][0-9]*")
+        time = self._define(
+            "time", case([(is_short, concatenation(["0", text])), (is_padded, text)])
         )
-        time = self._define("time", padded)
-        second, suffix = self._seconds_and_suffix(self._define("rest", substring(time, 6)))
+        second, suffix = self._seconds_and_suffix(self._define("rest", time.part(6)))
 
-        hour, half = cast(substring(time, 1, 2), "INT"), substring(suffix, 1, 2)
-        in_half = case([(above(hour, integer(11)), minus(hour, integer(12)))], hour)
-        halves = [(string("am"), in_half), (string("pm"), plus(in_half, integer(12)))]
-        hour = case(halves, hour, of=half)
-        has_half = is_in(half, [string("am"), string("pm")])
-        zone = self._define("zone", case([(has_half, substring(suffix, 3))], suffix))
+        hour, half = cast(time.part(1, 2), "INT"), suffix.part(1, 2)
+        in_half = case([(hour > 11, hour - 12)], hour)
+        hour = case([("am", in_half), ("pm", in_half + 12)], hour, of=half)
+        zone = self._define("zone", case([(half.is_in(["am", "pm"]), suffix.part(3))], suffix))
+        minutes = hour * 60 + cast(time.part(4, 2), "INT") - self._zone_minutes(zone)
+        return self._define("time", call("ROUND", (minutes * 60 + second) * 1e6))
 
-        minutes = plus(times(hour, integer(60)), cast(substring(time, 4, 2), "INT"))
-        minutes = bracketed(minus(minutes, self._zone_minutes(zone)))
-        seconds = total([times(minutes, integer(60)), second])
-        return self._define("time", call("ROUND", times(seconds, engine.number(1e6))))
-
-    def _seconds_and_suffix(self, text: Node) -> tuple[Node, Node]:
+    def _seconds_and_suffix(self, text: Sql) -> tuple[Sql, Sql]:
         """From what follows the minutes. The suffix loses its spaces."""
-        matches = self._engine.matches
-        has_seconds = matches(text, ":[0-5][0-9]*")
-        after_seconds = call("LTRIM", substring(text, 2), string(DIGITS + "."))
+        has_seconds = self._matches(text, ":[0-5][0-9]*")
+        after_seconds = call("LTRIM", text.part(2), digits + ".")
         rest = self._define("rest", case([(has_seconds, after_seconds)], text))
-        length = minus(minus(_length(text), _length(rest)), integer(1))
-        seconds = case([(has_seconds, substring(text, 2, length))], string("00"))
-        digits = self._define("field", seconds)
-        is_valid = all_of([matches(digits, "??", "??.?*"), negated(matches(digits, "*.*.*"))])
-        suffix = self._define("suffix", replaced(rest, {" ": ""}))
-        return only_if(is_valid, cast(digits, "DOUBLE")), suffix
+        written = text.part(2, text.length() - rest.length() - 1)
+        seconds = self._define("field", case([(has_seconds, written)], "00"))
+        is_valid = self._matches(seconds, "??", "??.?*") & ~self._matches(seconds, "*.*.*")
+        suffix = self._define("suffix", rest.replaced({" ": ""}))
+        return cast(seconds, "DOUBLE").only_if(is_valid), suffix
 
-    def _zone_minutes(self, zone: Node) -> Node:
+    def _zone_minutes(self, zone: Sql) -> Sql:
         """How far a zone such as +05:30 is ahead of UTC."""
-        is_utc = is_in(zone, map(string, ("", "z", "utc", "gmt")))
         offsets = ("[+-]" + _TWO_DIGITS + rest for rest in ("", _TWO_DIGITS, ":" + _TWO_DIGITS))
-        hours = cast(substring(zone, 1, 3), "INT")
-        signed_zero = concatenated(substring(zone, 1, 1), string("0"))
-        minutes = cast(concatenated(signed_zero, substring(replaced(zone, {":": ""}), 4)), "INT")
-        offset = plus(times(hours, integer(60)), minutes)
-        return case([(is_utc, integer(0)), (self._engine.matches(zone, *offsets), offset)])
-
-
-def _length(text: Node) -> Node:
-    return call("LENGTH", text)
+        signed_minutes = concatenation([zone.part(1, 1), "0", zone.replaced({":": ""}).part(4)])
+        offset = cast(zone.part(1, 3), "INT") * 60 + cast(signed_minutes, "INT")
+        is_utc = zone.is_in(["", "z", "utc", "gmt"])
+        return case([(is_utc, 0), (self._matches(zone, *offsets), offset)])

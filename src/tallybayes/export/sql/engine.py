@@ -3,7 +3,7 @@
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby
 from string import ascii_lowercase, ascii_uppercase
 from typing import NamedTuple
@@ -13,42 +13,20 @@ from sqlglot import exp
 
 from tallybayes.display import safe
 from tallybayes.errors import TallyError
-from tallybayes.export.sql.nodes import (
-    Node,
-    at_most,
-    both_bits,
-    bracketed,
-    call,
-    case,
-    cast,
-    concatenation,
-    equal,
-    groups,
-    integer,
-    minus,
-    nested,
-    plus,
-    string,
-    times,
-    total,
-)
-from tallybayes.export.sql.selects import (
-    SCORED,
-    aliased,
-    chained,
-    fenced,
-    select,
-    subquery,
-    variable,
-)
-from tallybayes.export.sql.steps import Steps
+from tallybayes.export.exportable import groups
+from tallybayes.export.sql import syntax
+from tallybayes.export.sql.syntax import Node, Operand, Sql, call, case, cast, select, variable
 
 # Makes an expression of another, such as one stage in the cleaning of a text.
-Stage = Callable[[Node], Node]
+Stage = Callable[[Sql], Sql]
 
 _ASCII_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
 _GLOB_PIECE = re.compile(r"\[[^]]+]|.")
-_SUBSET_VARIABLES = "origin", "subset", "place", "weight", "cell"
+# A space, a tab, line ends, a no-break space and a full-width space.
+_SPACES = " \t\r\n\u00a0\u3000"
+_BEYOND_PRINTABLE_ASCII = "*[^ -~]*"
+# Fills out replacements of different lengths. Those are in lower case, so never end in it.
+_PADDING = "X"
 
 
 class Places(NamedTuple):
@@ -59,8 +37,8 @@ class Places(NamedTuple):
     cell: Stage
 
 
-class Engine(ABC):
-    """What most engines do. A subclass holds what is particular to one."""
+class Engine(syntax.Steps, ABC):
+    """The steps of one query, as most engines write them. `dialects.py` has the differences."""
 
     dialect: str
     title: str
@@ -79,14 +57,13 @@ class Engine(ABC):
         """Names with the same key are one name to the engine."""
         return name.translate(_ASCII_LOWER)
 
-    def number(self, value: float) -> Node:
-        """An exact double. Without an exponent it would be read as a decimal."""
+    def number(self, value: float) -> Sql:
+        """An exact double, which may be infinite."""
         if math.isinf(value):
-            return cast(string(str(value)), "DOUBLE")
-        digits = repr(float(value))
-        return exp.Literal(this=digits if "e" in digits else f"{digits}e0", is_string=False)
+            return cast("-" * int(value < 0) + self.infinity_text, "DOUBLE")
+        return Sql(syntax.node(float(value)))
 
-    def text(self, value: str) -> Node:
+    def text(self, value: str) -> Sql:
         """Any text. What a terminal, a driver or a server setting might act on is spelled out."""
         if "\0" in value and not self.holds_nul:
             raise TallyError(
@@ -97,85 +74,105 @@ class Engine(ABC):
                 value=value,
             )
         if not _is_risky(value):
-            return string(value)
-        pieces = []
-        for is_risky, characters in groupby(value, _is_risky):
+            return Sql(syntax.node(value))
+        pieces: list[Operand] = []
+        for is_risky, run in groupby(value, _is_risky):
             if is_risky:
-                pieces += [call(self._character, integer(code)) for code in map(ord, characters)]
+                pieces += [call(self._character, code) for code in map(ord, run)]
             else:
-                pieces.append(string("".join(characters)))
-        return concatenation(pieces)
+                pieces.append("".join(run))
+        return syntax.concatenation(pieces)
 
     # Cells, whose type is not known until the query runs
 
     @abstractmethod
-    def holds_number(self, cell: Node) -> Node:
+    def holds_number(self, cell: Sql) -> Sql:
         """Whether the cell is stored as a number."""
 
     @abstractmethod
-    def holds_boolean(self, cell: Node, truth: bool) -> Node:
+    def holds_boolean(self, cell: Sql, truth: bool) -> Sql:
         """Whether the cell is this boolean, stored as such."""
 
-    def stored_number(self, cell: Node) -> Node:
+    def stored_number(self, cell: Sql) -> Sql:
         """A cell that holds a number, as a double. NaN becomes NULL."""
-        return call("NULLIF", cast(cell, "DOUBLE"), cast(string("NaN"), "DOUBLE"))
+        return call("NULLIF", cast(cell, "DOUBLE"), cast("NaN", "DOUBLE"))
 
-    def as_text(self, cell: Node) -> Node:
+    def as_text(self, cell: Sql) -> Sql:
         """Any cell as a text that is compared exactly, whatever its column's collation."""
-        return self._exactly_compared(cast(cell, "TEXT"))
+        collation = exp.var(self._binary_collation)
+        return Sql(exp.Collate(this=cast(cell, "TEXT").node, expression=collation))
 
-    def date_as_text(self, cell: Node) -> Node:
+    def date_as_text(self, cell: Sql) -> Sql:
         """As `as_text`, with a stored date written in ISO 8601."""
         return self.as_text(cell)
 
-    def _exactly_compared(self, text: Node) -> Node:
-        return exp.Collate(this=text, expression=exp.var(self._binary_collation))
-
     # Texts
 
-    def position(self, text: Node, part: Node) -> Node:
+    def position(self, text: Sql, part: Operand) -> Sql:
         """Where the part first stands in the text, counted from 1; or 0."""
         return call(self._position, text, part)
 
-    def matches(self, text: Node, *globs: str) -> Node:
+    def matches(self, text: Sql, *globs: str) -> Sql:
         """Whether the whole text fits any of the patterns, which may use *, ? and [a-z]."""
-        pattern = "|".join(map(_glob_as_regex, globs))
-        return exp.RegexpLike(this=text, expression=self.text(pattern))
+        return syntax.binary(exp.RegexpLike, text, self.text("|".join(map(_glob_as_regex, globs))))
+
+    def trimmed(self, text: Sql) -> Sql:
+        return call("TRIM", text, self.text(_SPACES))
+
+    def unless_marker(self, text: Sql, markers: Iterable[str]) -> Sql:
+        """The text, or NULL if it is one of the markers once trimmed."""
+        return case([(self.trimmed(text).is_in(map(self.text, markers)), None)], text)
+
+    def translated(self, text: Sql, replacements: Mapping[str, str]) -> Sql:
+        """With each character replaced as listed. Printable ASCII is passed straight on."""
+        width = max(map(len, replacements.values()))
+        sources = self.text("".join(replacements))
+        targets = self.text("".join(new.ljust(width, _PADDING) for new in replacements.values()))
+
+        def replacement(character: Sql) -> Sql:
+            place = self.position(sources, character)
+            target = targets.part((place - 1) * width + 1, width)
+            if min(map(len, replacements.values())) < width:
+                target = call("RTRIM", target, _PADDING)
+            return case([(place > 0, target)], character)
+
+        is_unusual = self.matches(text, _BEYOND_PRINTABLE_ASCII)
+        return case([(is_unusual, self._map_characters(text, replacement))], text)
 
     @abstractmethod
-    def map_texts(self, texts: Sequence[Node], stages: Sequence[Stage]) -> Node:
-        """A list of the texts, each passed through the stages, which are written only once."""
-
-    def item(self, listed: Node, index: int) -> Node:
-        """One item of a list that the query has made, counted from 0."""
-        return exp.Bracket(this=listed, expressions=[integer(index + 1)], offset=1)
-
-    @abstractmethod
-    def map_characters(self, text: Node, stage: Stage) -> Node:
+    def _map_characters(self, text: Sql, stage: Stage) -> Sql:
         """The text with each of its characters passed through the stage."""
 
-    def _staged(self, texts: Sequence[Node], stages: Sequence[Stage], result: Stage) -> Node:
+    @abstractmethod
+    def map_texts(self, texts: Sequence[Sql], stages: Sequence[Stage]) -> Sql:
+        """A list of the texts, each passed through the stages, which are written only once."""
+
+    def item(self, listed: Sql, index: int) -> Sql:
+        """One item of a list that the query has made, counted from 0."""
+        return Sql(exp.Bracket(this=listed.node, expressions=syntax.nodes([index + 1]), offset=1))
+
+    def _staged(self, texts: Sequence[Sql], stages: Sequence[Stage], result: Stage) -> Node:
         """A query with a row for each text, and a SELECT for each stage."""
         cell = variable("cell")
-        selects = [fenced(select(aliased(stage(cell), cell))) for stage in stages]
-        selects[0].from_(self._rows(texts, cell), copy=False)
-        return chained(selects, [result(cell)], "stage")
+        selects = [self._fenced(select(stage(cell).named("cell"))) for stage in stages]
+        selects[0].from_(self._rows(texts, "cell"), copy=False)
+        return syntax.chained(selects, [result(cell)], "stage")
 
     # Numbers
 
-    def greatest(self, values: Sequence[Node]) -> Node:
-        return nested(lambda group: call(self._greatest, *group), values)
+    def greatest(self, values: Sequence[Operand]) -> Sql:
+        return syntax.nested(lambda group: call(self._greatest, *group), values)
 
-    def month(self, days: Node) -> Node:
+    def month(self, days: Sql) -> Sql:
         """The month, from 1 for January, of a whole number of days since 1970."""
-        date = plus(cast(string("1970-01-01"), "DATE"), cast(days, "INT"))
-        return call("DATE_PART", string("month"), date)
+        return call("DATE_PART", "month", cast("1970-01-01", "DATE") + cast(days, "INT"))
 
-    def element(self, values: np.ndarray, index: Node, exact: bool = False) -> Node:
+    def element(self, values: np.ndarray, index: Sql, exact: bool = False) -> Sql:
         """One of a list of constants, counted from 1. Unless `exact`, its last bit may differ."""
-        return exp.Bracket(this=bracketed(self._array(values)), expressions=[index], offset=1)
+        array = exp.Paren(this=self._array(values).node)
+        return Sql(exp.Bracket(this=array, expressions=[index.node], offset=1))
 
-    def search(self, edges: np.ndarray, x: Node, steps: Steps) -> Node:
+    def search(self, edges: np.ndarray, x: Sql) -> Sql:
         """One more than the number of edges below x, by a binary search with a step for each bit.
 
         A CASE with a branch for each edge would take a wide model minutes to compile.
@@ -183,86 +180,85 @@ class Engine(ABC):
         bits = len(edges).bit_length()
         padded = np.pad(edges, (0, len(edges)), constant_values=np.inf)
         # The place is counted from 1, among ranges that are halved at each step.
-        place = integer(1)
+        place = Sql(syntax.node(1))
         for bit in reversed(range(bits)):
             ranges = (len(edges) >> (bit + 1)) + 1
             middles = padded[2**bit - 1 :: 2 ** (bit + 1)][:ranges]
             if bit + 1 < bits:
-                place = steps.define("half", place)
-            is_lower_half = at_most(x, self.element(middles, place, exact=True))
-            place = minus(times(integer(2), place), case([(is_lower_half, integer(1))], integer(0)))
+                place = self.define("half", place)
+            place = 2 * place - case([(x <= self.element(middles, place, exact=True), 1)], 0)
         return place
 
-    def look_up(self, key: Node, known: Sequence[Node], results: Sequence[int]) -> Node:
-        """The result of the first known value that the key equals, or NULL."""
-        return case(zip(known, map(integer, results), strict=True), of=key)
+    def look_up(self, key: Sql, results: Sequence[tuple[Operand, int]]) -> Sql:
+        """The result that is paired with the key, or NULL."""
+        return case(results, of=key)
 
-    def product(self, matrix: np.ndarray, vector: list[Node], steps: Steps) -> list[Node]:
+    def product(self, matrix: np.ndarray, vector: list[Sql]) -> list[Sql]:
         """A matrix of constants times a vector of values."""
         results = []
         for row in matrix.tolist():
             pairs = zip(row, vector, strict=True)
-            addends = [times(self._factor(factor), value) for factor, value in pairs if factor]
-            results.append(total(addends or [self.number(0)]))
+            addends = [self._factor(factor) * value for factor, value in pairs if factor]
+            results.append(syntax.total(addends or [0.0]))
         return results
 
-    def subset_sums(
-        self, starts: list[Node], places: Places, columns: np.ndarray, steps: Steps
-    ) -> list[Node]:
+    def subset_sums(self, starts: list[Sql], places: Places, columns: np.ndarray) -> list[Sql]:
         """For each column of constants, the sum of weight * column[cell] over the places.
 
         The places are each start plus each subset of its free bits.
         """
-        start, subset, place, weight, cell = map(variable, _SUBSET_VARIABLES)
+        start, place, weight, cell = map(variable, ("origin", "place", "weight", "cell"))
         free = places.free_bits(start)
-        each_start = self._rows(starts, start)
-        subsets, subset = self._series(free, subset)
-        spread = select(aliased(plus(start, subset), place), source=each_start)
-        spread.set("joins", [exp.Join(this=subsets, kind="CROSS")])
-        spread.where(equal(both_bits(subset, free), subset), copy=False)
-        weighed = select(aliased(places.weight(place), weight), aliased(places.cell(place), cell))
+        subsets, subset = self._series(free, "subset")
+        spread = select(
+            (start + subset).named("place"),
+            source=self._rows(starts, "origin"),
+            where=subset.masked(free).equals(subset),
+        )
+        weighed = select(places.weight(place).named("weight"), places.cell(place).named("cell"))
+        selects = [self._fenced(syntax.cross_join(spread, subsets)), self._fenced(weighed)]
         sums = []
-        for group in groups(list(columns)):
-            addends = [call("SUM", times(weight, self.element(column, cell))) for column in group]
-            query = chained([fenced(spread), fenced(weighed)], [self._list(addends)], "spread")
-            listed = steps.define("sums", exp.Subquery(this=query))
+        for group in groups(list(columns), syntax.GROUP_SIZE):
+            addends = [call("SUM", weight * self.element(column, cell)) for column in group]
+            query = syntax.chained(selects, [self._list(addends)], "spread")
+            listed = self.define("sums", Sql(exp.Subquery(this=query)))
             sums += [self.item(listed, index) for index in range(len(group))]
         return sums
 
-    def _list(self, values: Sequence[Node]) -> Node:
-        return exp.Array(expressions=list(values))
+    def _list(self, values: Sequence[Sql]) -> Sql:
+        return Sql(exp.Array(expressions=syntax.nodes(values)))
 
-    def _rows(self, values: Sequence[Node], name: Node) -> Node:
+    def _rows(self, values: Sequence[Sql], name: str) -> Node:
         """A subquery with a row for each of the values."""
-        return subquery(select(aliased(call("UNNEST", self._list(values)), name)), "listed")
+        return select(call("UNNEST", self._list(values)).named(name)).subquery("listed", copy=False)
 
-    def _series(self, last: Node, name: Node) -> tuple[Node, Node]:
+    def _series(self, last: Sql, name: str) -> tuple[Node, Sql]:
         """A table of the numbers from 0 to `last`, and its column."""
-        numbers = call("GENERATE_SERIES", integer(0), last)
-        return exp.Table(this=numbers, alias=exp.TableAlias(this=name)), name
+        return syntax.table(call("GENERATE_SERIES", 0, last), name), variable(name)
 
-    def _factor(self, value: float) -> Node:
+    def _factor(self, value: float) -> Sql:
         return self.number(value)
 
-    def _array(self, values: np.ndarray) -> Node:
+    def _array(self, values: np.ndarray) -> Sql:
         """As one literal, a list is quick to write and to parse."""
         kind = exp.DataType(this=exp.DataType.Type["DOUBLE" if values.dtype.kind == "f" else "INT"])
         array = exp.DataType(this=exp.DataType.Type.ARRAY, expressions=[kind], nested=True)
-        opening, closing = self._array_brackets
-        items = ",".join(map(repr, values.tolist()))
-        return exp.Cast(this=string(f"{opening}{items}{closing}"), to=array)
+        items = ",".join(map(repr, values.tolist())).join(self._array_brackets)
+        return Sql(exp.Cast(this=syntax.node(items), to=array))
 
     # The query's frame
 
-    def result(self, results: list[Node], index: int) -> Node:
+    def _fenced(self, query: Node) -> Node:
+        """An offset stops the optimiser from pasting a value's formula into each of its uses."""
+        return query.offset(0, copy=False)
+
+    def result(self, results: list[Sql], index: int) -> Sql:
         """How the outermost SELECT reads one of the results."""
-        return exp.column(results[index].name, SCORED)
+        return Sql(exp.column(results[index].node.name, syntax.SCORED))
 
     @abstractmethod
-    def query(
-        self, table: Node, layers: list[list[Node]], results: list[Node], added: list[Node]
-    ) -> Node:
-        """The table's columns and then the `added` ones."""
+    def query(self, source: Node, results: list[Sql], added: list[Sql]) -> Node:
+        """The columns of the user's table, and then the `added` ones, which read the results."""
 
 
 def _is_risky(text: str) -> bool:

@@ -1,0 +1,197 @@
+"""One column's part of a scorecard: the model's many cells merged into a few lines."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from tallybayes.data.quantities import MILLISECONDS_A_DAY, MILLISECONDS_AN_HOUR
+from tallybayes.errors import tr
+from tallybayes.explain.cell_names import range_names
+from tallybayes.terms.forms import Axis, Bins, Categories
+from tallybayes.terms.plain import FormReader
+
+# The share of the training rows that a line must hold, so that its rate can be trusted.
+SMALLEST_LINE = 0.02
+# A cut point with more significant digits must be worth one more line for each.
+_ROUND_DIGITS = 3
+# The search takes the square of the number of places where it may cut.
+_MOST_CUTS = 600
+# The weight of a cell with no rows, which must not be zero if a mean is to be taken over it.
+_NO_ROWS = 1e-9
+_MILLISECONDS: dict[object, int] = {"date": MILLISECONDS_A_DAY, "hour": MILLISECONDS_AN_HOUR}
+
+
+class Cells(NamedTuple):
+    """The model's own cells of one input."""
+
+    axis: Axis
+    # Cells by the two labels: the one that points count against, and the one they count for.
+    counts: np.ndarray
+    # Zero for the average training row.
+    points: np.ndarray
+
+    @property
+    def shares(self) -> np.ndarray:
+        return np.maximum(self.counts.sum(1) / (self.counts.sum() or 1), _NO_ROWS)
+
+    @property
+    def name(self) -> str:
+        """The column's name, and what is read from it if that is part of a date."""
+        if isinstance(self.axis, Bins) and self.axis.quantity not in ("number", "date"):
+            return f"{self.axis.column} ({self.axis.quantity})"
+        return self.axis.column
+
+
+@dataclass
+class Characteristic:
+    """The lines are the special codes of `axis`, if it has any, and then its cells."""
+
+    cells: Cells
+    axis: Axis
+    line_of_cell: np.ndarray
+
+    @classmethod
+    def of(cls, cells: Cells, most_lines: int, line_price: float) -> "Characteristic":
+        """A line must lower the rows' mean squared error, in points, by `line_price`."""
+        if isinstance(cells.axis, Bins):
+            return cls(cells, *_merge_ranges(cells, cells.axis, most_lines, line_price))
+        return cls(cells, *_merge_values(cells, cells.axis, most_lines, line_price))
+
+    @property
+    def counts(self) -> np.ndarray:
+        """Lines by labels."""
+        return np.transpose([np.bincount(self.line_of_cell, own) for own in self.cells.counts.T])
+
+    @property
+    def points(self) -> np.ndarray:
+        """The mean of each line's rows. So points that only rise by cell only rise by line."""
+        lines, shares = self.line_of_cell, self.cells.shares
+        return np.bincount(lines, shares * self.cells.points) / np.bincount(lines, shares)
+
+    @property
+    def whole_points(self) -> np.ndarray:
+        return np.round(self.points).astype(np.int64)
+
+    def lines(self, reader: FormReader) -> np.ndarray:
+        """Each row's line."""
+        axis, lines = self.axis, reader.cells(self.axis)
+        if isinstance(axis, Bins):
+            lines = lines + len(axis.special)
+            for line, code in enumerate(axis.special):
+                lines[reader.numbers(axis.column, axis.quantity) == code] = line
+        return lines
+
+    def line_names(self) -> list[str]:
+        axis = self.axis
+        if isinstance(axis, Bins):
+            codes = [_written(code, axis) for code in axis.special]
+            return [*codes, *_range_names(axis), tr("(empty)")]
+        values: list[list[str]] = [[] for _ in range(axis.size - 1)]
+        for value, line in zip(map(str, axis.values), axis.cells.tolist(), strict=True):
+            values[line].append(f'"{value}"' if "," in value else value)
+        values[axis.other].append(tr("(any other)"))
+        return [*map(", ".join, values), tr("(empty)")]
+
+
+def _merge_ranges(cells: Cells, axis: Bins, most: int, price: float) -> tuple[Bins, np.ndarray]:
+    """Special codes and the empty cell keep lines of their own."""
+    special = np.searchsorted(axis.edges, axis.special)
+    ordinary = np.delete(np.arange(axis.size - 1), special)
+    tops = [axis.edges[cell] for cell in ordinary[:-1]]
+    prices = price * np.array([1 + _extra_digits(edge, axis) for edge in tops])
+    runs = best_runs(
+        cells.points[ordinary], cells.shares[ordinary], prices, most - len(special) - 1
+    )
+    lines = np.full(axis.size, len(special) + runs[-1] + 1)
+    lines[special], lines[ordinary] = np.arange(len(special)), len(special) + runs
+    return replace(axis, edges=[tops[cut] for cut in np.flatnonzero(np.diff(runs))]), lines
+
+
+def _merge_values(
+    cells: Cells, axis: Categories, most: int, price: float
+) -> tuple[Categories, np.ndarray]:
+    """Categories are neighbours in the order of their points. The empty cell keeps its line.
+
+    So does "any other" if it had no rows: it then only says what a new value gets.
+    """
+    merged = axis.other + cells.counts[axis.other].any()
+    if axis.size <= most and (cells.shares[:merged] >= SMALLEST_LINE).all():
+        return axis, np.arange(axis.size)
+    order, kept = np.argsort(cells.points[:merged], kind="stable"), axis.size - merged
+    runs = best_runs(
+        cells.points[order], cells.shares[order], np.full(merged - 1, price), most - kept
+    )
+    lines = np.append(runs[np.argsort(order)], runs[-1] + 1 + np.arange(kept))
+    return Categories(axis.column, axis.values, lines[:-2], lines[-2], lines[-1] + 1), lines
+
+
+def best_runs(points: np.ndarray, shares: np.ndarray, prices: np.ndarray, most: int) -> np.ndarray:
+    """Each cell's run, where neighbours are joined into at most `most` runs that are large enough.
+
+    Dynamic programming finds the least sum of the rows' squared error and the `prices` of the cuts.
+
+    >>> best_runs(np.array([0.0, 2, 30, 60]), np.array([0.1, 0.1, 0.79, 0.01]), np.ones(3), 4)
+    array([0, 0, 1, 1])
+    """
+    below, sums = (np.append(0, own.cumsum()) for own in (shares, shares * points))
+    bounds = np.arange(len(below))
+    if len(points) > _MOST_CUTS:
+        spaced = np.searchsorted(below, np.linspace(0, below[-1], _MOST_CUTS))
+        bounds = np.union1d(spaced, [0, len(points)])
+    # For a run from bound i to bound j. Its error is a constant less sum^2 / share.
+    share, total = (own[bounds] - own[bounds, None] for own in (below, sums))
+    is_large = share >= min(SMALLEST_LINE, below[-1]) - 1e-12
+    errors = np.where(is_large, -(total**2) / np.maximum(share, _NO_ROWS), np.inf)
+    costs = errors + np.pad(prices, 1)[bounds, None]
+    # The least cost of the cells up to each bound in so many runs, and where the last one starts.
+    least, starts = [costs[0]], [np.zeros(len(bounds), int)]
+    for _ in range(min(most, round(1 / SMALLEST_LINE)) - 1):
+        candidates = least[-1][:, None] + costs
+        least.append(candidates.min(0))
+        starts.append(candidates.argmin(0))
+    is_start, end = np.zeros(len(points), int), len(bounds) - 1
+    for own in starts[np.argmin([each[-1] for each in least]) :: -1]:
+        end = own[end]
+        is_start[bounds[end]] = 1
+    return is_start.cumsum() - 1
+
+
+def _extra_digits(edge: float, axis: Bins) -> int:
+    if axis.quantity != "number":
+        return 0
+    digits = _written(edge, axis).partition("e")[0].replace(".", "").strip("-0")
+    return max(len(digits) - _ROUND_DIGITS, 0)
+
+
+def _range_names(axis: Bins) -> list[str]:
+    """The axis's ranges, without the empty cell. The first and last are open-ended.
+
+    >>> _range_names(Bins("x", "number", [0.25, 10])), _range_names(Bins("x", "hour", [8.5]))
+    (['≤ 0.25', '> 0.25, ≤ 10', '> 10'], ['≤ 08:30', '> 08:30'])
+    """
+    if not axis.edges:
+        return [tr("any value")]
+    if axis.quantity in ("month", "weekday"):
+        return range_names(axis)
+    ends = [_written(edge, axis) for edge in axis.edges]
+    return [
+        f"≤ {ends[0]}",
+        *(f"> {low}, ≤ {high}" for low, high in pairwise(ends)),
+        f"> {ends[-1]}",
+    ]
+
+
+def _written(edge: float, axis: Bins) -> str:
+    """A person applies the card by these, so each parts the rows just as the edge does."""
+    edge = math.floor(edge) if axis.whole else edge
+    if axis.quantity not in _MILLISECONDS:
+        # The learner puts a round edge a hair above its number, for the sake of four-byte floats.
+        short = float(f"{edge:.6g}")
+        is_round = not axis.whole and short + abs(short) * float(np.finfo(np.float32).eps) == edge
+        return f"{short if is_round else edge:.15g}"
+    moment = np.datetime64(round(edge * _MILLISECONDS[axis.quantity]), "ms")
+    day, _, time = str(np.datetime_as_string(moment, unit="auto")).partition("T")
+    return (time or "00:00") if axis.quantity == "hour" else f"{day} {time}".strip()
