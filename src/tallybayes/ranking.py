@@ -94,6 +94,9 @@ class Ranking(NamedTuple):
             variance += squares / max(rows, 1) ** 2
         return float(variance)
 
+    def mean_probability(self) -> float:
+        return float(np.average(self.probabilities, weights=self.own + self.others))
+
     def promised_auc(self) -> float:
         """The AUC that these rows would have if their probabilities were true."""
         weights, chances = self.own + self.others, self.probabilities

@@ -27,7 +27,7 @@ from tallybayes.evaluation.figures import Figures
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.evaluation.scoring import Outcomes, OutcomeTally, Scorer
 from tallybayes.evaluation.training import Candidate
-from tallybayes.evaluation.verdicts import Verdict, drift_verdict, label_verdicts
+from tallybayes.evaluation.verdicts import Verdict, drift_verdicts, label_verdicts
 from tallybayes.explain.effects import column_strengths
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tally import tally_source
@@ -92,7 +92,7 @@ def check_source(
     check = Check(
         model=model,
         rows=tally.rows,
-        tests=[*tests, drift],
+        tests=tests + drift,
         evaluation=evaluation,
         columns=columns,
         predictions=predictions,
@@ -298,7 +298,7 @@ class _CheckPass:
 
 def _drifts(
     check_pass: _CheckPass, tally: _CheckTally, sample: Rows, test: DriftTest, subjects: Subjects
-) -> tuple[dict[str, Drift], Drift | None, Verdict]:
+) -> tuple[dict[str, Drift], Drift | None, list[Verdict]]:
     """The drift of each column, by its effect and then its PSI; of the predictions; and of all."""
     scorer, histograms = check_pass.scorer, check_pass.columns
     drifts = []
@@ -312,9 +312,10 @@ def _drifts(
     # In a wide table, the columns that the model leans on are the ones to measure.
     weightiest = sorted(drifted, key=lambda name: -strengths[name])[:_MOST_EFFECTS]
     effects, together = drift_effects(scorer, sample, {key: histograms[key] for key in weightiest})
-    far = {name: far_share(sample, histograms[name]) for name in drifted if strengths[name] > 0}
     for drift in drifts:
         drift.effect = effects.get(drift.name)
+        if drift.drifted:
+            drift.far_share = far_share(sample, histograms[drift.name])
     drifts.sort(key=lambda d: (not d.drifted, -d.effect.size if d.effect else 0, -d.psi))
     columns = {drift.name: drift for drift in drifts}
 
@@ -329,8 +330,8 @@ def _drifts(
         predictions = test.of_scores(check_pass.scores, tally.scores)
         # A model is surer of its training rows than of any others, which alone can pass the limit.
         predictions.drifted &= means_drifted or any(strengths[name] > 0 for name in drifted)
-    verdict = drift_verdict(scorer.model, columns, predictions, means_drifted, together, far)
-    return columns, predictions, verdict
+    verdicts = drift_verdicts(scorer.model, columns, predictions, means_drifted, together)
+    return columns, predictions, verdicts
 
 
 def _closed(scorer: Scorer, tally: OutcomeTally, independent_share: float) -> dict[str, Any]:

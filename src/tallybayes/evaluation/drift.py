@@ -80,6 +80,13 @@ class Drift:
     limit: float
     drifted: bool
     effect: DriftEffect | None = None
+    # Of a column that drifted: see the function `far_share`.
+    far_share: float = 0.0
+
+    @property
+    def novel_share(self) -> float:
+        """The share of the new rows that are in cells which training hardly had."""
+        return float(self.shares[self.training_shares < _RARE_SHARE].sum())
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -317,7 +324,6 @@ def _runs(rows: np.ndarray) -> np.ndarray:
 def far_share(sample: Rows, training: Histogram) -> float:
     """The share of the rows whose number misses the training range by more than its width."""
     axis = training.axis
-    # Later dates come as a matter of course.
     if not isinstance(axis, Bins) or sample.batch.column(axis.column).type != "number":
         return 0.0
     values, width = sample.batch.numbers([axis.column])[:, 0], axis.high - axis.low

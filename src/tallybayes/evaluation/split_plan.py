@@ -219,7 +219,7 @@ class SplitPlan:
     def _hashed(self) -> _Partitioner:
         """Folds that need no memory: the hash of a row's key decides its fold."""
         survey, keys_of = self.dataset.survey, self._keys_of()
-        named = survey.named_groups
+        named = survey.sample.groups
         known_groups = np.unique(survey.related.groups if named is None else named)
         if named is None:
             self.notes += survey.related.notes

@@ -4,23 +4,34 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betainc
+from scipy.special import betainc, logit
 
-from tallybayes.errors import Message
+from tallybayes.decisions import positive_class
+from tallybayes.errors import Message, translatable
 from tallybayes.evaluation.drift import FALSE_ALARM_RATE, SMALL_SHIFT, Drift, DriftEffect
 from tallybayes.evaluation.figures import MOST_MISCALIBRATION, Figures
+from tallybayes.explain.effects import column_importances
 from tallybayes.model.model import Model
 
 # An AUC is held to have fallen beyond chance at this many standard errors.
 _CHANCE = 3
 # However many the rows, the AUC may fall by half of its distance from 1, within these bounds.
 _AUC_TOLERANCE = (0.005, 0.02)
-# The odds of a label may change by this factor, as from 20% to 24% of the rows.
-_ODDS_TOLERANCE = 1.25
-# A column is broken if this share of its numbers are far outside the training range.
-_FAR_SHARE = 0.05
+# The odds of a label may change by the first factor, as from 20% to 24% of the rows, or by the
+# second where the model's probabilities moved along with them.
+_ODDS_TOLERANCE, _FORESEEN_ODDS_TOLERANCE = 1.25, 1.8
+# A drift fails at an effect of size 1. Many small ones add up in any season, so together they
+# need this size.
+_JOINT_SIZE = 2
+# A column with this share of the model's evidence is broken if this share of its numbers are far
+# outside the training range. Its effect does not show that: the model takes them for the outermost.
+_LEAST_IMPORTANCE, _FAR_SHARE = 0.05, 0.05
+# A column is also broken if this share of its rows are in cells that training hardly had, such as
+# empty or unseen, and that has an effect of this size.
+_NOVEL_SHARE, _NOVEL_SIZE = 0.25, 0.25
 # Among drifts that fail together, a column is named if its own effect is this share of the largest.
 _NAMED_SHARE = 1 / 3
+_TINY = 1e-9
 
 
 class Verdict(NamedTuple):
@@ -30,56 +41,25 @@ class Verdict(NamedTuple):
     message: Message
 
 
-def drift_verdict(
+def drift_verdicts(
     model: Model,
     columns: dict[str, Drift],
     predictions: Drift | None,
     means_drifted: bool,
-    effect: DriftEffect | None,
-    far_shares: dict[str, float],
-) -> Verdict:
+    together: DriftEffect | None,
+) -> list[Verdict]:
     """Drift fails only if it moves the answers, or leaves the model to guess.
 
-    `effect` is that of all the drifted columns together, and `far_shares` are for those of them
-    that the model gives weight.
+    `together` is the effect of all the drifted columns at once.
     """
     drifted = [drift for drift in columns.values() if drift.drifted]
-    names = [drift.name for drift in drifted]
-    if effect and effect.size >= 1:
-        sizes = {drift.name: drift.effect.size for drift in drifted if drift.effect}
-        message = Message(
-            "drifted",
-            "Drift in {names:list} moves the predictions, and changes {share:.1%} of the answers.",
-            names=[name for name in sizes if sizes[name] >= _NAMED_SHARE * max(sizes.values())],
-            share=effect.changed,
-        )
-        return Verdict("drift", True, message)
-    if broken := [name for name, share in far_shares.items() if share >= _FAR_SHARE]:
-        message = Message(
-            "drifted",
-            "Values of {names:list} drifted far outside the range of training, where the model "
-            "can only guess. Check the units and the codes.",
-            names=broken,
-        )
-        return Verdict("drift", True, message)
-    # The effect of a text cannot be found, so the predictions speak for it.
-    texts = [name for name in names if model.schema.binding.columns[name].type == "text"]
-    scores_moved = predictions and predictions.psi > predictions.limit + SMALL_SHIFT
-    if means_drifted or (texts and scores_moved):
-        if names:
-            message = Message(
-                "drifted", "The predictions drifted, and so did {names:list}.", names=names
-            )
-        else:
-            message = Message(
-                "predictions-drifted", "The predictions drifted, although no single column did."
-            )
-        return Verdict("drift", True, message)
-    if names:
+    failure = _drift_failure(model, drifted, predictions, means_drifted, together)
+    named = failure.fields.get("names", ()) if failure else ()
+    if others := [drift.name for drift in drifted if drift.name not in named]:
         message = Message(
             "harmless-drift",
-            "Drifted beyond chance, with little effect on the predictions: {names:list}.",
-            names=names,
+            "Drifted beyond chance, but too little in effect to fail: {names:list}.",
+            names=others,
         )
     elif not (columns or predictions):
         message = Message("drift-unknown", "Drift cannot be checked for this model.")
@@ -87,7 +67,49 @@ def drift_verdict(
         message = Message("no-drift", "Nothing that can be checked drifted beyond chance.")
     else:
         message = Message("no-drift", "Nothing drifted beyond chance.")
-    return Verdict("drift", False, message)
+    return [Verdict("drift", said is failure, said) for said in (failure, message) if said]
+
+
+def _drift_failure(
+    model: Model,
+    drifted: list[Drift],
+    predictions: Drift | None,
+    means_drifted: bool,
+    together: DriftEffect | None,
+) -> Message | None:
+    types = {drift.name: model.schema.binding.columns[drift.name].type for drift in drifted}
+    sizes = {drift.name: drift.effect.size for drift in drifted if drift.effect}
+    # Later dates come as a matter of course.
+    broken = [d.name for d in drifted if types[d.name] != "date" and _is_broken(model, d)]
+    largest = max(sizes.values(), default=0)
+    if together and together.size >= (1 if largest >= 1 else _JOINT_SIZE):
+        return Message(
+            "drifted",
+            "{names:list} drifted, which moves the predictions and changes {share:.1%} of the "
+            "answers.",
+            names=[name for name in sizes if sizes[name] >= _NAMED_SHARE * largest or name in broken],
+            share=together.changed,
+        )
+    if broken:
+        return Message(
+            "drifted",
+            "{names:list} drifted to values that training hardly saw, where the model can only "
+            "guess. Check the units, the codes and the empty cells.",
+            names=broken,
+        )
+    # The effect of a text cannot be found, so the predictions speak for it.
+    scores_moved = predictions and predictions.psi > predictions.limit + SMALL_SHIFT
+    if not (means_drifted or (scores_moved and "text" in types.values())):
+        return None
+    if drifted:
+        return Message("drifted", "The predictions drifted, and so did {names:list}.", names=[*types])
+    return Message("predictions-drifted", "The predictions drifted, although no single column did.")
+
+
+def _is_broken(model: Model, drift: Drift) -> bool:
+    if drift.far_share >= _FAR_SHARE:
+        return column_importances(model)[drift.name] >= _LEAST_IMPORTANCE
+    return bool(drift.novel_share >= _NOVEL_SHARE and drift.effect and drift.effect.size >= _NOVEL_SIZE)
 
 
 def label_verdicts(model: Model, figures: Figures) -> list[Verdict]:
@@ -101,38 +123,47 @@ def label_verdicts(model: Model, figures: Figures) -> list[Verdict]:
 
 
 def _label_share(model: Model, figures: Figures) -> Verdict:
-    """A binomial test of each class's share, as uncertain as the two samples together."""
+    places = [figures.classes.index(label) for label in model.classes]
+    before, now = model.class_counts / model.class_counts.sum(), figures.label_shares[places]
+    foreseen = np.array([figures.rankings[place].mean_probability() for place in places])
+    # A binomial test of each share, with as many rows as make it as uncertain as the two samples.
     rows = 1 / (1 / (model.rows * figures.independent_share) + 1 / figures.observations)
-    before = model.class_counts / model.class_counts.sum()
-    now = figures.label_shares[[figures.classes.index(label) for label in model.classes]]
-    p, q = (np.clip(shares, 1e-9, 1 - 1e-9) for shares in (before, now))
+    p, q = np.clip([before, now], _TINY, 1 - _TINY)
     at_least = betainc(rows * q, rows * (1 - q) + 1, p)
     at_most = betainc(rows * (1 - q), rows * q + 1, 1 - p)
     # Two classes are one test, and each test has two sides.
     chance = np.minimum(at_least, at_most) * (2 if len(p) == 2 else 2 * len(p))
-    is_large = np.abs(np.log(q / (1 - q) * (1 - p) / p)) > math.log(_ODDS_TOLERANCE)
-    changed = is_large & (chance < FALSE_ALARM_RATE)
-    shown = figures.positive
-    if shown is None or len(p) != 2:
-        shown = int(np.argmax(np.abs(now - before) + changed))
-    facts = {"label": model.classes[shown], "before": before[shown], "now": now[shown]}
-    facts["places"] = (
-        0 if min(before[shown], now[shown]) >= 0.1 else 1 if before[shown] > 0.01 else 3
-    )
-    if changed.any():
-        message = Message(
-            "label-share",
-            "The share of {label:q} went from {before:.{places}%} to {now:.{places}%}.",
-            **facts,
+    changed = (chance < FALSE_ALARM_RATE) & (_odds_ratios(before, now) > _ODDS_TOLERANCE)
+    is_surprise = _odds_ratios(foreseen, now) > _ODDS_TOLERANCE
+    failed = changed & (is_surprise | (_odds_ratios(before, now) > _FORESEEN_ODDS_TOLERANCE))
+    shown = positive_class(model.class_counts)
+    if shown is None:
+        shown = int(np.argmax(np.abs(now - before) + changed + failed))
+    if failed.any():
+        template = translatable(
+            "The share of {label:q} went from {before:.{places}%} to {now:.{places}%}."
+        )
+    elif changed.any():
+        template = translatable(
+            "The share of {label:q} went from {before:.{places}%} to {now:.{places}%}, as the "
+            "model's probabilities foresaw."
         )
     else:
-        message = Message(
-            "label-share",
+        template = translatable(
             "The label's share holds: {label:q} is {now:.{places}%} of the rows, against "
-            "{before:.{places}%} in training.",
-            **facts,
+            "{before:.{places}%} in training."
         )
-    return Verdict("label share", bool(changed.any()), message)
+    # Two significant digits.
+    digits = max(0, -1 - math.floor(math.log10(p[shown])))
+    facts = {"label": model.classes[shown], "before": before[shown], "now": now[shown]}
+    message = Message("label-share", template, places=digits, **facts)
+    return Verdict("label share", bool(failed.any()), message)
+
+
+def _odds_ratios(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """By class, the larger odds over the smaller."""
+    first_logits, second_logits = logit(np.clip([first, second], _TINY, 1 - _TINY))
+    return np.exp(np.abs(first_logits - second_logits))
 
 
 def _ranking(model: Model, figures: Figures) -> Verdict | None:
@@ -188,5 +219,5 @@ def _calibration(model: Model, figures: Figures) -> Verdict | None:
             training and figures.miscalibration > training.miscalibration + MOST_MISCALIBRATION
         )
         return Verdict("calibration", bool(is_worse), warning)
-    message = Message("calibration", "Calibration holds: the probabilities match the labels.")
+    message = Message("calibration", "Calibration holds: the probabilities are not clearly off.")
     return Verdict("calibration", False, message)
