@@ -3,8 +3,8 @@
 python benchmarks/accuracy.py FOLDER                      every model but CatBoost, which is slow
 python benchmarks/accuracy.py FOLDER --models tuned       this model; the other results are kept
 
-A folder named holdout, modern, tables or text is measured by that suite's method, and its results are
-saved for the docs. Any other is measured as --suite says, and its results are only printed.
+A folder named holdout, modern, tables or text is measured by that suite's method, and its results
+are saved for the docs. Any other is measured as --suite says, and its results are only printed.
 """
 
 import argparse

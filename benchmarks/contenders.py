@@ -264,7 +264,7 @@ def _with_dates_as_numbers(X: pd.DataFrame) -> pd.DataFrame:
     columns = {}
     for name, values in X.items():
         if values.dtype.kind == "M":
-            columns[name] = (values - pd.Timestamp(0)).dt.days
+            columns[name] = (values.dt.tz_localize(None) - pd.Timestamp(0)).dt.days
             columns[f"{name} month"] = values.dt.month
             columns[f"{name} weekday"] = values.dt.weekday
         else:

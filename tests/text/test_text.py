@@ -12,7 +12,7 @@ from sklearn.naive_bayes import MultinomialNB
 
 from tallybayes import TallyError, TallyWarning, TunedNaiveBayes, load
 from tallybayes.learning.tuned import constants
-from tallybayes.terms.tuned import ngram_counts
+from tallybayes.learning.tuned import text as learner
 from tallybayes.terms.tuned.text import TunedText
 from tallybayes.text import ngrams
 
@@ -136,7 +136,7 @@ def test_the_users_words_and_stop_words_are_kept():
     ("rows", "classes", "cells"), [(60, 2, 9999), (600, 8, 9999), (600, 2, 600)]
 )
 def test_shuffled_labels_give_the_prior(rows, classes, cells, monkeypatch):
-    monkeypatch.setattr(ngram_counts, "MAX_CELLS", cells)
+    monkeypatch.setattr(learner, "TEXT_CELLS", cells)
     test, truth = reviews(500, 99, classes, signal=0)
     ratios = []
     for seed in range(20 if rows < 100 else 4):
@@ -179,7 +179,7 @@ def test_a_sample_and_pieces_still_tally_every_row(monkeypatch):
 def test_an_endless_vocabulary_is_bounded_with_a_note(monkeypatch):
     (texts, labels), test = reviews(1500), reviews(1000, 1)
     unbounded = loss(TunedNaiveBayes().fit(texts, labels), *test)
-    monkeypatch.setattr(ngram_counts, "MAX_CELLS", 2000)
+    monkeypatch.setattr(learner, "TEXT_CELLS", 2000)
     with pytest.warns(TallyWarning, match="rarest words .* were pooled"):
         model = TunedNaiveBayes().fit(texts, labels)
     model.update(*reviews(500, 2))

@@ -127,7 +127,9 @@ def test_features_match_a_plain_version(texts, family):
         else:
             amounts.update(word[:4] if family == "stems" else word for word in words)
         root = math.sqrt(1 + len(amounts))
-        expected += [(feature, math.log2(1 + count) / root) for feature, count in amounts.items()]
+        for feature, count in amounts.items():
+            value = count if family == "repeats" else math.log2(1 + count)
+            expected.append((feature, value / root))
     entries, keys = read(texts).features(family).rows
     assert entries.values == pytest.approx([value for _, value in expected])
     # Features and keys go one to one.

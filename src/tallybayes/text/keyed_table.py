@@ -27,27 +27,34 @@ class KeyedRows(NamedTuple):
 
     def with_features(self, keep: np.ndarray) -> "KeyedRows":
         """Only the features that `keep` marks."""
+        if keep.all():
+            return self
         new_ids = np.where(keep, keep.cumsum() - 1, -1).astype(np.int32)
         entries = self.entries._replace(ids=new_ids.take(self.entries.ids))
         return KeyedRows(entries.where(entries.ids >= 0), self.keys[keep])
+
+    def shared(self) -> "KeyedRows":
+        """Only the features that at least two rows have."""
+        return self.with_features(self.uses() > 1)
 
     def cells(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sorted codes of the cells that these labelled rows fill, and each entry's cell."""
         codes = (self.keys << _CLASS_BITS).take(self.entries.ids)
         codes |= labels.repeat(np.diff(self.entries.bounds))
-        ids, firsts = factorize(codes)
-        distinct, ranks = sorted_keys(codes[firsts])
-        return distinct, ranks.take(ids)
+        return sorted_keys(codes)
 
 
 def sorted_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct keys in rising order, and each key's position among them."""
-    order = keys.argsort()
-    ordered = keys[order]
-    is_first = _starts_run(ordered)
-    ranks = np.empty(len(keys), np.int32)
-    ranks[order] = is_first.cumsum(dtype=np.int32) - 1
-    return ordered[is_first], ranks
+    """The distinct keys in rising order, and each key's position among them.
+
+    This is `np.unique`, but it sorts each distinct key only once.
+    """
+    ids, firsts = factorize(keys)
+    distinct = keys[firsts]
+    order = distinct.argsort()
+    ranks = np.empty(len(order), np.int32)
+    ranks[order] = np.arange(len(order))
+    return distinct[order], ranks.take(ids)
 
 
 class KeyedTable(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
@@ -83,7 +90,7 @@ class KeyedTable(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True
     def with_values(self, values: np.ndarray) -> Self:
         """The same cells with other values. What is known of the codes need not be found again."""
         table = type(self)(self.codes, values)
-        vars(table).update(vars(self))
+        vars(table).update(classes=self.classes, _starts=self._starts, _keys=self._keys)
         return table
 
     def joined(self, other: Self) -> Self:
@@ -99,9 +106,30 @@ class KeyedTable(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True
         """The keys of largest total that fit in this many cells, and the sum of the rest."""
         if len(self.codes) <= cells:
             return self, 0.0
-        totals = self.key_totals(np.abs(self.values))
-        kept = totals > np.partition(totals, -cells - 1)[-cells - 1]
-        return type(self)(self.codes[kept], self.values[kept]), float(self.values[~kept].sum())
+        totals = self.cell_totals()
+        return self.where(totals > best_left_out(totals, cells))
+
+    def where(self, keep: np.ndarray) -> tuple[Self, float]:
+        """The cells that `keep` marks, and the sum of the rest."""
+        return type(self)(self.codes[keep], self.values[keep]), float(self.values[~keep].sum())
+
+    def of_keys(self, keys: np.ndarray) -> Self:
+        """Only the cells of these sorted keys."""
+        starts, stops = self.spans(keys).astype(np.int64).T
+        sizes = stops - starts
+        cells = np.arange(sizes.sum()) + np.repeat(stops - sizes.cumsum(), sizes)
+        return type(self)(self.codes[cells], self.values[cells])
+
+    def cells_of(self, rows: KeyedRows, labels: np.ndarray) -> np.ndarray:
+        """The cell that each entry of these labelled rows is counted in, or one past the last."""
+        codes, of_entries = rows.cells(labels)
+        cells = self.codes.searchsorted(codes)
+        cells[np.append(self.codes, -1)[cells] != codes] = len(self.codes)
+        return cells.take(of_entries)
+
+    @property
+    def cell_keys(self) -> np.ndarray:
+        return self.codes >> _CLASS_BITS
 
     def check(self, classes: int, signed: bool = False) -> None:
         require_array(self.codes, (self.codes.size,))
@@ -117,19 +145,26 @@ class KeyedTable(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True
     @cached_property
     def _starts(self) -> np.ndarray:
         """Where each key's cells start, and where the last one's stop."""
-        return np.append(np.flatnonzero(_starts_run(self.codes >> _CLASS_BITS)), len(self.codes))
+        return np.append(np.flatnonzero(_starts_run(self.cell_keys)), len(self.codes))
 
     @cached_property
     def _keys(self) -> np.ndarray:
         """The distinct keys, and one more that is above any key."""
         return np.append(self.codes[self._starts[:-1]] >> _CLASS_BITS, 1 << KEY_BITS)
 
-    def key_totals(self, values: np.ndarray) -> np.ndarray:
-        """For each cell, the sum of `values` over the cells of its key."""
-        return np.repeat(np.add.reduceat(values, self._starts[:-1]), np.diff(self._starts))
+    @cached_property
+    def _totals(self) -> np.ndarray:
+        """The sum of the sizes of each key's cells, and then 0."""
+        return np.append(np.add.reduceat(np.abs(self.values), self._starts[:-1]), 0)
 
-    def holds(self, keys: np.ndarray) -> np.ndarray:
-        return self._keys[self._keys.searchsorted(keys)] == keys
+    def totals(self, keys: np.ndarray) -> np.ndarray:
+        """For each key, the sum of the sizes of its cells. That of an unknown key is 0."""
+        positions = self._keys.searchsorted(keys)
+        return np.where(self._keys[positions] == keys, self._totals[positions], 0)
+
+    def cell_totals(self) -> np.ndarray:
+        """For each cell, the total of its key."""
+        return np.repeat(self._totals[:-1], np.diff(self._starts))
 
     def spans(self, keys: np.ndarray) -> np.ndarray:
         """For each key, the start and the stop of its cells."""
@@ -149,6 +184,11 @@ class KeyedTable(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True
         each = SparseRows(np.arange(count + 1), np.arange(count, dtype=np.int32), np.ones(count))
         self.add(KeyedRows(each, keys), array)
         return array
+
+
+def best_left_out(merits: np.ndarray, room: int) -> float:
+    """No more than `room` of the merits are above this."""
+    return np.partition(merits, -room - 1)[-room - 1] if len(merits) > room else -np.inf
 
 
 def sum_by(groups: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:

@@ -7,6 +7,7 @@
     opening    the first tokens, of which earlier ones count for more
     counts     each column of a matrix; its negative values are a feature of their own
     presence   the same, counting 1 wherever it is not zero
+    repeats    each token or column, where every occurrence counts in full, as in the classic model
 
 A feature is known by a key: a hash of its words, or its column in the matrix.
 """
@@ -22,25 +23,24 @@ from tallybayes.data.batch import Batch
 from tallybayes.data.values import TOKEN_END
 from tallybayes.errors import tr
 from tallybayes.kernels.compiler import kernel
-from tallybayes.kernels.hash_table import factorize
-from tallybayes.text.characters import IDEOGRAPH
 from tallybayes.text.keyed_table import KEY_BITS, KeyedRows, KeyedTable, sorted_keys
 from tallybayes.text.sparse_rows import SparseRows, matrix_names, matrix_rows
 from tallybayes.text.tokenizer import Tokenizer
 from tallybayes.text.tokens import MIXER, Tokens, chained
 
-Family = Literal["words", "pairs", "triples", "stems", "opening", "counts", "presence"]
+Family = Literal["words", "pairs", "triples", "stems", "opening", "counts", "presence", "repeats"]
 # The first family of each holds every word or column, and so says which are known.
-TEXT_FAMILIES: tuple[Family, ...] = ("words", "pairs", "triples", "stems", "opening")
-MATRIX_FAMILIES: tuple[Family, ...] = ("counts", "presence")
+TEXT_FAMILIES: tuple[Family, ...] = ("words", "pairs", "triples", "stems", "opening", "repeats")
+MATRIX_FAMILIES: tuple[Family, ...] = ("counts", "presence", "repeats")
 # The tokens in a feature of each family.
-LENGTHS: dict[Family, int] = {"words": 1, "pairs": 2, "triples": 3, "stems": 1, "opening": 1}
+LENGTHS = dict.fromkeys(TEXT_FAMILIES, 1) | {"pairs": 2, "triples": 3}
 
 # Long inputs are read in pieces of about this many characters, which bounds memory.
 PIECE_CHARACTERS = 2_000_000
 # The hash of the start or the end of a text.
 _EDGE = MIXER
-_LARGEST_AMOUNT = 1e100
+# Amounts are cut off at these, so that their sums stay finite.
+_LARGEST_AMOUNT, _MOST_REPEATS = 1e100, 1e4
 
 
 class Opening(NamedTuple):
@@ -58,13 +58,16 @@ class Features(NamedTuple):
     occurrences: np.ndarray
 
     @classmethod
-    def of(cls, occurrences: KeyedRows) -> "Features":
+    def of(cls, occurrences: KeyedRows, family: Family) -> "Features":
         """A value is log2(1 + amount) / sqrt(1 + the row's number of features).
 
         So a word adds less each time that it is said, and a long text does not outvote a short one.
+        In `repeats`, the amount itself stands in place of its logarithm.
         """
         entries, firsts = occurrences.entries.summed(len(occurrences.keys))
-        _scale(entries.bounds, entries.values)
+        if family == "presence":
+            entries.values[:] = 1
+        _scale(entries.bounds, entries.values, family != "repeats")
         return cls(KeyedRows(entries, occurrences.keys), firsts)
 
 
@@ -75,12 +78,14 @@ class Texts:
     tokenizer: Tokenizer
     opening: Opening
     tokens: Tokens
+    # How many of the texts came uncut to a model of cut words.
+    uncut: int = 0
     # Marks the texts that held only unknown words. They have no features, unlike an empty text.
     is_unknown: np.ndarray | None = None
 
     def known(self, words: KeyedTable) -> "Texts":
         """As if the words that are not in this table had not been written."""
-        is_known = words.holds(_keys(self.tokens.hashes))
+        is_known = words.totals(keys_of(self.tokens.hashes)) > 0
         if is_known.all():
             return self
         tokens = self.tokens.where(is_known[self.tokens.ids])
@@ -88,17 +93,18 @@ class Texts:
         return replace(self, tokens=tokens, is_unknown=is_unknown)
 
     def features(self, family: Family) -> Features:
-        return Features.of(self.occurrences(family))
+        return Features.of(self.occurrences(family), family)
 
     def occurrences(self, family: Family) -> KeyedRows:
         """Each row's features in the order of the text, with the amount of each occurrence."""
         tokens, bounds = self.tokens, self.tokens.bounds
         if LENGTHS[family] == 1:
-            ids, hashes = tokens.ids, tokens.stem_hashes if family == "stems" else tokens.hashes
+            hashes = tokens.stem_hashes if family == "stems" else tokens.hashes
+            keys, of_words = sorted_keys(keys_of(hashes))
+            ids = of_words.take(tokens.ids)
         else:
             bounds, hashes = self._pairs if family == "pairs" else self._triples()
-            ids, firsts = factorize(hashes)
-            hashes = hashes[firsts]
+            keys, ids = sorted_keys(keys_of(hashes))
         amounts = np.ones(len(ids))
         if family == "opening":
             positions = tokens.positions()
@@ -106,8 +112,7 @@ class Texts:
             amounts[positions >= self.opening.length] = 0
         elif family == "pairs" and self.is_unknown is not None:
             amounts[bounds[:-1][self.is_unknown]] = 0
-        keys, ranks = sorted_keys(_keys(hashes))
-        return KeyedRows(SparseRows(bounds, ranks.take(ids), amounts), keys)
+        return KeyedRows(SparseRows(bounds, ids, amounts), keys)
 
     @cached_property
     def _padded(self) -> tuple[np.ndarray, np.ndarray]:
@@ -152,7 +157,7 @@ class Texts:
 
     def names(self, phrases: np.ndarray) -> list[str]:
         """Phrases as they would be written: with spaces, except between Chinese characters."""
-        is_unspaced = None if self.tokenizer.segmented else self.tokens.classes == IDEOGRAPH
+        is_unspaced = None if self.tokenizer.segmented else self.tokens.is_unspaced
         return self._joined(phrases, " ", tr("(empty)"), is_unspaced)
 
     def as_lists(self, phrases: np.ndarray) -> list[str]:
@@ -190,6 +195,7 @@ class Matrix:
     """Rows of a sparse matrix. Column j has the key 2 j, or 2 j + 1 where it is negative."""
 
     amounts: KeyedRows
+    uncut = 0
 
     @classmethod
     def of(cls, batch: Batch, width: int, scale: float) -> "Matrix":
@@ -202,27 +208,19 @@ class Matrix:
             # With so few columns, each key can be its own position.
             keys, ids = np.arange(2 * width), entry_keys.astype(np.int32)
         else:
-            ids, firsts = factorize(entry_keys)
-            keys, ranks = sorted_keys(entry_keys[firsts])
-            ids = ranks.take(ids)
+            keys, ids = sorted_keys(entry_keys)
         return cls(KeyedRows(SparseRows(bounds.astype(np.int64), ids, amounts), keys))
 
     def known(self, columns: KeyedTable) -> "Matrix":
         """As if the columns that are not in this table were zero."""
         entries, keys = self.amounts
-        return Matrix(KeyedRows(entries.where(columns.holds(keys).take(entries.ids)), keys))
-
-    @cached_property
-    def _counts(self) -> Features:
-        return Features.of(self.amounts)
+        return Matrix(KeyedRows(entries.where((columns.totals(keys) > 0)[entries.ids]), keys))
 
     def features(self, family: Family) -> Features:
-        if family == "counts":
-            return self._counts
-        (entries, keys), occurrences = self._counts
-        once = entries._replace(values=np.ones(len(entries.ids)))
-        _scale(once.bounds, once.values)
-        return Features(KeyedRows(once, keys), occurrences)
+        return Features.of(self.amounts, family)
+
+    def occurrences(self, family: Family) -> KeyedRows:
+        return self.amounts
 
     def phrases(self, family: Family, features: Features, entries: np.ndarray) -> np.ndarray:
         """For each of these entries, its column. That is what a phrase is to a text."""
@@ -235,15 +233,17 @@ class Matrix:
         return matrix_names(phrases)
 
 
-def _keys(hashes: np.ndarray) -> np.ndarray:
+def keys_of(hashes: np.ndarray) -> np.ndarray:
     return (hashes >> np.uint64(64 - KEY_BITS)).view(np.int64)
 
 
 @kernel
-def _scale(bounds: np.ndarray, amounts: np.ndarray) -> None:
+def _scale(bounds: np.ndarray, amounts: np.ndarray, damped: bool) -> None:
     """Turn amounts into values, in place."""
     for row in range(len(bounds) - 1):
         scale = 1 / np.sqrt(1 + bounds[row + 1] - bounds[row])
         for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
             amount = amounts[entry]
-            amounts[entry] = scale if amount == 1 else scale * np.log2(1 + amount)
+            if amount != 1:
+                amount = np.log2(1 + amount) if damped else min(amount, _MOST_REPEATS)
+            amounts[entry] = scale * amount

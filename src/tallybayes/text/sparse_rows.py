@@ -38,8 +38,8 @@ class SparseRows(NamedTuple):
 
     def products(self, slopes: np.ndarray) -> np.ndarray:
         """Entries by classes: what `add` would sum for each row."""
-        products = np.empty((len(self.ids), slopes.shape[1]))
-        _multiply(self.ids, self.values, np.ascontiguousarray(slopes), products)
+        products = np.zeros((len(self.ids), slopes.shape[1]))
+        self._replace(bounds=np.arange(len(self.ids) + 1)).add(slopes, products)
         return products
 
     def as_counts(self) -> "SparseRows":
@@ -102,7 +102,10 @@ def side_by_side(parts: list[SparseRows], widths: list[int]) -> SparseRows:
     joined = SparseRows(bounds, np.empty(bounds[-1], np.int32), np.empty(bounds[-1]))
     next_free, first_id = bounds[:-1].copy(), 0
     for part, width in zip(parts, widths, strict=True):
-        _append(*part, first_id, next_free, joined.ids, joined.values)
+        lengths = np.diff(part.bounds)
+        places = np.arange(len(part.ids)) + np.repeat(next_free - part.bounds[:-1], lengths)
+        joined.ids[places], joined.values[places] = first_id + part.ids, part.values
+        next_free += lengths
         first_id += width
     return joined
 
@@ -130,7 +133,7 @@ def matrix_names(features: np.ndarray) -> list[str]:
 
 @kernel
 def _are_positive(values: np.ndarray) -> bool:
-    """And finite. This loop is vectorised, so it is faster than a test inside those below."""
+    """Whether all are finite and above zero. Alone, this loop can be vectorised."""
     good = 0
     for entry in range(len(values)):
         good += (values[entry] > 0) & (values[entry] < np.inf)
@@ -167,7 +170,7 @@ def _add_many_classes(
 def _add_few_classes(
     bounds: np.ndarray, ids: np.ndarray, values: np.ndarray, slopes: np.ndarray, scores: np.ndarray
 ) -> None:
-    """The same sums. Each stays in a register along the row, which an array's would not."""
+    """The same sums, in local variables: those stay in registers, where an array would not."""
     classes = scores.shape[1]
     for row in range(len(bounds) - 1):
         sum0 = sum1 = sum2 = sum3 = sum4 = sum5 = sum6 = sum7 = 0.0
@@ -191,16 +194,6 @@ def _add_few_classes(
         sums = sum0, sum1, sum2, sum3, sum4, sum5, sum6, sum7
         for k in range(classes):
             scores[row, k] += sums[k]
-
-
-@kernel
-def _multiply(
-    ids: np.ndarray, values: np.ndarray, slopes: np.ndarray, products: np.ndarray
-) -> None:
-    for entry in range(len(ids)):
-        value, feature = values[entry], np.uint32(ids[entry])
-        for k in range(products.shape[1]):
-            products[entry, k] = value * slopes[feature, k]
 
 
 @kernel
@@ -228,21 +221,3 @@ def _sum_repeats(
                 new_ids[size], sums[size], firsts[size] = feature, value, entry
                 size += 1
         new_bounds[row + 1] = size
-
-
-@kernel
-def _append(
-    bounds: np.ndarray,
-    ids: np.ndarray,
-    values: np.ndarray,
-    first_id: int,
-    next_free: np.ndarray,
-    all_ids: np.ndarray,
-    all_values: np.ndarray,
-) -> None:
-    for row in range(len(bounds) - 1):
-        place = np.uint64(next_free[row])
-        for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
-            all_ids[place], all_values[place] = first_id + ids[entry], values[entry]
-            place += np.uint64(1)
-        next_free[row] = place

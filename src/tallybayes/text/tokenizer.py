@@ -1,6 +1,8 @@
 """How one column's texts are split into tokens. A model stores this for each text column."""
 
+import math
 import re
+from collections.abc import Callable
 from functools import cached_property
 from typing import Self
 
@@ -8,17 +10,26 @@ import msgspec
 import numpy as np
 
 from tallybayes.data.values import TOKEN_END
-from tallybayes.text.characters import code_points
 from tallybayes.text.tokens import Splitting, Tokens, split_tokens
 
-_IDEOGRAPH = "[\u3040-\u30ff\u3400-\u9fff]"
-_RUN = re.compile(f"{_IDEOGRAPH}+")
-_SPACE_BETWEEN_RUNS = re.compile(rf"{_IDEOGRAPH}\s+(?={_IDEOGRAPH})")
+_IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"
+_RUN = re.compile(f"[{_IDEOGRAPHS}]+")
+_SPACE_BETWEEN_RUNS = re.compile(rf"[{_IDEOGRAPHS}]\s+(?=[{_IDEOGRAPHS}])")
+_SPACE_AFTER_RUN = re.compile(rf"[{_IDEOGRAPHS}]\s+\S")
+# A word may end after any ideograph, but not within a Latin word or a number.
+_UNCUTTABLE = re.compile(f"[{_IDEOGRAPHS}]|[^{_IDEOGRAPHS}]+")
 _LATIN_WORD = re.compile("[A-Za-z]+")
 # Nearly every Chinese word has at most this many characters, and most clauses have more.
 _LONGEST_WORD = 4
+# Spaces part words, or else clauses, if this share of the characters stand in runs of that length.
+_MOST_CHARACTERS = 0.75
+# Uncut text is searched for known words of up to this length, so many clauses at a time.
+_LONGEST_SEARCHED, _CLAUSES_AT_ONCE = 7, 5000
 # A column is judged on the start of about this many cells.
 _JUDGED_CELLS, _JUDGED_LENGTH = 300, 200
+
+# A model's vocabulary: for each distinct word of some tokens, its share of the training text.
+Vocabulary = Callable[[Tokens], np.ndarray]
 
 
 class Tokenizer(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True):
@@ -55,20 +66,43 @@ class Tokenizer(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=Tr
             dropped |= tokens.is_mark[tokens.ids]
         return tokens.where(~dropped)
 
-    def count_uncut(self, texts: list[str], bounds: np.ndarray) -> int:
-        """How many texts give no evidence because they were not cut as the training texts were.
+    def split_new(self, texts: list[str], vocabulary: Vocabulary) -> tuple[Tokens, int]:
+        """The tokens of texts to score, and how many of the texts had to be cut first.
 
-        `bounds` are those of the known words in each text.
+        A model of cut words would know nothing of an uncut text, so its own words cut that.
         """
+        tokens = self.split(texts)
         if not self.segmented:
-            return 0
-        unknown = (texts[row] for row in np.flatnonzero(np.diff(bounds) == 0))
-        return sum(max(map(len, _RUN.findall(text)), default=0) > _LONGEST_WORD for text in unknown)
+            return tokens, 0
+        unknown = tokens.where((vocabulary(tokens) == 0)[tokens.ids])
+        doubtful = np.flatnonzero(np.diff(unknown.bounds)).tolist()
+        if not (uncut := [row for row in doubtful if _looks_uncut(texts[row])]):
+            return tokens, 0
+        words = np.array(tokens.words(), object)
+        clauses = list({word for row in uncut for word in words[unknown.of_row(row)]})
+        cuts: dict[str, str] = {}
+        for start in range(0, len(clauses), _CLAUSES_AT_ONCE):
+            cuts |= self._cuts(clauses[start : start + _CLAUSES_AT_ONCE], vocabulary)
+        texts, changed = list(texts), 0
+        for row in uncut:
+            own = words[tokens.of_row(row)]
+            texts[row] = " ".join(cuts.get(word, word) for word in own)
+            changed += texts[row] != " ".join(own)
+        return self.split(texts), changed
+
+    def _cuts(self, clauses: list[str], vocabulary: Vocabulary) -> dict[str, str]:
+        """Each clause with spaces between its words."""
+        letters = [_UNCUTTABLE.findall(clause) for clause in clauses]
+        runs = {"".join(own[i:j]) for own in letters for i, j in _spans(len(own))}
+        candidates = self._split(list(runs), marks=True)
+        shares = dict(zip(candidates.words(), vocabulary(candidates).tolist(), strict=True))
+        # Stop words were never counted, but they are common words all the same.
+        shares |= dict.fromkeys(self.stop_words, max(shares.values()))
+        return dict(zip(clauses, (_likeliest_cut(own, shares) for own in letters), strict=True))
 
     def _split(self, texts: list[str], marks: bool) -> Tokens:
         splitting: Splitting = "words and marks" if marks else "words"
-        points = code_points(texts, self.normalise)
-        return split_tokens(points, "segmented" if self.segmented else splitting)
+        return split_tokens(texts, "segmented" if self.segmented else splitting, self.normalise)
 
     @cached_property
     def _stop_hashes(self) -> dict[int, np.ndarray]:
@@ -92,6 +126,33 @@ class Tokenizer(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=Tr
         return stopped
 
 
+def _looks_uncut(text: str) -> bool:
+    """True for Chinese or Japanese that has no spaces, or has them only between clauses."""
+    if text.endswith(TOKEN_END) or not (runs := list(map(len, _RUN.findall(text)))):
+        return False
+    in_clauses = sum(run for run in runs if run >= _LONGEST_WORD)
+    return not _SPACE_AFTER_RUN.search(text) or in_clauses > _MOST_CHARACTERS * sum(runs)
+
+
+def _spans(letters: int) -> list[tuple[int, int]]:
+    """The start and the stop of every possible word, in the order of their stops."""
+    stops = range(1, letters + 1)
+    return [(i, j) for j in stops for i in range(max(j - _LONGEST_SEARCHED, 0), j)]
+
+
+def _likeliest_cut(letters: list[str], shares: dict[str, float]) -> str:
+    """The cut that leaves fewest letters unknown, and then has the largest product of shares."""
+    # For each start of the clause, its best cut: unknown letters, -log of the product, and words.
+    best = {0: (0, 0.0, "")}
+    for start, stop in _spans(len(letters)):
+        word = "".join(letters[start:stop])
+        if (share := shares.get(word)) or stop == start + 1:
+            unknown, cost, words = best[start]
+            cut = unknown + (not share), cost - math.log(share or 1), f"{words} {word}"
+            best[stop] = min(best.get(stop, cut), cut)
+    return best[len(letters)][2].lstrip()
+
+
 def _are_segmented(texts: list[str]) -> bool:
     """True for lists of tokens, and for mainly Chinese or Japanese with spaces between words."""
     # Neither the order of the rows nor copies of a row may change the verdict.
@@ -106,4 +167,4 @@ def _are_segmented(texts: list[str]) -> bool:
     spaces = len(_SPACE_BETWEEN_RUNS.findall(sample))
     # Some writers put spaces between clauses, so the runs must also be as short as words.
     is_spaced = spaces > len(runs) / 4
-    return bool(is_spaced and runs[runs <= _LONGEST_WORD].sum() >= 0.75 * runs.sum())
+    return bool(is_spaced and runs[runs <= _LONGEST_WORD].sum() >= _MOST_CHARACTERS * runs.sum())

@@ -1,6 +1,18 @@
-"""Text into tokens, each of which is known by a hash of its folded spelling."""
+"""Text into tokens, each of which is known by a hash of its folded spelling.
 
-from functools import reduce
+The scan looks each character up in a table, where its entry is one 32-bit number:
+
+    bits 0 to 23    the code point after folding case and width
+    bits 24 to 26   its class: space, letter, ideograph or mark
+    bit 27          it ends a token even in text that the user has cut into words
+    bit 28          it cannot be folded by itself, so its text is normalised as a whole
+
+Saved models know a word by a hash of bits 0 to 26, so those must never change.
+"""
+
+import sys
+import unicodedata
+from functools import cache, reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -8,17 +20,16 @@ import numpy as np
 from tallybayes.data.values import TOKEN_END
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.hash_table import factorize
-from tallybayes.text.characters import (
-    CLASS_SHIFT,
-    ENDS_TOKEN,
-    IDEOGRAPH,
-    LETTER,
-    MARK,
-    SPACE,
-    CodePoints,
-    character_table,
-)
 from tallybayes.text.sparse_rows import SparseRows
+
+_SPACE, _LETTER, _IDEOGRAPH, _MARK, _ENDS_TOKEN = 1, 2, 3, 4, 8
+_CLASS_SHIFT = 24
+_NEEDS_CONTEXT = 1 << 28
+_ASCII = 128
+_UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "IDEOGRAPHIC")
+_TOKEN_ENDINGS = frozenset(",;!?。、" + TOKEN_END)
+# Korean vowels and final consonants, which join the letter before them into a syllable.
+_JOINING_HANGUL = range(0x1160, 0x1200)
 
 # Saved models hold hashes that were made with these, so they must never change.
 MIXER, _CHAIN_MIXER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
@@ -34,9 +45,9 @@ _SKIP, _JOIN, _ALONE = range(3)
 
 def _rules(space: int, ideograph: int, mark: int, ending_mark: int) -> np.ndarray:
     """What a character of each class does. TOKEN_END is always dropped."""
-    rules = np.full(2 * ENDS_TOKEN, _SKIP, np.uint8)
-    rules[[SPACE, LETTER, IDEOGRAPH]] = space, _JOIN, ideograph
-    rules[[MARK, MARK | ENDS_TOKEN]] = mark, ending_mark
+    rules = np.full(2 * _ENDS_TOKEN, _SKIP, np.uint8)
+    rules[[_SPACE, _LETTER, _IDEOGRAPH]] = space, _JOIN, ideograph
+    rules[[_MARK, _MARK | _ENDS_TOKEN]] = mark, ending_mark
     return rules
 
 
@@ -67,10 +78,18 @@ class Tokens(NamedTuple):
     @property
     def is_mark(self) -> np.ndarray:
         """For each distinct word, whether it is punctuation."""
-        return (self.classes & MARK) > 0
+        return (self.classes & _MARK) > 0
+
+    @property
+    def is_unspaced(self) -> np.ndarray:
+        """For each distinct word, whether it starts with a Chinese or Japanese character."""
+        return self.classes == _IDEOGRAPH
 
     def words(self) -> list[str]:
         return self.spellings.tobytes().decode("utf-32-le").split(TOKEN_END)[:-1]
+
+    def of_row(self, row: int) -> np.ndarray:
+        return self.ids[self.bounds[row] : self.bounds[row + 1]]
 
     def where(self, keep: np.ndarray) -> "Tokens":
         """Only the tokens that `keep` marks. The distinct words stay as they are."""
@@ -96,9 +115,9 @@ def chained(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
     return ((earlier ^ (earlier >> _HALF)) * _CHAIN_MIXER + later) * MIXER
 
 
-def split_tokens(texts: CodePoints, splitting: Splitting) -> Tokens:
-    points, ends = texts
-    table = character_table()
+def split_tokens(texts: list[str], splitting: Splitting, normalise: bool) -> Tokens:
+    points, ends = _code_points(texts, normalise)
+    table = _character_table()
     bounds = np.zeros(len(ends) + 1, np.int64)
     hashes, spans = np.empty(len(points), np.uint64), np.empty((len(points), 2), np.uint32)
     _scan(points, ends, table, _RULES[splitting], ord(TOKEN_END), bounds, hashes, spans)
@@ -111,6 +130,70 @@ def split_tokens(texts: CodePoints, splitting: Splitting) -> Tokens:
     return Tokens(bounds, ids, hashes[firsts], stem_hashes, classes, spellings[:size])
 
 
+def _code_points(texts: list[str], normalise: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The texts' characters laid end to end, and where each text ends.
+
+    All of them then have an entry in the table. With `normalise`, a text that the table cannot
+    fold, for a combining accent or a ligature, is first normalised as a whole string.
+    """
+    ends = np.fromiter(map(len, texts), np.int64, len(texts)).cumsum()
+    joined = "".join(texts)
+    points = np.frombuffer(joined.encode("utf-32-le", "replace"), np.uint32)
+    if joined.isascii():
+        return points, ends
+    positions = np.flatnonzero(points >= _ASCII)
+    positions = positions[_entries(points[positions]) >= _NEEDS_CONTEXT]
+    if not (normalise and len(positions)):
+        return points, ends
+    texts = list(texts)
+    for row in set(ends.searchsorted(positions, "right").tolist()):
+        texts[row] = _normalised(texts[row])
+    return _code_points(texts, normalise=False)
+
+
+@cache
+def _character_table() -> np.ndarray:
+    """The entry of every code point. Those beyond ASCII are 0 until they are first met."""
+    table = np.zeros(sys.maxunicode + 1, np.uint32)
+    table[:_ASCII] = [_entry(chr(point)) for point in range(_ASCII)]
+    return table
+
+
+def _entries(points: np.ndarray) -> np.ndarray:
+    table = _character_table()
+    entries = table.take(points)
+    if entries.all():
+        return entries
+    new = np.unique(points[entries == 0])
+    table[new] = [_entry(chr(point)) for point in new]
+    return table.take(points)
+
+
+def _normalised(text: str) -> str:
+    # Folding case can give a letter that joins its accent, so the text is composed once more.
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+
+
+def _entry(character: str) -> int:
+    plain = unicodedata.normalize("NFKC", character)
+    folded = (plain if len(plain) == 1 else character).lower()[0]
+    joins_previous = unicodedata.category(folded)[0] == "M" or ord(folded) in _JOINING_HANGUL
+    needs_context = joins_previous or _normalised(character) != folded
+    kind = _class_of(folded) | (_ENDS_TOKEN if folded in _TOKEN_ENDINGS else 0)
+    return ord(folded) | kind << _CLASS_SHIFT | (_NEEDS_CONTEXT if needs_context else 0)
+
+
+@cache
+def _class_of(character: str) -> int:
+    category = unicodedata.category(character)[0]
+    if category in "ZC":
+        return _SPACE
+    if category in "LNM" or character == "_":
+        is_unspaced = unicodedata.name(character, "").startswith(_UNSPACED_SCRIPTS)
+        return _IDEOGRAPH if is_unspaced else _LETTER
+    return _MARK
+
+
 @kernel
 def _extended(digest: np.uint64, entry: np.uint32) -> np.uint64:
     """The hash of a word with one more character. That of no characters is 0."""
@@ -119,7 +202,7 @@ def _extended(digest: np.uint64, entry: np.uint32) -> np.uint64:
 
 @kernel
 def _class_in(entry: np.uint32) -> np.uint64:
-    return np.uint64((entry >> CLASS_SHIFT) & (2 * ENDS_TOKEN - 1))
+    return np.uint64((entry >> _CLASS_SHIFT) & (2 * _ENDS_TOKEN - 1))
 
 
 @kernel
@@ -170,7 +253,7 @@ def _spell(
     for word in range(len(spans)):
         start, stop = np.int64(spans[word, 0]), np.int64(spans[word, 1])
         first_class = _class_in(table[points[start]])
-        stem, stem_length = np.uint64(0), 1 if first_class == IDEOGRAPH else _STEM_LETTERS
+        stem, stem_length = np.uint64(0), 1 if first_class == _IDEOGRAPH else _STEM_LETTERS
         for position in range(start, stop):
             entry = table[points[position]]
             if position - start < stem_length:

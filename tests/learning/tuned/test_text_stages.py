@@ -7,9 +7,9 @@ from scipy.optimize import minimize
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.folds import TrainingRows
+from tallybayes.learning.tuned.text import out_of_fold_views
 from tallybayes.learning.tuned.text_linear import Targets, newton_step, support_vector_weights
-from tallybayes.learning.tuned.text_views import out_of_fold_views
-from tallybayes.terms.tuned.ngram_counts import ByView, NgramCounts
+from tallybayes.terms.tuned.text import ByView, NgramCounts, TunedText
 from tallybayes.text.keyed_table import KeyedRows
 from tallybayes.text.sparse_rows import SparseRows, side_by_side
 
@@ -29,20 +29,29 @@ def problem(classes):
 def sparse_rows(matrix):
     rows, ids = matrix.nonzero()
     return SparseRows(
-        rows.searchsorted(np.arange(ROWS + 1)), ids.astype(np.int32), matrix[rows, ids]
+        rows.searchsorted(np.arange(len(matrix) + 1)), ids.astype(np.int32), matrix[rows, ids]
     )
 
 
 @pytest.mark.parametrize("classes", [2, 4])
-def test_views_equal_naive_bayes_on_the_other_folds(classes):
+@pytest.mark.parametrize("sampled", [ROWS, 24], ids=["whole table", "sample"])
+@pytest.mark.parametrize("step", [1, 2], ids=["all scored", "half scored"])
+def test_views_equal_naive_bayes_on_the_other_folds(classes, sampled, step):
     matrix, labels, weights, _ = problem(classes)
     rows = TrainingRows(
         None, np.arange(ROWS), FOLDS, labels, classes, weights, weights, True, threads=Runner(1)
     )
-    keyed = KeyedRows(sparse_rows(matrix), np.arange(FEATURES))
-    blank = NgramCounts("words", ByView(0.15, 4.0), unit=0.4)
-    views = out_of_fold_views(blank, keyed.with_features(keyed.uses() > 1), matrix.sum(1), rows)
-    for fold in FOLDS:
+    counted = rows if sampled == ROWS else rows.take(np.arange(sampled))
+    scored = counted.take(np.arange(0, sampled, step))
+    table, features, held_out = (
+        KeyedRows(sparse_rows(matrix[some.order]), np.arange(FEATURES))
+        for some in (rows, counted, scored)
+    )
+    tally = NgramCounts("words", ByView(0.15, 4.0), 0.4).tally(table, labels, weights, classes)
+    term = TunedText(["text"], [tally], rows.class_weights, 1.0, None)
+    held_out = features if step == 1 else held_out
+    views = out_of_fold_views(term, tally, features, counted, held_out, scored.folds)
+    for fold, own in zip(counted.folds, scored.folds, strict=True):
         others = weights.copy()
         others[fold] = 0
         counts = matrix.T @ (np.eye(classes)[labels] * others[:, None])
@@ -50,8 +59,8 @@ def test_views_equal_naive_bayes_on_the_other_folds(classes):
         rarity = np.log1p(others.sum() / (counts.sum(1) / 0.4 + 1)) / np.log(others.sum() + 2)
         for view, added, factors in zip(views, (0.15, 4.0), (rarity, 1), strict=True):
             shares = (counts + added * 0.4 * classes * masses / masses.sum()) / masses
-            expected = matrix[fold] * factors @ np.log(shares)
-            np.testing.assert_allclose(np.diff(view[fold]), np.diff(expected), atol=1e-9)
+            expected = matrix[scored.order[own]] * factors @ np.log(shares)
+            np.testing.assert_allclose(np.diff(view[own]), np.diff(expected), atol=1e-9)
 
 
 @pytest.mark.parametrize("classes", [2, 7])

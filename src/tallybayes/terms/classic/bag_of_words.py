@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from tallybayes.data import limits
 from tallybayes.data.batch import Batch
 from tallybayes.data.kinds import COUNT_KINDS
-from tallybayes.data.labelled import Labelled
 from tallybayes.data.schema import Column
+from tallybayes.data.source import Rows
 from tallybayes.errors import Message, Option, Plural, TallyError
 from tallybayes.kernels.tallies import blank, regroup
 from tallybayes.kernels.validation import require, require_array
@@ -30,6 +30,7 @@ from tallybayes.terms.classic.value_counts import ValueCounts
 from tallybayes.terms.forms import Form, WordWeights
 from tallybayes.text.sparse_rows import SparseRows, matrix_names, matrix_rows
 from tallybayes.text.tokenizer import Tokenizer
+from tallybayes.text.tokens import Tokens
 
 
 class _Weights(NamedTuple):
@@ -97,7 +98,7 @@ class BagOfWords(ClassicTerm, tag="bag"):
             return {"stop_words"}
         return {"binarize"} if self.model in PRESENCE_KINDS else set()
 
-    def tally(self, rows: Labelled) -> Self:
+    def tally(self, rows: Rows) -> Self:
         if self.vocabulary is None:
             width = len(self.totals) or rows.batch.width
             totals = self._totals_of(matrix_rows(rows.batch, width), width, rows)
@@ -111,7 +112,7 @@ class BagOfWords(ClassicTerm, tag="bag"):
         filled = _class_totals(rows, _are_filled(texts))
         return replace(self, vocabulary=words, totals=totals, rows=filled, pooled=0.0)
 
-    def _totals_of(self, counts: SparseRows, width: int, rows: Labelled) -> np.ndarray:
+    def _totals_of(self, counts: SparseRows, width: int, rows: Rows) -> np.ndarray:
         return self._as_counted(counts, width).totals(
             width, rows.labels, rows.weights, rows.classes
         )
@@ -187,25 +188,35 @@ class BagOfWords(ClassicTerm, tag="bag"):
         slopes = present - absent if self.model == "bernoulli" else present
         return _Weights(absent.sum(0), slopes, is_required * 1.0 if is_required.any() else None)
 
-    def _read(self, batch: Batch) -> tuple[SparseRows, list[str] | None]:
-        """The counts of the known words or features, and the texts if there are any."""
+    def _places(self, tokens: Tokens) -> np.ndarray:
+        """The place of each distinct word in the vocabulary, or -1."""
+        words = tokens.words()
+        return np.fromiter(map(self._index.get, words, repeat(-1)), np.int32, len(words))
+
+    def _shares(self, tokens: Tokens) -> np.ndarray:
+        return self._word_shares[self._places(tokens)]
+
+    @cached_property
+    def _word_shares(self) -> np.ndarray:
+        """Each word's share of all the words, and then 0 for an unknown word."""
+        return np.append(self.totals.sum(1) / self.totals.sum(), 0)
+
+    def _read(self, batch: Batch) -> tuple[SparseRows, int]:
+        """The counts of the known words or features, and how many texts had to be cut."""
         width = len(self.totals)
         if self.vocabulary is None:
-            return self._as_counted(matrix_rows(batch, width), width), None
-        texts = batch.texts(self.columns[0])
-        tokens = self.tokenizer.split(texts)
-        words = tokens.words()
-        known = np.fromiter(map(self._index.get, words, repeat(-1)), np.int32, len(words))
-        counts = tokens.counts()._replace(ids=known.take(tokens.ids))
-        return self._as_counted(counts.where(counts.ids >= 0), width), texts
+            return self._as_counted(matrix_rows(batch, width), width), 0
+        tokens, uncut = self.tokenizer.split_new(batch.texts(self.columns[0]), self._shares)
+        counts = tokens.counts()._replace(ids=self._places(tokens).take(tokens.ids))
+        return self._as_counted(counts.where(counts.ids >= 0), width), uncut
 
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
-        counts, texts = self._read(batch)
+        counts, uncut = self._read(batch)
         intercept, slopes, required = self._weights
         counts.add(slopes, scores)
         if intercept.any() or required is not None:
             # An empty cell gives no evidence, where a text that lacks every word does.
-            is_filled = True if texts is None else _are_filled(texts)[:, None]
+            is_filled = self._filled_rows(batch)[:, None]
             scores += is_filled * intercept
             if required is not None:
                 met = np.zeros_like(scores)
@@ -214,7 +225,6 @@ class BagOfWords(ClassicTerm, tag="bag"):
         if self.model == "poisson":
             summed, _ = counts.summed(len(slopes))
             scores -= np.bincount(summed.rows(), log_factorials(summed.values), batch.rows)[:, None]
-        uncut = self.tokenizer.count_uncut(texts, counts.bounds) if texts else 0
         return {self.columns[0]: uncut} if uncut else {}
 
     def split(self, batch: Batch) -> np.ndarray:
@@ -280,5 +290,5 @@ def _are_filled(texts: list[str]) -> np.ndarray:
     return np.fromiter(map(bool, texts), bool, len(texts))
 
 
-def _class_totals(rows: Labelled, counted: np.ndarray | bool) -> np.ndarray:
+def _class_totals(rows: Rows, counted: np.ndarray | bool) -> np.ndarray:
     return np.bincount(rows.labels, rows.weights * counted, rows.classes)

@@ -5,24 +5,22 @@ evidence(row, class) = sum over the row's features of value x (the feature's evi
 
 from collections.abc import Iterator
 from functools import cached_property, reduce
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.labelled import Labelled
+from tallybayes.data.source import Rows
 from tallybayes.errors import Message
-from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.hash_table import factorize
-from tallybayes.kernels.tallies import regroup
+from tallybayes.kernels.tallies import blank, regroup
 from tallybayes.kernels.validation import require, require_array
 from tallybayes.locale.wording import translatable
 from tallybayes.terms.base import Term, Words
 from tallybayes.terms.forms import Form, WordWeights
-from tallybayes.terms.tuned.ngram_counts import LARGEST, SMALLEST, NgramCounts
-from tallybayes.text.keyed_table import KEY_BITS, KeyedTable
+from tallybayes.text.keyed_table import KEY_BITS, KeyedRows, KeyedTable, sum_by
 from tallybayes.text.ngrams import (
     LENGTHS,
     MATRIX_FAMILIES,
@@ -32,10 +30,14 @@ from tallybayes.text.ngrams import (
     Opening,
     Texts,
     in_pieces,
+    keys_of,
 )
 from tallybayes.text.sparse_rows import matrix_names
 from tallybayes.text.tokenizer import Tokenizer
+from tallybayes.text.tokens import Tokens
 
+# A model file's numbers must lie within these limits, so that no score overflows.
+_SMALLEST, _LARGEST = 1e-100, 1e100
 # The families that displays count by. The others read the same words or columns again.
 COUNTED_FAMILIES: tuple[Family, ...] = ("words", "pairs", "triples", "counts")
 _POOLING_NOTES = {
@@ -43,15 +45,94 @@ _POOLING_NOTES = {
         "To bound memory, the rarest words in column {column:q} were pooled, and are not counted. "
         "They are {share:.1%} of all its words."
     ),
-    "pairs": translatable(
-        "To bound memory, the rarest pairs of words in column {column:q} were pooled, and are not "
-        "counted. They are {share:.1%} of all its pairs."
-    ),
     "counts": translatable(
         "To bound memory, the rarest features of the matrix were pooled, and are not counted. "
         "They are {share:.1%} of all its counts."
     ),
 }
+
+
+class ByView(NamedTuple):
+    """A number for each of the two views of a tally. The sharp one leans on rare features."""
+
+    sharp: float
+    smooth: float
+
+
+class NgramCounts(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
+    """One family of features: its tally by class, and the evidence that follows from it."""
+
+    family: Family
+    # The occurrences that each view adds to each class's count of a feature, if classes are equal.
+    smoothing: ByView
+    # The summed value of one occurrence in one independent row of average length.
+    unit: float = 1.0
+    # The features' summed values by class, and the sum of them all, pooled ones included.
+    counts: KeyedTable = msgspec.field(default_factory=KeyedTable)
+    masses: np.ndarray = blank()
+    pooled: float = 0.0
+    weights: ByView = ByView(0.0, 0.0)
+    # The weights of a linear model of what the views get wrong. More rows do not change them.
+    corrections: KeyedTable = msgspec.field(default_factory=KeyedTable)
+    # The most cells of feature and class that are counted. Past this, the rarest are pooled.
+    most_cells: int = 600_000
+
+    def tally(self, rows: KeyedRows, labels: np.ndarray, weights: np.ndarray, classes: int) -> Self:
+        counts = KeyedTable.of_rows(rows, labels, weights)
+        masses = sum_by(counts.classes, counts.values, classes)
+        return replace(self, masses=masses, pooled=0.0).with_counts(counts)
+
+    def merged(self, other: Self) -> Self:
+        both = replace(self, masses=self.masses + other.masses, pooled=self.pooled + other.pooled)
+        return both.with_counts(self.counts.joined(other.counts))
+
+    def with_counts(self, counts: KeyedTable) -> Self:
+        counts, rest = counts.bounded(self.most_cells)
+        return replace(self, counts=counts, pooled=self.pooled + rest)
+
+    def regrouped(self, into: np.ndarray, classes: int) -> Self:
+        return replace(
+            self,
+            counts=self.counts.regrouped(into),
+            masses=regroup(self.masses, into, classes),
+            corrections=self.corrections.regrouped(into),
+        )
+
+    def check(self, classes: int) -> None:
+        self.counts.check(classes)
+        self.corrections.check(classes, signed=True)
+        require_array(self.masses, (classes,))
+        require(0 <= self.pooled <= 2 * self.masses.sum(), "more was pooled than seen")
+        require(self.most_cells > 0, "a tally has no room")
+        scales = self.unit, *self.smoothing
+        require(all(_SMALLEST < scale < _LARGEST for scale in scales), "a unit is out of range")
+        require(sum(map(abs, self.weights)) < _LARGEST, "a weight is out of range")
+
+    def views(self, rows: float) -> tuple[np.ndarray, np.ndarray]:
+        """The sharp and the smooth evidence of each cell, from this many independent rows.
+
+        With the smoothing shared among the classes by their masses, the log of a class's share of
+        a feature is, apart from a number that all classes have in common,
+
+            log(1 + count / (smoothing x the class's share of one occurrence for each class))
+
+        An empty cell thus has zero, so the evidence is as sparse as the tally. The sharp view is
+        multiplied by the feature's inverse document frequency, scaled to be at most 1.
+        """
+        # Each class is given an average row more, so that none has no mass.
+        masses = self.masses + max(self.masses.sum() / max(rows, 1), self.unit)
+        occurrence = masses * (self.unit * len(masses) / masses.sum())
+        occurrences = self.counts.values / occurrence.take(self.counts.classes)
+        uses = self.counts.cell_totals() / self.unit
+        rarity = np.log1p(rows / (uses + 1)) / np.log(rows + 2)
+        sharp, smooth = (np.log1p(occurrences / added) for added in self.smoothing)
+        return rarity * sharp, smooth
+
+    def evidence(self, rows: float) -> KeyedTable:
+        """What a value of 1 of each feature adds to each class."""
+        sharp, smooth = self.views(rows)
+        weighted = self.weights.sharp * sharp + self.weights.smooth * smooth
+        return KeyedTable(self.counts.codes, weighted).joined(self.corrections)
 
 
 class TunedText(Term, tag="ngrams"):
@@ -82,40 +163,42 @@ class TunedText(Term, tag="ngrams"):
     def independent_rows(self) -> float:
         return float(self.rows.sum()) / self.unit
 
-    def read(self, batch: Batch) -> Texts | Matrix:
+    def read(self, batch: Batch, new: bool = False) -> Texts | Matrix:
+        """The column, ready to give features. `new` rows are to be scored, and not counted."""
         if self.features:
             return Matrix.of(batch, self.features, self.scale)
-        return self._split(batch.texts(self.columns[0]))
+        return self._split(batch.texts(self.columns[0]), new)
 
-    def _split(self, texts: list[str]) -> Texts:
-        return Texts(self.tokenizer, self.opening, self.tokenizer.split(texts))
-
-    def _pieces(self, batch: Batch) -> Iterator[tuple[slice, Texts | Matrix]]:
+    def _pieces(self, batch: Batch, new: bool = False) -> Iterator[tuple[slice, Texts | Matrix]]:
+        """The same, in ranges of rows whose texts are short enough to split at once."""
         if self.features:
-            yield slice(None), self.read(batch)
-            return
+            return iter([(slice(None), self.read(batch))])
         texts = batch.texts(self.columns[0])
-        for span in in_pieces(texts):
-            yield span, self._split(texts[span])
+        return ((span, self._split(texts[span], new)) for span in in_pieces(texts))
+
+    def _split(self, texts: list[str], new: bool = False) -> Texts:
+        if not new:
+            return Texts(self.tokenizer, self.opening, self.tokenizer.split(texts))
+        return Texts(self.tokenizer, self.opening, *self.tokenizer.split_new(texts, self._shares))
 
     def _known(self, piece: Texts | Matrix) -> Texts | Matrix:
         return piece.known(self.families[0].counts) if self.drops_unknown else piece
 
-    def tally(self, rows: Labelled) -> Self:
-        tallies = (
-            self._tally_piece(piece, rows.labels[span], rows.weights[span], rows.classes)
-            for span, piece in self._pieces(rows.batch)
-        )
-        return reduce(type(self).merged, tallies)
+    def _shares(self, tokens: Tokens) -> np.ndarray:
+        words = self.families[0]
+        return words.counts.totals(keys_of(tokens.hashes)) / (words.masses.sum() or 1)
 
-    def _tally_piece(
-        self, piece: Texts | Matrix, labels: np.ndarray, weights: np.ndarray, classes: int
-    ) -> Self:
+    def tally(self, rows: Rows) -> Self:
+        pieces = (self._tally_piece(piece, rows, span) for span, piece in self._pieces(rows.batch))
+        return reduce(type(self).merged, pieces)
+
+    def _tally_piece(self, column: Texts | Matrix, rows: Rows, span: slice) -> Self:
+        labels, weights = rows.labels[span], rows.weights[span]
         families = [
-            counts.tally(piece.features(counts.family).rows, labels, weights, classes)
+            counts.tally(column.features(counts.family).rows, labels, weights, rows.classes)
             for counts in self.families
         ]
-        return replace(self, families=families, rows=np.bincount(labels, weights, classes))
+        return replace(self, families=families, rows=np.bincount(labels, weights, rows.classes))
 
     def merged(self, other: Self) -> Self:
         pairs = zip(self.families, other.families, strict=True)
@@ -141,9 +224,9 @@ class TunedText(Term, tag="ngrams"):
     def check(self, classes: int) -> None:
         require(len(self.columns) == 1, "a text term has one column")
         require(0 <= 2 * self.features < 1 << KEY_BITS, "a matrix's width is out of range")
-        require(SMALLEST < self.unit < LARGEST, "a unit is out of range")
+        require(_SMALLEST < self.unit < _LARGEST, "a unit is out of range")
         require(0 < self.scale < np.inf, "a scale is out of range")
-        require(self.opening.half_weight_position > SMALLEST, "the opening is out of range")
+        require(self.opening.half_weight_position > _SMALLEST, "the opening is out of range")
         require_array(self.rows, (classes,))
         require(self.families and self.rows.sum() > 0, "a text term has seen nothing")
         possible = MATRIX_FAMILIES if self.features else TEXT_FAMILIES
@@ -160,39 +243,33 @@ class TunedText(Term, tag="ngrams"):
         evidence -= np.einsum("nk,k->n", evidence, self.rows / self.rows.sum())[:, None]
         return evidence
 
-    def _score(self, batch: Batch) -> tuple[np.ndarray, int]:
-        """Rows by classes of evidence, and how many texts were not cut as training's were."""
-        evidence, uncut = np.zeros((batch.rows, len(self.rows))), 0
-        for span, whole_piece in self._pieces(batch):
-            piece = self._known(whole_piece)
-            for family, table in self._evidence.items():
-                table.add(piece.features(family).rows, evidence[span])
-            if self.tokenizer.segmented and isinstance(piece, Texts):
-                texts = batch.take(span).texts(self.columns[0])
-                uncut += self.tokenizer.count_uncut(texts, piece.tokens.bounds)
-        return self._centred(evidence), uncut
-
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
-        evidence, uncut = self._score(batch)
-        scores += evidence
+        evidence, uncut = np.zeros((batch.rows, len(self.rows))), 0
+        for span, piece in self._pieces(batch, new=True):
+            column = self._known(piece)
+            for family, table in self._evidence.items():
+                table.add(column.features(family).rows, evidence[span])
+            uncut += piece.uncut
+        scores += self._centred(evidence)
         return {self.columns[0]: uncut} if uncut else {}
 
     def split(self, batch: Batch) -> np.ndarray:
-        return self._score(batch)[0][:, None]
+        evidence = np.zeros((batch.rows, len(self.rows)))
+        self.add(batch, evidence)
+        return evidence[:, None]
 
     def support(self, batch: Batch) -> np.ndarray:
         return np.full((batch.rows, 1), self.rows.sum())
 
     def words(self, batch: Batch) -> Words:
         """A word's evidence includes that of its stem and its place. A phrase has its own."""
-        piece = self._known(self.read(batch))
+        piece = self._known(self.read(batch, new=True))
         found = [self._entries(piece, family) for family in self._evidence]
         rows, phrases, evidence = map(np.concatenate, zip(*found, strict=True))
         ids, firsts = factorize(piece.phrase_hashes(phrases))
         # One line for each row and phrase, whichever families speak of it.
         lines, first_entries = factorize(rows * len(firsts) + ids)
-        sums = np.zeros((len(first_entries), len(self.rows)))
-        _add_to_lines(evidence, lines, sums)
+        sums = np.column_stack([sum_by(lines, own, len(first_entries)) for own in evidence.T])
         by_row = rows[first_entries].argsort(kind="stable")
         first_entries = first_entries[by_row]
         return Words(
@@ -222,7 +299,9 @@ class TunedText(Term, tag="ngrams"):
         names += listed.names(np.column_stack([bounds[:-1], bounds[1:]]))
         uses, evidence = np.zeros((2, len(names), classes))
         for counts in self.families:
-            lines, keys = self._column_keys(counts) if self.features else _keys_of(listed, counts)
+            lines, keys = (
+                self._column_keys(counts) if self.features else _listed_keys(listed, counts)
+            )
             typical_value = counts.unit / self.unit
             evidence[lines] += self._evidence[counts.family].as_array(keys, classes) * typical_value
             if counts.family in COUNTED_FAMILIES:
@@ -236,18 +315,10 @@ class TunedText(Term, tag="ngrams"):
         return np.arange(self.features), keys[::2] + (totals[1::2] > totals[::2])
 
 
-def _keys_of(listed: Texts, counts: NgramCounts) -> tuple[np.ndarray, np.ndarray]:
+def _listed_keys(listed: Texts, counts: NgramCounts) -> tuple[np.ndarray, np.ndarray]:
     """The listed texts that are as long as a family's features, and their keys."""
     length = LENGTHS[counts.family]
     lines = np.flatnonzero(np.diff(listed.tokens.bounds) == length)
     entries, keys = listed.occurrences(counts.family)
     # The first pair or triple of a text holds its start.
     return lines, keys[entries.ids[entries.bounds[lines] + (length > 1)]]
-
-
-@kernel
-def _add_to_lines(evidence: np.ndarray, lines: np.ndarray, sums: np.ndarray) -> None:
-    """sums[lines] += evidence, where lines may repeat."""
-    for entry, line in enumerate(lines):
-        for k in range(evidence.shape[1]):
-            sums[line, k] += evidence[entry, k]
