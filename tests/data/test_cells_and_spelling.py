@@ -7,9 +7,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tallybayes.data.cells import read_cells
 from tallybayes.data.floats import object_numbers
-from tallybayes.data.polars_cells import series_numbers
+from tallybayes.data.parsing import read_cells, series_numbers
 from tallybayes.data.quantities import read_quantity
 from tallybayes.data.schema import Column
 from tallybayes.data.spelling import Matcher, merged_spellings

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pytest
 
 from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes, load
-from tallybayes.data.column_types import detect_type
+from tallybayes.data.inference.profiling import profile_columns
+from tallybayes.data.inference.rule import detect_type
 from tallybayes.data.inputs import frame_source
-from tallybayes.data.profiling import profile_columns
 from tallybayes.data.schema import Column
 from tallybayes.data.values import TOKEN_END
 from tallybayes.learning.dask_runner import dask_source
@@ -163,7 +163,7 @@ ODD_TABLES = {
         }
     ),
 }
-NESTED = {"x": NUMBERS, "nested": [{"a": 1}] * 4, "vector": [[0.5, 0.1]] * 4}
+NESTED = {"x": NUMBERS, "nested": [{"a": 1}] * 4, "ragged": [[0.5, 0.1], [0.5]] * 2}
 
 
 @pytest.mark.parametrize("name", ODD_TABLES)
@@ -178,7 +178,7 @@ def test_odd_columns_can_be_ignored_or_learned_from(name):
 @pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, pa.table, dict])
 def test_nested_columns_can_be_ignored_but_not_learned_from(form):
     assert NaiveBayes().fit({"x": NUMBERS}, LABELS).predict(form(NESTED)).tolist() == LABELS
-    for name in ("nested", "vector"):
+    for name in ("nested", "ragged"):
         with pytest.raises(TallyError, match=f'"{name}" holds several values'):
             NaiveBayes().fit(form({name: NESTED[name]}), LABELS)
         with pytest.raises(TallyError, match=f'"{name}" holds numbers'):

@@ -10,9 +10,9 @@ import tallybayes
 PACKAGE = Path(tallybayes.__file__).parent
 # Each layer may import only itself and those before it.
 LAYERS = [
-    *("errors locale", "display", "kernels", "data", "io", "text", "checks", "terms", "decisions"),
-    *("model", "export", "learning", "prediction", "evaluation", "report", "estimators"),
-    *("assessment", "__init__", "cli", "__main__"),
+    *("errors locale", "display", "kernels", "data", "io", "text", "checks", "terms"),
+    *("decisions ranking", "model", "explain", "export", "learning", "prediction", "evaluation"),
+    *("report", "assessment", "estimators", "__init__", "cli", "__main__"),
 ]
 HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer.split()}
 

@@ -225,7 +225,7 @@ def test_wildcards(cli, tmp_path):
     assert "no such file" in cli("train", "*.tsv", "-o", "m", status=2).err
     cli("train", "*.csv", "--classic", "-o", "m")
     assert "overwrite the input" in cli("predict", "m", "*.csv", "-o", "a[1].csv", status=2).err
-    assert "name them, as in" in cli("train", ".", "-o", "m", status=2).err
+    assert "name them, as in" in cli("train", ".", "-o", "new", status=2).err
 
 
 @pytest.mark.parametrize("label", [("是", "否"), ("好瓜", "坏瓜")])

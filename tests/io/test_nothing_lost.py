@@ -19,11 +19,14 @@ import xlsxwriter
 from python_calamine import load_workbook
 
 from tallybayes import TallyError, read_table
-from tallybayes.io.numbered_output import numbered_paths, remove_stale_parts
-from tallybayes.io.option_files import read_loss_matrix, read_words
+from tallybayes.io.destinations import (
+    check_destination,
+    refuse_overwrite,
+    remove_stale_parts,
+)
 from tallybayes.io.output import write_table
-from tallybayes.io.output_kinds import check_destination
-from tallybayes.io.reader import open_files
+from tallybayes.io.reader import open_files, read_loss_matrix
+from tallybayes.io.storage import read_words
 from tallybayes.io.temporary import temporary_file
 
 TABLE = "x,class\nu,a\nv,b\n"
@@ -64,7 +67,7 @@ def test_stale_parts_are_removed_and_nothing_else(tmp_path):
     for name in [*kept, "s-00002.csv", "s-00003.csv"]:
         (tmp_path / name).write_text(TABLE)
     with pytest.raises(TallyError, match="overwrite the input"):
-        numbered_paths(tmp_path / "s-*.csv", 2, [tmp_path / "s-00003.csv"])
+        refuse_overwrite(tmp_path / "s-*.csv", [tmp_path / "s-00003.csv"])
     remove_stale_parts(tmp_path / "s-*.csv", 2)
     assert sorted(path.name for path in tmp_path.iterdir()) == kept
 

@@ -15,7 +15,7 @@ from polars.testing import assert_frame_equal
 from python_calamine import load_workbook
 
 from tallybayes.errors import TallyError
-from tallybayes.io.atomic import atomic_write, refuse_overwrite
+from tallybayes.io.destinations import atomic_write, refuse_overwrite
 from tallybayes.io.output import write_table
 
 FORMULAS = ["=1+1", "+cmd|x", "-2+3", "@SUM(A1)", "\t=1", " =1", "＝1", "-inf"]

@@ -212,7 +212,7 @@ def test_parquet_types(tmp_path):
             "n": pl.Series([1.5, float("nan")], dtype=pl.Float32),
             "flag": [True, False],
             "at": pl.Series([dt.datetime(2024, 3, 5, 8)] * 2).dt.replace_time_zone("Asia/Shanghai"),
-            "nested": [[1.5], [2.5]],
+            "nested": [[1.5], [2.5, 3.5]],
         }
     )
     table.write_parquet(tmp_path / "t.parquet")

@@ -1,21 +1,29 @@
 """From a command's arguments to opened files, and to something that runs passes over them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, is_dataclass
+from functools import wraps
+from inspect import signature
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from tallybayes.cli.console import progress_bar
+from tallybayes.cli.console import announce_compiling, progress_bar
 from tallybayes.cli.options import FileOptions
-from tallybayes.cli.startup import announce_compiling
 
 if TYPE_CHECKING:
     from tallybayes.data.input_schema import InputSchema
-    from tallybayes.io.output_kinds import OutputKind
+    from tallybayes.io.destinations import OutputKind
     from tallybayes.io.table_files import TableFiles
     from tallybayes.learning.runners import Runner
     from tallybayes.model.model import Model
+
+# Every `Path` that a command takes is an input, but for these.
+_OUTPUTS = ("output", "plot", "figures")
+# These inputs are strings, since they may also be a pattern, a column or - for a pipe.
+_NAMED_INPUTS = ("data", "test", "labels", "against", "training", "answers")
+# A model with more rows may take the place of the model that it grew from.
+_REPLACEABLE = (("update", "model"), ("merge", "models"))
 
 
 def open_data(
@@ -23,12 +31,15 @@ def open_data(
     options: FileOptions,
     like: "InputSchema | None" = None,
     classes: Sequence[object] = (),
+    *,
+    labels: str | None = None,
+    needs_labels: bool = False,
 ) -> "TableFiles":
     """Open the files as one table. `like` and `classes` are those of a model that will read it."""
     from tallybayes.io.options import ReadOptions
     from tallybayes.io.reader import open_files
 
-    return open_files(paths, ReadOptions(**asdict(options)), like, classes)
+    return open_files(paths, ReadOptions(**asdict(options)), like, classes, labels, needs_labels)
 
 
 def open_model(path: Path) -> "Model":
@@ -38,15 +49,46 @@ def open_model(path: Path) -> "Model":
     return load_model(path)
 
 
-def check_output_file(
-    output: Path | None, kind: "OutputKind", inputs: Sequence[str | Path] = ()
-) -> None:
-    """Refuse, before any work, an output that cannot be written or would destroy something."""
-    from tallybayes.io.atomic import refuse_overwrite
-    from tallybayes.io.output_kinds import check_destination
+def sparing_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    """The command, which first refuses an output that would replace any of its inputs."""
+
+    @wraps(command)
+    def guarded(*args: object, **kwargs: object) -> None:
+        arguments = list(_flattened(signature(command).bind(*args, **kwargs).arguments))
+        outputs = [value for name, value in arguments if name in _OUTPUTS and value]
+        inputs = [
+            value
+            for name, value in arguments
+            if (isinstance(value, Path) or (isinstance(value, str) and name in _NAMED_INPUTS))
+            and name not in _OUTPUTS
+            and (command.__name__, name) not in _REPLACEABLE
+        ]
+        for output in outputs:
+            from tallybayes.io.destinations import refuse_overwrite
+
+            refuse_overwrite(output, inputs)
+        command(*args, **kwargs)
+
+    return guarded
+
+
+def _flattened(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Each value with its parameter's name, out of groups of options and out of lists."""
+    for name, value in arguments.items():
+        if is_dataclass(value):
+            yield from _flattened(vars(value))
+        elif isinstance(value, list | tuple):
+            yield from ((name, item) for item in value)
+        else:
+            yield name, value
+
+
+def check_output_file(output: Path | None, kind: "OutputKind", inputs: Any = ()) -> None:
+    """Refuse, before any work, an output that cannot be written or is a file of another kind."""
+    from tallybayes.io.destinations import check_destination, refuse_overwrite
 
     if output is not None:
-        refuse_overwrite(output, inputs)
+        refuse_overwrite(output, inputs)  # FORWARD: with `inputs`
         check_destination(output, kind)
 
 

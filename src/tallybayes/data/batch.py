@@ -6,11 +6,18 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from tallybayes.data.floats import object_numbers, typed_numbers
+from tallybayes.data.floats import (
+    PLAIN_NUMBER,
+    bad_number,
+    marked_values,
+    object_numbers,
+    object_vectors,
+    typed_numbers,
+)
 from tallybayes.data.names import find_column
 from tallybayes.data.schema import NUMERIC_TYPES, Column, ColumnType, marker_set
-from tallybayes.data.times import FIRST_COMPACT_DATE, read_compact_dates
 from tallybayes.data.values import (
+    FIRST_COMPACT_DATE,
     Coded,
     are_strings,
     as_level,
@@ -19,6 +26,7 @@ from tallybayes.data.values import (
     code_objects,
     code_small_numbers,
     python_values,
+    read_numbered_dates,
 )
 
 if TYPE_CHECKING:
@@ -43,6 +51,8 @@ class Binding:
         self.names = [column.name for column in columns]
         self.columns = dict(zip(self.names, columns, strict=True))
         self.dates = {column.name for column in columns if column.type == "date"}
+        # The columns for which the user named more cells that mean "missing".
+        self.marked = {column.name for column in columns if column.missing}
         self.in_order = positions is None
         places = range(len(columns)) if positions is None else positions
         self.positions = dict(zip(self.names, places, strict=True))
@@ -122,18 +132,46 @@ class Batch(ABC):
             for index, name in enumerate(names):
                 block[:, index] = self._numbers(self.binding.positions[name], self.column(name))
         if self.binding.dates:
-            block = self._with_compact_dates(block, names)
+            block = self._with_numbered_dates(block, names)
+        if self.binding.marked:
+            block = self._without_marked(block, names)
         if block.size <= BLOCK_CELLS:
             self._last_numbers = list(names), block
         return block
 
-    def _with_compact_dates(self, block: np.ndarray, names: list[str]) -> np.ndarray:
-        """A frame may hold a date as the number 20240305, just as a file may."""
+    def _with_numbered_dates(self, block: np.ndarray, names: list[str]) -> np.ndarray:
+        """A frame may hold a date as a number such as 20240305, just as a file may."""
         dates = [index for index, name in enumerate(names) if name in self.binding.dates]
-        if dates and (block[:, dates] >= FIRST_COMPACT_DATE).any():
+        if dates and (np.abs(block[:, dates]) >= FIRST_COMPACT_DATE).any():
             block = block.astype(np.float64)  # a copy, since the block may be the user's own
-            block[:, dates] = read_compact_dates(block[:, dates])
+            block[:, dates] = read_numbered_dates(block[:, dates])
         return block
+
+    def _without_marked(self, block: np.ndarray, names: list[str]) -> np.ndarray:
+        """NaN for the values, such as -9, that training was told are missing."""
+        sharing: dict[tuple[float, ...], list[int]] = {}
+        for index, name in enumerate(names):
+            column = self.column(name)
+            values = marked_values(column)
+            if (
+                column.type != "number"
+                and self.stored_type(self.binding.positions[name]) == "number"
+            ):
+                values += tuple(map(float, filter(PLAIN_NUMBER.fullmatch, column.missing)))
+            sharing.setdefault(values, []).append(index)
+        is_marked = np.zeros_like(block, bool)
+        for values, indexes in sharing.items():
+            is_marked[:, indexes] = np.isin(block[:, indexes], np.array(values, block.dtype))
+        return np.where(is_marked, np.nan, block) if is_marked.any() else block
+
+    def vectors(self, name: str) -> np.ndarray:
+        """Rows by the column's length, as float64. A cell that lacks any number is all NaN."""
+        vectors = self._vectors(self.binding.positions[name], self.column(name))
+        if (is_finite := np.isfinite(vectors).all(1, keepdims=True)).all():
+            return vectors
+        if np.isinf(vectors).any():
+            raise bad_number(name, np.inf)
+        return np.where(is_finite, vectors, np.nan)
 
     def number_blocks(self, names: list[str]) -> Iterator[tuple[slice, np.ndarray]]:
         """`numbers`, a few rows at a time, so that any copy stays small."""
@@ -163,6 +201,11 @@ class Batch(ABC):
             codes = np.append(new_codes, -1)[codes]
         return Coded(codes, levels)
 
+    def category_order(self, name: str) -> list[Any] | None:
+        """The column's values from lowest to highest, if its dtype declares an order."""
+        order = self._order(self.binding.positions[name])
+        return None if order is None else list(map(as_level, order))
+
     def category_block(self, names: list[str]) -> CategoryBlock:
         """`categories` for many columns."""
         if (last := self._last_categories) and last[0] == names:
@@ -170,7 +213,7 @@ class Batch(ABC):
         is_coded = bool(self.known_codes) and any(
             self.binding.positions[name] in self.known_codes for name in names
         )
-        numbers = None if is_coded else self._numeric_block(names, exact=True)
+        numbers = None if is_coded or self.binding.marked else self._numeric_block(names, True)
         if numbers is not None and (small := code_small_numbers(numbers)):
             return small.codes, [small.levels] * len(names)
         codes = np.zeros((self.rows, len(names)), np.int32, order="F")
@@ -220,12 +263,14 @@ class Batch(ABC):
                 filled[:, index] = self.categories(name).codes >= 0
             elif column_type == "text":
                 filled[:, index] = list(map(bool, self.texts(name)))
+            elif column_type == "vector":
+                filled[:, index] = ~np.isnan(self.vectors(name)[:, 0])
         return filled
 
     def _find_markers(self, name: str, cells: Sequence[Any]) -> list[int]:
         """The positions of the cells that the training file would have had as missing."""
         column = self.column(name)
-        if not column.written or isinstance(cells, range):
+        if not column.written or (isinstance(cells, range) and not column.missing):
             return []
         markers = marker_set(column)
         if markers.isdisjoint(stripped := list(map(str.strip, map(str, cells)))):
@@ -285,6 +330,12 @@ class Batch(ABC):
         """Each distinct value is read once."""
         codes, levels = self.coded_at(position)
         return np.append(object_numbers(levels, column), np.nan)[codes]
+
+    def _order(self, position: int) -> list[Any] | None:
+        return None
+
+    def _vectors(self, position: int, column: Column) -> np.ndarray:
+        return object_vectors(self.cells_at(position), column)
 
     def _numeric_block(self, names: list[str], exact: bool = False) -> np.ndarray | None:
         """The columns in one step, if all hold plain numbers. `exact` keeps integers as such."""

@@ -4,15 +4,26 @@ import datetime as dt
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import compress
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
-from tallybayes.data.schema import Column, marker_set
-from tallybayes.data.times import Temporal, array_days, days_of
-from tallybayes.data.values import SEQUENCES, are_strings, as_python, is_number
-from tallybayes.errors import Message, TallyError, translatable
+from tallybayes.data.schema import Column, marker_set, unreadable_cell, wrong_cell
+from tallybayes.data.values import (
+    SEQUENCES,
+    VECTOR_ITEM,
+    WRITTEN_VECTOR,
+    Temporal,
+    are_strings,
+    array_days,
+    as_python,
+    days_of,
+    is_number,
+)
+from tallybayes.errors import TallyError
 
 # The forms in which programs write values. These are read without starting polars.
 PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
@@ -20,26 +31,6 @@ _PLAIN_DATE = re.compile(
     r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?)?"
 )
 _PLAIN_TIME = re.compile(r"[0-9]{2}:[0-9]{2}(?::[0-9]{2})?")
-
-_WRONG_CELL = {
-    "number": translatable("column {name:q} holds numbers, but this cell is {cell:q}."),
-    "date": translatable("column {name:q} holds dates, but this cell is {cell:q}."),
-    "time": translatable("column {name:q} holds times of day, but this cell is {cell:q}."),
-}
-
-
-def wrong_cell(cell: object, column: Column) -> Message:
-    """Says that a cell is not of its column's type."""
-    template = _WRONG_CELL.get(column.type, _WRONG_CELL["number"])
-    return Message("wrong-cell", template, name=column.name, cell=cell)
-
-
-def unreadable_cell(complaint: Message) -> TallyError:
-    return TallyError(
-        "unreadable-cell",
-        "{complaint}\nFix the cell, leave it empty, or train with the column as categorical.",
-        complaint=complaint,
-    )
 
 
 def as_floats(block: np.ndarray) -> np.ndarray:
@@ -86,7 +77,7 @@ def _written_numbers(cells: Sequence[str], column: Column) -> np.ndarray:
 
     import polars as pl
 
-    from tallybayes.data.polars_cells import series_numbers
+    from tallybayes.data.parsing import series_numbers
 
     return series_numbers(pl.Series(encodable(cells), dtype=pl.String), column)
 
@@ -107,3 +98,74 @@ def plain_values(cells: Sequence[str], column: Column) -> Sequence[float] | np.n
 def encodable(cells: Sequence[str]) -> list[str]:
     """The cells with any half of a surrogate pair escaped, since polars cannot hold one."""
     return [cell.encode(errors="backslashreplace").decode() for cell in cells]
+
+
+@lru_cache(maxsize=1024)
+def marked_values(column: Column) -> tuple[float, ...]:
+    """The numbers, or days, that the user declared missing. They are so however they are stored.
+
+    >>> marked_values(Column("x", "number", missing=("-9", "unknown")))
+    (-9.0,)
+    """
+    unmarked, values = replace(column, missing=()), list[float]()
+    for marker in column.missing:
+        if re.search("[0-9]|^[-+]?[iI]nf", marker):
+            with suppress(TallyError):  # -9 is no date, for one.
+                values += _written_numbers([marker], unmarked).tolist()
+    if column.type == "number":  # -99.9 is another number once it has been a float32.
+        values += [float(np.float32(value)) for value in values if value % 1]
+    return tuple(dict.fromkeys(values))
+
+
+def object_vectors(cells: Sequence[Any], column: Column) -> np.ndarray:
+    """Lists, arrays or their text as rows of floats. An empty cell or list is all NaN."""
+    vectors, markers = np.full((len(cells), column.length), np.nan), marker_set(column, True)
+    for row, cell in enumerate(cells):
+        if cell is None or (isinstance(cell, str) and cell.strip() in markers):
+            continue
+        items = cell
+        if isinstance(cell, str) and re.fullmatch(WRITTEN_VECTOR, cell):
+            items = re.findall(VECTOR_ITEM, cell.replace("null", "nan").replace("None", "nan"))
+        try:
+            vector = np.asarray(items, np.float64)
+        except (TypeError, ValueError):
+            raise unreadable_cell(wrong_cell(cell, column)) from None
+        if vector.shape == (column.length,):
+            vectors[row] = vector
+        elif vector.shape != (0,):
+            raise TallyError(
+                "wrong-length",
+                "column {name:q} holds lists of {length:,} numbers, but one cell has {found:,}.\n"
+                "Make every list equally long, or leave the cell empty.",
+                name=column.name,
+                length=column.length,
+                found=vector.size,
+            )
+    return vectors
+
+
+# Numbers that no model can use
+
+
+def refuse_bad_numbers(block: np.ndarray, names: list[str], counts: bool = False) -> None:
+    """Name the first column that holds infinity, or a negative number where counts belong."""
+    is_bad = np.isinf(block) | (block < 0) if counts else np.isinf(block)
+    if is_bad.any():
+        row, column = np.argwhere(is_bad)[0]
+        raise bad_number(names[column], block[row, column])
+
+
+def bad_number(name: str, value: float) -> TallyError:
+    if np.isinf(value):
+        return TallyError(
+            "infinite-cell",
+            "column {name:q} holds infinity.\nUse a finite number, or an empty cell.",
+            name=name,
+        )
+    return TallyError(
+        "negative-count",
+        "Negative values in data: column {name:q} is read as counts, but holds {value:g}.\n"
+        "Fix the cell, or give the column the kind gaussian.",
+        name=name,
+        value=float(value),
+    )

@@ -6,13 +6,13 @@ from typing import Any
 
 import msgspec
 
-from tallybayes.data.arrays import TextBatch
 from tallybayes.data.batch import COUNTS, Batch, Binding
-from tallybayes.data.frames import as_batch, is_column, is_instance, is_token_list, texts_batch
-from tallybayes.data.mappings import is_records, records_batch
+from tallybayes.data.containers import as_batch, is_column, is_instance, is_token_list, texts_batch
+from tallybayes.data.containers.arrays import TextBatch, is_records, records_batch
 from tallybayes.data.names import match_names, refuse_repeated_names
 from tallybayes.data.row_order import require_fixed_order
 from tallybayes.data.schema import AbsentValue, Column
+from tallybayes.data.values import is_number
 from tallybayes.errors import TallyError
 
 
@@ -91,12 +91,17 @@ class InputSchema(msgspec.Struct, dict=True, forbid_unknown_fields=True):
         return batch.bound(self._by_position(batch))
 
     def _is_one_row(self, table: Mapping[Any, Any]) -> bool:
-        """A row has some single values. Its lists can only be tokens, or in unused columns."""
-        several = [str(name) for name, value in table.items() if is_column(value)]
+        """A row has some single cells. Its lists can only be vectors, tokens, or unused."""
+        columns = self.binding.columns
+        types = {name: columns[name].type for name in map(str, table) if name in columns}
+        several = [
+            str(name)
+            for name, value in table.items()
+            if is_column(value) and not (types.get(name) == "vector" and _is_one_vector(value))
+        ]
         if table and len(several) == len(table):
             return False
-        columns = self.binding.columns
-        return all(columns[name].type == "text" for name in several if name in columns)
+        return all(types.get(name, "text") == "text" for name in several)
 
     def _are_token_lists(self, rows: list[Any] | tuple[Any, ...]) -> bool:
         """[["a b"]] is a row of one cell, unless the model was trained on lists of tokens."""
@@ -135,6 +140,11 @@ class InputSchema(msgspec.Struct, dict=True, forbid_unknown_fields=True):
         binding = Binding(columns, [position_of[pairs[name]] for name in self.used])
         self.__dict__["_last_binding"] = names, binding
         return binding
+
+
+def _is_one_vector(value: Any) -> bool:
+    """Whether it holds numbers alone. A column of vectors may hold NaN, but for an empty cell."""
+    return all(map(is_number, value)) and any(number == number for number in value)
 
 
 def _lacking_columns(names: list[str]) -> TallyError:

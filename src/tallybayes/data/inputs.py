@@ -5,14 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from tallybayes.data.arrays import SparseBatch, TextBatch
 from tallybayes.data.batch import COUNTS, Batch, Binding
-from tallybayes.data.frame_types import Mapper, TypedColumns, type_columns
-from tallybayes.data.frames import as_batch, is_instance
+from tallybayes.data.containers import as_batch, is_instance
+from tallybayes.data.containers.arrays import (
+    SparseBatch,
+    TextBatch,
+    absent_values,
+    is_records,
+    records_batch,
+)
+from tallybayes.data.inference.in_memory import Mapper, TypedColumns, type_columns
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.kinds import COUNT_KINDS, Kinds, kinds_by_column
 from tallybayes.data.lazy import LazyTable
-from tallybayes.data.mappings import absent_values, is_records, records_batch
 from tallybayes.data.names import refuse_repeated_names
 from tallybayes.data.roles import RowValues, refuse_misaligned, set_apart
 from tallybayes.data.schema import Column
@@ -112,8 +117,8 @@ def _known_source(data: Any, given: RowValues, like: InputSchema) -> Source:
 
 def _retyped(old: Column, new: Column) -> Column:
     """The type and style of the new column, with the old one's rules for markers and spellings."""
-    style = {"decimal": new.decimal, "date_order": new.date_order, "tokens": new.tokens}
-    return replace(old, type=new.type, **style)
+    rules = ("name", "fold", "missing", "not_missing", "written")
+    return replace(new, **{field: getattr(old, field) for field in rules})
 
 
 def _lazy_source(

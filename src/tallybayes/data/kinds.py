@@ -20,6 +20,7 @@ TYPE_OF_KIND: dict[str, ColumnType | None] = {
     "date": "date",
     "time": "time",
     "text": "text",
+    "vector": "vector",
     "bernoulli": None,
     "set-of-words": None,
     "multinomial": None,
@@ -62,8 +63,12 @@ def kinds_by_column(kinds: Kinds, names: Sequence[str]) -> dict[str, str]:
 
 
 def with_kind(column: Column, kind: str | None, is_boolean: bool = False) -> Column:
-    """The column with the type that its kind needs. Dates and times already are numbers."""
-    if kind is None or column.type == "counts":
+    """The column with the type that its kind needs. Dates, times and vectors count as numbers."""
+    if (
+        kind is None
+        or column.type == "counts"
+        or (column.type == "vector" and kind != "categorical")
+    ):
         return column
     needed = TYPE_OF_KIND[kind] or ("number" if column.type == "number" or is_boolean else "text")
     if needed == column.type or (needed == "number" and column.type in NUMERIC_TYPES):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.frames import as_column, is_instance
+from tallybayes.data.containers import as_column, is_instance
 from tallybayes.errors import TallyError
 
 # What a Python user calls each of `RowValues`.

@@ -1,12 +1,16 @@
 """What a column holds, and how its cells are read. A model stores this for each column."""
 
+import re
 from functools import lru_cache
 from typing import Literal
 
 import msgspec
 
+from tallybayes.errors import Message, TallyError, translatable
+
 # "time" is a time of day with no date. "counts" is a whole sparse matrix, taken as one column.
-ColumnType = Literal["number", "date", "time", "category", "text", "counts"]
+# A "vector" cell is a list of floats, such as an embedding, and as long in every row.
+ColumnType = Literal["number", "date", "time", "category", "text", "counts", "vector"]
 # The types that `Batch.numbers` reads.
 NUMERIC_TYPES = ("number", "date", "time")
 DecimalMark = Literal[".", ","]
@@ -22,6 +26,7 @@ MISSING = (
 )
 # These stand for a missing number or date, but are real values among categories.
 PLACEHOLDERS = ("-", "--", "---", "–", "—", "——", ".", "/", "None", "none", "na", "NAN", "NaT")
+WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
 
 
 class Column(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -34,6 +39,10 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     decimal: DecimalMark = "."
     # How to read 03/04/05. None if no date in training left room for doubt.
     date_order: DateOrder | None = None
+    # A two-digit year is the first that ends in those digits, from this one on.
+    first_year: int = 1969
+    # A number may be followed by one of these spellings of its unit. The longest stands first.
+    units: tuple[str, ...] = ()
     # Cells that mean "missing" besides the usual markers, and usual markers that do not.
     missing: tuple[str, ...] = ()
     not_missing: tuple[str, ...] = ()
@@ -41,11 +50,17 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     written: bool = False
     # True for a text column whose training cells were lists of tokens.
     tokens: bool = False
+    # How many numbers each cell of a vector column holds.
+    length: int = 0
 
     def missing_markers(self, placeholders: bool = False) -> list[str]:
         """The cells that mean "missing" in a file, once stripped of spaces."""
         usual = MISSING + PLACEHOLDERS if placeholders else MISSING
-        return [cell for cell in usual if cell not in self.not_missing] + list(self.missing)
+        markers = [cell for cell in usual if cell not in self.not_missing] + list(self.missing)
+        # Beside an empty cell, pandas makes -9 into -9.0.
+        for whole in filter(None, map(WHOLE_NUMBER.fullmatch, self.missing)):
+            markers += [form for form in (whole[1], f"{whole[1]}.0") if form not in markers]
+        return markers
 
 
 @lru_cache(maxsize=1024)
@@ -56,3 +71,32 @@ def marker_set(column: Column, placeholders: bool = False) -> frozenset[str]:
 
 class Retype(Exception):
     """A cell contradicts the types guessed from a sample. Settle the files and start again."""
+
+
+_WRONG_CELL = {
+    "number": translatable("column {name:q} holds numbers, but this cell is {cell:q}."),
+    "date": translatable("column {name:q} holds dates, but this cell is {cell:q}."),
+    "time": translatable("column {name:q} holds times of day, but this cell is {cell:q}."),
+}
+
+
+def wrong_cell(cell: object, column: Column) -> Message:
+    """Says that a cell is not of its column's type."""
+    if column.type == "vector":
+        return Message(
+            "wrong-vector",
+            "column {name:q} holds lists of {length:,} numbers, but this cell is {cell:q}.",
+            name=column.name,
+            length=column.length,
+            cell=cell,
+        )
+    template = _WRONG_CELL.get(column.type, _WRONG_CELL["number"])
+    return Message("wrong-cell", template, name=column.name, cell=cell)
+
+
+def unreadable_cell(complaint: Message) -> TallyError:
+    return TallyError(
+        "unreadable-cell",
+        "{complaint}\nFix the cell, leave it empty, or train with the column as categorical.",
+        complaint=complaint,
+    )

@@ -13,12 +13,12 @@ from decimal import Decimal
 import numpy as np
 
 from tallybayes.data.floats import PLAIN_NUMBER
-from tallybayes.data.times import MICROSECONDS_A_DAY, days_of, duration_days
+from tallybayes.data.schema import WHOLE_NUMBER
+from tallybayes.data.values import MICROSECONDS_A_DAY, days_of, duration_days
 from tallybayes.errors import Message, Option
 
 _INVISIBLE = "\0\u200b\u200e\u200f\u2060\ufeff"
 _PLAIN = str.maketrans("‘’“”", "''\"\"", _INVISIBLE)
-_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 _PADDED = re.compile(r"0[0-9](?!:)")
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _ISO_TIME = re.compile(r"[0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?")
@@ -39,7 +39,7 @@ def folded(text: str) -> str:
     text = " ".join(text.casefold().split())
     if text.endswith((".", "。")) and text[-2:-1].isalpha():
         return text[:-1]
-    whole = "." in text and _WHOLE_NUMBER.fullmatch(text)
+    whole = "." in text and WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text
 
 
@@ -82,6 +82,12 @@ def _commonest(votes: dict[str, float]) -> str:
         votes,
         key=lambda text: (votes[text], unicodedata.is_normalized("NFKC", text), -len(text), text),
     )
+
+
+def spelling_notes(column_name: str, mapping: dict[str, str]) -> list[Message]:
+    """Say which spellings were merged. Spaces at a cell's ends are not worth a note."""
+    merged = {old: new for old, new in mapping.items() if trimmed(old) != new}
+    return [spelling_note(column_name, merged)] if merged else []
 
 
 def spelling_note(column_name: str, mapping: dict[str, str]) -> Message:

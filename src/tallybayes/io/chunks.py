@@ -1,7 +1,8 @@
 """What every format is opened into: column names, and chunks of rows that can be read apart."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Protocol
 
 import polars as pl
@@ -10,7 +11,7 @@ from tallybayes.data.limits import MAX_CELL_LENGTH, MAX_COLUMNS
 from tallybayes.data.schema import ColumnType, DecimalMark
 from tallybayes.errors import Message, TallyError
 from tallybayes.io.options import NO_HEADER
-from tallybayes.io.paths import Place, row_place
+from tallybayes.io.storage import Place, row_place
 
 CHUNK_BYTES = 8 << 20
 CHUNK_CELLS = 2_000_000
@@ -53,6 +54,8 @@ class OpenFile:
     has_header: bool = True
     # Excel and JSON write a point. Semicolons hint at a comma, so nothing is assumed there.
     decimal_hint: DecimalMark | None = None
+    # The encoding that text was guessed to have, if that is not UTF-8.
+    guessed_encoding: str | None = None
     # What was detected, as phrases for one note.
     findings: list[Message] = field(default_factory=list)
 
@@ -62,6 +65,8 @@ class OpenFile:
 
     # What the format itself says about its columns.
     types: dict[str, ColumnType] = field(default_factory=dict)
+    # The values that it lists for a column. None of them is missing, or a spelling of another.
+    values: dict[str, Collection[str]] = field(default_factory=dict)
     target: str | None = None
     weight: str | None = None
     # True if each column has a type of its own, so that strings were meant as strings.
@@ -102,6 +107,20 @@ class MemoryChunk:
             replace(self, frame=self.frame[rows], numbers=self.numbers[rows])
             for rows in row_slices(self.size, max_rows)
         ]
+
+
+def memory_chunks(
+    label: Place,
+    names: Sequence[str],
+    numbered_rows: Iterable[tuple[int, Sequence[str | None]]],
+    locate: Callable[[Place, int], Message] = row_place,
+) -> list[MemoryChunk]:
+    """Rows of strings, each with its number in the file. Few are Python's objects at a time."""
+    rows, chunks = iter(numbered_rows), []
+    while batch := list(islice(rows, rows_per_chunk(len(names)) // 4 + 1)):
+        numbers, cells = zip(*batch, strict=True)
+        chunks.append(MemoryChunk(label, text_frame(cells, names), numbers, locate))
+    return chunks
 
 
 def row_slices(rows: int, step: int) -> list[slice]:

@@ -6,22 +6,23 @@ from typing import TypeVar
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from tallybayes.data.batch import Binding
+from tallybayes.data.containers.polars import PolarsBatch
 from tallybayes.data.hashing import read_groups
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.kinds import OTHERS, TYPE_OF_KIND, Kinds, kinds_by_column, with_kind
+from tallybayes.data.kinds import OTHERS, Kinds, kinds_by_column
+from tallybayes.data.limits import MAX_CLASSES
 from tallybayes.data.names import match_names
-from tallybayes.data.polars_batch import PolarsBatch
-from tallybayes.data.schema import Column, ColumnType, Retype
+from tallybayes.data.schema import Column, ColumnType, Retype, marker_set
 from tallybayes.data.source import Rows, Source, read_weights
-from tallybayes.errors import Message, TallyError
-from tallybayes.io.layout import repeated_target
+from tallybayes.data.values import Coded, code_objects
+from tallybayes.errors import Message, Option, TallyError, listed
+from tallybayes.io.layout import TARGET_NAMES, repeated_target
 from tallybayes.io.options import SEPARATOR
 from tallybayes.io.table_files import TableFiles
-from tallybayes.io.target_choice import find_target
-from tallybayes.io.typed_chunk import TypedChunk, left_to_batch
-from tallybayes.io.typed_files import TypedFiles
+from tallybayes.io.typed_files import TypedChunk, TypedFiles
 
 Result = TypeVar("Result")
 
@@ -56,25 +57,36 @@ class FilePart:
 
     chunk: TypedChunk
     columns: list[Column]
-    target: str | None = None
+    target: Column | None = None
     weight: str | None = None
     group: Column | None = None
 
     def read(self) -> Rows:
-        frame = self.chunk.read(raw=left_to_batch(self.columns))
+        frame = self.chunk.read(for_batch=True)
         positions = {name: position for position, name in enumerate(frame.columns)}
-        if self.target:
-            frame.replace_column(positions[self.target], _as_written(frame[self.target]))
         batch = PolarsBatch(frame, frame.columns)
         batch.bound(Binding(self.columns, [positions[column.name] for column in self.columns]))
 
         ids = np.arange(self.chunk.start, self.chunk.start + batch.rows)
-        rows = Rows.of(batch, ids, batch.coded_at(positions[self.target]) if self.target else None)
+        labels = self.target and _coded(_as_written(frame[self.target.name]), self.target)
+        rows = Rows.of(batch, ids, labels)
         if self.weight:
             rows.weights = read_weights(batch, positions[self.weight])
-        if self.group:
-            rows.groups = read_groups(batch, positions[self.group.name], ids, self.group.fold)
+        if group := self.group:
+            batch.known_codes[positions[group.name]] = _coded(frame[group.name], group)
+            rows.groups = read_groups(batch, positions[group.name], ids, group.fold)
         return rows
+
+
+def _coded(cells: pl.Series, column: Column) -> Coded:
+    """Labels or groups, without the missing markers that `read` has left among them."""
+    codes, levels = PolarsBatch(cells.to_frame(), None).coded_at(0)
+    markers = marker_set(column)
+    kept = [None if str(level).strip() in markers else level for level in levels]
+    if None not in kept:
+        return Coded(codes, levels)
+    new_codes, levels = code_objects(kept)
+    return Coded(np.append(new_codes, np.int32(-1))[codes], levels)
 
 
 def _as_written(labels: pl.Series) -> pl.Series:
@@ -111,12 +123,42 @@ def with_file_source(
         return work(_source(files, typed, found, like))
 
 
-def files_like(files: TableFiles, like: InputSchema, max_rows: int | None = None) -> TypedFiles:
+def files_like(
+    files: TableFiles, like: InputSchema, max_rows: int | None = None, weight: str | None = None
+) -> TypedFiles:
     """The columns that a model uses, read by its rules, in parts of at most `max_rows` rows."""
-    typed = files.typed(like=like.file_columns, only=[], layouts=like.layouts, max_rows=max_rows)
+    types: dict[str, ColumnType] = {weight: "number"} if weight else {}
+    typed = files.typed(types, like.file_columns, [], like.layouts, max_rows)
     files.refuse_unreadable(files.find_like(like.file_columns, like.layouts))
     typed.refuse_unusable()
     return typed
+
+
+def has_target(files: TableFiles, like: InputSchema) -> bool:
+    """Whether the files hold labels for a model."""
+    first = files.sources[0]
+    if first.target is not None:
+        return True
+    if like.header and not first.has_header:
+        return len(files.names) == len(like.header)
+    return bool(match_names([like.target.name], files.names))
+
+
+def unlabelled_source(
+    files: TableFiles, like: InputSchema, weight: str | None = None, max_rows: int | None = None
+) -> Source:
+    """The columns that a model uses, and the weights if the files have them."""
+    weight = _find_weight(files, weight, like)
+    typed = files_like(files, like, max_rows, weight)
+    parts = [FilePart(chunk, like.file_columns, weight=weight) for chunk in typed.parts]
+    return Source(like.file_columns, parts, typed.estimated_rows, notes=typed.notes)
+
+
+def _find_weight(files: TableFiles, named: str | None, like: InputSchema | None) -> str | None:
+    weight = files.find([named])[0] if named else files.sources[0].weight
+    if like and like.weight and not weight:
+        return match_names([like.weight], files.names).get(like.weight)
+    return weight
 
 
 def _find_roles(files: TableFiles, roles: Roles, like: InputSchema | None) -> _FoundRoles:
@@ -124,9 +166,7 @@ def _find_roles(files: TableFiles, roles: Roles, like: InputSchema | None) -> _F
     target = _find_target(files, roles.target, like)
     if target in first.repeated:
         raise repeated_target(target, first.label)
-    weight = files.find([roles.weight])[0] if roles.weight else first.weight
-    if like and like.weight and not weight:
-        weight = match_names([like.weight], files.names).get(like.weight)
+    weight = _find_weight(files, roles.weight, like)
     group = files.find([roles.group])[0] if roles.group else None
     if target in (weight, group):
         raise TallyError(
@@ -174,10 +214,7 @@ def _without_remarks(features: list[str], files: TableFiles, roles: Roles) -> li
 
 def _typed_for(files: TableFiles, roles: _FoundRoles, like: InputSchema | None) -> TypedFiles:
     """The files' columns that the roles call for, typed."""
-    types: dict[str, ColumnType] = {
-        name: needed for name, kind in roles.kinds.items() if (needed := TYPE_OF_KIND[kind])
-    }
-    types[roles.target] = "category"
+    types: dict[str, ColumnType] = {roles.target: "category"}
     if roles.group:
         types[roles.group] = "category"
     if roles.weight:
@@ -186,7 +223,8 @@ def _typed_for(files: TableFiles, roles: _FoundRoles, like: InputSchema | None) 
     of_model = like.file_columns if like else []
     known = [column for column in of_model if column.name not in roles.features]
     layouts = [like.header] if like else []
-    typed = files.typed(types=types, like=known, only=only, layouts=layouts)
+    is_alone = len(roles.features) == 1
+    typed = files.typed(types, known, only, layouts, kinds=roles.kinds, is_alone=is_alone)
     files.refuse_unreadable([*only, *files.find_like(known, layouts)])
     typed.refuse_unusable()
     return typed
@@ -196,10 +234,15 @@ def _source(
     files: TableFiles, typed: TypedFiles, roles: _FoundRoles, like: InputSchema | None
 ) -> Source:
     by_name = {column.name: column for column in typed.columns}
-    columns = [
-        with_kind(by_name[name], roles.kinds.get(name), typed.holds_booleans(name))
-        for name in (like.used if like else roles.features)
-    ]
+    columns = [by_name[name] for name in (like.used if like else roles.features)]
+    target = by_name[roles.target]
+    if like and like.target.written:  # Its labels are read as they were in training.
+        target = replace(
+            target,
+            fold=target.fold and like.target.fold,
+            missing=(*target.missing, *like.target.missing),
+            not_missing=(*target.not_missing, *like.target.not_missing),
+        )
     group = by_name[roles.group] if roles.group else None
     notes = list(typed.notes)
     if like and like.weight and not roles.weight:
@@ -212,9 +255,9 @@ def _source(
         )
     return Source(
         columns,
-        [FilePart(chunk, columns, roles.target, roles.weight, group) for chunk in typed.parts],
+        [FilePart(chunk, columns, target, roles.weight, group) for chunk in typed.parts],
         typed.estimated_rows,
-        target=by_name[roles.target],
+        target=target,
         kinds=roles.kinds,
         notes=notes,
         written=True,
@@ -223,3 +266,64 @@ def _source(
         separator=files.sources[0].separator,
         quotes=files.sources[0].quotes,
     )
+
+
+# Which column holds the labels, when the user has not said
+
+_TARGET = Option("--target COLUMN", "target")
+# With more distinct numbers than this, a column is a quantity. With fractions it takes fewer.
+_MOST_WHOLE_LABELS, _MOST_FRACTION_LABELS = 50, 4
+# Labels usually stand last or first, and are few.
+_FEW_LABELS = 30
+_MOST_SUGGESTED = 12
+_LABEL_DTYPES = (pl.String, pl.Boolean, pl.Categorical, pl.Enum)
+
+
+def find_target(files: TableFiles) -> str:
+    """The column that the format marks, or the one whose name says that it is the target."""
+    if marked := files.sources[0].target:
+        return marked
+    named = [name for name in files.names if name.strip().casefold() in TARGET_NAMES]
+    if len(named) == 1:
+        return named[0]
+    if likely := named or likely_targets(files):
+        raise TallyError(
+            "no-target",
+            "which column holds the label to predict? It could be {likely}.\n"
+            "Name it with {option}.",
+            likely=listed(likely, _MOST_SUGGESTED),
+            names=likely,
+            option=_TARGET,
+        )
+    raise TallyError(
+        "no-target",
+        "which column holds the label to predict? None of {names:list} has a few values that "
+        "recur.\nName it with {option}.",
+        names=files.names,
+        option=_TARGET,
+    )
+
+
+def likely_targets(files: TableFiles) -> list[str]:
+    """The columns that could be learned as labels, likeliest first, going by a sample."""
+    file = files.sources[0]
+    rows = (file.sample or file.chunks[0]).cells()
+    labels = {cells.name: count for cells in rows if (count := _count_labels(cells.alias("")))}
+    ends = {file.names[-1]: 0, file.names[0]: 1}
+
+    def rank(name: str) -> tuple[int, int]:
+        return ends.get(name, len(ends)) if labels[name] <= _FEW_LABELS else len(ends), labels[name]
+
+    return sorted(labels.keys() - set(file.remarks), key=lambda name: (*rank(name), name))
+
+
+def _count_labels(cells: pl.Series) -> int | None:
+    """The number of distinct values, if they could be classes."""
+    if not (cells.dtype.is_numeric() or cells.dtype in _LABEL_DTYPES):
+        return None
+    distinct = cells.drop_nulls().unique().cast(pl.String).str.strip_chars()
+    numbers = distinct.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    most = MAX_CLASSES
+    if numbers.count() > len(distinct) / 2:
+        most = _MOST_FRACTION_LABELS if (numbers % 1 != 0).any() else _MOST_WHOLE_LABELS
+    return len(distinct) if 2 <= len(distinct) <= min(most, max(cells.count() / 2, 2)) else None

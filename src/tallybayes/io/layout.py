@@ -1,26 +1,25 @@
 """Where the table stands among a file's rows, and what its fields are called."""
 
+import math
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from statistics import median_high
+from typing import NamedTuple
 
+from tallybayes.data.inference.text_detection import count_words
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.names import unused_names
-from tallybayes.data.spelling import trimmed
+from tallybayes.data.names import match_names, unused_names
+from tallybayes.data.schema import MISSING, PLACEHOLDERS
+from tallybayes.data.spelling import folded, trimmed
 from tallybayes.errors import Message, TallyError
 from tallybayes.io.chunks import check_width, no_data_rows
-from tallybayes.io.header import (
-    VALUE,
-    Row,
-    column_cells,
-    is_header,
-    is_rule,
-    is_units,
-    numbered_names,
-)
-from tallybayes.io.margins import count_filled, count_titles, usual_width
-from tallybayes.io.options import HEADER, NO_HEADER, SKIP_ROWS, ReadOptions
-from tallybayes.io.paths import Place
+from tallybayes.io.options import HEADER, NO_HEADER, SKIP_FOOTER, SKIP_ROWS, ReadOptions
+from tallybayes.io.storage import Place
+
+Row = Sequence[str]
 
 HEAD_ROWS = 200
 # A column of one of these names is the target, unless the user names another.
@@ -240,3 +239,246 @@ def _skipped_findings(titles: int, has_units: bool) -> tuple[Message, ...]:
             Message("units", "a row of units under the header skipped ({option})", option=SKIP_ROWS)
         )
     return tuple(findings)
+
+
+# Whether a row names the columns, gives their units, or is one more row of data
+
+
+GAPS = frozenset(MISSING + PLACEHOLDERS)
+# Roughly a number or a date. Types are decided elsewhere; this only tells values from names.
+VALUE = re.compile(r"[-+−($€£¥￥ ]*[.,]?\d[-+\d.,:/'%()eETZ年月日元$€\s]*")
+_RULE = re.compile(r"(?=.*[-=]{3})[-=+\s]+")
+_MOST_VOTERS = 24
+# The votes of a word that stands above numbers or dates, which is the surest sign of a name.
+_ABOVE_VALUES = 4
+_LONGEST_UNIT = 12
+# A column is of one sort, such as numbers, if more than this share of its cells are.
+_MOSTLY = 0.7
+# Cells of this many words on average are sentences.
+_PROSE_WORDS = 5
+_TOO_MANY_WORDS_FOR_A_NAME = 4
+
+
+class _Votes(NamedTuple):
+    for_names: int
+    for_data: int
+    # The row's cells that are numbers or dates, and the step between the columns that voted.
+    values: list[str]
+    step: int
+
+
+def is_header(row: Row, below: Sequence[Row], like: InputSchema | None = None) -> bool:
+    """Whether the first row of a table names its columns. A model's knowledge comes first."""
+    if like and _names_columns_of(like, row):
+        return True
+    if like and any(len(layout) == len(row) for layout in like.layouts):
+        if not below:
+            return False
+        if like.header == numbered_names(len(like.header)) and like.header:
+            # Trained without a header, so only a word above numbers can be a name.
+            return _stands_above_values(row, below) and is_header(row, below)
+    if is_repeated_header(row, below) or _counts_from_zero(row, below):
+        return True
+    votes = _count_votes(row, below)
+    if not votes.values:
+        return votes.for_names >= votes.for_data
+    if _rise_evenly(votes.values, votes.step):
+        is_year = float(votes.values[0]) > 1900
+        return not votes.for_data and (votes.for_names > 0 or len(votes.values) >= 5 or is_year)
+    return votes.for_names > votes.for_data + len(votes.values)
+
+
+def is_surely_header(row: Row, below: Sequence[Row]) -> bool:
+    votes = _count_votes(row, below)
+    return votes.for_names >= 2 and not votes.for_data and not votes.values
+
+
+def is_repeated_header(row: Row, below: Sequence[Row]) -> bool:
+    """Whether the row recurs now and then as a header, as in files joined end to end."""
+    others = [other for other in below if other != row]
+    copies = len(below) - len(others)
+    return 0 < copies <= len(below) / 4 and is_surely_header(row, others)
+
+
+def is_rule(row: Row) -> bool:
+    """Whether a row is a line drawn with dashes. Two or fewer could stand for an empty cell."""
+    return _RULE.fullmatch(" ".join(row)) is not None
+
+
+def is_units(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a row holds only short words or dashes, and those only above numbers."""
+    filled = [(position, cell.strip()) for position, cell in enumerate(row) if cell.strip()]
+    return len(below) > 1 and all(
+        cell not in MISSING
+        and len(cell) <= _LONGEST_UNIT
+        and not VALUE.fullmatch(cell)
+        and _vote(cell, _filled_column(below, position)) == _ABOVE_VALUES
+        for position, cell in filled
+    )
+
+
+def numbered_names(width: int) -> list[str]:
+    """The names of the columns of a file with no header."""
+    return [f"column_{number}" for number in range(1, width + 1)]
+
+
+def column_cells(rows: Sequence[Row], position: int) -> list[str]:
+    return [row[position].strip() for row in rows if position < len(row)]
+
+
+def _names_columns_of(like: InputSchema, row: Row) -> bool:
+    # A column named 0 or 1 proves nothing, since data holds such cells too.
+    words = [name for name in like.used if not VALUE.fullmatch(name)]
+    return len(match_names(words, row)) > len(like.used) / 2
+
+
+def _counts_from_zero(row: Row, below: Sequence[Row]) -> bool:
+    """Whether the row is 0, 1, 2 and so on, as pandas names columns, above other kinds of cell."""
+    names = [cell.strip() for cell in row]
+    first = 0 if names[0] else 1  # the index has no name
+    if len(names) < 2 or names[first:] != list(map(str, range(len(names) - first))):
+        return False
+    # A row of data could well be 0, 1, so two columns need words below them, not only fractions.
+    is_alike = str.isdecimal if len(names) > 2 else VALUE.fullmatch
+    columns = (_filled_column(below, position) for position in range(len(names)))
+    return any(column and not any(map(is_alike, column)) for column in columns)
+
+
+def _stands_above_values(row: Row, below: Sequence[Row]) -> bool:
+    return _count_votes(row, below).for_names >= _ABOVE_VALUES and any(
+        _vote(cell, _filled_column(below, position)) == _ABOVE_VALUES
+        for position, cell in enumerate(row)
+        if not VALUE.fullmatch(cell)
+    )
+
+
+def _count_votes(row: Row, below: Sequence[Row]) -> _Votes:
+    """Each column votes on whether its first cell is a name or one more value."""
+    below = [other for other in below if len(other) >= len(row) - 1]
+    step = math.ceil(len(row) / _MOST_VOTERS)
+    for_names = for_data = 0
+    values = []
+    for position in sorted({*range(0, len(row), step), len(row) - 1}):
+        cell = row[position].strip()
+        if cell in GAPS:
+            continue
+        if VALUE.fullmatch(cell):
+            values.append(cell)
+            continue
+        vote = _vote(cell, _filled_column(below, position))
+        for_names += max(vote, 0)
+        for_data += max(-vote, 0)
+    return _Votes(for_names, for_data, values, step)
+
+
+def _vote(word: str, column: list[str]) -> int:
+    """Positive if the word is unlike the cells below it, negative if it is one of their kind."""
+    if not column:
+        return 0
+    distinct = set(column)
+    if word in distinct:
+        return -1
+    sample = column[:10]
+    if sum(VALUE.fullmatch(cell) is not None for cell in sample) > _MOSTLY * len(sample):
+        return _ABOVE_VALUES
+    is_prose = sum(map(count_words, sample)) >= _PROSE_WORDS * len(sample)
+    if is_prose:
+        return -1 if count_words(word) >= _TOO_MANY_WORDS_FOR_A_NAME else 1
+    # Among values that recur, one that never does is probably their name.
+    return int(len(distinct) < 0.7 * len(column))
+
+
+def _rise_evenly(values: list[str], step: int) -> bool:
+    """Numbers that name columns rise in even steps, as years and wavelengths do."""
+    if len(values) < 2 or not all(value.isdecimal() and len(value) < 9 for value in values):
+        return False
+    rises = [int(after) - int(before) for before, after in pairwise(values)]
+    # The last column always votes, however near it is to the one before.
+    is_even = len(set(rises[:-1] if step > 1 else rises)) == 1
+    return min(rises) > 0 and is_even and (rises[0] == 1 or len(rises) > 1)
+
+
+def _filled_column(rows: Sequence[Row], position: int) -> list[str]:
+    return [cell for cell in column_cells(rows, position) if cell not in GAPS]
+
+
+# The rows around a table: blank ones, titles above, and totals below
+
+BLANKS = " \t\r\n\0\x1a\xa0\u3000\ufeff"
+_MOST_TITLES = 30
+_TOTAL = re.compile(
+    r"((grand|sub) ?)?totals?:?|sum:?|(合 ?计|总 ?计|小 ?计|共计|汇总|总和|合計|總計):?"
+)
+
+
+def is_blank(row: Row) -> bool:
+    return not "".join(row).strip(BLANKS)
+
+
+def count_titles(head: Sequence[Row]) -> int:
+    """How many of a file's first rows, blank ones apart, stand above the table."""
+    filled = [count_filled(row) for row in head[: 2 * _MOST_TITLES]]
+    # The later half of these rows shows what the table's own rows are like.
+    middle = len(filled) // 2
+    usually_filled, width = median_high(filled[middle:]), usual_width(head[middle:])
+    # pandas and R leave the name of their row numbers empty.
+    if len(head[0]) == width == filled[0] + 1 and not head[0][0].strip():
+        return 0
+
+    def may_be_title(index: int) -> bool:
+        row = head[index]
+        is_narrow = filled[index] <= usually_filled / 2 or len(row) < width - 1
+        if is_rule(row) or (filled[index] < usually_filled and is_narrow):
+            return True
+        # A fuller row can still be a title or a row of group names, if names clearly follow it.
+        is_next_fuller = filled[index] < filled[index + 1]
+        return is_next_fuller and is_surely_header(head[index + 1], head[index + 2 :])
+
+    candidates = range(min(_MOST_TITLES, len(head) - 1))
+    titles = next((index for index in candidates if not may_be_title(index)), 0)
+    return titles if titles and _are_titles(head[:titles], head[titles:], width) else 0
+
+
+def _are_titles(above: Sequence[Row], table: Sequence[Row], width: int) -> bool:
+    """Sparse rows are titles if they have no separator or a header follows; else perhaps data."""
+    if (width > 2 and all(len(row) == 1 for row in above)) or is_rule(table[1]):
+        return True
+    # A row as wide as the table may be data or a header with gaps: dropping it takes proof.
+    is_doubtful = any(len(row) == width and count_filled(row) > 1 for row in above)
+    names_columns = is_surely_header if is_doubtful else is_header
+    return names_columns(table[0], table[1:])
+
+
+def count_footer(tail: Sequence[Row], options: ReadOptions) -> int:
+    """How many of the table's last rows, blank ones apart, are not data."""
+    if options.skip_footer is not None:
+        return options.skip_footer
+    if len(tail) < 2 or is_blank(tail[-1]):
+        return 0
+    filled = [(position, cell) for position, cell in enumerate(tail[-1]) if cell.strip()]
+    (position, title), figures = filled[0], [cell for _, cell in filled[1:]]
+    is_total = (
+        _TOTAL.fullmatch(folded(title)) is not None
+        and any(map(VALUE.fullmatch, figures))
+        and all(VALUE.fullmatch(cell) or cell.strip() in GAPS for cell in figures)
+        and folded(title) not in map(folded, column_cells(tail[:-1], position))
+    )
+    return int(is_total or is_rule(tail[-1]))
+
+
+def footer_finding(footer: Sequence[Row]) -> Message:
+    return Message(
+        "footer",
+        "{count:rows} at the end skipped, {title:q} ({option})",
+        count=len(footer),
+        title=next(cell for cell in footer[0] if cell.strip()),
+        option=SKIP_FOOTER,
+    )
+
+
+def count_filled(cells: Row) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    return Counter(map(len, rows)).most_common(1)[0][0]

@@ -4,8 +4,10 @@ paths -> `formats` -> chunks of cells -> `TableFiles` -> `TypedFiles` -> parts, 
 """
 
 import os
+import re
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
 import polars as pl
@@ -13,10 +15,12 @@ import polars as pl
 from tallybayes.data.forks import refuse_forked_polars
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.schema import DateOrder, DecimalMark
+from tallybayes.data.spelling import trimmed
 from tallybayes.errors import TallyError, TallyWarning
-from tallybayes.io.formats import open_file
+from tallybayes.io.formats import open_each
+from tallybayes.io.labels_file import with_labels
 from tallybayes.io.options import ReadOptions
-from tallybayes.io.paths import StrPath, expand_wildcards
+from tallybayes.io.storage import StrPath, expand_wildcards
 from tallybayes.io.table_files import TableFiles
 
 _DETECT = ReadOptions()
@@ -151,13 +155,58 @@ def open_files(
     options: ReadOptions = _DETECT,
     like: InputSchema | None = None,
     classes: Sequence[object] = (),
+    labels: StrPath | None = None,
+    needs_labels: bool = False,
 ) -> TableFiles:
-    """Open files as one table.
+    """Open files as one table, with their labels in another file if `labels` names one.
 
     If a model is to read them, its input schema and its classes settle what would be a guess.
+    `needs_labels` says that no column was named for them, so that a file may be one class's.
     """
     refuse_forked_polars()
     expanded = expand_wildcards([paths] if isinstance(paths, str | os.PathLike) else paths)
     if not expanded:
         raise TallyError("no-table", "no table was given.\nName a file, or - for standard input.")
-    return TableFiles([open_file(path, options, like, classes) for path in expanded], options)
+    if labels is None:
+        files = open_each(expanded, options, like, classes, "needed" if needs_labels else None)
+    else:
+        files = with_labels(
+            open_each(expanded, options, like, classes, "elsewhere"), labels, options
+        )
+    return TableFiles(files, options)
+
+
+# A corner cell such as "decision \ truth" names the rows first, and then the columns.
+_DECISIONS_FIRST = re.compile(r"(?i)(decision|pred|决策|预测|判).*(tru|actual|真实|实际)")
+
+
+def read_loss_matrix(path: StrPath) -> dict[str, dict[str, float]]:
+    """A table with a row for each true label and a column for each decision, as a mapping.
+
+    It is read the other way round if its corner cell says so.
+    """
+    options = ReadOptions(header=True, skip_rows=0, skip_footer=0)
+    file = open_files(path, options).sources[0]
+    if len(file.names) == 1:  # so few rows do not prove that spaces separate, but here they must
+        file = open_files(path, replace(options, separator=" ")).sources[0]
+    headings = file.names[1:]
+    losses: dict[str, dict[str, float]] = {}
+    for chunk in file.chunks:
+        for index, (label, *cells) in enumerate(chunk.cells().iter_rows()):
+            label = trimmed("" if label is None else str(label))
+            try:
+                numbers = [
+                    float(str(cell).replace(file.decimal_hint or ".", ".")) for cell in cells
+                ]
+            except ValueError:
+                numbers = []
+            if not numbers or label in losses:
+                raise TallyError(
+                    "bad-loss-row",
+                    "a row of a loss matrix holds a true label, and a number for each decision.\n"
+                    "Name the decisions in the header, and give each label one full row.",
+                ).at(chunk.place(index))
+            losses[label] = dict(zip(headings, numbers, strict=True))
+    if _DECISIONS_FIRST.search(file.names[0]):
+        return {truth: {row: losses[row][truth] for row in losses} for truth in headings}
+    return losses

@@ -1,29 +1,122 @@
-"""Any input becomes a file that can be read at any offset, from any thread or process."""
+"""Any input becomes a file that can be read at any offset, from any thread or process.
+
+Pipes, compressed files and text that is not UTF-8 are copied to a temporary file.
+"""
 
 import codecs
+import glob
 import os
 import platform
 import re
 import sys
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from importlib import import_module
 from io import BufferedIOBase
+from itertools import filterfalse, islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, NamedTuple
 
 from tallybayes.data.limits import MAX_ROW_BYTES, MAX_UNPACK_RATIO
-from tallybayes.errors import Message, TallyError
-from tallybayes.io.paths import STANDARD_INPUT, Place, StrPath, line_place
+from tallybayes.errors import Message, TallyError, system_reason
+from tallybayes.io.options import ENCODING
 from tallybayes.io.temporary import Temporary, temporary_folder
-from tallybayes.locale.system_errors import system_reason
+
+# Paths as users type them, and places as messages name them
+
+StrPath = str | os.PathLike[str]
+# A file's name, or a phrase such as "sales.csv, line 812".
+Place = str | Message
+STANDARD_INPUT = "-"
+
+
+def expand_wildcards(paths: Iterable[StrPath]) -> list[str]:
+    """Replace each pattern with * or ? by its matches in order, as Windows shells do not.
+
+    A file that has such a name is itself. So is a pattern with no match, to be reported as absent.
+    """
+    expanded = []
+    for given in paths:
+        path = os.fspath(given)
+        is_pattern = ("*" in path or "?" in path) and not os.path.lexists(path)
+        # Square brackets are common in the names of downloads, so they stand for themselves.
+        matches = glob.glob(path.replace("[", "[[]"), recursive=True) if is_pattern else []  # noqa: PTH207
+        expanded += sorted(matches) or [path]
+    return expanded
+
+
+def line_place(file: Place, line: int) -> Message:
+    return Message("line", "{file}, line {line}", file=file, line=line)
+
+
+def row_place(file: Place, row: int) -> Message:
+    return Message("row", "{file}, row {row}", file=file, row=row)
+
+
+# Folders of documents
+
+_SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
+
+
+class Documents(NamedTuple):
+    """A folder's files, each with the name of its class's folder."""
+
+    labelled: list[tuple[Path, str]]
+    # False if the folder is itself one class's.
+    has_classes: bool
+    # The files that lie beside the classes' folders.
+    skipped: list[Path]
+
+
+def list_documents(folder: Path) -> Documents:
+    try:
+        entries = _visible(folder)
+        loose = [path for path in entries if path.is_file()]
+        labelled = [
+            (path, printable(subfolder.name))
+            for subfolder in entries
+            if subfolder.is_dir()
+            for path in _files_within(subfolder)
+        ]
+    except OSError as error:
+        raise unreadable(error.filename or str(folder), error) from error
+    # A few loose files are notes, such as a README. If they are most, this is one class's folder.
+    if len(labelled) > len(loose):
+        return Documents(labelled, True, loose)
+    paths = loose + [path for path, _ in labelled]
+    return Documents([(path, printable(folder.resolve().name)) for path in paths], False, [])
+
+
+def _visible(folder: Path) -> list[Path]:
+    return sorted(
+        path
+        for path in folder.iterdir()
+        if not path.name.startswith(".") and path.name.lower() not in _SYSTEM_FILES
+    )
+
+
+def _files_within(folder: Path) -> list[Path]:
+    files = []
+    for path in _visible(folder):
+        if path.is_file():
+            files.append(path)
+        elif path.is_dir() and not path.is_symlink():  # a link could lead in a circle
+            files += _files_within(path)
+    return files
+
+
+def printable(name: Path | str) -> str:
+    """A name whose bytes are not UTF-8, as from a zip made elsewhere, with those spelled out."""
+    return str(name).encode(errors="backslashreplace").decode()
+
+
+# Bytes
 
 BLOCK_BYTES = 1 << 20
+_PACKED_BYTES = 1 << 16
 # A compressed file may unpack to this much, however small it is.
 FREE_UNPACKED_BYTES = 100_000_000
-# The standard library's module for each kind of compressed file, and how such a file starts.
-_COMPRESSIONS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh[1-9]1AY&SY", "lzma": rb"\xfd7zXZ\0"}
+_COMPRESSED = re.compile(rb"(?P<gzip>\x1f\x8b)|(?P<bzip2>BZh[1-9]1AY&SY)|(?P<xz>\xfd7zXZ\0)")
 
 # Copies share a folder, and so one lock, for as long as any is in use. By process, for forks.
 _copy_folders: weakref.WeakValueDictionary[int, Temporary] = weakref.WeakValueDictionary()
@@ -114,11 +207,8 @@ def store(path: StrPath) -> StoredFile:
                 stored = store_copy(_blocks(pipe), label)
     except OSError as error:
         raise unreadable(label, error) from error
-    opening = stored.read(0, 10)
-    for module, signature in _COMPRESSIONS.items():
-        if re.match(signature, opening):
-            return store_copy(_unpacked_blocks(stored, module), label)
-    return stored
+    packed = _COMPRESSED.match(stored.read(0, 10))
+    return store_copy(_unpacked_blocks(stored, packed.lastgroup), label) if packed else stored
 
 
 def store_copy(blocks: Iterable[bytes], label: Place) -> StoredFile:
@@ -149,20 +239,43 @@ def _with_line_ends(blocks: Iterable[bytes], label: Place) -> Iterator[bytes]:
         yield block
 
 
-def _unpacked_blocks(stored: StoredFile, module: str) -> Iterator[bytes]:
+def _unpacked_blocks(stored: StoredFile, method: str | None) -> Iterator[bytes]:
+    import bz2
+    import gzip
     import lzma
     import zlib
 
     try:
-        with stored.path.open("rb") as packed, import_module(module).open(packed) as file:
-            for block in _blocks(file):
-                check_unpacked_size(file.tell(), packed.tell(), stored.label)
+        with stored.path.open("rb") as packed:
+            new = bz2.BZ2Decompressor if method == "bzip2" else lzma.LZMADecompressor
+            unpacked = 0
+            for block in _blocks(gzip.open(packed)) if method == "gzip" else _streams(packed, new):  # noqa: SIM115
+                unpacked += len(block)
+                check_unpacked_size(unpacked, packed.tell(), stored.label)
                 yield block
     except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
         raise TallyError(
             "cannot-unpack",
             "the compressed file is damaged or cut short.\nCopy or download it again.",
         ).at(stored.label) from error
+
+
+def _streams(packed: IO[bytes], new_decompressor: Callable[[], Any]) -> Iterator[bytes]:
+    """Every stream of a bzip2 or xz file.
+
+    `bz2.open` and `lzma.open` take a later stream that is damaged for trailing data, and stop.
+    """
+    data = b""
+    while data := data or packed.read(_PACKED_BYTES):
+        if not (data := data.lstrip(b"\0")):  # Zeros may pad a stream.
+            continue
+        stream = new_decompressor()
+        while not stream.eof:
+            if stream.needs_input and not (data := data or packed.read(_PACKED_BYTES)):
+                raise EOFError
+            yield stream.decompress(data, BLOCK_BYTES)
+            data = b""
+        data = stream.unused_data
 
 
 def check_unpacked_size(unpacked: int, packed: int, label: Place) -> None:
@@ -200,3 +313,84 @@ def unreadable(label: Place, error: OSError) -> TallyError:
             reason=system_reason(error),
         )
     return fault.at(label)
+
+
+# Text
+
+# Unicode, and the code pages in which Windows saves text. Rarer ones only add wrong guesses.
+_ENCODINGS = (
+    *("utf-8", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "big5hkscs", "cp932", "cp949"),
+    *("cp874", *(f"cp{page}" for page in range(1250, 1257))),
+)
+_SEARCHED_BYTES, _SEARCHED_LINES = 8 << 20, 2000
+# Line ends, separators and numbers. A digit after a high byte may be part of a GB18030 character.
+_BETWEEN_CELLS = re.compile(rb"[\n\t,;\x1a]+|(?<![\x80-\xff])[0-9]+")
+# A few accents or a pound sign fit many code pages, and chardet is then less sure than this.
+_LEAST_CONFIDENCE = 0.025
+
+
+def guess_encoding(data: bytes) -> str:
+    """UTF-8, or else what chardet says. Where neither fits, reading as UTF-8 names the line."""
+    if b"\0" not in data[:1024]:  # which UTF-16 has
+        if data.isascii():
+            return "utf-8"
+        # A table's numbers would drown out its few words.
+        lines = islice(filterfalse(bytes.isascii, data.splitlines()), _SEARCHED_LINES)
+        cells = dict.fromkeys(_BETWEEN_CELLS.split(b"\n".join(lines)))
+        data = b"\n".join(filterfalse(bytes.isascii, cells)) + b"\n"
+        text = data.decode(errors="replace")
+        if 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
+            return "utf-8"  # perhaps with a few bad bytes
+    import chardet
+
+    found = chardet.detect(
+        data, include_encodings=_ENCODINGS, no_match_encoding="utf-8", compat_names=False
+    )
+    if found["encoding"] and found["confidence"] >= _LEAST_CONFIDENCE:
+        return found["encoding"]
+    return "utf-8" if re.search(rb"[\x80-\xff]{4}", data) else "cp1252"
+
+
+def as_utf8(stored: StoredFile, encoding: str | None) -> tuple[StoredFile, str]:
+    """The text in UTF-8, and the encoding that it was read in."""
+    name = codecs.lookup(encoding or guess_encoding(stored.read(0, _SEARCHED_BYTES))).name
+    if name in ("utf-8", "utf-8-sig"):
+        return stored, "utf-8"
+
+    def converted() -> Iterator[bytes]:
+        line = 1
+        try:
+            for text in codecs.iterdecode(stored.blocks(), name):
+                line += text.count("\n")
+                yield text.encode()
+        except UnicodeError as error:
+            before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
+            raise undecodable(line_place(stored.label, line + before.count(b"\n")), name) from error
+
+    return store_copy(converted(), stored.label), name
+
+
+def read_text(stored: StoredFile, encoding: str | None = None) -> str:
+    """The whole of a file that is small enough to hold."""
+    data = stored.read(0, stored.size)
+    try:
+        # Collections of mail hold a few files in no proper encoding, whose other words still count.
+        text = data.decode(encoding) if encoding else data.decode(guess_encoding(data), "replace")
+    except UnicodeError as error:
+        raise undecodable(stored.label, str(encoding)) from error
+    return text.removeprefix("\ufeff")
+
+
+def read_words(path: StrPath) -> list[str]:
+    """The words of a text file, one to a line or with spaces between them."""
+    return read_text(store(path)).split()
+
+
+def undecodable(place: Place, encoding: str = "UTF-8") -> TallyError:
+    return TallyError(
+        "undecodable",
+        "this is not {encoding} text.\n"
+        "Name the file's encoding with {option}, or save it as CSV in UTF-8.",
+        encoding=encoding,
+        option=ENCODING,
+    ).at(place)

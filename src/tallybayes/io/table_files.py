@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from tallybayes.data.inference.rule import Given
+from tallybayes.data.kinds import TYPE_OF_KIND
 from tallybayes.data.names import match_names
 from tallybayes.data.schema import Column, ColumnType
 from tallybayes.errors import TallyError, not_found
 from tallybayes.io.chunks import OpenFile
-from tallybayes.io.column_rules import Given
-from tallybayes.io.options import HEADER, NO_HEADER, ReadOptions
-from tallybayes.io.type_scan import MatchedFile
-from tallybayes.io.typed_files import TypedFiles
+from tallybayes.io.options import ENCODING, HEADER, NO_HEADER, ReadOptions
+from tallybayes.io.typed_files import MatchedFile, TypedFiles
 
 
 class TableFiles:
@@ -49,18 +49,24 @@ class TableFiles:
         only: Sequence[str] | None = None,
         layouts: Sequence[Sequence[str]] = (),
         max_rows: int | None = None,
+        kinds: Mapping[str, str] | None = None,
+        is_alone: bool = False,
     ) -> TypedFiles:
         """Decide how to read each column.
 
         `types` forces types. `like` reads columns by a model's rules, and under its names.
         `only` limits which other columns are read. A model's columns never raise `Retype`.
         If there is no header, they stand as in the first of the `layouts` that is as wide.
-        No part has more than `max_rows` rows.
+        No part has more than `max_rows` rows. `kinds` are the user's, by the table's names, and
+        `is_alone` says that there is only one column to learn from.
         """
         self._add_implied_zeros([column.name for column in like])
         wanted = self.names if only is None else self.find(only)
-        types = types or {}
-        given: dict[str, Given] = {name: self.sources[0].types.get(name) for name in wanted}
+        types, kinds, declared = types or {}, kinds or {}, self.sources[0].types
+        given: dict[str, Given] = {
+            name: None if TYPE_OF_KIND.get(kinds.get(name, "")) else declared.get(name)
+            for name in wanted
+        }
         given |= dict(zip(self.find(list(types)), types.values(), strict=True))
         given |= dict(zip(self.find_like(like, layouts), like, strict=True))
         given = {name: given[name] for name in self.names if name in given}
@@ -73,7 +79,7 @@ class TableFiles:
                 smaller = [part for chunk in file.chunks for part in chunk.split(max_rows)]
                 file = replace(file, chunks=smaller)
             files.append(MatchedFile(file, own_names))
-        return TypedFiles(files, self.names, given, self.options)
+        return TypedFiles(files, self.names, given, kinds, self.options, is_alone)
 
     def refuse_unreadable(self, names: Iterable[str]) -> None:
         """Raise the error of any of these columns that a file does not hold in full."""
@@ -94,6 +100,15 @@ class TableFiles:
         first = self.sources[0]
         error = not_found("column", name, self.names, first.label)
         fields = error.fields | {"error": error.message}
+        if first.guessed_encoding:
+            error = TallyError(
+                "no-such-column",
+                "{error} The file was read as {encoding}; if names look wrong, pass {option}.",
+                **fields,
+                encoding=first.guessed_encoding,
+                option=ENCODING,
+            )
+            fields = fields | {"error": error.message}
         if not first.has_header:
             return TallyError(
                 "no-such-column",

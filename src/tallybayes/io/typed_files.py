@@ -1,79 +1,149 @@
-"""Files with a rule for each column, cut into parts that can be read apart."""
+"""Files with a rule for each column, cut into parts that can be read apart.
 
+The columns come from the one rule in `data.inference`. A large file is profiled from a sample,
+and each part checks the result as it is read.
+"""
+
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, cast
 
+import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
-from tallybayes.data.schema import NUMERIC_TYPES, Column, Retype
-from tallybayes.data.spelling import merged_spellings, spelling_note
-from tallybayes.data.values import are_booleans
-from tallybayes.errors import Message
-from tallybayes.io.column_findings import column_findings
-from tallybayes.io.column_rules import ColumnRule, Given, make_rules, refuse_unclear_decimals
-from tallybayes.io.options import ReadOptions
-from tallybayes.io.paths import Place
-from tallybayes.io.type_scan import MatchedFile, TypeScan
-from tallybayes.io.typed_chunk import Distinct, TypedChunk
+from tallybayes.data.floats import bad_number, marked_values
+from tallybayes.data.inference.profiling import profile_columns
+from tallybayes.data.inference.rule import (
+    MANY_VALUES,
+    CellProfile,
+    Given,
+    Hints,
+    agreed_style,
+    century_finding,
+    detect_type,
+    holds_codes,
+    infer_columns,
+    misses_cells,
+)
+from tallybayes.data.inference.text_detection import TEXT_SAMPLE
+from tallybayes.data.kinds import TYPE_OF_KIND
+from tallybayes.data.limits import MAX_CELL_LENGTH
+from tallybayes.data.parsing import (
+    MOST_DIGITS,
+    as_vectors,
+    complaint,
+    first_unread,
+    has_unread,
+    is_code,
+    is_dotted_code,
+    parse,
+    parse_numbers,
+    series_numbers,
+    standard,
+    style_flag,
+    without,
+    without_markers,
+)
+from tallybayes.data.schema import DECIMAL_MARKS, NUMERIC_TYPES, Column, Retype
+from tallybayes.data.schema import MISSING as MARKERS
+from tallybayes.data.spelling import folded, merged_spellings, spelling_notes
+from tallybayes.errors import Message, Option, TallyError, translatable
+from tallybayes.io import chunks
+from tallybayes.io.chunks import Chunk, OpenFile, Wanted, cell_too_long
+from tallybayes.io.options import DATE_ORDER, DECIMAL, KIND, MISSING, ReadOptions
+from tallybayes.io.storage import Place
+
+# So many words and nothing else, from all over the file, make a column categories beyond doubt.
+_PLENTY_OF_WORDS = 100
+_FEW_VALUES = 1000
+_LONGEST_MARKER = 32  # bytes, with any spaces around it
+
+# Each category column's distinct values, or None if they are not few.
+Distinct = dict[str, list[str] | None]
+
+
+class MatchedFile(NamedTuple):
+    """One file of a table, with its own name for each of the table's columns that it has."""
+
+    file: OpenFile
+    own_names: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class ColumnRule:
+    """A column, with what its profile says about the quickest safe way to read it."""
+
+    column: Column
+    # Whether its type was detected, and not given.
+    is_detected: bool
+    # Whether it comes from a sample. A cell that contradicts it then raises `Retype`.
+    is_guessed: bool
+    # For categories: whether they seem to be few.
+    repeats: bool = False
+    # For numbers, dates and times: whether "-", "None" and the like are known to be missing values.
+    placeholders: bool = True
+    # For numbers: whether to try Int64 first,
+    whole: bool = False
+    # whether nothing told the decimal mark, in a file that gives no reason to assume one,
+    needs_decimal: bool = False
+    # and the type that the parser can give directly, if every cell seen was a plain number.
+    parsed_as: pl.DataType | None = None
 
 
 class TypedFiles:
-    """The rules of a large file are guessed from a sample, and each part checks them as it is read.
-
-    If a part raises `Retype`, call `settle` and start again.
-    """
+    """The files' `columns` and `parts`. If a part raises `Retype`, `settle` and start again."""
 
     def __init__(
         self,
         files: Sequence[MatchedFile],
         names: Sequence[str],
         given: Mapping[str, Given],
+        kinds: Mapping[str, str],
         options: ReadOptions,
+        is_alone: bool,
     ) -> None:
-        self._files, self._names, self._given, self._options = files, names, given, options
-        types = {
-            name: known.type if isinstance(known, Column) else known
-            for name, known in given.items()
-        }
-        self._use(TypeScan(files, types, options).sampled())
-
-    def _use(self, scan: TypeScan) -> None:
-        hints = {matched.file.decimal_hint for matched in self._files}
-        decimal_hint = hints.pop() if len(hints) == 1 else None
-        rules = make_rules(scan, self._given, self._options, decimal_hint)
-        guessed = [
-            name
-            for name, known in self._given.items()
-            if not (scan.is_complete or isinstance(known, Column))
-        ]
-        if any(rules[name].has_faults for name in guessed):
-            self._use(scan.completed())
-            return
-        refuse_unclear_decimals(rules, scan.profiles, self._files[0].file.label)
-
-        self._scan = scan
-        self.columns = [rule.column for rule in rules.values()]
-        # The table's names for the columns whose every cell is a number, a date or a time.
-        self.numeric = {name for name, rule in rules.items() if rule.column.type in NUMERIC_TYPES}
-        self.estimated_rows = scan.estimated_rows
-        self.parts = list(self._parts(rules, frozenset(guessed)))
-        detected = {name for name, known in self._given.items() if known is None}
-        self.notes = self._notes(column_findings(rules, scan.profiles, detected, self._options))
+        self._files, self._names, self._options = files, names, options
+        self._given, self._kinds = given, kinds
+        # The columns whose strings need no profile, as they are known to be categories or text.
+        self._words = {name for name in given if self._needed_type(name) in ("category", "text")}
+        marks = {file.decimal_hint for file, _ in files}
+        self._doubts_point = marks == {","} and not options.decimal
+        is_typed = all(file.is_typed for file, _ in files)
+        point = "." if marks == {"."} else None
+        self._hints = Hints(is_typed, is_alone, options.decimal, options.date_order, point)
+        self._profiles = {name: CellProfile() for name in given}
+        self._profiled_rows = self.estimated_rows = 0
+        self._is_complete = False
+        if not (self._profile_sample() and self._infer()):
+            self.settle()
 
     def settle(self) -> None:
         """Type the files from all of their rows, after which no part raises `Retype`."""
-        if not self._scan.is_complete:
-            self._use(self._scan.completed())
-
-    def holds_booleans(self, name: str) -> bool:
-        profile = self._scan.profiles.get(name)
-        is_written = profile and not profile.counts["plain"] and are_booleans(profile.sample)
-        return bool(is_written) or self._scan.dtypes.get(name) == pl.Boolean
+        if self._is_complete:
+            return
+        # Where the sample shows decimal points beyond doubt, the parser can do the counting.
+        floats = {
+            name: pl.Float64()
+            for name, profile in self._profiles.items()
+            if profile.counts["plain"] > profile.counts[","]
+            and not (profile.counts["other"] or profile.counts["dotted_code"])
+        }
+        self._profiles = {name: CellProfile() for name in self._given}
+        self._profiled_rows = 0
+        for file, own_names in self._files:
+            self._profile(file.chunks, own_names, {} if self._options.missing else floats)
+        self._is_complete, self.estimated_rows = True, self._profiled_rows
+        self._infer()
 
     def refuse_unusable(self) -> None:
         """Raise the error of any column whose values no model can use, such as a struct."""
-        if errors := list(self._scan.unusable.values()):
-            raise errors[0].at(self._files[0].file.label)
+        for profile in self._profiles.values():
+            if profile.unusable:
+                raise profile.unusable.at(self._files[0].file.label)
 
     def collect(self) -> pl.DataFrame:
         """The whole table, with spellings merged. `columns` and `notes` then describe it."""
@@ -90,48 +160,141 @@ class TypedFiles:
                 table.replace_column(index, self._merged(cells, column.name).alias(column.name))
         return table
 
-    def _read_all(self) -> tuple[list[pl.DataFrame], list[Distinct]]:
+    def _read_all(self) -> tuple[tuple[pl.DataFrame, ...], tuple[Distinct, ...]]:
         # Two at a time, so that one is parsed while the other is fetched and checked.
         with ThreadPoolExecutor(2) as pool:
-            results = list(pool.map(TypedChunk.read_with_distinct, self.parts))
-        return [frame for frame, _ in results], [distinct for _, distinct in results]
+            frames, distinct = zip(
+                *pool.map(TypedChunk.read_with_distinct, self.parts), strict=True
+            )
+        return frames, distinct
 
     def _merged(self, cells: pl.Series, name: str) -> pl.Series:
         values, counts = cells.drop_nulls().value_counts().get_columns()
-        if not (mapping := merged_spellings(values.to_list(), counts.to_list())):
-            return cells
-        if (note := spelling_note(name, mapping)) not in self.notes:
-            self.notes.append(note)
-        return cells.replace(mapping)
+        mapping = merged_spellings(values.to_list(), counts.to_list())
+        self.notes += [note for note in spelling_notes(name, mapping) if note not in self.notes]
+        return cells.replace(mapping) if mapping else cells
 
-    def _parts(
-        self, rules: Mapping[str, ColumnRule], guessed: frozenset[str]
-    ) -> Iterator[TypedChunk]:
-        start = 0
+    # From cells to profiles
+
+    def _profile_sample(self) -> bool:
+        """Profile a bounded sample, which for small files is everything. False at a fault."""
+        step = math.ceil(len(self._files) / chunks.SAMPLES)
+        for index, (file, own_names) in enumerate(self._files):
+            if index % step == 0:
+                sample = [file.sample] if file.sample else file.chunks
+                try:
+                    rows_per_size = self._profile(sample, own_names, {}) / _size(sample)
+                except TallyError:
+                    if not file.sample:
+                        raise
+                    return False  # A sample's rows have no true line numbers.
+            self.estimated_rows += round(_size(file.chunks) * rows_per_size)
+        self._is_complete = step == 1 and not any(file.sample for file, _ in self._files)
+        return True
+
+    def _profile(self, some: Sequence[Chunk], own_names: Mapping[str, str], floats: Wanted) -> int:
+        """Add chunks to the profiles, and return their number of rows."""
+        before, work = self._profiled_rows, partial(self._profile_chunk, own_names, floats)
+        with ThreadPoolExecutor(2) as pool:
+            for rows, profiles in (pool.map if len(some) > 1 else map)(work, some):
+                self._profiled_rows += rows
+                for name, profile in profiles.items():
+                    self._profiles[name].add(profile)
+        return self._profiled_rows - before
+
+    def _profile_chunk(
+        self, own_names: Mapping[str, str], floats: Wanted, chunk: Chunk
+    ) -> tuple[int, dict[str, CellProfile]]:
+        frame = chunk.cells({own_names[name]: floats.get(name) for name in self._given})
+        columns = {name: frame.get_column(own_names[name]) for name in self._given}
+        wanted = {
+            name: cells
+            for name, cells in columns.items()
+            if name not in self._words or cells.dtype.is_nested()
+        }
+        rule = Column("", "date", date_order=self._options.date_order)
+        return frame.height, profile_columns(wanted, self._with_options(rule))
+
+    # From profiles to rules
+
+    def _infer(self) -> bool:
+        """Set the columns, the parts and the notes. False if that takes more than the sample."""
+        inferred = infer_columns(self._profiles, self._given, self._kinds, self._hints)
+        columns = {name: self._with_options(column, name) for name, column in inferred.items()}
+        numbers = (self._profiles[name] for name in columns if columns[name].type == "number")
+        lacks_mark = self._doubts_point and not agreed_style(numbers, DECIMAL_MARKS)
+        rules = {name: self._rule(name, column, lacks_mark) for name, column in columns.items()}
+        for name, rule in rules.items():
+            profile = self._profiles[name]
+            is_unclear = rule.needs_decimal and profile.counts["unclear"] > 0
+            # A unit must be that of every cell, and a century must suit them all.
+            needs_all = rule.column.units or profile.short_years
+            if rule.is_guessed and (is_unclear or needs_all or misses_cells(rule.column, profile)):
+                return False
+            if is_unclear:
+                raise _unclear_decimal(name, profile).at(self._files[0].file.label)
+
+        self.columns = list(columns.values())
+        # The table's names for the columns whose every cell is a number, a date or a time.
+        self.numeric = {name for name, column in columns.items() if column.type in NUMERIC_TYPES}
+        self.parts, start = [], 0
         for file, own_names in self._files:
             names = {name: own_names.get(name) for name in self._names}
             for chunk in file.chunks:
-                yield TypedChunk(chunk, start, rules, names, guessed, self._scan.is_declared)
+                self.parts.append(TypedChunk(chunk, start, rules, names, self._hints.is_typed))
                 start += chunk.size
+        self.notes = _notes(self._files, _findings(rules, self._profiles, self._options))
+        return True
 
-    def _notes(self, about_columns: list[Message]) -> list[Message]:
-        """One note for each way in which files were saved."""
-        labels: dict[tuple[Message, ...], list[Place]] = {}
-        for file, _ in self._files:
-            labels.setdefault((*file.findings, *about_columns), []).append(file.label)
-        return [
-            Message(
-                "how-read", "{files}: {findings:join}.", files=_file_names(same), findings=findings
-            )
-            for findings, same in labels.items()
-            if findings
-        ]
+    def _needed_type(self, name: str) -> str | None:
+        known = self._given[name]
+        if isinstance(known, Column):
+            return known.type
+        return known or TYPE_OF_KIND.get(self._kinds.get(name, ""))
+
+    def _with_options(self, column: Column, name: str = "") -> Column:
+        """The column with the markers and spellings that the user and the files declare."""
+        options, kept, fold = self._options, list[str](), not self._options.case_sensitive
+        if not isinstance(self._given.get(name), Column):
+            files = ((file, own_names.get(name, "")) for file, own_names in self._files)
+            values = {value for file, own in files for value in file.values.get(own, ())}
+            kept = [marker for marker in MARKERS if marker and marker in values]
+            fold = fold and len(set(map(folded, values))) == len(values)
+            column = replace(column, fold=fold and column.type == "category", written=True)
+        return replace(
+            column,
+            missing=tuple(dict.fromkeys((*column.missing, *options.missing))),
+            not_missing=tuple(dict.fromkeys((*column.not_missing, *options.not_missing, *kept))),
+        )
+
+    def _rule(self, name: str, column: Column, lacks_mark: bool) -> ColumnRule:
+        profile, is_from_model = self._profiles[name], isinstance(self._given[name], Column)
+        counts, is_detected = profile.counts, self._needed_type(name) is None
+        is_guessed = not (self._is_complete or is_from_model)
+        if column.type not in NUMERIC_TYPES:
+            words = counts["filled"] - counts["placeholder"]
+            has_plenty = words >= min(_PLENTY_OF_WORDS, self._profiled_rows / 2)
+            is_settled = has_plenty and not (counts["number"] or counts["date"] or counts["time"])
+            is_category = column.type == "category"
+            may_change = is_category and is_detected and not (is_settled or profile.stored)
+            repeats = is_category and len(profile.sample) < TEXT_SAMPLE
+            return ColumnRule(column, is_detected, is_guessed and may_change, repeats)
+
+        placeholders = not (is_guessed and is_detected) or counts["placeholder"] > 0
+        rule = partial(ColumnRule, column, is_detected, is_guessed, placeholders=placeholders)
+        if column.type != "number" or column.units:
+            return rule(needs_decimal=lacks_mark and bool(column.units) and not is_from_model)
+        is_whole = counts["whole"] == counts["number"]
+        needs_decimal = lacks_mark and counts["."] == counts[","] and not is_from_model
+        parsed_as: pl.DataType | None = None
+        if counts["plain"] > 0 and not counts["other"] and not column.missing:
+            has_point = column.decimal == "." and not needs_decimal
+            parsed_as = pl.Int64() if is_whole else pl.Float64() if has_point else None
+        return rule(whole=is_whole, needs_decimal=needs_decimal, parsed_as=parsed_as)
 
 
-def _file_names(labels: Sequence[Place]) -> Place:
-    if len(labels) == 1:
-        return labels[0]
-    return Message("files", "{first} and {more:,} more", first=labels[0], more=len(labels) - 1)
+def _size(some: Sequence[Chunk]) -> int:
+    return max(sum(chunk.size for chunk in some), 1)
 
 
 def _may_vary(cells: pl.Series, seen: Iterable[list[str] | None]) -> bool:
@@ -142,3 +305,308 @@ def _may_vary(cells: pl.Series, seen: Iterable[list[str] | None]) -> bool:
         return bool(merged_spellings(values, [1] * len(values)))
     # Identifiers in one case, with no spaces or full stops, have only one spelling each.
     return all(cells.str.contains(f"[^-_0-9{case}]").any() for case in ("A-Z", "a-z"))
+
+
+# Reading a part
+
+
+@dataclass(frozen=True)
+class TypedChunk:
+    """Rows that can be read apart from the others, in any thread or process.
+
+    Series methods are used throughout: a query costs more to start than these take to run.
+    """
+
+    chunk: Chunk
+    # Adding a row's index to this gives a number that no other row has.
+    start: int
+    # By the names of the whole table. `names` gives this file's name for each, or None.
+    rules: Mapping[str, ColumnRule]
+    names: Mapping[str, str | None]
+    # Whether the file could have held numbers, so that its strings were meant as strings.
+    is_typed: bool
+
+    def read(self, for_batch: bool = False) -> pl.DataFrame:
+        """The typed columns. A number column is Int64 where this chunk allows, else Float64."""
+        return self.read_with_distinct(for_batch)[0]
+
+    def read_with_distinct(self, for_batch: bool = False) -> tuple[pl.DataFrame, Distinct]:
+        """The typed columns, and the categories that were seen on the way."""
+        wanted = {str(self.names[name]): rule.parsed_as for name, rule in self.rules.items()}
+        return self._typed(self.chunk.cells(wanted), for_batch)
+
+    def read_with_cells(self) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Every column as written, and the typed columns, for a batch to read."""
+        cells = self.chunk.cells({own: None for own in self.names.values() if own is not None})
+        empty = pl.repeat(None, cells.height, dtype=pl.String, eager=True)
+        written = {name: empty if own is None else cells[own] for name, own in self.names.items()}
+        return pl.DataFrame(written), self._typed(cells, for_batch=True)[0]
+
+    def _typed(self, frame: pl.DataFrame, for_batch: bool) -> tuple[pl.DataFrame, Distinct]:
+        typed, doubted = {}, {}
+        distinct: Distinct = {}
+        for name, rule in self.rules.items():
+            # Unnamed, because even on a Series polars takes a name such as ^a$ for a pattern.
+            column, cells = rule.column, frame.get_column(str(self.names[name])).alias("")
+            if cells.dtype in (pl.Categorical, pl.Enum, pl.Null):
+                cells = cells.cast(pl.String)
+            if column.type in NUMERIC_TYPES:
+                cells = _without_marked(self._values(cells, rule), column)
+                if for_batch and cells.dtype == pl.Float64 and not math.isfinite(cells.sum()):
+                    self._refuse_infinity(cells, column)
+            elif column.type == "vector":
+                cells = self._vectors(cells, rule)
+            elif cells.dtype == pl.String:
+                if rule.is_guessed:
+                    doubted[name] = cells
+                # A batch finds the usual markers as it codes the cells, which saves a hashing.
+                if for_batch and column.type == "category" and column.written:
+                    self._checked_lengths(cells)
+                else:
+                    few = distinct[column.name] = _few_values(cells) if rule.repeats else None
+                    cells = self._words(cells, column, few)
+            typed[column.name] = cells
+        if doubted:
+            markers_from = self.rules[next(iter(doubted))].column
+            for name, profile in profile_columns(doubted, markers_from).items():
+                if detect_type(profile, self.is_typed) != "category":
+                    raise Retype(name)
+        return pl.DataFrame(typed) if typed else pl.DataFrame(height=frame.height), distinct
+
+    def _words(self, cells: pl.Series, column: Column, few: list[str] | None) -> pl.Series:
+        """Categories or texts without their missing markers, which most columns do not have."""
+        markers = column.missing_markers()
+        if few is None or any(len(cell.encode()) > MAX_CELL_LENGTH for cell in few):
+            short = cells.filter(self._checked_lengths(cells) <= _LONGEST_MARKER)
+            has_markers = bool(column.missing) or short.str.strip_chars().is_in(markers).any()
+        else:
+            has_markers = not set(markers).isdisjoint(map(str.strip, few))
+        if has_markers or column.not_missing:
+            return without_markers(cells, column)
+        return cells
+
+    def _checked_lengths(self, cells: pl.Series) -> pl.Series:
+        lengths = cells.str.len_bytes()
+        if cast(int, lengths.max() or 0) > MAX_CELL_LENGTH:
+            raise cell_too_long(self.chunk.place(lengths.arg_max() or 0))
+        return lengths
+
+    def _values(self, cells: pl.Series, rule: ColumnRule) -> pl.Series:
+        """Numbers, dates or times."""
+        column = rule.column
+        if column.type != "number" and cells.dtype.is_numeric():
+            cells = cells.cast(pl.String)  # such as 20240305, or Excel's day numbers
+        if cells.dtype != pl.String:
+            may_be_codes = rule.is_guessed and rule.is_detected and rule.whole
+            if may_be_codes and rule.parsed_as and cast(int, cells.max() or 0) >= 10**MOST_DIGITS:
+                raise Retype(column.name)
+            return standard(cells, column.type)
+
+        # Each step is slower than the last, so it is taken only if cells are still unread.
+        values = _plain_numbers(cells, rule)
+        if values is None or has_unread(cells, values):
+            cells = without(cells, column.missing_markers(rule.placeholders))
+        if rule.whole and (values is None or has_unread(cells, values)):
+            values = parse_numbers(cells, column.decimal)
+        if values is None or has_unread(cells, values):
+            values = parse(cells, column)
+        if rule.is_guessed and (has_unread(cells, values) or _changes_rule(cells, rule)):
+            raise Retype(column.name)
+        return self._checked(cells, values, rule)
+
+    def _vectors(self, cells: pl.Series, rule: ColumnRule) -> pl.Series:
+        if cells.dtype == pl.String:
+            cells = without(cells, [*rule.column.missing_markers(placeholders=True), "[]"])
+        elif cells.dtype == pl.List:
+            cells = pl.select(pl.when(cells.list.len() > 0).then(cells)).to_series()
+        return self._checked(cells, as_vectors(cells, rule.column), rule)
+
+    def _checked(self, cells: pl.Series, values: pl.Series, rule: ColumnRule) -> pl.Series:
+        if has_unread(cells, values):
+            row = first_unread(cells, values)
+            raise _bad_cell(str(cells.slice(row, 1).to_list()[0]), rule).at(self.chunk.place(row))
+        return values
+
+    def _refuse_infinity(self, values: pl.Series, column: Column) -> None:
+        """A term would refuse it too, but could not name the line."""
+        if len(rows := values.is_infinite().arg_true()):
+            raise bad_number(column.name, math.inf).at(self.chunk.place(rows[0]))
+
+
+def _few_values(cells: pl.Series) -> list[str] | None:
+    distinct = cells.unique()
+    return distinct.drop_nulls().to_list() if len(distinct) <= _FEW_VALUES else None
+
+
+def _without_marked(values: pl.Series, column: Column) -> pl.Series:
+    """Null for the values, such as -999, that the user declared missing."""
+    if not (column.missing and (marked := marked_values(column))):
+        return values
+    return values.set(pl.Series(np.isin(series_numbers(values, column), marked)), None)
+
+
+def _plain_numbers(cells: pl.Series, rule: ColumnRule) -> pl.Series | None:
+    """The numbers that need no cleaning, if a cast can be trusted with this column."""
+    column = rule.column
+    if column.type != "number" or (column.decimal == "," and not rule.whole):
+        return None
+    return standard(cells.cast(pl.Int64 if rule.whole else pl.Float64, strict=False), "number")
+
+
+def _changes_rule(cells: pl.Series, rule: ColumnRule) -> bool:
+    """Whether numbers turn out to include codes, or marks that need a meaning."""
+    if rule.needs_decimal and cells.str.contains("[.,]").any():
+        return True
+    if not rule.is_detected or rule.column.type != "number":
+        return False
+    stripped = pl.lit(cells).str.strip_chars()
+    if not rule.whole:
+        return pl.select(is_dotted_code(stripped).any()).item()
+    suspects = pl.select(stripped.filter(is_code(stripped))).to_series()
+    return suspects.str.contains(r"^[0-9]+$|^0[0-9]+\.").any()
+
+
+# Errors, and the guesses that a user may want to overrule
+
+_PHRASES = {
+    "decimal-commas": (translatable("decimal commas in {names:list} ({option})"), DECIMAL),
+    "thousands-commas": (
+        translatable("commas as thousands separators in {names:list} ({option})"),
+        DECIMAL,
+    ),
+    "some-percent": (
+        translatable(
+            "a percent sign in only some cells of {names:list}, where 12% is 0.12 but 12 is 12"
+        ),
+        None,
+    ),
+    "dmy": (translatable("day first in {names:list} ({option})"), DATE_ORDER),
+    "mdy": (translatable("month first in {names:list} ({option})"), DATE_ORDER),
+    "ymd": (translatable("year first in {names:list} ({option})"), DATE_ORDER),
+    "placeholders": (
+        translatable("placeholders such as - or None as missing in {names:list} ({option})"),
+        KIND,
+    ),
+    "codes": (translatable("codes, not numbers, in {names:list} ({option})"), KIND),
+    "words-among-values": (
+        translatable("words among values, so categories, in {names:list} ({option})"),
+        MISSING,
+    ),
+    "units": (
+        translatable("numbers that do not all have one unit, so categories, in {names:list}"),
+        None,
+    ),
+}
+
+
+def _bad_cell(cell: str, rule: ColumnRule) -> TallyError:
+    column = rule.column
+    fault = complaint(cell, column)
+    if flags := style_flag(cell, column):
+        parameter = (DECIMAL if column.type == "number" else DATE_ORDER).parameter
+        return TallyError(
+            "mixed-styles",
+            "{complaint}\nWrite the whole column in one style, or say which is meant with "
+            "{option}.",
+            complaint=fault,
+            option=Option(flags, parameter),
+        )
+    if column.type == "vector":
+        template = translatable(
+            "{complaint}\nMake every list equally long, or leave the cell empty."
+        )
+        return TallyError("wrong-length", template, complaint=fault)
+    as_missing = Option(f'{MISSING.flag} "{cell[:60]}"', f"missing=[{cell[:60]!r}]")
+    if rule.is_detected:
+        return TallyError(
+            "bad-cell",
+            "{complaint}\nFix the cell, count it as missing with {as_missing}, or read the column "
+            "as categories with {as_categories}.",
+            complaint=fault,
+            as_missing=as_missing,
+            as_categories=Option(
+                f"--kind {column.name}=categorical", f"kinds={{{column.name!r}: 'categorical'}}"
+            ),
+        )
+    return TallyError(
+        "bad-cell",
+        "{complaint}\nFix the cell, or count it as missing with {as_missing}.",
+        complaint=fault,
+        as_missing=as_missing,
+    )
+
+
+def _unclear_decimal(name: str, profile: CellProfile) -> TallyError:
+    return TallyError(
+        "unclear-decimal",
+        "in column {name:q}, {cell:q} could hold a decimal mark or a thousands separator.\n"
+        'Name the decimal mark with {option}: "." or ",".',
+        name=name,
+        cell=profile.unclear_number,
+        option=DECIMAL,
+    )
+
+
+def _notes(files: Sequence[MatchedFile], about_columns: list[Message]) -> list[Message]:
+    """One note for each way in which files were saved."""
+    labels: dict[tuple[Message, ...], list[Place]] = {}
+    for file, _ in files:
+        labels.setdefault((*file.findings, *about_columns), []).append(file.label)
+    return [
+        Message("how-read", "{files}: {findings:join}.", files=_file_names(same), findings=findings)
+        for findings, same in labels.items()
+        if findings
+    ]
+
+
+def _file_names(labels: Sequence[Place]) -> Place:
+    if len(labels) == 1:
+        return labels[0]
+    return Message("files", "{first} and {more:,} more", first=labels[0], more=len(labels) - 1)
+
+
+def _findings(
+    rules: Mapping[str, ColumnRule], profiles: Mapping[str, CellProfile], options: ReadOptions
+) -> list[Message]:
+    names_by_kind: dict[str, list[str]] = {}
+    for name, rule in rules.items():
+        kinds: Iterable[str] = ()
+        if rule.column.type in NUMERIC_TYPES:
+            kinds = _style_guesses(rule.column, profiles[name], options)
+        elif rule.column.type == "category" and rule.is_detected:
+            kinds = _why_not_numbers(profiles[name])
+        for kind in kinds:
+            names_by_kind.setdefault(kind, []).append(name)
+    centuries = (century_finding(rule.column, profiles[name]) for name, rule in rules.items())
+    return [
+        Message(kind, _PHRASES[kind][0], names=names, option=_PHRASES[kind][1])
+        for kind, names in names_by_kind.items()
+    ] + list(filter(None, centuries))
+
+
+def _style_guesses(column: Column, profile: CellProfile, options: ReadOptions) -> Iterator[str]:
+    counts = profile.counts
+    if column.type == "number" and not options.decimal:
+        if column.decimal == "," and counts["whole"] < counts[","]:
+            yield "decimal-commas"
+        elif counts["."] == counts[","] and "," in (profile.unclear_number or ""):
+            yield "thousands-commas"
+    if column.type == "number" and 0 < counts["percent"] < counts["number"]:
+        yield "some-percent"
+    if column.date_order and not options.date_order and counts["clear"] < counts["date"]:
+        yield column.date_order
+    if counts["placeholder"]:
+        yield "placeholders"
+
+
+def _why_not_numbers(profile: CellProfile) -> Iterator[str]:
+    """Why a column that a user may think of as numbers is read as categories."""
+    counts = profile.counts
+    values = counts["number"] + counts["date"]
+    if holds_codes(profile):
+        if len(profile.values) >= MANY_VALUES or counts["dotted_code"]:
+            yield "codes"
+    elif len(profile.values) >= 5 and counts["filled"] / 2 < values < counts["filled"]:
+        yield "words-among-values"
+    elif len(profile.sample) >= MANY_VALUES and profile.units.total() > counts["filled"] / 2:
+        yield "units"

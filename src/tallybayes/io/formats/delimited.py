@@ -1,23 +1,45 @@
 """CSV and its kin: find the dialect and the layout, and cut the rows into chunks."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
+from tallybayes.data.inference.text_detection import count_words
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.limits import MAX_CELL_LENGTH, MAX_ROW_BYTES
 from tallybayes.data.names import match_names
+from tallybayes.data.spelling import Matcher
 from tallybayes.errors import Message
 from tallybayes.io import chunks
 from tallybayes.io.chunks import OpenFile, no_data_rows
-from tallybayes.io.formats.text_file import TextFile
-from tallybayes.io.layout import HEAD_ROWS, Layout, find_layout
-from tallybayes.io.margins import count_footer, footer_finding
-from tallybayes.io.options import ReadOptions
-from tallybayes.io.plain_text import dialect_detection as detection
-from tallybayes.io.plain_text.dialect import Dialect
-from tallybayes.io.plain_text.text_chunks import CsvChunk, CsvSample
+from tallybayes.io.formats.delimited_chunks import CsvChunk
+from tallybayes.io.formats.dialect import (
+    LINES,
+    Dialect,
+    find_quote,
+    find_separator,
+    has_stray_quotes,
+    is_padded,
+    separator_after_label,
+    separator_findings,
+    split_lines,
+    stray_quotes_finding,
+)
+from tallybayes.io.formats.text_file import SAMPLE_LINES, TextFile
+from tallybayes.io.layout import (
+    GAPS,
+    HEAD_ROWS,
+    Layout,
+    Row,
+    count_footer,
+    find_layout,
+    footer_finding,
+    is_surely_header,
+)
+from tallybayes.io.options import NO_SEPARATOR, SEPARATOR, ReadOptions
+from tallybayes.io.storage import BLOCK_BYTES
 
 
 def open_delimited(file: TextFile) -> OpenFile:
@@ -36,26 +58,27 @@ def open_delimited(file: TextFile) -> OpenFile:
 def find_dialect(file: TextFile) -> tuple[Dialect, list[Message]]:
     """The dialect, as the user, the model or else the lines have it, and what to report."""
     lines, options, like = file.sample, file.options, file.like
-    quote = "" if options.quotes is False else detection.find_quote(lines)
+    quote = "" if options.quotes is False else find_quote(lines, file.opening(BLOCK_BYTES))
     if like and like.separator and not options.separator:
         trained_quote = quote if like.quotes or options.quotes else ""
         if _fits_model(lines, like, like.separator, trained_quote):
             options, quote = replace(options, separator=like.separator), trained_quote
 
-    if not options.separator and (separator := detection.separator_after_label(file.first_lines)):
+    may_lack_quotes = not options.separator and quote != "'"
+    if may_lack_quotes and (separator := separator_after_label(file.first_lines)):
         dialect = Dialect(separator, quote="", splits_once=True)
     else:
-        separator = options.separator or detection.find_separator(lines, quote)
-        dialect = Dialect(separator, quote, detection.is_padded(lines, separator, quote))
-    findings = [] if file.options.separator else detection.separator_findings(dialect)
-    if options.quotes is None and detection.has_stray_quotes(file.stored, file.start, dialect):
-        return replace(dialect, quote=""), [*findings, detection.stray_quotes_finding()]
+        separator = options.separator or find_separator(lines, quote)
+        dialect = Dialect(separator, quote, is_padded(lines, separator, quote))
+    findings = [] if file.options.separator else separator_findings(dialect)
+    if options.quotes is None and has_stray_quotes(file.stored, file.start, dialect):
+        return replace(dialect, quote=""), [*findings, stray_quotes_finding()]
     return dialect, findings
 
 
 def _fits_model(lines: Sequence[str], like: InputSchema, separator: str, quote: str) -> bool:
     """Whether the lines start with the model's column names, or all have a width that it knows."""
-    rows = detection.split_lines(lines, separator, quote)
+    rows = split_lines(lines, separator, quote)
     if rows and len(match_names(like.used, rows[0])) == len(like.used) > 1:
         return True
     widths, known = set(map(len, rows)), set(map(len, like.layouts))
@@ -65,11 +88,10 @@ def _fits_model(lines: Sequence[str], like: InputSchema, separator: str, quote: 
 def open_rows(file: TextFile, dialect: Dialect, layout: Layout, start: int) -> OpenFile:
     """The table whose first data row is at this offset."""
     stored = file.stored
-    # A narrow table gets smaller chunks; see `chunks.NARROW`.
-    share = min(max(layout.width / chunks.NARROW, 0.25), 1)
-    cuts = dialect.cuts(stored, start, int(chunks.CHUNK_BYTES * share))
     table = CsvChunk(stored, dialect, start, stored.size, layout)
-    stop, footer = _end_of_table(table, cuts, file.options)
+    parts = table.in_parts(narrowness=min(max(chunks.NARROW / layout.width, 1), 4))
+    cuts = [part.start for part in parts]
+    stop, footer = _end_of_table(table, parts, file.options)
     if stop <= start:
         raise no_data_rows(stored.label, layout.names)
     table = replace(table, stop=stop)
@@ -80,7 +102,7 @@ def open_rows(file: TextFile, dialect: Dialect, layout: Layout, start: int) -> O
         stored.label,
         layout.names,
         table.cut_at(cuts),
-        _sample(table, cuts),
+        table.sample(parts),
         has_header=bool(layout.header),
         decimal_hint="," if dialect.separator == ";" else None,
         findings=[*layout.findings, *footer],
@@ -104,17 +126,17 @@ def _count_filled(table: list[CsvChunk], layout: Layout) -> tuple[Counter[str], 
 
 
 def _end_of_table(
-    table: CsvChunk, cuts: list[int], options: ReadOptions
+    table: CsvChunk, parts: list[CsvChunk], options: ReadOptions
 ) -> tuple[int, list[Message]]:
     """The offset at which the data ends, and the finding if rows below it were left out."""
     stored, length = table.stored, 1 << 12
     while True:
-        start = _row_near(table, cuts, stored.size - length, MAX_CELL_LENGTH)
+        start = table.row_near(parts, stored.size - length, MAX_CELL_LENGTH)
         lines = stored.read(start, stored.size).splitlines(keepends=True)
         tail = list(table.dialect.records(stored, start, lines))
         is_enough = len(tail) > (options.skip_footer or 0) + 1
         is_too_far = length > MAX_ROW_BYTES / 8 and not options.skip_footer
-        if is_enough or is_too_far or start == cuts[0]:
+        if is_enough or is_too_far or start == table.start:
             break
         length *= 8
     rows = [row for _, row in tail]
@@ -129,22 +151,85 @@ def _end_of_table(
     return start + sum(map(len, lines)), [footer_finding(rows[kept:])] if rows[kept:] else []
 
 
-def _sample(table: CsvChunk, cuts: list[int]) -> CsvSample | None:
-    if table.size <= 2 * chunks.SAMPLES * chunks.SAMPLE_BYTES:
+# One message on each line, for a model that reads one column. Commas in it are only text.
+
+# A cell of this many words is a sentence, and no column's name.
+_SENTENCE_WORDS = 5
+# Labels have at most this many words, and at most this share of them are distinct.
+_MOST_LABEL_WORDS, _MOST_DISTINCT_LABELS = 3, 0.7
+_OPEN_CELL = re.compile(r'"(?:[^"]|"")*+')
+# Lines that each hold one cell: in quotes, or else with no comma.
+_CSV_CELLS = re.compile(rf'(?:(?:{_OPEN_CELL.pattern}"|[^",\r\n][^,\r\n]*+)(?:[\r\n]++|\Z))*+')
+
+
+def open_one_column(file: TextFile) -> OpenFile | None:
+    like, options = file.like, file.options
+    if like is None or len(like.used) != 1 or not file.sample:
         return None
-    spans, stop = [], table.start
-    for index in range(chunks.SAMPLES):
-        offset = table.start + table.size * index // chunks.SAMPLES
-        # Looking back only a little is safe here: a sample that does not parse is not used.
-        start = max(stop, _row_near(table, cuts, offset, chunks.SAMPLE_BYTES))
-        stop = table.dialect.next_row(table.stored, start + chunks.SAMPLE_BYTES, start)
-        stop = min(stop, table.stop)
-        spans.append((start, stop))
-    return CsvSample(table.stored, table.dialect, table.start, table.stop, table.layout, (*spans,))
+    if match_names(like.used, [file.sample[0].strip().strip('"')]) and options.header is not False:
+        quotes = _could_be_csv(file.sample) if options.quotes is None else options.quotes
+        header = replace(options, separator=NO_SEPARATOR, quotes=quotes, header=True, skip_rows=0)
+        return open_delimited(replace(file, options=header))
+    dialect, _ = find_dialect(file)
+    if options.header is True or _is_table(file, dialect, like):
+        return None
+
+    finding = Message(
+        "one-column",
+        "each line read whole, as the model's column {name:q} ({option})",
+        name=like.used[0],
+        option=SEPARATOR,
+    )
+    layout = Layout((like.used[0],), width=1, fewest_fields=1, findings=(finding,))
+    is_quoted = any(line.startswith('"') for line in file.sample) and _could_be_csv(file.sample)
+    has_quotes = is_quoted if options.quotes is None else options.quotes
+    lines = Dialect(NO_SEPARATOR) if has_quotes else LINES
+    whole = replace(file, options=replace(options, skip_footer=options.skip_footer or 0))
+    return replace(open_rows(whole, lines, layout, file.start), has_header=True)
 
 
-def _row_near(table: CsvChunk, cuts: list[int], offset: int, longest_cell: int) -> int:
-    if offset <= cuts[0]:
-        return cuts[0]
-    known_row = max(cut for cut in cuts if cut <= offset)
-    return table.dialect.next_row(table.stored, offset, known_row, longest_cell)
+def _is_table(file: TextFile, dialect: Dialect, like: InputSchema) -> bool:
+    """Whether the separator that was found really divides columns, and not clauses or words."""
+    rows = list(dialect.reader(file.sample, strict=False))
+    if any(_is_header_for(like, row, dialect) for row in rows):
+        return True
+    if dialect.separator == "\t":  # prose seldom holds a tab
+        return sum(len(row) > 1 for row in rows) > len(rows) / 2
+    is_trained_separator = like.separator in (None, dialect.separator)
+    if dialect.separator == NO_SEPARATOR or (dialect.separator == " " and not is_trained_separator):
+        return False
+    if like.file_columns[0].type != "text":
+        return True
+    if len(set(map(len, rows))) > 1:
+        return False
+    if is_surely_header(rows[0], rows[1:]):
+        return True
+    layout = next((layout for layout in like.layouts if len(layout) == len(rows[0])), None)
+    if layout and like.target.name in layout:
+        return _are_labels([row[layout.index(like.target.name)] for row in rows], file.classes)
+    return layout is not None and is_trained_separator
+
+
+def _is_header_for(like: InputSchema, row: Row, dialect: Dialect) -> bool:
+    # Split at its spaces, any message may hold the word "text".
+    if dialect.separator == " " and len(match_names(like.header, row)) < len(row):
+        return False
+    return bool(match_names(like.used, row)) and all(
+        count_words(cell) < _SENTENCE_WORDS for cell in row
+    )
+
+
+def _are_labels(cells: Sequence[str], classes: Sequence[object]) -> bool:
+    """Whether most are known classes. If none are known: whether they are short, and recur."""
+    if classes:
+        filled = [cell for cell in cells if cell.strip() not in GAPS]
+        return 2 * (Matcher(classes, fold=True).find(filled) >= 0).sum() >= len(filled)
+    are_short = all(count_words(cell) <= _MOST_LABEL_WORDS for cell in cells)
+    return are_short and len(set(cells)) <= _MOST_DISTINCT_LABELS * len(cells)
+
+
+def _could_be_csv(lines: Sequence[str]) -> bool:
+    """Whether a program may have written this column: commas are in quotes, and quotes pair up."""
+    rest = _CSV_CELLS.sub("", "".join(lines), count=1)
+    # A full sample may end inside a quoted cell.
+    return not rest or (len(lines) == SAMPLE_LINES and _OPEN_CELL.fullmatch(rest) is not None)

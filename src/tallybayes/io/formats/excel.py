@@ -1,38 +1,51 @@
 """Excel sheets. Cells become text, and from there follow the same rules as a CSV file's."""
 
+import datetime as dt
+import posixpath
+import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, reduce
 from itertools import chain, islice
 from typing import TYPE_CHECKING
+from xml.etree import ElementTree
+from zipfile import BadZipFile, ZipFile
 
 import polars as pl
 
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.limits import MAX_SHEET_CELLS
+from tallybayes.data.limits import MAX_SHEET_CELLS, MAX_UNPACK_RATIO, MAX_WORKBOOK_BYTES
 from tallybayes.data.names import match_names
 from tallybayes.errors import Message, TallyError, not_found
 from tallybayes.io.chunks import (
     MemoryChunk,
     OpenFile,
     check_width,
+    memory_chunks,
     no_data_rows,
     rows_per_chunk,
-    text_frame,
 )
-from tallybayes.io.header import Row
-from tallybayes.io.layout import HEAD_ROWS, Layout, find_layout
-from tallybayes.io.margins import count_footer, count_titles, footer_finding, is_blank
+from tallybayes.io.layout import (
+    HEAD_ROWS,
+    Layout,
+    Row,
+    count_footer,
+    count_titles,
+    find_layout,
+    footer_finding,
+    is_blank,
+    numbered_names,
+)
 from tallybayes.io.options import SHEET, ReadOptions
-from tallybayes.io.paths import Place, row_place
-from tallybayes.io.storage import StoredFile
+from tallybayes.io.storage import BLOCK_BYTES, Place, StoredFile, check_unpacked_size, row_place
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
 
+
 _ZIP_SIGNATURE, _XLS_SIGNATURE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_CELLS_AT_ONCE = 100_000
 # Stands for a formula with no result. It reads as a number, so a row of totals is still found.
 _UNCALCULATED = "(0)\u2003"
 
@@ -49,7 +62,9 @@ def open_workbook(stored: StoredFile, options: ReadOptions, like: InputSchema | 
     rows = _rows(sheet, options.skip_rows or 0, uncalculated)
     if not (head := list(islice(rows, HEAD_ROWS))):
         raise no_data_rows(label)
-    frame, numbers = _as_frame(chain(head, rows), width=len(head[0][1]))
+    parts = memory_chunks(label, numbered_names(len(head[0][1])), chain(head, rows))
+    frame = pl.concat(part.frame for part in parts)
+    numbers = pl.Series([number for part in parts for number in part.numbers])
 
     first_rows = [row for _, row in head]
     # A title may be all that a column holds, so the titles are found first.
@@ -91,26 +106,28 @@ def _load(
     stored: StoredFile, wanted: str | int | None
 ) -> tuple["CalamineSheet", set[tuple[int, int]], list[Message]]:
     """The sheet, its cells whose formula has no result, and the finding if it was chosen."""
-    from xml.etree.ElementTree import ParseError
-    from zipfile import BadZipFile, ZipFile
-
     import python_calamine as calamine
 
-    from tallybayes.io.formats import xlsx_checks
-
-    damage = (BadZipFile, ParseError, zlib.error, EOFError, KeyError, OSError, RuntimeError)
+    damage = (
+        BadZipFile,
+        ElementTree.ParseError,
+        zlib.error,
+        EOFError,
+        KeyError,
+        OSError,
+        RuntimeError,
+    )
     try:
         with stored.path.open("rb") as file:
             archive = ZipFile(file) if stored.read(0, 4) == _ZIP_SIGNATURE else None
-            if archive:
-                xlsx_checks.check_archive(archive, stored)
+            empty = _check_archive(archive, stored) if archive else set()
             # From an open file, the format is told by content rather than by extension.
             file.seek(0)
             with calamine.load_workbook(file) as book:
-                sheet, findings = _choose_sheet(book, wanted, stored.label)
+                sheet, findings = _choose_sheet(book, wanted, empty, stored.label)
             if sheet.height * sheet.width > MAX_SHEET_CELLS:
-                raise xlsx_checks.too_many_cells(stored.label)
-            uncalculated = xlsx_checks.uncalculated_cells(archive, sheet.name) if archive else set()
+                raise _too_many_cells(stored.label)
+            uncalculated = _uncalculated_cells(archive, sheet.name) if archive else set()
             return sheet, uncalculated, findings
     except TallyError:
         raise
@@ -127,7 +144,7 @@ def _load(
 
 
 def _choose_sheet(
-    book: "CalamineWorkbook", wanted: str | int | None, label: Place
+    book: "CalamineWorkbook", wanted: str | int | None, empty: Container[str], label: Place
 ) -> tuple["CalamineSheet", list[Message]]:
     from python_calamine import SheetVisibleEnum
 
@@ -145,7 +162,7 @@ def _choose_sheet(
                 chosen = sheet
     if chosen is None:
         raise no_data_rows(label)
-    others = [name for name in names if name != chosen.name]
+    others = [name for name in names if name != chosen.name and name not in empty]
     finding = Message(
         "sheet-chosen",
         "sheet {name:q} read, and not {others:list} ({option})",
@@ -201,17 +218,10 @@ def _text(value: object) -> str:
         return repr(value).removesuffix(".0")
     if isinstance(value, bool):
         return "TRUE" if value else "FALSE"
+    if isinstance(value, dt.timedelta):  # With no days, it would read as a time of day.
+        return str(value) if value.days else f"0 days, {value}"
     # An error such as #N/A keeps its text in `value`.
     return str(getattr(value, "value", value))
-
-
-def _as_frame(rows: Iterator[tuple[int, list[str]]], width: int) -> tuple[pl.DataFrame, pl.Series]:
-    """The rows, with their positions as column names, and their numbers in the sheet."""
-    positions, frames, numbers = list(map(str, range(width))), [], list[int]()
-    while batch := list(islice(rows, _CELLS_AT_ONCE // width + 1)):
-        numbers += (number for number, _ in batch)
-        frames.append(text_frame([row for _, row in batch], positions))
-    return pl.concat(frames), pl.Series(numbers)
 
 
 def _count_filled(frame: pl.DataFrame) -> Sequence[int]:
@@ -239,3 +249,142 @@ def _formula_errors(table: MemoryChunk) -> dict[str, TallyError]:
                 name=cells.name,
             ).at(row_place(table.label, table.numbers[row]))
     return errors
+
+
+# A look at an .xlsx file's XML. calamine allocates the whole rectangle of a sheet, however few of
+# its cells are filled, copies a shared string for each cell that uses it, and gives a formula with
+# no stored result as empty.
+
+# A sheet may span this many cells, however few of them are filled.
+FREE_SHEET_CELLS = 2_000_000
+
+# A cell's start tag, from its address on. An empty cell's ends in />. Tags may have a prefix.
+_CELL = rb""" r=["']([A-Z]{1,3})([0-9]{1,9})["'][^>/]*+>"""
+_FILLED_CELL = re.compile(_CELL)
+_SHARED_INDEX = re.compile(rb"""t=["']s["'][^>/]*+>\s*<(?:\w+:)?v>([0-9]+)<""")
+_FORMULA_CELL = re.compile(
+    _CELL
+    + rb"\s*<(?:\w+:)?f\b(?:[^>]*/>|[^>]*>[^<]*<[^>]*>)"
+    + rb"\s*(?:<(?:\w+:)?v>(?P<result>[^<]*))?"
+)
+_FORMULA_TAG = re.compile(rb"f(?<=[<:]f)[ >/]")
+
+# A cell's row and column, both from 0.
+Cell = tuple[int, int]
+
+
+def _check_archive(archive: ZipFile, stored: StoredFile) -> set[str]:
+    """Refuse a workbook that would take far more memory than its size suggests.
+
+    Returns the names of the sheets that hold nothing.
+    """
+    unpacked = sum(member.file_size for member in archive.infolist())
+    if unpacked > MAX_WORKBOOK_BYTES:
+        raise TallyError(
+            "workbook-too-big",
+            "the workbook unpacks to {size:,} bytes, and the limit is {limit:,}.\n"
+            "Save the sheet as CSV, which has no such limit.",
+            size=unpacked,
+            limit=MAX_WORKBOOK_BYTES,
+        ).at(stored.label)
+    check_unpacked_size(unpacked, stored.size, stored.label)
+    lengths = _shared_string_lengths(archive)
+    sheets = [member for member in archive.namelist() if "worksheets/" in member]
+    filled = {member: _check_sheet(archive, member, lengths, stored) for member in sheets}
+    return {name for name, member in _sheet_members(archive).items() if filled.get(member) == 0}
+
+
+def _check_sheet(archive: ZipFile, member: str, lengths: list[int], stored: StoredFile) -> int:
+    """Returns the number of filled cells."""
+    width = height = filled = text_bytes = 0
+    # A short string costs no more than the XML that refers to it.
+    has_long_strings = max(lengths, default=0) > 100
+    for block in _blocks(archive, member):
+        if cells := _FILLED_CELL.findall(block):
+            letters, numbers = zip(*cells, strict=True)
+            width = max(width, *map(_column_number, set(letters)))
+            height = max(height, *map(int, set(numbers)))
+            filled += len(cells)
+        if width * height > MAX_SHEET_CELLS:
+            raise _too_many_cells(stored.label)
+        if has_long_strings:
+            indexes = map(int, _SHARED_INDEX.findall(block))
+            text_bytes += sum(lengths[index] for index in indexes if index < len(lengths))
+            check_unpacked_size(text_bytes, stored.size, stored.label)
+    if width * height > max(FREE_SHEET_CELLS, MAX_UNPACK_RATIO * filled):
+        raise _too_many_cells(stored.label)
+    return filled
+
+
+def _too_many_cells(label: Place) -> TallyError:
+    return TallyError(
+        "too-many-cells",
+        "the sheet spans more cells than the limit of {limit:,}, or of {free:,} if nearly all are "
+        "empty.\nDelete stray cells far from the table, or save the sheet as CSV.",
+        limit=MAX_SHEET_CELLS,
+        free=FREE_SHEET_CELLS,
+    ).at(label)
+
+
+def _uncalculated_cells(archive: ZipFile, sheet_name: str) -> set[Cell]:
+    """The cells of a sheet whose formula has no stored result, as programs write them."""
+    if (member := _sheet_members(archive).get(sheet_name)) is None:
+        return set()
+    absent, zeros, has_results = set(), set(), False
+    for block in _blocks(archive, member):
+        for match in _FORMULA_CELL.finditer(block) if _FORMULA_TAG.search(block) else ():
+            cell = (int(match[2]) - 1, _column_number(match[1]) - 1)
+            # A formula whose result is text may well give an empty one.
+            if not match["result"] and b"str" not in match[0].partition(b">")[0]:
+                absent.add(cell)
+            elif match["result"] == b"0":
+                zeros.add(cell)
+            else:
+                has_results = True
+    # XlsxWriter stores 0 for every formula, and asks Excel to calculate them on opening.
+    are_stand_ins = not has_results and b"fullCalcOnLoad" in archive.read("xl/workbook.xml")
+    return absent | zeros if are_stand_ins else absent
+
+
+def _sheet_members(archive: ZipFile) -> dict[str, str]:
+    """The name in the archive of each sheet's XML. There are none in another kind of workbook."""
+    if "xl/workbook.xml" not in archive.namelist():
+        return {}
+    sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.get("Id"): link.get("Target", "") for link in links}
+    members = {
+        sheet.get("name", ""): posixpath.join("xl", targets.get(value, "")).lstrip("/")
+        for sheet in sheets
+        for attribute, value in sheet.items()
+        if attribute.endswith("}id")
+    }
+    return {name: member for name, member in members.items() if member in archive.namelist()}
+
+
+def _shared_string_lengths(archive: ZipFile) -> list[int]:
+    """The bytes of XML of each shared string."""
+    lengths: list[int] = []
+    for member in archive.namelist():
+        if member.lower().endswith("sharedstrings.xml"):
+            lengths += map(len, re.split(rb"<(?:\w+:)?si[ >/]", archive.read(member))[1:])
+    return lengths
+
+
+def _blocks(archive: ZipFile, member: str) -> Iterator[bytes]:
+    """A sheet's XML in blocks that each end with a whole row."""
+    rest = b""
+    with archive.open(member) as file:
+        while block := file.read(BLOCK_BYTES):
+            rows, end_tag, unfinished = block.rpartition(b"row>")
+            if end_tag:
+                yield rest + rows + end_tag
+                rest = b""
+            rest += unfinished
+    yield rest
+
+
+@cache
+def _column_number(letters: bytes) -> int:
+    """A is 1, and AA is 27."""
+    return reduce(lambda number, letter: number * 26 + letter - ord("A") + 1, letters, 0)

@@ -11,7 +11,7 @@ import polars as pl
 from tallybayes.errors import Message, TallyError
 from tallybayes.io.chunks import OpenFile, Wanted, check_width, row_slices, rows_per_chunk
 from tallybayes.io.formats.text_file import TextFile
-from tallybayes.io.paths import Place, row_place
+from tallybayes.io.storage import Place, row_place
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix

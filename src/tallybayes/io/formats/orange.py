@@ -1,4 +1,4 @@
-"""Orange's tables: under the names stand a row of types and a row of roles."""
+"""Orange's tables: types and roles stand in one or two rows under the names, or before them."""
 
 import re
 from dataclasses import replace
@@ -8,10 +8,9 @@ from tallybayes.data.schema import ColumnType
 from tallybayes.errors import Message
 from tallybayes.io.chunks import OpenFile
 from tallybayes.io.formats.delimited import open_rows
+from tallybayes.io.formats.dialect import Dialect, has_stray_quotes, split_lines
 from tallybayes.io.formats.text_file import TextFile
-from tallybayes.io.layout import Layout
-from tallybayes.io.plain_text.dialect import Dialect
-from tallybayes.io.plain_text.dialect_detection import has_stray_quotes, split_lines
+from tallybayes.io.layout import VALUE, Layout, column_cells
 
 # None leaves the type to the cells: a string may be a name or a text, and a time a date.
 _TYPES: dict[str, ColumnType | None] = {
@@ -22,20 +21,26 @@ _TYPES: dict[str, ColumnType | None] = {
 _ROLES = {"class", "c", "meta", "m", "ignore", "i", "weight", "w"}
 # The short form has one row, with flags before the names: cD#iris is a discrete class.
 _FLAGGED_NAME = re.compile(r"(?=[cmiwCDST])([cmiw]?)([CDST]?)#(.+)")
+_SHORT_FLAGS = re.compile(r"(?P<role>[cmiw]?)(?P<type>[CDST]?)(?P<later_role>[cmiw]?)")
+# Values and flags are parted by spaces, and a space within one follows a backslash.
+_SPACE = re.compile(r"(?<!\\) ")
+_HEAD_LINES = 12
 
 
 def open_orange(file: TextFile) -> OpenFile | None:
     if len(file.head) < 2:
         return None
     separator = file.options.separator or ("\t" if b"\t" in file.head[0] else ",")
-    lines = [line.decode(errors="replace") for line in file.head[:3]]
+    lines = [line.decode(errors="replace") for line in file.head[:_HEAD_LINES]]
     rows = [[cell.strip() for cell in row] for row in split_lines(lines, separator, '"')]
-    if len(file.head) > 3 and len(rows) == 3 and _is_long_header(*rows):
-        names, types, roles = rows
-        header_lines = 3
-    elif rows and (flags := _short_header(rows[0])):
-        roles, types, names = map(list, zip(*flags, strict=True))
-        header_lines = 1
+    if len(rows) < 2 or len(rows[0]) < 2:
+        return None
+    if len(rows) > 3 and _is_long_header(*rows[:3]):
+        (names, types, roles), header_lines = rows[:3], 3
+    elif flags := _flags_under_names(rows):
+        names, (roles, types), header_lines = rows[0], map(list, zip(*flags, strict=True)), 2
+    elif flagged := _flags_before_names(rows):
+        (roles, types, names), header_lines = map(list, zip(*flagged, strict=True)), 1
     else:
         return None
 
@@ -56,6 +61,11 @@ def open_orange(file: TextFile) -> OpenFile | None:
         open_rows(file, dialect, layout, start),
         findings=[Message("format", "Orange's format")],
         types={name: column_type for name, column_type in declared if column_type},
+        values={
+            name: [value.replace("\\ ", " ") for value in _SPACE.split(cell) if value != "?"]
+            for name, cell in zip(names, types, strict=False)
+            if cell.lower() not in _TYPES
+        },
         target=next(iter(with_role("class")), None),
         weight=next(iter(with_role("weight")), None),
         remarks=with_role("meta") + with_role("ignore") + with_role("class")[1:],
@@ -64,7 +74,7 @@ def open_orange(file: TextFile) -> OpenFile | None:
 
 def _is_long_header(names: list[str], types: list[str], roles: list[str]) -> bool:
     are_types = all(cell in _TYPES or " " in cell for cell in types)
-    flags = [flag for cell in roles for flag in re.split(r"(?<!\\) ", cell) if flag]
+    flags = [flag for cell in roles for flag in _SPACE.split(cell) if flag]
     are_roles = all(flag in _ROLES or "=" in flag[1:] for flag in flags)
     # A table of single letters could pass for both rows, but it would fill every cell.
     is_unlike_data = len(flags) < len(names) or any(len(flag) > 1 for flag in flags)
@@ -73,12 +83,47 @@ def _is_long_header(names: list[str], types: list[str], roles: list[str]) -> boo
     return fits and are_types and are_roles and is_unlike_data and is_declared
 
 
-def _short_header(cells: list[str]) -> list[tuple[str, ...]] | None:
-    """Each column's role, type and name, if most names have flags."""
-    matches = [_FLAGGED_NAME.fullmatch(cell) for cell in cells]
-    if sum(map(bool, matches)) <= len(cells) / 2 or len(cells) < 2:
+def _flags_under_names(rows: list[list[str]]) -> list[tuple[str, str]] | None:
+    """Each column's role and type, if the second row holds both: as cD, or as "discrete class"."""
+    names, second, *below = rows
+    is_short = any(map(str.isupper, "".join(second)))
+    flags = []
+    for cell in second:
+        words = cell.split()
+        types = [word for word in words if word in _TYPES][:1]
+        roles = [word for word in words if word not in types]
+        if is_short and (short := _SHORT_FLAGS.fullmatch(cell)):
+            flags.append((short["role"] or short["later_role"], short["type"]))
+        elif _ROLES.issuperset(roles):
+            flags.append((" ".join(roles), "".join(types)))
+        else:
+            return None
+    # Letters may be grades, and an m a unit: flags never recur below, and some cannot be either.
+    columns = [
+        (cell, column_cells(below, position)) for position, cell in enumerate(second) if cell
+    ]
+    if not below or len(second) > len(names) or any(cell in cells for cell, cells in columns):
+        return None
+    is_proven = any(
+        (cell in ("c", "C") and all(map(VALUE.fullmatch, cells)) and len(columns) == len(names))
+        or cell in ("cD", "cC", "Dc", "Cc", "mS", "Sm")
+        or not {"continuous", "discrete"}.isdisjoint(cell.split())
+        for cell, cells in columns
+    )
+    return flags if is_proven and any(kind for _, kind in flags) else None
+
+
+def _flags_before_names(rows: list[list[str]]) -> list[tuple[str, ...]] | None:
+    """Each column's role, type and name, if some names have flags."""
+    matches = [_FLAGGED_NAME.fullmatch(cell) for cell in rows[0]]
+    # Without a header the first row could hold the note D#5, and so could the others.
+    recurs = any(
+        _FLAGGED_NAME.fullmatch(cell) for row in rows[1:] if row != rows[0] for cell in row
+    )
+    has_word = any(match and match[3][0].isalpha() for match in matches)
+    if recurs or not (has_word or sum(map(bool, matches)) > len(matches) / 2):
         return None
     return [
         match.groups() if match else ("", "", cell)
-        for match, cell in zip(matches, cells, strict=True)
+        for match, cell in zip(matches, rows[0], strict=True)
     ]

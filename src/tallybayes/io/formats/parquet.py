@@ -16,8 +16,7 @@ from tallybayes.io.chunks import (
     row_slices,
     rows_per_chunk,
 )
-from tallybayes.io.paths import Place, row_place
-from tallybayes.io.storage import StoredFile
+from tallybayes.io.storage import Place, StoredFile, row_place
 
 # polars holds no wider decimals.
 _MOST_DIGITS = 38

@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice, pairwise
+from typing import Self
+
+import numpy as np
 
 from tallybayes.data.input_schema import InputSchema
+from tallybayes.io import chunks
 from tallybayes.io.chunks import no_data_rows
-from tallybayes.io.encoding import undecodable
+from tallybayes.io.formats.dialect import LINES, Dialect
 from tallybayes.io.layout import HEAD_ROWS
 from tallybayes.io.options import ReadOptions
-from tallybayes.io.plain_text.dialect import LINES
-from tallybayes.io.storage import BLOCK_BYTES, StoredFile
+from tallybayes.io.storage import BLOCK_BYTES, Place, StoredFile, as_utf8, undecodable
 
 SAMPLE_LINES = 60
 # A line of only these bytes is blank. Excel can save a million of them below a table.
@@ -32,6 +36,8 @@ class TextFile:
     classes: Sequence[object]
     # The offset after the lines that the user skips, blank ones and a code fence.
     start: int
+    # The encoding in which it was saved.
+    encoding: str
 
     @classmethod
     def of(
@@ -41,6 +47,7 @@ class TextFile:
         like: InputSchema | None,
         classes: Sequence[object],
     ) -> "TextFile":
+        stored, encoding = as_utf8(stored, options.encoding)
         stored = replace(stored, size=_end_of_content(stored))
         start = stored.text_start
         for _ in range(min(options.skip_rows or 0, stored.size)):
@@ -58,7 +65,7 @@ class TextFile:
         ending = stored.read(max(stored.size - 16, 0), stored.size)
         if closing_fence := _CLOSING_FENCE.search(ending):
             stored = replace(stored, size=stored.size - len(closing_fence[0]))
-        return cls(stored, options, like, classes, start)
+        return cls(stored, options, like, classes, start, encoding)
 
     def opening(self, length: int = _FIRST_READ) -> bytes:
         return self.stored.read(self.start, self.start + length)
@@ -107,3 +114,100 @@ def _end_of_content(stored: StoredFile) -> int:
             return LINES.next_row(stored, last_byte, last_byte)
         stop, length = start, BLOCK_BYTES
     return 0
+
+
+@dataclass(frozen=True)
+class TextChunk:
+    """What the chunks of all text formats share. As it stands, each line is a row."""
+
+    stored: StoredFile
+    dialect: Dialect
+    start: int
+    stop: int
+    # For a sample: the stretches, from all over the file, that it reads as one.
+    spans: tuple[tuple[int, int], ...] = field(default=(), kw_only=True)
+
+    @property
+    def size(self) -> int:
+        return sum(stop - start for start, stop in self.spans or [(self.start, self.stop)])
+
+    def data(self) -> bytes:
+        return b"".join(self.stored.read(*span) for span in self.spans or [(self.start, self.stop)])
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Each line that is not blank, with its index in the chunk."""
+        for index, line in enumerate(self.data().splitlines()):
+            try:
+                if line.strip():
+                    yield index, line.decode()
+            except UnicodeDecodeError:
+                raise undecodable(self.stored.place(self.start, index)) from None
+
+    def place(self, row: int) -> Place:
+        index, _ = next(islice(self.lines(), row, None))
+        return self.stored.place(self.start, index)
+
+    def split(self, max_rows: int) -> list[Self]:
+        data = self.data() if self.size > max_rows else b""
+        line_end = "\n" if b"\n" in data else "\r"
+        if byte_count(data, line_end) < max_rows:
+            return [self]
+        # Lines are counted, of which there are at least as many as rows.
+        cuts = [self.start]
+        for offset in byte_offsets(data, line_end)[max_rows - 1 :: max_rows].tolist():
+            if self.start + offset >= cuts[-1]:
+                cuts.append(self.dialect.next_row(self.stored, self.start + offset, cuts[-1]))
+        return self.cut_at(cuts)
+
+    def cut_at(self, cuts: list[int]) -> list[Self]:
+        """The chunks that start at these offsets, as far as this one reaches."""
+        edges = [*(cut for cut in cuts if cut < self.stop), self.stop]
+        return [replace(self, start=start, stop=stop) for start, stop in pairwise(edges)]
+
+    def in_parts(self, narrowness: float = 1) -> list[Self]:
+        """Chunks of the usual size, or so many times smaller; see `chunks.NARROW`."""
+        step = int(chunks.CHUNK_BYTES / narrowness)
+        return self.cut_at(self.dialect.cuts(self.stored, self.start, step))
+
+    def sample(self, parts: Sequence["TextChunk"]) -> Self | None:
+        """Rows from all over these parts of it. None if it is small enough to look at whole."""
+        if self.size <= 2 * chunks.SAMPLES * chunks.SAMPLE_BYTES:
+            return None
+        spans, stop = [], self.start
+        for index in range(chunks.SAMPLES):
+            offset = self.start + self.size * index // chunks.SAMPLES
+            # Looking back only a little is safe here: a sample that does not parse is not used.
+            start = max(stop, self.row_near(parts, offset, chunks.SAMPLE_BYTES))
+            stop = self.dialect.next_row(self.stored, start + chunks.SAMPLE_BYTES, start)
+            spans.append((min(start, self.stop), min(stop, self.stop)))
+        return replace(self, spans=tuple(spans))
+
+    def row_near(self, parts: Sequence["TextChunk"], offset: int, longest_cell: int) -> int:
+        """The offset of the first row that starts after this one."""
+        if offset <= self.start:
+            return self.start
+        known_row = max(part.start for part in parts if part.start <= offset)
+        return self.dialect.next_row(self.stored, offset, known_row, longest_cell)
+
+
+_SCANNED_AT_ONCE = 1 << 17  # bytes, so that NumPy's temporaries stay in the cache
+
+
+def byte_blocks(data: bytes, overlap: int = 0) -> Iterator[tuple[int, np.ndarray]]:
+    octets = np.frombuffer(data, np.uint8)
+    for start in range(0, len(octets), _SCANNED_AT_ONCE):
+        yield start, octets[start : start + _SCANNED_AT_ONCE + overlap]
+
+
+def byte_offsets(data: bytes, character: str) -> np.ndarray:
+    if character.encode() not in data:
+        return np.empty(0, np.intp)
+    code = ord(character)
+    return np.concatenate(
+        [np.flatnonzero(block == code) + start for start, block in byte_blocks(data)]
+    )
+
+
+def byte_count(data: bytes, character: str) -> int:
+    """Several times quicker than `bytes.count`, and other threads can run meanwhile."""
+    return sum(int(np.count_nonzero(block == ord(character))) for _, block in byte_blocks(data))

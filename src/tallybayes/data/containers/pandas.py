@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tallybayes.data.arrays import TYPE_OF_DTYPE
 from tallybayes.data.batch import SMALL_BATCH_ROWS, Batch
+from tallybayes.data.containers.arrays import TYPE_OF_DTYPE
 from tallybayes.data.floats import as_floats
 from tallybayes.data.schema import Column, ColumnType
 from tallybayes.data.values import Coded, code_array, code_objects, without_missing
@@ -94,6 +94,10 @@ class PandasBatch(Batch):
         if self._arrays[position].dtype.kind in "OU":
             return self._numbers_from_codes(position, column)
         return super()._numbers(position, column)
+
+    def _order(self, position: int) -> list[Any] | None:
+        array = self._arrays[position]
+        return array.categories.tolist() if getattr(array, "ordered", False) else None
 
     def _numeric_block(self, names: list[str], exact: bool = False) -> np.ndarray | None:
         positions = self._positions(names)

@@ -13,10 +13,9 @@ import polars as pl
 import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
-from tallybayes.data.numerals import MOST_DIGITS
+from tallybayes.data.parsing import MOST_DIGITS
 from tallybayes.errors import TallyError
 from tallybayes.io.temporary import temporary_folder
-from tallybayes.io.writers.flat_columns import flattened
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_CELL = 1_048_576, 16_384, 32_767
 # Text that Excel can hold as a number, and show again digit for digit.
@@ -40,7 +39,7 @@ def write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes], label: str) 
     try:
         sheet = _Sheet(book, label)
         for frame in frames:
-            sheet.append(flattened(frame))
+            sheet.append(frame)
     finally:
         try:
             book.close()

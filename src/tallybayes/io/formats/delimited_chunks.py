@@ -1,22 +1,122 @@
-"""The quick way through delimited text: polars, wherever it agrees with the csv module.
-
-polars pads short rows, overlooks lone carriage returns and drops misplaced quotes, all silently.
-A few scans of the bytes rule these out.
-"""
+"""Chunks of delimited text. polars parses one that is plainly regular, and the csv module any."""
 
 import codecs
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import polars as pl
 
-from tallybayes.io.layout import Layout
-from tallybayes.io.margins import BLANKS
-from tallybayes.io.plain_text.dialect import OTHER_SPACES, Dialect
+from tallybayes.data.spelling import trimmed
+from tallybayes.errors import TallyError, translatable
+from tallybayes.io.chunks import Wanted, text_frame
+from tallybayes.io.formats.dialect import OTHER_SPACES, Dialect
+from tallybayes.io.formats.text_file import TextChunk, byte_blocks, byte_count, byte_offsets
+from tallybayes.io.layout import BLANKS, Layout
+from tallybayes.io.options import SEPARATOR, SKIP_FOOTER, SKIP_ROWS
+from tallybayes.io.storage import Place
+
+_CELLS_AT_ONCE = 100_000
+_TOO_MANY = translatable(
+    "too many fields: this row has {found:,}, but the table has {expected:,}.\nRemove the extra "
+    "field, or put quotes around a cell that holds the separator. If the table was misjudged, "
+    "see {options:join}."
+)
+_TOO_FEW = translatable(
+    "too few fields: this row has {found:,}, but the table has {expected:,}.\nAdd the missing "
+    "cells, empty if need be. If the table was misjudged, see {options:join}."
+)
+
+
+@dataclass(frozen=True)
+class CsvChunk(TextChunk):
+    """Delimited rows. polars parses a chunk that is plainly regular, and the csv module any."""
+
+    layout: Layout
+
+    def cells(self, wanted: Wanted | None = None) -> pl.DataFrame:
+        # Every column is parsed, because polars checks the width of a row only then.
+        data = self.data()
+        numbers = {name: dtype for name, dtype in (wanted or {}).items() if dtype is not None}
+        if not data.lstrip():
+            return text_frame([], self.layout.names)
+        cells = parse_regular(data, self.dialect, self.layout, numbers)
+        return self._parse_any(data) if cells is None or self._may_hold_header(cells) else cells
+
+    def place(self, row: int) -> Place:
+        index, _ = next(islice(self._rows(self.data()), row, None))
+        return self.stored.place(self.start, index)
+
+    def _may_hold_header(self, cells: pl.DataFrame) -> bool:
+        """A quick search for a repeat of the header, as files joined end to end have."""
+        if not self.layout.may_repeat_header:
+            return False
+        # The last column is searched, since the first name may follow a byte-order mark.
+        names = [cell for cell in self.layout.header if cell.strip()]
+        column = cells[str(self.layout.fields[self.layout.header.index(names[-1])])]
+        return column.dtype == pl.String and column.alias("").is_in(names).any()
+
+    def _parse_any(self, data: bytes) -> pl.DataFrame:
+        names, rows = self.layout.names, self._rows(data)
+        frames = [text_frame([], names)]
+        while batch := [row for _, row in islice(rows, _CELLS_AT_ONCE // len(names) + 1)]:
+            frames.append(text_frame(batch, names))
+        return pl.concat(frames)
+
+    def _rows(self, data: bytes) -> Iterator[tuple[int, list[str]]]:
+        """Each row's cells under the layout's names, with the index of its first line."""
+        layout, width = self.layout, len(self.layout.fields)
+        dropped = [position for position, name in enumerate(layout.fields) if name is None]
+        header = list(map(trimmed, layout.header)) if layout.may_repeat_header else []
+        names = set(header)
+        lines = data.splitlines(keepends=True)
+        for index, row in self.dialect.records(self.stored, self.start, lines):
+            if row[0].strip() in names and set(map(trimmed, row)) == names:
+                if list(map(trimmed, row)) != header:
+                    raise self._reordered_header(index)
+                continue
+            if not layout.fewest_fields <= len(row) <= width:
+                raise self._wrong_width(index, row)
+            row += [""] * (width - len(row))
+            for position in reversed(dropped):
+                if (cell := row.pop(position)).strip():
+                    raise self._stray_cell(index, position, cell)
+            yield index, row
+
+    def _wrong_width(self, index: int, row: list[str]) -> TallyError:
+        layout = self.layout
+        expected = max(layout.width, layout.fewest_fields)
+        return TallyError(
+            "wrong-width",
+            _TOO_MANY if len(row) > expected else _TOO_FEW,
+            found=len(row),
+            expected=expected,
+            options=[SEPARATOR, SKIP_ROWS, SKIP_FOOTER],
+        ).at(self.stored.place(self.start, index))
+
+    def _reordered_header(self, index: int) -> TallyError:
+        return TallyError(
+            "reordered-header",
+            "the header comes again here, with its columns in another order.\n"
+            "Give the files that were joined as separate files, which are matched by name.",
+        ).at(self.stored.place(self.start, index))
+
+    def _stray_cell(self, index: int, position: int, cell: str) -> TallyError:
+        return TallyError(
+            "stray-cell",
+            "field {number} holds {cell:q}, in a column that is otherwise empty and has no name.\n"
+            "Fix the row if it has an extra field, or name the column.",
+            number=position + 1,
+            cell=cell,
+        ).at(self.stored.place(self.start, index))
+
+
+# polars pads short rows, overlooks lone carriage returns and drops misplaced quotes, all silently.
+# A few scans of the bytes rule these out.
 
 # polars takes data that starts with these for a compressed file, or drops them.
 _SIGNATURES = (b"x\x01", b"x^", b"x\x9c", b"x\xda", b"\x1f\x8b", b"(\xb5/\xfd", codecs.BOM_UTF8)
-_SCANNED_AT_ONCE = 1 << 17  # bytes, so that NumPy's temporaries stay in the cache
 _NOWHERE = np.empty(0, np.intp)
 
 
@@ -101,24 +201,6 @@ def _named(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame | None:
     return frame
 
 
-def _blocks(data: bytes, overlap: int = 0) -> Iterator[tuple[int, np.ndarray]]:
-    octets = np.frombuffer(data, np.uint8)
-    for start in range(0, len(octets), _SCANNED_AT_ONCE):
-        yield start, octets[start : start + _SCANNED_AT_ONCE + overlap]
-
-
-def byte_offsets(data: bytes, character: str) -> np.ndarray:
-    if character.encode() not in data:
-        return _NOWHERE
-    code = ord(character)
-    return np.concatenate([np.flatnonzero(block == code) + start for start, block in _blocks(data)])
-
-
-def byte_count(data: bytes, character: str) -> int:
-    """Several times quicker than `bytes.count`, and other threads can run meanwhile."""
-    return sum(int(np.count_nonzero(block == ord(character))) for _, block in _blocks(data))
-
-
 def _are_well_placed(quotes: np.ndarray, data: bytes, dialect: Dialect) -> bool:
     """Whether each quote opens a cell, closes one, or is doubled within one."""
     if len(quotes) % 2:
@@ -133,7 +215,7 @@ def _are_well_placed(quotes: np.ndarray, data: bytes, dialect: Dialect) -> bool:
 
 def _has_lone_return(data: bytes, quotes: np.ndarray) -> bool:
     """Whether a carriage return outside quotes has no line feed after it."""
-    for start, block in _blocks(data, overlap=1):
+    for start, block in byte_blocks(data, overlap=1):
         lone = (block[:-1] == ord("\r")) & (block[1:] != ord("\n"))
         if lone.any():
             quotes_before = np.searchsorted(quotes, np.flatnonzero(lone) + start)
@@ -144,7 +226,7 @@ def _has_lone_return(data: bytes, quotes: np.ndarray) -> bool:
 
 def _has_leading_zero(data: bytes, separator: str) -> bool:
     """Whether any field or word starts with a zero and another digit."""
-    for _, block in _blocks(data, overlap=2):
+    for _, block in byte_blocks(data, overlap=2):
         before, after = block[:-2], block[2:]
         found = (block[1:-1] == ord("0")) & (after - ord("0") < 10)
         # Line ends, the space and both quotes have the lowest codes.

@@ -1,43 +1,51 @@
-"""Counts the kinds of cell in columns of strings, for the rule in `column_types`."""
+"""Counts the kinds of cell in columns of strings, for `rule` to judge."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
 
-from tallybayes.data.column_types import MANY_VALUES, CellProfile
-from tallybayes.data.numerals import (
+from tallybayes.data.inference.rule import MANY_VALUES, WITH_UNIT, CellProfile, profile_objects
+from tallybayes.data.inference.text_detection import text_sample
+from tallybayes.data.parsing import (
     is_code,
     is_dotted_code,
+    narrowed,
     parse_dates,
     parse_numbers,
     parse_times,
     plain_numbers,
+    standard,
+    type_of_dtype,
 )
-from tallybayes.data.prose import text_sample
-from tallybayes.data.schema import DAY_MONTH_ORDERS, PLACEHOLDERS, Column
-from tallybayes.data.times import FIRST_COMPACT_DATE, WRITTEN_DURATION
+from tallybayes.data.schema import DAY_MONTH_ORDERS, NUMERIC_TYPES, PLACEHOLDERS, Column
+from tallybayes.data.values import FIRST_COMPACT_DATE, VECTOR_ITEM, WRITTEN_DURATION, WRITTEN_VECTOR
 
 # A longer column is reduced to its distinct cells first.
 _LONG_COLUMN = 5000
 _LONGEST_VALUE = 64  # bytes, of a number or a date
 _INT64_DIGITS = 18
+# Lists and other objects are judged by this many cells.
+_NESTED_SAMPLE = 1000
+# Two-digit years are told from others by reading them in this century, which no table is about.
+_FAR_CENTURY = 1200
 _CELL, _ROWS, _VALUE = pl.col("cell"), pl.col("rows"), pl.col("value")
 
 
 def profile_columns(cells: Mapping[str, pl.Series], rule: Column) -> dict[str, CellProfile]:
     """Profile columns, all in one stack, so that a wide table costs no more than a long one.
 
-    The rule gives the missing markers, and the order of dates if the user gave one. A column
-    that is not strings must be in the form that `polars_cells.standard` gives.
+    The rule gives the missing markers, and the order of dates if the user gave one.
     """
     profiles = [CellProfile() for _ in cells]
     strings = {}
-    for index, column in enumerate(cells.values()):
-        if column.dtype == pl.String:
-            strings[index] = column
+    for index, (name, column) in enumerate(cells.items()):
+        if column.dtype in (pl.Categorical, pl.Enum):
+            profiles[index].stored = Column("", "category")
+        if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+            strings[index] = column.alias("").cast(pl.String)
         else:
-            profiles[index] = _parsed_profile(column)
+            profiles[index] = _parsed_profile(column.alias(""), name)
     if strings:
         value = plain_numbers(_CELL, ".").fill_nan(None)
         if rule.missing:
@@ -63,15 +71,20 @@ def _stacked(columns: Mapping[int, pl.Series]) -> pl.DataFrame:
     return pl.DataFrame(stack).drop_nulls()
 
 
-def _parsed_profile(column: pl.Series) -> CellProfile:
-    """The profile that gives a parsed column the type of its dtype, even if it is empty."""
-    profile, kinds = CellProfile(), ["filled"]
+def _parsed_profile(column: pl.Series, name: str) -> CellProfile:
+    """What a dtype shows. The cells are counted too, since another file may have strings."""
+    stored = type_of_dtype(column.dtype)
+    if stored not in NUMERIC_TYPES:
+        cells = column.drop_nulls().head(_NESTED_SAMPLE).to_list()
+        return profile_objects(cells, name) or CellProfile(stored=Column("", "category"))
+    profile, kinds = CellProfile(stored=Column("", stored)), ["filled"]
+    column = standard(column, stored)
     if column.dtype.is_numeric():
         kinds += ["number", ".", ",", "whole"] if column.dtype.is_integer() else ["number", "."]
         profile.values = set(column.drop_nulls().head(1000).unique().head(MANY_VALUES))
     elif column.dtype == pl.Time:
         kinds += ["time"]
-    elif column.dtype.is_temporal():
+    else:
         kinds += ["date", "clear", "dmy", "mdy", "ymd"]
     profile.counts.update(dict.fromkeys(kinds, max(column.count(), 1)))
     return profile
@@ -131,23 +144,34 @@ def _add_others(profiles: list[CellProfile], stack: pl.DataFrame, rule: Column) 
         profile = profiles[total.pop("column")]
         profile.sample = text_sample(total.pop("distinct"))
         profile.counts.update(total)
+    if filled["cell"].str.contains(r"^\s*\[").any():
+        _add_vectors(profiles, filled.filter(_CELL.str.contains(f"^{WRITTEN_VECTOR}$")))
     has_digit_or_currency = _CELL.str.contains(r"[0-9０-９\p{Sc}]")
     candidates = filled.filter(_CELL.str.len_bytes() <= _LONGEST_VALUE, has_digit_or_currency)
     if not candidates.is_empty():
         _add_written_values(profiles, candidates, rule)
 
 
+def _add_vectors(profiles: list[CellProfile], stack: pl.DataFrame) -> None:
+    length, fractions = _CELL.str.count_matches(VECTOR_ITEM), _CELL.str.contains("[.]") * _ROWS
+    totals = stack.group_by("column", length).agg(_ROWS.sum(), fraction=fractions.sum())
+    for index, items, rows, fraction in totals.iter_rows():
+        profiles[index].lengths[items] += rows
+        profiles[index].counts["fraction"] += fraction
+
+
 def _add_written_values(profiles: list[CellProfile], stack: pl.DataFrame, rule: Column) -> None:
     """Count the numbers, dates and times that are written as people write them."""
     kinds = _kinds_of_cells(stack["cell"], rule)
-    totals = (
-        stack.with_columns(**kinds)
-        .group_by("column")
-        .agg(
-            *(_ROWS.filter(pl.col(kind)).sum().alias(kind) for kind in kinds),
-            values=_CELL.filter(pl.col("number") | pl.col("date")).head(MANY_VALUES),
-            example=_CELL.filter("unclear").first(),
-        )
+    stack = stack.with_columns(**kinds)
+    if kinds["date"].any():
+        _add_short_years(profiles, stack.filter("date"), rule)
+    if not (words := stack.filter(~pl.col("number") & ~pl.col("date"))).is_empty():
+        _add_units(profiles, words)
+    totals = stack.group_by("column").agg(
+        *(_ROWS.filter(pl.col(kind)).sum().alias(kind) for kind in kinds),
+        values=_CELL.filter(pl.col("number") | pl.col("date")).head(MANY_VALUES),
+        example=_CELL.filter("unclear").first(),
     )
     for total in totals.iter_rows(named=True):
         profile = profiles[total.pop("column")]
@@ -156,17 +180,56 @@ def _add_written_values(profiles: list[CellProfile], stack: pl.DataFrame, rule: 
         profile.counts.update(total)
 
 
-def _kinds_of_cells(cells: pl.Series, rule: Column) -> dict[str, pl.Series]:
+def _add_short_years(profiles: list[CellProfile], stack: pl.DataFrame, rule: Column) -> None:
+    stack = stack.filter(~_CELL.str.contains("^[0-9]{4}|[0-9]{4}$"))  # which spares most cells
+    for order in {rule.date_order} if rule.date_order else DAY_MONTH_ORDERS:
+        if not stack.is_empty():
+            years = parse_dates(stack["cell"], order, _FAR_CENTURY).dt.year() - _FAR_CENTURY
+            found = pl.DataFrame({"column": stack["column"], "year": years})
+            for index, year in found.filter(years.is_between(0, 99)).unique().iter_rows():
+                profiles[index].short_years.add(year)
+
+
+def _add_units(profiles: list[CellProfile], stack: pl.DataFrame) -> None:
+    number, unit = narrowed(stack["cell"]).str.extract_groups(WITH_UNIT).struct.unnest()
+    stack = stack.with_columns(cell=number, unit=unit)
+    stack = stack.filter(~_CELL.str.contains("^0[0-9]"))  # 007A is a code.
+    if stack.is_empty():
+        return
+    kinds = _number_styles(stack["cell"]) | {"fraction": stack["cell"].str.contains("[.,]")}
+    totals = (
+        stack.with_columns(**kinds)
+        .filter(pl.col(".") | pl.col(","))
+        .group_by("column", "unit")
+        .agg(
+            _ROWS.sum(),
+            *(_ROWS.filter(pl.col(kind)).sum().alias(kind) for kind in kinds),
+            example=_CELL.filter("unclear").first(),
+        )
+    )
+    for total in totals.iter_rows(named=True):
+        profile = profiles[total.pop("column")]
+        profile.units[total.pop("unit")] += total.pop("rows")
+        profile.unclear_number = total.pop("example") or profile.unclear_number
+        profile.counts.update(total)
+
+
+def _number_styles(cells: pl.Series) -> dict[str, pl.Series]:
     with_point, with_comma = parse_numbers(cells, "."), parse_numbers(cells, ",")
-    stripped = cells.str.strip_chars()
-    is_number = with_point.is_not_null() | with_comma.is_not_null()
+    is_unclear = (with_point != with_comma).fill_null(False)
+    return {".": with_point.is_not_null(), ",": with_comma.is_not_null(), "unclear": is_unclear}
+
+
+def _kinds_of_cells(cells: pl.Series, rule: Column) -> dict[str, pl.Series]:
+    styles, stripped = _number_styles(cells), cells.str.strip_chars()
+    is_number = styles["."] | styles[","]
     is_duration = stripped.str.contains(f"^{WRITTEN_DURATION}$")
     is_digits = stripped.str.contains("^[0-9]+$")
     kinds = {
         "number": is_number | is_duration,
-        ".": with_point.is_not_null() | is_duration,
-        ",": with_comma.is_not_null() | is_duration,
-        "unclear": (with_point != with_comma).fill_null(False),
+        ".": styles["."] | is_duration,
+        ",": styles[","] | is_duration,
+        "unclear": styles["unclear"],
         "percent": is_number & stripped.str.ends_with("%"),
         "whole": is_digits,
         "code": is_digits & pl.select(is_code(pl.lit(stripped))).to_series(),

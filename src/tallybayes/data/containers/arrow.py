@@ -7,8 +7,9 @@ import pyarrow as pa
 from pyarrow import types
 
 from tallybayes.data.batch import Batch
+from tallybayes.data.floats import object_vectors
 from tallybayes.data.schema import Column, ColumnType
-from tallybayes.data.values import Coded, code_objects, without_missing
+from tallybayes.data.values import Coded, code_objects, python_values, without_missing
 
 
 class ArrowBatch(Batch):
@@ -59,6 +60,14 @@ class ArrowBatch(Batch):
         if self.stored_type(position) in ("number", "date"):
             return super()._numbers(position, column)
         return self._numbers_from_codes(position, column)
+
+    def _order(self, position: int) -> list[Any] | None:
+        cells = self.data.column(position)
+        is_ordered = types.is_dictionary(cells.type) and cells.type.ordered
+        return cells.combine_chunks().dictionary.to_pylist() if is_ordered else None
+
+    def _vectors(self, position: int, column: Column) -> np.ndarray:
+        return object_vectors(python_values(self._values(position)), column)
 
     def _is_plain(self, position: int) -> bool:
         dtype = self.data.field(position).type

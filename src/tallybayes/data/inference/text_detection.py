@@ -13,7 +13,7 @@ TEXT_SAMPLE = 1000
 _COUNTED_CELLS, _COUNTED_CHARACTERS = 200, 120
 # The fewer words a cell has, the more the cells must vary to be text. Each line gives the mean
 # number of words, and then the share of cells or the number of them that must be distinct.
-_TEXT_LENGTHS = ((7.0, 0.0, 0), (4.0, 0.5, 100), (2.5, 0.8, TEXT_SAMPLE))
+_TEXT_LENGTHS = ((7.0, 0.1, 30), (4.0, 0.5, 100), (2.5, 0.8, TEXT_SAMPLE))
 # Shorter cells still are text if they hardly ever repeat, although their words do.
 _SHORT_SHARE, _SHORT_FEWEST, _SHORT_ENOUGH = 0.8, 20, 10_000
 # A word in more than this share of the cells tells none of them apart: "Customer 17".
@@ -35,8 +35,10 @@ def text_sample(distinct: Sequence[str]) -> list[str]:
     return [distinct[index] for index in lowest.tolist()]
 
 
-def is_text(sample: Sequence[str], filled: int) -> bool:
+def is_text(sample: Sequence[str], filled: int, is_alone: bool = False) -> bool:
     """Judge a column by its `text_sample` and its number of filled cells.
+
+    A few sentences that recur are a form's answers, unless the table has no other evidence.
 
     >>> is_text(["the soup was cold", "we will come again"], filled=2)
     True
@@ -44,6 +46,8 @@ def is_text(sample: Sequence[str], filled: int) -> bool:
     False
     """
     words = _mean_words(sample)
+    if is_alone and words >= _TEXT_LENGTHS[0][0]:
+        return True
     for fewest_words, share, enough in _TEXT_LENGTHS:
         if words >= fewest_words:
             return len(sample) >= min(share * filled, enough)
@@ -77,9 +81,9 @@ def _share_words(sample: Sequence[str]) -> bool:
 
 
 def _are_names(sample: Sequence[str]) -> bool:
-    """Whether most cells are only capitalised words. "Ann Lee" and "Ann Cole" identify people."""
-    is_name = (cell.istitle() and not any(map(str.isdigit, cell)) for cell in sample)
-    return sum(is_name) > len(sample) / 2
+    """Whether most cells are only capitalised words. "Ann Lee" and "ANN COLE" identify people."""
+    capitalised = (cell for cell in sample if cell.istitle() or cell.isupper())
+    return sum(not any(map(str.isdigit, cell)) for cell in capitalised) > len(sample) / 2
 
 
 def _distinct_values(sample: Sequence[str]) -> float:

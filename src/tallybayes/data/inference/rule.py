@@ -1,0 +1,370 @@
+"""The one rule for a column's type and style, the same for frames and for files.
+
+A dtype settles the type where there is one. Strings are counted into a `CellProfile`, and
+`infer_columns` judges that.
+"""
+
+import datetime as dt
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from msgspec.structs import replace
+
+from tallybayes.data.inference.text_detection import is_text, text_sample
+from tallybayes.data.kinds import TYPE_OF_KIND, with_kind
+from tallybayes.data.schema import (
+    DAY_MONTH_ORDERS,
+    DECIMAL_MARKS,
+    NUMERIC_TYPES,
+    Column,
+    ColumnType,
+    DateOrder,
+    DecimalMark,
+)
+from tallybayes.data.values import SEQUENCES, are_booleans, as_python, is_number
+from tallybayes.errors import Message, TallyError
+
+# This many distinct numbers are measurements, not codes. In a small table, fewer are.
+MANY_VALUES = 21
+_MANY_IN_A_SMALL_TABLE = 8
+# Up to this share of words among numbers are mistakes, not categories.
+_STRAY_SHARE = 0.1
+
+# A number and its unit: "39.1 mm", "20岁", "5 km/h", "80 m2".
+WITH_UNIT = r"^([-+]?[0-9][0-9.,]*) ?([^0-9\s.,:;/+<>=()\[\]-][^0-9\s,:;+<>=()\[\]-]{0,11}[23]?)$"
+
+Style = TypeVar("Style", bound=str)
+# What is known of a column beforehand: a model's rule, a type, or nothing.
+Given = Column | ColumnType | None
+
+
+class Hints(NamedTuple):
+    """What is known of a table besides its cells. The defaults are those of a frame."""
+
+    # Whether the container could have held numbers, so that its strings were meant as strings.
+    is_typed: bool = True
+    # Whether the table has only one column to learn from.
+    is_alone: bool = False
+    # What the user said, and the decimal mark that the format is sure to write.
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+    format_decimal: DecimalMark | None = None
+
+
+@dataclass
+class CellProfile:
+    """Counts of a column's cells by kind. Profiles add up, so the order of rows never matters.
+
+    A cell can be of several kinds:
+
+    plain          a number that needs no cleaning
+    other          any other cell that is not null, missing markers included
+    filled         not missing
+    placeholder    "-", "None" and the like
+    number         a number with either decimal mark, or a duration, and then:
+      ".", ","     one with this decimal mark; these two also count numbers with a unit
+      unclear      one with both, but not the same one: 1,234
+      percent      one with a percent sign
+      whole        digits alone, perhaps signed
+      code         digits alone that are no quantity: 007
+      dotted_code  a leading zero before a point: 007.1
+      day_number   one that could stand for a date
+    date           a date in some order, and then:
+      clear, dmy, mdy, ymd   one without being told the order, or in this order
+    time           a time of day with no date
+    fraction       a vector, or a number with a unit, that is not whole
+    """
+
+    counts: Counter[str] = field(default_factory=Counter)
+    # Some distinct numbers or dates: enough to tell whether there are many.
+    values: set[str | float] = field(default_factory=set)
+    # The `text_sample` of the cells that are not plain numbers.
+    sample: list[str] = field(default_factory=list)
+    unclear_number: str | None = None
+    # The cells that have each unit, the vectors of each length, and the two-digit years.
+    units: Counter[str] = field(default_factory=Counter)
+    lengths: Counter[int] = field(default_factory=Counter)
+    short_years: set[int] = field(default_factory=set)
+    # What the cells that are not strings show by their dtype, or why no model can use them.
+    stored: Column | None = None
+    unusable: TallyError | None = None
+
+    def add(self, other: "CellProfile") -> None:
+        self.counts.update(other.counts)
+        if len(self.values) < MANY_VALUES:
+            self.values |= other.values
+        self.sample = text_sample(list({*self.sample, *other.sample}))
+        self.unclear_number = self.unclear_number or other.unclear_number
+        self.units.update(other.units)
+        self.lengths.update(other.lengths)
+        self.short_years |= other.short_years
+        self.stored, self.unusable = self.stored or other.stored, self.unusable or other.unusable
+
+
+def infer_columns(
+    profiles: Mapping[str, CellProfile],
+    given: Mapping[str, Given],
+    kinds: Mapping[str, str],
+    hints: Hints,
+) -> dict[str, Column]:
+    """Each profiled column's type, and the style in which its cells are written.
+
+    A column's own cells tell its decimal mark, or its order of day and month. Failing that the
+    table's other columns do, and then the model.
+    """
+    columns = {
+        name: _typed(name, profile, given.get(name), kinds.get(name), hints)
+        for name, profile in profiles.items()
+    }
+
+    def agreed(column_type: ColumnType, styles: Sequence[Style]) -> Style | None:
+        alike = (profiles[name] for name in columns if columns[name].type == column_type)
+        return agreed_style(alike, styles)
+
+    table_mark = hints.format_decimal or agreed("number", DECIMAL_MARKS)
+    table_order = agreed("date", DAY_MONTH_ORDERS)
+    for name, column in columns.items():
+        profile = profiles[name]
+        if column.type == "number":
+            mark = hints.decimal or best_style(profile, DECIMAL_MARKS) or table_mark
+            column = replace(column, decimal=mark or column.decimal)
+        elif column.type == "date":
+            order = hints.date_order or best_style(profile, DAY_MONTH_ORDERS)
+            if profile.counts["clear"] < profile.counts["date"]:
+                order = order or table_order
+            column = replace(column, date_order=order or column.date_order)
+        is_guess = not (given.get(name) or name in kinds or profile.stored)
+        # Where strings were meant as strings, a guess must not end in an error.
+        is_doubtful = is_guess and hints.is_typed and misses_cells(column, profile)
+        columns[name] = Column(name, "category") if is_doubtful else column
+    return columns
+
+
+def _typed(name: str, profile: CellProfile, given: Given, kind: str | None, hints: Hints) -> Column:
+    """The column with its type, and with all else that a model fixes once and for all."""
+    if isinstance(given, Column):
+        return given
+    needed = given or TYPE_OF_KIND.get(kind or "")
+    if needed in ("category", "text"):
+        found = needed
+    else:
+        # With a kind, the user has said that the strings are not categories.
+        found = detect_type(profile, hints.is_typed and not kind, hints.is_alone)
+    is_boolean = bool(kind) and not profile.counts["plain"] and are_booleans(profile.sample)
+    column = with_kind(Column(name, given or found), kind, is_boolean)
+    if column.type == "number" and profile.units:
+        return replace(column, units=_units(profile))
+    if column.type == "date" and profile.short_years:
+        return replace(column, first_year=first_year_for(profile.short_years))
+    if column.type == "vector":
+        return replace(
+            column, length=max(profile.lengths, key=profile.lengths.__getitem__, default=1)
+        )
+    has_tokens = column.type == "text" and profile.stored and profile.stored.tokens
+    return replace(column, tokens=True) if has_tokens else column
+
+
+def misses_cells(column: Column, profile: CellProfile) -> bool:
+    """Whether some of the profiled cells cannot be read by the column's rule."""
+    counts = profile.counts
+    if column.type == "date":
+        read = counts[column.date_order or "clear"] + counts["day_number"]
+    else:
+        read = counts[column.decimal if column.type == "number" else "time"]
+    return column.type in NUMERIC_TYPES and read + counts["placeholder"] < counts["filled"]
+
+
+def first_year_for(short_years: Iterable[int], today: dt.date | None = None) -> int:
+    """The start of the hundred years in which a column's two-digit years lie.
+
+    They should lie close together and near the present, and four times rather in the past than in
+    the future. Later rows get as much room before them as after.
+
+    >>> [first_year_for(years, dt.date(2025, 1, 1)) for years in ([40, 89], [26, 34], [95, 20])]
+    [1915, 1980, 1958]
+    """
+    now = (today or dt.date.today()).year
+
+    def ends(first: int) -> tuple[int, int]:
+        years = [first + (year - first) % 100 for year in short_years]
+        return min(years), max(years)
+
+    def distance(span: tuple[int, int]) -> int:
+        earliest, latest = span
+        return (latest - earliest) + max(now - earliest, 0) + 4 * max(latest - now, 0)
+
+    earliest, latest = min(map(ends, range(now - 120, now + 1)), key=distance)
+    return (earliest + latest + 1) // 2 - 50
+
+
+def century_finding(column: Column, profile: CellProfile) -> Message | None:
+    """Says how two-digit years were read, unless all lie in this century's past."""
+    years = [column.first_year + (year - column.first_year) % 100 for year in profile.short_years]
+    if column.type != "date" or all(2000 <= year <= dt.date.today().year for year in years):
+        return None
+    return Message(
+        "century",
+        "the two-digit years in {name:q} as {first} to {last} (if not, write them in full)",
+        name=column.name,
+        first=min(years),
+        last=max(years),
+    )
+
+
+def detect_type(profile: CellProfile, declared: bool = False, is_alone: bool = False) -> ColumnType:
+    """The type that a column's cells give it.
+
+    In a text file every cell is a string, so a few stray words among many numbers still make a
+    number column, and the reader then refuses them. `declared` strings come from a container
+    that could have held numbers, such as a frame or Parquet. They are numbers or dates only if
+    all of them can be read, and only if they were not made strings on purpose.
+    """
+    counts = profile.counts
+    numbers, dates = counts["number"], counts["date"]
+    has_strings = counts["plain"] or counts["other"]
+    if profile.stored and not (profile.stored.type in NUMERIC_TYPES and has_strings):
+        return profile.stored.type
+    if _are_vectors(profile):
+        return "vector"
+    if _units(profile) and are_measured(len(profile.sample), counts["fraction"] > 0):
+        return "number"
+    if counts["time"] and counts["time"] + counts["placeholder"] >= counts["filled"]:
+        return "time"
+    # Excel's day numbers may stand among dates, but a stray date does not make numbers dates.
+    day_numbers = counts["day_number"]
+    if dates > day_numbers / 2 and _make_up_column(profile, dates + day_numbers, declared):
+        return "date"
+    are_codes = holds_codes(profile) or (declared and _are_meant_as_codes(profile))
+    if numbers and not are_codes and _make_up_column(profile, numbers, declared):
+        return "number"
+    words = counts["filled"] - counts["plain"]
+    is_prose = words > counts["plain"] and is_text(profile.sample, words, is_alone)
+    return "text" if is_prose else "category"
+
+
+def _are_vectors(profile: CellProfile) -> bool:
+    """Whether the strings are lists of floats. A few pairs, such as [0.5, 1.5], name intervals."""
+    cells = profile.counts["filled"] - profile.counts["placeholder"]
+    if not profile.counts["fraction"] or profile.lengths.total() < cells:
+        return False
+    is_varied = max(profile.lengths) > 2 or are_many(len(profile.sample), cells)
+    return is_varied and _are_equally_long(profile.lengths)
+
+
+def _are_equally_long(lengths: Counter[int]) -> bool:
+    """A few lists of another length are mistakes, which the reader then names."""
+    return max(lengths.values()) >= (1 - _STRAY_SHARE) * lengths.total()
+
+
+def _units(profile: CellProfile) -> tuple[str, ...]:
+    """The spellings of the one unit that every cell has. Beside a bare 800, 1.2k is not 1.2."""
+    cells = profile.counts["filled"] - profile.counts["placeholder"]
+    if profile.units.total() < cells or not are_one_unit(profile.units):
+        return ()
+    return tuple(sorted(profile.units, key=lambda unit: (-len(unit), unit)))
+
+
+def are_one_unit(spellings: Iterable[str]) -> bool:
+    """Case and a plural do not matter: kg is KG, and lb is lbs. But m is neither M nor ms."""
+    stems = {unit.lower().removesuffix("s") if len(unit) > 2 else unit for unit in spellings}
+    return len({stem.lower() if len(stem) > 1 else stem for stem in stems}) == 1
+
+
+def are_measured(distinct: int, have_fractions: bool) -> bool:
+    """Whether numbers with a unit are measurements. A few whole ones are names: 3G, 4G, 5G."""
+    return have_fractions or distinct >= _MANY_IN_A_SMALL_TABLE
+
+
+def _are_meant_as_codes(profile: CellProfile) -> bool:
+    """Whether plain numbers were stored as strings on purpose, as postal codes are.
+
+    Many distinct numbers were not, if they have fractions, or if a blank or a marker among them
+    explains why the column stayed strings.
+    """
+    counts = profile.counts
+    if counts["plain"] < counts["number"]:
+        return False
+    are_only_whole = counts["whole"] == counts["number"] and not counts["other"]
+    return are_only_whole or not are_many(len(profile.values), counts["number"])
+
+
+def are_many(distinct: int, cells: int) -> bool:
+    """Whether so many distinct numbers, in so many cells, look like measurements."""
+    return distinct >= min(MANY_VALUES, max(cells / 2, _MANY_IN_A_SMALL_TABLE))
+
+
+def _make_up_column(profile: CellProfile, values: int, declared: bool) -> bool:
+    """Whether this many numbers or dates make up the column, apart from gaps and mistakes."""
+    counts = profile.counts
+    if values >= counts["filled"]:
+        return True
+    many = are_many(len(profile.values), values) or counts["date"] > 0
+    cells = counts["filled"] - counts["placeholder"]
+    if values >= cells:
+        # Among a few whole numbers, "-" or "None" may be a real category.
+        return many or counts["number"] > counts["whole"]
+    # Even a small table may have one mistake.
+    most_strays = max(_STRAY_SHARE * cells, 1 if values >= _MANY_IN_A_SMALL_TABLE else 0)
+    return many and not declared and cells - values <= most_strays
+
+
+def holds_codes(profile: CellProfile) -> bool:
+    """Whether the digits would lose something as numbers: leading zeros, or precision."""
+    counts = profile.counts
+    return counts["dotted_code"] > 0 or (counts["code"] > 0 and counts["whole"] == counts["number"])
+
+
+def best_style(profile: CellProfile, styles: Sequence[Style]) -> Style | None:
+    """The one of two decimal marks, or orders of day and month, that reads more of the column."""
+    first, second = (profile.counts[style] for style in styles)
+    if first == second:
+        return None
+    return styles[0] if first > second else styles[1]
+
+
+def agreed_style(profiles: Iterable[CellProfile], styles: Sequence[Style]) -> Style | None:
+    """The style of all those columns that show one. It serves for a column that shows none."""
+    shown = {style for profile in profiles if (style := best_style(profile, styles))}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def profile_objects(cells: Sequence[Any], name: str) -> CellProfile | None:
+    """What Python values, none of them empty, show by their classes; None to judge their text."""
+    examples = list(map(as_python, dict(zip(map(type, cells), cells, strict=True)).values()))
+
+    def all_are(*types: type) -> bool:
+        return all(isinstance(example, types) for example in examples)
+
+    if any(isinstance(example, complex) for example in examples):
+        raise TallyError(
+            "complex-numbers", "Complex data not supported.\nPass its two parts as two columns."
+        )
+    if all_are(bool):  # This is also true of a column with no values.
+        return CellProfile(stored=Column("", "category"), sample=list(map(str, examples)))
+    if all(map(is_number, examples)) or all_are(dt.timedelta):
+        return CellProfile(stored=Column("", "number"))
+    if all_are(dt.date) or all_are(dt.time):
+        return CellProfile(stored=Column("", "date" if all_are(dt.date) else "time"))
+    if all_are(*SEQUENCES):
+        item_types = {kind for cell in cells for kind in set(map(type, cell))} - {type(None)}
+        lengths = Counter(filter(None, map(len, cells)))
+        # Tokens are words, or the whole numbers that stand for them.
+        if all(issubclass(kind, str | int | np.integer) for kind in item_types):
+            return CellProfile(stored=Column("", "text", tokens=True), lengths=lengths)
+        if all(issubclass(kind, Real) for kind in item_types) and _are_equally_long(lengths):
+            return CellProfile(stored=Column("", "vector"), lengths=lengths)
+    if not all_are(*SEQUENCES, dict, set):
+        return None
+    unusable = TallyError(
+        "nested-column",
+        "column {name:q} holds several values in a cell, such as {cell:q}, and they are neither "
+        "words nor equally many numbers.\n"
+        "Leave the column out, or split it into a column for each value.",
+        name=name,
+        cell=examples[0],
+    )
+    return CellProfile(stored=Column("", "category"), unusable=unusable)

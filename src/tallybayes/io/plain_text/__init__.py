@@ -1,1 +1,0 @@
-"""What the text formats share: separators and quotes, and chunks of whole rows."""

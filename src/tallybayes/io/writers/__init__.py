@@ -1,1 +1,0 @@
-"""One module for each format that a table is written in. `io/output.py` chooses among them."""
