@@ -66,7 +66,7 @@ class Sample:
             both = both.fitted()
         elif self.rate != later.rate or both.class_rows:
             both = both.thinned(both.rate)
-        return both._with_pieces_joined() if len(both.pieces) > _MOST_PIECES else both
+        return both.compacted() if len(both.pieces) > _MOST_PIECES else both
 
     def fitted(self) -> "Sample":
         """Thinned until it fits its room."""
@@ -99,7 +99,10 @@ class Sample:
         limits = np.maximum(rates, lowest)
         return [lots <= limits[own] for own, lots in zip(labels, self.lots, strict=True)]
 
-    def _with_pieces_joined(self) -> "Sample":
+    def compacted(self) -> "Sample":
+        """With neighbouring pieces joined, where they came in the same kind of table."""
+        if len(self.pieces) < 2:
+            return self
         pieces, lots = [], []
         pairs = zip(self.pieces, self.lots, strict=True)
         for _, alike in groupby(pairs, lambda pair: _layout(pair[0].batch)):

@@ -264,8 +264,6 @@ class Source:
     notes: list[Message] = field(default_factory=list)
     # True if the labels are text from a file, where "1" stands for the number.
     written: bool = False
-    # False where the parts can be read only by a cluster's workers.
-    peekable: bool = True
     # For files: all their columns in order, and the one that holds weights.
     header: list[str] = field(default_factory=list)
     weight: str | None = None

@@ -63,8 +63,6 @@ class _Fitted(NamedTuple):
     model: Model
     labels: np.ndarray
     notes: list[Message]
-    # The model that `partial_fit` adds to. It still counts any columns left out as identifiers.
-    counted: Model
 
 
 class Estimator(ClassifierMixin, BaseEstimator):
@@ -148,8 +146,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
         >>> NaiveBayes().fit(table, "plan").classes_.tolist()
         ['home', 'out']
         """
-        source, runner = self._source(X, y, sample_weight, groups=groups)
-        return self._adopt(learn(source, self._settings(), runner), y)
+        source = self._source(X, y, sample_weight, groups=groups)
+        return self._adopt(learn(source, self._settings(), self._runner(X)), y)
 
     def update(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None) -> Self:
         """Add rows to a fitted model. They may bring new classes and categories.
@@ -173,11 +171,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         ['home', 'out', 'ski']
         """
         with self._lock:
-            model, settings = self.model_, self._settings()
-            source, runner = self._source(X, y, sample_weight, model)
-            if isinstance(settings, Classic):
-                model = with_settings(model, settings)
-            return self._adopt(update(model, source, runner), self.classes_)
+            return self._adopt(self._updated(X, y, sample_weight), self.classes_)
 
     # Predicting
 
@@ -301,7 +295,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
         0.75
         """
         model = self.model_
-        share, remarks = accuracy(model, *self._source(X, y, sample_weight, model))
+        source = self._source(X, y, sample_weight, model.schema)
+        share, remarks = accuracy(model, source, self._runner(X))
         _warn(remarks.notes(), depth=1)
         return share
 
@@ -573,10 +568,10 @@ class Estimator(ClassifierMixin, BaseEstimator):
         X: TableLike,
         y: ColumnLike,
         weights: ColumnLike,
-        like: Model | None = None,
+        like: InputSchema | None = None,
         groups: ColumnLike = None,
-    ) -> tuple[Source, Runner]:
-        """The rows to learn from, and what runs a pass over them."""
+    ) -> Source:
+        """The labelled rows, read `like` those of training if there was any."""
         if y is None:
             raise TallyError(
                 "no-labels",
@@ -587,20 +582,29 @@ class Estimator(ClassifierMixin, BaseEstimator):
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
-        schema = like.schema if like else None
         if _is_dask(X):
-            from tallybayes.learning.dask_runner import DaskRunner, dask_source
+            from tallybayes.learning.dask_runner import dask_source
 
-            return dask_source(X, y, weights, self.kinds, schema, groups=groups), DaskRunner()
+            return dask_source(X, y, weights, self.kinds, like, groups=groups)
         if like:
             self._check_width(X)
-        runner = Runner(self.n_jobs)
-        source = frame_source(X, y, weights, self.kinds, schema, groups=groups, each=runner.map)
-        return source, runner
+        each = Runner(self.n_jobs).map
+        return frame_source(X, y, weights, self.kinds, like, groups=groups, each=each)
 
-    def _adopt(
-        self, learned: Learned, labels: ColumnLike = None, counted: Model | None = None
-    ) -> Self:
+    def _runner(self, X: TableLike) -> Runner:
+        if not _is_dask(X):
+            return Runner(self.n_jobs)
+        from tallybayes.learning.dask_runner import DaskRunner
+
+        return DaskRunner()
+
+    def _updated(self, X: TableLike, y: ColumnLike, weights: ColumnLike) -> Learned:
+        model, settings, runner = self.model_, self._settings(), self._runner(X)
+        if isinstance(settings, Classic):
+            model = with_settings(model, settings)
+        return update(model, lambda work, like: work(self._source(X, y, weights, like)), runner)
+
+    def _adopt(self, learned: Learned, labels: ColumnLike = None) -> Self:
         """Take on a model. Predictions will have the dtype of `labels`, where that can be."""
         model, notes = learned
         self.n_features_in_ = model.width
@@ -610,7 +614,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         else:
             self.__dict__.pop("feature_names_in_", None)
         classes = _label_array(model.classes, getattr(labels, "dtype", None))
-        self._fitted = _Fitted(model, classes, notes, counted or model)
+        self._fitted = _Fitted(model, classes, notes)
         _warn(notes, depth=2)
         return self
 

@@ -7,8 +7,8 @@ from typing import Any, Self
 from tallybayes.data.kinds import Kinds
 from tallybayes.errors import TallyError, tr
 from tallybayes.estimators.base import ColumnLike, Estimator, TableLike
-from tallybayes.learning.classic import Learned, count_classic, without_identifiers
-from tallybayes.learning.update import add_rows, merge, with_classes, with_settings
+from tallybayes.learning.classic import Learned, learn_classic
+from tallybayes.learning.update import merge, with_classes
 from tallybayes.model.settings import Classic, classic_settings
 
 
@@ -120,22 +120,14 @@ class NaiveBayes(Estimator):
         ['home']
         """
         with self._lock:
-            before = self.model_ if self.__sklearn_is_fitted__() else None
-            # A later batch may show that a column is no identifier after all, so it is counted on.
-            counted = self._fitted.counted if before else None
-            source, runner = self._source(X, y, sample_weight, counted)
-            if counted:
-                whole, notes = add_rows(with_settings(counted, self._settings()), source, runner)
+            if self.__sklearn_is_fitted__():
+                model, notes = self._updated(X, y, sample_weight)
             else:
-                whole, notes = count_classic(source, self._settings(), runner)
+                source, runner = self._source(X, y, sample_weight), self._runner(X)
+                model, notes = learn_classic(source, self._settings(), runner, is_increment=True)
             if classes is not None:
-                whole = with_classes(whole, list(classes))
-            learned = without_identifiers(Learned(whole, notes))
-            if before and learned.model.schema.left_out == before.schema.left_out:
-                # The same columns were left out before, and the user has heard of them.
-                learned = Learned(learned.model, notes)
-            self._adopt(learned, y, counted=whole)
-        return self
+                model = with_classes(model, list(classes))
+            return self._adopt(Learned(model, notes), y)
 
     def merge(self, *others: "NaiveBayes") -> "NaiveBayes":
         """Join models that were trained apart.

@@ -1,6 +1,6 @@
 """The textbook learner: it gives each column to a term, and counts every row once."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace as replace_fields
 from functools import cache, partial
 from typing import NamedTuple, cast
@@ -8,28 +8,24 @@ from typing import NamedTuple, cast
 import numpy as np
 from msgspec.structs import replace
 
-from tallybayes.checks.identifiers import (
-    columns_to_watch,
-    endless_identifiers,
-    find_identifiers,
-    left_out_notes,
-)
+from tallybayes.checks.identifiers import find_identifiers, left_out_notes
 from tallybayes.checks.leaks import notes_on_leaks
 from tallybayes.data.arrays import ArrayBatch
 from tallybayes.data.batch import Batch, Binding
+from tallybayes.data.sampling import Sampler
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows, Source
 from tallybayes.errors import Message, Option
 from tallybayes.learning.runners import Runner
-from tallybayes.learning.tally import Tally, tally_source, tidied
+from tallybayes.learning.tally import Counting, Tally, count_new_table, tidied
 from tallybayes.locale.wording import translatable
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic, Settings
-from tallybayes.terms.classic.base import ClassicTerm, Setup
-from tallybayes.terms.registry import CLASSIC_TERMS, AnyTerm
+from tallybayes.model.training import Withheld, draw_for_profile
+from tallybayes.terms.classic.base import ClassicTerm, Setup, without_columns
+from tallybayes.terms.registry import CLASSIC_TERMS, AnyClassicTerm, AnyTerm
 
 _GLANCED_ROWS = 200
-_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _IDLE_SETTINGS = {
     "parents": translatable("{option} changed nothing, as it needs two columns of categories."),
     "stop_words": translatable("{option} changed nothing, as no column is read as text."),
@@ -45,34 +41,56 @@ class Learned(NamedTuple):
     notes: list[Message]
 
 
-def learn_classic(source: Source, settings: Classic, runner: Runner) -> Learned:
-    """The textbook model of a table, without its identifiers."""
-    model, notes = without_identifiers(count_classic(source, settings, runner))
-    return Learned(model, notes + classic_notes(model, source, runner))
+def learn_classic(
+    source: Source, settings: Classic, runner: Runner, *, is_increment: bool = False
+) -> Learned:
+    """The textbook model of a table. The weights of one increment of many are never rescaled."""
+    setup, draw = _setup(source, settings, runner), partial(draw_for_profile, source.rows, 0)
+
+    def counting_for(columns: list[Column]) -> Counting:
+        return Counting(source.target, _blank_terms(columns, setup), draw=draw)
+
+    count = count_new_table(source, runner, counting_for, rescale=not is_increment)
+    model, notes = classic_model(count.tally, source, settings, count.left_out)
+    model = without_identifiers(model)
+    notes += left_out_notes(model.schema.left_out)
+    # A first increment is too little of the table to give advice on.
+    return Learned(model, notes if is_increment else notes + classic_notes(model, source, runner))
 
 
-def count_classic(source: Source, settings: Classic, runner: Runner) -> Learned:
-    """The model with any identifiers still in, so that more rows can change the verdict."""
-    left_out = endless_identifiers(source)
-    columns = [column for column in source.columns if column.name not in left_out]
-    terms = _blank_terms(columns, _setup(source, settings, runner))
-    tally = tally_source(source, terms, runner, watched=columns_to_watch(source))
-    model, notes = _model_from(tally, source, settings, left_out)
-    return Learned(model, notes + left_out_notes(left_out))
-
-
-def without_identifiers(learned: Learned) -> Learned:
-    model, notes = learned
-    distinct = [name for term in terms_of(model) for name in term.distinct_columns()]
-    if not (found := find_identifiers(model.numberings, distinct, model.schema.kinds)):
-        return learned
-    model = replace(
-        model,
-        schema=replace(model.schema, left_out=model.schema.left_out | found),
-        terms=without_columns(terms_of(model), found),
-        numberings={name: kept for name, kept in model.numberings.items() if name not in found},
+def without_identifiers(model: Model, before: Collection[str] = ()) -> Model:
+    """The model with its identifiers' tallies withheld. Those in `before` were left out so far."""
+    terms, schema = terms_of(model), model.schema
+    distinct = [name for term in terms for name in term.distinct_columns(before)]
+    if not (found := find_identifiers(schema, distinct, model.numberings, model.class_counts)):
+        return model
+    withheld = Withheld(
+        [cast(AnyClassicTerm, term) for term in terms if found.keys() & term.columns],
+        {name: tally for name, tally in model.numberings.items() if name in found},
     )
-    return Learned(model, notes + left_out_notes(found))
+    return replace(
+        model,
+        schema=replace(schema, left_out=schema.left_out | found),
+        terms=without_columns(terms, found),
+        numberings={name: tally for name, tally in model.numberings.items() if name not in found},
+        training=replace(model.training, withheld=withheld),
+    )
+
+
+def with_identifiers(model: Model) -> Model:
+    """The reverse of `without_identifiers`, so that more rows can change the verdict."""
+    if not (withheld := model.training.withheld):
+        return model
+    names = {name for term in withheld.terms for name in term.columns}
+    terms = [*without_columns(terms_of(model), names), *withheld.terms]
+    left_out = {name: why for name, why in model.schema.left_out.items() if name not in names}
+    return replace(
+        model,
+        schema=replace(model.schema, left_out=left_out),
+        terms=sorted(terms, key=lambda term: CLASSIC_TERMS.index(type(term))),
+        numberings=model.numberings | withheld.numberings,
+        training=replace(model.training, withheld=None),
+    )
 
 
 def classic_notes(model: Model, source: Source, runner: Runner) -> list[Message]:
@@ -91,15 +109,6 @@ def classic_notes(model: Model, source: Source, runner: Runner) -> list[Message]
     return notes + [note for term in terms for note in term.advice(setup)]
 
 
-def without_columns(terms: Sequence[ClassicTerm], names: Collection[str]) -> list[ClassicTerm]:
-    """The terms with these columns taken out, less any term that then has none."""
-    remaining = []
-    for term in terms:
-        if columns := [name for name in term.columns if name not in names]:
-            remaining.append(term if columns == term.columns else term.select(columns))
-    return remaining
-
-
 def terms_of(model: Model) -> list[ClassicTerm]:
     """The terms of a model that is known to be classic."""
     return cast(list[ClassicTerm], model.terms)
@@ -110,16 +119,12 @@ def classic_terms(source: Source, settings: Classic, runner: Runner) -> list[Cla
     return _blank_terms(source.columns, _setup(source, settings, runner))
 
 
-def classic_model(tally: Tally, source: Source, settings: Classic) -> Learned:
-    """The model from the tally of `classic_terms`."""
-    return _model_from(tally, source, settings, {})
-
-
-def _model_from(
-    tally: Tally, source: Source, settings: Classic, left_out: dict[str, str]
+def classic_model(
+    tally: Tally, source: Source, settings: Classic, left_out: dict[str, str] | None = None
 ) -> Learned:
+    """The model from the tally of `classic_terms`."""
     tally, _, notes = tidied(tally, source.columns, written=source.written)
-    return Learned(model_of(tally, source, settings, left_out), source.notes + notes)
+    return Learned(model_of(tally, source, settings, left_out or {}), source.notes + notes)
 
 
 def model_of(
@@ -157,12 +162,9 @@ def first_rows(source: Source, runner: Runner) -> Batch:
 
 
 def _spread_rows(rows: Rows) -> Batch:
-    count = rows.batch.rows
-    if count <= _GLANCED_ROWS:
+    if rows.batch.rows <= _GLANCED_ROWS:
         return rows.batch
-    # Steps of the golden ratio spread evenly, yet never fall in step with a pattern in the table.
-    fractions = np.arange(_GLANCED_ROWS) * _GOLDEN_RATIO % 1
-    return rows.batch.take(np.sort(fractions * count).astype(np.int64))
+    return Sampler(_GLANCED_ROWS, rows.batch.rows).draw(rows).rows().batch
 
 
 def _empty_row(columns: list[Column]) -> Batch:
@@ -184,8 +186,9 @@ def _blank_terms(columns: list[Column], setup: Setup) -> list[ClassicTerm]:
     return terms
 
 
-def with_retyped_columns(model: Model, columns: list[Column], settings: Classic) -> Model:
-    """The classic model with new types for these columns, which have had no value yet."""
+def with_blank_columns(model: Model, columns: list[Column]) -> Model:
+    """The classic model with empty tallies for these columns, which may have new types."""
+    settings = cast(Classic, model.settings)
     retyped = {column.name: column for column in columns}
     all_columns = [retyped.get(column.name, column) for column in model.schema.columns]
     nothing = Rows(_empty_row(columns), np.zeros(1, np.int32), np.ones(1), model.classes)
@@ -197,10 +200,6 @@ def with_retyped_columns(model: Model, columns: list[Column], settings: Classic)
             terms[index] = terms[index].select(terms[index].columns + term.columns)
         else:
             terms.append(term.tally(nothing))
-    return replace(model, schema=replace(model.schema, columns=all_columns), terms=terms)
-
-
-def matching_term(term: ClassicTerm, others: Sequence[ClassicTerm]) -> ClassicTerm:
-    """Another model's term for the same columns, with those in the same order."""
-    twins = (other for other in others if type(other) is type(term))
-    return next(twin for twin in twins if term.columns[0] in twin.columns).select(term.columns)
+    left_out = {name: why for name, why in model.schema.left_out.items() if name not in retyped}
+    schema = replace(model.schema, columns=all_columns, left_out=left_out)
+    return replace(model, schema=schema, terms=terms)

@@ -163,7 +163,7 @@ def dask_source(
     source = frame_source(head, first.labels, first.weights, kinds, like, groups=first.groups)
     make_part = delayed(partial(_sorted_part if is_shuffled else part_of, source.binding))
     source.parts = [make_part(*piece) for piece in pieces]
-    source.rows, source.peekable = starts[-1], False
+    source.rows = starts[-1]
     return source
 
 

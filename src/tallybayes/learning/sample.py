@@ -1,6 +1,5 @@
 """One pass that surveys a table: its classes, its categories, and a bounded sample of its rows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import add
@@ -8,28 +7,22 @@ from typing import cast
 
 import numpy as np
 
-from tallybayes.checks.identifiers import (
-    columns_to_watch,
-    endless_identifiers,
-    find_identifiers,
-    left_out_notes,
-)
+from tallybayes.checks.identifiers import find_identifiers, left_out_notes
 from tallybayes.checks.leaks import notes_on_leaks, number_leaks
 from tallybayes.checks.related_rows import RelatedRows, find_related_rows
-from tallybayes.data.sampling import ContentSampler, Room, Sample, Sampler
+from tallybayes.data.sampling import ContentSampler, Room, Sample
 from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.data.source import Rows, Source
 from tallybayes.errors import Message
 from tallybayes.learning.runners import Runner
-from tallybayes.learning.tally import Tally, tally_classified, tidied, with_shares_rescaled
+from tallybayes.learning.tally import Counting, Tally, count_new_table, tidied
 from tallybayes.locale.wording import translatable
-from tallybayes.model.training import Training
+from tallybayes.model.training import Training, sample_size
+from tallybayes.terms.classic.base import without_columns
 from tallybayes.terms.classic.categorical import Categorical
 
 # Number columns are tested for leaks on this many rows, and as many more of the rarer classes.
 _LEAK_ROWS = 1000
-# The model's summary picks its rows from this many.
-_SUMMARY_ROWS = 4096
 # A file's rows are estimated. If it has fewer than this share of them, it is sampled again.
 _ROWS_MARGIN = 0.9
 # The most rows of a file whose hashes are kept, at 8 bytes each.
@@ -77,15 +70,16 @@ class Survey:
         return find_related_rows(self.sample, self.columns, self.sample.groups, search=search)
 
     def training(self) -> Training:
-        """Rows for the model's summary, weighted to stand for the table, whatever its order."""
-        rows = self.sample.take(np.argsort(self.related.own_keys)[:_SUMMARY_ROWS])
+        """Rows for the model's profile, weighted to stand for the table, whatever its order."""
+        size = sample_size(self.sample)
+        rows = self.sample.take(np.argsort(self.related.own_keys)[:size], copy=True)
+        count = len(rows.labels)
+        rate = count / self.tally.rows
         rows.weights *= self.stands_for[rows.labels]
-        rows.weights *= self.tally.class_counts.sum() / rows.weights.sum()
-        drawn = Training.drawn(rows, len(rows.labels))
-        for sample in drawn.samples:
-            sample.stands_for *= self.tally.rows / len(rows.labels)
-        drawn.independence = float(self.related.observations.mean())
-        return drawn
+        rows.weights *= rate * self.tally.class_counts.sum() / rows.weights.sum()
+        load = self.tally.rows / size
+        sample = Sample([rows], [np.arange(count) * rate / count], rate, load)
+        return Training(sample=sample, independence=float(self.related.observations.mean()))
 
     def leak_notes(self) -> list[Message]:
         """A note for each column that alone gives the label away."""
@@ -118,39 +112,32 @@ def survey(
 
     The sample has fewer rows if they take more `room` than usual, as long texts do.
     """
-    left_out = endless_identifiers(source)
-    columns = [column for column in source.columns if column.name not in left_out]
-    names = [column.name for column in columns if column.type == "category"]
-    terms = [Categorical(names)] if names else []
-    takes_all = source.in_memory and source.rows <= size and not room
-    expected_rows = source.rows if source.in_memory else round(_ROWS_MARGIN * source.rows)
-    keeps_hashes = source.in_memory or source.rows <= _MOST_HASHES
-    sampler = ContentSampler(size, expected_rows, 0, columns, room, takes_all, keeps_hashes)
-    read = partial(_read_part, terms, source.target, columns_to_watch(source))
-    stage = translatable("Sampling")
-    tally, drawn = runner.reduce(partial(read, sampler), _join, source, stage)
-    rescaled = with_shares_rescaled(source, tally)
-    source = rescaled or source
-    if better := _better_sampler(sampler, drawn, tally.rows, source, runner):
-        sampler = better
-    if rescaled or better:
-        tally, drawn = runner.reduce(partial(read, sampler), _join, source, stage)
-    found_classes = tally.classes
-    tally, into, notes = tidied(tally, source.columns, written=source.written)
+    sampler = ContentSampler(
+        size,
+        expected_rows=source.rows if source.in_memory else round(_ROWS_MARGIN * source.rows),
+        room=room,
+        takes_all=source.in_memory and source.rows <= size and not room,
+        keeps_hashes=source.in_memory or source.rows <= _MOST_HASHES,
+    )
 
-    categories = cast(Categorical, tally.terms[0]) if names else None
-    distinct_columns = categories.distinct_columns() if categories else []
-    left_out |= find_identifiers(tally.numberings, distinct_columns, source.kinds)
-    kept = [name for name in names if name not in left_out]
-    if categories and kept != names:
-        categories = categories.select(kept) if kept else None
+    def counting_for(columns: list[Column]) -> Counting:
+        names = [column.name for column in columns if column.type == "category"]
+        terms = [Categorical(names)] if names else []
+        return Counting(source.target, terms, draw=replace(sampler, columns=columns).draw)
 
-    rows = drawn.fitted().rows().with_classes(found_classes, fold=False)
+    counted, source, columns, left_out = count_new_table(source, runner, counting_for)
+    tally, into, notes = tidied(counted, source.columns, written=source.written)
+    drawn = _settled_sample(replace(sampler, columns=columns), counted, source, runner)
+    rows = drawn.fitted().rows().with_classes(counted.classes, fold=False)
     sample = replace(rows, labels=into.astype(np.int32)[rows.labels], levels=tally.classes)
+
+    terms = cast(list[Categorical], tally.terms)
+    distinct = [name for term in terms for name in term.distinct_columns()]
+    left_out |= find_identifiers(source, distinct, tally.numberings, tally.class_counts)
     return Survey(
         source=source,
-        tally=replace(tally, terms=[], numberings={}),
-        categories=categories,
+        tally=replace(tally, terms=[], numberings={}, training=Training()),
+        categories=next(iter(without_columns(terms, left_out)), None),
         columns=[column for column in columns if column.name not in left_out],
         left_out=left_out,
         sample=sample,
@@ -159,31 +146,25 @@ def survey(
     )
 
 
-def _better_sampler(
-    sampler: ContentSampler, drawn: Sample, rows: int, source: Source, runner: Runner
-) -> ContentSampler | None:
-    """A sampler for a second pass, if the first one's sample depends on the order of the rows."""
-    better = replace(sampler, expected_rows=rows)
-    if drawn.rate < 1 or drawn.load > 1:
-        if drawn.has_common_rows:
-            keys = runner.reduce(partial(_keys_of, sampler), add, source, translatable("Sampling"))
-            return better.with_copies_counted(keys)
-        if rows < sampler.expected_rows and drawn.rate * drawn.load < 1 - 1e-9:
-            return better
-    return None
+def _settled_sample(
+    sampler: ContentSampler, tally: Tally, source: Source, runner: Runner
+) -> Sample:
+    """The tally's sample, or one drawn again if the order of the rows could have changed it.
+
+    That is so if some rows are common, or if the table was much shorter than its estimate.
+    """
+    drawn: Sample = tally.training.sample
+    if drawn.rate == 1 and drawn.load <= 1:
+        return drawn
+    exact, stage = replace(sampler, expected_rows=tally.rows), translatable("Sampling")
+    if drawn.has_common_rows:
+        keys = runner.reduce(partial(_keys_of, sampler), add, source, stage)
+        exact = exact.with_copies_counted(keys)
+    elif tally.rows >= sampler.expected_rows or drawn.rate * drawn.load > 1 - 1e-9:
+        return drawn
+    return Counting(source.target, [], draw=exact.draw).run(source, runner).training.sample
 
 
 def _keys_of(sampler: ContentSampler, rows: Rows) -> list[list[np.ndarray]]:
     rows = rows.with_classes((), fold=False).counted()
     return [sampler.keys_of(rows)] if len(rows.labels) else []
-
-
-def _read_part(
-    terms: Sequence[Categorical], target: Column, watched: list[str], sampler: Sampler, rows: Rows
-) -> tuple[Tally, Sample]:
-    rows = rows.with_classes((), target.fold)
-    return tally_classified(terms, 0, target, rows, watched), sampler.draw(rows.counted())
-
-
-def _join(earlier: tuple[Tally, Sample], later: tuple[Tally, Sample]) -> tuple[Tally, Sample]:
-    return earlier[0].merged(later[0]), earlier[1].merged(later[1])

@@ -1,20 +1,26 @@
-"""The tallies of all terms over some rows. They add, whatever classes each side has seen."""
+"""Counting a table: each part is tallied, the tallies are merged, and the total is tidied."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from operator import add
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallybayes.checks.numbering import Numberings, merge_numberings, tally_numberings
-from tallybayes.data.known_categories import KnownCategories
+from tallybayes.checks import identifiers
+from tallybayes.checks.identifiers import Numberings, merge_numberings, tally_numberings
+from tallybayes.data import limits
+from tallybayes.data.hashing import shuffled_ranks
 from tallybayes.data.limits import MAX_CLASSES
+from tallybayes.data.sampling import Sample
 from tallybayes.data.schema import Column
-from tallybayes.data.source import Rows, Source, match_classes
+from tallybayes.data.source import Rows, Source, as_numbers, match_classes
+from tallybayes.data.spelling import merged_spellings, spelling_note
+from tallybayes.data.values import as_level, sort_key
 from tallybayes.errors import Message, Option, TallyError
 from tallybayes.kernels.tallies import regroup
-from tallybayes.learning.labels import check_classes, tidy_classes
 from tallybayes.learning.runners import Runner
 from tallybayes.locale.wording import translatable
 from tallybayes.model.training import Training
@@ -24,6 +30,10 @@ from tallybayes.terms.base import Term
 _SHARE_TOLERANCE = 0.02
 # So many rows cannot really weigh less than one row does, so their weights are some of the shares.
 _MANY_ROWS = 10
+# A target with more distinct numbers than these is a quantity, unless each stands many times.
+_FEW_FRACTIONS = 4
+_FEW_INTEGERS = 50
+_THOUSANDS = re.compile(r",(?=[0-9]{3}\b)|\.(?=[0-9]{3},)")
 
 
 @dataclass
@@ -41,6 +51,8 @@ class Tally:
     terms: Sequence[Term]
     numberings: Numberings = field(default_factory=dict)
     training: Training = field(default_factory=Training)
+    # Random cells of the columns that `Counting.spot_checked` names.
+    spot_checks: dict[str, list[Any]] = field(default_factory=dict)
 
     def regrouped(self, into: np.ndarray, classes: list[Any]) -> "Tally":
         """With class k moved to place `into[k]` among `classes`."""
@@ -67,6 +79,7 @@ class Tally:
             [own.merged(other) for own, other in zip(ours.terms, theirs.terms, strict=True)],
             merge_numberings(ours.numberings, theirs.numberings),
             ours.training.merged(theirs.training),
+            {name: cells + theirs.spot_checks[name] for name, cells in ours.spot_checks.items()},
         )
 
     def _aligned(self, other: "Tally") -> tuple["Tally", "Tally"]:
@@ -77,17 +90,58 @@ class Tally:
         if len(classes) > MAX_CLASSES:
             check_classes(classes, self.rows + other.rows, self.target)
         ours = self.regrouped(np.arange(len(self.classes)), classes)
-        return ours, other.regrouped(ours.places_of(other.classes), classes)
-
-    def places_of(self, labels: Sequence[Any]) -> np.ndarray:
-        """The index of each label among the classes."""
-        place = {label: index for index, label in enumerate(self.classes)}
-        return np.array([place[label] for label in labels], np.int64)
+        place = {label: index for index, label in enumerate(classes)}
+        into = np.array([place[label] for label in other.classes], np.int64)
+        return ours, other.regrouped(into, classes)
 
     def with_classes(self, labels: Sequence[Any]) -> "Tally":
         """With room for classes that no row has yet."""
         classes, _ = match_classes(self.classes, labels, self.target.fold)
         return self.regrouped(np.arange(len(self.classes)), classes)
+
+
+@dataclass(frozen=True)
+class Counting:
+    """What a pass tallies in each part of a table."""
+
+    target: Column
+    terms: Sequence[Term]
+    # The classes for which the terms have an axis already.
+    known: Sequence[Any] = ()
+    # The columns to tally as possible row numbers.
+    watched: Sequence[str] = ()
+    # Gives a part's share of a sample, if one is wanted.
+    draw: Callable[[Rows], Sample] | None = None
+    # Columns with too many values to count, of which the cells in a share of the rows are kept.
+    spot_checked: Sequence[str] = ()
+    spot_check_rate: float = 0.0
+
+    def run(self, source: Source, runner: Runner) -> Tally:
+        return runner.reduce(self.tally, Tally.merged, source, translatable("Counting"))
+
+    def tally(self, part: Rows) -> Tally:
+        rows = part.with_classes(self.known, self.target.fold).counted()
+        size, classes = len(rows.labels), list(rows.levels)
+        if len(classes) > MAX_CLASSES:
+            check_classes(classes, size, self.target)
+        unlabelled = 0 if size == len(part.labels) else int(np.count_nonzero(part.weights)) - size
+        counts = np.bincount(rows.labels, rows.weights, len(classes)).astype(float)
+        tally = Tally(self.target, classes, counts, size, unlabelled, [])
+        if not size:
+            return tally
+        terms = self.terms
+        if 0 < len(self.known) < len(classes):
+            terms = [term.regrouped(np.arange(len(self.known)), len(classes)) for term in terms]
+        tally.terms = [term.tally(rows) for term in terms]
+        tally.numberings = tally_numberings(rows, self.watched)
+        if self.draw:
+            tally.training = Training(sample=self.draw(rows))
+        if self.spot_checked:
+            batch = rows.batch.take(np.flatnonzero(shuffled_ranks(rows.ids) < self.spot_check_rate))
+            coded = {name: batch.categories(name) for name in self.spot_checked}
+            for name, (codes, levels) in coded.items():
+                tally.spot_checks[name] = [levels[code] for code in codes[codes >= 0].tolist()]
+        return tally
 
 
 def tally_source(
@@ -96,61 +150,73 @@ def tally_source(
     runner: Runner,
     known: Sequence[Any] = (),
     *,
-    watched: Sequence[str] = (),
-    summarised: bool = True,
-    values: KnownCategories | None = None,
+    summarised: bool = False,  # FORWARD
 ) -> Tally:
-    """Tally every row. Weights that sum to 1 are rescaled to average 1.
+    """Tally every row. Terms that already have a class axis come with their `known` classes."""
+    return Counting(source.target, terms, known).run(source, runner)
 
-    Terms that already have a class axis come with their `known` classes. The `watched` columns are
-    tallied as possible row numbers. If `summarised`, a few rows are kept for the model's summary.
-    Categories are counted in the form that they have among the known `values`.
+
+def tally_classified(  # FORWARD: Counting(target, terms).tally(rows)
+    terms: Sequence[Term], known_count: int, target: Column, rows: Rows
+) -> Tally:
+    return Counting(target, terms).tally(rows)
+
+
+class FirstCount(NamedTuple):
+    """What the first pass over a table found."""
+
+    tally: Tally
+    # The table for any later pass, with its weights as they were counted.
+    source: Source
+    # The columns that were counted, and the identifiers that had too many values to be.
+    columns: list[Column]
+    left_out: dict[str, str]
+
+
+def count_new_table(
+    source: Source,
+    runner: Runner,
+    counting_for: Callable[[list[Column]], Counting],
+    rescale: bool = True,
+) -> FirstCount:
+    """Tally a table for a new model. With `rescale`, weights that sum to 1 come to average 1.
+
+    This is one pass, unless its result shows that it should have been made another way.
     """
-    table_rows = source.rows if summarised else None
-    values = values or KnownCategories({})
-    work = partial(_tally_part, terms, values, known, source.target, watched, table_rows)
-    stage = translatable("Counting")
-    tally = runner.reduce(work, Tally.merged, source, stage)
-    if rescaled := with_shares_rescaled(source, tally):
-        return runner.reduce(work, Tally.merged, rescaled, stage)
-    return tally
+    watched = identifiers.candidates(source, "number")
+    suspects = _endless_columns(source, runner)
+    columns = [column for column in source.columns if column.name not in suspects]
+    rate = identifiers.spot_check_rate(max(source.rows, 1))
+    counting = replace(counting_for(columns), watched=watched)
+    tally = replace(counting, spot_checked=suspects, spot_check_rate=rate).run(source, runner)
+    left_out = {
+        name: identifiers.DISTINCT_VALUES
+        for name, cells in tally.spot_checks.items()
+        if identifiers.seldom_repeats(cells, rate)
+    }
+    rescaled = _with_shares_rescaled(source, tally) if rescale else None
+    if rescaled or len(left_out) < len(suspects):
+        source = rescaled or source
+        columns = [column for column in source.columns if column.name not in left_out]
+        tally = replace(counting_for(columns), watched=watched).run(source, runner)
+    return FirstCount(replace(tally, spot_checks={}), source, columns, left_out)
 
 
-def _tally_part(
-    terms: Sequence[Term],
-    values: KnownCategories,
-    known: Sequence[Any],
-    target: Column,
-    watched: Sequence[str],
-    table_rows: int | None,
-    rows: Rows,
-) -> Tally:
-    rows = values.respelled(rows).with_classes(known, target.fold)
-    tally = tally_classified(terms, len(known), target, rows, watched)
-    tally.training = Training.drawn(rows.counted(), table_rows)
-    return tally
+def _endless_columns(source: Source, runner: Runner) -> list[str]:
+    """In a long table, the categories that nearly all differ in its first part.
+
+    These are only spot-checked, which saves counting millions of values only to drop them.
+    """
+    if source.rows <= 2 * limits.MAX_VALUES:
+        return []
+    if not (names := identifiers.candidates(source, "category")):
+        return []
+    first_part = replace(source, parts=[next(iter(source.parts))])
+    work = partial(identifiers.nearly_distinct, names)
+    return runner.reduce(work, add, first_part, translatable("Sampling"))
 
 
-def tally_classified(
-    terms: Sequence[Term], known_count: int, target: Column, rows: Rows, watched: Sequence[str] = ()
-) -> Tally:
-    """The tally of one part. The terms have an axis for the first `known_count` classes, if any."""
-    counted = rows.counted()
-    size = len(counted.labels)
-    if rows.classes > MAX_CLASSES:
-        check_classes(list(rows.levels), size, target)
-    if known_count and rows.classes > known_count:
-        terms = [term.regrouped(np.arange(known_count), rows.classes) for term in terms]
-    unlabelled = 0 if counted is rows else int(np.count_nonzero(rows.weights)) - size
-    counts = np.bincount(counted.labels, counted.weights, rows.classes).astype(float)
-    tally = Tally(target, list(rows.levels), counts, size, unlabelled, [])
-    if size:
-        tally.terms = [term.tally(counted) for term in terms]
-        tally.numberings = tally_numberings(counted.batch, watched)
-    return tally
-
-
-def with_shares_rescaled(source: Source, tally: Tally) -> Source | None:
+def _with_shares_rescaled(source: Source, tally: Tally) -> Source | None:
     """The source with weights that average 1, if its tally shows that they are shares.
 
     A weight counts rows, so smoothing would drown weights that sum to 1, such as AdaBoost's.
@@ -169,7 +235,7 @@ def tidied(
     """The tally with classes and values merged and sorted, where each class went, and notes."""
     if not tally.rows:
         raise _nothing_to_learn(tally)
-    classes, into, notes = tidy_classes(
+    classes, into, notes = _tidy_classes(
         tally.classes, tally.class_counts, known_count, tally.target, written
     )
     check_classes(classes, tally.rows, tally.target)
@@ -183,6 +249,26 @@ def tidied(
         terms.append(tidy_term)
         notes += term_notes
     return replace(tally, terms=terms), into, notes
+
+
+def _tidy_classes(
+    classes: list[Any], counts: np.ndarray, known: int, target: Column, written: bool
+) -> tuple[list[Any], np.ndarray, list[Message]]:
+    """The final classes, sorted; the place of each given one among them; and notes.
+
+    Labels that were `written` in a file have their spellings merged, and become numbers where they
+    can. The first `known` classes are a model's own, and stay as they are.
+    """
+    labels, notes = list(classes), []
+    if written:
+        new = labels[known:]
+        if target.fold and (mapping := merged_spellings(new, counts[known:])):
+            new = [mapping.get(label, label) for label in new]
+            notes.append(spelling_note(target.name, mapping))
+        is_text = any(isinstance(label, str) for label in labels[:known])
+        labels[known:] = new if is_text else as_numbers(new)
+    place = {label: index for index, label in enumerate(sorted(set(labels), key=sort_key))}
+    return list(place), np.array([place[label] for label in labels], np.int64), notes
 
 
 def _nothing_to_learn(tally: Tally) -> TallyError:
@@ -211,3 +297,76 @@ def _unlabelled_note(rows: int, written: bool) -> Message:
         rows=rows,
         option=Option("--not-missing NA", 'not_missing=["NA"]'),
     )
+
+
+# Labels that cannot be classes
+
+
+def check_classes(classes: list[Any], rows: int, target: Column) -> None:
+    """Refuse a target that is a quantity, mixes types, or has too many classes."""
+    if any(isinstance(label, float) and np.isinf(label) for label in classes):
+        raise TallyError(
+            "infinite-label",
+            "the target {name:q} holds infinity.\nUse a label, or an empty cell.",
+            name=target.name,
+        )
+    if twins := _text_and_value(classes):
+        raise TallyError(
+            "mixed-labels",
+            "the target {name:q} holds both the value {value} and the text {text:q}.\n"
+            "Give all the labels one type.",
+            name=target.name,
+            text=twins[0],
+            value=twins[1],
+        )
+    if len(classes) > _FEW_FRACTIONS and _is_quantity(classes, rows):
+        raise TallyError(
+            "continuous-target",
+            "the target {name:q} is continuous: {count:,} different numbers in {rows:rows}, such "
+            "as {examples:list}.\nA classifier predicts labels: group the numbers into ranges, or "
+            "name another target.",
+            name=target.name,
+            count=len(classes),
+            rows=rows,
+            examples=classes[:3],
+        )
+    if len(classes) > MAX_CLASSES:
+        raise TallyError(
+            "too-many-classes",
+            "the target {name:q} has {count:,} different labels, and the limit is {limit:,}.\n"
+            "Name another target, or group the rare labels.",
+            name=target.name,
+            count=len(classes),
+            limit=MAX_CLASSES,
+        )
+
+
+def _text_and_value(classes: list[Any]) -> tuple[str, Any] | None:
+    """Two labels such as "0" and 0, which look the same but would be two classes."""
+    texts = [label for label in classes if isinstance(label, str)]
+    values = [label for label in classes if not isinstance(label, str)] if texts else []
+    spellings = {str(value): value for value in values}
+    spellings |= {str(as_level(value)): value for value in values}
+    spellings |= {f"{value}.0": value for value in values if type(value) is int}
+    return next(
+        ((text, spellings[text.strip()]) for text in texts if text.strip() in spellings), None
+    )
+
+
+def _bare_number(label: Any) -> float:
+    """Roughly the number in $1,200.50, 12% or 3,5. It only has to tell fractions from integers."""
+    if isinstance(label, str):
+        label = _THOUSANDS.sub("", label.strip("$€£¥￥元% ")).replace(",", ".")
+    return float(label)
+
+
+def _is_quantity(classes: list[Any], rows: int) -> bool:
+    try:
+        numbers = [_bare_number(label) for label in classes]
+    except (TypeError, ValueError, OverflowError):
+        return False
+    many = len(classes) > _FEW_INTEGERS
+    mostly_distinct = len(classes) > rows / 2
+    if all(number.is_integer() for number in numbers):
+        return many and mostly_distinct
+    return many or mostly_distinct

@@ -10,11 +10,11 @@ import msgspec
 import numpy as np
 from msgspec.structs import astuple, replace
 
-from tallybayes.checks.numbering import Numbering
+from tallybayes.checks.identifiers import Numbering
 from tallybayes.data.batch import Batch
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.labelled import Labelled
 from tallybayes.data.schema import NUMERIC_TYPES
+from tallybayes.data.source import Rows
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import log_of
 from tallybayes.model.attribution import Attribution
@@ -70,9 +70,10 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
 
     def without_rows(self) -> "Model":
         """The model as it may leave this process: with a profile in place of its sample of rows."""
-        if not self.training.samples:
+        if not (self.training.sample or self.training.withheld):
             return self
-        return replace(self, training=replace(self.training, profile=self.profile, samples=()))
+        training = self.training.anonymised(self.profile, self.schema.left_out, self.rows)
+        return replace(self, training=training)
 
     @cached_property
     def prior(self) -> np.ndarray:
@@ -134,9 +135,9 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     @cached_property
     def profile(self) -> Profile:
         """What the training rows were like. It is measured on first need, to keep fits quick."""
-        return self.training.profiled(self._measure, len(self.classes))
+        return self.training.profiled(self._measure, self.classes)
 
-    def _measure(self, sample: list[Labelled]) -> Profile:
+    def _measure(self, sample: list[Rows]) -> Profile:
         joint = Attribution(self.joint_terms, self.schema.used, len(self.classes))
         return measure(
             sample, self.schema, self.class_counts, self.by_column, joint, self.posterior
@@ -157,7 +158,7 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     @cached_property
     def coverage(self) -> Coverage:
         """This runs before a prediction, so it does without the slower parts of the profile."""
-        profile = self.training.profiled(partial(outline, schema=self.schema), len(self.classes))
+        profile = self.training.profiled(partial(outline, schema=self.schema), self.classes)
         return Coverage(profile, self.schema)
 
     @property

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.labelled import Labelled
 from tallybayes.data.quantities import QUANTITIES, read_quantity
+from tallybayes.data.source import Rows
 from tallybayes.kernels.tallies import ratio, regroup
 from tallybayes.kernels.validation import require, require_array
 from tallybayes.model.attribution import Attribution, mean_size
@@ -253,7 +253,7 @@ def sketched_values(batch: Batch, name: str) -> np.ndarray:
     return np.array([len(text) or np.nan for text in batch.texts(name)], np.float64)
 
 
-def outline(sample: Sequence[Labelled], schema: InputSchema) -> Profile:
+def outline(sample: Sequence[Rows], schema: InputSchema) -> Profile:
     """The part of a profile that is quick to measure: which cells are filled, and the ranges."""
     numeric, others = profiled_columns(schema)
     weights = np.concatenate([rows.weights for rows in sample])
@@ -272,7 +272,7 @@ def outline(sample: Sequence[Labelled], schema: InputSchema) -> Profile:
 
 
 def measure(
-    sample: Sequence[Labelled],
+    sample: Sequence[Rows],
     schema: InputSchema,
     class_counts: np.ndarray,
     by_column: Attribution,
@@ -320,7 +320,7 @@ def measure(
 
 
 def _contributions(
-    attribution: Attribution, sample: Sequence[Labelled], step: int
+    attribution: Attribution, sample: Sequence[Rows], step: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The contributions of every `step`-th row, and the sum of those of every row."""
     kept, totals, done = [], [], 0

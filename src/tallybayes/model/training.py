@@ -5,157 +5,103 @@ only copies a small sample, which is turned into the profile on first need. The 
 stays in this process: saving or pickling a model keeps the profile in its place.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import reduce
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
 
-from tallybayes.data.batch import Batch
-from tallybayes.data.hashing import shuffled_ranks
-from tallybayes.data.labelled import Labelled
+from tallybayes.checks.identifiers import Numberings
+from tallybayes.data.sampling import Sample, Sampler
+from tallybayes.data.source import Rows
 from tallybayes.kernels.validation import require
 from tallybayes.model.held_out import HeldOut
 from tallybayes.model.profile import Profile
+from tallybayes.terms.registry import AnyClassicTerm
 
 # The sample has as many rows as hold this many cells, within the two limits.
 _SAMPLE_CELLS = 250_000
 _FEWEST_ROWS, _MOST_ROWS = 500, 4096
-# Samples of different batches are joined only when there are this many, since joining takes time.
-_MOST_SAMPLES = 32
-# Where in each stretch of the table its row is taken. Even steps could follow a cycle in the rows.
-_OFFSETS = shuffled_ranks(np.arange(1, _MOST_ROWS + 1))
+# A model of more rows than this is seldom wrong about an identifier, so its file has no `Withheld`.
+_MOST_WITHHELD_ROWS = 1000
 
 
-class SampledRows:
-    """Copies of some rows. Not a dataclass, so that msgspec cannot write it to a file."""
+def sample_size(rows: Rows) -> int:
+    """How many rows like these the profile is measured on."""
+    size = _SAMPLE_CELLS * rows.batch.rows // max(rows.batch.stored_cells(), 1)
+    return min(max(size, _FEWEST_ROWS), _MOST_ROWS)
 
-    def __init__(
-        self, batch: Batch, labels: np.ndarray, weights: np.ndarray, stands_for: np.ndarray
-    ) -> None:
-        self.batch, self.labels = batch, labels
-        # Each row stands for this many of the table's, whose summed weight it carries.
-        self.weights, self.stands_for = weights, stands_for
 
-    @property
-    def layout(self) -> Hashable:
-        """Equal for two samples that can be joined."""
-        binding = self.batch.binding
-        return repr((_storage(self.batch), binding.columns, binding.positions))
+def draw_for_profile(table_rows: int, seed: int, rows: Rows) -> Sample:
+    """One part's share of the sample of a table."""
+    return Sampler(sample_size(rows), table_rows, seed).draw(rows)
 
-    def joined(self, *others: Self) -> "SampledRows":
-        if not others:
-            return self
-        samples = self, *others
-        return SampledRows(
-            self.batch.joined(*(other.batch for other in others)),
-            np.concatenate([sample.labels for sample in samples]),
-            np.concatenate([sample.weights for sample in samples]),
-            np.concatenate([sample.stands_for for sample in samples]),
-        )
 
-    def thinned(self, rate: float, seed: int) -> "SampledRows":
-        """As if the table's rows had been drawn at this rate, where that is fewer."""
-        chances = np.minimum(rate * self.stands_for, 1)
-        kept = np.flatnonzero(shuffled_ranks(np.arange(len(chances)), seed) < chances)
-        weights, stands_for = self.weights / chances, self.stands_for / chances
-        return SampledRows(
-            self.batch.take(kept), self.labels[kept], weights[kept], stands_for[kept]
-        )
+class Withheld(msgspec.Struct, eq=False, forbid_unknown_fields=True):
+    """A classic model's tallies of its identifiers. More rows may show that one is evidence."""
+
+    # The terms that held an identifier, as they were before it was taken out.
+    terms: list[AnyClassicTerm]
+    numberings: Numberings
+
+    def anonymised(self, identifiers: Collection[str]) -> "Withheld":
+        """With hashes in place of the identifiers' values."""
+        numberings = {name: tally.anonymised(name) for name, tally in self.numberings.items()}
+        return Withheld([term.anonymised(identifiers) for term in self.terms], numberings)
 
 
 class Training(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_fields=True):
     """A profile of the rows that are gone, and a sample of the rest. Adds like a term's tally."""
 
     profile: Profile | None = None
-    samples: tuple[SampledRows, ...] = ()
+    # A `Sample`. It has no type here, since no file may hold one.
+    sample: Any = None
     # Independent observations for each row: 1/12 if every subject has twelve rows.
     independence: float = 1.0
     # How the fit did on rows that it had not seen. More rows make another model, and drop it.
     held_out: HeldOut | None = None
-
-    @classmethod
-    def drawn(cls, rows: Labelled, table_rows: int | None) -> Self:
-        """One part's share of the sample of a table. None for `table_rows` draws nothing."""
-        size = len(rows.labels)
-        if table_rows is None or not size:
-            return cls()
-        count = min(max(round(size * _sample_size(rows.batch) / max(table_rows, size)), 1), size)
-        stretch = size / count
-        positions = ((np.arange(count) + _OFFSETS[:count]) * stretch).astype(np.int64)
-        labels, weights = rows.labels[positions], rows.weights[positions] * stretch
-        sample = SampledRows(rows.batch.copied(positions), labels, weights, np.full(count, stretch))
-        return cls(samples=(sample,))
+    # It is put back among the terms before any rows are added.
+    withheld: Withheld | None = None
 
     def merged(self, other: Self) -> "Training":
         profiles = [profile for profile in (self.profile, other.profile) if profile]
-        profile = reduce(Profile.merged, profiles) if profiles else None
+        samples = [sample for sample in (self.sample, other.sample) if sample]
         return Training(
-            profile,
-            _bounded(self.samples + other.samples),
+            reduce(Profile.merged, profiles) if profiles else None,
+            reduce(Sample.merged, samples) if samples else None,
             min(self.independence, other.independence),
         )
 
     def regrouped(self, into: np.ndarray, classes: int) -> "Training":
-        samples = tuple(
-            SampledRows(sample.batch, into[sample.labels], sample.weights, sample.stands_for)
-            for sample in self.samples
-        )
         profile = self.profile and self.profile.regrouped(into, classes)
         held_out = self.held_out if sorted(into.tolist()) == list(range(classes)) else None
-        return Training(profile, samples, self.independence, held_out)
+        return Training(profile, self.sample, self.independence, held_out)
 
-    def profiled(self, measure: Callable[[list[Labelled]], Profile], classes: int) -> Profile:
+    def profiled(self, measure: Callable[[list[Rows]], Profile], classes: Sequence[Any]) -> Profile:
         """The profile of all the rows: that of those that are gone, and the sample's."""
-        sample = [
-            Labelled(rows.batch, rows.labels, rows.weights, classes)
-            for rows in joined_samples(self.samples)
-        ]
-        profiles = filter(None, [self.profile, sample and measure(sample)])
-        return reduce(Profile.merged, profiles) if self.profile or sample else Profile(1.0)
+        pieces = []
+        for piece in self.sample.compacted().pieces if self.sample else ():
+            rows = piece.with_classes(classes, fold=True)
+            rows = replace(rows, weights=rows.weights / self.sample.rate, levels=classes)
+            rows.labels[rows.labels >= len(classes)] = -1
+            pieces.append(rows.counted())
+        profiles = filter(None, [self.profile, pieces and measure(pieces)])
+        return reduce(Profile.merged, profiles) if self.profile or pieces else Profile(1.0)
+
+    def anonymised(self, profile: Profile, identifiers: Collection[str], rows: int) -> "Training":
+        """As it may leave this process: with the whole `profile`, and no cell of any row."""
+        withheld = self.withheld if rows <= _MOST_WITHHELD_ROWS else None
+        withheld = withheld and withheld.anonymised(identifiers)
+        return Training(profile, None, self.independence, self.held_out, withheld)
 
     def check(self, classes: int) -> None:
         require(0 < self.independence < np.inf, "its rows are no observations")
+        require(self.sample is None, "it holds rows")
         if self.profile:
             self.profile.check(classes)
         if self.held_out:
             self.held_out.check()
-
-
-def _storage(batch: Batch) -> object:
-    """The container, names and dtypes of a batch, which may be a list of batches."""
-    data = batch.data
-    if isinstance(data, list):
-        return batch.names, list(map(_storage, data))
-    return type(batch), batch.names, list(data.dtypes) if hasattr(data, "dtypes") else data.dtype
-
-
-def _sample_size(batch: Batch) -> int:
-    rows = _SAMPLE_CELLS * batch.rows // max(batch.stored_cells(), 1)
-    return min(max(rows, _FEWEST_ROWS), _MOST_ROWS)
-
-
-def _bounded(samples: tuple[SampledRows, ...]) -> tuple[SampledRows, ...]:
-    """The samples, thinned and joined if many updates have made them large or many."""
-    if len(samples) < 2:
-        return samples
-    size = _sample_size(samples[-1].batch)
-    if sum(sample.batch.rows for sample in samples) > 2 * size:
-        table_rows = round(sum(sample.stands_for.sum() for sample in samples))
-        thinned = (
-            sample.thinned(size / table_rows, seed)
-            for seed, sample in enumerate(samples, table_rows)
-        )
-        samples = tuple(sample for sample in thinned if sample.batch.rows)
-    return joined_samples(samples) if len(samples) > _MOST_SAMPLES else samples
-
-
-def joined_samples(samples: tuple[SampledRows, ...]) -> tuple[SampledRows, ...]:
-    """One sample for each kind of table that the rows came in."""
-    if len(samples) < 2:
-        return samples
-    alike: dict[Hashable, list[SampledRows]] = {}
-    for sample in samples:
-        alike.setdefault(sample.layout, []).append(sample)
-    return tuple(first.joined(*others) for first, *others in alike.values())
+        for term in self.withheld.terms if self.withheld else ():
+            term.check(classes)

@@ -1,7 +1,7 @@
 """What every term of the textbook model provides, beyond what all terms do."""
 
-from collections.abc import Callable, Mapping
-from typing import ClassVar, Literal, NamedTuple, Protocol, Self
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -87,9 +87,17 @@ class ClassicTerm(Term):
         """Notes for the user, once the table is counted, on columns that suit another kind."""
         return []
 
-    def distinct_columns(self) -> list[str]:
-        """The columns whose values only tell the rows apart."""
+    def distinct_columns(self, before: Collection[str] = ()) -> list[str]:
+        """The columns whose values only tell the rows apart. Those in `before` did so far."""
         return []
+
+    def anonymised(self, names: Collection[str]) -> Self:
+        """With hashes in place of the values of these columns."""
+        return self
+
+    def revealed(self) -> Self:
+        """With each hash replaced by its value, where other rows have brought that."""
+        return self
 
     def leaks(self, class_counts: np.ndarray, rows: int) -> dict[str, float]:
         """The columns that alone predict nearly every row, each with the share that it does."""
@@ -112,6 +120,18 @@ class ClassicTerm(Term):
         index_of = {name: index for index, name in enumerate(self.columns)}
         with_zeros = np.concatenate([tally, np.zeros_like(tally[:1])])
         return with_zeros[[index_of.get(name, -1) for name in names]]
+
+
+SomeTerm = TypeVar("SomeTerm", bound=ClassicTerm)
+
+
+def without_columns(terms: Sequence[SomeTerm], names: Collection[str]) -> list[SomeTerm]:
+    """The terms with these columns taken out, less any term that then has none."""
+    remaining = []
+    for term in terms:
+        if columns := [name for name in term.columns if name not in names]:
+            remaining.append(term if columns == term.columns else term.select(columns))
+    return remaining
 
 
 def fraction(count: float, total: float, alpha: float, values: int) -> str:

@@ -4,9 +4,12 @@ n_vk counts the rows of class k that have the value, n_k those that have any val
 column's number of values, and a is the smoothing.
 """
 
+import re
+from collections.abc import Collection, Mapping
 from functools import cached_property
-from itertools import compress
-from typing import Any, Literal, Self
+from hashlib import blake2b
+from itertools import compress, repeat
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -17,16 +20,82 @@ from tallybayes.data import limits
 from tallybayes.data.batch import Batch
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
-from tallybayes.data.spelling import spelling_note
-from tallybayes.data.values import Level
+from tallybayes.data.spelling import canonical, merged_spellings, spelling_note
+from tallybayes.data.values import Level, sort_key
 from tallybayes.errors import Message
 from tallybayes.kernels.lookup import add_cells, count_cells, padded
 from tallybayes.kernels.tallies import blank, log_of, ratio, regroup
 from tallybayes.kernels.validation import require, require_array
 from tallybayes.terms.category_finder import CategoryFinder, code_offsets
 from tallybayes.terms.classic.base import ClassicTerm, Line, Setup, fraction
-from tallybayes.terms.classic.value_counts import ValueCounts
 from tallybayes.terms.forms import Categories, Form, LookupTable
+
+# By column, the value as which each spelling is counted.
+Spellings = Mapping[str, Mapping[str, Any]]
+_HASH = re.compile("#[0-9a-f]{10}#")
+
+
+class ValueCounts(NamedTuple):
+    """Distinct values, and a row of class counts for each."""
+
+    values: list[Any]
+    counts: np.ndarray
+
+    def joined(self, other: "ValueCounts") -> "ValueCounts":
+        """The sum of both. Our values keep their places, and new ones follow."""
+        if self.values == other.values:
+            return ValueCounts(self.values, self.counts + other.counts)
+        # The other is usually one batch's, and so the quicker to index.
+        their_rows = positions_in(other.values, self.values)
+        shared = np.flatnonzero(their_rows >= 0)
+        is_new = np.ones(len(other.values), bool)
+        is_new[their_rows[shared]] = False
+        new = other.where(is_new)
+        counts = np.concatenate([self.counts, new.counts])
+        counts[shared] += other.counts.take(their_rows[shared], 0)
+        return ValueCounts(self.values + new.values, counts)
+
+    def sorted(self) -> "ValueCounts":
+        values = self.values
+        keys = values if len(set(map(type, values))) <= 1 else list(map(sort_key, values))
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+        return ValueCounts([values[index] for index in order], self.counts[order])
+
+    def where(self, keep: np.ndarray) -> "ValueCounts":
+        return ValueCounts(list(compress(self.values, keep.tolist())), self.counts[keep])
+
+    def bounded(self) -> tuple["ValueCounts", np.ndarray]:
+        """The commonest values if there are too many, and the class counts of the rest."""
+        if len(self.values) <= limits.MAX_VALUES:
+            return self, np.zeros(self.counts.shape[1])
+        commonest_first = np.argsort(-self.counts.sum(1), kind="stable")
+        keep = np.zeros(len(self.values), bool)
+        keep[commonest_first[: limits.MAX_VALUES // 2]] = True
+        return self.where(keep), self.counts[~keep].sum(0)
+
+    def spellings(self) -> dict[str, str]:
+        """Maps each variant spelling to the commonest spelling of its value."""
+        return merged_spellings(list(map(str, self.values)), self.counts.sum(1))
+
+    def respelled(self, spellings: Mapping[str, Any]) -> "ValueCounts":
+        """With the counts of each variant spelling added to those of its value."""
+        if not spellings:
+            return self
+        values = respell(self.values, spellings)
+        distinct = list(dict.fromkeys(values))
+        counts = np.zeros((len(distinct), self.counts.shape[1]))
+        np.add.at(counts, positions_in(distinct, values), self.counts)
+        return ValueCounts(distinct, counts)
+
+
+def respell(values: list[Any], spellings: Mapping[str, Any]) -> list[Any]:
+    return [spellings.get(str(value), value) for value in values]
+
+
+def positions_in(known: list[Any], values: list[Any]) -> np.ndarray:
+    """Each value's position among the known ones, or -1."""
+    position_of = dict(zip(known, range(len(known)), strict=True))
+    return np.fromiter(map(position_of.get, values, repeat(-1)), np.int64, len(values))
 
 
 class Categorical(ClassicTerm, tag="categorical"):
@@ -59,13 +128,36 @@ class Categorical(ClassicTerm, tag="categorical"):
     def unfilled(self) -> list[str]:
         return [name for name, levels in self.categories().items() if not levels]
 
-    def distinct_columns(self) -> list[str]:
+    def distinct_columns(self, before: Collection[str] = ()) -> list[str]:
+        distinct = []
         columns = zip(self.columns, self.levels, self.pooled.sum(1), self.filled, strict=True)
-        return [
-            name
-            for name, values, pooled, filled in columns
-            if identifies_rows(name, values, pooled, filled)
-        ]
+        for name, values, pooled, filled in columns:
+            # Values that were pooled again and again may have come back unnoticed.
+            cannot_tell = pooled and filled > 2 * limits.MAX_VALUES
+            if name in before if cannot_tell else identifies_rows(name, values, pooled, filled):
+                distinct.append(name)
+        return distinct
+
+    def anonymised(self, names: Collection[str]) -> Self:
+        by_column = self.categories()
+        return self._respelled(
+            {
+                name: {str(value): _hashed(value) for value in by_column[name]}
+                for name in by_column.keys() & names
+            }
+        )
+
+    def revealed(self) -> Self:
+        spellings = {}
+        for name, values in self.categories().items():
+            if hashes := set(filter(_is_hash, values)):
+                plain = {_hashed(value): value for value in values if value not in hashes}
+                spellings[name] = {key: plain[key] for key in hashes & plain.keys()}
+        return self._respelled(spellings) if spellings else self
+
+    def hashed_columns(self) -> list[str]:
+        """The columns in which some values are known only by their hashes."""
+        return [name for name, values in self.categories().items() if any(map(_is_hash, values))]
 
     def leaks(self, class_counts: np.ndarray, rows: int) -> dict[str, float]:
         return category_leaks(self.columns, self.counts, self._bounds, class_counts, rows)
@@ -109,23 +201,23 @@ class Categorical(ClassicTerm, tag="categorical"):
         return replace(self, counts=counts, pooled=pooled)
 
     def tidied(self, folded: set[str]) -> tuple[Self, list[Message]]:
-        spellings = self._spellings(folded)
-        tidy = self._with_counts(
+        spellings = {
+            name: self.value_counts(column).spellings()
+            for column, name in enumerate(self.columns)
+            if name in folded
+        }
+        tidy = self._respelled(spellings)
+        notes = [spelling_note(name, merged) for name, merged in spellings.items() if merged]
+        return tidy, notes + tidy._pooling_notes()
+
+    def _respelled(self, spellings: Spellings) -> Self:
+        """With some values counted as others, and each column's values sorted."""
+        return self._with_counts(
             [
                 self.value_counts(column).respelled(spellings.get(name, {})).sorted()
                 for column, name in enumerate(self.columns)
             ]
         )
-        notes = [spelling_note(name, merged) for name, merged in spellings.items() if merged]
-        return tidy, notes + tidy._pooling_notes()
-
-    def _spellings(self, folded: set[str]) -> dict[str, dict[str, str]]:
-        """For each of these columns, the spellings to merge."""
-        return {
-            name: self.value_counts(column).spellings()
-            for column, name in enumerate(self.columns)
-            if name in folded
-        }
 
     def _pooling_notes(self) -> list[Message]:
         return [
@@ -245,6 +337,18 @@ class Categorical(ClassicTerm, tag="categorical"):
     def _fractions(self, column: int, slot: int) -> list[str]:
         totals, sizes = self._totals
         return fractions(self._slot_counts[slot], totals[column], self.alpha, sizes[column])
+
+
+def _is_hash(value: Level) -> bool:
+    return isinstance(value, str) and value[:1] == "#" and _HASH.fullmatch(value) is not None
+
+
+def _hashed(value: Level) -> Level:
+    """The same for every way in which a file or a frame may hold the value."""
+    if _is_hash(value):
+        return value
+    digest = blake2b(canonical(value).encode(errors="replace"), digest_size=5)
+    return f"#{digest.hexdigest()}#"
 
 
 def log_frequencies(

@@ -24,10 +24,16 @@ from tallybayes.terms.base import Columns
 from tallybayes.terms.category_finder import FoundCategories
 from tallybayes.terms.classic import pair_counts
 from tallybayes.terms.classic.base import Line, Setup
-from tallybayes.terms.classic.categorical import Categorical, fractions, log_frequencies
+from tallybayes.terms.classic.categorical import (
+    Categorical,
+    Spellings,
+    fractions,
+    log_frequencies,
+    positions_in,
+    respell,
+)
 from tallybayes.terms.classic.pair_counts import PairLayout
 from tallybayes.terms.classic.tree import conditional_mutual_information, maximum_spanning_tree
-from tallybayes.terms.classic.value_counts import positions_in, respell
 from tallybayes.terms.forms import Form, LookupTable
 
 # The value of the setting `parents` that asks for TAN.
@@ -77,7 +83,7 @@ class DependentCategories(Categorical, tag="dependent"):
         ]
         return replace(self, unpaired=unpaired)
 
-    def _pairs_for(self, target: Self, spellings: dict[str, dict[str, str]]) -> np.ndarray:
+    def _pairs_for(self, target: Self, spellings: Spellings) -> np.ndarray:
         """Our counts of pairs, laid out for the target's columns and values."""
         ours, theirs = self.categories(), target.categories()
         if self._layout == target._layout and ours == theirs:
@@ -112,7 +118,11 @@ class DependentCategories(Categorical, tag="dependent"):
                 columns=self.unpaired,
             )
             notes.append(note)
-        return replace(tidy, pairs=self._pairs_for(tidy, self._spellings(folded))), notes
+        return tidy, notes
+
+    def _respelled(self, spellings: Spellings) -> Self:
+        renamed = super()._respelled(spellings)
+        return replace(renamed, pairs=self._pairs_for(renamed, spellings))
 
     def select(self, names: list[str]) -> Self:
         chosen = super().select(names)._with_unpaired(self.unpaired)
