@@ -34,10 +34,15 @@ def test_weights_that_sum_to_one_are_rescaled_to_average_one(learner):
     np.testing.assert_allclose(shares.predict_proba(X), counts.predict_proba(X), atol=1e-4)
 
 
-def test_an_update_rescales_them_too():
-    shares = NaiveBayes().fit(X, y).update(X[:50], y[:50], np.full(50, 0.02))
-    counts = NaiveBayes().fit(X, y).update(X[:50], y[:50])
-    np.testing.assert_allclose(shares.predict_proba(X), counts.predict_proba(X))
+@pytest.mark.parametrize("weight", [0.05, 0.02])
+def test_an_increment_is_never_rescaled(weight):
+    whole, batched = NaiveBayes().fit(X, y, np.full(200, weight)), NaiveBayes()
+    for rows in np.arange(200).reshape(10, 20):
+        batched.partial_fit(X[rows], y[rows], sample_weight=np.full(20, weight))
+    updated = NaiveBayes().fit(X[:180], y[:180], np.full(180, weight))
+    updated.update(X[180:], y[180:], np.full(20, weight))
+    for model in (batched, updated):
+        np.testing.assert_allclose(model.predict_proba(X), whole.predict_proba(X))
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

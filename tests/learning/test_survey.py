@@ -61,8 +61,27 @@ def test_common_rows_are_drawn_in_proportion(table, streamed):
     found = surveyed(X, y, streamed)
     shares = found.sample.batch.data.value_counts(normalize=True)
     assert shares.sub(X.value_counts(normalize=True), fill_value=0).abs().max() < 0.015
-    if not streamed:
-        assert np.array_equal(drawn_rows(found), drawn_rows(surveyed(X[::-1], y[::-1], streamed)))
+    assert np.array_equal(drawn_rows(found), drawn_rows(surveyed(X[::-1], y[::-1], streamed)))
+
+
+@pytest.mark.parametrize("estimate", [0.5, 1.05, 3])
+def test_the_sample_does_not_depend_on_the_estimate_of_the_rows(table, estimate):
+    source = frame_source(*table).mapped(lambda rows: rows)
+    found = survey(replace(source, rows=int(estimate * ROWS)), Runner(1), 6000)
+    assert np.array_equal(drawn_rows(found), drawn_rows(surveyed(*table, streamed=False)))
+
+
+def test_large_rows_share_the_room_whatever_their_order(table):
+    def room(batch):
+        return np.abs(batch.numbers(["b"])[:, 0]) / 1000
+
+    X, y = table
+    found, by_size = (
+        survey(frame_source(X.iloc[order], y[order] > 0), Runner(1), 10**6, room=room)
+        for order in (np.arange(ROWS), np.argsort(X["b"].abs().to_numpy()))
+    )
+    assert room(found.sample.batch).sum() == pytest.approx(1, rel=0.1)
+    assert np.array_equal(drawn_rows(found), drawn_rows(by_size))
 
 
 def test_the_sample_stays_bounded_when_the_table_is_longer_than_its_estimate(table):

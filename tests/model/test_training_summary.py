@@ -58,7 +58,7 @@ def test_a_large_sorted_table_is_sampled_from_end_to_end():
     X, y = table(150_000)
     order = np.argsort(X.skewed.to_numpy())
     model = NaiveBayes().fit(X.iloc[order], y[order])
-    assert sum(sample.batch.rows for sample in model.model_.training.samples) < 5000
+    assert model.model_.training.sample.rows().batch.rows < 5000
     assert largest_gap(model, X) < 0.02
 
 
@@ -74,7 +74,7 @@ def test_many_small_batches_keep_a_bounded_and_even_sample():
     X, model = X[["skewed", "whole"]].sort_values("skewed"), NaiveBayes()
     for start in range(0, len(X), 200):
         model.partial_fit(X[start : start + 200], y[start : start + 200])
-    samples = model.model_.training.samples
+    samples = model.model_.training.sample.pieces
     assert len(samples) <= 32
     assert sum(sample.batch.rows for sample in samples) <= 8192
     assert largest_gap(model, X) < 0.02
@@ -85,12 +85,12 @@ def test_no_row_leaves_the_process(learner, tmp_path):
     X, y = table(200)
     X["customer_id"] = [f"secret-{number}" for number in range(200)]
     model = learner().fit(X, y)
-    assert model.model_.training.samples
+    assert model.model_.training.sample
     model.save(tmp_path / "model.json")
     for data in (pickle.dumps(model), (tmp_path / "model.json").read_bytes()):
         assert b"secret" not in data
     copy = pickle.loads(pickle.dumps(model))
-    assert not copy.model_.training.samples
+    assert not copy.model_.training.sample
     assert (copy.feature_importances_ == model.feature_importances_).all()
 
 

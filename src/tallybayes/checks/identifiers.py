@@ -290,17 +290,17 @@ class Numbering(msgspec.Struct):
 Numberings = dict[str, Numbering]
 
 
-def tally_numberings(rows: Rows, names: Sequence[str]) -> Numberings:
-    """The tallies of those columns that may number these rows."""
+def tally_numberings(rows: Rows, names: Sequence[str], screen: bool) -> Numberings:
+    """Tally the columns of whole numbers. `screen` skips those that cannot number these rows."""
     numberings = {}
-    for name in _screened(rows.batch, list(names)):
+    for name in _screened(rows.batch, list(names)) if screen else names:
         values = rows.batch.numbers([name])[:, 0].astype(np.float64)
         # Larger floats are all whole, so they are no sign of numbering.
         is_filled = np.abs(values) < 2.0**64
         values, labels = values[is_filled], rows.labels[is_filled]
         if (values == np.floor(values)).all():
             numberings[name] = Numbering.of(values, labels, rows.levels)
-    return _still_possible(numberings)
+    return _still_possible(numberings) if screen else numberings
 
 
 def merge_numberings(earlier: Numberings, later: Numberings) -> Numberings:

@@ -38,13 +38,13 @@ from tallybayes.model.importance import column_importances, feature_importances
 from tallybayes.model.model import Model
 from tallybayes.model.remarks import Remarks
 from tallybayes.model.settings import Classic, Settings
-from tallybayes.prediction import Scoring, accuracy, decide_rows, score_rows
+from tallybayes.prediction import Scoring, decide_rows, score_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from onnx import ModelProto
 
-    from tallybayes.evaluation.monitoring.check import Check
+    from tallybayes.evaluation.check_result import Check
     from tallybayes.export.scorecard import Scorecard
     from tallybayes.model.description import Description
 
@@ -294,6 +294,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
         >>> NaiveBayes().fit(table, "plan").score(table, "plan")
         0.75
         """
+        from tallybayes.evaluation.check import accuracy
+
         model = self.model_
         source = self._source(X, y, sample_weight, model.schema)
         share, remarks = accuracy(model, source, self._runner(X))
@@ -384,6 +386,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
         self,
         X: TableLike,
         y: ColumnLike = None,
+        against: "Estimator | ColumnLike" = None,
+        by: ColumnLike = None,
         *,
         sample_weight: ColumnLike = None,
         costs: Costs | None = None,
@@ -396,7 +400,11 @@ class Estimator(ClassifierMixin, BaseEstimator):
         X : table
             New rows. Each column, and the predictions, are compared with training.
         y : array-like or column name, optional
-            Their labels. With them, the model's accuracy is measured too.
+            Their labels. With them, ranking, calibration and the labels' shares are judged too.
+        against : estimator, array-like or column name, optional
+            Another fitted model, or its probabilities, to compare with on the same rows.
+        by : array-like or column name, optional
+            Each row's segment. The main figures are given for each.
         sample_weight : array-like or column name, optional
         costs, threshold : mapping, optional
             As for `predict`.
@@ -404,7 +412,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         Returns
         -------
         Check
-            It displays itself, and `drifted` names the columns that have changed beyond chance.
+            It displays itself. `failed` lists what failed, and `drifted` the columns that changed.
 
         Examples
         --------
@@ -413,12 +421,14 @@ class Estimator(ClassifierMixin, BaseEstimator):
         >>> model.check({"sky": ["rain"] * 200}).drifted
         ['sky']
         """
-        from tallybayes.evaluation.monitoring.check import check_model
+        from tallybayes.assessment import check_model
 
         return check_model(
             self.model_,
             X,
             y,
+            against=against,
+            by=by,
             sample_weight=sample_weight,
             costs=costs,
             threshold=threshold,
@@ -483,8 +493,14 @@ class Estimator(ClassifierMixin, BaseEstimator):
         _warn(query.notes, depth=1)
         return query.text
 
-    def to_onnx(self) -> "ModelProto":
+    def to_onnx(self, *, matrix: bool = False) -> "ModelProto":
         """The model as an ONNX graph, which onnxruntime alone can score. Needs the extra `onnx`.
+
+        Parameters
+        ----------
+        matrix : bool, default=False
+            Take all numbers as one input `numbers`, and all categories as one input `categories`,
+            each [rows, columns]. One row is then scored faster.
 
         Returns
         -------
@@ -501,7 +517,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         """
         from tallybayes.export.onnx import to_onnx
 
-        return to_onnx(self.model_)
+        return to_onnx(self.model_, matrix=matrix)
 
     def scorecard(
         self,

@@ -59,7 +59,7 @@ def learn_classic(
 
 
 def without_identifiers(model: Model, before: Collection[str] = ()) -> Model:
-    """The model with its identifiers' tallies withheld. Those in `before` were left out so far."""
+    """The model with its identifiers' tallies withheld. `before` lists the earlier ones."""
     terms, schema = terms_of(model), model.schema
     distinct = [name for term in terms for name in term.distinct_columns(before)]
     if not (found := find_identifiers(schema, distinct, model.numberings, model.class_counts)):

@@ -49,10 +49,6 @@ class Survey:
     related_setting: str = "auto"
 
     @property
-    def named_groups(self) -> np.ndarray | None:  # FORWARD: sample.groups
-        return self.sample.groups
-
-    @property
     def is_whole(self) -> bool:
         """True if the sample is every row."""
         return len(self.sample.labels) == self.tally.rows

@@ -133,7 +133,7 @@ class Counting:
         if 0 < len(self.known) < len(classes):
             terms = [term.regrouped(np.arange(len(self.known)), len(classes)) for term in terms]
         tally.terms = [term.tally(rows) for term in terms]
-        tally.numberings = tally_numberings(rows, self.watched)
+        tally.numberings = tally_numberings(rows, self.watched, screen=not self.known)
         if self.draw:
             tally.training = Training(sample=self.draw(rows))
         if self.spot_checked:

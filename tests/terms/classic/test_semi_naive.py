@@ -10,7 +10,7 @@ import pytest
 
 from tallybayes import NaiveBayes, TallyError, TallyWarning, load
 from tallybayes.model.workings import workings
-from tallybayes.terms.classic import pair_counts
+from tallybayes.terms.classic import dependent
 
 NAMES = list("abcde")
 
@@ -146,7 +146,7 @@ def test_fractions_are_shown():
 
 
 def test_a_column_of_many_values_stays_naive(monkeypatch):
-    monkeypatch.setattr(pair_counts, "MAX_PAIRED_VALUES", 5)
+    monkeypatch.setattr(dependent, "MAX_PAIRED_VALUES", 5)
     X, y = table(300)
     with pytest.warns(TallyWarning, match='stay naive: "e"'):
         whole = NaiveBayes(parents="tree").fit(X, y)
@@ -157,7 +157,7 @@ def test_a_column_of_many_values_stays_naive(monkeypatch):
 
 
 def test_too_many_pairs_are_refused(monkeypatch):
-    monkeypatch.setattr(pair_counts, "MAX_PAIR_COUNTS", 500)
+    monkeypatch.setattr(dependent, "MAX_PAIR_COUNTS", 500)
     with pytest.raises(TallyError, match="limit is 500"):
         NaiveBayes(parents="tree").fit(*table(100))
     assert parents_of(NaiveBayes(parents=0).fit(*table(100))) == dict.fromkeys("bcde", "a")

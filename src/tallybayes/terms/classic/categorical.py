@@ -150,14 +150,14 @@ class Categorical(ClassicTerm, tag="categorical"):
     def revealed(self) -> Self:
         spellings = {}
         for name, values in self.categories().items():
-            if hashes := set(filter(_is_hash, values)):
+            if hashes := set(filter(is_hash, values)):
                 plain = {_hashed(value): value for value in values if value not in hashes}
                 spellings[name] = {key: plain[key] for key in hashes & plain.keys()}
         return self._respelled(spellings) if spellings else self
 
     def hashed_columns(self) -> list[str]:
         """The columns in which some values are known only by their hashes."""
-        return [name for name, values in self.categories().items() if any(map(_is_hash, values))]
+        return [name for name, values in self.categories().items() if any(map(is_hash, values))]
 
     def leaks(self, class_counts: np.ndarray, rows: int) -> dict[str, float]:
         return category_leaks(self.columns, self.counts, self._bounds, class_counts, rows)
@@ -339,13 +339,13 @@ class Categorical(ClassicTerm, tag="categorical"):
         return fractions(self._slot_counts[slot], totals[column], self.alpha, sizes[column])
 
 
-def _is_hash(value: Level) -> bool:
+def is_hash(value: Level) -> bool:
     return isinstance(value, str) and value[:1] == "#" and _HASH.fullmatch(value) is not None
 
 
 def _hashed(value: Level) -> Level:
     """The same for every way in which a file or a frame may hold the value."""
-    if _is_hash(value):
+    if is_hash(value):
         return value
     digest = blake2b(canonical(value).encode(errors="replace"), digest_size=5)
     return f"#{digest.hexdigest()}#"

@@ -7,7 +7,7 @@ not stored: it follows from the counts of all pairs, so it is right after any up
 """
 
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -17,29 +17,122 @@ from tallybayes.data.names import find_column
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
 from tallybayes.errors import Message, Option, TallyError
-from tallybayes.kernels.lookup import add_cells, padded
-from tallybayes.kernels.tallies import blank, regroup
+from tallybayes.kernels.lookup import add_cells, count_cells, padded
+from tallybayes.kernels.tallies import blank, ratio, regroup
 from tallybayes.kernels.validation import require_array
 from tallybayes.terms.base import Columns
 from tallybayes.terms.category_finder import FoundCategories
-from tallybayes.terms.classic import pair_counts
 from tallybayes.terms.classic.base import Line, Setup
 from tallybayes.terms.classic.categorical import (
     Categorical,
     Spellings,
     fractions,
+    is_hash,
     log_frequencies,
     positions_in,
     respell,
 )
-from tallybayes.terms.classic.pair_counts import PairLayout
-from tallybayes.terms.classic.tree import conditional_mutual_information, maximum_spanning_tree
 from tallybayes.terms.forms import Form, LookupTable
 
 # The value of the setting `parents` that asks for TAN.
 TREE = "tree"
 # The last two cells on a column's axis, after those of its values.
 _UNSEEN, _EMPTY = -2, -1
+# A column with more values is in no pair: few of its pairs of values would have any rows.
+MAX_PAIRED_VALUES = 300
+# The most counts in a tally of pairs, at 8 bytes each.
+MAX_PAIR_COUNTS = 25_000_000
+# Weights that agree to this many decimals are a tie, so that rounding never picks the tree.
+_DECIMALS = 10
+
+
+class PairLayout(NamedTuple):
+    """Where each column's values stand in a tally of parent values by child values by classes."""
+
+    parents: dict[str, slice]
+    children: dict[str, slice]
+
+    @classmethod
+    def of(cls, sizes: dict[str, int], parent: str | None) -> "PairLayout":
+        """For columns with these numbers of values. With no `parent`, each may be one."""
+        candidates = {name: size for name, size in sizes.items() if parent in (None, name)}
+        return cls(_end_to_end(candidates), _end_to_end(sizes))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return _length(self.parents), _length(self.children)
+
+    def zeros(self, classes: int) -> np.ndarray:
+        parent_values, child_values = self.shape
+        if (needed := parent_values * child_values * classes) > MAX_PAIR_COUNTS:
+            raise TallyError(
+                "too-many-pairs",
+                "{option} needs {needed:,} counts for the pairs of values in this table, and the "
+                "limit is {limit:,}.\nLeave out some columns, or name as the parent one column "
+                "with few values.",
+                option=Option("--parents", "parents"),
+                needed=needed,
+                limit=MAX_PAIR_COUNTS,
+            )
+        return np.zeros((parent_values, child_values, classes))
+
+    def tally(self, codes: np.ndarray, rows: Rows) -> np.ndarray:
+        """The tally of some rows. `codes` has a column for each child, with -1 for no value."""
+        pairs, size = self.zeros(rows.classes), self.shape[1]
+        starts = np.array([span.start for span in self.children.values()], np.int64)
+        # Empty cells are counted in one place more on each axis, which is then dropped.
+        children = np.where(codes < 0, size - starts, codes).astype(np.int32, order="C")
+        for column, name in enumerate(self.children):
+            if span := self.parents.get(name):
+                values = span.stop - span.start
+                # A parent's value and the class together act as the class of a naive tally.
+                parent = np.where(codes[:, column] < 0, values, codes[:, column])
+                labels = (parent * rows.classes + rows.labels).astype(np.int32)
+                width = (values + 1) * rows.classes
+                counts = count_cells(children, starts, size + 1, labels, rows.weights, width)
+                counts = counts.reshape(size + 1, values + 1, rows.classes)
+                pairs[span] = counts[:-1, :-1].swapaxes(0, 1)
+        return pairs
+
+    def moved(
+        self, tally: np.ndarray, target: "PairLayout", positions: dict[str, np.ndarray]
+    ) -> np.ndarray:
+        """A tally in the target's layout, which may add, drop and reorder columns and values.
+
+        `positions` gives, for each column of both, the new position of each old value.
+        """
+        old_parents, new_parents = _places(self.parents, target.parents, positions)
+        old_children, new_children = _places(self.children, target.children, positions)
+        moved, places = target.zeros(tally.shape[2]), np.ix_(new_parents, new_children)
+        kept = tally.take(old_parents, 0).take(old_children, 1)
+        if len(set(new_children.tolist())) == len(new_children):
+            moved[places] = kept
+        else:
+            np.add.at(moved, places, kept)
+        return moved
+
+
+def _end_to_end(sizes: dict[str, int]) -> dict[str, slice]:
+    spans, start = {}, 0
+    for name, size in sizes.items():
+        spans[name] = slice(start, start + size)
+        start += size
+    return spans
+
+
+def _length(spans: dict[str, slice]) -> int:
+    return max((span.stop for span in spans.values()), default=0)
+
+
+def _places(
+    old: dict[str, slice], new: dict[str, slice], positions: dict[str, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The places on one axis of the values that stay, before and after the move."""
+    places = np.full(_length(old), -1)
+    for name in old.keys() & new.keys():
+        places[old[name]] = new[name].start + positions[name]
+    staying = np.flatnonzero(places >= 0)
+    return staying, places[staying]
 
 
 class DependentCategories(Categorical, tag="dependent"):
@@ -79,7 +172,8 @@ class DependentCategories(Categorical, tag="dependent"):
         unpaired = [
             name
             for name, values in self.categories().items()
-            if name in earlier or len(values) > pair_counts.MAX_PAIRED_VALUES
+            # A hash may yet turn out to be one of the other values.
+            if name in earlier or len(values) - sum(map(is_hash, values)) > MAX_PAIRED_VALUES
         ]
         return replace(self, unpaired=unpaired)
 
@@ -114,7 +208,7 @@ class DependentCategories(Categorical, tag="dependent"):
                 "unpaired-columns",
                 "A column with over {limit:,} values has no parent and is not one, so these stay "
                 "naive: {columns:list}.",
-                limit=pair_counts.MAX_PAIRED_VALUES,
+                limit=MAX_PAIRED_VALUES,
                 columns=self.unpaired,
             )
             notes.append(note)
@@ -273,3 +367,52 @@ def _named_parent(setup: Setup) -> str | None:
             option=Option("--kind", "kinds"),
         )
     return name
+
+
+# TAN's tree is the spanning tree with the most conditional mutual information.
+
+
+def conditional_mutual_information(pair_counts: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """I(A; B | class) for each two columns, from the rows that have a value in both.
+
+    `pair_counts` is values by values by classes, and each column's values begin at its start.
+    With n the counts over the values a and b and the class k, and N the sum of them all:
+
+        N I = sum n_abk log n_abk - sum n_ak log n_ak - sum n_bk log n_bk + sum n_k log n_k
+    """
+    value_by_column = np.add.reduceat(pair_counts, starts, axis=1)
+    column_by_column = np.add.reduceat(value_by_column, starts, axis=0)
+    stops = [*starts[1:], len(pair_counts)]
+    # One column at a time, to spare a second array the size of the tally.
+    joint = np.array(
+        [
+            np.add.reduceat(_sum_n_log_n(pair_counts[start:stop]).sum(0), starts)
+            for start, stop in zip(starts, stops, strict=True)
+        ]
+    )
+    single = np.add.reduceat(_sum_n_log_n(value_by_column), starts, axis=0)
+    total = joint - single - single.T + _sum_n_log_n(column_by_column)
+    return ratio(total, column_by_column.sum(2), 0)
+
+
+def maximum_spanning_tree(weights: np.ndarray) -> dict[int, int]:
+    """Maps each node but the root, 0, to its parent, by Prim's method.
+
+    In a tie, the earlier node joins first, and keeps the parent that joined first.
+    """
+    weights = weights.round(_DECIMALS)
+    is_outside = np.arange(len(weights)) > 0
+    best_weight, best_parent = weights[0].copy(), np.zeros(len(weights), int)
+    parents = {}
+    while is_outside.any():
+        node = int(np.where(is_outside, best_weight, -np.inf).argmax())
+        parents[node], is_outside[node] = int(best_parent[node]), False
+        is_better = weights[node] > best_weight
+        best_weight[is_better], best_parent[is_better] = weights[node, is_better], node
+    return parents
+
+
+def _sum_n_log_n(counts: np.ndarray) -> np.ndarray:
+    """The sum of n log n over the classes, where 0 log 0 is 0."""
+    logs = np.log(counts, out=np.zeros_like(counts), where=counts > 0)
+    return np.einsum("abk,abk->ab", counts, logs)

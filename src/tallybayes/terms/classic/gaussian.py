@@ -4,28 +4,67 @@ log P(x | class) = -log(2 pi variance) / 2 - (x - mean)^2 / (2 variance)
 """
 
 from functools import cached_property, reduce
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from msgspec.structs import replace
 
 from tallybayes.checks.leaks import gaussian_leaks
+from tallybayes.data.bad_numbers import refuse_bad_numbers
 from tallybayes.data.batch import Batch
 from tallybayes.data.quantities import Quantity, read_quantity
 from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.data.source import Rows
 from tallybayes.data.values import spelled
-from tallybayes.errors import Message, Option, tr
+from tallybayes.errors import Message, Option, TallyError, tr
+from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import blank, ratio
 from tallybayes.kernels.validation import require, require_array
 from tallybayes.terms.classic.base import ClassicTerm, Line, Setup
 from tallybayes.terms.classic.curves import PARABOLA, Curves
-from tallybayes.terms.classic.moments import Moments, moments_of
 from tallybayes.terms.forms import Curve, Form
 
 # A column with at most this many whole values, each in a few rows, may hold codes of categories.
 _FEW_VALUES, _ROWS_PER_VALUE = 5, 3
 _UNLIMITED = (-np.inf, np.inf)
+# A tile is as long as the cache allows, since long runs down a column are read fastest.
+_TILE_CELLS, _FEWEST_TILE_ROWS = 50_000, 64
+
+
+class Moments(NamedTuple):
+    """Counts, means and squared deviations, each columns by classes. They add across batches."""
+
+    counts: np.ndarray
+    means: np.ndarray
+    squares: np.ndarray
+
+    def merged(self, other: "Moments") -> "Moments":
+        """Chan's formula: squares = squares_a + squares_b + gap^2 n_a n_b / (n_a + n_b)."""
+        counts = self.counts + other.counts
+        share = ratio(other.counts, counts, 0)
+        gap = other.means - self.means
+        between = gap * (gap * self.counts * share)
+        return Moments(counts, self.means + gap * share, self.squares + other.squares + between)
+
+    def regrouped(self, into: np.ndarray, classes: int) -> "Moments":
+        moved = np.zeros((3, len(self.counts), classes))
+        if len(set(into.tolist())) == len(into):
+            moved[:, :, into] = self
+        else:
+            for old, new in enumerate(into):
+                moved[:, :, new] = Moments(*moved[:, :, new]).merged(
+                    Moments(*(tally[:, old] for tally in self))
+                )
+        return Moments(*moved)
+
+    def overall(self) -> "Moments":
+        """All classes as one. Equal means give a spread of exactly zero."""
+        counts = self.counts.sum(1, keepdims=True)
+        origin = np.take_along_axis(self.means, self.counts.argmax(1)[:, None], 1)
+        gaps = np.where(self.counts > 0, self.means - origin, 0)
+        shift = ratio((self.counts * gaps).sum(1, keepdims=True), counts, 0)
+        squares = (self.squares + self.counts * (gaps - shift) ** 2).sum(1, keepdims=True)
+        return Moments(counts, origin + shift, squares)
 
 
 class Gaussian(ClassicTerm, tag="gaussian"):
@@ -66,7 +105,7 @@ class Gaussian(ClassicTerm, tag="gaussian"):
         dates = [name for name in names if batch.column(name).type == "date"]
         term = replace(self, times=times, spans=_date_spans(batch, dates))
         moments = (
-            moments_of(
+            _moments_of(
                 term._in_hours(block), names, rows.labels[span], rows.weights[span], rows.classes
             )
             for span, block in batch.number_blocks(names)
@@ -216,17 +255,9 @@ class Gaussian(ClassicTerm, tag="gaussian"):
         logs, is_filled = self.split(row)[0], ~np.isnan(row.numbers(self.columns)[0])
         has_spread = self._normals[1].any(1)
         return {
-            self.columns[column]: [Line("", logs[column], self._densities(column))]
+            self.columns[column]: [Line("", logs[column], [""] * logs.shape[1])]
             for column in np.flatnonzero(is_filled & has_spread).tolist()
         }
-
-    def _densities(self, column: int) -> list[str]:
-        means, variances = (values[column].tolist() for values in self._normals)
-        is_date = self.columns[column] in self.spans
-        return [
-            tr("N(mean {mean}, sd {sd:.4g})", mean=spelled(mean, is_date), sd=variance**0.5)
-            for mean, variance in zip(means, variances, strict=True)
-        ]
 
 
 def _date_spans(batch: Batch, names: list[str]) -> dict[str, tuple[float, float]]:
@@ -246,3 +277,60 @@ def _has_few_whole_values(block: np.ndarray) -> np.ndarray:
     is_whole = ~(block > np.floor(block)).any(0)
     repeats = (~np.isnan(block)).sum(0) >= _ROWS_PER_VALUE * distinct
     return is_whole & repeats & (distinct > 1) & (distinct <= _FEW_VALUES)
+
+
+def _moments_of(
+    block: np.ndarray, names: list[str], labels: np.ndarray, weights: np.ndarray, classes: int
+) -> Moments:
+    """The moments of a block of rows by columns, in one pass.
+
+    It sums distances from an origin, the class's first value, so that large numbers do not cancel:
+    mean = origin + sum / n, and squares = sum of squares - sum^2 / n.
+    """
+    sums = np.zeros((classes, 4, block.shape[1]))
+    sums[:, 0] = np.nan
+    tile = np.empty((max(_TILE_CELLS // block.shape[1], _FEWEST_TILE_ROWS), block.shape[1]))
+    _accumulate(block, labels, weights, tile, sums)
+    origins, counts, distances, squares = sums.transpose(1, 2, 0)
+    if np.isinf(origins).any() or not np.isfinite(squares).all():
+        refuse_bad_numbers(block, names)
+        raise TallyError(
+            "numbers-too-large",
+            "column {column:q} holds numbers too large to square.\n"
+            "Scale the column down, or take its logarithm.",
+            column=names[np.argwhere(~np.isfinite(squares))[0, 0]],
+        )
+    shift = ratio(distances, counts, 0)
+    means = np.where(counts > 0, origins + shift, 0)
+    return Moments(counts.copy(), means, np.maximum(squares - distances * shift, 0))
+
+
+@kernel
+def _accumulate(
+    block: np.ndarray, labels: np.ndarray, weights: np.ndarray, tile: np.ndarray, sums: np.ndarray
+) -> None:
+    """For each class and column, `sums` holds the origin, n, and the two sums of distances.
+
+    The loop runs along rows, as vectors, so a block stored by columns is transposed tile by tile.
+    """
+    by_columns = block.strides[1] != block.itemsize
+    for start in range(0, block.shape[0], len(tile)):
+        rows = block[start : start + len(tile)]
+        if by_columns:
+            # Four columns at a time, so that their reads from memory overlap.
+            for a in range(0, rows.shape[1], 4):
+                last = rows.shape[1] - 1
+                b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+                for row in range(rows.shape[0]):
+                    tile[row, a], tile[row, b] = rows[row, a], rows[row, b]
+                    tile[row, c], tile[row, d] = rows[row, c], rows[row, d]
+        for row in range(rows.shape[0]):
+            own, weight = sums[labels[start + row]], weights[start + row]
+            for column in range(rows.shape[1]):
+                x = tile[row, column] if by_columns else np.float64(rows[row, column])
+                origin = x if np.isnan(own[0, column]) else own[0, column]
+                gap = 0.0 if np.isnan(x) else x - origin
+                own[0, column] = origin
+                own[1, column] += 0.0 if np.isnan(x) else weight
+                own[2, column] += weight * gap
+                own[3, column] += weight * gap * gap
