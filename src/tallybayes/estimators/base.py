@@ -19,7 +19,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.frames import is_instance
+from tallybayes.data.containers import is_instance
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.inputs import frame_source
 from tallybayes.data.kinds import Kinds
@@ -28,13 +28,13 @@ from tallybayes.data.source import Source
 from tallybayes.decisions import Costs, DecisionRule, decision_rule
 from tallybayes.display import Paragraph, Table, as_html
 from tallybayes.errors import Message, TallyError, TallyWarning, tr
+from tallybayes.explain.effects import column_importances, feature_importances
+from tallybayes.explain.explanation import Explanation, explain
 from tallybayes.learning.classic import Learned
 from tallybayes.learning.learners import learn
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.update import update, with_settings
-from tallybayes.model.explanation import Explanation, explain
 from tallybayes.model.file import save_model
-from tallybayes.model.importance import column_importances, feature_importances
 from tallybayes.model.model import Model
 from tallybayes.model.remarks import Remarks
 from tallybayes.model.settings import Classic, Settings
@@ -45,8 +45,8 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
     from tallybayes.evaluation.check_result import Check
+    from tallybayes.explain.description import Description
     from tallybayes.export.scorecard import Scorecard
-    from tallybayes.model.description import Description
 
 # A table, labels or weights, in any of the containers that the manual lists.
 TableLike = Any
@@ -354,7 +354,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         >>> "(2+1)/(2+2)" in repr(model.describe("sky"))
         True
         """
-        from tallybayes.model.description import describe
+        from tallybayes.explain.description import describe
 
         return describe(self.model_, *columns)
 
@@ -688,7 +688,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
 
     def _repr_html_inner(self) -> str:
         """In a notebook, a fitted estimator shows its leading columns."""
-        from tallybayes.model.description.overview import kind_name
+        from tallybayes.explain.description import kind_name
 
         if not self.__sklearn_is_fitted__():
             return super()._repr_html_inner()

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from tallybayes.checks.identifiers import find_identifiers, left_out_notes
 from tallybayes.checks.leaks import notes_on_leaks
-from tallybayes.data.arrays import ArrayBatch
 from tallybayes.data.batch import Batch, Binding
+from tallybayes.data.containers.arrays import ArrayBatch
 from tallybayes.data.sampling import Sampler
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows, Source

@@ -14,8 +14,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from tallybayes.checks.leaks import category_leaks
-from tallybayes.data.bad_numbers import refuse_bad_numbers
 from tallybayes.data.batch import Batch
+from tallybayes.data.floats import refuse_bad_numbers
 from tallybayes.data.kinds import COUNT_KINDS
 from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.data.source import Rows

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallybayes.data.bad_numbers import refuse_bad_numbers
+from tallybayes.data.floats import refuse_bad_numbers
 from tallybayes.kernels.compiler import kernel
 
 # With x the number, the evidence is:

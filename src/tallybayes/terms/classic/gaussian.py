@@ -10,8 +10,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from tallybayes.checks.leaks import gaussian_leaks
-from tallybayes.data.bad_numbers import refuse_bad_numbers
 from tallybayes.data.batch import Batch
+from tallybayes.data.floats import refuse_bad_numbers
 from tallybayes.data.quantities import Quantity, read_quantity
 from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.data.source import Rows
