@@ -10,7 +10,7 @@ import pytest
 from databases import check, score
 
 from tallybayes import NaiveBayes, load
-from tallybayes.data.cells import parse, without
+from tallybayes.data.parsing import parse, without
 from tallybayes.data.schema import Column
 from tallybayes.export.sql import engine_for, table_named
 from tallybayes.export.sql.dates import DateReader
@@ -91,6 +91,35 @@ def test_a_marker_that_is_stored_as_a_number(db):
     assert read_in_sql(db, column, [-999, 5], "DOUBLE PRECISION") == [None, 5]
 
 
+def test_units(db):
+    wanted = {
+        "39.1 mm": 39.1,
+        "7mm": 7,
+        "1,200 ｍｍ": 1200,
+        "2 m": 2,
+        "5": 5,
+        "3万元": 3,
+        "-9 m": None,
+    }
+    wanted |= dict.fromkeys(["m", "mm", "4 cm", "4 MM", "4 m m"], UNREADABLE)
+    assert_read_as(db, Column("x", "number", units=("万元", "mm", "m"), missing=("-9",)), wanted)
+
+
+def test_infinity_as_a_marker_does_not_hide_an_unreadable_cell(db):
+    column = Column("x", "number", missing=("inf",))
+    assert read_in_sql(db, column, [np.inf, 5], "DOUBLE PRECISION") == [None, 5]
+    assert_read_as(db, column, {"inf": None, "plenty": UNREADABLE})
+
+
+def test_two_digit_years_keep_the_century_of_training(db):
+    wanted = {
+        "1jan25": days("1925-01-01"),
+        "1jan99": days("1999-01-01"),
+        "1jan24": days("2024-01-01"),
+    }
+    assert_read_as(db, Column("x", "date", first_year=1925), wanted)
+
+
 def test_written_dates(db):
     same_day = ["2024-03-05", "2024/3/5", "2024年3月5日", "5 Mar 2024", "05-MAR-24", "5mar2024"]
     same_day += [
@@ -112,6 +141,14 @@ def test_written_dates(db):
         "2024年3月5日14时5分": "2024-03-05 14:05",
         "2024/3/5 下午 2:30:00": "2024-03-05 14:30",
         "5 Mar 2024 9 am": "2024-03-05 09:00",
+        "2024년 3월 5일 14시": "2024-03-05 14:00",
+        "Tue Mar 05 14:30:00 +0100 2024": "2024-03-05 13:30",
+        "Tue Mar  5 14:30:00 2024": "2024-03-05 14:30",
+        "05/Mar/2024:14:30:00 -0100": "2024-03-05 15:30",
+        "05MAR24:14:30:00": "2024-03-05 14:30",
+        "Tue Mar 05 2024 14:30:00 GMT+0800 (China Standard Time)": "2024-03-05 06:30",
+        "1709649000000": "2024-03-05 14:30",
+        "1709649000000000000": "2024-03-05 14:30",
         "2/29/2000": "2000-02-29",
         "1/31/69": "1969-01-31",
         "21st August 1900": "1900-08-21",

@@ -157,7 +157,7 @@ def _export_scorecard(
 
 
 def _write(content: bytes, output: Path) -> None:
-    from tallybayes.io.atomic import atomic_write
+    from tallybayes.io.destinations import atomic_write
 
     with atomic_write(output) as temporary:
         temporary.write_bytes(content)

@@ -1,16 +1,12 @@
 """The texts and numbers that stand for a category once another program has stored it."""
 
-import math
 import re
 from collections.abc import Callable, Iterable
 from decimal import Decimal, InvalidOperation
 from typing import TypeVar
 
 import numpy as np
-import polars as pl
 
-from tallybayes.data.numerals import parse_numbers
-from tallybayes.data.schema import Column
 from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import Level
 
@@ -64,11 +60,3 @@ def stored_doubles(value: Level) -> list[float]:
     # A fraction may also have passed through a four-byte float, in either direction.
     narrow = np.float32(float(code))
     return [float(code), float(narrow), float(str(narrow))] if code % 1 else [float(code)]
-
-
-def numeric_markers(column: Column) -> list[float]:
-    """The column's own markers of an empty cell, such as -999, that a table may hold as numbers."""
-    if not column.missing:
-        return []
-    numbers = parse_numbers(pl.Series(column.missing), column.decimal).drop_nulls()
-    return [float(number) for number in numbers if math.isfinite(number)]

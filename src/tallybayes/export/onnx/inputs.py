@@ -6,6 +6,7 @@ from itertools import zip_longest
 
 import numpy as np
 
+from tallybayes.data.floats import marked_values
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.quantities import MILLISECONDS_A_DAY, MILLISECONDS_AN_HOUR, Quantity
 from tallybayes.data.schema import NUMERIC_TYPES, Column
@@ -13,7 +14,7 @@ from tallybayes.data.values import Level
 from tallybayes.errors import Option, TallyError
 from tallybayes.export.exportable import ExportableForms, Input
 from tallybayes.export.onnx.graph import Graph, Operand
-from tallybayes.export.spellings import meanings, numeric_markers, stored_doubles, stored_spellings
+from tallybayes.export.spellings import meanings, stored_doubles, stored_spellings
 from tallybayes.terms.forms import Bins, Categories, Curve, Standardised
 
 _MEANING = {
@@ -84,7 +85,10 @@ class GraphInputs:
 
     def _without_markers(self, cells: str) -> str:
         """NaN for a number that stands for an empty cell in its column, as -9 may."""
-        add, markers = self._graph.add, map(numeric_markers, map(self._columns.get, self.numeric))
+        add, markers = (
+            self._graph.add,
+            [marked_values(self._columns[name]) for name in self.numeric],
+        )
         for one_of_each in zip_longest(*markers, fillvalue=np.nan):
             cells = add("Where", add("Equal", cells, np.array(one_of_each)[:, None]), np.nan, cells)
         return cells
@@ -180,7 +184,6 @@ class GraphInputs:
             cells = self._graph.add("Gather", "categories", [self.categorical.index(cells)], axis=1)
         places = meanings(axis.values, column.fold, lambda value: _spellings(value, column))
         markers = column.missing_markers() if column.written else []
-        markers += _number_spellings(numeric_markers(column))
         places |= dict.fromkeys(["", *markers, *_padded(markers)], axis.size - 1)
         return self._graph.encode(cells, "strings", places, axis.other)
 
@@ -192,15 +195,13 @@ def _number_of(reader: Bins | Curve | Standardised) -> Input:
 
 def _spellings(value: Level, column: Column) -> list[str]:
     """ONNX can only compare whole strings, so the likely spellings of a value are listed."""
-    texts = stored_spellings(value) + _number_spellings(stored_doubles(value))
+    texts = stored_spellings(value)
+    for number in map(repr, stored_doubles(value)):
+        texts += [number, number.removesuffix(".0")]
     if column.fold:
         cases = [case(texts[0]) for case in (str, str.lower, str.upper, str.title, str.capitalize)]
         texts += [unicodedata.normalize(form, text) for text in cases for form in ("NFC", "NFD")]
     return texts + _padded(texts[:1])
-
-
-def _number_spellings(numbers: list[float]) -> list[str]:
-    return [text for number in map(repr, numbers) for text in (number, number.removesuffix(".0"))]
 
 
 def _padded(texts: list[str]) -> list[str]:

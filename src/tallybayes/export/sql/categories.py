@@ -6,6 +6,7 @@ characters that can lead to a known value. Accents are kept apart from their let
 character can then be folded alone.
 """
 
+import math
 import re
 import unicodedata
 from collections import defaultdict
@@ -13,6 +14,9 @@ from collections.abc import Iterable
 from functools import cache
 from itertools import pairwise
 
+from msgspec.structs import replace
+
+from tallybayes.data.floats import marked_values
 from tallybayes.data.schema import Column
 from tallybayes.data.spelling import folded
 from tallybayes.data.values import Level
@@ -57,7 +61,8 @@ class KnownValues:
         return by_key
 
     def _numbers(self) -> dict[float, int]:
-        markers = dict.fromkeys(spellings.numeric_markers(self.column), self.empty)
+        marked = marked_values(replace(self.column, type="number"))
+        markers = dict.fromkeys(filter(math.isfinite, marked), self.empty)
         return spellings.meanings(self.values, self.column.fold, spellings.stored_doubles) | markers
 
     def _booleans(self) -> dict[bool, int]:

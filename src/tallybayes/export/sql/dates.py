@@ -1,6 +1,6 @@
 """Reading dates and times in SQL, whether they are stored as such or as people write them.
 
-This follows `data/numerals.py`. A stored date is first written out, so all take one route. While
+This follows `data/parsing.py`. A stored date is first written out, so all take one route. While
 a text is taken apart, a piece that makes no sense is NULL, and so then is the whole.
 """
 
@@ -9,16 +9,18 @@ from string import ascii_lowercase, digits
 
 import numpy as np
 
-from tallybayes.data.numerals import EXCEL_DAY_OF_1970, MONTH_NUMBERS, TO_ASCII
+from tallybayes.data.parsing import EXCEL_DAY_OF_1970, MONTH_NUMBERS, TO_ASCII
 from tallybayes.data.schema import Column, DateOrder
-from tallybayes.data.times import MICROSECONDS_A_DAY
+from tallybayes.data.values import EPOCH_TICKS, MICROSECONDS_A_DAY
 from tallybayes.export.sql.engine import Engine
+from tallybayes.export.sql.numbers import plain_number, unless_marked
 from tallybayes.export.sql.syntax import Sql, call, case, cast, coalesce, concatenation, table_cell
 
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _ORDINALS = {"1st": "1", "2nd": "2", "3rd": "3", "th": ""}
 _PLAIN_CHARACTERS = {old: new.lower() for old, new in TO_ASCII.items()}
 _PLAIN_CHARACTERS |= {"年": "-", "月": "-", "日": " ", "号": "", "点": "时", "分": ":", "秒": ""}
+_PLAIN_CHARACTERS |= {"년": "-", "월": "-", "일": " ", "시": "时"}
 _HALVES = {"上午": "am", "下午": "pm"}
 _WITH_MINUTES = {" am": "am", " pm": "pm", "am": ":00am", "pm": ":00pm"}
 _SEPARATORS = "-/., "
@@ -40,10 +42,11 @@ class DateReader:
         if column.type == "time":
             microseconds = self._time_of_day(text)
         else:
-            date, time = self._split_at_time(text)
-            microseconds = self._days(date, column) * day + self._time_of_day(time)
+            date, time = self._split_at_time(self._with_time_last(text))
+            written = self._days(date, column) * day + self._time_of_day(time)
+            microseconds = coalesce(written, self._since_epoch(text))
         read = coalesce(microseconds / day, self._engine.number(math.inf))
-        return self._define("x", read.only_if(~text.is_null()))
+        return self._define("x", unless_marked(read, column).only_if(~text.is_null()))
 
     def _cleaned(self, column: Column) -> Sql:
         engine, markers = self._engine, column.missing_markers(placeholders=True)
@@ -55,7 +58,8 @@ class DateReader:
     def _with_usual_clock(self, text: Sql) -> Sql:
         """14时5分, 下午2:30 and 2pm become 14:05, 2:30pm and 2:00pm."""
         matches = self._matches
-        padded = case([(matches(text, "*时[0-9]:*"), text.replaced({"时": ":0"}))], text)
+        one_digit = matches(text, "*时[0-9]:*"), text.replaced({"时": ":0"})
+        padded = case([one_digit, (matches(text, "*时"), text.replaced({"时": ":00"}))], text)
         text = self._define("date", call("RTRIM", padded.replaced({"时": ":"}), " :"))
         rewrites = [
             (matches(text, f"*{word}*"), concatenation([text.replaced({word: " "}), half]))
@@ -64,6 +68,29 @@ class DateReader:
         is_whole_hour = matches(text, "*[ap]m") & ~matches(text, "*:*")
         rewrites.append((is_whole_hour, text.replaced(_WITH_MINUTES)))
         return self._define("date", call("LTRIM", case(rewrites, text)))
+
+    def _with_time_last(self, text: Sql) -> Sql:
+        """From Apr 18 12:48:00 +0000 2021, from 18/Apr/2021:12:48:00, and from GMT+0800 (CST)."""
+        colon, bracket = (self._engine.position(text, mark) for mark in ":(")
+        year, clock = text.part(text.length() - 3), text.part(colon - 2, text.length() - colon - 2)
+        rewrites = {
+            "* ??:??:??* [12][0-9][0-9][0-9]": [text.part(1, colon - 3), year, " ", clock],
+            "*[a-z]*[0-9]:??:??:??*": [text.part(1, colon - 1), " ", text.part(colon + 1)],
+            "* gmt[+-]???? (*)": [text.part(1, bracket - 2)],
+        }
+        branches = [
+            (self._matches(text, form), concatenation(own)) for form, own in rewrites.items()
+        ]
+        return self._define("date", case(branches, text).replaced({"gmt+": "+", "gmt-": "-"}))
+
+    def _since_epoch(self, text: Sql) -> Sql:
+        """Microseconds from a count of milliseconds, microseconds or nanoseconds, told by size."""
+        ticks = self._define("ticks", plain_number(self._engine, text))
+        size, days = call("ABS", ticks), ticks / EPOCH_TICKS[min(EPOCH_TICKS)]
+        by_size = [(size >= least, a_day) for least, a_day in sorted(EPOCH_TICKS.items())[::-1]]
+        is_midnight = (size > 0) & days.equals(call("FLOOR", days))
+        a_day = case([(size >= 2.0**63, None), *by_size, (is_midnight, by_size[-1][1])])
+        return ticks * (float(MICROSECONDS_A_DAY) / a_day)
 
     def _split_at_time(self, text: Sql) -> tuple[Sql, Sql]:
         """The time starts with the digits before the first colon. A date alone is at midnight."""
@@ -86,7 +113,7 @@ class DateReader:
         tidied = case([(is_compact, dashed), (has_weekday, after_weekday)], text)
         fields = self._three_fields(self._define("date", tidied.replaced(_ORDINALS)))
         year, month, day = self._year_month_day(fields, column.date_order)
-        written = self._days_of(self._year(year, 1969), month, day)
+        written = self._days_of(self._year(year, column.first_year), month, day)
         is_serial = self._matches(text, "[1-7]" + _TWO_DIGITS * 2)
         serial = cast(text, "DOUBLE") - EXCEL_DAY_OF_1970
         return self._define("days", case([(is_serial, serial)], written))

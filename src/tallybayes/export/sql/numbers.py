@@ -1,16 +1,17 @@
 """Reading numbers in SQL, whether they are stored as numbers or as people write them.
 
-This follows `data/numerals.py`. An empty cell becomes NULL, and a cell that cannot be read
+This follows `data/parsing.py`. An empty cell becomes NULL, and a cell that cannot be read
 becomes infinity, which the model refuses too.
 """
 
+import math
 import unicodedata
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache, partial, reduce
 
-from tallybayes.data.numerals import TO_ASCII
+from tallybayes.data.floats import marked_values
+from tallybayes.data.parsing import TO_ASCII
 from tallybayes.data.schema import Column, DecimalMark
-from tallybayes.export.spellings import numeric_markers
 from tallybayes.export.sql.engine import Engine, Stage
 from tallybayes.export.sql.syntax import Sql, all_of, call, case, cast, concatenation, table_cell
 
@@ -47,14 +48,20 @@ def read_numbers(engine: Engine, columns: Sequence[Column]) -> list[Sql]:
     texts = [engine.as_text(cell) for cell in cells]
     cleaning = engine.map_texts(texts, _cleaning_stages(engine, columns[0]))
     cleaned = engine.define("numerals", cleaning.only_if(~is_ready))
-    markers, numbers = numeric_markers(columns[0]), []
+    infinities, numbers = list(filter(math.isinf, marked_values(columns[0]))), []
     for index, cell in enumerate(cells):
+        stored = reduce(
+            partial(call, "NULLIF"), map(engine.number, infinities), engine.stored_number(cell)
+        )
         written = cast(engine.item(cleaned, index), "DOUBLE")
-        number = case([(engine.holds_number(cell), engine.stored_number(cell))], written)
-        for marker in markers:
-            number = call("NULLIF", number, marker)
-        numbers.append(engine.define("x", number))
+        number = case([(engine.holds_number(cell), stored)], written)
+        numbers.append(engine.define("x", unless_marked(number, columns[0])))
     return numbers
+
+
+def unless_marked(number: Sql, column: Column) -> Sql:
+    """NULL for a value that was declared missing. Infinity still means "unreadable" here."""
+    return reduce(partial(call, "NULLIF"), filter(math.isfinite, marked_values(column)), number)
 
 
 def plain_number(engine: Engine, text: Sql) -> Sql:
@@ -67,6 +74,7 @@ def _cleaning_stages(engine: Engine, column: Column) -> list[Stage]:
     return [
         lambda text: engine.unless_marker(text, column.missing_markers(placeholders=True)),
         lambda text: engine.translated(engine.trimmed(text), _plain_characters()),
+        *[partial(_without_unit, engine, column.units)] * bool(column.units),
         _with_words_replaced,
         partial(_without_currency, engine),
         partial(_with_leading_sign, engine),
@@ -80,6 +88,18 @@ def _plain_characters() -> dict[str, str]:
     """Full-width characters become ASCII, and every currency sign becomes $."""
     signs = [sign for sign in map(chr, range(0x80, 0x10000)) if unicodedata.category(sign) == "Sc"]
     return TO_ASCII | dict.fromkeys([*signs, "元"], "$")
+
+
+def _without_unit(engine: Engine, units: Sequence[str], text: Sql) -> Sql:
+    branches = []
+    for unit in units:
+        plain = engine.text(unit.translate(str.maketrans(_plain_characters())))
+        number = call("RTRIM", text.part(1, text.length() - len(unit)))
+        has_unit = text.part(text.length() - len(unit) + 1).equals(plain)
+        # PostgreSQL refuses a part of negative length, so that test must come first.
+        is_measure = engine.matches(number, "*[0-9.]").only_if(has_unit)
+        branches.append((is_measure, number))
+    return case(branches, text)
 
 
 def _with_words_replaced(text: Sql) -> Sql:
