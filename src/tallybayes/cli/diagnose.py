@@ -45,7 +45,7 @@ def diagnose(
 
         tallybayes diagnose train.csv answers.csv --target play --alpha 1
     """
-    table, answered = open_data([training], files), open_data([answers], files)
+    table, answered = open_data([training], files, labels=model.labels), open_data([answers], files)
     with running(None) as runner:
         from tallybayes.diagnosis import Examiner
 
