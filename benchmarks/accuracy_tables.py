@@ -10,7 +10,7 @@ _REFERENCE = "CatBoost"
 _FIRST = ("tuned", "tuned, pairs=0", _REFERENCE, "LightGBM")
 _SHOWN_FOR_EACH_TABLE = ("tuned", _REFERENCE, "LightGBM", "MultinomialNB")
 # The tuned model's targets, as ratios to the reference's log loss and time.
-_MOST_MEAN_LOSS, _MOST_LOSS_ON_A_TABLE, _MOST_TIME = 0.99, 1.10, 0.01
+_MOST_MEAN_LOSS, _MOST_LOSS_ON_A_TABLE, _MOST_TIME = 0.96, 1.10, 0.01
 
 # One model's records, by table.
 ByTable = dict[str, Record]

@@ -25,9 +25,12 @@ def times(ratio: float) -> str:
 
 
 def target(record: Record) -> str:
-    if record["target"] is None:
-        return ""
-    wanted = times(record["target"]) + (", the peer's log loss" if record["match_loss"] else "")
+    aims = [
+        record["target"] and times(record["target"]),
+        record["match_loss"] and "the peer's log loss",
+        record.get("most_megabytes") and f"{record['most_megabytes']} MB",
+    ]
+    wanted = ", ".join(filter(None, aims))
     missed = records.misses(record)
     return f"{wanted}: **missed** ({', '.join(missed)})" if missed else wanted
 
@@ -39,6 +42,22 @@ def log_losses(record: Record) -> str:
 
 def megabytes(record: Record) -> str:
     return f"{record['ours']['megabytes']:,} / {record['peer']['megabytes']:,}"
+
+
+def speed_grid(results: list[Record], steps: Sequence[str]) -> str:
+    """A line for each case, with our time and the speed-up of each of these steps."""
+    cases: dict[str, dict[str, Record]] = {}
+    for record in results:
+        cases.setdefault(record["case"], {})[record["step"]] = record
+    rows = []
+    for own in cases.values():
+        cells = {
+            step: f"{duration(record['ours']['seconds'])}, {times(records.speed_up(record))}"
+            for step, record in own.items()
+        }
+        first = next(iter(own.values()))
+        rows.append([first["about"], first["beside"], *(cells.get(step, "") for step in steps)])
+    return table(["input", "beside", *steps], rows, words=2)
 
 
 def speed_table(results: list[Record], memory: bool = False) -> str:

@@ -70,6 +70,14 @@ def mixed_pandas(y: np.ndarray, columns: int, seed: int = 0) -> pd.DataFrame:
     return mixed_polars(y, columns, seed).to_pandas()
 
 
+def many_valued(y: np.ndarray, columns: int, seed: int = 0) -> pd.DataFrame:
+    """Categories of up to 50,000 values. Half of the cells hold one of their class's own 50."""
+    draw, shape = np.random.default_rng([4, seed]), (len(y), columns)
+    owners = np.where(draw.random(shape) < 0.5, y[:, None], draw.integers(1000, size=shape))
+    values = 50 * owners + draw.integers(50, size=shape)
+    return "v" + pd.DataFrame(values).add_prefix("c").astype(str)
+
+
 def _word_ids(y: np.ndarray, words: int, seed: int) -> np.ndarray:
     """Zipf's law, with a tenth of the words drawn from the class's own order."""
     uniform = np.random.default_rng([2, seed]).random((len(y), words), np.float32)

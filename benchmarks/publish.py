@@ -10,7 +10,8 @@ from pathlib import Path
 
 import accuracy_tables
 import records
-from formatting import duration, log_losses, speed_table, table, times
+import steadiness
+from formatting import duration, log_losses, speed_grid, speed_table, table, target, times
 from records import RESULTS, Record
 
 ROOT = Path(__file__).parents[1]
@@ -23,7 +24,7 @@ _HEADLINE_CASES = {
     "classic-pandas": "classic, a million rows of mixed columns",
     "classic-sparse": "classic, a million rows of sparse counts",
     "classic-text": "classic, 200,000 texts",
-    "real-mean": "tuned, the modern tables",
+    "real-mean": "tuned, the development tables",
     "rules-1m": "tuned, a million rows of numbers",
 }
 _CHINESE = {
@@ -45,24 +46,15 @@ _CHINESE = {
     "classic, a million rows of mixed columns": "经典模型，100 万行数值与类别",
     "classic, a million rows of sparse counts": "经典模型，100 万行稀疏计数",
     "classic, 200,000 texts": "经典模型，20 万条文本",
-    "tuned, the modern tables": "调优模型，上述真实表格",
+    "tuned, the development tables": "调优模型，开发用的真实表格",
     "tuned, a million rows of numbers": "调优模型，100 万行数值",
 }
-# The sections of the speed results, and whether each shows memory.
-_SHOWS_MEMORY = {
-    "classic": True,
-    "tuned": True,
-    "cores": False,
-    "small": False,
-    "medium": False,
-    "features": False,
-    "onnx": False,
-    "csv": False,
-    "formats": False,
-    "commands": False,
-    "start-up": False,
-    "large": True,
-}
+# The sections of the speed results that the docs show in full, and whether each shows memory.
+_SHOWS_MEMORY = {"serving": False, "onnx": False, "commands": False, "large": True}
+# The peers of these sections do less work than we do, and only set a scale.
+_UNEQUAL_WORK = ("large", "start-up")
+# A step that is slower than its peer is listed if it takes this much longer.
+_NOTICEABLE_SECONDS = 0.05
 
 
 def _in_chinese(text: str) -> str:
@@ -71,6 +63,10 @@ def _in_chinese(text: str) -> str:
 
 def _steps(speed: list[Record], case: str) -> dict[str, Record]:
     return {record["step"]: record for record in speed if record["case"] == case}
+
+
+def _section(speed: list[Record], section: str) -> list[Record]:
+    return [record for record in speed if record["section"] == section]
 
 
 def _headline_speed(speed: list[Record], word: Callable[[str], str]) -> str:
@@ -87,41 +83,44 @@ def _headline_speed(speed: list[Record], word: Callable[[str], str]) -> str:
     return table(list(map(word, header)), rows, words=2)
 
 
-def _real_tables(speed: list[Record]) -> str:
-    rows = []
-    real = [record for record in speed if record["section"] in ("real", "real-mean")]
-    for case in dict.fromkeys(record["case"] for record in real):
-        fit, predict = _steps(real, case).values()
-        seconds = [duration(fit[side]["seconds"]) for side in ("ours", "peer")]
-        ratios = [times(records.speed_up(step)) for step in (fit, predict)]
-        rows.append([fit["about"], *seconds, *ratios, log_losses(fit)])
-    header = ["table", "our fit", "LightGBM's", "fit speed-up", "predict speed-up"]
-    return table([*header, "log loss, ours / LightGBM"], rows)
-
-
-def _missed(speed: list[Record], modern: list[Record], failed: list[str]) -> str:
-    lines = [f"- Modern tables: {sentence}" for sentence in accuracy_tables.missed_targets(modern)]
+def _missed(speed: list[Record], holdout: list[Record], failed: list[str]) -> str:
+    lines = [f"- Held-out tables: {line}" for line in accuracy_tables.missed_targets(holdout)]
     for record in speed:
-        place = f"- `{record['case']}`, {record['step']}"
-        if "speed" in records.misses(record):
-            ratio, target = times(records.speed_up(record)), times(record["target"])
-            lines.append(f"{place}: {ratio} beside {record['beside']}; the target is {target}.")
-        if "log loss" in records.misses(record):
-            lines.append(f"{place}: log loss is above the peer's ({log_losses(record)}).")
+        if not (missed := records.misses(record)):
+            continue
+        found = {
+            "speed": f"{times(records.speed_up(record))} beside {record['beside']}",
+            "log loss": f"a log loss of {log_losses(record)} beside the peer",
+            "memory": f"{record['ours'].get('megabytes')} MB",
+        }
+        reached, wanted = " and ".join(map(found.get, missed)), target(record).split(":")[0]
+        lines.append(f"- {record['about']}; {record['step']}: {reached}. The target is {wanted}.")
     lines += [f"- `{case}` failed to run." for case in failed]
     return "\n".join(lines) or "Every target is met."
 
 
 def _slower(speed: list[Record]) -> str:
-    """The steps without a target that a peer does faster, by case."""
-    steps: dict[str, list[str]] = {}
-    for record in speed:
-        # The peers of these two sections do less work than we do, and only set a scale.
-        if record["section"] in ("large", "start-up") or record["target"] is not None:
-            continue
-        if (ratio := records.speed_up(record)) < 1:
-            steps.setdefault(record["case"], []).append(f"{record['step']} ({times(ratio)})")
-    return "\n".join(f"- `{case}`: {'; '.join(slow)}" for case, slow in steps.items()) or "None."
+    """The steps without a target that a peer does faster. The slight ones are only counted."""
+    steps = [record for record in speed if record["section"] not in _UNEQUAL_WORK]
+    slower = [one for one in steps if one["target"] is None and records.speed_up(one) < 1]
+    listed = [
+        record | {side: {"seconds": record[side]["seconds"]} for side in ("ours", "peer")}
+        for record in slower
+        if record["ours"]["seconds"] - record["peer"]["seconds"] >= _NOTICEABLE_SECONDS
+    ]
+    slight = (
+        f"Slower by less than {duration(_NOTICEABLE_SECONDS)}: "
+        f"{len(slower) - len(listed)} more of all {len(steps)} steps."
+    )
+    return f"{speed_table(listed)}\n\n{slight}" if listed else slight
+
+
+def _first_run(steps: dict[str, Record]) -> str:
+    lines = [
+        [f"`{step}`", *(duration(record[side]["seconds"]) for side in ("ours", "peer"))]
+        for step, record in steps.items()
+    ]
+    return table(["on wine.csv", "the first run", "later runs"], lines)
 
 
 def _billion(steps: dict[str, Record]) -> str:
@@ -149,24 +148,36 @@ def _read_speed(folder: Path) -> tuple[list[Record], list[str]]:
 def tables(folder: Path, word: Callable[[str], str] = str) -> dict[str, str]:
     """The text for each marker that has results. `word` translates those of the README."""
     texts = {}
-    for suite in ("modern", "tables", "text"):
-        if results := records.read(folder / f"{suite}.jsonl"):
+    for suite in ("holdout", "modern", "tables", "text"):
+        results = records.read(folder / f"{suite}.jsonl")
+        if any(record["model"] == "tuned" for record in results):
             texts[f"{suite}-mean"] = accuracy_tables.summary(results, word)
             texts[f"{suite}-each"] = accuracy_tables.each_table(results)
-    if modern := records.read(folder / "modern.jsonl"):
-        texts["headline-accuracy"] = accuracy_tables.summary(modern, word, _HEADLINE_MODELS)
+    holdout = records.read(folder / "holdout.jsonl")
+    if "holdout-mean" in texts:
+        texts["headline-accuracy"] = accuracy_tables.summary(holdout, word, _HEADLINE_MODELS)
+    if results := records.read(folder / "steadiness.jsonl"):
+        texts["steadiness"] = steadiness.summary(results)
     speed, failed = _read_speed(folder)
     if not speed:
         return texts
     for section, memory in _SHOWS_MEMORY.items():
-        if results := [record for record in speed if record["section"] == section]:
+        if results := _section(speed, section):
             texts[section] = speed_table(results, memory)
-    if _steps(speed, "real-mean"):
-        texts["real"] = _real_tables(speed)
-    if steps := _steps(speed, "file-2gb"):
-        texts["billion"] = _billion(steps)
+    for learner, results in (
+        ("classic", _section(speed, "classic")),
+        ("tuned", _section(speed, "real-mean") + _section(speed, "tuned")),
+    ):
+        if results:
+            texts[learner] = speed_grid(results, ["fit", "predict_proba", "explain"])
+    for marker, case, text_of in (
+        ("billion", "file-2gb", _billion),
+        ("first-run", "first-run", _first_run),
+    ):
+        if steps := _steps(speed, case):
+            texts[marker] = text_of(steps)
     texts["headline-speed"] = _headline_speed(speed, word)
-    texts["missed"] = _missed(speed, modern, failed)
+    texts["missed"] = _missed(speed, holdout, failed)
     texts["slower"] = _slower(speed)
     return texts
 
@@ -188,7 +199,7 @@ def draw_chart(speed: list[Record], path: Path) -> None:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    classic = [record for record in speed if record["section"] == "classic"]
+    classic = _section(speed, "classic")
     figure = Figure(figsize=(8, 4.2), layout="constrained")
     axes = figure.subplots()
     for step, shift, colour in (("fit", -0.2, "#0072B2"), ("predict_proba", 0.2, "#E69F00")):

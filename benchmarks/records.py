@@ -11,7 +11,7 @@ RESULTS = Path(__file__).parent / "results"
 Record = dict[str, Any]
 
 # For the geometric mean over the real tables: the least speed-up of each step over LightGBM.
-_REAL_TABLE_TARGETS = {"fit": 2, "predict_proba": 5}
+_REAL_TABLE_TARGETS = {"fit": 2.5, "predict_proba": 5}
 
 
 def read(path: Path) -> list[Record]:
@@ -36,12 +36,14 @@ def speed_up(record: Record) -> float:
 
 
 def misses(record: Record) -> list[str]:
-    """What falls short of its target: "speed", "log loss", both or neither."""
+    """What falls short of its target: any of "speed", "log loss" and "memory"."""
     missed = []
     if record["target"] is not None and speed_up(record) < record["target"]:
         missed.append("speed")
     if record["match_loss"] and record["ours"]["log_loss"] > record["peer"]["log_loss"]:
         missed.append("log loss")
+    if (most := record.get("most_megabytes")) and record["ours"]["megabytes"] > most:
+        missed.append("memory")
     return missed
 
 

@@ -19,7 +19,6 @@ from operator import itemgetter
 from pathlib import Path
 
 import formatting
-import pandas as pd
 import records
 from cases import all_cases
 from cases.case import Case, Setup
@@ -56,6 +55,7 @@ def measure(setup: Setup, case: Case) -> list[Record]:
             "beside": comparison.beside,
             "target": comparison.target,
             "match_loss": comparison.match_loss,
+            "most_megabytes": comparison.most_megabytes,
             "ours": ours[comparison.step],
             "peer": (ours | peer)[comparison.against or comparison.step],
         }
@@ -67,8 +67,8 @@ def _line(record: Record) -> str:
     ours, peer = (formatting.duration(record[side]["seconds"]) for side in ("ours", "peer"))
     ratio, losses = formatting.times(records.speed_up(record)), formatting.log_losses(record)
     line = f"  {record['step']:30} {ours:>8} {peer:>8} {ratio:>7}  {losses:13}"
-    if record["target"] is not None:
-        line += "  target " + formatting.target(record).replace("**missed**", "MISSED")
+    if target := formatting.target(record):
+        line += "  target " + target.replace("**missed**", "MISSED")
     return line.rstrip()
 
 
@@ -133,8 +133,7 @@ def run(setup: Setup, cases: list[Case], saved: Path | None) -> list[str]:
 def main() -> None:
     options = _parse_arguments()
     multiprocessing.set_forkserver_preload(_PRELOADED)
-    paths = table_paths(options.tables) if options.tables else {}
-    tables = {name: (path, len(pd.read_csv(path, usecols=[0]))) for name, path in paths.items()}
+    tables = table_paths(options.tables) if options.tables else {}
     folder = options.results or (None if options.quick else records.RESULTS)
     with tempfile.TemporaryDirectory() as scratch:
         setup = Setup(Path(scratch), options.quick, tables, options.earlier)

@@ -15,7 +15,7 @@ from numba.core.event import install_recorder
 # A step that takes this long is run once, since warming up is a small part of it.
 _LONG_SECONDS = 3.0
 # A quick step is repeated for at least this long.
-_LEAST_SECONDS = 0.4
+_LEAST_SECONDS = 0.1
 _SECONDS_BETWEEN_SAMPLES = 0.01
 
 

@@ -18,8 +18,8 @@ class Setup:
 
     scratch: Path
     quick: bool = False
-    # Real tables by name, each with its number of rows.
-    tables: dict[str, tuple[Path, int]] = field(default_factory=dict)
+    # Real tables by name.
+    tables: dict[str, Path] = field(default_factory=dict)
     # The `src` folder of an earlier version.
     earlier: Path | None = None
 
@@ -47,6 +47,8 @@ class Comparison:
     against: str | None = None
     # Whether the log loss must also be as low as the peer's.
     match_loss: bool = False
+    # The most memory that is aimed for.
+    most_megabytes: int | None = None
 
 
 @dataclass(frozen=True)

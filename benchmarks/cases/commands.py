@@ -15,7 +15,7 @@ from cases.case import Case, Comparison, Setup
 _WINE = Path(__file__).parents[2] / "examples" / "wine.csv"
 _TALLYBAYES = ("-m", "tallybayes")
 _FLAGS = {"classic": ["--classic"], "tuned": []}
-_START_UP_RUNS = 4
+_START_UP_RUNS = 3
 _BYTES_PER_ROW = 156
 
 _SCAN, _REWRITE = "polars scans the file", "polars reads it and writes the same columns"
@@ -154,7 +154,7 @@ def _large_file(setup: Setup, name: str, rows: int, is_largest: bool) -> Case:
     predict_target, evaluate_target = (1 / 1.5, 1 / 3) if is_largest else (None, None)
     comparisons = [
         Comparison("train --classic", _SCAN, against=_SCAN) if is_largest else script,
-        Comparison("train", _SCAN, against=_SCAN),
+        Comparison("train", _SCAN, against=_SCAN, most_megabytes=500 if is_largest else None),
         Comparison("predict, classic", _REWRITE, predict_target, _REWRITE),
         Comparison("predict, tuned", _REWRITE, predict_target, _REWRITE),
         Comparison("evaluate --classic", "train --classic", evaluate_target, "train --classic"),

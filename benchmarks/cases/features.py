@@ -22,6 +22,8 @@ from cases.case import Case, Comparison, Setup
 
 _COLUMNS, _CLASSES = 20, 2
 _ERRORS_ONLY = 3
+# For one row, and for many.
+_ONNX_TARGETS = {"classic": (0.5, 0.5), "tuned": (0.3, 1)}
 _SMALL_ROWS, _TRAINING_ROWS, _LARGE_ROWS = 500, 10_000, 50_000
 
 
@@ -71,6 +73,8 @@ def _onnx(
     setup: Setup, ours: Contender, peer: Contender, beside: str, convert: Callable[[Any], Any]
 ) -> Case:
     batches = {"score one row": 1, f"score {setup.rows(10_000):,} rows": setup.rows(10_000)}
+    steps = "export", "load in onnxruntime", *batches
+    targets = dict(zip(batches, _ONNX_TARGETS[ours.name], strict=True))
 
     def side(contender: Contender, export: Callable[[Any], Any], stopwatch: Stopwatch) -> None:
         from onnxruntime import InferenceSession, set_default_logger_severity
@@ -97,7 +101,7 @@ def _onnx(
         f"{ours.name}, {_COLUMNS} numbers",
         partial(side, ours, lambda model: model.to_onnx()),
         partial(side, peer, convert),
-        [Comparison(step, beside) for step in ("export", "load in onnxruntime", *batches)],
+        [Comparison(step, beside, targets.get(step)) for step in steps],
     )
 
 

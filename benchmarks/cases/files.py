@@ -17,6 +17,7 @@ from stopwatch import Stopwatch
 from cases.case import Case, Comparison, Setup
 
 _SMALL_ROWS = 100
+_LARGE_FILE_TARGETS = {"json-lines": 0.5}
 
 
 class Format(NamedTuple):
@@ -125,7 +126,7 @@ _OTHER_FORMATS = {
         partial(pd.read_excel, engine="calamine"),
     ),
     "json-lines": Format(
-        "JSON Lines", ".jsonl", 30_000, _by_polars("write_ndjson"), "polars", pl.read_ndjson
+        "JSON Lines", ".jsonl", 100_000, _by_polars("write_ndjson"), "polars", pl.read_ndjson
     ),
     "json": Format("JSON array", ".json", 30_000, _by_polars("write_json"), "polars", pl.read_json),
     "arff": Format("ARFF", ".arff", 20_000, _write_arff, "SciPy's loadarff", loadarff),
@@ -168,7 +169,8 @@ def cases(setup: Setup) -> Iterator[Case]:
                 partial(_time_reading, setup, name, kind, sizes, read)
                 for read in (_read_table, kind.read)
             )
-            comparisons = [Comparison(step, kind.beside) for step in sizes]
+            targets = None, _LARGE_FILE_TARGETS.get(name)
+            comparisons = list(map(Comparison, sizes, [kind.beside] * 2, targets))
             yield Case(f"read-{name}", section, kind.about, ours, peer, comparisons)
 
 

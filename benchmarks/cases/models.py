@@ -18,8 +18,6 @@ _EVERY_STEP = (FIT, PREDICT, ONE_ROW, EXPLAIN, "evaluate", "save", "load")
 _WARM_UP_ROWS = 500
 # LightGBM takes about a millisecond to explain a row.
 _EXPLAINED_ROWS = {"classic": 20_000, "tuned": 1000}
-# The second core's target holds for tables with at least this many rows.
-_LARGE_TABLE_ROWS = 50_000
 
 # Each step to time, and its target if it has one.
 Targets = dict[str, float | None]
@@ -45,6 +43,14 @@ _SHAPES = {
     "codes": Shape("50 category codes, NumPy", generated.codes, 50, _CATEGORICAL),
     "yes-or-no": Shape("1,600 yes-or-no columns", generated.yes_or_no, 1600, contenders.GAUSSIAN),
     "pandas": Shape("20 mixed columns, pandas", generated.mixed_pandas, 20, contenders.MIXED),
+    "narrow": Shape("6 mixed columns, pandas", generated.mixed_pandas, 6, contenders.MIXED),
+    "pairs": Shape(
+        "2 categories of 50,000 values",
+        generated.many_valued,
+        2,
+        contenders.MIXED,
+        Classic("the classic model"),
+    ),
     "polars": Shape("20 mixed columns, polars", generated.mixed_polars, 20, contenders.MIXED),
     "sparse": Shape("40 sparse counts", generated.counts, 40, contenders.MULTINOMIAL),
     "text": Shape(
@@ -78,6 +84,8 @@ def _large_inputs(setup: Setup) -> Iterator[Case]:
         (TUNED, "array", 50_000, 5, {FIT: 1, PREDICT: 5}),
         (TUNED, "yes-or-no", 4000, 2, {FIT: 1, PREDICT: None}),
         (TUNED, "pandas", 200_000, 2, {FIT: 1, PREDICT: 5, ONE_ROW: 10, EXPLAIN: None}),
+        (TUNED, "narrow", 45_000, 2, {FIT: 1, PREDICT: 5}),
+        (TUNED, "pairs", 200_000, 1000, {FIT: None}),
         (TUNED, "polars", 100_000, 2, {FIT: 1, PREDICT: 5}),
         (TUNED, "sparse", 30_000, 2, {FIT: 1, PREDICT: None, EXPLAIN: 1}),
         (TUNED, "text", 30_000, 2, {FIT: 1, PREDICT: None, EXPLAIN: 1}),
@@ -88,7 +96,7 @@ def _large_inputs(setup: Setup) -> Iterator[Case]:
 
 def _every_step(setup: Setup) -> Iterator[Case]:
     for ours in (CLASSIC, TUNED):
-        for shape in ("array", "pandas", "polars", "sparse", "text"):
+        for shape in ("array", "pandas", "sparse", "text"):
             targets: Targets = dict.fromkeys(_EVERY_STEP)
             if shape in ("sparse", "text"):
                 targets[EXPLAIN] = 1
@@ -111,9 +119,10 @@ def _generated_case(
     targets: Targets,
 ) -> Case:
     shape, rows = _SHAPES[shape_name], setup.rows(rows)
+    classes = min(classes, rows // 4)
     peer = shape.tuned_peer if isinstance(ours, Tuned) else shape.classic_peer
     name = f"{ours.name}-{shape_name}"
-    about = f"{rows:,} rows of {shape.words}, {classes} classes"
+    about = f"{rows:,} rows of {shape.words}, {classes:,} classes"
     if section != ours.name:
         name, about = f"{section}-{name}", f"{ours.name}, {about}"
     load = partial(generated.split, shape.make, rows, shape.width, classes)
@@ -130,29 +139,22 @@ def _rule_tables(setup: Setup) -> Iterator[Case]:
         yield Case(name, "tuned", about, ours, theirs, [comparison])
     rows = setup.rows(200_000)
     load = partial(generated.rule_table, rows)
-    yield _second_core(setup, "rules", f"{rows:,} rows of the rule table", load)
+    two, one = (partial(_time_steps, setup, load, TUNED, [FIT], threads=count) for count in (2, 1))
+    about, comparison = f"{rows:,} rows of the rule table", Comparison(FIT, "one thread", 1.6)
+    yield Case("second-core", "tuned", about, two, one, [comparison])
 
 
 def _real_tables(setup: Setup) -> Iterator[Case]:
-    for name, (path, rows) in setup.tables.items():
+    for name, path in setup.tables.items():
         load = partial(_real_split, setup, path)
         targets: Targets = {FIT: 1, PREDICT: None}
         yield _case(setup, f"real-{name}", "real", name, load, TUNED, LIGHTGBM, targets)
-        if rows >= _LARGE_TABLE_ROWS:
-            yield _second_core(setup, name, name, load)
 
 
 def _real_split(setup: Setup, path: Path) -> Split:
     X, y = read_labelled(path)
     step = len(y) // setup.rows(len(y))
     return one_split(X.iloc[::step], y[::step])[0]
-
-
-def _second_core(setup: Setup, name: str, about: str, load: Callable[[], Split]) -> Case:
-    two, one = (
-        partial(_time_steps, setup, load, TUNED, [FIT], threads=threads) for threads in (2, 1)
-    )
-    return Case(f"cores-{name}", "cores", about, two, one, [Comparison(FIT, "one thread", 1.6)])
 
 
 def _case(
@@ -188,7 +190,7 @@ def _time_steps(
     X, model, saved = contender.prepare(X), contender.build(threads), setup.scratch / "model"
     one_row, explained = X[:1], X[:explained_rows]
     # A long step runs only once, so the libraries and kernels are loaded beforehand.
-    if (stride := len(y) // _WARM_UP_ROWS) > 1:
+    if (stride := len(y) // max(_WARM_UP_ROWS, 5 * len(set(y[:10_000].tolist())))) > 1:
         model.fit(X[::stride], y[::stride]).predict_proba(X[::stride])
     works = {
         FIT: lambda: model.fit(X, y),

@@ -1,28 +1,18 @@
 """Saved benchmark results reach the docs, with their misses marked."""
 
-import importlib
 from operator import itemgetter
-from pathlib import Path
-
-import pytest
-
-
-@pytest.fixture
-def script(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
-    return importlib.import_module
 
 
 def comparison(case, peer_seconds, target=None):
     return {
         "case": case,
         "section": "features",
-        "about": "rows",
+        "about": f"{case} rows",
         "step": "fit",
         "beside": "a peer",
         "target": target,
         "match_loss": False,
-        "ours": {"seconds": 1.0},
+        "ours": {"seconds": 1.0, "megabytes": 700},
         "peer": {"seconds": peer_seconds},
     }
 
@@ -40,15 +30,22 @@ def test_misses_and_failures_are_listed(script, tmp_path):
         comparison("met", 5, target=4),
         comparison("short", 3, target=4),
         comparison("slow", 0.5),
+        comparison("close", 0.99),
+        comparison("large", 2) | {"most_megabytes": 500},
         {"case": "broken", "section": "failed"},
     ]
     script("records").replace(tmp_path / "speed.jsonl", results, key=itemgetter("case"))
     tables = script("publish").tables(tmp_path)
     assert tables["missed"].splitlines() == [
-        "- `short`, fit: 3x beside a peer; the target is 4x.",
+        "- short rows; fit: 3x beside a peer. The target is 4x.",
+        "- large rows; fit: 700 MB. The target is 500 MB.",
         "- `broken` failed to run.",
     ]
-    assert tables["slower"] == "- `slow`: fit (0.5x)"
+    assert tables["slower"].splitlines()[2:] == [
+        "| slow rows | fit | a peer | 1 s | 500 ms | 0.5x |",
+        "",
+        "Slower by less than 50 ms: 1 more of all 5 steps.",
+    ]
 
 
 def test_pages_get_geometric_means_in_their_language(script, tmp_path):
@@ -59,7 +56,7 @@ def test_pages_get_geometric_means_in_their_language(script, tmp_path):
         about | {"model": model, "table": table, "log_loss": loss}
         for (model, table), loss in losses.items()
     ]
-    script("records").replace(tmp_path / "modern.jsonl", results, key=itemgetter("table", "model"))
+    script("records").replace(tmp_path / "holdout.jsonl", results, key=itemgetter("table", "model"))
     for name in ("README.md", "README.zh.md"):
         (tmp_path / name).write_text("<!-- headline-accuracy -->\nold\n<!-- /headline-accuracy -->")
     script("publish").main(tmp_path, tmp_path)

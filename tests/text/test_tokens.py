@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from tallybayes.data.frames import as_batch
+from tallybayes.data.containers import as_batch
 from tallybayes.kernels.hash_table import factorize
 from tallybayes.text.keyed_table import KeyedRows, KeyedTable
 from tallybayes.text.ngrams import TEXT_FAMILIES, Matrix, Opening, Texts
