@@ -11,8 +11,8 @@ PACKAGE = Path(tallybayes.__file__).parent
 # Each layer may import only itself and those before it.
 LAYERS = [
     *("errors locale", "display", "kernels", "data", "io", "text", "checks", "terms"),
-    *("decisions ranking", "model", "explain", "export", "learning", "prediction", "evaluation"),
-    *("report", "assessment", "estimators", "__init__", "cli", "__main__"),
+    *("decisions ranking", "model", "explain", "export", "learning", "prediction diagnosis"),
+    *("evaluation", "report", "assessment", "estimators", "__init__", "cli", "__main__"),
 ]
 HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer.split()}
 

@@ -49,11 +49,11 @@ def open_model(path: Path) -> "Model":
     return load_model(path)
 
 
-def sparing_inputs(command: Callable[..., None]) -> Callable[..., None]:
+def sparing_inputs(command: Callable[..., Any]) -> Callable[..., Any]:
     """The command, which first refuses an output that would replace any of its inputs."""
 
     @wraps(command)
-    def guarded(*args: object, **kwargs: object) -> None:
+    def guarded(*args: object, **kwargs: object) -> Any:
         arguments = list(_flattened(signature(command).bind(*args, **kwargs).arguments))
         outputs = [value for name, value in arguments if name in _OUTPUTS and value]
         inputs = [
@@ -67,7 +67,7 @@ def sparing_inputs(command: Callable[..., None]) -> Callable[..., None]:
             from tallybayes.io.destinations import refuse_overwrite
 
             refuse_overwrite(output, inputs)
-        command(*args, **kwargs)
+        return command(*args, **kwargs)
 
     return guarded
 

@@ -101,6 +101,10 @@ class Batch(ABC):
         """Some of the rows, sharing no memory with the table, which may then be freed."""
         return self._holding(self._copy(rows))
 
+    def snapshot(self) -> Self:
+        """All the rows, safe from later changes to the table."""
+        return self._holding(self._snapshot())
+
     def joined(self, *others: Self) -> Self:
         """These rows, and then those of the other batches."""
         return self._holding(self._join([batch.data for batch in (self, *others)]))
@@ -315,6 +319,9 @@ class Batch(ABC):
 
     def _copy(self, rows: np.ndarray) -> Any:
         return self._take(rows)
+
+    def _snapshot(self) -> Any:
+        return self._copy(np.arange(self.rows))
 
     def _first_cell(self, position: int) -> object:
         return self.cells_at(position)[0]

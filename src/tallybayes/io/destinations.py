@@ -61,7 +61,7 @@ def check_destination(path: Path, kind: OutputKind) -> None:
             noun=wanted.noun,
             known=wanted.extensions,
         ).at(path)
-    if path.is_file() and path.stat().st_size and _kind_of(path) != kind:
+    if path.is_file() and path.stat().st_size and kind_of(path) != kind:
         raise TallyError(
             "other-kind-of-file",
             "this file is not {noun}, and writing here would destroy it.\n"
@@ -70,7 +70,8 @@ def check_destination(path: Path, kind: OutputKind) -> None:
         ).at(path)
 
 
-def _kind_of(path: Path) -> OutputKind:
+def kind_of(path: Path) -> OutputKind:
+    """What an existing file holds, going by its start."""
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     for name, kind in _KINDS.items():

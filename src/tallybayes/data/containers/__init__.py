@@ -15,7 +15,7 @@ from tallybayes.data.containers.arrays import (
     is_records,
     records_batch,
 )
-from tallybayes.data.containers.pandas import PandasBatch
+from tallybayes.data.containers.pandas import PandasBatch, column_names
 from tallybayes.data.forks import refuse_forked_polars
 from tallybayes.data.row_order import has_fixed_order, unpaired_labels
 from tallybayes.data.values import SEQUENCES, is_missing
@@ -37,7 +37,7 @@ def as_batch(data: Any) -> Batch:
     if type(data) is np.ndarray and data.dtype.names is None:
         return _array_batch(data)
     if is_instance(data, "pandas", "DataFrame"):
-        return PandasBatch(data, list(map(str, data.columns.tolist())))
+        return PandasBatch(data, column_names(data))
     if is_instance(data, "polars", "DataFrame"):
         from tallybayes.data.containers.polars import PolarsBatch
 

@@ -1,6 +1,7 @@
 """A batch over a pandas DataFrame."""
 
 import sys
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -14,13 +15,29 @@ from tallybayes.data.values import Coded, code_array, code_objects, without_miss
 from tallybayes.errors import TallyError
 
 
+def column_names(frame: Any) -> list[str]:
+    names = frame.columns
+    arrow = None if names.nlevels > 1 else _arrow_strings(names.array)
+    return list(map(str, names.tolist() if arrow is None else arrow.to_pylist()))
+
+
+def _arrow_strings(array: Any) -> Any:
+    """The Arrow array behind pandas' strings, which gives up a few cells far sooner; else None."""
+    return array.__arrow_array__() if type(array).__name__ == "ArrowStringArray" else None
+
+
 class PandasBatch(Batch):
     @cached_property
     def _arrays(self) -> list[Any]:
         """Each column's own NumPy array or extension array."""
         # For one row, making a Series of each column would take longer than scoring the row.
-        if hasattr(self.data, "_iter_column_arrays"):
-            return list(self.data._iter_column_arrays())
+        with suppress(AttributeError):  # The blocks are private to pandas.
+            arrays: list[Any] = [None] * self.width
+            for block in self.data._mgr.blocks:
+                columns = block.values if block.values.ndim == 2 else [block.values]
+                for index, position in enumerate(block.mgr_locs.as_array.tolist()):
+                    arrays[position] = columns[index]
+            return arrays
         return [
             series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
             for _, series in self.data.items()
@@ -66,6 +83,10 @@ class PandasBatch(Batch):
     def _copy(self, rows: np.ndarray) -> Any:
         return self.data.iloc[rows].copy()
 
+    def _snapshot(self) -> Any:
+        # From version 3 on, pandas copies a column when it is written to.
+        return self.data.copy(deep=sys.modules["pandas"].__version__ < "3")
+
     def _select(self, positions: list[int]) -> Any:
         return self.data.iloc[:, positions]
 
@@ -73,7 +94,11 @@ class PandasBatch(Batch):
         return sys.modules["pandas"].concat(tables, ignore_index=True)
 
     def _first_cell(self, position: int) -> object:
-        return self._arrays[position][0]
+        array, index = self._arrays[position], 0
+        if array.dtype.name == "category" and (code := array.codes[0]) >= 0:
+            array, index = array.categories.array, int(code)
+        arrow = _arrow_strings(array)
+        return array[index] if arrow is None else arrow[index].as_py()
 
     def _coded(self, position: int) -> Coded:
         array = self._arrays[position]

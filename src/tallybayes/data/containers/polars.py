@@ -45,6 +45,9 @@ class PolarsBatch(Batch):
             for series in self.data[rows].get_columns()
         )
 
+    def _snapshot(self) -> pl.DataFrame:
+        return self.data.clone()
+
     def _select(self, positions: list[int]) -> pl.DataFrame:
         columns = [self.data.to_series(position) for position in positions]
         return pl.DataFrame(columns) if columns else pl.DataFrame(height=self.rows)

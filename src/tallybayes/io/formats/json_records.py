@@ -13,9 +13,13 @@ A document holds a table in one of these shapes:
 Any other object is one row. Values stay as they were written, so that no number loses a digit.
 """
 
+import json
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 
 import msgspec
 import polars as pl
@@ -23,7 +27,6 @@ from msgspec import Raw
 
 from tallybayes.data.names import unused_names
 from tallybayes.errors import TallyError
-from tallybayes.io import chunks
 from tallybayes.io.chunks import (
     MemoryChunk,
     OpenFile,
@@ -40,6 +43,11 @@ from tallybayes.io.storage import Place, row_place
 _START = re.compile(rb'\s*(?:(?P<objects>\[\s*\{\s*")|(?P<arrays>\[\s*\[)|\{\s*")')
 # Python's json module writes these constants, though JSON has none.
 _STRING_OR_CONSTANT = re.compile(r'("(?:[^"\\\n]++|\\.)*+"?)|NaN|-?Infinity')
+# Objects whose values hold no objects, and whose keys are among those put for KEY.
+_TEXT = r'"(?:[^"\\\n]|\\.)*"'
+_FLAT_VALUE = rf'(?:{_TEXT}|[^",{{}}\[\]\n]+|\[(?:{_TEXT}|[^"{{}}\[\]\n])*\])'
+_FLAT_LINES = rf'^(?:[ \t\r\n]|\{{(?: *"(?:KEY)" *: *{_FLAT_VALUE} *,?)*\}})*$'
+_MOST_MATCHED_KEYS = 300
 _NOT_JSON = (msgspec.DecodeError, RecursionError)
 
 
@@ -48,17 +56,33 @@ class JsonLinesChunk(TextChunk):
     names: tuple[str, ...] = ()
 
     def cells(self, wanted: Wanted | None = None) -> pl.DataFrame:
-        objects = (_with_quoted_constants(line) for _, line in self.lines())
-        return _as_text(objects, wanted or self.names, self.stored.label)
+        wanted = wanted or dict.fromkeys(self.names)
+        # polars refuses a value of another type, a bare NaN and a broken line, but names no line.
+        with suppress(pl.exceptions.PolarsError):
+            schema = {name: dtype or pl.String for name, dtype in wanted.items()}
+            return pl.read_ndjson(self.data(), schema=schema)
+        return _as_text((line for line, _ in self.objects()), wanted, self.stored.label)
 
-    def keys(self) -> dict[str, msgspec.Raw]:
-        """Every key of its objects, in order of appearance. This also checks each line."""
-        keys: dict[str, msgspec.Raw] = {}
-        for index, line in self.lines():
-            if (record := _decode_object(_with_quoted_constants(line))) is None:
+    def objects(self) -> Iterator[tuple[str, dict[str, msgspec.Raw]]]:
+        """Each line as proper JSON, and its object."""
+        for index, written in self.lines():
+            if (record := _decode_object(line := _with_quoted_constants(written))) is None:
                 raise _not_an_object(self.stored.place(self.start, index))
-            keys |= record
-        return keys
+            yield line, record
+
+    def has_only(self, keys: Collection[str]) -> bool:
+        """A quick proof that it holds no other key, several times faster than parsing it."""
+        if len(keys) > _MOST_MATCHED_KEYS:
+            return False
+        # A key may be written as it is, or with escapes for what is not ASCII.
+        forms = {
+            json.dumps(key, ensure_ascii=escaped)[1:-1] for key in keys for escaped in (True, False)
+        }
+        pattern = _FLAT_LINES.replace("KEY", "|".join(map(pl.escape_regex, sorted(forms))))
+        try:
+            return pl.Series([self.data()]).cast(pl.String).str.contains(pattern).item()
+        except pl.exceptions.PolarsError:
+            return False
 
 
 def open_json(file: TextFile) -> OpenFile | None:
@@ -84,17 +108,23 @@ def _has_object_on_each_line(lines: Sequence[str]) -> bool:
 
 
 def _open_lines(file: TextFile) -> OpenFile:
-    stored, names, spans = file.stored, dict[str, None](), []
+    stored, names = file.stored, dict[str, object]()
     whole = JsonLinesChunk(stored, LINES, file.start, stored.size)
-    for chunk in whole.cut_at(LINES.cuts(stored, file.start, chunks.CHUNK_BYTES)):
-        if keys := chunk.keys():
-            spans.append((chunk.start, chunk.stop))
-        names |= dict.fromkeys(keys)
-        check_width(len(names), stored.label)
+    parts = whole.in_parts()
+    for _, record in replace(whole, stop=file.start + sum(map(len, file.head))).objects():
+        names |= record
+    # Any line may bring a new key.
+    with ThreadPoolExecutor(2) as pool:
+        proofs = list(pool.map(partial(JsonLinesChunk.has_only, keys=list(names)), parts))
+    for part, is_proven in zip(parts, proofs, strict=True):
+        for _, record in () if is_proven else part.objects():
+            names |= record
+            check_width(len(names), stored.label)
     if not names:
         raise no_data_rows(stored.label)
-    parts = [JsonLinesChunk(stored, LINES, start, stop, tuple(names)) for start, stop in spans]
-    return OpenFile(stored.label, list(names), parts, decimal_hint=".")
+    whole = replace(whole, names=tuple(names))
+    parts = whole.cut_at([part.start for part in parts])
+    return OpenFile(stored.label, list(names), parts, whole.sample(parts), decimal_hint=".")
 
 
 def _open_rows(items: Iterable[msgspec.Raw], label: Place) -> OpenFile:
