@@ -16,8 +16,8 @@ from tallybayes.checks.near_copies import MOST_OF_TABLE, find_near_copies
 from tallybayes.checks.repeats import Lines, are_copies, frequencies, times_loaded
 from tallybayes.data.batch import Batch
 from tallybayes.data.hashing import Cells, are_distinct, copy_numbers, mixed
-from tallybayes.data.labelled import Labelled
 from tallybayes.data.schema import Column
+from tallybayes.data.source import Rows
 from tallybayes.errors import Message, Option
 from tallybayes.locale.wording import translatable
 from tallybayes.text.signatures import SLOTS, signatures
@@ -29,6 +29,19 @@ _FEWEST_SUBJECTS, _LEAST_CORRELATION = 64, 0.3
 _LOOKED_AT_ROWS = 2048
 # Related rows get a note if they are this share of the table, or thrice that of a class.
 _NOTED_SHARE = 0.1
+
+_COPIES = translatable(
+    "{share:.0%} of the rows are copies of other rows, more than chance explains. A row and its "
+    "copies count as one observation, and are held out together."
+)
+_NEAR_COPIES = translatable(
+    "{share:.0%} of the rows are nearly equal to other rows, like snapshots of one subject. Such "
+    "rows are held out together. If a column names the subjects, give it as {option}."
+)
+_SAME_VALUE = translatable(
+    "Rows with the same {names:list} tend to have the same label, so each value is taken for one "
+    "subject, whose rows are held out together."
+)
 
 
 class RelatedRows(NamedTuple):
@@ -48,8 +61,8 @@ class RelatedRows(NamedTuple):
     own_keys: np.ndarray
     # The columns on which related rows agree, for `subject_keys`. None if no rows are related.
     key_columns: list[Column] | None = None
-    # True if rows that are not equal were linked, which is a guess.
-    is_guess: bool = False
+    # If rows that are not equal were linked, which is a guess: the result with only equal ones.
+    without_guess: "RelatedRows | None" = None
 
 
 class _Links(NamedTuple):
@@ -58,7 +71,7 @@ class _Links(NamedTuple):
 
 
 def find_related_rows(
-    sample: Labelled,
+    sample: Rows,
     columns: Sequence[Column],
     named_groups: np.ndarray | None = None,
     *,
@@ -81,40 +94,28 @@ def find_related_rows(
     if not search or np.median(counts) > 1:
         return RelatedRows(own_keys, counts, [], own_keys, own_keys)
 
+    def result(links: _Links, agreeing: list[str], template: str) -> RelatedRows:
+        groups, observations = links
+        if are_distinct(groups):
+            return RelatedRows(groups, counts, [], groups, own_keys)
+        share, option = _noteworthy_share(groups, labels), Option("--group", "groups")
+        note = Message("related-rows", template, share=share, names=agreeing, option=option)
+        key_columns = [column for column in columns if column.name in agreeing] or list(columns)
+        notes = [note] if share else []
+        return RelatedRows(groups, counts * observations, notes, groups, own_keys, key_columns)
+
     links, is_common = _link_copies(cells, row_keys, own_keys, labels)
-    agreeing = [column.name for column in columns]
-    template = translatable(
-        "{share:.0%} of the rows are copies of other rows, more than chance explains. A row and "
-        "its copies count as one observation, and are held out together."
-    )
+    found = copies = result(links, [], _COPIES)
     comparable = _with_signatures(cells, sample.batch, columns)
     if near := _link_near_copies(comparable, row_keys, labels, links, ~is_common):
-        links, agreeing = near, _steady_columns(cells, near.groups, own_keys)
-        template = translatable(
-            "{share:.0%} of the rows are nearly equal to other rows, like snapshots of one "
-            "subject. Such rows are held out together. If a column names the subjects, give it as "
-            "{option}."
+        links, found = (
+            near,
+            result(near, _steady_columns(cells, near.groups, own_keys), _NEAR_COPIES),
         )
-    candidates = [column.name for column in columns if column.type in ("number", "category")]
+    candidates = {column.name for column in columns if column.type in ("number", "category")}
     if named := _link_by_column(cells, candidates, own_keys, labels, links):
-        links, *agreeing = named
-        template = translatable(
-            "Rows with the same {names:list} tend to have the same label, so each value is taken "
-            "for one subject, whose rows are held out together."
-        )
-
-    groups, observations = links
-    if are_distinct(groups):
-        return RelatedRows(groups, counts, [], groups, own_keys)
-    notes = []
-    if share := _noteworthy_share(groups, labels):
-        option = Option("--group", "groups")
-        notes = [Message("related-rows", template, share=share, names=agreeing, option=option)]
-    key_columns = [column for column in columns if column.name in agreeing] or list(columns)
-    is_guess = bool(near or named)
-    return RelatedRows(
-        groups, counts * observations, notes, groups, own_keys, key_columns, is_guess
-    )
+        found = result(named[0], [named[1]], _SAME_VALUE)
+    return copies if found is copies else found._replace(without_guess=copies)
 
 
 def subject_keys(batch: Batch, key_columns: Sequence[Column]) -> np.ndarray:
@@ -122,9 +123,7 @@ def subject_keys(batch: Batch, key_columns: Sequence[Column]) -> np.ndarray:
     return Cells.of(batch, key_columns).rounded().row_keys()
 
 
-def _own_keys(
-    row_keys: np.ndarray, sample: Labelled, named_groups: np.ndarray | None
-) -> np.ndarray:
+def _own_keys(row_keys: np.ndarray, sample: Rows, named_groups: np.ndarray | None) -> np.ndarray:
     """A different key for every row. Rows that are equal in every way are counted off."""
     if are_distinct(row_keys):
         return row_keys
@@ -218,7 +217,7 @@ def _steady_columns(cells: Cells, groups: np.ndarray, own_keys: np.ndarray) -> l
 
 
 def _link_by_column(
-    cells: Cells, candidates: list[str], own_keys: np.ndarray, labels: np.ndarray, links: _Links
+    cells: Cells, candidates: set[str], own_keys: np.ndarray, labels: np.ndarray, links: _Links
 ) -> tuple[_Links, str] | None:
     """The links with those of the column that best names subjects, if there is one."""
     # One row stands for each group so far, since a group's own rows prove nothing more.
@@ -227,7 +226,7 @@ def _link_by_column(
         rows = rows[np.sort(np.unique(links.groups[rows], return_index=True)[1])]
     if len(rows) < 2 * _FEWEST_SUBJECTS:
         return None
-    cells = cells.select([name in set(candidates) for name in cells.names])
+    cells = cells.select([name in candidates for name in cells.names])
     heads = np.sort(cells.take(rows[: 4 * _FEWEST_SUBJECTS]).values or [[]], axis=1)
     best, chosen, own_labels = _LEAST_CORRELATION, None, labels[rows]
     for index in np.flatnonzero((heads[:, 1:] != heads[:, :-1]).sum(1) >= _FEWEST_SUBJECTS / 2):

@@ -5,11 +5,11 @@ from os import PathLike
 from typing import Any
 
 from tallybayes.data.kinds import Kinds
-from tallybayes.estimators.presentation import PresentedEstimator
+from tallybayes.estimators.base import Estimator
 from tallybayes.model.settings import Tuned, tuned_settings
 
 
-class TunedNaiveBayes(PresentedEstimator):
+class TunedNaiveBayes(Estimator):
     """Naive Bayes with learned weights and interactions: accurate, with nothing to set.
 
     Parameters

@@ -208,7 +208,7 @@ def _checked_stop_words(stop_words: object) -> tuple[str, ...]:
 
 
 def _words_in_file(path: Path) -> list[str]:
-    from tallybayes.io.option_files import read_words
+    from tallybayes.io.storage import read_words
 
     if not path.exists():
         raise TallyError(

@@ -17,7 +17,7 @@ import msgspec
 import numpy as np
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.labelled import Labelled
+from tallybayes.data.source import Rows
 from tallybayes.data.values import Level
 from tallybayes.errors import Message
 from tallybayes.terms.forms import Form
@@ -72,7 +72,7 @@ class Term(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True, tag_
     # Learning. Each part of a table is tallied alone, the tallies are regrouped to the same classes
     # and merged, and the total is tidied. An update merges the model's term in the same way.
 
-    def tally(self, rows: Labelled) -> Self:
+    def tally(self, rows: Rows) -> Self:
         """A term with the same settings that has seen only these rows."""
         raise NotImplementedError
 

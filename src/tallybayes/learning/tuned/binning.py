@@ -1,25 +1,33 @@
 """Choosing each number's bins, and coding every training row as bins and category slots."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, pairwise
 
+import msgspec
 import numpy as np
 
-from tallybayes.data.quantities import QUANTITIES, Quantity
+from tallybayes.data.quantities import QUANTITIES
 from tallybayes.data.schema import Column
+from tallybayes.data.spelling import Matcher
+from tallybayes.data.values import Level
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tuned import constants
+from tallybayes.learning.tuned.dates import CALENDAR_LENGTHS, with_unseen_times
 from tallybayes.learning.tuned.folds import TrainingRows, pieces_of
+from tallybayes.learning.tuned.monotone import Monotone
 from tallybayes.terms.category_finder import CategoryFinder
 from tallybayes.terms.classic.categorical import Categorical
+from tallybayes.terms.forms import Reading
 from tallybayes.terms.tuned.bins import BinFinder, Feature, NumberReader
+from tallybayes.terms.tuned.estimates import saving_by_parting
 from tallybayes.terms.tuned.trees import EMPTY
 
 _SORTED_CELLS = 1 << 16
 _COMPARED_ROWS = 2000
-CALENDAR_LENGTHS: dict[Quantity, int] = {"month": 12, "weekday": 7}
+# The bins that the ends of a range may add: for special codes, or for earlier and later dates.
+MOST_BINS = EMPTY - 2 * constants.CODES_AT_AN_END - 2
 
 
 @dataclass
@@ -33,15 +41,35 @@ class CodedRows:
     bins: np.ndarray
     # For each feature: +1 or -1 if its evidence for the second class may only rise or only fall.
     directions: np.ndarray
+    # For each monotone category column, its values in rising favour of the second class.
+    ladders: dict[str, list[Level]]
     categories: Categorical | None
     finder: CategoryFinder
     # Category columns by rows.
     slots: np.ndarray
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         """The column that each input reads."""
         return [feature.column for feature in self.features] + self.finder.columns
+
+    @cached_property
+    def monotone_codes(self) -> dict[int, np.ndarray]:
+        """For each monotone input, its bins or its places among its values, in the same order."""
+        codes = {
+            int(index): np.arange(len(self.features[index].edges) + 1)[:: self.directions[index]]
+            for index in np.flatnonzero(self.directions)
+        }
+        for name, ladder in self.ladders.items():
+            assert self.categories
+            found = Matcher(self.categories.categories()[name], fold=True).find(ladder)
+            codes[self.columns.index(name)] = found[found >= 0]
+        return codes
+
+    @cached_property
+    def passing(self) -> list[int]:
+        """The dates that say something about their own days, and nothing about later ones."""
+        return [i for i, one in enumerate(self.features) if one.quantity == "date" and one.unseen]
 
     def take(self, positions: np.ndarray) -> "CodedRows":
         """Some of the rows, in rising order."""
@@ -75,37 +103,50 @@ def code_rows(
     rows: TrainingRows,
     columns: list[Column],
     categories: Categorical | None,
-    directions: dict[str, int],
+    monotone: Monotone,
+    round_edges: bool,
 ) -> CodedRows:
-    """`directions` are the monotone columns. Of such a date, only the date itself is used."""
+    """Of a monotone date, only the date itself is used."""
     features = []
     for column in columns:
-        quantities = QUANTITIES.get(column.type, ())
-        if column.name in directions:
-            quantities = quantities[:1]
-        features += [Feature(column.name, quantity, [], low=0, high=0) for quantity in quantities]
-    size = len(rows.order)
+        readings: Sequence[Reading] = QUANTITIES.get(column.type, ())
+        if column.type == "vector":
+            readings = range(column.length)
+        elif column.name in monotone.directions:
+            readings = readings[:1]
+        features += [Feature(column.name, reading, [], low=0, high=0) for reading in readings]
     numbers = _read_numbers(rows, features)
     if features:
         some_numbers = numbers[:, rows.some(constants.BIN_ROWS)]
-        features = _with_bins(features, some_numbers, _bin_count(rows, len(features)), rows.threads)
-        kept = _without_constant_hours(features)
+        features = with_bins(features, some_numbers, _bin_count(rows, len(features)), rows.threads)
+        if round_edges:
+            features = list(map(_with_round_edges, features, some_numbers))
+        kept = with_unseen_times(features, numbers, rows, monotone.directions)
         if len(kept) < len(features):
-            features, numbers = [features[index] for index in kept], numbers[kept]
+            numbers = numbers[list(kept)]
+        features = list(kept.values())
+    bins = find_bins(features, numbers, rows.threads)
+    features = [_with_special_codes(*own, rows) for own in zip(features, bins, strict=True)]
+
+    if categories is None:
+        finder, slots = CategoryFinder([], []), np.empty((0, len(rows.order)), np.int32)
+    else:
+        finder = CategoryFinder(categories.columns, categories.levels)
+        slots = finder.find(rows.sample).slots_of_cells().T.take(rows.order, 1)
+    signs = np.array([monotone.directions.get(one.column, 0) for one in features], np.int64)
+    ladders = {name: own for name, own in monotone.ladders.items() if name in finder.columns}
+    return CodedRows(rows, features, numbers, bins, signs, ladders, categories, finder, slots)
+
+
+def find_bins(features: list[Feature], numbers: np.ndarray, threads: Runner) -> np.ndarray:
+    """Features by rows, from the same of numbers."""
     bins, finder = np.empty(numbers.shape, np.uint8), BinFinder(features, EMPTY)
 
     def fill(tile: slice) -> None:
         bins[:, tile] = finder.find(numbers[:, tile].astype(np.float64))
 
-    list(rows.threads.map(fill, pieces_of(slice(0, size), NumberReader(features).tile_rows)))
-
-    if categories is None:
-        category_finder, slots = CategoryFinder([], []), np.empty((0, size), np.int32)
-    else:
-        category_finder = CategoryFinder(categories.columns, categories.levels)
-        slots = category_finder.find(rows.sample).slots_of_cells().T.take(rows.order, 1)
-    signs = np.array([directions.get(feature.column, 0) for feature in features], np.int64)
-    return CodedRows(rows, features, numbers, bins, signs, categories, category_finder, slots)
+    list(threads.map(fill, pieces_of(slice(0, bins.shape[1]), NumberReader(features).tile_rows)))
+    return bins
 
 
 def _read_numbers(rows: TrainingRows, features: list[Feature]) -> np.ndarray:
@@ -132,33 +173,27 @@ def _read_numbers(rows: TrainingRows, features: list[Feature]) -> np.ndarray:
     return numbers
 
 
-def _without_constant_hours(features: list[Feature]) -> list[int]:
-    """The places of the features, less the hour of a date column that has no time of day."""
-    dates = {feature.column for feature in features if feature.quantity == "date"}
-    return [
-        index
-        for index, feature in enumerate(features)
-        if feature.edges or feature.quantity != "hour" or feature.column not in dates
-    ]
-
-
 def _bin_count(rows: TrainingRows, features: int) -> int:
     """Twice the square root of the observations: smoothing makes up for bins that are too fine."""
     affordable = constants.BIN_BUDGET / features / rows.classes
     wanted = 2 * rows.class_observations.sum() ** 0.5
-    return int(np.clip(min(wanted, affordable), constants.FEWEST_BINS, EMPTY))
+    return int(np.clip(min(wanted, affordable), constants.FEWEST_BINS, MOST_BINS))
 
 
-def _with_bins(
+def with_bins(
     features: list[Feature], numbers: np.ndarray, bins: int, threads: Runner
 ) -> list[Feature]:
-    """Bins of about equal counts, where a frequent value takes one bin and no more."""
+    """Bins of about equal counts, where a frequent value takes one bin and no more.
 
-    def shapes_of(some: np.ndarray) -> Iterable[tuple[list[float], float, float, bool]]:
+    For now, `special` lists the frequent values at either end, each of which has a bin to itself.
+    """
+
+    def shapes_of(some: np.ndarray) -> Iterable[tuple]:
         ordered = np.sort(some, axis=1).astype(np.float64, copy=False)
         filled = (~np.isnan(ordered)).sum(1)
         is_whole = list(map(bool, ~np.any(ordered > np.floor(ordered), axis=1)))
-        return zip(_edges(ordered, filled, bins), *_ranges(ordered, filled), is_whole, strict=True)
+        edges, ends = _edges(ordered, filled, bins)
+        return zip(edges, *_ranges(ordered, filled), is_whole, ends, strict=True)
 
     step = _SORTED_CELLS // numbers.shape[1] + 1
     pieces = [numbers[start : start + step] for start in range(0, len(features), step)]
@@ -171,8 +206,11 @@ def _with_bins(
     return binned
 
 
-def _edges(ordered: np.ndarray, filled: np.ndarray, bins: int) -> list[list[float]]:
-    """For several sorted features at once, each with `filled` numbers and then its empty cells."""
+def _edges(ordered: np.ndarray, filled: np.ndarray, bins: int) -> list[list[list[float]]]:
+    """The edges, and the frequent values at the ends, of several sorted features at once.
+
+    Each has `filled` numbers, and then its empty cells.
+    """
     features, rows = ordered.shape
     # A run of equal values starts at each `first`; a feature's runs lie between its `bounds`.
     is_first = ~np.isnan(ordered)
@@ -188,14 +226,23 @@ def _edges(ordered: np.ndarray, filled: np.ndarray, bins: int) -> list[list[floa
     middles = before[:-1] + masses / 2 - before[bounds][owner]
     bin_of_run = (middles * bins / np.diff(before[bounds])[owner]).astype(np.int64)
     has_room_for_all = (np.diff(bounds) <= bins)[owner[1:]]
+    runs = np.arange(len(first))
+    from_an_end = np.minimum(runs - bounds[owner], bounds[owner + 1] - 1 - runs)
+    may_be_code = (from_an_end < constants.CODES_AT_AN_END) & (2 * lengths >= constants.FEW_ROWS)
+    may_be_code &= np.diff(bounds)[owner] > 2 * constants.CODES_AT_AN_END
     are_apart = (bin_of_run[1:] > bin_of_run[:-1]) | has_room_for_all
+    are_apart |= may_be_code[1:] | may_be_code[:-1]
     cuts = np.flatnonzero(are_apart & (owner[1:] == owner[:-1]))
 
     below, above = values[cuts], values[cuts + 1]
     # Between neighbouring floats, the middle rounds to one of them.
-    edges = np.where(below / 2 + above / 2 < above, below / 2 + above / 2, below).tolist()
-    ends = np.searchsorted(owner[cuts], np.arange(features + 1)).tolist()
-    return [edges[start:stop] for start, stop in pairwise(ends)]
+    edges = np.where(below / 2 + above / 2 < above, below / 2 + above / 2, below)
+
+    def by_feature(numbers: np.ndarray, owners: np.ndarray) -> list[list[float]]:
+        listed, ends = numbers.tolist(), np.searchsorted(owners, np.arange(features + 1)).tolist()
+        return [listed[start:stop] for start, stop in pairwise(ends)]
+
+    return [by_feature(edges, owner[cuts]), by_feature(values[may_be_code], owner[may_be_code])]
 
 
 def _ranges(ordered: np.ndarray, filled: np.ndarray) -> tuple[list[float], list[float]]:
@@ -207,3 +254,47 @@ def _ranges(ordered: np.ndarray, filled: np.ndarray) -> tuple[list[float], list[
     with np.errstate(over="ignore"):
         reach = np.where(high > low, 2 * (high - low), np.inf)
         return np.maximum(least, low - reach).tolist(), np.minimum(greatest, high + reach).tolist()
+
+
+def _with_special_codes(feature: Feature, bins: np.ndarray, rows: TrainingRows) -> Feature:
+    """Of the frequent values at the ends, those that lie far from the rest or break its trend."""
+    if not feature.special or feature.quantity != "number":
+        return msgspec.structs.replace(feature, special=[])
+    cells = bins * np.int64(rows.classes) + rows.labels
+    counts = np.bincount(cells, rows.observations, (EMPTY + 1) * rows.classes)
+    counts = counts.reshape(-1, rows.classes)[: len(feature.edges) + 1]
+    # The ordinary values lie between the edges that the codes at either end could not have set.
+    inner = feature.edges[constants.CODES_AT_AN_END :][: -constants.CODES_AT_AN_END or None]
+    special = []
+    for value, own in zip(feature.special, feature.special_bins, strict=True):
+        inward = counts[own + 1 :] if 2 * own < len(counts) else counts[:own][::-1]
+        # It is compared with the nearest few times as many rows.
+        totals, size = inward.cumsum(0), counts[own].sum()
+        near = totals[min(np.searchsorted(totals.sum(1), 2 * size), len(totals) - 1)]
+        is_odd = saving_by_parting(counts[own], near) > 2 * constants.CHANCE_NATS + rows.classes
+        # A value that holds much of the table stands apart from its neighbours as it is.
+        is_minor = size < constants.MOST_IN_A_CODE * counts.sum()
+        is_far = len(inner) > 1 and min(abs(value - np.array(inner))) > 10 * np.ptp(inner)
+        if (is_odd and is_minor) or is_far:
+            special.append(value)
+    return msgspec.structs.replace(feature, special=special)
+
+
+def _with_round_edges(feature: Feature, numbers: np.ndarray) -> Feature:
+    """With each edge in as few digits as move under half the rows of a neighbouring bin."""
+    if feature.quantity != "number":
+        return feature
+    ordered, edges = np.sort(numbers[~np.isnan(numbers)]).astype(float), np.array(feature.edges)
+    below = np.searchsorted(ordered, edges, "right")
+    sizes = np.diff([0, *below, len(ordered)])
+    slack = np.minimum(sizes[:-1], sizes[1:]) / 2
+    # A value that may be a special code keeps its bin to itself.
+    slack[np.isin(np.arange(len(edges)), [*feature.special_bins, *feature.special_bins - 1])] = 1
+    exact = np.floor(edges) if feature.whole else edges
+    for digits in range(6, constants.ROUND_EDGE_DIGITS - 1, -1):
+        rounded = np.array([float(f"{edge:.{digits}g}") for edge in exact])
+        # A value on the edge stays below it even if it has passed through a float32.
+        rounded += 0.5 if feature.whole else np.abs(rounded) * np.finfo(np.float32).eps
+        moved = np.abs(np.searchsorted(ordered, rounded, "right") - below)
+        edges = np.where(moved < slack, rounded, edges)
+    return msgspec.structs.replace(feature, edges=edges.tolist())

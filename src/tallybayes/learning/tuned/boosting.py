@@ -22,19 +22,16 @@ from tallybayes.learning.tuned.grower import (
     held_out_loss,
 )
 from tallybayes.learning.tuned.search_inputs import SearchInputs
-from tallybayes.learning.tuned.weights import score_count, share_kept
-
-# The boosters are compared after this many trees each, and stop after twice as many with no gain.
-_TREES_AT_A_TIME = 10
-_FEWEST_SEARCH_ROWS, _FEWEST_SEARCH_BINS = 256, 32
-_LOWEST_LOG_ODDS = -20
+from tallybayes.learning.tuned.weights import as_evidence, probabilities_of, score_count, share_kept
+from tallybayes.terms.tuned.trees import EMPTY, add_trees
 
 
 class Forest(NamedTuple):
-    """Trees by depth by (input, low, high), and trees by scores by cells."""
-
+    # Trees by depth by (input, low, high), and trees by scores by cells.
     splits: np.ndarray
     steps: np.ndarray
+    # For the first rows, which were held out, rows by classes of their own booster's evidence.
+    held_out: np.ndarray
 
 
 class _Booster:
@@ -53,6 +50,7 @@ class _Booster:
         self._depth = min(constants.TREE_DEPTH, affordable_depth)
         # An input is offered more often if it is strong alone, or has been used.
         self._merits = 1 + inputs.strengths
+        self._held = held
         self.held_share = float(rows.observations[held].sum() / weights.sum())
         # The held-out loss before any tree, and after each.
         self.losses = [held_out_loss(self._rows)]
@@ -83,7 +81,13 @@ class _Booster:
         splits = np.concatenate([trees.splits for trees in self.grown])[:count]
         steps = np.concatenate([trees.steps for trees in self.grown])[:count]
         has_split = splits[:, 0, 0] >= 0
-        return Forest(splits[has_split], steps[has_split])
+        splits, steps = splits[has_split], steps[has_split]
+        codes = np.ascontiguousarray(self._inputs.codes[:, self._held])
+        sums = np.zeros((steps.shape[1], codes.shape[1]))
+        lines = np.tile(np.arange(len(sums)), (len(steps), 1))
+        none_unknown, no_shares = np.zeros((len(codes), EMPTY + 1), bool), np.zeros((0, 0))
+        add_trees(codes, splits, none_unknown, no_shares, steps.astype(float), lines, sums)
+        return Forest(splits, steps, as_evidence(sums.T))
 
 
 def boost(
@@ -104,7 +108,7 @@ def boost(
         pairs or constants.MAX_TREES, max(affordable, constants.BOOSTERS), constants.MAX_PAIRS
     )
     wanted = constants.BOOSTERS * (2 if size <= constants.SMALL_TABLE else 1)
-    probabilities = _probabilities(scores)
+    probabilities = np.maximum(probabilities_of(scores).T, constants.LEAST_PROBABILITY)
     boosters = [
         _Booster(rows, inputs, probabilities, fold)
         for fold in range(min(wanted, len(rows.folds), most_trees))
@@ -113,20 +117,20 @@ def boost(
         return None  # Not even perfect trees could save enough.
     most_each = most_trees // len(boosters)
 
-    search_rows = max(int(constants.SEARCH_ROWS * size**0.9), _FEWEST_SEARCH_ROWS)
+    search_rows = max(int(constants.SEARCH_ROWS * size**0.9), constants.FEWEST_SEARCH_ROWS)
     settings = TreeSettings(
         # If only a few trees are allowed, each has to do more.
         learning_rate=min(max(constants.LEAST_RATE, 3 / most_each), 1.0),
         ridge=constants.CELL_RIDGE,
         search_rows=search_rows,
         # Scoring a bin in every cell takes about as long as adding up this many rows.
-        search_bins=max(search_rows // 128, _FEWEST_SEARCH_BINS),
+        search_bins=max(search_rows // 128, constants.FEWEST_SEARCH_BINS),
         one_input=pairs == 0,
     )
     # Trees of each booster: those grown so far, and how many of them are best on held-out rows.
     grown = best = 0
-    while grown < most_each and grown - best < max(2 * _TREES_AT_A_TIME, best // 2):
-        count = min(_TREES_AT_A_TIME, most_each - grown)
+    while grown < most_each and grown - best < max(2 * constants.TREES_AT_A_TIME, best // 2):
+        count = min(constants.TREES_AT_A_TIME, most_each - grown)
         list(threads.map(partial(_Booster.grow, settings=settings, count=count), boosters))
         losses = np.sum([booster.losses for booster in boosters], 0)
         grown += count
@@ -138,16 +142,8 @@ def boost(
         return None
     # Their mean overfits later than each booster alone, so it can take a quarter more trees.
     forests = [booster.first_trees(best + best // 4) for booster in boosters]
-    splits = np.concatenate([forest.splits for forest in forests])
-    steps = np.concatenate([forest.steps for forest in forests])
-    return Forest(splits, steps * np.float32(kept / len(boosters)))
-
-
-def _probabilities(scores: np.ndarray) -> np.ndarray:
-    """Classes by rows, in float32."""
-    by_class = np.ascontiguousarray(scores.T, np.float32)
-    odds = np.exp(np.maximum(by_class - by_class.max(0), _LOWEST_LOG_ODDS))
-    return odds / odds.sum(0)
+    splits, steps, held_out = map(np.concatenate, zip(*forests, strict=True))
+    return Forest(splits, steps * np.float32(kept / len(boosters)), held_out * kept)
 
 
 def _next_rate(rate: float, boosters: list[_Booster]) -> float:

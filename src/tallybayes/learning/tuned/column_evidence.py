@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 import msgspec
 import numpy as np
 
+from tallybayes.errors import Message, Option
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
-from tallybayes.learning.tuned.candidates import choose_candidates
-from tallybayes.learning.tuned.density_evidence import FoldDensities, fit_densities
+from tallybayes.learning.tuned.density_evidence import FoldDensities, fit_densities, joint_features
 from tallybayes.learning.tuned.folds import TrainingRows, spread_over_classes
 from tallybayes.learning.tuned.histogram_evidence import FoldHistograms
 from tallybayes.learning.tuned.linear_evidence import FoldSlopes
-from tallybayes.learning.tuned.weights import WeightFit, as_evidence, score_count
+from tallybayes.learning.tuned.tables import CodedAxis, Table
+from tallybayes.learning.tuned.weights import WeightFit, as_evidence, log_losses, score_count
 from tallybayes.terms.base import Term
 
 
@@ -22,14 +23,16 @@ class ColumnEvidence:
     """What the numbers, dates and categories say before any interaction."""
 
     histograms: FoldHistograms
-    # The numbers taken together: as densities, or as straight lines if pairs are not allowed.
-    joint: FoldDensities | FoldSlopes | None
-    # Views by inputs, and one for each of the joint views.
+    # The numbers taken together: as densities, and as straight lines.
+    densities: FoldDensities | None
+    slopes: FoldSlopes | None
+    # Views by inputs; and the pooled density's, the classes' own densities' and the lines' weight.
     histogram_weights: np.ndarray
     joint_weights: np.ndarray
     # By class, the score of a row with no evidence; and rows by classes of out-of-fold evidence.
     base: np.ndarray
     out_of_fold: np.ndarray
+    notes: list[Message]
 
     def scaled(self, factor: float) -> "ColumnEvidence":
         return replace(
@@ -42,18 +45,20 @@ class ColumnEvidence:
     def tallied_terms(self) -> Sequence[Term]:
         """The terms that are made of tallies, holding those of the training rows."""
         terms: list[Term] = [*self.histograms.terms(self.histogram_weights)]
-        if isinstance(self.joint, FoldDensities) and self.joint_weights.any():
-            pooled, own = self.joint_weights.tolist()
-            terms.append(
-                msgspec.structs.replace(self.joint.term, pooled_weight=pooled, own_weight=own)
-            )
+        pooled, own, _ = self.joint_weights.tolist()
+        if self.densities and (pooled or own):
+            term = self.densities.term
+            terms.append(msgspec.structs.replace(term, pooled_weight=pooled, own_weight=own))
         return terms
 
-    def linear_tables(self) -> dict[int, np.ndarray]:
-        """For each feature that has a straight line, codes by classes of evidence."""
-        if isinstance(self.joint, FoldSlopes) and self.joint_weights.any():
-            return self.joint.tables(self.joint_weights[0])
-        return {}
+    def linear_tables(self, coded: CodedRows, table_weights: np.ndarray) -> list[Table]:
+        """A table for each number that has a straight line."""
+        if not (self.slopes and self.joint_weights[2]):
+            return []
+        return [
+            Table.plain(CodedAxis.of_input(coded, index), own, coded.rows.labels, table_weights)
+            for index, own in self.slopes.tables(self.joint_weights[2]).items()
+        ]
 
 
 def saving_by_luck(coded: CodedRows) -> float:
@@ -67,43 +72,84 @@ def weigh_columns(counted: CodedRows, scored: CodedRows, naive: bool) -> ColumnE
     `naive` keeps each column's evidence a function of that column alone.
     """
     histograms, rows = FoldHistograms(counted), scored.rows
+    joint_weights = np.zeros(3)
     if rows.classes == 1 or not len(counted.usable):
-        no_weights = np.zeros((len(histograms.widths), len(counted.columns)))
-        base = np.log(rows.class_observations + 1)
-        out_of_fold = np.zeros((len(rows.labels), rows.classes))
-        return ColumnEvidence(histograms, None, no_weights, np.zeros(0), base, out_of_fold)
+        weights = np.zeros((len(histograms.widths), len(counted.columns)))
+        base, no_evidence = (
+            np.log(rows.class_observations + 1),
+            np.zeros((len(rows.labels), rows.classes)),
+        )
+        return ColumnEvidence(histograms, None, None, weights, joint_weights, base, no_evidence, [])
 
-    densities = fit_densities(counted)
-    joint = FoldSlopes(counted, densities) if densities and naive else densities
+    numbers = joint_features(counted, histograms.significance.max(0))
+    densities = None if naive else fit_densities(counted, numbers)
+    has_lines = len(numbers) > (0 if naive else constants.DENSITY_NUMBERS)
+    slopes = FoldSlopes(counted, numbers) if has_lines else None
+    joint_views = [own.views(scored) for own in (densities, slopes) if own]
 
     # A few dozen weights do not need every row. With many classes, there is room for fewer views.
     scores = score_count(rows.classes)
     fewest_rows = min(constants.ROWS_PER_CLASS * rows.classes, len(rows.labels))
-    most_singles = min(
-        constants.MAX_FREE_VIEWS, constants.MAX_VIEW_ENTRIES // (fewest_rows * scores)
+    candidates = histograms.candidates(
+        min(constants.MAX_FREE_VIEWS, constants.MAX_VIEW_ENTRIES // (fewest_rows * scores))
     )
-    candidates = choose_candidates(counted, histograms.significance, most_singles)
     most_rows = max(constants.VIEW_BUDGET // (len(candidates) * scores), fewest_rows)
     some_rows = spread_over_classes(rows.labels, most_rows)
 
     views = histograms.views(candidates, scored.take(some_rows))
-    if joint:
-        joint_views = joint.views(scored)
-        views = np.concatenate([views, joint_views.take(some_rows, 2)])
-    observations = _with_class_shares_restored(rows, some_rows)
-    fit = WeightFit(rows.labels[some_rows], observations, rows.classes)
-    fit.add_stage(views, constants.VIEW_RIDGE, saving_by_luck(counted), spread=len(candidates))
-    of_candidates, joint_weights = np.split(fit.weights[0], [len(candidates)])
+    views = np.concatenate([views, *(own.take(some_rows, 2) for own in joint_views)])
+    fit = WeightFit(
+        rows.labels[some_rows], _with_class_shares_restored(rows, some_rows), rows.classes
+    )
+    # The last candidate is plain naive Bayes.
+    classic = 1.0 * (np.arange(len(views)) == len(candidates) - 1)
+    fit.add_stage(views, constants.VIEW_RIDGE, saving_by_luck(counted), len(candidates), classic)
+    of_candidates, of_joint = np.split(fit.weights[0], [len(candidates)])
     if rows.class_observations.sum() < constants.FEW_ROWS:
-        # The last candidate is plain naive Bayes. The more columns, the more of it is noise, so
-        # together they get the weight of two.
+        # The more columns, the more of their evidence is noise, so together they weigh as two.
         of_candidates[-1] = max(of_candidates[-1], min(2 / len(counted.usable), 1))
+    joint_weights[[bool(densities), bool(densities), has_lines]] = of_joint
 
     weights = candidates.weights_by_view(of_candidates)
-    out_of_fold = histograms.out_of_fold(weights, scored)
-    if joint and joint_weights.any():
-        out_of_fold += as_evidence(np.einsum("v,vkn->nk", joint_weights, joint_views))
-    return ColumnEvidence(histograms, joint, weights, joint_weights, fit.base, out_of_fold)
+    joint = np.zeros((len(rows.labels), rows.classes))
+    if of_joint.any():
+        joint += as_evidence(np.einsum("v,vkn->nk", of_joint, np.concatenate(joint_views)))
+    rules = scored.monotone_codes.keys()
+    out_of_fold, notes = joint + histograms.out_of_fold(weights, scored, rules), []
+    for index in rules:
+        without_rule = joint + histograms.out_of_fold(weights, scored, rules - {index})
+        notes += _note_on_rule(
+            scored.columns[index], fit.base + out_of_fold, fit.base + without_rule, rows
+        )
+    return ColumnEvidence(
+        histograms, densities, slopes, weights, joint_weights, fit.base, out_of_fold, notes
+    )
+
+
+def _note_on_rule(
+    name: str, ruled: np.ndarray, free: np.ndarray, rows: TrainingRows
+) -> list[Message]:
+    """The cost of a rule that the rows run against, from the scores with and without it."""
+    losses = [log_losses(scores, rows.labels) @ rows.observations for scores in (ruled, free)]
+    if losses[0] - losses[1] < max(2 * constants.CHANCE_NATS, constants.NOTED_COST * losses[1]):
+        return []
+    total = rows.observations.sum()
+    right = [
+        (scores.argmax(1) == rows.labels) @ rows.observations / total for scores in (ruled, free)
+    ]
+    note = Message(
+        "monotone-cost",
+        "The rows run against the monotone rule for {name:q}. Before any interaction, held-out "
+        "accuracy is {ruled:.1%} with it and {free:.1%} without, and log loss is {ruled_loss:.3f} "
+        "against {free_loss:.3f}. Check the label that {option} names.",
+        name=name,
+        ruled=float(right[0]),
+        free=float(right[1]),
+        ruled_loss=float(losses[0] / total),
+        free_loss=float(losses[1] / total),
+        option=Option("--monotone", "monotone"),
+    )
+    return [note]
 
 
 def _with_class_shares_restored(rows: TrainingRows, some_rows: np.ndarray) -> np.ndarray:

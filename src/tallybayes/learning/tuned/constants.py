@@ -20,11 +20,33 @@ FEW_ROWS = 25
 # Pure noise then passes in a few tables of a hundred.
 CHANCE_NATS = 3.0
 
+# A view of its own needs a score this many standard errors above chance, where its values are rare.
+CLEAR_ERRORS = 2.5
+# Where tuning proves nothing, plain naive Bayes gets a weight from among these, by Bayes' rule.
+CLASSIC_SHARES = (1, 0.85, 0.7, 0.5, 0.3, 0.12)
+# A monotone rule, or a guess about related rows, is costly if it adds this share to the loss.
+NOTED_COST = 0.02
+
+# Special codes, such as -1 or 9999, are looked for among this many values at each end of a range.
+CODES_AT_AN_END = 3
+# A value with a larger share of the rows is hardly smoothed anyway.
+MOST_IN_A_CODE = 0.15
+# A model of single columns may become a scorecard, whose cut points a person applies by hand.
+ROUND_EDGE_DIGITS = 3
 # Bins are smoothed over these shares of the rows, times rows^-0.2: for detail, and for the trend.
 # One width between them costs small tables 0.7%.
 SMOOTHING_WIDTHS = (0.12, 0.5)
 # The penalty on a view's squared weight: a prior standard deviation of about 0.4.
 VIEW_RIDGE = 3.0
+# Just enough to keep a fitted stage's scale, and the intercept of a rare class, finite.
+LIGHT_RIDGE = 0.5
+
+# To test a date for a trend, its rows are cut into about sqrt(rows) / 5 periods, within these
+# limits. A model is taken to be used for this share of its training period.
+PERIODS = (4, 24)
+HORIZON = 0.25
+# A passing date is tallied in periods of so many bins.
+PERIOD_BINS = (1, 4, 16)
 
 # Tails heavy enough that one odd number cannot decide a row. Ten does as well.
 DEGREES_OF_FREEDOM = 5.0
@@ -32,8 +54,40 @@ DEGREES_OF_FREEDOM = 5.0
 # the pooled one's diagonal in it. They keep a covariance usable where rows are few.
 COVARIANCE_ROWS = 0.4
 
+# A density reads up to this many numbers. More are read as so many principal components, if those
+# that stand out from noise hold this share of the variance; and as straight lines too.
+DENSITY_NUMBERS = 64
+COMPONENTS = 40
+LEAST_EXPLAINED = 0.25
+# The lines' ridge is the best of these, in imagined rows for each number.
+SLOPE_RIDGES = (0.5, 2.0, 8.0)
+# The variance added to a number that the others decide. Their relation can then shift by a fifth
+# of a standard deviation, and look no stranger than any other number does.
+SLACK = 0.04
+
 # A number is read as its logarithm if its skew is over 1, and that cuts it to under this share.
 SKEW_LEFT_BY_LOG = 1 / 3
+
+# Trees keep up to this many of a column's values apart, and all if they are no more than a few.
+MANY_VALUES = 64
+FEW_VALUES = 10
+# Pairs are tallied among so many of the strongest columns that have more values than a few.
+PAIRED_COLUMNS = 6
+# A tally of errors has a view for each of these pseudo-counts: from trusting one row to a dozen.
+TALLY_PSEUDO_COUNTS = (0.03, 0.5, 8.0)
+
+# A key of known subjects holds this many nats more than it takes to tell them apart.
+KEY_SURPRISE = 5.0
+# One key is enough if it keeps this share of the mates together. Otherwise there are so many.
+KEY_SUFFICES = 0.97
+MAX_KEYS = 12
+# A key reads a number in cells of so many of its 247 bins, and no column that parts most mates.
+KEY_GRID_STEPS = (1, 2, 4, 8, 16, 32, 64, 128)
+KEY_LEAST_KEPT = 0.5
+# Under this loss, a model is nearly always right and has nothing to gain from other links.
+NO_LOSS = 0.03
+# Keys that were seen once are kept if this share of them can be expected to come back.
+LEAST_RETURN = 0.1
 
 # Six splits make 64 cells. With four, tables that have deep interactions lose 10% and more.
 TREE_DEPTH = 6
@@ -73,6 +127,12 @@ STEP_SHRINKAGE = 6.0
 # smaller, or twice the passes, changes the loss by under 0.5%.
 MARGIN_COST = 0.2
 MARGIN_PASSES = 4
+# Words are also counted in full, without the logarithm, if a text says each this often on average.
+# With fewer repeats that family would only copy the first.
+REPEATED_WORDS = 1.5
+# Texts outside the sample help to judge those within it only if a sampled row is worth this much
+# of an independent one. Otherwise they may be near copies, which would vouch for each other.
+INDEPENDENT_TEXTS = 0.95
 
 # ---- Budgets, which bound time and memory
 
@@ -99,12 +159,23 @@ ROWS_PER_CLASS = 10
 MAX_FREE_VIEWS = 120
 MAX_VIEW_ENTRIES = 1 << 23
 
+# The most numbers that are read together.
+MAX_JOINT_NUMBERS = 2048
+# The most keys x classes in the tables of pairs, and again in those of known subjects.
+KEY_BUDGET = 1 << 20
+# Keys are chosen among so many columns, on so many subjects and pairs of mates.
+KEY_COLUMNS = 48
+KEY_ROWS = 1500
+
 # Each booster holds out one fold. Tables of up to `SMALL_TABLE` rows can afford twice as many.
 BOOSTERS = 2
 SMALL_TABLE = 5_000
 # The most trees of all the boosters together, and the most trees x rows x scores.
 MAX_TREES = 400
 TREE_BUDGET = 240_000_000
+# The boosters are compared after this many trees each, and stop after twice as many with no gain.
+TREES_AT_A_TIME = 10
+FEWEST_SEARCH_ROWS, FEWEST_SEARCH_BINS = 256, 32
 # The most trees that `pairs` can ask for.
 MAX_PAIRS = 2_000
 # The most cells x classes in a tree, which makes the trees of many classes shallower.
@@ -128,6 +199,10 @@ FEWEST_TEXTS = 200
 MAX_TEXT_SCORES = 1_500_000
 # The linear models have at most this many weights, for the commonest features by the classes.
 LINEAR_WEIGHTS = 4_000_000
+# A family of features keeps this many counts of a feature in a class, and as many linear weights.
+TEXT_CELLS = 600_000
+# A matrix's typical value is the median of about this many of its values.
+TYPICAL_VALUES = 10_000
 # This many of the commonest words, pairs and triples are each kept by name, for displays.
 LISTED_PHRASES = 1500
 
@@ -135,3 +210,4 @@ LISTED_PHRASES = 1500
 
 CENTRE_ROWS = 0.01
 LEAST_VARIANCE = 1e-4
+LEAST_PROBABILITY = 1e-9

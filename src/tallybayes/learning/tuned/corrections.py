@@ -1,4 +1,4 @@
-"""The last stage of the fit: boosted trees, made into a term of the model."""
+"""The correcting stage of the fit: boosted trees, made into a term of the model."""
 
 from typing import NamedTuple
 
@@ -10,12 +10,14 @@ from tallybayes.learning.runners import Runner
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
 from tallybayes.learning.tuned.boosting import Forest, boost
-from tallybayes.learning.tuned.column_evidence import ColumnEvidence, saving_by_luck
+from tallybayes.learning.tuned.column_evidence import saving_by_luck
 from tallybayes.learning.tuned.folds import TrainingRows, pieces_of
+from tallybayes.learning.tuned.histogram_evidence import FoldHistograms
 from tallybayes.learning.tuned.search_inputs import SearchInputs, search_inputs
+from tallybayes.learning.tuned.tables import CodedAxis, Table
 from tallybayes.terms.base import Term
 from tallybayes.terms.tuned.bins import Feature
-from tallybayes.terms.tuned.correction_tables import CategoryAxis, CorrectionTables, NumberAxis
+from tallybayes.terms.tuned.correction_tables import CategoryAxis
 from tallybayes.terms.tuned.interactions import Encoding, Interactions
 from tallybayes.terms.tuned.trees import EMPTY, find_cells
 
@@ -23,15 +25,19 @@ _TREES_AT_A_TIME = 25
 
 
 class Corrected(NamedTuple):
-    """One term or none. Its mean evidence moves to the base, so an unknown value says nothing."""
+    """The trees' mean evidence moves to the `base`, so that an unknown value says nothing."""
 
+    # The interactions; or, for trees that each read one input, a table for each input.
     terms: list[Term]
+    tables: list[Table]
     base: np.ndarray
+    # For the first rows, rows by classes: their scores from what did not learn from them.
+    held_out: np.ndarray
 
 
 def learn_corrections(
     coded: CodedRows,
-    columns: ColumnEvidence,
+    histograms: FoldHistograms,
     scores: np.ndarray,
     table_weights: np.ndarray,
     pairs: int | None,
@@ -42,26 +48,20 @@ def learn_corrections(
     The trees are worked on in `threads`, which pays even where `rows.threads` is a single thread.
     """
     rows = coded.rows
-    nothing = Corrected([], np.zeros(rows.classes))
-    if rows.classes == 1 or not len(coded.usable) or len(rows.folds) < 2:
-        return nothing
-    linear = columns.linear_tables()
-    inputs = search_inputs(rows, coded, columns.histograms, also=list(linear))
-    forest = boost(rows, inputs, scores, pairs, saving_by_luck(coded), threads)
+    can_learn = rows.classes > 1 and len(coded.usable) and len(rows.folds) > 1
+    inputs = search_inputs(coded, histograms) if can_learn else None
+    forest = inputs and boost(rows, inputs, scores, pairs, saving_by_luck(coded), threads)
+    if not (inputs and forest):
+        return Corrected([], [], np.zeros(rows.classes), scores)
+    held_out = scores[: len(forest.held_out)] + forest.held_out
     if pairs != 0:
-        return _interactions(forest, inputs, coded, table_weights, threads) if forest else nothing
-
-    # Without pairs, all that is said about one input adds up to one table.
-    by_code: dict[int, np.ndarray] = {}
-    base = nothing.base
-    if forest:
-        by_code, base = _evidence_by_code(forest, inputs, table_weights, rows.classes)
-    place_of = {origin: place for place, origin in enumerate(inputs.origins.tolist())}
-    for feature, table in linear.items():
-        by_code[place_of[feature]] = by_code.get(place_of[feature], 0) + table
-    if not by_code:
-        return nothing
-    return Corrected([_one_column_tables(by_code, inputs, rows, coded, table_weights)], base)
+        term, base = _interactions(forest, inputs, coded, table_weights, threads)
+        return Corrected([term], [], base, held_out)
+    by_code, base = _evidence_by_code(forest, inputs, table_weights, rows.classes)
+    tables = [
+        _table(inputs, index, own, rows, table_weights) for index, own in sorted(by_code.items())
+    ]
+    return Corrected([], tables, base, held_out)
 
 
 def _interactions(
@@ -70,8 +70,8 @@ def _interactions(
     coded: CodedRows,
     table_weights: np.ndarray,
     threads: Runner,
-) -> Corrected:
-    """With only the inputs that the trees use."""
+) -> tuple[Interactions, np.ndarray]:
+    """With only the inputs that the trees use; and the mean that was taken out."""
     rows = coded.rows
     trees, scores, cells = forest.steps.shape
     evidence, counts = np.zeros((2, trees, cells, rows.classes))
@@ -102,7 +102,7 @@ def _interactions(
     )
     means = term.mean_evidence()
     centred = (evidence - means[:, None]).reshape(-1, rows.classes)
-    return Corrected([replace(term, evidence=centred)], means.sum(0))
+    return replace(term, evidence=centred), means.sum(0)
 
 
 def _evidence_by_code(
@@ -125,6 +125,8 @@ def _evidence_by_code(
         base += mean
         if not _places_empty(codes):
             evidence[EMPTY] = 0
+        if isinstance(source := inputs.sources[index], Feature):
+            evidence[source.unseen] = 0
     return sums, base
 
 
@@ -133,41 +135,26 @@ def _places_empty(codes: np.ndarray) -> bool:
     return bool(np.count_nonzero(codes == EMPTY) >= constants.FEW_ROWS)
 
 
-def _one_column_tables(
-    by_code: dict[int, np.ndarray],
-    inputs: SearchInputs,
-    rows: TrainingRows,
-    coded: CodedRows,
-    table_weights: np.ndarray,
-) -> CorrectionTables:
-    """A table for each input, with a cell for each of its codes."""
-    term = CorrectionTables([], [], {}, np.zeros(0), np.zeros(0), [])
-    evidence, counts = [], []
-    for index, own_evidence in sorted(by_code.items()):
-        source, codes = inputs.sources[index], inputs.coded.codes[index]
-        own_counts = np.bincount(
-            codes * np.int64(rows.classes) + rows.labels, table_weights, own_evidence.size
+def _table(
+    inputs: SearchInputs, index: int, evidence: np.ndarray, rows: TrainingRows, weights: np.ndarray
+) -> Table:
+    """One input's evidence by code, as a table with a cell for each code that it can have."""
+    source, codes = inputs.sources[index], inputs.coded.codes[index]
+    if isinstance(source, Feature):
+        axis, code_of_cell = (
+            CodedAxis.of_bins(source, codes),
+            [*range(len(source.edges) + 1), EMPTY],
         )
-        own_counts = own_counts.reshape(own_evidence.shape)
-        if isinstance(source, Feature):
-            code_of_cell = [*range(len(source.edges) + 1), EMPTY]
-            term.tables.append([NumberAxis(len(term.features), source.edges)])
-            term.features.append(source)
-        else:
-            assert coded.categories
-            *of_values, of_empty = source.codes
-            distinct, cells = np.unique(of_values, return_inverse=True)
-            code_of_cell = [*distinct.tolist(), of_empty]
-            term.tables.append([CategoryAxis(source.column, [*cells.tolist(), len(distinct)])])
-            term.values[source.column] = coded.categories.categories()[source.column]
-        evidence.append(own_evidence[code_of_cell])
-        counts.append(own_counts[code_of_cell])
+    else:
+        *of_values, of_empty = source.codes
+        distinct, cells = np.unique(of_values, return_inverse=True)
+        code_of_cell = [*distinct.tolist(), of_empty]
         # An empty category may share its code with values, whose cell then holds its rows.
-        if code_of_cell[-1] in code_of_cell[:-1]:
-            counts[-1][-1] = 0
-    term.columns = list(dict.fromkeys(inputs.sources[index].column for index in sorted(by_code)))
-    term.evidence, term.counts = np.concatenate(evidence), np.concatenate(counts)
-    return term
+        of_rows = np.where(
+            np.isin(codes, distinct), np.searchsorted(distinct, codes), len(distinct)
+        )
+        axis = CodedAxis(CategoryAxis(source.column, [*cells.tolist(), len(distinct)]), of_rows)
+    return Table.plain(axis, evidence[code_of_cell], rows.labels, weights)
 
 
 @kernel

@@ -7,12 +7,15 @@ from msgspec.structs import replace
 
 from tallybayes.kernels.products import summed_products
 from tallybayes.learning.tuned import constants
-from tallybayes.learning.tuned.binning import CALENDAR_LENGTHS, CodedRows
+from tallybayes.learning.tuned.binning import CodedRows
+from tallybayes.learning.tuned.dates import CALENDAR_LENGTHS
 from tallybayes.learning.tuned.folds import pieces_of
 from tallybayes.learning.tuned.weights import as_scores, score_count
 from tallybayes.terms.forms import Standardised
-from tallybayes.terms.tuned.densities import Shrinkage, log_densities
-from tallybayes.terms.tuned.student_t import MAX_NUMBERS, StudentT
+from tallybayes.terms.tuned.bins import padded_edges, special_cells
+from tallybayes.terms.tuned.densities import Shrinkage, log_densities, whitening
+from tallybayes.terms.tuned.student_t import StudentT, scale_fields, standardised
+from tallybayes.terms.tuned.trees import EMPTY
 
 _TILE_ROWS = 8192
 
@@ -22,7 +25,7 @@ class FoldDensities:
 
     def __init__(self, coded: CodedRows, features: list[int], blank: StudentT) -> None:
         """`features` are the places of the term's numbers among the coded rows' features."""
-        rows, self.features, self._standardise = coded.rows, features, blank.standardise
+        rows, self.features, self._blank = coded.rows, features, blank
 
         def products_of(fold: slice) -> np.ndarray:
             by_tile = [
@@ -38,7 +41,7 @@ class FoldDensities:
     def _tiles(self, coded: CodedRows, fold: slice) -> Iterator[tuple[slice, np.ndarray]]:
         for tile in pieces_of(fold, _TILE_ROWS):
             numbers = coded.numbers[self.features, tile].astype(np.float64, copy=False)
-            yield tile, self._standardise(numbers)
+            yield tile, self._blank.project(self._blank.standardise(numbers))
 
     def views(self, coded: CodedRows) -> np.ndarray:
         """The pooled and the own density, by scores by rows."""
@@ -56,23 +59,51 @@ class FoldDensities:
         return views
 
 
-def fit_densities(coded: CodedRows) -> FoldDensities | None:
-    """None if no number suits a density."""
+def joint_features(coded: CodedRows, significance: np.ndarray) -> np.ndarray:
+    """The numbers that may be read together, and if they are too many the strongest alone."""
+    features = np.array([index for index in coded.usable if _may_join(coded, index)], int)
+    strongest_first = np.argsort(-significance[features], kind="stable")
+    return np.sort(features[strongest_first[: constants.MAX_JOINT_NUMBERS]])
+
+
+def _may_join(coded: CodedRows, index: int) -> bool:
+    """Not a monotone number, a passing date or a part of one, or one near the limits of a float."""
+    if index >= len(coded.features) or coded.directions[index] or index in coded.passing:
+        return False
+    feature = coded.features[index]
+    is_moderate = 1e-150 < feature.high / 2 - feature.low / 2 < 1e150
+    return is_moderate and feature.quantity not in CALENDAR_LENGTHS
+
+
+def fit_densities(coded: CodedRows, features: np.ndarray) -> FoldDensities | None:
+    """None if none of these features suits a density."""
     rows = coded.rows
     some_rows = rows.some(constants.SCALE_ROWS)
-    features = np.array([index for index in coded.usable if _may_join(coded, index)], int)
+    features = np.array([index for index in features if len(coded.features[index].edges) > 1], int)
     numbers = coded.numbers[features, some_rows].astype(np.float64, copy=False)
-    suits = _is_spread_out(numbers)
-    features = features[suits]
-    if not len(features):
-        return None
-    scales, z = _choose_scales(coded, features, numbers[suits])
-    varying = np.flatnonzero([scale.spread > 0 for scale in scales])
-    if not len(varying):
-        return None
-    kept = varying[_strongest_first(z[varying], rows.labels[some_rows], rows.classes)]
+    room = min(constants.DENSITY_NUMBERS, int((constants.DENSITY_BUDGET / rows.classes) ** 0.5))
+    labels, projection = rows.labels[some_rows], None
+    if len(features) > constants.DENSITY_NUMBERS:
+        scales, z = _choose_scales(coded, features, numbers)
+        varying = [index for index, scale in enumerate(scales) if scale.spread > 0]
+        projection = _principal_components(z[varying], min(room, constants.COMPONENTS))
+    if projection is not None:
+        kept, z = np.array(varying), projection @ z[varying]
+        slack = []
+    else:
+        suits = _is_spread_out(numbers)
+        features, numbers = features[suits], numbers[suits]
+        if not len(features):
+            return None
+        scales, z = _choose_scales(coded, features, numbers)
+        if not (kept := np.flatnonzero([scale.spread > 0 for scale in scales])).size:
+            return None
+        strengths = _class_separation(z[kept], labels, rows.classes)
+        kept = np.sort(kept[np.argsort(-strengths, kind="stable")[:room]])
+        z, is_complete = z[kept], ~np.isnan(numbers[kept]).any(0)
+        slack = _slack(z[:, is_complete], labels[is_complete], rows.classes)
 
-    correlations = summed_products(z[kept], np.array([0, z.shape[1]]))[0] / z.shape[1]
+    correlations = summed_products(z, np.array([0, z.shape[1]]))[0] / z.shape[1]
     np.fill_diagonal(correlations, 0)
     partners = abs(correlations).argmax(1)
     chosen = [scales[index] for index in kept]
@@ -80,7 +111,7 @@ def fit_densities(coded: CodedRows) -> FoldDensities | None:
         columns=list(dict.fromkeys(scale.column for scale in chosen)),
         numbers=chosen,
         partners=partners.tolist(),
-        pulls=correlations[np.arange(len(kept)), partners].tolist(),
+        pulls=correlations[np.arange(len(z)), partners].tolist(),
         freedom=constants.DEGREES_OF_FREEDOM,
         refinement=1.0,
         shrinkage=Shrinkage(
@@ -88,25 +119,79 @@ def fit_densities(coded: CodedRows) -> FoldDensities | None:
             constants.COVARIANCE_ROWS,
             constants.COVARIANCE_ROWS,
             constants.LEAST_VARIANCE,
+            slack,
         ),
         units=rows.units,
         products=np.zeros(0),
         pooled_weight=1.0,
         own_weight=1.0,
+        projection=projection,
     )
     return FoldDensities(coded, features[kept].tolist(), blank)
 
 
-def _may_join(coded: CodedRows, index: int) -> bool:
-    """Not a monotone number, one with only two values, or one near the limits of a float."""
-    if index >= len(coded.features) or coded.directions[index]:
-        return False
-    feature = coded.features[index]
-    return (
-        len(feature.edges) > 1
-        and feature.quantity not in CALENDAR_LENGTHS
-        and 1e-150 < feature.high / 2 - feature.low / 2 < 1e150
+def _principal_components(z: np.ndarray, count: int) -> np.ndarray | None:
+    """Components by numbers, each with a variance of 1. None if the numbers are hardly related.
+
+    A few rounds of subspace iteration find them (Halko, Martinsson and Tropp, 2011).
+    """
+    size, rows = z.shape
+    if min(size, rows // 4) <= count:
+        return None
+    basis = np.random.default_rng(0).normal(size=(size, min(2 * count, size)))
+    for _ in range(3):
+        basis, _ = np.linalg.qr(z @ (z.T @ basis))
+    reduced = basis.T @ z
+    variances, turns = np.linalg.eigh(reduced @ reduced.T / rows)
+    variances, turns = variances[::-1][:count], turns[:, ::-1][:, :count]
+    # Unrelated numbers reach no further than this (Marchenko and Pastur).
+    beyond_chance = variances[variances > (1 + np.sqrt(size / rows)) ** 2].sum()
+    if beyond_chance < constants.LEAST_EXPLAINED * size:
+        return None
+    return (basis @ turns / np.sqrt(np.maximum(variances, constants.SLACK))).T.copy()
+
+
+def _slack(z: np.ndarray, labels: np.ndarray, classes: int) -> list[float]:
+    """Some for each number that the earlier ones nearly decide, unless what is left is evidence."""
+    if z.shape[1] < 2 * len(z) + constants.FEW_ROWS:
+        return []
+    z = z - z.mean(1, keepdims=True)
+    covariance = summed_products(z, np.array([0, z.shape[1]])) / z.shape[1]
+    whiten = whitening(covariance + constants.LEAST_VARIANCE**2 * np.eye(len(z)))[0]
+    left = whiten.diagonal() ** -2.0
+    if not (decided := np.flatnonzero(left < constants.SLACK / 2)).size:
+        return []
+    residuals = np.einsum("ij,jn->in", whiten[decided], z).clip(-3, 3)
+    is_evidence = np.zeros(len(decided), bool)
+    for own in residuals, abs(residuals):
+        is_evidence |= _class_separation(_standardised(own)[0], labels, classes) > 0
+    slack = np.zeros(len(z))
+    # What is left of an exact relation is only rounding.
+    slack[decided[~is_evidence | (left[decided] < constants.LEAST_VARIANCE / 100)]] = (
+        constants.SLACK
     )
+    return slack.tolist()
+
+
+def standardised_bins(coded: CodedRows, features: np.ndarray) -> np.ndarray:
+    """Features by bins: z in the middle of each bin, and 0 for a special code or an empty cell."""
+    some_rows = coded.rows.some(constants.SCALE_ROWS)
+    chosen = [coded.features[index] for index in features]
+    z = np.zeros((len(features), EMPTY + 1), np.float32)
+    # The middle of two values is their edge, so they need no scale. Rare ones stay small.
+    is_flag = np.array([len(feature.edges) == 1 for feature in chosen])
+    shares = (coded.bins[features[is_flag], some_rows] == 1).mean(1, keepdims=True)
+    z[is_flag, :2] = 2 * ([0, 1] - shares)
+    if not is_flag.all():
+        others = features[~is_flag]
+        scales, _ = _choose_scales(coded, others, coded.numbers[others, some_rows].astype(float))
+        lows, highs, centres, spreads, shifts = scale_fields(scales)
+        tops = padded_edges([coded.features[index] for index in others], EMPTY).clip(lows, highs)
+        middles = tops / 2 + np.hstack([lows, tops[:, :-1]]) / 2
+        fields = np.array([lows, highs, centres, np.where(spreads > 0, spreads, np.inf), shifts])
+        z[~is_flag, :EMPTY] = standardised(middles, fields)
+    z[special_cells(chosen)] = 0
+    return z
 
 
 def _is_spread_out(numbers: np.ndarray) -> np.ndarray:
@@ -145,7 +230,7 @@ def _choose_scales(
 def _standardised(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The numbers as z, with zero for empty cells; and their means and standard deviations."""
     is_known = ~np.isnan(numbers)
-    filled, values = is_known.sum(1), np.where(is_known, numbers, 0)
+    filled, values = np.maximum(is_known.sum(1), 1), np.where(is_known, numbers, 0)
     centres = values.sum(1) / filled
     gaps = (values - centres[:, None]) * is_known
     spreads = np.sqrt(np.einsum("jn,jn->j", gaps, gaps) / filled)
@@ -153,16 +238,12 @@ def _standardised(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarr
     return gaps / np.where(spreads > 0, spreads, 1)[:, None], centres, spreads
 
 
-def _strongest_first(z: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
-    """The numbers that a density has room for, those that best part the classes first.
-
-    Picking the best of much noise would flatter it, so only those that beat chance go first.
-    """
-    room = min(MAX_NUMBERS, int((constants.DENSITY_BUDGET / classes) ** 0.5))
+def _class_separation(z: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    """Each number's sum of squares between the classes, or 0 if chance could give as much."""
     cells = (np.arange(len(z))[:, None] * classes + labels).ravel()
     sums = np.bincount(cells, z.ravel(), len(z) * classes).reshape(len(z), classes)
     between_classes = (sums**2 / np.maximum(np.bincount(labels, minlength=classes), 1)).sum(1)
     # By chance that is chi-square. This bounds the largest of so many (Laurent and Massart).
     surprise = np.log(len(z) + 1)
     chance = classes - 1 + 2 * np.sqrt((classes - 1) * surprise) + 2 * surprise
-    return np.argsort(-between_classes * (between_classes > chance), kind="stable")[:room]
+    return between_classes * (between_classes > chance)

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
+from tallybayes.checks.related_rows import RelatedRows
 from tallybayes.data.schema import NUMERIC_TYPES
 from tallybayes.data.source import Source
 from tallybayes.errors import Message
@@ -14,7 +16,7 @@ from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey, survey
 from tallybayes.learning.tally import tally_source
 from tallybayes.learning.tuned import constants
-from tallybayes.learning.tuned.binning import CodedRows, code_rows
+from tallybayes.learning.tuned.binning import code_rows
 from tallybayes.learning.tuned.column_evidence import ColumnEvidence, weigh_columns
 from tallybayes.learning.tuned.corrections import learn_corrections
 from tallybayes.learning.tuned.folds import (
@@ -23,72 +25,128 @@ from tallybayes.learning.tuned.folds import (
     has_text,
     spread_over_classes,
 )
-from tallybayes.learning.tuned.monotone import monotone_directions
-from tallybayes.learning.tuned.text import affordable_rows, learn_texts
-from tallybayes.learning.tuned.weights import WeightFit, as_scores
+from tallybayes.learning.tuned.monotone import monotone_rules
+from tallybayes.learning.tuned.subjects import choose_keys, remember_subjects
+from tallybayes.learning.tuned.tables import tally_errors, terms_of
+from tallybayes.learning.tuned.text import learn_texts, text_room
+from tallybayes.learning.tuned.weights import WeightFit, as_scores, log_losses, probabilities_of
+from tallybayes.model.held_out import HeldOut
+from tallybayes.model.model import Model
 from tallybayes.model.settings import Tuned
 from tallybayes.terms.base import Term
 
 
+class _Fit(NamedTuple):
+    model: Model
+    notes: list[Message]
+    # For each row of the sample that was held out, its loss as a row like the training rows: one
+    # whose subject training has seen. NaN for the others.
+    losses: np.ndarray
+
+
 def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
     """`runner` reads the table, perhaps on a cluster. The sample is fitted on this machine."""
+    # One pass finds the classes and the identifiers, and draws a sample that fits in memory.
+    room = text_room(source.columns)
+    table = survey(source, runner, _sample_size(source), related=settings.related, room=room)
     with runner.standing_threads() as threads:
-        return _learn(source, settings, runner, threads)
+        fit = _fit(table, table.related, settings, runner, threads)
+        # Linking rows that are not equal is a guess, which must not cost the rows that come next.
+        unlinked = table.related.without_guess
+        if unlinked and settings.related == "auto" and np.nanmean(fit.losses) > constants.NO_LOSS:
+            rival = _fit(table, unlinked, settings, runner, threads)
+            fit = rival if _is_clearly_better(rival.losses, fit.losses) else fit
+    return Learned(fit.model, [*table.notes, *fit.notes, *table.leak_notes()])
 
 
-def _learn(source: Source, settings: Tuned, runner: Runner, threads: Runner) -> Learned:
+def _fit(
+    table: Survey, related: RelatedRows, settings: Tuned, runner: Runner, threads: Runner
+) -> _Fit:
     """Each stage is fitted to what the stages before it say about rows that they did not see."""
-    # 1. One pass finds the classes and the identifiers, and draws a sample that fits in memory.
-    table = survey(source, runner, _sample_size(source, runner))
-    directions = monotone_directions(settings.monotone, source.columns, table.tally.classes)
+    source, classes, naive = table.source, table.tally.classes, settings.pairs == 0
 
-    # 2. Related rows share a fold, and numbers and categories become small whole numbers.
-    counted = code_rows(assign_folds(table, threads), table.columns, table.categories, directions)
-    scored = _affordable_to_score(counted, table)
+    # 1. Related rows share a fold, and numbers and categories become small whole numbers.
+    monotone = monotone_rules(settings.monotone, source.columns, table.sample.batch, classes)
+    dealt = assign_folds(table, related, threads)
+    counted = code_rows(dealt, table.columns, table.categories, monotone, round_edges=naive)
+    most_scores = constants.MAX_TEXT_SCORES if has_text(table) else constants.MAX_SCORES
+    scored = counted.take(spread_over_classes(dealt.labels, most_scores // dealt.classes))
     rows = scored.rows
-
-    # 3. Histograms and densities give each row evidence from the other folds, and are weighted.
-    columns = weigh_columns(counted, scored, naive=settings.pairs == 0)
-
-    # 4. Texts are weighted likewise, beside the columns' evidence as a whole.
-    columns, texts, text_notes, base, scores = _add_texts(table, rows, columns, settings, runner)
-
-    # 5. Boosted interactions correct what is still wrong, for as long as held-out rows gain.
-    #    `pairs` is the most of them.
     table_weights = rows.weights * _table_over_sample(table, rows)[rows.labels]
-    corrections = learn_corrections(scored, columns, scores, table_weights, settings.pairs, threads)
+
+    # 2. Histograms and densities give each row evidence from the other folds, and are weighted.
+    columns = weigh_columns(counted, scored, naive)
+
+    # 3. Texts are weighted likewise, beside the columns' evidence as a whole.
+    columns, texts, text_notes, base, scores = _add_texts(
+        table, dealt, rows, columns, settings, runner
+    )
+
+    # 4. What is still wrong is tallied by day, and by pairs of columns that have many values.
+    tables, scores = tally_errors(scored, columns.histograms, scores, table_weights, naive)
+
+    # 5. Boosted trees correct the rest, for as long as held-out rows gain.
+    trees = learn_corrections(
+        scored, columns.histograms, scores, table_weights, settings.pairs, threads
+    )
+    tables += [*columns.linear_tables(scored, table_weights), *trees.tables]
 
     # 6. If the sample was not the whole table, a second pass adds every row to the tallies.
     tallied = columns.tallied_terms()
     if tallied and not table.is_whole:
-        classes = table.tally.classes
-        tallied = tally_source(table.source, tallied, runner, classes, summarised=False).terms or []
+        tallied = tally_source(source, tallied, runner, classes).terms or []
 
     # 7. The model is the sum of the terms and an intercept.
-    terms = [*tallied, *texts, *corrections.terms]
-    tally = replace(table.tally, terms=terms, training=table.training())
-    intercept = _intercept(table, rows, base + corrections.base, settings)
+    # The fit weighed each class by its observations, so the classes' true weights are put back.
+    to_table = np.log(rows.units * _table_over_sample(table, rows))
+    held_scores, held = trees.held_out + to_table, slice(len(trees.held_out))
+    held_out = HeldOut.of(
+        probabilities_of(held_scores),
+        rows.labels[held],
+        table_weights[held],
+        float(rows.observations[held].sum()),
+    )
+    tally = replace(
+        table.tally,
+        terms=[*tallied, *texts, *terms_of(tables, scored), *trees.terms],
+        training=msgspec.structs.replace(table.training(), held_out=held_out),
+    )
+    intercept = _intercept(table, base + trees.base + to_table, settings)
     model = model_of(tally, source, settings, table.left_out, intercept)
 
-    has_evidence = bool(corrections.terms) or bool(np.ptp(scores, axis=0).any())
-    notes = [*table.notes, *table.related.notes, *text_notes, *table.leak_notes()]
-    return Learned(model, notes + _notes_on_fit(rows, has_evidence))
+    # 8. Subjects that were held out together are recognised when they come back.
+    places = rows.order[held]
+    if related.key_columns and settings.related == "auto" and rows.classes > 1:
+        coded = (
+            counted if dealt.order.size * dealt.classes <= constants.MAX_VIEW_ENTRIES else scored
+        )
+        if keys := choose_keys(coded, table.columns, related.key_columns, naive):
+            known, held_scores = remember_subjects(keys, coded, model, places, held_scores)
+            model = msgspec.structs.replace(model, terms=[*model.terms, *known])
+
+    losses = np.full(len(table.sample.labels), np.nan)
+    losses[places] = log_losses(held_scores, rows.labels[held])
+    has_evidence = bool(np.ptp(held_scores, axis=0).any())
+    notes = [*related.notes, *columns.notes, *text_notes, *_notes_on_fit(rows, has_evidence)]
+    return _Fit(model, notes, losses)
 
 
-def _affordable_to_score(counted: CodedRows, table: Survey) -> CodedRows:
-    """Every row of the sample is tallied, but the later steps hold arrays of rows by classes."""
-    most_scores = constants.MAX_TEXT_SCORES if has_text(table) else constants.MAX_SCORES
-    return counted.take(
-        spread_over_classes(counted.rows.labels, most_scores // counted.rows.classes)
-    )
+def _is_clearly_better(losses: np.ndarray, than: np.ndarray) -> bool:
+    """On the rows that both fits held out, by a share of the loss and by two standard errors."""
+    in_both = ~np.isnan(losses + than)
+    gains = (than - losses)[in_both]
+    if len(gains) < constants.FEW_ROWS:
+        return False
+    error = gains.std() / np.sqrt(len(gains))
+    return gains.mean() > max(2 * error, constants.NOTED_COST * than[in_both].mean())
 
 
-def _sample_size(source: Source, runner: Runner) -> int:
+def _sample_size(source: Source) -> int:
     cells_in_row = sum(
-        1 if column.type in NUMERIC_TYPES else constants.CATEGORY_CELLS for column in source.columns
+        1 if column.type in NUMERIC_TYPES else column.length or constants.CATEGORY_CELLS
+        for column in source.columns
     )
-    size = int(np.clip(constants.SAMPLE_CELLS // cells_in_row, *constants.SAMPLE_ROWS))
-    return affordable_rows(source, runner, size)
+    return int(np.clip(constants.SAMPLE_CELLS // cells_in_row, *constants.SAMPLE_ROWS))
 
 
 class _WithTexts(NamedTuple):
@@ -103,14 +161,19 @@ class _WithTexts(NamedTuple):
 
 
 def _add_texts(
-    table: Survey, rows: TrainingRows, columns: ColumnEvidence, settings: Tuned, runner: Runner
+    table: Survey,
+    counted: TrainingRows,
+    rows: TrainingRows,
+    columns: ColumnEvidence,
+    settings: Tuned,
+    runner: Runner,
 ) -> _WithTexts:
     base, scores = columns.base, columns.base + columns.out_of_fold
     if not has_text(table):
         return _WithTexts(columns, [], [], base, scores)
     # With one class there is nothing to weigh.
     fit = _fit_of_columns(columns, rows) if rows.classes > 1 else None
-    texts, notes = learn_texts(table, rows, fit, settings, runner)
+    texts, notes = learn_texts(table, rows, fit, settings, runner, counted)
     if fit is None:
         return _WithTexts(columns, texts, notes, base, scores)
     columns_weight = fit.weights[0][0]
@@ -122,7 +185,7 @@ def _fit_of_columns(columns: ColumnEvidence, rows: TrainingRows) -> WeightFit:
     fit = WeightFit(rows.labels, rows.observations, rows.classes)
     view = np.ascontiguousarray(as_scores(columns.out_of_fold.T), np.float32)
     # Its weights are already shrunk, so the ridge only keeps the arithmetic defined.
-    fit.add_stage(view[None], ridge=1e-3, chance=0)
+    fit.add_stage(view[None], constants.LEAST_VARIANCE, chance=0)
     return fit
 
 
@@ -131,13 +194,9 @@ def _table_over_sample(table: Survey, rows: TrainingRows) -> np.ndarray:
     return np.ones(rows.classes) if rows.is_whole else table.tally.class_counts / rows.class_weights
 
 
-def _intercept(table: Survey, rows: TrainingRows, base: np.ndarray, settings: Tuned) -> np.ndarray:
-    """What is added to the model's log prior.
-
-    The fit weighed each class by its observations, so the classes' true weights are put back here.
-    """
-    log_shares = base + np.log(rows.units * _table_over_sample(table, rows))
-    log_shares -= np.logaddexp.reduce(log_shares)
+def _intercept(table: Survey, base: np.ndarray, settings: Tuned) -> np.ndarray:
+    """What is added to the model's log prior, so that a row with no evidence scores `base`."""
+    log_shares = base - np.logaddexp.reduce(base)
     return log_shares - np.log(settings.prior_of(table.tally.classes, table.tally.class_counts))
 
 

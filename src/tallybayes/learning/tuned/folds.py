@@ -30,6 +30,8 @@ class TrainingRows:
     # Where each row stands in the sample. A row of a frequency table stands in several folds.
     order: np.ndarray
     folds: list[slice]
+    # Related rows have the same group, and stand next to each other.
+    groups: np.ndarray
     labels: np.ndarray
     classes: int
     # What each row adds to the tallies, in the units of the user's weights.
@@ -65,6 +67,7 @@ class TrainingRows:
             self,
             order=self.order[positions],
             folds=[slice(*bounds) for bounds in pairwise([*starts, len(positions)])],
+            groups=self.groups[positions],
             labels=self.labels[positions],
             weights=self.weights[positions],
             observations=self.observations[positions],
@@ -86,9 +89,9 @@ def has_text(table: Survey) -> bool:
     return any(column.type in ("text", "counts") for column in table.columns)
 
 
-def assign_folds(table: Survey, threads: Runner) -> TrainingRows:
+def assign_folds(table: Survey, related: RelatedRows, threads: Runner) -> TrainingRows:
     """The sample's rows, weighted and sorted into stratified folds that keep groups whole."""
-    sample, related = table.sample, table.related
+    sample = table.sample
     order = _content_order(related)
     groups, labels = related.groups[order], sample.labels[order]
     # How many independent observations each row is: 1/12 for one of 12 copies, 35 for a count.
@@ -107,6 +110,7 @@ def assign_folds(table: Survey, threads: Runner) -> TrainingRows:
         sample.batch,
         order[pieces],
         [slice(start, stop) for start, stop in pairwise(bounds) if start < stop],
+        groups[pieces],
         labels[pieces],
         sample.classes,
         weights[pieces] * shares,

@@ -5,6 +5,8 @@ fold's table of evidence has those slots as counted, and then the features' agai
 view.
 """
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,16 +15,36 @@ from msgspec.structs import replace
 from tallybayes.kernels.lookup import add_cells, count_cells, padded
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
-from tallybayes.learning.tuned.candidates import Candidates
 from tallybayes.learning.tuned.folds import pieces_of
 from tallybayes.learning.tuned.weights import as_scores, score_count
-from tallybayes.terms.tuned.bins import bins_per_feature
+from tallybayes.terms.tuned.bins import bins_per_feature, special_cells
 from tallybayes.terms.tuned.category_histograms import CategoryHistograms
 from tallybayes.terms.tuned.estimates import ClassTotals, View, log_ratios, made_monotone, smoothed
 from tallybayes.terms.tuned.number_histograms import NumberHistograms
 
 _TILE_CELLS = 1 << 18
 _FEWEST_TILE_ROWS = 1000
+
+
+@dataclass
+class Candidates:
+    """What gets a weight: single views of single inputs, and then *pools* of many."""
+
+    # The view and the input of each single one.
+    views: np.ndarray
+    inputs: np.ndarray
+    # Pools by views by inputs: 1 for each member. The last pool is plain naive Bayes.
+    pools: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.views) + len(self.pools)
+
+    def weights_by_view(self, weights: np.ndarray) -> np.ndarray:
+        """Views by inputs, from a weight for each candidate."""
+        of_singles, of_pools = np.split(weights, [len(self.views)])
+        by_view = np.einsum("p,pvi->vi", of_pools, self.pools)
+        by_view[self.views, self.inputs] += of_singles
+        return by_view
 
 
 class FoldHistograms:
@@ -52,6 +74,7 @@ class FoldHistograms:
             rows.class_weights, rows.units, pseudo_counts=np.ones(rows.classes)
         )
 
+        self._special = special_cells(coded.features)
         self._fold_counts = list(rows.threads.map(self._count, rows.folds))
         # Slots by classes, of all the rows; and for each fold its table of evidence.
         self.counts = np.sum(self._fold_counts, 0)
@@ -92,7 +115,7 @@ class FoldHistograms:
         shares = self.totals.with_counts(np.maximum(self.totals.counts - held_weights, 0)).shares
         counts = np.maximum(self.counts - self._fold_counts[fold], 0) / rows.units
         spread = [
-            smoothed(self._of_features(counts), width).reshape(-1, rows.classes)
+            smoothed(self._of_features(counts), width, self._special).reshape(-1, rows.classes)
             for width in self.widths[1:]
         ]
         every_view = np.concatenate([counts, *spread], dtype=np.float32)
@@ -126,6 +149,54 @@ class FoldHistograms:
             errors = np.sqrt(2 * np.add.reduceat(squares, starts) + 1e-9)
             significance[view, : len(starts)] = np.add.reduceat(sums, starts) / errors
         return significance
+
+    @cached_property
+    def usable(self) -> np.ndarray:
+        """The usable inputs, less the columns of rare values, like addresses, that say nothing."""
+        coded = self._coded
+        is_noise = np.zeros(len(self._starts), bool)
+        for place, index in enumerate(range(len(coded.features), len(is_noise))):
+            sizes = self.of_category(self.counts, place).sum(1) / self._rows.weights.mean()
+            are_rare = sizes < constants.FEW_ROWS
+            if (
+                np.count_nonzero(sizes) > constants.MANY_VALUES
+                and 2 * sizes @ are_rare > sizes.sum()
+            ):
+                is_noise[index] = self.significance[0, index] < constants.CLEAR_ERRORS
+        return coded.usable[~is_noise[coded.usable]]
+
+    def candidates(self, most_singles: int) -> Candidates:
+        """A view that beats chance alone gets a weight of its own.
+
+        The rest share one weight with their like, so that many weak columns can count together
+        while noise cannot be picked over.
+        """
+        coded, significance = self._coded, self.significance
+        is_usable, has_neighbours = np.zeros((2, significance.shape[1]), bool)
+        is_usable[self.usable] = True
+        is_usable[coded.passing] = (
+            False  # The calendar must get the whole weight that it has later.
+        )
+        has_neighbours[: len(coded.features)] = [
+            len(feature.edges) > 1 for feature in coded.features
+        ]
+        # The first view is the counts as they are. The others are smoothed, the last one most.
+        is_offered = np.tile(is_usable & has_neighbours, (len(significance), 1))
+        # A number's own bins are offered only if they beat their smoothing: they would add cliffs.
+        is_offered[0] = is_usable & (~has_neighbours | (significance[0] > significance[1:].max(0)))
+
+        # Of n scores of pure noise, the best stands about sqrt(2 log n) standard errors out.
+        chance = np.sqrt(2 * np.log(is_offered.sum() + 1))
+        scores = np.where(is_offered, significance, -np.inf).ravel()
+        best = np.argsort(-scores, kind="stable")[:most_singles]
+        views, inputs = np.divmod(np.sort(best[scores[best] > chance]), len(is_usable))
+
+        is_weak = is_offered.copy()
+        is_weak[views, inputs] = False
+        is_plain = np.zeros_like(is_offered)
+        is_plain[0], is_plain[-1] = ~has_neighbours, has_neighbours
+        pools = np.array([is_weak & ~is_plain, is_weak & is_plain, is_offered & is_plain])
+        return Candidates(views, inputs, pools * 1.0)
 
     def _weighted_table(self, fold: int, weights: np.ndarray) -> np.ndarray:
         """Slots by classes: a fold's evidence, summed with weights that are views by inputs."""
@@ -161,17 +232,18 @@ class FoldHistograms:
         list(rows.threads.map(fill, range(len(rows.folds))))
         return views
 
-    def out_of_fold(self, weights: np.ndarray, coded: CodedRows) -> np.ndarray:
+    def out_of_fold(
+        self, weights: np.ndarray, coded: CodedRows, monotone: Iterable[int]
+    ) -> np.ndarray:
         """Rows by classes: the evidence, summed with weights that are views by inputs."""
-        rows, directions = coded.rows, coded.directions
+        rows = coded.rows
         evidence = np.zeros((len(rows.labels), rows.classes))
+        ladders = [self._starts[index] + coded.monotone_codes[index] for index in monotone]
 
         def fill(fold: int) -> None:
             table = self._weighted_table(fold, weights)
-            for index in np.flatnonzero(directions):
-                bins = self._of_features(table)[index, :-1]
-                counts = self._of_features(self.counts)[index, :-1]
-                bins[:] = made_monotone(bins, counts.sum(1), directions[index])
+            for slots in ladders:
+                table[slots] = made_monotone(table[slots], self.counts[slots].sum(1), 1)
             table = padded(table)
             for tile in pieces_of(rows.folds[fold], self._tile_rows):
                 add_cells(self._codes(coded, tile), self._offsets, table, evidence[tile])
@@ -194,14 +266,16 @@ class FoldHistograms:
                 directions=coded.directions.tolist(),
             )
             terms.append(term)
-        if coded.categories:
+        # A column with no weight leaves none of its values in the model.
+        if coded.categories and (used := np.flatnonzero(of_categories[0])).size:
             counts, finder = self.counts[self._number_slots :], coded.finder
+            names = [finder.columns[place] for place in used]
             values = replace(
                 coded.categories,
                 counts=counts[finder.holds_value],
                 pooled=counts[finder.other_slots],
-            )
-            terms.append(
-                CategoryHistograms(values.columns, values, self.totals, of_categories[0].tolist())
-            )
+            ).select(names)
+            ladders = {name: own for name, own in coded.ladders.items() if name in names}
+            of_used = of_categories[0, used].tolist()
+            terms.append(CategoryHistograms(names, values, self.totals, of_used, ladders))
         return terms

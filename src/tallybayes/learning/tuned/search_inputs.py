@@ -8,14 +8,12 @@ from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
 from tallybayes.learning.tuned.folds import TrainingRows
 from tallybayes.learning.tuned.histogram_evidence import FoldHistograms
-from tallybayes.learning.tuned.splitting import MAX_CATEGORY_CODES, Inputs
+from tallybayes.learning.tuned.splitting import Inputs
 from tallybayes.learning.tuned.weights import as_scores
 from tallybayes.terms.tuned.bins import Feature
 from tallybayes.terms.tuned.interactions import Encoding
 from tallybayes.terms.tuned.trees import EMPTY
 
-# A column with no more values than this keeps them all apart, however few their rows.
-_FEW_VALUES = 10
 _OTHER_SLOT = -2
 
 
@@ -35,13 +33,15 @@ class _Encoded(NamedTuple):
     is_category: bool
 
 
-def search_inputs(
-    rows: TrainingRows, coded: CodedRows, histograms: FoldHistograms, also: list[int]
-) -> SearchInputs:
-    """The strongest of the usable inputs, and `also` these."""
+def search_inputs(coded: CodedRows, histograms: FoldHistograms) -> SearchInputs | None:
+    """The strongest of the usable inputs. Monotone categories are left to their histograms."""
+    rows = coded.rows
+    usable = histograms.usable[[coded.columns[i] not in coded.ladders for i in histograms.usable]]
+    if not len(usable):
+        return None
     significance = np.maximum(histograms.significance.max(0), 0)
-    strongest_first = coded.usable[np.argsort(-significance[coded.usable], kind="stable")]
-    searched = np.union1d(strongest_first[: constants.SEARCHED_INPUTS], np.array(also, int))
+    strongest_first = usable[np.argsort(-significance[usable], kind="stable")]
+    searched = np.sort(strongest_first[: constants.SEARCHED_INPUTS])
     origins = searched[searched < len(coded.features)].tolist()
     sources: list[Feature | Encoding] = [coded.features[index] for index in origins]
     codes = [coded.bins[index] for index in origins]
@@ -121,7 +121,9 @@ def _codes_of_common_values(
     seen = np.argsort(-observations, kind="stable")[: np.count_nonzero(observations)]
     has_many_rows = observations >= constants.FEW_ROWS
     common = (
-        seen if len(seen) <= _FEW_VALUES else seen[has_many_rows[seen]][: MAX_CATEGORY_CODES - 1]
+        seen
+        if len(seen) <= constants.FEW_VALUES
+        else seen[has_many_rows[seen]][: constants.MANY_VALUES - 1]
     )
     has_rare = len(common) < len(seen)
     codes = np.full(len(observations), EMPTY, np.uint8)
@@ -136,6 +138,6 @@ def _quantiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Edges that cut weighted values into about equal parts. None lies on a value."""
     distinct, index = np.unique(values[weights > 0].astype(np.float32), return_inverse=True)
     below = np.bincount(index, weights[weights > 0]).cumsum()
-    parts = (below[:-1] / below[-1] * MAX_CATEGORY_CODES).astype(int)
+    parts = (below[:-1] / below[-1] * constants.MANY_VALUES).astype(int)
     cuts = np.flatnonzero(np.diff(parts, prepend=0))
     return (distinct[cuts].astype(float) + distinct[cuts + 1]) / 2

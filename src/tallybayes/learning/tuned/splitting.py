@@ -19,7 +19,6 @@ import numpy as np
 from tallybayes.kernels.compiler import kernel
 from tallybayes.terms.tuned.trees import EMPTY
 
-MAX_CATEGORY_CODES = 64
 # G and H are scaled so that neither sums to much more than this.
 FIXED_POINT = 2.0**30
 # A gain this close to that of no split is only rounding.

@@ -15,16 +15,17 @@ import numpy as np
 
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.products import summed_products
+from tallybayes.learning.tuned import constants
 
-# Just enough to keep a fitted stage's scale, and the intercept of a rare class, finite.
-_LIGHT_RIDGE = 0.5
-# How the minimum is coefficients. These change the time that it takes, and hardly where it lies.
+# Settings of Newton's method. They change the time that it takes, and hardly where it ends.
 _MAX_STEPS = 20
 _STEP_LENGTHS = (1, 0.4, 0.1, 0.02, 0.002)
 _RELATIVE_TOLERANCE, _TOLERANCE_NATS = 1e-3, 0.05
 _CURVATURE_ENTRIES_PER_VIEW, _CURVATURE_ENTRIES = 30, (1000, 4000)
 # Larger exponents would make subnormal numbers, which are slow.
 _LARGEST_EXPONENT = 30
+# A ridge under which a coefficient stays at zero, and a share that leaves nothing to fall back on.
+_HOLDS_STILL, _NEARLY_ALL = 1e12, 0.99
 
 
 def score_count(classes: int) -> int:
@@ -49,6 +50,18 @@ def share_kept(saving: float, chance: float) -> float:
     return 1 - (chance / max(saving, chance)) ** 2
 
 
+def log_losses(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each row's loss in nats, from rows by classes."""
+    return -np.log(probabilities_of(scores)[np.arange(len(labels)), labels])
+
+
+def probabilities_of(scores: np.ndarray) -> np.ndarray:
+    """Rows by classes, from the same of scores."""
+    by_class = np.ascontiguousarray(scores.T, np.float32)
+    odds = np.exp(np.maximum(by_class - by_class.max(0), -_LARGEST_EXPONENT))
+    return (odds / odds.sum(0)).T
+
+
 class _State(NamedTuple):
     """Each is scores by rows, but for the loss."""
 
@@ -60,8 +73,17 @@ class _State(NamedTuple):
 class WeightFit:
     """Views are added in stages. Once fitted, a stage's views move together, as one view."""
 
-    def __init__(self, labels: np.ndarray, observations: np.ndarray, classes: int) -> None:
-        """Row i counts for `observations[i]` in the loss. There are at least two classes."""
+    def __init__(
+        self,
+        labels: np.ndarray,
+        observations: np.ndarray,
+        classes: int,
+        offset: np.ndarray | None = None,
+    ) -> None:
+        """Row i counts for `observations[i]` in the loss. There are at least two classes.
+
+        An `offset`, rows by classes, takes the place of both the prior and the intercept.
+        """
         self.labels, self.classes = labels, classes
         self.observations = observations.astype(np.float32)
         self.score_count = score_count(classes)
@@ -70,6 +92,7 @@ class WeightFit:
 
         totals = np.bincount(labels, observations, classes) + 1
         self._log_prior = as_scores(np.log(totals / totals.sum()))
+        self._offset = None if offset is None else as_scores(offset.T).astype(np.float32)
         self._intercept = np.zeros(self.score_count)
         self._truth = (labels == np.arange(classes)[-self.score_count :, None]).astype(np.float32)
         self._own_entries = labels.astype(np.int64) * len(labels) + np.arange(len(labels))
@@ -86,20 +109,34 @@ class WeightFit:
         """Rows by classes: the base and all the weighted views."""
         return as_evidence(self._state.scores.T)
 
+    @property
+    def loss(self) -> float:
+        return self._state.loss
+
     def errors(self) -> np.ndarray:
         """Scores by rows: the truth, as 0 or 1, less its probability."""
         return self._truth - self._state.probabilities
 
-    def add_stage(self, views: np.ndarray, ridge: float, chance: float, spread: int = 0) -> None:
+    def add_stage(
+        self,
+        views: np.ndarray,
+        ridge: float,
+        chance: float,
+        spread: int = 0,
+        classic: np.ndarray | None = None,
+    ) -> None:
         """Fit some new views together with the earlier stages.
 
-        The new weights stay at zero unless they save more than `chance` nats; see `share_kept`.
+        Unless the new weights save more than `chance` nats (see `share_kept`), they fall back to
+        zero, or toward the `classic` ones, which are those of plain naive Bayes.
         The weights of the first `spread` views are spread out; see `_spread_out`.
         """
         old, new = len(self._stages), len(views)
         views = np.concatenate([self._stages, views]) if old else views
-        ridges = np.full(old + new + self.score_count, _LIGHT_RIDGE)
+        ridges = np.full(old + new + self.score_count, constants.LIGHT_RIDGE)
         ridges[old : old + new] = ridge
+        if self._offset is not None:
+            ridges[old + new :] = _HOLDS_STILL
         start = np.concatenate([np.ones(old), np.zeros(new), self._intercept])
         loss_before = self._state.loss
         coefficients = self._minimise(views, start, ridges)
@@ -107,6 +144,9 @@ class WeightFit:
             coefficients = self._spread_out(views, coefficients, ridges, slice(old, old + spread))
         if chance:
             kept = share_kept(loss_before - self._state.loss, chance)
+            if classic is not None and kept < _NEARLY_ALL:
+                step = np.pad(classic, (old, self.score_count))
+                start = start + step * self._share_borne_out(views, start, step, loss_before)
             coefficients = start + (coefficients - start) * kept
             self._state = self._evaluate(views, coefficients)
 
@@ -116,6 +156,20 @@ class WeightFit:
         self._stages = np.concatenate([earlier, stage[None]])
         self.weights = [own * scale for own, scale in zip(self.weights, scales, strict=True)]
         self.weights.append(weights)
+
+    def _share_borne_out(
+        self, views: np.ndarray, start: np.ndarray, step: np.ndarray, loss_before: float
+    ) -> float:
+        """The posterior mean of the share of a step that is real, taking the loss as likelihood.
+
+        In a few rows, a real effect can easily hide. Among many, it would have shown.
+        """
+        shares = np.array(constants.CLASSIC_SHARES)
+        losses = [self._evaluate(views, start + share * step).loss for share in shares]
+        prior_odds = min(2 * constants.FEW_ROWS / self.observations.sum(), 1) / len(shares)
+        odds = prior_odds * np.exp(np.minimum(loss_before - np.array(losses), _LARGEST_EXPONENT))
+        # What is more likely noise than not gets no weight at all.
+        return float(odds @ shares / (1 + odds.sum())) if odds.sum() > 1 else 0.0
 
     def _spread_out(
         self, views: np.ndarray, best: np.ndarray, ridges: np.ndarray, some: slice
@@ -141,7 +195,7 @@ class WeightFit:
         weights, intercept = np.split(coefficients, [len(views)])
         whole = np.einsum("v,vkn->kn", weights.astype(np.float32), views)[None]
         best = self._minimise(
-            whole, np.append(1, intercept), np.full(1 + len(intercept), _LIGHT_RIDGE)
+            whole, np.append(1, intercept), np.full(1 + len(intercept), constants.LIGHT_RIDGE)
         )
         return np.append(weights * best[0], best[1:])
 
@@ -174,7 +228,8 @@ class WeightFit:
     def _evaluate(self, views: np.ndarray, coefficients: np.ndarray) -> _State:
         weights, intercept = coefficients[: len(views)], coefficients[len(views) :]
         scores = np.einsum("v,vkn->kn", weights.astype(np.float32), views)
-        scores += (self._log_prior + intercept).astype(np.float32)[:, None]
+        base = (self._log_prior + intercept).astype(np.float32)[:, None]
+        scores += base if self._offset is None else self._offset
         if self.score_count == 1:
             # With a the log odds against the true class, the loss is log(1 + exp(a)).
             against = scores[0] * (1 - 2 * self._truth[0])

@@ -7,14 +7,13 @@ from typing import Protocol
 import msgspec
 import numpy as np
 
-from tallybayes.data.bad_numbers import refuse_bad_numbers
 from tallybayes.data.batch import Batch
-from tallybayes.data.quantities import Quantity, read_quantity
+from tallybayes.data.floats import refuse_bad_numbers
+from tallybayes.data.quantities import read_quantity
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.validation import require
-from tallybayes.terms.forms import Bins
+from tallybayes.terms.forms import Bins, Reading
 
-MAX_BINS = 256
 # Rows are read about this many cells at a time, which stay in the processor's cache.
 _TILE_CELLS = 1 << 16
 _FEWEST_TILE_ROWS = 512
@@ -23,28 +22,39 @@ _MARKS_PER_BIN = 4
 
 class ReadsNumber(Protocol):
     column: str
-    quantity: Quantity
+    quantity: Reading
 
 
-class Feature(msgspec.Struct, forbid_unknown_fields=True):
+class Feature(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     """A number read from a column, with its bins. A value's bin is the count of edges below it."""
 
     column: str
-    quantity: Quantity
+    quantity: Reading
     edges: list[float]
     # The range seen in training, short of wild outliers.
     low: float
     high: float
     # True if training saw only whole numbers.
     whole: bool = False
+    # Special codes, such as -8888. Each has a bin of its own, which is not smoothed with others.
+    special: list[float] = []
+    # Bins that training has no rows of, such as later dates. Like unseen categories, they give no
+    # evidence, where any other number is read as the nearest one that was seen.
+    unseen: list[int] = []
+
+    @property
+    def special_bins(self) -> np.ndarray:
+        return np.searchsorted(self.edges, self.special)
 
     def axis(self, edges: list[float] | None = None) -> Bins:
         """As the axis of a form, cut at these edges or else at its own."""
+        special = self.special if edges in (None, self.edges) else []
         edges = self.edges if edges is None else edges
-        return Bins(self.column, self.quantity, edges, self.whole, self.low, self.high)
+        return Bins(self.column, self.quantity, edges, self.whole, self.low, self.high, special)
 
     def check(self) -> None:
-        require(len(self.edges) < MAX_BINS and self.edges == sorted(self.edges), "bad bin edges")
+        require(self.edges == sorted(self.edges), "bad bin edges")
+        require(all(0 <= index <= len(self.edges) for index in self.unseen), "a bin is unknown")
         require(all(map(math.isfinite, (self.low, self.high, *self.edges))), "an infinite edge")
         require(self.low <= self.high, "a range ends before it starts")
 
@@ -54,21 +64,29 @@ class NumberReader:
 
     def __init__(self, features: Sequence[ReadsNumber], other_columns: int = 0) -> None:
         """A tile has fewer rows if the caller reads `other_columns` beside it."""
-        self.columns = [feature.column for feature in features]
-        self._derived = [
-            (index, feature.quantity)
-            for index, feature in enumerate(features)
-            if feature.quantity not in ("number", "date")
-        ]
+        self._size = len(features)
+        # The places of the features that are whole cells, and of those within each vector column.
+        self._plain: list[int] = []
+        self._vectors: dict[str, list[tuple[int, int]]] = {}
+        self._derived = []
+        for index, feature in enumerate(features):
+            if isinstance(feature.quantity, int):
+                self._vectors.setdefault(feature.column, []).append((index, feature.quantity))
+                continue
+            self._plain.append(index)
+            if feature.quantity not in ("number", "date"):
+                self._derived.append((index, feature.quantity))
+        self._columns = [feature.column for feature in features]
+        self._plain_columns = [self._columns[index] for index in self._plain]
         self.tile_rows = max(
             _TILE_CELLS // max(len(features) + other_columns, 1), _FEWEST_TILE_ROWS
         )
 
     def read(self, block: np.ndarray) -> np.ndarray:
-        """From rows by `columns`, as a batch gives them."""
+        """From rows by features, as `blocks` gives them."""
         numbers = np.array(block.T, np.float64, order="C")
         if np.isinf(numbers).any():
-            refuse_bad_numbers(block, self.columns)
+            refuse_bad_numbers(block, self._columns)
         for index, quantity in self._derived:
             numbers[index] = read_quantity(numbers[index], quantity)
         return numbers
@@ -76,10 +94,17 @@ class NumberReader:
     def blocks(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
         """A few rows at a time, with their place in the batch, ready for `read`."""
         whole = [(slice(None), np.empty((batch.rows, 0)))]
-        for span, block in batch.number_blocks(self.columns) if self.columns else whole:
+        vectors = [(batch.vectors(name), np.array(own).T) for name, own in self._vectors.items()]
+        for span, block in batch.number_blocks(self._plain_columns) if self._plain else whole:
             for start in range(0, len(block), self.tile_rows):
                 tile, first = block[start : start + self.tile_rows], (span.start or 0) + start
-                yield slice(first, first + len(tile)), tile
+                rows = slice(first, first + len(tile))
+                if vectors:
+                    plain, tile = tile, np.empty((len(tile), self._size))
+                    tile[:, self._plain] = plain
+                    for numbers, (places, positions) in vectors:
+                        tile[:, places] = numbers[rows, positions]
+                yield rows, tile
 
     def tiles(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
         """The same, already read."""
@@ -89,6 +114,13 @@ class NumberReader:
 def bins_per_feature(features: list[Feature]) -> int:
     """The most bins that any feature has, and one more, the last, for empty cells."""
     return max((len(feature.edges) for feature in features), default=0) + 2
+
+
+def special_cells(features: Sequence[Feature]) -> tuple[np.ndarray, np.ndarray]:
+    """The feature and the bin of every special code, as an index into features by bins."""
+    cells = [(i, own) for i, one in enumerate(features) if one.special for own in one.special_bins]
+    rows, bins = np.array(cells, int).reshape(-1, 2).T
+    return rows, bins
 
 
 def padded_edges(features: Sequence[Feature], width: int) -> np.ndarray:

@@ -7,7 +7,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.labelled import Labelled
+from tallybayes.data.source import Rows
+from tallybayes.data.spelling import Matcher
+from tallybayes.data.values import Level
 from tallybayes.errors import Message
 from tallybayes.kernels.lookup import add_cells, padded
 from tallybayes.kernels.validation import require
@@ -15,7 +17,12 @@ from tallybayes.terms.base import Term
 from tallybayes.terms.category_finder import CategoryFinder
 from tallybayes.terms.classic.categorical import Categorical
 from tallybayes.terms.forms import Categories, Form, LookupTable
-from tallybayes.terms.tuned.estimates import ClassTotals, check_weights
+from tallybayes.terms.tuned.estimates import (
+    ClassTotals,
+    check_weights,
+    made_monotone,
+    refuse_third_class,
+)
 
 
 class CategoryHistograms(Term, tag="category_histograms"):
@@ -29,6 +36,8 @@ class CategoryHistograms(Term, tag="category_histograms"):
     totals: ClassTotals
     # How far each column is trusted.
     weights: list[float]
+    # For a monotone column, its values from the least to the most in favour of the second class.
+    ladders: dict[str, list[Level]] = {}  # noqa: RUF012
 
     def kind(self, name: str) -> str:
         return "categorical"
@@ -36,7 +45,7 @@ class CategoryHistograms(Term, tag="category_histograms"):
     def categories(self) -> dict[str, list[Any]]:
         return self.values.categories()
 
-    def tally(self, rows: Labelled) -> Self:
+    def tally(self, rows: Rows) -> Self:
         totals = self.totals.with_counts(np.bincount(rows.labels, rows.weights, rows.classes))
         return replace(self, values=self.values.tally(rows), totals=totals)
 
@@ -45,6 +54,7 @@ class CategoryHistograms(Term, tag="category_histograms"):
         return replace(self, values=self.values.merged(other.values), totals=totals)
 
     def regrouped(self, into: np.ndarray, classes: int) -> Self:
+        refuse_third_class(bool(self.ladders), classes)
         return replace(
             self,
             values=self.values.regrouped(into, classes),
@@ -60,6 +70,8 @@ class CategoryHistograms(Term, tag="category_histograms"):
         self.values.check(classes)
         self.totals.check(classes)
         check_weights(self.weights, len(self.columns))
+        require(self.ladders.keys() <= set(self.columns), "a term's columns are wrong")
+        require(classes == 2 or not self.ladders, "a direction needs two classes")
 
     @cached_property
     def _finder(self) -> CategoryFinder:
@@ -80,7 +92,13 @@ class CategoryHistograms(Term, tag="category_histograms"):
     def _evidence(self) -> np.ndarray:
         """Slots by classes."""
         weights = np.repeat(self.weights, np.diff(self._finder.starts))
-        return weights[:, None] * self.totals.evidence(self._counts)
+        evidence = weights[:, None] * self.totals.evidence(self._counts)
+        for name, ladder in self.ladders.items():
+            place = self.columns.index(name)
+            found = Matcher(self.values.levels[place], fold=True).find(ladder)
+            slots = self._finder.starts[place] + found[found >= 0]
+            evidence[slots] = made_monotone(evidence[slots], self._counts[slots].sum(1), 1)
+        return evidence
 
     @cached_property
     def _table(self) -> np.ndarray:
@@ -95,7 +113,7 @@ class CategoryHistograms(Term, tag="category_histograms"):
         return self._evidence.take(self._finder.find(batch).slots_of_cells(), 0)
 
     def support(self, batch: Batch) -> np.ndarray:
-        return self._counts.sum(1)[self._finder.find(batch).slots_of_cells()]
+        return self._counts[self._finder.find(batch).slots_of_cells()].sum(2)
 
     def forms(self) -> list[Form]:
         tables: list[Form] = []

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.labelled import Labelled
+from tallybayes.data.source import Rows
 from tallybayes.data.values import Level
 from tallybayes.kernels.tallies import regroup
 from tallybayes.kernels.validation import require, require_array
@@ -30,7 +30,7 @@ class CorrectingTerm(Term):
     def kind(self, name: str) -> str:
         return "categorical" if name in self.values else "numeric"
 
-    def tally(self, rows: Labelled) -> Self:
+    def tally(self, rows: Rows) -> Self:
         return self
 
     def merged(self, other: Self) -> Self:

@@ -10,7 +10,6 @@ import numpy as np
 
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.products import summed_products
-from tallybayes.kernels.tallies import ratio
 from tallybayes.terms.forms import Density
 
 _TILE = 128
@@ -27,6 +26,9 @@ class Shrinkage(msgspec.Struct, forbid_unknown_fields=True):
     pooled_rows: float
     diagonal_rows: float
     least_variance: float
+    # A variance added to each number that the others decide, such as a total beside its parts.
+    # Without it, a slight shift in their relation would look like an extreme outlier.
+    slack: list[float] = []
 
 
 class Covariances(NamedTuple):
@@ -43,6 +45,8 @@ def covariances_of(products: np.ndarray, shrinkage: Shrinkage) -> Covariances:
     size = sums.shape[1]
     means = np.ascontiguousarray(sums / (rows[:, None] + shrinkage.centre_rows))
     scatter = products[:, 1:, 1:] - sums[:, :, None] * means[:, None]
+    if shrinkage.slack:
+        scatter += rows[:, None, None] * np.diag(shrinkage.slack)
     freedom = np.maximum(rows - 1, 0)
 
     diagonal_rows = shrinkage.diagonal_rows * size
@@ -90,23 +94,10 @@ def log_densities_by_number(density: Density, z: np.ndarray) -> np.ndarray:
     The fall of the density is shared by how far each number's squared residual stands from its
     mean over the classes. A number that is as odd for one class as for another favours none.
     """
-    is_known = z == z
-    known = is_known.sum(0)
-    squares = _squared_residuals(density, z, apart=True)
-    # What an empty number adds comes from the known ones, which it was predicted from.
-    of_empty = (squares * ~is_known).sum(1, keepdims=True)
-    squares = (squares + of_empty / np.maximum(known, 1)) * is_known
-
-    usual = squares.mean(0)
-    usual_distance = usual.sum(0)
-    common = usual * ratio(_fall(density, usual_distance, known), usual_distance, 0)
-    # Between the usual distance and a class's own, the fall is taken as a straight line.
-    gaps = (squares.sum(1) - usual_distance) / (density.freedom + usual_distance)
-    slopes = np.divide(np.log1p(gaps), gaps, out=np.ones_like(gaps), where=gaps != 0)
-    slopes *= (density.freedom + known) / 2 / (density.freedom + usual_distance)
-    correction = _peak_correction(density, is_known) / np.maximum(known, 1)
-    peaks = (_log_scales(density)[:, :, None] + correction[:, None]) * is_known
-    return peaks - common - slopes[:, None] * (squares - usual)
+    shares = _squared_residuals(density, z, apart=True)
+    peaks = _log_scales(density), density.peak_corrections
+    _share_squares(z, *peaks, density.freedom, density.refinement, shares)
+    return shares
 
 
 def _log_scales(density: Density) -> np.ndarray:
@@ -201,6 +192,47 @@ def _square_residuals(
                 for i in range(rows):
                     x = z[j, first + i]
                     out[k, j * apart, first + i] += e[i] * e[i] * (1.0 if x == x else steps[i])
+
+
+@kernel
+def _share_squares(
+    z: np.ndarray,
+    log_scales: np.ndarray,
+    peak_corrections: np.ndarray,
+    freedom: float,
+    refinement: float,
+    squares: np.ndarray,
+) -> None:
+    """Turn classes by numbers by rows of squared residuals into shares of the log density."""
+    classes, size, rows = squares.shape
+    usual, distances, corrections = np.empty(size), np.empty(classes), np.empty(classes)
+    for row in range(rows):
+        known, usual_distance = 0, 0.0
+        for j in range(size):
+            known += z[j, row] == z[j, row]
+            usual[j] = 0.0
+        for k in range(classes):
+            # What an empty number adds comes from the known ones, which it was predicted from.
+            distances[k] = corrections[k] = of_empty = 0.0
+            for j in range(size):
+                distances[k] += squares[k, j, row]
+                if z[j, row] != z[j, row]:
+                    of_empty += squares[k, j, row]
+                    corrections[k] += peak_corrections[k, j] * refinement / (size - known)
+            for j in range(size):
+                squares[k, j, row] += of_empty / max(known, 1)
+                usual[j] += squares[k, j, row] / classes
+            usual_distance += distances[k] / classes
+        power, room = (freedom + known) / 2, freedom + usual_distance
+        usual_slope = power * np.log(room / freedom) / usual_distance if usual_distance else 0.0
+        for k in range(classes):
+            # Between the usual distance and a class's own, the fall is taken as a straight line.
+            gap = (distances[k] - usual_distance) / room
+            slope = power / room * (np.log1p(gap) / gap if gap else 1.0)
+            for j in range(size):
+                fall = usual_slope * usual[j] + slope * (squares[k, j, row] - usual[j])
+                peak = log_scales[k, j] + corrections[k] / max(known, 1)
+                squares[k, j, row] = peak - fall if z[j, row] == z[j, row] else 0.0
 
 
 @kernel(reorder=True)

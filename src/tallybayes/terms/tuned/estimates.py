@@ -15,6 +15,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
+from tallybayes.errors import Option, TallyError
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import regroup
 from tallybayes.kernels.validation import require, require_array
@@ -56,9 +57,9 @@ class ClassTotals(msgspec.Struct, eq=False, forbid_unknown_fields=True):
         observations = self.counts / self.units + 1
         return observations / observations.sum()
 
-    def evidence(self, counts: np.ndarray, width: float = 0.0) -> np.ndarray:
-        """From summed weights, which are features by bins by classes if they are to be smoothed."""
-        return log_ratios(smoothed(counts / self.units, width), self.shares, self.pseudo_counts)
+    def evidence(self, counts: np.ndarray) -> np.ndarray:
+        """From summed weights, whose last axis is the class."""
+        return log_ratios(counts / self.units, self.shares, self.pseudo_counts)
 
     def with_counts(self, counts: np.ndarray) -> "ClassTotals":
         return ClassTotals(counts, self.units, self.pseudo_counts)
@@ -88,16 +89,28 @@ def log_ratios(counts: np.ndarray, shares: np.ndarray, pseudo_counts: np.ndarray
     return np.log((counts + pseudo_counts) / (expected + pseudo_counts))
 
 
-def smoothed(counts: np.ndarray, width: float) -> np.ndarray:
+def saving_by_parting(first: np.ndarray, second: np.ndarray) -> float:
+    """The nats saved by giving two sets of class counts a rate each: half the G statistic."""
+    counts = np.array([first, second]) + 1e-9
+    expected = np.outer(counts.sum(1), counts.sum(0)) / counts.sum()
+    return float((counts * np.log(counts / expected)).sum())
+
+
+def smoothed(
+    counts: np.ndarray, width: float, special: tuple[np.ndarray, np.ndarray]
+) -> np.ndarray:
     """Features by bins by classes, where a row also counts exp(-gap / width) in the other bins.
 
     The gap is measured in ranks from 0 to 1, so a frequent value stands apart from its
-    neighbours. The last bin holds the empty cells, and has no neighbours.
+    neighbours. The `special` cells have no neighbours, nor has the last bin, for empty cells.
     """
     if not width:
         return counts
-    spread = counts.copy()
-    _spread_to_neighbours(np.ascontiguousarray(counts), width, spread)
+    ordinary = counts.copy()
+    ordinary[special] = 0
+    spread = ordinary.copy()
+    _spread_to_neighbours(ordinary, width, spread)
+    spread[special] = counts[special]
     return spread
 
 
@@ -139,3 +152,13 @@ def made_monotone(evidence: np.ndarray, rows: np.ndarray, direction: int) -> np.
         evidence[:, 1] - evidence[:, 0], weights=weights, increasing=direction > 0
     ).x
     return np.outer(log_odds, [-0.5, 0.5])
+
+
+def refuse_third_class(is_monotone: bool, classes: int) -> None:
+    if is_monotone and classes > 2:
+        raise TallyError(
+            "monotone-needs-two-classes",
+            "this model has monotone columns, so it cannot learn a third class.\n"
+            "Correct the new label, or train again without {option}.",
+            option=Option("--monotone", "monotone"),
+        )

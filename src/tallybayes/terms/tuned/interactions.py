@@ -5,13 +5,14 @@ cell for each combination of answers. Each input is first turned into a *code* b
 bin, or what an `Encoding` gives a category. A question, or *split*, is whether low < code <= high,
 and the answer to split s is bit s of the cell's number.
 
-Where a value is empty or unseen, and training had none like it, the answer is unknown. The row then
-gets the mean of both answers' evidence, weighted by how often each was given in training.
+Where training had no value like the row's, such as an empty cell or a later date, the answer is
+unknown. The row then gets the mean of both answers' evidence, weighted by how often each was given.
 """
 
 import math
-from collections.abc import Iterator
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Set
+from functools import cached_property, partial
 
 import msgspec
 import numpy as np
@@ -21,6 +22,7 @@ from tallybayes.kernels.tallies import ratio
 from tallybayes.kernels.validation import require
 from tallybayes.terms.base import Columns
 from tallybayes.terms.forms import Axis, Categories, Form, LookupTable
+from tallybayes.terms.shapley import shapley_values
 from tallybayes.terms.tuned.correcting_term import CorrectingTerm
 from tallybayes.terms.tuned.trees import EMPTY, add_trees
 
@@ -108,11 +110,20 @@ class Interactions(CorrectingTerm, tag="interactions"):
         return np.einsum("tc,tck->tk", chances, self._by_tree(self.evidence))
 
     @cached_property
+    def _is_unknown(self) -> np.ndarray:
+        """Inputs by codes: whether no split can answer for that code."""
+        is_unknown = np.zeros((len(self.places_empty), EMPTY + 1), bool)
+        is_unknown[:, EMPTY] = np.logical_not(self.places_empty)
+        for own, feature in zip(is_unknown, self.features, strict=False):
+            own[feature.unseen] = True
+        return is_unknown
+
+    @cached_property
     def _scorer(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The classes that get any evidence, trees by those by cells of it, and `places_empty`."""
+        """The classes that get any evidence, trees by those by cells of it, and `_is_unknown`."""
         classes = np.flatnonzero(self.evidence.any(0))
         steps = np.ascontiguousarray(self._by_tree(self.evidence)[:, :, classes].transpose(0, 2, 1))
-        return classes, steps, np.array(self.places_empty)
+        return classes, steps, self._is_unknown
 
     @cached_property
     def _encoder(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -133,29 +144,76 @@ class Interactions(CorrectingTerm, tag="interactions"):
                 encoded.take(slots[columns] + shifts, out=codes[len(bins) :], mode="clip")
             yield span, codes
 
-    def _summed(self, codes: np.ndarray, steps: np.ndarray, apart: bool) -> np.ndarray:
-        """Trees by scores by rows of `steps`. Unless `apart`, the trees are summed into one."""
-        sums = np.zeros((len(steps) if apart else 1, steps.shape[1], codes.shape[1]))
-        add_trees(codes, self._splits, self._scorer[2], self._yes_shares, steps, int(apart), sums)
+    def _summed(
+        self, codes: np.ndarray, steps: np.ndarray, lines: np.ndarray, size: int
+    ) -> np.ndarray:
+        """`size` lines by rows. Each tree's step for each score goes to the line that it names."""
+        sums = np.zeros((size, codes.shape[1]))
+        add_trees(codes, self._splits, self._scorer[2], self._yes_shares, steps, lines, sums)
         return sums
+
+    def _by_line(self, steps: np.ndarray, lines: np.ndarray, size: int, batch: Batch) -> np.ndarray:
+        """The same for a whole batch, as rows by lines."""
+        tiles = [self._summed(codes, steps, lines, size).T for _, codes in self._codes(batch)]
+        return np.concatenate(tiles)
+
+    @cached_property
+    def _score_lines(self) -> np.ndarray:
+        """Every tree adds to the same line for a score."""
+        return np.tile(np.arange(len(self._scorer[0])), (len(self.splits), 1))
 
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
         classes, steps, _ = self._scorer
         for span, codes in self._codes(batch):
-            scores[span, classes] += self._summed(codes, steps, apart=False)[0].T
+            scores[span, classes] += self._summed(codes, steps, self._score_lines, len(classes)).T
         return {}
 
     def split(self, batch: Batch) -> np.ndarray:
-        classes, steps, _ = self._scorer
-        evidence = np.zeros((batch.rows, len(steps), self.evidence.shape[1]))
-        for span, codes in self._codes(batch):
-            evidence[span, :, classes] = self._summed(codes, steps, apart=True).transpose(2, 0, 1)
-        return evidence
+        (classes, steps, _), width = self._scorer, self.evidence.shape[1]
+        lines = np.arange(len(steps))[:, None] * width + classes
+        return self._by_line(steps, lines, len(steps) * width, batch).reshape(batch.rows, -1, width)
+
+    @cached_property
+    def _rows_in_cells(self) -> np.ndarray:
+        return self._by_tree(self.counts).sum(2)[:, None].copy()
 
     def support(self, batch: Batch) -> np.ndarray:
-        rows = self._by_tree(self.counts).sum(2)[:, None].copy()
-        tiles = [self._summed(codes, rows, apart=True)[:, 0].T for _, codes in self._codes(batch)]
-        return np.concatenate(tiles)
+        trees = len(self.splits)
+        return self._by_line(self._rows_in_cells, np.arange(trees)[:, None], trees, batch)
+
+    def shares(self, unknown: Set[str]) -> Callable[[Batch], np.ndarray]:
+        """Gives rows by `columns` by classes: each column's Shapley values, summed over the trees.
+
+        They are worked out here for every cell, so a row only looks them up. A tree that reads one
+        of the `unknown` columns gives nothing.
+        """
+        (classes, steps, _), (trees, depth, _) = self._scorer, self.splits.shape
+        place_of = {name: place for place, name in enumerate(self.columns)}
+        values = np.zeros((trees, depth, *steps.shape[1:]))
+        places = np.zeros((trees, depth), np.int64)
+        # Trees are worked together if the same levels of each share a column.
+        alike = defaultdict(list)
+        for tree, inputs in enumerate(self._splits[:, :, 0].tolist()):
+            # A level that is not used always answers no, so it may count with any column.
+            names = [self._input_columns[index if index >= 0 else inputs[0]] for index in inputs]
+            # As an array of twos, a tree's cells have the last level first.
+            distinct = list(dict.fromkeys(reversed(names)))
+            if unknown.isdisjoint(distinct):
+                alike[tuple(map(distinct.index, reversed(names)))].append(tree)
+                places[tree, : len(distinct)] = [place_of[name] for name in distinct]
+        for columns, own in alike.items():
+            evidence, counts = (
+                table[own].transpose(2, 0, 1).reshape(*[2] * depth, len(own), -1)
+                for table in (steps, self._rows_in_cells)
+            )
+            shares = shapley_values(evidence, counts, columns)
+            shares = shares.reshape(len(shares), 1 << depth, len(own), -1)
+            values[own, : len(shares)] = shares.transpose(2, 0, 3, 1)
+        width = self.evidence.shape[1]
+        lines = (places[:, :, None] * width + classes).reshape(trees, -1)
+        values = values.reshape(trees, -1, 1 << depth)
+        read = partial(self._by_line, values, lines, len(self.columns) * width)
+        return lambda batch: read(batch).reshape(batch.rows, -1, width)
 
     def forms(self) -> list[Form]:
         return [self._form(tree) for tree in range(len(self.splits))]
@@ -189,13 +247,13 @@ class Interactions(CorrectingTerm, tag="interactions"):
 
         def answers_to(codes: list[int]) -> np.ndarray:
             array = np.array(codes)
-            is_unknown = (array == EMPTY) & (not self.places_empty[index])
-            return np.where(is_unknown, np.nan, (low < array) & (array <= high))
+            return np.where(self._is_unknown[index, array], np.nan, (low < array) & (array <= high))
 
         axis: Axis
         if index < len(self.features):
             edges = self.features[index].edges
-            cuts = [code for code in (low, high) if 0 <= code < len(edges)]
+            by_bin = np.nan_to_num(answers_to(list(range(len(edges) + 1))), nan=2)
+            cuts = np.flatnonzero(np.diff(by_bin)).tolist()
             axis = self.features[index].axis([edges[code] for code in cuts])
             answers = answers_to([*cuts, len(edges), EMPTY])
             is_reached = np.ones(axis.size, bool)

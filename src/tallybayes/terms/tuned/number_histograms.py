@@ -7,15 +7,27 @@ import numpy as np
 from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.labelled import Labelled
-from tallybayes.errors import Option, TallyError
+from tallybayes.data.source import Rows
 from tallybayes.kernels.lookup import add_cells, count_cells, padded
 from tallybayes.kernels.tallies import regroup
 from tallybayes.kernels.validation import require, require_array
 from tallybayes.terms.base import Columns, Term
 from tallybayes.terms.forms import Form, LookupTable
-from tallybayes.terms.tuned.bins import BinFinder, Feature, NumberReader, bins_per_feature
-from tallybayes.terms.tuned.estimates import ClassTotals, View, made_monotone
+from tallybayes.terms.tuned.bins import (
+    BinFinder,
+    Feature,
+    NumberReader,
+    bins_per_feature,
+    special_cells,
+)
+from tallybayes.terms.tuned.estimates import (
+    ClassTotals,
+    View,
+    log_ratios,
+    made_monotone,
+    refuse_third_class,
+    smoothed,
+)
 
 # Scoring skips the features that have no weight if there are this many, as in a wide table.
 _MANY_UNUSED = 32
@@ -44,11 +56,13 @@ class NumberHistograms(Term, tag="number_histograms"):
         """A column is named for its first feature."""
         kinds = {"number": "numeric", "hour": "time"}
         return {
-            feature.column: kinds.get(feature.quantity, "date")
+            feature.column: kinds.get(own, "date")
+            if isinstance(own := feature.quantity, str)
+            else "vector"
             for feature in reversed(self.features)
         }
 
-    def tally(self, rows: Labelled) -> Self:
+    def tally(self, rows: Rows) -> Self:
         slots = len(self.features) * self._depth
         counts = np.zeros((slots, rows.classes))
         for span, numbers in self._reader.tiles(rows.batch):
@@ -64,13 +78,7 @@ class NumberHistograms(Term, tag="number_histograms"):
         return replace(self, counts=self.counts + other.counts, totals=totals)
 
     def regrouped(self, into: np.ndarray, classes: int) -> Self:
-        if any(self.directions) and classes > 2:
-            raise TallyError(
-                "monotone-needs-two-classes",
-                "this model has monotone columns, so it cannot learn a third class.\n"
-                "Correct the new label, or train again without {option}.",
-                option=Option("--monotone", "monotone"),
-            )
+        refuse_third_class(any(self.directions), classes)
         return replace(
             self,
             counts=regroup(self.counts, into, classes),
@@ -110,8 +118,13 @@ class NumberHistograms(Term, tag="number_histograms"):
         evidence = np.zeros(self.counts.shape)
         for view in self.views:
             used = np.flatnonzero(view.weights)
-            ratios = self.totals.evidence(self.counts[used], view.width)
+            special = special_cells([self.features[index] for index in used])
+            counts = smoothed(self.counts[used] / self.totals.units, view.width, special)
+            ratios = log_ratios(counts, self.totals.shares, self.totals.pseudo_counts)
             evidence[used] += np.array(view.weights)[used, None, None] * ratios
+        for own, counts, feature in zip(evidence, self.counts, self.features, strict=True):
+            # An update may have brought rows of a bin that training had not seen.
+            own[[index for index in feature.unseen if not counts[index].any()]] = 0
         # Done here and not in training, so that it still holds after more rows are added.
         for index in np.flatnonzero(self.directions):
             rows = self.counts[index, :-1].sum(1)
@@ -143,8 +156,12 @@ class NumberHistograms(Term, tag="number_histograms"):
     def split(self, batch: Batch) -> np.ndarray:
         return self._evidence.reshape(-1, self.counts.shape[2]).take(self._slots(batch), 0)
 
+    @cached_property
+    def _rows_in_bins(self) -> np.ndarray:
+        return self.counts.sum(2)
+
     def support(self, batch: Batch) -> np.ndarray:
-        return self.counts.sum(2).take(self._slots(batch))
+        return self._rows_in_bins.take(self._slots(batch))
 
     def forms(self) -> list[Form]:
         tables: list[Form] = []

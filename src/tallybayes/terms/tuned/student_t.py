@@ -12,12 +12,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.labelled import Labelled
+from tallybayes.data.source import Rows
 from tallybayes.kernels.products import summed_products
-from tallybayes.kernels.tallies import regroup
+from tallybayes.kernels.tallies import ratio, regroup
 from tallybayes.kernels.validation import require, require_array
 from tallybayes.terms.base import Columns, Term
-from tallybayes.terms.forms import Density, Form, Standardised
+from tallybayes.terms.forms import TINY_SQUARE, Density, Form, Standardised
 from tallybayes.terms.tuned.bins import NumberReader
 from tallybayes.terms.tuned.densities import (
     Shrinkage,
@@ -29,7 +29,25 @@ from tallybayes.terms.tuned.densities import (
 )
 from tallybayes.terms.tuned.estimates import check_weights, for_new_classes
 
-MAX_NUMBERS = 64
+# A model file may hold no larger density, whose matrices could fill the memory.
+_MAX_NUMBERS = 64
+
+
+def scale_fields(numbers: list[Standardised]) -> np.ndarray:
+    """Low, high, centre, spread and shift, each as a column that fits numbers by rows."""
+    fields = [(one.low, one.high, one.centre, one.spread, one.shift) for one in numbers]
+    return np.array(fields).T[:, :, None]
+
+
+def standardised(numbers: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """Turn numbers by rows into z, in place. See `Standardised` for the formula."""
+    lows, highs, centres, spreads, shifts = scales
+    z = np.minimum(np.maximum(numbers, lows, out=numbers), highs, out=numbers)
+    if (is_logged := shifts[:, 0] > 0).any():
+        z[is_logged] = np.log(z[is_logged] - lows[is_logged] + shifts[is_logged])
+    z -= centres
+    z *= 1 / spreads
+    return z
 
 
 class StudentT(Term, tag="student_t"):
@@ -49,6 +67,8 @@ class StudentT(Term, tag="student_t"):
     products: np.ndarray
     pooled_weight: float
     own_weight: float
+    # Components by numbers, if the densities are those of many numbers' principal components.
+    projection: np.ndarray | None = None
 
     def parts(self) -> list[Columns]:
         return [(number.column,) for number in self.numbers]
@@ -56,11 +76,11 @@ class StudentT(Term, tag="student_t"):
     def kind(self, name: str) -> str:
         return "numeric"
 
-    def tally(self, rows: Labelled) -> Self:
-        products = np.zeros((len(self.numbers) + 1, len(self.numbers) + 1, rows.classes))
+    def tally(self, rows: Rows) -> Self:
+        products = np.zeros((len(self.partners) + 1, len(self.partners) + 1, rows.classes))
         for span, numbers in self._reader.tiles(rows.batch):
             products += self.sum_products(
-                self.standardise(numbers), rows.labels[span], rows.weights[span]
+                self.project(self.standardise(numbers)), rows.labels[span], rows.weights[span]
             )
         return replace(self, products=products)
 
@@ -84,8 +104,12 @@ class StudentT(Term, tag="student_t"):
         return replace(self, units=units, products=regroup(self.products, into, classes))
 
     def check(self, classes: int) -> None:
-        size = len(self.numbers)
-        require(0 < size <= MAX_NUMBERS, "a density has too few or too many numbers")
+        size = len(self.numbers if self.projection is None else self.projection)
+        if self.projection is not None:
+            require_array(self.projection, (size, len(self.numbers)), signed=True)
+        slack = self.shrinkage.slack
+        require(len(slack) in (0, size) and all(0 <= own <= 1 for own in slack), "a bad density")
+        require(0 < size <= _MAX_NUMBERS, "a density has too few or too many numbers")
         require(
             {number.column for number in self.numbers} == set(self.columns),
             "a term's columns are wrong",
@@ -120,22 +144,19 @@ class StudentT(Term, tag="student_t"):
 
     @cached_property
     def _scales(self) -> np.ndarray:
-        """Low, high, centre, spread and shift, each as a column that fits numbers by rows."""
-        fields = [
-            (number.low, number.high, number.centre, number.spread, number.shift)
-            for number in self.numbers
-        ]
-        return np.array(fields).T[:, :, None]
+        return scale_fields(self.numbers)
 
     def standardise(self, numbers: np.ndarray) -> np.ndarray:
-        """Turn numbers by rows into z, in place. See `Standardised` for the formula."""
-        lows, highs, centres, spreads, shifts = self._scales
-        z = np.minimum(np.maximum(numbers, lows, out=numbers), highs, out=numbers)
-        if (is_logged := shifts[:, 0] > 0).any():
-            z[is_logged] = np.log(z[is_logged] - lows[is_logged] + shifts[is_logged])
-        z -= centres
-        z *= 1 / spreads
-        return z
+        return standardised(numbers, self._scales)
+
+    def project(self, z: np.ndarray) -> np.ndarray:
+        """The components of standardised numbers, or those themselves. See `Density`."""
+        if self.projection is None:
+            return z
+        is_empty = np.isnan(z)
+        components = self.projection @ np.where(is_empty, 0, z)
+        components[:, is_empty.all(0)] = np.nan
+        return components
 
     @cached_property
     def densities(self) -> list[Density]:
@@ -159,13 +180,14 @@ class StudentT(Term, tag="student_t"):
                         pulls,
                         regression,
                         self.refinement,
+                        self.projection,
                     )
                 )
         return densities
 
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
         for span, numbers in self._reader.tiles(batch):
-            z = self.standardise(numbers)
+            z = self.project(self.standardise(numbers))
             for density in self.densities:
                 scores[span] += density.weight * log_densities(density, z).T
         return {}
@@ -174,8 +196,13 @@ class StudentT(Term, tag="student_t"):
         evidence = np.zeros((batch.rows, len(self.numbers), len(self.units)))
         for span, numbers in self._reader.tiles(batch):
             z = self.standardise(numbers)
-            for density in self.densities:
-                evidence[span] += density.weight * log_densities_by_number(density, z).T
+            components = self.project(z)
+            shares = sum(d.weight * log_densities_by_number(d, components) for d in self.densities)
+            if self.projection is not None:
+                # A component's share goes to the numbers, by their squares in it.
+                squares, loads = np.nan_to_num(z**2 + TINY_SQUARE), self.projection**2
+                shares = squares * (loads.T @ ratio(shares, loads @ squares, 0))
+            evidence[span] = np.transpose(shares)
         return evidence
 
     def support(self, batch: Batch) -> np.ndarray:

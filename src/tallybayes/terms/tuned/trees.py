@@ -31,28 +31,31 @@ def find_cells(codes: np.ndarray, splits: np.ndarray, tree: int, cells: np.ndarr
 def add_trees(
     codes: np.ndarray,
     splits: np.ndarray,
-    places_empty: np.ndarray,
+    is_unknown: np.ndarray,
     yes_shares: np.ndarray,
     steps: np.ndarray,
-    apart: int,
+    lines: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Add `steps`, trees by scores by cells, to `sums`, which keeps the trees `apart` or not."""
+    """Add `steps`, trees by scores by cells, to the rows of `sums[lines[tree, score]]`.
+
+    `is_unknown` is inputs by codes: whether no split can answer for that code.
+    """
     rows, depth = codes.shape[1], splits.shape[1]
     has_unknown = np.empty(len(codes), np.bool_)
     for index in range(len(codes)):
-        highest = np.uint8(0)
+        found = False
         for row in range(rows):
-            highest = max(highest, codes[index, row])
-        has_unknown[index] = highest == EMPTY and not places_empty[index]
+            found |= is_unknown[index, codes[index, row]]
+        has_unknown[index] = found
 
     cells, unknown = np.empty(rows, np.uint8), np.empty(rows, np.uint8)
     for tree in range(len(splits)):
         find_cells(codes, splits, tree, cells)
-        out = np.uint64(tree * apart)
         for score in range(steps.shape[1]):
+            line = np.uint64(lines[tree, score])
             for row in range(rows):
-                sums[out, score, row] += steps[tree, score, cells[row]]
+                sums[line, row] += steps[tree, score, cells[row]]
 
         # A bit for each split whose answer is unknown.
         in_doubt = False
@@ -60,7 +63,8 @@ def add_trees(
             index = splits[tree, level, 0]
             if index >= 0 and has_unknown[index]:
                 for row in range(rows):
-                    unknown[row] = unknown[row] * in_doubt | (codes[index, row] == EMPTY) << level
+                    bit = is_unknown[index, codes[index, row]] << level
+                    unknown[row] = unknown[row] * in_doubt | bit
                 in_doubt = True
 
         # Such a row gives back its cell's step, and takes a share of the step of each cell that it
@@ -76,5 +80,5 @@ def add_trees(
                         chance *= yes if guess >> level & 1 else 1 - yes
                 for score in range(steps.shape[1]):
                     change = steps[tree, score, cell & ~bits | guess] - steps[tree, score, cell]
-                    sums[out, score, row] += chance * change
+                    sums[lines[tree, score], row] += chance * change
                 guess = (guess - 1) & bits if guess else np.int64(-1)

@@ -1,0 +1,261 @@
+"""Known subjects: whatever was held out together is recognised at prediction.
+
+The other terms are judged on strangers, so they learn nothing about any one subject. These tables
+tally the subjects' own labels (see `tables.py`), under keys made from the cells that stay the same
+within a subject. A stranger's keys are in no tally, so it gets no evidence from them.
+
+Where a subject's numbers move a little, a key reads them on a coarse grid. Any one grid parts some
+of the subject's rows, so there are several keys, each with other columns and other cuts.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tallybayes.checks.repeats import Lines
+from tallybayes.data.hashing import mixed
+from tallybayes.data.schema import Column
+from tallybayes.learning.tuned import constants
+from tallybayes.learning.tuned.binning import MOST_BINS, CodedRows, find_bins, with_bins
+from tallybayes.learning.tuned.dates import CALENDAR_LENGTHS
+from tallybayes.learning.tuned.tables import CodedAxis, Tallies, terms_of
+from tallybayes.learning.tuned.weights import WeightFit, probabilities_of
+from tallybayes.model.model import Model
+from tallybayes.terms.base import Term
+from tallybayes.terms.tuned.bins import BinFinder, Feature
+from tallybayes.terms.tuned.correction_tables import (
+    KnownSubjects,
+    NumberAxis,
+    SignatureAxis,
+    SparseTables,
+)
+from tallybayes.text.signatures import signatures
+
+Key = list[CodedAxis]
+
+
+class _Option(NamedTuple):
+    """One way for a key to read a column."""
+
+    # Options with the same source exclude each other.
+    source: int
+    # Gives the axis, with the cells of these rows.
+    axis: Callable[[np.ndarray | slice], CodedAxis]
+
+
+def choose_keys(
+    coded: CodedRows, columns: list[Column], agreeing: list[Column], naive: bool
+) -> list[Key]:
+    """Keys that keep a subject's rows together, and that strangers hardly ever share.
+
+    `agreeing` are the columns that linked the rows. If `naive`, one key reads one column.
+    """
+    rows, random = coded.rows, np.random.default_rng(0)
+    is_first = np.append(True, rows.groups[1:] != rows.groups[:-1])
+    mates, subjects = (
+        own[:: len(own) // constants.KEY_ROWS + 1]
+        for own in (np.flatnonzero(~is_first), np.flatnonzero(is_first))
+    )
+    if not len(mates) or not (options := _options(coded, columns, agreeing, naive)):
+        return []
+    # A stranger would share a key with this much information in one case of e^5.
+    wanted = np.log(np.count_nonzero(is_first)) + constants.KEY_SURPRISE
+    # A mate is compared with the first row of its subject, since any row may be the one to return.
+    firsts = np.flatnonzero(is_first)[is_first.cumsum()[mates] - 1]
+    looked_at = np.concatenate([mates, firsts, subjects])
+
+    keys: list[Key] = []
+    sources, unmet = np.array([option.source for option in options(random)]), np.ones(len(mates))
+    while len(keys) < constants.MAX_KEYS:
+        drawn = options(random)
+        cells = np.array([option.axis(looked_at).cells for option in drawn], np.int32)
+        of_mates, of_firsts, of_subjects = np.split(cells, [len(mates), 2 * len(mates)], axis=1)
+        agree = of_mates == of_firsts
+        chosen, information = _choose_axes(agree, unmet, of_subjects, sources, wanted, naive)
+        if not chosen or (
+            information < wanted - constants.KEY_SURPRISE / 2 and (naive or _strangers_meet(coded))
+        ):
+            break
+        keys.append([drawn[index].axis(slice(None)) for index in chosen])
+        # The next key is chosen mostly for the pairs that this one parts.
+        together = agree[chosen].all(0)
+        unmet[together] /= 2
+        if naive or together.mean() > constants.KEY_SUFFICES:
+            return keys[-1:]
+    return keys
+
+
+def _options(
+    coded: CodedRows, columns: list[Column], agreeing: list[Column], naive: bool
+) -> Callable[[np.random.Generator], list[_Option]] | None:
+    """A function that lists the options, each time with other cuts. Monotone columns have none."""
+    inputs = [index for index in coded.usable if index not in coded.monotone_codes]
+    sizes = np.append([len(one.edges) for one in coded.features], np.diff(coded.finder.starts))
+    names = {column.name for column in agreeing}
+    inputs.sort(key=lambda index: (coded.columns[index] not in names, -sizes[index]))
+    inputs = inputs[: constants.KEY_COLUMNS]
+    whole = [CodedAxis.of_input(coded, index) for index in inputs if index >= len(coded.features)]
+    for column in columns:
+        if column.type in ("text", "counts") and not naive:
+            slots = signatures(coded.rows.sample, column.name)[:, coded.rows.order]
+            whole += [CodedAxis(SignatureAxis(column.name, i), own) for i, own in enumerate(slots)]
+
+    numbers = [
+        index
+        for index in inputs
+        if index < len(coded.features) and coded.features[index].quantity not in CALENDAR_LENGTHS
+    ]
+    values, threads = coded.numbers[numbers], coded.rows.threads
+    features = [coded.features[index] for index in numbers]
+    whole += [
+        _exactly(one, own)
+        for one, own in zip(features, values, strict=True)
+        if names == {one.column} and one.quantity == "number"
+    ]
+    if features:
+        features = with_bins(
+            features, values[:, coded.rows.some(constants.BIN_ROWS)], MOST_BINS, threads
+        )
+        for feature in features:
+            feature.special = []
+    bins = find_bins(features, values, threads)
+
+    def as_it_is(own: CodedAxis, rows: np.ndarray | slice) -> CodedAxis:
+        return own._replace(cells=own.cells[rows])
+
+    def on_grid(place: int, cuts: np.ndarray, rows: np.ndarray | slice) -> CodedAxis:
+        return CodedAxis.of_bins(features[place], bins[place, rows], cuts)
+
+    def options(random: np.random.Generator) -> list[_Option]:
+        listed = [_Option(-1 - place, partial(as_it_is, own)) for place, own in enumerate(whole)]
+        for place, feature in enumerate(features):
+            for step in constants.KEY_GRID_STEPS:
+                if step <= len(feature.edges):
+                    cuts = np.arange(random.integers(step), len(feature.edges), step)
+                    listed.append(_Option(place, partial(on_grid, place, cuts)))
+        return listed
+
+    return options if whole or features else None
+
+
+def _exactly(feature: Feature, numbers: np.ndarray) -> CodedAxis:
+    """A narrow cell around each value of a numeric id, so that any other falls between them."""
+    values = np.unique(numbers[~np.isnan(numbers)]).astype(float)
+    room = 0.5 if feature.whole else np.diff(values).min() / 4
+    edges = np.unique([values - room, values + room]).tolist()
+    exact = Feature(feature.column, "number", edges, feature.low, feature.high, feature.whole)
+    cells = BinFinder([exact], len(edges) + 1).find(numbers[None].astype(float))[0]
+    return CodedAxis(NumberAxis(0, edges), cells, exact)
+
+
+def _choose_axes(
+    agree: np.ndarray,
+    weights: np.ndarray,
+    cells: np.ndarray,
+    sources: np.ndarray,
+    wanted: float,
+    naive: bool,
+) -> tuple[list[int], float]:
+    """Greedily, the options that give the most information for the pairs of mates that they part.
+
+    `agree` is options by pairs of mates, and `cells` is options by one row of each subject.
+    Returns them, and their information in nats.
+    """
+    ordered = np.sort(cells, axis=1)
+    places = np.arange(cells.shape[1])
+    run_starts = np.maximum.accumulate(places * (np.diff(ordered, prepend=-1) != 0), axis=1)
+    # The chance that two subjects share a cell. It is zero for an id, which a stranger's is not.
+    alone = (places - run_starts).sum(1) / max(places.sum(), 1)
+    chosen: list[int] = []
+    chances, keys, information = alone, np.zeros(len(places), np.uint64), 0.0
+    is_open, weights = np.ones(len(cells), bool), weights.astype(np.float32)
+    while information < wanted and is_open.any() and not (naive and chosen):
+        gains = np.minimum(-np.log(chances + np.exp(-2 * wanted)), wanted - information + 1e-6)
+        kept = np.einsum("op,p->o", agree, weights) / weights.sum()
+        merits = np.where(is_open, gains / (0.01 - np.log(kept + 1e-9)), 0)
+        if kept[best := int(np.argmax(merits))] < constants.KEY_LEAST_KEPT or merits[best] <= 1e-3:
+            break
+        chosen.append(best)
+        information += gains[best]
+        is_open &= sources != sources[best]
+        weights = weights * agree[best]
+        # Columns may repeat each other, so each is judged among the subjects that still collide.
+        keys = mixed(keys, cells[best])
+        order = np.argsort(keys)
+        collide = np.flatnonzero(np.diff(keys[order]) == 0)
+        again = (cells[:, order[collide]] == cells[:, order[collide + 1]]).sum(1)
+        chances = (again + alone) / (len(collide) + 1)
+    return chosen, information
+
+
+def _strangers_meet(coded: CodedRows) -> bool:
+    """Whether linked rows with different labels are copies of strangers who are alike by chance.
+
+    Then both labels come about as often as any row does. One subject's odd label is much rarer.
+    """
+    lines = Lines.of(coded.rows.groups, coded.rows.labels)
+    largest = np.zeros(lines.patterns.max() + 1)
+    np.maximum.at(largest, lines.patterns, lines.sizes)
+    is_shared = lines.pattern_sums(lines.sizes) > lines.sizes
+    is_odd = is_shared & (lines.sizes < largest[lines.patterns])
+    usual = lines.class_sums(lines.sizes) / lines.class_sums(np.ones(len(lines.sizes)))
+    return (
+        is_shared.mean() > 1 - constants.KEY_SUFFICES and 2 * lines.sizes @ is_odd >= usual @ is_odd
+    )
+
+
+def remember_subjects(
+    keys: list[Key], coded: CodedRows, model: Model, places: np.ndarray, held_scores: np.ndarray
+) -> tuple[list[Term], np.ndarray]:
+    """The term to add to the model, if any, and the held-out scores of subjects who come back.
+
+    `held_scores` are those of strangers, for the rows at these `places` in the sample. How far the
+    tallies are believed is fitted on each such row twice: with only itself left out of them, and
+    with its whole subject left out.
+    """
+    rows = coded.rows
+    scores = np.empty((len(rows.labels), rows.classes))
+    model.score(rows.batch, scores)
+    # The tallies count rows, so the classes get the shares that they have of the rows.
+    to_rows = np.log(np.bincount(rows.labels, minlength=rows.classes) / model.class_counts)
+    ones, probabilities = (
+        np.ones(len(scores)),
+        np.ascontiguousarray(probabilities_of(scores + to_rows)),
+    )
+    position_of = np.empty(rows.sample.rows, np.int64)
+    position_of[rows.order] = np.arange(len(rows.order))
+    held, out_of_fold = position_of[places], probabilities.copy()
+    out_of_fold[held] = probabilities_of(held_scores + to_rows)
+
+    def views_of(key: Key) -> np.ndarray:
+        tallies = Tallies(key, rows.labels, ones, out_of_fold)
+        return np.concatenate([tallies.views(held, own) for own in (held, rows.groups[held])], 2)
+
+    views = np.ascontiguousarray(sum(map(views_of, keys)) / np.float32(len(keys)))
+    labels = np.tile(rows.labels[held], 2)
+    fit = WeightFit(
+        labels, np.ones(len(labels)), rows.classes, np.tile(held_scores + to_rows, (2, 1))
+    )
+    fit.add_stage(views, constants.LIGHT_RIDGE, constants.CHANCE_NATS)
+    if not fit.weights[0].any():
+        return [], held_scores
+
+    tables = []
+    for key in keys:
+        tallies = Tallies(key, rows.labels, ones, probabilities)
+        most_keys = constants.KEY_BUDGET // (len(keys) * rows.classes)
+        # By Good and Turing, a key that was seen once comes back with the chance 2 N2 / N1.
+        _, once, twice, *_ = np.bincount(np.bincount(tallies.ids), minlength=3)
+        if 2 * twice < constants.LEAST_RETURN * once:
+            most_keys = min(most_keys, len(tallies.keys) - once)
+        tables.append(tallies.table(fit.weights[0] / len(keys), rows.weights, most_keys))
+    tables = [table for table in tables if len(table.keys)]
+    # A subject that one column names is simply that column's evidence.
+    is_one_column = len(keys) == len(keys[0]) == 1 and not isinstance(
+        keys[0][0].axis, SignatureAxis
+    )
+    return terms_of(tables, coded, SparseTables if is_one_column else KnownSubjects), fit.scores[
+        : len(held)
+    ] - to_rows

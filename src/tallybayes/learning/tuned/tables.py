@@ -1,0 +1,271 @@
+"""Look-up tables over the training rows, and the terms that hold them.
+
+Most are tallies of what the rest of the model gets wrong. Among the rows with one key, class k was
+observed O_k times, where the model so far expects E_k, the sum of its probabilities. Then
+
+    evidence for k = log((O_k + a) / (E_k + a))
+
+That is the histograms' formula, with the model in place of the prior. So nothing is counted twice,
+and a key that training never met gives no evidence.
+"""
+
+import math
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from tallybayes.data.hashing import mixed
+from tallybayes.kernels.compiler import kernel
+from tallybayes.kernels.hash_table import factorize
+from tallybayes.learning.tuned import constants
+from tallybayes.learning.tuned.binning import CodedRows
+from tallybayes.learning.tuned.histogram_evidence import FoldHistograms
+from tallybayes.learning.tuned.weights import WeightFit, as_scores, probabilities_of
+from tallybayes.terms.base import Term
+from tallybayes.terms.tuned.bins import Feature
+from tallybayes.terms.tuned.correction_tables import (
+    KEY_LIMIT,
+    CategoryAxis,
+    CorrectionTables,
+    NumberAxis,
+    SparseTables,
+    TableAxis,
+    strides,
+)
+from tallybayes.terms.tuned.trees import EMPTY
+
+
+class CodedAxis(NamedTuple):
+    """An axis of a table, with each training row's cell on it."""
+
+    axis: TableAxis
+    cells: np.ndarray
+    # What a number's axis reads. The axis learns the feature's place when its term is made.
+    feature: Feature | None = None
+
+    @classmethod
+    def of_bins(
+        cls, feature: Feature, bins: np.ndarray, cuts: np.ndarray | None = None
+    ) -> "CodedAxis":
+        """A cell for each of a feature's bins, or only the edges at the places `cuts`."""
+        cuts = np.arange(len(feature.edges)) if cuts is None else cuts
+        cell_of_bin = np.append(np.searchsorted(cuts, np.arange(EMPTY)), len(cuts) + 1)
+        axis = NumberAxis(0, [feature.edges[cut] for cut in cuts])
+        return cls(axis, cell_of_bin.astype(np.uint8).take(bins), feature)
+
+    @classmethod
+    def of_input(cls, coded: CodedRows, index: int) -> "CodedAxis":
+        """A cell for each bin or value of an input."""
+        if (place := index - len(coded.features)) < 0:
+            return cls.of_bins(coded.features[index], coded.bins[index])
+        start, stop = coded.finder.starts[place : place + 2].tolist()
+        axis = CategoryAxis(coded.columns[index], list(range(stop - start)))
+        return cls(axis, coded.slots[place] - start)
+
+    @property
+    def column(self) -> str:
+        return self.feature.column if self.feature else getattr(self.axis, "column", "")
+
+    @property
+    def unseen(self) -> list[int]:
+        """The cells in which a stranger falls, which must give no evidence."""
+        if isinstance(self.axis, CategoryAxis):
+            return [self.axis.size - 2]
+        return [0, self.axis.size - 2] if self.feature and self.feature.unseen else []
+
+
+class Table(NamedTuple):
+    """The listed keys in rising order, and keys by classes of the other two."""
+
+    axes: list[CodedAxis]
+    keys: np.ndarray
+    evidence: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def plain(
+        cls, axis: CodedAxis, evidence: np.ndarray, labels: np.ndarray, weights: np.ndarray
+    ) -> "Table":
+        """One axis, with evidence for each of its cells."""
+        cells = axis.cells * np.int64(evidence.shape[1]) + labels
+        counts = np.bincount(cells, weights, evidence.size).reshape(evidence.shape)
+        return cls([axis], np.arange(len(evidence)), evidence, counts)
+
+
+def factors_of(axes: list[CodedAxis]) -> list[int]:
+    """Every combination of cells gets a key of its own if there is room, and else a hash."""
+    sizes = [own.axis.size for own in axes]
+    if math.prod(sizes) <= KEY_LIMIT:
+        return strides(sizes)
+    return (mixed(np.arange(len(sizes))) % (KEY_LIMIT // sum(sizes) - 1) + 1).tolist()
+
+
+class Tallies:
+    """The observed and the expected class counts under each key of some axes."""
+
+    def __init__(
+        self,
+        axes: list[CodedAxis],
+        labels: np.ndarray,
+        weights: np.ndarray,
+        probabilities: np.ndarray,
+    ) -> None:
+        keys = np.zeros(len(labels), np.int64)
+        for own, factor in zip(axes, factors_of(axes), strict=True):
+            keys += own.cells * np.int64(factor)
+            for cell in own.unseen:
+                weights = weights * (own.cells != cell)
+        self.axes, self._rows = axes, (labels, weights.astype(np.float32), probabilities)
+        self.ids, firsts = factorize(keys)
+        self.keys = keys[firsts]
+        self.sums = self._sums(self.ids, len(firsts), slice(None))
+
+    def _sums(self, ids: np.ndarray, size: int, rows: slice | np.ndarray) -> np.ndarray:
+        """Keys by (observed, expected) by classes."""
+        labels, weights, probabilities = (own[rows] for own in self._rows)
+        sums = np.zeros((size, 2, probabilities.shape[1]), np.float32)
+        _tally(ids, labels, weights, np.ascontiguousarray(probabilities), sums)
+        return sums
+
+    def views(self, rows: slice | np.ndarray, sets: np.ndarray) -> np.ndarray:
+        """Pseudo-counts by scores by these rows, each with the rows of its own set left out."""
+        ids = self.ids[rows]
+        within, firsts = factorize(mixed(sets, ids))
+        others = np.maximum(self.sums[ids[firsts]] - self._sums(within, len(firsts), rows), 0)
+        return as_scores(_log_ratios(others), axis=2).take(within, 1).swapaxes(1, 2)
+
+    def table(self, view_weights: np.ndarray, counted: np.ndarray, most_keys: int) -> Table:
+        """With the keys that have the most rows. `counted` is what each row adds to the counts."""
+        sizes = self.sums[:, 0].sum(1)
+        kept = np.lexsort((self.keys, -sizes))[: min(most_keys, np.count_nonzero(sizes))]
+        kept = kept[np.argsort(self.keys[kept])]
+        evidence = np.einsum("v,vnk->nk", view_weights, _log_ratios(self.sums[kept]))
+        labels, classes = self._rows[0], self.sums.shape[2]
+        counts = np.bincount(self.ids * np.int64(classes) + labels, counted, sizes.size * classes)
+        return Table(self.axes, self.keys[kept], evidence, counts.reshape(-1, classes)[kept])
+
+
+def _log_ratios(sums: np.ndarray) -> np.ndarray:
+    """Pseudo-counts by keys by classes."""
+    added = np.array(constants.TALLY_PSEUDO_COUNTS, np.float32)[:, None, None]
+    return np.log((sums[:, 0] + added) / (sums[:, 1] + added))
+
+
+@kernel
+def _tally(
+    ids: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    probabilities: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    for row in range(len(ids)):
+        sums[ids[row], 0, labels[row]] += weights[row]
+        for k in range(probabilities.shape[1]):
+            sums[ids[row], 1, k] += weights[row] * probabilities[row, k]
+
+
+def tally_errors(
+    coded: CodedRows,
+    histograms: FoldHistograms,
+    scores: np.ndarray,
+    counted: np.ndarray,
+    naive: bool,
+) -> tuple[list[Table], np.ndarray]:
+    """Tables for passing dates and for pairs of many-valued columns, and the scores with them.
+
+    Trees find those too slowly or not at all, since they can tell only a few values apart.
+    """
+    rows = coded.rows
+    keys = [[axis] for index in coded.passing for axis in _days_and_periods(coded, index)]
+    keys += [] if naive else _pairs(coded, histograms)
+    keys = keys[: constants.MAX_VIEW_ENTRIES // scores.size]
+    if not keys or rows.classes == 1:
+        return [], scores
+    probabilities = np.ascontiguousarray(probabilities_of(scores))
+    fold_of_row = np.repeat(
+        np.arange(len(rows.folds)), [own.stop - own.start for own in rows.folds]
+    )
+    tallies = [Tallies(axes, rows.labels, rows.observations, probabilities) for axes in keys]
+    views = np.concatenate([own.views(slice(None), fold_of_row) for own in tallies])
+    fit = WeightFit(rows.labels, rows.observations, rows.classes, offset=scores)
+    fit.add_stage(views, constants.VIEW_RIDGE, constants.CHANCE_NATS + len(views) / 4)
+    weights = fit.weights[0].reshape(len(keys), -1)
+    used = np.flatnonzero(weights.any(1))
+    most_keys = constants.KEY_BUDGET // (max(len(used), 1) * rows.classes)
+    return [tallies[index].table(weights[index], counted, most_keys) for index in used], fit.scores
+
+
+def _days_and_periods(coded: CodedRows, index: int) -> list[CodedAxis]:
+    """A passing date in its own bins, and in ever longer periods."""
+    feature, last = coded.features[index], len(coded.features[index].edges) - 1
+    steps = [step for step in constants.PERIOD_BINS if step == 1 or step < last / 2]
+    cuts = (np.append(np.arange(0, last, step), last) for step in steps)
+    return [CodedAxis.of_bins(feature, coded.bins[index], own) for own in cuts]
+
+
+def _pairs(coded: CodedRows, histograms: FoldHistograms) -> list[list[CodedAxis]]:
+    """Pairs of the strongest categories and passing dates, where one has many values."""
+    sizes = np.append([len(one.edges) for one in coded.features], np.diff(coded.finder.starts))
+    inputs = [
+        index
+        for index in histograms.usable[np.argsort(-histograms.significance[0, histograms.usable])]
+        if (index >= len(coded.features) or index in coded.passing)
+        and sizes[index] > constants.FEW_VALUES
+        and index not in coded.monotone_codes
+    ][: constants.PAIRED_COLUMNS]
+    pairs = [
+        pair for pair in combinations(inputs, 2) if sizes[list(pair)].max() > constants.MANY_VALUES
+    ]
+    axes = {index: CodedAxis.of_input(coded, index) for pair in pairs for index in pair}
+    return [[axes[index] for index in pair] for pair in pairs]
+
+
+def terms_of(
+    tables: list[Table], coded: CodedRows, sparse: type[SparseTables] = SparseTables
+) -> list[Term]:
+    """A term for the tables of one column each, and a `sparse` one for the others."""
+    plain = [table for table in tables if sparse is SparseTables and len(table.axes) == 1]
+    others = [table for table in tables if sparse is not SparseTables or len(table.axes) > 1]
+    terms: list[Term] = []
+    if plain:
+        terms.append(CorrectionTables(*_fields(_with_every_cell(plain), coded)))
+    if others:
+        factors = [factors_of(table.axes) for table in others]
+        keys = [table.keys.astype(float) for table in others]
+        terms.append(sparse(*_fields(others, coded), factors, keys))
+    return terms
+
+
+def _with_every_cell(tables: list[Table]) -> list[Table]:
+    """The same evidence with every cell listed, and one table for each distinct axis."""
+    joined: dict[object, Table] = {}
+    for (own,), keys, evidence, counts in tables:
+        blank = np.zeros((2, own.axis.size, evidence.shape[1]))
+        key = id(own.feature), repr(own.axis)
+        table = joined.setdefault(key, Table([own], np.arange(own.axis.size), *blank))
+        table.evidence[keys] += evidence
+        table.counts[keys] = counts
+    return list(joined.values())
+
+
+def _fields(tables: list[Table], coded: CodedRows) -> tuple:
+    """The fields that all terms of tables start with."""
+    axes = [own for table in tables for own in table.axes]
+    features = {id(own.feature): own.feature for own in axes if own.feature}
+    places = {key: place for place, key in enumerate(features)}
+    known = coded.categories.categories() if coded.categories else {}
+
+    def placed(own: CodedAxis) -> TableAxis:
+        return replace(own.axis, feature=places[id(own.feature)]) if own.feature else own.axis
+
+    return (
+        list(dict.fromkeys(own.column for own in axes)),
+        list(features.values()),
+        {own.column: known[own.column] for own in axes if isinstance(own.axis, CategoryAxis)},
+        np.concatenate([table.evidence for table in tables], dtype=float),
+        np.concatenate([table.counts for table in tables]),
+        [list(map(placed, table.axes)) for table in tables],
+    )
