@@ -293,3 +293,14 @@ def test_an_id_of_letters_that_was_counted(hand_in):
     table = rows, rows, BUYS[2]
     result = hand_in(table, student(*table, ["id-column"]), flags=["--json", "--ignore", "id"])
     assert result["causes"] == ["id-column"]
+
+
+def test_certainty_is_not_taken_for_coarse_rounding(hand_in):
+    scores = [{k: float(v == max(row.values())) for k, v in row.items()} for row in student(*BUYS)]
+    assert not hand_in(BUYS, scores)["matches"]
+
+
+def test_columns_named_by_position_are_refused(cli):
+    save("train.csv", WINE[0])
+    save("answers.csv", [row | {"p_0": 0.2, "p_1": 0.3, "p_2": 0.5} for row in WINE[1]])
+    assert 'no label "0"' in cli("diagnose", "train.csv", "answers.csv", status=2).err

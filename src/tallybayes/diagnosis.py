@@ -124,6 +124,7 @@ class Answers:
 
         readings = [fits(scores), fits_shares(1), fits_shares(100)]
         if not exact and self._is_given.all():
+            # The least multiple that reaches every lower bound. A row of zeros sets no scale.
             least_shift = np.fmax.reduce(low - scores, 1, keepdims=True)
             readings.append(fits(scores + np.where(is_zero[:, None], 0, least_shift)))
         return max(readings, key=np.sum)
@@ -147,8 +148,9 @@ class Predictions:
 def _rounding_errors(numbers: np.ndarray) -> np.ndarray:
     """Half of each number's last digit, whether all were rounded to decimals or to figures."""
     written = [Decimal(f"{x:.15g}").normalize() for x in numbers[np.isfinite(numbers)] if x]
-    if not written:
-        return np.zeros_like(numbers)
+    if set(written) <= {1}:
+        # Zeros and ones show no digits. Shares have at least two decimals; zeros alone say nothing.
+        return np.full_like(numbers, 0.005 if written else 0)
     figures = max(len(x.as_tuple().digits) for x in written)
     last_decimal = min(0, *(int(x.as_tuple().exponent) for x in written))
     last_figure = np.floor(np.log10(np.abs(np.where(np.isinf(numbers), 0, numbers)))) + 1 - figures
@@ -228,9 +230,13 @@ class Examiner:
 
     def _read_answers(self) -> Iterator[tuple[list[str], Answers | Predictions]]:
         files, classes, schema = self._answers, self._model.classes, self._model.schema
+        place = files.sources[0].label
         free = [name for name in files.names if name not in schema.used]
         wanted = [f"p_{label}" for label in classes]
         pairs = match_names(wanted, free)
+        if len(pairs) < len(wanted):
+            # Refuses p_0, p_1 and p_2 for the labels 1, 2 and 3.
+            find_classes(classes, [name[2:] for name in free if name.startswith("p_")], place)
         if columns := [pairs[name] for name in wanted if name in pairs]:
             frame = files.typed(dict.fromkeys(columns, "number"), only=[]).collect()
             numbers = np.column_stack([frame[name].cast(pl.Float64) for name in columns])
@@ -238,9 +244,12 @@ class Examiner:
         # Beside any other answer, a column with the target's name holds the true labels.
         names = _PREDICTION_COLUMNS if pairs else (*_PREDICTION_COLUMNS, schema.target.name)
         if name := next(filter(None, map(match_names(names, free).get, names)), None):
-            self.notes.append(Message("answers", "Took {name:q} for your predictions.", name=name))
+            if name not in _PREDICTION_COLUMNS:
+                self.notes.append(
+                    Message("taken", "Took {name:q} for your predictions.", name=name)
+                )
             labels = files.typed({name: "category"}, only=[]).collect()[name].cast(pl.String)
-            places = find_classes(classes, labels.fill_null("").to_list(), files.sources[0].label)
+            places = find_classes(classes, labels.fill_null("").to_list(), place)
             yield [name], Predictions(np.array(places), classes)
         elif not pairs:
             raise TallyError(
@@ -248,17 +257,16 @@ class Examiner:
                 "this file holds no answers.\n"
                 'Put your numbers in the columns {wanted:list}, or your labels in "prediction".',
                 wanted=wanted,
-            ).at(files.sources[0].label)
+            ).at(place)
 
     def _search(self, answers: Answers | Predictions) -> tuple[np.ndarray, list[list[Message]]]:
         """The rows that differ, and the smallest sets of slips that reproduce every row."""
-        scores_of = cache(self._scores)
+        # Only the screened rows' scores are small enough to keep.
+        screened_scores = cache(self._scores)
 
         def agree(program: Program, exact: bool, rows: tuple[int, ...] = ()) -> np.ndarray:
-            # Only the screened rows' scores are small enough to keep.
-            scores, prior = (scores_of if rows else self._scores)(
-                program._replace(order=None), rows
-            )
+            scores_of = screened_scores if rows else self._scores
+            scores, prior = scores_of(program._replace(order=None), rows)
             order = list(program.order or range(len(prior)))
             return answers.agree(scores[:, order], prior[order], list(rows) or slice(None), exact)
 
@@ -267,6 +275,7 @@ class Examiner:
             return wrong_rows, []
         slips, screened = list(self._slips()), tuple(wrong_rows[:_SCREENED_ROWS].tolist())
         # Programs differ on unseen values as a matter of course, so both ways go with any slips.
+        # It is named only if it would matter once the others were mended.
         other = "count" if self._stated.unseen == "skip" else "skip"
         unseen = Slip("unseen-values", other, unseen=other)
         matters = (self._scores(Program())[0] != self._scores(Program(unseen=other))[0]).any()
@@ -280,7 +289,7 @@ class Examiner:
                 if agree(program, exact, screened).all() and agree(program, exact).all():
                     messages = [slip.message for slip in [*chosen, *(extra if matters else [])]]
                     found.setdefault(tuple(message.kind for message in messages), messages)
-            if () in found:
+            if () in found:  # with no slip at all: a multiple of the right answers
                 return wrong_rows[:0], []
             if found:
                 return wrong_rows, list(found.values())
