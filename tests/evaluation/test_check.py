@@ -10,9 +10,10 @@ import pytest
 from scipy import sparse, stats
 from sklearn import metrics
 
-from tallybayes import NaiveBayes, TallyWarning, TunedNaiveBayes, evaluate, load
+from tallybayes import NaiveBayes, TallyError, TallyWarning, TunedNaiveBayes, evaluate, load
 from tallybayes.data import lazy
 from tallybayes.evaluation.drift import DriftTest, stability
+from tallybayes.io import chunks
 from tallybayes.model.histograms import Histogram
 from tallybayes.terms.forms import Bins
 
@@ -80,13 +81,31 @@ def test_fresh_texts_raise_no_alarm(learner):
     assert learner().fit(*texts(0)).check(texts(1)[0]).verdict.kind == "no-drift"
 
 
-def test_snapshots_of_fresh_customers_raise_no_alarm():
-    def snapshots(seed):
-        X, y = loans(200, seed)
-        noise = np.random.default_rng(seed).normal(size=2400)
-        return X.loc[X.index.repeat(12)].assign(noise=noise), y.repeat(12)
+def snapshots(customers, seed):
+    X, y = loans(customers, seed)
+    noise = np.random.default_rng(seed).normal(size=12 * customers)
+    return X.loc[X.index.repeat(12)].assign(noise=noise), y.repeat(12)
 
-    assert NaiveBayes().fit(*snapshots(0)).check(snapshots(1)[0]).drifted == []
+
+@LEARNERS
+def test_snapshots_of_fresh_customers_raise_no_alarm_and_hide_no_fault(learner):
+    model = learner().fit(*snapshots(200, 0))
+    X, _ = snapshots(200, 1)
+    assert model.check(X).drifted == []
+    assert model.check(X.assign(income=X["income"] * 100)).failed == ["drift"]
+    for seed in range(2, 8):
+        check = model.check(*snapshots(10, seed))
+        assert check.drifted == check.failed == []
+
+
+def test_a_few_customers_are_no_drift_for_a_model_of_independent_rows(model):
+    assert not any(model.check(snapshots(10, seed)[0]).drifted for seed in range(2, 8))
+
+
+def test_a_rounded_column_does_not_hide_the_drift_of_another(model):
+    X, _ = loans(1500, seed=1)
+    check = model.check(X.assign(noise=X["noise"].round(1), income=X["income"] * 1.25))
+    assert "income" in check.drifted
 
 
 @pytest.mark.parametrize(
@@ -257,3 +276,153 @@ def test_evaluation_never_decides_a_label_that_only_the_test_rows_have():
         result = evaluate(X, y, NaiveBayes(), test=(new, mistyped), costs=losses)
     right = NaiveBayes().fit(X, y).predict(new, costs=losses) == mistyped
     assert result.accuracy == pytest.approx(right.mean())
+
+
+def test_the_psi_is_the_sum_over_the_cells_that_are_reported(model):
+    X, _ = loans(400, seed=1)
+    drift = model.check(X.assign(income=X["income"] * 0.8)).as_dict()["columns"]["income"]
+    p, q = np.array(drift["training_shares"]), np.array(drift["shares"])
+    p, q = p[(p > 0) & (q > 0)], q[(p > 0) & (q > 0)]
+    assert len(p) > 10
+    assert drift["psi"] == pytest.approx(((p - q) * np.log(p / q)).sum(), rel=0.03)
+
+
+def test_fresh_labelled_rows_fail_nothing(model):
+    for seed, rows in enumerate([20, 100, 500, 5000], 1):
+        assert model.check(*loans(rows, seed)).failed == []
+
+
+def test_shuffled_labels_fail_the_ranking(model):
+    X, y = loans(1000, seed=1)
+    check = model.check(X, np.random.default_rng(0).permutation(y))
+    assert "ranking" in check.failed
+    assert "label share" not in check.failed
+    assert "Nothing drifted" not in repr(check)
+    assert f"{check.evaluation.auc:.3f}" in repr(check).splitlines()[1]
+
+
+def test_a_doubled_bad_rate_is_the_first_thing_said(model):
+    X, y = loans(1000, seed=1)
+    y = y.mask(np.random.default_rng(0).random(1000) < 0.45, "bad")
+    check = model.check(X, y)
+    assert "label share" in check.failed
+    assert check.verdict.fields["verdict"].fields["now"] == pytest.approx((y == "bad").mean())
+
+
+def test_a_bad_join_fails_against_the_auc_of_training():
+    model, (X, y) = TunedNaiveBayes().fit(*loans(5000)), loans(3000, seed=1)
+    assert model.model_.held_out.auc == pytest.approx(model.check(X, y).evaluation.auc, abs=0.03)
+    is_wrong = np.arange(3000) % 2 == 0
+    check = model.check(X.assign(income=X["income"].mask(is_wrong, X["income"].shift(1))), y)
+    assert check.drifted == []
+    assert {"ranking", "calibration"} >= set(check.failed) >= {"ranking"}
+
+
+@LEARNERS
+def test_values_beyond_the_range_have_their_own_cells(learner):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"flag": rng.integers(2, size=900), "fee": 0.0})
+    model = learner().fit(X[:600], rng.random(600) < 0.2 + 0.4 * X["flag"][:600])
+    check = model.check(X[600:].assign(flag=X["flag"] * 100, fee=-5.0))
+    assert (set(check.drifted), check.failed) == ({"flag", "fee"}, ["drift"])
+    assert "below 0" in check.columns["fee"].cells
+
+
+def test_only_drift_that_moves_the_answers_fails(model):
+    X, _ = loans(2000, seed=1)
+    harmless = model.check(X.assign(noise=X["noise"] + 2))
+    assert (harmless.drifted, harmless.failed) == (["noise"], [])
+    both = model.check(X.assign(noise=X["noise"] + 2, income=X["income"] * 1.5))
+    assert (both.drifted, both.failed) == (["income", "noise"], ["drift"])
+    assert both.columns["income"].psi < both.columns["noise"].psi
+    assert model.check(X.assign(income=np.nan)).failed == ["drift"]
+
+
+def test_the_months_of_a_seasonal_table_drift_and_do_not_fail():
+    def weather(days, seed):
+        rng, season = np.random.default_rng(seed), np.cos(2 * np.pi * days / 365)
+        wet, heat = rng.normal(-0.2 * season), rng.normal(season, 0.6)
+        X = {f"x{k}": rng.normal(heat * (k % 3) + wet * (k % 2)) for k in range(8)}
+        return pd.DataFrame(X), rng.logistic(size=len(days)) < 1.5 * wet - 1.5
+
+    model = TunedNaiveBayes().fit(*weather(np.arange(365).repeat(15), 0))
+    for month in (0, 6):
+        check = model.check(*weather(np.arange(30 * month, 30 * month + 30).repeat(40), month + 1))
+        assert len(check.drifted) >= 4
+        assert check.failed == []
+
+
+def test_strict_exits_with_one_only_if_something_failed(cli):
+    (X, y), (new, truth) = loans(1000), loans(500, seed=1)
+    NaiveBayes().fit(X, y).save("model.json")
+    new.join(truth).to_csv("good.csv", index=False)
+    new.assign(**{"class": truth[::-1].to_numpy()}).to_csv("bad.csv", index=False)
+    cli("check", "model.json", "good.csv", "--strict")
+    cli("check", "model.json", "bad.csv")
+    outcome = cli("check", "model.json", "bad.csv", "--strict", "--json", status=1)
+    assert json.loads(outcome.out)["failed"] == ["ranking"]
+
+
+def test_paired_differences_and_swaps_equal_plain_ones(model):
+    (X, y), rival = loans(1500, seed=1), NaiveBayes().fit(*(part[:60] for part in loans(3000)))
+    against = model.check(X, y, against=rival).as_dict()["against"]
+    is_bad = (y == "bad").to_numpy()
+    ours, theirs = model.predict_proba(X)[:, 0], rival.predict_proba(X)[:, 0]
+    losses = [-np.log(np.where(is_bad, risks, 1 - risks)) for risks in (ours, theirs)]
+    hits = [1.0 * ((risks >= 0.5) == is_bad) for risks in (ours, theirs)]
+    for name, pair in (("log_loss", losses), ("accuracy", hits)):
+        interval = stats.ttest_rel(*pair).confidence_interval()
+        assert (against[name]["low"], against[name]["high"]) == pytest.approx(interval, abs=1e-4)
+
+    def gain(rows):
+        return np.subtract(*(metrics.roc_auc_score(is_bad[rows], p[rows]) for p in (ours, theirs)))
+
+    draws = [gain(rows) for rows in np.random.default_rng(0).integers(1500, size=(100, 1500))]
+    assert against["auc"]["difference"] == pytest.approx(gain(slice(None)))
+    assert against["auc"]["high"] - against["auc"]["low"] == pytest.approx(
+        3.92 * np.std(draws), 0.2
+    )
+    decided = pd.DataFrame({"label": y, "theirs": rival.predict(X), "ours": model.predict(X)})
+    swaps = {(s["label"], s["theirs"], s["ours"]): s["rows"] for s in against["swaps"]}
+    assert swaps == decided.query("ours != theirs").value_counts().to_dict()
+
+
+def test_a_rival_may_be_a_file_a_column_of_either_label_or_an_array(cli, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 20_000)
+    (X, y), (new, truth) = loans(1000), loans(800, seed=1)
+    model, rival = NaiveBayes().fit(X[["income"]], y), NaiveBayes().fit(X[["job", "born"]], y)
+    model.save("model.json"), rival.save("rival.json")
+    scores = rival.predict_proba(new)
+    table = new.assign(risk=scores[:, 0], safety=scores[:, 1], p_bad=scores[:, 0]).join(truth)
+    table.assign(p_good=scores[:, 1]).to_csv("new.csv", index=False)
+    expected = model.check(new, truth, against=rival).against.differences["log_loss"]
+    for against in ("rival.json", "risk", "safety", "p_good", "p_"):
+        printed = cli("check", "model.json", "new.csv", "--against", against, "--json").out
+        assert json.loads(printed)["against"]["log_loss"] == pytest.approx(expected._asdict())
+    for against in (scores, scores[:, 1], "risk"):
+        check = model.check(table, "class", against=against)
+        assert check.against.differences["log_loss"] == pytest.approx(expected)
+    for against, fault in (("income", "no probability"), ("riks", "risk"), ("no.json", "no.json")):
+        assert fault in cli("check", "model.json", "new.csv", "--against", against, status=2).err
+    with pytest.warns(TallyWarning, match="Left out of the comparison 100 rows"):
+        check = model.check(table.assign(risk=table["risk"][100:]), "class", against="risk")
+    assert check.against.rows == 700
+    with pytest.raises(TallyError, match="800 rows"):
+        model.check(new, truth, against=scores[:5])
+
+
+def test_each_segment_has_the_figures_of_its_own_rows(model, cli, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 20_000)
+    X, y = loans(1200, seed=1)
+    table = X.assign(region=["north", "south", None] * 400).join(y)
+    model.save("model.json"), table.to_csv("new.csv", index=False)
+    flags = "--by", "region", "--threshold", "bad=0.3", "--json"
+    by = json.loads(cli("check", "model.json", "new.csv", *flags).out)["by"]
+    assert set(by) == {"north", "south", ""}
+    for region, rows in table.groupby(table["region"].fillna("")):
+        risks, is_bad = model.predict_proba(rows)[:, 0], rows["class"] == "bad"
+        assert by[region]["rows"] == 400
+        assert by[region]["auc"] == pytest.approx(metrics.roc_auc_score(is_bad, risks))
+        assert by[region]["decisions"]["bad"] == pytest.approx((risks >= 0.3).mean())
+    unlabelled = model.check(X, by=table["region"], threshold={"bad": 0.3}).by["north"]
+    assert (unlabelled.decisions, unlabelled.figures) == (by["north"]["decisions"], None)

@@ -222,3 +222,61 @@ def test_the_tutorials_claim_for_the_tuned_model_on_wine():
     result = evaluate(wine, "class", train_fraction=0.3, repeats=100)
     assert result.accuracy == pytest.approx(0.98, abs=0.007)
     assert result.log_loss < 0.209 / 2
+
+
+def test_intervals_equal_wilsons_the_t_interval_and_a_bootstrap():
+    (X, y), (new, truth) = defaults(1000), defaults(1500, seed=1)
+    result = evaluate(X, y, NaiveBayes(), test=(new, truth))
+    risks, is_bad = NaiveBayes().fit(X, y).predict_proba(new)[:, 0], truth == "bad"
+    wilson = stats.binomtest(round(result.accuracy * 1500), 1500).proportion_ci(method="wilson")
+    assert result.interval("accuracy") == pytest.approx(wilson)
+    losses = -np.log(np.where(is_bad, risks, 1 - risks))
+    t_interval = stats.ttest_1samp(losses, 0).confidence_interval()
+    assert result.interval("log_loss") == pytest.approx(t_interval, abs=1e-4)
+    draws = np.random.default_rng(0).integers(1500, size=(200, 1500))
+    aucs = [metrics.roc_auc_score(is_bad[rows], risks[rows]) for rows in draws]
+    assert result.interval("auc") == pytest.approx(np.quantile(aucs, [0.025, 0.975]), abs=0.008)
+
+
+def test_gains_show_for_a_rare_class_or_a_cut_off_and_stay_in_the_json():
+    even = evaluate(*defaults(400, bias=0), NaiveBayes())
+    assert "KS" not in repr(even)
+    assert {"ks", "gains"} <= set(even.as_dict())
+    assert "KS" in repr(evaluate(*defaults(400), NaiveBayes()))
+    assert "KS" in repr(evaluate(*defaults(400, bias=0), NaiveBayes(), threshold={"bad": 0.3}))
+
+
+def test_a_cut_off_that_costs_accuracy_is_explained():
+    X, y = defaults(1000)
+    result = evaluate(X, y, NaiveBayes(), threshold={"bad": 0.1})
+    assert result.accuracy < result.baseline_accuracy
+    assert result.cut_off_remarks[-1].fields == {
+        "label": "bad",
+        "recall": result.per_class["bad"]["recall"],
+    }
+    assert evaluate(X, y, NaiveBayes()).cut_off_remarks == []
+
+
+def test_a_decision_that_is_no_label_has_its_cost(customers):
+    (X, y), (new, truth) = customers(), customers(seed=1)
+    costs = {label: {"review": 0.1} for label in y.unique()}
+    result = evaluate(X, y, NaiveBayes(), test=(new, truth), costs=costs)
+    decided = NaiveBayes().fit(X, y).predict(new, costs=costs)
+    reviewed = decided == "review"
+    assert 0 < reviewed.mean() < 1
+    assert result.cost == pytest.approx(np.where(reviewed, 0.1, decided != truth).mean())
+    assert sum(result.as_dict()["other_decisions"]["review"]) == reviewed.sum()
+
+
+def test_mistakes_come_in_the_order_of_their_probability(customers):
+    (X, y), (new, truth) = customers(), customers(seed=1)
+    model = NaiveBayes().fit(X[["spend", "visits"]], y)
+    surest = np.sort(model.predict_proba(new).max(1)[model.predict(new) != truth])[::-1]
+    mistakes = model.check(new, truth).doubtful_labels
+    assert [mistake.probability for mistake in mistakes] == pytest.approx(surest[:10])
+
+
+def test_one_split_keeps_the_model_that_was_tested():
+    X, y = defaults(100)
+    assert evaluate(X, y, NaiveBayes(), train_fraction=0.3).model.rows == 30
+    assert evaluate(X, y, NaiveBayes()).model is None

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from tallybayes import NaiveBayes, TunedNaiveBayes, evaluate
 from tallybayes.data import lazy
@@ -55,3 +56,49 @@ def test_a_query_of_no_fixed_order_keeps_its_folds(monkeypatch):
     table = subjects(4000, 0).drop(columns=["x0", "x1"])
     query = pl.from_pandas(table).lazy().unique()
     assert evaluate(query, "label", NaiveBayes()).accuracy == pytest.approx(0.5, abs=0.03)
+
+
+def postcodes(rows):
+    codes = np.random.default_rng(0).integers(200, size=rows)
+    zones = np.random.default_rng(1).integers(3, size=200)
+    return pd.DataFrame(
+        {"code": [f"p{code}" for code in codes], "area": codes, "label": zones[codes]}
+    )
+
+
+@pytest.mark.parametrize("how", [{}, {"train_fraction": 0.5}], ids=str)
+@pytest.mark.parametrize("streamed", [False, True], ids=["held", "streamed"])
+def test_named_groups_give_the_figures_of_strangers_and_of_those_who_return(
+    streamed, how, monkeypatch
+):
+    if streamed:
+        monkeypatch.setattr(dataset, "HELD_BYTES", 0)
+    table = pl.from_pandas(postcodes(4000))
+    result = evaluate(
+        table.lazy() if streamed else table, "label", NaiveBayes(), group="area", **how
+    )
+    assert result.accuracy < 0.5
+    assert result.as_dict()["returning"]["accuracy"] > 0.99
+    assert "new subjects" in repr(result)
+
+
+def test_only_subjects_that_training_met_count_as_returning():
+    table = postcodes(300)
+    result = evaluate(table, "label", NaiveBayes(alpha=0.01), group="area")
+    assert result.returning.accuracy == 1
+    assert result.returning.test_rows <= table["area"].duplicated(keep=False).sum()
+
+
+def test_related_none_splits_as_scikit_learn_does():
+    table = SPOILERS["snapshots"](subjects(500, 0))
+    X, y = table.drop(columns="label"), table["label"]
+    theirs = cross_val_score(NaiveBayes(), X, y, cv=StratifiedKFold(shuffle=True, random_state=0))
+    plain, careful = (evaluate(X, y, NaiveBayes(), related=how) for how in ("none", "auto"))
+    assert plain.accuracies == pytest.approx(theirs)
+    assert plain.returning is None
+    assert careful.returning.accuracy == pytest.approx(plain.accuracy, abs=0.03)
+    assert careful.accuracy < plain.accuracy - 0.05
+
+
+def test_independent_rows_have_one_figure():
+    assert "returning" not in evaluate(subjects(500, 0), "label", NaiveBayes()).as_dict()

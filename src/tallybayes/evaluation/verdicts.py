@@ -87,7 +87,9 @@ def _drift_failure(
             "drifted",
             "{names:list} drifted, which moves the predictions and changes {share:.1%} of the "
             "answers.",
-            names=[name for name in sizes if sizes[name] >= _NAMED_SHARE * largest or name in broken],
+            names=[
+                name for name in sizes if sizes[name] >= _NAMED_SHARE * largest or name in broken
+            ],
             share=together.changed,
         )
     if broken:
@@ -102,14 +104,18 @@ def _drift_failure(
     if not (means_drifted or (scores_moved and "text" in types.values())):
         return None
     if drifted:
-        return Message("drifted", "The predictions drifted, and so did {names:list}.", names=[*types])
+        return Message(
+            "drifted", "The predictions drifted, and so did {names:list}.", names=[*types]
+        )
     return Message("predictions-drifted", "The predictions drifted, although no single column did.")
 
 
 def _is_broken(model: Model, drift: Drift) -> bool:
     if drift.far_share >= _FAR_SHARE:
         return column_importances(model)[drift.name] >= _LEAST_IMPORTANCE
-    return bool(drift.novel_share >= _NOVEL_SHARE and drift.effect and drift.effect.size >= _NOVEL_SIZE)
+    return bool(
+        drift.novel_share >= _NOVEL_SHARE and drift.effect and drift.effect.size >= _NOVEL_SIZE
+    )
 
 
 def label_verdicts(model: Model, figures: Figures) -> list[Verdict]:
