@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from msgspec import structs
 
-from tallybayes.data.frames import as_batch
+from tallybayes.data.containers import as_batch
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.inputs import frame_source
 from tallybayes.data.names import find_column

@@ -23,7 +23,7 @@ from tallybayes.model.remarks import Remarks
 if TYPE_CHECKING:
     import polars as pl
 
-    from tallybayes.io.typed_chunk import TypedChunk
+    from tallybayes.io.typed_files import TypedChunk
     from tallybayes.io.typed_files import TypedFiles
 
 Output = TypeVar("Output")
@@ -122,7 +122,7 @@ class FilePredictor:
         inputs: Sequence[str | Path],
     ) -> None:
         """Write each part where it is scored, with its number for the * in the file name."""
-        from tallybayes.io.numbered_output import numbered_paths, remove_stale_parts
+        from tallybayes.io.destinations import numbered_paths, remove_stale_parts
 
         paths = numbered_paths(pattern, len(files.parts), inputs)
         jobs = list(zip(files.parts, paths, strict=True))
@@ -152,7 +152,7 @@ class _ChunkScorer:
     favoured: int | None
 
     def predict(self, chunk: "TypedChunk") -> tuple[int, Remarks, "pl.DataFrame"]:
-        from tallybayes.data.polars_batch import PolarsBatch
+        from tallybayes.data.containers.polars import PolarsBatch
 
         cells, typed = chunk.read_with_cells()
         # A model that uses no column still needs to know the number of rows.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tallybayes.data.batch import Batch, Binding
-from tallybayes.data.frames import as_batch
+from tallybayes.data.containers import as_batch
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.inputs import frame_source
 from tallybayes.data.kinds import OTHERS, Kinds, kinds_by_column

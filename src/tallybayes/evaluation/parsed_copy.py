@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from tallybayes.data.polars_batch import PolarsBatch
+from tallybayes.data.containers.polars import PolarsBatch
 from tallybayes.data.source import Part, Rows
 
 # The copy stops growing at this share of the disk's free space. The rest is then parsed again.
