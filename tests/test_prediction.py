@@ -3,6 +3,7 @@
 import io
 import tracemalloc
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -119,3 +120,11 @@ def test_a_shorter_run_leaves_no_part_of_a_longer_one(cli, scored, tmp_path):
     cli("predict", "model.json", "new.csv", "-o", "scored-*.parquet")
     (part,) = tmp_path.glob("scored-*")
     assert len(pd.read_parquet(part)) == 60
+
+
+def test_predict_writes_a_decision_that_is_no_label(cli):
+    NaiveBayes().fit({"x": [1.0, 3, 7, 9]}, [0, 0, 1, 1]).save("model.json")
+    Path("new.csv").write_text("x\n1\n5\n9\n")
+    Path("loss.csv").write_text("truth,0,1,review\n0,0,2,0.4\n1,5,0,0.4\n")
+    out = cli("predict", "model.json", "new.csv", "--loss", "loss.csv", "--reasons", 1).out
+    assert pd.read_csv(io.StringIO(out))["prediction"].tolist() == ["0", "review", "1"]

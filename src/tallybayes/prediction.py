@@ -1,7 +1,7 @@
 """Probabilities, decisions and reasons for tables of any size, in memory or in files."""
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -23,8 +23,7 @@ from tallybayes.model.remarks import Remarks
 if TYPE_CHECKING:
     import polars as pl
 
-    from tallybayes.io.typed_files import TypedChunk
-    from tallybayes.io.typed_files import TypedFiles
+    from tallybayes.io.typed_files import TypedChunk, TypedFiles
 
 Output = TypeVar("Output")
 # A method of the model that fills rows by classes, such as `Model.probabilities`.
@@ -114,17 +113,12 @@ class FilePredictor:
         return self._counted(runner.map(self._scorer.predict, files.parts), files, runner)
 
     def write_apart(
-        self,
-        files: "TypedFiles",
-        runner: Runner,
-        pattern: Path,
-        verbatim: bool,
-        inputs: Sequence[str | Path],
+        self, files: "TypedFiles", runner: Runner, pattern: Path, verbatim: bool
     ) -> None:
         """Write each part where it is scored, with its number for the * in the file name."""
         from tallybayes.io.destinations import numbered_paths, remove_stale_parts
 
-        paths = numbered_paths(pattern, len(files.parts), inputs)
+        paths = numbered_paths(pattern, len(files.parts))
         jobs = list(zip(files.parts, paths, strict=True))
         results = runner.map(partial(self._scorer.write, verbatim, files.numeric), jobs)
         deque(self._counted(results, files, runner), maxlen=0)

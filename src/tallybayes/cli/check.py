@@ -14,6 +14,7 @@ from tallybayes.cli.options import (
     DecisionOptions,
     FileOptions,
     Jobs,
+    Labels,
     ModelFile,
     PrintOptions,
 )
@@ -33,6 +34,7 @@ def check(
         str | None,
         Parameter(metavar="COL", help="The labels. By default as in training, if there are any."),
     ] = None,
+    labels: Labels = None,
     weight: Annotated[
         str | None, Parameter(metavar="COL", help="The row weights. By default, as in training.")
     ] = None,
@@ -59,9 +61,9 @@ def check(
         tallybayes check churn.json april.csv -o april.html
         tallybayes check new.json april.csv --against old.json --by region --strict
     """
-    check_output_file(output, "page", [model, *data, *filter(None, [against, decision.loss])])
+    check_output_file(output, "page")
     saved = open_model(model)
-    table = open_data(data, files, like=saved.schema, classes=saved.classes)
+    table = open_data(data, files, like=saved.schema, classes=saved.classes, labels=labels)
     with running(jobs) as runner:
         from tallybayes.data.names import find_column, match_names
         from tallybayes.evaluation.check import Questions, SegmentColumn

@@ -60,9 +60,8 @@ class SplitOptions:
         has_test = options.pop("test") is not None
         return Splitting(**options, group=group, has_test=has_test, related=related or "auto")
 
-    def inputs(self, data: tuple[str, ...]) -> list[str]:
-        """Every file that is read."""
-        return [*data] if self.test is None else [*data, self.test]
+    def inputs(self, data: tuple[str, ...]) -> list[str]:  # FORWARD
+        return []
 
 
 FIVE_FOLDS = SplitOptions()
@@ -75,12 +74,18 @@ class OpenedTables(NamedTuple):
     test: "TableFiles | None"
 
     @classmethod
-    def of(cls, data: tuple[str, ...], split: SplitOptions, files: FileOptions) -> "OpenedTables":
+    def of(
+        cls,
+        data: tuple[str, ...],
+        split: SplitOptions,
+        files: FileOptions,
+        model: ModelOptions = DEFAULT_MODEL,
+    ) -> "OpenedTables":
         if split.test == "-" and "-" in data:
             raise TallyError(
                 "stdin-twice", "standard input can be read only once.\nName a file for --test."
             )
-        training = open_data(data, files)
+        training = open_data(data, files, labels=model.labels, needs_labels=model.target is None)
         return cls(training, None if split.test is None else open_data([split.test], files))
 
     def dataset(self, model: ModelOptions, splitting: "Splitting", runner: "Runner") -> "Dataset":
@@ -114,8 +119,8 @@ def evaluate(
 
         tallybayes evaluate wine.csv --train-fraction 0.3 --repeats 100 --compare
     """
-    check_output_file(output, "table", split.inputs(data))
-    tables = OpenedTables.of(data, split, files)
+    check_output_file(output, "table")
+    tables = OpenedTables.of(data, split, files, model)
     with running(jobs) as runner:
         from tallybayes.cli.evaluate_tables import Preview, comparison_blocks, rows_with_predictions
         from tallybayes.evaluation.cross_validation import CrossValidation

@@ -76,8 +76,7 @@ def predict(
         tallybayes predict churn.json new.csv --reasons 3 -o scored.xlsx
         tallybayes predict topics.json tickets.csv --top 3 --abstain 0.6
     """
-    inputs: list[str | Path] = [model, *data, *filter(None, [decision.loss])]
-    check_output_file(output, "table", inputs)
+    check_output_file(output, "table")
     fitted = open_model(model)
     from tallybayes.cli.predict_table import first_rows, print_scored_rows
     from tallybayes.io.file_inputs import files_like
@@ -94,11 +93,10 @@ def predict(
         if on_screen:
             shown = first_rows(predictor.frames(typed, runner))
         elif output is not None and "*" in output.name:
-            predictor.write_apart(typed, runner, output, verbatim, inputs)
+            predictor.write_apart(typed, runner, output, verbatim)
         else:
-            write_table(
-                predictor.frames(typed, runner), output, verbatim=verbatim, numeric=typed.numeric
-            )
+            frames = predictor.frames(typed, runner)
+            write_table(frames, output, verbatim=verbatim, numeric=typed.numeric)
     if on_screen:
         print_scored_rows(shown, predictor.rows, len(table.names), fitted, rule)
     elif output is not None:

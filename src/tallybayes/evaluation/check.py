@@ -131,7 +131,7 @@ def _tally_answers(scorer: Scorer, rows: Rows) -> OutcomeTally:
 
 def _classes(model: Model, source: Source, runner: Runner) -> tuple[list[Any], list[Message]]:
     """The model's classes and any new ones, which take a pass of their own to find."""
-    labels = tally_source(source, [], runner, model.classes, summarised=False)
+    labels = tally_source(source, [], runner, model.classes)
     if labels.rows:
         return classes_with_test(model.classes, labels, source.written)
     return model.classes, [Message("no-labels", "No row has a label, so only drift is checked.")]

@@ -76,7 +76,7 @@ class Dataset:
     def with_test(self, opened: Source, runner: Runner) -> "Dataset":
         """With rows to test on, whose labels may be new."""
         test = replace(held_if_small(opened, runner), target=self.source.target)
-        labels = tally_source(test, [], runner, self.classes, summarised=False)
+        labels = tally_source(test, [], runner, self.classes)
         if not labels.rows:
             raise TallyError(
                 "no-test-labels",

@@ -306,7 +306,10 @@ def calibration_warning(
     gaps = calibration.gaps(predictions)
     if gaps.sum() <= MOST_MISCALIBRATION:
         return None
-    predicted, observed = calibration.predicted[gaps.argmax()], calibration.observed[gaps.argmax()]
+    # Among all classes, a sure answer that is wrong says more than the unlikely one that is right.
+    is_sure = (calibration.predicted > 0.5) & (gaps > 0) & (label is None)
+    worst = (gaps * is_sure if is_sure.any() else gaps).argmax()
+    predicted, observed = calibration.predicted[worst], calibration.observed[worst]
     # Enough decimal places of a percentage to show the gap, however small both shares are.
     places = max(1, -math.floor(math.log10(100 * abs(predicted - observed))))
     shares = {"predicted": predicted, "observed": observed, "places": places}

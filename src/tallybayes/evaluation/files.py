@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.kinds import kinds_by_column
-from tallybayes.data.names import find_column, match_names
+from tallybayes.data.names import find_column
 from tallybayes.data.schema import ColumnType
 from tallybayes.data.source import Rows, Source
 from tallybayes.errors import Message, TallyError
@@ -15,7 +17,13 @@ from tallybayes.evaluation.check_result import Check
 from tallybayes.evaluation.dataset import Dataset, kinds_sparing, may_be_held
 from tallybayes.evaluation.parsed_copy import ParsedCopy
 from tallybayes.evaluation.splits import Splitting
-from tallybayes.io.file_inputs import FilePart, Roles, files_like, with_file_source
+from tallybayes.io.file_inputs import (
+    FilePart,
+    Roles,
+    has_target,
+    unlabelled_source,
+    with_file_source,
+)
 from tallybayes.io.table_files import TableFiles
 from tallybayes.learning.runners import Runner
 from tallybayes.model.model import Model
@@ -65,41 +73,18 @@ def check_files(
     model: Model, files: TableFiles, roles: Roles, runner: Runner, questions: Questions
 ) -> Check:
     """Check a model on files, with their labels if they have the target column."""
-    schema, has_labels = model.schema, bool(roles.target) or _has_target(files, model.schema)
-
-    def checked(source: Source) -> Check:
-        return check_source(model, source, runner, has_labels, questions)
-
-    if has_labels:
+    schema = model.schema
+    if roles.target or has_target(files, schema):
+        checked = partial(check_source, model, runner=runner, has_labels=True, questions=questions)
         return with_file_source(files, roles, checked, schema)
-    return checked(_unlabelled_source(files, schema, roles.weight))
-
-
-def _has_target(files: TableFiles, schema: InputSchema) -> bool:
-    first = files.sources[0]
-    if first.target is not None:
-        return True
-    if schema.header and not first.has_header:
-        return len(files.names) == len(schema.header)
-    return bool(match_names([schema.target.name], files.names))
-
-
-def _unlabelled_source(files: TableFiles, schema: InputSchema, weight: str | None) -> Source:
-    """The columns that a model uses, and the weights if the files have them."""
-    if weight:
-        weight = find_column(weight, files.names)
-    elif schema.weight:
-        weight = match_names([schema.weight], files.names).get(schema.weight)
-    columns, typed = schema.file_columns, files_like(files, schema)
-    if weight:
-        typed = files.typed({weight: "number"}, like=columns, only=[], layouts=schema.layouts)
-    parts = [FilePart(chunk, columns, weight=weight) for chunk in typed.parts]
+    source = unlabelled_source(files, schema, roles.weight)
     no_labels = Message(
         "no-target-column",
         "There is no column {name:q}, so only drift is checked. --target names other labels.",
         name=schema.target.name,
     )
-    return Source(columns, parts, typed.estimated_rows, notes=[*typed.notes, no_labels])
+    source.notes = [*source.notes, no_labels]
+    return check_source(model, source, runner, False, questions)
 
 
 @dataclass
@@ -118,8 +103,7 @@ class FileColumns:
         return lambda rows: (batch := read(rows)).select(list(map(batch.position_of, names)))
 
     def reader_like(self, schema: InputSchema) -> Callable[[Rows], Batch]:
-        chunks = files_like(self.files, schema).parts
-        return _reader([FilePart(chunk, schema.file_columns) for chunk in chunks])
+        return _reader(cast(list[FilePart], unlabelled_source(self.files, schema).parts))
 
 
 def _reader(parts: Sequence[FilePart]) -> Callable[[Rows], Batch]:

@@ -14,6 +14,7 @@ import numpy as np
 from tallybayes.data.batch import Batch, Binding
 from tallybayes.data.source import Rows
 from tallybayes.decisions import DecisionRule
+from tallybayes.explain.effects import column_strengths
 from tallybayes.explain.explanation import explain
 from tallybayes.explain.reasons import Reason
 from tallybayes.model.model import Model
@@ -131,7 +132,7 @@ class Mistake(NamedTuple):
     # The probability of the label. It orders the mistakes whose own probability rounds to 1.
     deserved: float
     reasons: list[Reason]
-    # The cell of its first text column, if it has one.
+    # The cell of its first text column that has weight, if it has one.
     text: str
 
 
@@ -335,6 +336,8 @@ class Scorer:
         batch = self.bound(rows.batch.take(positions[wrong[surest]]))
         reasons = explain(self.model, batch).reasons(_REASONS)
         prose = [name for name in self.model.schema.used if batch.column(name).type == "text"]
+        # The cells of a column with no weight are never shown.
+        prose = [name for name in prose if column_strengths(self.model)[name] > 0]
         texts = batch.texts(prose[0]) if prose else [""] * batch.rows
         return [
             Mistake(

@@ -16,7 +16,7 @@ from tallybayes.evaluation.splits import Partition, Splitting
 from tallybayes.learning.classic import Learned, classic_model, classic_notes, classic_terms
 from tallybayes.learning.learners import learn
 from tallybayes.learning.runners import Runner
-from tallybayes.learning.tally import Tally, tally_classified
+from tallybayes.learning.tally import Counting, Tally
 from tallybayes.locale.wording import tr, translatable
 from tallybayes.model.settings import Classic, Settings, Tuned
 from tallybayes.terms.base import Term
@@ -166,9 +166,7 @@ def _tally_folds(
 ) -> list[Tally]:
     folds, target = partition.folds(rows), source.target
     in_folds = (rows.take(np.flatnonzero(folds == fold)) for fold in range(len(partition.shares)))
-    return [
-        tally_classified(terms, 0, target, part.with_classes((), target.fold)) for part in in_folds
-    ]
+    return [Counting(target, terms).tally(part) for part in in_folds]
 
 
 def _merge_by_fold(first: list[Tally], second: list[Tally]) -> list[Tally]:
