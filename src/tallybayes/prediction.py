@@ -211,9 +211,3 @@ class _ChunkScorer:
             if self.favoured is not None:
                 columns.append(pl.Series(f"strength_{rank + 1}", strengths[rank], nan_to_null=True))
         return columns
-
-
-def accuracy(*arguments: Any) -> tuple[float, Remarks]:  # FORWARD
-    from tallybayes.evaluation.check import accuracy
-
-    return accuracy(*arguments)
