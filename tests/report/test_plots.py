@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from tallybayes import NaiveBayes, TallyError, TallyWarning, TunedNaiveBayes, load
-from tallybayes.report import style
+from tallybayes.report import canvas
 
 LEARNERS = pytest.mark.parametrize("learner", [NaiveBayes, TunedNaiveBayes])
 
@@ -88,7 +88,7 @@ def chinese_model(value):
     return NaiveBayes().fit({"x": [value, value, "b"]}, ["p", "p", "q"])
 
 
-@pytest.mark.skipif(len(style.font_families()) < 2, reason="no Chinese font is installed")
+@pytest.mark.skipif(len(canvas.font_families()) < 2, reason="no Chinese font is installed")
 def test_chinese_is_drawn_in_a_picture():
     with warnings.catch_warnings():
         warnings.simplefilter("error")
@@ -97,7 +97,7 @@ def test_chinese_is_drawn_in_a_picture():
 
 
 def test_a_missing_font_is_noted_for_pictures_but_not_for_svg(cli, monkeypatch):
-    monkeypatch.setattr(style, "font_families", lambda: ["DejaVu Sans"])
+    monkeypatch.setattr(canvas, "font_families", lambda: ["DejaVu Sans"])
     model = chinese_model("好")
     with pytest.warns(TallyWarning, match='"好".*Noto Sans CJK'):
         png_of(model.plot("x"))

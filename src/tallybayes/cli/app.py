@@ -9,8 +9,9 @@ from typing import Literal, get_args, get_origin
 import cyclopts
 from cyclopts import App, Argument, CycloptsError, Parameter
 
-from tallybayes.cli import check, evaluate, explain, export, predict, report, show, train
+from tallybayes.cli import check, diagnose, evaluate, explain, export, predict, report, show, train
 from tallybayes.cli.help import command_names, placeholder
+from tallybayes.cli.reading import sparing_inputs
 from tallybayes.errors import Message, TallyError, not_found
 from tallybayes.locale.wording import joined
 
@@ -48,12 +49,13 @@ _COMMANDS: list[Callable[..., int | None]] = [
     explain.explain,
     show.show,
     report.report,
+    diagnose.diagnose,
     train.update,
     train.merge,
     export.export,
 ]
 for command in _COMMANDS:
-    app.command(command)
+    app.command(sparing_inputs(command))
 
 
 def run_command(arguments: Sequence[str]) -> int:

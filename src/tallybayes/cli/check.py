@@ -19,6 +19,7 @@ from tallybayes.cli.options import (
     PrintOptions,
 )
 from tallybayes.cli.reading import check_output_file, open_data, open_model, running
+from tallybayes.cli.report import save_check_page
 from tallybayes.errors import tr
 
 
@@ -85,10 +86,7 @@ def check(
         questions = Questions(decision.costs(), decision.thresholds(), rival, segments)
         result = check_files(saved, table, Roles(target, weight), runner, questions)
     if output:
-        from tallybayes.report.check_page import check_page
-
-        title = ", ".join(Path(path).name for path in data if path != "-")
-        check_page(result, title).save(output)
+        save_check_page(result, output, model, data, decision)
     note(*result.messages)
     printing.show(result.blocks, result.as_dict)
     if output:

@@ -76,7 +76,8 @@ def announce_compiling() -> None:
                 self.has_told = True
                 note(
                     tr(
-                        "Compiling for this machine. Only the first run of each kind of work needs it."
+                        "Compiling for this machine. Only the first run of each kind of work "
+                        "needs it."
                     )
                 )
 

@@ -184,11 +184,7 @@ class ModelOptions:
                 name=next(iter(classic)),
             )
         if tuned and self.classic:
-            raise TallyError(
-                "tuned-setting",
-                "--{name} is a setting of the tuned model.\nDrop --{name} or --classic.",
-                name=next(iter(tuned)),
-            )
+            raise tuned_only(next(iter(tuned)))
         if self.prior and any(sign in self.prior for sign in EQUALS_SIGNS):
             classic["prior"] = numbers_by_label(re.split("[,，]", self.prior), "--prior")
         if self.monotone:
@@ -231,7 +227,7 @@ class DecisionOptions:
             raise TallyError(
                 "cost-and-loss", "--cost and --loss both say what mistakes cost.\nKeep one of them."
             )
-        from tallybayes.io.option_files import read_loss_matrix
+        from tallybayes.io.reader import read_loss_matrix
 
         return read_loss_matrix(self.loss)
 
@@ -281,6 +277,14 @@ class FileOptions:
 
 DEFAULT_MODEL, LIKELIEST, DETECT = ModelOptions(), DecisionOptions(), FileOptions()
 AS_TEXT = PrintOptions()
+
+
+def tuned_only(name: str) -> TallyError:
+    return TallyError(
+        "tuned-setting",
+        "--{name} is a setting of the tuned model.\nDrop --{name} or --classic.",
+        name=name,
+    )
 
 
 def numbers_by_label(texts: Sequence[str] | None, flag: str) -> dict[str, float]:

@@ -1,7 +1,10 @@
-"""The report command."""
+"""The report command, and the page that check shares with it."""
 
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
@@ -18,7 +21,11 @@ from tallybayes.cli.options import (
     ModelOptions,
 )
 from tallybayes.cli.reading import check_output_file, running
-from tallybayes.errors import tr
+from tallybayes.display import safe
+from tallybayes.errors import Message, TallyError, tr
+
+if TYPE_CHECKING:
+    from tallybayes.evaluation.check_result import Check
 
 
 def report(
@@ -28,6 +35,17 @@ def report(
         Path | None,
         Parameter(metavar="FOLDER", help="Also save each chart in this folder, as a PNG file."),
     ] = None,
+    explain: Annotated[
+        list[str] | None,
+        Parameter(
+            metavar="ROW",
+            allow_leading_hyphen=True,
+            help='Work out this row step by step, such as "age=30, plan=basic" or "(2, S)".',
+        ),
+    ] = None,
+    markdown: Annotated[
+        bool, Parameter(help="Also print the page's main tables and worked rows as Markdown.")
+    ] = False,
     split: SplitOptions = FIVE_FOLDS,
     compare: Compare = False,
     model: ModelOptions = DEFAULT_MODEL,
@@ -41,27 +59,77 @@ def report(
 
         tallybayes report customers.xlsx --target left -o churn.html
         tallybayes report wine.csv --classic -o wine.html --figures charts
+        tallybayes report days.csv --classic -o days.html --explain "sky=sun, wind=weak"
     """
-    check_output_file(output, "page", split.inputs(data))
+    _refuse_models(data)
+    check_output_file(output, "page")
     tables = OpenedTables.of(data, split, files)
     with running(jobs) as runner:
-        from tallybayes.evaluation.candidates import comparison
-        from tallybayes.report.figure_folder import make_folder, save_figures
+        from tallybayes.evaluation.training import comparison
+        from tallybayes.report.plots import make_folder, save_figures
         from tallybayes.report.report import report_on
 
-        settings, splitting = model.settings(), split.splitting(model.group)
+        settings, splitting = model.settings(), split.splitting(model.group, model.related)
         dataset = tables.dataset(model, splitting, runner)
         rule = decision.rule(dataset.classes)
         if figures:
             # Before the long work, in case it cannot be made.
             make_folder(figures)
-        title = ", ".join(Path(path).name for path in data if path != "-")
-        steps = comparison(settings) if compare else []
-        page = report_on(dataset, splitting, settings, runner, rule, steps, title)
+        page = report_on(
+            dataset,
+            splitting,
+            settings,
+            runner,
+            rule,
+            steps=comparison(settings) if compare else [],
+            title=_names(data),
+            files=_files_read(*data, model.labels, split.test, model.stop_words, decision.loss),
+            typed_rows=explain or (),
+        )
     page.save(output)
     note(*page.messages)
-    say(page.verdict)
-    say(tr("Saved {path}", path=output))
+    print(page.to_markdown() if markdown else safe(page.verdict))
+    # What is printed as Markdown is a document, with no place for these lines.
+    tell = note if markdown else say
+    tell(tr("Saved {path}", path=output))
     if figures:
         note(*save_figures(page.figures, figures))
-        say(tr("Saved {count:files} in {path}", count=len(page.figures), path=figures))
+        tell(tr("Saved {count:files} in {path}", count=len(page.figures), path=figures))
+
+
+def save_check_page(
+    check: "Check", output: Path, model: Path, data: Sequence[str], decision: DecisionOptions
+) -> None:
+    from tallybayes.report.page import Report
+
+    files = _files_read(*data, decision.loss)
+    line = Message("model-file", "Model file: {name}", name=model.name)
+    if model.is_file():
+        digest = hashlib.sha256(model.read_bytes()).hexdigest()
+        line = Message("model-file", "{file} (SHA-256 {digest})", file=line, digest=digest)
+    rule = decision.rule(check.model.classes)
+    Report.of_check(check, rule, _names(data), [line, *files]).save(output)
+
+
+def _refuse_models(data: Sequence[str]) -> None:
+    from tallybayes.io.destinations import _kind_of as kind_of
+
+    for path in map(Path, data):
+        # Opening the table will say what is wrong with a path that cannot be read.
+        with suppress(OSError):
+            if path.is_file() and kind_of(path) == "model":
+                raise TallyError(
+                    "model-for-table",
+                    "this is a saved model, and report trains its own from a table.\n"
+                    "For a page on this model, run `tallybayes check MODEL DATA -o page.html`.",
+                ).at(path)
+
+
+def _names(paths: Sequence[str | Path | None]) -> str:
+    """Without their folders, which are no business of whoever gets the page."""
+    return ", ".join(Path(path).name for path in paths if path and path != "-")
+
+
+def _files_read(*paths: str | Path | None) -> list[Message]:
+    names = _names(paths)
+    return [Message("files-read", "Files read: {names}", names=names)] if names else []

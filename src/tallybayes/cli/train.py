@@ -1,5 +1,6 @@
 """The commands that write a model: train, update and merge."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,10 +13,12 @@ from tallybayes.cli.options import (
     Data,
     FileOptions,
     Jobs,
+    Labels,
     ModelFile,
     ModelOptions,
     ModelOutput,
     Scheduler,
+    tuned_only,
 )
 from tallybayes.cli.reading import check_output_file, open_data, open_model, running
 from tallybayes.display import Paragraph
@@ -28,6 +31,14 @@ if TYPE_CHECKING:
 def train(
     *data: Data,
     output: ModelOutput,
+    time: Annotated[
+        str | None,
+        Parameter(
+            metavar="COL",
+            help="The date or number that orders the rows. It gives no evidence, unless --kind "
+            "names it, so this is the model that evaluate --time measures.",
+        ),
+    ] = None,
     model: ModelOptions = DEFAULT_MODEL,
     files: FileOptions = DETECT,
     jobs: Jobs = None,
@@ -39,16 +50,20 @@ def train(
 
         tallybayes train customers.xlsx --target left -o churn.json
     """
-    check_output_file(output, "model", data)
-    table = open_data(data, files)
+    if model.classic and model.related not in (None, "none"):
+        raise tuned_only("related")
+    check_output_file(output, "model")
+    table = open_data(data, files, labels=model.labels, needs_labels=model.target is None)
     with running(jobs, scheduler) as runner:
         from tallybayes.io.file_inputs import with_file_source
         from tallybayes.learning.learners import learn
 
-        settings = model.settings()
-        learned = with_file_source(
-            table, model.roles(), lambda source: learn(source, settings, runner)
-        )
+        settings, roles = model.settings(), model.roles()
+        if time:
+            from tallybayes.evaluation.files import roles_in_time
+
+            roles = roles_in_time(table, roles, time)
+        learned = with_file_source(table, roles, lambda source: learn(source, settings, runner))
     is_marked_in_file = table.sources[0].target is not None
     _finish(learned, output, chosen_by_name=model.target is None and not is_marked_in_file)
 
@@ -61,6 +76,7 @@ def update(
     target: Annotated[
         str | None, Parameter(metavar="COL", help="The labels. By default, as in training.")
     ] = None,
+    labels: Labels = None,
     weight: Annotated[
         str | None, Parameter(metavar="COL", help="The row weights. By default, as in training.")
     ] = None,
@@ -74,17 +90,14 @@ def update(
 
         tallybayes update churn.json march.csv -o churn.json
     """
-    check_output_file(output, "model", data)
+    check_output_file(output, "model")
     before = open_model(model)
-    table = open_data(data, files, like=before.schema)
+    table = open_data(data, files, like=before.schema, labels=labels)
     with running(jobs, scheduler) as runner:
         from tallybayes.io.file_inputs import Roles, with_file_source
         from tallybayes.learning.update import update as add_rows
 
-        roles = Roles(target, weight)
-        learned = with_file_source(
-            table, roles, lambda source: add_rows(before, source, runner), before.schema
-        )
+        learned = add_rows(before, partial(with_file_source, table, Roles(target, weight)), runner)
     _finish(learned, output)
 
 
@@ -108,7 +121,7 @@ def merge(*models: ModelFile, output: ModelOutput) -> None:
 
 def _finish(learned: "Learned", output: Path, chosen_by_name: bool = False) -> None:
     """Save the model, and say what it is."""
-    from tallybayes.model.description.overview import columns_by_kind, headline
+    from tallybayes.explain.description import columns_by_kind, headline
     from tallybayes.model.file import save_model
 
     model = learned.model

@@ -2,34 +2,28 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator
 
-from tallybayes.data.labelled import Labelled
-from tallybayes.data.quantities import Quantity, read_quantity
 from tallybayes.display import shortened
 from tallybayes.errors import tr
 from tallybayes.evaluation.drift import Drift
+from tallybayes.explain.description import axis_title
+from tallybayes.explain.effects import Effect, column_effects
 from tallybayes.kernels.tallies import ratio
-from tallybayes.model.cell_names import quantity_name
-from tallybayes.model.description.effect_tables import axis_title
-from tallybayes.model.effects import Effect
+from tallybayes.model.model import Model
 from tallybayes.report import canvas
-from tallybayes.report.canvas import Chart, ColumnLabels
-from tallybayes.report.class_view import ClassView
-from tallybayes.report.effect_charts import bins_of, is_curve, names_shown, ticks_between
-from tallybayes.report.style import AMOUNT, BLUE, GREY, ORANGE
+from tallybayes.report.canvas import AMOUNT, BLUE, GREY, ORANGE, Chart, ColumnLabels
+from tallybayes.report.effect_charts import ClassView, NumberAxis, bins_of, is_curve, names_shown
+from tallybayes.terms.forms import Curve
 
-_MOST_BINS, _FEWEST_BINS = 30, 8
-# A column is drawn on a log scale if its median is this small a share of its largest values.
-_SKEWED = 0.04
+_FINEST_RANGES, _CURVE_POINTS = 64, 200
 _CLASSES_SHADED = 26
 _DRIFT_LINES = 22
 
 
-def distribution_chart(view: ClassView, effect: Effect, sample: Labelled) -> Chart:
-    """Each class's rows over the values of one column. `sample` has the model's classes."""
-    if view.has_colours and is_curve(effect):
-        return _histograms(view, effect, sample)
+def distribution_chart(view: ClassView, effect: Effect) -> Chart:
+    """Each class's training rows over the values of one column."""
+    if view.has_colours and (is_curve(effect) or fitted_normal(view.model, effect)):
+        return _histograms(view, effect)
     cells = view.cells_to_show(effect)
     names, shares = names_shown(effect, cells), ratio(effect.counts, view.model.class_counts, 0)
     if not view.has_colours:
@@ -86,64 +80,37 @@ def _heat_map(view: ClassView, effect: Effect, cells: np.ndarray, shares: np.nda
     return chart
 
 
-def _histograms(view: ClassView, effect: Effect, sample: Labelled) -> Chart:
-    """Real rows, whatever curve the model fits to them."""
-    (name,), quantity = effect.columns, bins_of(effect).quantity
-    values = read_quantity(sample.batch.numbers([name])[:, 0].astype(float), quantity)
-    is_filled = ~np.isnan(values)
-    scale = _HistogramScale(values[is_filled], quantity)
+def fitted_normal(model: Model, effect: Effect) -> Curve | None:
+    """The normal curves of a Gaussian column, if it has more than one value to draw them over."""
+    if effect.positions is None or np.isfinite(effect.positions).sum() < 2:
+        return None
+    curves = (form for form in model.forms_by_column[effect.columns[0]] if isinstance(form, Curve))
+    wanted = ("gaussian", bins_of(effect).quantity)
+    return next((curve for curve in curves if (curve.shape, curve.quantity) == wanted), None)
+
+
+def _histograms(view: ClassView, effect: Effect) -> Chart:
+    """From the finest ranges that the model keeps, under its normal curves if it has those."""
+    finest = column_effects(view.model, effect.columns[0], _FINEST_RANGES)
+    effect = next(own for own in finest if bins_of(own).quantity == bins_of(effect).quantity)
+    normal = fitted_normal(view.model, effect)
+    along = NumberAxis(effect, must_be_linear=normal is not None)
     chart, axes = canvas.single_panel(3.05, view.key)
-    for index, colour in enumerate(view.colours):
-        in_class = sample.labels == index
-        counted = in_class & is_filled
-        counts, _ = np.histogram(values[counted], scale.edges, weights=sample.weights[counted])
-        shares = ratio(counts, sample.weights[in_class].sum(), 0)
-        axes.stairs(shares, scale.edges, fill=True, color=colour, alpha=0.18)
-        axes.stairs(shares, scale.edges, color=colour, linewidth=1.4)
+    shares = ratio(effect.counts, effect.counts.sum(0), 0)
+    for own, colour in zip(shares.T, view.colours, strict=True):
+        along.bars(axes, own, fill=True, color=colour, alpha=0.18)
+        along.bars(axes, own, color=colour, linewidth=0.6 if normal else 1.4)
+    if normal:
+        _, edges = along.histogram(effect.rows)
+        points = np.linspace(edges[0], edges[-1], _CURVE_POINTS)
+        densities = np.exp(normal.level - (normal.scale * (points[:, None] - normal.centre)) ** 2)
+        # A bar's share of a class is the density, times its width, among the rows with a value.
+        heights = densities * (edges[1] - edges[0]) * shares[along.is_range].sum(0)
+        for own, colour in zip(heights.T, view.colours, strict=True):
+            axes.plot(points, own, color=colour)
+        # The curve of a class with one value is a needle.
+        axes.set_ylim(0, min(axes.get_ylim()[1], 1.05))
     canvas.mark_percentages(axes.yaxis, 4)
-    axes.set_ylabel(_share_title(effect))
-    scale.apply(axes, shortened(name, 32))
+    axes.set(xlim=along.limits(), ylabel=_share_title(effect))
+    along.mark(axes.xaxis)
     return chart
-
-
-class _HistogramScale:
-    """Edges that suit a column: without its far outliers, and in logs if it is skewed."""
-
-    def __init__(self, values: np.ndarray, quantity: Quantity) -> None:
-        values = values if len(values) else np.zeros(1)
-        low, high = np.quantile(values, [0.005, 0.995], method="nearest")
-        low, high = (low, high) if low < high else (values.min(), values.max())
-        bins = int(np.clip(len(values) ** 0.5, _FEWEST_BINS, _MOST_BINS))
-        self._quantity = quantity
-        self._is_whole = bool((values == values.round()).all())
-        # On a log scale, the size below which it is linear, so that it can hold zero.
-        self._knee = 0.0
-        if self._is_whole and high - low <= _MOST_BINS:
-            self.edges = low + np.arange(high - low + 2) - 0.5
-        elif low == high:
-            self.edges = low + np.array([-0.5, 0.5]) * (abs(low) or 1)
-        elif quantity == "number" and low >= 0 and np.median(values) < _SKEWED * high:
-            self._knee = 10 ** np.floor(np.log10(np.quantile(values[values > 0], 0.1)))
-            steps = np.linspace(
-                np.arcsinh(low / self._knee), np.arcsinh(high / self._knee), bins + 1
-            )
-            self.edges = np.concatenate([[low], np.sinh(steps[1:-1]) * self._knee, [high]])
-        elif self._is_whole and high - low < 1e9:
-            # Equal numbers of integers to a bin, or the bars would look like a comb.
-            step = np.ceil((high - low + 1) / bins)
-            self.edges = np.arange(low, high + step + 1, step) - 0.5
-        else:
-            self.edges = np.linspace(low, high, bins + 1)
-
-    def apply(self, axes: Axes, name: str) -> None:
-        low, high = self.edges[[0, -1]]
-        if self._knee:
-            axes.set_xscale("asinh", linear_width=self._knee)
-            powers = 10.0 ** np.arange(round(np.log10(self._knee)), np.log10(high))
-            axes.set_xticks([0, *powers[:: -(len(powers) // 5 + 1)]])
-            axes.xaxis.set_minor_locator(NullLocator())
-            name = tr("{name} (log scale)", name=name)
-        else:
-            axes.set_xticks(ticks_between(low, high, self._quantity, self._is_whole))
-        axes.xaxis.set_major_formatter(lambda value, _: quantity_name(value, self._quantity))
-        axes.set(xlim=(low, high), xlabel=name)

@@ -1,40 +1,154 @@
-"""One column's effect, beside the rate that training observed and the rows behind both.
+"""The effect of a column or a pair, beside the observed rate and the rows behind both.
 
-The figures come from `model.effects`, as those that `show` prints do.
+The figures come from `explain.effects`, as those that `show` prints do.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator
 
-from tallybayes.data.quantities import Quantity
+from tallybayes.decisions import positive_class
 from tallybayes.display import shortened
 from tallybayes.errors import tr
-from tallybayes.model.cell_names import quantity_name
-from tallybayes.model.description.effect_tables import axis_title
-from tallybayes.model.effects import Effect, column_effects
+from tallybayes.explain.cell_names import quantity_name
+from tallybayes.explain.description import axis_title
+from tallybayes.explain.effects import Effect, column_effects, effect_sizes, ranked_interactions
 from tallybayes.model.model import Model
 from tallybayes.report import canvas
-from tallybayes.report.canvas import TITLE_HEIGHT, Chart, ColumnLabels
-from tallybayes.report.class_view import ClassView, mark_effects, sides
-from tallybayes.report.style import AMOUNT, BLUE, FOR_OR_AGAINST, GREY, INK, ORANGE, PALE
+from tallybayes.report.canvas import (
+    AMOUNT,
+    BLUE,
+    COLOURS,
+    FOR_OR_AGAINST,
+    GREY,
+    INK,
+    ORANGE,
+    PALE,
+    TITLE_HEIGHT,
+    Chart,
+    ColumnLabels,
+)
 from tallybayes.terms.forms import Bins
+from tallybayes.terms.plain import cells_of_numbers
 
-EFFECT_WIDTH = 5.2
-NAME_WIDTH = 20
+# Effects are drawn up to a factor of 1,000 either way. Unsmoothed evidence can be infinite.
+_STRONGEST = np.log(1000)
+# An axis of effects spans at least a factor of 2 either way, so that a weak effect looks weak.
+_LEAST_REACH = np.log(2)
+_VALUES_SHOWN, _WORDS_SHOWN = 12, 16
+_EFFECT_WIDTH = 5.2
+_NAME_WIDTH = 20
 # A small table's numbers are cut into fewer ranges, or the observed rates would be mostly noise.
 _ROWS_PER_RANGE, _FEWEST_RANGES, _MOST_RANGES = 15, 12, 24
 # With more ranges than this, a number's effect is a curve. With fewer, they are listed by name.
 _MOST_RANGES_LISTED = 8
-# If one gap between ranges would take more of the axis than this, they are spaced evenly.
+# A scale is refused if one gap between ranges would take more of the axis than this.
 _WIDEST_GAP = 0.3
+_MOST_BARS = 30
 _CLASSES_SHADED = 12
 _SHADED_LINE_HEIGHT = 0.165
 # Far from its own rows a class only sinks, and to follow it would flatten what matters.
 _LOWEST_ON_CURVE = -np.log(10)
+# The heat map's share of the width, and that of the bars of rows beside it.
+_SHARES = (7, 1)
+_GAP = 0.05
+
+
+@dataclass
+class ClassView:
+    """Two classes share one series of log odds. More classes have a series each."""
+
+    model: Model
+
+    @property
+    def shares(self) -> np.ndarray:
+        return self.model.class_counts / self.model.class_counts.sum()
+
+    @property
+    def positive(self) -> int | None:
+        return positive_class(self.model.class_counts)
+
+    @property
+    def has_colours(self) -> bool:
+        """False if there are too many classes to tell apart by colour."""
+        return len(self.model.classes) <= len(COLOURS)
+
+    @property
+    def colours(self) -> tuple[str, ...]:
+        return (ORANGE, BLUE) if self.positive == 0 else COLOURS[: len(self.model.classes)]
+
+    def label(self, index: int, width: int = 20) -> str:
+        return shortened(self.model.classes[index], width)
+
+    @property
+    def key(self) -> list[tuple[str, str]]:
+        """The legend of the classes."""
+        return [(self.label(index), colour) for index, colour in enumerate(self.colours)]
+
+    @property
+    def effect_key(self) -> list[tuple[str, str]]:
+        return [(tr("favours {label}", label=name), colour) for name, colour in self.key]
+
+    def series(self, evidence: np.ndarray) -> np.ndarray:
+        """The effect sizes that `show` prints, cut off where they would leave the chart."""
+        return np.clip(effect_sizes(self.model, evidence), -_STRONGEST, _STRONGEST)
+
+    def cells_to_show(self, effect: Effect) -> np.ndarray:
+        """Every range in its order, the commonest values, or each class's most telling words."""
+        if effect.is_words:
+            cells = self._telling_words(effect)
+        elif isinstance(effect.axes[0], Bins):
+            return np.arange(len(effect.rows))
+        else:
+            cells = np.argsort(-effect.rows, kind="stable")[:_VALUES_SHOWN]
+        if self.positive is None:
+            return cells
+        return cells[np.argsort(-self.series(effect.evidence[cells])[:, 0], kind="stable")]
+
+    def _telling_words(self, effect: Effect) -> np.ndarray:
+        """The classes take turns, the commonest first, to name their best word that is left."""
+        series = self.series(effect.evidence)
+        if self.positive is not None:
+            series = series * np.where(np.arange(2) == self.positive, 1, -1)
+        by_class = np.argsort(-np.sqrt(effect.counts) * series, axis=0, kind="stable")
+        in_turn = by_class[:_WORDS_SHOWN, np.argsort(-self.shares, kind="stable")].ravel()
+        return np.array(list(dict.fromkeys(in_turn.tolist()))[:_WORDS_SHOWN], int)
+
+    def most_affected(self, effect: Effect, cells: np.ndarray, most: int) -> np.ndarray:
+        """The classes that these cells tell most about, in their own order."""
+        told = (effect.counts[cells] * np.abs(self.series(effect.evidence[cells]))).sum(0)
+        return np.sort(np.argsort(-told, kind="stable")[:most])
+
+
+def _sides(series: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """For a heat map: effects scaled to -1 below zero and to 1 above it, and those two ends."""
+    low, high = _ends(series)
+    return np.interp(series, [low, 0, high], [-1, 0, 1]), low, high
+
+
+def _ends(series: np.ndarray) -> tuple[float, float]:
+    return series.min(initial=-_LEAST_REACH), series.max(initial=_LEAST_REACH)
+
+
+def _mark_effects(axis: Axis, series: np.ndarray) -> tuple[float, float]:
+    """Put ticks on an axis of effects, and return its limits."""
+    axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(lambda size, _: f"{size:+g}" if abs(size) > 1e-9 else "0")
+    axis.grid(True)
+    low, high = _ends(series)
+    margin = 0.05 * (high - low)
+    return low - margin, high + margin
+
+
+# One column
 
 
 def drawable_effects(model: Model, name: str) -> list[Effect]:
@@ -46,7 +160,7 @@ def drawable_effects(model: Model, name: str) -> list[Effect]:
 def effect_chart(view: ClassView, effects: Sequence[Effect]) -> Chart:
     """The effects of one column, one below another. Only a date has more than one."""
     key = view.key if view.positive is None else view.effect_key
-    chart = Chart.blank(key if view.has_colours else (), EFFECT_WIDTH)
+    chart = Chart.blank(key if view.has_colours else (), _EFFECT_WIDTH)
     for effect in effects:
         if not view.has_colours:
             _add_heat_maps(chart, view, effect)
@@ -76,29 +190,14 @@ def point_name(value: float, bins: Bins) -> str:
     return quantity_name(value, bins.quantity)
 
 
-def ticks_between(low: float, high: float, quantity: Quantity, is_whole: bool) -> list[float]:
-    """Round places on an axis, as many as their names leave room for."""
-    most = _most_ticks(np.array([low, high]), quantity)
-    if quantity == "date":
-        return np.linspace(low, high, 2 * most + 1)[1::2].tolist()
-    steps = [1, 2, 3, 6, 10] if quantity == "hour" else [1, 2, 5, 10]
-    ticks = MaxNLocator(most, steps=steps, integer=is_whole).tick_values(low, high)
-    return [tick for tick in ticks if low <= tick <= high]
-
-
-def _most_ticks(values: np.ndarray, quantity: Quantity) -> int:
-    has_long_names = quantity == "date" or np.abs(values).max() >= 1e6
-    return 3 if has_long_names else 6
-
-
 def names_shown(effect: Effect, cells: np.ndarray) -> list[str]:
     # A range of dates is wider than any other name, and would mean nothing if it were cut.
-    width = NAME_WIDTH if effect.positions is None else 2 * NAME_WIDTH
+    width = _NAME_WIDTH if effect.positions is None else 2 * _NAME_WIDTH
     return [shortened(effect.names[0][cell], width) for cell in cells]
 
 
 def _rate_title(effect: Effect) -> str:
-    # A long column is summarised from a sample of its rows, and an old model has only its curves.
+    # A long column is summarised from a sample of its rows.
     return tr("estimated rate") if effect.expected else tr("observed rate")
 
 
@@ -112,7 +211,7 @@ def _add_list(chart: Chart, view: ClassView, effect: Effect) -> None:
     names, lines = names_shown(effect, cells), np.arange(len(cells))
     series, rates = view.series(effect.evidence[cells]), effect.observed_rates[cells]
     height = len(cells) * canvas.line_height_for(series.shape[1])
-    title = shortened(axis_title(effect, 0), NAME_WIDTH + 4)
+    title = shortened(axis_title(effect, 0), _NAME_WIDTH + 4)
     left = canvas.room_for([title, *names])
     panels = chart.add_panels(height, (9, 7, 3), left=left, top=TITLE_HEIGHT)
     effect_axes, rate_axes, rows_axes = panels
@@ -133,7 +232,7 @@ def _add_list(chart: Chart, view: ClassView, effect: Effect) -> None:
         rate_axes.axvline(view.shares[positive], color=GREY, linewidth=1, linestyle="--")
         rate_axes.set_xlabel(label)
     effect_axes.axvline(0, color=GREY, linewidth=0.8)
-    effect_axes.set(xlim=mark_effects(effect_axes.xaxis, series), title=tr("effect"))
+    effect_axes.set(xlim=_mark_effects(effect_axes.xaxis, series), title=tr("effect"))
     canvas.mark_percentages(rate_axes.xaxis, 2)
     rate_axes.set_title(_rate_title(effect))
     _list_rows(rows_axes, effect.rows[cells], _rows_title(effect))
@@ -149,23 +248,51 @@ def _list_rows(axes: Axes, rows: np.ndarray, title: str) -> None:
     axes.spines["bottom"].set_visible(False)
 
 
-class _CurveAxis:
-    """Where each cell stands along a curve. The empty cell, if it has rows, stands apart."""
+class NumberAxis:
+    """Where the ranges of a number stand along a chart. An empty cell with rows stands apart.
 
-    def __init__(self, effect: Effect) -> None:
+    The scale is linear if it can be, logarithmic for a skewed column, and otherwise even.
+    """
+
+    def __init__(self, effect: Effect, must_be_linear: bool = False) -> None:
         assert effect.positions is not None
-        self._effect = effect
+        self._effect, self._bins = effect, bins_of(effect)
         self.is_range = ~np.isnan(effect.positions)
-        self._values = values = effect.positions[self.is_range]
-        gaps = np.diff(values)
-        self.is_to_scale = bool(gaps.min() > 0 and gaps.max() <= _WIDEST_GAP * gaps.sum())
-        places = values if self.is_to_scale else np.arange(len(values), dtype=float)
-        middles = (places[1:] + places[:-1]) / 2
-        # Each range reaches halfway to its neighbours.
-        self.bounds = np.array([2 * places[0] - middles[0], *middles, 2 * places[-1] - middles[-1]])
-        self.span = self.bounds[-1] - self.bounds[0]
-        self.places = places
-        self.empty_place = None if self.is_range.all() else self.bounds[-1] + 0.14 * self.span
+        values = effect.positions[self.is_range]
+        cells = cells_of_numbers(self._bins, values[:-1]).clip(max=len(self._bins.edges) - 1)
+        self._edges = edges = np.take(self._bins.edges, cells)
+        if self._bins.whole:
+            edges = np.floor(edges) + 0.5
+        # Below this size the logarithmic scale is linear, so that it can hold zero.
+        knee = np.quantile(np.abs(values[values != 0]), 0.1) or 1
+        if must_be_linear or _is_well_spaced(values):
+            self.scale, self.places = "linear", values
+        elif self._bins.quantity == "number" and _is_well_spaced(np.arcsinh(values / knee)):
+            self.scale, self.places = "log", np.arcsinh(values / knee)
+            edges = np.arcsinh(edges / knee)
+        else:
+            self.scale, self.places = "even", np.arange(len(values), dtype=float)
+            edges = self.places[:-1] + 0.5
+        # An outer range is taken to reach as far beyond its typical value as it does before it.
+        first, last = 2 * self.places[[0, -1]] - edges[[0, -1]]
+        self._bounds = np.array([first, *edges, last])
+        self.span = last - first
+        self.empty_place = None if self.is_range.all() else last + 0.14 * self.span
+
+    def histogram(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The heights and edges of bars of one width. A range's rows are spread evenly over it."""
+        bars = int(np.clip(self._effect.rows.sum() ** 0.5, _MOST_RANGES_LISTED, _MOST_BARS))
+        first, last = self._bounds[[0, -1]]
+        if self.scale == "even":
+            edges = self._bounds
+        elif self.scale == "linear" and self._bins.whole and self.span <= _MOST_BARS:
+            edges = np.arange(np.floor(first + 0.5), last + 1) - 0.5
+        else:
+            edges = np.linspace(first, last, bars + 1)
+        below = np.interp(edges, self._bounds, [0, *counts[self.is_range].cumsum()])
+        # A first range of one value has no width.
+        below[0] = 0
+        return np.diff(below), edges
 
     def plot(self, axes: Axes, values: np.ndarray, colour: str, marker: str = "") -> None:
         """Draw a value for each cell."""
@@ -174,34 +301,63 @@ class _CurveAxis:
         if self.empty_place is not None:
             axes.plot(self.empty_place, values[-1], color=colour, marker="o", markersize=4.5)
 
+    def bars(self, axes: Axes, counts: np.ndarray, **style: Any) -> None:
+        """Draw a count for each cell, as a histogram."""
+        axes.stairs(*self.histogram(counts), **style)
+        if self.empty_place is not None:
+            sides = self.empty_place + np.array([-0.03, 0.03]) * self.span
+            axes.stairs(counts[-1:], sides, **style)
+
     def limits(self) -> tuple[float, float]:
         if self.empty_place is None:
-            return self.bounds[0], self.bounds[-1]
-        return self.bounds[0], self.empty_place + 0.05 * self.span
+            return self._bounds[0], self._bounds[-1]
+        return self._bounds[0], self.empty_place + 0.05 * self.span
 
     def mark(self, axis: Axis) -> None:
-        bins, (low, high) = bins_of(self._effect), self.bounds[[0, -1]]
-        most = _most_ticks(self._values, bins.quantity)
-        if self.is_to_scale:
-            ticks = ticks_between(low, high, bins.quantity, bins.whole)
+        bins, (low, high) = self._bins, self._bounds[[0, -1]]
+        has_long_names = bins.quantity == "date" or np.abs(self._edges).max() >= 1e6
+        most = 3 if has_long_names else 6
+        if self.scale == "linear":
+            ticks = _ticks_between(low, high, bins, most)
             names = [quantity_name(tick, bins.quantity) for tick in ticks]
         else:
-            # The edges between ranges are marked, since evenly spaced ranges have no scale.
-            edges = np.linspace(0, len(bins.edges) - 1, most).round().astype(int)
-            ticks = self.bounds[edges + 1].tolist()
-            names = [point_name(bins.edges[edge], bins) for edge in edges]
-        if self.empty_place is None:
-            axis.set_ticks(ticks, names)
-        else:
+            # Edges between ranges are marked: the nearest to each of some even steps.
+            inner = self._bounds[1:-1]
+            steps = np.linspace(inner[0], inner[-1], most - 1)
+            marked = np.unique(np.abs(inner - steps[:, None]).argmin(1))
+            ticks, names = (
+                inner[marked].tolist(),
+                [point_name(self._edges[k], bins) for k in marked],
+            )
+        if self.empty_place is not None:
             kept = int(np.searchsorted(ticks, self.empty_place - self.span / most))
-            axis.set_ticks([*ticks[:kept], self.empty_place], [*names[:kept], tr("(empty)")])
+            ticks, names = [*ticks[:kept], self.empty_place], [*names[:kept], tr("(empty)")]
+        axis.set_ticks(ticks, names)
         name = shortened(axis_title(self._effect, 0), 36)
-        axis.set_label_text(name if self.is_to_scale else tr("{name} (not to scale)", name=name))
+        remarks = {
+            "log": tr("{name} (log scale)", name=name),
+            "even": tr("{name} (not to scale)", name=name),
+        }
+        axis.set_label_text(remarks.get(self.scale, name))
+
+
+def _is_well_spaced(places: np.ndarray) -> bool:
+    gaps = np.diff(places)
+    return bool(gaps.min() > 0 and gaps.max() <= _WIDEST_GAP * gaps.sum())
+
+
+def _ticks_between(low: float, high: float, bins: Bins, most: int) -> list[float]:
+    """Round places on a linear axis."""
+    if bins.quantity == "date":
+        return np.linspace(low, high, 2 * most + 1)[1::2].tolist()
+    steps = [1, 2, 3, 6, 10] if bins.quantity == "hour" else [1, 2, 5, 10]
+    ticks = MaxNLocator(most, steps=steps, integer=bins.whole).tick_values(low, high)
+    return [tick for tick in ticks if low <= tick <= high]
 
 
 def _add_curves(chart: Chart, view: ClassView, effect: Effect) -> None:
     """Three panels, one above another, along the column's values."""
-    along = _CurveAxis(effect)
+    along = NumberAxis(effect)
     (effect_axes,) = chart.add_panels(1.25, top=TITLE_HEIGHT, bottom=0.03)
     (rate_axes,) = chart.add_panels(0.75, top=TITLE_HEIGHT, bottom=0.03)
     (rows_axes,) = chart.add_panels(0.35, top=TITLE_HEIGHT - 0.05)
@@ -226,25 +382,17 @@ def _add_curves(chart: Chart, view: ClassView, effect: Effect) -> None:
         effect_axes.set_title(tr("effect on the log odds of {label}", label=label))
         rate_axes.set_title(tr("{rate} of {label}", rate=_rate_title(effect), label=label))
     effect_axes.axhline(0, color=GREY, linewidth=0.8)
-    effect_axes.set_ylim(mark_effects(effect_axes.yaxis, series))
+    effect_axes.set_ylim(_mark_effects(effect_axes.yaxis, series))
     canvas.mark_percentages(rate_axes.yaxis, 3)
     rate_axes.set_ylim(bottom=min(rate_axes.get_ylim()[0], 0))
     rate_axes.grid(axis="y")
-    _draw_rows_along(rows_axes, along, effect)
+    along.bars(rows_axes, effect.rows, fill=True, color=PALE)
+    in_all = canvas.compact_count(effect.rows.sum())
+    rows_axes.set(yticks=[], title=tr("rows ({count} in all)", count=in_all))
+    rows_axes.spines["left"].set_visible(False)
     for axes in (effect_axes, rate_axes, rows_axes):
         axes.set(xlim=along.limits(), xticks=[])
     along.mark(rows_axes.xaxis)
-
-
-def _draw_rows_along(axes: Axes, along: _CurveAxis, effect: Effect) -> None:
-    """A histogram: since ranges differ in width, it is a bar's area that stands for its rows."""
-    rows = effect.rows
-    axes.stairs(rows[along.is_range] / np.diff(along.bounds), along.bounds, fill=True, color=PALE)
-    if along.empty_place is not None:
-        width = 0.08 * along.span
-        axes.bar(along.empty_place, rows[-1] / width, width, color=PALE)
-    axes.set(yticks=[], title=tr("rows ({count} in all)", count=canvas.compact_count(rows.sum())))
-    axes.spines["left"].set_visible(False)
 
 
 def _add_heat_maps(chart: Chart, view: ClassView, effect: Effect) -> None:
@@ -253,12 +401,12 @@ def _add_heat_maps(chart: Chart, view: ClassView, effect: Effect) -> None:
     classes = view.most_affected(effect, cells, _CLASSES_SHADED)
     labels = [view.label(index) for index in classes]
     left, height = canvas.room_for(labels), _SHADED_LINE_HEIGHT * len(classes)
-    names = ColumnLabels(names_shown(effect, cells), EFFECT_WIDTH - left - canvas.RIGHT_MARGIN)
+    names = ColumnLabels(names_shown(effect, cells), _EFFECT_WIDTH - left - canvas.RIGHT_MARGIN)
     (effect_axes,) = chart.add_panels(height, left=left, top=TITLE_HEIGHT, bottom=0)
     (rate_axes,) = chart.add_panels(height, left=left, top=TITLE_HEIGHT, bottom=0)
     (rows_axes,) = chart.add_panels(0.35, left=left, top=TITLE_HEIGHT, bottom=names.height + 0.25)
 
-    shades, lowest, highest = sides(view.series(effect.evidence[cells]).T[classes])
+    shades, lowest, highest = _sides(view.series(effect.evidence[cells]).T[classes])
     canvas.shade_cells(effect_axes, shades, FOR_OR_AGAINST, (-1, 1))
     effect_axes.set_title(
         tr("effect: {low:+.1f} (blue) to {high:+.1f} (orange)", low=lowest, high=highest)
@@ -268,15 +416,79 @@ def _add_heat_maps(chart: Chart, view: ClassView, effect: Effect) -> None:
     rate_axes.set_title(tr("{rate}: up to {most:.0%}", rate=_rate_title(effect), most=rates.max()))
     for axes in (effect_axes, rate_axes):
         axes.set_yticks(range(len(labels)), labels)
-    draw_rows_across(rows_axes, effect.rows[cells])
+    _draw_rows_across(rows_axes, effect.rows[cells])
     rows_axes.set(title=_rows_title(effect), xlabel=shortened(axis_title(effect, 0), 36))
     names.put_under(rows_axes)
 
 
-def draw_rows_across(axes: Axes, rows: np.ndarray) -> None:
+def _draw_rows_across(axes: Axes, rows: np.ndarray) -> None:
     """A bar of rows for each column of a heat map."""
     axes.bar(range(len(rows)), rows, 0.8, color=PALE)
     axes.set(xlim=(-0.5, len(rows) - 0.5), xticks=[])
     axes.set_yticks([rows.max()], [canvas.compact_count(rows.max())])
     axes.tick_params(length=0, labelsize=9)
     axes.spines["left"].set_visible(False)
+
+
+# A pair of columns
+
+
+def strongest_pairs(model: Model, most: int) -> list[tuple[str, str]]:
+    """An interaction of more than two columns is shared evenly among the pairs in it."""
+    squares: defaultdict[tuple[str, str], float] = defaultdict(float)
+    for columns, strength in ranked_interactions(model):
+        pairs = list(combinations(columns, 2))
+        for pair in pairs:
+            squares[pair] += strength**2 / len(pairs)
+    return sorted(squares, key=squares.__getitem__, reverse=True)[:most]
+
+
+def pair_chart(view: ClassView, effect: Effect) -> Chart:
+    """A heat map of the two columns' whole effect, with each column's rows along its side."""
+    colours, key = _colours(view, effect)
+    down, across = ([shortened(name, _NAME_WIDTH + 4) for name in names] for names in effect.names)
+    left = canvas.room_for(down) + 0.25
+    room = (_EFFECT_WIDTH - left - canvas.RIGHT_MARGIN) * _SHARES[0] / sum(_SHARES)
+    names = ColumnLabels(across, room)
+    chart = Chart.blank(key, _EFFECT_WIDTH)
+    above, corner = chart.add_panels(0.35, _SHARES, left=left, bottom=0, gap=_GAP)
+    height = max(1.7, 0.18 * len(down))
+    grid, beside = chart.add_panels(
+        height, _SHARES, left=left, top=_GAP, bottom=names.height + 0.25, gap=_GAP
+    )
+
+    canvas.shade_cells(grid, colours)
+    grid.set_yticks(range(len(down)), down)
+    names.put_under(grid)
+    grid.set_ylabel(shortened(axis_title(effect, 0), 22))
+    grid.set_xlabel(shortened(axis_title(effect, 1), 30))
+    _draw_rows_across(above, effect.rows.sum(0))
+    above.spines["bottom"].set_visible(False)
+    beside.barh(range(len(down)), effect.rows.sum(1), 0.8, color=PALE)
+    canvas.list_down(beside, down, labelled=False)
+    corner.text(0, 0, tr("rows"), va="bottom")
+    for axes in (corner, beside):
+        axes.set_axis_off()
+    return chart
+
+
+def _colours(view: ClassView, effect: Effect) -> tuple[np.ndarray, canvas.Key]:
+    """Each cell's colour as RGBA, and the legend."""
+    series = view.series(effect.evidence)
+    if view.positive is not None:
+        reach = np.abs(series).max(initial=_LEAST_REACH)
+        shades, label = series[..., 0] / reach, view.label(view.positive, 10)
+        ends = [
+            tr("log odds of {label} {size:+.1f}", label=label, size=end) for end in (-reach, reach)
+        ]
+    elif view.has_colours:
+        # The colour of the class that a cell favours most, and the stronger the darker.
+        colours = to_rgba_array(view.colours)[series.argmax(-1)]
+        darkness = (series.max(-1, keepdims=True) / series.max(initial=_LEAST_REACH)).clip(0, 1)
+        return 1 - darkness * (1 - colours), view.effect_key
+    else:
+        most_affected = int((effect.counts * np.abs(series)).sum((0, 1)).argmax())
+        shades, *limits = _sides(series[..., most_affected])
+        label = view.label(most_affected)
+        ends = [tr("log score of {label} {size:+.1f}", label=label, size=end) for end in limits]
+    return FOR_OR_AGAINST((shades + 1) / 2), list(zip(ends, (BLUE, ORANGE), strict=True))

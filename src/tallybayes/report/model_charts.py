@@ -1,54 +1,80 @@
-"""Choosing and drawing the charts of what a model learned."""
+"""What a model learned: the choice of its leading columns, and the charts of it as a whole."""
 
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from tallybayes.data.labelled import Labelled
-from tallybayes.display import shortened
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from tallybayes.data.source import Rows
+from tallybayes.display import shortened, text_width
 from tallybayes.errors import tr
 from tallybayes.evaluation.scoring import Scorer
-from tallybayes.model.description.overview import kind_name, ranked_columns
-from tallybayes.model.effects import Effect, pair_effect
-from tallybayes.model.explanation import part_name
-from tallybayes.model.importance import column_strengths
+from tallybayes.explain.cell_names import part_name
+from tallybayes.explain.description import axis_title, kind_name, partial_effect_line
+from tallybayes.explain.effects import Effect, column_strengths, pair_effect, ranked_columns
+from tallybayes.model.model import Model
+from tallybayes.model.settings import Classic
 from tallybayes.report import canvas
-from tallybayes.report.canvas import Chart
-from tallybayes.report.class_view import ClassView
-from tallybayes.report.decision_regions import region_columns, regions_chart
-from tallybayes.report.distribution_charts import distribution_chart
-from tallybayes.report.effect_charts import drawable_effects, effect_chart
-from tallybayes.report.nomogram import nomogram
-from tallybayes.report.pair_charts import pair_chart, strongest_pairs
-from tallybayes.report.style import BLUE
+from tallybayes.report.canvas import BLUE, COLOURS, GREY, INK, ORANGE, Chart
+from tallybayes.report.distribution_charts import distribution_chart, fitted_normal
+from tallybayes.report.effect_charts import (
+    ClassView,
+    bins_of,
+    drawable_effects,
+    effect_chart,
+    is_curve,
+    names_shown,
+    pair_chart,
+    point_name,
+    strongest_pairs,
+)
 
 _RANKED_COLUMNS, _LEADING_COLUMNS, _LEADING_PAIRS = 15, 8, 4
 # A column whose mean contribution is below this, in nats, is not worth a chart.
 _NEGLIGIBLE = 1e-4
 # A part of a date, such as its weekday, is drawn if it has this share of the strongest's effect.
 _LEAST_SHARE = 0.25
+_POINTS_PER_NAT = 10
+_PROBABILITIES = np.array([0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99])
+_NOMOGRAM_WIDTH = 2 * canvas.WIDTH
+_RULER_HEIGHT = 0.52
+_ABOVE, _BELOW = -1, 1
+_GRID_STEPS = 240
+_MOST_DOTS = 600
+# With more classes than colours, a colour comes round again with another shape.
+_MARKERS = "os^D"
+_MOST_CLASSES = len(COLOURS) * len(_MARKERS)
 
 
 class ColumnCaption(NamedTuple):
     name: str
     kind: str
     importance: float
-    # What its charts leave out.
-    remark: str
+    # What its charts leave out, or add.
+    remarks: list[str]
 
 
 class ModelCharts:
-    """The leading columns and pairs of the scorer's model. `sample` is of its training rows."""
+    """The leading columns and pairs of the scorer's model. `sample` is in its classes."""
 
-    def __init__(self, scorer: Scorer, sample: Labelled) -> None:
+    def __init__(self, scorer: Scorer, sample: Rows) -> None:
         self._scorer, self._sample, self._model = scorer, sample, scorer.model
         self.view = ClassView(scorer.model)
         self._importances = ranked_columns(scorer.model)
-        self.region_columns = region_columns(scorer.model)
+        self.region_columns = _region_columns(scorer.model)
 
     @cached_property
     def _telling_columns(self) -> list[str]:
         strengths = column_strengths(self._model)
         return [name for name in self._importances if strengths.get(name, 0) > _NEGLIGIBLE]
+
+    @property
+    def _telling_inputs(self) -> list[str]:
+        """Known subjects have an importance, but are no column."""
+        return [name for name in self._telling_columns if name in self._model.schema.used]
 
     @cached_property
     def pairs(self) -> dict[str, tuple[str, str]]:
@@ -60,7 +86,7 @@ class ModelCharts:
         most = _LEADING_COLUMNS if self.view.has_colours else _LEADING_COLUMNS // 2
         by_column = {
             name: _main_effects(drawable_effects(self._model, name))
-            for name in self._telling_columns[:most]
+            for name in self._telling_inputs[:most]
         }
         return {name: effects for name, effects in by_column.items() if effects}
 
@@ -70,18 +96,25 @@ class ModelCharts:
                 name,
                 kind_name(self._model.column_kinds[name]),
                 self._importances[name],
-                self._remark(effects[0]),
+                self._remarks(effects[0]),
             )
             for name, effects in self._leading_effects().items()
         ]
 
-    def _remark(self, effect: Effect) -> str:
+    def _remarks(self, effect: Effect) -> list[str]:
+        remarks = [partial_effect_line()] if effect.is_partial else []
         shown, cells = len(self.view.cells_to_show(effect)), len(effect.rows)
-        if shown == cells:
-            return ""
-        if effect.is_words:
-            return tr("These are the {count} most telling words.", count=shown)
-        return tr("These are the {count} commonest of {all:values}.", count=shown, all=cells)
+        if shown < cells and effect.is_words:
+            remarks.append(tr("These are the {count} most telling words.", count=shown))
+        elif shown < cells:
+            remarks.append(
+                tr("These are the {count} commonest of {all:values}.", count=shown, all=cells)
+            )
+        if self.view.has_colours and fitted_normal(self._model, effect):
+            remarks.append(
+                tr("The smooth curves are the normal distributions that the model fitted.")
+            )
+        return remarks
 
     def draw(self) -> dict[str, Chart]:
         view, charts = self.view, {}
@@ -89,16 +122,17 @@ class ModelCharts:
         if self._telling_columns:
             charts["importance"] = self._importance_chart()
         for name, effects in leading.items():
-            charts[f"distribution: {name}"] = distribution_chart(view, effects[0], self._sample)
+            charts[f"distribution: {name}"] = distribution_chart(view, effects[0])
             charts[f"evidence: {name}"] = effect_chart(view, effects)
         for name, pair in self.pairs.items():
             charts[f"pair: {name}"] = pair_chart(view, pair_effect(self._model, *pair))
-        # A text has too many words for a ruler.
+        # A text has too many words for a ruler, and columns that act together have no points.
         rulers = [effect for own in leading.values() for effect in own if not effect.is_words]
-        if rulers and view.positive is not None:
-            charts["nomogram"] = nomogram(view, rulers, self._sample)
+        is_sum = all(len(form.columns) == 1 for form in self._model.forms)
+        if rulers and is_sum and view.positive is not None:
+            charts["nomogram"] = _nomogram(view, rulers)
         if self.region_columns:
-            charts["decision_regions"] = regions_chart(view, self._scorer, self._sample)
+            charts["decision_regions"] = _regions_chart(view, self._scorer, self._sample)
         return charts
 
     def _importance_chart(self) -> Chart:
@@ -123,3 +157,184 @@ def _main_effects(effects: list[Effect]) -> list[Effect]:
         for effect in ranked
         if effect.strengths.sum() >= _LEAST_SHARE * ranked[0].strengths.sum()
     ]
+
+
+# A nomogram: the prediction between two classes, done with a ruler
+
+
+def _nomogram(view: ClassView, effects: Sequence[Effect]) -> Chart:
+    """A ruler for each effect. Other columns are taken at their average over the training rows."""
+    assert view.positive is not None
+    names = [shortened(axis_title(effect, 0), 28) for effect in effects]
+    left = canvas.room_for(names)
+    chart = Chart.blank(width=_NOMOGRAM_WIDTH)
+    (rulers,) = chart.add_panels(_RULER_HEIGHT * len(names), left=left)
+    canvas.list_down(rulers, names)
+    marks = [_marks(view, effect) for effect in effects]
+    every_point = np.concatenate([[-1, 1], *(list(points.values()) for points in marks)])
+    margin = 0.08 * np.ptp(every_point)
+    rulers.set(xlim=(every_point.min() - margin, every_point.max() + margin), xlabel=tr("points"))
+    rulers.grid(axis="x")
+    for line, points in enumerate(marks):
+        _draw_ruler(rulers, line, points)
+
+    log_odds = np.log(_PROBABILITIES / (1 - _PROBABILITIES))
+    totals = _POINTS_PER_NAT * (log_odds - _log_odds_at_zero(view, effects))
+    (scale,) = chart.add_panels(0.01, left=left, top=0.55)
+    scale.set(xlim=(totals[0] - 3, totals[-1] + 3), yticks=[])
+    scale.set_xticks(totals, list(map(canvas.percent, _PROBABILITIES)))
+    scale.set_xlabel(tr("probability of {label}", label=view.label(view.positive, 40)))
+    above = scale.secondary_xaxis(0.0, xlabel=tr("total points"))
+    above.xaxis.set(ticks_position="top", label_position="top", major_locator=MaxNLocator(10))
+    return chart
+
+
+def _log_odds_at_zero(view: ClassView, drawn: Sequence[Effect]) -> float:
+    """The base, plus the mean of every effect that has no ruler."""
+    model = view.model
+
+    def mean_sum(effects: Iterable[Effect]) -> float:
+        totals = (own.rows @ view.series(own.evidence)[:, 0] for own in effects)
+        return sum(totals) / model.class_counts.sum()
+
+    every = (own for name in model.schema.used for own in drawable_effects(model, name))
+    return float(view.series(model.base)[0] + mean_sum(every) - mean_sum(drawn))
+
+
+def _marks(view: ClassView, effect: Effect) -> dict[str, float]:
+    """The points of each value, with the two ends first, since they most deserve a label."""
+    cells = view.cells_to_show(effect)
+    points = _POINTS_PER_NAT * view.series(effect.evidence[cells])[:, 0]
+    names = names_shown(effect, cells)
+    if is_curve(effect):
+        assert effect.positions is not None
+        # The outer ranges may be wide, and keep their names. One value stands for each of the rest.
+        for cell in np.flatnonzero(~np.isnan(effect.positions))[1:-1]:
+            names[cell] = point_name(effect.positions[cell], bins_of(effect))
+    order = [points.argmax(), points.argmin(), *range(len(points))]
+    return {names[index]: points[index] for index in order}
+
+
+def _draw_ruler(axes: Axes, line: int, marks: dict[str, float]) -> None:
+    """Mark each value above the line or below it, as long as there is room."""
+    low, high = axes.get_xlim()
+    points_per_inch = (high - low) / (axes.get_position().width * _NOMOGRAM_WIDTH)
+    character = 0.85 * canvas.CHARACTER_WIDTH * points_per_inch
+    axes.plot([min(marks.values()), max(marks.values())], [line, line], color=GREY, linewidth=1.2)
+    # On each side, the middle and half the width of every label so far.
+    taken: dict[int, list[tuple[float, float]]] = {_ABOVE: [], _BELOW: []}
+    ticks = []
+    for name, point in marks.items():
+        half = (text_width(name) + 1.5) * character / 2
+        middle = float(np.clip(point, low + half, high - half))
+        for side, labels in taken.items():
+            if all(abs(middle - other) > half + other_half for other, other_half in labels):
+                labels.append((middle, half))
+                ticks.append((point, side))
+                axes.text(middle, line + 0.27 * side, name, ha="center", va="center", fontsize=8)
+                break
+    points, sides = np.array(ticks).T
+    colours = np.where(points > 0, ORANGE, BLUE).tolist()
+    axes.vlines(points, line, line + 0.13 * sides, colors=colours, linewidth=1.8, zorder=3)
+
+
+# Decision regions: the answer at each value of one or two number columns
+
+
+def _region_columns(model: Model) -> list[str]:
+    """The model's one or two number columns, or none if regions cannot be drawn.
+
+    It may have other columns only if it is classic, since an empty cell then gives no evidence.
+    """
+    types = {name: model.schema.binding.columns[name].type for name in model.schema.used}
+    numbers = [name for name in types if types[name] == "number"]
+    other_types = {"category"} if isinstance(model.settings, Classic) else set()
+    is_drawable = set(types.values()) <= {"number", *other_types}
+    has_regions = 2 <= len(model.classes) <= _MOST_CLASSES
+    return numbers if is_drawable and has_regions and len(numbers) <= 2 else []
+
+
+def _regions_chart(view: ClassView, scorer: Scorer, sample: Rows) -> Chart:
+    """The answers as shaded regions, with some of the sample's rows marked."""
+    model, names = view.model, _region_columns(view.model)
+    values = sample.batch.numbers(names).astype(float)
+    steps = [_steps_across(column) for column in values.T]
+    grid = {name: points.ravel() for name, points in zip(names, np.meshgrid(*steps), strict=True)}
+    empty = [None] * _GRID_STEPS ** len(names)
+    batch = model.schema.read({name: grid.get(name, empty) for name in model.schema.used})
+    probabilities, _ = scorer.probabilities(batch)
+    answers = scorer.rule.decide(probabilities)
+
+    chart = Chart.blank(view.key if view.has_colours else ())
+    (axes,) = chart.add_panels(3.3, left=0.85)
+    shown = np.arange(0, len(values), len(values) // _MOST_DOTS + 1)
+    for index, place in enumerate(scorer.places):
+        region = _Region(
+            index,
+            is_answer=answers == place,
+            probabilities=probabilities[:, place],
+            rows=values[shown[sample.labels[shown] == place]],
+        )
+        draw = _draw_area if len(names) == 2 else _draw_interval
+        draw(axes, view, steps, region)
+    axes.set(xlim=steps[0][[0, -1]], xlabel=shortened(names[0], 36))
+    if len(names) == 2:
+        axes.set(ylim=steps[1][[0, -1]], ylabel=shortened(names[1], 32))
+    else:
+        canvas.mark_percentages(axes.yaxis)
+        axes.set(ylim=(-0.17, 1.03), yticks=np.linspace(0, 1, 5), ylabel=tr("posterior"))
+    return chart
+
+
+class _Region(NamedTuple):
+    """One class: its answers and probabilities at the points of the grid, and its rows."""
+
+    class_index: int
+    is_answer: np.ndarray
+    probabilities: np.ndarray
+    rows: np.ndarray
+
+
+def _steps_across(values: np.ndarray) -> np.ndarray:
+    """Even steps over a column's values, less its far outliers, with a margin on each side."""
+    known = values[~np.isnan(values)]
+    low, high = np.quantile(known, [0.002, 0.998], method="nearest") if len(known) else (0, 0)
+    margin = 0.08 * (high - low) or 0.5 * abs(low) or 0.5
+    # A column that is never negative may be counts, and a model of counts refuses less than zero.
+    start = low - margin if low < 0 else max(low - margin, 0)
+    return np.linspace(start, high + margin, _GRID_STEPS)
+
+
+def _draw_area(axes: Axes, view: ClassView, steps: list[np.ndarray], region: _Region) -> None:
+    """For two columns."""
+    shape, shade = divmod(region.class_index, len(COLOURS))
+    colour, marker = view.colours[shade], _MARKERS[shape]
+    x, y = region.rows.T
+    axes.scatter(x, y, s=26, color=colour, marker=marker, edgecolors="white", lw=0.4)
+    is_inside = region.is_answer.reshape(_GRID_STEPS, _GRID_STEPS)
+    if not is_inside.any():
+        return
+    axes.contourf(*steps, 1.0 * is_inside, [0.5, 1.5], colors=[colour], alpha=0.16, zorder=0)
+    if not is_inside.all():
+        axes.contour(*steps, 1.0 * is_inside, [0.5], colors=[INK], linewidths=0.5, alpha=0.5)
+    if not view.has_colours:
+        up, across = np.median(np.argwhere(is_inside), axis=0).astype(int)
+        _name_region(axes, steps[0][across], steps[1][up], view.label(region.class_index, 10))
+
+
+def _draw_interval(axes: Axes, view: ClassView, steps: list[np.ndarray], region: _Region) -> None:
+    """For one column: the posterior as a curve, over a strip of the class's rows."""
+    (along,), colour = steps, view.colours[region.class_index % len(COLOURS)]
+    axes.fill_between(along, -1, 2, where=region.is_answer, color=colour, alpha=0.15, lw=0)
+    axes.plot(along, region.probabilities, color=colour)
+    strip = -0.04 - 0.12 * region.class_index / len(view.model.classes)
+    axes.scatter(region.rows[:, 0], [strip] * len(region.rows), 24, colour, marker="|", lw=0.8)
+    if region.is_answer.any() and not view.has_colours:
+        peak = region.probabilities.argmax()
+        label = view.label(region.class_index, 10)
+        _name_region(axes, along[peak], region.probabilities[peak], label)
+
+
+def _name_region(axes: Axes, x: float, y: float, label: str) -> None:
+    backing = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1.5}
+    axes.text(x, y, label, ha="center", va="center", bbox=backing)

@@ -1,50 +1,178 @@
-"""A self-contained HTML page: it has no script, and loads nothing."""
+"""The one page of `report` and `check`. It has no script, and loads nothing.
 
-from functools import cache
+Its sections are in `templates/`, and each appears if there is something to put in it.
+"""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import NamedTuple
 
 import jinja2
 from markupsafe import Markup
 
-from tallybayes.display import Block, Displayable, as_html, safe, shortened
-from tallybayes.errors import tr
-from tallybayes.evaluation import result as presentation
-from tallybayes.io.atomic import atomic_write
-from tallybayes.io.output_kinds import check_destination
+from tallybayes.data.source import Rows
+from tallybayes.decisions import DecisionRule
+from tallybayes.display import (
+    Bar,
+    Block,
+    Displayable,
+    Heading,
+    Paragraph,
+    Table,
+    as_html,
+    as_markdown,
+    safe,
+    shortened,
+)
+from tallybayes.errors import Message, TallyWarning, tr
+from tallybayes.evaluation import result as evaluation_tables
+from tallybayes.evaluation.check_result import Check
+from tallybayes.evaluation.drift import Drift
+from tallybayes.evaluation.result import Evaluation
+from tallybayes.evaluation.scoring import Scorer
+from tallybayes.explain.description import headline, settings_lines
+from tallybayes.explain.explanation import Explanation, row_blocks
+from tallybayes.io.destinations import atomic_write, check_destination
 from tallybayes.locale import current_language
+from tallybayes.model.model import Model
+from tallybayes.model.settings import Classic
 from tallybayes.report import summary, tables
-from tallybayes.report.canvas import Chart
-from tallybayes.report.performance_charts import MATRIX_CLASSES
-from tallybayes.report.style import COLOURS, styled
+from tallybayes.report.canvas import COLOURS, Chart, styled
+from tallybayes.report.distribution_charts import drift_chart
+from tallybayes.report.model_charts import ModelCharts
+from tallybayes.report.performance_charts import (
+    MATRIX_CLASSES,
+    decision_charts,
+    learning_curve_chart,
+    performance_charts,
+    smoothing_chart,
+)
+from tallybayes.report.plots import save_figures
+
+_DRIFTS_DRAWN = 7
 
 
-class Page(Displayable):
-    """Like every result, a page is worded when it is shown, in the language of that moment."""
+class WorkedRow(NamedTuple):
+    """A row whose answer is shown step by step."""
 
-    # The file in `templates/` that holds its text.
-    template: ClassVar[str]
+    # Which row it is.
+    caption: Message
+    explanation: Explanation
+    rule: DecisionRule
 
-    def __init__(self, title: str) -> None:
-        self.title = title
-        self._figures_by_language: dict[str, dict[str, Chart]] = {}
+    def blocks(self) -> list[Block]:
+        blocks = row_blocks(self.explanation, self.rule)
+        if isinstance(self.explanation.model.settings, Classic):
+            # The bars of log odds say again what the arithmetic has said.
+            blocks = [block for block in blocks if not _has_bars(block)]
+        return [Paragraph(self.caption), *blocks]
+
+
+def _has_bars(block: Block) -> bool:
+    return isinstance(block, Table) and any(isinstance(cell, Bar) for cell in block.rows[0])
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Report(Displayable):
+    """One page on how good a model is, where it errs and what it learned.
+
+    It appears in a notebook as that page, and prints as its summary.
+
+    Attributes
+    ----------
+    verdict : str
+        How good the model is, in plain words.
+    concerns : list
+        The warnings, each with a `title` and a `text`.
+    evaluation : Evaluation
+        The figures, as `evaluate` gives them.
+    figures : dict
+        The charts as Matplotlib figures, by name.
+    notes : list of str
+        What was found in the table.
+
+    Examples
+    --------
+    >>> from tallybayes import NaiveBayes, make_report
+    >>> rows, labels = [[1.0], [1.5], [2.5], [7.0], [8.5], [9.0]], list("aaabbb")
+    >>> report = make_report(rows, labels, NaiveBayes(), folds=3)
+    >>> [concern.title for concern in report.concerns], "decision_regions" in report.figures
+    (['Few rows'], True)
+    """
+
+    model: Model
+    # The model's answers, in the classes of the table, and some of that table's rows.
+    scorer: Scorer
+    sample: Rows
+    # None for a check of rows that have no labels.
+    evaluation: Evaluation | None
+    messages: list[Message]
+    title: str = ""
+    # A line for each file that was read.
+    files: Sequence[Message] = ()
+    # Identifiers that the model was never given, with the reason for each.
+    left_out: dict[str, str] = field(default_factory=dict)
+    check: Check | None = None
+    worked_rows: Sequence[WorkedRow] = ()
+    # The models of `--compare`; and a classic model by smoothing, and by its training rows.
+    steps: Sequence[Evaluation] = ()
+    by_alpha: dict[float, Evaluation] = field(default_factory=dict)
+    by_size: dict[int, Evaluation] = field(default_factory=dict)
+    _figures_by_language: dict[str, dict[str, Chart]] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of_check(
+        cls, check: Check, rule: DecisionRule, title: str = "", files: Sequence[Message] = ()
+    ) -> "Report":
+        """The page of a saved model. `rule` decides among that model's classes."""
+        model, result = check.model, check.evaluation
+        classes, rule = (result.classes, result.rule) if result else (model.classes, rule)
+        return cls(
+            model=model,
+            scorer=Scorer(model, classes, rule),
+            sample=check.sample,
+            evaluation=result,
+            messages=list(dict.fromkeys(check.messages + (result.messages if result else []))),
+            title=title,
+            files=files,
+            check=check,
+        )
+
+    @property
+    def verdict(self) -> str:
+        if self.check:
+            return str(self.check.verdict)
+        assert self.evaluation
+        return summary.verdict(self.evaluation)
+
+    @property
+    def concerns(self) -> list[summary.Concern]:
+        if not (result := self.evaluation):
+            return []
+        zeros = [summary.Concern(tr("Zero probabilities"), str(note)) for note in result.findings]
+        if self.check:
+            # Its verdicts say whether the probabilities are off.
+            return zeros
+        in_table = summary.table_concerns(result, self.model, self.messages)
+        return [*in_table, *summary.calibration_concerns(result, self.model), *zeros]
+
+    @property
+    def notes(self) -> list[str]:
+        return list(map(str, self.messages))
 
     @property
     def figures(self) -> dict[str, Chart]:
-        """The charts, by names that are the same in every language."""
+        """The charts in the current language, by names that are the same in every language."""
         language = current_language()
         if language not in self._figures_by_language:
             with styled():
                 self._figures_by_language[language] = self._draw()
         return self._figures_by_language[language]
-
-    def _draw(self) -> dict[str, Chart]:
-        raise NotImplementedError
-
-    def _contents(self) -> dict[str, Any]:
-        """What the template reads, besides the title and the figures."""
-        raise NotImplementedError
 
     def html(self) -> str:
         """The whole page.
@@ -71,16 +199,105 @@ class Page(Displayable):
         with atomic_write(path) as temporary:
             temporary.write_text(page, "utf-8")
 
+    def save_figures(self, folder: str | PathLike[str]) -> None:
+        """Save each chart as a PNG file, such as roc.png or evidence-age.png.
+
+        Parameters
+        ----------
+        folder : str or path
+            It is made if need be.
+        """
+        for note in save_figures(self.figures, folder):
+            warnings.warn(str(note), TallyWarning, stacklevel=2)
+
+    def blocks(self) -> list[Block]:
+        if self.check:
+            return self.check.blocks()
+        assert self.evaluation
+        concerns = [tr("{title}: {text}", **concern._asdict()) for concern in self.concerns]
+        return [Paragraph(self.verdict, *concerns), *self.evaluation.blocks()]
+
+    def to_markdown(self) -> str:
+        """The summary, the settings, a classic model's tables and the worked rows, as Markdown.
+
+        Returns
+        -------
+        str
+        """
+        blocks = [*self.blocks(), Heading(tr("The model")), *self._facts()]
+        if textbook := self._textbook():
+            blocks += [Paragraph(self._rows_of_steps()), *textbook.blocks()]
+        for row in self.worked_rows:
+            blocks += [Heading(tr("One row, worked out")), *row.blocks()]
+        return as_markdown(blocks)
+
+    @cached_property
+    def _model_charts(self) -> ModelCharts:
+        return ModelCharts(self.scorer, self.sample)
+
+    def _facts(self) -> list[Block]:
+        """What a reviewer needs to tell this model, and this page, from any other."""
+        settings = Paragraph(*headline(self.model), *settings_lines(self.model))
+        cut_off = tables.cut_off_blocks(self.scorer.rule, self.scorer.classes)
+        return [settings, *cut_off, Paragraph(*self.files)]
+
+    @property
+    def _worked_model(self) -> Model:
+        """The model that was tested, if there was only one."""
+        return (self.evaluation and self.evaluation.model) or self.model
+
+    def _textbook(self) -> tables.TextbookTables | None:
+        is_classic = isinstance(self.model.settings, Classic)
+        return tables.TextbookTables.of(self._worked_model) if is_classic else None
+
+    def _rows_of_steps(self) -> str:
+        rows = self._worked_model.rows
+        if self.check or (self.evaluation and self.evaluation.model):
+            return tr(
+                "These are the steps of the model that was tested, which learned from {rows:rows}.",
+                rows=rows,
+            )
+        return tr(
+            "These steps use all {rows:rows}. Each split tested a model that learned from fewer.",
+            rows=rows,
+        )
+
+    def _drifts(self) -> dict[str, Drift]:
+        """By their charts' names: the columns that drifted most, and the predictions."""
+        if not (check := self.check):
+            return {}
+        drifts = {f"drift: {name}": check.columns[name] for name in check.drifted[:_DRIFTS_DRAWN]}
+        return drifts | ({"predictions": check.predictions} if check.predictions else {})
+
+    def _draw(self) -> dict[str, Chart]:
+        result, settings = self.evaluation, self.model.settings
+        charts = performance_charts(result) if result else {}
+        if self.by_alpha and isinstance(settings, Classic):
+            charts["smoothing"] = smoothing_chart(self.by_alpha, settings.alpha)
+        charts |= self._model_charts.draw() | (decision_charts(result) if result else {})
+        if self.by_size:
+            charts["learning_curve"] = learning_curve_chart(self.by_size)
+        return charts | {name: drift_chart(drift) for name, drift in self._drifts().items()}
+
     def _render(self, is_document: bool) -> str:
         return (
             _templates()
-            .get_template(self.template)
+            .get_template("page.html")
             .render(
                 is_document=is_document,
                 language=current_language(),
-                title=self.title,
+                version=version("tallybayes"),
+                page=self,
+                model=self.model,
+                result=self.evaluation,
+                check=self.check,
                 figures=self.figures,
-                **self._contents(),
+                notes=[note for note in self.messages if note.kind not in summary.WARNING_NOTES],
+                facts=self._facts(),
+                drifts=self._drifts(),
+                learned=self._model_charts,
+                textbook=self._textbook(),
+                rows_of_steps=self._rows_of_steps(),
             )
         )
 
@@ -98,7 +315,7 @@ def _templates() -> jinja2.Environment:
     )
     templates.globals |= {
         "tr": tr,
-        "presentation": presentation,
+        "presentation": evaluation_tables,
         "summary": summary,
         "tables": tables,
         "COLOURED_CLASSES": len(COLOURS),

@@ -11,8 +11,18 @@ from tallybayes.evaluation.result import Evaluation
 from tallybayes.kernels.tallies import ratio
 from tallybayes.ranking import Ranking
 from tallybayes.report import canvas
-from tallybayes.report.canvas import Chart, ColumnLabels, Key
-from tallybayes.report.style import AMOUNT, BLUE, COLOURS, GREY, INK, ORANGE
+from tallybayes.report.canvas import (
+    AMOUNT,
+    BLUE,
+    COLOURS,
+    GREY,
+    INK,
+    ORANGE,
+    Chart,
+    ColumnLabels,
+    Key,
+)
+from tallybayes.report.summary import shows_gains
 
 MATRIX_CLASSES = 30
 _WEAKEST_NAMED = 3
@@ -21,8 +31,9 @@ _HEIGHT = 2.6
 
 
 def performance_charts(result: Evaluation) -> dict[str, Chart]:
-    """The charts that every evaluation has, unless only one class was tested."""
+    """The charts that every evaluation has, by name."""
     charts = {"confusion": _confusion(result)}
+    # There is no ranking if only one class was tested.
     if not np.isnan(result.auc):
         charts |= {"roc": _roc(result), "precision_recall": _precision_recall(result)}
     return charts | {"calibration": _calibration(result)}
@@ -31,9 +42,9 @@ def performance_charts(result: Evaluation) -> dict[str, Chart]:
 def decision_charts(result: Evaluation) -> dict[str, Chart]:
     """The charts for choosing how many rows to flag or answer, and how long a model lasts."""
     charts = {}
-    if result.gains:
+    if shows_gains(result):
         charts["gains"] = _gains(result)
-    if len(result.coverage) > 1:
+    if result.shows_coverage and len(result.coverage) > 1:
         charts["coverage"] = _coverage(result)
     if len(result.periods) > 1:
         charts["periods"] = _periods(result)
@@ -191,7 +202,10 @@ def _periods(result: Evaluation) -> Chart:
     names = ColumnLabels([period.first for period in result.periods], canvas.WIDTH - 1.1)
     (axes,) = chart.add_panels(_HEIGHT - 0.5, left=0.8, bottom=names.height + 0.25)
     figures = np.array(
-        [(split.accuracy, split.baseline_accuracy, split.auc) for split in result.splits]
+        [
+            (split.accuracy, split.totals.baseline_right / split.totals.weight, split.auc)
+            for split in result.splits
+        ]
     )
     for values, (_, colour) in zip(figures.T, key, strict=True):
         axes.plot(values, color=colour, marker="o", markersize=4)

@@ -1,16 +1,20 @@
-"""One column or pair of a fitted or loaded model as a picture, for `plot` and `show --plot`."""
+"""Charts as pictures: one column or pair of a model, and all of a page's charts in a folder."""
 
+import re
+from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 
-from tallybayes.errors import Message, TallyError
-from tallybayes.io.atomic import atomic_write
-from tallybayes.model.description import describe
+from tallybayes.data.names import unused_names
+from tallybayes.errors import Message, TallyError, system_reason
+from tallybayes.explain.description import describe
+from tallybayes.io.destinations import atomic_write, check_destination
 from tallybayes.model.model import Model
-from tallybayes.report.canvas import Chart
-from tallybayes.report.class_view import ClassView
-from tallybayes.report.effect_charts import drawable_effects, effect_chart
-from tallybayes.report.pair_charts import pair_chart
-from tallybayes.report.style import styled
+from tallybayes.report.canvas import Chart, styled
+from tallybayes.report.effect_charts import ClassView, drawable_effects, effect_chart, pair_chart
+
+# A file's name may have 255 bytes, and a character takes up to four.
+_LONGEST_STEM = 60
 
 
 def plot_effect(model: Model, *columns: object) -> Chart:
@@ -41,3 +45,29 @@ def save_figure(chart: Chart, path: Path) -> list[Message]:
     """Write a picture in the format that its name ends in. Returns a note if a font is missing."""
     with atomic_write(path) as temporary:
         return chart.write(temporary, format=path.suffix[1:].lower() or "png")
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise TallyError(
+            "cannot-make-folder",
+            "cannot make a folder here: {reason}.\nName another folder for the figures.",
+            reason=system_reason(error),
+        ).at(folder) from error
+
+
+def save_figures(charts: Mapping[str, Chart], folder: str | PathLike[str]) -> list[Message]:
+    """Returns a note if a font is missing."""
+    make_folder(Path(folder))
+    # A chart is named after a user's column, which may hold any character, in any case.
+    stems = (re.sub(r"\W+", "-", name)[:_LONGEST_STEM].strip("-") for name in charts)
+    paths = [Path(folder, f"{stem}.png") for stem in unused_names(stems, [], key=str.casefold)]
+    for path in paths:
+        check_destination(path, "picture")
+    notes = []
+    for chart, path in zip(charts.values(), paths, strict=True):
+        notes += save_figure(chart, path)
+    # Every chart would give the same advice.
+    return notes[:1]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallybayes.errors import Message, Option, tr
-from tallybayes.evaluation.result import Evaluation, figure
+from tallybayes.evaluation.result import FORMATS, Evaluation, figure, interval_text
 from tallybayes.locale.wording import translatable
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
@@ -23,7 +23,6 @@ _CHANCE = 2
 WARNING_NOTES = {
     "leak": translatable("A possible leak"),
     "related-rows": translatable("Rows that belong together"),
-    "interpolated-rows": translatable("Made-up rows"),
 }
 
 
@@ -35,7 +34,7 @@ class Concern(NamedTuple):
 class KeyFigure(NamedTuple):
     name: str
     value: str
-    remark: str
+    remarks: list[str]
 
 
 def verdict(result: Evaluation) -> str:
@@ -52,15 +51,17 @@ def verdict(result: Evaluation) -> str:
         )
     else:
         text = _by_ranking(result)
-    if not result.has_costs:
-        return text
-    return tr(
-        "{verdict} At the costs given, its decisions cost {cost:.3g} a row, against "
-        "{baseline:.3g} for the cheapest fixed guess.",
-        verdict=text,
-        cost=result.cost,
-        baseline=result.baseline_cost,
-    )
+    if result.has_costs:
+        text = tr(
+            "{verdict} At the costs given, its decisions cost {cost:.3g} a row, against "
+            "{baseline:.3g} for the cheapest fixed guess.",
+            verdict=text,
+            cost=result.cost,
+            baseline=result.baseline_cost,
+        )
+    if result.returning:
+        return tr("{verdict} {remark}", verdict=text, remark=result.returning_remark)
+    return text
 
 
 def is_judged_by_ranking(result: Evaluation) -> bool:
@@ -72,9 +73,7 @@ def is_judged_by_ranking(result: Evaluation) -> bool:
 
 
 def shows_gains(result: Evaluation) -> bool:
-    """In a small table, a tenth of the rows is too few to say anything."""
-    is_large = result.test_rows / result.repeats >= _FEW_ROWS
-    return bool(result.gains) and (is_large or is_judged_by_ranking(result))
+    return result.shows_gains or is_judged_by_ranking(result)
 
 
 def _beats_guessing(result: Evaluation) -> bool:
@@ -114,7 +113,7 @@ def _by_accuracy(result: Evaluation) -> str:
         baseline=baseline,
     )
     # Costs and thresholds give up accuracy on purpose.
-    if result.has_costs or result.rule.threshold:
+    if result.rule.has_cut_off:
         return facts
     if _beats_guessing(result):
         # Rounded down, so that 100% means no mistakes at all.
@@ -133,29 +132,33 @@ def _by_accuracy(result: Evaluation) -> str:
 
 def key_figures(result: Evaluation) -> list[KeyFigure]:
     """The figures at the top of a page, the most telling first."""
-    accuracy = KeyFigure(
-        tr("Accuracy"),
-        f"{result.accuracy:.1%}",
-        tr(
-            "±{spread:.1%}. A guess gets {baseline:.1%}.",
-            spread=result.spread,
-            baseline=result.baseline_accuracy,
-        ),
-    )
-    log_loss = KeyFigure(
-        tr("Log loss"),
-        f"{result.log_loss:.3f}",
-        tr("Lower is better. A guess gets {baseline:.3f}.", baseline=result.baseline_log_loss),
-    )
-    auc = KeyFigure(tr("AUC"), figure(result.auc, ".3f"), tr("1 is perfect. A guess gets 0.5."))
+    guesses = {
+        "accuracy": result.baseline_accuracy,
+        "log_loss": result.baseline_log_loss,
+        "auc": 0.5,
+    }
+
+    def main_figure(name: str, title: str) -> KeyFigure:
+        form = FORMATS[name]
+        remarks = [tr("A guess gets {baseline}.", baseline=format(guesses[name], form))]
+        if not math.isnan((ends := result.interval(name))[0]):
+            remarks.append(tr("95% interval: {ends}", ends=interval_text(*ends, form)))
+        if result.returning:
+            again = figure(getattr(result.returning, name), form)
+            title = tr("{figure}, new subjects", figure=title)
+            remarks.append(tr("Subjects that come back: {value}", value=again))
+        return KeyFigure(title, figure(getattr(result, name), form), remarks)
+
+    accuracy = main_figure("accuracy", tr("Accuracy"))
+    log_loss, auc = main_figure("log_loss", tr("Log loss")), main_figure("auc", tr("AUC"))
     if not shows_gains(result):
         return [accuracy, log_loss, auc]
     precision = KeyFigure(
         tr("Average precision"),
         figure(result.average_precision, ".3f"),
-        tr("A guess gets {baseline:.3f}.", baseline=result.positive_share),
+        [tr("A guess gets {baseline}.", baseline=f"{result.positive_share:.3f}")],
     )
-    ks = KeyFigure(tr("KS"), figure(result.ks, ".3f"), tr("1 is perfect. A guess gets 0."))
+    ks = KeyFigure(tr("KS"), figure(result.ks, ".3f"), [tr("1 is perfect. A guess gets 0.")])
     if is_judged_by_ranking(result):
         return [auc, precision, ks, log_loss, accuracy]
     return [accuracy, log_loss, auc, precision, ks]
@@ -196,7 +199,7 @@ def _imbalance(result: Evaluation, label: object, share: float) -> Concern:
         label=label,
         recall=figure(recall, ".0%"),
     )
-    if recall < _GOOD_RECALL and not (result.has_costs or result.rule.threshold):
+    if recall < _GOOD_RECALL and not result.rule.has_cut_off:
         text = tr(
             "{text} To find more, set {threshold} or {costs}.",
             text=text,
@@ -206,17 +209,15 @@ def _imbalance(result: Evaluation, label: object, share: float) -> Concern:
     return Concern(tr("Imbalanced classes"), text)
 
 
-def prediction_concerns(result: Evaluation, model: Model) -> Iterator[Concern]:
-    """Warnings about the probabilities that the test rows were given."""
-    if warning := result.calibration_warning:
-        if isinstance(model.settings, Classic):
-            text = tr(
-                "{warning} The classic model counts related columns twice; the tuned model "
-                "corrects for that.",
-                warning=warning,
-            )
-        else:
-            text = tr("{warning} The test rows may differ from the training rows.", warning=warning)
-        yield Concern(tr("Probabilities are off"), text)
-    for finding in result.findings:
-        yield Concern(tr("Zero probabilities"), str(finding))
+def calibration_concerns(result: Evaluation, model: Model) -> Iterator[Concern]:
+    if not (warning := result.calibration_warning):
+        return
+    if isinstance(model.settings, Classic):
+        text = tr(
+            "{warning} The classic model counts related columns twice; the tuned model "
+            "corrects for that.",
+            warning=warning,
+        )
+    else:
+        text = tr("{warning} The test rows may differ from the training rows.", warning=warning)
+    yield Concern(tr("Probabilities are off"), text)

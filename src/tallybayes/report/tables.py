@@ -1,21 +1,43 @@
 """The tables that only pages show. The rest are those that the command line prints."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import polars as pl
 
-from tallybayes.display import Table, shortened
+from tallybayes.decisions import DecisionRule
+from tallybayes.display import Block, Heading, Paragraph, Table, shortened
 from tallybayes.errors import tr
 from tallybayes.evaluation.result import LABEL_WIDTH, Evaluation
-from tallybayes.model.description import describe
-from tallybayes.model.description.overview import kind_name, ranked_columns
-from tallybayes.model.description.parameters import parameter_tables, prior_table
+from tallybayes.explain.description import describe, kind_name
+from tallybayes.explain.effects import ranked_columns
+from tallybayes.explain.textbook import parameter_tables, prior_table
 from tallybayes.model.model import Model
 
 _CUT_OFFS = (0.9, 0.75, 0.5, 0.25, 0.1, 0.05, 0.01)
 _CONFUSIONS_SHOWN = 7
 _MOST_PARAMETER_COLUMNS = 20
 _LINES_PER_TABLE = 12
+_MOST_CLASSES_OF_LOSSES = 12
+
+
+def cut_off_blocks(rule: DecisionRule, classes: Sequence[object]) -> list[Block]:
+    """How the probabilities are turned into answers."""
+    if threshold := rule.threshold:
+        line = tr(
+            "Cut-off: the answer is {label:q} where its probability is at least {least:g}.",
+            label=classes[threshold.index],
+            least=threshold.probability,
+        )
+        return [Paragraph(line)]
+    if rule.losses is None:
+        return [Paragraph(tr("Cut-off: none. The answer is the likeliest class."))]
+    line = tr("Cut-off: the answer is the decision with the least expected loss.")
+    if len(classes) > _MOST_CLASSES_OF_LOSSES:
+        return [Paragraph(line)]
+    names = [shortened(name, LABEL_WIDTH) for name in rule.decisions(classes)]
+    lines = [[names[k], *(f"{loss:g}" for loss in own)] for k, own in enumerate(rule.losses)]
+    return [Table([tr("actual \\ predicted"), *names], lines, above=[line])]
 
 
 def cut_off_table(result: Evaluation) -> Table | None:
@@ -47,8 +69,9 @@ def confusions_table(result: Evaluation) -> Table | None:
 
 def columns_table(model: Model, left_out: dict[str, str]) -> Table:
     """Every column, with its kind and importance, or why it was left out."""
+    left_out = left_out | model.schema.left_out
     lines = [
-        [name, kind_name(model.column_kinds[name]), f"{share:.1%}"]
+        [name, kind_name(model.column_kinds.get(name, "")), f"{share:.1%}"]
         for name, share in ranked_columns(model).items()
         if name not in left_out
     ]
@@ -85,6 +108,14 @@ class TextbookTables(NamedTuple):
             _by_class(model, variances),
             len(ranked) - len(leading),
         )
+
+    def blocks(self) -> list[Block]:
+        blocks: list[Block] = [Heading(tr("Prior probabilities")), self.prior]
+        if self.means and self.variances:
+            blocks += [Heading(tr("Means")), self.means, Heading(tr("Variances")), self.variances]
+        if self.conditionals:
+            blocks += [Heading(tr("Conditional probabilities")), *self.conditionals]
+        return blocks
 
 
 def _by_class(model: Model, frame: pl.DataFrame) -> Table | None:
