@@ -28,7 +28,7 @@ from tallybayes.model.model import Model
 from tallybayes.model.settings import Related, Settings, Tuned
 
 if TYPE_CHECKING:
-    from tallybayes.report.report import Report
+    from tallybayes.report.page import Report
 
 _ALREADY_FITTED = Message(
     "trains-anew",
@@ -119,6 +119,7 @@ def make_report(
     model: Any = None,
     *,
     title: str = "",
+    explain: str | None = None,
     folds: int | None = None,
     train_fraction: float | None = None,
     repeats: int = 1,
@@ -140,6 +141,8 @@ def make_report(
         The table, its labels, and an estimator whose settings to use, as `evaluate` takes them.
     title : str, optional
         A name for the table, shown at the top of the page.
+    explain : str, optional
+        A row to work out step by step, such as "age=30, plan=basic".
     folds, train_fraction, repeats, seed, group, groups, related, time, test
         How to split the rows. See `evaluate`.
     sample_weight, costs, threshold
@@ -163,7 +166,8 @@ def make_report(
         UserTable(X, y, sample_weight, groups), model, test, group, related, time=time, **how
     )
     rule = decision_rule(dataset.classes, costs, threshold=threshold)
-    report = report_on(dataset, splitting, settings, runner, rule, title=title)
+    rows = [explain] if explain else []
+    report = report_on(dataset, splitting, settings, runner, rule, title=title, typed_rows=rows)
     _warn(report.notes)
     return report
 

@@ -135,6 +135,37 @@ def test_update_and_merge_equal_training_on_everything(cli, table):
         np.testing.assert_allclose(load(name).predict_proba(table), wanted, atol=1e-9)
 
 
+def test_train_in_time_gives_the_model_that_evaluate_measured(cli, table):
+    table = table.assign(day=np.arange(600) // 10 + 3 * (table["class"] == "stay"))
+    early, late = table[table.day < 40], table[table.day >= 40]
+    table.to_csv("rows.csv", index=False)
+    flags = ["--classic", "--time", "day"]
+    cli("evaluate", "rows.csv", *flags, "--train-fraction", len(early) / 600, "-o", "tested.csv")
+    early.to_csv("early.csv", index=False)
+    cli("train", "early.csv", *flags, "-o", "m")
+    tested = pd.read_csv("tested.csv").loc[late.index, ["p_leave", "p_stay", "p_升级"]]
+    np.testing.assert_allclose(load("m").predict_proba(late), tested, atol=1e-9)
+    assert "day" in cli("train", "early.csv", *flags, "--kind", "day=numeric", "-o", "m").out
+
+
+def test_labels_may_come_from_a_second_file(cli, table):
+    keyed = table.assign(id=range(600))
+    keyed.drop(columns="class").to_csv("x.csv", index=False)
+    keyed[["id", "class"]][::-1].to_csv("y.csv", index=False)
+    cli("train", "rows.csv", "--classic", "-o", "whole")
+    cli("train", "x.csv", "--labels", "y.csv", "--classic", "-o", "joined")
+    wanted = load("whole").predict_proba(table)
+    np.testing.assert_allclose(load("joined").predict_proba(keyed), wanted, atol=1e-12)
+    assert "1,200 rows" in cli("update", "joined", "x.csv", "--labels", "y.csv", "-o", "m").out
+    flags = ["--labels", "y.csv", "--classic", "--folds", 2]
+    assert "is right on" in cli("report", "x.csv", *flags, "-o", "page.html").out
+
+
+def test_related_is_a_setting_of_the_saved_model(cli, table):
+    cli("train", "rows.csv", "--related", "none", "--pairs", 0, "-o", "m")
+    assert load("m").related == "none"
+
+
 def test_a_tuned_update_says_what_it_keeps(cli, table):
     table[table["class"] != "升级"].to_csv("a.csv", index=False)
     table[table["class"] == "升级"].to_csv("b.csv", index=False)
@@ -180,6 +211,10 @@ def test_many_parts_give_the_model_of_one(cli, customers, monkeypatch, flags, su
         (["train", "rows.csv", "--kind", "plan=gaussian", "-o", "x"], "line 2"),
         (["train", "rows.csv", "--jobs", "0", "-o", "x"], "jobs"),
         (["train", "rows.csv", "-o", "rows.csv"], "would overwrite"),
+        (["train", "rows.csv", "--stop-words", "m", "-o", "m"], "would overwrite"),
+        (["evaluate", WINE, "--loss", "rows.csv", "-o", "rows.csv"], "would overwrite"),
+        (["train", "rows.csv", "--classic", "--related", "new", "-o", "x"], "or --classic"),
+        (["train", "rows.csv", "--time", "dya", "-o", "x"], 'no column "dya"'),
         (["train", "rows.csv"], "--output"),
         (["train", "absent.csv", "-o", "x"], "absent.csv"),
         (["predict", "rows.csv", "rows.csv"], "not a tallybayes model"),

@@ -61,6 +61,16 @@ def test_a_loaded_model_draws_every_kind_of_column_and_pair(learner, customers, 
         assert png_of(loaded.plot(*columns)) == png_of(model.plot(*columns))
 
 
+def test_a_spike_does_not_flatten_the_panel_of_rows():
+    rng = np.random.default_rng(0)
+    share = rng.choice([0.9999998, 0.9999999, 1.0, np.nan], 5000, p=[0.06, 0.06, 0.06, 0.82])
+    share = np.where(np.isnan(share), 1.2 * rng.random(5000), share)
+    model = TunedNaiveBayes().fit({"share": share}, rng.random(5000) < share / 2)
+    heights = model.plot("share").axes[2].patches[0].get_data().values
+    assert heights.sum() == pytest.approx(5000)
+    assert np.median(heights) > 0.1 * heights.max()
+
+
 def test_a_plot_shows_in_a_notebook_and_pickles(loans):
     figure = NaiveBayes().fit(loans, "class").plot("years", "plan")
     assert figure._repr_png_().startswith(b"\x89PNG")

@@ -1,6 +1,7 @@
 """The report: what it says, and what its charts show."""
 
 import gettext
+import hashlib
 import json
 import re
 from html import unescape
@@ -10,7 +11,7 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.datasets import load_iris
 from sklearn.naive_bayes import GaussianNB
 
@@ -91,7 +92,9 @@ def test_a_planted_wrong_label_is_the_first_mistake():
 def test_an_exclusive_or_is_drawn_as_a_pair():
     a, b = np.random.default_rng(0).integers(2, size=(2, 500))
     table = pd.DataFrame({"a": a.astype(str), "b": b.astype(str), "class": a ^ b})
-    colours = make_report(table, "class").figures["pair: a × b"].axes[2].collections[0].get_array()
+    figures = make_report(table, "class").figures
+    assert "nomogram" not in figures
+    colours = figures["pair: a × b"].axes[2].collections[0].get_array()
     signs = np.sign(colours[..., 0] - colours[..., 2])  # more red than blue
     assert signs[0, 0] == signs[1, 1] == -signs[0, 1] == -signs[1, 0] != 0
 
@@ -192,11 +195,21 @@ def test_periods_identifiers_and_related_rows_show():
     report = make_report(timed, y, NaiveBayes(), time="day")
     page = text_of(report.html())
     assert page.index('Left out "ticket_id"') < page.index("Where it is right and wrong")
-    assert "top 2" in page and "abstain below" in page
+    assert "top 2" in page and "abstain below" not in page
     accuracies = report.figures["periods"].axes[0].lines[0].get_ydata()
     assert accuracies.tolist() == report.evaluation.accuracies.tolist()
     snapshots = pd.concat([table] * 4).assign(month=rng.normal(size=1200))
-    assert "Rows that belong together" in titles(make_report(snapshots, np.tile(y, 4)))
+    report = make_report(snapshots, np.tile(y, 4))
+    assert "Rows that belong together" in titles(report)
+    result, page = report.evaluation, text_of(report.html())
+    assert f"Accuracy, new subjects {result.accuracy:.1%}" in page
+    assert f"Subjects that come back: {result.returning.accuracy:.1%}" in page
+
+
+def test_a_column_with_no_weight_leaves_no_value_on_the_page():
+    rng = np.random.default_rng(0)
+    table = loans(900).assign(mail=[f"user{k}@example.org" for k in rng.integers(300, size=900)])
+    assert "example.org" not in make_report(table, "class", folds=2).html()
 
 
 def test_a_report_shows_itself_in_a_notebook():
@@ -234,7 +247,8 @@ def test_every_word_of_the_page_is_translated(model, monkeypatch):
     monkeypatch.setenv("TALLYBAYES_LANG", "zh")
     monkeypatch.setattr("tallybayes.locale.wording.catalogue", Capitals)
     assert '<html lang="zh">' in (page := report.html())
-    assert set(re.findall("[a-z]{3,}", text_of(page))) == set()
+    # A setting is stated as it is typed.
+    assert set(re.findall("[a-z]{3,}", re.sub(r"\w+=\w+", "", text_of(page)))) == set()
 
 
 def test_figures_are_saved_under_safe_names(cli):
@@ -248,7 +262,8 @@ def test_figures_are_saved_under_safe_names(cli):
     names = {path.name.casefold() for path in pictures}
     assert {"roc.png", "decision_regions.png", "evidence-a.png", "evidence-a_2.png"} <= names
     assert all(path.read_bytes().startswith(b"\x89PNG") for path in pictures)
-    refused = cli("report", "t.csv", "-o", "page.html", "--figures", "t.csv", status=2)
+    Path("notes.txt").touch()
+    refused = cli("report", "t.csv", "-o", "page.html", "--figures", "notes.txt", status=2)
     assert "Name another folder" in refused.err
 
 
@@ -274,9 +289,77 @@ def test_check_writes_a_page_with_or_without_labels(cli):
     cli("train", "old.csv", "--classic", "-o", "model.json")
     figures = json.loads(cli("check", "model.json", "new.csv", "-o", "page.html", "--json").out)
     page = text_of(Path("page.html").read_text("utf-8"))
-    assert 'Drifted beyond chance: "income".' in page
+    assert re.search('Failed: [^.]*"income"', page)
     assert f"Accuracy {figures['accuracy']:.1%}" in page
     assert f"income PSI {figures['columns']['income']['psi']:.3f}" in page
     cli("check", "model.json", "unlabelled.csv", "-o", "page.html")
     page = text_of(Path("page.html").read_text("utf-8"))
     assert "no labels" in page and "Confusion matrix" not in page
+    assert "What it learned" in page
+
+
+def loans(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    debt, region = rng.normal(size=rows), rng.choice(["north", "south"], rows)
+    is_bad = rng.logistic(size=rows) < 1.5 * debt + (region == "north") - 1
+    return pd.DataFrame({"debt": debt, "region": region, "class": np.where(is_bad, "bad", "good")})
+
+
+def test_the_page_of_a_check_describes_the_saved_model(cli):
+    loans(1000).to_csv("old.csv", index=False)
+    loans(600, 1).to_csv("new.csv", index=False)
+    cli("train", "old.csv", "--monotone", "debt=bad", "--pairs", 0, "-o", "ours.json")
+    cli("train", "old.csv", "--classic", "-o", "theirs.json")
+    flags = ["--against", "theirs.json", "--by", "region", "--threshold", "bad=0.02"]
+    cli("check", "ours.json", "new.csv", *flags, "-o", "page.html")
+    page = text_of(Path("page.html").read_text("utf-8"))
+    for fact in (
+        "the saved model, which learned from 1,000 rows",
+        "pairs=0",
+        'a higher "debt" never counts against "bad"',
+        'the answer is "bad" where its probability is at least 0.02',
+        "Accuracy is below a guess's because",
+        f"ours.json (SHA-256 {hashlib.sha256(Path('ours.json').read_bytes()).hexdigest()})",
+        "Files read: new.csv",
+        "Against the other model",
+        'By "region"',
+        "Nomogram",
+    ):
+        assert fact in page
+    refused = cli("report", "ours.json", "-o", "other.html", status=2)
+    assert "tallybayes check MODEL DATA" in refused.err
+
+
+def test_a_hold_out_works_the_model_that_was_tested(cli):
+    table = pd.DataFrame({"plan": list("xxxy" * 5 + "xy" * 5), "class": list("a" * 20 + "b" * 10)})
+    table.to_csv("t.csv", index=False)
+    command = ["report", "t.csv", "--classic", "-o", "page.html", "--markdown"]
+    printed = cli(*command, "--train-fraction", 0.5, "--explain", "plan：y").out
+    page = text_of(Path("page.html").read_text("utf-8"))
+    assert "the model that was tested, which learned from 15 rows" in page
+    assert page.count("(10+1)/(15+2)") == printed.count(r"$\frac{10+1}{15+2}$") == 2
+    assert "plan = y" in page and "(20+1)" not in page
+    cli(*command)
+    page = text_of(Path("page.html").read_text("utf-8"))
+    assert "These steps use all 30 rows" in page and "(20+1)/(30+2)" in page
+    assert '"z"' in cli(*command, "--explain", "plan=z", status=2).err
+
+
+def test_a_gaussian_histogram_has_the_fitted_curves_on_its_own_scale():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=3000)
+    x = rng.normal(10 + y, 1 + y)
+    axes = make_report({"x": x}, y, NaiveBayes(), folds=2).figures["distribution: x"].axes[0]
+    for label, (curve, bars) in enumerate(zip(axes.lines, axes.patches[::2], strict=True)):
+        own, (shares, edges, _) = x[y == label], bars.get_data()
+        density = stats.norm.pdf(curve.get_xdata(), own.mean(), own.std(ddof=1))
+        assert curve.get_ydata() == pytest.approx(density * (edges[1] - edges[0]), rel=1e-4)
+        assert shares == pytest.approx(np.histogram(own, edges)[0] / len(own), abs=0.03)
+
+
+def test_ranking_figures_show_only_where_they_serve():
+    table = loans(400)[["region", "class"]].assign(x=np.arange(400) % 2)
+    table["class"] = np.where(table["x"], "bad", "good")
+    plain = make_report(table, "class", NaiveBayes(), folds=2)
+    assert "gains" not in plain.figures and "KS" not in text_of(plain.html())
+    assert "gains" in make_report(table, "class", NaiveBayes(), folds=2, costs={"bad": 3}).figures

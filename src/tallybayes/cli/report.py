@@ -63,7 +63,7 @@ def report(
     """
     _refuse_models(data)
     check_output_file(output, "page")
-    tables = OpenedTables.of(data, split, files)
+    tables = OpenedTables.of(data, split, files, model)
     with running(jobs) as runner:
         from tallybayes.evaluation.training import comparison
         from tallybayes.report.plots import make_folder, save_figures
@@ -112,7 +112,7 @@ def save_check_page(
 
 
 def _refuse_models(data: Sequence[str]) -> None:
-    from tallybayes.io.destinations import _kind_of as kind_of
+    from tallybayes.io.destinations import kind_of
 
     for path in map(Path, data):
         # Opening the table will say what is wrong with a path that cannot be read.
