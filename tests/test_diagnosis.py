@@ -10,6 +10,7 @@ from itertools import combinations
 from pathlib import Path
 
 import pytest
+from sklearn.naive_bayes import GaussianNB
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 PRIOR_SLIPS = {"unsmoothed-prior", "forgotten-prior"}
@@ -304,3 +305,11 @@ def test_columns_named_by_position_are_refused(cli):
     save("train.csv", WINE[0])
     save("answers.csv", [row | {"p_0": 0.2, "p_1": 0.3, "p_2": 0.5} for row in WINE[1]])
     assert 'no label "0"' in cli("diagnose", "train.csv", "answers.csv", status=2).err
+
+
+def test_scikit_learns_answers_differ_by_its_conventions(hand_in):
+    table = train, rows, target = example("iris.csv", "类别", all, step=4)
+    X, new = ([list(row.values())[:-1] for row in part] for part in (train, rows))
+    model = GaussianNB().fit(X, [row[target] for row in train])
+    scores = [dict(zip(model.classes_, p, strict=True)) for p in model.predict_proba(new).tolist()]
+    assert hand_in(table, scores)["causes"] == ["unsmoothed-prior", "variance-divisor"]

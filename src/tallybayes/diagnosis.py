@@ -33,8 +33,9 @@ from tallybayes.terms.forms import Curve, LookupTable
 from tallybayes.terms.plain import FormReader
 
 _PREDICTION_COLUMNS = ("prediction", "predicted", "pred", "预测", "预测结果", "预测类别")
-# Log scores that differ by less are equal. It allows for arithmetic in single precision.
-_SLACK = 1e-5
+# Logs are equal within this slack and this share of their size. That allows for single precision,
+# and for a speck added to each variance.
+_SLACK, _RELATIVE_SLACK = 1e-5, 1e-6
 # A slip is tried on this many of the wrong rows, before it is tried on all the rows.
 _SCREENED_ROWS = 20
 _EXPLANATIONS_SHOWN = 5
@@ -99,9 +100,12 @@ class Answers:
     def __init__(self, numbers: np.ndarray, is_given: np.ndarray) -> None:
         self.shown, self._is_given = numbers, is_given
         error = _rounding_errors(numbers)
-        self._low, self._high = numbers - error, numbers + error
+        low, high = numbers - error, numbers + error
+        # Only logs can be negative.
         if not (numbers < 0).any():
-            self._low, self._high = np.log(np.maximum(self._low, 0)), np.log(self._high)
+            low, high = np.log(np.maximum(low, 0)), np.log(high)
+        self._low = low * (1 - _RELATIVE_SLACK * np.sign(low)) - _SLACK
+        self._high = high * (1 + _RELATIVE_SLACK * np.sign(high)) + _SLACK
 
     def agree(self, scores: np.ndarray, prior: np.ndarray, rows: Any, exact: bool) -> np.ndarray:
         """Marks the rows that hold the products, the posteriors or those as percentages.
@@ -113,7 +117,7 @@ class Answers:
 
         def fits(logs: np.ndarray) -> np.ndarray:
             logs = logs[:, self._is_given]
-            return ((low - _SLACK <= logs) & (logs <= high + _SLACK)).all(1)
+            return ((low <= logs) & (logs <= high)).all(1)
 
         def fits_shares(total: float) -> np.ndarray:
             # Where every product is 0, programs give 0/0, zeros, the prior or equal shares.
@@ -125,7 +129,7 @@ class Answers:
         readings = [fits(scores), fits_shares(1), fits_shares(100)]
         if not exact and self._is_given.all():
             # The least multiple that reaches every lower bound. A row of zeros sets no scale.
-            least_shift = np.fmax.reduce(low - scores, 1, keepdims=True)
+            least_shift = np.fmax.reduce(low - scores, 1, keepdims=True) + _SLACK
             readings.append(fits(scores + np.where(is_zero[:, None], 0, least_shift)))
         return max(readings, key=np.sum)
 
@@ -181,11 +185,12 @@ class Diagnosis(Displayable):
         blocks: list[Block] = [Paragraph(*self._verdict())]
         for number, slips in enumerate(self.explanations[:_EXPLANATIONS_SHOWN]):
             title = tr("So does this:") if number else tr("This reproduces all of your answers:")
-            blocks.append(Paragraph(title, *(f"  - {slip}" for slip in slips)))
+            blocks.append(Paragraph(title, *(f"  {slip}" for slip in slips)))
         if len(self.wrong_rows) and not self.explanations:
             row = int(self.wrong_rows[0])
             blocks.append(Heading(tr("Row {row:,}, the first that differs", row=row + 1)))
-            blocks.append(Table(["", *self.columns], [[tr("yours"), *self.answers.shown[row]]]))
+            cells = (f"{x:.6g}" if isinstance(x, float) else x for x in self.answers.shown[row])
+            blocks.append(Table(["", tr("yours")], list(zip(self.columns, cells, strict=True))))
             blocks += self.right.of_row(row).blocks()
         return blocks
 
