@@ -131,6 +131,7 @@ def test_li_hangs_sample_is_read_as_he_writes_it(cli, explain):
     cli("train", table, "--target", pd.read_csv(table).columns[-1], *flags, "-o", "m")
     for words in (["(2, S)"], ["x = (2,S)^T"]):
         assert explain(*words)["probabilities"] == pytest.approx({"-1": 0.75, "1": 0.25})
+    assert "x2 = S " in cli("explain", "m", "(2, S)").out
     assert r"$\frac{1}{15}$" in cli("explain", "m", "(2, S)", "--markdown").out
 
 

@@ -1,6 +1,7 @@
 """The show command, and the same descriptions in Python."""
 
 import json
+from importlib.metadata import version
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -147,3 +148,30 @@ def test_a_plot_is_saved(cli):
     assert "Name them" in cli("show", "m", "--plot", "a.png", status=2).err
     cli("show", "m", "alcohol", "--plot", "a.png")
     assert Path("a.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_settings_the_rules_and_the_version_are_stated(cli):
+    wine = pd.read_csv(WINE).query("`class` < 3")
+    wine.to_csv("a.csv", index=False)
+    cli("train", "a.csv", "--pairs", 0, "--monotone", "alcohol=1", "-o", "m")
+    shown = " ".join(cli("show", "m").out.split())
+    assert "Settings: pairs=0, related=auto" in shown
+    assert 'a higher "alcohol" never counts against "1"' in shown
+    assert f"Trained by tallybayes {version('tallybayes')}." in shown
+    assert "The weights were learned together" in shown
+    assert "No columns act together" in shown
+    assert "trees" not in shown
+    cli("train", WINE, "--classic", "--alpha", 0.5, "-o", "m")
+    assert "Settings: alpha=0.5, prior=smoothed, unseen=skip, ddof=1" in cli("show", "m").out
+
+
+def test_pairs_counts_the_trees_that_are_shown():
+    X = pd.DataFrame(np.random.default_rng(0).choice(["u", "v"], (800, 3)), columns=list("abc"))
+    shown = " ".join(repr(TunedNaiveBayes(pairs=3).fit(X, X.a == X.b).describe()).split())
+    assert "Interactions (3): trees of up to six yes-or-no questions" in shown
+
+
+def test_markdown_has_the_fractions_in_latex(cli, buys):
+    buys.save("m")
+    assert r"$\frac{2}{9}$ = 0.222222" in cli("show", "m", "--markdown").out
+    assert cli("show", "m", "年龄", "--markdown").out == buys.describe("年龄").to_markdown() + "\n"

@@ -1,5 +1,7 @@
 """Displays describe the model that predicts: effects and importances against `explain`."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,7 +48,7 @@ def test_importance_is_the_mean_absolute_centred_contribution(customers, learner
 
 
 @pytest.mark.parametrize("learner", [NaiveBayes, TunedNaiveBayes])
-def test_without_a_summary_the_tallies_give_about_the_same(customers, learner):
+def test_without_a_profile_the_tallies_give_about_the_same(customers, learner):
     X, y = customers(1000)
     model = learner().fit(X, y)
     estimates = column_importances(replace(model.model_, training=Training()))
@@ -152,3 +154,27 @@ def test_a_pair_shows_what_a_joint_density_knows():
     gaps = np.abs(np.diff(effect.evidence)[..., 0] - log_odds.mean().unstack().to_numpy())
     assert np.average(gaps[rows > 0], weights=rows[rows > 0]) < 0.15
     assert effect.rows.sum(0) == pytest.approx(rows.sum(0))
+
+
+@pytest.mark.parametrize("rows", [3000, 30_000])
+@pytest.mark.parametrize("learner", [NaiveBayes, TunedNaiveBayes])
+def test_the_outer_ranges_hold_the_rows_that_they_count(learner, rows):
+    """A share of a credit limit, with a few wild values; and a flag, whose ends are plain."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"used": rng.beta(1, 2, rows) * 1.2, "flag": rng.integers(2, size=rows)})
+    y = rng.random(rows) < X.used.clip(0.1, 0.7) + 0.2 * X.flag
+    X.loc[:4, "used"] = [50, 600, 7000, 80_000, -900]
+    model = learner().fit(X, y).model_
+    (effect,) = column_effects(model, "used")
+    (axis,), (names,) = effect.axes, effect.names
+    assert axis.low <= -900 and axis.high >= 80_000
+    assert names[-1].endswith("to 80,000") if rows == 3000 else names[-1].startswith("over")
+    assert effect.rows[-1] == pytest.approx((X.used > axis.edges[-1]).sum(), rel=0.2)
+    assert column_effects(model, "flag")[0].names == [["0", "1"]]
+
+
+def test_an_old_model_says_what_its_effects_leave_out():
+    model = load(Path(__file__).parents[1] / "fixtures" / "models" / "v2-tuned.json")
+    name = model.model_.joint_terms[0].columns[0]
+    assert "leaves out the column's share" in repr(model.describe(name))
+    assert "leaves out" not in repr(TunedNaiveBayes().fit(*correlated()).describe("a"))

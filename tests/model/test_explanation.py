@@ -90,3 +90,53 @@ def test_the_notebook_summary_keeps_names_as_text(learner):
     for page in (model._repr_html_(), model._repr_mimebundle_()["text/html"]):
         assert "&lt;script&gt;" in page
         assert "<script>" not in page
+
+
+@pytest.mark.parametrize("against", [False, True])
+@pytest.mark.parametrize("learner", [NaiveBayes(alpha=0), TunedNaiveBayes()])
+def test_reasons_are_the_columns_sorted_by_their_log_odds(customers, learner, against):
+    X, y = customers(900)
+    X = X.drop(columns="review")
+    why = learner.fit(X, y).explain(X[:40]).by_column()
+    for row, reasons in enumerate(why.reasons(3, against=against)):
+        best, second = np.argsort(-why.scores[row])[:2]
+        odds = pd.Series(why.contributions[row, :, best] - why.contributions[row, :, second])
+        sizes = odds.abs() if against else odds
+        wanted = sizes[sizes > 1e-9].nlargest(3).index
+        assert [reason.text.split(" = ")[0] for reason in reasons] == [why.names[i] for i in wanted]
+        assert [reason.strength for reason in reasons] == pytest.approx(odds[wanted].tolist())
+        assert [reasons] == why.of_row(row).reasons(3, against=against)
+
+
+def reviews(rows=2000):
+    """Bad reviews have somewhat more commas and "of", and each class has a few words of its own."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=rows)
+    texts = []
+    for is_bad in y:
+        words = [f"w{number}" for number in rng.integers(3000, size=10)]
+        chances = {",": (0.3, 0.7), "of": (0.3, 0.7), "dull": (0.006, 0.016), "fine": (0.3, 0.01)}
+        words += [word for word, chance in chances.items() if rng.random() < chance[is_bad]]
+        texts.append(" ".join(rng.permutation(words)))
+    return texts, y
+
+
+@pytest.mark.parametrize("learner", [NaiveBayes(), TunedNaiveBayes()])
+def test_a_mark_or_a_function_word_gives_way_to_a_real_word(learner):
+    texts, y = reviews()
+    why, overtaken = learner.fit(texts, y).explain(texts), 0
+    for every, top in zip(why.reasons(100, label=1), why.reasons(1, label=1), strict=True):
+        fillers = [reason for reason in every if set(reason.text.split()[1:]) <= {"of", ","}]
+        filler = max((reason.strength for reason in fillers), default=0)
+        word = max((reason.strength for reason in every if reason not in fillers), default=0)
+        assert [reason.strength for reason in top] == [word if word > filler / 2 else filler][
+            : len(every)
+        ]
+        overtaken += filler > word > filler / 2
+    assert overtaken > 5
+
+
+def test_a_much_stronger_common_word_is_still_the_reason():
+    why = NaiveBayes().fit(*reviews()).explain(["of of of of of of dull", "fine of w1 w2"])
+    assert why.reasons(1, label=1)[0][0].text == "text: of"
+    assert why.reasons(1, label=0)[1][0].text == "text: fine"

@@ -7,8 +7,10 @@ import pandas as pd
 import pytest
 
 from tallybayes import NaiveBayes, TunedNaiveBayes
-from tallybayes.terms.shapley import shapley_values
 from tallybayes.terms.forms import Bins, LookupTable
+from tallybayes.terms.plain import FormReader
+from tallybayes.terms.shapley import shapley_values
+from tallybayes.terms.tuned.interactions import Interactions
 
 
 def by_definition(table, cell):
@@ -60,3 +62,21 @@ def test_columns_add_up_to_the_score_and_share_an_exclusive_or(learner):
     assert {reason.text[0] for reason in why.reasons(2)[0]} == {"a", "b"}
     assert all(reason.training_rows > 0 for reason in why.reasons(2)[0])
     assert learner.feature_importances_ == pytest.approx([0.5, 0.5, 0], abs=0.05)
+
+
+@pytest.mark.parametrize("unknown", [set(), {"plan"}])
+def test_the_trees_look_up_the_shapley_values_of_their_forms(customers, unknown):
+    """With three classes, with trees that cut a column twice, and with empty and unseen cells."""
+    X, y = customers(1500)
+    X = X.drop(columns="review").assign(age=lambda X: X.age + 30 * (X.member ^ (y == "stay")))
+    model = TunedNaiveBayes().fit(X, y).model_
+    (trees,) = (term for term in model.terms if isinstance(term, Interactions))
+    X.loc[:9, "age"], X.loc[5:14, "plan"] = np.nan, "unseen"
+    batch = model.schema.read(X[:50])
+    reader, wanted = FormReader(batch), np.zeros((50, len(trees.columns), 3))
+    for form in (form for form in trees.forms() if unknown.isdisjoint(form.columns)):
+        values = shapley_values(form.evidence, form.counts, [axis.column for axis in form.axes])
+        for name, own in zip(form.columns, values, strict=True):
+            wanted[:, trees.columns.index(name)] += own[tuple(map(reader.cells, form.axes))]
+    assert wanted.any()
+    np.testing.assert_allclose(trees.shares(unknown)(batch), wanted, atol=1e-9)

@@ -4,27 +4,31 @@ import datetime as dt
 import math
 from dataclasses import replace
 
-from tallybayes.data.quantities import Quantity
+import numpy as np
+
 from tallybayes.data.values import spelled, spelled_time
 from tallybayes.errors import tr
 from tallybayes.locale.wording import joined, translatable
-from tallybayes.terms.forms import Axis, Bins, Categories
+from tallybayes.terms.forms import Axis, Bins, Categories, Reading
 
 _MONTHS = translatable("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec")
 _WEEKDAYS = translatable("Mon Tue Wed Thu Fri Sat Sun")
-_CALENDAR_RANGES = {"month": (1, 12), "weekday": (1, 7)}
+_CALENDAR_RANGES: dict[Reading, tuple[float, float]] = {"month": (1, 12), "weekday": (1, 7)}
 _VALUES_NAMED = 4
 _FEWEST_DIGITS = 4
 
 
 def part_name(columns: tuple[str, ...]) -> str:
-    return " × ".join(columns)
+    """The part that has no columns is that of known subjects."""
+    return " × ".join(columns) if columns else "(known subjects)"
 
 
 def shown_cell(cell: object) -> str:
     """A cell as its owner would write it."""
     if cell is None:
         return tr("(empty)")
+    if isinstance(cell, np.ndarray) or (isinstance(cell, list) and float in map(type, cell)):
+        return tr("({count:,} numbers)", count=len(cell))
     if isinstance(cell, dt.datetime) and cell.time() == dt.time():
         return str(cell.date())
     if isinstance(cell, int | float) and not isinstance(cell, bool):
@@ -63,7 +67,7 @@ def range_names(bins: Bins) -> list[str]:
     ]
 
 
-def quantity_name(value: float, quantity: Quantity) -> str:
+def quantity_name(value: float, quantity: Reading) -> str:
     """One number, date, month, weekday or time of day."""
     if quantity in _CALENDAR_RANGES:
         names = tr(_MONTHS if quantity == "month" else _WEEKDAYS).split()
@@ -85,7 +89,7 @@ def _rounded(bins: Bins) -> Bins:
     return bins
 
 
-def _range_name(first: float, last: float, quantity: Quantity, is_whole: bool) -> str:
+def _range_name(first: float, last: float, quantity: Reading, is_whole: bool) -> str:
     if math.isinf(first) and math.isinf(last):
         return tr("any value")
     if math.isinf(first):

@@ -17,6 +17,8 @@ from tallybayes.explain.cell_names import part_name
 from tallybayes.explain.effects import (
     Effect,
     column_effects,
+    column_importances,
+    column_strengths,
     effect_sizes,
     pair_effect,
     ranked_columns,
@@ -35,6 +37,7 @@ from tallybayes.locale.wording import joined, translatable
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
 from tallybayes.terms.forms import Bins
+from tallybayes.terms.tuned.correction_tables import SparseTables
 
 if TYPE_CHECKING:
     import polars as pl
@@ -189,7 +192,14 @@ def _column_blocks(model: Model, name: str) -> list[Block]:
     # A table of fractions says all that there is to say, but a curve needs its effect drawn.
     if effects and (not blocks or effects[0].positions is not None):
         blocks += [*(_column_table(model, own) for own in effects), _legend(model, effects[0])]
-    return blocks or [Paragraph(tr("{name:q} gives no evidence.", name=name))]
+    if not blocks and (share := column_importances(model)[name]):
+        line = tr(
+            "{name:q} has an importance of {share:.1%}, but no ranges or values to show.",
+            name=name,
+            share=share,
+        )
+        return [Paragraph(line)]
+    return blocks or [Paragraph(tr("{name:q} gives no evidence by itself.", name=name))]
 
 
 def _model_dict(model: Model) -> dict[str, Any]:
@@ -206,6 +216,8 @@ def _model_dict(model: Model) -> dict[str, Any]:
             for name, share in ranked_columns(model).items()
         ],
         "pairs": [{"columns": part, "effect": size} for part, size in ranked_interactions(model)],
+        "known_subjects": model.known_subjects
+        and {"columns": model.known_subjects.columns, "share": _subjects_share(model)},
     }
 
 
@@ -288,17 +300,26 @@ def _method(model: Model) -> str:
         name = tr("Tuned model")
         if trees := _tree_count(model):
             details.append(Plural("{count} interaction", "{count} interactions", trees))
-        if (numbers := _joint_count(model)) > 1:
+        if numbers := _joint_count(model):
             details.append(tr("a joint density of {count:columns}", count=numbers))
     return tr("{model}, {details:join}", model=name, details=details)
 
 
 def _tree_count(model: Model) -> int:
-    return sum(len(term.parts()) for term in model.by_part.interacting)
+    terms = (term for term in model.by_part.interacting if not isinstance(term, SparseTables))
+    return sum(len(term.parts()) for term in terms)
+
+
+def _subjects_share(model: Model) -> float:
+    """The share of the evidence on the training rows that comes from recognising them."""
+    strength = model.profile.subjects_strength
+    return strength and strength / (strength + sum(column_strengths(model).values()))
 
 
 def _joint_count(model: Model) -> int:
-    return len({name for term in model.joint_terms for name in term.columns})
+    """The columns in a joint density. That of a single number is only a smooth curve."""
+    count = len({name for term in model.joint_terms for name in term.columns})
+    return count if count > 1 else 0
 
 
 def settings_lines(model: Model) -> list[str]:
@@ -349,7 +370,24 @@ def _parts_lines(model: Model) -> list[str]:
                 option=Option("--pairs", "pairs"),
             )
         )
-    elif not numbers:
+    if pairs := sum(len(term.tables) for term in model.terms if type(term) is SparseTables):
+        lines.append(
+            tr(
+                "- Pairs of many-valued columns ({count:,}): counts for each pair of values.",
+                count=pairs,
+            )
+        )
+    if subjects := model.known_subjects:
+        lines.append(
+            tr(
+                "- Known subjects: counts of the training rows that a row is like in {names:list}. "
+                "A stranger gets nothing from them. On the training rows they are {share:.0%} of "
+                "the evidence, and the importances divide the rest.",
+                names=subjects.columns,
+                share=_subjects_share(model),
+            )
+        )
+    if not (numbers or trees or pairs or subjects):
         lines.append(tr("No columns act together: a value adds the same in every row."))
     return lines
 

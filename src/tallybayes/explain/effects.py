@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tallybayes.data.quantities import QUANTITIES, Quantity
+from tallybayes.data.quantities import QUANTITIES
 from tallybayes.data.spelling import Matcher
 from tallybayes.decisions import positive_class
 from tallybayes.errors import TallyError
@@ -37,6 +37,8 @@ from tallybayes.terms.forms import (
     Density,
     Form,
     LookupTable,
+    Reading,
+    SparseTable,
     WordWeights,
 )
 from tallybayes.terms.plain import cells_of_numbers, curve_evidence, density_evidence, standardise
@@ -47,7 +49,7 @@ _CELLS_OF_PAIR = 12
 _FINE_RANGES = 256
 
 # A column, and the quantity that is read from it. None stands for its categories.
-_Input = tuple[str, Quantity | None]
+_Input = tuple[str, Reading | None]
 
 
 @dataclass
@@ -238,7 +240,8 @@ def _finest_histograms(model: Model, name: str) -> list[Histogram]:
     forms = model.forms_by_column.get(name, [])
     inputs = dict.fromkeys(own for form in forms for own in _inputs(form) if own[0] == name)
     histograms = []
-    for _, quantity in inputs:
+    # A vector's positions mean nothing one by one.
+    for quantity in (quantity for _, quantity in inputs if not isinstance(quantity, int)):
         histogram = tallied_histogram(model, name, quantity)
         # A table has its own cells. A curve or a density has none, and needs enough of them.
         is_smooth = not all(isinstance(form, LookupTable) for form in forms)
@@ -358,6 +361,9 @@ def _cells_in(axis: Axis, histogram: Histogram) -> np.ndarray:
 def column_importances(model: Model) -> dict[str, float]:
     """Each input column's share of the summed strengths, in input order."""
     strengths = column_strengths(model)
+    if model.known_subjects and not any(strengths.values()):
+        # Nothing else tells the rows apart, so the columns that recognise a subject matter.
+        strengths = dict.fromkeys(model.known_subjects.columns, 1.0)
     total = sum(strengths.values()) or 1.0
     return {column.name: strengths.get(column.name, 0.0) / total for column in model.schema.columns}
 
@@ -387,7 +393,7 @@ def ranked_interactions(model: Model) -> list[tuple[Columns, float]]:
     """Each set of columns that act together, strongest first, with its strength in nats."""
     squares: defaultdict[Columns, float] = defaultdict(float)
     for form in (form for term in model.by_part.interacting for form in model.forms_of(term)):
-        if isinstance(form, LookupTable) and len(form.columns) > 1:
+        if isinstance(form, LookupTable | SparseTable) and len(form.columns) > 1:
             strength = _mean_size(model, form.evidence, form.counts.sum(-1))
             # Tables of the same columns cut them differently, so they add about as noise does.
             squares[model.by_part.in_input_order(form.columns)] += strength**2
@@ -403,7 +409,7 @@ def _column_strength(model: Model, name: str) -> float:
         # More rows may have changed a curve since the profile measured it.
         if is_counted or (isinstance(forms[0], Curve) and profile.inherited):
             return _strength_from_tallies(model, name)
-    if name in profile.strengths or (name,) not in model.by_column.parts:
+    if name in profile.strengths or (name,) not in model.by_column.places:
         return profile.strengths.get(name, 0.0)
     return _strength_from_tallies(model, name)
 

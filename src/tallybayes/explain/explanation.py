@@ -44,7 +44,8 @@ class Explanation(Displayable):
     classes : list
         The labels, in the order of every axis of classes.
     parts : list of tuple of str
-        The columns of each part. `names` has the same as strings.
+        The columns of each part. `names` has the same as strings. A model that recognises the
+        subjects of training has one more part for that, the last, with no columns.
     base : ndarray of shape (classes,)
         The log score before any evidence.
     contributions : ndarray of shape (rows, parts, classes)
@@ -136,8 +137,10 @@ class Explanation(Displayable):
         >>> why.names, why.by_column().names
         (['a', 'a × b'], ['a', 'b'])
         """
-        if self.is_by_column or not self.model.by_part.interacting:
-            return self
+        return self._by_column if self.model.by_part.interacting and not self.is_by_column else self
+
+    @cached_property
+    def _by_column(self) -> "Explanation":
         return Explanation(self.model, self.batch, self.unknown, is_by_column=True)
 
     def of_row(self, row: int) -> "Explanation":
@@ -291,9 +294,9 @@ def _contribution_frame(explanation: Explanation) -> "pl.DataFrame":
         for name in {name for part in explanation.parts for name in part}
     }
     values = [
-        ", ".join(row)
+        ", ".join(cells[name][row] for name in part)
         for part in explanation.parts
-        for row in zip(*map(cells.get, part), strict=True)
+        for row in range(rows)
     ]
     row, part, label = np.indices((rows, parts, classes)).reshape(3, -1)
     return pl.DataFrame(

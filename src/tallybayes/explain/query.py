@@ -12,9 +12,9 @@ from typing import NamedTuple
 import polars as pl
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.cells import read_cells
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.names import match_names
+from tallybayes.data.parsing import read_cells
 from tallybayes.data.schema import Column
 from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import Level
@@ -216,8 +216,8 @@ def _category(
     spellings = [text, text.rstrip(_SEPARATORS), bare]
     matcher = Matcher(known, column.fold)
     for spelling in spellings:
-        if matcher.find([spelling])[0] >= 0:
-            return spelling
+        if (index := matcher.find([spelling])[0]) >= 0:
+            return str(known[index]) if isinstance(known[index], str) else spelling.strip()
     if bare in column.missing_markers():
         return bare
     # The table may have ≤ where the user typed <=, as well as the other way round.

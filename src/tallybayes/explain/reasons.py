@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unicodedata import category
 
 import numpy as np
 
 from tallybayes.data.batch import Batch
+from tallybayes.display import shortened
 from tallybayes.errors import tr
 from tallybayes.explain.cell_names import shown_cell
-from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import ratio
 from tallybayes.model.model import Model, once_per_model
 from tallybayes.terms.base import Words
@@ -85,21 +85,19 @@ def find_reasons(
 
     `sides` are each row's label and its rival, as places among the classes.
     """
-    names = [name for (name,) in model.by_column.parts]
-    strengths = np.empty(contributions.shape[:2])
-    _odds_between(contributions, *sides, strengths)
-    of_words = [
-        _word_candidates(names.index(name), words[name], sides, strengths) for name in words
-    ]
-    best = np.empty((batch.rows, min(count, len(names))), np.int64)
-    _strongest_columns(strengths, against, best)
-    rows, ranks = np.nonzero(best >= 0)
+    places = model.by_column.places
+    every_row = np.arange(batch.rows)
+    strengths = log_odds(*(contributions[every_row, :, side] for side in sides))
+    of_words = [_word_candidates(places[name,], words[name], sides, strengths) for name in words]
+    sizes = np.abs(strengths) if against else strengths
+    best = (-sizes).argsort(1, kind="stable")[:, :count]
+    rows, ranks = (sizes[every_row[:, None], best] > _WEAKEST).nonzero()
     columns = best[rows, ranks]
     found = _Candidates(rows, columns, np.full(len(rows), _NO_WORD), strengths[rows, columns])
     if words:
         found = _Candidates(*map(np.concatenate, zip(found, *of_words, strict=True)))
-        found, ranks = _best_with_words(model, found, names, words, count, against)
-    texts = _texts(batch, found, names, words)
+        found, ranks = _best_with_words(model, found, words, count, against)
+    texts = _texts(model, batch, found, words)
     support = training_rows[found.rows, found.columns]
     is_word = found.word_ids != _NO_WORD
     return ReasonTable(found.rows, ranks, texts, found.strengths, support, is_word)
@@ -120,7 +118,6 @@ def _word_candidates(
 def _best_with_words(
     model: Model,
     found: _Candidates,
-    names: list[str],
     words: Mapping[str, Words],
     count: int,
     against: bool,
@@ -135,7 +132,8 @@ def _best_with_words(
     order = order[sizes[order] >= least[found.rows[order]]]
     found, sizes = found.take(order), sizes[order]
     for name, common in _common_words(model).items():
-        (entries,) = np.nonzero((found.columns == names.index(name)) & (found.word_ids != _NO_WORD))
+        is_own = found.columns == model.by_column.places[name,]
+        (entries,) = np.nonzero(is_own & (found.word_ids != _NO_WORD))
         distinct, places = np.unique(found.word_ids[entries], return_inverse=True)
         is_filler = [_is_filler(phrase, common) for phrase in words[name].names(distinct)]
         sizes[entries] *= np.where(is_filler, _FILLER_SHARE, 1)[places]
@@ -185,17 +183,44 @@ def _is_filler(phrase: str, common: set[str]) -> bool:
 
 
 def _texts(
-    batch: Batch, found: _Candidates, names: list[str], words: Mapping[str, Words]
+    model: Model, batch: Batch, found: _Candidates, words: Mapping[str, Words]
 ) -> np.ndarray:
     texts = np.empty(len(found.rows), object)
     for column in set(found.columns.tolist()):
-        (entries,), name = np.nonzero(found.columns == column), names[column]
-        if name in words:
-            texts[entries] = _word_texts(name, words[name], found.word_ids[entries])
+        (entries,), part = np.nonzero(found.columns == column), model.by_column.parts[column]
+        if part and part[0] in words:
+            texts[entries] = _word_texts(part[0], words[part[0]], found.word_ids[entries])
+            continue
+        # A column is at most one reason of a row.
+        rows = batch if len(entries) == batch.rows else batch.take(found.rows[entries])
+        if not part:
+            assert model.known_subjects is not None
+            alike = model.known_subjects.alike(rows)
+            texts[entries] = [_subject_text(counts, model.classes) for counts in alike]
+        elif batch.column(part[0]).type == "vector":
+            texts[entries] = part[0]
         else:
-            rows = batch if len(entries) == batch.rows else batch.take(found.rows[entries])
-            texts[entries] = [f"{name} = {shown_cell(cell)}" for cell in rows.cells(name)]
+            texts[entries] = [f"{part[0]} = {shown_cell(cell)}" for cell in rows.cells(part[0])]
     return texts
+
+
+def _subject_text(counts: np.ndarray, classes: list[Any]) -> str:
+    """From the classes of the training rows that a row is like.
+
+    >>> [_subject_text(np.array(counts), ["bad", "good"]) for counts in ([12, 0], [1, 3])]
+    ['like 12 training rows, all bad', 'like 4 training rows, 75% good']
+    """
+    label, share = shortened(classes[counts.argmax()]), counts.max() / counts.sum()
+    rows = max(round(counts.sum()), 1)
+    if share < 1:
+        # Rounded down, so that only all of them are 100%.
+        share = np.floor(100 * share + 1e-9) / 100
+        return tr(
+            "like {rows:,} training rows, {share:.0%} {label}", rows=rows, share=share, label=label
+        )
+    if rows == 1:
+        return tr("like 1 training row, {label}", label=label)
+    return tr("like {rows:,} training rows, all {label}", rows=rows, label=label)
 
 
 def _word_texts(column: str, words: Words, ids: np.ndarray) -> np.ndarray:
@@ -204,32 +229,3 @@ def _word_texts(column: str, words: Words, ids: np.ndarray) -> np.ndarray:
     if _NO_WORD in distinct:
         texts.insert(0, tr("{column}: the words it lacks", column=column))
     return np.array(texts, object)[places]
-
-
-@kernel
-def _odds_between(
-    contributions: np.ndarray, labels: np.ndarray, rivals: np.ndarray, strengths: np.ndarray
-) -> None:
-    """Rows by columns of `log_odds`, for each row's label over its rival."""
-    for row in range(len(contributions)):
-        for column in range(contributions.shape[1]):
-            ours = contributions[row, column, labels[row]]
-            theirs = contributions[row, column, rivals[row]]
-            strengths[row, column] = 0.0 if ours == theirs else ours - theirs
-
-
-@kernel
-def _strongest_columns(strengths: np.ndarray, against: bool, best: np.ndarray) -> None:
-    """Fill each row of `best` with its strongest columns, and then with -1."""
-    sizes = np.empty(strengths.shape[1])
-    for row in range(len(strengths)):
-        for column in range(len(sizes)):
-            sizes[column] = abs(strengths[row, column]) if against else strengths[row, column]
-        for rank in range(best.shape[1]):
-            leader, greatest = -1, _WEAKEST
-            for column in range(len(sizes)):
-                if sizes[column] > greatest:
-                    leader, greatest = column, sizes[column]
-            best[row, rank] = leader
-            if leader >= 0:
-                sizes[leader] = 0.0

@@ -15,6 +15,11 @@ from tallybayes.terms.base import Columns, Term
 from tallybayes.terms.forms import LookupTable
 from tallybayes.terms.plain import FormReader
 from tallybayes.terms.shapley import shapley_values
+from tallybayes.terms.tuned.correction_tables import KnownSubjects, SparseTables
+from tallybayes.terms.tuned.interactions import Interactions
+
+# The part of the evidence that comes from recognising a subject. It is no column's.
+SUBJECTS: Columns = ()
 
 # Large tables are divided this many rows x parts x classes at a time.
 _CELLS_AT_A_TIME = 2_000_000
@@ -47,17 +52,22 @@ class Attribution:
     ) -> None:
         self._classes, self._unknown = classes, unknown
         self._positions = {name: index for index, name in enumerate(columns)}
-        self._parts_of = {term: list(map(self.in_input_order, term.parts())) for term in terms}
+        self._parts_of = {term: self._own_parts(term) for term in terms}
         # The terms that hold interactions, and those of them that are shared among columns.
         self.interacting = [term for term in terms if max(map(len, self._parts_of[term])) > 1]
         self._shared = self.interacting if by_column else []
-        parts = {part for own in self._parts_of.values() for part in own}
-        # The single columns and then the interactions, each once.
+        parts = {part for term in self._whole for part in self._parts_of[term]}
+        parts |= {(name,) for term in self._shared for name in term.columns}
+        # The single columns, then the interactions, and last any known subjects; each once.
         self.parts: list[Columns] = sorted(
-            {(name,) for part in parts for name in part} if by_column else parts,
-            key=lambda part: (len(part), [self._positions[name] for name in part]),
+            parts, key=lambda part: (not part, len(part), [self._positions[name] for name in part])
         )
-        self._place = {part: index for index, part in enumerate(self.parts)}
+        self.places = {part: index for index, part in enumerate(self.parts)}
+
+    def _own_parts(self, term: Term) -> list[Columns]:
+        if isinstance(term, KnownSubjects):
+            return [SUBJECTS]
+        return list(map(self.in_input_order, term.parts()))
 
     def in_input_order(self, columns: Columns) -> Columns:
         return tuple(sorted(set(columns), key=self._positions.__getitem__))
@@ -88,10 +98,23 @@ class Attribution:
     def _evidence_routes(self) -> list[_Route]:
         routes = [self._route(term.split, self._known_parts(term)) for term in self._whole]
         for term in self._shared:
-            read = partial(_table_shares, _shared_tables(term, self._unknown), term.columns)
             pairs = [(index, (name,)) for index, name in enumerate(term.columns)]
-            routes.append(self._route(partial(read, self._classes), pairs))
+            routes.append(self._route(self._shares_of(term), pairs))
         return [route for route in routes if len(route.places)]
+
+    def _shares_of(self, term: Term) -> Callable[[Batch], np.ndarray]:
+        """Gives rows by the term's columns by classes."""
+        if isinstance(term, Interactions):
+            return term.shares(self._unknown)
+        if isinstance(term, SparseTables):
+            # Most of such a table's cells are empty, so no column says much without the other.
+            even = np.zeros((len(term.columns), len(term.tables)))
+            for index, part in self._known_parts(term):
+                even[list(map(term.columns.index, part)), index] = 1 / len(part)
+            return lambda batch: even @ term.split(batch)
+        return partial(
+            _table_shares, _shared_tables(term, self._unknown), term.columns, self._classes
+        )
 
     @cached_property
     def _support_routes(self) -> list[_Route]:
@@ -110,12 +133,14 @@ class Attribution:
 
     def _known_parts(self, term: Term) -> list[tuple[int, Columns]]:
         parts = enumerate(self._parts_of[term])
-        return [(index, part) for index, part in parts if self._unknown.isdisjoint(part)]
+        return [
+            (index, part) for index, part in parts if self._unknown.isdisjoint(part or term.columns)
+        ]
 
     def _route(
-        self, read: Callable[[Batch], np.ndarray], parts: list[tuple[int, Columns]]
+        self, read: Callable[[Batch], np.ndarray], parts: Sequence[tuple[int, Columns]]
     ) -> _Route:
-        pairs = [(index, self._place[part]) for index, part in parts if part in self._place]
+        pairs = [(index, self.places[part]) for index, part in parts]
         return _Route(read, *np.array(pairs, np.int64).reshape(-1, 2).T.copy())
 
 

@@ -12,7 +12,7 @@ from tallybayes.data.quantities import QUANTITIES, Quantity
 from tallybayes.model.model import Model
 from tallybayes.model.profile import BINS, QuantileSketch, equal_share_groups, sketched_values
 from tallybayes.model.settings import Classic
-from tallybayes.terms.forms import Axis, Bins, Categories, LookupTable
+from tallybayes.terms.forms import Axis, Bins, Categories, LookupTable, Reading
 from tallybayes.terms.plain import FormReader, cells_of_numbers
 
 # A value gets a cell of its own if it is among the commonest, and not so rare that its count is
@@ -144,7 +144,7 @@ def tallied_histogram(model: Model, name: str, quantity: Quantity | None) -> His
     return Histogram(axis, counts, model.rows, _middles(axis) if isinstance(axis, Bins) else None)
 
 
-def quantity_of(axis: Axis) -> Quantity | None:
+def quantity_of(axis: Axis) -> Reading | None:
     return axis.quantity if isinstance(axis, Bins) else None
 
 

@@ -260,5 +260,5 @@ def _correction_tables(
             [evidence.reshape(-1, evidence.shape[-1]) for _, evidence, _ in tables]
         ),
         counts=np.concatenate([counts.reshape(-1, counts.shape[-1]) for _, _, counts in tables]),
-        tables=[axes for axes, _, _ in tables],
+        tables=[list(axes) for axes, _, _ in tables],
     )

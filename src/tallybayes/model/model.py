@@ -13,7 +13,6 @@ from msgspec.structs import astuple, replace
 from tallybayes.checks.identifiers import Numbering
 from tallybayes.data.batch import Batch
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.schema import NUMERIC_TYPES
 from tallybayes.data.source import Rows
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import log_of
@@ -24,8 +23,9 @@ from tallybayes.model.remarks import Coverage, Remarks
 from tallybayes.model.settings import Settings
 from tallybayes.model.training import Training
 from tallybayes.terms.base import Term
-from tallybayes.terms.forms import Curve, Form, LookupTable
+from tallybayes.terms.forms import Density, Form, SparseTable
 from tallybayes.terms.registry import AnyTerm
+from tallybayes.terms.tuned.correction_tables import KnownSubjects
 
 Derived = TypeVar("Derived")
 # A column with no weight is in no term, and has the usual kind of its type.
@@ -145,15 +145,19 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
 
     @cached_property
     def joint_terms(self) -> list[AnyTerm]:
-        """The terms in which one number's evidence depends on the others, as in a density."""
+        """The terms with a density, in which one number's evidence depends on the others."""
         columns = self.schema.binding.columns
         return [
             term
             for term in self.scoring_terms
             if term not in self.by_part.interacting
-            and all(columns[name].type in NUMERIC_TYPES for name in term.columns)
-            and not all(isinstance(form, LookupTable | Curve) for form in self.forms_of(term))
+            and any(columns[name].type not in ("text", "counts") for name in term.columns)
+            and any(isinstance(form, Density) for form in self.forms_of(term))
         ]
+
+    @cached_property
+    def known_subjects(self) -> KnownSubjects | None:
+        return next((term for term in self.scoring_terms if isinstance(term, KnownSubjects)), None)
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -184,16 +188,16 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
         """For each used column, the forms that read it."""
         by_column: dict[str, list[Form]] = {name: [] for name in self.schema.used}
         for form in self.forms:
-            for name in form.columns:
+            # Known subjects are no column's evidence.
+            for name in () if isinstance(form, SparseTable) and form.of_subjects else form.columns:
                 by_column[name].append(form)
         return by_column
 
     @cached_property
     def column_kinds(self) -> dict[str, str]:
         """How each used column is treated, according to the first term that reads it."""
-        kinds = {
-            name: term.kind(name) for term in reversed(self.scoring_terms) for name in term.columns
-        }
+        terms = [term for term in self.scoring_terms if term is not self.known_subjects]
+        kinds = {name: term.kind(name) for term in reversed(terms) for name in term.columns}
         columns = self.schema.binding.columns
         types = {name: columns[name].type for name in self.schema.used}
         return {name: kinds.get(name) or _KIND_OF_TYPE.get(own, own) for name, own in types.items()}

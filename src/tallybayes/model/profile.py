@@ -17,7 +17,7 @@ from tallybayes.data.quantities import QUANTITIES, read_quantity
 from tallybayes.data.source import Rows
 from tallybayes.kernels.tallies import ratio, regroup
 from tallybayes.kernels.validation import require, require_array
-from tallybayes.model.attribution import Attribution, mean_size
+from tallybayes.model.attribution import SUBJECTS, Attribution, mean_size
 
 BINS = 20
 # To merge two sketches, each bin is stood in for by this many points.
@@ -176,6 +176,8 @@ class Profile(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_field
     predictions: list[QuantileSketch] = []
     # True if the strengths and predictions are partly those of an earlier model.
     inherited: bool = False
+    # The strength of the evidence from known subjects, which is no column's.
+    subjects_strength: float = 0.0
 
     def merged(self, other: Self) -> "Profile":
         weight = self.weight + other.weight
@@ -207,13 +209,14 @@ class Profile(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_field
             mean(self.strengths, other.strengths),
             list(map(QuantileSketch.merged, self.predictions, other.predictions)),
             inherited=True,
+            subjects_strength=max(self.subjects_strength, other.subjects_strength),
         )
 
     def regrouped(self, into: np.ndarray, classes: int) -> Self:
         sketches = {name: sketch.regrouped(into, classes) for name, sketch in self.sketches.items()}
         # Probabilities of other classes say nothing of those that the model will now give.
-        is_reordering = sorted(into.tolist()) == list(range(classes)) and self.predictions
-        predictions = [self.predictions[old] for old in np.argsort(into)] if is_reordering else []
+        are_valid = self.predictions and sorted(into.tolist()) == list(range(classes))
+        predictions = [self.predictions[old] for old in np.argsort(into)] if are_valid else []
         return replace(self, sketches=sketches, predictions=predictions)
 
     def check(self, classes: int) -> None:
@@ -229,10 +232,10 @@ class Profile(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_field
 
 
 def profiled_columns(schema: InputSchema) -> tuple[list[str], list[str]]:
-    """The used columns of numbers, dates and times; and those of categories and texts."""
+    """The used columns of numbers, dates and times; and those of categories, texts and vectors."""
     types = {name: schema.binding.columns[name].type for name in schema.used}
     numeric = [name for name in types if types[name] in QUANTITIES]
-    return numeric, [name for name in types if types[name] in ("category", "text")]
+    return numeric, [name for name in types if types[name] in ("category", "text", "vector")]
 
 
 def read_profiled(
@@ -295,8 +298,11 @@ def measure(
     joint_evidence, _ = _contributions(joint, sample, step)
     # Rounded, so that the order of the rows leaves no trace in a saved model.
     sizes = np.nan_to_num(mean_size(contributions, weights[::step], class_counts)).round(12)
-    for (name,), size in zip(by_column.parts, sizes, strict=True):
-        profile.strengths[name] = float(f"{size:.8g}")
+    of_part = {
+        part: float(f"{size:.8g}") for part, size in zip(by_column.parts, sizes, strict=True)
+    }
+    profile.subjects_strength = of_part.pop(SUBJECTS, 0.0)
+    profile.strengths = {name: size for (name,), size in of_part.items()}
     profile.predictions = [
         QuantileSketch.of(of_class, np.zeros_like(labels), weights, 1, unit)
         for of_class in posterior(totals).T
@@ -312,8 +318,8 @@ def measure(
             profile.ranges[name] = float(_blurred(low, np.floor)), float(_blurred(high, np.ceil))
             values = _blurred(values, np.rint)
         sketch = QuantileSketch.of(values, labels, weights, classes, unit)
-        if (name,) in joint.parts:
-            evidence = joint_evidence[:, joint.parts.index((name,))]
+        if (name,) in joint.places:
+            evidence = joint_evidence[:, joint.places[name,]]
             sketch = sketch.with_joint(values[::step], weights[::step], evidence)
         profile.sketches[name] = sketch
     return profile

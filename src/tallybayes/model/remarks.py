@@ -166,7 +166,8 @@ class Remarks:
                 Message(
                     "uncut-text",
                     "Column {name:q} was cut into words in training. In {count:rows} it is not, "
-                    "and has only words that training never saw. Cut new text in the same way.",
+                    "so the model cut it by its own vocabulary. Cut new text in the same way for "
+                    "the best answers.",
                     name=name,
                     count=texts,
                 )

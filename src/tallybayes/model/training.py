@@ -87,8 +87,9 @@ class Training(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_fiel
             rows = replace(rows, weights=rows.weights / self.sample.rate, levels=classes)
             rows.labels[rows.labels >= len(classes)] = -1
             pieces.append(rows.counted())
-        profiles = filter(None, [self.profile, pieces and measure(pieces)])
-        return reduce(Profile.merged, profiles) if self.profile or pieces else Profile(1.0)
+        if not pieces:
+            return self.profile or Profile(weight=1.0)
+        return self.profile.merged(measure(pieces)) if self.profile else measure(pieces)
 
     def anonymised(self, profile: Profile, identifiers: Collection[str], rows: int) -> "Training":
         """As it may leave this process: with the whole `profile`, and no cell of any row."""

@@ -11,7 +11,7 @@ Apart from a constant, which the difference removes, the integrand is a polynomi
 Gauss-Legendre points therefore give it exactly, with no sum over all sets of columns.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cache
 
 import numpy as np
@@ -21,7 +21,9 @@ from tallybayes.kernels.tallies import ratio
 Axes = tuple[int, ...]
 
 
-def shapley_values(evidence: np.ndarray, counts: np.ndarray, columns: Sequence[str]) -> np.ndarray:
+def shapley_values(
+    evidence: np.ndarray, counts: np.ndarray, columns: Sequence[Hashable]
+) -> np.ndarray:
     """Each distinct column's share of each cell, on a new first axis. They add up to `evidence`.
 
     `columns` names the column that each of the first axes reads, and the last axis is the class.

@@ -1,7 +1,9 @@
 """What a model remembers of its training rows, and what it must not."""
 
 import gc
+import json
 import pickle
+import warnings
 import weakref
 
 import numpy as np
@@ -9,7 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from tallybayes import NaiveBayes, TunedNaiveBayes, load
+from tallybayes import NaiveBayes, TallyWarning, TunedNaiveBayes, load
 from tallybayes.model.histograms import prediction_histograms, training_histograms
 
 
@@ -62,7 +64,7 @@ def test_a_large_sorted_table_is_sampled_from_end_to_end():
     assert largest_gap(model, X) < 0.02
 
 
-def test_the_summary_survives_saving_updating_and_merging(tmp_path):
+def test_the_profile_survives_saving_updating_and_merging(tmp_path):
     pieces = [table(rows, seed, seed) for seed, rows in enumerate([3000, 1000, 2000])]
     first, third = (reloaded(NaiveBayes().fit(*pieces[index]), tmp_path) for index in (0, 2))
     model = reloaded(first.update(*pieces[1]), tmp_path).merge(third)
@@ -116,3 +118,71 @@ def test_updates_may_come_in_any_container():
     for rows in forms * 2:
         model.update(rows, y)
     assert largest_gap(model, X) < 1e-9
+
+
+def test_a_sketch_has_the_quantiles_and_class_counts_of_its_numbers():
+    X, y = table(2000)
+    sketch = NaiveBayes().fit(X, y).model_.profile.sketches["skewed"]
+    bins = X.skewed.groupby(pd.qcut(X.skewed, 20, labels=False))
+    assert (sketch.lows, sketch.highs) == (bins.min().tolist(), bins.max().tolist())
+    assert sketch.means == pytest.approx(bins.mean().tolist())
+    assert sketch.counts[:-1].tolist() == pd.crosstab(bins.ngroup(), y).to_numpy().tolist()
+
+
+def test_one_row_at_a_time_is_sampled_evenly():
+    X, y = table(900)
+    wide = pd.concat([X.whole.add(0.5).rename(f"c{index}") for index in range(500)], axis=1)
+    wide["c0"] = np.sort(X.skewed)
+    model = NaiveBayes().fit(wide[:300], y[:300])
+    for row in range(300, 900, 2):
+        model.update(wide[row : row + 2].to_numpy(), y[row : row + 2])
+    assert 400 < model.model_.profile.sample_size < 700
+    assert model.model_.profile.sketches["c0"].means[10] == pytest.approx(X.skewed.median(), 0.3)
+
+
+def test_a_column_with_no_weight_leaves_none_of_its_values(tmp_path):
+    X, y = table(1500)
+    rng = np.random.default_rng(1)
+    person = rng.integers(300, size=1500)
+    phones = rng.integers(13_000_000_000, 19_000_000_000, 300)
+    X = X.assign(email=[f"person{number}@example.org" for number in person], phone=phones[person])
+    model = TunedNaiveBayes().fit(X, y)
+    assert not model.feature_importances_[-2:].any()
+    model.save(tmp_path / "model.json")
+    shown = [(tmp_path / "model.json").read_text("utf-8"), repr(model.explain(X[:3]))]
+    for columns in ([], ["email"], ["phone"]):
+        shown += [repr(model.describe(*columns)), str(model.describe(*columns).as_dict())]
+    assert "@example" not in "".join(shown)
+    assert not [phone for phone in phones if str(phone) in "".join(shown).replace(",", "")]
+    # Its drift can still be told.
+    histogram = training_histograms(model.model_)["phone"]
+    counts = np.bincount(histogram.cells(model.model_.schema.read(X)), minlength=21)
+    assert histogram.counts.sum(1) == pytest.approx(counts)
+    assert histogram.axis.low <= X.phone.min() < X.phone.max() <= histogram.axis.high
+
+
+@pytest.mark.parametrize("learner", [NaiveBayes, TunedNaiveBayes])
+def test_a_single_far_row_gets_the_note_of_a_batch(learner, tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"age": rng.integers(18, 80, 1000), "pay": rng.lognormal(8, 1, 1000)})
+    fitted = learner().fit(X[:500], X.age[:500] + 10 * rng.normal(size=500) > 50)
+    for model in (fitted, reloaded(fitted, tmp_path)):
+        for rows in (1, 3, 15):
+            with pytest.warns(TallyWarning, match='"age".*outside the range seen in training'):
+                model.predict(X[:rows].assign(age=[400] + [40] * (rows - 1)))
+        with warnings.catch_warnings(action="error"):
+            model.predict({"age": 95, "pay": None})
+            model.predict(X[500:])
+
+
+def test_more_rows_drop_the_held_out_figures(tmp_path):
+    X, y = table(300)
+    model = NaiveBayes().fit(X, y)
+    model.save(tmp_path / "model.json")
+    file = json.loads((tmp_path / "model.json").read_text("utf-8"))
+    figures = {"accuracy": 0.75, "log_loss": 0.5, "auc": 0.8, "auc_error": 0.01}
+    file["model"]["training"]["held_out"] = figures | {"miscalibration": 0.0}
+    (tmp_path / "model.json").write_text(json.dumps(file))
+    assert "accuracy 75.0%" in repr(load(tmp_path / "model.json").describe())
+    assert load(tmp_path / "model.json").update(X, y).model_.held_out is None
+    assert load(tmp_path / "model.json").merge(model).model_.held_out is None
