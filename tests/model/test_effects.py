@@ -178,3 +178,14 @@ def test_an_old_model_says_what_its_effects_leave_out():
     name = model.model_.joint_terms[0].columns[0]
     assert "leaves out the column's share" in repr(model.describe(name))
     assert "leaves out" not in repr(TunedNaiveBayes().fit(*correlated()).describe("a"))
+
+
+def test_a_special_code_has_a_line_of_its_own():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"days": np.where(np.arange(20_000) < 200, -8888, rng.integers(400, size=20_000))}
+    )
+    y = rng.random(20_000) < np.where(X.days < 0, 0.05, 0.6 - X.days / 1000)
+    (effect,) = column_effects(TunedNaiveBayes(pairs=0).fit(X, y).model_, "days")
+    assert (effect.names[0][0], effect.rows[0]) == ("-8,888", 200)
+    assert effect.names[0][1].startswith("up to")

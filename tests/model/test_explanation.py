@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes
+from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes, load
 
 LEARNERS = [
     NaiveBayes(),
@@ -140,3 +140,50 @@ def test_a_much_stronger_common_word_is_still_the_reason():
     why = NaiveBayes().fit(*reviews()).explain(["of of of of of of dull", "fine of w1 w2"])
     assert why.reasons(1, label=1)[0][0].text == "text: of"
     assert why.reasons(1, label=0)[1][0].text == "text: fine"
+
+
+def test_a_known_subject_is_one_reason(tmp_path):
+    """Twelve snapshots of each customer, whose label no column explains."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(300, 5)).round(3).repeat(12, 0), columns=list("abcde"))
+    X["month"] = np.tile(np.arange(12), 300)
+    y = rng.choice(["bad", "good"], 300).repeat(12)
+    TunedNaiveBayes().fit(X, y).save(tmp_path / "model.json")
+    model = load(tmp_path / "model.json")
+    why = model.explain(pd.concat([X[:1], X[:1] + 0.5]))
+    known, stranger = why.reasons(5)
+    assert (known[0].text, known[0].training_rows) == (f"like 12 training rows, all {y[0]}", 12)
+    assert not any(reason.text.startswith("like") for reason in known[1:] + stranger)
+    assert (why.by_column().names[-1], why.by_column().parts[-1]) == ("(known subjects)", ())
+    np.testing.assert_allclose(why.by_column().probabilities, model.predict_proba(why.batch.data))
+    assert why.to_frame().height == why.contributions.size
+    assert "Known subjects: counts of the training rows" in repr(model.describe())
+    assert model.describe().as_dict()["known_subjects"]["share"] > 0.8
+    assert model.feature_importances_.sum() == pytest.approx(1)
+
+
+def test_a_vector_is_one_reason_and_has_one_importance():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=600)
+    X = pd.DataFrame(
+        {"age": rng.normal(0.5 * y), "embedding": list(rng.normal(0.3 * y[:, None], 1, (600, 80)))}
+    )
+    model = TunedNaiveBayes().fit(X, y)
+    why = model.explain(X[:30])
+    assert {reason.text.split(" = ")[0] for row in why.reasons(9) for reason in row} == set(X)
+    assert "(80 numbers)" in why.to_frame()["value"].to_list()
+    assert model.feature_importances_[1] > 0.7
+    assert "no ranges or values to show" in repr(model.describe("embedding"))
+    assert "observed rate" in repr(model.describe("age"))
+
+
+def test_a_pair_of_many_valued_columns_is_shared_evenly():
+    rng = np.random.default_rng(0)
+    user, item = rng.integers(70, size=(2, 20_000))
+    y = rng.random(20_000) < rng.choice([0, 0.6], (70, 70))[user, item] + (user + item) / 350
+    X = pd.DataFrame({"user": [f"u{one}" for one in user], "item": [f"i{one}" for one in item]})
+    model = TunedNaiveBayes(related="none").fit(X, y)
+    assert "Pairs of many-valued columns (1)" in repr(model.describe())
+    why = model.explain(X[:20]).by_column()
+    np.testing.assert_allclose(why.scores, model.predict_joint_log_proba(X[:20]))
+    assert model.feature_importances_ == pytest.approx([0.5, 0.5], abs=0.05)

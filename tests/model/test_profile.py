@@ -141,11 +141,13 @@ def test_one_row_at_a_time_is_sampled_evenly():
 
 
 def test_a_column_with_no_weight_leaves_none_of_its_values(tmp_path):
-    X, y = table(1500)
     rng = np.random.default_rng(1)
+    y = rng.integers(2, size=1500)
     person = rng.integers(300, size=1500)
     phones = rng.integers(13_000_000_000, 19_000_000_000, 300)
-    X = X.assign(email=[f"person{number}@example.org" for number in person], phone=phones[person])
+    emails = [f"person{number}@example.org" for number in person]
+    X = pd.DataFrame({"plan": np.where(rng.random(1500) < 0.3 + 0.4 * y, "basic", "pro")})
+    X = X.assign(email=emails, phone=phones[person])
     model = TunedNaiveBayes().fit(X, y)
     assert not model.feature_importances_[-2:].any()
     model.save(tmp_path / "model.json")

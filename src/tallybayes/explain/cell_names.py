@@ -39,8 +39,22 @@ def shown_cell(cell: object) -> str:
 
 def cell_names(axis: Axis) -> list[str]:
     """A short name for every cell, the empty one included."""
-    names = range_names(_rounded(axis)) if isinstance(axis, Bins) else _category_names(axis)
-    return [*names, tr("(empty)")]
+    return [*(_bin_names(axis) if isinstance(axis, Bins) else _category_names(axis)), tr("(empty)")]
+
+
+def _bin_names(bins: Bins) -> list[str]:
+    """A special code at either end is named by itself, and the range beside it is open-ended.
+
+    >>> _bin_names(Bins("days", "number", [-4444, 2.5, 9.5], True, -8888, 30, special=[-8888]))
+    ['-8,888', 'up to 2', '3 to 9', '10 to 30']
+    """
+    if bins.edges and bins.special and bins.special[0] <= bins.edges[0]:
+        rest = replace(bins, edges=bins.edges[1:], low=-math.inf, special=bins.special[1:])
+        return [quantity_name(bins.special[0], bins.quantity), *_bin_names(rest)]
+    if bins.edges and bins.special and bins.special[-1] > bins.edges[-1]:
+        rest = replace(bins, edges=bins.edges[:-1], high=math.inf, special=bins.special[:-1])
+        return [*_bin_names(rest), quantity_name(bins.special[-1], bins.quantity)]
+    return range_names(_rounded(bins))
 
 
 def range_names(bins: Bins) -> list[str]:

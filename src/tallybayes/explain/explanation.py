@@ -115,8 +115,7 @@ class Explanation(Displayable):
     @cached_property
     def words_by_column(self) -> dict[str, Words]:
         terms = self.model.scoring_terms if self.batch.rows else []
-        found = {term.columns[0]: term.words(self.batch) for term in terms}
-        return {name: words for name, words in found.items() if words is not None}
+        return {term.columns[0]: words for term in terms if (words := term.words(self.batch))}
 
     def by_column(self) -> "Explanation":
         """The same explanation, with each interaction shared among its columns.

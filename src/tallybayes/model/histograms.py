@@ -62,7 +62,12 @@ class Histogram:
         # A range with no rows joins the one below it, or at the start the one above.
         has_rows = rows[:-1] > 0
         ranges = equal_share_groups(rows[:-1][has_rows], most_cells)
-        ranges = np.append(ranges, 0)[np.maximum(has_rows.cumsum() - 1, 0)]
+        # A special code stays apart from its neighbours.
+        is_code = np.isin(
+            np.flatnonzero(has_rows), np.searchsorted(self.axis.edges, self.axis.special)
+        )
+        ranges = np.append(0, ((np.diff(ranges) > 0) | is_code[1:] | is_code[:-1]).cumsum())
+        ranges = ranges[np.maximum(has_rows.cumsum() - 1, 0)]
         into = np.append(ranges, ranges[-1] + 1)
         edges = [self.axis.edges[index] for index in np.flatnonzero(np.diff(ranges))]
         axis = replace(self.axis, edges=edges)
@@ -160,6 +165,7 @@ def _middles(bins: Bins) -> np.ndarray:
         rounded = middles.round()
         is_inside = cells_of_numbers(bins, rounded) == np.arange(len(middles))
         middles = np.where(is_inside, rounded, middles)
+    middles[np.searchsorted(bins.edges, bins.special)] = bins.special
     return np.append(middles, np.nan)
 
 

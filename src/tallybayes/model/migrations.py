@@ -12,11 +12,10 @@ import numpy as np
 
 from tallybayes.model.arrays import decode_array
 from tallybayes.terms.forms import Standardised
-from tallybayes.terms.tuned.bins import Feature
+from tallybayes.terms.tuned.bins import Feature, padded_edges
 from tallybayes.terms.tuned.correction_tables import CategoryAxis, CorrectionTables, NumberAxis
 from tallybayes.terms.tuned.densities import Shrinkage
 from tallybayes.terms.tuned.estimates import ClassTotals, View
-from tallybayes.terms.tuned.linear import linear_evidence
 from tallybayes.terms.tuned.number_histograms import NumberHistograms
 from tallybayes.terms.tuned.student_t import StudentT
 
@@ -173,11 +172,23 @@ def _slope_tables(
     counts: np.ndarray,
     weight: float,
 ) -> list[_Table]:
-    """A strictly naive model had straight lines in place of the densities."""
+    """A strictly naive model had linear discriminant analysis in place of the densities.
+
+    Number j adds slope[j, k] (z[j] - mean[k, j] / 2) to class k, where slope = C^-1 mean' for the
+    pooled covariance C. It is read as the middle of its bin, so its part is a look-up table.
+    """
     densities = msgspec.structs.replace(densities, pooled_weight=1.0)
     densities.check(counts.shape[2])
     indexes = [scale["feature"] for scale in joint["scales"]]
-    lines = linear_evidence(densities, [features[index] for index in indexes], counts.shape[1])
+    own = [features[index] for index in indexes]
+    lows, highs = np.array([(feature.low, feature.high) for feature in own]).T[:, :, None]
+    tops = padded_edges(own, counts.shape[1]).clip(lows, highs)
+    z = densities.standardise(tops / 2 + np.hstack([lows, tops[:, :-1]]) / 2)
+    whiten, means = densities.densities[0].whiten[0], densities.densities[0].means
+    slopes = np.einsum("ij,ik->jk", whiten, np.einsum("ij,kj->ik", whiten, means))
+    lines = slopes[:, None] * (z[:, :, None] - means.T[:, None] / 2)
+    # The last bin is for empty cells.
+    lines[:, -1] = 0
     tables: list[_Table] = []
     for index, line in zip(indexes, lines, strict=True):
         bins = [*range(len(features[index].edges) + 1), -1]
