@@ -140,25 +140,36 @@ def test_one_row_at_a_time_is_sampled_evenly():
     assert model.model_.profile.sketches["c0"].means[10] == pytest.approx(X.skewed.median(), 0.3)
 
 
-def test_a_column_with_no_weight_leaves_none_of_its_values(tmp_path):
+def all_that_is_told(model, X, tmp_path):
+    model.save(tmp_path / "model.json")
+    told = [(tmp_path / "model.json").read_text("utf-8")]
+    for columns in ([], *([name] for name in X)):
+        told += [repr(model.describe(*columns)), str(model.describe(*columns).as_dict())]
+    return "".join(told)
+
+
+def test_addresses_with_no_weight_are_nowhere(tmp_path):
     rng = np.random.default_rng(1)
     y = rng.integers(2, size=1500)
-    person = rng.integers(300, size=1500)
-    phones = rng.integers(13_000_000_000, 19_000_000_000, 300)
-    emails = [f"person{number}@example.org" for number in person]
     X = pd.DataFrame({"plan": np.where(rng.random(1500) < 0.3 + 0.4 * y, "basic", "pro")})
-    X = X.assign(email=emails, phone=phones[person])
+    X["email"] = [f"person{number}@example.org" for number in rng.integers(300, size=1500)]
     model = TunedNaiveBayes().fit(X, y)
-    assert not model.feature_importances_[-2:].any()
-    model.save(tmp_path / "model.json")
-    shown = [(tmp_path / "model.json").read_text("utf-8"), repr(model.explain(X[:3]))]
-    for columns in ([], ["email"], ["phone"]):
-        shown += [repr(model.describe(*columns)), str(model.describe(*columns).as_dict())]
-    assert "@example" not in "".join(shown)
-    assert not [phone for phone in phones if str(phone) in "".join(shown).replace(",", "")]
-    # Its drift can still be told.
+    assert model.feature_importances_.tolist() == [1, 0]
+    assert "@example" not in all_that_is_told(model, X, tmp_path) + repr(model.explain(X[:3]))
+
+
+def test_numbers_with_no_weight_are_profiled_without_their_values(tmp_path):
+    phones = np.random.default_rng(0).integers(13_000_000_000, 19_000_000_000, 300)
+    # Both classes have the same numbers.
+    X, y = pd.DataFrame({"phone": np.tile(phones, 4)}), np.arange(1200) // 300 % 2
+    model = NaiveBayes(kinds="gaussian").fit(X, y)
+    told = all_that_is_told(model, X, tmp_path).replace(",", "")
+    assert not [phone for phone in phones if str(phone) in told]
+    # Their drift can still be told.
     histogram = training_histograms(model.model_)["phone"]
-    counts = np.bincount(histogram.cells(model.model_.schema.read(X)), minlength=21)
+    counts = np.bincount(
+        histogram.cells(model.model_.schema.read(X)), minlength=histogram.axis.size
+    )
     assert histogram.counts.sum(1) == pytest.approx(counts)
     assert histogram.axis.low <= X.phone.min() < X.phone.max() <= histogram.axis.high
 

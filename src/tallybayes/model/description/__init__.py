@@ -1,3 +1,0 @@
-# FORWARD
-# ruff: noqa
-from tallybayes.explain.description import Description, describe

@@ -1,3 +1,0 @@
-# FORWARD
-# ruff: noqa
-from tallybayes.explain.effects import Effect, column_effects, effect_sizes, pair_effect
