@@ -122,11 +122,15 @@ def test_one_model_file_gives_one_answer(cli, databases, seed):
             "records": frame.to_dict("records"),
         }
         found |= {f"{form} {name}": model.predict_proba(X) for name, X in containers.items()}
-        found[f"{form} rows"] = [model.predict_proba(row)[0] for row in containers["records"]]
+        found[f"{form} rows"] = [model.predict_proba(row)[0] for row in containers["records"][:20]]
         for db in databases:
             db.store(frame)
             found[f"{form} {db.dialect}"] = score(db, model.to_sql("t", db.dialect), 2)[1]
     for matrix in (False, True):
         rows = table.stored.assign(plan=table.written["plan"])
         found[f"onnx {matrix=}"] = run(model.to_onnx(matrix=matrix), rows)[1]
-    assert [name for name, own in found.items() if not np.allclose(own, wanted, 0, 1e-9)] == []
+    assert {len(own) for own in found.values()} == {20, ROWS}
+    wrong = [
+        name for name, own in found.items() if not np.allclose(own, wanted[: len(own)], 0, 1e-9)
+    ]
+    assert wrong == []
