@@ -33,7 +33,7 @@ def to_onnx(model: Model, *, matrix: bool = False) -> "ModelProto":
 
     def summed(is_complete: bool) -> str:
         pieces: list[Operand] = [*from_tables, *CurveWriter(inputs, graph, is_complete).all(forms)]
-        constant = base + sum(piece for piece in pieces if not isinstance(piece, str))
+        constant = sum((piece for piece in pieces if isinstance(piece, np.ndarray)), base)
         if varying := [piece for piece in pieces if isinstance(piece, str)]:
             return add("Sum", *varying, constant)
         return add("Expand", constant, inputs.row_shape())

@@ -115,9 +115,9 @@ class GraphInputs:
 
     def _with_calendar(self) -> tuple[dict[Input, int], str]:
         forms = self._forms
-        readers = [*forms.curves, *(number for own in forms.densities for number in own.numbers)]
+        numbers = [number for density in forms.densities for number in density.numbers]
         bins = [axis for axis in forms.finest_axes.values() if isinstance(axis, Bins)]
-        wanted = set(map(_number_of, [*readers, *bins]))
+        wanted = {*map(_number_of, forms.curves), *map(_number_of, numbers), *map(_number_of, bins)}
         keys: list[Input] = [(name, "number") for name in self.numeric]
         blocks = [self._cells]
         quantity: Quantity

@@ -208,7 +208,8 @@ class Scorecard(Displayable):
         return MergingCost(math.sqrt(squares), float(log_loss), float(most))
 
     def blocks(self) -> list[Block]:
-        shown, previous = [], None
+        shown: list[list[object]] = []
+        previous = None
         for column, name, rows, rate, points, woe, iv in self.table.rows():
             names = [column * (column != previous), shortened(name, _WIDEST_RANGE) if shown else ""]
             percent = "" if rate is None else f"{rate:.1%}"

@@ -73,7 +73,7 @@ class DateReader:
         """From Apr 18 12:48:00 +0000 2021, from 18/Apr/2021:12:48:00, and from GMT+0800 (CST)."""
         colon, bracket = (self._engine.position(text, mark) for mark in ":(")
         year, clock = text.part(text.length() - 3), text.part(colon - 2, text.length() - colon - 2)
-        rewrites = {
+        rewrites: dict[str, list[Sql | str]] = {
             "* ??:??:??* [12][0-9][0-9][0-9]": [text.part(1, colon - 3), year, " ", clock],
             "*[a-z]*[0-9]:??:??:??*": [text.part(1, colon - 1), " ", text.part(colon + 1)],
             "* gmt[+-]???? (*)": [text.part(1, bracket - 2)],

@@ -28,7 +28,7 @@ ROW, SCORED = "tallybayes_row", "scored"
 # before the SELECT reaches an engine's limit on columns.
 _MOST_NEW_VALUES = 400
 # From the operators that bind most loosely to those that bind most tightly.
-_OPERATORS = (
+_OPERATORS: tuple[list[type], ...] = (
     [exp.Or],
     [exp.And],
     [exp.Not],
