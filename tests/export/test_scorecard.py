@@ -1,5 +1,6 @@
 """A scorecard's points add up to the model's odds, within the errors that it states."""
 
+import operator
 import re
 from itertools import combinations
 
@@ -48,8 +49,9 @@ def holds(name, value):
         return name == "(empty)"
     if isinstance(value, str):
         return value in [part.strip('"') for part in re.findall(r'"[^"]*"|[^, ][^,]*', name)]
-    tests = re.findall(r"([>≤]) ([^,]+)", name)
-    return bool(tests) and all((value > float(end)) == (sign == ">") for sign, end in tests)
+    tests = re.findall(r"([<>≤≥]) ([^,]+)", name)
+    signs = {"<": operator.lt, "≤": operator.le, ">": operator.gt, "≥": operator.ge}
+    return bool(tests) and all(signs[sign](value, float(end)) for sign, end in tests)
 
 
 def by_hand(table, row):
@@ -154,15 +156,18 @@ def test_a_worthless_column_is_left_off_and_a_weak_one_is_not():
 def test_a_special_code_and_empty_cells_keep_their_lines(monotone):
     rng = np.random.default_rng(0)
     months = rng.integers(1, 100, 10_000).astype(float)
-    months[:150], months[150:250] = -8888, np.nan
+    months[:150], months[150:250], months[250:400] = -8888, np.nan, 9999
     risk = np.where(months > 0, 0.5 - months / 250, 0.04)
+    risk[months == 9999] = 0.7
     labels = np.where(rng.random(len(months)) < risk, "bad", "good")
     card = TunedNaiveBayes(pairs=0, monotone=monotone).fit({"months": months}, labels).scorecard()
-    (base, special, first, *_, empty) = card.table.to_pandas().itertuples()
-    assert (special.range, special.rows, empty.range, empty.rows) == ("-8888", 150, "(empty)", 100)
-    assert min(special.points, empty.points) > first.points + 40
-    scores = card.score({"months": [-8888, -5000, 1]}) - base.points
-    assert scores.tolist() == [special.points, first.points, first.points]
+    base, low, first, *_, last, high, empty = card.table.to_pandas().itertuples()
+    lines = [(line.range, line.rows) for line in (low, high, empty)]
+    assert lines == [("≤ -8888", 150), ("≥ 9999", 150), ("(empty)", 100)]
+    assert first.range.startswith("> -8888, ") and last.range.endswith(", < 9999")
+    assert min(low.points, empty.points) > first.points + 40 and high.points < last.points - 40
+    scores = card.score({"months": [-8888, -5000, 9998, 9999]}) - base.points
+    assert scores.tolist() == [line.points for line in (low, first, last, high)]
 
 
 def test_the_stated_cost_of_merging_is_near_the_measured_one(model):

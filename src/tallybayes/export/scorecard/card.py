@@ -118,7 +118,7 @@ class Scorecard(Displayable):
         batch = self.schema.read(X)
         reader, scores = FormReader(batch), np.full(batch.rows, round(self.base_points))
         for characteristic in self.characteristics:
-            scores += characteristic.whole_points[characteristic.lines(reader)]
+            scores += characteristic.whole_points[reader.cells(characteristic.axis)]
         return scores
 
     def probability(self, scores: ArrayLike) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,6 @@ from tallybayes.data.quantities import MILLISECONDS_A_DAY, MILLISECONDS_AN_HOUR
 from tallybayes.errors import tr
 from tallybayes.explain.cell_names import range_names
 from tallybayes.terms.forms import Axis, Bins, Categories
-from tallybayes.terms.plain import FormReader
 
 # The share of the training rows that a line must hold, so that its rate can be trusted.
 SMALLEST_LINE = 0.02
@@ -47,7 +45,7 @@ class Cells(NamedTuple):
 
 @dataclass
 class Characteristic:
-    """The lines are the special codes of `axis`, if it has any, and then its cells."""
+    """The lines are the cells of `axis`."""
 
     cells: Cells
     axis: Axis
@@ -75,20 +73,10 @@ class Characteristic:
     def whole_points(self) -> np.ndarray:
         return np.round(self.points).astype(np.int64)
 
-    def lines(self, reader: FormReader) -> np.ndarray:
-        """Each row's line."""
-        axis, lines = self.axis, reader.cells(self.axis)
-        if isinstance(axis, Bins):
-            lines = lines + len(axis.special)
-            for line, code in enumerate(axis.special):
-                lines[reader.numbers(axis.column, axis.quantity) == code] = line
-        return lines
-
     def line_names(self) -> list[str]:
         axis = self.axis
         if isinstance(axis, Bins):
-            codes = [_written(code, axis) for code in axis.special]
-            return [*codes, *_range_names(axis), tr("(empty)")]
+            return [*_range_names(axis), tr("(empty)")]
         values: list[list[str]] = [[] for _ in range(axis.size - 1)]
         for value, line in zip(map(str, axis.values), axis.cells.tolist(), strict=True):
             values[line].append(f'"{value}"' if "," in value else value)
@@ -105,9 +93,15 @@ def _merge_ranges(cells: Cells, axis: Bins, most: int, price: float) -> tuple[Bi
     runs = best_runs(
         cells.points[ordinary], cells.shares[ordinary], prices, most - len(special) - 1
     )
-    lines = np.full(axis.size, len(special) + runs[-1] + 1)
-    lines[special], lines[ordinary] = np.arange(len(special)), len(special) + runs
-    return replace(axis, edges=[tops[cut] for cut in np.flatnonzero(np.diff(runs))]), lines
+    runs_of_cells = -np.arange(1, axis.size + 1)
+    runs_of_cells[ordinary] = runs
+    is_cut = np.diff(runs_of_cells) != 0
+    # A code's line ends at the code itself, on whichever side has another line.
+    edges = dict(enumerate(axis.edges))
+    edges |= zip(special - 1, np.nextafter(axis.special, -np.inf).tolist(), strict=True)
+    edges |= zip(special, axis.special, strict=True)
+    kept = [edges[cell] for cell in np.flatnonzero(is_cut[:-1])]
+    return replace(axis, edges=kept), np.append(0, is_cut.cumsum())
 
 
 def _merge_values(
@@ -176,12 +170,14 @@ def _range_names(axis: Bins) -> list[str]:
         return [tr("any value")]
     if axis.quantity in ("month", "weekday"):
         return range_names(axis)
-    ends = [_written(edge, axis) for edge in axis.edges]
-    return [
-        f"≤ {ends[0]}",
-        *(f"> {low}, ≤ {high}" for low, high in pairwise(ends)),
-        f"> {ends[-1]}",
-    ]
+    below, above = zip(*(_both_sides(edge, axis) for edge in axis.edges), strict=True)
+    return [below[0], *map("{}, {}".format, above, below[1:]), above[-1]]
+
+
+def _both_sides(edge: float, axis: Bins) -> tuple[str, str]:
+    if (code := np.nextafter(edge, np.inf)) in axis.special:
+        return f"< {code:.15g}", f"≥ {code:.15g}"
+    return f"≤ {_written(edge, axis)}", f"> {_written(edge, axis)}"
 
 
 def _written(edge: float, axis: Bins) -> str:
