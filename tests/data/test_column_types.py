@@ -42,6 +42,7 @@ def typed(cells, kind=None):
         ([f"{CHINESE_SHOPS[row % 3]}{row}" for row in range(60)], "text"),
         ([f"{first} {second}" for first in WORDS for second in WORDS] * 10, "category"),
         ([f"{first} {second}".title() for first in WORDS for second in WORDS[:9]], "category"),
+        ([f"{first} {second}".upper() for first in WORDS for second in WORDS[:9]], "category"),
         ([f"Customer {row}" for row in range(200)], "category"),
         ([f"{row} {'kg' if row % 2 else 'lb'}" for row in range(200)], "category"),
         (["Bank transfer (automatic)", "Credit card (automatic)", "Mailed check"] * 5, "category"),

@@ -169,3 +169,29 @@ def test_word_lists_and_loss_matrices(tmp_path):
     path.write_text("true,a,b\na,0,1\nb,,0\n")
     with pytest.raises(TallyError, match="line 3"):
         read_loss_matrix(path)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "evaluate a.csv --classic --loss loss.csv -o loss.csv",
+        "evaluate a.csv --classic --stop-words words.txt -o words.txt",
+        "evaluate a.csv --classic --labels words.txt -o words.txt",
+        "evaluate mail --classic --test a.csv -o a.csv",
+        "predict m.json mail -o mail/ham/1.txt",
+        "predict m.json mail/ham -o ./mail/../mail/ham/1.txt",
+        "predict m.json s-00001.csv -o s-*.csv",
+        "export m.json --to scorecard --loss loss.csv -o loss.csv",
+    ],
+)
+def test_no_output_replaces_any_input(cli, tmp_path, command):
+    names = ["a.csv", "loss.csv", "words.txt", "s-00001.csv", "mail/ham/1.txt", "mail/spam/1.txt"]
+    for name in names:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(TABLE)
+    # A file beside the classes' folders is no input.
+    for _ in range(2):
+        cli("train", "mail", "--classic", "-o", "mail/m.json")
+    (tmp_path / "mail" / "m.json").rename("m.json")
+    assert "overwrite the input" in cli(*command.split(), status=2).err
+    assert {(tmp_path / name).read_text() for name in names} == {TABLE}
