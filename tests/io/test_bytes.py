@@ -51,7 +51,8 @@ CITIES = {
 
 
 @pytest.mark.parametrize(
-    ("encoding", "names"), [*CITIES.items(), ("cp1252", ["£ zone", "Paris"]), ("cp1252", ["Zoë"])]
+    ("encoding", "names"),
+    [*CITIES.items(), ("cp1252", ["under £20k", "£5", "Paris"]), ("cp1252", ["Zoë"])],
 )
 def test_windows_code_pages_are_detected(read, encoding, names):
     assert set(read(cities(names).encode(encoding))["city"]) == set(names)

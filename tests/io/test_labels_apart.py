@@ -63,8 +63,8 @@ def test_neither_the_key_nor_another_label_is_evidence(joined):
 
 
 def test_the_count_tells_a_rare_first_label_from_a_header(joined):
-    table = joined("rare\n" + lines(ROWS[1:], "{2}")).typed().collect()
-    assert table["label"].to_list() == ["rare", *LABELS[1:]]
+    labels = ["rare", *LABELS[3:], "odd", "scarce"]
+    assert joined("\n".join(labels)).typed().collect()["label"].to_list() == labels
 
 
 def test_sentences_are_read_whole(joined):

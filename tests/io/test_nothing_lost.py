@@ -181,7 +181,7 @@ def test_word_lists_and_loss_matrices(tmp_path):
         "predict m.json mail -o mail/ham/1.txt",
         "predict m.json mail/ham -o ./mail/../mail/ham/1.txt",
         "predict m.json s-00001.csv -o s-*.csv",
-        "export m.json --to scorecard --loss loss.csv -o loss.csv",
+        "export m.json --scorecard --loss loss.csv -o loss.csv",
     ],
 )
 def test_no_output_replaces_any_input(cli, tmp_path, command):

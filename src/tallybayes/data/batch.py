@@ -25,6 +25,7 @@ from tallybayes.data.values import (
     code_array,
     code_objects,
     code_small_numbers,
+    is_number,
     python_values,
     read_numbered_dates,
 )
@@ -157,16 +158,17 @@ class Batch(ABC):
         for index, name in enumerate(names):
             column = self.column(name)
             values = marked_values(column)
-            if (
-                column.type != "number"
-                and self.stored_type(self.binding.positions[name]) == "number"
-            ):
+            if column.type != "number" and self._holds_numbers(self.binding.positions[name]):
                 values += tuple(map(float, filter(PLAIN_NUMBER.fullmatch, column.missing)))
             sharing.setdefault(values, []).append(index)
         is_marked = np.zeros_like(block, bool)
         for values, indexes in sharing.items():
             is_marked[:, indexes] = np.isin(block[:, indexes], np.array(values, block.dtype))
         return np.where(is_marked, np.nan, block) if is_marked.any() else block
+
+    def _holds_numbers(self, position: int) -> bool:
+        stored = self.stored_type(position)
+        return stored == "number" if stored else any(map(is_number, self.coded_at(position).levels))
 
     def vectors(self, name: str) -> np.ndarray:
         """Rows by the column's length, as float64. A cell that lacks any number is all NaN."""

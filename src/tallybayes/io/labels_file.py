@@ -10,7 +10,7 @@ from tallybayes.data.names import find_column, match_names, unused_names
 from tallybayes.errors import Message, TallyError
 from tallybayes.io.chunks import Chunk, OpenFile, Wanted
 from tallybayes.io.formats import open_each
-from tallybayes.io.layout import TARGET_NAMES
+from tallybayes.io.layout import HEAD_ROWS, TARGET_NAMES, VALUE
 from tallybayes.io.options import NO_SEPARATOR, ReadOptions
 from tallybayes.io.storage import Place, StrPath
 
@@ -59,8 +59,8 @@ def with_labels(files: Sequence[OpenFile], path: StrPath, options: ReadOptions) 
     ]
     rows, labels = pl.concat(own_keys), _all_cells(source)
     if not keys and labels.height != len(rows):
-        # In a column of words, only the count shows whether the first is a name.
-        if labels.height + (1 if source.has_header else -1) != len(rows):
+        is_one_off = labels.height + (1 if source.has_header else -1) == len(rows)
+        if not (is_one_off and _header_is_in_doubt(source, labels)):
             raise _unequal_counts(len(rows), labels.height).at(source.label)
         (source,) = open_each([str(path)], replace(plain, header=not source.has_header))
         labels = _all_cells(source)
@@ -89,6 +89,7 @@ def with_labels(files: Sequence[OpenFile], path: StrPath, options: ReadOptions) 
             chunks=[next(dealt) for _ in file.chunks],
             sample=file.sample and LabelledChunk(file.sample, labels.clear()),
             findings=[*file.findings, how],
+            types=file.types | dict.fromkeys(labels.columns, "category"),
             target=(named or labels.columns)[-1],
             remarks=[*file.remarks, *keys.values(), *labels.columns],
         )
@@ -109,6 +110,16 @@ def _shared_names(file: OpenFile, source: OpenFile) -> dict[str, str]:
             names=source.names,
         ).at(source.label)
     return shared
+
+
+def _header_is_in_doubt(source: OpenFile, labels: pl.DataFrame) -> bool:
+    """Whether the first line could be a name as well as a label: a word among others as rare."""
+    cells = labels.to_series(-1).alias("").cast(pl.String)
+    first = source.names[-1] if source.has_header else cells[0]
+    has_numbers = any(VALUE.fullmatch(cell or "") for cell in cells.head(HEAD_ROWS))
+    if first is None or has_numbers or first.casefold() in TARGET_NAMES:
+        return False
+    return cells.is_unique().sum() > 1 if source.has_header else cells.is_unique()[0]
 
 
 def _key_names(file: OpenFile, keys: list[str]) -> list[str]:

@@ -325,8 +325,8 @@ _ENCODINGS = (
 _SEARCHED_BYTES, _SEARCHED_LINES = 8 << 20, 2000
 # Line ends, separators and numbers. A digit after a high byte may be part of a GB18030 character.
 _BETWEEN_CELLS = re.compile(rb"[\n\t,;\x1a]+|(?<![\x80-\xff])[0-9]+")
-# A few accents or a pound sign fit many code pages, and chardet is then less sure than this.
-_LEAST_CONFIDENCE = 0.025
+# chardet is less sure than this of text that no encoding reads well.
+_LEAST_CONFIDENCE = 0.01
 
 
 def guess_encoding(data: bytes) -> str:
@@ -343,12 +343,18 @@ def guess_encoding(data: bytes) -> str:
             return "utf-8"  # perhaps with a few bad bytes
     import chardet
 
-    found = chardet.detect(
-        data, include_encodings=_ENCODINGS, no_match_encoding="utf-8", compat_names=False
+    found = chardet.detect_all(
+        data,
+        ignore_threshold=True,
+        include_encodings=_ENCODINGS,
+        no_match_encoding="utf-8",
+        compat_names=False,
     )
-    if found["encoding"] and found["confidence"] >= _LEAST_CONFIDENCE:
-        return found["encoding"]
-    return "utf-8" if re.search(rb"[\x80-\xff]{4}", data) else "cp1252"
+    best = found[0]["confidence"]
+    # A few accents or a pound sign fit many code pages nearly as well, so take the commonest.
+    if any(each["encoding"] == "cp1252" and each["confidence"] > best / 2 for each in found):
+        return "cp1252"
+    return (best >= _LEAST_CONFIDENCE and found[0]["encoding"]) or "utf-8"
 
 
 def as_utf8(stored: StoredFile, encoding: str | None) -> tuple[StoredFile, str]:

@@ -156,8 +156,8 @@ def _add_vectors(profiles: list[CellProfile], stack: pl.DataFrame) -> None:
     length, fractions = _CELL.str.count_matches(VECTOR_ITEM), _CELL.str.contains("[.]") * _ROWS
     totals = stack.group_by("column", length).agg(_ROWS.sum(), fraction=fractions.sum())
     for index, items, rows, fraction in totals.iter_rows():
-        profiles[index].lengths[items] += rows
-        profiles[index].counts["fraction"] += fraction
+        profiles[index].lengths.update({items: rows} if items else {})
+        profiles[index].counts.update(fraction=fraction, placeholder=0 if items else rows)
 
 
 def _add_written_values(profiles: list[CellProfile], stack: pl.DataFrame, rule: Column) -> None:

@@ -195,7 +195,8 @@ def first_year_for(short_years: Iterable[int], today: dt.date | None = None) -> 
 
     def distance(span: tuple[int, int]) -> int:
         earliest, latest = span
-        return (latest - earliest) + max(now - earliest, 0) + 4 * max(latest - now, 0)
+        ahead = max(earliest - now, 0) + max(latest - now, 0)
+        return (latest - earliest) + max(now - earliest, 0) + 4 * ahead
 
     earliest, latest = min(map(ends, range(now - 120, now + 1)), key=distance)
     return (earliest + latest + 1) // 2 - 50

@@ -174,6 +174,8 @@ _ENCLOSED = r"(?:^|[,;|\t]) *'((?:[^']|'')*)' *(?=[,;|\t]|\r?$)"
 _PROBED_LINES = 20
 # Cells of this many words on average are sentences.
 _PROSE_WORDS = 4
+# Cells of more words than this on average may be clauses.
+_CLAUSE_WORDS = 1.5
 # For `Dialect.pattern`: a quote opens a cell and its line ends; whole lines follow, and it closes.
 _RUNS_PAST_LINE = rb'"(?<![^%b]")(?:[^"\n]++|"")*+\n'
 _SWALLOWS_ROWS = rb'(?:[^"\n]++\n)++[^"\n]*+"[%b]'
@@ -244,7 +246,7 @@ def is_prose(lines: Sequence[str], dialect: Dialect, is_expected: bool) -> bool:
         is_regular = fit(lines, dialect.separator, dialect.quote) >= _MOST
     if not is_regular:
         return True
-    are_clauses = sum(map(count_words, cells)) >= 2 * len(cells)
+    are_clauses = sum(map(count_words, cells)) > _CLAUSE_WORDS * len(cells)
     is_punctuation = dialect.separator == " " or (
         are_clauses and (dialect.padded or dialect.separator in _RARE_SEPARATORS)
     )
