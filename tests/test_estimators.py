@@ -5,7 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import polars as pl
 import pytest
+from sklearn import config_context
 from sklearn.metrics import accuracy_score
+from sklearn.model_selection import GroupKFold, cross_val_score
 
 from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes, load
 
@@ -73,3 +75,26 @@ def test_a_loaded_model_has_the_parameters_of_training(customers, learner, tmp_p
     X, y = customers()
     learner.fit(X, y == "升级").save(tmp_path / "model.json")
     assert load(tmp_path / "model.json").get_params() == learner.get_params()
+
+
+@pytest.mark.parametrize("learner", [NaiveBayes, TunedNaiveBayes])
+def test_with_metadata_routing_groups_go_to_the_splitter_unless_fit_asks(learner):
+    rng = np.random.default_rng(0)
+    y, groups = rng.integers(2, size=120), np.arange(120) // 4
+    X, folds = rng.normal(y[:, None], 1, (120, 2)), GroupKFold(3)
+    plain = cross_val_score(learner(), X, y, cv=folds, groups=groups)
+    with config_context(enable_metadata_routing=True):
+        routed = cross_val_score(learner(), X, y, cv=folds, params={"groups": groups})
+        asking = learner().set_fit_request(groups=True)
+        assert cross_val_score(asking, X, y, cv=folds, params={"groups": groups}).mean() > 0.6
+    assert routed.tolist() == plain.tolist()
+
+
+def test_predict_takes_a_threshold_and_decisions_that_are_no_label():
+    tests = {"result": ["clear"] * 10 + ["unsure"] * 10 + ["shadow"] * 10}
+    model = NaiveBayes(alpha=0).fit(tests, [0] * 16 + [1] * 14)
+    rows = {"result": ["clear", "unsure", "shadow"]}  # The chances of 1 are 0, 0.4 and 1.
+    assert model.predict(rows).tolist() == [0, 0, 1]
+    assert model.predict(rows, threshold={1: 0.3}).tolist() == [0, 1, 1]
+    losses = {0: {"review": 0.1}, 1: {"review": 0.1}}
+    assert model.predict(rows, costs=losses).tolist() == [0, "review", 1]

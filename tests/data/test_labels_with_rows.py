@@ -137,3 +137,25 @@ def test_groups_get_one_key_each_and_an_empty_cell_stands_alone(form, named):
     assert [column.name for column in source.columns] == ["x"]
     keys = np.concatenate([part.read().groups for part in source.parts])
     assert len(set(keys)) == len(set(zip(keys, subjects, strict=True))) == 7 + 2
+
+
+@pytest.mark.parametrize("plan", ["", "[a new way to write plans]", "something else"])
+def test_a_polars_plan_that_is_not_understood_is_taken_to_lose_the_order(monkeypatch, plan):
+    monkeypatch.setattr(pl.LazyFrame, "explain", lambda *_, **__: plan)
+    query = REORDERED_QUERIES["join"]
+    assert refusal(NaiveBayes().fit, query.drop("y"), LABELS) == "unordered-labels"
+    assert NaiveBayes().fit(query, "y").score(query, "y") > 0.9
+
+
+def test_dask_tasks_that_are_not_understood_are_taken_to_lose_the_order(monkeypatch):
+    monkeypatch.setattr("dask.utils.key_split", lambda _: "task")
+    frame = dd.from_pandas(FRAME, 3).shuffle("key")
+    assert refusal(NaiveBayes().fit, frame[["x"]], frame["y"]) == "unordered-labels"
+    assert NaiveBayes().fit(frame, "y").score(frame, "y") > 0.9
+
+
+def test_a_dask_frame_can_be_weighted_by_shares_and_updated():
+    frame = dd.from_pandas(FRAME.assign(share=1 / len(FRAME)), 3)
+    model = NaiveBayes().fit(frame, "y", "share").update(frame, "y")
+    expected = NaiveBayes().fit(pd.concat([FRAME] * 2), "y").predict_proba(FRAME)
+    np.testing.assert_allclose(model.predict_proba(FRAME), expected)

@@ -92,9 +92,11 @@ def find_identifiers(
     return {name: reason for name, reason in found.items() if name in allowed}
 
 
-def left_out_notes(left_out: dict[str, str]) -> list[Message]:
-    """One note for each reason."""
-    return [
+def with_left_out_notes(notes: list[Message], left_out: dict[str, str]) -> list[Message]:
+    """A note for each reason, in place of those on the spellings of the columns left out."""
+    spellings = [note for note in notes if note.kind == "merged-spellings"]
+    needless = [note for note in spellings if note.fields["name"] in left_out]
+    return [note for note in notes if note not in needless] + [
         Message(
             "identifier",
             "Left out {names:list}, as {reason}. To keep a column, give it a kind with {option}.",

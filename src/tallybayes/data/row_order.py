@@ -1,51 +1,6 @@
-"""Whether a lazy polars query gives its rows in the same order each time that it runs.
-
-A join, `unique` or `group_by` does not. Labels from one run, or predictions, then cannot be
-paired by position with rows from another.
-"""
-
-import re
-from typing import TYPE_CHECKING
-
-from tallybayes.errors import TallyError
-
-if TYPE_CHECKING:
-    import polars as pl
-
-# The lines of a query plan that keep the order. An unknown step is taken to lose it.
-_KEEPS_ORDER = re.compile(
-    r"DF |(?:Csv|Parquet|Ipc|NDJson) SCAN |PROJECT |ESTIMATED |SELECT|WITH_COLUMNS|FILTER |FROM"
-    r"|SLICE|ROW[ _]INDEX|EXPLODE|UNNEST|RENAME|CACHE|HCONCAT|ASOF JOIN|(?:LEFT |RIGHT )?PLAN "
-    r"|END |\[|.*maintain_order: true",
-    re.IGNORECASE,
+# FORWARD
+from tallybayes.data.polars_guards import (  # noqa: F401
+    has_fixed_order,
+    require_fixed_order,
+    unpaired_labels,
 )
-_REORDERING_EXPRESSION = re.compile(
-    r"(?<!\.list)(?<!\.arr)\.(?:unique|shuffle|sample|value_counts|mode|(?:top|bottom)_k\w*)\("
-)
-_STRING = re.compile(r'"[^"]*"')
-
-
-def has_fixed_order(query: "pl.LazyFrame") -> bool:
-    plan = _STRING.sub('""', query.explain(optimized=False))
-    steps = filter(None, map(str.strip, plan.splitlines()))
-    return all(map(_KEEPS_ORDER.match, steps)) and not _REORDERING_EXPRESSION.search(plan)
-
-
-def require_fixed_order(query: "pl.LazyFrame") -> None:
-    """Call before giving results that the user will pair with the query's rows."""
-    if not has_fixed_order(query):
-        raise TallyError(
-            "unordered-predictions",
-            "this query may give its rows in another order each time it runs, as after a join, "
-            "unique, group_by or sort, so results could not be paired with them.\n"
-            "Pass query.collect() and keep that frame, or write it with sink_parquet and scan it.",
-        )
-
-
-def unpaired_labels() -> TallyError:
-    return TallyError(
-        "unordered-labels",
-        "this lazy table may give its rows in another order each time it runs, as after a join, "
-        "a shuffle or a grouping, so separate labels, weights or groups cannot be paired with "
-        'them.\nKeep them in the same table and pass their column\'s name: fit(table, "label").',
-    )

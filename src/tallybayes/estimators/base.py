@@ -30,6 +30,7 @@ from tallybayes.display import Paragraph, Table, as_html
 from tallybayes.errors import Message, TallyError, TallyWarning, tr
 from tallybayes.explain.effects import column_importances, feature_importances
 from tallybayes.explain.explanation import Explanation, explain
+from tallybayes.kernels.compiler import uncompiled_if_few
 from tallybayes.learning.classic import Learned
 from tallybayes.learning.learners import learn
 from tallybayes.learning.runners import Runner
@@ -672,7 +673,9 @@ class Estimator(ClassifierMixin, BaseEstimator):
             out = np.concatenate([values for values, _ in results])
             remarks = sum((remarks for _, remarks in results), Remarks())
         else:
-            out, remarks = work(self._read(X, model), self.n_jobs)
+            batch = self._read(X, model)
+            with uncompiled_if_few(batch.rows):
+                out, remarks = work(batch, self.n_jobs)
         _warn(remarks.notes(), depth)
         return out
 

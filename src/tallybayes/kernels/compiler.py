@@ -1,16 +1,21 @@
-"""How every hot loop is compiled."""
+"""How every hot loop is compiled. Numba is imported only when the first one is called."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cached_property, update_wrapper
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 from zlib import crc32
 
-import numba
 import numpy as np
-from numba.core.caching import FunctionCache
-from numba.core.dispatcher import Dispatcher
-from numba.core.runtime import rtsys
+
+# Python scores this many rows sooner than Numba loads, let alone compiles.
+_FEW_ROWS = 16
+# A process that scores rows more often than this is a service, and needs the compiled code.
+_calls_left_uncompiled = 3
+_is_uncompiled = ContextVar("is_uncompiled", default=False)
 
 
 def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False) -> Any:
@@ -21,43 +26,99 @@ def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False)
     """
     if function is None:
         return lambda function: kernel(function, reorder=reorder)
-    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
-        return _interpreted(function)
-    flags = {"contract", "reassoc", "nsz"} if reorder else False
-    options: dict[str, Any] = {"error_model": "numpy", "fastmath": flags, "no_cfunc_wrapper": True}
-    compiled: Any = numba.njit(function, nogil=True, **options)
-    # This is what `cache=True` does. Where no folder is writable, each process compiles anew.
-    with suppress(RuntimeError, OSError):
-        compiled._cache = _ForgivingCache(function)
-    return compiled
+    return update_wrapper(_Kernel(function, reorder), function)
 
 
-def _interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For NUMBA_DISABLE_JIT=1. Like compiled code, it overflows and divides by zero quietly."""
-    return np.errstate(all="ignore")(function)
+@contextmanager
+def uncompiled_if_few(rows: int) -> Iterator[None]:
+    """In a process that has compiled nothing, the first few rows run kernels as plain Python."""
+    global _calls_left_uncompiled
+    if rows > _FEW_ROWS or _calls_left_uncompiled <= 0:
+        yield
+        return
+    _calls_left_uncompiled -= 1
+    token = _is_uncompiled.set(True)
+    try:
+        yield
+    finally:
+        _is_uncompiled.reset(token)
 
 
-class _ForgivingCache(FunctionCache):
-    """The cache only saves time, so one that is damaged or cannot be written stops nothing."""
+class _Kernel:
+    def __init__(self, function: Callable[..., Any], reorder: bool) -> None:
+        self._function, self._reorder = function, reorder
+        # Like compiled code, this overflows and divides by zero quietly.
+        self._uncompiled = np.errstate(all="ignore")(function)
 
-    def load_overload(self, sig: object, target_context: object) -> object:
-        # Numba's own method first loads all that it needs to compile, SciPy's linear algebra
-        # included, which slows every short command. A cached kernel needs only the runtime.
-        rtsys.initialize(target_context)
-        try:
-            return self._load_overload(sig, target_context)
-        except Exception:  # unpickling a damaged file can raise anything
-            with suppress(OSError):
-                self.flush()
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return (self._uncompiled if _is_uncompiled.get() else self.compiled)(*arguments, **named)
+
+    @cached_property
+    def compiled(self) -> Any:
+        """Numba's dispatcher, which compiles or loads the code for each signature on first use."""
+        global _calls_left_uncompiled
+        import numba
+
+        _calls_left_uncompiled = 0
+        if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+            return self._uncompiled
+        # Numba calls only its own dispatchers, so it gets a copy of the function that has those.
+        original = self._function
+        scope = original.__globals__ | {name: one.compiled for name, one in self._callees().items()}
+        function = FunctionType(original.__code__, scope, None, original.__defaults__)
+        flags = {"contract", "reassoc", "nsz"} if self._reorder else False
+        options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": flags}
+        # All that follows uses Numba's private names. If one has moved, or no folder is writable,
+        # each process compiles anew.
+        with suppress(Exception):
+            from numba.core.registry import CPUTargetOptions
+
+            if hasattr(CPUTargetOptions, "no_cfunc_wrapper"):
+                options["no_cfunc_wrapper"] = True
+        dispatcher: Any = numba.njit(function, **options)
+        with suppress(Exception):
+            checksums = sorted(crc32(Path(file).read_bytes()) for file in self._files())
+            dispatcher._cache = _checked_cache(function, (numba.__version__, *checksums))
+        return dispatcher
+
+    def _callees(self) -> dict[str, "_Kernel"]:
+        scope, names = self._function.__globals__, self._function.__code__.co_names
+        return {name: scope[name] for name in names if isinstance(scope.get(name), _Kernel)}
+
+    def _files(self) -> set[str]:
+        """Numba watches only a kernel's own file, but those that it calls are compiled into it."""
+        called = (callee._files() for callee in self._callees().values())
+        return {self._function.__code__.co_filename}.union(*called)
+
+
+def _checked_cache(function: Callable[..., Any], version: tuple[object, ...]) -> object:
+    """What `cache=True` makes, but a cache that is stale, damaged or full only costs time."""
+    from numba.core.caching import FunctionCache
+    from numba.core.runtime import rtsys
+
+    class CheckedCache(FunctionCache):
+        # Numba writes its index before the code, so after a failed write the index points at
+        # whatever code had that number before. Each file therefore says what it holds.
+
+        def save_overload(self, sig: object, data: Any) -> None:
+            with suppress(Exception):
+                if self._impl.check_cachable(data):
+                    key = self._index_key(sig, data.codegen)
+                    self._impl.locator.ensure_cache_path()
+                    self._cache_file.save(key, (key, version, self._impl.reduce(data)))
+
+        def load_overload(self, sig: object, target_context: Any) -> object:
+            try:
+                # Numba's own method first loads all that it needs to compile, SciPy's linear
+                # algebra included, which slows every command. Cached code needs only the runtime.
+                rtsys.initialize(target_context)
+                key = self._index_key(sig, target_context.codegen())
+                stored = self._cache_file.load(key)
+                if stored and stored[:2] == (key, version):
+                    return self._impl.rebuild(target_context, stored[2])
+            except Exception:  # Unpickling a damaged file can raise anything.
+                with suppress(Exception):
+                    self.flush()
             return None
 
-    def _index_key(self, sig: object, codegen: object) -> object:
-        # Numba watches only a kernel's own file, but those that it imports are compiled into it.
-        in_scope = list(self._py_func.__globals__.values())
-        files = {one.__code__.co_filename for one in in_scope if isinstance(one, Dispatcher)}
-        checksums = sorted(crc32(Path(file).read_bytes()) for file in files)
-        return super()._index_key(sig, codegen), *checksums
-
-    def save_overload(self, sig: object, data: object) -> None:
-        with suppress(Exception):  # saving reads the index first, which may be the damaged file
-            super().save_overload(sig, data)
+    return CheckedCache(function)

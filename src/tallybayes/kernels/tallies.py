@@ -1,9 +1,14 @@
-"""Arithmetic on tallies: arrays whose last axis is the class."""
+"""Tallies are arrays whose last axis is the class: counting, reading and checking them."""
 
 from typing import Any
 
 import msgspec
 import numpy as np
+
+from tallybayes.kernels.compiler import kernel
+
+# Classes that are added at a time, and rows whose products are summed at a time.
+_LANES, _CHUNK = 4, 512
 
 
 def blank() -> Any:
@@ -31,3 +36,126 @@ def ratio(top: np.ndarray, bottom: np.ndarray, otherwise: np.ndarray | float) ->
     """`top / bottom`, and `otherwise` where there is nothing to divide by."""
     usable = bottom > 0
     return np.where(usable, top / np.where(usable, bottom, 1), otherwise)
+
+
+# Checks on arrays from a model file, since kernels do not check their indexes.
+
+
+def require(condition: object, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+def require_array(array: np.ndarray, shape: tuple[int, ...], signed: bool = False) -> None:
+    require(array.shape == shape, f"a table has the shape {array.shape}, not {shape}")
+    least, most = array.min(initial=0), array.max(initial=0)
+    require(-np.inf < least <= most < np.inf, "a table holds a number that is not finite")
+    require(signed or least == 0, "a count is negative")
+
+
+# Anything that is coded as cells of a table. All input columns share one table of cells by classes.
+# `codes` is rows by input columns, and code c of column j is the cell `offsets[j] + c`. An offset
+# may point past the column's first cell, so that -1 can stand for an empty value.
+
+
+def count_cells(
+    codes: np.ndarray,
+    offsets: np.ndarray,
+    cells: int,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    classes: int,
+) -> np.ndarray:
+    """The summed weight of each cell and class."""
+    counts = np.zeros((cells, classes))
+    _count(codes, offsets * classes, labels, weights, counts.ravel(), classes)
+    return counts
+
+
+def padded(evidence: np.ndarray) -> np.ndarray:
+    """Cells by classes of evidence, widened for `add_cells`."""
+    cells, classes = evidence.shape
+    table = np.zeros((cells, -(-classes // _LANES) * _LANES))
+    table[:, :classes] = evidence
+    return table
+
+
+def add_cells(
+    codes: np.ndarray, offsets: np.ndarray, table: np.ndarray, scores: np.ndarray
+) -> None:
+    """Add each row's cells of a `padded` table to its scores."""
+    width = table.shape[1]
+    _add(codes, offsets * width, table.ravel(), width, scores)
+
+
+@kernel
+def _count(
+    codes: np.ndarray,
+    starts: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    counts: np.ndarray,
+    classes: int,
+) -> None:
+    for row in range(codes.shape[0]):
+        label, weight = labels[row], weights[row]
+        for column in range(codes.shape[1]):
+            counts[np.uint64(starts[column] + codes[row, column] * classes + label)] += weight
+
+
+@kernel
+def _add(
+    codes: np.ndarray, starts: np.ndarray, table: np.ndarray, width: int, scores: np.ndarray
+) -> None:
+    classes = scores.shape[1]
+    for row in range(codes.shape[0]):
+        # Four classes at a time, so that the sums stay in registers across all the columns.
+        for first in range(0, classes, _LANES):
+            sum0 = sum1 = sum2 = sum3 = 0.0
+            for column in range(codes.shape[1]):
+                cell = np.uint64(starts[column] + codes[row, column] * width + first)
+                sum0 += table[cell]
+                sum1 += table[cell + np.uint64(1)]
+                sum2 += table[cell + np.uint64(2)]
+                sum3 += table[cell + np.uint64(3)]
+            scores[row, first] += sum0
+            if first + 1 < classes:
+                scores[row, first + 1] += sum1
+            if first + 2 < classes:
+                scores[row, first + 2] += sum2
+            if first + 3 < classes:
+                scores[row, first + 3] += sum3
+
+
+# Sums of products, in a fixed order. BLAS is not used: its sums change with the thread count.
+
+
+def summed_products(lines: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """For each run of columns between `bounds`, the run times its own transpose."""
+    size = len(lines)
+    sums = np.zeros((len(bounds) - 1, size, size + 3))
+    _sum_products(np.ascontiguousarray(lines, np.float64), bounds, sums)
+    lower = sums[:, :, :size]
+    return np.where(np.tri(size, dtype=bool), lower, lower.transpose(0, 2, 1))
+
+
+@kernel(reorder=True)
+def _sum_products(lines: np.ndarray, bounds: np.ndarray, sums: np.ndarray) -> None:
+    for run in range(len(bounds) - 1):
+        for start in range(bounds[run], bounds[run + 1], _CHUNK):
+            first, stop = np.uint64(start), np.uint64(min(start + _CHUNK, bounds[run + 1]))
+            for p in range(lines.shape[0]):
+                # Four sums at once share the loads of line p.
+                for q in range(0, p + 1, 4):
+                    r, s, t = min(q + 1, p), min(q + 2, p), min(q + 3, p)
+                    a = b = c = d = 0.0
+                    for i in range(first, stop):
+                        x = lines[p, i]
+                        a += x * lines[q, i]
+                        b += x * lines[r, i]
+                        c += x * lines[s, i]
+                        d += x * lines[t, i]
+                    sums[run, p, q] += a
+                    sums[run, p, q + 1] += b
+                    sums[run, p, q + 2] += c
+                    sums[run, p, q + 3] += d

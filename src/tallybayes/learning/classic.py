@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from msgspec.structs import replace
 
-from tallybayes.checks.identifiers import find_identifiers, left_out_notes
+from tallybayes.checks.identifiers import find_identifiers, with_left_out_notes
 from tallybayes.checks.leaks import notes_on_leaks
 from tallybayes.data.batch import Batch, Binding
 from tallybayes.data.containers.arrays import ArrayBatch
@@ -53,7 +53,7 @@ def learn_classic(
     count = count_new_table(source, runner, counting_for, rescale=not is_increment)
     model, notes = classic_model(count.tally, source, settings, count.left_out)
     model = without_identifiers(model)
-    notes += left_out_notes(model.schema.left_out)
+    notes = with_left_out_notes(notes, model.schema.left_out)
     # A first increment is too little of the table to give advice on.
     return Learned(model, notes if is_increment else notes + classic_notes(model, source, runner))
 

@@ -20,8 +20,8 @@ from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.inputs import frame_source, part_of
 from tallybayes.data.kinds import Kinds
 from tallybayes.data.lazy import batch_rows
+from tallybayes.data.polars_guards import unpaired_labels
 from tallybayes.data.roles import RowValues, is_name
-from tallybayes.data.row_order import unpaired_labels
 from tallybayes.data.source import MappedPart, MemoryPart, Rows, Source, no_rows
 from tallybayes.errors import TallyError
 from tallybayes.learning.runners import Item, Progress, Result, Runner, merge_as_tree, work_on
@@ -29,7 +29,6 @@ from tallybayes.learning.runners import Item, Progress, Result, Runner, merge_as
 try:
     import dask
     from dask.delayed import Delayed, delayed
-    from dask.utils import key_split
     from distributed import Client, Future, KilledWorker, as_completed
 except ImportError:
     raise TallyError(
@@ -168,10 +167,21 @@ def dask_source(
 
 
 def _is_shuffled(values: Any) -> bool:
-    """Whether rows move between partitions, after which their order within one is not fixed."""
+    """Whether rows may move between partitions, after which their order within one is not fixed.
+
+    This is read from the names of the tasks, which Dask may change in any release. So a collection
+    counts as shuffled too if the names do not give away one that is known to be.
+    """
     if not dask.is_dask_collection(values):
         return False
-    return any("shuffle" in key_split(key).lower() for key in values.__dask_graph__())
+    from dask.dataframe import from_dict
+
+    probe = from_dict({"a": [1, 2]}, npartitions=2).shuffle("a")
+    return _has_shuffle_task(values) or not _has_shuffle_task(probe)
+
+
+def _has_shuffle_task(values: Any) -> bool:
+    return any("shuffle" in dask.utils.key_split(key).lower() for key in values.__dask_graph__())
 
 
 def _typing_rows(pieces: list[_Piece], wanted: int, total: int) -> tuple[Any, RowValues]:

@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from tallybayes.checks.identifiers import find_identifiers, left_out_notes
+from tallybayes.checks.identifiers import find_identifiers, with_left_out_notes
 from tallybayes.checks.leaks import notes_on_leaks, number_leaks
 from tallybayes.checks.related_rows import RelatedRows, find_related_rows
 from tallybayes.data.sampling import ContentSampler, Room, Sample
@@ -137,7 +137,7 @@ def survey(
         columns=[column for column in columns if column.name not in left_out],
         left_out=left_out,
         sample=sample,
-        notes=source.notes + notes + left_out_notes(left_out),
+        notes=with_left_out_notes(source.notes + notes, left_out),
         related_setting=related,
     )
 

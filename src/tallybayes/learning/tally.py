@@ -17,7 +17,7 @@ from tallybayes.data.limits import MAX_CLASSES
 from tallybayes.data.sampling import Sample
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows, Source, as_numbers, match_classes
-from tallybayes.data.spelling import merged_spellings, spelling_note
+from tallybayes.data.spelling import merged_spellings, spelling_notes
 from tallybayes.data.values import as_level, sort_key
 from tallybayes.errors import Message, Option, TallyError
 from tallybayes.kernels.tallies import regroup
@@ -264,7 +264,7 @@ def _tidy_classes(
         new = labels[known:]
         if target.fold and (mapping := merged_spellings(new, counts[known:])):
             new = [mapping.get(label, label) for label in new]
-            notes.append(spelling_note(target.name, mapping))
+            notes += spelling_notes(target.name, mapping)
         is_text = any(isinstance(label, str) for label in labels[:known])
         labels[known:] = new if is_text else as_numbers(new)
     place = {label: index for index, label in enumerate(sorted(set(labels), key=sort_key))}

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from tallybayes.checks.identifiers import left_out_notes
+from tallybayes.checks.identifiers import with_left_out_notes
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows, Source, match_classes
@@ -78,7 +78,7 @@ def _judged_again(model: Model, before: Collection[str], notes: list[Message]) -
     new = {name: why for name, why in model.schema.left_out.items() if name not in before}
     categories = (term for term in model.terms if isinstance(term, Categorical))
     hashed = [name for term in categories for name in term.hashed_columns() if name in before]
-    return Learned(model, notes + left_out_notes(new) + _partly_known_notes(hashed))
+    return Learned(model, with_left_out_notes(notes, new) + _partly_known_notes(hashed))
 
 
 def _partly_known_notes(names: list[str]) -> list[Message]:

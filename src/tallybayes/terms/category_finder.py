@@ -8,7 +8,7 @@ import numpy as np
 from tallybayes.data.batch import Batch
 from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import Level
-from tallybayes.kernels.lookup import count_cells
+from tallybayes.kernels.tallies import count_cells
 
 _MOST_REMEMBERED = 8
 _PLACE_OF_EMPTY = np.array([-1], np.int32)

@@ -58,7 +58,10 @@ def test_command_line(name, cli):
     assert answer["probabilities"] == pytest.approx(case["posterior"], 1e-9, 0)
     # The printed factors multiply to the printed product.
     lines = cli("explain", "m", *query).out.split("\nproduct")[0].splitlines()[1:]
-    last = math.prod(float(line.split()[-1]) for line in lines)
+    last = math.prod(
+        float(line.rsplit(" (μ", 1)[0].split()[-1] if line.endswith(")") else line.split()[-1])
+        for line in lines
+    )
     assert last == pytest.approx(list(joint.values())[-1], 1e-3, 0)
 
 

@@ -20,12 +20,20 @@ from tallybayes.data import limits
 from tallybayes.data.batch import Batch
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
-from tallybayes.data.spelling import canonical, merged_spellings, spelling_note
+from tallybayes.data.spelling import canonical, merged_spellings, spelling_notes
 from tallybayes.data.values import Level, sort_key
 from tallybayes.errors import Message
-from tallybayes.kernels.lookup import add_cells, count_cells, padded
-from tallybayes.kernels.tallies import blank, log_of, ratio, regroup
-from tallybayes.kernels.validation import require, require_array
+from tallybayes.kernels.tallies import (
+    add_cells,
+    blank,
+    count_cells,
+    log_of,
+    padded,
+    ratio,
+    regroup,
+    require,
+    require_array,
+)
 from tallybayes.terms.category_finder import CategoryFinder, code_offsets
 from tallybayes.terms.classic.base import ClassicTerm, Line, Setup, fraction
 from tallybayes.terms.forms import Categories, Form, LookupTable
@@ -207,7 +215,7 @@ class Categorical(ClassicTerm, tag="categorical"):
             if name in folded
         }
         tidy = self._respelled(spellings)
-        notes = [spelling_note(name, merged) for name, merged in spellings.items() if merged]
+        notes = [note for column in spellings.items() for note in spelling_notes(*column)]
         return tidy, notes + tidy._pooling_notes()
 
     def _respelled(self, spellings: Spellings) -> Self:

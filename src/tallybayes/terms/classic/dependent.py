@@ -17,9 +17,15 @@ from tallybayes.data.names import find_column
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
 from tallybayes.errors import Message, Option, TallyError
-from tallybayes.kernels.lookup import add_cells, count_cells, padded
-from tallybayes.kernels.tallies import blank, ratio, regroup
-from tallybayes.kernels.validation import require_array
+from tallybayes.kernels.tallies import (
+    add_cells,
+    blank,
+    count_cells,
+    padded,
+    ratio,
+    regroup,
+    require_array,
+)
 from tallybayes.terms.base import Columns
 from tallybayes.terms.category_finder import FoundCategories
 from tallybayes.terms.classic.base import Line, Setup

@@ -18,8 +18,7 @@ from tallybayes.data.source import Rows
 from tallybayes.data.values import spelled
 from tallybayes.errors import Message, Option, TallyError, tr
 from tallybayes.kernels.compiler import kernel
-from tallybayes.kernels.tallies import blank, ratio
-from tallybayes.kernels.validation import require, require_array
+from tallybayes.kernels.tallies import blank, ratio, require, require_array
 from tallybayes.terms.classic.base import ClassicTerm, Line, Setup
 from tallybayes.terms.classic.curves import PARABOLA, Curves
 from tallybayes.terms.forms import Curve, Form
