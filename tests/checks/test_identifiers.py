@@ -22,6 +22,8 @@ IDENTIFIERS = {
     "newest first": ("n", 5000 - ROWS, MIXED),
     "two series": ("n", np.r_[1001:1151, 9001:9151], BLOCKS),
     "sixteen rows": ("column_1", ROWS[:16] + 1, MIXED),
+    "counted in each class": ("n", np.tile(ROWS[:40] + 1, 2), BLOCKS),
+    "counted on each page": ("序号", np.tile(ROWS[:30] + 1, 5), MIXED),
     "steps of ten": ("n", ROWS * 10, BLOCKS),
     "gaps": ("n", np.sort(rng.choice(3000, 300, replace=False)), BLOCKS),
     "three loads": ("n", np.tile(ROWS, 3), BLOCKS),
@@ -34,6 +36,7 @@ IDENTIFIERS = {
     "a saved index": ("Unnamed: 0", rng.permutation(1000)[:300], MIXED),
     "Chinese": ("客户编号", rng.permutation(8), MIXED),
     "D1 to D14": ("Day", [f"D{day}" for day in range(1, 15)], MIXED),
+    "names that coincide": ("name", [f"n{code}" for code in rng.integers(1600, size=500)], MIXED),
     "codes": ("code", [f"{number:x}" for number in rng.integers(2**40, size=40)], MIXED),
 }
 EVIDENCE = {
@@ -54,6 +57,7 @@ EVIDENCE = {
     "a count with an unlucky name": ("votes_no", rng.choice(10**6, 300), TREND),
     "a name that only ends in id": ("paid", rng.permutation(300), MIXED),
     "a category that comes back": ("customer_id", [f"c{row % 200}" for row in ROWS], BLOCKS),
+    "a few that come back": ("name", [f"n{row - (row % 7 == 1)}" for row in ROWS], BLOCKS),
     "a few names": ("animal", ["cat", "dog", "eel", "owl", "bat", "ant", "bee", "elk"], BLOCKS),
 }
 

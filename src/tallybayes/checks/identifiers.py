@@ -30,6 +30,8 @@ ROW_NUMBERS = translatable("an identifier: whole numbers that only number the ro
 _FEWEST_NAMED, _FEWEST_COUNTED, _FEWEST_VALUES = 5, 10, 20
 # "Nearly every value differs". Numbers have a higher bar, as wide-ranging counts seldom tie either.
 _NEARLY_ALL, _NEARLY_ALL_NUMBERS = 0.9, 0.97
+# Down to this share, categories are an identifier if their repeats say nothing of the label.
+_MOST = 0.8
 # A number may stand on several rows: in copies, in loads, or in snapshots of one subject. It could
 # then be a sorted measurement, unless it has this many values.
 _MOST_ROWS_PER_VALUE, _FEWEST_REPEATED = 25, 100
@@ -111,14 +113,19 @@ def with_left_out_notes(notes: list[Message], left_out: dict[str, str]) -> list[
 # Categories
 
 
-def identifies_rows(name: str, values: Sequence[Level], pooled_rows: float, rows: float) -> bool:
-    """Whether a category column, which has these values in so many rows, only tells rows apart.
+def identifies_rows(name: str, values: Sequence[Level], counts: np.ndarray, rows: float) -> bool:
+    """Whether a category column, with these values in so many rows, only tells rows apart.
 
-    `pooled_rows` held rare values that there was no room to list.
+    `counts` is values by classes.
     """
-    distinct = len(values) + pooled_rows
-    if distinct < max(_FEWEST_NAMED, _NEARLY_ALL * rows):
+    if len(values) < max(_FEWEST_NAMED, _MOST * rows):
         return False
+    if len(values) < _NEARLY_ALL * rows:
+        # People's names coincide now and then. Rows that share one are no more alike for that.
+        repeats, shares = rows - len(values), counts.sum(0) / counts.sum()
+        by_chance = repeats * (1 - shares @ shares)
+        with_two_labels = np.count_nonzero(np.count_nonzero(counts, axis=1) > 1)
+        return bool(with_two_labels > max(by_chance - 2 * by_chance**0.5, by_chance / 2, 2))
     return rows >= _FEWEST_VALUES or names_an_identifier(name) or _are_numbered_names(values)
 
 
@@ -178,6 +185,8 @@ class Numbering(msgspec.Struct):
     # The rows whose value is next to the row before's, and those whose label differs from it.
     steps: int = 0
     label_changes: int = 0
+    # Of the first and the last row.
+    ends: tuple[float, float] = (0.0, 0.0)
     end_labels: tuple[str, str] = ("", "")
 
     @classmethod
@@ -195,6 +204,7 @@ class Numbering(msgspec.Struct):
             new_lows=_new_highs(-values),
             steps=int(np.count_nonzero(np.abs(np.diff(values)) == 1)),
             label_changes=int(np.count_nonzero(np.diff(labels))),
+            ends=(float(values[0]), float(values[-1])),
             end_labels=(str(classes[labels[0]]), str(classes[labels[-1]])),
         )
 
@@ -207,7 +217,7 @@ class Numbering(msgspec.Struct):
         width = later.high - later.low + 1
         above = min(max((later.high - self.high) / width, 0), 1)
         below = min(max((self.low - later.low) / width, 0), 1)
-        is_next = 1 in (later.low - self.high, self.low - later.high)
+        is_next = abs(later.ends[0] - self.ends[1]) == 1
         label_differs = self.end_labels[1] != later.end_labels[0]
         return Numbering(
             rows=rows,
@@ -220,6 +230,7 @@ class Numbering(msgspec.Struct):
             new_lows=self.new_lows + below * later.new_lows,
             steps=self.steps + is_next + later.steps,
             label_changes=self.label_changes + label_differs + later.label_changes,
+            ends=(self.ends[0], later.ends[1]),
             end_labels=(self.end_labels[0], later.end_labels[1]),
         )
 
@@ -254,11 +265,14 @@ class Numbering(msgspec.Struct):
         if distinct < fewest or are_years or not self._follows_order():
             return False
         seldom_repeat = share_once >= _NEARLY_ALL
-        is_consecutive = seldom_repeat and self.steps >= _NEARLY_ALL * (self.rows - 1)
-        if is_consecutive and (counts_up or self.high >= _LARGE_NUMBER):
-            return True
-
         strays = self._stray_label_changes(class_counts)
+        if self.steps >= _NEARLY_ALL * (self.rows - 1) and (
+            counts_up or self.high >= _LARGE_NUMBER
+        ):
+            # A counter that starts again could be the hour, or a factor of an experiment.
+            restarts = self.rows - 1 - self.steps
+            if seldom_repeat or is_named or (not strays and restarts <= self.label_changes):
+                return True
         if seldom_repeat:
             return strays <= _STRAY_CHANGES and (is_named or self._is_even())
         if distinct < _FEWEST_REPEATED:

@@ -12,9 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from tallybayes.checks.cells import Cells, copy_numbers, value_keys
 from tallybayes.data.batch import Batch
-from tallybayes.data.hashing import are_distinct, mixed, shuffled_ranks
+from tallybayes.data.hashing import (
+    Cells,
+    are_distinct,
+    copy_numbers,
+    mixed,
+    shuffled_ranks,
+    value_keys,
+)
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
 from tallybayes.data.values import Coded

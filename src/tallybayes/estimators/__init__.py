@@ -6,6 +6,7 @@ from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.kinds import Kinds
 from tallybayes.estimators.classic import NaiveBayes
 from tallybayes.estimators.tuned import TunedNaiveBayes
+from tallybayes.kernels.compiler import uncompiled_if_small
 from tallybayes.learning.classic import Learned
 from tallybayes.model.file import load_model
 from tallybayes.model.settings import Classic, Tuned
@@ -38,7 +39,8 @@ def load(path: str | PathLike[str]) -> NaiveBayes | TunedNaiveBayes:
     ...     load(f"{folder}/plans.json").predict([["sun"]]).tolist()
     ['out']
     """
-    model = load_model(path)
+    with uncompiled_if_small():
+        model = load_model(path)
     settings, kinds = model.settings, _given_kinds(model.schema)
     estimator = (
         _tuned(settings, kinds) if isinstance(settings, Tuned) else _classic(settings, kinds)

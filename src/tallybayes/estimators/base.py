@@ -18,7 +18,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
-from tallybayes.data.batch import Batch
+from tallybayes.data.batch import SMALL_BATCH_ROWS, Batch
 from tallybayes.data.containers import is_instance
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.inputs import frame_source
@@ -325,15 +325,15 @@ class Estimator(ClassifierMixin, BaseEstimator):
         'sky = rain'
         """
         model = self.model_
-        batch = self._read(X, model)
         # An explanation works out only what is asked of it, so it needs rows that cannot change.
-        # Bad cells are refused now all the same. Texts have none, and are slow to read twice.
-        if not all(column.type in ("text", "counts") for column in model.schema.columns):
-            decide_rows(model, DecisionRule(), batch, self.n_jobs)
-        if is_instance(batch.data, "polars", "DataFrame"):
-            # polars never writes to memory that it shares.
-            return explain(model, batch.take(slice(0, batch.rows)))
-        return explain(model, batch.copied(np.arange(batch.rows)))
+        explanation = explain(model, self._read(X, model).snapshot())
+        # Bad cells are refused now all the same. For a few rows that costs least with the work
+        # that reasons need. Texts have no bad cells, and are slow to read twice.
+        if explanation.batch.rows <= SMALL_BATCH_ROWS:
+            _ = explanation.by_column().contributions
+        elif not all(column.type in ("text", "counts") for column in model.schema.columns):
+            decide_rows(model, DecisionRule(), explanation.batch, self.n_jobs)
+        return explanation
 
     def describe(self, *columns: str) -> "Description":
         """What the model has learned, as `tallybayes show` prints it.

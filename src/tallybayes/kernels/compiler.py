@@ -1,7 +1,8 @@
 """How every hot loop is compiled. Numba is imported only when the first one is called."""
 
+import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import cached_property, update_wrapper
 from pathlib import Path
@@ -11,11 +12,12 @@ from zlib import crc32
 
 import numpy as np
 
-# Python scores this many rows sooner than Numba loads, let alone compiles.
-_FEW_ROWS = 16
+# Python gets through this many rows, or arrays of this size, sooner than Numba loads.
+_FEW_ROWS, _FEW_CELLS = 16, 10_000
 # A process that scores rows more often than this is a service, and needs the compiled code.
 _calls_left_uncompiled = 3
-_is_uncompiled = ContextVar("is_uncompiled", default=False)
+_has_compiled = False
+_most_uncompiled_cells = ContextVar[float]("most_uncompiled_cells", default=0)
 
 
 def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False) -> Any:
@@ -29,19 +31,24 @@ def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False)
     return update_wrapper(_Kernel(function, reorder), function)
 
 
-@contextmanager
-def uncompiled_if_few(rows: int) -> Iterator[None]:
+def uncompiled_if_few(rows: int) -> AbstractContextManager[None]:
     """In a process that has compiled nothing, the first few rows run kernels as plain Python."""
     global _calls_left_uncompiled
-    if rows > _FEW_ROWS or _calls_left_uncompiled <= 0:
-        yield
-        return
+    if _has_compiled or rows > _FEW_ROWS or _calls_left_uncompiled <= 0:
+        return nullcontext()
     _calls_left_uncompiled -= 1
-    token = _is_uncompiled.set(True)
+    # A model's tables may be large, but a row reads little of them.
+    return uncompiled_if_small(math.inf)
+
+
+@contextmanager
+def uncompiled_if_small(most_cells: float = _FEW_CELLS) -> Iterator[None]:
+    """Likewise for any kernel whose arrays are small, such as those that prepare a loaded model."""
+    token = _most_uncompiled_cells.set(0 if _has_compiled else most_cells)
     try:
         yield
     finally:
-        _is_uncompiled.reset(token)
+        _most_uncompiled_cells.reset(token)
 
 
 class _Kernel:
@@ -51,15 +58,18 @@ class _Kernel:
         self._uncompiled = np.errstate(all="ignore")(function)
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
-        return (self._uncompiled if _is_uncompiled.get() else self.compiled)(*arguments, **named)
+        most = _most_uncompiled_cells.get()
+        if most and all(getattr(argument, "size", 0) <= most for argument in arguments):
+            return self._uncompiled(*arguments, **named)
+        return self.compiled(*arguments, **named)
 
     @cached_property
     def compiled(self) -> Any:
         """Numba's dispatcher, which compiles or loads the code for each signature on first use."""
-        global _calls_left_uncompiled
+        global _has_compiled
         import numba
 
-        _calls_left_uncompiled = 0
+        _has_compiled = True
         if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
             return self._uncompiled
         # Numba calls only its own dispatchers, so it gets a copy of the function that has those.

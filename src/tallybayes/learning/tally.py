@@ -30,6 +30,8 @@ from tallybayes.terms.base import Term
 _SHARE_TOLERANCE = 0.02
 # So many rows cannot really weigh less than one row does, so their weights are some of the shares.
 _MANY_ROWS = 10
+# A file may have a few more rows than its estimate.
+_ESTIMATE_MARGIN = 0.8
 # A target with more distinct numbers than these is a quantity, unless each stands many times.
 _FEW_FRACTIONS = 4
 _FEW_INTEGERS = 50
@@ -207,7 +209,7 @@ def _endless_columns(source: Source, runner: Runner) -> list[str]:
 
     These are only spot-checked, which saves counting millions of values only to drop them.
     """
-    if source.rows <= 2 * limits.MAX_VALUES:
+    if source.rows <= _ESTIMATE_MARGIN * limits.MAX_VALUES:
         return []
     if not (names := identifiers.candidates(source, "category")):
         return []

@@ -47,8 +47,6 @@ NewRows = Callable[[Callable[[Source], Learned], InputSchema], Learned]
 
 def update(model: Model, with_new_rows: NewRows, runner: Runner) -> Learned:
     """Add rows, which may bring new classes and categories. Their weights are never rescaled."""
-    if isinstance(source := with_new_rows, Source):  # FORWARD
-        return _add_rows(model, model.schema.left_out, runner, source)
     left_out = model.schema.left_out
     if model.training.withheld:
         whole = with_identifiers(model)

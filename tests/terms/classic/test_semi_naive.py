@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from tallybayes import NaiveBayes, TallyError, TallyWarning, load
-from tallybayes.model.workings import workings
+from tallybayes.explain.textbook import workings
 from tallybayes.terms.classic import dependent
 
 NAMES = list("abcde")

@@ -138,11 +138,13 @@ class Categorical(ClassicTerm, tag="categorical"):
 
     def distinct_columns(self, before: Collection[str] = ()) -> list[str]:
         distinct = []
-        columns = zip(self.columns, self.levels, self.pooled.sum(1), self.filled, strict=True)
-        for name, values, pooled, filled in columns:
-            # Values that were pooled again and again may have come back unnoticed.
-            cannot_tell = pooled and filled > 2 * limits.MAX_VALUES
-            if name in before if cannot_tell else identifies_rows(name, values, pooled, filled):
+        for column, name in enumerate(self.columns):
+            # Values that were pooled may have come back unnoticed, so the earlier verdict stands.
+            if self.pooled[column].any():
+                is_distinct = name in before
+            else:
+                is_distinct = identifies_rows(name, *self.value_counts(column), self.filled[column])
+            if is_distinct:
                 distinct.append(name)
         return distinct
 
