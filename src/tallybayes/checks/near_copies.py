@@ -3,7 +3,7 @@
 A few probe rows are compared with all the others. A probe's *mates* are its neighbours within some
 radius, and the rest are *strangers*. Where the columns merely predict the label, the last mates
 share the probe's label hardly more often than the first strangers do. Where the mates are the same
-subject, there is a step between them, and then all rows within that radius of each other are linked.
+subject, there is a step between them. Then all rows within that radius of each other are linked.
 
 The rows come sorted by a hash of their content. So the first rows are a random sample, and the same
 one whatever the order of the table.
@@ -28,10 +28,10 @@ from tallybayes.data.hashing import Cells
 
 # Rows that make up a larger share of their table are a cluster to learn, not one subject.
 MOST_OF_TABLE = 1 / 20
-# Mates are linked if their labels are this correlated, beyond what the columns explain, and they
-# give away the label of this share of the rows or clearly stand apart. Where near neighbours are
-# true evidence, as with handwriting or brain waves, that share is about 0.1.
-_LEAST_CORRELATION, _LEAST_LEAKAGE = 0.2, 0.13
+# Mates are linked if most of them stand apart, and their labels are this correlated beyond what
+# the columns explain. Or the correlation, times the share of labels that they give away, is this.
+# Where near neighbours are true evidence, as with handwriting or brain waves, that is under 0.1.
+_LEAST_CORRELATION, _LEAST_LEAKAGE = 0.2, 0.115
 # A look with few probes clears most tables. Each further look has three times as many.
 _PROBES, _NEIGHBOURS = 32, 48
 # So many columns tell a copy from a stranger as well as more would; so many cells are searched.
@@ -47,7 +47,7 @@ class _Mates(NamedTuple):
 
     metric: Metric
     radius: float
-    # The most mates of one probe.
+    # Nine probes in ten have no more mates than this.
     most: int
     # 1 - P(a mate's label differs) / P(a near stranger's label differs).
     correlation: float
@@ -72,7 +72,7 @@ def find_near_copies(
             break
         points = searched if len(region) == len(rows) else as_points(cells, rows, typical)
         # Subjects may be larger than the probes' own, but a dense table must not chain into one.
-        largest = min(4 * max(mates.most + 1, np.bincount(groups).max()), MOST_OF_TABLE * len(rows))
+        largest = min(2 * max(mates.most + 1, np.bincount(groups).max()), MOST_OF_TABLE * len(rows))
         groups = link_close_rows(points, groups, mates.metric, mates.radius, int(largest))
         correlation = max(correlation, mates.correlation)
     return (groups, correlation) if correlation else None
@@ -104,7 +104,7 @@ def _probe(groups: np.ndarray, points: np.ndarray, labels: np.ndarray) -> _Mates
         rare = rare_rows[turns[: len(rare_rows)] % len(rare_rows)]
         probes = np.append(len(labels) - 1 - turns % len(labels), rare)
         search = nearest(points, groups, probes, metric, min(_NEIGHBOURS, len(labels) // 4))
-        if taken and (mates := _find_mates(labels, search)) is None:
+        if taken and (mates := _find_mates(labels, search, count > 3 * _PROBES)) is None:
             return None
         taken += len(turns)
         # The likeliest mates are those of a probe's nearest rows that have its label.
@@ -116,7 +116,7 @@ def _probe(groups: np.ndarray, points: np.ndarray, labels: np.ndarray) -> _Mates
     return None if _could_be_chance(points, groups, search, mates) else mates
 
 
-def _find_mates(labels: np.ndarray, search: Search) -> _Mates | None:
+def _find_mates(labels: np.ndarray, search: Search, is_last: bool) -> _Mates | None:
     """The mates within the radius at which labels show the largest step, if it is large enough."""
     probes, metric, _, distances = search
     if not np.isfinite(distances).all():
@@ -148,18 +148,17 @@ def _find_mates(labels: np.ndarray, search: Search) -> _Mates | None:
     last_mates, first_strangers = distances[each, counts - 1], distances[each, counts]
     apart = (has_mates & (first_strangers > 2 * last_mates + 6)).mean(1)
 
-    strength = leakage + _LEAST_LEAKAGE * apart
-    best = np.argmax(strength)
     # Half a row is added, so that labels which hardly ever differ count as correlated.
-    correlation = 1 - mates_differ[best] / (strangers_differ[best] + 0.5)
-    chosen = has_mates[best]
-    # A look with few probes is noisy, and only has to show that a closer one is worth its time.
-    leniency = 1 if len(probes) > _PROBES else 0.5
-    if strength[best] < _LEAST_LEAKAGE or correlation < _LEAST_CORRELATION * leniency:
+    correlations = 1 - mates_differ / (strangers_differ + 0.5)
+    best = np.argmax(leakage + _LEAST_LEAKAGE * apart)
+    correlation, chosen = correlations[best], has_mates[best]
+    # An early look is noisy, and only has to show that a closer one is worth its time.
+    by_gap = min(2 * apart[best], correlation / _LEAST_CORRELATION)
+    if max(by_gap, leakage[best] * correlation / _LEAST_LEAKAGE) < (1 if is_last else 0.6):
         return None
     # Other rows' mates may be farther than the probes' were, up to most of the way to a stranger.
     radius = max(radii[best], 0.8 * np.quantile(first_strangers[best, chosen], 0.1))
-    return _Mates(metric, float(radius), int(counts[best, chosen].max()), float(correlation))
+    return _Mates(metric, float(radius), int(np.quantile(counts[best, chosen], 0.9)), float(correlation))
 
 
 def _could_be_chance(points: np.ndarray, groups: np.ndarray, search: Search, mates: _Mates) -> bool:

@@ -1,8 +1,8 @@
 """How far apart two rows are, a row's nearest neighbours, and groups of rows that lie close.
 
 The distance is that of record linkage, after Fellegi and Sunter. Two cells are equal, near or far.
-If that happens in a share m of a subject's own pairs of rows, and in a share u of any pairs, then it
-is evidence of ln(m / u) that the rows are one subject. A distance is the evidence that two rows
+If that happens in a share m of a subject's own pairs of rows, and in a share u of any pairs, then
+it is evidence of ln(m / u) that the rows are one subject. A distance is the evidence that two rows
 fall short by.
 """
 

@@ -274,8 +274,10 @@ def _correlation_within_values(values: np.ndarray, labels: np.ndarray, fewest: i
     at_next = (together[places] * (pairs[places] == pairs + classes))[of_row]
     as_equal = (together[of_row] - 1) / np.maximum(sizes[codes] - 1, 1)
     as_next = at_next / np.append(sizes, 1)[codes + 1]
-    any_differ = 1 - np.square(np.bincount(labels) / len(labels)).sum()
-    return float(((as_equal - as_next) * counts[codes]).mean() / max(any_differ, 1e-9))
+    shares = np.bincount(labels) / len(labels)
+    # What the next value shares beyond chance counts twice against: an id has no neighbours.
+    step = as_equal - 2 * as_next + shares[labels]
+    return float((step * counts[codes]).mean() / max(1 - shares @ shares, 1e-9))
 
 
 def _noteworthy_share(groups: np.ndarray, labels: np.ndarray) -> float:

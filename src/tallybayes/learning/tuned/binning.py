@@ -57,7 +57,7 @@ class CodedRows:
     def monotone_codes(self) -> dict[int, np.ndarray]:
         """For each monotone input, its bins or its places among its values, in the same order."""
         codes = {
-            int(index): np.arange(len(self.features[index].edges) + 1)[:: self.directions[index]]
+            int(index): self.features[index].ordinary_bins[:: self.directions[index]]
             for index in np.flatnonzero(self.directions)
         }
         for name, ladder in self.ladders.items():
@@ -126,7 +126,10 @@ def code_rows(
             numbers = numbers[list(kept)]
         features = list(kept.values())
     bins = find_bins(features, numbers, rows.threads)
-    features = [_with_special_codes(*own, rows) for own in zip(features, bins, strict=True)]
+    features = [
+        _with_special_codes(feature, own, rows, feature.column in monotone.directions)
+        for feature, own in zip(features, bins, strict=True)
+    ]
 
     if categories is None:
         finder, slots = CategoryFinder([], []), np.empty((0, len(rows.order)), np.int32)
@@ -256,8 +259,11 @@ def _ranges(ordered: np.ndarray, filled: np.ndarray) -> tuple[list[float], list[
         return np.maximum(least, low - reach).tolist(), np.minimum(greatest, high + reach).tolist()
 
 
-def _with_special_codes(feature: Feature, bins: np.ndarray, rows: TrainingRows) -> Feature:
-    """Of the frequent values at the ends, those that lie far from the rest or break its trend."""
+def _with_special_codes(feature: Feature, bins: np.ndarray, rows: TrainingRows, is_monotone: bool) -> Feature:
+    """Of the frequent values at the ends, those that lie far from the rest or break its trend.
+
+    A code is exempt from a monotone rule, so there it must be no plausible value at all.
+    """
     if not feature.special or feature.quantity != "number":
         return msgspec.structs.replace(feature, special=[])
     cells = bins * np.int64(rows.classes) + rows.labels
@@ -275,7 +281,8 @@ def _with_special_codes(feature: Feature, bins: np.ndarray, rows: TrainingRows) 
         # A value that holds much of the table stands apart from its neighbours as it is.
         is_minor = size < constants.MOST_IN_A_CODE * counts.sum()
         is_far = len(inner) > 1 and min(abs(value - np.array(inner))) > 10 * np.ptp(inner)
-        if (is_odd and is_minor) or is_far:
+        is_only_negative = len(inner) > 1 and value < 0 <= inner[0]
+        if is_far or (is_odd and is_minor and (is_only_negative or not is_monotone)):
             special.append(value)
     return msgspec.structs.replace(feature, special=special)
 

@@ -24,7 +24,7 @@ CHANCE_NATS = 3.0
 CLEAR_ERRORS = 2.5
 # Where tuning proves nothing, plain naive Bayes gets a weight from among these, by Bayes' rule.
 CLASSIC_SHARES = (1, 0.85, 0.7, 0.5, 0.3, 0.12)
-# A monotone rule, or a guess about related rows, is costly if it adds this share to the loss.
+# A monotone rule gets a note if it adds this share to the loss.
 NOTED_COST = 0.02
 
 # Special codes, such as -1 or 9999, are looked for among this many values at each end of a range.
@@ -84,8 +84,8 @@ MAX_KEYS = 12
 # A key reads a number in cells of so many of its 247 bins, and no column that parts most mates.
 KEY_GRID_STEPS = (1, 2, 4, 8, 16, 32, 64, 128)
 KEY_LEAST_KEPT = 0.5
-# Under this loss, a model is nearly always right and has nothing to gain from other links.
-NO_LOSS = 0.03
+# To serve strangers too, a model may give up this share of its gain on subjects that come back.
+COST_OF_STRANGERS = 0.08
 # Keys that were seen once are kept if this share of them can be expected to come back.
 LEAST_RETURN = 0.1
 

@@ -52,10 +52,11 @@ def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
     with runner.standing_threads() as threads:
         fit = _fit(table, table.related, settings, runner, threads)
         # Linking rows that are not equal is a guess, which must not cost the rows that come next.
-        unlinked = table.related.without_guess
-        if unlinked and settings.related == "auto" and np.nanmean(fit.losses) > constants.NO_LOSS:
+        unlinked, labels = table.related.without_guess, table.sample.labels
+        perfect = 0 * fit.losses
+        if unlinked and settings.related == "auto" and _is_clearly_better(perfect, fit.losses, labels):
             rival = _fit(table, unlinked, settings, runner, threads)
-            fit = rival if _is_clearly_better(rival.losses, fit.losses) else fit
+            fit = rival if _is_clearly_better(rival.losses, fit.losses, labels) else fit
     return Learned(fit.model, [*table.notes, *fit.notes, *table.leak_notes()])
 
 
@@ -131,14 +132,15 @@ def _fit(
     return _Fit(model, notes, losses)
 
 
-def _is_clearly_better(losses: np.ndarray, than: np.ndarray) -> bool:
-    """On the rows that both fits held out, by a share of the loss and by two standard errors."""
+def _is_clearly_better(losses: np.ndarray, than: np.ndarray, labels: np.ndarray) -> bool:
+    """On the rows that both fits held out: by two standard errors, and by a part of its gain."""
     in_both = ~np.isnan(losses + than)
     gains = (than - losses)[in_both]
     if len(gains) < constants.FEW_ROWS:
         return False
-    error = gains.std() / np.sqrt(len(gains))
-    return gains.mean() > max(2 * error, constants.NOTED_COST * than[in_both].mean())
+    of_prior = -np.log(np.bincount(labels) / len(labels))[labels[in_both]]
+    worth_giving_up = constants.COST_OF_STRANGERS * (of_prior - losses[in_both]).mean()
+    return gains.mean() > max(2 * gains.std() / np.sqrt(len(gains)), worth_giving_up)
 
 
 def _sample_size(source: Source) -> int:

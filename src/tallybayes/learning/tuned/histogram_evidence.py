@@ -156,12 +156,11 @@ class FoldHistograms:
         coded = self._coded
         is_noise = np.zeros(len(self._starts), bool)
         for place, index in enumerate(range(len(coded.features), len(is_noise))):
-            sizes = self.of_category(self.counts, place).sum(1) / self._rows.weights.mean()
-            are_rare = sizes < constants.FEW_ROWS
-            if (
-                np.count_nonzero(sizes) > constants.MANY_VALUES
-                and 2 * sizes @ are_rare > sizes.sum()
-            ):
+            sizes = np.sort(self.of_category(self.counts, place).sum(1))[::-1]
+            # The trees could still use a column if most of its rows lie in values that they know.
+            common = sizes[: constants.MANY_VALUES]
+            in_common = common.sum(where=common >= constants.FEW_ROWS * self._rows.weights.mean())
+            if np.count_nonzero(sizes) > constants.MANY_VALUES and 2 * in_common < sizes.sum():
                 is_noise[index] = self.significance[0, index] < constants.CLEAR_ERRORS
         return coded.usable[~is_noise[coded.usable]]
 

@@ -43,6 +43,8 @@ class _Option(NamedTuple):
     source: int
     # Gives the axis, with the cells of these rows.
     axis: Callable[[np.ndarray | slice], CodedAxis]
+    # A stranger falls in some cell of a grid, so it shares a subject's with at least this chance.
+    least_chance: float = 0.0
 
 
 def choose_keys(
@@ -67,13 +69,13 @@ def choose_keys(
     looked_at = np.concatenate([mates, firsts, subjects])
 
     keys: list[Key] = []
-    sources, unmet = np.array([option.source for option in options(random)]), np.ones(len(mates))
+    unmet = np.ones(len(mates))
     while len(keys) < constants.MAX_KEYS:
         drawn = options(random)
         cells = np.array([option.axis(looked_at).cells for option in drawn], np.int32)
         of_mates, of_firsts, of_subjects = np.split(cells, [len(mates), 2 * len(mates)], axis=1)
         agree = of_mates == of_firsts
-        chosen, information = _choose_axes(agree, unmet, of_subjects, sources, wanted, naive)
+        chosen, information = _choose_axes(agree, unmet, of_subjects, drawn, wanted, naive)
         if not chosen or (
             information < wanted - constants.KEY_SURPRISE / 2 and (naive or _strangers_meet(coded))
         ):
@@ -134,7 +136,7 @@ def _options(
             for step in constants.KEY_GRID_STEPS:
                 if step <= len(feature.edges):
                     cuts = np.arange(random.integers(step), len(feature.edges), step)
-                    listed.append(_Option(place, partial(on_grid, place, cuts)))
+                    listed.append(_Option(place, partial(on_grid, place, cuts), 1 / (len(cuts) + 1)))
         return listed
 
     return options if whole or features else None
@@ -154,7 +156,7 @@ def _choose_axes(
     agree: np.ndarray,
     weights: np.ndarray,
     cells: np.ndarray,
-    sources: np.ndarray,
+    options: list[_Option],
     wanted: float,
     naive: bool,
 ) -> tuple[list[int], float]:
@@ -168,14 +170,20 @@ def _choose_axes(
     run_starts = np.maximum.accumulate(places * (np.diff(ordered, prepend=-1) != 0), axis=1)
     # The chance that two subjects share a cell. It is zero for an id, which a stranger's is not.
     alone = (places - run_starts).sum(1) / max(places.sum(), 1)
+    sources, least_chances = np.array([(one.source, one.least_chance) for one in options]).T
     chosen: list[int] = []
     chances, keys, information = alone, np.zeros(len(places), np.uint64), 0.0
     is_open, weights = np.ones(len(cells), bool), weights.astype(np.float32)
-    while information < wanted and is_open.any() and not (naive and chosen):
-        gains = np.minimum(-np.log(chances + np.exp(-2 * wanted)), wanted - information + 1e-6)
+    # Once there is enough information, more is taken only where it parts no mates.
+    ample = wanted + constants.KEY_SURPRISE
+    while information < ample and is_open.any() and not (naive and chosen):
+        has_enough = information >= wanted
+        lacking = (ample if has_enough else wanted) - information + 1e-6
+        gains = -np.log(np.maximum(chances, least_chances) + np.exp(-ample))
         kept = np.einsum("op,p->o", agree, weights) / weights.sum()
-        merits = np.where(is_open, gains / (0.01 - np.log(kept + 1e-9)), 0)
-        if kept[best := int(np.argmax(merits))] < constants.KEY_LEAST_KEPT or merits[best] <= 1e-3:
+        is_open &= kept >= (0.99 if has_enough else constants.KEY_LEAST_KEPT)
+        merits = is_open * np.minimum(gains, lacking) / (0.01 - np.log(kept + 1e-9))
+        if merits[best := int(np.argmax(merits))] <= 1e-3:
             break
         chosen.append(best)
         information += gains[best]

@@ -46,6 +46,10 @@ class Feature(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     def special_bins(self) -> np.ndarray:
         return np.searchsorted(self.edges, self.special)
 
+    @property
+    def ordinary_bins(self) -> np.ndarray:
+        return np.delete(np.arange(len(self.edges) + 1), self.special_bins)
+
     def axis(self, edges: list[float] | None = None) -> Bins:
         """As the axis of a form, cut at these edges or else at its own."""
         special = self.special if edges in (None, self.edges) else []

@@ -127,8 +127,10 @@ class NumberHistograms(Term, tag="number_histograms"):
             own[[index for index in feature.unseen if not counts[index].any()]] = 0
         # Done here and not in training, so that it still holds after more rows are added.
         for index in np.flatnonzero(self.directions):
-            rows = self.counts[index, :-1].sum(1)
-            evidence[index, :-1] = made_monotone(evidence[index, :-1], rows, self.directions[index])
+            # A special code, like an empty cell, stands outside the order.
+            bins = self.features[index].ordinary_bins
+            rows = self.counts[index, bins].sum(1)
+            evidence[index, bins] = made_monotone(evidence[index, bins], rows, self.directions[index])
         return evidence
 
     @cached_property
