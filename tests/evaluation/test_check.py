@@ -67,7 +67,9 @@ def test_samples_of_one_population_hardly_ever_pass_the_limit(rows):
 def test_a_fresh_sample_raises_no_alarm(model, rows):
     check = model.check(loans(rows, seed=rows)[0])
     assert check.verdict.kind == "no-drift"
-    assert (check.rows, len(check.columns), check.evaluation) == (rows, 6, None)
+    assert (check.rows, check.evaluation) == (rows, None)
+    # A tuned model may give "town" no weight, and then it keeps none of its values.
+    assert set(check.columns) | {"town"} == set(loans(1)[0])
 
 
 @LEARNERS

@@ -60,8 +60,6 @@ class SplitOptions:
         has_test = options.pop("test") is not None
         return Splitting(**options, group=group, has_test=has_test, related=related or "auto")
 
-    def inputs(self, data: tuple[str, ...]) -> list[str]:  # FORWARD
-        return []
 
 
 FIVE_FOLDS = SplitOptions()
@@ -79,7 +77,7 @@ class OpenedTables(NamedTuple):
         data: tuple[str, ...],
         split: SplitOptions,
         files: FileOptions,
-        model: ModelOptions = DEFAULT_MODEL,
+        model: ModelOptions
     ) -> "OpenedTables":
         if split.test == "-" and "-" in data:
             raise TallyError(

@@ -27,7 +27,7 @@ from tallybayes.evaluation.figures import Figures
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.evaluation.scoring import Outcomes, OutcomeTally, Scorer
 from tallybayes.evaluation.training import Candidate
-from tallybayes.evaluation.verdicts import Verdict, drift_verdicts, label_verdicts
+from tallybayes.evaluation.verdicts import Verdict, drift_verdicts, label_verdicts, unchecked_columns
 from tallybayes.explain.effects import column_strengths
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tally import tally_source
@@ -372,8 +372,7 @@ def _segments(
 def _caveats(check: Check, tally: _CheckTally) -> list[Message]:
     """Notes on what the comparison missed, or may have mistaken for a change."""
     model, notes = check.model, []
-    unchecked = [name for name in model.schema.used if name not in check.columns]
-    if unknown := [name for name in unchecked if column_strengths(model)[name] > 0]:
+    if unknown := unchecked_columns(model, check.columns):
         notes.append(
             Message(
                 "unknown-spread",

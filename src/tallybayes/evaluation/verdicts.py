@@ -10,7 +10,7 @@ from tallybayes.decisions import positive_class
 from tallybayes.errors import Message, translatable
 from tallybayes.evaluation.drift import FALSE_ALARM_RATE, SMALL_SHIFT, Drift, DriftEffect
 from tallybayes.evaluation.figures import MOST_MISCALIBRATION, Figures
-from tallybayes.explain.effects import column_importances
+from tallybayes.explain.effects import column_importances, column_strengths
 from tallybayes.model.model import Model
 
 # An AUC is held to have fallen beyond chance at this many standard errors.
@@ -63,11 +63,17 @@ def drift_verdicts(
         )
     elif not (columns or predictions):
         message = Message("drift-unknown", "Drift cannot be checked for this model.")
-    elif len(columns) < len(model.schema.used):
+    elif unchecked_columns(model, columns):
         message = Message("no-drift", "Nothing that can be checked drifted beyond chance.")
     else:
         message = Message("no-drift", "Nothing drifted beyond chance.")
     return [Verdict("drift", said is failure, said) for said in (failure, message) if said]
+
+
+def unchecked_columns(model: Model, columns: dict[str, Drift]) -> list[str]:
+    """The columns that have weight, and whose spread in training is not known."""
+    unchecked = [name for name in model.schema.used if name not in columns]
+    return [name for name in unchecked if column_strengths(model)[name] > 0]
 
 
 def _drift_failure(
@@ -132,16 +138,11 @@ def _label_share(model: Model, figures: Figures) -> Verdict:
     places = [figures.classes.index(label) for label in model.classes]
     before, now = model.class_counts / model.class_counts.sum(), figures.label_shares[places]
     foreseen = np.array([figures.rankings[place].mean_probability() for place in places])
-    # A binomial test of each share, with as many rows as make it as uncertain as the two samples.
+    # As many rows as make one sample as uncertain as the two together.
     rows = 1 / (1 / (model.rows * figures.independent_share) + 1 / figures.observations)
-    p, q = np.clip([before, now], _TINY, 1 - _TINY)
-    at_least = betainc(rows * q, rows * (1 - q) + 1, p)
-    at_most = betainc(rows * (1 - q), rows * q + 1, 1 - p)
-    # Two classes are one test, and each test has two sides.
-    chance = np.minimum(at_least, at_most) * (2 if len(p) == 2 else 2 * len(p))
-    changed = (chance < FALSE_ALARM_RATE) & (_odds_ratios(before, now) > _ODDS_TOLERANCE)
-    is_surprise = _odds_ratios(foreseen, now) > _ODDS_TOLERANCE
-    failed = changed & (is_surprise | (_odds_ratios(before, now) > _FORESEEN_ODDS_TOLERANCE))
+    changed = _differs(before, now, rows, _ODDS_TOLERANCE)
+    is_surprise = _differs(foreseen, now, rows, _ODDS_TOLERANCE)
+    failed = (changed & is_surprise) | _differs(before, now, rows, _FORESEEN_ODDS_TOLERANCE)
     shown = positive_class(model.class_counts)
     if shown is None:
         shown = int(np.argmax(np.abs(now - before) + changed + failed))
@@ -160,16 +161,20 @@ def _label_share(model: Model, figures: Figures) -> Verdict:
             "{before:.{places}%} in training."
         )
     # Two significant digits.
-    digits = max(0, -1 - math.floor(math.log10(p[shown])))
+    digits = max(0, -1 - math.floor(math.log10(max(before[shown], _TINY))))
     facts = {"label": model.classes[shown], "before": before[shown], "now": now[shown]}
     message = Message("label-share", template, places=digits, **facts)
     return Verdict("label share", bool(failed.any()), message)
 
 
-def _odds_ratios(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """By class, the larger odds over the smaller."""
-    first_logits, second_logits = logit(np.clip([first, second], _TINY, 1 - _TINY))
-    return np.exp(np.abs(first_logits - second_logits))
+def _differs(expected: np.ndarray, found: np.ndarray, rows: float, factor: float) -> np.ndarray:
+    """By class, whether the shares differ in a binomial test, and their odds by this factor."""
+    p, q = np.clip([expected, found], _TINY, 1 - _TINY)
+    at_least = betainc(rows * q, rows * (1 - q) + 1, p)
+    at_most = betainc(rows * (1 - q), rows * q + 1, 1 - p)
+    # Two classes are one test, and each test has two sides.
+    chance = np.minimum(at_least, at_most) * (2 if len(p) == 2 else 2 * len(p))
+    return (chance < FALSE_ALARM_RATE) & (np.abs(logit(q) - logit(p)) > math.log(factor))
 
 
 def _ranking(model: Model, figures: Figures) -> Verdict | None:
@@ -178,9 +183,11 @@ def _ranking(model: Model, figures: Figures) -> Verdict | None:
     if not (training := model.held_out):
         return _ranking_against_a_guess(figures)
     fall, error = training.auc - auc, math.hypot(training.auc_error, figures.auc_error)
-    matters = fall > np.clip((1 - training.auc) / 2, *_AUC_TOLERANCE)
+    tolerance = np.clip((1 - training.auc) / 2, *_AUC_TOLERANCE)
+    matters = fall > tolerance
     facts = {"now": auc, "before": training.auc}
-    if failed := bool(matters and fall > _CHANCE * error):
+    # The learner chose its weights on the out-of-fold rows, so their AUC is a little too high.
+    if failed := bool(matters and fall - tolerance / 2 > _CHANCE * error):
         message = Message(
             "ranking", "The AUC fell from {before:.3f} in training to {now:.3f}.", **facts
         )

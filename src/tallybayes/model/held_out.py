@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from tallybayes.decisions import positive_class
-from tallybayes.kernels.validation import require
+from tallybayes.kernels.tallies import require
 from tallybayes.ranking import Ranking, log_losses, mean_auc
 
 # Ranking sorts the rows once for each class, so an even share of a large sample has to do.

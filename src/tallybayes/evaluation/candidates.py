@@ -1,1 +1,0 @@
-from tallybayes.evaluation.training import comparison  # noqa: F401  # FORWARD
