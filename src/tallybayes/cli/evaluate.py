@@ -61,7 +61,6 @@ class SplitOptions:
         return Splitting(**options, group=group, has_test=has_test, related=related or "auto")
 
 
-
 FIVE_FOLDS = SplitOptions()
 
 
@@ -73,11 +72,7 @@ class OpenedTables(NamedTuple):
 
     @classmethod
     def of(
-        cls,
-        data: tuple[str, ...],
-        split: SplitOptions,
-        files: FileOptions,
-        model: ModelOptions
+        cls, data: tuple[str, ...], split: SplitOptions, files: FileOptions, model: ModelOptions
     ) -> "OpenedTables":
         if split.test == "-" and "-" in data:
             raise TallyError(

@@ -27,7 +27,12 @@ from tallybayes.evaluation.figures import Figures
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.evaluation.scoring import Outcomes, OutcomeTally, Scorer
 from tallybayes.evaluation.training import Candidate
-from tallybayes.evaluation.verdicts import Verdict, drift_verdicts, label_verdicts, unchecked_columns
+from tallybayes.evaluation.verdicts import (
+    Verdict,
+    drift_verdicts,
+    label_verdicts,
+    unchecked_columns,
+)
 from tallybayes.explain.effects import column_strengths
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tally import tally_source
@@ -89,6 +94,7 @@ def check_source(
     tests = label_verdicts(model, evaluation) if evaluation else []
     # The evaluation has its own note on rows that the prior decided.
     notes += (replace(tally.outcomes.remarks, undecided=0) + tally.unlabelled_remarks).notes()
+    decisions = rule.decisions(classes)
     check = Check(
         model=model,
         rows=tally.rows,
@@ -96,7 +102,7 @@ def check_source(
         evaluation=evaluation,
         columns=columns,
         predictions=predictions,
-        against=rival and Comparison.of(rival.name, tally.paired, rule.decisions(classes), share),
+        against=Comparison.of(rival.name, tally.paired, decisions, share) if rival else None,
         segmented_by=questions.by and questions.by.name,
         by=_segments(scorer, tally.segments, share),
         sample=sample,

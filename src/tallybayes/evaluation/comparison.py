@@ -280,7 +280,7 @@ def _paired(name: str, ours: Outcomes, theirs: Outcomes, independent_share: floa
     """The variance of a difference is the sum of the squares of each row's influence on it."""
     if name == "auc":
         # A class that a model never saw has no probability, and so no ranking.
-        is_ranked = ours.probabilities.any(0) & theirs.probabilities.any(0)
+        is_ranked = np.minimum(ours.probabilities.max(0), theirs.probabilities.max(0)) > 0
         ranked = [k for k in np.unique(ours.labels) if is_ranked[k] and (ours.labels != k).any()]
         if not ranked:
             return Difference(*[np.nan] * 5)

@@ -5,6 +5,7 @@ To find what a drift does, a sample is predicted twice: as it is, and with the c
 its spread in training.
 """
 
+import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -107,7 +108,7 @@ def with_outer_cells(training: Histogram) -> Histogram:
         return training
     assert training.positions is not None
     # The margin keeps a number inside its range when it comes back in single precision.
-    margin = max(1e-6 * max(abs(axis.low), abs(axis.high)), np.finfo(np.float32).tiny)
+    margin = 1e-6 * max(abs(axis.low), abs(axis.high)) + 1e-37
     edges = [axis.low - margin, *axis.edges, axis.high + margin]
     places = [0, axis.size - 1]
     return replace(
@@ -175,7 +176,7 @@ class Subjects:
             keys = find_related_rows(rows, list(map(batch.column, model.schema.used))).groups
         _, of_row, counts = np.unique(keys, False, True, True, equal_nan=False)
         if len(counts) < _FEWEST_SUBJECTS:
-            of_row, counts = np.arange(batch.rows), np.ones(batch.rows)
+            of_row, counts = np.arange(batch.rows), np.ones(batch.rows, int)
         return cls(of_row, float(counts[of_row].mean()), rate, model.training.independence)
 
     def independent_share(self, cells: np.ndarray) -> float:
@@ -248,10 +249,8 @@ class DriftTest:
         before, now = training.shares[:-1], counts[:-1] / counts.sum()
         into = _runs(self._rows_in_cells(training, counts / counts.sum())[:-1])
         edges = np.array(training.axis.edges)[np.diff(into) > 0]
-        names = [
-            tr("{low:.1%} to {high:.1%}", low=low, high=high)
-            for low, high in pairwise([0, *edges, 1])
-        ]
+        ends = _percentages([0, *edges, 1])
+        names = [tr("{first} to {last}", first=low, last=high) for low, high in pairwise(ends)]
         before, now = np.bincount(into, before), np.bincount(into, now)
         return self._compared(tr("predictions"), names, before, now, training)
 
@@ -307,6 +306,13 @@ def _joined_categories(axis: Categories, is_kept: np.ndarray) -> tuple[np.ndarra
     into = np.full(axis.size, len(kept))
     into[kept], into[-1] = np.arange(len(kept)), len(kept) + 1
     return into, [*(names[cell] for cell in kept), tr("(other)"), names[-1]]
+
+
+def _percentages(shares: list[float]) -> list[str]:
+    """Each with two significant digits of its distance from 0 or 1, whichever is nearer."""
+    distances = [max(min(share, 1 - share), 1e-7) if 0 < share < 1 else 0.1 for share in shares]
+    places = [max(0, -1 - math.floor(math.log10(distance))) for distance in distances]
+    return [f"{share:.{digits}%}" for share, digits in zip(shares, places, strict=True)]
 
 
 def _runs(rows: np.ndarray) -> np.ndarray:

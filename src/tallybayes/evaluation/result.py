@@ -165,7 +165,9 @@ class Evaluation(Figures, Displayable):
     @property
     def returning_remark(self) -> Message | None:
         """Which figures are for whom, where rows were held out together."""
-        return self.returning and Message(
+        if not self.returning:
+            return None
+        return Message(
             "returning",
             "Rows of one subject were held out together, so these figures are for new subjects. "
             "For subjects that come back, the accuracy is {accuracy:.1%} and the log loss "

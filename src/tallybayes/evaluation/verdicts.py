@@ -194,8 +194,8 @@ def _ranking(model: Model, figures: Figures) -> Verdict | None:
     elif matters and (fall > 2 * error or auc - 0.5 < 2 * figures.auc_error):
         message = Message(
             "ranking",
-            "The AUC is {now:.3f}, against {before:.3f} in training. The labels are too few to "
-            "tell that from chance.",
+            "The AUC is {now:.3f}, against {before:.3f} in training. The independent rows are too "
+            "few to tell that from chance.",
             **facts,
         )
     else:
