@@ -13,10 +13,17 @@ from tallybayes.terms.shapley import shapley_values
 from tallybayes.terms.tuned.interactions import Interactions
 
 
-def by_definition(table, cell):
+def by_definition(table, cell, independent):
     """Each column's mean gain, over every order in which the columns could become known."""
 
     def worth(known):
+        if not independent:
+            agree = tuple(
+                [own] if axis.column in known else range(axis.size)
+                for axis, own in zip(table.axes, cell, strict=True)
+            )
+            rows = table.counts.sum(-1)[np.ix_(*agree)].ravel()
+            return np.average(table.evidence[np.ix_(*agree)].reshape(len(rows), -1), 0, rows)
         values = table.evidence
         for column in table.columns:
             axes = [index for index, axis in enumerate(table.axes) if axis.column == column]
@@ -38,14 +45,17 @@ def by_definition(table, cell):
 
 
 @pytest.mark.parametrize("columns", ["ab", "abc", "abad", "abcde"])
-def test_the_shares_are_shapley_values(columns):
+@pytest.mark.parametrize("independent", [False, True])
+def test_the_shares_are_shapley_values(columns, independent):
     rng = np.random.default_rng(0)
     axes = [Bins(name, "number", [0.0, 1.0][: 1 + index % 2]) for index, name in enumerate(columns)]
     shape = (*(axis.size for axis in axes), 3)
-    table = LookupTable(axes, rng.normal(size=shape), rng.integers(0, 9, shape) * 1.0)
+    table = LookupTable(axes, rng.normal(size=shape), rng.integers(1, 9, shape) ** 3 * 1.0)
     cell = [rng.integers(axis.size) for axis in axes]
-    shares = shapley_values(table.evidence, table.counts, columns)[:, *cell]
-    np.testing.assert_allclose(shares, by_definition(table, cell), atol=1e-12)
+    shares = shapley_values(table.evidence, table.counts.sum(-1), columns, independent)[:, *cell]
+    np.testing.assert_allclose(
+        shares, by_definition(table, cell, independent), atol=1e-9 if independent else 1e-4
+    )
     np.testing.assert_allclose(shares.sum(0), table.evidence[tuple(cell)])
 
 
@@ -75,8 +85,32 @@ def test_the_trees_look_up_the_shapley_values_of_their_forms(customers, unknown)
     batch = model.schema.read(X[:50])
     reader, wanted = FormReader(batch), np.zeros((50, len(trees.columns), 3))
     for form in (form for form in trees.forms() if unknown.isdisjoint(form.columns)):
-        values = shapley_values(form.evidence, form.counts, [axis.column for axis in form.axes])
+        columns = [axis.column for axis in form.axes]
+        values = shapley_values(form.evidence, form.counts.sum(-1), columns, independent=True)
         for name, own in zip(form.columns, values, strict=True):
             wanted[:, trees.columns.index(name)] += own[tuple(map(reader.cells, form.axes))]
     assert wanted.any()
-    np.testing.assert_allclose(trees.shares(unknown)(batch), wanted, atol=1e-9)
+    np.testing.assert_allclose(trees.shares(unknown, independent=True)(batch), wanted, atol=1e-9)
+    totals = trees.shares(unknown, independent=False)(batch).sum(1)
+    np.testing.assert_allclose(totals, wanted.sum(1), atol=1e-9)
+
+
+def test_a_combination_that_never_occurs_plays_no_part():
+    """Two columns that always agree share the credit, whatever the other cells hold."""
+    evidence = np.array([[-1, 50], [-7, 1.0]])[..., None]
+    shares = shapley_values(evidence, np.eye(2) * 100, "ab", independent=False)
+    assert shares[:, 1, 1, 0] == pytest.approx([0.5, 0.5], abs=1e-3)
+
+
+def test_a_monotone_columns_share_never_falls():
+    rng = np.random.default_rng(0)
+    debt = rng.normal(size=6000)
+    X = pd.DataFrame({"debt": debt, "late": debt + 0.5 * rng.normal(size=6000)})
+    X["plan"] = rng.choice(["u", "v"], 6000)
+    y = np.where(X.plan == "u", 2, 0) * X.debt - 2 * X.late.abs() + rng.logistic(size=6000) > -1
+    model = TunedNaiveBayes(monotone={"debt": True}).fit(X, y)
+    assert any(len(part) > 1 and "debt" in part for part in model.explain(X[:1]).parts)
+    for row in range(10):
+        ladder = X.iloc[[row] * 40].assign(debt=np.linspace(-3, 3, 40))
+        shares = np.diff(model.explain(ladder).by_column().contributions[:, 0])[:, 0]
+        assert np.diff(shares).min() > -1e-9

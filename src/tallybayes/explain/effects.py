@@ -42,7 +42,6 @@ from tallybayes.terms.forms import (
     WordWeights,
 )
 from tallybayes.terms.plain import cells_of_numbers, curve_evidence, density_evidence, standardise
-from tallybayes.terms.shapley import Axes, row_shares
 
 _CELLS_OF_PAIR = 12
 # Strengths are read from effects in at most about this many ranges.
@@ -300,7 +299,7 @@ class _Marginal:
 
     def __init__(self, table: LookupTable, histograms: list[Histogram]) -> None:
         self._table, self._histograms = table, histograms
-        by_input: dict[_Input, Axes] = {}
+        by_input: dict[_Input, tuple[int, ...]] = {}
         for index, axis in enumerate(table.axes):
             by_input[_input_of(axis)] = (*by_input.get(_input_of(axis), ()), index)
         self._inputs = len(by_input)
@@ -324,10 +323,11 @@ class _Marginal:
             values = values - self._mean(values, [axes])
         return self._in_cells(values, cells)
 
-    def _mean(self, values: np.ndarray, inputs: list[Axes]) -> np.ndarray:
+    def _mean(self, values: np.ndarray, inputs: list[tuple[int, ...]]) -> np.ndarray:
         for axes in inputs:
-            shares = row_shares(self._table.counts, axes, len(self._table.axes))
-            values = (values * shares).sum(axes, keepdims=True)
+            others = tuple(axis for axis in range(values.ndim) if axis not in axes)
+            rows = self._table.counts.sum(others, keepdims=True)
+            values = (values * ratio(rows, rows.sum(), 1 / rows.size)).sum(axes, keepdims=True)
         return values
 
     def _in_cells(self, values: np.ndarray, cells: list[np.ndarray]) -> np.ndarray:

@@ -120,7 +120,7 @@ class Explanation(Displayable):
     def by_column(self) -> "Explanation":
         """The same explanation, with each interaction shared among its columns.
 
-        The shares are Shapley values, in which an absent column is drawn from training. They add up
+        The shares are Shapley values, in which absent columns are drawn from training. They add up
         to the interaction exactly, so the base and the scores stay as they are.
 
         Returns

@@ -39,7 +39,8 @@ class Attribution:
     """Gathers each part's evidence from all the terms that speak of it.
 
     With `by_column`, each interaction is shared among its columns. A part or an interaction that
-    reads one of the `unknown` columns gives no evidence.
+    reads one of the `unknown` columns gives no evidence. If the model has `monotone` rules, the
+    shares obey them too.
     """
 
     def __init__(
@@ -49,8 +50,9 @@ class Attribution:
         classes: int,
         by_column: bool = False,
         unknown: Set[str] = frozenset(),
+        monotone: bool = False,
     ) -> None:
-        self._classes, self._unknown = classes, unknown
+        self._classes, self._unknown, self._monotone = classes, unknown, monotone
         self._positions = {name: index for index, name in enumerate(columns)}
         self._parts_of = {term: self._own_parts(term) for term in terms}
         # The terms that hold interactions, and those of them that are shared among columns.
@@ -105,7 +107,7 @@ class Attribution:
     def _shares_of(self, term: Term) -> Callable[[Batch], np.ndarray]:
         """Gives rows by the term's columns by classes."""
         if isinstance(term, Interactions):
-            return term.shares(self._unknown)
+            return term.shares(self._unknown, independent=self._monotone)
         if isinstance(term, SparseTables):
             # Most of such a table's cells are empty, so no column says much without the other.
             even = np.zeros((len(term.columns), len(term.tables)))
@@ -146,11 +148,12 @@ class Attribution:
 
 def _shared_tables(term: Term, unknown: Set[str]) -> list[tuple[LookupTable, np.ndarray]]:
     """Each table that reads no unknown column, with its Shapley values."""
-    return [
-        (form, shapley_values(form.evidence, form.counts, [axis.column for axis in form.axes]))
-        for form in term.forms()
-        if isinstance(form, LookupTable) and unknown.isdisjoint(form.columns)
-    ]
+    tables = []
+    for form in term.forms():
+        if isinstance(form, LookupTable) and unknown.isdisjoint(form.columns):
+            rows, columns = form.counts.sum(-1), [axis.column for axis in form.axes]
+            tables.append((form, shapley_values(form.evidence, rows, columns, independent=True)))
+    return tables
 
 
 def _table_shares(

@@ -20,7 +20,7 @@ from tallybayes.model.attribution import Attribution
 from tallybayes.model.held_out import HeldOut
 from tallybayes.model.profile import Profile, measure, outline
 from tallybayes.model.remarks import Coverage, Remarks
-from tallybayes.model.settings import Settings
+from tallybayes.model.settings import Settings, Tuned
 from tallybayes.model.training import Training
 from tallybayes.terms.base import Term
 from tallybayes.terms.forms import Density, Form, SparseTable
@@ -122,7 +122,8 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     def attribution(self, by_column: bool, unknown: Set[str] = frozenset()) -> Attribution:
         """The evidence divided among the parts as they are, or among single columns."""
         terms, classes = self.scoring_terms, len(self.classes)
-        return Attribution(terms, self.schema.used, classes, by_column, unknown)
+        monotone = isinstance(self.settings, Tuned) and bool(self.settings.monotone)
+        return Attribution(terms, self.schema.used, classes, by_column, unknown, monotone)
 
     @cached_property
     def by_part(self) -> Attribution:

@@ -1,70 +1,99 @@
 """An interaction's evidence, shared exactly among its columns by their Shapley values.
 
-The worth of a set of columns is the table's mean when those columns hold the row's values and each
-of the others is drawn from training on its own. With E[i] for the mean over column i, all the
-Shapley values of a table T follow from one potential (Hart and Mas-Colell, 1989):
+The worth of a set of columns is the table's mean over the training rows that agree with a row in
+those columns, as in TreeSHAP. So a combination of cells that never occurs plays no part, and
+columns that say the same share the credit, whichever of them a tree happens to ask first.
 
-    P = integral from 0 to 1 of (product over i of (t + (1 - t) E[i])) T / t dt
-    value of column j = P - E[j] P
-
-Apart from a constant, which the difference removes, the integrand is a polynomial in t. A few
-Gauss-Legendre points therefore give it exactly, with no sum over all sets of columns.
+With `independent`, the other columns are drawn from training each on its own instead. Those values
+change more between like fits, but one that only rises in the table also only rises in its share.
 """
 
+import math
 from collections.abc import Hashable, Sequence
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
-from tallybayes.kernels.tallies import ratio
+from tallybayes.kernels.compiler import kernel
 
-Axes = tuple[int, ...]
+# Where no training row agrees, the mean is that of independent columns, which have this much say.
+_SMOOTHING = 1e-6
 
 
 def shapley_values(
-    evidence: np.ndarray, counts: np.ndarray, columns: Sequence[Hashable]
+    evidence: np.ndarray, rows: np.ndarray, columns: Sequence[Hashable], independent: bool
 ) -> np.ndarray:
     """Each distinct column's share of each cell, on a new first axis. They add up to `evidence`.
 
-    `columns` names the column that each of the first axes reads, and the last axis is the class.
-    Any axes between stack several tables of one shape.
+    `columns` names the column that each axis of `rows` reads. `evidence` also has the class last.
     """
-    groups = [
-        tuple(axis for axis, own in enumerate(columns) if own == name)
-        for name in dict.fromkeys(columns)
-    ]
-    shares = [row_shares(counts, axes, len(columns)) for axes in groups]
-
-    def mean(values: np.ndarray, column: int) -> np.ndarray:
-        return (values * shares[column]).sum(groups[column], keepdims=True)
-
+    distinct = list(dict.fromkeys(columns))
+    offsets = _offsets(rows.shape, tuple(map(distinct.index, columns)))
     # Minus infinity has no mean. It is given to every column of the cells that hold it.
     is_impossible = np.isneginf(evidence)
-    overall = finite = np.where(is_impossible, 0, evidence)
-    potential = np.zeros(evidence.shape)
-    for t, weight in _quadrature((len(groups) + 1) // 2):
-        blended = finite
-        for column in range(len(groups)):
-            blended = t * blended + (1 - t) * mean(blended, column)
-        potential += weight / t * blended
-    # The table's overall mean is no column's doing, so each takes an equal part of it.
-    for column in range(len(groups)):
-        overall = mean(overall, column)
-    gains = np.where(is_impossible, -np.inf, potential + overall / len(groups))
-    return np.stack([gains - mean(potential, column) for column in range(len(groups))])
+    finite = np.where(is_impossible, 0, evidence).reshape(rows.size, -1)
+    shares = np.zeros((len(distinct), *finite.shape))
+    weights = _weights(np.ascontiguousarray(rows).ravel(), offsets, independent)
+    _add_shares(
+        np.ascontiguousarray(finite), weights, offsets, _coefficients(len(distinct)), shares
+    )
+    return np.where(is_impossible, -np.inf, shares.reshape(-1, *evidence.shape))
 
 
-def row_shares(counts: np.ndarray, axes: Axes, depth: int) -> np.ndarray:
-    """The share of training rows in each cell of some of a table's `depth` axes.
+@lru_cache(256)
+def _offsets(shape: tuple[int, ...], owners: tuple[int, ...]) -> np.ndarray:
+    """Columns by cells: the part of each cell's number that comes from each column's axes."""
+    offsets = np.zeros((max(owners) + 1, math.prod(shape)), np.int64)
+    for axis, cells in enumerate(np.indices(shape)):
+        offsets[owners[axis]] += cells.ravel() * math.prod(shape[axis + 1 :])
+    return offsets
 
-    It is shaped to multiply the table. The cells of a table with no rows have equal shares.
+
+def _weights(rows: np.ndarray, offsets: np.ndarray, independent: bool) -> np.ndarray:
+    """The share of the rows in each cell, which is never zero."""
+    shares = rows / (rows.sum() or 1)
+    product = np.prod([np.bincount(own, shares)[own] + _SMOOTHING**2 for own in offsets], 0)
+    return product if independent else shares + _SMOOTHING * product
+
+
+@lru_cache
+def _coefficients(columns: int) -> np.ndarray:
+    """Sets by columns: what the worth of a set counts for in a column's value.
+
+    Bit j of a set's number says whether it holds column j.
     """
-    rows = counts.sum((*(axis for axis in range(depth) if axis not in axes), -1), keepdims=True)
-    return ratio(rows, rows.sum(axes, keepdims=True), 1 / np.prod(rows.shape[:depth]))
+    coefficients = np.empty((1 << columns, columns))
+    for members, column in np.ndindex(coefficients.shape):
+        is_member = members >> column & 1
+        others = members.bit_count() - is_member
+        coefficients[members, column] = (
+            (2 * is_member - 1) / columns / math.comb(columns - 1, others)
+        )
+    # The table's overall mean is no column's doing, so each takes an equal part of it.
+    coefficients[0] += 1 / columns
+    return coefficients
 
 
-@cache
-def _quadrature(points: int) -> list[tuple[float, float]]:
-    """Gauss-Legendre points from 0 to 1, each with its weight."""
-    nodes, weights = np.polynomial.legendre.leggauss(points)
-    return list(zip((nodes + 1) / 2, weights / 2, strict=True))
+@kernel
+def _add_shares(
+    evidence: np.ndarray,
+    weights: np.ndarray,
+    offsets: np.ndarray,
+    coefficients: np.ndarray,
+    shares: np.ndarray,
+) -> None:
+    """For each set of columns, the cells that agree in them have one key, and one mean."""
+    cells, classes = evidence.shape
+    for members in range(len(coefficients)):
+        keys, totals, sums = np.zeros(cells, np.int64), np.zeros(cells), np.zeros((cells, classes))
+        for cell in range(cells):
+            for column in range(len(offsets)):
+                keys[cell] += offsets[column, cell] * (members >> column & 1)
+            totals[keys[cell]] += weights[cell]
+            for k in range(classes):
+                sums[keys[cell], k] += weights[cell] * evidence[cell, k]
+        for cell in range(cells):
+            for k in range(classes):
+                worth = sums[keys[cell], k] / totals[keys[cell]]
+                for column in range(len(offsets)):
+                    shares[column, cell, k] += coefficients[members, column] * worth

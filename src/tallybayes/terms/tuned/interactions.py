@@ -10,7 +10,6 @@ unknown. The row then gets the mean of both answers' evidence, weighted by how o
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Set
 from functools import cached_property, partial
 
@@ -181,7 +180,7 @@ class Interactions(CorrectingTerm, tag="interactions"):
         trees = len(self.splits)
         return self._by_line(self._rows_in_cells, np.arange(trees)[:, None], trees, batch)
 
-    def shares(self, unknown: Set[str]) -> Callable[[Batch], np.ndarray]:
+    def shares(self, unknown: Set[str], independent: bool) -> Callable[[Batch], np.ndarray]:
         """Gives rows by `columns` by classes: each column's Shapley values, summed over the trees.
 
         They are worked out here for every cell, so a row only looks them up. A tree that reads one
@@ -191,24 +190,18 @@ class Interactions(CorrectingTerm, tag="interactions"):
         place_of = {name: place for place, name in enumerate(self.columns)}
         values = np.zeros((trees, depth, *steps.shape[1:]))
         places = np.zeros((trees, depth), np.int64)
-        # Trees are worked together if the same levels of each share a column.
-        alike = defaultdict(list)
         for tree, inputs in enumerate(self._splits[:, :, 0].tolist()):
-            # A level that is not used always answers no, so it may count with any column.
-            names = [self._input_columns[index if index >= 0 else inputs[0]] for index in inputs]
             # As an array of twos, a tree's cells have the last level first.
-            distinct = list(dict.fromkeys(reversed(names)))
-            if unknown.isdisjoint(distinct):
-                alike[tuple(map(distinct.index, reversed(names)))].append(tree)
-                places[tree, : len(distinct)] = [place_of[name] for name in distinct]
-        for columns, own in alike.items():
-            evidence, counts = (
-                table[own].transpose(2, 0, 1).reshape(*[2] * depth, len(own), -1)
-                for table in (steps, self._rows_in_cells)
-            )
-            shares = shapley_values(evidence, counts, columns)
-            shares = shares.reshape(len(shares), 1 << depth, len(own), -1)
-            values[own, : len(shares)] = shares.transpose(2, 0, 3, 1)
+            names = [self._input_columns[index] for index in reversed(inputs) if index >= 0]
+            if unknown.isdisjoint(names):
+                shape, cells = [2] * len(names), 1 << len(names)
+                evidence = steps[tree, :, :cells].T.reshape(*shape, len(classes))
+                rows = self._rows_in_cells[tree, 0, :cells].reshape(shape)
+                shares = shapley_values(evidence, rows, names, independent)
+                values[tree, : len(shares), :, :cells] = shares.reshape(
+                    len(shares), cells, -1
+                ).swapaxes(1, 2)
+                places[tree, : len(shares)] = [place_of[name] for name in dict.fromkeys(names)]
         width = self.evidence.shape[1]
         lines = (places[:, :, None] * width + classes).reshape(trees, -1)
         values = values.reshape(trees, -1, 1 << depth)
