@@ -1,5 +1,6 @@
 """The explain command."""
 
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
@@ -61,11 +62,10 @@ def explain(
             "explain needs one row.\nWrite its cells as COL=VALUE, or give --data FILE --row N.",
         )
     fitted = open_model(model)
-    import numpy as np
-
     from tallybayes.explain.explanation import explain as explain_rows
     from tallybayes.explain.explanation import row_blocks, row_dict
     from tallybayes.explain.query import read_query
+    from tallybayes.kernels.compiler import uncompiled_if_few
 
     rule = decision.rule(fitted.classes).without_empty_classes(fitted.class_counts)
     if data is not None and row is not None:
@@ -74,13 +74,14 @@ def explain(
         batch, unknown, notes = read_query(fitted, query, allow_unseen)
         note(*notes)
     explanation = explain_rows(fitted, batch, unknown)
-    remarks = fitted.score(batch, np.empty_like(explanation.scores))
-    remarks.undecided = int(np.isneginf(explanation.scores).all())
-    remarks.cells = fitted.coverage.inspect(batch)
-    note(*remarks.notes())
-    if not explanation.contributions.any():
-        note(tr("The model knows nothing about this row's values, so the base alone decides."))
-    printing.show(lambda: row_blocks(explanation, rule), lambda: row_dict(explanation, rule))
+    # One row is done sooner without the compiler, unless interactions must be shared out.
+    with nullcontext() if fitted.by_part.interacting else uncompiled_if_few(1):
+        remarks = fitted.probabilities(batch, explanation.scores.copy())
+        remarks.cells = fitted.coverage.inspect(batch)
+        note(*remarks.notes())
+        if not explanation.contributions.any():
+            note(tr("The model knows nothing about this row's values, so the base alone decides."))
+        printing.show(lambda: row_blocks(explanation, rule), lambda: row_dict(explanation, rule))
 
 
 def _row_of_file(model: "Model", path: str, row: int, options: FileOptions) -> "Batch":

@@ -6,7 +6,8 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from tallybayes.kernels.validation import require
+from tallybayes.kernels.sparse_counts import SparseCounts
+from tallybayes.kernels.tallies import require
 
 # Larger arrays are packed, since nobody reads them and printing floats is slow.
 _READABLE_NUMBERS = 4096
@@ -28,8 +29,10 @@ def encode_array(array: np.ndarray) -> dict[str, Any]:
     return {"shape": array.shape, "type": packed.dtype.str[1:], "values": packed.data.cast("B")}
 
 
-def decode_array(value: Any) -> np.ndarray:
-    """An array of floats from its JSON value."""
+def decode_array(value: Any) -> Any:
+    """An array of floats from its JSON value, or a tally that lists only its filled cells."""
+    if isinstance(value, dict) and "cells" in value:
+        return msgspec.convert(value, SparseCounts, dec_hook=lambda _, array: decode_array(array))
     stored = msgspec.convert(value, _StoredArray)
     if isinstance(stored.values, str):
         packed = np.frombuffer(msgspec.convert(stored.values, bytearray), f"<{stored.type}")

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from tallybayes.data import limits
 from tallybayes.errors import Option, TallyError
 from tallybayes.io.destinations import atomic_write
-from tallybayes.kernels.validation import require, require_array
+from tallybayes.kernels.tallies import require, require_array
 from tallybayes.locale.system_errors import system_reason
 from tallybayes.model.arrays import decode_array, encode_array
 from tallybayes.model.model import Model

@@ -15,8 +15,7 @@ from tallybayes.data.batch import Batch
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.quantities import QUANTITIES, read_quantity
 from tallybayes.data.source import Rows
-from tallybayes.kernels.tallies import ratio, regroup
-from tallybayes.kernels.validation import require, require_array
+from tallybayes.kernels.tallies import ratio, regroup, require, require_array
 from tallybayes.model.attribution import SUBJECTS, Attribution, mean_size
 
 BINS = 20

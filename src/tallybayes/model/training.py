@@ -16,7 +16,7 @@ import numpy as np
 from tallybayes.checks.identifiers import Numberings
 from tallybayes.data.sampling import Sample, Sampler
 from tallybayes.data.source import Rows
-from tallybayes.kernels.validation import require
+from tallybayes.kernels.tallies import require
 from tallybayes.model.held_out import HeldOut
 from tallybayes.model.profile import Profile
 from tallybayes.terms.registry import AnyClassicTerm
