@@ -114,23 +114,20 @@ def _ramp(value: np.ndarray) -> np.ndarray:
 
 def _explained_share(lines: Lines, cells: Cells) -> np.ndarray:
     """For each line, the share of its class's repeats that chance would give."""
-    within_class = _chance_share(lines, cells, lines.labels)
-    if len(lines.sizes) > (1 + _NEGLIGIBLE / 2) * (lines.patterns.max() + 1):
-        # Copies share their label, so labels that differ within a pattern show real repeats.
-        excuse = lines.label_mixing()
-    else:
+    within_class, one_class = _chance_share(lines, cells, lines.labels), 0 * lines.labels
+    if len(lines.sizes) <= (1 + _NEGLIGIBLE / 2) * (lines.patterns.max() + 1):
         # A rule, such as a parity, ties the columns together within a class but not overall.
-        excuse = 1.0
-    if excuse < _REAL_SHARE / 2:
+        return np.maximum(within_class, _chance_share(lines, cells, one_class, "one-hot"))
+    # Copies share their label, so labels that differ within a pattern show real repeats.
+    if (mixing := lines.label_mixing()) < _REAL_SHARE / 2:
         return within_class
-    overall = _chance_share(lines, cells, np.zeros_like(lines.labels), one_hot=True)
-    return np.maximum(within_class, np.minimum(overall, excuse))
+    return np.maximum(within_class, _chance_share(lines, cells, one_class, "half").clip(0, mixing))
 
 
 def _chance_share(
-    lines: Lines, cells: Cells, classes: np.ndarray, one_hot: bool = False
+    lines: Lines, cells: Cells, classes: np.ndarray, redundant: str = ""
 ) -> np.ndarray:
-    """The same, if the columns are independent within each of these classes."""
+    """The same, if the columns are independent within these classes, but for the `redundant`."""
 
     def sums(values: np.ndarray, sets: np.ndarray = classes) -> np.ndarray:
         return np.bincount(sets, values)[sets]
@@ -141,9 +138,10 @@ def _chance_share(
     for codes, values in _coded_columns(lines, cells):
         _, pairs = np.unique(codes * (classes.max() + 1) + classes, return_inverse=True)
         # Among many values, one that only this line holds is no sign of chance.
-        shares = (sums(lines.sizes, pairs) - lines.repeats * (values > _FEW)) / class_sizes
-        # Among one-hot columns, the one that is set decides the others.
-        expected = expected * np.where(one_hot & (values == 2) & (shares > 0.6), 1, shares)
+        shares = (sums(lines.sizes, pairs) - lines.sizes * (values > _FEW)) / class_sizes
+        if redundant == "one-hot" and values == 2:
+            shares[shares > 0.6] = 1  # The column that is set decides the others.
+        expected = expected * np.maximum(shares, 0) ** (0.5 if redundant == "half" else 1)
         # More columns can only lower the share, and by now it is too low to matter.
         if (sums(expected) < repeats * _REAL_SHARE / 4)[repeats > 1e-9].all():
             break

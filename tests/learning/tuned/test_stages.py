@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from tallybayes.data.inputs import frame_source
-from tallybayes.data.labelled import Labelled
+from tallybayes.data.source import Rows
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import survey
 from tallybayes.learning.tuned.binning import code_rows
@@ -63,9 +63,7 @@ def test_out_of_fold_evidence_is_that_of_terms_tallied_without_the_fold(classes)
 
     for fold in rows.folds:
         others = np.delete(np.arange(400), fold)
-        training = Labelled(
-            rows.batch.take(others), rows.labels[others], rows.weights[others], classes
-        )
+        training = Rows(rows.batch.take(others), rows.labels[others], rows.weights[others], classes)
         expected = np.zeros((fold.stop - fold.start, classes))
         for term in (*histograms.terms(weights), densities.term):
             term.tally(training).add(rows.batch.take(fold), expected)

@@ -21,7 +21,7 @@ from tallybayes.learning.tuned.grower import (
     grow_trees,
     held_out_loss,
 )
-from tallybayes.learning.tuned.search_inputs import SearchInputs
+from tallybayes.learning.tuned.search_inputs import SearchInputs, booster_count
 from tallybayes.learning.tuned.weights import as_evidence, probabilities_of, score_count, share_kept
 from tallybayes.terms.tuned.trees import EMPTY, add_trees
 
@@ -107,11 +107,10 @@ def boost(
     most_trees = min(
         pairs or constants.MAX_TREES, max(affordable, constants.BOOSTERS), constants.MAX_PAIRS
     )
-    wanted = constants.BOOSTERS * (2 if size <= constants.SMALL_TABLE else 1)
     probabilities = np.maximum(probabilities_of(scores).T, constants.LEAST_PROBABILITY)
     boosters = [
         _Booster(rows, inputs, probabilities, fold)
-        for fold in range(min(wanted, len(rows.folds), most_trees))
+        for fold in range(min(booster_count(rows), most_trees))
     ]
     if sum(booster.losses[0] for booster in boosters) <= chance:
         return None  # Not even perfect trees could save enough.

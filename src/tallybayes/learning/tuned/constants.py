@@ -22,8 +22,9 @@ CHANCE_NATS = 3.0
 
 # A view of its own needs a score this many standard errors above chance, where its values are rare.
 CLEAR_ERRORS = 2.5
-# Where tuning proves nothing, plain naive Bayes gets a weight from among these, by Bayes' rule.
-CLASSIC_SHARES = (1, 0.85, 0.7, 0.5, 0.3, 0.12)
+# Where tuning proves nothing, plain naive Bayes gets a weight by Bayes' rule. These are the
+# weights that it may deserve, with their prior probabilities.
+CLASSIC_SHARES = {1.0: 0.5, 0.7: 0.15, 0.45: 0.15, 0.25: 0.1, 0.1: 0.1}
 # A monotone rule gets a note if it adds this share to the loss.
 NOTED_COST = 0.02
 

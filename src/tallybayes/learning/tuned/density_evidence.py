@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec.structs import replace
 
-from tallybayes.kernels.products import summed_products
+from tallybayes.kernels.tallies import summed_products
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
 from tallybayes.learning.tuned.dates import CALENDAR_LENGTHS

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
-from tallybayes.kernels.lookup import add_cells, count_cells, padded
+from tallybayes.kernels.tallies import add_cells, count_cells, padded
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
 from tallybayes.learning.tuned.folds import pieces_of
@@ -75,9 +75,9 @@ class FoldHistograms:
         )
 
         self._special = special_cells(coded.features)
-        self._fold_counts = list(rows.threads.map(self._count, rows.folds))
+        self.fold_counts = list(rows.threads.map(self._count, rows.folds))
         # Slots by classes, of all the rows; and for each fold its table of evidence.
-        self.counts = np.sum(self._fold_counts, 0)
+        self.counts = np.sum(self.fold_counts, 0)
         self.evidence = list(rows.threads.map(self._evidence_without, range(len(rows.folds))))
 
     def _codes(self, coded: CodedRows, tile: slice) -> np.ndarray:
@@ -113,7 +113,7 @@ class FoldHistograms:
         rows, own = self._rows, self._rows.folds[fold]
         held_weights = np.bincount(rows.labels[own], rows.weights[own], rows.classes)
         shares = self.totals.with_counts(np.maximum(self.totals.counts - held_weights, 0)).shares
-        counts = np.maximum(self.counts - self._fold_counts[fold], 0) / rows.units
+        counts = np.maximum(self.counts - self.fold_counts[fold], 0) / rows.units
         spread = [
             smoothed(self._of_features(counts), width, self._special).reshape(-1, rows.classes)
             for width in self.widths[1:]
@@ -135,7 +135,7 @@ class FoldHistograms:
         shares = (rows.class_observations / rows.class_observations.sum()).astype(np.float32)
 
         def sums_of(fold: int) -> np.ndarray:
-            counts = (self._fold_counts[fold] / rows.units).astype(np.float32)
+            counts = (self.fold_counts[fold] / rows.units).astype(np.float32)
             counts = np.concatenate([counts, *[counts[: self._number_slots]] * smoothed_views])
             evidence = self.evidence[fold]
             agreements = evidence - np.einsum("sk,k->s", evidence, shares)[:, None]

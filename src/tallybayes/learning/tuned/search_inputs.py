@@ -17,6 +17,12 @@ from tallybayes.terms.tuned.trees import EMPTY
 _OTHER_SLOT = -2
 
 
+def booster_count(rows: TrainingRows) -> int:
+    """The first so many folds are each held out by a booster."""
+    wanted = constants.BOOSTERS * (2 if len(rows.labels) <= constants.SMALL_TABLE else 1)
+    return min(wanted, len(rows.folds))
+
+
 class SearchInputs(NamedTuple):
     coded: Inputs
     # Where each input's codes come from, and the input of `CodedRows` that it stands for.
@@ -91,15 +97,26 @@ def _encode(
     spreads = np.average((evidence - np.average(evidence, 0, observations)) ** 2, 0, observations)
     score = np.argmax(spreads * shares[-len(spreads) :])
 
-    codes, has_rare = _codes_of_common_values(observations, evidence[:, score])
+    # The boosters stop by their held-out rows, so no code may have seen those rows' labels.
+    by_fold = [histograms.of_category(own, place) for own in histograms.fold_counts]
+    held = booster_count(rows)
+    unheld = np.sum(by_fold[held:] or by_fold, 0)
+
+    def evidence_from(some: np.ndarray) -> np.ndarray:
+        totals = histograms.totals.with_counts(some.sum(0))
+        return as_scores(totals.evidence(some), axis=1)[:, score]
+
+    are_few = np.count_nonzero(observations) <= constants.FEW_VALUES
+    order_by = evidence[:, score] if are_few else evidence_from(unheld)
+    codes, has_rare = _codes_of_common_values(observations, order_by)
     encodings = [_Encoded(codes, codes.take(slots), is_category=True)]
     if not has_rare:
         return encodings
 
-    # A rare value's evidence would leak the row's own label, so it comes from the other folds.
+    # Nor may a rare value's evidence have seen the row's own label, so its fold is left out too.
     edges, of_rows = _quantiles(evidence[:, score], observations), []
-    for table, fold in zip(histograms.evidence, rows.folds, strict=True):
-        own = as_scores(histograms.of_category(table, place), axis=1)[:, score]
+    for number, fold in enumerate(rows.folds):
+        own = order_by if number < held else evidence_from(np.maximum(unheld - by_fold[number], 0))
         of_rows.append(np.searchsorted(edges, own).astype(np.uint8).take(slots[fold]))
     by_evidence = _Encoded(
         np.searchsorted(edges, evidence[:, score]), np.concatenate(of_rows), is_category=False
@@ -115,8 +132,7 @@ def _codes_of_common_values(
 ) -> tuple[np.ndarray, bool]:
     """A code for each common value, and one for all the rare ones; and whether there are any.
 
-    The codes follow the evidence, so that one cut can part the good values from the bad. That order
-    has seen the held-out rows, which matters little for a value with many rows.
+    The codes follow the evidence, so that one cut can part the good values from the bad.
     """
     seen = np.argsort(-observations, kind="stable")[: np.count_nonzero(observations)]
     has_many_rows = observations >= constants.FEW_ROWS

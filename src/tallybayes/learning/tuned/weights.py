@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallybayes.kernels.compiler import kernel
-from tallybayes.kernels.products import summed_products
+from tallybayes.kernels.tallies import summed_products
 from tallybayes.learning.tuned import constants
 
 # Settings of Newton's method. They change the time that it takes, and hardly where it ends.
@@ -164,9 +164,9 @@ class WeightFit:
 
         In a few rows, a real effect can easily hide. Among many, it would have shown.
         """
-        shares = np.array(constants.CLASSIC_SHARES)
+        shares, chances = np.array(list(constants.CLASSIC_SHARES.items())).T
         losses = [self._evaluate(views, start + share * step).loss for share in shares]
-        prior_odds = min(2 * constants.FEW_ROWS / self.observations.sum(), 1) / len(shares)
+        prior_odds = min(2 * constants.FEW_ROWS / self.observations.sum(), 1) * chances
         odds = prior_odds * np.exp(np.minimum(loss_before - np.array(losses), _LARGEST_EXPONENT))
         # What is more likely noise than not gets no weight at all.
         return float(odds @ shares / (1 + odds.sum())) if odds.sum() > 1 else 0.0

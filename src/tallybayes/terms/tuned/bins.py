@@ -11,7 +11,7 @@ from tallybayes.data.batch import Batch
 from tallybayes.data.floats import refuse_bad_numbers
 from tallybayes.data.quantities import read_quantity
 from tallybayes.kernels.compiler import kernel
-from tallybayes.kernels.validation import require
+from tallybayes.kernels.tallies import require
 from tallybayes.terms.forms import Bins, Reading
 
 # Rows are read about this many cells at a time, which stay in the processor's cache.

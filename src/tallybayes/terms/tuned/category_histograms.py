@@ -11,8 +11,7 @@ from tallybayes.data.source import Rows
 from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import Level
 from tallybayes.errors import Message
-from tallybayes.kernels.lookup import add_cells, padded
-from tallybayes.kernels.validation import require
+from tallybayes.kernels.tallies import add_cells, padded, require
 from tallybayes.terms.base import Term
 from tallybayes.terms.category_finder import CategoryFinder
 from tallybayes.terms.classic.categorical import Categorical

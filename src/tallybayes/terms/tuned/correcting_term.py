@@ -10,8 +10,7 @@ from msgspec.structs import replace
 from tallybayes.data.batch import Batch
 from tallybayes.data.source import Rows
 from tallybayes.data.values import Level
-from tallybayes.kernels.tallies import regroup
-from tallybayes.kernels.validation import require, require_array
+from tallybayes.kernels.tallies import regroup, require, require_array
 from tallybayes.terms.base import Term
 from tallybayes.terms.category_finder import CategoryFinder
 from tallybayes.terms.tuned.bins import BinFinder, Feature, NumberReader

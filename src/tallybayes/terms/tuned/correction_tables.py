@@ -14,8 +14,7 @@ import msgspec
 import numpy as np
 
 from tallybayes.data.batch import Batch
-from tallybayes.kernels.lookup import add_cells, padded
-from tallybayes.kernels.validation import require
+from tallybayes.kernels.tallies import add_cells, padded, require
 from tallybayes.terms.base import Columns
 from tallybayes.terms.forms import Axis, Categories, Form, LookupTable, Signature, SparseTable
 from tallybayes.terms.tuned.bins import bins_per_feature

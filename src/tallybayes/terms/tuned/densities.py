@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from tallybayes.kernels.compiler import kernel
-from tallybayes.kernels.products import summed_products
+from tallybayes.kernels.tallies import summed_products
 from tallybayes.terms.forms import Density
 
 _TILE = 128

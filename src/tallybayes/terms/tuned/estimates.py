@@ -17,8 +17,7 @@ import numpy as np
 
 from tallybayes.errors import Option, TallyError
 from tallybayes.kernels.compiler import kernel
-from tallybayes.kernels.tallies import regroup
-from tallybayes.kernels.validation import require, require_array
+from tallybayes.kernels.tallies import regroup, require, require_array
 
 # Within this, no score overflows.
 _MAX_WEIGHT = 1e6

@@ -17,8 +17,7 @@ import msgspec
 import numpy as np
 
 from tallybayes.data.batch import Batch
-from tallybayes.kernels.tallies import ratio
-from tallybayes.kernels.validation import require
+from tallybayes.kernels.tallies import ratio, require
 from tallybayes.terms.base import Columns
 from tallybayes.terms.forms import Axis, Categories, Form, LookupTable
 from tallybayes.terms.shapley import shapley_values

@@ -8,9 +8,14 @@ from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.source import Rows
-from tallybayes.kernels.lookup import add_cells, count_cells, padded
-from tallybayes.kernels.tallies import regroup
-from tallybayes.kernels.validation import require, require_array
+from tallybayes.kernels.tallies import (
+    add_cells,
+    count_cells,
+    padded,
+    regroup,
+    require,
+    require_array,
+)
 from tallybayes.terms.base import Columns, Term
 from tallybayes.terms.forms import Form, LookupTable
 from tallybayes.terms.tuned.bins import (
@@ -130,7 +135,9 @@ class NumberHistograms(Term, tag="number_histograms"):
             # A special code, like an empty cell, stands outside the order.
             bins = self.features[index].ordinary_bins
             rows = self.counts[index, bins].sum(1)
-            evidence[index, bins] = made_monotone(evidence[index, bins], rows, self.directions[index])
+            evidence[index, bins] = made_monotone(
+                evidence[index, bins], rows, self.directions[index]
+            )
         return evidence
 
     @cached_property

@@ -13,9 +13,7 @@ from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.source import Rows
-from tallybayes.kernels.products import summed_products
-from tallybayes.kernels.tallies import ratio, regroup
-from tallybayes.kernels.validation import require, require_array
+from tallybayes.kernels.tallies import ratio, regroup, require, require_array, summed_products
 from tallybayes.terms.base import Columns, Term
 from tallybayes.terms.forms import TINY_SQUARE, Density, Form, Standardised
 from tallybayes.terms.tuned.bins import NumberReader
