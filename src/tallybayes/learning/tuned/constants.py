@@ -87,6 +87,8 @@ KEY_GRID_STEPS = (1, 2, 4, 8, 16, 32, 64, 128)
 KEY_LEAST_KEPT = 0.5
 # To serve strangers too, a model may give up this share of its gain on subjects that come back.
 COST_OF_STRANGERS = 0.08
+# Subjects are remembered if about this share of the rows belong to one that came back.
+FEWEST_RETURNING = 0.04
 # Keys that were seen once are kept if this share of them can be expected to come back.
 LEAST_RETURN = 0.1
 

@@ -56,11 +56,13 @@ def choose_keys(
     """
     rows, random = coded.rows, np.random.default_rng(0)
     is_first = np.append(True, rows.groups[1:] != rows.groups[:-1])
+    if is_first.mean() > 1 - constants.FEWEST_RETURNING / 2:
+        return []
     mates, subjects = (
         own[:: len(own) // constants.KEY_ROWS + 1]
         for own in (np.flatnonzero(~is_first), np.flatnonzero(is_first))
     )
-    if not len(mates) or not (options := _options(coded, columns, agreeing, naive)):
+    if not (options := _options(coded, columns, agreeing, naive)):
         return []
     # A stranger would share a key with this much information in one case of e^5.
     wanted = np.log(np.count_nonzero(is_first)) + constants.KEY_SURPRISE
@@ -246,7 +248,9 @@ def remember_subjects(
     fit = WeightFit(
         labels, np.ones(len(labels)), rows.classes, np.tile(held_scores + to_rows, (2, 1))
     )
-    fit.add_stage(views, constants.LIGHT_RIDGE, constants.CHANCE_NATS)
+    # A few stray copies are not worth a term, which every explanation and export would carry.
+    chance = max(constants.CHANCE_NATS, constants.FEWEST_RETURNING * fit.loss / 4)
+    fit.add_stage(views, constants.LIGHT_RIDGE, chance)
     if not fit.weights[0].any():
         return [], held_scores
 
