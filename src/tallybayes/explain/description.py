@@ -343,7 +343,7 @@ def settings_lines(model: Model) -> list[str]:
     return [*lines, tr("Trained by an older version of tallybayes.")]
 
 
-def _parts_lines(model: Model) -> list[str]:
+def parts_lines(model: Model) -> list[str]:
     """What a tuned model's score is made of."""
     lines = [
         tr("The score is a sum of:"),
@@ -420,7 +420,7 @@ def _overview_blocks(model: Model) -> list[Block]:
     opening = Paragraph(*headline(model), *settings_lines(model), *_held_out_lines(model))
     blocks: list[Block] = [opening, _importance_table(model, importances)]
     if not isinstance(model.settings, Classic):
-        return [*blocks, Paragraph(*_parts_lines(model)), *_interaction_table(model)]
+        return [*blocks, Paragraph(*parts_lines(model)), *_interaction_table(model)]
     ranked = [name for name in importances if name not in model.schema.left_out]
     leading = set(ranked[:_TABLES_SHOWN])
     names = [name for name in model.schema.used if name in leading]

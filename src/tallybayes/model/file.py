@@ -11,10 +11,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from tallybayes.data import limits
-from tallybayes.errors import Option, TallyError
+from tallybayes.errors import Option, TallyError, system_reason
 from tallybayes.io.destinations import atomic_write
 from tallybayes.kernels.tallies import require, require_array
-from tallybayes.locale.system_errors import system_reason
 from tallybayes.model.arrays import decode_array, encode_array
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic, classic_settings
