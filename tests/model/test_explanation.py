@@ -187,3 +187,7 @@ def test_a_pair_of_many_valued_columns_is_shared_evenly():
     why = model.explain(X[:20]).by_column()
     np.testing.assert_allclose(why.scores, model.predict_joint_log_proba(X[:20]))
     assert model.feature_importances_ == pytest.approx([0.5, 0.5], abs=0.05)
+    pair = pd.DataFrame(model.describe("item", "user").as_dict()["values"])
+    rows = pd.DataFrame(pair.value.tolist(), columns=["item", "user"])
+    shown = [evidence["True"] - evidence["False"] for evidence in pair.evidence]
+    assert np.corrcoef(shown, np.diff(model.predict_joint_log_proba(rows))[:, 0])[0, 1] > 0.98

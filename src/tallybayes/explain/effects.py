@@ -9,6 +9,7 @@ A column's strength is its mean absolute contribution over the training rows.
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -125,7 +126,7 @@ def column_effects(model: Model, name: str, most_cells: int = 24) -> list[Effect
         view, sketch = _View(model, histogram, most_cells), model.profile.sketches.get(name)
         evidence = _own_evidence(model, histogram) + _joint_evidence(model, histogram)
         effect = Effect((name,), [view.axis], [view.names], view.mean_of(evidence), view.counts)
-        effect.positions, effect.expected = view.positions, not _counts_all(model, histogram)
+        effect.positions, effect.expected = view.positions, histogram.sample_size < model.rows - 0.5
         is_joint = any(name in term.columns for term in model.joint_terms)
         effect.is_partial = is_joint and (sketch is None or sketch.joint is None)
         effects.append(effect)
@@ -146,10 +147,10 @@ def pair_effect(model: Model, first: str, second: str) -> Effect:
         for histogram in histograms
     ]
     evidence = down.mean_of(own[0])[:, None] + across.mean_of(own[1])
+    members = [view.members for view in views]
     for form in forms:
-        if isinstance(form, LookupTable) and _reads_all(form, axes):
-            cells = [view.members for view in views]
-            beyond = down.mean_of_members(_Marginal(form, histograms).interaction(cells))
+        if isinstance(form, LookupTable | SparseTable) and _reads_all(form, axes):
+            beyond = down.mean_of_members(_interaction(form, histograms, members))
             evidence += across.mean_of_members(beyond.swapaxes(0, 1)).swapaxes(0, 1)
     for density in densities:
         evidence += _density_of_pair(density, views)
@@ -191,10 +192,6 @@ class _View:
         return means
 
 
-def _counts_all(model: Model, histogram: Histogram) -> bool:
-    return histogram.sample_size > model.rows - 0.5
-
-
 def _with_true_ends(model: Model, axis: Axis) -> Axis:
     """With outer ranges that hold all their rows. A term's own ends leave out wild outliers.
 
@@ -211,6 +208,20 @@ def _with_true_ends(model: Model, axis: Axis) -> Axis:
         if is_whole or sketch.lows[-1] == greatest >= axis.high:
             high = greatest
     return replace(axis, low=low, high=high)
+
+
+def _interaction(
+    table: LookupTable | SparseTable, histograms: list[Histogram], cells: list[np.ndarray]
+) -> np.ndarray:
+    """In these cells of two histograms: what a table gives beyond the effects of the two inputs."""
+    if isinstance(table, LookupTable):
+        return _Marginal(table, histograms).interaction(cells)
+    keys = np.zeros(tuple(map(len, cells)), np.int64)
+    for histogram, own in zip(histograms, np.ix_(*cells), strict=True):
+        index = _inputs(table).index(_input_of(histogram.axis))
+        keys += table.factors[index] * _cells_in(cast(Axis, table.axes[index]), histogram)[own]
+    places = np.searchsorted(table.keys, keys).clip(max=len(table.keys) - 1)
+    return table.evidence[places] * (table.keys[places] == keys)[..., None]
 
 
 def _density_of_pair(density: Density, views: Sequence[_View]) -> np.ndarray:
@@ -243,7 +254,7 @@ def _finest_histograms(model: Model, name: str) -> list[Histogram]:
     for quantity in (quantity for _, quantity in inputs if not isinstance(quantity, int)):
         histogram = tallied_histogram(model, name, quantity)
         # A table has its own cells. A curve or a density has none, and needs enough of them.
-        is_smooth = not all(isinstance(form, LookupTable) for form in forms)
+        is_smooth = any(isinstance(form, Curve | Density) for form in forms)
         if histogram is None or (is_smooth and histogram.axis.size < _CELLS_OF_PAIR):
             sketched = sketched_histogram(model, name)
             if sketched and quantity_of(sketched.axis) == quantity:
@@ -259,8 +270,8 @@ def _input_of(axis: Axis) -> _Input:
 
 
 def _inputs(form: Form) -> list[_Input]:
-    if isinstance(form, LookupTable):
-        return list(map(_input_of, form.axes))
+    if isinstance(form, LookupTable | SparseTable):
+        return [_input_of(axis) for axis in form.axes if isinstance(axis, Axis)]
     if isinstance(form, Density):
         return [(number.column, number.quantity) for number in form.numbers]
     return [(form.column, form.quantity)] if isinstance(form, Curve) else []
@@ -307,7 +318,7 @@ class _Marginal:
         self._others = list(by_input.values())
 
     def main_effect(self) -> np.ndarray:
-        """Cells by classes: one input's Shapley share of the table, averaged over the others."""
+        """Cells by classes: one input's share of the table, averaged over the others."""
         every_cell = [np.arange(self._histograms[0].axis.size)]
         if not self._others:
             return self._in_cells(self._table.evidence, every_cell)

@@ -12,7 +12,7 @@ from tallybayes.data.quantities import QUANTITIES, Quantity
 from tallybayes.model.model import Model
 from tallybayes.model.profile import BINS, QuantileSketch, equal_share_groups, sketched_values
 from tallybayes.model.settings import Classic
-from tallybayes.terms.forms import Axis, Bins, Categories, LookupTable, Reading
+from tallybayes.terms.forms import Axis, Bins, Categories, LookupTable, Reading, SparseTable
 from tallybayes.terms.plain import FormReader, cells_of_numbers
 
 # A value gets a cell of its own if it is among the commonest, and not so rare that its count is
@@ -72,7 +72,9 @@ class Histogram:
         edges = [self.axis.edges[index] for index in np.flatnonzero(np.diff(ranges))]
         axis = replace(self.axis, edges=edges)
         positions = np.bincount(into, self.positions * rows) / np.bincount(into, rows).clip(1e-300)
-        return Histogram(axis, _added(self.counts, into), self.sample_size, positions), into
+        return Histogram(
+            axis, _added(self.counts, into, axis.size), self.sample_size, positions
+        ), into
 
 
 def training_histograms(model: Model) -> dict[str, Histogram]:
@@ -129,19 +131,19 @@ def sketched_histogram(model: Model, name: str) -> Histogram | None:
 def tallied_histogram(model: Model, name: str, quantity: Quantity | None) -> Histogram | None:
     """From the finest table that reads this quantity of a column, or with None its categories."""
     candidates = [
-        (form, index)
+        (form, index, axis)
         for form in model.forms_by_column[name]
-        if isinstance(form, LookupTable)
+        if isinstance(form, LookupTable | SparseTable) and form.counts.any()
         for index, axis in enumerate(form.axes)
-        if (axis.column, quantity_of(axis)) == (name, quantity) and form.counts.any()
+        if isinstance(axis, Axis) and (axis.column, quantity_of(axis)) == (name, quantity)
     ]
     if not candidates:
         return None
-    table, index = max(
-        candidates, key=lambda pair: (pair[0].axes[pair[1]].size, -len(pair[0].axes))
-    )
-    axis = table.axes[index]
-    counts = table.counts.sum(tuple(other for other in range(len(table.axes)) if other != index))
+    table, index, axis = max(candidates, key=lambda own: (own[2].size, -len(own[0].axes)))
+    if isinstance(table, SparseTable):
+        counts = _added(table.counts, table.keys // table.factors[index] % axis.size, axis.size)
+    else:
+        counts = table.counts.sum(tuple(set(range(len(table.axes))) - {index}))
     if isinstance(model.settings, Classic):
         # A classic term does not count empty cells.
         empty = model.class_counts - counts[:-1].sum(0)
@@ -195,10 +197,10 @@ def _commonest(histogram: Histogram) -> Histogram:
     coarse = Categories.each_apart(axis.column, [axis.values[index] for index in kept])
     into = np.full(axis.size, coarse.other)
     into[cells[kept]], into[-1] = coarse.cells, coarse.size - 1
-    return Histogram(coarse, _added(histogram.counts, into), histogram.sample_size)
+    return Histogram(coarse, _added(histogram.counts, into, coarse.size), histogram.sample_size)
 
 
-def _added(counts: np.ndarray, into: np.ndarray) -> np.ndarray:
-    totals = np.zeros((into.max() + 1, counts.shape[1]))
+def _added(counts: np.ndarray, into: np.ndarray, cells: int) -> np.ndarray:
+    totals = np.zeros((cells, counts.shape[1]))
     np.add.at(totals, into, counts)
     return totals

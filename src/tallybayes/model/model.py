@@ -23,9 +23,10 @@ from tallybayes.model.remarks import Coverage, Remarks
 from tallybayes.model.settings import Settings, Tuned
 from tallybayes.model.training import Training
 from tallybayes.terms.base import Term
-from tallybayes.terms.forms import Density, Form, SparseTable
+from tallybayes.terms.forms import Form, SparseTable
 from tallybayes.terms.registry import AnyTerm
 from tallybayes.terms.tuned.correction_tables import KnownSubjects
+from tallybayes.terms.tuned.student_t import StudentT
 
 Derived = TypeVar("Derived")
 # A column with no weight is in no term, and has the usual kind of its type.
@@ -147,14 +148,7 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     @cached_property
     def joint_terms(self) -> list[AnyTerm]:
         """The terms with a density, in which one number's evidence depends on the others."""
-        columns = self.schema.binding.columns
-        return [
-            term
-            for term in self.scoring_terms
-            if term not in self.by_part.interacting
-            and any(columns[name].type not in ("text", "counts") for name in term.columns)
-            and any(isinstance(form, Density) for form in self.forms_of(term))
-        ]
+        return [term for term in self.scoring_terms if isinstance(term, StudentT)]
 
     @cached_property
     def known_subjects(self) -> KnownSubjects | None:
