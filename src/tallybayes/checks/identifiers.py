@@ -20,6 +20,7 @@ from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.source import Rows, Source
 from tallybayes.data.values import Level
 from tallybayes.errors import Message, Option
+from tallybayes.kernels.sparse_counts import ClassCounts, two_largest
 from tallybayes.locale.wording import translatable
 
 # A model stores these reasons in English, and they are translated where they are shown.
@@ -113,7 +114,7 @@ def with_left_out_notes(notes: list[Message], left_out: dict[str, str]) -> list[
 # Categories
 
 
-def identifies_rows(name: str, values: Sequence[Level], counts: np.ndarray, rows: float) -> bool:
+def identifies_rows(name: str, values: Sequence[Level], counts: ClassCounts, rows: float) -> bool:
     """Whether a category column, with these values in so many rows, only tells rows apart.
 
     `counts` is values by classes.
@@ -122,9 +123,9 @@ def identifies_rows(name: str, values: Sequence[Level], counts: np.ndarray, rows
         return False
     if len(values) < _NEARLY_ALL * rows:
         # People's names coincide now and then. Rows that share one are no more alike for that.
-        repeats, shares = rows - len(values), counts.sum(0) / counts.sum()
+        repeats, shares = rows - len(values), counts.sum(0) / counts.sum(0).sum()
         by_chance = repeats * (1 - shares @ shares)
-        with_two_labels = np.count_nonzero(np.count_nonzero(counts, axis=1) > 1)
+        with_two_labels = np.count_nonzero(two_largest(counts)[1])
         return bool(with_two_labels > max(by_chance - 2 * by_chance**0.5, by_chance / 2, 2))
     return rows >= _FEWEST_VALUES or names_an_identifier(name) or _are_numbered_names(values)
 

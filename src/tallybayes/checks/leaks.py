@@ -10,6 +10,7 @@ import numpy as np
 
 from tallybayes.data.schema import Column
 from tallybayes.errors import Message
+from tallybayes.kernels.sparse_counts import ClassCounts, two_largest
 
 # A suspect makes at most this share of the errors of guessing, which must be this many rows.
 _ERROR_SHARE = 0.05
@@ -22,7 +23,7 @@ _NORMAL_POINTS = np.array([NormalDist().inv_cdf((step + 0.5) / 200) for step in 
 
 def category_leaks(
     names: Sequence[str],
-    counts: np.ndarray,
+    counts: ClassCounts,
     starts: Sequence[int],
     class_counts: np.ndarray,
     rows: int,
@@ -35,8 +36,8 @@ def category_leaks(
     if not _can_tell(class_counts, rows):
         return {}
     row_weight = class_counts.sum() / rows
-    second, first = np.sort(counts, axis=1)[:, -2:].T
-    is_alone = class_counts[counts.argmax(1)] <= row_weight
+    first, second, likeliest = two_largest(counts)
+    is_alone = class_counts[likeliest] <= row_weight
     right = np.append(0, np.cumsum(first * ((first - row_weight > second) | is_alone)))
     return _suspects(names, np.diff(right[starts]), class_counts)
 

@@ -67,6 +67,9 @@ class SparseCounts(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=Tr
         kept = self.rows if axis else self.classes
         return np.bincount(kept, self.counts, self.shape[1 - axis]).astype(float)
 
+    def regrouped(self, into: np.ndarray, classes: int) -> "SparseCounts":
+        return self.summed((len(self), classes), self.rows, into[self.classes], self.counts)
+
     def __array__(self, dtype: object = None, copy: object = None) -> np.ndarray:
         table = np.zeros(self.shape)
         table[self.rows, self.classes] = self.counts
@@ -90,21 +93,19 @@ def should_be_sparse(values: int, classes: int) -> bool:
     return classes >= _MANY_CLASSES and values * classes > _MANY_CELLS
 
 
-def summed_rows(tables: Sequence[ClassCounts], into: np.ndarray, size: int) -> ClassCounts:
+def summed_rows(tables: Sequence[ClassCounts], into: np.ndarray, size: int) -> SparseCounts:
     """The tables end to end, with row i added to row `into[i]` of a table of this size."""
-    shape = size, tables[0].shape[1]
-    starts = np.cumsum([0, *map(len, tables)]).tolist()
-    if should_be_sparse(*shape):
-        pairs = [
-            (into[start + table.rows], table.classes, table.counts)
-            for start, table in zip(starts, map(SparseCounts.of, tables), strict=False)
-        ]
-        return SparseCounts.summed(shape, *map(np.concatenate, zip(*pairs, strict=True)))
-    summed = np.zeros(shape)
-    for start, table in zip(starts, tables, strict=False):
-        cells = into[start : start + len(table), None] * shape[1] + np.arange(shape[1])
-        np.add.at(summed.ravel(), cells.ravel(), np.asarray(table).ravel())
-    return summed
+    starts = np.cumsum([0, *map(len, tables[:-1])]).tolist()
+    pairs = [
+        (into[start + table.rows], table.classes, table.counts)
+        for start, table in zip(starts, map(SparseCounts.of, tables), strict=True)
+    ]
+    columns = map(np.concatenate, zip(*pairs, strict=True))
+    return SparseCounts.summed((size, tables[0].shape[1]), *columns)
+
+
+def is_sparse(*tables: ClassCounts) -> bool:
+    return SparseCounts in map(type, tables)
 
 
 def two_largest(table: ClassCounts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -15,7 +15,7 @@ from tallybayes.data.containers.arrays import ArrayBatch
 from tallybayes.data.sampling import Sampler
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows, Source
-from tallybayes.errors import Message, Option
+from tallybayes.errors import Message, Option, TallyError
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tally import Counting, Tally, count_new_table, tidied
 from tallybayes.locale.wording import translatable
@@ -183,6 +183,13 @@ def _blank_terms(columns: list[Column], setup: Setup) -> list[ClassicTerm]:
         if served:
             terms += term_class.for_columns(served, setup)
             columns = [column for column in columns if not term_class.serves(column, setup)]
+    if columns:
+        raise TallyError(
+            "classic-vector",
+            "column {name:q} holds vectors, which only the tuned model reads.\n"
+            "Use the tuned model, give each of the numbers a column of its own, or leave it out.",
+            name=columns[0].name,
+        )
     return terms
 
 

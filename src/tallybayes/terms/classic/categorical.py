@@ -23,6 +23,13 @@ from tallybayes.data.source import Rows
 from tallybayes.data.spelling import canonical, merged_spellings, spelling_notes
 from tallybayes.data.values import Level, sort_key
 from tallybayes.errors import Message
+from tallybayes.kernels.sparse_counts import (
+    ClassCounts,
+    SparseCounts,
+    is_sparse,
+    should_be_sparse,
+    summed_rows,
+)
 from tallybayes.kernels.tallies import (
     add_cells,
     blank,
@@ -47,11 +54,11 @@ class ValueCounts(NamedTuple):
     """Distinct values, and a row of class counts for each."""
 
     values: list[Any]
-    counts: np.ndarray
+    counts: Any  # An array, or `SparseCounts`.
 
     def joined(self, other: "ValueCounts") -> "ValueCounts":
         """The sum of both. Our values keep their places, and new ones follow."""
-        if self.values == other.values:
+        if self.values == other.values and not is_sparse(self.counts, other.counts):
             return ValueCounts(self.values, self.counts + other.counts)
         # The other is usually one batch's, and so the quicker to index.
         their_rows = positions_in(other.values, self.values)
@@ -59,9 +66,14 @@ class ValueCounts(NamedTuple):
         is_new = np.ones(len(other.values), bool)
         is_new[their_rows[shared]] = False
         new = other.where(is_new)
-        counts = np.concatenate([self.counts, new.counts])
-        counts[shared] += other.counts.take(their_rows[shared], 0)
-        return ValueCounts(self.values + new.values, counts)
+        values, repeated = self.values + new.values, other.counts[their_rows[shared]]
+        if is_sparse(self.counts, other.counts):
+            into = np.append(np.arange(len(values)), shared)
+            counts = summed_rows([self.counts, new.counts, repeated], into, len(values))
+        else:
+            counts = np.concatenate([self.counts, new.counts])
+            counts[shared] += repeated
+        return ValueCounts(values, counts)
 
     def sorted(self) -> "ValueCounts":
         values = self.values
@@ -91,9 +103,8 @@ class ValueCounts(NamedTuple):
             return self
         values = respell(self.values, spellings)
         distinct = list(dict.fromkeys(values))
-        counts = np.zeros((len(distinct), self.counts.shape[1]))
-        np.add.at(counts, positions_in(distinct, values), self.counts)
-        return ValueCounts(distinct, counts)
+        counts = summed_rows([self.counts], positions_in(distinct, values), len(distinct))
+        return ValueCounts(distinct, counts if is_sparse(self.counts) else np.asarray(counts))
 
 
 def respell(values: list[Any], spellings: Mapping[str, Any]) -> list[Any]:
@@ -112,7 +123,7 @@ class Categorical(ClassicTerm, tag="categorical"):
     # Each column's values.
     levels: list[list[Level]] = []  # noqa: RUF012
     # A row for each value, column after column.
-    counts: np.ndarray = blank()
+    counts: ClassCounts = blank()
     # For each column, the counts of rare values that there was no room to keep apart.
     pooled: np.ndarray = blank()
     # For each column, the rows that had a value, whatever their weights.
@@ -179,7 +190,13 @@ class Categorical(ClassicTerm, tag="categorical"):
     def tally(self, rows: Rows) -> Self:
         codes, levels = rows.batch.category_block(self.columns)
         offsets, size = code_offsets(levels)
-        counts = count_cells(codes, offsets, size, rows.labels, rows.weights, rows.classes)
+        counts: ClassCounts
+        if should_be_sparse(size, rows.classes):
+            labels, weights = (own.repeat(len(levels)) for own in (rows.labels, rows.weights))
+            slots = (codes + offsets).ravel()
+            counts = SparseCounts.summed((size, rows.classes), slots, labels, weights)
+        else:
+            counts = count_cells(codes, offsets, size, rows.labels, rows.weights, rows.classes)
         totals = counts.sum(1)
         empties = totals[offsets - 1]
         if empties.any() and (rows.weights != 1).any():
@@ -199,16 +216,20 @@ class Categorical(ClassicTerm, tag="categorical"):
 
     def merged(self, other: Self) -> Self:
         both = replace(self, pooled=self.pooled + other.pooled, filled=self.filled + other.filled)
-        if self.levels == other.levels:
-            return replace(both, counts=self.counts + other.counts)
+        if self.levels == other.levels and not is_sparse(self.counts, other.counts):
+            return replace(both, counts=np.add(self.counts, other.counts))
         columns = range(len(self.columns))
         return both._with_counts(
             [self.value_counts(column).joined(other.value_counts(column)) for column in columns]
         )
 
     def regrouped(self, into: np.ndarray, classes: int) -> Self:
-        counts, pooled = (regroup(tally, into, classes) for tally in (self.counts, self.pooled))
-        return replace(self, counts=counts, pooled=pooled)
+        counts: ClassCounts
+        if isinstance(self.counts, SparseCounts):
+            counts = self.counts.regrouped(into, classes)
+        else:
+            counts = regroup(self.counts, into, classes)
+        return replace(self, counts=counts, pooled=regroup(self.pooled, into, classes))
 
     def tidied(self, folded: set[str]) -> tuple[Self, list[Message]]:
         spellings = {
@@ -257,13 +278,18 @@ class Categorical(ClassicTerm, tag="categorical"):
                 by_column[column], rest = table.bounded()
                 pooled[column] += rest
         levels = [table.values for table in by_column]
-        counts = np.concatenate([table.counts for table in by_column])
+        tables, size = [table.counts for table in by_column], sum(map(len, levels))
+        if is_sparse(*tables) or should_be_sparse(size, pooled.shape[1]):
+            counts: ClassCounts = summed_rows(tables, np.arange(size), size)
+        else:
+            counts = np.concatenate(tables)
         return replace(self, levels=levels, counts=counts, pooled=pooled)
 
     def check(self, classes: int) -> None:
         require(len(self.levels) == len(self.columns), "a column has no list of values")
         require(0 <= self.alpha < np.inf, "alpha is negative")
-        require_array(self.counts, (self._bounds[-1], classes))
+        check_counts = SparseCounts.check if is_sparse(self.counts) else require_array
+        check_counts(self.counts, (self._bounds[-1], classes))  # type: ignore[arg-type]
         require_array(self.pooled, (len(self.columns), classes))
         require_array(self.filled, (len(self.columns),))
 
@@ -275,48 +301,69 @@ class Categorical(ClassicTerm, tag="categorical"):
     @cached_property
     def _totals(self) -> tuple[np.ndarray, np.ndarray]:
         """For each column, n_k and S. The pooled values count as one."""
-        sizes, starts = np.diff(self._bounds), np.array(self._bounds[:-1])
-        totals = self.pooled.copy()
-        if sizes.any():
-            totals[sizes > 0] += np.add.reduceat(self.counts, starts[sizes > 0])
-        return totals, sizes + self.pooled.any(1)
+        counted = [self.value_counts(column).counts.sum(0) for column in range(len(self.columns))]
+        return self.pooled + counted, np.diff(self._bounds) + self.pooled.any(1)
 
     @cached_property
     def _finder(self) -> CategoryFinder:
         return CategoryFinder(self.columns, self.levels)
 
     @cached_property
-    def _slot_counts(self) -> np.ndarray:
+    def _slot_counts(self) -> ClassCounts:
         """Slots by classes. The pooled values share the slot of unseen ones."""
-        finder = self._finder
-        counts = np.zeros((len(finder.holds_value), self.counts.shape[1]))
+        finder, slots = self._finder, len(self._finder.holds_value)
+        if is_sparse(self.counts):
+            into = np.append(np.flatnonzero(finder.holds_value), finder.other_slots)
+            return summed_rows([self.counts, self.pooled], into, slots)
+        counts = np.zeros((slots, self.counts.shape[1]))
         counts[finder.holds_value], counts[finder.other_slots] = self.counts, self.pooled
         return counts
 
     @cached_property
-    def _slot_evidence(self) -> np.ndarray:
-        finder, (totals, sizes) = self._finder, self._totals
-        columns = np.arange(len(self.columns)).repeat(np.diff(finder.starts))
-        evidence = log_frequencies(
-            self._slot_counts, totals[columns], self.alpha, sizes[columns, None]
-        )
+    def _is_silent(self) -> np.ndarray:
+        """The slots that give no evidence."""
+        finder, (_, sizes) = self._finder, self._totals
         # Where values were pooled, an unseen one may be one of them, and so is counted.
         skips_unseen = ~self.pooled.any(1) if self.unseen == "skip" else sizes == 0
-        evidence[finder.other_slots[skips_unseen]] = 0
-        evidence[finder.empty_slots] = 0
+        is_silent = ~finder.holds_value
+        is_silent[finder.other_slots] = skips_unseen
+        return is_silent
+
+    def _evidence_of(self, slots: np.ndarray) -> np.ndarray:
+        """These slots by classes."""
+        (totals, sizes), counts = self._totals, self._slot_counts[slots]
+        columns = np.searchsorted(self._finder.starts, slots, "right") - 1
+        if isinstance(counts, SparseCounts):
+            # All the pairs of a column and a class that never occurred have the same evidence.
+            evidence = log_frequencies(np.zeros(1), totals, self.alpha, sizes[:, None])[columns]
+            own = columns[counts.rows]
+            evidence[counts.rows, counts.classes] = log_frequencies(
+                counts.counts, totals[own, counts.classes], self.alpha, sizes[own]
+            )
+        else:
+            evidence = log_frequencies(counts, totals[columns], self.alpha, sizes[columns, None])
+        evidence[self._is_silent[slots]] = 0
         return evidence
 
     @cached_property
     def _padded_evidence(self) -> np.ndarray:
-        return padded(self._slot_evidence)
+        return padded(self._evidence_of(np.arange(len(self._is_silent))))
 
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
         found = self._finder.find(batch)
-        add_cells(found.codes, found.offsets, self._padded_evidence.take(found.slots, 0), scores)
+        if is_sparse(self.counts):
+            for slots in found.slots_of_cells().T:
+                scores += self._evidence_of(slots)
+        else:
+            table = self._padded_evidence.take(found.slots, 0)
+            add_cells(found.codes, found.offsets, table, scores)
         return self._finder.count_unseen(found)
 
     def split(self, batch: Batch) -> np.ndarray:
-        return self._slot_evidence.take(self._finder.find(batch).slots_of_cells(), 0)
+        slots = self._finder.find(batch).slots_of_cells()
+        if is_sparse(self.counts):
+            return self._evidence_of(slots.ravel()).reshape(*slots.shape, -1)
+        return self._padded_evidence[:, : self.counts.shape[1]][slots]
 
     def support(self, batch: Batch) -> np.ndarray:
         return self._slot_counts.sum(1)[self._finder.find(batch).slots_of_cells()]
@@ -325,28 +372,31 @@ class Categorical(ClassicTerm, tag="categorical"):
         return [self._naive_table(column) for column in range(len(self.columns))]
 
     def _naive_table(self, column: int) -> LookupTable:
-        slots = slice(*self._finder.starts[column : column + 2])
+        slots = np.arange(*self._finder.starts[column : column + 2])
         axis = Categories.each_apart(self.columns[column], self.levels[column])
-        return LookupTable([axis], self._slot_evidence[slots], self._slot_counts[slots])
+        return LookupTable([axis], self._evidence_of(slots), np.asarray(self._slot_counts[slots]))
 
     def parameters(self, name: str) -> list[Line]:
         column = self.columns.index(name)
+        table = self._naive_table(column)
+        lines = zip(self.levels[column], table.evidence, table.counts, strict=False)
         return [
-            Line(str(value), np.exp(self._slot_evidence[slot]), self._fractions(column, slot))
-            for slot, value in enumerate(self.levels[column], self._finder.starts[column])
+            Line(str(value), np.exp(logs), self._fractions(column, counts))
+            for value, logs, counts in lines
         ]
 
     def workings(self, row: Batch) -> dict[str, list[Line]]:
-        evidence = self._slot_evidence
+        slots = self._finder.find(row).slots_of_cells()[0]
+        evidence, counts = self._evidence_of(slots), np.asarray(self._slot_counts[slots])
         return {
-            self.columns[column]: [Line("", evidence[slot], self._fractions(column, slot))]
-            for column, slot in enumerate(self._finder.find(row).slots_of_cells()[0])
-            if self._finder.holds_value[slot] or evidence[slot].any()
+            name: [Line("", evidence[column], self._fractions(column, counts[column]))]
+            for column, name in enumerate(self.columns)
+            if self._finder.holds_value[slots[column]] or evidence[column].any()
         }
 
-    def _fractions(self, column: int, slot: int) -> list[str]:
+    def _fractions(self, column: int, counts: np.ndarray) -> list[str]:
         totals, sizes = self._totals
-        return fractions(self._slot_counts[slot], totals[column], self.alpha, sizes[column])
+        return fractions(counts, totals[column], self.alpha, sizes[column])
 
 
 def is_hash(value: Level) -> bool:
