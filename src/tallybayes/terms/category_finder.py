@@ -42,12 +42,16 @@ class CategoryFinder:
         self.other_slots, self.empty_slots = self.starts[1:] - 2, self.starts[1:] - 1
         self.holds_value = np.ones(self.starts[-1], bool)
         self.holds_value[self.other_slots] = self.holds_value[self.empty_slots] = False
+        self._is_other = np.zeros(self.starts[-1], bool)
+        self._is_other[self.other_slots] = True
         self._matchers: dict[tuple[int, bool], Matcher] = {}
         # An array of small whole numbers has the same values in every batch.
         self._slots_by_range: dict[range, np.ndarray] = {}
 
     def find(self, batch: Batch) -> FoundCategories:
         codes, values = batch.category_block(self.columns)
+        if len(codes) == 1:
+            return self._find_one_row(batch, codes[0].tolist(), values)
         offsets, _ = code_offsets(values)
         shared = values[0]
         if not (isinstance(shared, range) and values.count(shared) == len(values)):
@@ -59,13 +63,30 @@ class CategoryFinder:
                 self._slots_by_range[shared] = slots
         return FoundCategories(codes, offsets, slots)
 
+    def _find_one_row(
+        self, batch: Batch, codes: list[int], values: list[Sequence[Any]]
+    ) -> FoundCategories:
+        """A service scores one row at a time, for which arrays cost more than they save."""
+        slots, starts = [], self.starts.tolist()
+        for index, code in enumerate(codes):
+            empty = slot = starts[index + 1] - 1
+            if code >= 0:
+                place = self._matcher(batch, index).find([values[index][code]]).item()
+                slot = empty - 1 if place < 0 else starts[index] + place
+            slots += [empty, slot]
+        own_codes = np.array([[min(code, 0) for code in codes]], np.int32)
+        return FoundCategories(own_codes, np.arange(1, len(slots), 2), np.array(slots, np.int32))
+
+    def _matcher(self, batch: Batch, index: int) -> Matcher:
+        key = index, batch.column(self.columns[index]).fold
+        if key not in self._matchers:
+            self._matchers[key] = Matcher(self._values[index], fold=key[1])
+        return self._matchers[key]
+
     def _match(self, batch: Batch, values: list[Sequence[Any]], offsets: np.ndarray) -> np.ndarray:
         found = []
-        for index, (name, own_values) in enumerate(zip(self.columns, values, strict=True)):
-            key = index, batch.column(name).fold
-            if key not in self._matchers:
-                self._matchers[key] = Matcher(self._values[index], fold=key[1])
-            found += [_PLACE_OF_EMPTY, self._matchers[key].find(own_values)]
+        for index, own_values in enumerate(values):
+            found += [_PLACE_OF_EMPTY, self._matcher(batch, index).find(own_values)]
         places = np.concatenate(found)
         column = np.arange(len(values)).repeat([len(own) + 1 for own in values])
         slots = np.where(places < 0, self.other_slots[column], self.starts[column] + places)
@@ -74,9 +95,8 @@ class CategoryFinder:
 
     def count_unseen(self, found: FoundCategories) -> dict[str, int]:
         """For each column that has any, the number of cells whose value is not known."""
-        is_unseen = ~self.holds_value[found.slots]
-        is_unseen[found.offsets - 1] = False
-        if not is_unseen.any():
+        is_unseen = self._is_other.take(found.slots)
+        if not np.count_nonzero(is_unseen):
             return {}
         rows = len(found.codes)
         one_class = np.zeros(rows, np.int32)
