@@ -50,7 +50,7 @@ def test_a_leak_is_found_in_sparse_counts(monkeypatch):
 
 def test_memory_follows_the_pairs_that_occur():
     X, y, _ = table(30_000, 10_000, 1000)
-    NaiveBayes().fit(X[:500], y[:500]).predict(X[:500])
+    NaiveBayes().fit(X[:500], y[:500] % 3).predict(X[:500])
     tracemalloc.start()
     NaiveBayes().fit(X, y).predict(X[:500])
     peak = tracemalloc.get_traced_memory()[1]
