@@ -28,8 +28,9 @@ _SMALL_ROWS, _TRAINING_ROWS, _LARGE_ROWS = 500, 10_000, 50_000
 
 
 def cases(setup: Setup) -> Iterator[Case]:
-    yield _onnx(setup, CLASSIC, GAUSSIAN, "GaussianNB by skl2onnx", _sklearn_to_onnx)
-    yield _onnx(setup, TUNED, LIGHTGBM, "LightGBM by onnxmltools", _lightgbm_to_onnx)
+    for matrix in (False, True):
+        yield _onnx(setup, CLASSIC, GAUSSIAN, "GaussianNB by skl2onnx", _sklearn_to_onnx, matrix)
+        yield _onnx(setup, TUNED, LIGHTGBM, "LightGBM by onnxmltools", _lightgbm_to_onnx, matrix)
     for make in (_check, _sql, _scorecard, _monotone, _tan, _update, _report):
         yield make(setup)
 
@@ -70,10 +71,16 @@ def _lightgbm_to_onnx(model: Any) -> Any:
 
 
 def _onnx(
-    setup: Setup, ours: Contender, peer: Contender, beside: str, convert: Callable[[Any], Any]
+    setup: Setup,
+    ours: Contender,
+    peer: Contender,
+    beside: str,
+    convert: Callable[[Any], Any],
+    matrix: bool,
 ) -> Case:
+    """The peers take one matrix. We take that, or else an input for each column."""
     batches = {"score one row": 1, f"score {setup.rows(10_000):,} rows": setup.rows(10_000)}
-    steps = "export", "load in onnxruntime", *batches
+    steps = batches if matrix else ("export", "load in onnxruntime", *batches)
     targets = dict(zip(batches, _ONNX_TARGETS[ours.name], strict=True))
 
     def side(contender: Contender, export: Callable[[Any], Any], stopwatch: Stopwatch) -> None:
@@ -89,17 +96,18 @@ def _onnx(
         names = [graph_input.name for graph_input in session.get_inputs()]
         for step, rows in batches.items():
             X = split.test_X[:rows]
-            if contender is ours:
+            if contender is ours and not matrix:
                 inputs = {name: X[[name]].to_numpy() for name in names}
             else:
-                inputs = {names[0]: np.ascontiguousarray(X, np.float32)}
+                dtype = np.float64 if contender is ours else np.float32
+                inputs = {names[0]: np.ascontiguousarray(X, dtype)}
             stopwatch.call(step, partial(session.run, None, inputs))
 
     return Case(
-        f"onnx-{ours.name}",
+        f"onnx-{ours.name}" + "-matrix" * matrix,
         "onnx",
-        f"{ours.name}, {_COLUMNS} numbers",
-        partial(side, ours, lambda model: model.to_onnx()),
+        f"{ours.name}, {_COLUMNS} numbers" + " as one matrix" * matrix,
+        partial(side, ours, lambda model: model.to_onnx(matrix=matrix)),
         partial(side, peer, convert),
         [Comparison(step, beside, targets.get(step)) for step in steps],
     )

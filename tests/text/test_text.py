@@ -10,9 +10,8 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.metrics import log_loss
 from sklearn.naive_bayes import MultinomialNB
 
-from tallybayes import TallyError, TallyWarning, TunedNaiveBayes, load
+from tallybayes import NaiveBayes, TallyError, TallyWarning, TunedNaiveBayes, load
 from tallybayes.learning.tuned import constants
-from tallybayes.learning.tuned import text as learner
 from tallybayes.terms.tuned.text import TunedText
 from tallybayes.text import ngrams
 
@@ -136,7 +135,7 @@ def test_the_users_words_and_stop_words_are_kept():
     ("rows", "classes", "cells"), [(60, 2, 9999), (600, 8, 9999), (600, 2, 600)]
 )
 def test_shuffled_labels_give_the_prior(rows, classes, cells, monkeypatch):
-    monkeypatch.setattr(learner, "TEXT_CELLS", cells)
+    monkeypatch.setattr(constants, "TEXT_CELLS", cells)
     test, truth = reviews(500, 99, classes, signal=0)
     ratios = []
     for seed in range(20 if rows < 100 else 4):
@@ -179,7 +178,7 @@ def test_a_sample_and_pieces_still_tally_every_row(monkeypatch):
 def test_an_endless_vocabulary_is_bounded_with_a_note(monkeypatch):
     (texts, labels), test = reviews(1500), reviews(1000, 1)
     unbounded = loss(TunedNaiveBayes().fit(texts, labels), *test)
-    monkeypatch.setattr(learner, "TEXT_CELLS", 2000)
+    monkeypatch.setattr(constants, "TEXT_CELLS", 2000)
     with pytest.warns(TallyWarning, match="rarest words .* were pooled"):
         model = TunedNaiveBayes().fit(texts, labels)
     model.update(*reviews(500, 2))
@@ -198,6 +197,48 @@ def test_update_adds_words_and_classes():
     assert np.allclose(ours.values, theirs.values)
     test = reviews(1000, 1, classes=3)
     assert model.score(*test) > whole.score(*test) - 0.05
+
+
+@pytest.mark.parametrize("sample_bytes", [60_000, 10**7])
+def test_the_order_of_the_rows_changes_nothing(sample_bytes, monkeypatch):
+    """Not even if the table outgrows the sample, and its features outgrow the tallies."""
+    monkeypatch.setattr(constants, "SAMPLE_TEXT_BYTES", sample_bytes)
+    monkeypatch.setattr(constants, "TEXT_CELLS", 3000)
+    monkeypatch.setattr(ngrams, "PIECE_CHARACTERS", 20_000)
+    (texts, labels), (test, _) = reviews(2000), reviews(300, 1)
+    texts = np.array(texts)
+    first, second = (
+        TunedNaiveBayes().fit(texts[order].tolist(), labels[order]).predict_proba(test)
+        for order in (np.argsort(np.char.str_len(texts)), np.argsort(labels))
+    )
+    np.testing.assert_allclose(first, second, atol=1e-6)
+
+
+def test_every_row_is_tallied_where_few_can_be_scored(monkeypatch):
+    """There is room to score one row of each class."""
+    monkeypatch.setattr(constants, "MAX_TEXT_SCORES", 60 * 60)
+    labels = np.arange(600) % 60
+    texts = [f"{text} about{k}" for text, k in zip(reviews(600, signal=0)[0], labels, strict=True)]
+    model = TunedNaiveBayes().fit(texts[:480], labels[:480])
+    assert model.score(texts[480:], labels[480:]) > 0.95
+
+
+@pytest.mark.parametrize("as_matrix", [False, True])
+def test_long_documents_are_told_apart_by_how_often_they_say_common_words(as_matrix):
+    rng, labels = np.random.default_rng(0), np.arange(160) % 2
+    words = [np.r_[rng.zipf(1.3, 3000) % 5000, 20 * k + rng.integers(20, 40, 80)] for k in labels]
+    X = [" ".join(map("w{}".format, own)) for own in words]
+    X = CountVectorizer().fit_transform(X) if as_matrix else X
+    assert loss(TunedNaiveBayes().fit(X[:80], labels[:80]), X[80:], labels[80:]) < 0.1
+
+
+def test_three_dozen_texts_are_about_as_good_as_in_the_classic_model():
+    ours, classic = [], []
+    for seed in range(10):
+        train, test = reviews(36, seed, signal=0.3), reviews(300, 99, signal=0.3)
+        ours.append(loss(TunedNaiveBayes().fit(*train), *test))
+        classic.append(loss(NaiveBayes().fit(*train), *test))
+    assert np.mean(ours) < 1.05 * np.mean(classic)
 
 
 def test_threads_change_nothing():

@@ -33,10 +33,6 @@ class KeyedRows(NamedTuple):
         entries = self.entries._replace(ids=new_ids.take(self.entries.ids))
         return KeyedRows(entries.where(entries.ids >= 0), self.keys[keep])
 
-    def shared(self) -> "KeyedRows":
-        """Only the features that at least two rows have."""
-        return self.with_features(self.uses() > 1)
-
     def cells(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sorted codes of the cells that these labelled rows fill, and each entry's cell."""
         codes = (self.keys << _CLASS_BITS).take(self.entries.ids)

@@ -38,8 +38,9 @@ def sparse_rows(matrix):
 @pytest.mark.parametrize("step", [1, 2], ids=["all scored", "half scored"])
 def test_views_equal_naive_bayes_on_the_other_folds(classes, sampled, step):
     matrix, labels, weights, _ = problem(classes)
+    each = np.arange(ROWS)
     rows = TrainingRows(
-        None, np.arange(ROWS), FOLDS, labels, classes, weights, weights, True, threads=Runner(1)
+        None, each, FOLDS, each, labels, classes, weights, weights, True, threads=Runner(1)
     )
     counted = rows if sampled == ROWS else rows.take(np.arange(sampled))
     scored = counted.take(np.arange(0, sampled, step))

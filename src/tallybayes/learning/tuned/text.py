@@ -1,11 +1,8 @@
 """Learning the terms for texts and sparse matrices, from the training rows."""
 
-from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import NamedTuple, Self, cast
+from typing import Self, cast
 
 import numpy as np
 from msgspec import field
@@ -14,15 +11,13 @@ from msgspec.structs import asdict, replace
 from tallybayes.data.batch import Batch
 from tallybayes.data.sampling import Room
 from tallybayes.data.schema import Column
-from tallybayes.data.source import Source
 from tallybayes.errors import Message
-from tallybayes.learning.classic import first_rows
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey
 from tallybayes.learning.tally import tally_source
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.folds import TrainingRows
-from tallybayes.learning.tuned.text_linear import Targets, newton_step, support_vector_weights
+from tallybayes.learning.tuned.text_linear import LinearModels, Targets
 from tallybayes.learning.tuned.weights import WeightFit, as_scores
 from tallybayes.model.settings import Tuned
 from tallybayes.terms.base import Term
@@ -38,65 +33,8 @@ from tallybayes.text.ngrams import (
     Opening,
     Texts,
 )
-from tallybayes.text.sparse_rows import matrix_rows, side_by_side
+from tallybayes.text.sparse_rows import matrix_rows
 from tallybayes.text.tokenizer import Tokenizer
-
-# FORWARD: these move to constants.py.
-REPEATED_WORDS, INDEPENDENT_TEXTS, TEXT_CELLS, TYPICAL_VALUES = 1.5, 0.95, 600_000, 10_000
-_HAS_CLASSIC = "classic" in WeightFit.add_stage.__annotations__
-
-
-class _Family(NamedTuple):
-    """One family of one column."""
-
-    # The features of the whole sample, and of the rows that are scored.
-    counted: KeyedRows
-    scored: KeyedRows
-
-
-class _RankedCounts(NgramCounts):
-    """A tally that keeps the same features in whatever order the rows come.
-
-    To keep those that lead so far would favour the first rows. So the features are ranked
-    beforehand: by their totals in the sample, and then by their keys.
-    """
-
-    sample: KeyedTable = field(default_factory=KeyedTable)
-    # Features of this merit or less have been pooled.
-    floor: float = -np.inf
-
-    def merged(self, other: Self) -> Self:
-        return NgramCounts.merged(replace(self, floor=max(self.floor, other.floor)), other)
-
-    def with_counts(self, counts: KeyedTable) -> Self:
-        totals = self.sample.totals(counts.cell_keys)
-        merits = np.where(totals > 0, totals, -counts.cell_keys)
-        floor = max(self.floor, best_left_out(merits, self.most_cells))
-        counts, rest = counts.where(merits > floor)
-        return replace(self, counts=counts, pooled=self.pooled + rest, floor=floor)
-
-
-@dataclass
-class _LinearModels:
-    """One column's two linear models."""
-
-    # For each family, the keys of the features that have weights.
-    keys: list[np.ndarray]
-    # For each model, the features of all families by the classes.
-    weights: list[np.ndarray]
-    # Models by scores by rows.
-    views: np.ndarray
-
-    def corrections(self, model_weights: np.ndarray) -> list[KeyedTable]:
-        """The weighted sum of the models, as a table for each family."""
-        of_first, of_second = model_weights.astype(np.float32)
-        weights = of_first * self.weights[0] + of_second * self.weights[1]
-        if weights.shape[1] == 2:
-            # Only the difference matters, and it takes half the cells.
-            weights = weights - weights[:, :1]
-        by_family = np.split(weights, np.cumsum(list(map(len, self.keys)))[:-1])
-        tables = map(KeyedTable.of_array, self.keys, by_family)
-        return [table.bounded(TEXT_CELLS)[0] for table in tables]
 
 
 def learn_texts(
@@ -105,66 +43,41 @@ def learn_texts(
     fit: WeightFit | None,
     settings: Tuned,
     runner: Runner,
-    counted: TrainingRows | None = None,
+    counted: TrainingRows,
 ) -> tuple[list[Term], list[Message]]:
     """A term for each text column. Their views join the fit, which is None for a single class.
 
     `counted` is the whole sample, and `rows` is as much of it as there is room to score.
     """
-    counted = counted or rows  # FORWARD
     # The sample is on this machine, even where the table is on a cluster.
     threads = Runner(runner.jobs)
 
     # 1. Count each family of features in the sample, and then in the table if that has more rows.
-    columns = _text_columns(table.columns)
-    terms = [_blank_term(column, counted, settings) for column in columns]
-    sampled, by_column = zip(
-        *(_count_sample(term, counted, rows, threads) for term in terms), strict=True
-    )
-    terms = list(sampled) if counted.is_whole else _count_table(sampled, table, runner)
+    blanks = [_blank_term(column, counted, settings) for column in _text_columns(table.columns)]
+    columns = [_SampledColumn(blank, counted, rows, threads) for blank in blanks]
+    sampled = [column.term for column in columns]
+    terms = sampled if counted.is_whole else _count_table(sampled, table, runner)
 
     if fit is not None:
         # 2. Give each row naive Bayes evidence from the other folds. Rows outside the sample are in
         #    no fold, so they must be left out where they could be copies of those within it.
-        independence = counted.observations.sum() / len(counted.labels)
-        witnesses = terms if independence > INDEPENDENT_TEXTS else sampled
-        views = np.concatenate(
-            [
-                _views(term, families, counted, rows, threads)
-                for term, families in zip(witnesses, by_column, strict=True)
-            ]
-        )
+        are_unrelated = counted.observations.mean() > constants.INDEPENDENT_TEXTS
+        tallies = terms if are_unrelated else sampled
+        views = np.concatenate(list(map(_SampledColumn.views, columns, tallies)))
 
         # 3. Weigh that evidence. Where the rows show nothing better, it is the classic model's.
         gate = constants.TEXT_RIDGE, constants.TEXT_CHANCE_NATS
-        classic = np.concatenate(list(map(_classic_weights, terms)))
-        fit.add_stage(views, *gate, **({"classic": classic} if _HAS_CLASSIC else {}))
+        fit.add_stage(views, *gate, classic=np.concatenate(list(map(_classic_weights, terms))))
 
         # 4. Fit linear models beside it, and weigh everything again.
-        targets = Targets.of(_errors_by_class(fit), rows.labels, rows.observations)
+        targets = Targets.of(fit.errors().T, rows.labels, rows.observations)
         linear = [
-            _cross_fit(term, families, targets, rows, threads)
-            for term, families in zip(terms, by_column, strict=True)
+            LinearModels.fit(column.scored, targets, rows, column.term.typical_value(0), threads)
+            for column in columns
         ]
-        fit.add_stage(np.concatenate([views, *(models.views for models in linear)]), *gate)
+        fit.add_stage(np.concatenate([views, *(_as_views(one.evidence) for one in linear)]), *gate)
         terms = _weighted(terms, linear, *fit.weights[-2:])
     return list(terms), [note for term in terms for note in term.tidied(folded=set())[1]]
-
-
-def affordable_rows(source: Source, runner: Runner, rows: int) -> int:  # FORWARD
-    """As many rows for the sample, or fewer if the table's first texts are long."""
-    if not (columns := _text_columns(source.columns)):
-        return rows
-    batch = first_rows(source, runner)
-    if columns[0].type == "counts":
-        size = batch.counts().nnz * constants.BYTES_PER_COUNT
-    else:
-        texts = (text for column in columns for text in batch.texts(column.name))
-        size = len("".join(texts).encode("utf-8", "replace"))
-    row_bytes, budget = max(size / max(batch.rows, 1), 1), constants.SAMPLE_TEXT_BYTES
-    # A large table is streamed, and its parts need their share of memory.
-    room = budget if row_bytes * source.rows < 4 * budget else budget // 2
-    return min(rows, max(int(room / row_bytes), constants.FEWEST_TEXTS))
 
 
 def text_room(columns: list[Column]) -> Room | None:
@@ -198,58 +111,50 @@ def _blank_term(column: Column, rows: TrainingRows, settings: Tuned) -> TunedTex
         return replace(term, tokenizer=tokenizer)
     sizes = np.abs(matrix_rows(rows.batch, rows.batch.width).check(signed=True).values)
     sizes = sizes[sizes > 0]
-    scale = float(np.median(sizes[:: len(sizes) // TYPICAL_VALUES + 1])) if len(sizes) else 1.0
+    scale = (
+        float(np.median(sizes[:: len(sizes) // constants.TYPICAL_VALUES + 1]))
+        if len(sizes)
+        else 1.0
+    )
     return replace(term, features=rows.batch.width, scale=scale)
 
 
-def _count_sample(
-    term: TunedText, counted: TrainingRows, rows: TrainingRows, threads: Runner
-) -> tuple[TunedText, list[_Family]]:
-    """The term with the sample's tallies, and the features that went into them."""
-    column = term.read(counted.batch)
-    scored = column if len(rows.labels) == len(counted.labels) else term.read(rows.batch)
+class _SampledColumn:
+    """One column's features in the sample, family by family, and a term with their tallies."""
 
-    def count(family: Family) -> tuple[NgramCounts, _Family, list[str]]:
-        features = column.features(family)
-        length = np.average(np.diff(features.rows.entries.bounds), weights=counted.observations)
-        unit = float(term.unit / np.sqrt(1 + length))
-        blank = NgramCounts(family, ByView(*constants.TEXT_SMOOTHING), unit, most_cells=TEXT_CELLS)
-        counts = blank.tally(features.rows, counted.labels, counted.weights, counted.classes)
-        held_out = features.rows if scored is column else scored.features(family).rows
-        return (
-            counts,
-            _Family(features.rows, held_out),
-            _commonest_phrases(column, family, features),
-        )
+    def __init__(
+        self, blank: TunedText, counted: TrainingRows, rows: TrainingRows, threads: Runner
+    ) -> None:
+        self._counted, self._folds, self._threads = counted, rows.folds, threads
+        column = blank.read(counted.batch)
+        names = list(MATRIX_FAMILIES if blank.features else TEXT_FAMILIES)
+        said, keys = column.occurrences("repeats")
+        if said.values.sum() <= constants.REPEATED_WORDS * len(said.summed(len(keys))[0].ids):
+            names.remove("repeats")
+        features = list(threads.map(column.features, names))
+        self._features = self.scored = [family.rows for family in features]
+        if len(rows.labels) < len(counted.labels):
+            self.scored = [own.rows for own in threads.map(blank.read(rows.batch).features, names)]
 
-    names = list(MATRIX_FAMILIES if term.features else TEXT_FAMILIES)
-    if _repeats(column) < REPEATED_WORDS:
-        names.remove("repeats")
-    counts, families, listed = zip(*threads.map(count, names), strict=True)
-    return replace(term, families=list(counts), listed=list(chain(*listed))), list(families)
+        def tally(family: int) -> NgramCounts:
+            own, smoothing = self._features[family], ByView(*constants.TEXT_SMOOTHING)
+            length = np.average(np.diff(own.entries.bounds), weights=counted.observations)
+            unit = float(blank.unit / np.sqrt(1 + length))
+            counts = NgramCounts(names[family], smoothing, unit, most_cells=constants.TEXT_CELLS)
+            return counts.tally(own, counted.labels, counted.weights, counted.classes)
 
+        listed = list(chain(*map(partial(_commonest_phrases, column), names, features)))
+        families = list(threads.map(tally, range(len(names))))
+        self.term = replace(blank, families=families, listed=listed)
 
-def _repeats(column: Texts | Matrix) -> float:
-    """How often a text says each of its words, on average."""
-    entries, keys = column.occurrences("repeats")
-    amounts = entries.summed(len(keys))[0].values
-    return amounts.sum() / max(len(amounts), 1)
+    def views(self, term: TunedText) -> np.ndarray:
+        """Two views of each family of a term that has counted the sample, and perhaps more."""
 
+        def of_family(family: int) -> np.ndarray:
+            own = term.families[family], self._features[family], self._counted, self.scored[family]
+            return _as_views(out_of_fold_views(term, *own, self._folds))
 
-def _views(
-    term: TunedText,
-    families: list[_Family],
-    counted: TrainingRows,
-    rows: TrainingRows,
-    threads: Runner,
-) -> np.ndarray:
-    """Two views of each family, by scores by rows."""
-
-    def of_family(index: int) -> np.ndarray:
-        counts, (features, scored) = term.families[index], families[index]
-        return _as_views(out_of_fold_views(term, counts, features, counted, scored, rows.folds))
-
-    return np.concatenate(list(threads.map(of_family, list(range(len(families))))))
+        return np.concatenate(list(self._threads.map(of_family, range(len(self.scored)))))
 
 
 def out_of_fold_views(
@@ -267,7 +172,7 @@ def out_of_fold_views(
     labels, weights, classes = counted.labels, counted.weights, counted.classes
     masses = sum_by(features.entries.rows(), features.entries.values, len(labels)) * weights
     # Most features stand in one row alone, and so can tell no other row anything.
-    telling = features.shared() if counted.is_whole else features
+    telling = features.with_features(features.uses() > 1) if counted.is_whole else features
     entries, keys = telling if scored is features else scored
     total = counts.counts.of_keys(telling.keys)
     cells, spans = total.cells_of(telling, labels), total.spans(keys)
@@ -319,57 +224,12 @@ def _classic_weights(term: TunedText) -> np.ndarray:
     """
     weights = np.zeros((len(term.families), 2))
     plain = -1 if term.families[-1].family == "repeats" else 0
-    weights[plain] = term.unit / term.families[plain].unit / 2
+    weights[plain] = 0.5 / term.typical_value(plain)
     return weights.ravel()
 
 
-def _errors_by_class(fit: WeightFit) -> np.ndarray:
-    errors = fit.errors().T
-    return errors * [-1, 1] if fit.score_count == 1 else np.ascontiguousarray(errors)
-
-
-def _cross_fit(
-    term: TunedText,
-    families: list[_Family],
-    targets: Targets,
-    rows: TrainingRows,
-    threads: Runner,
-) -> _LinearModels:
-    """Fit both models without each fold in turn, to score that fold, and then on all the rows."""
-    kept = _commonest_features([family.scored.shared() for family in families], rows.classes)
-    widths = [len(keys) for _, keys in kept]
-    matrix = side_by_side([entries for entries, _ in kept], widths)
-    shape, typical_value = (sum(widths), rows.classes), term.families[0].unit / term.unit
-    evidence = np.zeros((2, len(rows.labels), rows.classes))
-
-    def fit_without(fold: slice) -> list[np.ndarray]:
-        others = targets.without(fold)
-        models = [
-            newton_step(matrix, others, shape, typical_value),
-            support_vector_weights(matrix, others, shape),
-        ]
-        for weights, scores in zip(models, evidence, strict=True):
-            matrix.of_rows(fold).add(weights, scores[fold])
-        return models
-
-    no_rows = slice(0, 0)
-    # Only the last fit, which is on all the rows, is kept.
-    (weights,) = deque(threads.map(fit_without, [*rows.folds, no_rows]), maxlen=1)
-    return _LinearModels([keys for _, keys in kept], weights, _as_views(evidence))
-
-
-def _commonest_features(families: list[KeyedRows], classes: int) -> list[KeyedRows]:
-    """As many features as the linear models have room for."""
-    most = constants.LINEAR_WEIGHTS // classes
-    uses = [family.uses() for family in families]
-    too_rare = best_left_out(np.concatenate(uses), most)
-    return [
-        family.with_features(own > too_rare) for family, own in zip(families, uses, strict=True)
-    ]
-
-
 def _weighted(
-    terms: list[TunedText], linear: list[_LinearModels], first: np.ndarray, second: np.ndarray
+    terms: list[TunedText], linear: list[LinearModels], first: np.ndarray, second: np.ndarray
 ) -> list[TunedText]:
     """The terms with the weights of both stages. The second holds the first's views again."""
     of_views = iter((first + second[: len(first)]).reshape(-1, 2).tolist())
@@ -383,13 +243,33 @@ def _weighted(
         ]
         # The first family says which words are known, so it stays even if it gives no evidence.
         useful = [own for own in families[1:] if any(own.weights) or len(own.corrections.codes)]
-        if not (_HAS_CLASSIC or useful or any(families[0].weights)) and term.independent_rows < 25:
-            families[0].weights = ByView(1 / (term.independent_rows + 1), 0.0)  # FORWARD
         weighted.append(replace(term, families=[families[0], *useful]))
     return weighted
 
 
-def _count_table(terms: Sequence[TunedText], table: Survey, runner: Runner) -> list[TunedText]:
+class _RankedCounts(NgramCounts):
+    """A tally that keeps the same features in whatever order the rows come.
+
+    To keep those that lead so far would favour the first rows. So the features are ranked
+    beforehand: by their totals in the sample, and then by their keys.
+    """
+
+    sample: KeyedTable = field(default_factory=KeyedTable)
+    # Features of this merit or less have been pooled.
+    floor: float = -np.inf
+
+    def merged(self, other: Self) -> Self:
+        return NgramCounts.merged(replace(self, floor=max(self.floor, other.floor)), other)
+
+    def with_counts(self, counts: KeyedTable) -> Self:
+        totals = self.sample.totals(counts.cell_keys)
+        merits = np.where(totals > 0, totals, -counts.cell_keys)
+        floor = max(self.floor, best_left_out(merits, self.most_cells))
+        counts, rest = counts.where(merits > floor)
+        return replace(self, counts=counts, pooled=self.pooled + rest, floor=floor)
+
+
+def _count_table(terms: list[TunedText], table: Survey, runner: Runner) -> list[TunedText]:
     """The terms with the tallies of every row, in place of the sample's."""
 
     def ranked(counts: NgramCounts) -> NgramCounts:

@@ -5,13 +5,17 @@ weigh the features together. One is a support vector machine, which helps most o
 other is a single Newton step from naive Bayes's errors, which helps most where errors are few.
 """
 
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
 
 from tallybayes.kernels.compiler import kernel
+from tallybayes.learning.runners import Runner
 from tallybayes.learning.tuned import constants
-from tallybayes.text.sparse_rows import SparseRows
+from tallybayes.learning.tuned.folds import TrainingRows
+from tallybayes.text.keyed_table import KeyedRows, KeyedTable, best_left_out
+from tallybayes.text.sparse_rows import SparseRows, side_by_side
 
 
 class Targets(NamedTuple):
@@ -25,7 +29,8 @@ class Targets(NamedTuple):
 
     @classmethod
     def of(cls, errors: np.ndarray, labels: np.ndarray, observations: np.ndarray) -> "Targets":
-        """From the errors of rows by classes. Only the true class's is positive."""
+        """From the errors of rows by scores. Only the true class's is positive."""
+        errors = errors * [-1, 1] if errors.shape[1] == 1 else np.ascontiguousarray(errors)
         rivals = min(constants.RIVALS, errors.shape[1] - 1)
         ranks = errors.copy()
         ranks[np.arange(len(labels)), labels] = np.inf
@@ -39,6 +44,60 @@ class Targets(NamedTuple):
         observations = self.observations.copy()
         observations[fold] = 0
         return self._replace(observations=observations)
+
+
+class LinearModels(NamedTuple):
+    """Both models of one column."""
+
+    # For each family, the keys of the features that have weights.
+    keys: list[np.ndarray]
+    # For each model, the features of all families by the classes.
+    weights: list[np.ndarray]
+    # Models by rows by classes, from the other folds.
+    evidence: np.ndarray
+
+    @classmethod
+    def fit(
+        cls,
+        families: list[KeyedRows],
+        targets: Targets,
+        rows: TrainingRows,
+        typical_value: float,
+        threads: Runner,
+    ) -> "LinearModels":
+        """Fit both without each fold in turn, to score that fold, and then on all the rows."""
+        # They take the commonest features that there is room for, and none of a single row.
+        uses, room = [own.uses() for own in families], constants.LINEAR_WEIGHTS // rows.classes
+        too_rare = max(best_left_out(np.concatenate(uses), room), 1)
+        kept = [own.with_features(use > too_rare) for own, use in zip(families, uses, strict=True)]
+        widths = [len(keys) for _, keys in kept]
+        matrix = side_by_side([entries for entries, _ in kept], widths)
+        shape, evidence = (sum(widths), rows.classes), np.zeros((2, len(rows.labels), rows.classes))
+
+        def fit_without(fold: slice) -> list[np.ndarray]:
+            others = targets.without(fold)
+            models = [
+                newton_step(matrix, others, shape, typical_value),
+                support_vector_weights(matrix, others, shape),
+            ]
+            for weights, scores in zip(models, evidence, strict=True):
+                matrix.of_rows(fold).add(weights, scores[fold])
+            return models
+
+        # Only the last fit, which leaves out no rows, is kept.
+        (weights,) = deque(threads.map(fit_without, [*rows.folds, slice(0, 0)]), maxlen=1)
+        return cls([keys for _, keys in kept], weights, evidence)
+
+    def corrections(self, model_weights: np.ndarray) -> list[KeyedTable]:
+        """The weighted sum of the models, as a table for each family."""
+        of_first, of_second = model_weights.astype(np.float32)
+        weights = of_first * self.weights[0] + of_second * self.weights[1]
+        if weights.shape[1] == 2:
+            # Only the difference matters, and it takes half the cells.
+            weights = weights - weights[:, :1]
+        by_family = np.split(weights, np.cumsum(list(map(len, self.keys)))[:-1])
+        tables = map(KeyedTable.of_array, self.keys, by_family)
+        return [table.bounded(constants.TEXT_CELLS)[0] for table in tables]
 
 
 def newton_step(

@@ -163,6 +163,10 @@ class TunedText(Term, tag="ngrams"):
     def independent_rows(self) -> float:
         return float(self.rows.sum()) / self.unit
 
+    def typical_value(self, family: int) -> float:
+        """The value of one occurrence in a row of average length."""
+        return self.families[family].unit / self.unit
+
     def read(self, batch: Batch, new: bool = False) -> Texts | Matrix:
         """The column, ready to give features. `new` rows are to be scored, and not counted."""
         if self.features:
@@ -298,11 +302,11 @@ class TunedText(Term, tag="ngrams"):
         names = matrix_names(np.arange(self.features))
         names += listed.names(np.column_stack([bounds[:-1], bounds[1:]]))
         uses, evidence = np.zeros((2, len(names), classes))
-        for counts in self.families:
+        for family, counts in enumerate(self.families):
             lines, keys = (
                 self._column_keys(counts) if self.features else _listed_keys(listed, counts)
             )
-            typical_value = counts.unit / self.unit
+            typical_value = self.typical_value(family)
             evidence[lines] += self._evidence[counts.family].as_array(keys, classes) * typical_value
             if counts.family in COUNTED_FAMILIES:
                 uses[lines] = counts.counts.as_array(keys, classes) / typical_value
