@@ -8,7 +8,7 @@ import numpy as np
 
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.hash_table import factorize
-from tallybayes.kernels.validation import require, require_array
+from tallybayes.kernels.tallies import require, require_array
 from tallybayes.text.sparse_rows import SparseRows
 
 # A key and a class together fit the 53 bits that a number in a model file holds exactly.

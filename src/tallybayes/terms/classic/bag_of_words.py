@@ -16,17 +16,16 @@ from tallybayes.data.kinds import COUNT_KINDS
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
 from tallybayes.errors import Message, Option, Plural, TallyError
-from tallybayes.kernels.tallies import blank, regroup
-from tallybayes.kernels.validation import require, require_array
+from tallybayes.kernels.tallies import blank, regroup, require, require_array
 from tallybayes.terms.base import Words
 from tallybayes.terms.classic.base import ClassicTerm, Line, Setup
-from tallybayes.terms.classic.frequencies import (
+from tallybayes.terms.classic.categorical import ValueCounts
+from tallybayes.terms.classic.counts import (
     PRESENCE_KINDS,
     CountKind,
     Frequencies,
     log_factorials,
 )
-from tallybayes.terms.classic.value_counts import ValueCounts
 from tallybayes.terms.forms import Form, WordWeights
 from tallybayes.text.sparse_rows import SparseRows, matrix_names, matrix_rows
 from tallybayes.text.tokenizer import Tokenizer

@@ -15,8 +15,7 @@ from tallybayes.data.batch import Batch
 from tallybayes.data.source import Rows
 from tallybayes.errors import Message
 from tallybayes.kernels.hash_table import factorize
-from tallybayes.kernels.tallies import blank, regroup
-from tallybayes.kernels.validation import require, require_array
+from tallybayes.kernels.tallies import blank, regroup, require, require_array
 from tallybayes.locale.wording import translatable
 from tallybayes.terms.base import Term, Words
 from tallybayes.terms.forms import Form, WordWeights
