@@ -224,15 +224,15 @@ def test_the_tutorials_claim_for_the_tuned_model_on_wine():
     assert result.log_loss < 0.209 / 2
 
 
-def test_intervals_equal_wilsons_the_t_interval_and_a_bootstrap():
+def test_intervals_equal_wilsons_and_a_bootstrap():
     (X, y), (new, truth) = defaults(1000), defaults(1500, seed=1)
     result = evaluate(X, y, NaiveBayes(), test=(new, truth))
     risks, is_bad = NaiveBayes().fit(X, y).predict_proba(new)[:, 0], truth == "bad"
     wilson = stats.binomtest(round(result.accuracy * 1500), 1500).proportion_ci(method="wilson")
     assert result.interval("accuracy") == pytest.approx(wilson)
     losses = -np.log(np.where(is_bad, risks, 1 - risks))
-    t_interval = stats.ttest_1samp(losses, 0).confidence_interval()
-    assert result.interval("log_loss") == pytest.approx(t_interval, abs=1e-4)
+    resampled = stats.bootstrap([losses], np.mean, n_resamples=2000, random_state=0)
+    assert result.interval("log_loss") == pytest.approx(resampled.confidence_interval, abs=0.003)
     draws = np.random.default_rng(0).integers(1500, size=(200, 1500))
     aucs = [metrics.roc_auc_score(is_bad[rows], risks[rows]) for rows in draws]
     assert result.interval("auc") == pytest.approx(np.quantile(aucs, [0.025, 0.975]), abs=0.008)

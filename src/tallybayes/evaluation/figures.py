@@ -267,11 +267,12 @@ class Figures:
             value = (value + padding / 2) / (1 + padding)
         elif figure == "log_loss":
             variance = self._totals.squared_log_loss / self._totals.weight - value**2
-            error = math.sqrt(max(variance, 0) / rows)
+            # A few sure mistakes skew the loss upward, so the interval is taken on a log scale.
+            factor = math.exp(Z_95 * math.sqrt(max(variance, 0) / rows) / value) if value else 1
+            return value / factor, value * factor
         else:
             error = self.auc_error
-        most = math.inf if figure == "log_loss" else 1
-        low, high = np.clip([value - Z_95 * error, value + Z_95 * error], 0, most).tolist()
+        low, high = np.clip([value - Z_95 * error, value + Z_95 * error], 0, 1).tolist()
         return low, high
 
     def main_figures(self) -> dict[str, Any]:

@@ -70,6 +70,9 @@ class _CopiedPart:
 class _CodedBatch(PolarsBatch):
     """A batch with categories as polars Enums, whose codes differ from part to part."""
 
+    def _order(self, position: int) -> None:
+        """The order of such an Enum is an accident."""
+
     def _join(self, tables: list[pl.DataFrame]) -> pl.DataFrame:
         return super()._join([table.cast({pl.selectors.enum(): pl.String}) for table in tables])
 
