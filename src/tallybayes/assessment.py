@@ -283,7 +283,9 @@ def _prepare(
     splitting = Splitting(**how, group=group, has_test=test is not None, related=related)
     kinds, runner = getattr(model, "kinds", None), Runner(getattr(model, "n_jobs", None))
     test = None if test is None else UserTable(*test)
-    dataset = frame_dataset(table, runner, splitting, kinds=kinds, test=test)
+    dataset = frame_dataset(
+        table, runner, time=splitting.time, related=related, kinds=kinds, test=test
+    )
     if hasattr(model, "model_"):
         dataset.notes = [_ALREADY_FITTED, *dataset.notes]
     return _Prepared(dataset, splitting, settings, runner)

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from sklearn.metrics import log_loss
 
 from tallybayes import NaiveBayes, evaluate
-from tallybayes.evaluation import dataset, parsed_copy
+from tallybayes.evaluation import dataset, files
 from tallybayes.io import chunks
 from tallybayes.io.reader import open_files
 
@@ -202,6 +202,34 @@ def test_a_streamed_file_gives_one_result_however_much_of_it_is_copied(cli, cust
     results = []
     # No part, the first part alone, and every part.
     for share in (0, 1e-15, 0.25):
-        monkeypatch.setattr(parsed_copy, "_SHARE_OF_DISK", share)
+        monkeypatch.setattr(files, "_SHARE_OF_DISK", share)
         results.append(figures(cli, "data.csv", "--classic"))
     assert results[0] == results[1] == results[2]
+
+
+@pytest.mark.parametrize("kind", [[], ["--kind", "day=numeric"]], ids=str)
+def test_train_in_time_gives_the_model_that_was_measured(cli, customers, kind):
+    X, y = customers(400)
+    table = X[["spend", "plan"]].join(y).assign(day=np.arange(400) // 4)
+    table.to_csv("all.csv", index=False)
+    table[:200].to_csv("past.csv", index=False)
+    table[200:].to_csv("later.csv", index=False)
+    flags = "--time", "day", "--classic", *kind
+    measured = figures(cli, "all.csv", *flags, "--train-fraction", 0.5)
+    cli("train", "past.csv", *flags, "-o", "model.json")
+    checked = json.loads(cli("check", "model.json", "later.csv", "--json").out)
+    assert checked["log_loss"] == pytest.approx(measured["log_loss"])
+    assert ("day" in checked["columns"]) == bool(kind)
+
+
+def test_labels_may_stand_in_a_second_file(cli):
+    wine = pd.read_csv(WINE)
+    wine.drop(columns="class").to_csv("X.csv", index=False)
+    wine[["class"]].to_csv("y.csv", index=False)
+    joined = figures(cli, "X.csv", "--labels", "y.csv", "--classic")
+    assert joined["confusion"] == figures(cli, WINE, "--classic")["confusion"]
+    cli("train", WINE, "--classic", "-o", "model.json")
+    checked = json.loads(cli("check", "model.json", "X.csv", "--labels", "y.csv", "--json").out)
+    assert checked["accuracy"] == pytest.approx(
+        NaiveBayes().fit(wine, "class").score(wine, "class")
+    )

@@ -186,7 +186,7 @@ def test_true_probabilities_get_no_warning(rows, shape):
 def test_the_learning_curve_rises_to_the_evaluation(customers):
     X, y = customers()
     dataset, candidate = (
-        frame_dataset(UserTable(X, y), Runner(), Splitting()),
+        frame_dataset(UserTable(X, y), Runner()),
         Candidate.of(Classic()),
     )
     curve = learning_curve(dataset, Splitting(), candidate, Runner(), DecisionRule())

@@ -14,8 +14,13 @@ from tallybayes import NaiveBayes, TallyError, TallyWarning, TunedNaiveBayes, ev
 from tallybayes.data import lazy
 from tallybayes.evaluation import dataset, training
 from tallybayes.evaluation.dataset import UserTable, frame_dataset
-from tallybayes.evaluation.split_plan import SplitPlan
-from tallybayes.evaluation.splits import Splitting, cut_points, stratified_folds, stratified_holdout
+from tallybayes.evaluation.splits import (
+    SplitPlan,
+    Splitting,
+    cut_points,
+    stratified_folds,
+    stratified_holdout,
+)
 from tallybayes.learning.runners import Runner
 
 WINE = pd.read_csv(Path(__file__).parents[2] / "examples" / "wine.csv")
@@ -34,7 +39,9 @@ def table_of(request, monkeypatch):
 
 def folds_of(frame, **how):
     splitting = Splitting(**how)
-    table = frame_dataset(UserTable(frame, "class", groups=splitting.group), Runner(), splitting)
+    table = frame_dataset(
+        UserTable(frame, "class", groups=splitting.group), Runner(), time=splitting.time
+    )
     (partition,) = SplitPlan(table, splitting)
     folds = [partition.folds(part.read()) for part in table.source.parts]
     return partition, np.concatenate(folds)

@@ -135,7 +135,10 @@ def evaluate(
 
     results = validation.results
     chosen_by_name = model.target is None and tables.training.sources[0].target is None
-    note(*dict.fromkeys(message for result in results for message in result.messages))
+    # The steps of a comparison find the same leak, each with its own figure.
+    leaks = [said for said in results[-1].messages if said.kind == "leak"]
+    notes = [said for own in results for said in own.messages if not leaks or said.kind != "leak"]
+    note(*dict.fromkeys(notes + leaks))
     if compare:
         blocks = comparison_blocks(validation, chosen_by_name, model.stop_words)
         printing.show(lambda: blocks + preview.blocks(), lambda: [own.as_dict() for own in results])

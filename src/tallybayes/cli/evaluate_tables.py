@@ -14,7 +14,7 @@ from tallybayes.display import Block, Paragraph, Table, shortened
 from tallybayes.errors import Message, Plural, tr
 from tallybayes.evaluation.cross_validation import MOST_CLASSES_LISTED, CrossValidation, Predictions
 from tallybayes.evaluation.result import LABEL_WIDTH, Evaluation, comparison_table, introduction
-from tallybayes.evaluation.split_plan import SplitPlan
+from tallybayes.evaluation.splits import SplitPlan
 from tallybayes.evaluation.training import Candidate
 from tallybayes.io.file_inputs import FilePart
 from tallybayes.model.settings import Classic

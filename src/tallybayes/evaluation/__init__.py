@@ -9,7 +9,7 @@ Every prediction is judged one way:
 `evaluate` trains new models. `cross_validation` runs these steps, and then those above:
 
     dataset           surveys the table once: its classes, identifiers and related rows
-    split_plan        puts each row in a fold, as `splits` describes
+    splits            puts each row in a fold
     training          trains a model for each split
 
 `check` takes a saved model through one pass, and adds these to make a `check_result`:
@@ -18,5 +18,5 @@ Every prediction is judged one way:
     verdicts          what failed
     comparison        the differences from another model
 
-`files` opens files for both, and `parsed_copy` spares a large one from being parsed twice.
+`files` opens files for both.
 """

@@ -15,8 +15,7 @@ from tallybayes.evaluation.dataset import Dataset
 from tallybayes.evaluation.figures import Figures
 from tallybayes.evaluation.result import Evaluation, Period
 from tallybayes.evaluation.scoring import Outcomes, OutcomeTally, Scorer
-from tallybayes.evaluation.split_plan import SplitPlan, times
-from tallybayes.evaluation.splits import UNUSED, Partition, Splitting
+from tallybayes.evaluation.splits import UNUSED, Partition, SplitPlan, Splitting, times
 from tallybayes.evaluation.training import Candidate, train_splits
 from tallybayes.learning.classic import Learned
 from tallybayes.learning.runners import Runner

@@ -16,7 +16,6 @@ from tallybayes.data.names import find_column
 from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.data.source import Part, Source
 from tallybayes.errors import Message, TallyError
-from tallybayes.evaluation.splits import Splitting
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey, survey
 from tallybayes.learning.tally import Tally, tally_source, tidied
@@ -50,12 +49,12 @@ class Dataset:
     origins: np.ndarray | None = None
 
     @classmethod
-    def of(cls, opened: Source, runner: Runner, splitting: Splitting) -> "Dataset":
+    def of(cls, opened: Source, runner: Runner, time: str | None, related: str) -> "Dataset":
         """Survey the rows. A column that orders them in time is never called an identifier."""
-        source, time = held_if_small(opened, runner), splitting.time
+        source = held_if_small(opened, runner)
         spared = ({time: ""} if time else {}) | source.kinds
         size = int(np.clip(_SAMPLE_CELLS // len(source.columns), *_SAMPLE_ROWS))
-        surveyed = survey(replace(source, kinds=spared), runner, size, related=splitting.related)
+        surveyed = survey(replace(source, kinds=spared), runner, size, related=related)
         classes = surveyed.tally.classes
         # The survey's parts have their weights rescaled, if those summed to 1.
         parts = surveyed.source.parts
@@ -217,20 +216,21 @@ class UserTable(NamedTuple):
 def frame_dataset(
     table: UserTable,
     runner: Runner,
-    splitting: Splitting,
     *,
+    time: str | None = None,
+    related: str = "auto",
     kinds: Kinds = None,
     test: UserTable | None = None,
 ) -> Dataset:
-    """A table from Python, and its test table, ready to split."""
+    """A table from Python, and its test table, ready to split. `time` orders the rows."""
     read = partial(
         frame_source, table.X, table.y, table.weights, groups=table.groups, each=runner.map
     )
-    if splitting.time:
+    if time:
         names = [column.name for column in read().columns]
-        splitting = replace(splitting, time=find_column(splitting.time, names))
-        kinds = kinds_sparing(kinds, names, str(splitting.time))
-    dataset = Dataset.of(read(kinds=kinds), runner, splitting)
+        time = find_column(time, names)
+        kinds = kinds_sparing(kinds, names, time)
+    dataset = Dataset.of(read(kinds=kinds), runner, time, related)
     if test is None:
         return dataset
     return dataset.with_test(

@@ -1,13 +1,22 @@
-"""Which rows train and which test. Every row falls into a fold, and a split tests one fold."""
+"""Which rows train and which test: at random, in order of time, or against a test table.
 
-from collections.abc import Callable
+Every row falls into a fold, and a split tests one fold.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral, Real
 
 import numpy as np
 
+from tallybayes.checks.related_rows import find_related_rows, subject_keys
+from tallybayes.data.batch import Batch
+from tallybayes.data.hashing import first_equal, shuffled_ranks
+from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
-from tallybayes.errors import Option, TallyError
+from tallybayes.errors import Message, Option, Plural, TallyError
+from tallybayes.evaluation.dataset import Dataset, batch_of, column_values
 from tallybayes.model.settings import checked_related
 
 # The fold of a row that neither trains nor tests.
@@ -22,6 +31,17 @@ _TIME = Option("--time", "time")
 _SEED = Option("--seed", "seed")
 # At most one option of each of these sets may be given.
 _RIVALS = ((_FOLDS, _FRACTION, TEST), (_GROUP, _TIME), (_REPEATS, _TIME, TEST))
+_DEFAULT_FOLDS = 5
+# Related rows below these shares of all rows and of each class move no figure much, and so the
+# folds stay those of scikit-learn.
+_FEW_RELATED, _FEW_RELATED_IN_CLASS = 0.01, 0.1
+# From this many rows, one split is enough to measure the subjects that come back.
+_MANY_ROWS = 10_000
+
+# Makes the partition for a repeat, from the repeat's number and the random generator.
+_Partitioner = Callable[[int, np.random.RandomState], "Partition"]
+# Gives a key for each row. Rows with equal keys stay in one fold.
+_KeysOf = Callable[[Rows], np.ndarray]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,6 +137,334 @@ class Partition:
 
     def training_folds(self, tested: int) -> np.ndarray:
         return np.flatnonzero(self.trains(tested, np.arange(len(self.shares))))
+
+
+class SplitPlan:
+    """The splits of one table, as a partition for each repeat.
+
+    `description` and `notes` say how they were made.
+    """
+
+    def __init__(self, dataset: Dataset, splitting: Splitting) -> None:
+        self.dataset, self.splitting = dataset, splitting
+        self.notes: list[Message] = []
+        # The number of folds that are tested, unless it is a holdout. A small table lowers it.
+        self.folds = splitting.folds or _DEFAULT_FOLDS
+        self.time = dataset.column(splitting.time) if splitting.time else None
+        self._held = [part.read() for part in dataset.source.parts] if dataset.held else []
+        # Whether rows were held out together and, in memory, each row's group or else -1.
+        self.has_groups = False
+        self._groups = np.empty(0, np.int64)
+        if dataset.test:
+            self._partitioner = self._against_test_table()
+        elif self.time:
+            self._partitioner = self._in_order_of(self.time)
+        else:
+            self._partitioner = self._stratified() if self._held else self._hashed()
+
+    def __iter__(self) -> Iterator[Partition]:
+        generator = np.random.RandomState(self.splitting.seed)
+        return (self._partitioner(repeat, generator) for repeat in range(self.splitting.repeats))
+
+    def returning(self) -> Partition:
+        """A partition of single rows, which tests the subjects that training has met."""
+        fraction = self.splitting.train_fraction
+        if not fraction and self.dataset.source.rows >= _MANY_ROWS:
+            fraction = 1 - 1 / self.folds
+        # The first fold only trains.
+        shares = np.array(
+            [fraction, 1 - fraction] if fraction else [0, *[1 / self.folds] * self.folds]
+        )
+        assign = partial(_between, partial(_ranks, _ids, self._salt(0)), shares.cumsum()[:-1])
+        if self._held:
+            ids = np.concatenate([rows.ids for rows in self._held])
+            folds = np.concatenate([assign(rows) for rows in self._held])
+            # A subject whose rows all fell into one fold would be a stranger there.
+            group_folds = np.unique(self._groups * len(shares) + folds) // len(shares)
+            groups, fold_counts = np.unique(group_folds, return_counts=True)
+            folds[np.isin(self._groups, groups[fold_counts == 1])] = 0
+            assign = partial(_looked_up, ids, folds)
+        return Partition(assign, shares, forward=bool(fraction), spares_first=True)
+
+    @property
+    def is_holdout(self) -> bool:
+        """True if a partition is one split into training and test rows."""
+        return bool(self.dataset.test or self.splitting.train_fraction)
+
+    @property
+    def splits_per_repeat(self) -> int:
+        return 1 if self.is_holdout else self.folds
+
+    @property
+    def splits(self) -> int:
+        return self.splitting.repeats * self.splits_per_repeat
+
+    @property
+    def description(self) -> Message:
+        """What is tested, as a phrase that follows "tested on"."""
+        splitting = self.splitting
+        if self.dataset.test:
+            return Message("method", "the test rows")
+        if self.time:
+            return self._describe_time(self.time.name)
+        if splitting.train_fraction:
+            share = _percent(1 - splitting.train_fraction)
+            method = Message("method", "{share} held out at random", share=share)
+        elif self._held:
+            method = Message("method", "{folds:,} stratified folds", folds=self.folds)
+        else:
+            method = Message("method", "{folds:,} folds", folds=self.folds)
+        if splitting.group:
+            method = Message(
+                "method",
+                "{method}, each group of {group:q} on one side",
+                method=method,
+                group=splitting.group,
+            )
+        if splitting.repeats > 1:
+            repeats = splitting.repeats
+            method = Message(
+                "method", "{method}, {repeats:,} times", method=method, repeats=repeats
+            )
+        return Message("method", "{method} (seed {seed})", method=method, seed=splitting.seed)
+
+    def _describe_time(self, name: str) -> Message:
+        if fraction := self.splitting.train_fraction:
+            return Message(
+                "method",
+                "the rows after the first {share} by {time:q}",
+                share=_percent(fraction),
+                time=name,
+            )
+        return Message(
+            "method",
+            "{folds} in order of {time:q}, each trained on the past",
+            folds=_folds(self.folds),
+            time=name,
+        )
+
+    def _against_test_table(self) -> _Partitioner:
+        """Every row of the table is in the first fold, and the test table is the second."""
+        if self.splitting.related != "none":
+            self.notes += _overlap_notes(self.dataset)
+        partition = Partition(_first_fold, np.array([1.0, 0.0]), forward=True)
+        return lambda repeat, generator: partition
+
+    def _in_order_of(self, time: Column) -> _Partitioner:
+        """Folds that follow each other in time. Rows of the same time stay together."""
+        survey, times_of = self.dataset.survey, partial(times, time)
+        if time.type not in ("number", "date"):
+            raise TallyError(
+                "no-order-in-time",
+                "column {name:q} holds words, which give no order in time.\n"
+                "Name a column of dates or numbers.",
+                name=time.name,
+            )
+        if self._held:
+            values = np.concatenate([times_of(rows)[rows.labels >= 0] for rows in self._held])
+            weights = np.ones(len(values))
+        else:
+            values = survey.sample.batch.numbers([time.name])[:, 0]
+            weights = survey.stands_for[survey.sample.labels]
+        if not (is_known := ~np.isnan(values)).all():
+            self.notes.append(
+                Message("no-time", "Left out the rows that have no {name:q}.", name=time.name)
+            )
+        distinct, places = np.unique(values[is_known], return_inverse=True)
+        shares = self._shares(len(distinct), never_tested=1)
+        cuts = cut_points(distinct, np.bincount(places, weights[is_known]), shares)
+        partition = Partition(partial(_between, times_of, cuts), shares, forward=True)
+        return lambda repeat, generator: partition
+
+    def _stratified(self) -> _Partitioner:
+        """Exact, stratified folds of a table in memory. What is shuffled is groups of rows."""
+        ids = np.concatenate([rows.ids for rows in self._held])
+        labels = np.concatenate([rows.labels for rows in self._held])
+        usable = np.flatnonzero(labels >= 0)
+        groups, group_labels = np.arange(len(usable)), labels[usable]
+        if (leaders := self._group_leaders(usable, labels[usable])) is not None:
+            _, groups = np.unique(leaders, return_inverse=True)
+            group_labels = majority_labels(groups, labels[usable])
+            self.has_groups, self._groups = len(group_labels) < len(usable), np.full(len(ids), -1)
+            self._groups[usable] = groups
+        shares, fraction = self._shares(len(group_labels)), self.splitting.train_fraction
+
+        def partitioner(repeat: int, generator: np.random.RandomState) -> Partition:
+            if fraction:
+                group_folds = stratified_holdout(group_labels, fraction, generator)
+            else:
+                group_folds = stratified_folds(group_labels, self.folds, generator)
+            folds = np.full(len(ids), UNUSED, np.int32)
+            folds[usable] = group_folds[groups]
+            return Partition(partial(_looked_up, ids, folds), shares, forward=bool(fraction))
+
+        return partitioner
+
+    def _group_leaders(self, usable: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
+        """For each usable row, the first row of its group. None if every row stands alone."""
+        survey = self.dataset.survey
+        if self.dataset.origins is not None:
+            return None
+        if survey.is_whole:
+            keys = survey.related.groups
+        elif keys_of := self._keys_of():
+            keys = np.concatenate([keys_of(rows) for rows in self._held])[usable]
+        else:
+            return None
+        leaders = first_equal(keys)
+        if self.splitting.group:
+            return leaders
+        if _are_few(leaders != np.arange(len(leaders)), labels):
+            return None
+        self.notes += survey.related.notes
+        return leaders
+
+    def _hashed(self) -> _Partitioner:
+        """Folds that need no memory: the hash of a row's key decides its fold."""
+        survey, keys_of = self.dataset.survey, self._keys_of()
+        named = survey.sample.groups
+        known_groups = np.unique(survey.related.groups if named is None else named)
+        if named is None:
+            self.notes += survey.related.notes
+        shares, self.has_groups = self._shares(len(known_groups)), keys_of is not None
+
+        def partitioner(repeat: int, generator: np.random.RandomState) -> Partition:
+            salt, cuts = self._salt(repeat), shares.cumsum()[:-1]
+            if self.splitting.group:
+                # Named groups may be few, so chance alone could leave a fold with none.
+                ranks = np.sort(shuffled_ranks(known_groups, salt))
+                cuts = cut_points(ranks, np.ones(len(ranks)), shares)
+            assign = partial(_between, partial(_ranks, keys_of or _ids, salt), cuts)
+            return Partition(assign, shares, forward=bool(self.splitting.train_fraction))
+
+        return partitioner
+
+    def _salt(self, repeat: int) -> int:
+        """Never 0, which is the salt by which the survey draws its sample."""
+        return (self.splitting.seed << 32) + repeat + 1
+
+    def _keys_of(self) -> _KeysOf | None:
+        """How to tell the group of any row, in the survey's sample or not. None for no groups."""
+        if self.splitting.group:
+            return _named_groups
+        if (columns := self.dataset.survey.related.key_columns) is None:
+            return None
+        return lambda rows: subject_keys(rows.batch, columns)
+
+    def _shares(self, units: int, never_tested: int = 0) -> np.ndarray:
+        """Each fold's share of so many rows, groups or times, with fewer folds if need be."""
+        if units < 2:
+            raise self._cannot_split()
+        if fraction := self.splitting.train_fraction:
+            return np.array([fraction, 1 - fraction])
+        if units < self.folds + never_tested:
+            self.folds = units - never_tested
+            self.notes.append(
+                Message("fewer-folds", "There is room for only {folds}.", folds=_folds(self.folds))
+            )
+        folds = self.folds + never_tested
+        return np.full(folds, 1 / folds)
+
+    def _cannot_split(self) -> TallyError:
+        if self.time:
+            cause = Message("one-time", "fewer than two values of {name:q}", name=self.time.name)
+        elif self.splitting.group:
+            cause = Message("one-group", "only one group of {name:q}", name=self.splitting.group)
+        else:
+            cause = Message("one-row", "only one distinct row with a label")
+        return TallyError(
+            "cannot-split",
+            "the table has {cause}, so it cannot be split.\n"
+            "Add rows, or give another table to test on with {test}.",
+            cause=cause,
+            test=TEST,
+        )
+
+
+def times(column: Column, rows: Rows) -> np.ndarray:
+    """Each row's time as a number, with NaN for an empty cell."""
+    return rows.batch.numbers([column.name])[:, 0]
+
+
+def _overlap_notes(dataset: Dataset) -> list[Message]:
+    """A note if the first part of the test table has copies of the sampled training rows."""
+    assert dataset.test
+    training, columns = dataset.survey.sample, dataset.survey.columns
+    test = next(iter(dataset.test.parts)).read().counted()
+    if not (columns and test.batch.rows):
+        return []
+    classes = np.array([dataset.classes.index(label) for label in dataset.survey.tally.classes])
+    labels = np.concatenate([classes[training.labels], test.labels])
+    batch = _joined(training.batch, test.batch, columns)
+    both = Rows(batch, labels, np.ones(batch.rows), dataset.classes)
+    of_training, of_test = np.split(find_related_rows(both, columns).groups, [training.batch.rows])
+    copies = int(np.isin(of_test, of_training).sum())
+    if copies < max(_FEW_RELATED * len(of_test), 2):
+        return []
+    return [
+        Message(
+            "test-rows-overlap",
+            "The test rows include copies of training rows ({copies:,} of {rows:,}), exact or "
+            "near, which flatter the figures. Remove them from one side.",
+            copies=copies,
+            rows=len(of_test),
+        )
+    ]
+
+
+def _joined(first: Batch, second: Batch, columns: list[Column]) -> Batch:
+    """The rows of both, whatever holds them and in whatever order their columns stand."""
+    if columns[0].type == "counts" or (type(first) is type(second) and first.names == second.names):
+        return first.joined(second)
+    values = {
+        column.name: np.concatenate([column_values(first, column), column_values(second, column)])
+        for column in columns
+    }
+    return batch_of(values, columns)
+
+
+def _are_few(is_follower: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether hardly any row is in the group of an earlier row. One such row is always few."""
+    most_in_all = max(_FEW_RELATED * len(labels), 2)
+    most_in_class = np.maximum(_FEW_RELATED_IN_CLASS * np.bincount(labels), 2)
+    in_class = np.bincount(labels, is_follower)
+    return bool(is_follower.sum() < most_in_all and (in_class < most_in_class).all())
+
+
+def _folds(count: int) -> Plural:
+    return Plural("{count} fold", "{count} folds", count)
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.6g}%"
+
+
+def _ids(rows: Rows) -> np.ndarray:
+    return rows.ids
+
+
+def _named_groups(rows: Rows) -> np.ndarray:
+    assert rows.groups is not None
+    return rows.groups
+
+
+def _ranks(keys_of: _KeysOf, salt: int, rows: Rows) -> np.ndarray:
+    return shuffled_ranks(keys_of(rows), salt)
+
+
+def _first_fold(rows: Rows) -> np.ndarray:
+    return np.zeros(len(rows.ids), np.int32)
+
+
+def _looked_up(ids: np.ndarray, folds: np.ndarray, rows: Rows) -> np.ndarray:
+    """The folds of a whole part. The ids rise through the table, so its rows stand together."""
+    start = np.searchsorted(ids, rows.ids[0]) if len(rows.ids) else 0
+    return folds[start : start + len(rows.ids)]
+
+
+def _between(values_of: Callable[[Rows], np.ndarray], cuts: np.ndarray, rows: Rows) -> np.ndarray:
+    values = values_of(rows)
+    return np.where(np.isnan(values), UNUSED, np.searchsorted(cuts, values))
 
 
 def stratified_folds(
