@@ -70,7 +70,6 @@ ModelFile = Annotated[Path, Parameter(help="A model file.")]
 ModelOutput = Annotated[
     Path, Parameter(alias="-o", metavar="FILE", help="The model file to write.")
 ]
-Json = Annotated[bool, Parameter(name="--json", help="Print JSON.")]  # FORWARD
 Labels = Annotated[
     str | None,
     Parameter(

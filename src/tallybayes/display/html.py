@@ -1,15 +1,18 @@
 """Blocks as HTML. Styles are inline and colours inherited, so that it suits any notebook theme."""
 
+import re
 from collections.abc import Iterable
 from html import escape
 
-from tallybayes.display.blocks import Bar, Block, Heading, Paragraph, Table
+from tallybayes.display.blocks import Bar, Block, Formula, Heading, Paragraph, Table
 from tallybayes.display.characters import safe
 
 _BLUE, _ORANGE = "#3b7dd8", "#e8833a"
 _EM_PER_BAR_CHARACTER = 0.55
 # Notebooks would otherwise typeset a user's "$5 to $10" as mathematics.
 _CLASSES = "tallybayes tex2jax_ignore mathjax_ignore"
+# What follows a formula's value, such as (μ = 0.5, σ = 0.1). A line breaks before it.
+_PARAMETERS = re.compile(r"[(（][^()（）]*=[^()（）]*[)）]$")
 
 
 def as_html(blocks: Iterable[Block]) -> str:
@@ -27,7 +30,10 @@ def _element(block: Block) -> str:
 
 def _text(value: object) -> str:
     # JupyterLab looks for mathematics between dollar signs in one run of text.
-    return escape(safe(value)).replace("$", "<span>$</span>")
+    text = escape(safe(value)).replace("$", "<span>$</span>")
+    if isinstance(value, Formula):
+        return _PARAMETERS.sub(r'<span style="display:inline-block">\g<0></span>', text)
+    return text
 
 
 def _paragraph(lines: Iterable[object]) -> str:

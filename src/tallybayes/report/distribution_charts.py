@@ -12,7 +12,7 @@ from tallybayes.kernels.tallies import ratio
 from tallybayes.model.model import Model
 from tallybayes.report import canvas
 from tallybayes.report.canvas import AMOUNT, BLUE, GREY, ORANGE, Chart, ColumnLabels
-from tallybayes.report.effect_charts import ClassView, NumberAxis, bins_of, is_curve, names_shown
+from tallybayes.report.effect_charts import ClassView, NumberAxis, is_curve, names_shown
 from tallybayes.terms.forms import Curve
 
 _FINEST_RANGES, _CURVE_POINTS = 64, 200
@@ -22,8 +22,9 @@ _DRIFT_LINES = 22
 
 def distribution_chart(view: ClassView, effect: Effect) -> Chart:
     """Each class's training rows over the values of one column."""
-    if view.has_colours and (is_curve(effect) or fitted_normal(view.model, effect)):
-        return _histograms(view, effect)
+    normal = _fitted_normal(view.model, effect)
+    if view.has_colours and (normal or is_curve(effect)):
+        return _histograms(view, effect, normal)
     cells = view.cells_to_show(effect)
     names, shares = names_shown(effect, cells), ratio(effect.counts, view.model.class_counts, 0)
     if not view.has_colours:
@@ -80,20 +81,18 @@ def _heat_map(view: ClassView, effect: Effect, cells: np.ndarray, shares: np.nda
     return chart
 
 
-def fitted_normal(model: Model, effect: Effect) -> Curve | None:
+def _fitted_normal(model: Model, effect: Effect) -> Curve | None:
     """The normal curves of a Gaussian column, if it has more than one value to draw them over."""
     if effect.positions is None or np.isfinite(effect.positions).sum() < 2:
         return None
-    curves = (form for form in model.forms_by_column[effect.columns[0]] if isinstance(form, Curve))
-    wanted = ("gaussian", bins_of(effect).quantity)
-    return next((curve for curve in curves if (curve.shape, curve.quantity) == wanted), None)
+    form = model.forms_by_column[effect.columns[0]][0]
+    return form if isinstance(form, Curve) and form.shape == "gaussian" else None
 
 
-def _histograms(view: ClassView, effect: Effect) -> Chart:
-    """From the finest ranges that the model keeps, under its normal curves if it has those."""
-    finest = column_effects(view.model, effect.columns[0], _FINEST_RANGES)
-    effect = next(own for own in finest if bins_of(own).quantity == bins_of(effect).quantity)
-    normal = fitted_normal(view.model, effect)
+def _histograms(view: ClassView, effect: Effect, normal: Curve | None) -> Chart:
+    if normal:
+        # A fit is judged by the shape of the bars, so they come from every range that is kept.
+        (effect,) = column_effects(view.model, normal.column, _FINEST_RANGES)
     along = NumberAxis(effect, must_be_linear=normal is not None)
     chart, axes = canvas.single_panel(3.05, view.key)
     shares = ratio(effect.counts, effect.counts.sum(0), 0)

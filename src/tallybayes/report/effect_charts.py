@@ -16,7 +16,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator
 
 from tallybayes.decisions import positive_class
-from tallybayes.display import shortened
+from tallybayes.display import shortened, text_width
 from tallybayes.errors import tr
 from tallybayes.explain.cell_names import quantity_name
 from tallybayes.explain.description import axis_title
@@ -52,7 +52,9 @@ _ROWS_PER_RANGE, _FEWEST_RANGES, _MOST_RANGES = 15, 12, 24
 _MOST_RANGES_LISTED = 8
 # A scale is refused if one gap between ranges would take more of the axis than this.
 _WIDEST_GAP = 0.3
-_MOST_BARS = 30
+_MOST_BARS, _CHARACTERS_ALONG = 30, 48
+# A range is a sliver if it has less than this share of the rows of each of its neighbours.
+_SLIVER = 0.2
 _CLASSES_SHADED = 12
 _SHADED_LINE_HEIGHT = 0.165
 # Far from its own rows a class only sinks, and to follow it would flatten what matters.
@@ -260,11 +262,12 @@ class NumberAxis:
         self.is_range = ~np.isnan(effect.positions)
         values = effect.positions[self.is_range]
         cells = cells_of_numbers(self._bins, values[:-1]).clip(max=len(self._bins.edges) - 1)
-        self._edges = edges = np.take(self._bins.edges, cells)
+        edges = np.take(self._bins.edges, cells)
+        self._edges = edges
         if self._bins.whole:
             edges = np.floor(edges) + 0.5
         # Below this size the logarithmic scale is linear, so that it can hold zero.
-        knee = np.quantile(np.abs(values[values != 0]), 0.1) or 1
+        self._knee = knee = np.quantile(np.abs(values[values != 0]), 0.1)
         if must_be_linear or _is_well_spaced(values):
             self.scale, self.places = "linear", values
         elif self._bins.quantity == "number" and _is_well_spaced(np.arcsinh(values / knee)):
@@ -294,10 +297,15 @@ class NumberAxis:
         below[0] = 0
         return np.diff(below), edges
 
+    def line(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The ranges' places and values. Slivers between common values would make it a saw."""
+        rows = np.pad(self._effect.rows[self.is_range], 1)
+        is_drawn = rows[1:-1] >= _SLIVER * np.minimum(rows[:-2], rows[2:])
+        return self.places[is_drawn], values[self.is_range][is_drawn]
+
     def plot(self, axes: Axes, values: np.ndarray, colour: str, marker: str = "") -> None:
         """Draw a value for each cell."""
-        line = values[self.is_range]
-        axes.plot(self.places, line, color=colour, linewidth=1.4, marker=marker, markersize=2.5)
+        axes.plot(*self.line(values), color=colour, linewidth=1.4, marker=marker, markersize=2.5)
         if self.empty_place is not None:
             axes.plot(self.empty_place, values[-1], color=colour, marker="o", markersize=4.5)
 
@@ -314,25 +322,18 @@ class NumberAxis:
         return self._bounds[0], self.empty_place + 0.05 * self.span
 
     def mark(self, axis: Axis) -> None:
-        bins, (low, high) = self._bins, self._bounds[[0, -1]]
-        has_long_names = bins.quantity == "date" or np.abs(self._edges).max() >= 1e6
-        most = 3 if has_long_names else 6
-        if self.scale == "linear":
-            ticks = _ticks_between(low, high, bins, most)
-            names = [quantity_name(tick, bins.quantity) for tick in ticks]
-        else:
-            # Edges between ranges are marked: the nearest to each of some even steps.
-            inner = self._bounds[1:-1]
-            steps = np.linspace(inner[0], inner[-1], most - 1)
-            marked = np.unique(np.abs(inner - steps[:, None]).argmin(1))
-            ticks, names = (
-                inner[marked].tolist(),
-                [point_name(self._edges[k], bins) for k in marked],
-            )
-        if self.empty_place is not None:
-            kept = int(np.searchsorted(ticks, self.empty_place - self.span / most))
-            ticks, names = [*ticks[:kept], self.empty_place], [*names[:kept], tr("(empty)")]
-        axis.set_ticks(ticks, names)
+        """Put ticks from the right, each where its name is clear of the last one's."""
+        low, high = self.limits()
+        character = (high - low) / _CHARACTERS_ALONG
+        ticks, names, taken_from = [], [], np.inf
+        empty = [] if self.empty_place is None else [(self.empty_place, tr("(empty)"))]
+        for place, name in [*empty, *reversed(self._landmarks())]:
+            half = (text_width(name) / 2 + 1) * character
+            if place + half <= taken_from:
+                ticks.append(place)
+                names.append(name)
+                taken_from = place - half
+        axis.set_ticks(ticks[::-1], names[::-1])
         name = shortened(axis_title(self._effect, 0), 36)
         remarks = {
             "log": tr("{name} (log scale)", name=name),
@@ -340,19 +341,32 @@ class NumberAxis:
         }
         axis.set_label_text(remarks.get(self.scale, name))
 
+    def _landmarks(self) -> list[tuple[float, str]]:
+        """Places that could be marked, with their names, from the left."""
+        bins, (low, high) = self._bins, self._bounds[[0, -1]]
+        if self.scale == "even":
+            inner = zip(self._bounds[1:-1], self._edges, strict=True)
+            return [(place, point_name(edge, bins)) for place, edge in inner]
+        if self.scale == "log":
+            sizes = np.outer(10 ** (np.floor(np.log10(self._knee)) + np.arange(15)), [1, 3]).ravel()
+            values = np.array([*-sizes[::-1], 0, *sizes])
+            places = np.arcsinh(values / self._knee)
+        elif bins.quantity == "date":
+            places = values = np.linspace(low, high, 7)[1::2]
+        else:
+            steps = [1, 2, 3, 6, 10] if bins.quantity == "hour" else [1, 2, 5, 10]
+            locator = MaxNLocator(6, steps=steps, integer=bins.whole)
+            places = values = np.array(locator.tick_values(low, high))
+        return [
+            (place, quantity_name(value, bins.quantity))
+            for place, value in zip(places, values, strict=True)
+            if low <= place <= high
+        ]
+
 
 def _is_well_spaced(places: np.ndarray) -> bool:
     gaps = np.diff(places)
     return bool(gaps.min() > 0 and gaps.max() <= _WIDEST_GAP * gaps.sum())
-
-
-def _ticks_between(low: float, high: float, bins: Bins, most: int) -> list[float]:
-    """Round places on a linear axis."""
-    if bins.quantity == "date":
-        return np.linspace(low, high, 2 * most + 1)[1::2].tolist()
-    steps = [1, 2, 3, 6, 10] if bins.quantity == "hour" else [1, 2, 5, 10]
-    ticks = MaxNLocator(most, steps=steps, integer=bins.whole).tick_values(low, high)
-    return [tick for tick in ticks if low <= tick <= high]
 
 
 def _add_curves(chart: Chart, view: ClassView, effect: Effect) -> None:
@@ -371,10 +385,10 @@ def _add_curves(chart: Chart, view: ClassView, effect: Effect) -> None:
         rate_axes.set_title(tr("{rate} of each class", rate=_rate_title(effect)))
     else:
         along.plot(effect_axes, series[:, 0], INK)
-        curve = series[along.is_range, 0]
+        places, curve = along.line(series[:, 0])
         for side, colour in ((curve >= 0, ORANGE), (curve <= 0, BLUE)):
             effect_axes.fill_between(
-                along.places, curve, where=side, interpolate=True, color=colour, alpha=0.5, lw=0
+                places, curve, where=side, interpolate=True, color=colour, alpha=0.5, lw=0
             )
         along.plot(rate_axes, rates[:, positive], INK, "o")
         rate_axes.axhline(view.shares[positive], color=GREY, linewidth=1, linestyle="--")

@@ -19,7 +19,7 @@ from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
 from tallybayes.report import canvas
 from tallybayes.report.canvas import BLUE, COLOURS, GREY, INK, ORANGE, Chart
-from tallybayes.report.distribution_charts import distribution_chart, fitted_normal
+from tallybayes.report.distribution_charts import distribution_chart
 from tallybayes.report.effect_charts import (
     ClassView,
     bins_of,
@@ -53,7 +53,7 @@ class ColumnCaption(NamedTuple):
     name: str
     kind: str
     importance: float
-    # What its charts leave out, or add.
+    # What its charts leave out.
     remarks: list[str]
 
 
@@ -71,11 +71,6 @@ class ModelCharts:
         strengths = column_strengths(self._model)
         return [name for name in self._importances if strengths.get(name, 0) > _NEGLIGIBLE]
 
-    @property
-    def _telling_inputs(self) -> list[str]:
-        """Known subjects have an importance, but are no column."""
-        return [name for name in self._telling_columns if name in self._model.schema.used]
-
     @cached_property
     def pairs(self) -> dict[str, tuple[str, str]]:
         return {part_name(pair): pair for pair in strongest_pairs(self._model, _LEADING_PAIRS)}
@@ -86,7 +81,7 @@ class ModelCharts:
         most = _LEADING_COLUMNS if self.view.has_colours else _LEADING_COLUMNS // 2
         by_column = {
             name: _main_effects(drawable_effects(self._model, name))
-            for name in self._telling_inputs[:most]
+            for name in self._telling_columns[:most]
         }
         return {name: effects for name, effects in by_column.items() if effects}
 
@@ -109,10 +104,6 @@ class ModelCharts:
         elif shown < cells:
             remarks.append(
                 tr("These are the {count} commonest of {all:values}.", count=shown, all=cells)
-            )
-        if self.view.has_colours and fitted_normal(self._model, effect):
-            remarks.append(
-                tr("The smooth curves are the normal distributions that the model fitted.")
             )
         return remarks
 

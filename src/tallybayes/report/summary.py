@@ -151,8 +151,12 @@ def key_figures(result: Evaluation) -> list[KeyFigure]:
 
     accuracy = main_figure("accuracy", tr("Accuracy"))
     log_loss, auc = main_figure("log_loss", tr("Log loss")), main_figure("auc", tr("AUC"))
+    costs = []
+    if result.has_costs:
+        guess = tr("A guess gets {baseline}.", baseline=f"{result.baseline_cost:.3f}")
+        costs.append(KeyFigure(tr("Cost per row"), f"{result.cost:.3f}", [guess]))
     if not shows_gains(result):
-        return [accuracy, log_loss, auc]
+        return [*costs, accuracy, log_loss, auc]
     precision = KeyFigure(
         tr("Average precision"),
         figure(result.average_precision, ".3f"),
@@ -160,8 +164,8 @@ def key_figures(result: Evaluation) -> list[KeyFigure]:
     )
     ks = KeyFigure(tr("KS"), figure(result.ks, ".3f"), [tr("1 is perfect. A guess gets 0.")])
     if is_judged_by_ranking(result):
-        return [auc, precision, ks, log_loss, accuracy]
-    return [accuracy, log_loss, auc, precision, ks]
+        return [*costs, auc, precision, ks, log_loss, accuracy]
+    return [*costs, accuracy, log_loss, auc, precision, ks]
 
 
 def table_concerns(result: Evaluation, model: Model, notes: Iterable[Message]) -> Iterator[Concern]:

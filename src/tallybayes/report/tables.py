@@ -71,7 +71,7 @@ def columns_table(model: Model, left_out: dict[str, str]) -> Table:
     """Every column, with its kind and importance, or why it was left out."""
     left_out = left_out | model.schema.left_out
     lines = [
-        [name, kind_name(model.column_kinds.get(name, "")), f"{share:.1%}"]
+        [name, kind_name(model.column_kinds[name]), f"{share:.1%}"]
         for name, share in ranked_columns(model).items()
         if name not in left_out
     ]

@@ -1,1 +1,0 @@
-from tallybayes.cli.console import announce_compiling as announce_compiling  # FORWARD
