@@ -363,3 +363,20 @@ def test_ranking_figures_show_only_where_they_serve():
     plain = make_report(table, "class", NaiveBayes(), folds=2)
     assert "gains" not in plain.figures and "KS" not in text_of(plain.html())
     assert "gains" in make_report(table, "class", NaiveBayes(), folds=2, costs={"bad": 3}).figures
+
+
+@pytest.mark.parametrize("name", ["v1-classic", "v2-tuned"])
+def test_an_older_model_has_a_page(cli, name):
+    folder = Path(__file__).parents[1] / "fixtures" / "models"
+    cli("check", folder / f"{name}.json", folder / "rows.csv", "-o", "page.html")
+    page = text_of(Path("page.html").read_text("utf-8"))
+    assert "Trained by an older version" in page and "Which columns matter" in page
+
+
+def test_a_vector_is_ranked_but_not_drawn():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=400)
+    table = pd.DataFrame({"v": rng.normal(y / 2, size=(16, 400)).T.tolist(), "x": rng.normal(y)})
+    figures = make_report(table, y, TunedNaiveBayes(pairs=0), folds=2).figures
+    assert "v" in labels_of(figures["importance"].axes[0].yaxis)
+    assert not {"evidence: v", "nomogram"} & figures.keys()

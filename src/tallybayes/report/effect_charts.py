@@ -51,7 +51,7 @@ _ROWS_PER_RANGE, _FEWEST_RANGES, _MOST_RANGES = 15, 12, 24
 # With more ranges than this, a number's effect is a curve. With fewer, they are listed by name.
 _MOST_RANGES_LISTED = 8
 # A scale is refused if one gap between ranges would take more of the axis than this.
-_WIDEST_GAP = 0.3
+_WIDEST_GAP = {"linear": 0.3, "log": 0.5}
 _MOST_BARS, _CHARACTERS_ALONG = 30, 48
 # A range is a sliver if it has less than this share of the rows of each of its neighbours.
 _SLIVER = 0.2
@@ -268,9 +268,9 @@ class NumberAxis:
             edges = np.floor(edges) + 0.5
         # Below this size the logarithmic scale is linear, so that it can hold zero.
         self._knee = knee = np.quantile(np.abs(values[values != 0]), 0.1)
-        if must_be_linear or _is_well_spaced(values):
+        if must_be_linear or _suits("linear", values):
             self.scale, self.places = "linear", values
-        elif self._bins.quantity == "number" and _is_well_spaced(np.arcsinh(values / knee)):
+        elif self._bins.quantity == "number" and _suits("log", np.arcsinh(values / knee)):
             self.scale, self.places = "log", np.arcsinh(values / knee)
             edges = np.arcsinh(edges / knee)
         else:
@@ -364,9 +364,9 @@ class NumberAxis:
         ]
 
 
-def _is_well_spaced(places: np.ndarray) -> bool:
+def _suits(scale: str, places: np.ndarray) -> bool:
     gaps = np.diff(places)
-    return bool(gaps.min() > 0 and gaps.max() <= _WIDEST_GAP * gaps.sum())
+    return bool(gaps.min() > 0 and gaps.max() <= _WIDEST_GAP[scale] * gaps.sum())
 
 
 def _add_curves(chart: Chart, view: ClassView, effect: Effect) -> None:

@@ -117,14 +117,18 @@ class ModelCharts:
             charts[f"evidence: {name}"] = effect_chart(view, effects)
         for name, pair in self.pairs.items():
             charts[f"pair: {name}"] = pair_chart(view, pair_effect(self._model, *pair))
-        # A text has too many words for a ruler, and columns that act together have no points.
+        # A text has too many words for a ruler.
         rulers = [effect for own in leading.values() for effect in own if not effect.is_words]
-        is_sum = all(len(form.columns) == 1 for form in self._model.forms)
-        if rulers and is_sum and view.positive is not None:
+        if rulers and view.positive is not None and self._is_sum_of_effects():
             charts["nomogram"] = _nomogram(view, rulers)
         if self.region_columns:
             charts["decision_regions"] = _regions_chart(view, self._scorer, self._sample)
         return charts
+
+    def _is_sum_of_effects(self) -> bool:
+        """False if columns act together, or if one has no values to draw, as a vector has none."""
+        is_sum = all(len(form.columns) == 1 for form in self._model.forms)
+        return is_sum and all(drawable_effects(self._model, name) for name in self._telling_columns)
 
     def _importance_chart(self) -> Chart:
         leaders = dict(list(self._importances.items())[:_RANKED_COLUMNS])

@@ -33,7 +33,7 @@ def plot_effect(model: Model, *columns: object) -> Chart:
     if not (effects := drawable_effects(model, name)):
         raise TallyError(
             "no-effect",
-            "the model draws no evidence from column {name:q}, so there is nothing to plot.\n"
+            "the model has no effect to draw for the values of column {name:q}.\n"
             "Name another column.",
             name=name,
         )

@@ -141,6 +141,8 @@ def key_figures(result: Evaluation) -> list[KeyFigure]:
     def main_figure(name: str, title: str) -> KeyFigure:
         form = FORMATS[name]
         remarks = [tr("A guess gets {baseline}.", baseline=format(guesses[name], form))]
+        if name == "log_loss":
+            remarks[0] = tr("Lower is better. A guess gets {baseline:.3f}.", baseline=guesses[name])
         if not math.isnan((ends := result.interval(name))[0]):
             remarks.append(tr("95% interval: {ends}", ends=interval_text(*ends, form)))
         if result.returning:
