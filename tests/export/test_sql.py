@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from databases import Database, check, quote, score
+from test_onnx import run
 
 from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes, load
 from tallybayes.data import limits
@@ -111,6 +112,34 @@ def test_interactions_densities_and_dates(db, tuned):
     rows = with_holes(entangled(300, seed=1)[0])
     rows.loc[:9, "shop"] = "new"
     check(db, tuned, rows)
+
+
+@pytest.fixture(scope="module")
+def snapshots():
+    """A model of customers who come back, and rows of both them and strangers."""
+    rng = np.random.default_rng(0)
+    customers = pd.DataFrame(rng.normal(size=(400, 4)).round(3), columns=list("abcd"))
+    customers["town"] = rng.choice(list("pqrst"), 400)
+    labels = (rng.logistic(size=400) < customers["a"]).to_numpy()
+    who = np.arange(300).repeat(6)
+    rows = customers.iloc[who].assign(spend=rng.normal(size=len(who)))
+    model = TunedNaiveBayes().fit(rows, labels[who])
+    assert exportable_forms(model.model_).sparse_tables
+    return model, with_holes(customers[250:350].assign(spend=0.5), 0.05)
+
+
+def test_known_subjects_and_strangers(db, snapshots):
+    model, rows = snapshots
+    check(db, model, rows)
+    np.testing.assert_allclose(run(model.to_onnx(), rows)[1], model.predict_proba(rows), 0, 1e-9)
+
+
+def test_a_vector_is_refused():
+    vectors = np.random.default_rng(0).normal(size=(200, 8))
+    model = TunedNaiveBayes().fit(pd.DataFrame({"embedding": list(vectors)}), vectors[:, 0] > 0)
+    for export in (model.to_onnx, lambda: model.to_sql("t")):
+        with pytest.raises(TallyError, match=r'"embedding" as vectors.\nTrain on a table'):
+            export()
 
 
 def test_an_updated_model(db):

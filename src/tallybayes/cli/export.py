@@ -91,15 +91,15 @@ def export(
             raise TallyError(
                 "export-no-table", "a query needs a table to score.\nAdd --table NAME."
             )
-        check_output_file(output, "sql", [model])
+        check_output_file(output, "sql")
         _export_query(open_model(model), table, sql, decision, output)
     elif onnx:
         if output is None:
             raise TallyError("export-no-output", "an ONNX model needs a file.\nAdd -o model.onnx.")
-        check_output_file(output, "onnx", [model])
+        check_output_file(output, "onnx")
         _export_onnx(open_model(model), matrix, output)
     else:
-        check_output_file(output, "table", [model])
+        check_output_file(output, "table")
         _export_scorecard(open_model(model), card, markdown, output)
     if output is not None:
         note(tr("Saved {path}", path=output))

@@ -77,30 +77,23 @@ class _TableWriter:
         keys, evidence, places = self._places(axes, offsets, np.int64), [], []
         for index, table in enumerate(tables):
             distinct, rows = sparse_rows(table)
-            listed = table.keys.astype(np.int64).tolist()
-            evidence.append(distinct)
+            row_of_key = dict(zip(map(int, table.keys), rows[:-1].tolist(), strict=True))
             own_keys = graph.picked(keys, [index], len(tables))
-            places.append(
-                graph.encode(
-                    own_keys, "int64s", dict(zip(listed, rows.tolist(), strict=False)), rows[-1]
-                )
-            )
+            places.append(graph.encode(own_keys, "int64s", row_of_key, other=rows[-1]))
+            evidence.append(distinct)
         narrow = graph.cast(graph.stacked(places), np.int32)
         return self._summed(np.concatenate(evidence), list(map(len, evidence)), narrow)
 
     def _places(self, axes: list[list[Axis]], offsets: list[list[np.ndarray]], dtype: type) -> str:
         """[tables, rows]: the sum over each table's axes of the offset of the row's cell."""
         graph, depth = self._graph, max(map(len, axes))
-        keys: list[Input] = []
-        by_finest_cell: list[np.ndarray] = []
+        keys, by_finest_cell = [], []
         for own_axes, own in zip(axes, offsets, strict=True):
             # A table with fewer axes reads its first one again, to add nothing.
-            lacking = depth - len(own)
-            padded = own_axes + own_axes[:1] * lacking
-            keys += map(input_of, padded)
-            by_finest_cell += map(
-                np.take, own + [0 * own[0]] * lacking, map(self._forms.own_cells, padded)
-            )
+            padding = [(own_axes[0], 0 * own[0])] * (depth - len(own))
+            for axis, by_cell in [*zip(own_axes, own, strict=True), *padding]:
+                keys.append(input_of(axis))
+                by_finest_cell.append(by_cell[self._forms.own_cells(axis)])
         joined = np.concatenate(by_finest_cell)
         flat = graph.cast(joined.astype(np.min_scalar_type(joined.max())), dtype)
         indexes = self._add("Add", self._cells_of(keys), _starts(list(map(len, by_finest_cell))))

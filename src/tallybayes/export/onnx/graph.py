@@ -46,10 +46,9 @@ class Graph:
         self._outputs.append(_declared(name, dtype, ["rows", *shape]))
 
     def finish(self, metadata: dict[str, str]) -> "ModelProto":
+        parts = self._inputs, self._outputs, self._constants
         model = helper.make_model(
-            helper.make_graph(
-                self._nodes, "tallybayes", self._inputs, self._outputs, self._constants
-            ),
+            helper.make_graph(self._nodes, "tallybayes", *parts),
             producer_name="tallybayes",
             ir_version=_IR_VERSION,
             opset_imports=[helper.make_opsetid(*pair) for pair in _OPERATOR_SETS.items()],

@@ -64,10 +64,8 @@ class GraphInputs:
                 option=Option("--matrix", "matrix=True"),
             )
         return [
-            graph.input(
-                name, object if column.type == "category" else float, 1, _MEANING[column.type]
-            )
-            for name, column in self._columns.items()
+            graph.input(name, object if own.type == "category" else float, 1, _MEANING[own.type])
+            for name, own in self._columns.items()
         ]
 
     def row_shape(self) -> Operand:
@@ -79,16 +77,13 @@ class GraphInputs:
     def _numeric_cells(self) -> str:
         if self._matrix:
             return self._graph.add("Transpose", "numbers")
-        return self._graph.add(
-            "Reshape", self._graph.stacked(self.numeric), [len(self.numeric), -1]
-        )
+        end_to_end = self._graph.stacked(self.numeric)
+        return self._graph.add("Reshape", end_to_end, [len(self.numeric), -1])
 
     def _without_markers(self, cells: str) -> str:
         """NaN for a number that stands for an empty cell in its column, as -9 may."""
-        add, markers = (
-            self._graph.add,
-            [marked_values(self._columns[name]) for name in self.numeric],
-        )
+        add = self._graph.add
+        markers = [marked_values(self._columns[name]) for name in self.numeric]
         for one_of_each in zip_longest(*markers, fillvalue=np.nan):
             cells = add("Where", add("Equal", cells, np.array(one_of_each)[:, None]), np.nan, cells)
         return cells
@@ -164,14 +159,9 @@ class GraphInputs:
         blocks = []
         if bins:
             # NaN is above the extra edge, and so lands in the last cell.
-            edges = {
-                self._row_of[_number_of(axis)]: [*axis.edges, np.inf] for axis in bins.values()
-            }
-            blocks.append(
-                graph.add(
-                    "Transpose", graph.count_below(graph.add("Transpose", self._numbers), edges)
-                )
-            )
+            edges = {self._row_of[_number_of(own)]: [*own.edges, np.inf] for own in bins.values()}
+            counts = graph.count_below(graph.add("Transpose", self._numbers), edges)
+            blocks.append(graph.add("Transpose", counts))
         if categories:
             places = graph.stacked(list(map(self._place, categories.values())))
             blocks.append(graph.add("Reshape", places, [len(categories), -1]))

@@ -41,9 +41,10 @@ def make_scorecard(
         (good,) = find_classes(model.classes, [label], Option("--points-for", "label"))
     labels = [1 - good, good]
     class_counts = model.class_counts[labels]
-    # A change d in the log odds of a row adds about p (1 - p) d^2 / 2 to its log loss.
+    # The log loss of a guess, as a mean square of points: a change d in the log odds of a row
+    # adds about p (1 - p) d^2 / 2 to its log loss.
     shares = class_counts / class_counts.sum()
-    squared_points_of_guess = -shares @ np.log(shares) * 2 / shares.prod() * scale.points_per_nat**2
+    guess_loss = -shares @ np.log(shares) * 2 / shares.prod() * scale.points_per_nat**2
 
     base_points = scale.score(np.diff(model.base[labels]).item())
     characteristics, worthless = [], []
@@ -55,11 +56,8 @@ def make_scorecard(
         average = counts.sum(1) @ points / (counts.sum() or 1)
         base_points += average
         cells = Cells(forms.finest_axes[key], counts, points - average)
-        own = Characteristic.of(cells, max_bins, _LINE_WORTH * squared_points_of_guess)
-        if (
-            cells.shares @ own.points[own.line_of_cell] ** 2
-            < _COLUMN_WORTH * squared_points_of_guess
-        ):
+        own = Characteristic.of(cells, max_bins, _LINE_WORTH * guess_loss)
+        if cells.shares @ own.points[own.line_of_cell] ** 2 < _COLUMN_WORTH * guess_loss:
             worthless.append(cells)
         else:
             characteristics.append(own)
@@ -71,7 +69,7 @@ def make_scorecard(
         characteristics,
         worthless,
         class_counts,
-        class_counts.sum() / model.rows,
+        min(class_counts.sum() / model.rows, 1),
         model.schema,
     )
 

@@ -98,7 +98,7 @@ class Scorecard(Displayable):
     base_points: float
     characteristics: list[Characteristic]
     worthless: list[Cells]
-    # The training rows of the other label, and of `label`; and the mean weight of one row.
+    # The training rows of the other label, and of `label`; and the weight of one observation.
     class_counts: np.ndarray
     row_weight: float
     schema: InputSchema
@@ -153,18 +153,10 @@ class Scorecard(Displayable):
         base = *_rows_and_rate(self.class_counts), round(self.base_points), None, None
         rows: list[tuple[Any, ...]] = [(tr("(base)"), about, *base)]
         for own in self.characteristics:
-            counts = own.counts
-            totals, points = counts.sum(0), own.whole_points.tolist()
-            rows += [
-                (
-                    own.cells.name,
-                    name,
-                    *_rows_and_rate(line),
-                    whole,
-                    *self._woe_and_iv(line, totals),
-                )
-                for name, line, whole in zip(own.line_names(), counts, points, strict=True)
-            ]
+            totals, points = own.counts.sum(0), own.whole_points.tolist()
+            for name, counts, whole in zip(own.line_names(), own.counts, points, strict=True):
+                figures = *_rows_and_rate(counts), whole, *self._woe_and_iv(counts, totals)
+                rows.append((own.cells.name, name, *figures))
         table = pl.DataFrame(rows, _SCHEMA, orient="row")
         is_whole = (table["rows"] % 1 == 0).all()
         return table.cast({"rows": pl.Int64}) if is_whole else table
@@ -245,12 +237,11 @@ class Scorecard(Displayable):
 
     def _leaving_off(self) -> list[str]:
         names = self.left_off
+        cost = self._cost([(cells, 0) for cells in self.worthless if cells.axis.column in names])
         line = tr(
             "Left off as worth next to nothing, at an estimated cost of {loss:.4f} in log loss: "
             "{names}.",
-            loss=self._cost(
-                [(own, 0) for own in self.worthless if own.axis.column in names]
-            ).log_loss,
+            loss=cost.log_loss,
             names=joined(names),
         )
         return [line] if names else []

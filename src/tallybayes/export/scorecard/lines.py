@@ -90,9 +90,9 @@ def _merge_ranges(cells: Cells, axis: Bins, most: int, price: float) -> tuple[Bi
     ordinary = np.delete(np.arange(axis.size - 1), special)
     tops = [axis.edges[cell] for cell in ordinary[:-1]]
     prices = price * np.array([1 + _extra_digits(edge, axis) for edge in tops])
-    runs = best_runs(
-        cells.points[ordinary], cells.shares[ordinary], prices, most - len(special) - 1
-    )
+    room = most - len(special) - 1
+    runs = best_runs(cells.points[ordinary], cells.shares[ordinary], prices, room)
+    # Each of the other cells is a run of its own.
     runs_of_cells = -np.arange(1, axis.size + 1)
     runs_of_cells[ordinary] = runs
     is_cut = np.diff(runs_of_cells) != 0
@@ -115,9 +115,8 @@ def _merge_values(
     if axis.size <= most and (cells.shares[:merged] >= SMALLEST_LINE).all():
         return axis, np.arange(axis.size)
     order, kept = np.argsort(cells.points[:merged], kind="stable"), axis.size - merged
-    runs = best_runs(
-        cells.points[order], cells.shares[order], np.full(merged - 1, price), most - kept
-    )
+    prices = np.full(merged - 1, price)
+    runs = best_runs(cells.points[order], cells.shares[order], prices, most - kept)
     lines = np.append(runs[np.argsort(order)], runs[-1] + 1 + np.arange(kept))
     return Categories(axis.column, axis.values, lines[:-2], lines[-2], lines[-1] + 1), lines
 

@@ -66,9 +66,8 @@ class CellReader:
         if quantity in ("number", "date"):
             return value
         if (column, quantity) not in self._calendar:
-            read = self._read_calendar(value, quantity).only_if(
-                value < self._engine.number(math.inf)
-            )
+            is_readable = value < self._engine.number(math.inf)
+            read = self._read_calendar(value, quantity).only_if(is_readable)
             self._calendar[column, quantity] = self._engine.define(str(quantity), read)
         return self._calendar[column, quantity]
 

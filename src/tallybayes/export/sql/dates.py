@@ -78,9 +78,7 @@ class DateReader:
             "*[a-z]*[0-9]:??:??:??*": [text.part(1, colon - 1), " ", text.part(colon + 1)],
             "* gmt[+-]???? (*)": [text.part(1, bracket - 2)],
         }
-        branches = [
-            (self._matches(text, form), concatenation(own)) for form, own in rewrites.items()
-        ]
+        branches = [(self._matches(text, own), concatenation(rewrites[own])) for own in rewrites]
         return self._define("date", case(branches, text).replaced({"gmt+": "+", "gmt-": "-"}))
 
     def _since_epoch(self, text: Sql) -> Sql:
@@ -177,9 +175,8 @@ class DateReader:
         """Microseconds since midnight in UTC, from H:MM[:SS[.fff]][ am|pm][ zone]."""
         is_short = self._matches(text, "[0-9]:[0-5][0-9]*")
         is_padded = self._matches(text, "[01][0-9]:[0-5][0-9]*", "2[0-3]:[0-5][0-9]*")
-        time = self._define(
-            "time", case([(is_short, concatenation(["0", text])), (is_padded, text)])
-        )
+        padded = case([(is_short, concatenation(["0", text])), (is_padded, text)])
+        time = self._define("time", padded)
         second, suffix = self._seconds_and_suffix(self._define("rest", time.part(6)))
 
         hour, half = cast(time.part(1, 2), "INT"), suffix.part(1, 2)

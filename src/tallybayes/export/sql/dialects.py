@@ -45,9 +45,8 @@ class SQLite(Engine):
         return syntax.any_of(syntax.binary(exp.Glob, text, self.text(glob)) for glob in globs)
 
     def map_texts(self, texts: Sequence[Sql], stages: Sequence[Stage]) -> Sql:
-        return Sql(
-            exp.Subquery(this=self._staged(texts, stages, partial(call, "JSON_GROUP_ARRAY")))
-        )
+        listed = self._staged(texts, stages, partial(call, "JSON_GROUP_ARRAY"))
+        return Sql(exp.Subquery(this=listed))
 
     def item(self, listed: Sql, index: int) -> Sql:
         return call("JSON_EXTRACT", listed, f"$[{index}]")
@@ -111,9 +110,8 @@ class DuckDB(Engine):
         return self.matches(call("TYPEOF", cell), *types)
 
     def holds_boolean(self, cell: Sql, truth: bool) -> Sql:
-        return call("TYPEOF", cell).equals("BOOLEAN") & self.as_text(cell).equals(
-            str(truth).lower()
-        )
+        is_spelled_so = self.as_text(cell).equals(str(truth).lower())
+        return call("TYPEOF", cell).equals("BOOLEAN") & is_spelled_so
 
     def map_texts(self, texts: Sequence[Sql], stages: Sequence[Stage]) -> Sql:
         mapped = call("LIST_VALUE", *texts)
@@ -144,9 +142,7 @@ class DuckDB(Engine):
         def spread(start: Sql) -> Sql:
             free = places.free_bits(start)
             candidates = call("GENERATE_SERIES", 0, free)
-            subsets = _those(
-                candidates, "subset", lambda subset: subset.masked(free).equals(subset)
-            )
+            subsets = _those(candidates, "subset", lambda own: own.masked(free).equals(own))
             return _each(subsets, "subset", lambda subset: start + subset)
 
         spread_starts = _each(call("LIST_VALUE", *starts), "origin", spread)

@@ -64,9 +64,8 @@ class _EvidenceWriter:
         distinct, rows = np.unique(table.rows, axis=0, return_inverse=True)
         if 2 * len(distinct) < len(table.rows):
             # Most cells repeat another, so a cell first leads to one of the distinct rows.
-            return self._row(
-                distinct, self._define("row", self._engine.element(rows.ravel() + 1, place))
-            )
+            row = self._define("row", self._engine.element(rows.ravel() + 1, place))
+            return self._row(distinct, row)
         return self._row(table.rows, place)
 
     def sparse_table(self, table: SparseTable) -> Evidence:
@@ -146,26 +145,21 @@ class _EvidenceWriter:
             # The peak of a row with no known number is not corrected.
             any_known = case([(known_count > 0, 1)], 0)
             corrected = [define("correction", (1 - each) * step * any_known) for each in known]
-        evidence = []
+        evidence, pulls = [], _flushed(shared.pulls)
         for k, means in enumerate(shared.means):
             u = [each - mean for each, mean in zip(z, _flushed(means), strict=True)]
-            guesses = zip(u, shared.partners, _flushed(shared.pulls), strict=True)
-            g = [
-                define("g", coalesce(own, pull * u[partner], 0.0)) for own, partner, pull in guesses
-            ]
+            guesses = [pull * u[j] for pull, j in zip(pulls, shared.partners, strict=True)]
+            g = [define("g", coalesce(*own, 0.0)) for own in zip(u, guesses, strict=True)]
             addends = []
             for density in family:
                 v = self._refined(density.regression[k], u, g, step) if step else g
                 e = self._engine.product(_flushed(density.whiten[k]), v)
                 distance = total(map(mul, distance_weights, map(_squared, e)))
                 heights = map(mul, known, np.log(density.whiten[k].diagonal()))
-                peak = total(
-                    [*heights, *map(mul, corrected, _flushed(density.peak_corrections[k]))]
-                )
-                fall = call("LN", 1 + distance * (1 / density.freedom))
-                addends.append(
-                    density.weight * (peak - (density.freedom + known_count) * 0.5 * fall)
-                )
+                corrections = map(mul, corrected, _flushed(density.peak_corrections[k]))
+                power = (density.freedom + known_count) * 0.5
+                fall = power * call("LN", 1 + distance * (1 / density.freedom))
+                addends.append(density.weight * (total([*heights, *corrections]) - fall))
             evidence.append(define("density", total(addends)))
         return evidence
 
@@ -188,9 +182,8 @@ class _EvidenceWriter:
 
 def _held(x: Sql, low: float, high: float, near: float) -> Sql:
     """x within a range, and no nearer to zero than `near` unless it is zero."""
-    return case(
-        [(x < low, low), (x > high, high), (x.equals(0), x), (call("ABS", x) < near, near)], x
-    )
+    is_tiny = call("ABS", x) < near
+    return case([(x < low, low), (x > high, high), (x.equals(0), x), (is_tiny, near)], x)
 
 
 def _squared(value: Sql) -> Sql:

@@ -48,11 +48,10 @@ def read_numbers(engine: Engine, columns: Sequence[Column]) -> list[Sql]:
     texts = [engine.as_text(cell) for cell in cells]
     cleaning = engine.map_texts(texts, _cleaning_stages(engine, columns[0]))
     cleaned = engine.define("numerals", cleaning.only_if(~is_ready))
-    infinities, numbers = list(filter(math.isinf, marked_values(columns[0]))), []
+    infinities = [engine.number(value) for value in marked_values(columns[0]) if math.isinf(value)]
+    numbers = []
     for index, cell in enumerate(cells):
-        stored = reduce(
-            partial(call, "NULLIF"), map(engine.number, infinities), engine.stored_number(cell)
-        )
+        stored = reduce(partial(call, "NULLIF"), infinities, engine.stored_number(cell))
         written = cast(engine.item(cleaned, index), "DOUBLE")
         number = case([(engine.holds_number(cell), stored)], written)
         numbers.append(engine.define("x", unless_marked(number, columns[0])))
@@ -74,7 +73,7 @@ def _cleaning_stages(engine: Engine, column: Column) -> list[Stage]:
     return [
         lambda text: engine.unless_marker(text, column.missing_markers(placeholders=True)),
         lambda text: engine.translated(engine.trimmed(text), _plain_characters()),
-        *[partial(_without_unit, engine, column.units)] * bool(column.units),
+        *([partial(_without_unit, engine, column.units)] if column.units else []),
         _with_words_replaced,
         partial(_without_currency, engine),
         partial(_with_leading_sign, engine),

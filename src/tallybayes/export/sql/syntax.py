@@ -88,9 +88,8 @@ class Sql:
 
     def bits(self, lowest: int, count: int) -> "Sql":
         """The whole number that some neighbouring bits make."""
-        return (binary(exp.BitwiseRightShift, self, lowest) if lowest else self).masked(
-            2**count - 1
-        )
+        shifted = binary(exp.BitwiseRightShift, self, lowest) if lowest else self
+        return shifted.masked(2**count - 1)
 
     def only_if(self, condition: "Sql") -> "Sql":
         """NULL unless the condition holds."""
@@ -164,9 +163,7 @@ def nested(combine: Callable[[Sequence[Sql]], Sql], items: Iterable[Operand]) ->
     """Combine any number of items, a group at a time."""
     left = [Sql(node(item)) for item in items]
     while len(left) > 1:
-        left = [
-            combine(group) if len(group) > 1 else group[0] for group in groups(left, GROUP_SIZE)
-        ]
+        left = [combine(own) if len(own) > 1 else own[0] for own in groups(left, GROUP_SIZE)]
     return left[0]
 
 
