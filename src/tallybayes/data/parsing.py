@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from tallybayes.data.forks import refuse_forked_polars
+from tallybayes.data.polars_guards import refuse_forked_polars
 from tallybayes.data.schema import (
     DAY_MONTH_ORDERS,
     DECIMAL_MARKS,

@@ -15,12 +15,13 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 from queue import Full, Queue
-from typing import IO
+from typing import IO, Literal
 
 import polars as pl
 from polars.io.plugins import register_io_source
 
 from tallybayes.errors import TallyError, system_reason
+from tallybayes.io.chunks import byte_count
 from tallybayes.io.destinations import atomic_write, check_destination, is_stream
 from tallybayes.io.storage import StrPath
 from tallybayes.io.temporary import temporary_folder
@@ -100,18 +101,33 @@ def write_csv(
     verbatim: bool,
     numeric: Collection[str],
 ) -> None:
+    needs_quotes = False
     for index, frame in enumerate(map(flattened, frames)):
         if index == 0:
             header = pl.DataFrame([frame.columns], orient="row")
-            _write_rows(header if verbatim else _defused(header, ()), file, separator)
-        _write_rows(frame if verbatim else _defused(frame, numeric), file, separator)
+            file.write(_as_csv(header if verbatim else _defused(header, ()), separator, True))
+        frame = frame if verbatim else _defused(frame, numeric)
+        # To check the result takes far less time than polars takes to look at each cell.
+        if not needs_quotes:
+            data = _as_csv(frame, separator, False)
+            needs_quotes = not _has_shape(data, frame.shape, separator)
+        file.write(_as_csv(frame, separator, True) if needs_quotes else data)
 
 
-def _write_rows(frame: pl.DataFrame, file: IO[bytes], separator: str) -> None:
+def _as_csv(frame: pl.DataFrame, separator: str, quotes: bool) -> bytes:
     # Through a buffer, so that a failed write is Python's own OSError.
     buffer = io.BytesIO()
-    frame.write_csv(buffer, include_header=False, separator=separator)
-    file.write(buffer.getbuffer())
+    style: Literal["necessary", "never"] = "necessary" if quotes else "never"
+    frame.write_csv(buffer, include_header=False, separator=separator, quote_style=style)
+    return buffer.getvalue()
+
+
+def _has_shape(data: bytes, shape: tuple[int, int], separator: str) -> bool:
+    """Whether rows that were written with no quotes will be read as they were meant."""
+    rows, width = shape
+    if width == 1 or b'"' in data or b"\r" in data:
+        return False
+    return (byte_count(data, "\n"), byte_count(data, separator)) == (rows, rows * (width - 1))
 
 
 def _defused(frame: pl.DataFrame, numeric: Collection[str]) -> pl.DataFrame:

@@ -12,8 +12,8 @@ from typing import Protocol
 
 import polars as pl
 
-from tallybayes.data.forks import refuse_forked_polars
 from tallybayes.data.input_schema import InputSchema
+from tallybayes.data.polars_guards import refuse_forked_polars
 from tallybayes.data.schema import DateOrder, DecimalMark
 from tallybayes.data.spelling import trimmed
 from tallybayes.errors import TallyError, TallyWarning

@@ -16,8 +16,7 @@ from tallybayes.data.containers.arrays import (
     records_batch,
 )
 from tallybayes.data.containers.pandas import PandasBatch, column_names
-from tallybayes.data.forks import refuse_forked_polars
-from tallybayes.data.row_order import has_fixed_order, unpaired_labels
+from tallybayes.data.polars_guards import has_fixed_order, refuse_forked_polars, unpaired_labels
 from tallybayes.data.values import SEQUENCES, is_missing
 from tallybayes.errors import TallyError
 

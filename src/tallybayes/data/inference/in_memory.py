@@ -12,7 +12,6 @@ import numpy as np
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.floats import PLAIN_NUMBER, encodable, plain_values
-from tallybayes.data.forks import refuse_forked_polars
 from tallybayes.data.inference.rule import (
     WITH_UNIT,
     CellProfile,
@@ -27,6 +26,7 @@ from tallybayes.data.inference.rule import (
 )
 from tallybayes.data.inference.text_detection import TEXT_SAMPLE, text_sample
 from tallybayes.data.kinds import TYPE_OF_KIND, with_kind
+from tallybayes.data.polars_guards import refuse_forked_polars
 from tallybayes.data.schema import MISSING, Column
 from tallybayes.data.values import (
     SEQUENCES,

@@ -10,9 +10,9 @@ import polars as pl
 
 from tallybayes.data.spelling import trimmed
 from tallybayes.errors import TallyError, translatable
-from tallybayes.io.chunks import Wanted, text_frame
+from tallybayes.io.chunks import Wanted, byte_blocks, byte_count, byte_offsets, text_frame
 from tallybayes.io.formats.dialect import OTHER_SPACES, Dialect
-from tallybayes.io.formats.text_file import TextChunk, byte_blocks, byte_count, byte_offsets
+from tallybayes.io.formats.text_file import TextChunk
 from tallybayes.io.layout import BLANKS, Layout
 from tallybayes.io.options import SEPARATOR, SKIP_FOOTER, SKIP_ROWS
 from tallybayes.io.storage import Place

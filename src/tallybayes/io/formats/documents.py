@@ -1,4 +1,4 @@
-"""Labelled texts: a folder for each class, a file for each class, or fastText's lines."""
+"""Rows texts: a folder for each class, a file for each class, or fastText's lines."""
 
 import re
 from dataclasses import dataclass, replace

@@ -7,11 +7,9 @@ from functools import cached_property
 from itertools import islice, pairwise
 from typing import Self
 
-import numpy as np
-
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.io import chunks
-from tallybayes.io.chunks import no_data_rows
+from tallybayes.io.chunks import byte_count, byte_offsets, no_data_rows
 from tallybayes.io.formats.dialect import LINES, Dialect
 from tallybayes.io.layout import HEAD_ROWS
 from tallybayes.io.options import ReadOptions
@@ -188,26 +186,3 @@ class TextChunk:
             return self.start
         known_row = max(part.start for part in parts if part.start <= offset)
         return self.dialect.next_row(self.stored, offset, known_row, longest_cell)
-
-
-_SCANNED_AT_ONCE = 1 << 17  # bytes, so that NumPy's temporaries stay in the cache
-
-
-def byte_blocks(data: bytes, overlap: int = 0) -> Iterator[tuple[int, np.ndarray]]:
-    octets = np.frombuffer(data, np.uint8)
-    for start in range(0, len(octets), _SCANNED_AT_ONCE):
-        yield start, octets[start : start + _SCANNED_AT_ONCE + overlap]
-
-
-def byte_offsets(data: bytes, character: str) -> np.ndarray:
-    if character.encode() not in data:
-        return np.empty(0, np.intp)
-    code = ord(character)
-    return np.concatenate(
-        [np.flatnonzero(block == code) + start for start, block in byte_blocks(data)]
-    )
-
-
-def byte_count(data: bytes, character: str) -> int:
-    """Several times quicker than `bytes.count`, and other threads can run meanwhile."""
-    return sum(int(np.count_nonzero(block == ord(character))) for _, block in byte_blocks(data))
