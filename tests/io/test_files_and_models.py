@@ -101,3 +101,11 @@ def test_an_accountants_zero_and_mixed_percentages(cli):
 def test_a_title_above_rows_with_no_header_and_a_chinese_list_comma(cli):
     assert read_table(write("a", "|a title\n" + "1, x, 2\n3, y, 4\n" * 3)).shape == (6, 3)
     assert read_table(write("b", "天气、温度\n晴、高\n雨、低\n")).columns == ["天气", "温度"]
+
+
+def test_a_marker_that_is_named_only_when_predicting(cli):
+    cli("train", write("a.csv", "q,n,class\nu,1,a\nv,2,a\nv,3,b\nv,5,b\n"), "--classic", "-o", "m")
+    empty = shares(cli("predict", "m", write("empty.csv", "q,n\n?,?\n")))
+    write("new.csv", "q,n\nu,-9\n")
+    marked = shares(cli("predict", "m", "new.csv", "--missing", "u", "--missing=-9"))
+    np.testing.assert_allclose(marked, empty)

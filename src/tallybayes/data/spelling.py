@@ -86,23 +86,19 @@ def _commonest(votes: dict[str, float]) -> str:
 
 def spelling_notes(column_name: str, mapping: dict[str, str]) -> list[Message]:
     """Say which spellings were merged. Spaces at a cell's ends are not worth a note."""
-    merged = {old: new for old, new in mapping.items() if trimmed(old) != new}
-    return [spelling_note(column_name, merged)] if merged else []
-
-
-def spelling_note(column_name: str, mapping: dict[str, str]) -> Message:
-    """Say which spellings were merged."""
     merges = [
         Message("spelling", "{old:q} as {new:q}", old=old, new=new)
         for old, new in sorted(mapping.items())
+        if trimmed(old) != new
     ]
-    return Message(
+    note = Message(
         "merged-spellings",
         "Column {name:q}: read {merges:join} ({option} keeps spellings apart).",
         name=column_name,
         merges=merges,
         option=Option("--case-sensitive", "case_sensitive"),
     )
+    return [note] if merges else []
 
 
 class Matcher:

@@ -2,13 +2,12 @@
 
 Reading starts in `reader`, and takes these steps:
 
-    bytes       paths, storage, encoding
-    cells       formats/ and plain_text/ open a file as `chunks`, under the user's `options`;
-                layout, header and margins find the table among its rows
-    one table   table_files matches the columns of several files by name
-    types       type_scan, column_rules, column_findings; typed_files and typed_chunk apply them
-    a source    file_inputs and target_choice set the labels, weights and groups apart
+    bytes       `storage` unpacks and decodes them
+    cells       `formats/` open a file as `chunks`, under the user's `options`; `layout` finds the
+                table among its rows
+    one table   `table_files` matches several files' columns by name; `labels_file` adds labels
+    types       `typed_files` profiles the cells for `data.inference`, and parses them by its rule
+    a source    `file_inputs` sets the labels, weights and groups apart
 
-Writing starts in `output`, which uses `writers/`. `output_kinds`, `atomic` and `temporary` keep
-any output from destroying a file.
+Writing starts in `output`. `destinations` and `temporary` keep any output from destroying a file.
 """

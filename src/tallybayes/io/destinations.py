@@ -184,7 +184,7 @@ def _files_read(inputs: Iterable[StrPath]) -> Iterator[StrPath]:
 # A table as several files, such as scored-00000.csv and on for "scored-*.csv"
 
 
-def numbered_paths(pattern: Path, count: int, *_: object) -> list[Path]:  # FORWARD: *_
+def numbered_paths(pattern: Path, count: int) -> list[Path]:
     return [_numbered(pattern, number) for number in range(count)]
 
 

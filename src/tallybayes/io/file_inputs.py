@@ -68,8 +68,10 @@ class FilePart:
         batch.bound(Binding(self.columns, [positions[column.name] for column in self.columns]))
 
         ids = np.arange(self.chunk.start, self.chunk.start + batch.rows)
-        labels = self.target and _coded(_as_written(frame[self.target.name]), self.target)
-        rows = Rows.of(batch, ids, labels)
+        target = self.target
+        rows = Rows.of(
+            batch, ids, _coded(_as_written(frame[target.name]), target) if target else None
+        )
         if self.weight:
             rows.weights = read_weights(batch, positions[self.weight])
         if group := self.group:
@@ -195,12 +197,12 @@ def _find_roles(files: TableFiles, roles: Roles, like: InputSchema | None) -> _F
 
 
 def _find_target(files: TableFiles, named: str | None, like: InputSchema | None) -> str:
-    if named is None and like is None:
-        return find_target(files)
-    if named is None and like is not None:
-        is_absent = not match_names([like.target.name], files.names)
-        named = (files.sources[0].target if is_absent else None) or like.target.name
-    return files.find([str(named)])[0]
+    if named is not None:
+        return files.find([named])[0]
+    marked = files.sources[0].target
+    if like and (match_names([like.target.name], files.names) or not marked):
+        return files.find([like.target.name])[0]
+    return marked or _target_by_name(files)
 
 
 def _without_remarks(features: list[str], files: TableFiles, roles: Roles) -> list[str]:
@@ -279,14 +281,11 @@ _MOST_SUGGESTED = 12
 _LABEL_DTYPES = (pl.String, pl.Boolean, pl.Categorical, pl.Enum)
 
 
-def find_target(files: TableFiles) -> str:
-    """The column that the format marks, or the one whose name says that it is the target."""
-    if marked := files.sources[0].target:
-        return marked
+def _target_by_name(files: TableFiles) -> str:
     named = [name for name in files.names if name.strip().casefold() in TARGET_NAMES]
     if len(named) == 1:
         return named[0]
-    if likely := named or likely_targets(files):
+    if likely := named or _likely_targets(files):
         raise TallyError(
             "no-target",
             "which column holds the label to predict? It could be {likely}.\n"
@@ -304,7 +303,7 @@ def find_target(files: TableFiles) -> str:
     )
 
 
-def likely_targets(files: TableFiles) -> list[str]:
+def _likely_targets(files: TableFiles) -> list[str]:
     """The columns that could be learned as labels, likeliest first, going by a sample."""
     file = files.sources[0]
     rows = (file.sample or file.chunks[0]).cells()

@@ -337,7 +337,7 @@ def guess_encoding(data: bytes) -> str:
         # A table's numbers would drown out its few words.
         lines = islice(filterfalse(bytes.isascii, data.splitlines()), _SEARCHED_LINES)
         cells = dict.fromkeys(_BETWEEN_CELLS.split(b"\n".join(lines)))
-        data = b"\n".join(filterfalse(bytes.isascii, cells)) + b"\n"
+        data = b"".join(cell + b"\n" for cell in cells if not cell.isascii())
         text = data.decode(errors="replace")
         if 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
             return "utf-8"  # perhaps with a few bad bytes

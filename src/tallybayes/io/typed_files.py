@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
+from tallybayes.data import parsing
 from tallybayes.data.floats import bad_number, marked_values
 from tallybayes.data.inference.profiling import profile_columns
 from tallybayes.data.inference.rule import (
@@ -32,23 +33,7 @@ from tallybayes.data.inference.rule import (
 from tallybayes.data.inference.text_detection import TEXT_SAMPLE
 from tallybayes.data.kinds import TYPE_OF_KIND
 from tallybayes.data.limits import MAX_CELL_LENGTH
-from tallybayes.data.parsing import (
-    MOST_DIGITS,
-    as_vectors,
-    complaint,
-    first_unread,
-    has_unread,
-    is_code,
-    is_dotted_code,
-    parse,
-    parse_numbers,
-    series_numbers,
-    standard,
-    style_flag,
-    without,
-    without_markers,
-)
-from tallybayes.data.schema import DECIMAL_MARKS, NUMERIC_TYPES, Column, Retype
+from tallybayes.data.schema import DECIMAL_MARKS, NUMERIC_TYPES, Column, DecimalMark, Retype
 from tallybayes.data.schema import MISSING as MARKERS
 from tallybayes.data.spelling import folded, merged_spellings, spelling_notes
 from tallybayes.errors import Message, Option, TallyError, translatable
@@ -113,7 +98,7 @@ class TypedFiles:
         marks = {file.decimal_hint for file, _ in files}
         self._doubts_point = marks == {","} and not options.decimal
         is_typed = all(file.is_typed for file, _ in files)
-        point = "." if marks == {"."} else None
+        point: DecimalMark | None = "." if marks == {"."} else None
         self._hints = Hints(is_typed, is_alone, options.decimal, options.date_order, point)
         self._profiles = {name: CellProfile() for name in given}
         self._profiled_rows = self.estimated_rows = 0
@@ -327,7 +312,11 @@ class TypedChunk:
     is_typed: bool
 
     def read(self, for_batch: bool = False) -> pl.DataFrame:
-        """The typed columns. A number column is Int64 where this chunk allows, else Float64."""
+        """The typed columns. A number column is Int64 where this chunk allows, else Float64.
+
+        `for_batch` says that a model will read them: infinity is refused, and categories may keep
+        their missing markers.
+        """
         return self.read_with_distinct(for_batch)[0]
 
     def read_with_distinct(self, for_batch: bool = False) -> tuple[pl.DataFrame, Distinct]:
@@ -360,7 +349,8 @@ class TypedChunk:
                 if rule.is_guessed:
                     doubted[name] = cells
                 # A batch finds the usual markers as it codes the cells, which saves a hashing.
-                if for_batch and column.type == "category" and column.written:
+                is_usual = column.written and not (column.missing or column.not_missing)
+                if for_batch and column.type == "category" and is_usual:
                     self._checked_lengths(cells)
                 else:
                     few = distinct[column.name] = _few_values(cells) if rule.repeats else None
@@ -382,7 +372,7 @@ class TypedChunk:
         else:
             has_markers = not set(markers).isdisjoint(map(str.strip, few))
         if has_markers or column.not_missing:
-            return without_markers(cells, column)
+            return parsing.without_markers(cells, column)
         return cells
 
     def _checked_lengths(self, cells: pl.Series) -> pl.Series:
@@ -398,32 +388,36 @@ class TypedChunk:
             cells = cells.cast(pl.String)  # such as 20240305, or Excel's day numbers
         if cells.dtype != pl.String:
             may_be_codes = rule.is_guessed and rule.is_detected and rule.whole
-            if may_be_codes and rule.parsed_as and cast(int, cells.max() or 0) >= 10**MOST_DIGITS:
+            if (
+                may_be_codes
+                and rule.parsed_as
+                and cast(int, cells.max() or 0) >= 10**parsing.MOST_DIGITS
+            ):
                 raise Retype(column.name)
-            return standard(cells, column.type)
+            return parsing.standard(cells, column.type)
 
         # Each step is slower than the last, so it is taken only if cells are still unread.
         values = _plain_numbers(cells, rule)
-        if values is None or has_unread(cells, values):
-            cells = without(cells, column.missing_markers(rule.placeholders))
-        if rule.whole and (values is None or has_unread(cells, values)):
-            values = parse_numbers(cells, column.decimal)
-        if values is None or has_unread(cells, values):
-            values = parse(cells, column)
-        if rule.is_guessed and (has_unread(cells, values) or _changes_rule(cells, rule)):
+        if values is None or parsing.has_unread(cells, values):
+            cells = parsing.without(cells, column.missing_markers(rule.placeholders))
+        if rule.whole and (values is None or parsing.has_unread(cells, values)):
+            values = parsing.parse_numbers(cells, column.decimal)
+        if values is None or parsing.has_unread(cells, values):
+            values = parsing.parse(cells, column)
+        if rule.is_guessed and (parsing.has_unread(cells, values) or _changes_rule(cells, rule)):
             raise Retype(column.name)
         return self._checked(cells, values, rule)
 
     def _vectors(self, cells: pl.Series, rule: ColumnRule) -> pl.Series:
         if cells.dtype == pl.String:
-            cells = without(cells, [*rule.column.missing_markers(placeholders=True), "[]"])
+            cells = parsing.without(cells, [*rule.column.missing_markers(placeholders=True), "[]"])
         elif cells.dtype == pl.List:
             cells = pl.select(pl.when(cells.list.len() > 0).then(cells)).to_series()
-        return self._checked(cells, as_vectors(cells, rule.column), rule)
+        return self._checked(cells, parsing.as_vectors(cells, rule.column), rule)
 
     def _checked(self, cells: pl.Series, values: pl.Series, rule: ColumnRule) -> pl.Series:
-        if has_unread(cells, values):
-            row = first_unread(cells, values)
+        if parsing.has_unread(cells, values):
+            row = parsing.first_unread(cells, values)
             raise _bad_cell(str(cells.slice(row, 1).to_list()[0]), rule).at(self.chunk.place(row))
         return values
 
@@ -442,7 +436,7 @@ def _without_marked(values: pl.Series, column: Column) -> pl.Series:
     """Null for the values, such as -999, that the user declared missing."""
     if not (column.missing and (marked := marked_values(column))):
         return values
-    return values.set(pl.Series(np.isin(series_numbers(values, column), marked)), None)
+    return values.set(pl.Series(np.isin(parsing.series_numbers(values, column), marked)), None)
 
 
 def _plain_numbers(cells: pl.Series, rule: ColumnRule) -> pl.Series | None:
@@ -450,7 +444,9 @@ def _plain_numbers(cells: pl.Series, rule: ColumnRule) -> pl.Series | None:
     column = rule.column
     if column.type != "number" or (column.decimal == "," and not rule.whole):
         return None
-    return standard(cells.cast(pl.Int64 if rule.whole else pl.Float64, strict=False), "number")
+    return parsing.standard(
+        cells.cast(pl.Int64 if rule.whole else pl.Float64, strict=False), "number"
+    )
 
 
 def _changes_rule(cells: pl.Series, rule: ColumnRule) -> bool:
@@ -461,8 +457,8 @@ def _changes_rule(cells: pl.Series, rule: ColumnRule) -> bool:
         return False
     stripped = pl.lit(cells).str.strip_chars()
     if not rule.whole:
-        return pl.select(is_dotted_code(stripped).any()).item()
-    suspects = pl.select(stripped.filter(is_code(stripped))).to_series()
+        return pl.select(parsing.is_dotted_code(stripped).any()).item()
+    suspects = pl.select(stripped.filter(parsing.is_code(stripped))).to_series()
     return suspects.str.contains(r"^[0-9]+$|^0[0-9]+\.").any()
 
 
@@ -501,8 +497,8 @@ _PHRASES = {
 
 def _bad_cell(cell: str, rule: ColumnRule) -> TallyError:
     column = rule.column
-    fault = complaint(cell, column)
-    if flags := style_flag(cell, column):
+    fault = parsing.complaint(cell, column)
+    if flags := parsing.style_flag(cell, column):
         parameter = (DECIMAL if column.type == "number" else DATE_ORDER).parameter
         return TallyError(
             "mixed-styles",

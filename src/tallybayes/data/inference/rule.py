@@ -149,9 +149,8 @@ def _typed(name: str, profile: CellProfile, given: Given, kind: str | None, hint
     if isinstance(given, Column):
         return given
     needed = given or TYPE_OF_KIND.get(kind or "")
-    if needed in ("category", "text"):
-        found = needed
-    else:
+    found = needed or "category"
+    if needed not in ("category", "text"):
         # With a kind, the user has said that the strings are not categories.
         found = detect_type(profile, hints.is_typed and not kind, hints.is_alone)
     is_boolean = bool(kind) and not profile.counts["plain"] and are_booleans(profile.sample)

@@ -139,7 +139,10 @@ def open_class_files(paths: list[str], files: list[TextFile], needs_labels: bool
     cells = {cell.strip('" ') for line in first_lines for cell in re.split("[,;|\t，]", line)}
     if not labels or len(first_lines) == 1 or not cells.isdisjoint(TARGET_NAMES):
         return []
-    if not all(_holds_texts(file, needs_labels or bool(classes)) for file in files):
+    are_expected = needs_labels or bool(classes)
+    if not are_expected and any(path.lower().endswith(_TABLE_SUFFIXES) for path in paths):
+        return []
+    if not all(_holds_texts(file, are_expected) for file in files):
         return []
     label_name, text_name = (like.target.name, like.used[0]) if like else ("label", "text")
     finding = Message("class-files", "a row for each line, labelled by its file's name")

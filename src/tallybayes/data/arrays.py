@@ -1,2 +1,0 @@
-# FORWARD
-from tallybayes.data.containers.arrays import *  # noqa: F403

@@ -1,2 +1,0 @@
-# FORWARD
-from tallybayes.data.floats import *  # noqa: F403

@@ -1,2 +1,0 @@
-# FORWARD
-from tallybayes.data.parsing import *  # noqa: F403

@@ -1,2 +1,0 @@
-# FORWARD
-from tallybayes.data.containers import *  # noqa: F403

@@ -1,2 +1,0 @@
-# FORWARD
-from tallybayes.data.containers.polars import *  # noqa: F403

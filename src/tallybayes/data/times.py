@@ -1,2 +1,0 @@
-# FORWARD
-from tallybayes.data.values import *  # noqa: F403

@@ -1,2 +1,0 @@
-# FORWARD
-from tallybayes.io.destinations import *  # noqa: F403

@@ -1,2 +1,0 @@
-# FORWARD
-from tallybayes.io.typed_files import *  # noqa: F403
