@@ -467,7 +467,7 @@ def _evidence_bars(explanation: Explanation, chosen: int) -> Table:
             shortened(entry.text, 60),
             Bar(max(-entry.strength, 0) / longest, _BAR_WIDTH, against=True),
             Bar(max(entry.strength, 0) / longest, _BAR_WIDTH),
-            f"{entry.strength:+.2f}",
+            f"{entry.strength:+z.2f}",
             f"{entry.training_rows:,.0f}" if entry.training_rows else "",
         ]
         for entry in entries
