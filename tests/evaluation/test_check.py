@@ -311,6 +311,14 @@ def test_a_doubled_bad_rate_is_the_first_thing_said(model):
     assert check.verdict.fields["verdict"].fields["now"] == pytest.approx((y == "bad").mean())
 
 
+def test_a_share_that_grows_by_half_fails_and_one_that_grows_by_a_tenth_does_not(model):
+    X, y = loans(8000, seed=1)
+    chances, odds = np.random.default_rng(0).random(8000), (y == "bad").sum() / (y == "good").sum()
+    for growth in (0.1, 0.5):
+        failed = model.check(X, y.mask(chances < growth * odds, "bad")).failed
+        assert ("label share" in failed) == (growth == 0.5)
+
+
 def test_a_bad_join_fails_against_the_auc_of_training():
     model, (X, y) = TunedNaiveBayes().fit(*loans(5000)), loans(3000, seed=1)
     assert model.model_.held_out.auc == pytest.approx(model.check(X, y).evaluation.auc, abs=0.03)

@@ -17,9 +17,9 @@ from tallybayes.model.model import Model
 _CHANCE = 3
 # However many the rows, the AUC may fall by half of its distance from 1, within these bounds.
 _AUC_TOLERANCE = (0.005, 0.02)
-# The odds of a label may change by the first factor, as from 20% to 24% of the rows, or by the
-# second where the model's probabilities moved along with them.
-_ODDS_TOLERANCE, _FORESEEN_ODDS_TOLERANCE = 1.25, 1.8
+# The odds of a label may change by the first factor, as from 20% to 26% of the rows, or by the
+# second where the model's probabilities moved along. A share that doubles passes neither.
+_ODDS_TOLERANCE, _FORESEEN_ODDS_TOLERANCE = 1.4, 1.8
 # A drift fails at an effect of size 1. Many small ones add up in any season, so together they
 # need this size.
 _JOINT_SIZE = 2
