@@ -139,6 +139,14 @@ def test_dates_as_programs_write_them(learned, cell):
     assert numbers(column, [cell]) == numbers(column, [dt.datetime(2021, 4, 18, 12)])
 
 
+@pytest.mark.parametrize("form", CONTAINERS)
+def test_a_model_from_a_file_reads_excels_day_numbers_in_a_frame(learned, form):
+    schema = schema_of(learned(["2024-03-05"]))
+    # 5 March 2024, and then 1 March 2060.
+    for cells, days in ([45356], 19787), ([19787.0], 19787), ([dt.date(2060, 3, 1)], 32932):
+        assert schema.read(form({"x": cells})).numbers(["x"]).item() == days
+
+
 ANSWERS = [f"some earlier loans were repaid late, or not at all ({kind})" for kind in "abc"]
 
 

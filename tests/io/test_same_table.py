@@ -93,6 +93,7 @@ VARIANTS = {
     "blank rows below": CLEAN + ",,,,,\r\n" * 200_000,
     "markdown": "Customers\n\n"
     + "".join(f"| {line} |\n" for line in text("|").splitlines()).replace("\n", "\n|:--|--:|\n", 1),
+    "json under a comment": "// exported\n" + EXPECTED.write_ndjson(),
     "json array": json.dumps(
         [dict(zip(NAMES, r, strict=True)) for r in ROWS], default=str, indent=1
     ),

@@ -17,7 +17,8 @@ from tallybayes.data.floats import (
 from tallybayes.data.names import find_column
 from tallybayes.data.schema import NUMERIC_TYPES, Column, ColumnType, marker_set
 from tallybayes.data.values import (
-    FIRST_COMPACT_DATE,
+    EXCEL_DAY_OF_1970,
+    EXCEL_DAYS,
     Coded,
     are_strings,
     as_level,
@@ -147,9 +148,14 @@ class Batch(ABC):
     def _with_numbered_dates(self, block: np.ndarray, names: list[str]) -> np.ndarray:
         """A frame may hold a date as a number such as 20240305, just as a file may."""
         dates = [index for index, name in enumerate(names) if name in self.binding.dates]
-        if dates and (np.abs(block[:, dates]) >= FIRST_COMPACT_DATE).any():
-            block = block.astype(np.float64)  # a copy, since the block may be the user's own
-            block[:, dates] = read_numbered_dates(block[:, dates])
+        if not (dates and (np.abs(block[:, dates]) >= min(EXCEL_DAYS)).any()):
+            return block
+        block = block.astype(np.float64)  # a copy, since the block may be the user's own
+        for index in dates:
+            name, days = names[index], block[:, index]
+            if self.column(name).written and self._holds_numbers(self.binding.positions[name]):
+                days[(days >= min(EXCEL_DAYS)) & (days < max(EXCEL_DAYS))] -= EXCEL_DAY_OF_1970
+            block[:, index] = read_numbered_dates(days)
         return block
 
     def _without_marked(self, block: np.ndarray, names: list[str]) -> np.ndarray:

@@ -19,6 +19,7 @@ from tallybayes.data.schema import (
     wrong_cell,
 )
 from tallybayes.data.values import (
+    EXCEL_DAY_OF_1970,
     MICROSECONDS_A_DAY,
     VECTOR_ITEM,
     WRITTEN_VECTOR,
@@ -262,7 +263,6 @@ _ZONE = r"(?:z|utc|gmt|(?<sign>[+-])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]
 _TIME = rf"(?:t|,? +){_CLOCK} ?{_ZONE}?$"
 _WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+"
 MOST_DIGITS = 15  # that a float holds exactly
-EXCEL_DAY_OF_1970 = 25_569
 
 
 def plain_numbers(cells: pl.Expr, decimal: DecimalMark) -> pl.Expr:

@@ -177,6 +177,9 @@ def code_array(values: np.ndarray) -> Coded:
 MICROSECONDS_A_DAY = 86_400_000_000
 # As a number of days this would be 50,000 years from now.
 FIRST_COMPACT_DATE = 19_000_101
+EXCEL_DAY_OF_1970 = 25_569
+# Excel's numbers for 1982 to 2119. As days since 1970 they would start in 2052.
+EXCEL_DAYS = (30_000, 80_000)
 # pandas' `to_json` writes a date as the time since 1970, in milliseconds unless told otherwise.
 # By the least size of such a number: its ticks in a day. Seconds cannot be told from early 1970.
 EPOCH_TICKS = {10**10: 86_400e3, 10**14: 86_400e6, 10**17: 86_400e9}

@@ -41,6 +41,7 @@ from tallybayes.io.layout import HEAD_ROWS, is_header, numbered_names
 from tallybayes.io.storage import Place, row_place
 
 _START = re.compile(rb'\s*(?:(?P<objects>\[\s*\{\s*")|(?P<arrays>\[\s*\[)|\{\s*")')
+_COMMENTS = re.compile(rb"(?:\s*(?:#|//)[^\n]*\n)+")
 # Python's json module writes these constants, though JSON has none.
 _STRING_OR_CONSTANT = re.compile(r'("(?:[^"\\\n]++|\\.)*+"?)|NaN|-?Infinity')
 # Objects whose values hold no objects, and whose keys are among those put for KEY.
@@ -86,6 +87,8 @@ class JsonLinesChunk(TextChunk):
 
 
 def open_json(file: TextFile) -> OpenFile | None:
+    comments = _COMMENTS.match(file.opening())
+    file = replace(file, start=file.start + comments.end()) if comments else file
     if not (start := _START.match(file.opening())):
         return None
     if not start.lastgroup and _has_object_on_each_line(file.sample):
