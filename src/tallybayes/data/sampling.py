@@ -70,9 +70,14 @@ class Sample:
         )
         if both.rate * both.load > _SLACK:
             both = both.fitted()
-        elif self.rate != later.rate or both.class_rows:
+        elif both._has_surplus() if both.class_rows else self.rate != later.rate:
             both = both.thinned(both.rate)
         return both.compacted() if len(both.pieces) > _MOST_PIECES else both
+
+    def _has_surplus(self) -> bool:
+        """Whether it holds many rows that were drawn at a higher rate, or as a rare class."""
+        wanted = self.rate * self.class_rows.total() * (1 + _RARE_SHARE)
+        return sum(map(len, self.lots)) > _SLACK * wanted
 
     def fitted(self) -> "Sample":
         """Thinned until it fits its room."""
@@ -82,7 +87,8 @@ class Sample:
         pieces, lots = [], []
         for piece, own_lots, keep in zip(self.pieces, self.lots, self._kept(rate), strict=True):
             if keep.any():
-                pieces.append(piece if keep.all() else piece.take(np.flatnonzero(keep)))
+                # Without a copy, the strings of the rows that go would stay in memory.
+                pieces.append(piece if keep.all() else piece.take(np.flatnonzero(keep), copy=True))
                 lots.append(own_lots[keep])
         return replace(self, pieces=pieces, lots=lots, rate=rate)
 
