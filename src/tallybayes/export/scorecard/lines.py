@@ -100,7 +100,7 @@ def _merge_ranges(cells: Cells, axis: Bins, most: int, price: float) -> tuple[Bi
     edges = dict(enumerate(axis.edges))
     edges |= zip(special - 1, np.nextafter(axis.special, -np.inf).tolist(), strict=True)
     edges |= zip(special, axis.special, strict=True)
-    kept = [edges[cell] for cell in np.flatnonzero(is_cut[:-1])]
+    kept = [edges[cell] for cell in np.flatnonzero(is_cut[:-1]).tolist()]
     return replace(axis, edges=kept), np.append(0, is_cut.cumsum())
 
 
