@@ -15,7 +15,7 @@ import numpy as np
 from tallybayes.checks.near_copies import MOST_OF_TABLE, find_near_copies
 from tallybayes.checks.repeats import Lines, are_copies, frequencies, times_loaded
 from tallybayes.data.batch import Batch
-from tallybayes.data.hashing import Cells, are_distinct, copy_numbers, mixed
+from tallybayes.data.hashing import Cells, anonymous_cells, are_distinct, copy_numbers, mixed
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
 from tallybayes.errors import Message, Option
@@ -78,8 +78,8 @@ def find_related_rows(
     search: bool = True,
 ) -> RelatedRows:
     """`named_groups` holds each row's subject, if the user named them. They replace the search."""
-    cells, labels = Cells.of(sample.batch, columns), sample.labels
-    row_keys = cells.row_keys()
+    labels = sample.labels
+    cells, row_keys = anonymous_cells(sample.batch, columns, labels)
     own_keys = _own_keys(row_keys, sample, named_groups)
     counts = np.ones(len(labels))
     if sample.weights.max() > 1:

@@ -11,6 +11,7 @@ from tallybayes.data.batch import Batch
 from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.data.spelling import canonical, folded
 from tallybayes.data.values import Coded, as_level, code_objects
+from tallybayes.kernels.hash_table import factorize
 
 _EMPTY = 0
 # 2^64 divided by the golden ratio, whose multiples spread most evenly.
@@ -169,6 +170,42 @@ class Cells:
                 block ^= block >> np.uint64(32)
                 block *= GOLDEN_RATIO
         return mixed(keys)
+
+
+def anonymous_cells(
+    batch: Batch, columns: Sequence[Column], labels: np.ndarray
+) -> tuple[Cells, np.ndarray]:
+    """Cells in which a category is its rank by frequency, and a key for each row of them.
+
+    Folds follow the keys. So renaming a category changes no key, and dropping some rows changes
+    few: a row whose numbers are like no other row's takes its key from them alone.
+    """
+    names = {column.name for column in columns if column.type == "category"}
+    others = (
+        Cells.of(batch, [column for column in columns if column.name not in names])
+        if len(names) < len(columns)
+        else None
+    )
+    keys = others.row_keys() if others else np.zeros(batch.rows, np.uint64)
+    if not names:
+        return others or Cells.of(batch, []), keys
+    codes = {name: factorize(cell_keys(batch, batch.column(name))).ids for name in sorted(names)}
+    sizes = {name: np.bincount(own) for name, own in codes.items()}
+    # Equally frequent values are ordered by a summed hash of their rows, which needs no name.
+    by_size = Cells(list(codes), [sizes[name][own] for name, own in codes.items()], [])
+    colours = (mixed(by_size.row_keys() ^ keys, labels) >> np.uint64(40)).astype(float)
+    ranks = [
+        np.argsort(np.lexsort((np.bincount(own, colours), -sizes[name])))[own] * 1.0
+        for name, own in codes.items()
+    ]
+    cells = Cells(list(codes), ranks, [False] * len(ranks))
+    sets = factorize(keys).ids
+    keys = np.where(np.bincount(sets)[sets] > 1, mixed(cells.row_keys(), keys), keys)
+    if others:
+        cells = Cells(
+            others.names + cells.names, others.values + ranks, others.is_ordered + cells.is_ordered
+        )
+    return cells, keys
 
 
 def _comparable(numbers: np.ndarray) -> np.ndarray:

@@ -180,7 +180,9 @@ def _bin_count(rows: TrainingRows, features: int) -> int:
     """Twice the square root of the observations: smoothing makes up for bins that are too fine."""
     affordable = constants.BIN_BUDGET / features / rows.classes
     wanted = 2 * rows.class_observations.sum() ** 0.5
-    return int(np.clip(min(wanted, affordable), constants.FEWEST_BINS, MOST_BINS))
+    # In steps, so that a few rows more or less move no edge far.
+    steps = np.round(3 * np.log2(min(wanted, affordable) + 1))
+    return int(np.clip(2 ** (steps / 3), constants.FEWEST_BINS, MOST_BINS))
 
 
 def with_bins(
@@ -259,7 +261,9 @@ def _ranges(ordered: np.ndarray, filled: np.ndarray) -> tuple[list[float], list[
         return np.maximum(least, low - reach).tolist(), np.minimum(greatest, high + reach).tolist()
 
 
-def _with_special_codes(feature: Feature, bins: np.ndarray, rows: TrainingRows, is_monotone: bool) -> Feature:
+def _with_special_codes(
+    feature: Feature, bins: np.ndarray, rows: TrainingRows, is_monotone: bool
+) -> Feature:
     """Of the frequent values at the ends, those that lie far from the rest or break its trend.
 
     A code is exempt from a monotone rule, so there it must be no plausible value at all.

@@ -43,7 +43,12 @@ class _Booster:
         held, weights = rows.folds[fold], rows.observations.copy()
         weights[held] = 0
         self._rows = BoostedRows(
-            rows.labels, weights, held.start, rows.observations[held], probabilities.copy()
+            rows.labels,
+            weights,
+            held.start,
+            rows.observations[held],
+            rows.lots,
+            probabilities.copy(),
         )
         self._inputs, self._random = inputs.coded, np.random.default_rng(fold)
         affordable_depth = max(int(np.log2(constants.CELL_BUDGET / rows.classes)), 2)

@@ -10,7 +10,7 @@ from tallybayes.errors import Message, Option
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
 from tallybayes.learning.tuned.density_evidence import FoldDensities, fit_densities, joint_features
-from tallybayes.learning.tuned.folds import TrainingRows, spread_over_classes
+from tallybayes.learning.tuned.folds import TrainingRows
 from tallybayes.learning.tuned.histogram_evidence import FoldHistograms
 from tallybayes.learning.tuned.linear_evidence import FoldSlopes
 from tallybayes.learning.tuned.tables import CodedAxis, Table
@@ -94,7 +94,7 @@ def weigh_columns(counted: CodedRows, scored: CodedRows, naive: bool) -> ColumnE
         min(constants.MAX_FREE_VIEWS, constants.MAX_VIEW_ENTRIES // (fewest_rows * scores))
     )
     most_rows = max(constants.VIEW_BUDGET // (len(candidates) * scores), fewest_rows)
-    some_rows = spread_over_classes(rows.labels, most_rows)
+    some_rows = rows.spread_over_classes(most_rows)
 
     views = histograms.views(candidates, scored.take(some_rows))
     views = np.concatenate([views, *(own.take(some_rows, 2) for own in joint_views)])

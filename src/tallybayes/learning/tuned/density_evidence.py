@@ -80,7 +80,7 @@ def fit_densities(coded: CodedRows, features: np.ndarray) -> FoldDensities | Non
     rows = coded.rows
     some_rows = rows.some(constants.SCALE_ROWS)
     features = np.array([index for index in features if len(coded.features[index].edges) > 1], int)
-    numbers = coded.numbers[features, some_rows].astype(np.float64, copy=False)
+    numbers = coded.numbers[:, some_rows][features].astype(np.float64, copy=False)
     room = min(constants.DENSITY_NUMBERS, int((constants.DENSITY_BUDGET / rows.classes) ** 0.5))
     labels, projection = rows.labels[some_rows], None
     if len(features) > constants.DENSITY_NUMBERS:
@@ -180,11 +180,11 @@ def standardised_bins(coded: CodedRows, features: np.ndarray) -> np.ndarray:
     z = np.zeros((len(features), EMPTY + 1), np.float32)
     # The middle of two values is their edge, so they need no scale. Rare ones stay small.
     is_flag = np.array([len(feature.edges) == 1 for feature in chosen])
-    shares = (coded.bins[features[is_flag], some_rows] == 1).mean(1, keepdims=True)
+    shares = (coded.bins[:, some_rows][features[is_flag]] == 1).mean(1, keepdims=True)
     z[is_flag, :2] = 2 * ([0, 1] - shares)
     if not is_flag.all():
         others = features[~is_flag]
-        scales, _ = _choose_scales(coded, others, coded.numbers[others, some_rows].astype(float))
+        scales, _ = _choose_scales(coded, others, coded.numbers[:, some_rows][others].astype(float))
         lows, highs, centres, spreads, shifts = scale_fields(scales)
         tops = padded_edges([coded.features[index] for index in others], EMPTY).clip(lows, highs)
         middles = tops / 2 + np.hstack([lows, tops[:, :-1]]) / 2

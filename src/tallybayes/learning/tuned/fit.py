@@ -23,7 +23,6 @@ from tallybayes.learning.tuned.folds import (
     TrainingRows,
     assign_folds,
     has_text,
-    spread_over_classes,
 )
 from tallybayes.learning.tuned.monotone import monotone_rules
 from tallybayes.learning.tuned.subjects import choose_keys, remember_subjects
@@ -54,7 +53,11 @@ def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
         # Linking rows that are not equal is a guess, which must not cost the rows that come next.
         unlinked, labels = table.related.without_guess, table.sample.labels
         perfect = 0 * fit.losses
-        if unlinked and settings.related == "auto" and _is_clearly_better(perfect, fit.losses, labels):
+        if (
+            unlinked
+            and settings.related == "auto"
+            and _is_clearly_better(perfect, fit.losses, labels)
+        ):
             rival = _fit(table, unlinked, settings, runner, threads)
             fit = rival if _is_clearly_better(rival.losses, fit.losses, labels) else fit
     return Learned(fit.model, [*table.notes, *fit.notes, *table.leak_notes()])
@@ -71,7 +74,7 @@ def _fit(
     dealt = assign_folds(table, related, threads)
     counted = code_rows(dealt, table.columns, table.categories, monotone, round_edges=naive)
     most_scores = constants.MAX_TEXT_SCORES if has_text(table) else constants.MAX_SCORES
-    scored = counted.take(spread_over_classes(dealt.labels, most_scores // dealt.classes))
+    scored = counted.take(dealt.spread_over_classes(most_scores // dealt.classes))
     rows = scored.rows
     table_weights = rows.weights * _table_over_sample(table, rows)[rows.labels]
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from tallybayes.checks.related_rows import RelatedRows
 from tallybayes.data.batch import Batch
-from tallybayes.data.hashing import are_distinct
+from tallybayes.data.hashing import are_distinct, mixed
 from tallybayes.data.schema import NUMERIC_TYPES
 from tallybayes.kernels.tallies import ratio
 from tallybayes.learning.runners import Runner
@@ -32,6 +32,8 @@ class TrainingRows:
     folds: list[slice]
     # Related rows have the same group, and stand next to each other.
     groups: np.ndarray
+    # A random number that follows each row's content, so that dropping rows changes few draws.
+    lots: np.ndarray
     labels: np.ndarray
     classes: int
     # What each row adds to the tallies, in the units of the user's weights.
@@ -68,15 +70,30 @@ class TrainingRows:
             order=self.order[positions],
             folds=[slice(*bounds) for bounds in pairwise([*starts, len(positions)])],
             groups=self.groups[positions],
+            lots=self.lots[positions],
             labels=self.labels[positions],
             weights=self.weights[positions],
             observations=self.observations[positions],
             is_whole=False,
         )
 
-    def some(self, most: int) -> slice:
-        """No more than this many of the rows, evenly spaced."""
-        return slice(None, None, -(-len(self.order) // most))
+    def some(self, most: int) -> slice | np.ndarray:
+        """A draw of about this many of the rows, or all of them."""
+        size = len(self.lots)
+        return slice(None) if size <= most else np.flatnonzero(self.lots < 2**32 * most // size)
+
+    def spread_over_classes(self, most: int) -> np.ndarray:
+        """The positions of about `most` of the rows. The largest classes are thinned first."""
+        if len(self.labels) <= most:
+            return np.arange(len(self.labels))
+        sizes = np.bincount(self.labels)
+        ascending = np.sort(sizes)
+        # If the i smallest classes are kept whole, the others can each have this many rows.
+        room = (most - ascending.cumsum() + ascending) / np.arange(len(sizes), 0, -1)
+        quota = max(int(room[np.argmax(room < ascending)]), 1)
+        by_class = np.argsort(self.labels.astype(np.int64) << 32 | self.lots, kind="stable")
+        places = np.arange(len(by_class)) - np.repeat(sizes.cumsum() - sizes, sizes)
+        return np.sort(by_class[places < quota])
 
 
 def pieces_of(rows: slice, size: int) -> list[slice]:
@@ -111,6 +128,7 @@ def assign_folds(table: Survey, related: RelatedRows, threads: Runner) -> Traini
         order[pieces],
         [slice(start, stop) for start, stop in pairwise(bounds) if start < stop],
         groups[pieces],
+        (mixed(related.own_keys[order[pieces]], folds[by_fold]) >> np.uint64(32)).astype(np.uint32),
         labels[pieces],
         sample.classes,
         weights[pieces] * shares,
@@ -118,24 +136,6 @@ def assign_folds(table: Survey, related: RelatedRows, threads: Runner) -> Traini
         is_whole=table.is_whole,
         threads=threads if len(order) * len(table.columns) > _CELLS_WORTH_THREADS else Runner(1),
     )
-
-
-def spread_over_classes(labels: np.ndarray, most: int) -> np.ndarray:
-    """The positions of about `most` rows, evenly spaced. The largest classes are thinned first."""
-    if len(labels) <= most:
-        return np.arange(len(labels))
-    sizes = np.bincount(labels)
-    ascending = np.sort(sizes)
-    # If the i smallest classes are kept whole, the others can each have this many rows.
-    room = (most - ascending.cumsum() + ascending) / np.arange(len(sizes), 0, -1)
-    quota = max(int(room[np.argmax(room < ascending)]), 1)
-    by_class = np.split(np.argsort(labels.astype(np.int16), kind="stable"), sizes.cumsum()[:-1])
-    kept = []
-    for label, rows in enumerate(by_class):
-        # Each class starts at another place, so that every fold gets some of the rows.
-        places = (np.arange(quota) + label / len(sizes)) * len(rows) / quota
-        kept.append(rows[places.astype(int)] if len(rows) > quota else rows)
-    return np.sort(np.concatenate(kept))
 
 
 def _content_order(related: RelatedRows) -> np.ndarray:
@@ -180,12 +180,16 @@ def _fold_count(table: Survey) -> int:
 
 
 def _fold_of_groups(groups: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
-    """Gives the groups to the folds in turn, class after class, so each fold gets every class."""
+    """A group's fold follows from its key, so that dropping some rows moves no others.
+
+    A class with few groups gives them to the folds in turn instead, so that every fold gets some.
+    """
     is_first = np.append(True, groups[1:] != groups[:-1])
     if np.count_nonzero(is_first) == 1:
         is_first[:] = True  # One group leaves nothing to hold out but its own rows.
-    turns = np.empty(np.count_nonzero(is_first), np.int64)
-    turns[np.argsort(labels[is_first].astype(np.int16), kind="stable")] = np.arange(len(turns))
+    turns, classes = (groups[is_first] >> np.uint64(1)).astype(np.int64), labels[is_first]
+    few = np.flatnonzero(np.bincount(classes)[classes] < count * constants.FEW_ROWS / 2)
+    turns[few[np.argsort(classes[few], kind="stable")]] = np.arange(len(few))
     return (turns % count)[is_first.cumsum() - 1]
 
 

@@ -26,6 +26,8 @@ class BoostedRows(NamedTuple):
     weights: np.ndarray
     held_start: int
     held_weights: np.ndarray
+    # A random number for each row.
+    lots: np.ndarray
     # Classes by rows.
     probabilities: np.ndarray
 
@@ -129,12 +131,12 @@ def draw_rows(
         total += sizes[row]
     certain_size = total / np.float32(wanted)
 
-    # A row's lot depends on its place alone, so a slight change of weights changes few draws.
+    # A row's lot depends on its content alone, so a slight change of the table changes few draws.
     drawn, count = np.empty(wanted * 3 // 2 + 1, np.uint32), 0
-    lot, lot_stride = np.uint32(start * 2**32), np.uint32(stride * 2**32)
+    first_lot, factor = np.uint32(start * 2**32), np.uint32(stride * 2**32) | np.uint32(1)
     to_lot = np.float32(2**32) / certain_size
     for row in range(len(labels)):
-        lot = np.uint32(lot + lot_stride)
+        lot = np.uint32(first_lot + rows.lots[row] * factor)
         drawn[np.uint64(count)] = row
         count += np.float32(lot) < sizes[row] * to_lot
         if count == len(drawn) - 1:

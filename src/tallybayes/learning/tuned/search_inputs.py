@@ -108,7 +108,7 @@ def _encode(
 
     are_few = np.count_nonzero(observations) <= constants.FEW_VALUES
     order_by = evidence[:, score] if are_few else evidence_from(unheld)
-    codes, has_rare = _codes_of_common_values(observations, order_by)
+    codes, has_rare = _codes_of_common_values(slots, observations, order_by)
     encodings = [_Encoded(codes, codes.take(slots), is_category=True)]
     if not has_rare:
         return encodings
@@ -128,13 +128,16 @@ def _encode(
 
 
 def _codes_of_common_values(
-    observations: np.ndarray, evidence: np.ndarray
+    slots: np.ndarray, observations: np.ndarray, evidence: np.ndarray
 ) -> tuple[np.ndarray, bool]:
     """A code for each common value, and one for all the rare ones; and whether there are any.
 
     The codes follow the evidence, so that one cut can part the good values from the bad.
     """
-    seen = np.argsort(-observations, kind="stable")[: np.count_nonzero(observations)]
+    # Equally frequent values stand in the order of their first rows, which no name affects.
+    first_rows = np.zeros(len(observations), np.int64)
+    first_rows[slots[::-1]] = np.arange(len(slots))[::-1]
+    seen = np.lexsort((first_rows, -observations))[: np.count_nonzero(observations)]
     has_many_rows = observations >= constants.FEW_ROWS
     common = (
         seen
