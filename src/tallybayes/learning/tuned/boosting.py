@@ -128,7 +128,7 @@ def boost(
         ridge=constants.CELL_RIDGE,
         search_rows=search_rows,
         # Scoring a bin in every cell takes about as long as adding up this many rows.
-        search_bins=max(search_rows // 128, constants.FEWEST_SEARCH_BINS),
+        search_bins=max(search_rows // constants.ROWS_PER_SEARCH_BIN, constants.FEWEST_SEARCH_BINS),
         one_input=pairs == 0,
     )
     # Trees of each booster: those grown so far, and how many of them are best on held-out rows.

@@ -178,6 +178,7 @@ MAX_TREES = 400
 TREE_BUDGET = 240_000_000
 # The boosters are compared after this many trees each, and stop after twice as many with no gain.
 TREES_AT_A_TIME = 10
+ROWS_PER_SEARCH_BIN = 128
 FEWEST_SEARCH_ROWS, FEWEST_SEARCH_BINS = 256, 32
 # The most trees that `pairs` can ask for.
 MAX_PAIRS = 2_000
