@@ -220,11 +220,13 @@ def _as_views(evidence: np.ndarray) -> np.ndarray:
 def _classic_weights(term: TunedText) -> np.ndarray:
     """The weights of a term's views that come nearest to the classic model.
 
-    Its smoothing lies between that of the two views, and it counts each occurrence as 1.
+    That is the smooth view of the words, with each occurrence counting as 1.
     """
-    weights = np.zeros((len(term.families), 2))
+    # Smoothing by a gives log(1 + n / a), where the classic model has log(1 + n). Over the counts
+    # of a small table, the first is about 1 / sqrt(a) of the second.
+    weights, to_classic = np.zeros((len(term.families), 2)), np.sqrt(constants.TEXT_SMOOTHING[1])
     plain = -1 if term.families[-1].family == "repeats" else 0
-    weights[plain] = 0.5 / term.typical_value(plain)
+    weights[plain, 1] = to_classic / term.typical_value(plain)
     return weights.ravel()
 
 
