@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import accuracy_tables
+import embeddings
 import records
 import steadiness
 from formatting import duration, log_losses, speed_grid, speed_table, table, target, times
@@ -156,8 +157,9 @@ def tables(folder: Path, word: Callable[[str], str] = str) -> dict[str, str]:
     holdout = records.read(folder / "holdout.jsonl")
     if "holdout-mean" in texts:
         texts["headline-accuracy"] = accuracy_tables.summary(holdout, word, _HEADLINE_MODELS)
-    if results := records.read(folder / "steadiness.jsonl"):
-        texts["steadiness"] = steadiness.summary(results)
+    for name, summary in (("steadiness", steadiness.summary), ("embeddings", embeddings.summary)):
+        if results := records.read(folder / f"{name}.jsonl"):
+            texts[name] = summary(results)
     speed, failed = _read_speed(folder)
     if not speed:
         return texts

@@ -12,7 +12,7 @@ import sys
 import time
 from pathlib import Path
 
-_STAGES = ("accuracy", "steadiness", "speed")
+_STAGES = ("accuracy", "embeddings", "steadiness", "speed")
 
 
 def _commands(options: argparse.Namespace) -> list[list[object]]:
@@ -23,6 +23,7 @@ def _commands(options: argparse.Namespace) -> list[list[object]]:
     commands: list[list[object]] = [
         *(["accuracy", folder, *ours, "tuned, pairs=0"] for folder in tables),
         ["accuracy", options.data / "text", *ours],
+        *([["embeddings", options.embeddings]] if options.embeddings else []),
         ["steadiness", modern, "--models", "tuned"],
         ["speed", "--tables", modern, *earlier],
     ]
@@ -36,6 +37,7 @@ def main() -> None:
     add = parser.add_argument
     add("data", type=Path)
     add("--holdout", type=Path, metavar="FOLDER", help="score these too; only for a release")
+    add("--embeddings", type=Path, metavar="FILE", help="the input of embeddings.py")
     add("--earlier", type=Path, metavar="SRC", help="an earlier version, to compare start-up with")
     add("--only", nargs="+", choices=_STAGES, default=_STAGES, help="the stages to run")
     options = parser.parse_args()

@@ -216,11 +216,13 @@ def test_the_order_of_the_rows_changes_nothing(sample_bytes, monkeypatch):
 
 def test_every_row_is_tallied_where_few_can_be_scored(monkeypatch):
     """There is room to score one row of each class."""
-    monkeypatch.setattr(constants, "MAX_TEXT_SCORES", 60 * 60)
     labels = np.arange(600) % 60
     texts = [f"{text} about{k}" for text, k in zip(reviews(600, signal=0)[0], labels, strict=True)]
-    model = TunedNaiveBayes().fit(texts[:480], labels[:480])
-    assert model.score(texts[480:], labels[480:]) > 0.95
+    train, test = (texts[:480], labels[:480]), (texts[480:], labels[480:])
+    with_room = TunedNaiveBayes().fit(*train).score(*test)
+    monkeypatch.setattr(constants, "MAX_TEXT_SCORES", 60 * 60)
+    accuracy = TunedNaiveBayes().fit(*train).score(*test)
+    assert accuracy > max(0.9 * with_room, NaiveBayes().fit(*train).score(*test))
 
 
 @pytest.mark.parametrize("as_matrix", [False, True])
