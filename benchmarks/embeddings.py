@@ -34,7 +34,9 @@ def measure(texts: np.ndarray, labels: np.ndarray, embeddings: np.ndarray) -> li
     }
     # Vectors of length 1 need a far weaker penalty than the default.
     linear = LogisticRegression(C=100, max_iter=500).fit(vectors, split.y)
-    scores["logistic regression (C = 100), on the embedding"] = score(linear, test_vectors, split.test_y)
+    scores["logistic regression (C = 100), on the embedding"] = score(
+        linear, test_vectors, split.test_y
+    )
     return [{"model": name} | own._asdict() for name, own in scores.items()]
 
 
