@@ -40,7 +40,7 @@ def show(
         raise TallyError(
             "nothing-to-plot", "--plot draws one column or a pair.\nName them after the model."
         )
-    check_output_file(plot, "picture", [model])
+    check_output_file(plot, "picture")
     fitted = open_model(model)
     from tallybayes.explain.description import describe
 
