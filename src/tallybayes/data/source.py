@@ -57,9 +57,6 @@ class Rows:
         weights = np.ones(batch.rows) if weights is None else weights
         return cls(batch, codes, weights, levels, ids, groups)
 
-    def __iter__(self) -> Iterator[Any]:  # FORWARD: report.py unpacks the survey's sample
-        return iter((self.batch, self.labels, self.weights, self.classes))
-
     @property
     def classes(self) -> int:
         return len(self.levels)

@@ -1,1 +1,1 @@
-"""The compiler wrapper, and the loops and array helpers that several terms share."""
+"""The compiler wrapper, and the loops and tables that several terms share."""

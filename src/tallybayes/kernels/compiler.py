@@ -81,7 +81,7 @@ class _Kernel:
         # All that follows uses Numba's private names. If one has moved, or no folder is writable,
         # each process compiles anew.
         with suppress(Exception):
-            from numba.core.registry import CPUTargetOptions
+            from numba.core.cpu import CPUTargetOptions
 
             if hasattr(CPUTargetOptions, "no_cfunc_wrapper"):
                 options["no_cfunc_wrapper"] = True

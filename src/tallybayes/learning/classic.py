@@ -150,7 +150,7 @@ def model_of(
     return model
 
 
-def first_rows(source: Source, runner: Runner) -> Batch:
+def _first_rows(source: Source, runner: Runner) -> Batch:
     """A few rows, spread over the first part of the table that has any."""
     batch = _empty_row(source.columns)
     for part in source.parts:
@@ -172,7 +172,7 @@ def _empty_row(columns: list[Column]) -> Batch:
 
 
 def _setup(source: Source, settings: Classic, runner: Runner) -> Setup:
-    sample = cache(partial(first_rows, source, runner))
+    sample = cache(partial(_first_rows, source, runner))
     return Setup(source.columns, source.kinds, settings, sample)
 
 

@@ -147,21 +147,10 @@ class Counting:
 
 
 def tally_source(
-    source: Source,
-    terms: Sequence[Term],
-    runner: Runner,
-    known: Sequence[Any] = (),
-    *,
-    summarised: bool = False,  # FORWARD
+    source: Source, terms: Sequence[Term], runner: Runner, known: Sequence[Any] = ()
 ) -> Tally:
     """Tally every row. Terms that already have a class axis come with their `known` classes."""
     return Counting(source.target, terms, known).run(source, runner)
-
-
-def tally_classified(  # FORWARD: Counting(target, terms).tally(rows)
-    terms: Sequence[Term], known_count: int, target: Column, rows: Rows
-) -> Tally:
-    return Counting(target, terms).tally(rows)
 
 
 class FirstCount(NamedTuple):

@@ -69,10 +69,10 @@ class ValueCounts(NamedTuple):
         values, repeated = self.values + new.values, other.counts[their_rows[shared]]
         if is_sparse(self.counts, other.counts):
             into = np.append(np.arange(len(values)), shared)
-            counts = summed_rows([self.counts, new.counts, repeated], into, len(values))
-        else:
-            counts = np.concatenate([self.counts, new.counts])
-            counts[shared] += repeated
+            tables = [self.counts, new.counts, repeated]
+            return ValueCounts(values, summed_rows(tables, into, len(values)))
+        counts = np.concatenate([self.counts, new.counts])
+        counts[shared] += repeated
         return ValueCounts(values, counts)
 
     def sorted(self) -> "ValueCounts":

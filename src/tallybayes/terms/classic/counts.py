@@ -22,8 +22,7 @@ from tallybayes.data.source import Rows
 from tallybayes.errors import tr
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import blank, log_of, ratio, regroup, require, require_array
-from tallybayes.terms.classic.base import ClassicTerm, Line, Setup, fraction
-from tallybayes.terms.classic.curves import LINEAR, STEP, Curves
+from tallybayes.terms.classic.base import LINEAR, STEP, ClassicTerm, Curves, Line, Setup, fraction
 from tallybayes.terms.forms import Bins, Curve, Form, LookupTable
 
 CountKind = Literal["multinomial", "set-of-words", "complement", "bernoulli", "poisson"]

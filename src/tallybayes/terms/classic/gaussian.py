@@ -19,8 +19,7 @@ from tallybayes.data.values import spelled
 from tallybayes.errors import Message, Option, TallyError, tr
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import blank, ratio, require, require_array
-from tallybayes.terms.classic.base import ClassicTerm, Line, Setup
-from tallybayes.terms.classic.curves import PARABOLA, Curves
+from tallybayes.terms.classic.base import PARABOLA, ClassicTerm, Curves, Line, Setup
 from tallybayes.terms.forms import Curve, Form
 
 # A column with at most this many whole values, each in a few rows, may hold codes of categories.

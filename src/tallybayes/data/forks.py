@@ -1,2 +1,0 @@
-# FORWARD
-from tallybayes.data.polars_guards import refuse_forked_polars  # noqa: F401

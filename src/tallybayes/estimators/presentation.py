@@ -1,2 +1,0 @@
-# FORWARD
-from tallybayes.estimators.base import Estimator as PresentedEstimator  # noqa: F401

@@ -1,2 +1,0 @@
-# FORWARD
-from tallybayes.kernels.tallies import summed_products  # noqa: F401

@@ -1,2 +1,0 @@
-# FORWARD
-from tallybayes.terms.classic.categorical import ValueCounts  # noqa: F401
