@@ -37,13 +37,16 @@ class PolarsBatch(Batch):
         return self.data[rows]
 
     def _copy(self, rows: np.ndarray) -> pl.DataFrame:
-        # Gathered strings still point into the whole table's buffers, so they are made anew.
-        return pl.DataFrame(
-            pl.Series(series.name, series.to_list(), series.dtype)
-            if series.dtype in (pl.String, pl.Binary, pl.List(pl.String))
-            else series
-            for series in self.data[rows].get_columns()
-        )
+        # Gathered strings still point into the whole table's buffers, so they are made anew: a
+        # column of categories as codes, which take a quarter of the room.
+        binding, columns = self.binding, self.data[rows].get_columns()
+        types = {binding.positions[name]: column.type for name, column in binding.columns.items()}
+        for position, series in enumerate(columns):
+            if series.dtype == pl.String and types.get(position) == "category":
+                columns[position] = series.cast(pl.Categorical(pl.Categories("tallybayes")))
+            elif series.dtype in (pl.String, pl.Binary, pl.List(pl.String)):
+                columns[position] = pl.Series(series.name, series.to_list(), series.dtype)
+        return pl.DataFrame(columns)
 
     def _snapshot(self) -> pl.DataFrame:
         return self.data.clone()
