@@ -145,8 +145,10 @@ class WeightFit:
         if chance:
             kept = share_kept(loss_before - self._state.loss, chance)
             if classic is not None and kept < _NEARLY_ALL:
-                step = np.pad(classic, (old, self.score_count))
+                step, tuned_loss = np.pad(classic, (old, self.score_count)), self._state.loss
                 start = start + step * self._share_borne_out(views, start, step, loss_before)
+                # The new weights must now beat that by more than chance.
+                kept = min(kept, share_kept(self._evaluate(views, start).loss - tuned_loss, chance))
             coefficients = start + (coefficients - start) * kept
             self._state = self._evaluate(views, coefficients)
 
