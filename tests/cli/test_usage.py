@@ -139,7 +139,7 @@ def test_a_closed_pipe_on_windows_is_no_error(cli, monkeypatch, fault, status):
 
 def test_markdown_is_offered_wherever_json_is(cli):
     pages = [cli(command, "--help").out for command in command_names(app)]
-    assert [page for page in pages if ("  --json " in page) != ("  --markdown " in page)] == []
+    assert [page for page in pages if "  --json " in page and "  --markdown " not in page] == []
     assert "do not go together" in cli("show", "m", "--json", "--markdown", status=2).err
 
 

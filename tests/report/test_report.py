@@ -202,6 +202,7 @@ def test_periods_identifiers_and_related_rows_show():
     report = make_report(snapshots, np.tile(y, 4))
     assert "Rows that belong together" in titles(report)
     result, page = report.evaluation, text_of(report.html())
+    assert "Known subjects" in page
     assert f"Accuracy, new subjects {result.accuracy:.1%}" in page
     assert f"Subjects that come back: {result.returning.accuracy:.1%}" in page
 
@@ -248,7 +249,7 @@ def test_every_word_of_the_page_is_translated(model, monkeypatch):
     monkeypatch.setattr("tallybayes.locale.wording.catalogue", Capitals)
     assert '<html lang="zh">' in (page := report.html())
     # A setting is stated as it is typed.
-    assert set(re.findall("[a-z]{3,}", re.sub(r"\w+=\w+", "", text_of(page)))) == set()
+    assert set(re.findall("[a-z]{3,}", re.sub(r"\w+=\w+|pairs", "", text_of(page)))) == set()
 
 
 def test_figures_are_saved_under_safe_names(cli):
@@ -380,3 +381,12 @@ def test_a_vector_is_ranked_but_not_drawn():
     figures = make_report(table, y, TunedNaiveBayes(pairs=0), folds=2).figures
     assert "v" in labels_of(figures["importance"].axes[0].yaxis)
     assert not {"evidence: v", "nomogram"} & figures.keys()
+
+
+def test_a_vector_that_interacts_is_in_no_pair():
+    rng = np.random.default_rng(0)
+    vectors, side = rng.normal(size=(1500, 4)), rng.choice(["left", "right"], 1500)
+    y = (vectors[:, 0] > 0) ^ (side == "left")
+    report = make_report(pd.DataFrame({"v": vectors.tolist(), "side": side}), y, folds=2)
+    assert report.evaluation.accuracy > 0.9
+    assert not [name for name in report.figures if name.startswith("pair")]

@@ -453,7 +453,9 @@ def strongest_pairs(model: Model, most: int) -> list[tuple[str, str]]:
     for columns, strength in ranked_interactions(model):
         pairs = list(combinations(columns, 2))
         for pair in pairs:
-            squares[pair] += strength**2 / len(pairs)
+            # A vector has no values to put along the side of a map.
+            if all(model.schema.binding.columns[name].type != "vector" for name in pair):
+                squares[pair] += strength**2 / len(pairs)
     return sorted(squares, key=squares.__getitem__, reverse=True)[:most]
 
 

@@ -35,7 +35,7 @@ from tallybayes.evaluation.check_result import Check
 from tallybayes.evaluation.drift import Drift
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.evaluation.scoring import Scorer
-from tallybayes.explain.description import headline, settings_lines
+from tallybayes.explain.description import headline, parts_lines, settings_lines
 from tallybayes.explain.explanation import Explanation, row_blocks
 from tallybayes.io.destinations import atomic_write, check_destination
 from tallybayes.locale import current_language
@@ -237,9 +237,12 @@ class Report(Displayable):
 
     def _facts(self) -> list[Block]:
         """What a reviewer needs to tell this model, and this page, from any other."""
-        settings = Paragraph(*headline(self.model), *settings_lines(self.model))
+        model = self.model
+        blocks: list[Block] = [Paragraph(*headline(model), *settings_lines(model))]
+        if not isinstance(model.settings, Classic):
+            blocks.append(Paragraph(*parts_lines(model)))
         cut_off = tables.cut_off_blocks(self.scorer.rule, self.scorer.classes)
-        return [settings, *cut_off, Paragraph(*self.files)]
+        return [*blocks, *cut_off, Paragraph(*self.files)]
 
     @property
     def _worked_model(self) -> Model:

@@ -1,1 +1,0 @@
-from tallybayes.errors import system_reason as system_reason  # FORWARD
