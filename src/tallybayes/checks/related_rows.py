@@ -260,24 +260,21 @@ def _correlation_within_values(values: np.ndarray, labels: np.ndarray, fewest: i
     """
     if are_distinct(values):
         return 0.0
-    is_filled = ~np.isnan(values)
-    _, codes, sizes = np.unique(values[is_filled], return_inverse=True, return_counts=True)
-    labels, classes = labels[is_filled], labels.max() + 1
-    counts = (sizes > 1) & (sizes <= max(MOST_OF_TABLE * len(values), len(values) / fewest))
-    counts[-1] = False
-    if np.count_nonzero(counts) < fewest:
+    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+    codes = np.append(0, np.cumsum(values[order[1:]] != values[order[:-1]]))
+    # Many classes are folded into a few, which keeps the table small and the correlation as it is.
+    classes = min(labels.max() + 1, SLOTS)
+    counts = np.bincount(codes * classes + labels[order] % classes, None, (codes[-1] + 1) * classes)
+    counts = counts.reshape(-1, classes)
+    own, following, sizes = counts[:-1], counts[1:], counts.sum(1)
+    repeats = (sizes[:-1] > 1) & (sizes[:-1] <= max(MOST_OF_TABLE, 1 / fewest) * len(values))
+    if np.count_nonzero(repeats) < fewest:
         return 0.0
-    pairs, of_row, together = np.unique(
-        codes * classes + labels, return_inverse=True, return_counts=True
-    )
-    places = np.minimum(np.searchsorted(pairs, pairs + classes), len(pairs) - 1)
-    at_next = (together[places] * (pairs[places] == pairs + classes))[of_row]
-    as_equal = (together[of_row] - 1) / np.maximum(sizes[codes] - 1, 1)
-    as_next = at_next / np.append(sizes, 1)[codes + 1]
-    shares = np.bincount(labels) / len(labels)
+    shares = counts.sum(0) / len(order)
+    as_equal = (own - 1) / np.maximum(sizes[:-1, None] - 1, 1)
     # What the next value shares beyond chance counts twice against: an id has no neighbours.
-    step = as_equal - 2 * as_next + shares[labels]
-    return float((step * counts[codes]).mean() / max(1 - shares @ shares, 1e-9))
+    step = as_equal - 2 * following / sizes[1:, None] + shares
+    return float((own * step)[repeats].sum() / len(order) / max(1 - shares @ shares, 1e-9))
 
 
 def _noteworthy_share(groups: np.ndarray, labels: np.ndarray) -> float:

@@ -189,7 +189,7 @@ def anonymous_cells(
     keys = others.row_keys() if others else np.zeros(batch.rows, np.uint64)
     if not names:
         return others or Cells.of(batch, []), keys
-    codes = {name: factorize(cell_keys(batch, batch.column(name))).ids for name in sorted(names)}
+    codes = {name: _value_numbers(batch, name) for name in sorted(names)}
     sizes = {name: np.bincount(own) for name, own in codes.items()}
     # Equally frequent values are ordered by a summed hash of their rows, which needs no name.
     by_size = Cells(list(codes), [sizes[name][own] for name, own in codes.items()], [])
@@ -206,6 +206,13 @@ def anonymous_cells(
             others.names + cells.names, others.values + ranks, others.is_ordered + cells.is_ordered
         )
     return cells, keys
+
+
+def _value_numbers(batch: Batch, name: str) -> np.ndarray:
+    """A number from 0 for each value of a category column, and one for its empty cells."""
+    if batch.column(name).fold:
+        return factorize(cell_keys(batch, batch.column(name))).ids
+    return batch.categories(name).codes.astype(np.intp) + 1
 
 
 def _comparable(numbers: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from tallybayes.data.quantities import QUANTITIES
 from tallybayes.data.schema import Column
 from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import Level
+from tallybayes.kernels.tallies import count_cells
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.dates import CALENDAR_LENGTHS, with_unseen_times
@@ -270,25 +271,33 @@ def _with_special_codes(
     """
     if not feature.special or feature.quantity != "number":
         return msgspec.structs.replace(feature, special=[])
-    cells = bins * np.int64(rows.classes) + rows.labels
-    counts = np.bincount(cells, rows.observations, (EMPTY + 1) * rows.classes)
-    counts = counts.reshape(-1, rows.classes)[: len(feature.edges) + 1]
+    counts = count_cells(
+        bins[:, None], np.zeros(1, int), EMPTY + 1, rows.labels, rows.weights, rows.classes
+    )
+    counts = counts[: len(feature.edges) + 1] / rows.units
     # The ordinary values lie between the edges that the codes at either end could not have set.
     inner = feature.edges[constants.CODES_AT_AN_END :][: -constants.CODES_AT_AN_END or None]
-    special = []
+    special, sizes, total = [], counts.sum(1), counts.sum()
     for value, own in zip(feature.special, feature.special_bins, strict=True):
-        inward = counts[own + 1 :] if 2 * own < len(counts) else counts[:own][::-1]
-        # It is compared with the nearest few times as many rows.
-        totals, size = inward.cumsum(0), counts[own].sum()
-        near = totals[min(np.searchsorted(totals.sum(1), 2 * size), len(totals) - 1)]
-        is_odd = saving_by_parting(counts[own], near) > 2 * constants.CHANCE_NATS + rows.classes
-        # A value that holds much of the table stands apart from its neighbours as it is.
-        is_minor = size < constants.MOST_IN_A_CODE * counts.sum()
-        is_far = len(inner) > 1 and min(abs(value - np.array(inner))) > 10 * np.ptp(inner)
+        is_far = len(inner) > 1 and max(inner[0] - value, value - inner[-1]) > 10 * (
+            inner[-1] - inner[0]
+        )
         is_only_negative = len(inner) > 1 and value < 0 <= inner[0]
-        if is_far or (is_odd and is_minor and (is_only_negative or not is_monotone)):
+        # A value that holds much of the table stands apart from its neighbours as it is.
+        may_be_odd = sizes[own] < constants.MOST_IN_A_CODE * total and (
+            is_only_negative or not is_monotone
+        )
+        if is_far or (may_be_odd and _breaks_trend(counts, sizes, own)):
             special.append(value)
     return msgspec.structs.replace(feature, special=special)
+
+
+def _breaks_trend(counts: np.ndarray, sizes: np.ndarray, own: int) -> bool:
+    """Whether a bin near an end has other class rates than twice as many rows further in."""
+    inward = slice(own + 1, None) if 2 * own < len(counts) else slice(own - 1, None, -1)
+    reach = np.searchsorted(sizes[inward].cumsum(), 2 * sizes[own]) + 1
+    saving = saving_by_parting(counts[own], counts[inward][:reach].sum(0))
+    return saving > 2 * constants.CHANCE_NATS + counts.shape[1]
 
 
 def _with_round_edges(feature: Feature, numbers: np.ndarray) -> Feature:

@@ -35,12 +35,17 @@ class Forest(NamedTuple):
 
 
 class _Booster:
-    """Boosts on all the folds but one."""
+    """Boosts on all the rows but those that it holds out."""
 
     def __init__(
-        self, rows: TrainingRows, inputs: SearchInputs, probabilities: np.ndarray, fold: int
+        self,
+        rows: TrainingRows,
+        inputs: SearchInputs,
+        probabilities: np.ndarray,
+        held: slice,
+        seed: int,
     ) -> None:
-        held, weights = rows.folds[fold], rows.observations.copy()
+        weights = rows.observations.copy()
         weights[held] = 0
         self._rows = BoostedRows(
             rows.labels,
@@ -50,7 +55,7 @@ class _Booster:
             rows.lots,
             probabilities.copy(),
         )
-        self._inputs, self._random = inputs.coded, np.random.default_rng(fold)
+        self._inputs, self._random = inputs.coded, np.random.default_rng(seed)
         affordable_depth = max(int(np.log2(constants.CELL_BUDGET / rows.classes)), 2)
         self._depth = min(constants.TREE_DEPTH, affordable_depth)
         # An input is offered more often if it is strong alone, or has been used.
@@ -114,7 +119,7 @@ def boost(
     )
     probabilities = np.maximum(probabilities_of(scores).T, constants.LEAST_PROBABILITY)
     boosters = [
-        _Booster(rows, inputs, probabilities, fold)
+        _Booster(rows, inputs, probabilities, rows.folds[fold], fold)
         for fold in range(min(booster_count(rows), most_trees))
     ]
     if sum(booster.losses[0] for booster in boosters) <= chance:
@@ -132,22 +137,40 @@ def boost(
         one_input=pairs == 0,
     )
     # Trees of each booster: those grown so far, and how many of them are best on held-out rows.
-    grown = best = 0
+    grown, best, schedule = 0, 0, []
     while grown < most_each and grown - best < max(2 * constants.TREES_AT_A_TIME, best // 2):
         count = min(constants.TREES_AT_A_TIME, most_each - grown)
         list(threads.map(partial(_Booster.grow, settings=settings, count=count), boosters))
         losses = np.sum([booster.losses for booster in boosters], 0)
-        grown += count
-        best = int(np.argmin(losses * (1 + constants.LEAST_SAVING * np.arange(grown + 1))))
+        grown, best = grown + count, _best_count(losses)
+        schedule.append(settings)
         settings = settings._replace(learning_rate=_next_rate(settings.learning_rate, boosters))
 
     kept = share_kept(losses[0] - losses[best], chance)
     if not kept:
         return None
     # Their mean overfits later than each booster alone, so it can take a quarter more trees.
-    forests = [booster.first_trees(best + best // 4) for booster in boosters]
+    count = min(int(best * constants.MORE_TREES), grown)
+
+    def repeat(seed: int) -> _Booster:
+        booster = _Booster(rows, inputs, probabilities, slice(0, 0), seed)
+        for start, own in zip(range(0, count, constants.TREES_AT_A_TIME), schedule, strict=False):
+            booster.grow(own, min(constants.TREES_AT_A_TIME, count - start))
+        return booster
+
+    # Where there is room, more boosters repeat that course on all the rows, to steady the mean.
+    seeds = range(len(boosters), min(most_trees // count, constants.MEAN_OF))
+    boosters += threads.map(repeat, list(seeds))
+    forests = [booster.first_trees(count) for booster in boosters]
     splits, steps, held_out = map(np.concatenate, zip(*forests, strict=True))
     return Forest(splits, steps * np.float32(kept / len(boosters)), held_out * kept)
+
+
+def _best_count(losses: np.ndarray) -> int:
+    """The mean count of trees, weighted by its held-out likelihood: steadier than the very best."""
+    counts = np.arange(len(losses))
+    costs = losses * (1 + constants.LEAST_SAVING * counts)
+    return round(np.average(counts, weights=np.exp(costs.min() - costs)))
 
 
 def _next_rate(rate: float, boosters: list[_Booster]) -> float:

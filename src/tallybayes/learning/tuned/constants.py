@@ -140,7 +140,7 @@ INDEPENDENT_TEXTS = 0.95
 # ---- Budgets, which bound time and memory
 
 # The sample has about this many cells, within these numbers of rows,
-SAMPLE_CELLS = 20_000_000
+SAMPLE_CELLS = 12_000_000
 SAMPLE_ROWS = (3_000, 1_000_000)
 # where a cell that is no number counts as this many, since it is held with its code and its hash.
 CATEGORY_CELLS = 3
@@ -173,6 +173,9 @@ KEY_ROWS = 1500
 # Each booster holds out one fold. Tables of up to `SMALL_TABLE` rows can afford twice as many.
 BOOSTERS = 2
 SMALL_TABLE = 5_000
+# The model is the mean of up to this many boosters, each with this many times its best count.
+MEAN_OF = 6
+MORE_TREES = 1.25
 # The most trees of all the boosters together, and the most trees x rows x scores.
 MAX_TREES = 400
 TREE_BUDGET = 240_000_000

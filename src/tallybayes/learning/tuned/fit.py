@@ -9,8 +9,9 @@ import numpy as np
 
 from tallybayes.checks.related_rows import RelatedRows
 from tallybayes.data.schema import NUMERIC_TYPES
-from tallybayes.data.source import Source
+from tallybayes.data.source import Rows, Source
 from tallybayes.errors import Message
+from tallybayes.kernels.sparse_counts import is_sparse
 from tallybayes.learning.classic import Learned, model_of
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey, survey
@@ -33,6 +34,10 @@ from tallybayes.model.held_out import HeldOut
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Tuned
 from tallybayes.terms.base import Term
+from tallybayes.terms.classic.categorical import Categorical
+from tallybayes.terms.tuned.category_histograms import CategoryHistograms
+from tallybayes.terms.tuned.number_histograms import NumberHistograms
+from tallybayes.terms.tuned.student_t import StudentT
 
 
 class _Fit(NamedTuple):
@@ -52,7 +57,8 @@ def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
         fit = _fit(table, table.related, settings, runner, threads)
         # Linking rows that are not equal is a guess, which must not cost the rows that come next.
         unlinked, labels = table.related.without_guess, table.sample.labels
-        perfect = 0 * fit.losses
+        # The most that a fit without the guess could gain is to be right on every linked row.
+        perfect = fit.losses * (table.related.groups == (unlinked or table.related).groups)
         if (
             unlinked
             and settings.related == "auto"
@@ -60,7 +66,28 @@ def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
         ):
             rival = _fit(table, unlinked, settings, runner, threads)
             fit = rival if _is_clearly_better(rival.losses, fit.losses, labels) else fit
-    return Learned(fit.model, [*table.notes, *fit.notes, *table.leak_notes()])
+    model = fit.model
+    if not table.is_whole or (table.categories and is_sparse(table.categories.counts)):
+        model = _with_every_row(model, table.source, runner)
+    return Learned(model, [*table.notes, *fit.notes, *table.leak_notes()])
+
+
+def _with_every_row(model: Model, source: Source, runner: Runner) -> Model:
+    """A second pass, which puts the whole table's counts in the histograms and densities."""
+    kinds = NumberHistograms | CategoryHistograms | StudentT
+    if not (tallied := [term for term in model.terms if isinstance(term, kinds)]):
+        return model
+    tallied = tally_source(source, tallied, runner, model.classes).terms
+    others = [term for term in model.terms if not isinstance(term, kinds)]
+    return msgspec.structs.replace(model, terms=[*tallied, *others]).with_settled_schema()
+
+
+def _values_to_score(categories: Categorical | None, scored: TrainingRows) -> Categorical | None:
+    """If the folds have no room for all values by classes, just the values that are scored."""
+    if not (categories and is_sparse(categories.counts)):
+        return categories
+    blank = Categorical(categories.columns)
+    return blank.tally(Rows(scored.batch, scored.labels, scored.weights, range(scored.classes)))
 
 
 def _fit(
@@ -72,9 +99,11 @@ def _fit(
     # 1. Related rows share a fold, and numbers and categories become small whole numbers.
     monotone = monotone_rules(settings.monotone, source.columns, table.sample.batch, classes)
     dealt = assign_folds(table, related, threads)
-    counted = code_rows(dealt, table.columns, table.categories, monotone, round_edges=naive)
     most_scores = constants.MAX_TEXT_SCORES if has_text(table) else constants.MAX_SCORES
-    scored = counted.take(dealt.spread_over_classes(most_scores // dealt.classes))
+    to_score = dealt.spread_over_classes(most_scores // dealt.classes)
+    categories = _values_to_score(table.categories, dealt.take(to_score))
+    counted = code_rows(dealt, table.columns, categories, monotone, round_edges=naive)
+    scored = counted.take(to_score)
     rows = scored.rows
     table_weights = rows.weights * _table_over_sample(table, rows)[rows.labels]
 
@@ -95,12 +124,7 @@ def _fit(
     )
     tables += [*columns.linear_tables(scored, table_weights), *trees.tables]
 
-    # 6. If the sample was not the whole table, a second pass adds every row to the tallies.
-    tallied = columns.tallied_terms()
-    if tallied and not table.is_whole:
-        tallied = tally_source(source, tallied, runner, classes).terms or []
-
-    # 7. The model is the sum of the terms and an intercept.
+    # 6. The model is the sum of the terms and an intercept.
     # The fit weighed each class by its observations, so the classes' true weights are put back.
     to_table = np.log(rows.units * _table_over_sample(table, rows))
     held_scores, held = trees.held_out + to_table, slice(len(trees.held_out))
@@ -112,13 +136,13 @@ def _fit(
     )
     tally = replace(
         table.tally,
-        terms=[*tallied, *texts, *terms_of(tables, scored), *trees.terms],
+        terms=[*columns.tallied_terms(), *texts, *terms_of(tables, scored), *trees.terms],
         training=msgspec.structs.replace(table.training(), held_out=held_out),
     )
     intercept = _intercept(table, base + trees.base + to_table, settings)
     model = model_of(tally, source, settings, table.left_out, intercept)
 
-    # 8. Subjects that were held out together are recognised when they come back.
+    # 7. Subjects that were held out together are recognised when they come back.
     places = rows.order[held]
     if related.key_columns and settings.related == "auto" and rows.classes > 1:
         coded = (

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallybayes.data.hashing import are_distinct
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
 from tallybayes.learning.tuned.folds import TrainingRows
@@ -100,7 +101,7 @@ def _encode(
     # The boosters stop by their held-out rows, so no code may have seen those rows' labels.
     by_fold = [histograms.of_category(own, place) for own in histograms.fold_counts]
     held = booster_count(rows)
-    unheld = np.sum(by_fold[held:] or by_fold, 0)
+    unheld = sum(by_fold[held:] or by_fold)
 
     def evidence_from(some: np.ndarray) -> np.ndarray:
         totals = histograms.totals.with_counts(some.sum(0))
@@ -136,7 +137,8 @@ def _codes_of_common_values(
     """
     # Equally frequent values stand in the order of their first rows, which no name affects.
     first_rows = np.zeros(len(observations), np.int64)
-    first_rows[slots[::-1]] = np.arange(len(slots))[::-1]
+    if not are_distinct(observations[observations > 0]):
+        first_rows[slots[::-1]] = np.arange(len(slots))[::-1]
     seen = np.lexsort((first_rows, -observations))[: np.count_nonzero(observations)]
     has_many_rows = observations >= constants.FEW_ROWS
     common = (

@@ -22,6 +22,7 @@ _MAX_STEPS = 20
 _STEP_LENGTHS = (1, 0.4, 0.1, 0.02, 0.002)
 _RELATIVE_TOLERANCE, _TOLERANCE_NATS = 1e-3, 0.05
 _CURVATURE_ENTRIES_PER_VIEW, _CURVATURE_ENTRIES = 30, (1000, 4000)
+_MANY_SCORES = 32
 # Larger exponents would make subnormal numbers, which are slow.
 _LARGEST_EXPONENT = 30
 # A ridge under which a coefficient stays at zero, and a share that leaves nothing to fall back on.
@@ -262,18 +263,27 @@ class WeightFit:
         drawn = np.flatnonzero(np.diff(passed, prepend=0))
 
         # A row for each view, and then for each score's intercept.
-        factors = np.ones((len(views) + self.score_count, len(drawn)))
+        has_many = self.score_count > _MANY_SCORES
+        factors = np.ones((len(views) + self.score_count * (not has_many), len(drawn)))
         factors[: len(views)] = views.reshape(len(views), -1).take(drawn, 1)
         if self.score_count == 1:
             masses = doubt[drawn]
         else:
             classes, rows = np.divmod(drawn, len(self.labels))
             factors[: len(views)] -= np.einsum("vkn,kn->vn", views, probabilities).take(rows, 1)
-            factors[len(views) :] = -probabilities.take(rows, 1)
-            factors[len(views) + classes, np.arange(len(drawn))] += 1
+            if not has_many:
+                factors[len(views) :] = -probabilities.take(rows, 1)
+                factors[len(views) + classes, np.arange(len(drawn))] += 1
             masses = probabilities.ravel()[drawn] * self.observations[rows]
         factors *= np.sqrt(masses / chances[drawn])
-        return summed_products(factors, np.array([0, len(drawn)]))[0]
+        # Many intercepts are each nearly independent of all else, and would take most of the time.
+        curvature = np.diag(
+            np.append(np.zeros(len(views)), doubt.reshape(self.score_count, -1).sum(1))
+        )
+        curvature[: len(factors), : len(factors)] = summed_products(
+            factors, np.array([0, len(drawn)])
+        )[0]
+        return curvature
 
 
 @kernel

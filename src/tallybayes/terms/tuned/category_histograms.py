@@ -11,6 +11,7 @@ from tallybayes.data.source import Rows
 from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import Level
 from tallybayes.errors import Message
+from tallybayes.kernels.sparse_counts import is_sparse, summed_rows
 from tallybayes.kernels.tallies import add_cells, padded, require
 from tallybayes.terms.base import Term
 from tallybayes.terms.category_finder import CategoryFinder
@@ -77,21 +78,27 @@ class CategoryHistograms(Term, tag="category_histograms"):
         return CategoryFinder(self.columns, self.values.levels)
 
     @cached_property
-    def _counts(self) -> np.ndarray:
-        """Slots by classes. The empty cells are the rows that no value accounts for."""
+    def _counts(self) -> Any:
+        """Slots by classes, perhaps sparse. The empty cells are the rows that no value counts."""
         finder, totals = self._finder, self.totals.counts
-        counts = np.zeros((finder.starts[-1], len(totals)))
-        counts[finder.holds_value] = self.values.counts
-        empty = totals - np.add.reduceat(counts, finder.starts[:-1]) - self.values.pooled
+        columns = range(len(self.columns))
+        of_values = [self.values.value_counts(column).counts.sum(0) for column in columns]
+        empty = totals - of_values - self.values.pooled
         empty[empty < 1e-9 * totals] = 0  # Rounding must not invent an empty cell.
-        counts[finder.empty_slots] = empty
-        return counts
+        slots = np.append(np.flatnonzero(finder.holds_value), finder.empty_slots)
+        counts = summed_rows([self.values.counts, empty], slots, finder.starts[-1])
+        return counts if is_sparse(self.values.counts) else np.asarray(counts)
+
+    def _evidence_of(self, slots: np.ndarray) -> np.ndarray:
+        """These slots by classes, before any monotone rule."""
+        columns = np.searchsorted(self._finder.starts, slots, "right") - 1
+        evidence = self.totals.evidence(np.asarray(self._counts[slots]))
+        return np.array(self.weights)[columns, None] * evidence
 
     @cached_property
     def _evidence(self) -> np.ndarray:
         """Slots by classes."""
-        weights = np.repeat(self.weights, np.diff(self._finder.starts))
-        evidence = weights[:, None] * self.totals.evidence(self._counts)
+        evidence = self._evidence_of(np.arange(self._finder.starts[-1]))
         for name, ladder in self.ladders.items():
             place = self.columns.index(name)
             found = Matcher(self.values.levels[place], fold=True).find(ladder)
@@ -105,19 +112,32 @@ class CategoryHistograms(Term, tag="category_histograms"):
 
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
         found = self._finder.find(batch)
-        add_cells(found.codes, found.offsets, self._table[found.slots], scores)
+        if is_sparse(self._counts):
+            for slots in found.slots_of_cells().T:
+                scores += self._evidence_of(slots)
+        else:
+            add_cells(found.codes, found.offsets, self._table.take(found.slots, 0), scores)
         return self._finder.count_unseen(found)
 
     def split(self, batch: Batch) -> np.ndarray:
-        return self._evidence.take(self._finder.find(batch).slots_of_cells(), 0)
+        slots = self._finder.find(batch).slots_of_cells()
+        if is_sparse(self._counts):
+            return self._evidence_of(slots.ravel()).reshape(*slots.shape, -1)
+        return self._evidence.take(slots, 0)
+
+    @cached_property
+    def _rows_in_slots(self) -> np.ndarray:
+        return self._counts.sum(1)
 
     def support(self, batch: Batch) -> np.ndarray:
-        return self._counts[self._finder.find(batch).slots_of_cells()].sum(2)
+        return self._rows_in_slots[self._finder.find(batch).slots_of_cells()]
 
     def forms(self) -> list[Form]:
         tables: list[Form] = []
         for index, (name, values) in enumerate(self.categories().items()):
             slots = slice(*self._finder.starts[index : index + 2])
             axis = Categories.each_apart(name, values)
-            tables.append(LookupTable([axis], self._evidence[slots], self._counts[slots]))
+            tables.append(
+                LookupTable([axis], self._evidence[slots], np.asarray(self._counts[slots]))
+            )
         return tables
