@@ -6,6 +6,7 @@ import pandas as pd
 from situation_tables.parts import (
     Situation,
     coin,
+    later,
     named,
     noisy,
     normals,
@@ -191,3 +192,35 @@ def ports_and_round_amounts(rng):
         )
 
     return twice(draw, 6000)
+
+
+def timestamps_in_seconds_beside_a_duration(rng):
+    def draw(rows, ahead):
+        start = 1_700_000_000 + 10**7 * ahead + np.sort(rng.integers(10**7, size=rows))
+        seconds, X = rng.lognormal(5, 1, rows).astype(int), normals(rng, rows, 2)
+        return X.assign(started=start, ended=start + seconds, seconds=seconds), coin(
+            rng, np.log1p(seconds) - 5 + X.x0
+        )
+
+    return later(draw)
+
+
+def class_rank_of_applicants(rng):
+    """A rank holds each number from 1 to n once, like a row number, and is what decides."""
+
+    def draw(rows):
+        rank = rng.permutation(rows) + 1
+        return normals(rng, rows, 2).assign(rank=rank), coin(rng, (600 - rank) / 150)
+
+    return twice(draw, 1500, 1500)
+
+
+def kilometre_posts_along_a_pipeline(rng):
+    """One row for each post, in order, and the same posts are inspected again."""
+    corrosion = np.convolve(rng.normal(size=3000), np.ones(200) / 8, "same")
+
+    def draw(rows):
+        X = normals(rng, rows, 2).assign(km=np.arange(rows) / 10)
+        return X, coin(rng, corrosion + 0.5 * X.x0)
+
+    return twice(draw, 3000)

@@ -1,14 +1,18 @@
-"""Empty cells, weights, and tables that are tiny, lopsided or wide."""
+"""Empty cells, weights, redundant columns, and tables that are tiny, lopsided or wide."""
 
 import numpy as np
 import pandas as pd
 
 from situation_tables.parts import (
     Situation,
+    choose,
     coin,
+    later,
     named,
+    noisy,
     normals,
     twice,
+    words,
 )
 
 
@@ -235,3 +239,195 @@ def one_hot_baskets(rng):
         return pd.DataFrame((rng.random((rows, 300)) < rates[y]) * 1).add_prefix("item"), y
 
     return twice(draw, 2500, 2000)
+
+
+def code_name_and_group_of_a_product(rng):
+    effect, names = rng.normal(size=60), words(rng, 60)
+
+    def draw(rows):
+        product, X = rng.integers(60, size=rows), normals(rng, rows, 2)
+        X = X.assign(sku=4000 + 7 * product, product=names[product], aisle=named("a", product // 6))
+        return X, coin(rng, effect[product] + X.x0)
+
+    return twice(draw, 3000)
+
+
+def weather_in_two_systems_of_units(rng):
+    def draw(rows):
+        celsius, wind = rng.normal(12, 8, rows).round(1), rng.gamma(3, 5, rows).round(1)
+        X = pd.DataFrame(
+            {"celsius": celsius, "fahrenheit": (1.8 * celsius + 32).round(), "kmh": wind}
+        )
+        X = X.assign(mph=(wind / 1.609).round(1), knots=(wind / 1.852).round())
+        return X, coin(rng, (wind - 15) / 6 - (celsius - 12) / 6)
+
+    return twice(draw, 500)
+
+
+def dummies_with_the_first_level_dropped(rng):
+    sizes = {"job": 25, "region": 12, "plan": 4}
+    effects = {name: rng.normal(size=size) for name, size in sizes.items()}
+
+    def draw(rows):
+        codes = {name: rng.integers(size, size=rows) for name, size in sizes.items()}
+        X = pd.DataFrame(
+            {f"{n}_{level}": (codes[n] == level) * 1 for n in sizes for level in range(1, sizes[n])}
+        )
+        return X, coin(rng, sum(effects[name][codes[name]] for name in sizes))
+
+    return twice(draw, 2500)
+
+
+def shares_that_sum_to_a_hundred(rng):
+    """The texture of a soil follows from its sand, silt and clay."""
+
+    def draw(rows):
+        sand, _, clay = (100 * rng.dirichlet([2, 2, 2], rows)).round().T
+        texture = np.select([clay > 40, sand > 65, sand + clay < 45, clay > 25], [0, 1, 2, 3], 4)
+        return pd.DataFrame({"sand": sand, "silt": 100 - sand - clay, "clay": clay}), noisy(
+            rng, texture, 5, 0.03
+        )
+
+    return twice(draw, 1000)
+
+
+def rating_items_beside_their_total(rng):
+    def draw(rows):
+        mood = rng.normal(size=rows)
+        X = (3 + mood[:, None] + 0.8 * normals(rng, rows, 20)).round().clip(1, 5).astype(int)
+        return X.assign(total=X.sum(axis=1), band=named("b", X.sum(axis=1) // 20)), coin(
+            rng, 1.5 * mood
+        )
+
+    return twice(draw, 300)
+
+
+def balanced_weights_on_three_classes(rng):
+    """The weights make the classes equally common, as they are in the next rows."""
+    centres = rng.normal(size=(3, 4))
+
+    def draw(rows, shares):
+        y = rng.choice(3, rows, p=shares)
+        return normals(rng, rows, 4) + centres[y], y
+
+    X, y = draw(4000, [0.9, 0.08, 0.02])
+    return Situation((X, y, (4000 / 3 / np.bincount(y))[y]), draw(3000, None))
+
+
+def invoices_weighted_by_their_amount(rng):
+    def draw(rows):
+        X = normals(rng, rows, 5)
+        return X, coin(rng, X.x0 + 0.7 * X.x1 - 1)
+
+    return Situation((*draw(3000), rng.lognormal(6, 1.5, 3000).round(2)), draw(3000))
+
+
+def deaths_and_survivors_by_age(rng):
+    """A life table: two lines for each age and sex, with counts in the thousands."""
+
+    def draw(rows):
+        X = pd.DataFrame({"age": rng.integers(40, 100, rows), "sex": rng.choice(["F", "M"], rows)})
+        return X, coin(rng, (X.age - 95) / 9 + 0.5 * (X.sex == "M"))
+
+    X, y = draw(300_000)
+    lines = X.assign(y=y).value_counts().sort_index().reset_index()
+    return Situation(
+        (lines[["age", "sex"]], lines.y.to_numpy(), lines["count"].to_numpy()), draw(10_000)
+    )
+
+
+def sixteen_runs_of_a_factorial(rng):
+    levels = pd.DataFrame(
+        [[(run >> bit & 1) * 2 - 1 for bit in range(4)] for run in range(16)]
+    ).add_prefix("factor")
+    again = pd.concat([levels] * 100, ignore_index=True)
+    return Situation(
+        (levels, (levels.factor0 > 0).to_numpy() * 1), (again, coin(rng, 4 * again.factor0))
+    )
+
+
+def spectra_of_a_hundred_oils(rng):
+    """Two hundred neighbouring wavelengths, ruled by a baseline that says nothing."""
+    peaks = np.exp(-(((np.arange(200) - rng.uniform(20, 180, (5, 1))) / 12) ** 2))
+
+    def draw(rows):
+        y, amounts = np.arange(rows) % 2, rng.normal(size=(rows, 5))
+        amounts[:, 0] += 2.5 * y
+        return 0.05 * normals(rng, rows, 200) + amounts @ peaks + 3 * rng.normal(size=(rows, 1)), y
+
+    return twice(draw, 120, 2000)
+
+
+def genotypes_of_small_effect(rng):
+    frequency, effect = rng.uniform(0.05, 0.5, 300), 0.2 * rng.normal(size=300)
+
+    def draw(rows):
+        X = pd.DataFrame(rng.binomial(2, frequency, (rows, 300))).add_prefix("rs")
+        return X, coin(rng, (X.to_numpy() - 2 * frequency) @ effect)
+
+    return twice(draw, 1500)
+
+
+def best_column_is_empty_for_new_applicants(rng):
+    """Training always has the bureau's score, and a third of the next rows lack it."""
+
+    def draw(rows, ahead):
+        X = normals(rng, rows, 4)
+        y = coin(rng, 1.5 * X.x0 + 0.7 * X.x1 - 1)
+        return X.assign(x0=X.x0.mask(rng.random(rows) < ahead / 3)), y
+
+    return later(draw)
+
+
+def readings_below_the_limit_of_detection(rng):
+    """Most readings stand at half the limit, and 999 means that the sample was spoilt."""
+
+    def draw(rows):
+        true = np.exp(normals(rng, rows, 4))
+        X = true.round(2).mask(true < 1.5, 0.75).mask(rng.random((rows, 4)) < 0.03, 999)
+        return X, coin(rng, 1.5 * np.log(true.x0) + np.log(true.x1) - 1)
+
+    return twice(draw, 2000)
+
+
+def wind_from_the_north(rng):
+    """The direction wraps round at 360, and matters only when the wind is strong."""
+
+    def draw(rows):
+        X = pd.DataFrame(
+            {"direction": rng.integers(360, size=rows), "speed": rng.gamma(2, 3, rows).round(1)}
+        )
+        return X, coin(rng, X.speed / 2.5 * np.cos(np.radians(X.direction)) - 1)
+
+    return twice(draw, 2500)
+
+
+def twenty_ordered_grades(rng):
+    def draw(rows):
+        X = normals(rng, rows, 5)
+        merit = (X.x0 + X.x1 + 0.5 * X.x2 + 0.3 * rng.normal(size=rows)).to_numpy()
+        return X, merit.argsort().argsort() * 20 // rows
+
+    return twice(draw, 2000)
+
+
+def next_stop_of_a_parcel(rng):
+    """Sixty depots, each of which sends to three others."""
+    routes = (np.arange(60)[:, None] + [1, 7, 23]) % 60
+
+    def draw(rows):
+        depot, X = rng.integers(60, size=rows), normals(rng, rows, 2)
+        road = choose(rng, 2 * np.c_[X.x0, -X.x0, np.zeros(rows)])
+        return X.assign(depot=named("D", depot)), routes[depot, road]
+
+    return twice(draw, 5000)
+
+
+def rare_alarm_set_off_by_any_limit(rng):
+    """One batch in forty is held, whenever any of eight readings is out of bounds."""
+
+    def draw(rows):
+        X = normals(rng, rows, 8).round(2)
+        return X, (X.abs() > 2.95).any(axis=1).to_numpy() * 1
+
+    return twice(draw, 6000, 8000)

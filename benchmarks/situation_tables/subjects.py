@@ -386,3 +386,80 @@ def wells_on_a_map(rng):
         )
 
     return visits(people, visit, 400, 12)
+
+
+def households_answer_alike(rng):
+    """Members share their home's facts and its broadband contract, and differ in age."""
+
+    def homes(count):
+        X = normals(rng, count, 4).round(3).assign(rooms=rng.integers(1, 8, count))
+        return X, coin(rng, 0.7 * X.x0 + 0.5 * X.x1 + (X.rooms - 4) / 4)
+
+    def members(X, y, sizes):
+        X = X.loc[X.index.repeat(sizes)].reset_index(drop=True)
+        return X.assign(age=rng.integers(1, 90, len(X))), y.repeat(sizes)
+
+    X, y = homes(900)
+    return Situation(
+        members(X, y, rng.integers(1, 7, 900)),
+        members(X, y, 2),
+        members(*homes(4000), 1),
+        members(X, y, 1),
+    )
+
+
+def firms_with_yearly_accounts(rng):
+    """Ratios wander slowly, and every year of a firm carries its one eventual fate."""
+
+    def firms(count):
+        X = normals(rng, count, 6)
+        return X, coin(rng, 0.8 * X.x0 - 0.6 * X.x1 - 0.5)
+
+    def accounts(X, y, years):
+        walk = 0.05 * rng.normal(size=(len(X), years, 6)).cumsum(axis=1)
+        values = (X.to_numpy()[:, None] + walk).reshape(-1, 6)
+        return pd.DataFrame(values, columns=X.columns), y.repeat(years)
+
+    X, y = firms(500)
+    return Situation(
+        accounts(X, y, 7), accounts(X, y, 2), accounts(*firms(4000), 1), accounts(X, y, 1)
+    )
+
+
+def adjusters_with_their_own_strictness(rng):
+    """Half of next year's claims go to adjusters who have just been hired."""
+    strictness = rng.normal(size=120)
+
+    def draw(rows, next_year):
+        adjuster, X = rng.integers(80, size=rows) + 40 * next_year, normals(rng, rows, 3)
+        return X.assign(adjuster=named("A", adjuster)), coin(rng, X.x0 + strictness[adjuster])
+
+    return later(draw)
+
+
+def cars_of_catalogue_models(rng):
+    """Four specifications repeat with the model of car, while each car has its own fate."""
+    specifications, weakness = normals(rng, 150, 4).round(2), rng.normal(size=150)
+
+    def draw(rows):
+        model, age = rng.integers(150, size=rows), rng.integers(1, 20, rows)
+        X = specifications.iloc[model].reset_index(drop=True)
+        return X.assign(age=age), coin(rng, weakness[model] + (age - 10) / 5)
+
+    return twice(draw, 7000)
+
+
+def matched_cases_and_controls(rng):
+    """Each case is paired with a control of the same age, height and clinic."""
+
+    def draw(rows):
+        pairs, y = rows // 2, np.arange(rows) % 2
+        shared = {
+            "age": rng.uniform(30, 80, pairs).round(1),
+            "height": rng.normal(170, 9, pairs).round(1),
+        }
+        shared["clinic"] = named("c", rng.integers(30, size=pairs))
+        X = pd.DataFrame({name: np.repeat(values, 2) for name, values in shared.items()})
+        return X.assign(exposure=rng.normal(0.8 * y), smoker=coin(rng, y - 1.0)), y
+
+    return twice(draw, 1200)

@@ -224,3 +224,69 @@ def machine_with_lasting_faults(rng):
         ), y
 
     return Situation(draw(0, 6000), draw(6000, 6000), peer_ignores=("at", "ambient", "humidity"))
+
+
+def one_year_of_frost_then_the_next(rng):
+    def draw(rows, years_on):
+        day, X = np.sort(rng.integers(365, size=rows)), normals(rng, rows, 2)
+        X = X.assign(date=dates(day + 365 * years_on, "2022-01-01"), month=day // 31 + 1)
+        return X, coin(rng, 2 * np.cos(2 * np.pi * day / 365) + X.x0 - 1)
+
+    return Situation(draw(5000, 0), draw(4000, 1), peer_ignores=("date",))
+
+
+def year_and_quarter_as_a_label(rng):
+    """Every next row has a quarter that training never saw."""
+    mood = 0.4 * rng.normal(size=12)
+
+    def draw(rows, ahead):
+        quarter, X = (
+            np.sort(rng.integers(*((8, 12) if ahead else (0, 8)), rows)),
+            normals(rng, rows, 3),
+        )
+        X = X.assign(
+            period=[f"{2021 + q // 4}Q{q % 4 + 1}" for q in quarter],
+            yyyyq=20211 + quarter // 4 * 10 + quarter % 4,
+        )
+        return X, coin(rng, X.x0 - X.x1 + mood[quarter])
+
+    return later(draw)
+
+
+def running_hours_of_one_compressor(rng):
+    """The meter only rises, and what matters is the time since the last service."""
+
+    def draw(rows, ahead):
+        hours, X = (
+            3 * (np.arange(rows) + 5000 * ahead) + rng.integers(3, size=rows),
+            normals(rng, rows, 2),
+        )
+        return X.assign(meter=hours, since_service=hours % 2000), coin(
+            rng, hours % 2000 / 500 - 3 + X.x0
+        )
+
+    return later(draw)
+
+
+def a_promotion_in_the_last_fortnight(rng):
+    """A flag marks the promotions, and the latest ends with the training rows."""
+
+    def draw(rows, ahead):
+        day, X = (
+            np.sort(rng.integers(*((300, 400) if ahead else (0, 300)), rows)),
+            normals(rng, rows, 2),
+        )
+        promotion = (day % 150 >= 136) * 1
+        return X.assign(date=dates(day, "2023-02-01"), promotion=promotion), coin(
+            rng, X.x0 + 2.5 * promotion - 1.5
+        )
+
+    return Situation(draw(6000, 0), draw(4000, 1), peer_ignores=("date",))
+
+
+def lagged_readings_of_a_river(rng):
+    """Each row repeats most of the row before, moved along by one column."""
+    level = np.convolve(rng.normal(size=7100), 0.9 ** np.arange(60), "valid")
+    X = pd.DataFrame({f"lag{lag}": level[12 - lag : 7012 - lag] for lag in range(1, 13)}).round(2)
+    y = (level[14:7014] > 2) * 1
+    return Situation((X[:3000], y[:3000]), (X[3000:].reset_index(drop=True), y[3000:]))

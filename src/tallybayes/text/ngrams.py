@@ -22,10 +22,9 @@ import numpy as np
 from tallybayes.data.batch import Batch
 from tallybayes.data.values import TOKEN_END
 from tallybayes.errors import tr
-from tallybayes.kernels.compiler import kernel
 from tallybayes.text.keyed_table import KEY_BITS, KeyedRows, KeyedTable, sorted_keys
 from tallybayes.text.sparse_rows import SparseRows, matrix_names, matrix_rows
-from tallybayes.text.tokenizer import Tokenizer
+from tallybayes.text.tokenizer import Tokenizer, closed_up
 from tallybayes.text.tokens import MIXER, Tokens, chained
 
 Family = Literal["words", "pairs", "triples", "stems", "opening", "counts", "presence", "repeats"]
@@ -65,9 +64,16 @@ class Features(NamedTuple):
         In `repeats`, the amount itself stands in place of its logarithm.
         """
         entries, firsts = occurrences.entries.summed(len(occurrences.keys))
+        values, lengths = entries.values, np.diff(entries.bounds)
         if family == "presence":
-            entries.values[:] = 1
-        _scale(entries.bounds, entries.values, family != "repeats")
+            values[:] = 1
+        elif family == "repeats":
+            np.minimum(values, _MOST_REPEATS, out=values)
+        else:
+            # Most amounts are 1, and so is their logarithm.
+            others = np.flatnonzero(values != 1)
+            values[others] = np.log2(1 + values[others])
+        values *= np.repeat(1 / np.sqrt(1 + lengths), lengths)
         return cls(KeyedRows(entries, occurrences.keys), firsts)
 
 
@@ -157,27 +163,16 @@ class Texts:
 
     def names(self, phrases: np.ndarray) -> list[str]:
         """Phrases as they would be written: with spaces, except between Chinese characters."""
-        is_unspaced = None if self.tokenizer.segmented else self.tokens.is_unspaced
-        return self._joined(phrases, " ", tr("(empty)"), is_unspaced)
+        names = [" ".join(words) or tr("(empty)") for words in self._words(phrases)]
+        return names if self.tokenizer.segmented else list(map(closed_up, names))
 
     def as_lists(self, phrases: np.ndarray) -> list[str]:
         """Phrases as cells that hold lists of tokens, which split into the same tokens again."""
-        return [text + TOKEN_END for text in self._joined(phrases, TOKEN_END, "")]
+        return [TOKEN_END.join(words) + TOKEN_END for words in self._words(phrases)]
 
-    def _joined(
-        self, phrases: np.ndarray, gap: str, nothing: str, is_unspaced: np.ndarray | None = None
-    ) -> list[str]:
-        words, ids = np.array(self.tokens.words(), object), self.tokens.ids
-        after_gap = gap + words
-        starts, stops = phrases.T
-        texts, has_words = np.full(len(phrases), nothing, object), starts < stops
-        texts[has_words] = words[ids[starts[has_words]]]
-        for offset in range(1, max(LENGTHS.values())):
-            longer = np.flatnonzero(starts + offset < stops)
-            previous, word = ids[starts[longer] + offset - 1], ids[starts[longer] + offset]
-            is_tight = is_unspaced is not None and is_unspaced[previous] & is_unspaced[word]
-            texts[longer] += np.where(is_tight, words[word], after_gap[word])
-        return texts.tolist()
+    def _words(self, phrases: np.ndarray) -> Iterator[list[str]]:
+        words = np.array(self.tokens.words(), object)[self.tokens.ids].tolist()
+        return (words[start:stop] for start, stop in phrases.tolist())
 
 
 def in_pieces(texts: list[str]) -> Iterator[slice]:
@@ -235,15 +230,3 @@ class Matrix:
 
 def keys_of(hashes: np.ndarray) -> np.ndarray:
     return (hashes >> np.uint64(64 - KEY_BITS)).view(np.int64)
-
-
-@kernel
-def _scale(bounds: np.ndarray, amounts: np.ndarray, damped: bool) -> None:
-    """Turn amounts into values, in place."""
-    for row in range(len(bounds) - 1):
-        scale = 1 / np.sqrt(1 + bounds[row + 1] - bounds[row])
-        for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
-            amount = amounts[entry]
-            if amount != 1:
-                amount = np.log2(1 + amount) if damped else min(amount, _MOST_REPEATS)
-            amounts[entry] = scale * amount

@@ -44,7 +44,7 @@ class SparseRows(NamedTuple):
 
     def as_counts(self) -> "SparseRows":
         """Without the entries that are zero or NaN. Any other value that is no count is refused."""
-        if _are_positive(self.values):
+        if self.values.min(initial=1) > 0 and self.values.max(initial=1) < np.inf:
             return self
         return self.check().where(self.values > 0)
 
@@ -129,15 +129,6 @@ def matrix_rows(batch: Batch, width: int) -> SparseRows:
 
 def matrix_names(features: np.ndarray) -> list[str]:
     return [f"x{feature}" for feature in features.tolist()]
-
-
-@kernel
-def _are_positive(values: np.ndarray) -> bool:
-    """Whether all are finite and above zero. Alone, this loop can be vectorised."""
-    good = 0
-    for entry in range(len(values)):
-        good += (values[entry] > 0) & (values[entry] < np.inf)
-    return good == len(values)
 
 
 @kernel

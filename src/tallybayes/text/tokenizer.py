@@ -14,7 +14,7 @@ from tallybayes.text.tokens import Splitting, Tokens, split_tokens
 
 _IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"
 _RUN = re.compile(f"[{_IDEOGRAPHS}]+")
-_SPACE_BETWEEN_RUNS = re.compile(rf"[{_IDEOGRAPHS}]\s+(?=[{_IDEOGRAPHS}])")
+_SPACE_BETWEEN_RUNS = re.compile(rf"(?<=[{_IDEOGRAPHS}])\s+(?=[{_IDEOGRAPHS}])")
 _SPACE_AFTER_RUN = re.compile(rf"[{_IDEOGRAPHS}]\s+\S")
 # A word may end after any ideograph, but not within a Latin word or a number.
 _UNCUTTABLE = re.compile(f"[{_IDEOGRAPHS}]|[^{_IDEOGRAPHS}]+")
@@ -124,6 +124,11 @@ class Tokenizer(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=Tr
             nearest = stop_hashes.take(stop_hashes.searchsorted(hashes), mode="clip")
             stopped[starts[nearest == hashes, None] + np.arange(length)] = True
         return stopped
+
+
+def closed_up(text: str) -> str:
+    """Without the spaces between Chinese or Japanese characters."""
+    return text if text.isascii() else _SPACE_BETWEEN_RUNS.sub("", text)
 
 
 def _looks_uncut(text: str) -> bool:

@@ -68,22 +68,12 @@ class Tokens(NamedTuple):
 
     bounds: np.ndarray
     ids: np.ndarray
-    # For each distinct word: its hash, the hash of its stem, and its first character's class.
+    # For each distinct word: its hash, the hash of its stem, and whether it is punctuation.
     hashes: np.ndarray
     stem_hashes: np.ndarray
-    classes: np.ndarray
+    is_mark: np.ndarray
     # The code points of the distinct words, each followed by TOKEN_END.
     spellings: np.ndarray
-
-    @property
-    def is_mark(self) -> np.ndarray:
-        """For each distinct word, whether it is punctuation."""
-        return (self.classes & _MARK) > 0
-
-    @property
-    def is_unspaced(self) -> np.ndarray:
-        """For each distinct word, whether it starts with a Chinese or Japanese character."""
-        return self.classes == _IDEOGRAPH
 
     def words(self) -> list[str]:
         return self.spellings.tobytes().decode("utf-32-le").split(TOKEN_END)[:-1]
@@ -124,10 +114,10 @@ def split_tokens(texts: list[str], splitting: Splitting, normalise: bool) -> Tok
 
     ids, firsts = factorize(hashes[: bounds[-1]])
     spans = spans[firsts]
-    stem_hashes, classes = np.empty(len(firsts), np.uint64), np.empty(len(firsts), np.uint8)
+    stem_hashes, is_mark = np.empty(len(firsts), np.uint64), np.empty(len(firsts), bool)
     spellings = np.empty(len(points) + len(firsts), np.uint32)
-    size = _spell(points, table, spans, ord(TOKEN_END), stem_hashes, classes, spellings)
-    return Tokens(bounds, ids, hashes[firsts], stem_hashes, classes, spellings[:size])
+    size = _spell(points, table, spans, ord(TOKEN_END), stem_hashes, is_mark, spellings)
+    return Tokens(bounds, ids, hashes[firsts], stem_hashes, is_mark, spellings[:size])
 
 
 def _code_points(texts: list[str], normalise: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -245,7 +235,7 @@ def _spell(
     spans: np.ndarray,
     token_end: int,
     stem_hashes: np.ndarray,
-    classes: np.ndarray,
+    is_mark: np.ndarray,
     spellings: np.ndarray,
 ) -> int:
     """Fills in what `Tokens` holds of each distinct word. Returns the length of `spellings`."""
@@ -263,5 +253,5 @@ def _spell(
         spellings[size] = token_end
         size += 1
         stem_hashes[word] = stem
-        classes[word] = first_class
+        is_mark[word] = (first_class & _MARK) > 0
     return size

@@ -1,6 +1,6 @@
 """A text as a bag of words, or a sparse matrix as a bag of features.
 
-`frequencies.py` has the formula of each kind.
+`counts.py` has the formula of each kind.
 """
 
 from functools import cached_property
