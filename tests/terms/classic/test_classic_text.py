@@ -56,7 +56,7 @@ def test_a_listed_token_is_never_split():
 
 def test_uncut_text_for_a_model_of_cut_text_gets_a_note():
     lists, labels = reviews(100)
-    with pytest.warns(TallyWarning, match="never saw"):
+    with pytest.warns(TallyWarning, match="its own vocabulary"):
         NaiveBayes().fit(spaced(lists), labels).predict(["送餐非常慢"])
 
 
