@@ -1,8 +1,9 @@
 """What a fitted model has learned, for `show` and `describe()`."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -24,6 +25,7 @@ from tallybayes.explain.effects import (
     ranked_columns,
     ranked_interactions,
 )
+from tallybayes.explain.reasons import two_sided_bars
 from tallybayes.explain.textbook import (
     LABEL_WIDTH,
     classic_terms,
@@ -61,10 +63,23 @@ _KIND_NAMES = (
     translatable("complement"),
     translatable("set-of-words"),
 )
+_JOINT_PARTS = (
+    translatable("- A joint density of {count:columns}: how each class's numbers vary together."),
+    translatable(
+        "- Interactions ({count:,}): trees of up to six yes-or-no questions, each of which "
+        "corrects what the rest gets wrong. {option} is the most of them."
+    ),
+    translatable("- Pairs of many-valued columns ({count:,}): counts for each pair of values."),
+    translatable(
+        "- Known subjects: counts of the training rows that a row is like in {names:list}. "
+        "A stranger gets nothing from them. On the training rows they are {share:.0%} of "
+        "the evidence, and the importances divide the rest."
+    ),
+)
 _LINES_SHOWN = 200
 _CLASSES_SIDE_BY_SIDE = 4
 _LEADING_CLASSES = 2
-_BAR_WIDTH = 10
+_SIGNED = "+z.2f"
 _PARTS_OF_DATE = {
     "month": translatable("{column}: month"),
     "weekday": translatable("{column}: day of the week"),
@@ -138,11 +153,11 @@ class Description(Displayable):
 
     @property
     def means(self) -> "pl.DataFrame":
-        return textbook.mean_frame(self.model, self._names)
+        return textbook.gaussian_frame(self.model, self._names, lambda curve: curve.centre)
 
     @property
     def variances(self) -> "pl.DataFrame":
-        return textbook.variance_frame(self.model, self._names)
+        return textbook.gaussian_frame(self.model, self._names, textbook.variances)
 
     @property
     def _names(self) -> list[str]:
@@ -345,6 +360,15 @@ def settings_lines(model: Model) -> list[str]:
 
 def parts_lines(model: Model) -> list[str]:
     """What a tuned model's score is made of."""
+    pairs = sum(len(term.tables) for term in model.terms if type(term) is SparseTables)
+    subjects = model.known_subjects.columns if model.known_subjects else []
+    counts = _joint_count(model), _tree_count(model), pairs, len(subjects)
+    fields = {
+        "option": Option("--pairs", "pairs"),
+        "names": subjects,
+        "share": _subjects_share(model),
+    }
+    joint = [tr(line, count=n, **fields) for line, n in zip(_JOINT_PARTS, counts, strict=True) if n]
     lines = [
         tr("The score is a sum of:"),
         tr(
@@ -354,52 +378,7 @@ def parts_lines(model: Model) -> list[str]:
     ]
     if "text" in model.column_kinds.values():
         lines.append(tr("- Texts: weighted counts of their words and short phrases."))
-    if numbers := _joint_count(model):
-        lines.append(
-            tr(
-                "- A joint density of {count:columns}: how each class's numbers vary together.",
-                count=numbers,
-            )
-        )
-    if trees := _tree_count(model):
-        lines.append(
-            tr(
-                "- Interactions ({count:,}): trees of up to six yes-or-no questions, each of which "
-                "corrects what the rest gets wrong. {option} is the most of them.",
-                count=trees,
-                option=Option("--pairs", "pairs"),
-            )
-        )
-    if pairs := sum(len(term.tables) for term in model.terms if type(term) is SparseTables):
-        lines.append(
-            tr(
-                "- Pairs of many-valued columns ({count:,}): counts for each pair of values.",
-                count=pairs,
-            )
-        )
-    if subjects := model.known_subjects:
-        lines.append(
-            tr(
-                "- Known subjects: counts of the training rows that a row is like in {names:list}. "
-                "A stranger gets nothing from them. On the training rows they are {share:.0%} of "
-                "the evidence, and the importances divide the rest.",
-                names=subjects.columns,
-                share=_subjects_share(model),
-            )
-        )
-    if not (numbers or trees or pairs or subjects):
-        lines.append(tr("No columns act together: a value adds the same in every row."))
-    return lines
-
-
-def _held_out_lines(model: Model) -> list[str]:
-    if not (figures := model.held_out):
-        return []
-    line = tr(
-        "Out of fold in training: accuracy {accuracy:.1%}, log loss {log_loss:.3f}, AUC {auc:.3f}",
-        **asdict(figures),
-    )
-    return [line]
+    return lines + (joint or [tr("No columns act together: a value adds the same in every row.")])
 
 
 def columns_by_kind(model: Model) -> list[str]:
@@ -417,8 +396,14 @@ def columns_by_kind(model: Model) -> list[str]:
 
 def _overview_blocks(model: Model) -> list[Block]:
     importances = ranked_columns(model)
-    opening = Paragraph(*headline(model), *settings_lines(model), *_held_out_lines(model))
-    blocks: list[Block] = [opening, _importance_table(model, importances)]
+    lines = [*headline(model), *settings_lines(model)]
+    if model.held_out:
+        figures = translatable(
+            "Out of fold in training: accuracy {accuracy:.1%}, log loss {log_loss:.3f}, "
+            "AUC {auc:.3f}"
+        )
+        lines.append(tr(figures, **asdict(model.held_out)))
+    blocks: list[Block] = [Paragraph(*lines), _importance_table(model, importances)]
     if not isinstance(model.settings, Classic):
         return [*blocks, Paragraph(*parts_lines(model)), *_interaction_table(model)]
     ranked = [name for name in importances if name not in model.schema.left_out]
@@ -475,29 +460,37 @@ def _interaction_table(model: Model) -> list[Block]:
 # An effect is what the model adds for this column, given that it also has the others.
 
 
-class _Section(NamedTuple):
-    """The part of a column's table that follows each value's name and rows."""
-
-    header: list[str]
-    rows: list[list[object]]
-    left: tuple[int, ...] = ()
-
-
 def _column_table(model: Model, effect: Effect) -> Table:
-    cells = _cells_to_show(effect)
-    if (rarer := positive_class(model.class_counts)) is not None:
-        section = _two_classes(model, effect, cells, rarer)
-    elif len(model.classes) <= _CLASSES_SIDE_BY_SIDE:
-        section = _each_class(model, effect, cells)
-    else:
-        section = _leading_classes(model, effect, cells)
-    rows = [
-        [shortened(effect.names[0][cell]), f"{effect.rows[cell]:,.0f}", *own]
-        for cell, own in zip(cells, section.rows, strict=True)
+    """A line for each value: its rows, rate and effect, as suits the number of classes."""
+    cells, rarer = _cells_to_show(effect), positive_class(model.class_counts)
+    rates, sizes = effect.observed_rates[cells], effect_sizes(model, effect.evidence[cells])
+    columns: list[tuple[str, Sequence[object]]] = [
+        (axis_title(effect, 0), [shortened(effect.names[0][cell]) for cell in cells]),
+        (tr("uses") if effect.is_words else tr("rows"), _written(effect.rows[cells], ",.0f")),
     ]
-    header = [axis_title(effect, 0), tr("uses") if effect.is_words else tr("rows"), *section.header]
-    left = [0, *(position + 2 for position in section.left)]
-    return Table(header, rows, left=left, below=more_lines(len(effect.rows) - len(cells)))
+    if rarer is not None:
+        rate = tr("estimated rate") if effect.expected else tr("observed rate")
+        columns.append((rate, _written(rates[:, rarer], ".1%")))
+        columns.append((tr("effect"), _written(sizes[:, 0], _SIGNED)))
+        columns += two_sided_bars(sizes[:, 0], model.classes[1 - rarer], model.classes[rarer], 10)
+        left = [0, 5]
+    elif len(model.classes) <= _CLASSES_SIDE_BY_SIDE:
+        labels, left = [shortened(label, LABEL_WIDTH) for label in model.classes], [0]
+        for label, own in zip(labels, rates.T, strict=True):
+            columns.append((tr("rate of {label}", label=label), _written(own, ".1%")))
+        for label, own in zip(labels, sizes.T, strict=True):
+            columns.append((tr("effect on {label}", label=label), _written(own, _SIGNED)))
+    else:
+        columns.append((tr("highest rates"), [_leaders(model, own, ".0%") for own in rates]))
+        columns.append((tr("greatest effects"), [_leaders(model, own, _SIGNED) for own in sizes]))
+        left = [0, 2, 3]
+    header, figures = zip(*columns, strict=True)
+    below = more_lines(len(effect.rows) - len(cells))
+    return Table(header, list(zip(*figures, strict=True)), left=left, below=below)
+
+
+def _written(figures: np.ndarray, style: str) -> list[str]:
+    return [format(figure, style) for figure in figures]
 
 
 def _cells_to_show(effect: Effect) -> np.ndarray:
@@ -517,48 +510,6 @@ def axis_title(effect: Effect, position: int) -> str:
     if isinstance(axis, Bins) and axis.quantity in _PARTS_OF_DATE:
         return tr(_PARTS_OF_DATE[axis.quantity], column=column)
     return column
-
-
-def _signed(effect: float) -> str:
-    return f"{effect:+z.2f}"
-
-
-def _two_classes(model: Model, effect: Effect, cells: np.ndarray, rarer: int) -> _Section:
-    odds = effect_sizes(model, effect.evidence[cells])[:, 0]
-    longest = np.abs(odds[np.isfinite(odds)]).max(initial=0) or 1
-    header = [tr("estimated rate") if effect.expected else tr("observed rate"), tr("effect")]
-    for side in (1 - rarer, rarer):
-        header.append(tr("for {label}", label=shortened(model.classes[side], _BAR_WIDTH)))
-    rows: list[list[object]] = [
-        [
-            f"{rate:.1%}",
-            _signed(size),
-            Bar(max(-size, 0) / longest, _BAR_WIDTH, against=True),
-            Bar(max(size, 0) / longest, _BAR_WIDTH),
-        ]
-        for rate, size in zip(effect.observed_rates[cells, rarer], odds, strict=True)
-    ]
-    return _Section(header, rows, left=(3,))
-
-
-def _each_class(model: Model, effect: Effect, cells: np.ndarray) -> _Section:
-    labels = [shortened(label, LABEL_WIDTH) for label in model.classes]
-    header = [tr("rate of {label}", label=label) for label in labels]
-    header += [tr("effect on {label}", label=label) for label in labels]
-    rates, sizes = effect.observed_rates, effect_sizes(model, effect.evidence)
-    return _Section(
-        header,
-        [[*(f"{rate:.1%}" for rate in rates[cell]), *map(_signed, sizes[cell])] for cell in cells],
-    )
-
-
-def _leading_classes(model: Model, effect: Effect, cells: np.ndarray) -> _Section:
-    rates, sizes = effect.observed_rates, effect_sizes(model, effect.evidence)
-    rows: list[list[object]] = [
-        [_leaders(model, rates[cell], ".0%"), _leaders(model, sizes[cell], "+z.2f")]
-        for cell in cells
-    ]
-    return _Section([tr("highest rates"), tr("greatest effects")], rows, left=(0, 1))
 
 
 def _leaders(model: Model, figures: np.ndarray, style: str, count: int = _LEADING_CLASSES) -> str:
@@ -610,10 +561,10 @@ def _pair_effect_table(model: Model, effect: Effect) -> Table:
     """A grid of the effect, with the first column's values down the side."""
     sizes = effect_sizes(model, effect.evidence)
     if len(model.classes) == 2:
-        grid = [list(map(_signed, line)) for line in sizes[..., 0]]
+        grid = [_written(line, _SIGNED) for line in sizes[..., 0]]
         legend = [_meaning_of_effect(model)]
     else:
-        grid = [[_leaders(model, cell, "+z.2f", 1) for cell in line] for line in sizes]
+        grid = [[_leaders(model, cell, _SIGNED, 1) for cell in line] for line in sizes]
         legend = [tr("Each cell names the class that it favours most."), _meaning_of_effect(model)]
     down, across = ([shortened(name, LABEL_WIDTH) for name in names] for names in effect.names)
     title = tr(

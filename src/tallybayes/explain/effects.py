@@ -9,7 +9,7 @@ A column's strength is its mean absolute contribution over the training rows.
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import cast
+from functools import reduce
 
 import numpy as np
 
@@ -150,7 +150,7 @@ def pair_effect(model: Model, first: str, second: str) -> Effect:
     members = [view.members for view in views]
     for form in forms:
         if isinstance(form, LookupTable | SparseTable) and _reads_all(form, axes):
-            beyond = down.mean_of_members(_interaction(form, histograms, members))
+            beyond = down.mean_of_members(_table_effect(form, histograms, members))
             evidence += across.mean_of_members(beyond.swapaxes(0, 1)).swapaxes(0, 1)
     for density in densities:
         evidence += _density_of_pair(density, views)
@@ -210,18 +210,39 @@ def _with_true_ends(model: Model, axis: Axis) -> Axis:
     return replace(axis, low=low, high=high)
 
 
-def _interaction(
+def _table_effect(
     table: LookupTable | SparseTable, histograms: list[Histogram], cells: list[np.ndarray]
 ) -> np.ndarray:
-    """In these cells of two histograms: what a table gives beyond the effects of the two inputs."""
-    if isinstance(table, LookupTable):
-        return _Marginal(table, histograms).interaction(cells)
-    keys = np.zeros(tuple(map(len, cells)), np.int64)
+    """In these cells of one histogram or two, what a table gives, averaged over its other inputs.
+
+    For two, that is what it gives beyond the effect of each.
+    """
+    inputs, kept = _inputs(table), [_input_of(histogram.axis) for histogram in histograms]
+    index: list[np.ndarray | int] = [0] * len(inputs)
     for histogram, own in zip(histograms, np.ix_(*cells), strict=True):
-        index = _inputs(table).index(_input_of(histogram.axis))
-        keys += table.factors[index] * _cells_in(cast(Axis, table.axes[index]), histogram)[own]
-    places = np.searchsorted(table.keys, keys).clip(max=len(table.keys) - 1)
-    return table.evidence[places] * (table.keys[places] == keys)[..., None]
+        for place, axis in enumerate(table.axes):
+            if isinstance(axis, Axis) and _input_of(axis) == _input_of(histogram.axis):
+                index[place] = _cells_in(axis, histogram)[own]
+    if isinstance(table, SparseTable):
+        keys = np.asarray(sum(map(np.multiply, table.factors, index)))
+        places = np.searchsorted(table.keys, keys).clip(max=len(table.keys) - 1)
+        return table.evidence[places] * (table.keys[places] == keys)[..., None]
+
+    def mean(values: np.ndarray, over: _Input) -> np.ndarray:
+        """Several axes may read one input, as when a tree cuts it twice. Those move together."""
+        axes = tuple(place for place, own in enumerate(inputs) if own == over)
+        rows = table.counts.sum(tuple(set(range(values.ndim)) - set(axes)), keepdims=True)
+        return (values * ratio(rows, rows.sum(), 1 / rows.size)).sum(axes, keepdims=True)
+
+    if len(distinct := dict.fromkeys(inputs)) == 1:
+        return table.evidence[tuple(index)]
+    others = [own for own in distinct if own not in kept]
+    values = reduce(mean, others, without_infinities(table.evidence))
+    # A single input keeps its equal part of the table's overall mean.
+    part = 1 / len(distinct) if len(kept) == 1 else 0
+    for own in kept:
+        values = values - (1 - part) * mean(values, own)
+    return values[tuple(index)]
 
 
 def _density_of_pair(density: Density, views: Sequence[_View]) -> np.ndarray:
@@ -286,7 +307,7 @@ def _own_evidence(model: Model, histogram: Histogram) -> np.ndarray:
     evidence = np.zeros(histogram.counts.shape)
     for form in model.forms_by_column[histogram.axis.column]:
         if isinstance(form, LookupTable) and _reads_all(form, [histogram.axis]):
-            evidence += _Marginal(form, [histogram]).main_effect()
+            evidence += _table_effect(form, [histogram], [np.arange(histogram.axis.size)])
         elif isinstance(form, Curve) and histogram.positions is not None:
             evidence += curve_evidence(form, histogram.positions)
     return evidence
@@ -300,54 +321,6 @@ def _joint_evidence(model: Model, histogram: Histogram) -> np.ndarray | float:
         return 0.0
     is_sketched = quantity == QUANTITIES[model.schema.binding.columns[name].type][0]
     return sketch.joint_at(histogram.positions) if is_sketched else 0.0
-
-
-class _Marginal:
-    """A table as a function of the inputs of one or two histograms, averaged over its others.
-
-    Several axes may read one input, as when a tree cuts it twice. Those always move together.
-    """
-
-    def __init__(self, table: LookupTable, histograms: list[Histogram]) -> None:
-        self._table, self._histograms = table, histograms
-        by_input: dict[_Input, tuple[int, ...]] = {}
-        for index, axis in enumerate(table.axes):
-            by_input[_input_of(axis)] = (*by_input.get(_input_of(axis), ()), index)
-        self._inputs = len(by_input)
-        self._kept = [by_input.pop(_input_of(histogram.axis), ()) for histogram in histograms]
-        self._others = list(by_input.values())
-
-    def main_effect(self) -> np.ndarray:
-        """Cells by classes: one input's share of the table, averaged over the others."""
-        every_cell = [np.arange(self._histograms[0].axis.size)]
-        if not self._others:
-            return self._in_cells(self._table.evidence, every_cell)
-        own = self._mean(without_infinities(self._table.evidence), self._others)
-        # The input keeps only its equal part of the table's overall mean.
-        own = own - (1 - 1 / self._inputs) * self._mean(own, self._kept)
-        return self._in_cells(own, every_cell)
-
-    def interaction(self, cells: list[np.ndarray]) -> np.ndarray:
-        """In these cells of two histograms: what the inputs give beyond their main effects."""
-        values = self._mean(without_infinities(self._table.evidence), self._others)
-        for axes in self._kept:
-            values = values - self._mean(values, [axes])
-        return self._in_cells(values, cells)
-
-    def _mean(self, values: np.ndarray, inputs: list[tuple[int, ...]]) -> np.ndarray:
-        for axes in inputs:
-            others = tuple(axis for axis in range(values.ndim) if axis not in axes)
-            rows = self._table.counts.sum(others, keepdims=True)
-            values = (values * ratio(rows, rows.sum(), 1 / rows.size)).sum(axes, keepdims=True)
-        return values
-
-    def _in_cells(self, values: np.ndarray, cells: list[np.ndarray]) -> np.ndarray:
-        """Values that depend on the kept inputs alone, on a grid of the histograms' cells."""
-        index: list[np.ndarray | int] = [0] * len(self._table.axes)
-        for axes, histogram, own in zip(self._kept, self._histograms, np.ix_(*cells), strict=True):
-            for axis in axes:
-                index[axis] = _cells_in(self._table.axes[axis], histogram)[own]
-        return values[tuple(index)]
 
 
 def _cells_in(axis: Axis, histogram: Histogram) -> np.ndarray:

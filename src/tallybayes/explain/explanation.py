@@ -1,7 +1,6 @@
 """Why each row got its answer: the base score, and what each column and interaction added."""
 
-import math
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,10 +9,10 @@ import numpy as np
 
 from tallybayes.data.batch import Batch
 from tallybayes.decisions import DecisionRule, find_classes
-from tallybayes.display import Bar, Block, Displayable, Heading, Paragraph, Table, shortened
+from tallybayes.display import Block, Displayable, Heading, Paragraph, Table, shortened
 from tallybayes.errors import tr
 from tallybayes.explain.cell_names import part_name, shown_cell
-from tallybayes.explain.reasons import Reason, ReasonTable, find_reasons, log_odds
+from tallybayes.explain.reasons import Reason, ReasonTable, find_reasons, log_odds, two_sided_bars
 from tallybayes.explain.textbook import arithmetic
 from tallybayes.locale.wording import joined
 from tallybayes.model.attribution import Attribution
@@ -104,9 +103,7 @@ class Explanation(Displayable):
 
     @cached_property
     def probabilities(self) -> np.ndarray:
-        probabilities = self.scores.copy()
-        self.model.normalise(probabilities)
-        return probabilities
+        return self.model.posterior(self.contributions.sum(1))
 
     @cached_property
     def training_rows(self) -> np.ndarray:
@@ -319,10 +316,7 @@ def _word_frame(column: str, words: Words, labels: "pl.Series") -> "pl.DataFrame
     is_used = np.bincount(ids) > 0
     spelled = pl.Series(words.names(np.flatnonzero(is_used)), dtype=pl.String)
     places = (is_used.cumsum(dtype=np.uint32) - 1).take(ids)
-    if labels.dtype == pl.Int64:  # These can be copied, which is faster than looking each one up.
-        tiled = pl.Series(np.tile(labels.to_numpy(), len(ids)))
-    else:
-        tiled = labels[np.tile(np.arange(len(labels), dtype=np.uint32), len(ids))]
+    tiled = labels[np.tile(np.arange(len(labels), dtype=np.uint32), len(ids))]
     lines = pl.DataFrame(
         {
             "row": words.rows.repeat(len(labels)),
@@ -391,24 +385,15 @@ def _risks(
 ) -> Table:
     """R(decision | row) = sum over classes of loss(class, decision) P(class | row)."""
     probabilities = explanation.probabilities[0]
-    risks = probabilities @ losses
-
-    def sum_written_out(decision: int) -> str:
-        pairs = zip(losses[:, decision], probabilities, strict=True)
-        products = " + ".join(f"{loss:g} × {probability:.6f}" for loss, probability in pairs)
-        return f"{products} = {risks[decision]:.6f}"
-
-    def table(risk_of: Callable[[int], str]) -> Table:
-        rows = [
-            [shortened(decisions[k]), risk_of(k), tr("least") if k == chosen else ""]
-            for k in sorted(np.argsort(risks, kind="stable")[:_DECISIONS_SHOWN].tolist())
-        ]
-        return Table([tr("decision"), tr("conditional risk"), ""], rows, left=(0, 2))
-
-    figures_only = table(lambda decision: f"{risks[decision]:.6f}")
-    if len(risks) > _CLASSES_SHOWN:
-        return figures_only
-    return replace(table(sum_written_out), narrow=figures_only)
+    risks, header = probabilities @ losses, [tr("decision"), tr("conditional risk"), ""]
+    figures, sums = [], []
+    for k in sorted(np.argsort(risks, kind="stable")[:_DECISIONS_SHOWN].tolist()):
+        name, mark = shortened(decisions[k]), tr("least") if k == chosen else ""
+        terms = " + ".join(map("{:g} × {:.6f}".format, losses[:, k], probabilities))
+        figures.append([name, f"{risks[k]:.6f}", mark])
+        sums.append([name, f"{terms} = {risks[k]:.6f}", mark])
+    short = Table(header, figures, left=(0, 2))
+    return short if len(risks) > _CLASSES_SHOWN else replace(short, rows=sums, narrow=short)
 
 
 def _answer(
@@ -456,20 +441,10 @@ def _evidence_bars(explanation: Explanation, chosen: int) -> Table:
     if weaker := reasons[shown:]:
         name = tr("{count:,} weaker reasons", count=len(weaker))
         entries.append(Reason(name, sum(reason.strength for reason in weaker), 0))
-    sizes = [abs(entry.strength) for entry in entries]
-    longest = max(filter(math.isfinite, sizes), default=0) or 1
-    sides = [
-        tr("for {label}", label=shortened(explanation.classes[k], _BAR_WIDTH))
-        for k in (rival, chosen)
-    ]
+    odds, labels = np.array([entry.strength for entry in entries]), explanation.classes
+    sides, bars = zip(*two_sided_bars(odds, labels[rival], labels[chosen], _BAR_WIDTH), strict=True)
     rows = [
-        [
-            shortened(entry.text, 60),
-            Bar(max(-entry.strength, 0) / longest, _BAR_WIDTH, against=True),
-            Bar(max(entry.strength, 0) / longest, _BAR_WIDTH),
-            f"{entry.strength:+z.2f}",
-            f"{entry.training_rows:,.0f}" if entry.training_rows else "",
-        ]
-        for entry in entries
+        [shortened(text, 60), *own, f"{strength:+z.2f}", f"{support:,.0f}" if support else ""]
+        for (text, strength, support), *own in zip(entries, *bars, strict=True)
     ]
     return Table([tr("evidence"), *sides, tr("log odds"), tr("training rows")], rows, left=(0, 2))

@@ -8,7 +8,7 @@ from unicodedata import category
 import numpy as np
 
 from tallybayes.data.batch import Batch
-from tallybayes.display import shortened
+from tallybayes.display import Bar, shortened
 from tallybayes.errors import tr
 from tallybayes.explain.cell_names import shown_cell
 from tallybayes.kernels.tallies import ratio
@@ -57,6 +57,18 @@ class ReasonTable(NamedTuple):
 def log_odds(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     """The difference of two logs, where two probabilities of zero are a tie."""
     return np.subtract(ours, theirs, out=np.zeros(ours.shape), where=ours != theirs)
+
+
+def two_sided_bars(
+    odds: np.ndarray, against: object, favoured: object, width: int
+) -> list[tuple[str, list[Bar]]]:
+    """Two columns of a table, each under its label. Negative log odds are bars in the first."""
+    shares = (odds / (np.abs(odds[np.isfinite(odds)]).max(initial=0) or 1)).tolist()
+    columns = []
+    for label, sign in ((against, -1), (favoured, 1)):
+        bars = [Bar(max(sign * share, 0), width, against=sign < 0) for share in shares]
+        columns.append((tr("for {label}", label=shortened(label, width)), bars))
+    return columns
 
 
 class _Candidates(NamedTuple):

@@ -1,15 +1,15 @@
 """A classic model as a textbook lays it out: its parameters, and the arithmetic for one row."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import product
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.names import unused_names
-from tallybayes.data.quantities import read_quantity
 from tallybayes.display import Formula, Table, shortened
 from tallybayes.errors import Option, tr
 from tallybayes.explain.cell_names import quantity_name, shown_cell
@@ -17,7 +17,6 @@ from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
 from tallybayes.terms.classic.base import ClassicTerm, Line, fraction
 from tallybayes.terms.forms import Axis, Bins, Curve, Form, LookupTable, WordWeights
-from tallybayes.terms.plain import curve_evidence
 
 if TYPE_CHECKING:
     import polars as pl
@@ -116,7 +115,8 @@ def arithmetic(
     model: Model, row: Batch, scores: np.ndarray, probabilities: np.ndarray, shown: list[int]
 ) -> Table:
     """For the `shown` classes: the prior, each factor, their product, and the posterior."""
-    factors, normals = workings(model, row), _normal_steps(model, row, shown)
+    factors = workings(model, row)
+    curves = {_title(curve.column, row): curve for curve in _gaussians(model, model.schema.used)}
     header = ["", *(shortened(model.classes[k]) for k in shown)]
     products = (_equation(exact_product(factors, k), number_from_log(scores[k])) for k in shown)
     totals = [
@@ -126,13 +126,14 @@ def arithmetic(
     equations, figures, sources, steps = [], [], [], []
     for name, logs, formulas in factors:
         title, values = shortened(name, 60), [number_from_log(logs[k]) for k in shown]
-        own = [Formula(formulas[k]) for k in shown]
-        equations.append([title, *normals.get(name, map(_equation, own, values))])
         figures.append([title, *values])
-        if name in normals:
-            steps += [title, *(f"  {step}" for step in normals[name])]
+        if curve := curves.get(name):
+            own = [_normal_step(curve, row, k, model.classes[k], logs[k]) for k in shown]
+            steps += [title, *(f"  {step}" for step in own)]
         else:
-            sources.append([title, *own])
+            own = [_equation(formulas[k], value) for k, value in zip(shown, values, strict=True)]
+            sources.append([title, *(Formula(formulas[k]) for k in shown)])
+        equations.append([title, *own])
     # On a narrow screen the classes stay side by side, and the formulas follow apart.
     narrow = [
         Table(header, figures + totals),
@@ -161,30 +162,17 @@ def _title(column: str, row: Batch, factor: str = "") -> str:
     return f"{column} = {shown_cell(row.cells(column)[0])} {factor}".rstrip()
 
 
-def _normal_steps(model: Model, row: Batch, shown: list[int]) -> dict[str, list[str]]:
-    """By the title of each Gaussian factor, such steps as p(0.697 | yes) = 1.959 (μ = ...)."""
-    steps = {}
-    for curve in _gaussians(model, model.schema.used):
-        (x,) = read_quantity(row.numbers([curve.column])[0].astype(float), curve.quantity)
-        if np.isnan(x):
-            continue
-        (logs,) = curve_evidence(curve, np.array([x]))
-        is_plain = curve.quantity == "number"
-        cell = row.cells(curve.column)[0]
-        steps[_title(curve.column, row)] = [
-            tr(
-                "p({value} | {label}) = {density} (μ = {mean}, σ = {deviation})",
-                value=shown_cell(cell),
-                label=shortened(model.classes[k], LABEL_WIDTH),
-                density=_few_digits(math.exp(logs[k]))
-                if logs[k] > -9
-                else number_from_log(logs[k]),
-                mean=_few_digits(mean) if is_plain else quantity_name(mean, curve.quantity),
-                deviation=_few_digits(_variances(curve)[k] ** 0.5),
-            )
-            for k, mean in zip(shown, curve.centre[shown], strict=True)
-        ]
-    return steps
+def _normal_step(curve: Curve, row: Batch, k: int, label: object, log: float) -> str:
+    """Such as p(0.697 | yes) = 1.959 (μ = 0.574, σ = 0.129), for class k."""
+    mean, quantity = curve.centre[k], curve.quantity
+    return tr(
+        "p({value} | {label}) = {density} (μ = {mean}, σ = {deviation})",
+        value=shown_cell(row.cells(curve.column)[0]),
+        label=shortened(label, LABEL_WIDTH),
+        density=_few_digits(math.exp(log)) if log > -9 else number_from_log(log),
+        mean=_few_digits(mean) if quantity == "number" else quantity_name(mean, quantity),
+        deviation=_few_digits(variances(curve)[k] ** 0.5),
+    )
 
 
 def _few_digits(number: float) -> str:
@@ -229,35 +217,39 @@ def number_from_log(log: float) -> str:
 # The parameters, as polars frames whose column names are the same in every language
 
 
-class _Frequency(NamedTuple):
-    """How often each class had one value, and the probability that is estimated from that."""
-
-    # The column and the value, and under a parent also that column and its value.
-    key: tuple[str, ...]
-    counts: np.ndarray
-    probabilities: np.ndarray
-
-
 def frequency_frame(model: Model, columns: Sequence[str], counted: bool) -> "pl.DataFrame":
     """For each category and word: its training count, or else its probability."""
-    entries = list(_frequencies(model, columns))
-    has_parents = any(len(entry.key) > 2 for entry in entries)
-    keys = ["column", "value", "parent", "parent_value"] if has_parents else ["column", "value"]
-    rows = [(entry.key, entry.counts if counted else entry.probabilities) for entry in entries]
-    return _by_class(model, keys, rows)
+    rows: list[tuple[tuple[str, ...], np.ndarray]] = []
+    for form in _own_forms(model, columns):
+        if isinstance(form, LookupTable):
+            # The evidence is log P(value | class), given the parent's value if there is one.
+            figures = form.counts if counted else np.exp(form.evidence)
+            for cell in product(*map(_named_cells, form.axes)):
+                places, keys = zip(*cell, strict=True)
+                rows.append((sum(reversed(keys), ()), figures[places]))
+        elif isinstance(form, WordWeights):
+            lines = classic_terms(model)[form.column].parameters(form.column)
+            estimates = {line.name: line.values for line in lines}
+            for word, uses in zip(form.words, form.counts, strict=True):
+                rows.append(((form.column, word), uses if counted else estimates[word]))
+    parents = ["parent", "parent_value"] if any(len(key) > 2 for key, _ in rows) else []
+    return _by_class(model, ["column", "value", *parents], rows)
 
 
-def mean_frame(model: Model, columns: Sequence[str]) -> "pl.DataFrame":
-    rows = [(curve.columns, curve.centre) for curve in _gaussians(model, columns)]
+def _named_cells(axis: Axis) -> list[tuple[int, tuple[str, str]]]:
+    """The cells of the values seen in training. Only a Bernoulli column has bins: 0 and 1."""
+    values = (0, 1) if isinstance(axis, Bins) else axis.values
+    return [(cell, (axis.column, str(value))) for cell, value in enumerate(values)]
+
+
+def gaussian_frame(
+    model: Model, columns: Sequence[str], parameter: Callable[[Curve], np.ndarray]
+) -> "pl.DataFrame":
+    rows = [(curve.columns, parameter(curve)) for curve in _gaussians(model, columns)]
     return _by_class(model, ["column"], rows)
 
 
-def variance_frame(model: Model, columns: Sequence[str]) -> "pl.DataFrame":
-    rows = [(curve.columns, _variances(curve)) for curve in _gaussians(model, columns)]
-    return _by_class(model, ["column"], rows)
-
-
-def _variances(curve: Curve) -> np.ndarray:
+def variances(curve: Curve) -> np.ndarray:
     """A Gaussian's log density falls by (scale (x - mean))^2, so variance = 1 / (2 scale^2)."""
     return 0.5 / curve.scale**2
 
@@ -287,33 +279,3 @@ def _gaussians(model: Model, columns: Sequence[str]) -> list[Curve]:
     curves = (form for form in _own_forms(model, normal) if isinstance(form, Curve))
     # A column that never varied has no curve to speak of.
     return [curve for curve in curves if curve.scale.all()]
-
-
-def _frequencies(model: Model, columns: Sequence[str]) -> Iterator[_Frequency]:
-    terms = classic_terms(model)
-    for form in _own_forms(model, columns):
-        name = form.columns[-1]
-        if isinstance(form, LookupTable):
-            yield from _table_frequencies(form)
-        elif isinstance(form, WordWeights):
-            estimates = {line.name: line.values for line in terms[name].parameters(name)}
-            for word, uses in zip(form.words, form.counts, strict=True):
-                yield _Frequency((name, word), uses, estimates[word])
-
-
-def _table_frequencies(table: LookupTable) -> Iterator[_Frequency]:
-    """A classic table's evidence is log P(value | class), given the parent's value if any."""
-    values = list(map(_value_names, table.axes))
-    for cell in np.ndindex(*map(len, values)):
-        key: tuple[str, ...] = ()
-        for axis, names, position in zip(table.axes, values, cell, strict=True):
-            key = (axis.column, names[position], *key)
-        yield _Frequency(key, table.counts[cell], np.exp(table.evidence[cell]))
-
-
-def _value_names(axis: Axis) -> list[str]:
-    """The names of an axis' first cells, which are those of the values seen in training."""
-    if isinstance(axis, Bins):
-        # Only a Bernoulli column has bins: it is absent or present.
-        return ["0", "1"]
-    return list(map(str, axis.values))

@@ -4,7 +4,7 @@ Explanations show it for new rows, and the profile averages it over the training
 """
 
 from collections.abc import Callable, Iterator, Sequence, Set
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -114,9 +114,23 @@ class Attribution:
             for index, part in self._known_parts(term):
                 even[list(map(term.columns.index, part)), index] = 1 / len(part)
             return lambda batch: even @ term.split(batch)
-        return partial(
-            _table_shares, _shared_tables(term, self._unknown), term.columns, self._classes
-        )
+        tables = []
+        for form in term.forms():
+            if isinstance(form, LookupTable) and self._unknown.isdisjoint(form.columns):
+                rows, names = form.counts.sum(-1), [axis.column for axis in form.axes]
+                values = shapley_values(form.evidence, rows, names, independent=True)
+                tables.append((form, list(map(term.columns.index, form.columns)), values))
+
+        def looked_up(batch: Batch) -> np.ndarray:
+            shares, reader = (
+                np.zeros((len(term.columns), batch.rows, self._classes)),
+                FormReader(batch),
+            )
+            for table, places, values in tables:
+                shares[places] += values[:, *map(reader.cells, table.axes)]
+            return shares.transpose(1, 0, 2)
+
+        return looked_up
 
     @cached_property
     def _support_routes(self) -> list[_Route]:
@@ -144,29 +158,6 @@ class Attribution:
     ) -> _Route:
         pairs = [(index, self.places[part]) for index, part in parts]
         return _Route(read, *np.array(pairs, np.int64).reshape(-1, 2).T.copy())
-
-
-def _shared_tables(term: Term, unknown: Set[str]) -> list[tuple[LookupTable, np.ndarray]]:
-    """Each table that reads no unknown column, with its Shapley values."""
-    tables = []
-    for form in term.forms():
-        if isinstance(form, LookupTable) and unknown.isdisjoint(form.columns):
-            rows, columns = form.counts.sum(-1), [axis.column for axis in form.axes]
-            tables.append((form, shapley_values(form.evidence, rows, columns, independent=True)))
-    return tables
-
-
-def _table_shares(
-    tables: list[tuple[LookupTable, np.ndarray]], columns: list[str], classes: int, batch: Batch
-) -> np.ndarray:
-    """Rows by columns by classes: each column's summed share of the tables."""
-    shares, reader = np.zeros((len(columns), batch.rows, classes)), FormReader(batch)
-    of_column = dict(zip(columns, shares, strict=True))
-    for table, values in tables:
-        cells = np.ravel_multi_index(list(map(reader.cells, table.axes)), values.shape[1:-1])
-        for name, own in zip(table.columns, values, strict=True):
-            of_column[name] += own.reshape(-1, classes).take(cells, 0)
-    return shares.transpose(1, 0, 2)
 
 
 def without_infinities(evidence: np.ndarray) -> np.ndarray:

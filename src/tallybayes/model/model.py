@@ -140,10 +140,9 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
         return self.training.profiled(self._measure, self.classes)
 
     def _measure(self, sample: list[Rows]) -> Profile:
-        joint = Attribution(self.joint_terms, self.schema.used, len(self.classes))
-        return measure(
-            sample, self.schema, self.class_counts, self.by_column, joint, self.posterior
-        )
+        schema, counts = self.schema, self.class_counts
+        joint = Attribution(self.joint_terms, schema.used, len(counts))
+        return measure(sample, schema, counts, self.by_column, joint, self.posterior)
 
     @cached_property
     def joint_terms(self) -> list[AnyTerm]:
@@ -169,14 +168,10 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
         """All the evidence, in plain forms."""
         return [form for term in self.scoring_terms for form in self.forms_of(term)]
 
-    def forms_of(self, term: Term) -> list[Form]:
-        if term not in self._forms_by_term:
-            self._forms_by_term[term] = term.forms()
-        return self._forms_by_term[term]
-
     @cached_property
-    def _forms_by_term(self) -> dict[Term, list[Form]]:
-        return {}
+    def forms_of(self) -> Callable[[Term], list[Form]]:
+        """A term's forms, made only once."""
+        return cache(lambda term: term.forms())
 
     @cached_property
     def forms_by_column(self) -> dict[str, list[Form]]:
