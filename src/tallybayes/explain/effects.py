@@ -240,8 +240,8 @@ def _table_effect(
     values = reduce(mean, others, without_infinities(table.evidence))
     # A single input keeps its equal part of the table's overall mean.
     part = 1 / len(distinct) if len(kept) == 1 else 0
-    for own in kept:
-        values = values - (1 - part) * mean(values, own)
+    for shown in kept:
+        values = values - (1 - part) * mean(values, shown)
     return values[tuple(index)]
 
 
@@ -314,7 +314,7 @@ def _own_evidence(model: Model, histogram: Histogram) -> np.ndarray:
 
 
 def _joint_evidence(model: Model, histogram: Histogram) -> np.ndarray | float:
-    """Cells by classes: the input's mean share of a density, as the profile measured it."""
+    """Cells by classes: the evidence that depends on other numbers, as the profile measured it."""
     name, quantity = _input_of(histogram.axis)
     sketch = model.profile.sketches.get(name)
     if sketch is None or histogram.positions is None:

@@ -5,7 +5,7 @@ Explanations show it for new rows, and the profile averages it over the training
 
 from collections.abc import Callable, Iterator, Sequence, Set
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,8 +39,8 @@ class Attribution:
     """Gathers each part's evidence from all the terms that speak of it.
 
     With `by_column`, each interaction is shared among its columns. A part or an interaction that
-    reads one of the `unknown` columns gives no evidence. If the model has `monotone` rules, the
-    shares obey them too.
+    reads one of the `unknown` columns gives no evidence. Trees shared as if their columns were
+    `independent` keep to monotone rules.
     """
 
     def __init__(
@@ -50,9 +50,9 @@ class Attribution:
         classes: int,
         by_column: bool = False,
         unknown: Set[str] = frozenset(),
-        monotone: bool = False,
+        independent: bool = False,
     ) -> None:
-        self._classes, self._unknown, self._monotone = classes, unknown, monotone
+        self._classes, self._unknown, self._independent = classes, unknown, independent
         self._positions = {name: index for index, name in enumerate(columns)}
         self._parts_of = {term: self._own_parts(term) for term in terms}
         # The terms that hold interactions, and those of them that are shared among columns.
@@ -107,7 +107,7 @@ class Attribution:
     def _shares_of(self, term: Term) -> Callable[[Batch], np.ndarray]:
         """Gives rows by the term's columns by classes."""
         if isinstance(term, Interactions):
-            return term.shares(self._unknown, independent=self._monotone)
+            return term.shares(self._unknown, self._independent)
         if isinstance(term, SparseTables):
             # Most of such a table's cells are empty, so no column says much without the other.
             even = np.zeros((len(term.columns), len(term.tables)))
@@ -127,7 +127,8 @@ class Attribution:
                 FormReader(batch),
             )
             for table, places, values in tables:
-                shares[places] += values[:, *map(reader.cells, table.axes)]
+                cells: tuple[Any, ...] = slice(None), *map(reader.cells, table.axes)
+                shares[places] += values[cells]
             return shares.transpose(1, 0, 2)
 
         return looked_up

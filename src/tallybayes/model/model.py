@@ -26,6 +26,7 @@ from tallybayes.terms.base import Term
 from tallybayes.terms.forms import Form, SparseTable
 from tallybayes.terms.registry import AnyTerm
 from tallybayes.terms.tuned.correction_tables import KnownSubjects
+from tallybayes.terms.tuned.interactions import Interactions
 from tallybayes.terms.tuned.student_t import StudentT
 
 Derived = TypeVar("Derived")
@@ -123,8 +124,11 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     def attribution(self, by_column: bool, unknown: Set[str] = frozenset()) -> Attribution:
         """The evidence divided among the parts as they are, or among single columns."""
         terms, classes = self.scoring_terms, len(self.classes)
-        monotone = isinstance(self.settings, Tuned) and bool(self.settings.monotone)
-        return Attribution(terms, self.schema.used, classes, by_column, unknown, monotone)
+        return Attribution(terms, self.schema.used, classes, by_column, unknown, self._is_monotone)
+
+    @property
+    def _is_monotone(self) -> bool:
+        return isinstance(self.settings, Tuned) and bool(self.settings.monotone)
 
     @cached_property
     def by_part(self) -> Attribution:
@@ -141,8 +145,12 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
 
     def _measure(self, sample: list[Rows]) -> Profile:
         schema, counts = self.schema, self.class_counts
+        trees = [term for term in self.by_part.interacting if isinstance(term, Interactions)]
         joint = Attribution(self.joint_terms, schema.used, len(counts))
-        return measure(sample, schema, counts, self.by_column, joint, self.posterior)
+        sharing = partial(Attribution, trees, schema.used, len(counts), by_column=True)
+        # An effect takes a tree's columns as independent. Only rows show what their ties add.
+        ties = [] if self._is_monotone else [(sharing(), 1), (sharing(independent=True), -1)]
+        return measure(sample, schema, counts, self.by_column, [(joint, 1), *ties], self.posterior)
 
     @cached_property
     def joint_terms(self) -> list[AnyTerm]:

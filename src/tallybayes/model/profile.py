@@ -278,13 +278,13 @@ def measure(
     schema: InputSchema,
     class_counts: np.ndarray,
     by_column: Attribution,
-    joint: Attribution,
+    joint: Sequence[tuple[Attribution, int]],
     posterior: Callable[[np.ndarray], np.ndarray],
 ) -> Profile:
     """The whole profile of a sample, whose weights stand for the table's.
 
-    `by_column` divides all of the model's evidence, and `joint` the part that sketches keep.
-    `posterior` turns summed evidence into probabilities.
+    `by_column` divides all of the model's evidence. Sketches keep the sum of the `joint` evidence,
+    each with its sign. `posterior` turns summed evidence into probabilities.
     """
     profile, classes = outline(sample, schema), len(class_counts)
     labels = np.concatenate([rows.labels for rows in sample])
@@ -294,7 +294,9 @@ def measure(
     # With very many columns and classes, an even share of the rows has to do for these.
     step = -(-len(labels) * len(by_column.parts) * classes // _MOST_CELLS) or 1
     contributions, totals = _contributions(by_column, sample, step)
-    joint_evidence, _ = _contributions(joint, sample, step)
+    of_joint = [
+        (own, sign * _contributions(own, sample, step)[0]) for own, sign in joint if own.parts
+    ]
     # Rounded, so that the order of the rows leaves no trace in a saved model.
     sizes = np.nan_to_num(mean_size(contributions, weights[::step], class_counts)).round(12)
     of_part = {
@@ -317,9 +319,10 @@ def measure(
             profile.ranges[name] = float(_blurred(low, np.floor)), float(_blurred(high, np.ceil))
             values = _blurred(values, np.rint)
         sketch = QuantileSketch.of(values, labels, weights, classes, unit)
-        if (name,) in joint.places:
-            evidence = joint_evidence[:, joint.places[name,]]
-            sketch = sketch.with_joint(values[::step], weights[::step], evidence)
+        if pieces := [
+            table[:, own.places[name,]] for own, table in of_joint if (name,) in own.places
+        ]:
+            sketch = sketch.with_joint(values[::step], weights[::step], np.sum(pieces, 0))
         profile.sketches[name] = sketch
     return profile
 
