@@ -59,25 +59,27 @@ class Sample:
         return Rows.joined(*self.pieces)
 
     def merged(self, later: "Sample") -> "Sample":
-        both = Sample(
-            self.pieces + later.pieces,
-            self.lots + later.lots,
-            min(self.rate, later.rate),
-            self.load + later.load,
-            self.class_rows + later.class_rows,
-            self.class_loads + later.class_loads,
-            self.hashes + later.hashes,
+        rate = min(self.rate, later.rate)
+        # A sample with rare classes is thinned below, since each class then has a rate of its own.
+        ours, theirs = (
+            one if one.rate == rate or one.class_rows else one.thinned(rate)
+            for one in (self, later)
         )
-        if both.rate * both.load > _SLACK:
+        both = Sample(
+            ours.pieces + theirs.pieces,
+            ours.lots + theirs.lots,
+            rate,
+            ours.load + theirs.load,
+            ours.class_rows + theirs.class_rows,
+            ours.class_loads + theirs.class_loads,
+            ours.hashes + theirs.hashes,
+        )
+        wanted = rate * both.class_rows.total() * (1 + _RARE_SHARE)
+        if rate * both.load > _SLACK:
             both = both.fitted()
-        elif both._has_surplus() if both.class_rows else self.rate != later.rate:
-            both = both.thinned(both.rate)
+        elif wanted and sum(map(len, both.lots)) > _SLACK * wanted:
+            both = both.thinned(rate)
         return both.compacted() if len(both.pieces) > _MOST_PIECES else both
-
-    def _has_surplus(self) -> bool:
-        """Whether it holds many rows that were drawn at a higher rate, or as a rare class."""
-        wanted = self.rate * self.class_rows.total() * (1 + _RARE_SHARE)
-        return sum(map(len, self.lots)) > _SLACK * wanted
 
     def fitted(self) -> "Sample":
         """Thinned until it fits its room."""
@@ -236,4 +238,6 @@ def _storage(batch: Batch) -> object:
     data = batch.data
     if isinstance(data, list):
         return batch.names, list(map(_storage, data))
+    if hasattr(type(data), "column_names"):  # An Arrow table
+        return type(batch), batch.names, data.schema.types
     return type(batch), batch.names, list(data.dtypes) if hasattr(data, "dtypes") else data.dtype

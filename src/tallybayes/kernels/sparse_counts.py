@@ -111,8 +111,9 @@ def is_sparse(*tables: ClassCounts) -> bool:
 def two_largest(table: ClassCounts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each row: its largest count, its second largest, and the class of the largest."""
     if not isinstance(table, SparseCounts):
-        second, first = np.sort(np.c_[np.zeros(len(table)), table], axis=1)[:, -2:].T
-        return first, second, table.argmax(1)
+        ordered = np.sort(table, axis=1)
+        second = ordered[:, -2] if table.shape[1] > 1 else np.zeros(len(table))
+        return ordered[:, -1], second, table.argmax(1)
     order = np.lexsort((-table.counts, table.rows))
     rows = table.rows[order]
     ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)

@@ -178,8 +178,10 @@ def count_new_table(
     suspects = _endless_columns(source, runner)
     columns = [column for column in source.columns if column.name not in suspects]
     rate = identifiers.spot_check_rate(max(source.rows, 1))
-    counting = replace(counting_for(columns), watched=watched)
-    tally = replace(counting, spot_checked=suspects, spot_check_rate=rate).run(source, runner)
+    counting = replace(
+        counting_for(columns), watched=watched, spot_checked=suspects, spot_check_rate=rate
+    )
+    tally = counting.run(source, runner)
     left_out = {
         name: identifiers.DISTINCT_VALUES
         for name, cells in tally.spot_checks.items()

@@ -50,12 +50,13 @@ class CategoryFinder:
 
     def find(self, batch: Batch) -> FoundCategories:
         codes, values = batch.category_block(self.columns)
-        if len(codes) == 1:
-            return self._find_one_row(batch, codes[0].tolist(), values)
-        offsets, _ = code_offsets(values)
         shared = values[0]
         if not (isinstance(shared, range) and values.count(shared) == len(values)):
+            if len(codes) == 1:
+                return self._find_one_row(batch, codes[0].tolist(), values)
+            offsets, _ = code_offsets(values)
             return FoundCategories(codes, offsets, self._match(batch, values, offsets))
+        offsets, _ = code_offsets(values)
         slots = self._slots_by_range.get(shared)
         if slots is None:
             slots = self._match(batch, values, offsets)

@@ -148,16 +148,17 @@ class Categorical(ClassicTerm, tag="categorical"):
         return [name for name, levels in self.categories().items() if not levels]
 
     def distinct_columns(self, before: Collection[str] = ()) -> list[str]:
-        distinct = []
-        for column, name in enumerate(self.columns):
-            # Values that were pooled may have come back unnoticed, so the earlier verdict stands.
-            if self.pooled[column].any():
-                is_distinct = name in before
-            else:
-                is_distinct = identifies_rows(name, *self.value_counts(column), self.filled[column])
-            if is_distinct:
-                distinct.append(name)
-        return distinct
+        # Values that were pooled may have come back unnoticed, so the earlier verdict stands.
+        is_pooled, filled = self.pooled.any(1).tolist(), self.filled.tolist()
+        return [
+            name
+            for column, name in enumerate(self.columns)
+            if (
+                name in before
+                if is_pooled[column]
+                else identifies_rows(name, *self.value_counts(column), filled[column])
+            )
+        ]
 
     def anonymised(self, names: Collection[str]) -> Self:
         by_column = self.categories()
