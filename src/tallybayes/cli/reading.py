@@ -83,12 +83,11 @@ def _flattened(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
             yield name, value
 
 
-def check_output_file(output: Path | None, kind: "OutputKind", inputs: Any = ()) -> None:
+def check_output_file(output: Path | None, kind: "OutputKind") -> None:
     """Refuse, before any work, an output that cannot be written or is a file of another kind."""
-    from tallybayes.io.destinations import check_destination, refuse_overwrite
+    from tallybayes.io.destinations import check_destination
 
     if output is not None:
-        refuse_overwrite(output, inputs)  # FORWARD: with `inputs`
         check_destination(output, kind)
 
 

@@ -62,7 +62,7 @@ class FilePart:
     group: Column | None = None
 
     def read(self) -> Rows:
-        frame = self.chunk.read(for_batch=True)
+        frame = self.chunk.read()
         positions = {name: position for position, name in enumerate(frame.columns)}
         batch = PolarsBatch(frame, frame.columns)
         batch.bound(Binding(self.columns, [positions[column.name] for column in self.columns]))

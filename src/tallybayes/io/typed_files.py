@@ -30,7 +30,6 @@ from tallybayes.data.inference.rule import (
     infer_columns,
     misses_cells,
 )
-from tallybayes.data.inference.text_detection import TEXT_SAMPLE
 from tallybayes.data.kinds import TYPE_OF_KIND
 from tallybayes.data.limits import MAX_CELL_LENGTH
 from tallybayes.data.schema import DECIMAL_MARKS, NUMERIC_TYPES, Column, DecimalMark, Retype
@@ -45,10 +44,6 @@ from tallybayes.io.storage import Place
 # So many words and nothing else, from all over the file, make a column categories beyond doubt.
 _PLENTY_OF_WORDS = 100
 _FEW_VALUES = 1000
-_LONGEST_MARKER = 32  # bytes, with any spaces around it
-
-# Each category column's distinct values, or None if they are not few.
-Distinct = dict[str, list[str] | None]
 
 
 class MatchedFile(NamedTuple):
@@ -67,8 +62,6 @@ class ColumnRule:
     is_detected: bool
     # Whether it comes from a sample. A cell that contradicts it then raises `Retype`.
     is_guessed: bool
-    # For categories: whether they seem to be few.
-    repeats: bool = False
     # For numbers, dates and times: whether "-", "None" and the like are known to be missing values.
     placeholders: bool = True
     # For numbers: whether to try Int64 first,
@@ -133,30 +126,31 @@ class TypedFiles:
     def collect(self) -> pl.DataFrame:
         """The whole table, with spellings merged. `columns` and `notes` then describe it."""
         try:
-            frames, distinct = self._read_all()
+            # Two at a time, so that one is parsed while the other is fetched and checked.
+            with ThreadPoolExecutor(2) as pool:
+                frames = list(pool.map(partial(TypedChunk.read, is_finite=False), self.parts))
         except Retype:
             self.settle()
-            frames, distinct = self._read_all()
+            return self.collect()
         table = pl.concat(frames, how="vertical_relaxed")
         for index, column in enumerate(self.columns):
             cells = table.to_series(index).alias("")
-            is_folded = column.fold and column.type == "category" and cells.dtype == pl.String
-            if is_folded and _may_vary(cells, [seen.get(column.name) for seen in distinct]):
-                table.replace_column(index, self._merged(cells, column.name).alias(column.name))
+            if column.type == "category" and column.written and cells.dtype == pl.String:
+                table.replace_column(index, self._tidied(cells, column).alias(column.name))
         return table
 
-    def _read_all(self) -> tuple[tuple[pl.DataFrame, ...], tuple[Distinct, ...]]:
-        # Two at a time, so that one is parsed while the other is fetched and checked.
-        with ThreadPoolExecutor(2) as pool:
-            frames, distinct = zip(
-                *pool.map(TypedChunk.read_with_distinct, self.parts), strict=True
-            )
-        return frames, distinct
-
-    def _merged(self, cells: pl.Series, name: str) -> pl.Series:
+    def _tidied(self, cells: pl.Series, column: Column) -> pl.Series:
+        """Categories without their missing markers, and each in its commonest spelling."""
+        distinct = cells.unique().drop_nulls()
+        if (filled := parsing.without(distinct, column.missing_markers())).has_nulls():
+            cells = parsing.without_markers(cells, column)
+        if not (column.fold and _may_vary(filled.drop_nulls())):
+            return cells
         values, counts = cells.drop_nulls().value_counts().get_columns()
         mapping = merged_spellings(values.to_list(), counts.to_list())
-        self.notes += [note for note in spelling_notes(name, mapping) if note not in self.notes]
+        self.notes += [
+            note for note in spelling_notes(column.name, mapping) if note not in self.notes
+        ]
         return cells.replace(mapping) if mapping else cells
 
     # From cells to profiles
@@ -260,10 +254,8 @@ class TypedFiles:
             words = counts["filled"] - counts["placeholder"]
             has_plenty = words >= min(_PLENTY_OF_WORDS, self._profiled_rows / 2)
             is_settled = has_plenty and not (counts["number"] or counts["date"] or counts["time"])
-            is_category = column.type == "category"
-            may_change = is_category and is_detected and not (is_settled or profile.stored)
-            repeats = is_category and len(profile.sample) < TEXT_SAMPLE
-            return ColumnRule(column, is_detected, is_guessed and may_change, repeats)
+            may_change = column.type == "category" and not (is_settled or profile.stored)
+            return ColumnRule(column, is_detected, is_guessed and is_detected and may_change)
 
         placeholders = not (is_guessed and is_detected) or counts["placeholder"] > 0
         rule = partial(ColumnRule, column, is_detected, is_guessed, placeholders=placeholders)
@@ -282,14 +274,12 @@ def _size(some: Sequence[Chunk]) -> int:
     return max(sum(chunk.size for chunk in some), 1)
 
 
-def _may_vary(cells: pl.Series, seen: Iterable[list[str] | None]) -> bool:
+def _may_vary(distinct: pl.Series) -> bool:
     """A quick test that spares most columns from counting their spellings."""
-    seen = list(seen)
-    if None not in seen:
-        values = list({value for part in seen for value in part or ()})
-        return bool(merged_spellings(values, [1] * len(values)))
+    if len(distinct) <= _FEW_VALUES:
+        return bool(merged_spellings(distinct.to_list(), [1] * len(distinct)))
     # Identifiers in one case, with no spaces or full stops, have only one spelling each.
-    return all(cells.str.contains(f"[^-_0-9{case}]").any() for case in ("A-Z", "a-z"))
+    return all(distinct.str.contains(f"[^-_0-9{case}]").any() for case in ("A-Z", "a-z"))
 
 
 # Reading a part
@@ -311,29 +301,23 @@ class TypedChunk:
     # Whether the file could have held numbers, so that its strings were meant as strings.
     is_typed: bool
 
-    def read(self, for_batch: bool = False) -> pl.DataFrame:
+    def read(self, is_finite: bool = True) -> pl.DataFrame:
         """The typed columns. A number column is Int64 where this chunk allows, else Float64.
 
-        `for_batch` says that a model will read them: infinity is refused, and categories may keep
-        their missing markers.
+        Categories may keep the usual missing markers, which a batch finds as it codes the cells.
         """
-        return self.read_with_distinct(for_batch)[0]
-
-    def read_with_distinct(self, for_batch: bool = False) -> tuple[pl.DataFrame, Distinct]:
-        """The typed columns, and the categories that were seen on the way."""
         wanted = {str(self.names[name]): rule.parsed_as for name, rule in self.rules.items()}
-        return self._typed(self.chunk.cells(wanted), for_batch)
+        return self._typed(self.chunk.cells(wanted), is_finite)
 
     def read_with_cells(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         """Every column as written, and the typed columns, for a batch to read."""
         cells = self.chunk.cells({own: None for own in self.names.values() if own is not None})
         empty = pl.repeat(None, cells.height, dtype=pl.String, eager=True)
         written = {name: empty if own is None else cells[own] for name, own in self.names.items()}
-        return pl.DataFrame(written), self._typed(cells, for_batch=True)[0]
+        return pl.DataFrame(written), self._typed(cells, is_finite=True)
 
-    def _typed(self, frame: pl.DataFrame, for_batch: bool) -> tuple[pl.DataFrame, Distinct]:
+    def _typed(self, frame: pl.DataFrame, is_finite: bool) -> pl.DataFrame:
         typed, doubted = {}, {}
-        distinct: Distinct = {}
         for name, rule in self.rules.items():
             # Unnamed, because even on a Series polars takes a name such as ^a$ for a pattern.
             column, cells = rule.column, frame.get_column(str(self.names[name])).alias("")
@@ -341,45 +325,32 @@ class TypedChunk:
                 cells = cells.cast(pl.String)
             if column.type in NUMERIC_TYPES:
                 cells = _without_marked(self._values(cells, rule), column)
-                if for_batch and cells.dtype == pl.Float64 and not math.isfinite(cells.sum()):
-                    self._refuse_infinity(cells, column)
+                may_be_infinite = (
+                    cells.dtype == pl.Float64 and is_finite and not math.isfinite(cells.sum())
+                )
+                if may_be_infinite and len(rows := cells.is_infinite().arg_true()):
+                    raise bad_number(column.name, math.inf).at(self.chunk.place(rows[0]))
             elif column.type == "vector":
                 cells = self._vectors(cells, rule)
             elif cells.dtype == pl.String:
                 if rule.is_guessed:
                     doubted[name] = cells
-                # A batch finds the usual markers as it codes the cells, which saves a hashing.
-                is_usual = column.written and not (column.missing or column.not_missing)
-                if for_batch and column.type == "category" and is_usual:
-                    self._checked_lengths(cells)
-                else:
-                    few = distinct[column.name] = _few_values(cells) if rule.repeats else None
-                    cells = self._words(cells, column, few)
+                cells = self._words(cells, column)
             typed[column.name] = cells
         if doubted:
             markers_from = self.rules[next(iter(doubted))].column
             for name, profile in profile_columns(doubted, markers_from).items():
                 if detect_type(profile, self.is_typed) != "category":
                     raise Retype(name)
-        return pl.DataFrame(typed) if typed else pl.DataFrame(height=frame.height), distinct
+        return pl.DataFrame(typed) if typed else pl.DataFrame(height=frame.height)
 
-    def _words(self, cells: pl.Series, column: Column, few: list[str] | None) -> pl.Series:
-        """Categories or texts without their missing markers, which most columns do not have."""
-        markers = column.missing_markers()
-        if few is None or any(len(cell.encode()) > MAX_CELL_LENGTH for cell in few):
-            short = cells.filter(self._checked_lengths(cells) <= _LONGEST_MARKER)
-            has_markers = bool(column.missing) or short.str.strip_chars().is_in(markers).any()
-        else:
-            has_markers = not set(markers).isdisjoint(map(str.strip, few))
-        if has_markers or column.not_missing:
-            return parsing.without_markers(cells, column)
-        return cells
-
-    def _checked_lengths(self, cells: pl.Series) -> pl.Series:
+    def _words(self, cells: pl.Series, column: Column) -> pl.Series:
         lengths = cells.str.len_bytes()
         if cast(int, lengths.max() or 0) > MAX_CELL_LENGTH:
             raise cell_too_long(self.chunk.place(lengths.arg_max() or 0))
-        return lengths
+        is_usual = column.written and not (column.missing or column.not_missing)
+        is_left_to_batch = column.type == "category" and is_usual
+        return cells if is_left_to_batch else parsing.without_markers(cells, column)
 
     def _values(self, cells: pl.Series, rule: ColumnRule) -> pl.Series:
         """Numbers, dates or times."""
@@ -387,23 +358,19 @@ class TypedChunk:
         if column.type != "number" and cells.dtype.is_numeric():
             cells = cells.cast(pl.String)  # such as 20240305, or Excel's day numbers
         if cells.dtype != pl.String:
-            may_be_codes = rule.is_guessed and rule.is_detected and rule.whole
-            if (
-                may_be_codes
-                and rule.parsed_as
-                and cast(int, cells.max() or 0) >= 10**parsing.MOST_DIGITS
-            ):
+            may_be_codes = rule.is_guessed and rule.is_detected and rule.parsed_as == pl.Int64
+            if may_be_codes and cast(int, cells.max() or 0) >= 10**parsing.MOST_DIGITS:
                 raise Retype(column.name)
             return parsing.standard(cells, column.type)
 
-        # Each step is slower than the last, so it is taken only if cells are still unread.
-        values = _plain_numbers(cells, rule)
-        if values is None or parsing.has_unread(cells, values):
+        values = None
+        if column.type == "number" and (rule.whole or column.decimal == "."):
+            plain = cells.cast(pl.Int64 if rule.whole else pl.Float64, strict=False)
+            values = parsing.standard(plain, "number")
+        if values is None or parsing.has_unread(cells, values):  # The rest is far slower.
             cells = parsing.without(cells, column.missing_markers(rule.placeholders))
-        if rule.whole and (values is None or parsing.has_unread(cells, values)):
-            values = parsing.parse_numbers(cells, column.decimal)
-        if values is None or parsing.has_unread(cells, values):
-            values = parsing.parse(cells, column)
+            if values is None or parsing.has_unread(cells, values):
+                values = parsing.parse(cells, column)
         if rule.is_guessed and (parsing.has_unread(cells, values) or _changes_rule(cells, rule)):
             raise Retype(column.name)
         return self._checked(cells, values, rule)
@@ -421,32 +388,12 @@ class TypedChunk:
             raise _bad_cell(str(cells.slice(row, 1).to_list()[0]), rule).at(self.chunk.place(row))
         return values
 
-    def _refuse_infinity(self, values: pl.Series, column: Column) -> None:
-        """A term would refuse it too, but could not name the line."""
-        if len(rows := values.is_infinite().arg_true()):
-            raise bad_number(column.name, math.inf).at(self.chunk.place(rows[0]))
-
-
-def _few_values(cells: pl.Series) -> list[str] | None:
-    distinct = cells.unique()
-    return distinct.drop_nulls().to_list() if len(distinct) <= _FEW_VALUES else None
-
 
 def _without_marked(values: pl.Series, column: Column) -> pl.Series:
     """Null for the values, such as -999, that the user declared missing."""
     if not (column.missing and (marked := marked_values(column))):
         return values
     return values.set(pl.Series(np.isin(parsing.series_numbers(values, column), marked)), None)
-
-
-def _plain_numbers(cells: pl.Series, rule: ColumnRule) -> pl.Series | None:
-    """The numbers that need no cleaning, if a cast can be trusted with this column."""
-    column = rule.column
-    if column.type != "number" or (column.decimal == "," and not rule.whole):
-        return None
-    return parsing.standard(
-        cells.cast(pl.Int64 if rule.whole else pl.Float64, strict=False), "number"
-    )
 
 
 def _changes_rule(cells: pl.Series, rule: ColumnRule) -> bool:

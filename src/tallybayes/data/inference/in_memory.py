@@ -28,13 +28,7 @@ from tallybayes.data.inference.text_detection import TEXT_SAMPLE, text_sample
 from tallybayes.data.kinds import TYPE_OF_KIND, with_kind
 from tallybayes.data.polars_guards import refuse_forked_polars
 from tallybayes.data.schema import MISSING, Column
-from tallybayes.data.values import (
-    SEQUENCES,
-    WRITTEN_VECTOR,
-    Coded,
-    are_strings,
-    as_level,
-)
+from tallybayes.data.values import SEQUENCES, WRITTEN_VECTOR, Coded, are_strings, as_level
 from tallybayes.errors import Message
 
 # If this many cells from all over a long column are nearly all distinct, they stand for it.

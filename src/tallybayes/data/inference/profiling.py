@@ -90,6 +90,25 @@ def _parsed_profile(column: pl.Series, name: str) -> CellProfile:
     return profile
 
 
+def _add_counts(
+    profiles: list[CellProfile],
+    stack: pl.DataFrame,
+    kinds: Mapping[str, pl.Expr | pl.Series],
+    values: pl.Expr | None = None,
+) -> None:
+    """Count the rows of each kind, and keep some `values` and an example of an unclear number."""
+    examples = {} if values is None else {"values": values.unique().head(MANY_VALUES)}
+    if "unclear" in kinds:
+        examples["example"] = _CELL.filter("unclear").first()
+    counts = (_ROWS.filter(pl.col(kind)).sum().alias(kind) for kind in kinds)
+    totals = stack.with_columns(**kinds).group_by("column").agg(*counts, **examples)
+    for total in totals.iter_rows(named=True):
+        profile = profiles[total.pop("column")]
+        profile.values.update(total.pop("values", ()))
+        profile.unclear_number = total.pop("example", None) or profile.unclear_number
+        profile.counts.update(total)
+
+
 def _add_plain_numbers(profiles: list[CellProfile], stack: pl.DataFrame) -> None:
     if stack.is_empty():
         return
@@ -98,33 +117,17 @@ def _add_plain_numbers(profiles: list[CellProfile], stack: pl.DataFrame) -> None
     is_whole |= (_CELL.str.len_bytes() > _INT64_DIGITS) & ~has_point
     is_excel_day = _VALUE.is_between(10_000, 79_999)
     is_compact_date = _VALUE.is_between(FIRST_COMPACT_DATE, 20_991_231)
+    is_unclear = _CELL.str.contains(r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$")
     kinds = {
-        "has_point": has_point,
-        "unclear": _CELL.str.contains(r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"),
+        **dict.fromkeys(("plain", "filled", "number", "."), pl.lit(True)),
+        ",": ~has_point | is_unclear,  # With a decimal comma, a point only separates thousands.
+        "unclear": is_unclear,
         "whole": is_whole,
         "code": is_whole & is_code(_CELL),
         "dotted_code": is_dotted_code(_CELL),
         "day_number": is_excel_day | is_compact_date,
     }
-    totals = (
-        stack.with_columns(**{kind: test * _ROWS for kind, test in kinds.items()})
-        .group_by("column")
-        .agg(
-            *(pl.col(kind).sum() for kind in kinds),
-            plain=_ROWS.sum(),
-            values=_VALUE.unique().head(MANY_VALUES),
-            example=_CELL.filter(pl.col("unclear") > 0).first(),
-        )
-    )
-    for total in totals.iter_rows(named=True):
-        profile, plain = profiles[total.pop("column")], total["plain"]
-        profile.values.update(total.pop("values"))
-        profile.unclear_number = total.pop("example")
-        # With a decimal comma, a point can only separate thousands.
-        with_comma = plain - total.pop("has_point") + total["unclear"]
-        profile.counts.update(
-            total | {"filled": plain, "number": plain, ".": plain, ",": with_comma}
-        )
+    _add_counts(profiles, stack, kinds, _VALUE)
 
 
 def _add_others(profiles: list[CellProfile], stack: pl.DataFrame, rule: Column) -> None:
@@ -163,21 +166,10 @@ def _add_vectors(profiles: list[CellProfile], stack: pl.DataFrame) -> None:
 def _add_written_values(profiles: list[CellProfile], stack: pl.DataFrame, rule: Column) -> None:
     """Count the numbers, dates and times that are written as people write them."""
     kinds = _kinds_of_cells(stack["cell"], rule)
-    stack = stack.with_columns(**kinds)
-    if kinds["date"].any():
-        _add_short_years(profiles, stack.filter("date"), rule)
-    if not (words := stack.filter(~pl.col("number") & ~pl.col("date"))).is_empty():
+    _add_counts(profiles, stack, kinds, _CELL.filter(pl.col("number") | pl.col("date")))
+    _add_short_years(profiles, stack.filter(kinds["date"]), rule)
+    if not (words := stack.filter(~kinds["number"] & ~kinds["date"])).is_empty():
         _add_units(profiles, words)
-    totals = stack.group_by("column").agg(
-        *(_ROWS.filter(pl.col(kind)).sum().alias(kind) for kind in kinds),
-        values=_CELL.filter(pl.col("number") | pl.col("date")).head(MANY_VALUES),
-        example=_CELL.filter("unclear").first(),
-    )
-    for total in totals.iter_rows(named=True):
-        profile = profiles[total.pop("column")]
-        profile.values.update(total.pop("values"))
-        profile.unclear_number = total.pop("example") or profile.unclear_number
-        profile.counts.update(total)
 
 
 def _add_short_years(profiles: list[CellProfile], stack: pl.DataFrame, rule: Column) -> None:
@@ -197,21 +189,10 @@ def _add_units(profiles: list[CellProfile], stack: pl.DataFrame) -> None:
     if stack.is_empty():
         return
     kinds = _number_styles(stack["cell"]) | {"fraction": stack["cell"].str.contains("[.,]")}
-    totals = (
-        stack.with_columns(**kinds)
-        .filter(pl.col(".") | pl.col(","))
-        .group_by("column", "unit")
-        .agg(
-            _ROWS.sum(),
-            *(_ROWS.filter(pl.col(kind)).sum().alias(kind) for kind in kinds),
-            example=_CELL.filter("unclear").first(),
-        )
-    )
-    for total in totals.iter_rows(named=True):
-        profile = profiles[total.pop("column")]
-        profile.units[total.pop("unit")] += total.pop("rows")
-        profile.unclear_number = total.pop("example") or profile.unclear_number
-        profile.counts.update(total)
+    _add_counts(profiles, stack, kinds)
+    units = stack.filter(kinds["."] | kinds[","]).group_by("column", "unit").agg(_ROWS.sum())
+    for index, spelling, rows in units.iter_rows():
+        profiles[index].units[spelling] += rows
 
 
 def _number_styles(cells: pl.Series) -> dict[str, pl.Series]:

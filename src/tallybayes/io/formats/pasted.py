@@ -4,12 +4,7 @@ import re
 
 from tallybayes.data.names import unused_names
 from tallybayes.errors import Message, TallyError
-from tallybayes.io.chunks import (
-    OpenFile,
-    check_width,
-    memory_chunks,
-    no_data_rows,
-)
+from tallybayes.io.chunks import OpenFile, check_width, memory_chunks, no_data_rows
 from tallybayes.io.formats.text_file import TextFile
 from tallybayes.io.layout import numbered_names
 from tallybayes.io.storage import line_place
