@@ -149,7 +149,7 @@ class Categorical(ClassicTerm, tag="categorical"):
 
     def distinct_columns(self, before: Collection[str] = ()) -> list[str]:
         # Values that were pooled may have come back unnoticed, so the earlier verdict stands.
-        is_pooled, filled = self.pooled.any(1).tolist(), self.filled.tolist()
+        is_pooled, filled = self.pooled.sum(1).tolist(), self.filled.tolist()
         return [
             name
             for column, name in enumerate(self.columns)
