@@ -19,7 +19,7 @@ from babel.messages import Catalog, Message, mofile, pofile
 from jinja2.ext import extract_from_ast
 
 from tallybayes.cli.app import app
-from tallybayes.cli.help import help_texts
+from tallybayes.cli.help import command_names, help_page
 from tallybayes.locale import FOLDER
 
 PACKAGE = FOLDER.parent
@@ -73,6 +73,18 @@ def _in_page(path: Path) -> Iterator[str]:
             yield texts[0]
 
 
+def _in_help(command: str | None) -> list[str]:
+    """The texts that a help page looks up when it is drawn."""
+    texts = []
+
+    def record(text: str) -> str:
+        texts.append(text)
+        return text
+
+    help_page(app, command, 80, record)
+    return texts
+
+
 def extract() -> Catalog:
     """Every message, with the files that use it."""
     found = Catalog()
@@ -80,9 +92,9 @@ def extract() -> Catalog:
         for path in sorted(PACKAGE.rglob(pattern)):
             for message in filter(None, messages_in(path)):
                 found.add(message, locations=[(path.relative_to(PACKAGE).as_posix(), 0)])
-    for text, subject in help_texts(app):
-        if text:
-            found.add(text, auto_comments=[f"Help for {subject}"])
+    for command in [None, *command_names(app)]:
+        for text in _in_help(command):
+            found.add(text, auto_comments=[f"Help for {command or 'tallybayes'}"])
     return found
 
 

@@ -36,10 +36,6 @@ def print_blocks(blocks: Iterable[Block]) -> None:
     print(as_text(blocks, screen()))
 
 
-def say(line: object = "") -> None:
-    print(safe(line))
-
-
 def note(*notes: object) -> None:
     """Print each note, which may be a `Message`, to standard error."""
     for message in notes:

@@ -1,16 +1,16 @@
 """The help pages, in the user's language.
 
 Commands are described in plain English, in their docstrings and parameters. Each text is looked
-up in the catalogue when its page is drawn, and `help_texts` lists them all for translators.
+up in the catalogue when its page is drawn.
 """
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 from cyclopts import App, Argument
 
-from tallybayes.display.characters import text_width, wrapped
+from tallybayes.display.characters import wrapped
 from tallybayes.locale import catalogue, languages
 from tallybayes.locale.wording import tr, translatable
 
@@ -27,63 +27,37 @@ class _Entry(NamedTuple):
     is_required: bool = False
 
 
-class _Page(NamedTuple):
-    """A help page, in English."""
-
-    usage: str
-    summary: str
-    examples: list[str]
-    sections: dict[str, list[_Entry]]
-
-
 def command_names(app: App) -> list[str]:
     return [name for name in app if not name.startswith("-")]
 
 
-def help_page(app: App, command: str | None, width: int) -> str:
+def help_page(
+    app: App, command: str | None, width: int, translate: Callable[[str], str] | None = None
+) -> str:
     """The help for a command, or with None for the whole program."""
-    page = _program_page(app) if command is None else _command_page(app, command)
-    width = min(width, _WIDEST_PAGE)
-    lines = [tr("Usage: {usage}", usage=page.usage), ""]
-    lines += wrapped(_translated(page.summary), width)
-    lines += ["", tr(_EXAMPLES_FOLLOW), "", *page.examples]
-    names = [entry.name for entries in page.sections.values() for entry in entries]
-    name_width = max(len(name) for name in names if len(name) <= _WIDEST_NAME)
-    for title, entries in page.sections.items():
-        lines += ["", tr("{title}:", title=_translated(title))]
-        for entry in entries:
-            lines += _entry_lines(entry, name_width, width)
+    translate, width = translate or catalogue().gettext, min(width, _WIDEST_PAGE)
+    usage, sections = _of_program(app) if command is None else _of_command(app, command)
+    summary, examples = _summary_and_examples(app[command].help if command else app.help)
+    lines = [tr("Usage: {usage}", usage=f"tallybayes {usage} [OPTIONS]"), ""]
+    lines += [*wrapped(translate(summary), width), "", tr(_EXAMPLES_FOLLOW), "", examples]
+    names = [entry.name for entries in sections.values() for entry in entries]
+    indent = 4 + max(len(name) for name in names if len(name) <= _WIDEST_NAME)
+    for title, entries in sections.items():
+        lines += ["", tr("{title}:", title=translate(title))]
+        for name, english, is_required in entries:
+            description = translate(english) if english else ""
+            if is_required:
+                description = tr("{description} Required.", description=description)
+            beside = wrapped(description, max(width - indent, _WIDEST_NAME))
+            first = beside.pop(0) if len(name) <= _WIDEST_NAME else ""
+            lines.append((f"  {name}".ljust(indent) + first).rstrip())
+            lines += [" " * indent + line for line in beside]
     return "\n".join(lines)
 
 
-def help_texts(app: App) -> Iterator[tuple[str, str]]:
-    """Every text that a help page translates, with the command or option that it describes."""
-    for page in [_program_page(app), *(_command_page(app, name) for name in command_names(app))]:
-        yield page.summary, page.usage
-        for title, entries in page.sections.items():
-            yield title, page.usage
-            yield from ((entry.description, entry.name) for entry in entries)
-
-
-def _translated(text: str) -> str:
-    return catalogue().gettext(text) if text else ""
-
-
-def _entry_lines(entry: _Entry, name_width: int, width: int) -> list[str]:
-    description = _translated(entry.description)
-    if entry.is_required:
-        description = tr("{description} Required.", description=description)
-    name = f"  {entry.name}".ljust(name_width + 2) + "  "
-    indent = " " * (name_width + 4)
-    first, *rest = wrapped(description, max(width - len(indent), _WIDEST_NAME))
-    if text_width(name) > len(indent):
-        return [name.rstrip(), *(indent + line for line in (first, *rest))]
-    return [name + first, *(indent + line for line in rest)]
-
-
-def _summary_and_examples(docstring: str) -> tuple[str, list[str]]:
+def _summary_and_examples(docstring: str) -> tuple[str, str]:
     summary, _, examples = inspect.cleandoc(docstring).partition(_EXAMPLES_FOLLOW)
-    return " ".join(summary.split()), examples.strip("\n").rstrip().splitlines()
+    return " ".join(summary.split()), examples.strip("\n").rstrip()
 
 
 def _common_entries() -> list[_Entry]:
@@ -94,40 +68,40 @@ def _common_entries() -> list[_Entry]:
     ]
 
 
-def _program_page(app: App) -> _Page:
+def _of_program(app: App) -> tuple[str, dict[str, list[_Entry]]]:
     commands = [
         _Entry(name, _summary_and_examples(app[name].help)[0]) for name in command_names(app)
     ]
-    version = _Entry("--version", translatable("Show the version."))
-    sections = {translatable("Commands"): commands, _OPTIONS: [*_common_entries(), version]}
-    return _Page("tallybayes COMMAND [OPTIONS]", *_summary_and_examples(app.help), sections)
+    options = [*_common_entries(), _Entry("--version", translatable("Show the version."))]
+    return "COMMAND", {translatable("Commands"): commands, _OPTIONS: options}
 
 
-def _command_page(app: App, command: str) -> _Page:
-    collection = app[command].assemble_argument_collection(
+def _of_command(app: App, command: str) -> tuple[str, dict[str, list[_Entry]]]:
+    """How it is called, and its entries under their titles."""
+    arguments = app[command].assemble_argument_collection(
         default_parameter=app.default_parameter, parse_docstring=True
     )
-    usage = ["tallybayes", command]
+    usage = command
     sections: dict[str, list[_Entry]] = {_ARGUMENTS: [], _OPTIONS: []}
-    for argument in collection:
-        if not argument.show or argument.children:
-            continue
-        description = " ".join((argument.parameter.help or "").split())
-        if argument.is_positional_only() or argument.is_var_positional():
-            usage.append(_in_usage(argument))
-            sections[_ARGUMENTS].append(_Entry(placeholder(argument), description))
+    for argument in (own for own in arguments if own.show and not own.children):
+        description, value = (
+            " ".join((argument.parameter.help or "").split()),
+            placeholder(argument),
+        )
+        if argument.is_var_positional() or argument.is_positional_only():
+            sections[_ARGUMENTS].append(_Entry(value, description))
+            once = f" {value}" if argument.required else f" [{value}]"
+            usage += f" {value}..." if argument.is_var_positional() else once
         else:
-            entry = _Entry(_option_name(argument), description, argument.required)
-            sections.setdefault(_section_title(argument), []).append(entry)
+            name = ", ".join(argument.names) + (
+                "" if argument.resolved_hint is bool else f" {value}"
+            )
+            # An option stands under the name of its group, if we have given it one.
+            group = argument.parameter.group[0].name  # type: ignore[index]
+            entries = sections.setdefault(_OPTIONS if group == "Parameters" else group, [])
+            entries.append(_Entry(name, description, argument.required))
     sections[_OPTIONS] += _common_entries()
-    summary, examples = _summary_and_examples(app[command].help)
-    return _Page(" ".join([*usage, "[OPTIONS]"]), summary, examples, sections)
-
-
-def _section_title(argument: Argument) -> str:
-    """An option stands under the name of its group, if we have given it one."""
-    (group,) = argument.parameter.group  # type: ignore[misc]
-    return _OPTIONS if group.name == "Parameters" else group.name  # type: ignore[union-attr]
+    return usage, sections
 
 
 def placeholder(argument: Argument) -> str:
@@ -138,15 +112,3 @@ def placeholder(argument: Argument) -> str:
     if argument.field_info.is_keyword and not metavar:
         return {int: "N", float: "X"}.get(argument.resolved_hint, argument.field_info.name.upper())
     return metavar or argument.field_info.name.upper()
-
-
-def _in_usage(argument: Argument) -> str:
-    if argument.is_var_positional():
-        return f"{placeholder(argument)}..."
-    return placeholder(argument) if argument.required else f"[{placeholder(argument)}]"
-
-
-def _option_name(argument: Argument) -> str:
-    names = ", ".join(argument.names)
-    takes_value = argument.resolved_hint is not bool
-    return f"{names} {placeholder(argument)}" if takes_value else names

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from tallybayes.model.settings import Settings
 
 # A Chinese keyboard gives the full-width sign.
-EQUALS_SIGNS = "=＝"
+_EQUALS_SIGNS = "=＝"
 _CLASSIC_SETTINGS = ("alpha", "prior", "unseen", "ddof", "parents", "binarize")
 _TUNED_SETTINGS = ("pairs", "monotone")
 
@@ -39,22 +39,16 @@ def between(low: float, high: float = math.inf) -> Callable[[object, float | Non
     """A validator for a number that must lie from `low` to `high`."""
 
     def validate(_hint: object, number: float | None) -> None:
-        if number is None or low <= number <= high:
-            return
-        if high == math.inf:
+        if number is not None and not low <= number <= high:
             raise TallyError(
                 "out-of-range",
-                "{number:g} is too small. Use {low:g} or more.",
+                "{number:g} is too small. Use {low:g} or more."
+                if high == math.inf
+                else "{number:g} is out of range. Use a number from {low:g} to {high:g}.",
                 number=number,
                 low=low,
+                high=high,
             )
-        raise TallyError(
-            "out-of-range",
-            "{number:g} is out of range. Use a number from {low:g} to {high:g}.",
-            number=number,
-            low=low,
-            high=high,
-        )
 
     return validate
 
@@ -184,7 +178,7 @@ class ModelOptions:
             )
         if tuned and self.classic:
             raise tuned_only(next(iter(tuned)))
-        if self.prior and any(sign in self.prior for sign in EQUALS_SIGNS):
+        if self.prior and any(sign in self.prior for sign in _EQUALS_SIGNS):
             classic["prior"] = numbers_by_label(re.split("[,，]", self.prior), "--prior")
         if self.monotone:
             tuned["monotone"] = _labels_by_column(self.monotone)
@@ -307,7 +301,7 @@ def _labels_by_column(texts: Sequence[str]) -> dict[str, str]:
     """Arguments of the form COL=LABEL. A label may hold the sign too, as in income=<=50K."""
     labels = {}
     for text in texts:
-        column, *label = map(str.strip, re.split(f"[{EQUALS_SIGNS}]", text, maxsplit=1))
+        column, *label = map(str.strip, re.split(f"[{_EQUALS_SIGNS}]", text, maxsplit=1))
         if not (column and any(label)):
             raise TallyError(
                 "not-column-and-label",
@@ -321,5 +315,5 @@ def _labels_by_column(texts: Sequence[str]) -> dict[str, str]:
 
 def _split_at_equals(text: str) -> tuple[str, str]:
     """What stands before and after the last equals sign. With no sign, all of it is after."""
-    position = max(map(text.rfind, EQUALS_SIGNS))
+    position = max(map(text.rfind, _EQUALS_SIGNS))
     return text[: max(position, 0)].strip(), text[position + 1 :].strip()

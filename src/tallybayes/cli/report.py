@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from tallybayes.cli.console import note, say
+from tallybayes.cli.console import note, print_blocks
 from tallybayes.cli.evaluate import FIVE_FOLDS, Compare, OpenedTables, SplitOptions
 from tallybayes.cli.options import (
     DEFAULT_MODEL,
@@ -21,7 +21,7 @@ from tallybayes.cli.options import (
     ModelOptions,
 )
 from tallybayes.cli.reading import check_output_file, running
-from tallybayes.display import safe
+from tallybayes.display import Paragraph
 from tallybayes.errors import Message, TallyError, tr
 
 if TYPE_CHECKING:
@@ -88,13 +88,15 @@ def report(
         )
     page.save(output)
     note(*page.messages)
-    print(page.to_markdown() if markdown else safe(page.verdict))
-    # What is printed as Markdown is a document, with no place for these lines.
-    tell = note if markdown else say
-    tell(tr("Saved {path}", path=output))
+    saved = [tr("Saved {path}", path=output)]
     if figures:
         note(*save_figures(page.figures, figures))
-        tell(tr("Saved {count:files} in {path}", count=len(page.figures), path=figures))
+        saved.append(tr("Saved {count:files} in {path}", count=len(page.figures), path=figures))
+    if markdown:
+        print(page.to_markdown())
+        note(*saved)
+    else:
+        print_blocks([Paragraph(page.verdict, *saved)])
 
 
 def save_check_page(

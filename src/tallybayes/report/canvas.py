@@ -19,7 +19,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.colors import Colormap, LinearSegmentedColormap
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, fontManager, get_font
 from matplotlib.lines import Line2D
@@ -57,6 +57,7 @@ CJK_FONTS = (
 _CHARACTERS_QUOTED = 8
 # Matplotlib's settings belong to the whole process.
 _DRAWING = threading.RLock()
+
 # A name and its colour, for each entry of a legend.
 Key = Sequence[tuple[str, ColorType]]
 
@@ -110,12 +111,12 @@ def styled() -> Iterator[None]:
     with _DRAWING, mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
         mpl.rcParams.update(_settings())
-        # Matplotlib warns once for every character. `font_notes` says it once, with the remedy.
+        # Matplotlib warns once for every character. `_font_notes` says it once, with the remedy.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
 
 
-def font_notes(texts: Iterable[str]) -> list[Message]:
+def _font_notes(texts: Iterable[str]) -> list[Message]:
     """A note if some characters of these texts are in none of the charts' fonts."""
     fonts = [get_font(findfont(family)) for family in font_families()]
     missing = [
@@ -193,7 +194,7 @@ class Chart(Figure):
             super().savefig(file, **options)
         if (options.get("format") or Path(str(file)).suffix[1:]).lower() == "svg":
             return []
-        return font_notes(text.get_text() for text in self.findobj(Text))
+        return _font_notes(text.get_text() for text in self.findobj(Text))
 
     def _repr_png_(self) -> bytes:
         picture = io.BytesIO()
@@ -247,17 +248,22 @@ def line_height_for(series: int) -> float:
     return max(LINE_HEIGHT, 0.07 * series + 0.06)
 
 
-def shade_cells(
-    axes: Axes,
-    values: np.ndarray,
-    colours: Colormap | None = None,
-    limits: Sequence[float] = (0, 1),
-) -> None:
-    """A heat map, with the first line at the top. With no colour map, `values` are RGBA."""
-    lines, columns = values.shape[:2]
-    edges = np.arange(columns + 1) - 0.5, np.arange(lines + 1) - 0.5
-    axes.pcolormesh(*edges, values, cmap=colours, vmin=limits[0], vmax=limits[1])
-    axes.set(ylim=(lines - 0.5, -0.5), xticks=[], yticks=[])
+def bar_list(names: Sequence[str], shares: np.ndarray, key: Key) -> tuple[Chart, Axes]:
+    """A line for each name, with a bar for each entry of the key."""
+    chart, height = Chart.blank(key), len(names) * line_height_for(len(key))
+    (axes,) = chart.add_panels(height, left=room_for(names), top=TITLE_HEIGHT)
+    list_down(axes, names)
+    bars_by_series(axes, shares, [colour for _, colour in key])
+    mark_percentages(axes.xaxis, 4)
+    return chart, axes
+
+
+def shade_cells(axes: Axes, colours: np.ndarray, names: Sequence[str]) -> None:
+    """A heat map of RGBA colours, with a line for each name from the top down."""
+    lines, columns = colours.shape[:2]
+    axes.pcolormesh(np.arange(columns + 1) - 0.5, np.arange(lines + 1) - 0.5, colours)
+    axes.set(ylim=(lines - 0.5, -0.5), xticks=[])
+    axes.set_yticks(range(lines), names)
     axes.tick_params(length=0, labelsize=9)
     axes.spines[:].set(visible=True, color=FAINT)
 

@@ -1,8 +1,7 @@
 """What a model learned: the choice of its leading columns, and the charts of it as a whole."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
-from typing import NamedTuple
+from itertools import combinations
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,24 +12,19 @@ from tallybayes.display import shortened, text_width
 from tallybayes.errors import tr
 from tallybayes.evaluation.scoring import Scorer
 from tallybayes.explain.cell_names import part_name
-from tallybayes.explain.description import axis_title, kind_name, partial_effect_line
-from tallybayes.explain.effects import Effect, column_strengths, pair_effect, ranked_columns
+from tallybayes.explain.description import axis_title
+from tallybayes.explain.effects import (
+    Effect,
+    column_strengths,
+    pair_effect,
+    ranked_columns,
+    ranked_interactions,
+)
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
-from tallybayes.report import canvas
+from tallybayes.report import canvas, column_charts
 from tallybayes.report.canvas import BLUE, COLOURS, GREY, INK, ORANGE, Chart
-from tallybayes.report.distribution_charts import distribution_chart
-from tallybayes.report.effect_charts import (
-    ClassView,
-    bins_of,
-    drawable_effects,
-    effect_chart,
-    is_curve,
-    names_shown,
-    pair_chart,
-    point_name,
-    strongest_pairs,
-)
+from tallybayes.report.column_charts import ClassView, drawable_effects
 
 _RANKED_COLUMNS, _LEADING_COLUMNS, _LEADING_PAIRS = 15, 8, 4
 # A column whose mean contribution is below this, in nats, is not worth a chart.
@@ -49,76 +43,35 @@ _MARKERS = "os^D"
 _MOST_CLASSES = len(COLOURS) * len(_MARKERS)
 
 
-class ColumnCaption(NamedTuple):
-    name: str
-    kind: str
-    importance: float
-    # What its charts leave out.
-    remarks: list[str]
-
-
 class ModelCharts:
-    """The leading columns and pairs of the scorer's model. `sample` is in its classes."""
+    """The leading columns and pairs of the scorer's model. `sample` is in its classes.
+
+    It is made anew for each language, since effects name their cells.
+    """
 
     def __init__(self, scorer: Scorer, sample: Rows) -> None:
-        self._scorer, self._sample, self._model = scorer, sample, scorer.model
-        self.view = ClassView(scorer.model)
-        self._importances = ranked_columns(scorer.model)
-        self.region_columns = _region_columns(scorer.model)
-
-    @cached_property
-    def _telling_columns(self) -> list[str]:
-        strengths = column_strengths(self._model)
-        return [name for name in self._importances if strengths.get(name, 0) > _NEGLIGIBLE]
-
-    @cached_property
-    def pairs(self) -> dict[str, tuple[str, str]]:
-        return {part_name(pair): pair for pair in strongest_pairs(self._model, _LEADING_PAIRS)}
-
-    def _leading_effects(self) -> dict[str, list[Effect]]:
-        """By column. They are made anew for each language, since they name their cells."""
+        self._scorer, self._sample, model = scorer, sample, scorer.model
+        self.view, self.importances = ClassView(model), ranked_columns(model)
+        strengths = column_strengths(model)
+        self._telling = [name for name in self.importances if strengths.get(name, 0) > _NEGLIGIBLE]
         # With many classes, each column's charts are twice as tall.
         most = _LEADING_COLUMNS if self.view.has_colours else _LEADING_COLUMNS // 2
-        by_column = {
-            name: _main_effects(drawable_effects(self._model, name))
-            for name in self._telling_columns[:most]
-        }
-        return {name: effects for name, effects in by_column.items() if effects}
-
-    def captions(self) -> list[ColumnCaption]:
-        return [
-            ColumnCaption(
-                name,
-                kind_name(self._model.column_kinds[name]),
-                self._importances[name],
-                self._remarks(effects[0]),
-            )
-            for name, effects in self._leading_effects().items()
-        ]
-
-    def _remarks(self, effect: Effect) -> list[str]:
-        remarks = [partial_effect_line()] if effect.is_partial else []
-        shown, cells = len(self.view.cells_to_show(effect)), len(effect.rows)
-        if shown < cells and effect.is_words:
-            remarks.append(tr("These are the {count} most telling words.", count=shown))
-        elif shown < cells:
-            remarks.append(
-                tr("These are the {count} commonest of {all:values}.", count=shown, all=cells)
-            )
-        return remarks
+        effects = {name: _main_effects(model, name) for name in self._telling[:most]}
+        self.leading = {name: own for name, own in effects.items() if own}
+        self.pairs = {part_name(pair): pair for pair in _strongest_pairs(model)}
+        self.region_columns = _region_columns(model)
 
     def draw(self) -> dict[str, Chart]:
-        view, charts = self.view, {}
-        leading = self._leading_effects()
-        if self._telling_columns:
-            charts["importance"] = self._importance_chart()
-        for name, effects in leading.items():
-            charts[f"distribution: {name}"] = distribution_chart(view, effects[0])
-            charts[f"evidence: {name}"] = effect_chart(view, effects)
+        view, model, charts = self.view, self.view.model, {}
+        if self._telling:
+            charts["importance"] = _importance_chart(self.importances)
+        for name, effects in self.leading.items():
+            charts[f"distribution: {name}"] = column_charts.distribution_chart(view, effects[0])
+            charts[f"evidence: {name}"] = column_charts.effect_chart(view, effects)
         for name, pair in self.pairs.items():
-            charts[f"pair: {name}"] = pair_chart(view, pair_effect(self._model, *pair))
+            charts[f"pair: {name}"] = column_charts.pair_chart(view, pair_effect(model, *pair))
         # A text has too many words for a ruler.
-        rulers = [effect for own in leading.values() for effect in own if not effect.is_words]
+        rulers = [effect for own in self.leading.values() for effect in own if not effect.is_words]
         if rulers and view.positive is not None and self._is_sum_of_effects():
             charts["nomogram"] = _nomogram(view, rulers)
         if self.region_columns:
@@ -127,31 +80,42 @@ class ModelCharts:
 
     def _is_sum_of_effects(self) -> bool:
         """False if columns act together, or if one has no values to draw, as a vector has none."""
-        is_sum = all(len(form.columns) == 1 for form in self._model.forms)
-        return is_sum and all(drawable_effects(self._model, name) for name in self._telling_columns)
-
-    def _importance_chart(self) -> Chart:
-        leaders = dict(list(self._importances.items())[:_RANKED_COLUMNS])
-        names, shares = [shortened(name, 28) for name in leaders], list(leaders.values())
-        chart = Chart.blank(width=5.2)
-        height = canvas.LINE_HEIGHT * len(names)
-        (axes,) = chart.add_panels(height, left=canvas.room_for(names), bottom=0.3)
-        canvas.list_down(axes, names)
-        bars = axes.barh(range(len(names)), shares, 0.7, color=BLUE)
-        axes.bar_label(bars, [f"{share:.1%}" for share in shares], padding=4)
-        axes.set(xticks=[], xlim=(0, 1.12 * max(shares)), xlabel=tr("importance"))
-        axes.spines["bottom"].set_visible(False)
-        return chart
+        model = self.view.model
+        is_sum = all(len(form.columns) == 1 for form in model.forms)
+        return is_sum and all(drawable_effects(model, name) for name in self._telling)
 
 
-def _main_effects(effects: list[Effect]) -> list[Effect]:
+def _main_effects(model: Model, name: str) -> list[Effect]:
     """Those of one column that matter, the strongest first."""
-    ranked = sorted(effects, key=lambda effect: -effect.strengths.sum())
+    ranked = sorted(drawable_effects(model, name), key=lambda own: -own.strengths.sum())
     return [
-        effect
-        for effect in ranked
-        if effect.strengths.sum() >= _LEAST_SHARE * ranked[0].strengths.sum()
+        own for own in ranked if own.strengths.sum() >= _LEAST_SHARE * ranked[0].strengths.sum()
     ]
+
+
+def _strongest_pairs(model: Model) -> list[tuple[str, str]]:
+    """An interaction of more than two columns is shared evenly among the pairs in it."""
+    squares: dict[tuple[str, str], float] = {}
+    for columns, strength in ranked_interactions(model):
+        pairs = list(combinations(columns, 2))
+        for pair in pairs:
+            # A vector has no values to put along the side of a map.
+            if all(model.schema.binding.columns[name].type != "vector" for name in pair):
+                squares[pair] = squares.get(pair, 0) + strength**2 / len(pairs)
+    return sorted(squares, key=squares.__getitem__, reverse=True)[:_LEADING_PAIRS]
+
+
+def _importance_chart(importances: dict[str, float]) -> Chart:
+    leaders = dict(list(importances.items())[:_RANKED_COLUMNS])
+    names, shares = [shortened(name, 28) for name in leaders], list(leaders.values())
+    chart, height = Chart.blank(width=5.2), canvas.LINE_HEIGHT * len(names)
+    (axes,) = chart.add_panels(height, left=canvas.room_for(names), bottom=0.3)
+    canvas.list_down(axes, names)
+    bars = axes.barh(range(len(names)), shares, 0.7, color=BLUE)
+    axes.bar_label(bars, [f"{share:.1%}" for share in shares], padding=4)
+    axes.set(xticks=[], xlim=(0, 1.12 * max(shares)), xlabel=tr("importance"))
+    axes.spines["bottom"].set_visible(False)
+    return chart
 
 
 # A nomogram: the prediction between two classes, done with a ruler
@@ -200,12 +164,12 @@ def _marks(view: ClassView, effect: Effect) -> dict[str, float]:
     """The points of each value, with the two ends first, since they most deserve a label."""
     cells = view.cells_to_show(effect)
     points = _POINTS_PER_NAT * view.series(effect.evidence[cells])[:, 0]
-    names = names_shown(effect, cells)
-    if is_curve(effect):
+    names = column_charts.names_shown(effect, cells)
+    if column_charts.is_curve(effect):
         assert effect.positions is not None
         # The outer ranges may be wide, and keep their names. One value stands for each of the rest.
         for cell in np.flatnonzero(~np.isnan(effect.positions))[1:-1]:
-            names[cell] = point_name(effect.positions[cell], bins_of(effect))
+            names[cell] = column_charts.point_name(effect.positions[cell], effect)
     order = [points.argmax(), points.argmin(), *range(len(points))]
     return {names[index]: points[index] for index in order}
 
@@ -264,14 +228,24 @@ def _regions_chart(view: ClassView, scorer: Scorer, sample: Rows) -> Chart:
     (axes,) = chart.add_panels(3.3, left=0.85)
     shown = np.arange(0, len(values), len(values) // _MOST_DOTS + 1)
     for index, place in enumerate(scorer.places):
-        region = _Region(
-            index,
-            is_answer=answers == place,
-            probabilities=probabilities[:, place],
-            rows=values[shown[sample.labels[shown] == place]],
-        )
-        draw = _draw_area if len(names) == 2 else _draw_interval
-        draw(axes, view, steps, region)
+        shape, shade = divmod(index, len(COLOURS))
+        colour, is_answer = view.colours[shade], answers == place
+        rows = values[shown[sample.labels[shown] == place]].T
+        if len(names) == 2:
+            x, y = rows
+            axes.scatter(x, y, 26, color=colour, marker=_MARKERS[shape], ec="white", lw=0.4)
+            middle = _draw_area(axes, steps, is_answer, colour)
+        else:
+            # The posterior as a curve, over a strip of the class's rows.
+            along, posterior = steps[0], probabilities[:, place]
+            axes.fill_between(along, -1, 2, where=is_answer, color=colour, alpha=0.15, lw=0)
+            axes.plot(along, posterior, color=colour)
+            strip = np.full(rows.size, -0.04 - 0.12 * index / len(model.classes))
+            axes.scatter(rows[0], strip, 24, colour, marker="|", lw=0.8)
+            middle = along[posterior.argmax()], posterior.max()
+        if is_answer.any() and not view.has_colours:
+            backing = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1.5}
+            axes.text(*middle, view.label(index, 10), ha="center", va="center", bbox=backing)
     axes.set(xlim=steps[0][[0, -1]], xlabel=shortened(names[0], 36))
     if len(names) == 2:
         axes.set(ylim=steps[1][[0, -1]], ylabel=shortened(names[1], 32))
@@ -279,15 +253,6 @@ def _regions_chart(view: ClassView, scorer: Scorer, sample: Rows) -> Chart:
         canvas.mark_percentages(axes.yaxis)
         axes.set(ylim=(-0.17, 1.03), yticks=np.linspace(0, 1, 5), ylabel=tr("posterior"))
     return chart
-
-
-class _Region(NamedTuple):
-    """One class: its answers and probabilities at the points of the grid, and its rows."""
-
-    class_index: int
-    is_answer: np.ndarray
-    probabilities: np.ndarray
-    rows: np.ndarray
 
 
 def _steps_across(values: np.ndarray) -> np.ndarray:
@@ -300,36 +265,14 @@ def _steps_across(values: np.ndarray) -> np.ndarray:
     return np.linspace(start, high + margin, _GRID_STEPS)
 
 
-def _draw_area(axes: Axes, view: ClassView, steps: list[np.ndarray], region: _Region) -> None:
-    """For two columns."""
-    shape, shade = divmod(region.class_index, len(COLOURS))
-    colour, marker = view.colours[shade], _MARKERS[shape]
-    x, y = region.rows.T
-    axes.scatter(x, y, s=26, color=colour, marker=marker, edgecolors="white", lw=0.4)
-    is_inside = region.is_answer.reshape(_GRID_STEPS, _GRID_STEPS)
-    if not is_inside.any():
-        return
+def _draw_area(
+    axes: Axes, steps: list[np.ndarray], is_answer: np.ndarray, colour: str
+) -> tuple[float, float]:
+    """Shade where a class is the answer over two columns. Returns the middle of that region."""
+    if not (is_inside := is_answer.reshape(_GRID_STEPS, _GRID_STEPS)).any():
+        return np.nan, np.nan
     axes.contourf(*steps, 1.0 * is_inside, [0.5, 1.5], colors=[colour], alpha=0.16, zorder=0)
     if not is_inside.all():
         axes.contour(*steps, 1.0 * is_inside, [0.5], colors=[INK], linewidths=0.5, alpha=0.5)
-    if not view.has_colours:
-        up, across = np.median(np.argwhere(is_inside), axis=0).astype(int)
-        _name_region(axes, steps[0][across], steps[1][up], view.label(region.class_index, 10))
-
-
-def _draw_interval(axes: Axes, view: ClassView, steps: list[np.ndarray], region: _Region) -> None:
-    """For one column: the posterior as a curve, over a strip of the class's rows."""
-    (along,), colour = steps, view.colours[region.class_index % len(COLOURS)]
-    axes.fill_between(along, -1, 2, where=region.is_answer, color=colour, alpha=0.15, lw=0)
-    axes.plot(along, region.probabilities, color=colour)
-    strip = -0.04 - 0.12 * region.class_index / len(view.model.classes)
-    axes.scatter(region.rows[:, 0], [strip] * len(region.rows), 24, colour, marker="|", lw=0.8)
-    if region.is_answer.any() and not view.has_colours:
-        peak = region.probabilities.argmax()
-        label = view.label(region.class_index, 10)
-        _name_region(axes, along[peak], region.probabilities[peak], label)
-
-
-def _name_region(axes: Axes, x: float, y: float, label: str) -> None:
-    backing = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1.5}
-    axes.text(x, y, label, ha="center", va="center", bbox=backing)
+    up, across = np.median(np.argwhere(is_inside), axis=0).astype(int)
+    return steps[0][across], steps[1][up]

@@ -6,7 +6,7 @@ Its sections are in `templates/`, and each appears if there is something to put 
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -15,43 +15,26 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
+from tallybayes import display
 from tallybayes.data.source import Rows
 from tallybayes.decisions import DecisionRule
-from tallybayes.display import (
-    Bar,
-    Block,
-    Displayable,
-    Heading,
-    Paragraph,
-    Table,
-    as_html,
-    as_markdown,
-    safe,
-    shortened,
-)
+from tallybayes.display import Bar, Block, Displayable, Heading, Paragraph, Table, safe
 from tallybayes.errors import Message, TallyWarning, tr
 from tallybayes.evaluation import result as evaluation_tables
 from tallybayes.evaluation.check_result import Check
 from tallybayes.evaluation.drift import Drift
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.evaluation.scoring import Scorer
+from tallybayes.explain import description
 from tallybayes.explain.description import headline, parts_lines, settings_lines
 from tallybayes.explain.explanation import Explanation, row_blocks
 from tallybayes.io.destinations import atomic_write, check_destination
 from tallybayes.locale import current_language
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
-from tallybayes.report import summary, tables
+from tallybayes.report import performance_charts, summary, tables
 from tallybayes.report.canvas import COLOURS, Chart, styled
-from tallybayes.report.distribution_charts import drift_chart
 from tallybayes.report.model_charts import ModelCharts
-from tallybayes.report.performance_charts import (
-    MATRIX_CLASSES,
-    decision_charts,
-    learning_curve_chart,
-    performance_charts,
-    smoothing_chart,
-)
 from tallybayes.report.plots import save_figures
 
 _DRIFTS_DRAWN = 7
@@ -229,11 +212,7 @@ class Report(Displayable):
             blocks += [Paragraph(self._rows_of_steps()), *textbook.blocks()]
         for row in self.worked_rows:
             blocks += [Heading(tr("One row, worked out")), *row.blocks()]
-        return as_markdown(blocks)
-
-    @cached_property
-    def _model_charts(self) -> ModelCharts:
-        return ModelCharts(self.scorer, self.sample)
+        return display.as_markdown(blocks)
 
     def _facts(self) -> list[Block]:
         """What a reviewer needs to tell this model, and this page, from any other."""
@@ -274,39 +253,35 @@ class Report(Displayable):
 
     def _draw(self) -> dict[str, Chart]:
         result, settings = self.evaluation, self.model.settings
-        charts = performance_charts(result) if result else {}
+        charts = performance_charts.of_evaluation(result) if result else {}
         if self.by_alpha and isinstance(settings, Classic):
-            charts["smoothing"] = smoothing_chart(self.by_alpha, settings.alpha)
-        charts |= self._model_charts.draw() | (decision_charts(result) if result else {})
+            charts["smoothing"] = performance_charts.smoothing(self.by_alpha, settings.alpha)
+        charts |= ModelCharts(self.scorer, self.sample).draw()
         if self.by_size:
-            charts["learning_curve"] = learning_curve_chart(self.by_size)
-        return charts | {name: drift_chart(drift) for name, drift in self._drifts().items()}
+            charts["learning_curve"] = performance_charts.learning_curve(self.by_size)
+        return charts | {
+            name: performance_charts.drift(own) for name, own in self._drifts().items()
+        }
 
     def _render(self, is_document: bool) -> str:
-        return (
-            _templates()
-            .get_template("page.html")
-            .render(
-                is_document=is_document,
-                language=current_language(),
-                version=version("tallybayes"),
-                page=self,
-                model=self.model,
-                result=self.evaluation,
-                check=self.check,
-                figures=self.figures,
-                notes=[note for note in self.messages if note.kind not in summary.WARNING_NOTES],
-                facts=self._facts(),
-                drifts=self._drifts(),
-                learned=self._model_charts,
-                textbook=self._textbook(),
-                rows_of_steps=self._rows_of_steps(),
-            )
+        return _template().render(
+            is_document=is_document,
+            language=current_language(),
+            page=self,
+            model=self.model,
+            result=self.evaluation,
+            check=self.check,
+            figures=self.figures,
+            facts=self._facts(),
+            drifts=self._drifts(),
+            learned=ModelCharts(self.scorer, self.sample),
+            textbook=self._textbook(),
+            rows_of_steps=self._rows_of_steps(),
         )
 
 
 @cache
-def _templates() -> jinja2.Environment:
+def _template() -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -318,18 +293,24 @@ def _templates() -> jinja2.Environment:
     )
     templates.globals |= {
         "tr": tr,
+        "version": version("tallybayes"),
         "presentation": evaluation_tables,
+        "description": description,
         "summary": summary,
         "tables": tables,
         "COLOURED_CLASSES": len(COLOURS),
-        "MATRIX_CLASSES": MATRIX_CLASSES,
+        "MATRIX_CLASSES": performance_charts.MATRIX_CLASSES,
     }
-    templates.filters |= {"shortened": shortened, "html": _blocks_as_markup, "svg": _svg_as_markup}
-    return templates
+    templates.filters |= {
+        "shortened": display.shortened,
+        "html": _blocks_as_markup,
+        "svg": _svg_as_markup,
+    }
+    return templates.get_template("page.html")
 
 
 def _blocks_as_markup(blocks: Block | list[Block]) -> Markup:
-    return Markup(as_html(blocks if isinstance(blocks, list) else [blocks]))
+    return Markup(display.as_html(blocks if isinstance(blocks, list) else [blocks]))
 
 
 def _svg_as_markup(chart: Chart, name: str) -> Markup:

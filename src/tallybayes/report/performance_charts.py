@@ -1,4 +1,4 @@
-"""Charts of the predictions for rows that the model had not seen."""
+"""Charts of rows that the model had not seen: how it predicted them, and how they drifted."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from tallybayes.display import shortened
 from tallybayes.errors import tr
+from tallybayes.evaluation.drift import Drift
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.kernels.tallies import ratio
 from tallybayes.ranking import Ranking
@@ -28,20 +29,18 @@ MATRIX_CLASSES = 30
 _WEAKEST_NAMED = 3
 _CURVE_POINTS = 200
 _HEIGHT = 2.6
+_DRIFT_LINES = 22
+
+_Curve = tuple[np.ndarray, np.ndarray]
 
 
-def performance_charts(result: Evaluation) -> dict[str, Chart]:
-    """The charts that every evaluation has, by name."""
+def of_evaluation(result: Evaluation) -> dict[str, Chart]:
+    """Those that serve, by name."""
     charts = {"confusion": _confusion(result)}
     # There is no ranking if only one class was tested.
     if not np.isnan(result.auc):
         charts |= {"roc": _roc(result), "precision_recall": _precision_recall(result)}
-    return charts | {"calibration": _calibration(result)}
-
-
-def decision_charts(result: Evaluation) -> dict[str, Chart]:
-    """The charts for choosing how many rows to flag or answer, and how long a model lasts."""
-    charts = {}
+    charts["calibration"] = _calibration(result)
     if shows_gains(result):
         charts["gains"] = _gains(result)
     if result.shows_coverage and len(result.coverage) > 1:
@@ -66,9 +65,8 @@ def _confusion(result: Evaluation) -> Chart:
     height = max(2.2, canvas.LINE_HEIGHT * len(kept))
     (axes,) = chart.add_panels(height, left=left, bottom=names.height + 0.25)
     # The root keeps a few errors visible beside a full diagonal.
-    canvas.shade_cells(axes, np.sqrt(shares), AMOUNT)
+    canvas.shade_cells(axes, AMOUNT(np.sqrt(shares)), labels)
     names.put_under(axes)
-    axes.set_yticks(range(len(labels)), labels)
     axes.set(ylabel=tr("actual"), xlabel=tr("predicted"))
     for actual, predicted in np.argwhere((counts > 0) | is_small):
         axes.text(
@@ -84,22 +82,14 @@ def _confusion(result: Evaluation) -> Chart:
 
 
 def _roc(result: Evaluation) -> Chart:
-    colours = _curve_colours(result)
-    key = [
-        (f"{_label(result, index)} (AUC {result.class_aucs[index]:.3f})", colour)
-        for index, colour in colours.items()
-    ]
-    chart, axes = _unit_square(key)
-    _draw_curves(axes, result, colours, Ranking.roc)
+    chart, axes = _class_curves(result, Ranking.roc, with_aucs=True)
     _draw_guess(axes, [0, 1], [0, 1])
     axes.set(xlabel=tr("false positive rate"), ylabel=tr("true positive rate"))
     return chart
 
 
 def _precision_recall(result: Evaluation) -> Chart:
-    colours = _curve_colours(result)
-    chart, axes = _unit_square([(_label(result, index), colours[index]) for index in colours])
-    _draw_curves(axes, result, colours, Ranking.precision_recall)
+    chart, axes = _class_curves(result, Ranking.precision_recall)
     if result.positive is not None:
         _draw_guess(axes, [0, 1], [result.positive_share] * 2)
     axes.set(xlabel=tr("recall"), ylabel=tr("precision"))
@@ -121,20 +111,23 @@ def _curve_colours(result: Evaluation) -> dict[int, str]:
     return dict(zip(weakest, COLOURS, strict=False))
 
 
-def _draw_curves(
-    axes: Axes,
-    result: Evaluation,
-    colours: dict[int, str],
-    curve_of: Callable[[Ranking], tuple[np.ndarray, np.ndarray]],
-) -> None:
+def _class_curves(
+    result: Evaluation, curve_of: Callable[[Ranking], _Curve], with_aucs: bool = False
+) -> tuple[Chart, Axes]:
+    colours, key = _curve_colours(result), []
+    for index, colour in colours.items():
+        auc = f" (AUC {result.class_aucs[index]:.3f})" if with_aucs else ""
+        key.append((_label(result, index) + auc, colour))
+    chart, axes = _unit_square(key)
     for index, ranking in enumerate(result.rankings):
         if index in colours:
             axes.plot(*_thinned(*curve_of(ranking)), color=colours[index], zorder=3)
         elif ranking.is_defined and result.positive is None:
             axes.plot(*_thinned(*curve_of(ranking)), color=GREY, linewidth=0.6, alpha=0.5)
+    return chart, axes
 
 
-def _thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _thinned(x: np.ndarray, y: np.ndarray) -> _Curve:
     """Points at about even steps along a curve, which keep the page small."""
     travelled = np.cumsum(np.abs(np.diff(x, prepend=0)) + np.abs(np.diff(y, prepend=y[0])))
     _, kept = np.unique((travelled / travelled[-1] * _CURVE_POINTS).round(), return_index=True)
@@ -215,7 +208,20 @@ def _periods(result: Evaluation) -> Chart:
     return chart
 
 
-def smoothing_chart(by_alpha: Mapping[float, Evaluation], chosen: float) -> Chart:
+def drift(change: Drift) -> Chart:
+    """The share of rows in each cell, in training and now. Of many, those that changed most."""
+    shares = np.column_stack([change.training_shares, change.shares])
+    cells = np.flatnonzero(shares.any(1))
+    changes = np.abs(change.shares - change.training_shares)[cells]
+    cells = np.sort(cells[np.argsort(-changes, kind="stable")[:_DRIFT_LINES]])
+    key = [(tr("in training"), GREY), (tr("now"), ORANGE if change.drifted else BLUE)]
+    names = [shortened(change.cells[cell], 24) for cell in cells]
+    chart, axes = canvas.bar_list(names, shares[cells], key)
+    axes.set_xlabel(tr("share of the rows"))
+    return chart
+
+
+def smoothing(by_alpha: Mapping[float, Evaluation], chosen: float) -> Chart:
     alphas = sorted(by_alpha)
     chart, axes = _accuracy_panel()
     _draw_accuracies(axes, range(len(alphas)), [by_alpha[alpha] for alpha in alphas])
@@ -226,7 +232,7 @@ def smoothing_chart(by_alpha: Mapping[float, Evaluation], chosen: float) -> Char
     return chart
 
 
-def learning_curve_chart(by_size: Mapping[int, Evaluation]) -> Chart:
+def learning_curve(by_size: Mapping[int, Evaluation]) -> Chart:
     chart, axes = _accuracy_panel()
     _draw_accuracies(axes, list(by_size), list(by_size.values()))
     axes.xaxis.set_major_formatter(lambda rows, _: canvas.compact_count(rows))

@@ -11,7 +11,7 @@ from tallybayes.explain.description import describe
 from tallybayes.io.destinations import atomic_write, check_destination
 from tallybayes.model.model import Model
 from tallybayes.report.canvas import Chart, styled
-from tallybayes.report.effect_charts import ClassView, drawable_effects, effect_chart, pair_chart
+from tallybayes.report.column_charts import ClassView, drawable_effects, effect_chart, pair_chart
 
 # A file's name may have 255 bytes, and a character takes up to four.
 _LONGEST_STEM = 60

@@ -9,9 +9,9 @@ from tallybayes.decisions import DecisionRule
 from tallybayes.display import Block, Heading, Paragraph, Table, shortened
 from tallybayes.errors import tr
 from tallybayes.evaluation.result import LABEL_WIDTH, Evaluation
-from tallybayes.explain.description import describe, kind_name
+from tallybayes.explain.description import kind_name
 from tallybayes.explain.effects import ranked_columns
-from tallybayes.explain.textbook import parameter_tables, prior_table
+from tallybayes.explain.textbook import mean_frame, parameter_tables, prior_table, variance_frame
 from tallybayes.model.model import Model
 
 _CUT_OFFS = (0.9, 0.75, 0.5, 0.25, 0.1, 0.05, 0.01)
@@ -93,20 +93,15 @@ class TextbookTables(NamedTuple):
     @classmethod
     def of(cls, model: Model) -> "TextbookTables":
         ranked = [name for name in ranked_columns(model) if name in model.column_kinds]
-        leading = set(ranked[:_MOST_PARAMETER_COLUMNS])
-        description = describe(model)
-        means, variances = (
-            frame.filter(pl.first().is_in(leading))
-            for frame in (description.means, description.variances)
-        )
-        others = leading - set(means.to_series())
-        names = [name for name in model.schema.used if name in others]
+        names = [name for name in model.schema.used if name in ranked[:_MOST_PARAMETER_COLUMNS]]
+        means, variances = mean_frame(model, names), variance_frame(model, names)
+        others = [name for name in names if name not in means.to_series()]
         return cls(
             prior_table(model),
-            parameter_tables(model, names, _LINES_PER_TABLE),
+            parameter_tables(model, others, _LINES_PER_TABLE),
             _by_class(model, means),
             _by_class(model, variances),
-            len(ranked) - len(leading),
+            len(ranked) - len(names),
         )
 
     def blocks(self) -> list[Block]:

@@ -1,12 +1,10 @@
-"""The effect of a column or a pair, beside the observed rate and the rows behind both.
+"""The charts of one column or a pair: how the classes are spread, and what the model adds.
 
 The figures come from `explain.effects`, as those that `show` prints do.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -20,7 +18,8 @@ from tallybayes.display import shortened, text_width
 from tallybayes.errors import tr
 from tallybayes.explain.cell_names import quantity_name
 from tallybayes.explain.description import axis_title
-from tallybayes.explain.effects import Effect, column_effects, effect_sizes, ranked_interactions
+from tallybayes.explain.effects import Effect, column_effects, effect_sizes
+from tallybayes.kernels.tallies import ratio
 from tallybayes.model.model import Model
 from tallybayes.report import canvas
 from tallybayes.report.canvas import (
@@ -36,7 +35,7 @@ from tallybayes.report.canvas import (
     Chart,
     ColumnLabels,
 )
-from tallybayes.terms.forms import Bins
+from tallybayes.terms.forms import Bins, Curve
 from tallybayes.terms.plain import cells_of_numbers
 
 # Effects are drawn up to a factor of 1,000 either way. Unsmoothed evidence can be infinite.
@@ -55,13 +54,14 @@ _WIDEST_GAP = {"linear": 0.3, "log": 0.5}
 _MOST_BARS, _CHARACTERS_ALONG = 30, 48
 # A range is a sliver if it has less than this share of the rows of each of its neighbours.
 _SLIVER = 0.2
-_CLASSES_SHADED = 12
+_FINEST_RANGES, _CURVE_POINTS = 64, 200
+# The lines that the heat maps of one chart share.
+_LINES_SHADED = 26
 _SHADED_LINE_HEIGHT = 0.165
 # Far from its own rows a class only sinks, and to follow it would flatten what matters.
 _LOWEST_ON_CURVE = -np.log(10)
-# The heat map's share of the width, and that of the bars of rows beside it.
-_SHARES = (7, 1)
-_GAP = 0.05
+# A pair's heat map's share of the width, and that of the bars of rows beside it.
+_SHARES, _GAP = (7, 1), 0.05
 
 
 @dataclass
@@ -124,11 +124,6 @@ class ClassView:
         in_turn = by_class[:_WORDS_SHOWN, np.argsort(-self.shares, kind="stable")].ravel()
         return np.array(list(dict.fromkeys(in_turn.tolist()))[:_WORDS_SHOWN], int)
 
-    def most_affected(self, effect: Effect, cells: np.ndarray, most: int) -> np.ndarray:
-        """The classes that these cells tell most about, in their own order."""
-        told = (effect.counts[cells] * np.abs(self.series(effect.evidence[cells]))).sum(0)
-        return np.sort(np.argsort(-told, kind="stable")[:most])
-
 
 def _sides(series: np.ndarray) -> tuple[np.ndarray, float, float]:
     """For a heat map: effects scaled to -1 below zero and to 1 above it, and those two ends."""
@@ -165,7 +160,12 @@ def effect_chart(view: ClassView, effects: Sequence[Effect]) -> Chart:
     chart = Chart.blank(key if view.has_colours else (), _EFFECT_WIDTH)
     for effect in effects:
         if not view.has_colours:
-            _add_heat_maps(chart, view, effect)
+            shades, low, high = _sides(view.series(effect.evidence))
+            title = tr("effect: {low:+.1f} (blue) to {high:+.1f} (orange)", low=low, high=high)
+            rates = effect.observed_rates
+            top = tr("{rate}: up to {most:.0%}", rate=_rate_title(effect), most=rates.max())
+            maps = {title: FOR_OR_AGAINST((shades + 1) / 2), top: AMOUNT(rates / rates.max())}
+            _add_heat_maps(chart, view, effect, maps)
         elif is_curve(effect):
             _add_curves(chart, view, effect)
         else:
@@ -174,20 +174,20 @@ def effect_chart(view: ClassView, effects: Sequence[Effect]) -> Chart:
 
 
 def is_curve(effect: Effect) -> bool:
-    if effect.positions is None or bins_of(effect).quantity in ("month", "weekday"):
+    if effect.positions is None or _bins_of(effect).quantity in ("month", "weekday"):
         return False
     return int(np.isfinite(effect.positions).sum()) > _MOST_RANGES_LISTED
 
 
-def bins_of(effect: Effect) -> Bins:
+def _bins_of(effect: Effect) -> Bins:
     (axis,) = effect.axes
     assert isinstance(axis, Bins)
     return axis
 
 
-def point_name(value: float, bins: Bins) -> str:
+def point_name(value: float, effect: Effect) -> str:
     """A place on a curve, which has no need of six digits."""
-    if bins.quantity == "number":
+    if (bins := _bins_of(effect)).quantity == "number":
         value = round(value) if bins.whole or abs(value) >= 100 else float(f"{value:.3g}")
     return quantity_name(value, bins.quantity)
 
@@ -250,7 +250,7 @@ def _list_rows(axes: Axes, rows: np.ndarray, title: str) -> None:
     axes.spines["bottom"].set_visible(False)
 
 
-class NumberAxis:
+class _NumberAxis:
     """Where the ranges of a number stand along a chart. An empty cell with rows stands apart.
 
     The scale is linear if it can be, logarithmic for a skewed column, and otherwise even.
@@ -258,12 +258,11 @@ class NumberAxis:
 
     def __init__(self, effect: Effect, must_be_linear: bool = False) -> None:
         assert effect.positions is not None
-        self._effect, self._bins = effect, bins_of(effect)
+        self._effect, self._bins = effect, _bins_of(effect)
         self.is_range = ~np.isnan(effect.positions)
         values = effect.positions[self.is_range]
         cells = cells_of_numbers(self._bins, values[:-1]).clip(max=len(self._bins.edges) - 1)
-        edges = np.take(self._bins.edges, cells)
-        self._edges = edges
+        self._edges = edges = np.take(self._bins.edges, cells)
         if self._bins.whole:
             edges = np.floor(edges) + 0.5
         # Below this size the logarithmic scale is linear, so that it can hold zero.
@@ -346,7 +345,7 @@ class NumberAxis:
         bins, (low, high) = self._bins, self._bounds[[0, -1]]
         if self.scale == "even":
             inner = zip(self._bounds[1:-1], self._edges, strict=True)
-            return [(place, point_name(edge, bins)) for place, edge in inner]
+            return [(place, point_name(edge, self._effect)) for place, edge in inner]
         if self.scale == "log":
             sizes = np.outer(10 ** (np.floor(np.log10(self._knee)) + np.arange(15)), [1, 3]).ravel()
             values = np.array([*-sizes[::-1], 0, *sizes])
@@ -371,7 +370,7 @@ def _suits(scale: str, places: np.ndarray) -> bool:
 
 def _add_curves(chart: Chart, view: ClassView, effect: Effect) -> None:
     """Three panels, one above another, along the column's values."""
-    along = NumberAxis(effect)
+    along = _NumberAxis(effect)
     (effect_axes,) = chart.add_panels(1.25, top=TITLE_HEIGHT, bottom=0.03)
     (rate_axes,) = chart.add_panels(0.75, top=TITLE_HEIGHT, bottom=0.03)
     (rows_axes,) = chart.add_panels(0.35, top=TITLE_HEIGHT - 0.05)
@@ -409,30 +408,26 @@ def _add_curves(chart: Chart, view: ClassView, effect: Effect) -> None:
     along.mark(rows_axes.xaxis)
 
 
-def _add_heat_maps(chart: Chart, view: ClassView, effect: Effect) -> None:
-    """For too many classes to colour: a line for each class, and a column for each value."""
+def _add_heat_maps(
+    chart: Chart, view: ClassView, effect: Effect, maps: dict[str, np.ndarray]
+) -> None:
+    """For too many classes to colour. `maps` holds colours, as cells by classes, under titles."""
     cells = view.cells_to_show(effect)
-    classes = view.most_affected(effect, cells, _CLASSES_SHADED)
+    # The classes that these cells tell most about, in their own order.
+    told = (effect.counts[cells] * np.abs(view.series(effect.evidence[cells]))).sum(0)
+    classes = np.sort(np.argsort(-told, kind="stable")[: _LINES_SHADED // len(maps)])
     labels = [view.label(index) for index in classes]
     left, height = canvas.room_for(labels), _SHADED_LINE_HEIGHT * len(classes)
-    names = ColumnLabels(names_shown(effect, cells), _EFFECT_WIDTH - left - canvas.RIGHT_MARGIN)
-    (effect_axes,) = chart.add_panels(height, left=left, top=TITLE_HEIGHT, bottom=0)
-    (rate_axes,) = chart.add_panels(height, left=left, top=TITLE_HEIGHT, bottom=0)
-    (rows_axes,) = chart.add_panels(0.35, left=left, top=TITLE_HEIGHT, bottom=names.height + 0.25)
-
-    shades, lowest, highest = _sides(view.series(effect.evidence[cells]).T[classes])
-    canvas.shade_cells(effect_axes, shades, FOR_OR_AGAINST, (-1, 1))
-    effect_axes.set_title(
-        tr("effect: {low:+.1f} (blue) to {high:+.1f} (orange)", low=lowest, high=highest)
-    )
-    rates = effect.observed_rates[cells].T[classes]
-    canvas.shade_cells(rate_axes, rates, AMOUNT, (0, rates.max()))
-    rate_axes.set_title(tr("{rate}: up to {most:.0%}", rate=_rate_title(effect), most=rates.max()))
-    for axes in (effect_axes, rate_axes):
-        axes.set_yticks(range(len(labels)), labels)
-    _draw_rows_across(rows_axes, effect.rows[cells])
-    rows_axes.set(title=_rows_title(effect), xlabel=shortened(axis_title(effect, 0), 36))
-    names.put_under(rows_axes)
+    for title, colours in maps.items():
+        (axes,) = chart.add_panels(height, left=left, top=TITLE_HEIGHT, bottom=0)
+        canvas.shade_cells(axes, colours[np.ix_(cells, classes)].swapaxes(0, 1), labels)
+        axes.set_title(title)
+    room = chart.get_figwidth() - left - canvas.RIGHT_MARGIN
+    names = ColumnLabels(names_shown(effect, cells), room)
+    (axes,) = chart.add_panels(0.35, left=left, top=TITLE_HEIGHT, bottom=names.height + 0.25)
+    _draw_rows_across(axes, effect.rows[cells])
+    axes.set(title=_rows_title(effect), xlabel=shortened(axis_title(effect, 0), 36))
+    names.put_under(axes)
 
 
 def _draw_rows_across(axes: Axes, rows: np.ndarray) -> None:
@@ -444,19 +439,62 @@ def _draw_rows_across(axes: Axes, rows: np.ndarray) -> None:
     axes.spines["left"].set_visible(False)
 
 
+# How the classes are spread over one column
+
+
+def distribution_chart(view: ClassView, effect: Effect) -> Chart:
+    normal = _fitted_normal(view.model, effect)
+    if view.has_colours and (normal or is_curve(effect)):
+        return _histograms(view, effect, normal)
+    shares = ratio(effect.counts, view.model.class_counts, 0)
+    title = tr("uses in 100 rows of the class") if effect.is_words else tr("share of the class")
+    if not view.has_colours:
+        chart = Chart.blank()
+        _add_heat_maps(chart, view, effect, {title: AMOUNT(shares / shares.max())})
+        return chart
+    cells = view.cells_to_show(effect)
+    chart, axes = canvas.bar_list(names_shown(effect, cells), shares[cells], view.key)
+    if effect.is_words:
+        axes.xaxis.set_major_formatter(lambda uses, _: f"{100 * uses:.4g}")
+    axes.set(title=shortened(axis_title(effect, 0), 30), xlabel=title)
+    return chart
+
+
+def _fitted_normal(model: Model, effect: Effect) -> Curve | None:
+    """The normal curves of a Gaussian column, if it has more than one value to draw them over."""
+    if effect.positions is None or np.isfinite(effect.positions).sum() < 2:
+        return None
+    form = model.forms_by_column[effect.columns[0]][0]
+    return form if isinstance(form, Curve) and form.shape == "gaussian" else None
+
+
+def _histograms(view: ClassView, effect: Effect, normal: Curve | None) -> Chart:
+    if normal:
+        # A fit is judged by the shape of the bars, so they come from every range that is kept.
+        (effect,) = column_effects(view.model, normal.column, _FINEST_RANGES)
+    along = _NumberAxis(effect, must_be_linear=normal is not None)
+    chart, axes = canvas.single_panel(3.05, view.key)
+    shares = ratio(effect.counts, effect.counts.sum(0), 0)
+    for own, colour in zip(shares.T, view.colours, strict=True):
+        along.bars(axes, own, fill=True, color=colour, alpha=0.18)
+        along.bars(axes, own, color=colour, linewidth=0.6 if normal else 1.4)
+    if normal:
+        _, edges = along.histogram(effect.rows)
+        points = np.linspace(edges[0], edges[-1], _CURVE_POINTS)
+        densities = np.exp(normal.level - (normal.scale * (points[:, None] - normal.centre)) ** 2)
+        # A bar's share of a class is the density, times its width, among the rows with a value.
+        heights = densities * (edges[1] - edges[0]) * shares[along.is_range].sum(0)
+        for own, colour in zip(heights.T, view.colours, strict=True):
+            axes.plot(points, own, color=colour)
+        # The curve of a class with one value is a needle.
+        axes.set_ylim(0, min(axes.get_ylim()[1], 1.05))
+    canvas.mark_percentages(axes.yaxis, 4)
+    axes.set(xlim=along.limits(), ylabel=tr("share of the class"))
+    along.mark(axes.xaxis)
+    return chart
+
+
 # A pair of columns
-
-
-def strongest_pairs(model: Model, most: int) -> list[tuple[str, str]]:
-    """An interaction of more than two columns is shared evenly among the pairs in it."""
-    squares: defaultdict[tuple[str, str], float] = defaultdict(float)
-    for columns, strength in ranked_interactions(model):
-        pairs = list(combinations(columns, 2))
-        for pair in pairs:
-            # A vector has no values to put along the side of a map.
-            if all(model.schema.binding.columns[name].type != "vector" for name in pair):
-                squares[pair] += strength**2 / len(pairs)
-    return sorted(squares, key=squares.__getitem__, reverse=True)[:most]
 
 
 def pair_chart(view: ClassView, effect: Effect) -> Chart:
@@ -473,8 +511,7 @@ def pair_chart(view: ClassView, effect: Effect) -> Chart:
         height, _SHARES, left=left, top=_GAP, bottom=names.height + 0.25, gap=_GAP
     )
 
-    canvas.shade_cells(grid, colours)
-    grid.set_yticks(range(len(down)), down)
+    canvas.shade_cells(grid, colours, down)
     names.put_under(grid)
     grid.set_ylabel(shortened(axis_title(effect, 0), 22))
     grid.set_xlabel(shortened(axis_title(effect, 1), 30))
