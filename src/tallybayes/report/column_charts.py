@@ -160,12 +160,13 @@ def effect_chart(view: ClassView, effects: Sequence[Effect]) -> Chart:
     chart = Chart.blank(key if view.has_colours else (), _EFFECT_WIDTH)
     for effect in effects:
         if not view.has_colours:
-            shades, low, high = _sides(view.series(effect.evidence))
+            shown = _shaded(view, effect, _LINES_SHADED // 2)
+            shades, low, high = _sides(view.series(effect.evidence)[shown])
             title = tr("effect: {low:+.1f} (blue) to {high:+.1f} (orange)", low=low, high=high)
-            rates = effect.observed_rates
+            rates = effect.observed_rates[shown]
             top = tr("{rate}: up to {most:.0%}", rate=_rate_title(effect), most=rates.max())
             maps = {title: FOR_OR_AGAINST((shades + 1) / 2), top: AMOUNT(rates / rates.max())}
-            _add_heat_maps(chart, view, effect, maps)
+            _add_heat_maps(chart, view, effect, shown, maps)
         elif is_curve(effect):
             _add_curves(chart, view, effect)
         else:
@@ -408,19 +409,23 @@ def _add_curves(chart: Chart, view: ClassView, effect: Effect) -> None:
     along.mark(rows_axes.xaxis)
 
 
-def _add_heat_maps(
-    chart: Chart, view: ClassView, effect: Effect, maps: dict[str, np.ndarray]
-) -> None:
-    """For too many classes to colour. `maps` holds colours, as cells by classes, under titles."""
+def _shaded(view: ClassView, effect: Effect, most_classes: int) -> tuple[np.ndarray, ...]:
+    """An index of the cells to show, by the classes that those tell most about."""
     cells = view.cells_to_show(effect)
-    # The classes that these cells tell most about, in their own order.
     told = (effect.counts[cells] * np.abs(view.series(effect.evidence[cells]))).sum(0)
-    classes = np.sort(np.argsort(-told, kind="stable")[: _LINES_SHADED // len(maps)])
+    return np.ix_(cells, np.sort(np.argsort(-told, kind="stable")[:most_classes]))
+
+
+def _add_heat_maps(
+    chart: Chart, view: ClassView, effect: Effect, shown: tuple, maps: dict[str, np.ndarray]
+) -> None:
+    """For too many classes to colour. `maps` holds the colours of what is `shown`, by title."""
+    cells, classes = map(np.ravel, shown)
     labels = [view.label(index) for index in classes]
-    left, height = canvas.room_for(labels), _SHADED_LINE_HEIGHT * len(classes)
+    left, height = canvas.room_for([*labels, "9,999"]), _SHADED_LINE_HEIGHT * len(classes)
     for title, colours in maps.items():
         (axes,) = chart.add_panels(height, left=left, top=TITLE_HEIGHT, bottom=0)
-        canvas.shade_cells(axes, colours[np.ix_(cells, classes)].swapaxes(0, 1), labels)
+        canvas.shade_cells(axes, colours.swapaxes(0, 1), labels)
         axes.set_title(title)
     room = chart.get_figwidth() - left - canvas.RIGHT_MARGIN
     names = ColumnLabels(names_shown(effect, cells), room)
@@ -449,8 +454,9 @@ def distribution_chart(view: ClassView, effect: Effect) -> Chart:
     shares = ratio(effect.counts, view.model.class_counts, 0)
     title = tr("uses in 100 rows of the class") if effect.is_words else tr("share of the class")
     if not view.has_colours:
-        chart = Chart.blank()
-        _add_heat_maps(chart, view, effect, {title: AMOUNT(shares / shares.max())})
+        chart, shown = Chart.blank(), _shaded(view, effect, _LINES_SHADED)
+        colours = AMOUNT(shares[shown] / shares[shown].max())
+        _add_heat_maps(chart, view, effect, shown, {title: colours})
         return chart
     cells = view.cells_to_show(effect)
     chart, axes = canvas.bar_list(names_shown(effect, cells), shares[cells], view.key)

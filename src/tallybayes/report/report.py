@@ -1,6 +1,7 @@
 """The work behind a report: evaluating a model and its variations, and training it on every row."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -73,10 +74,16 @@ def report_on(
         files=files,
         left_out=dataset.survey.left_out,
         worked_rows=list(_worked_rows(result.model or model, result, sample, typed_rows)),
-        steps=[replace(results[distinct.index(step)], name=step.name) for step in steps],
+        steps=[_named(results[distinct.index(step)], step.name) for step in steps],
         by_alpha={alpha: results[distinct.index(own)] for alpha, own in smoothed.items()},
         by_size=by_size,
     )
+
+
+def _named(result: Evaluation, name: str) -> Evaluation:
+    named = copy(result)
+    named.name = name
+    return named
 
 
 def _worked_rows(
