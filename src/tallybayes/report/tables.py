@@ -9,9 +9,9 @@ from tallybayes.decisions import DecisionRule
 from tallybayes.display import Block, Heading, Paragraph, Table, shortened
 from tallybayes.errors import tr
 from tallybayes.evaluation.result import LABEL_WIDTH, Evaluation
-from tallybayes.explain.description import kind_name
+from tallybayes.explain.description import Description, kind_name
 from tallybayes.explain.effects import ranked_columns
-from tallybayes.explain.textbook import mean_frame, parameter_tables, prior_table, variance_frame
+from tallybayes.explain.textbook import parameter_tables, prior_table
 from tallybayes.model.model import Model
 
 _CUT_OFFS = (0.9, 0.75, 0.5, 0.25, 0.1, 0.05, 0.01)
@@ -94,7 +94,8 @@ class TextbookTables(NamedTuple):
     def of(cls, model: Model) -> "TextbookTables":
         ranked = [name for name in ranked_columns(model) if name in model.column_kinds]
         names = [name for name in model.schema.used if name in ranked[:_MOST_PARAMETER_COLUMNS]]
-        means, variances = mean_frame(model, names), variance_frame(model, names)
+        described = Description(model, tuple(names))
+        means, variances = described.means, described.variances
         others = [name for name in names if name not in means.to_series()]
         return cls(
             prior_table(model),
