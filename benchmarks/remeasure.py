@@ -3,7 +3,7 @@
 python benchmarks/remeasure.py DATA --holdout FOLDER/holdout
 
 DATA holds the folders modern, tables and text. The peers' accuracy and steadiness do not change
-with our code, so their saved results are kept. Every speed-up is measured anew on both sides.
+with our code, so the slow peers' saved results are kept. Every speed-up is measured on both sides.
 """
 
 import argparse
@@ -18,10 +18,11 @@ _STAGES = ("accuracy", "embeddings", "steadiness", "speed")
 def _commands(options: argparse.Namespace) -> list[list[object]]:
     """Each script with its arguments."""
     modern, ours = options.data / "modern", ["--models", "tuned", "classic"]
-    tables = [modern, options.data / "tables", *filter(None, [options.holdout])]
+    tables = [modern, options.data / "tables"]
     earlier = ["--earlier", options.earlier] if options.earlier else []
     commands: list[list[object]] = [
-        *(["accuracy", folder, *ours, "tuned, pairs=0"] for folder in tables),
+        *(["accuracy", folder, *ours, "tuned, pairs=0", "LightGBM"] for folder in tables),
+        *([["accuracy", options.holdout]] if options.holdout else []),
         ["accuracy", options.data / "text", *ours],
         *([["embeddings", options.embeddings]] if options.embeddings else []),
         ["steadiness", modern, "--models", "tuned"],
