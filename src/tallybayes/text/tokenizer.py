@@ -21,6 +21,7 @@ _UNCUTTABLE = re.compile(f"[{_IDEOGRAPHS}]|[^{_IDEOGRAPHS}]+")
 _LATIN_WORD = re.compile("[A-Za-z]+")
 # Nearly every Chinese word has at most this many characters, and most clauses have more.
 _LONGEST_WORD = 4
+_CLAUSE = re.compile(f"[{_IDEOGRAPHS}]{{{_LONGEST_WORD},}}")
 # Spaces part words, or else clauses, if this share of the characters stand in runs of that length.
 _MOST_CHARACTERS = 0.75
 # Uncut text is searched for known words of up to this length, so many clauses at a time.
@@ -133,10 +134,12 @@ def closed_up(text: str) -> str:
 
 def _looks_uncut(text: str) -> bool:
     """True for Chinese or Japanese that has no spaces, or has them only between clauses."""
-    if text.endswith(TOKEN_END) or not (runs := list(map(len, _RUN.findall(text)))):
+    if text.endswith(TOKEN_END):
         return False
-    in_clauses = sum(run for run in runs if run >= _LONGEST_WORD)
-    return not _SPACE_AFTER_RUN.search(text) or in_clauses > _MOST_CHARACTERS * sum(runs)
+    if not _SPACE_AFTER_RUN.search(text):
+        return bool(_RUN.search(text))
+    in_clauses = len("".join(_CLAUSE.findall(text)))
+    return in_clauses > 0 and in_clauses > _MOST_CHARACTERS * len("".join(_RUN.findall(text)))
 
 
 def _spans(letters: int) -> list[tuple[int, int]]:
