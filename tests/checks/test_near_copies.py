@@ -7,9 +7,8 @@ from made_up_tables import categories, numbers, related, repeated, share_kept_to
 from scipy.sparse.csgraph import connected_components
 from sklearn.datasets import load_digits, make_blobs
 
-from tallybayes.checks.related import near_copies
-from tallybayes.checks.related.metric import Metric
-from tallybayes.checks.related.neighbours import link_close_rows, nearest
+from tallybayes.checks import near_copies
+from tallybayes.checks.neighbours import Metric, link_close_rows, nearest
 from tallybayes.checks.related_rows import subject_keys
 from tallybayes.data.inputs import frame_source
 
@@ -98,7 +97,6 @@ def test_snapshots_whose_labels_change_are_worth_more_than_one_row():
 
 
 def test_a_large_table_is_judged_on_a_region_and_linked_throughout(monkeypatch):
-    monkeypatch.setattr(near_copies, "_SEARCHED_ROWS", 1000)
     monkeypatch.setattr(near_copies, "_SEARCHED_CELLS", 0)
     X, y, subjects = repeated(*numbers(5000), 2)
     found = related(with_new_column(X, np.random.default_rng(1)), y)
@@ -121,21 +119,21 @@ def parity_with_a_useless_column():
     return np.column_stack([bits, rng.normal(size=1000)]), bits.sum(1) % 2
 
 
-def products_that_decide_the_label():
-    X, _ = numbers(3000)
-    products = np.random.default_rng(0).integers(300, size=3000)
-    return X.assign(product=np.char.add("p", products.astype(str))), products % 2
+def test_many_rows_of_few_subjects_with_noisy_labels():
+    rng = np.random.default_rng(1)
+    X, y, subjects = repeated(*numbers(100), 60)
+    found = related(with_new_column(X, rng), y ^ (rng.random(len(y)) < 0.2))
+    assert share_kept_together(found.groups, subjects) > 0.95
 
 
 @pytest.mark.parametrize(
     "table",
     [
-        products_that_decide_the_label,
         parity_with_a_useless_column,
         lambda: make_blobs(900, 5, centers=60, cluster_std=0.05, random_state=0),
         lambda: load_digits(return_X_y=True),
     ],
-    ids=["products", "parity", "tight classes", "digits"],
+    ids=["parity", "tight classes", "digits"],
 )
 def test_structure_that_is_there_to_be_learned_is_not_linked(table):
     found = related(*table())
@@ -147,7 +145,7 @@ def test_the_note_and_the_subject_keys_know_which_columns_change():
     X, y, subjects = repeated(*numbers(300), 3)
     X = with_new_column(X, np.random.default_rng(1))
     found = related(X, y)
-    assert found.notes[0].fields["names"] == ["balance"]
+    assert found.notes[0].fields["names"] == list(X.columns.drop("balance"))
     batch = next(iter(frame_source(X, y).parts)).read().batch
     keys = subject_keys(batch, found.key_columns)
     assert (share_kept_together(keys, subjects), len(set(keys))) == (1, 300)

@@ -141,8 +141,37 @@ def test_named_groups_hold_rows_together_but_leave_them_observations():
     assert (found.observations == 1).all()
 
 
-def test_copies_join_small_named_groups_but_never_chain_large_ones():
+def test_named_groups_replace_the_search():
     X, y, subjects = repeated(*numbers(500), 2)
-    assert share_kept_together(related(X, y, groups=np.arange(1000)).groups, subjects) == 1
-    hospitals = np.random.default_rng(0).integers(10, size=1000)
-    assert len(set(related(X, y, groups=hospitals).groups)) == 10
+    assert_independent(related(X, y, groups=np.arange(1000)))
+    found = related(X, y, groups=subjects)
+    assert share_kept_together(found.groups, subjects) == 1
+    np.testing.assert_allclose(found.observations, 1 / 2)
+
+
+@pytest.mark.parametrize("tables", [2, 3, 12])
+def test_stacked_tables_of_frequencies_are_frequencies(tables):
+    drawn = (categories(5000, seed=seed) for seed in range(tables))
+    lines = pd.concat(X.iloc[:, :4].assign(y=y).value_counts().reset_index() for X, y in drawn)
+    found = related(lines.iloc[:, :4], lines["y"], lines["count"])
+    assert found.observations.sum() == pytest.approx(5000 * tables)
+
+
+def test_a_repeated_line_leaves_a_table_of_frequencies_one():
+    lines = pd.concat([TITANIC, TITANIC.nlargest(1, TITANIC.columns[4])])
+    found = related(lines.iloc[:, :3], lines.iloc[:, 3], lines.iloc[:, 4])
+    assert found.observations.sum() == pytest.approx(lines.iloc[:, 4].sum())
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(40, 6), (40, 2), (300, 3), (1500, 4)])
+def test_a_survey_of_few_questions_is_no_table_of_frequencies(rows, columns):
+    for seed in range(5):
+        X, y = categories(rows, seed=seed)
+        weights = np.random.default_rng(seed).integers(500, 4000, rows)
+        assert related(X.iloc[:, :columns], y, weights).observations.max() == 1
+
+
+def test_a_code_beside_its_name_makes_no_copies():
+    X, y = categories(6000)
+    shop = np.random.default_rng(1).integers(200, size=6000)
+    assert_independent(related(X[["x0"]].assign(code=shop * 7, name=[f"s{s}" for s in shop]), y))

@@ -4,10 +4,6 @@ import numpy as np
 import pytest
 from made_up_tables import numbers, related, share_kept_together
 
-from tallybayes.data.inputs import frame_source
-from tallybayes.learning.runners import Runner
-from tallybayes.learning.sample import survey
-
 CUSTOMERS = np.random.default_rng(0).integers(300, size=1500)
 ORDERS, NOISY_LABELS = numbers(1500)
 LABELS = CUSTOMERS % 2
@@ -17,6 +13,7 @@ LABELS = CUSTOMERS % 2
     ("name", "values"),
     [
         ("customer_id", 7919 * CUSTOMERS % 10_007),
+        ("x9", 7919 * CUSTOMERS % 10_007),
         ("Patient", np.char.add("P", CUSTOMERS.astype(str))),
     ],
 )
@@ -24,14 +21,11 @@ def test_the_rows_of_one_id_are_one_subject(name, values):
     found = related(ORDERS.assign(**{name: values}), LABELS)
     assert share_kept_together(found.groups, CUSTOMERS) == 1
     assert found.observations.sum() == pytest.approx(len(set(CUSTOMERS)))
-    assert [note.fields["name"] for note in found.notes] == [name]
+    assert [note.fields["names"] for note in found.notes] == [[name]]
 
 
-def test_an_id_that_is_left_out_still_holds_its_rows_together():
-    customers = np.sort(CUSTOMERS)
-    table = survey(frame_source(ORDERS.assign(n=customers), customers % 2), Runner(1), 10**6)
-    assert list(table.left_out) == ["n"]
-    assert share_kept_together(table.related.groups, customers) == 1
+def test_a_quantity_with_a_sharp_effect_names_no_subjects():
+    assert not related(ORDERS.assign(customer_id=CUSTOMERS), CUSTOMERS // 50 % 2).notes
 
 
 def test_rows_with_no_id_or_a_stand_in_stay_apart():

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 import numpy as np
+import pandas as pd
 import pytest
 from conftest import make_customers
 
@@ -25,7 +26,14 @@ LEARNERS = {
     "tuned": TunedNaiveBayes(),
     "naive": TunedNaiveBayes(pairs=0),
 }
-NAMES = [*LEARNERS, *(path.name for path in sorted(SAVED.glob("v1-tuned*.json")))]
+NAMES = [
+    *LEARNERS,
+    "snapshots",
+    "pairs",
+    "days",
+    "wide",
+    *(path.name for path in sorted(SAVED.glob("v1-tuned*.json"))),
+]
 NAMES.remove("v1-tuned-sparse.json")
 
 
@@ -37,14 +45,56 @@ def interacting_customers(rows, seed):
     return X, y
 
 
+def snapshots(rows, seed):
+    """The same customers in every draw, with numbers that move a little."""
+    rng = np.random.default_rng(0)
+    people, y = rng.normal(size=(250, 7)), rng.integers(2, size=250)
+    rng = np.random.default_rng(seed + 1)
+    who = rng.integers(250, size=rows)
+    return pd.DataFrame(people[who] + rng.normal(0, 0.04, (rows, 7))).add_prefix("x"), y[who]
+
+
+def pairs(rows, seed):
+    rates, rng = np.random.default_rng(0).beta(0.2, 0.2, (70, 12)), np.random.default_rng(seed + 1)
+    shop, item = rng.integers(70, size=3 * rows), rng.integers(12, size=3 * rows)
+    X = pd.DataFrame({"shop": shop.astype(str), "item": item.astype(str)}, dtype="category")
+    return X, rng.random(3 * rows) < rates[shop, item]
+
+
+def days(rows, seed):
+    """Each day has its own luck, and a column's effect comes and goes. Other seeds add days."""
+    luck, rng = np.random.default_rng(0).normal(size=200), np.random.default_rng(seed + 1)
+    day, x = (
+        rng.integers(60 * seed, 60 + 80 * seed, 3 * rows) - 30 * seed,
+        rng.normal(size=3 * rows),
+    )
+    X = pd.DataFrame({"day": pd.Timestamp("2024-03-01") + pd.to_timedelta(day, "D"), "x": x})
+    return X, rng.logistic(size=3 * rows) < 2 * luck[day] + 2 * x * (day // 15 % 2)
+
+
+def wide(rows, seed):
+    loadings, rng = np.random.default_rng(0).normal(size=(5, 80)), np.random.default_rng(seed + 1)
+    causes = rng.normal(size=(rows, 5))
+    X = pd.DataFrame(causes @ loadings + rng.normal(size=(rows, 80))).add_prefix("x")
+    X.iloc[-1], X.iloc[-2, :3] = np.nan, np.nan
+    return X, causes[:, 0] * causes[:, 1] + causes[:, 2] > 0
+
+
+TABLES = {table.__name__: table for table in (snapshots, pairs, days, wide)}
+
+
 @cache
 def model_named(name):
+    if name in TABLES:
+        return TunedNaiveBayes().fit(*TABLES[name](1500, 0)).model_
     if name not in LEARNERS:
         return load(SAVED / name).model_
     return LEARNERS[name].fit(*interacting_customers(1500, 0)).model_
 
 
-def awkward_rows(model):
+def awkward_rows(model, name):
+    if name in TABLES:
+        return model.schema.read(TABLES[name](300, 1)[0])
     rows, _ = interacting_customers(300, 1)
     rows.loc[0, ["plan", "spend", "visits"]] = "unseen", 1e5, 99
     rows.loc[1, ["plan", "spend", "age", "joined"]] = None
@@ -60,16 +110,19 @@ def evidence_by_part(term, model, batch):
             shares = density_shares(form, np.stack(z, axis=1))
             for number, share in zip(form.numbers, shares.transpose(1, 0, 2), strict=True):
                 by_part[number.column,] += share
+        elif getattr(form, "of_subjects", False):
+            by_part[model.by_part.in_input_order(tuple(term.columns))] += reader.evidence(form)
         else:
-            by_part[model.in_input_order(form.columns)] += reader.evidence(form)
+            by_part[model.by_part.in_input_order(form.columns)] += reader.evidence(form)
     return by_part
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_add_and_split_are_the_sum_of_the_forms(name):
     model = model_named(name)
-    batch, reader = awkward_rows(model), FormReader(awkward_rows(model))
-    for term, parts in zip(model.scoring_terms, model.parts_by_term, strict=True):
+    batch, reader = awkward_rows(model, name), FormReader(awkward_rows(model, name))
+    for term in model.scoring_terms:
+        parts = list(map(model.by_part.in_input_order, term.parts()))
         added, split = np.zeros((batch.rows, len(model.classes))), term.split(batch)
         term.add(batch, added)
         np.testing.assert_allclose(split.sum(1), added, rtol=1e-9, atol=1e-9)

@@ -170,7 +170,7 @@ def link_close_rows(
     parents, sizes = firsts.copy(), np.bincount(firsts, minlength=len(firsts))
     links = 0
     # The closest rows are joined first, so that strangers do not take a full group's room.
-    for stage, reach in enumerate((0.6 * radius, radius)):
+    for stage, reach in enumerate(radius * np.array([0.6, 0.8, 1])):
         for seed in range(stage * _MOST_TREES, (stage + 1) * _MOST_TREES):
             order = _tree_order(points, metric, seed)
             added = _link_nearby(points, metric, order, reach, largest, parents, sizes)

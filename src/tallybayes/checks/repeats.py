@@ -92,11 +92,12 @@ def frequencies(lines: Lines, cells: Cells, weights: np.ndarray) -> np.ndarray:
     belief = _ramp(coverage / _REAL_SHARE) * _ramp(weights.min())
 
     # Sampled rows fall into a line a Poisson number of times. Tables of frequencies, however many
-    # were stacked, each list every common line once.
+    # were stacked, each list every common line once. One line that is listed most may be a slip.
     again = np.bincount(lines.of_row) - 1
-    mean = np.average(again, weights=lines.sizes)
-    variance = np.average((again - mean) ** 2, weights=lines.sizes)
-    belief *= _ramp(2 - 2 * variance / max(mean, 0.5))
+    others = lines.sizes * (np.arange(len(again)) != again.argmax()) + 1e-9
+    mean = np.average(again, weights=others)
+    variance = np.average((again - mean) ** 2, weights=others)
+    belief *= _ramp(1.5 - 2.5 * variance / max(mean, 0.5))
 
     if len(lines.sizes) > 2 * _FEW:
         # Counts vary at least as much as Poisson's law says. Class weights do not vary at all.
@@ -117,7 +118,8 @@ def _explained_share(lines: Lines, cells: Cells) -> np.ndarray:
     within_class, one_class = _chance_share(lines, cells, lines.labels), 0 * lines.labels
     if len(lines.sizes) <= (1 + _NEGLIGIBLE / 2) * (lines.patterns.max() + 1):
         # A rule, such as a parity, ties the columns together within a class but not overall.
-        return np.maximum(within_class, _chance_share(lines, cells, one_class, "one-hot"))
+        is_rule = _chance_share(lines, cells, one_class, "one-hot") >= _REAL_SHARE
+        return np.maximum(within_class, is_rule)
     # Copies share their label, so labels that differ within a pattern show real repeats.
     if (mixing := lines.label_mixing()) < _REAL_SHARE / 2:
         return within_class

@@ -24,6 +24,7 @@ from tallybayes.learning.tuned.grower import (
     grow_trees,
 )
 from tallybayes.learning.tuned.histogram_evidence import FoldHistograms
+from tallybayes.learning.tuned.monotone import Monotone
 from tallybayes.learning.tuned.splitting import Inputs, assign_slots, choose_splits
 from tallybayes.learning.tuned.weights import WeightFit, as_scores
 from tallybayes.terms.tuned.trees import EMPTY
@@ -31,8 +32,8 @@ from tallybayes.terms.tuned.trees import EMPTY
 
 def coded_table(X, y, weights=None):
     table = survey(frame_source(X, y, weights), Runner(1), len(y))
-    rows = assign_folds(table, Runner(1))
-    return rows, code_rows(rows, table.columns, table.categories, {})
+    rows = assign_folds(table, table.related, Runner(1))
+    return rows, code_rows(rows, table.columns, table.categories, Monotone({}, {}), False)
 
 
 def test_a_frequent_value_takes_one_bin_and_leaves_the_rest_to_share():
@@ -57,13 +58,15 @@ def test_out_of_fold_evidence_is_that_of_terms_tallied_without_the_fold(classes)
         rng.random((400, 4)) < 0.1
     )
     rows, coded = coded_table(X, y, rng.uniform(0.5, 3, 400))
-    histograms, densities = FoldHistograms(coded), fit_densities(coded)
+    histograms, densities = FoldHistograms(coded), fit_densities(coded, np.arange(3))
     weights = rng.random((3, 4))
-    found = as_scores(histograms.out_of_fold(weights, coded).T) + densities.views(coded).sum(0)
+    found = as_scores(histograms.out_of_fold(weights, coded, ()).T) + densities.views(coded).sum(0)
 
     for fold in rows.folds:
         others = np.delete(np.arange(400), fold)
-        training = Rows(rows.batch.take(others), rows.labels[others], rows.weights[others], classes)
+        training = Rows(
+            rows.batch.take(others), rows.labels[others], rows.weights[others], range(classes)
+        )
         expected = np.zeros((fold.stop - fold.start, classes))
         for term in (*histograms.terms(weights), densities.term):
             term.tally(training).add(rows.batch.take(fold), expected)
@@ -142,7 +145,12 @@ def random_rows(rng, rows, classes):
     held_weights, weights[:100] = weights[:100].copy(), 0
     probabilities = softmax(rng.normal(size=(classes, rows)), 0).astype(np.float32)
     return BoostedRows(
-        rng.integers(classes, size=rows, dtype=np.int32), weights, 0, held_weights, probabilities
+        rng.integers(classes, size=rows, dtype=np.int32),
+        weights,
+        0,
+        held_weights,
+        rng.integers(2**32, size=rows, dtype=np.uint32),
+        probabilities,
     )
 
 

@@ -12,7 +12,7 @@ from scipy.stats import multivariate_t
 
 from tallybayes import TallyError, TunedNaiveBayes, load
 from tallybayes.terms.forms import Standardised
-from tallybayes.terms.tuned.bins import BinFinder, Feature
+from tallybayes.terms.tuned.bins import BinFinder, Feature, special_cells
 from tallybayes.terms.tuned.densities import Shrinkage, log_densities, log_densities_by_number
 from tallybayes.terms.tuned.estimates import smoothed
 from tallybayes.terms.tuned.student_t import StudentT
@@ -38,7 +38,7 @@ def test_smoothing_is_a_kernel_over_ranks_that_leaves_the_empty_cells_apart():
     rows = counts[0, :-1].sum(1)
     ranks = (rows.cumsum() - rows / 2) / rows.sum()
     kernel = np.exp(-np.abs(ranks[:, None] - ranks) / 0.01)
-    assert smoothed(counts, 0.01)[0] == pytest.approx(
+    assert smoothed(counts, 0.01, special_cells([]))[0] == pytest.approx(
         np.vstack([kernel @ counts[0, :-1], counts[0, -1]])
     )
 

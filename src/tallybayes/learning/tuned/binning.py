@@ -55,6 +55,11 @@ class CodedRows:
         return [feature.column for feature in self.features] + self.finder.columns
 
     @cached_property
+    def sizes(self) -> np.ndarray:
+        """About how many bins or values each input has."""
+        return np.append([len(one.edges) for one in self.features], np.diff(self.finder.starts))
+
+    @cached_property
     def monotone_codes(self) -> dict[int, np.ndarray]:
         """For each monotone input, its bins or its places among its values, in the same order."""
         codes = {
@@ -276,20 +281,25 @@ def _with_special_codes(
     )
     counts = counts[: len(feature.edges) + 1] / rows.units
     # The ordinary values lie between the edges that the codes at either end could not have set.
-    inner = feature.edges[constants.CODES_AT_AN_END :][: -constants.CODES_AT_AN_END or None]
-    special, sizes, total = [], counts.sum(1), counts.sum()
-    for value, own in zip(feature.special, feature.special_bins, strict=True):
-        is_far = len(inner) > 1 and max(inner[0] - value, value - inner[-1]) > 10 * (
-            inner[-1] - inner[0]
-        )
-        is_only_negative = len(inner) > 1 and value < 0 <= inner[0]
-        # A value that holds much of the table stands apart from its neighbours as it is.
-        may_be_odd = sizes[own] < constants.MOST_IN_A_CODE * total and (
-            is_only_negative or not is_monotone
-        )
-        if is_far or (may_be_odd and _breaks_trend(counts, sizes, own)):
-            special.append(value)
-    return msgspec.structs.replace(feature, special=special)
+    inner = feature.edges[constants.CODES_AT_AN_END : -constants.CODES_AT_AN_END]
+    low, high = (inner[0], inner[-1]) if len(inner) > 1 else (-np.inf, np.inf)
+    values, sizes = (
+        dict(zip(feature.special_bins.tolist(), feature.special, strict=True)),
+        counts.sum(1),
+    )
+    reach = constants.FAR_FROM_THE_REST * (high - low)
+    special = {value for value in feature.special if not low - reach <= value <= high + reach}
+    # The search goes inward and stops at an ordinary value, so it never follows a steep trend.
+    for own, step in (0, 1), (len(counts) - 1, -1):
+        while own in values:
+            # A value that holds much of the table stands apart from its neighbours as it is.
+            is_minor = sizes[own] < constants.MOST_IN_A_CODE * sizes.sum()
+            may_be_code = is_minor and (not is_monotone or values[own] < 0 <= low)
+            if not (values[own] in special or (may_be_code and _breaks_trend(counts, sizes, own))):
+                break
+            special.add(values[own])
+            own += step
+    return msgspec.structs.replace(feature, special=sorted(special))
 
 
 def _breaks_trend(counts: np.ndarray, sizes: np.ndarray, own: int) -> bool:

@@ -101,8 +101,9 @@ def weigh_columns(counted: CodedRows, scored: CodedRows, naive: bool) -> ColumnE
     fit = WeightFit(
         rows.labels[some_rows], _with_class_shares_restored(rows, some_rows), rows.classes
     )
-    # The last candidate is plain naive Bayes.
-    classic = 1.0 * (np.arange(len(views)) == len(candidates) - 1)
+    # The last candidate is plain naive Bayes, which is mostly noise if columns outnumber rows.
+    is_safe = len(counted.usable) < rows.class_observations.sum()
+    classic = 1.0 * (np.arange(len(views)) == len(candidates) - 1) if is_safe else None
     fit.add_stage(views, constants.VIEW_RIDGE, saving_by_luck(counted), len(candidates), classic)
     of_candidates, of_joint = np.split(fit.weights[0], [len(candidates)])
     if rows.class_observations.sum() < constants.FEW_ROWS:

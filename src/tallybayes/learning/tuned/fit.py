@@ -148,8 +148,8 @@ def _fit(
         coded = (
             counted if dealt.order.size * dealt.classes <= constants.MAX_VIEW_ENTRIES else scored
         )
-        if keys := choose_keys(coded, table.columns, related.key_columns, naive):
-            known, held_scores = remember_subjects(keys, coded, model, places, held_scores)
+        if keys := choose_keys(coded, table.columns, related, naive):
+            known, held_scores = remember_subjects(keys, coded, model, places, held_scores, naive)
             model = msgspec.structs.replace(model, terms=[*model.terms, *known])
 
     losses = np.full(len(table.sample.labels), np.nan)

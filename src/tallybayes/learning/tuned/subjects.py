@@ -8,24 +8,27 @@ Where a subject's numbers move a little, a key reads them on a coarse grid. Any 
 of the subject's rows, so there are several keys, each with other columns and other cuts.
 """
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
+from tallybayes.checks.related_rows import RelatedRows
 from tallybayes.checks.repeats import Lines
 from tallybayes.data.hashing import mixed
 from tallybayes.data.schema import Column
+from tallybayes.kernels.hash_table import factorize
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import MOST_BINS, CodedRows, find_bins, with_bins
 from tallybayes.learning.tuned.dates import CALENDAR_LENGTHS
-from tallybayes.learning.tuned.tables import CodedAxis, Tallies, terms_of
+from tallybayes.learning.tuned.tables import CodedAxis, Tallies, keys_of, terms_of
 from tallybayes.learning.tuned.weights import WeightFit, probabilities_of
 from tallybayes.model.model import Model
 from tallybayes.terms.base import Term
 from tallybayes.terms.tuned.bins import BinFinder, Feature
 from tallybayes.terms.tuned.correction_tables import (
+    CategoryAxis,
     KnownSubjects,
     NumberAxis,
     SignatureAxis,
@@ -37,22 +40,25 @@ Key = list[CodedAxis]
 
 
 class _Option(NamedTuple):
-    """One way for a key to read a column."""
+    """One way for a key to read a column. Options with the same `source` exclude each other."""
 
-    # Options with the same source exclude each other.
     source: int
-    # Gives the axis, with the cells of these rows.
-    axis: Callable[[np.ndarray | slice], CodedAxis]
-    # A stranger falls in some cell of a grid, so it shares a subject's with at least this chance.
-    least_chance: float = 0.0
+    # The axis as it is, or for a grid the number's finest bins and the places of its cuts.
+    axis: CodedAxis
+    cuts: np.ndarray | None = None
+
+    def of_rows(self, rows: np.ndarray | slice) -> CodedAxis:
+        if self.cuts is None or not self.axis.feature:
+            return self.axis._replace(cells=self.axis.cells[rows])
+        return CodedAxis.of_bins(self.axis.feature, self.axis.cells[rows], self.cuts)
 
 
 def choose_keys(
-    coded: CodedRows, columns: list[Column], agreeing: list[Column], naive: bool
+    coded: CodedRows, columns: list[Column], related: RelatedRows, naive: bool
 ) -> list[Key]:
     """Keys that keep a subject's rows together, and that strangers hardly ever share.
 
-    `agreeing` are the columns that linked the rows. If `naive`, one key reads one column.
+    If `naive`, there is one key, and it reads one column.
     """
     rows, random = coded.rows, np.random.default_rng(0)
     is_first = np.append(True, rows.groups[1:] != rows.groups[:-1])
@@ -62,94 +68,98 @@ def choose_keys(
         own[:: len(own) // constants.KEY_ROWS + 1]
         for own in (np.flatnonzero(~is_first), np.flatnonzero(is_first))
     )
-    if not (options := _options(coded, columns, agreeing, naive)):
-        return []
-    # A stranger would share a key with this much information in one case of e^5.
-    wanted = np.log(np.count_nonzero(is_first)) + constants.KEY_SURPRISE
     # A mate is compared with the first row of its subject, since any row may be the one to return.
     firsts = np.flatnonzero(is_first)[is_first.cumsum()[mates] - 1]
-    looked_at = np.concatenate([mates, firsts, subjects])
+    looked_at, unmet = np.concatenate([mates, firsts, subjects]), np.ones(len(mates))
+    wanted = np.log(np.count_nonzero(is_first)) + constants.KEY_SURPRISE
 
-    keys: list[Key] = []
-    unmet = np.ones(len(mates))
-    while len(keys) < constants.MAX_KEYS:
-        drawn = options(random)
-        cells = np.array([option.axis(looked_at).cells for option in drawn], np.int32)
+    def best_key(options: list[_Option]) -> tuple[Key, float, np.ndarray]:
+        """With its information, and the pairs of mates that it keeps together."""
+        cells = np.array([option.of_rows(looked_at).cells for option in options], np.int32)
         of_mates, of_firsts, of_subjects = np.split(cells, [len(mates), 2 * len(mates)], axis=1)
         agree = of_mates == of_firsts
-        chosen, information = _choose_axes(agree, unmet, of_subjects, drawn, wanted, naive)
-        if not chosen or (
-            information < wanted - constants.KEY_SURPRISE / 2 and (naive or _strangers_meet(coded))
-        ):
+        chosen, information = _choose_axes(agree, unmet, of_subjects, options, wanted, naive)
+        return [options[i].of_rows(slice(None)) for i in chosen], information, agree[chosen].all(0)
+
+    whole, numbers = _inputs(coded, columns, related.key_columns or [], naive)
+    fine = _finest_bins(coded, numbers)
+    keys: list[Key] = []
+    while len(keys) < constants.MAX_KEYS and (options := [*whole, *_grids(fine, random)]):
+        key, information, together = best_key(options)
+        if not keys and information < wanted and numbers:
+            # No grid is fine enough, as for a numeric id. Its exact values may be.
+            exact = _exactly(coded.features[numbers[0]], coded.numbers[numbers[0]])
+            key, information, together = best_key([*options, _Option(0, exact)])
+        if not key:
             break
-        keys.append([drawn[index].axis(slice(None)) for index in chosen])
-        # The next key is chosen mostly for the pairs that this one parts.
-        together = agree[chosen].all(0)
-        unmet[together] /= 2
+        # Equal rows are always held out together, so no fit would see strangers share their key.
+        is_weak = information < wanted - constants.KEY_SURPRISE / 2
+        are_equal = not related.without_guess
+        if is_weak and (naive or (are_equal and _strangers_meet(keys_of(key), rows.labels))):
+            break
         if naive or together.mean() > constants.KEY_SUFFICES:
-            return keys[-1:]
+            return [key]
+        keys.append(key)
+        unmet[together] /= 2  # The next key is chosen mostly for the pairs that this one parts.
     return keys
 
 
-def _options(
+def _inputs(
     coded: CodedRows, columns: list[Column], agreeing: list[Column], naive: bool
-) -> Callable[[np.random.Generator], list[_Option]] | None:
-    """A function that lists the options, each time with other cuts. Monotone columns have none."""
-    inputs = [index for index in coded.usable if index not in coded.monotone_codes]
-    sizes = np.append([len(one.edges) for one in coded.features], np.diff(coded.finder.starts))
+) -> tuple[list[_Option], list[int]]:
+    """The options that read categories and texts, and the numbers. No monotone column is read."""
     names = {column.name for column in agreeing}
-    inputs.sort(key=lambda index: (coded.columns[index] not in names, -sizes[index]))
+    inputs = [index for index in coded.usable if index not in coded.monotone_codes]
+    inputs.sort(key=lambda index: (coded.columns[index] not in names, -coded.sizes[index]))
     inputs = inputs[: constants.KEY_COLUMNS]
-    whole = [CodedAxis.of_input(coded, index) for index in inputs if index >= len(coded.features)]
+    axes = [CodedAxis.of_input(coded, index) for index in inputs if index >= len(coded.features)]
     for column in columns:
         if column.type in ("text", "counts") and not naive:
             slots = signatures(coded.rows.sample, column.name)[:, coded.rows.order]
-            whole += [CodedAxis(SignatureAxis(column.name, i), own) for i, own in enumerate(slots)]
-
+            axes += [CodedAxis(SignatureAxis(column.name, i), own) for i, own in enumerate(slots)]
     numbers = [
         index
         for index in inputs
         if index < len(coded.features) and coded.features[index].quantity not in CALENDAR_LENGTHS
     ]
-    values, threads = coded.numbers[numbers], coded.rows.threads
-    features = [coded.features[index] for index in numbers]
-    whole += [
-        _exactly(one, own)
-        for one, own in zip(features, values, strict=True)
-        if names == {one.column} and one.quantity == "number"
+    return [_Option(-1 - place, axis) for place, axis in enumerate(axes)], numbers
+
+
+def _finest_bins(coded: CodedRows, numbers: list[int]) -> list[CodedAxis]:
+    if not numbers:
+        return []
+    rows, values = coded.rows, coded.numbers[numbers]
+    features, some = [coded.features[index] for index in numbers], rows.some(constants.BIN_ROWS)
+    features = with_bins(features, values[:, some], MOST_BINS, rows.threads)
+    features = [replace(feature, special=[]) for feature in features]
+    bins = find_bins(features, values, rows.threads)
+    return [
+        CodedAxis(NumberAxis(0, one.edges), own, one)
+        for one, own in zip(features, bins, strict=True)
     ]
-    if features:
-        features = with_bins(
-            features, values[:, coded.rows.some(constants.BIN_ROWS)], MOST_BINS, threads
-        )
-        for feature in features:
-            feature.special = []
-    bins = find_bins(features, values, threads)
 
-    def as_it_is(own: CodedAxis, rows: np.ndarray | slice) -> CodedAxis:
-        return own._replace(cells=own.cells[rows])
 
-    def on_grid(place: int, cuts: np.ndarray, rows: np.ndarray | slice) -> CodedAxis:
-        return CodedAxis.of_bins(features[place], bins[place, rows], cuts)
-
-    def options(random: np.random.Generator) -> list[_Option]:
-        listed = [_Option(-1 - place, partial(as_it_is, own)) for place, own in enumerate(whole)]
-        for place, feature in enumerate(features):
-            for step in constants.KEY_GRID_STEPS:
-                if step <= len(feature.edges):
-                    cuts = np.arange(random.integers(step), len(feature.edges), step)
-                    listed.append(_Option(place, partial(on_grid, place, cuts), 1 / (len(cuts) + 1)))
-        return listed
-
-    return options if whole or features else None
+def _grids(fine: list[CodedAxis], random: np.random.Generator) -> Iterator[_Option]:
+    """For each number, grids of several widths, each with a random offset."""
+    for source, own in enumerate(fine):
+        edges = own.axis.size - 2
+        for step in constants.KEY_GRID_STEPS:
+            if step <= edges:
+                yield _Option(source, own, np.arange(random.integers(step), edges, step))
 
 
 def _exactly(feature: Feature, numbers: np.ndarray) -> CodedAxis:
-    """A narrow cell around each value of a numeric id, so that any other falls between them."""
+    """A narrow cell around each value of a number, so that any other falls between them."""
     values = np.unique(numbers[~np.isnan(numbers)]).astype(float)
-    room = 0.5 if feature.whole else np.diff(values).min() / 4
+    # A copy may have passed through a float32.
+    room = np.minimum(
+        np.diff(values).min(initial=np.inf) / 2,
+        0.5 if feature.whole else 1e-6 * abs(values) + 1e-30,
+    )
     edges = np.unique([values - room, values + room]).tolist()
-    exact = Feature(feature.column, "number", edges, feature.low, feature.high, feature.whole)
+    exact = Feature(
+        feature.column, feature.quantity, edges, feature.low, feature.high, feature.whole
+    )
     cells = BinFinder([exact], len(edges) + 1).find(numbers[None].astype(float))[0]
     return CodedAxis(NumberAxis(0, edges), cells, exact)
 
@@ -172,7 +182,11 @@ def _choose_axes(
     run_starts = np.maximum.accumulate(places * (np.diff(ordered, prepend=-1) != 0), axis=1)
     # The chance that two subjects share a cell. It is zero for an id, which a stranger's is not.
     alone = (places - run_starts).sum(1) / max(places.sum(), 1)
-    sources, least_chances = np.array([(one.source, one.least_chance) for one in options]).T
+    # A stranger falls in some cell of a grid, however few subjects there are to collide in it.
+    alone = np.maximum(
+        alone, [0 if one.cuts is None else 1 / (len(one.cuts) + 1) for one in options]
+    )
+    sources = np.array([one.source for one in options])
     chosen: list[int] = []
     chances, keys, information = alone, np.zeros(len(places), np.uint64), 0.0
     is_open, weights = np.ones(len(cells), bool), weights.astype(np.float32)
@@ -181,7 +195,7 @@ def _choose_axes(
     while information < ample and is_open.any() and not (naive and chosen):
         has_enough = information >= wanted
         lacking = (ample if has_enough else wanted) - information + 1e-6
-        gains = -np.log(np.maximum(chances, least_chances) + np.exp(-ample))
+        gains = -np.log(np.maximum(chances, alone) + np.exp(-ample))
         kept = np.einsum("op,p->o", agree, weights) / weights.sum()
         is_open &= kept >= (0.99 if has_enough else constants.KEY_LEAST_KEPT)
         merits = is_open * np.minimum(gains, lacking) / (0.01 - np.log(kept + 1e-9))
@@ -192,20 +206,20 @@ def _choose_axes(
         is_open &= sources != sources[best]
         weights = weights * agree[best]
         # Columns may repeat each other, so each is judged among the subjects that still collide.
-        keys = mixed(keys, cells[best])
-        order = np.argsort(keys)
+        keys = mixed(keys, factorize(cells[best].astype(np.int64)).ids)
+        order = np.argsort(keys, kind="stable")
         collide = np.flatnonzero(np.diff(keys[order]) == 0)
         again = (cells[:, order[collide]] == cells[:, order[collide + 1]]).sum(1)
         chances = (again + alone) / (len(collide) + 1)
     return chosen, information
 
 
-def _strangers_meet(coded: CodedRows) -> bool:
-    """Whether linked rows with different labels are copies of strangers who are alike by chance.
+def _strangers_meet(keys: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether rows with one key and different labels are copies of strangers, alike by chance.
 
     Then both labels come about as often as any row does. One subject's odd label is much rarer.
     """
-    lines = Lines.of(coded.rows.groups, coded.rows.labels)
+    lines = Lines.of(keys, labels)
     largest = np.zeros(lines.patterns.max() + 1)
     np.maximum.at(largest, lines.patterns, lines.sizes)
     is_shared = lines.pattern_sums(lines.sizes) > lines.sizes
@@ -217,7 +231,12 @@ def _strangers_meet(coded: CodedRows) -> bool:
 
 
 def remember_subjects(
-    keys: list[Key], coded: CodedRows, model: Model, places: np.ndarray, held_scores: np.ndarray
+    keys: list[Key],
+    coded: CodedRows,
+    model: Model,
+    places: np.ndarray,
+    held_scores: np.ndarray,
+    naive: bool,
 ) -> tuple[list[Term], np.ndarray]:
     """The term to add to the model, if any, and the held-out scores of subjects who come back.
 
@@ -265,9 +284,8 @@ def remember_subjects(
         tables.append(tallies.table(fit.weights[0] / len(keys), rows.weights, most_keys))
     tables = [table for table in tables if len(table.keys)]
     # A subject that one column names is simply that column's evidence.
-    is_one_column = len(keys) == len(keys[0]) == 1 and not isinstance(
-        keys[0][0].axis, SignatureAxis
+    is_one_column = len(keys) == len(keys[0]) == 1 and (
+        naive or isinstance(keys[0][0].axis, CategoryAxis)
     )
-    return terms_of(tables, coded, SparseTables if is_one_column else KnownSubjects), fit.scores[
-        : len(held)
-    ] - to_rows
+    terms = terms_of(tables, coded, SparseTables if is_one_column else KnownSubjects)
+    return terms, fit.scores[: len(held)] - to_rows

@@ -10,6 +10,7 @@ and a key that training never met gives no evidence.
 """
 
 import math
+from functools import reduce
 from itertools import combinations
 from typing import NamedTuple
 
@@ -102,6 +103,14 @@ def factors_of(axes: list[CodedAxis]) -> list[int]:
     return (mixed(np.arange(len(sizes))) % (KEY_LIMIT // sum(sizes) - 1) + 1).tolist()
 
 
+def keys_of(axes: list[CodedAxis]) -> np.ndarray:
+    """Each training row's key."""
+    parts = (
+        own.cells * np.int64(factor) for own, factor in zip(axes, factors_of(axes), strict=True)
+    )
+    return reduce(np.add, parts)
+
+
 class Tallies:
     """The observed and the expected class counts under each key of some axes."""
 
@@ -112,9 +121,8 @@ class Tallies:
         weights: np.ndarray,
         probabilities: np.ndarray,
     ) -> None:
-        keys = np.zeros(len(labels), np.int64)
-        for own, factor in zip(axes, factors_of(axes), strict=True):
-            keys += own.cells * np.int64(factor)
+        keys = keys_of(axes)
+        for own in axes:
             for cell in own.unseen:
                 weights = weights * (own.cells != cell)
         self.axes, self._rows = axes, (labels, weights.astype(np.float32), probabilities)
@@ -208,7 +216,7 @@ def _days_and_periods(coded: CodedRows, index: int) -> list[CodedAxis]:
 
 def _pairs(coded: CodedRows, histograms: FoldHistograms) -> list[list[CodedAxis]]:
     """Pairs of the strongest categories and passing dates, where one has many values."""
-    sizes = np.append([len(one.edges) for one in coded.features], np.diff(coded.finder.starts))
+    sizes = coded.sizes
     inputs = [
         index
         for index in histograms.usable[np.argsort(-histograms.significance[0, histograms.usable])]
