@@ -129,6 +129,12 @@ def test_rare_categories_share_a_line():
     assert set(card.table["range"][1:]) == {"a", "b, c", "(any other)", "(empty)"}
 
 
+def test_a_printed_card_lists_every_category(model):
+    card = model.scorecard(max_bins=4)
+    for shown in (repr(card), card.to_markdown()):
+        assert sorted(map(int, re.findall(r"town (\d+)", shown))) == list(range(30))
+
+
 def test_a_worthless_column_is_left_off_and_a_weak_one_is_not():
     rows = pd.MultiIndex.from_product([list("ab")] * 3 + [["bad", "good"]]).to_frame(index=False)
     rows.columns = ["strong", "weak", "worthless", "class"]

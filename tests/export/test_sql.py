@@ -13,7 +13,7 @@ from test_onnx import run
 from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes, load
 from tallybayes.data import limits
 from tallybayes.decisions import decision_rule
-from tallybayes.export.exportable import exportable_forms
+from tallybayes.export.exportable import ExportableForms
 
 LEARNERS = [NaiveBayes, TunedNaiveBayes]
 
@@ -49,7 +49,7 @@ def entangled(rows, seed=0):
 @pytest.fixture(scope="module")
 def tuned():
     model = TunedNaiveBayes().fit(*entangled(2000))
-    forms = exportable_forms(model.model_)
+    forms = ExportableForms(model.model_)
     assert forms.densities and max(len(table.axes) for table in forms.tables) > 1
     return model
 
@@ -104,7 +104,7 @@ def test_pooled_values(db, monkeypatch):
     monkeypatch.setattr(limits, "MAX_VALUES", 4)
     frame = pd.DataFrame({"a": list("ppppqqqrstuv")})
     model = NaiveBayes(kinds="categorical").fit(frame, list("xxxyyyxyyyyx"))
-    assert len(exportable_forms(model.model_).finest_axes["a", None].values) <= 4
+    assert len(ExportableForms(model.model_).finest_axes["a", None].values) <= 4
     check(db, model, pd.DataFrame({"a": ["p", "q", "r", "new", None]}))
 
 
@@ -124,7 +124,7 @@ def snapshots():
     who = np.arange(300).repeat(6)
     rows = customers.iloc[who].assign(spend=rng.normal(size=len(who)))
     model = TunedNaiveBayes().fit(rows, labels[who])
-    assert exportable_forms(model.model_).sparse_tables
+    assert ExportableForms(model.model_).sparse_tables
     return model, with_holes(customers[250:350].assign(spend=0.5), 0.05)
 
 

@@ -12,8 +12,9 @@ from databases import check, score
 from tallybayes import NaiveBayes, load
 from tallybayes.data.parsing import parse, without
 from tallybayes.data.schema import Column
-from tallybayes.export.sql import engine_for, table_named
+from tallybayes.export.sql import table_named
 from tallybayes.export.sql.dates import DateReader
+from tallybayes.export.sql.engine import engine_for
 from tallybayes.export.sql.numbers import read_numbers
 from tallybayes.export.sql.syntax import call, case
 

@@ -3,7 +3,7 @@
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from cyclopts import Group, Parameter
 
@@ -12,9 +12,6 @@ from tallybayes.cli.options import LIKELIEST, WHOLE, DecisionOptions, ModelFile
 from tallybayes.cli.reading import check_output_file, open_model
 from tallybayes.display import safe
 from tallybayes.errors import TallyError, tr
-
-if TYPE_CHECKING:
-    from tallybayes.model.model import Model
 
 
 @Parameter(name="*", group=Group("Scorecard"))
@@ -86,22 +83,37 @@ def export(
         flags = ["--points-for", "--base-score", "--base-odds", "--points-to-double", "--max-bins"]
         raise _stray_options("--scorecard", [*flags, "--markdown"])
 
-    if sql is not None:
-        if table is None:
-            raise TallyError(
-                "export-no-table", "a query needs a table to score.\nAdd --table NAME."
-            )
-        check_output_file(output, "sql")
-        _export_query(open_model(model), table, sql, decision, output)
-    elif onnx:
-        if output is None:
-            raise TallyError("export-no-output", "an ONNX model needs a file.\nAdd -o model.onnx.")
-        check_output_file(output, "onnx")
-        _export_onnx(open_model(model), matrix, output)
+    if sql is not None and table is None:
+        raise TallyError("export-no-table", "a query needs a table to score.\nAdd --table NAME.")
+    if onnx and output is None:
+        raise TallyError("export-no-output", "an ONNX model needs a file.\nAdd -o model.onnx.")
+    check_output_file(output, "onnx" if onnx else "table" if scorecard else "sql")
+
+    if sql is not None and table is not None:
+        from tallybayes.export.sql import write_query
+
+        costs, threshold = decision.costs(), decision.thresholds()
+        query = write_query(open_model(model), table, sql, costs=costs, threshold=threshold)
+        if output:
+            _write(f"{query.text}\n".encode(), output)
+        else:
+            _print_query(query.text)
+        note(*query.notes)
+    elif onnx and output:
+        from tallybayes.export.onnx import to_onnx
+
+        _write(to_onnx(open_model(model), matrix=matrix).SerializeToString(), output)
     else:
-        check_output_file(output, "table")
-        _export_scorecard(open_model(model), card, markdown, output)
-    if output is not None:
+        from tallybayes.export.scorecard import make_scorecard
+
+        points = make_scorecard(open_model(model), **asdict(card))
+        if output:
+            points.save(output)
+        if markdown:
+            print(points.to_markdown())
+        else:
+            print_blocks([points.summary()] if output else points.blocks())
+    if output:
         note(tr("Saved {path}", path=output))
 
 
@@ -114,46 +126,15 @@ def _stray_options(export_flag: str, flags: list[str]) -> TallyError:
     )
 
 
-def _export_query(
-    model: "Model", table: str, dialect: str, decision: DecisionOptions, output: Path | None
-) -> None:
-    from tallybayes.export.sql import write_query
-
-    query = write_query(
-        model, table, dialect, costs=decision.costs(), threshold=decision.thresholds()
-    )
-    if output is not None:
-        _write(f"{query.text}\n".encode(), output)
-    elif sys.stdout.isatty() and any(safe(line) != line for line in query.text.split("\n")):
-        # A value is written with CHR, but SQL has no such spelling for a name.
+def _print_query(text: str) -> None:
+    # A value is written with CHR, but SQL has no such spelling for a name.
+    if sys.stdout.isatty() and any(safe(line) != line for line in text.split("\n")):
         raise TallyError(
             "export-control-characters",
             "a column or label has a control character in its name, "
             "so the query cannot be shown on a terminal.\nWrite it to a file with -o.",
         )
-    else:
-        print(query.text)
-    note(*query.notes)
-
-
-def _export_onnx(model: "Model", matrix: bool, output: Path) -> None:
-    from tallybayes.export.onnx import to_onnx
-
-    _write(to_onnx(model, matrix=matrix).SerializeToString(), output)
-
-
-def _export_scorecard(
-    model: "Model", options: ScorecardOptions, markdown: bool, output: Path | None
-) -> None:
-    from tallybayes.export.scorecard import make_scorecard
-
-    card = make_scorecard(model, **asdict(options))
-    if output is not None:
-        card.save(output)
-    if markdown:
-        print(card.to_markdown())
-    else:
-        print_blocks(card.blocks() if output is None else [card.summary()])
+    print(text)
 
 
 def _write(content: bytes, output: Path) -> None:

@@ -6,12 +6,12 @@ import numpy as np
 
 from tallybayes.decisions import find_classes
 from tallybayes.errors import Message, Option, TallyError
-from tallybayes.export.exportable import ExportableForms, Input, exportable_forms
-from tallybayes.export.scorecard.card import Scale, Scorecard
-from tallybayes.export.scorecard.lines import Cells, Characteristic
+from tallybayes.export.exportable import ExportableForms, Input, input_of
+from tallybayes.export.scorecard.card import MergingCost, Scale, Scorecard
+from tallybayes.export.scorecard.lines import Characteristic
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
-from tallybayes.terms.forms import Bins, LookupTable
+from tallybayes.terms.forms import Bins
 
 __all__ = ["Scorecard", "make_scorecard"]
 
@@ -47,37 +47,43 @@ def make_scorecard(
     guess_loss = -shares @ np.log(shares) * 2 / shares.prod() * scale.points_per_nat**2
 
     base_points = scale.score(np.diff(model.base[labels]).item())
-    characteristics, worthless = [], []
-    tables, used = forms.single_tables(), model.schema.used
-    for key in sorted(tables, key=lambda key: (used.index(key[0]), str(key[1]))):
-        points = scale.points_per_nat * np.diff(forms.summed_evidence(tables[key])[:, labels])[:, 0]
-        counts = _counts(model, forms, key, tables[key])[:, labels]
+    row_weight = min(class_counts.sum() / model.rows, 1)
+    evidence, used = forms.single_evidence(), model.schema.used
+    # By column, of the shifts in its points: their mean square, their log loss and the largest.
+    characteristics, costs = [], {name: np.zeros(3) for name in used}
+    for key in sorted(evidence, key=lambda key: (used.index(key[0]), str(key[1]))):
+        points = scale.points_per_nat * np.diff(evidence[key][:, labels])[:, 0]
+        counts = _counts(model, forms, key)[:, labels]
         # The average training row's points go to the base, so that a sign means better or worse.
         average = counts.sum(1) @ points / (counts.sum() or 1)
         base_points += average
-        cells = Cells(forms.finest_axes[key], counts, points - average)
-        own = Characteristic.of(cells, max_bins, _LINE_WORTH * guess_loss)
-        if cells.shares @ own.points[own.line_of_cell] ** 2 < _COLUMN_WORTH * guess_loss:
-            worthless.append(cells)
-        else:
-            characteristics.append(own)
+        exact = Characteristic(forms.finest_axes[key], counts, points - average)
+        merged, given = exact.merged(max_bins, _LINE_WORTH * guess_loss)
+        if is_kept := merged.shares @ merged.points**2 >= _COLUMN_WORTH * guess_loss:
+            characteristics.append(merged)
+        shifts = given * is_kept - exact.points
+        rates = (counts[:, 0] + row_weight / 2) / (counts.sum(1) + row_weight)
+        losses = rates * (1 - rates) * (shifts / scale.points_per_nat) ** 2 / 2
+        costs[key[0]] += exact.shares @ shifts**2, exact.shares @ losses, np.abs(shifts).max()
+    squares, log_loss, most = sum(costs.values(), np.zeros(3)).tolist()
+    shown = {own.axis.column for own in characteristics}
     return Scorecard(
         model.classes[good],
         model.classes[1 - good],
         scale,
         float(base_points),
         characteristics,
-        worthless,
+        MergingCost(squares**0.5, log_loss, most),
+        {name: loss for name, (_, loss, _) in costs.items() if name not in shown},
         class_counts,
-        min(class_counts.sum() / model.rows, 1),
+        row_weight,
         model.schema,
     )
 
 
-def _counts(
-    model: Model, forms: ExportableForms, key: Input, tables: list[LookupTable]
-) -> np.ndarray:
+def _counts(model: Model, forms: ExportableForms, key: Input) -> np.ndarray:
     """The training rows in the cells of an input's finest axis, by class."""
+    tables = [table for table in forms.tables if input_of(table.axes[0]) == key]
     # Counts are best taken from the table with the most rows, and then the most cells.
     *others, fullest = sorted(tables, key=lambda own: (round(own.counts.sum()), len(own.counts)))
     finest = forms.finest_axes[key]
@@ -139,7 +145,7 @@ def _binned_forms(model: Model) -> ExportableForms:
             "Train on a target with two labels, such as one class against all the others.",
             count=len(model.classes),
         )
-    forms = exportable_forms(model)
+    forms = ExportableForms(model)
     is_joint = any(len(table.axes) > 1 for table in forms.tables)
     if is_joint or forms.sparse_tables or forms.curves or forms.densities:
         raise TallyError(

@@ -1,7 +1,7 @@
 """A scorecard, and how it is shown, saved and applied."""
 
 import math
-from collections.abc import Sequence
+import re
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any, NamedTuple
@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.values import Level
-from tallybayes.display import Block, Displayable, Heading, Paragraph, Table, shortened
+from tallybayes.display import Block, Displayable, Heading, Paragraph, Table, text_width
 from tallybayes.errors import tr
-from tallybayes.export.scorecard.lines import Cells, Characteristic
+from tallybayes.export.scorecard.lines import Characteristic
 from tallybayes.locale.wording import joined
 from tallybayes.terms.plain import FormReader
 
@@ -27,7 +27,8 @@ _SCHEMA = {
     "woe": pl.Float64,
     "iv": pl.Float64,
 }
-_WIDEST_RANGE = 48
+# With the other columns, this fits a screen of 80.
+_WIDEST_RANGE = 28
 
 
 class Scale(NamedTuple):
@@ -97,7 +98,9 @@ class Scorecard(Displayable):
     # Before rounding.
     base_points: float
     characteristics: list[Characteristic]
-    worthless: list[Cells]
+    merging_cost: MergingCost
+    # The log loss that each column adds by being left off.
+    left_off_losses: dict[str, float]
     # The training rows of the other label, and of `label`; and the weight of one observation.
     class_counts: np.ndarray
     row_weight: float
@@ -117,8 +120,8 @@ class Scorecard(Displayable):
         """
         batch = self.schema.read(X)
         reader, scores = FormReader(batch), np.full(batch.rows, round(self.base_points))
-        for characteristic in self.characteristics:
-            scores += characteristic.whole_points[reader.cells(characteristic.axis)]
+        for axis, _, points in self.characteristics:
+            scores += points.round().astype(np.int64)[reader.cells(axis)]
         return scores
 
     def probability(self, scores: ArrayLike) -> np.ndarray:
@@ -153,10 +156,9 @@ class Scorecard(Displayable):
         base = *_rows_and_rate(self.class_counts), round(self.base_points), None, None
         rows: list[tuple[Any, ...]] = [(tr("(base)"), about, *base)]
         for own in self.characteristics:
-            totals, points = own.counts.sum(0), own.whole_points.tolist()
-            for name, counts, whole in zip(own.line_names(), own.counts, points, strict=True):
-                figures = *_rows_and_rate(counts), whole, *self._woe_and_iv(counts, totals)
-                rows.append((own.cells.name, name, *figures))
+            for name, counts, points in zip(own.line_names(), own.counts, own.points, strict=True):
+                evidence = self._woe_and_iv(counts, own.counts.sum(0))
+                rows.append((own.name, name, *_rows_and_rate(counts), round(points), *evidence))
         table = pl.DataFrame(rows, _SCHEMA, orient="row")
         is_whole = (table["rows"] % 1 == 0).all()
         return table.cast({"rows": pl.Int64}) if is_whole else table
@@ -171,42 +173,23 @@ class Scorecard(Displayable):
 
     @property
     def left_off(self) -> list[str]:
-        shown = {own.axis.column for own in self.characteristics}
-        return [name for name in self.schema.used if name not in shown]
+        return list(self.left_off_losses)
 
     @property
     def rounding_error(self) -> float:
-        errors = [
-            np.abs(characteristic.whole_points - characteristic.points).max()
-            for characteristic in self.characteristics
-        ]
-        return float(abs(round(self.base_points) - self.base_points) + sum(errors))
-
-    @property
-    def merging_cost(self) -> MergingCost:
-        merged = [(own.cells, own.points[own.line_of_cell]) for own in self.characteristics]
-        return self._cost([*merged, *((cells, 0) for cells in self.worthless)])
-
-    def _cost(self, changes: Sequence[tuple[Cells, Any]]) -> MergingCost:
-        """Of giving cells other points. Changing a row's log odds by d adds p (1 - p) d^2 / 2."""
-        squares = log_loss = most = 0.0
-        for cells, points in changes:
-            shifts, rows = points - cells.points, cells.counts / self.row_weight
-            rates = (rows[:, 0] + 0.5) / (rows.sum(1) + 1)
-            squares += cells.shares @ shifts**2
-            nats = shifts / self.scale.points_per_nat
-            log_loss += cells.shares @ (rates * (1 - rates) * nats**2 / 2)
-            most += np.abs(shifts).max()
-        return MergingCost(math.sqrt(squares), float(log_loss), float(most))
+        exact = [np.array(self.base_points), *(own.points for own in self.characteristics)]
+        return float(sum(np.abs(points.round() - points).max() for points in exact))
 
     def blocks(self) -> list[Block]:
         shown: list[list[object]] = []
         previous = None
         for column, name, rows, rate, points, woe, iv in self.table.rows():
-            names = [column * (column != previous), shortened(name, _WIDEST_RANGE) if shown else ""]
+            first, *rest = _wrapped(name) if shown else [""]
             percent = "" if rate is None else f"{rate:.1%}"
             evidence = ["", ""] if woe is None else [f"{woe:z.3f}", f"{iv:.4f}"]
+            names = column * (column != previous), first
             shown.append([*names, f"{rows:,.0f}", percent, points, *evidence])
+            shown += [["", more, "", "", "", "", ""] for more in rest]
             previous = column
         rate_of = tr("rate of {label}", label=self.other_label)
         header = [tr("column"), tr("range"), tr("rows"), rate_of, tr("points"), "WoE", "IV"]
@@ -236,15 +219,13 @@ class Scorecard(Displayable):
         return lines
 
     def _leaving_off(self) -> list[str]:
-        names = self.left_off
-        cost = self._cost([(cells, 0) for cells in self.worthless if cells.axis.column in names])
         line = tr(
             "Left off as worth next to nothing, at an estimated cost of {loss:.4f} in log loss: "
             "{names}.",
-            loss=cost.log_loss,
-            names=joined(names),
+            loss=sum(self.left_off_losses.values()),
+            names=joined(self.left_off),
         )
-        return [line] if names else []
+        return [line] if self.left_off else []
 
     def _meaning(self) -> str:
         return tr(
@@ -268,6 +249,17 @@ class Scorecard(Displayable):
 def _rows_and_rate(counts: np.ndarray) -> tuple[float, float | None]:
     rows = float(counts.sum())
     return round(rows, 2), round(counts[0] / rows, 4) if rows else None
+
+
+def _wrapped(values: str) -> list[str]:
+    """A person must find every category on the card, so a long list runs on below."""
+    first, *others = re.split("(?<=,) ", values)
+    lines = [first]
+    for value in others:
+        if text_width(lines[-1] + value) >= _WIDEST_RANGE:
+            lines.append(" ")
+        lines[-1] += f" {value}"
+    return lines
 
 
 def _rounded_up(points: float) -> float:

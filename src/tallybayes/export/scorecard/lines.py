@@ -1,7 +1,8 @@
 """One column's part of a scorecard: the model's many cells merged into a few lines."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,13 +23,13 @@ _NO_ROWS = 1e-9
 _MILLISECONDS: dict[object, int] = {"date": MILLISECONDS_A_DAY, "hour": MILLISECONDS_AN_HOUR}
 
 
-class Cells(NamedTuple):
-    """The model's own cells of one input."""
+class Characteristic(NamedTuple):
+    """The points that one input adds. Its lines are the cells of `axis`."""
 
     axis: Axis
-    # Cells by the two labels: the one that points count against, and the one they count for.
+    # Lines by the two labels: the one that points count against, and the one they count for.
     counts: np.ndarray
-    # Zero for the average training row.
+    # Before rounding. Zero for the average training row.
     points: np.ndarray
 
     @property
@@ -42,36 +43,17 @@ class Cells(NamedTuple):
             return f"{self.axis.column} ({self.axis.quantity})"
         return self.axis.column
 
+    def merged(self, most_lines: int, line_price: float) -> tuple["Characteristic", np.ndarray]:
+        """With fewer lines, and the points that each of its own lines then gets.
 
-@dataclass
-class Characteristic:
-    """The lines are the cells of `axis`."""
-
-    cells: Cells
-    axis: Axis
-    line_of_cell: np.ndarray
-
-    @classmethod
-    def of(cls, cells: Cells, most_lines: int, line_price: float) -> "Characteristic":
-        """A line must lower the rows' mean squared error, in points, by `line_price`."""
-        if isinstance(cells.axis, Bins):
-            return cls(cells, *_merge_ranges(cells, cells.axis, most_lines, line_price))
-        return cls(cells, *_merge_values(cells, cells.axis, most_lines, line_price))
-
-    @property
-    def counts(self) -> np.ndarray:
-        """Lines by labels."""
-        return np.transpose([np.bincount(self.line_of_cell, own) for own in self.cells.counts.T])
-
-    @property
-    def points(self) -> np.ndarray:
-        """The mean of each line's rows. So points that only rise by cell only rise by line."""
-        lines, shares = self.line_of_cell, self.cells.shares
-        return np.bincount(lines, shares * self.cells.points) / np.bincount(lines, shares)
-
-    @property
-    def whole_points(self) -> np.ndarray:
-        return np.round(self.points).astype(np.int64)
+        A line must lower the rows' mean squared error, in points, by `line_price`. It gets the
+        mean of its rows' points, so points that only rose still only rise.
+        """
+        merge: Callable = _merge_ranges if isinstance(self.axis, Bins) else _merge_values
+        axis, lines = merge(self, self.axis, most_lines, line_price)
+        counts = np.transpose([np.bincount(lines, own) for own in self.counts.T])
+        points = np.bincount(lines, self.shares * self.points) / np.bincount(lines, self.shares)
+        return Characteristic(axis, counts, points), points[lines]
 
     def line_names(self) -> list[str]:
         axis = self.axis
@@ -84,7 +66,9 @@ class Characteristic:
         return [*map(", ".join, values), tr("(empty)")]
 
 
-def _merge_ranges(cells: Cells, axis: Bins, most: int, price: float) -> tuple[Bins, np.ndarray]:
+def _merge_ranges(
+    cells: Characteristic, axis: Bins, most: int, price: float
+) -> tuple[Bins, np.ndarray]:
     """Special codes and the empty cell keep lines of their own."""
     special = np.searchsorted(axis.edges, axis.special)
     ordinary = np.delete(np.arange(axis.size - 1), special)
@@ -105,7 +89,7 @@ def _merge_ranges(cells: Cells, axis: Bins, most: int, price: float) -> tuple[Bi
 
 
 def _merge_values(
-    cells: Cells, axis: Categories, most: int, price: float
+    cells: Characteristic, axis: Categories, most: int, price: float
 ) -> tuple[Categories, np.ndarray]:
     """Categories are neighbours in the order of their points. The empty cell keeps its line.
 
@@ -164,13 +148,19 @@ def _range_names(axis: Bins) -> list[str]:
 
     >>> _range_names(Bins("x", "number", [0.25, 10])), _range_names(Bins("x", "hour", [8.5]))
     (['≤ 0.25', '> 0.25, ≤ 10', '> 10'], ['≤ 08:30', '> 08:30'])
+    >>> _range_names(Bins("x", "number", [math.nextafter(99, 0), 99], special=[99]))
+    ['< 99', '99', '> 99']
     """
     if not axis.edges:
         return [tr("any value")]
     if axis.quantity in ("month", "weekday"):
         return range_names(axis)
     below, above = zip(*(_both_sides(edge, axis) for edge in axis.edges), strict=True)
-    return [below[0], *map("{}, {}".format, above, below[1:]), above[-1]]
+    between = [
+        high.removeprefix("≤ ") if low == high.replace("≤", "≥") else f"{low}, {high}"
+        for low, high in zip(above, below[1:], strict=False)
+    ]
+    return [below[0], *between, above[-1]]
 
 
 def _both_sides(edge: float, axis: Bins) -> tuple[str, str]:

@@ -16,13 +16,12 @@ from tallybayes.data.names import unused_names
 from tallybayes.data.values import Level
 from tallybayes.decisions import Costs, DecisionRule, decision_rule
 from tallybayes.errors import Message, TallyError
-from tallybayes.export.exportable import exportable_forms, typed_labels
+from tallybayes.export.exportable import ExportableForms, typed_labels
 from tallybayes.export.sql import syntax
 from tallybayes.export.sql.cells import CellReader
-from tallybayes.export.sql.dialects import ENGINES
-from tallybayes.export.sql.engine import Engine
+from tallybayes.export.sql.engine import Engine, engine_for
 from tallybayes.export.sql.evidence import class_scores
-from tallybayes.export.sql.syntax import Node, Operand, Sql, call, case, cast, total
+from tallybayes.export.sql.syntax import Operand, Sql, call, case, cast, total
 from tallybayes.model.model import Model
 
 # Below this log, a probability is written as 0: PostgreSQL raises an error on underflow.
@@ -50,15 +49,15 @@ def write_query(
     engine, source = engine_for(dialect), table_named(table)
     rule = decision_rule(model.classes, costs, threshold=threshold)
     rule = rule.without_empty_classes(model.class_counts)
-    forms = exportable_forms(model)
+    forms = ExportableForms(model)
     _check_names(model.schema.used, engine)
     _check_width(len(model.schema.used) + 1 + len(model.classes), engine)
 
     cells = CellReader(model.schema, forms, engine)
-    scores = class_scores(model.base, forms, cells, engine)
+    scores = class_scores(model.base, cells)
     probabilities = _normalised(scores, model.base, cells.faults, engine)
     results = [_decision(probabilities, rule, engine), *probabilities]
-    _check_width(max(map(len, engine.layers(results))), engine)
+    _check_width(max(len(own.expressions) for own in engine.selects(results)), engine)
 
     chosen, *added = (engine.result(results, index) for index in range(len(results)))
     decisions = [_literal(label, engine) for label in typed_labels(rule.decisions(model.classes))]
@@ -68,16 +67,6 @@ def write_query(
     query = engine.query(source, results, added)
     text = query.sql(engine.dialect, copy=False, pretty=True, max_text_width=100)
     return SqlQuery(text, cells.notes)
-
-
-def engine_for(dialect: str) -> Engine:
-    if (engine := ENGINES.get(str(dialect).lower())) is None:
-        raise TallyError(
-            "no-such-dialect",
-            "there is no SQL dialect {name:q}.\nUse sqlite, duckdb or postgres.",
-            name=dialect,
-        )
-    return engine()
 
 
 # From scores to a decision
@@ -130,7 +119,7 @@ def _literal(label: Level, engine: Engine) -> Operand:
 # Names as a database sees them
 
 
-def table_named(text: str) -> Node:
+def table_named(text: str) -> exp.Table:
     """From table, schema.table or database.schema.table. A part may be in double quotes."""
     if not re.fullmatch(rf"(?:{_NAME_PART})(?:\.(?:{_NAME_PART})){{0,2}}", text):
         raise TallyError(
@@ -140,9 +129,8 @@ def table_named(text: str) -> Node:
             text=text,
         )
     parts = [bare or inner.replace('""', '"') for inner, bare in re.findall(_NAME_PART, text)]
-    names = (exp.Identifier(this=part, quoted=True) for part in reversed(parts))
-    places = zip(("this", "db", "catalog"), names, strict=False)
-    return exp.Table(**dict(places), alias=syntax.alias(syntax.ROW))
+    names: list[Any] = [exp.to_identifier(part, quoted=True) for part in reversed(parts)]
+    return exp.table_(*names, alias=syntax.ROW)
 
 
 def _added_names(model: Model, engine: Engine) -> list[str]:

@@ -10,7 +10,7 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import pairwise
 
@@ -21,11 +21,11 @@ from tallybayes.data.schema import Column
 from tallybayes.data.spelling import folded
 from tallybayes.data.values import Level
 from tallybayes.errors import Message
-from tallybayes.export import spellings
+from tallybayes.export.cells import code_of, meanings, stored_doubles, stored_spellings
 from tallybayes.export.exportable import groups
-from tallybayes.export.sql.engine import Engine, Stage
+from tallybayes.export.sql.engine import Engine
 from tallybayes.export.sql.numbers import plain_number
-from tallybayes.export.sql.syntax import GROUP_SIZE, Operand, Sql, call, case, coalesce, table_cell
+from tallybayes.export.sql.syntax import GROUP_SIZE, Sql, Stage, call, case, coalesce, table_cell
 
 _TRUTH_OF_WORD = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
 _TRUTH_OF_WORD |= dict.fromkeys(("false", "f", "no", "n", "0"), False)
@@ -43,7 +43,7 @@ class KnownValues:
     def __init__(self, column: Column, values: list[Level]) -> None:
         self.column, self.values = column, values
         self.other, self.empty = len(values), len(values) + 1
-        self.by_text = spellings.meanings(values, column.fold, spellings.stored_spellings)
+        self.by_text = meanings(values, column.fold, stored_spellings)
         self.by_key = self._take_keys() if column.fold else {}
         self.by_number = self._numbers()
         self.by_boolean = self._booleans()
@@ -63,7 +63,7 @@ class KnownValues:
     def _numbers(self) -> dict[float, int]:
         marked = marked_values(replace(self.column, type="number"))
         markers = dict.fromkeys(filter(math.isfinite, marked), self.empty)
-        return spellings.meanings(self.values, self.column.fold, spellings.stored_doubles) | markers
+        return meanings(self.values, self.column.fold, stored_doubles) | markers
 
     def _booleans(self) -> dict[bool, int]:
         """A column of nothing but such words as yes and no may have been loaded as booleans."""
@@ -72,39 +72,28 @@ class KnownValues:
             return {}
         return {bool(truth): index for index, truth in enumerate(truths)}
 
-    def notes(self, engine: Engine) -> list[Message]:
+    def notes(self, engine: Engine) -> Iterator[Message]:
         """The values that the query may miss although the model would find them."""
-        notes = []
-        found_as_numbers = set(self.by_number.values())
-        codes = [
-            value
-            for index, value in enumerate(self.values)
-            if spellings.code_of(value) is not None and index not in found_as_numbers
-        ]
-        if codes:
-            notes.append(
-                Message(
-                    "sql-codes",
-                    "Column {name:q}: {engine} cannot match {values:list} if they are stored as "
-                    "doubles, which drop leading zeros and long codes' last digits. "
-                    "Store the column as text.",
-                    name=self.column.name,
-                    engine=engine.title,
-                    values=codes,
-                )
+        about = {"name": self.column.name, "engine": engine.title}
+        found = set(self.by_number.values())
+        unfound = (value for index, value in enumerate(self.values) if index not in found)
+        if codes := [value for value in unfound if code_of(value) is not None]:
+            yield Message(
+                "sql-codes",
+                "Column {name:q}: {engine} cannot match {values:list} if they are stored as "
+                "doubles, which drop leading zeros and long codes' last digits. "
+                "Store the column as text.",
+                values=codes,
+                **about,
             )
         if accented := [index for key, index in self.by_key.items() if _has_stacked_accents(key)]:
-            notes.append(
-                Message(
-                    "sql-accents",
-                    "Column {name:q}: {engine} cannot match {values:list} if a letter's two "
-                    "accents are stored in another order. Store the column in Unicode's NFC form.",
-                    name=self.column.name,
-                    engine=engine.title,
-                    values=[self.values[index] for index in accented],
-                )
+            yield Message(
+                "sql-accents",
+                "Column {name:q}: {engine} cannot match {values:list} if a letter's two "
+                "accents are stored in another order. Store the column in Unicode's NFC form.",
+                values=[self.values[index] for index in accented],
+                **about,
             )
-        return notes
 
 
 def read_categories(engine: Engine, columns: list[KnownValues]) -> dict[str, Sql]:
@@ -113,7 +102,7 @@ def read_categories(engine: Engine, columns: list[KnownValues]) -> dict[str, Sql
     for group in groups([known for known in columns if known.by_key], GROUP_SIZE):
         texts = [engine.as_text(table_cell(known.column.name)) for known in group]
         stages = _key_stages(engine, (key for known in group for key in known.by_key))
-        mapped = engine.define("keys", engine.map_texts(texts, stages))
+        mapped = engine.define("keys", engine.mapped(engine.listed(texts), "cell", *stages))
         for index, known in enumerate(group):
             keys[known] = engine.define("key", engine.item(mapped, index))
     return {known.column.name: _place(engine, known, keys.get(known)) for known in columns}
@@ -123,7 +112,7 @@ def _place(engine: Engine, known: KnownValues, key: Sql | None) -> Sql:
     cell = table_cell(known.column.name)
     text = engine.as_text(cell)
     if known.column.written:
-        text = engine.unless_marker(text, known.column.missing_markers())
+        text = text.only_if(~engine.trimmed(text, known.column.missing_markers()).is_null())
     text = engine.define("text", text)
 
     is_nan = engine.holds_number(cell) & engine.matches(text, "[nN]a[nN]")
@@ -135,7 +124,7 @@ def _place(engine: Engine, known: KnownValues, key: Sql | None) -> Sql:
         numbers = [(number, index + 1) for number, index in known.by_number.items()]
         searches.append(engine.look_up(_code(engine, known, cell, key or text), numbers))
     for subject, indexes in ((text, known.by_text), (key, known.by_key)):
-        storable: list[tuple[Operand, int]] = [
+        storable = [
             (engine.text(spelling), index + 1)
             for spelling, index in indexes.items()
             if engine.holds_nul or "\0" not in spelling

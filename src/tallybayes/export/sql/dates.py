@@ -12,6 +12,7 @@ import numpy as np
 from tallybayes.data.parsing import EXCEL_DAY_OF_1970, MONTH_NUMBERS, TO_ASCII
 from tallybayes.data.schema import Column, DateOrder
 from tallybayes.data.values import EPOCH_TICKS, MICROSECONDS_A_DAY
+from tallybayes.export.cells import read_calendar
 from tallybayes.export.sql.engine import Engine
 from tallybayes.export.sql.numbers import plain_number, unless_marked
 from tallybayes.export.sql.syntax import Sql, call, case, cast, coalesce, concatenation, table_cell
@@ -51,7 +52,7 @@ class DateReader:
     def _cleaned(self, column: Column) -> Sql:
         engine, markers = self._engine, column.missing_markers(placeholders=True)
         text = self._define("date", engine.date_as_text(table_cell(column.name)))
-        text = self._define("date", engine.trimmed(engine.unless_marker(text, markers)))
+        text = self._define("date", engine.trimmed(text, markers))
         text = self._define("date", call("LOWER", engine.translated(text, _PLAIN_CHARACTERS)))
         return self._with_usual_clock(text)
 
@@ -164,7 +165,7 @@ class DateReader:
         since_year_0 = years * 365 + leap_days + engine.element(_DAYS_SINCE_MARCH, month) + day - 1
         days = self._define("days", since_year_0 - _MARCH_OF_YEAR_0_TO_1970)
         # A day that the month lacks, such as 30 February, lands in another month.
-        return days.only_if(engine.month(days).equals(month))
+        return days.only_if(read_calendar(days, "month").equals(month))
 
     def _small(self, text: Sql) -> Sql:
         return cast(text, "INT").only_if(self._matches(text, "[0-9]", _TWO_DIGITS))

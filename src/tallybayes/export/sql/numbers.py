@@ -12,8 +12,17 @@ from functools import cache, partial, reduce
 from tallybayes.data.floats import marked_values
 from tallybayes.data.parsing import TO_ASCII
 from tallybayes.data.schema import Column, DecimalMark
-from tallybayes.export.sql.engine import Engine, Stage
-from tallybayes.export.sql.syntax import Sql, all_of, call, case, cast, concatenation, table_cell
+from tallybayes.export.sql.engine import Engine
+from tallybayes.export.sql.syntax import (
+    Sql,
+    Stage,
+    all_of,
+    call,
+    case,
+    cast,
+    concatenation,
+    table_cell,
+)
 
 _CURRENCY_CODES = ("RMB", "CNY", "USD", "EUR", "GBP")
 _BOOLEANS = {"true": "1", "false": "0"}
@@ -45,8 +54,8 @@ def read_numbers(engine: Engine, columns: Sequence[Column]) -> list[Sql]:
     cells = [table_cell(column.name) for column in columns]
     # The cleaning is written once for all these columns, and run only on a row that needs it.
     is_ready = all_of(engine.holds_number(cell) | cell.is_null() for cell in cells)
-    texts = [engine.as_text(cell) for cell in cells]
-    cleaning = engine.map_texts(texts, _cleaning_stages(engine, columns[0]))
+    texts = engine.listed(list(map(engine.as_text, cells)))
+    cleaning = engine.mapped(texts, "cell", *_cleaning_stages(engine, columns[0]))
     cleaned = engine.define("numerals", cleaning.only_if(~is_ready))
     infinities = [engine.number(value) for value in marked_values(columns[0]) if math.isinf(value)]
     numbers = []
@@ -71,8 +80,8 @@ def plain_number(engine: Engine, text: Sql) -> Sql:
 def _cleaning_stages(engine: Engine, column: Column) -> list[Stage]:
     """From a cell's text to one that a cast can read."""
     return [
-        lambda text: engine.unless_marker(text, column.missing_markers(placeholders=True)),
-        lambda text: engine.translated(engine.trimmed(text), _plain_characters()),
+        lambda text: engine.trimmed(text, column.missing_markers(placeholders=True)),
+        lambda text: engine.translated(text, _plain_characters()),
         *([partial(_without_unit, engine, column.units)] if column.units else []),
         _with_words_replaced,
         partial(_without_currency, engine),

@@ -6,8 +6,7 @@ SQLGlot's own operators copy their operands, which is too slow for a model of hu
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial, reduce
-from numbers import Integral
+from functools import cache, partial, reduce
 from typing import Any
 
 from sqlglot import exp
@@ -16,9 +15,11 @@ from tallybayes.export.exportable import groups
 
 # A SQLGlot expression. Their common base class differs between its versions.
 Node = Any
-# An `Sql`, or a Python value that stands for a literal. A user's text goes through `Engine.text`,
-# and a number that may be infinite through `Engine.number`.
+# An `Sql`, a node, or a Python value that stands for a literal. A user's text goes through
+# `Engine.text`, and a number that may be infinite through `Engine.number`.
 Operand = Any
+# Makes an expression of another, such as one stage in the cleaning of a text.
+Stage = Callable[["Sql"], "Sql"]
 # Engines limit an expression's depth and a function's arguments, so a long list is taken in
 # groups of this size.
 GROUP_SIZE = 50
@@ -27,22 +28,10 @@ ROW, SCORED = "tallybayes_row", "scored"
 # A step that has this many new values takes no more, so that the earlier ones can be used up
 # before the SELECT reaches an engine's limit on columns.
 _MOST_NEW_VALUES = 400
-# From the operators that bind most loosely to those that bind most tightly.
-_OPERATORS: tuple[list[type], ...] = (
-    [exp.Or],
-    [exp.And],
-    [exp.Not],
-    [exp.EQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Is, exp.In, exp.Glob, exp.RegexpLike],
-    [exp.BitwiseAnd, exp.BitwiseRightShift, exp.DPipe, exp.JSONBExtractScalar],
-    [exp.Add, exp.Sub],
-    [exp.Mul, exp.Div],
-)
-_RANKS = {kind: rank for rank, kinds in enumerate(_OPERATORS) for kind in kinds}
 
 
 def binary(kind: type, left: Operand, right: Operand, **flags: bool) -> "Sql":
-    rank = _RANKS[kind]
-    return Sql(kind(this=bracketed(left, rank), expression=bracketed(right, rank + 1), **flags))
+    return Sql(kind(this=_bracketed(left), expression=_bracketed(right), **flags))
 
 
 def _operator(kind: type, **flags: bool) -> Callable[["Sql", Operand], "Sql"]:
@@ -58,13 +47,11 @@ class Sql:
 
     >>> x = variable("x")
     >>> (~x.is_null() & (2 * (x - 1) <= 0.5)).node.sql()
-    'NOT (x IS NULL) AND 2 * (x - 1) <= 0.5e0'
+    'NOT (x IS NULL) AND ((2 * (x - 1)) <= 0.5e0)'
     """
 
-    __slots__ = ("node",)
-
-    def __init__(self, node: Node) -> None:
-        self.node = node
+    def __init__(self, value: Operand) -> None:
+        self.node = _node(value)
 
     __add__, __radd__ = _operator(exp.Add), _reflected(exp.Add)
     __sub__, __rsub__ = _operator(exp.Sub), _reflected(exp.Sub)
@@ -80,20 +67,26 @@ class Sql:
     def __invert__(self) -> "Sql":
         return Sql(exp.Not(this=exp.Paren(this=self.node)))
 
+    def __floor__(self) -> "Sql":
+        return call("FLOOR", self)
+
     def is_null(self) -> "Sql":
         return binary(exp.Is, self, None)
 
     def is_in(self, choices: Iterable[Operand]) -> "Sql":
-        return Sql(exp.In(this=bracketed(self), expressions=nodes(choices)))
+        return Sql(exp.In(this=_bracketed(self), expressions=nodes(choices)))
 
     def bits(self, lowest: int, count: int) -> "Sql":
         """The whole number that some neighbouring bits make."""
-        shifted = binary(exp.BitwiseRightShift, self, lowest) if lowest else self
-        return shifted.masked(2**count - 1)
+        return binary(exp.BitwiseRightShift, self, lowest).masked(2**count - 1)
 
     def only_if(self, condition: "Sql") -> "Sql":
         """NULL unless the condition holds."""
         return case([(condition, self)])
+
+    def at(self, index: Operand) -> "Sql":
+        """Of an array, whose items are counted from 1."""
+        return Sql(exp.Bracket(this=self.node, expressions=nodes([index]), offset=1))
 
     def part(self, start: Operand, *length: Operand) -> "Sql":
         """Of a text, whose characters are counted from 1."""
@@ -113,15 +106,11 @@ class Sql:
         return Sql(exp.Alias(this=self.node, alias=exp.Identifier(this=name, quoted=quoted)))
 
 
-def node(value: Operand) -> Node:
+def _node(value: Operand) -> Node:
     if isinstance(value, Sql):
         return value.node
-    if value is None:
-        return exp.Null()
-    if isinstance(value, bool):
-        return exp.Boolean(this=value)
-    if isinstance(value, str | Integral):
-        return exp.Literal(this=str(value), is_string=isinstance(value, str))
+    if not isinstance(value, float):
+        return exp.convert(value)
     assert math.isfinite(value)
     # SQLite can misread a double of fewer digits by one bit. Without an exponent, it is a decimal.
     digits = f"{value:.17g}"
@@ -129,13 +118,12 @@ def node(value: Operand) -> Node:
 
 
 def nodes(values: Iterable[Operand]) -> list[Node]:
-    return list(map(node, values))
+    return list(map(_node, values))
 
 
-def bracketed(value: Operand, rank: int = len(_OPERATORS)) -> Node:
-    """In brackets, if it has an operator that binds more loosely than those of this rank."""
-    inner = node(value)
-    return exp.Paren(this=inner) if _RANKS.get(type(inner), rank) < rank else inner
+def _bracketed(value: Operand) -> Node:
+    inner = _node(value)
+    return exp.Paren(this=inner) if isinstance(inner, exp.Binary) else inner
 
 
 def call(function: str, *arguments: Operand) -> Sql:
@@ -143,32 +131,36 @@ def call(function: str, *arguments: Operand) -> Sql:
     return Sql(exp.Anonymous(this=function, expressions=nodes(arguments)))
 
 
+_data_type = cache(exp.DataType.build)
+
+
 def cast(value: Operand, kind: str) -> Sql:
-    return Sql(exp.Cast(this=node(value), to=exp.DataType(this=exp.DataType.Type[kind])))
+    return Sql(exp.Cast(this=_node(value), to=_data_type(kind)))
 
 
 def case(
     branches: Iterable[Sequence[Operand]], otherwise: Operand = None, of: Operand = None
 ) -> Sql:
-    ifs = [exp.If(this=node(condition), true=node(result)) for condition, result in branches]
-    subject, default = (None if each is None else node(each) for each in (of, otherwise))
-    return Sql(exp.Case(this=subject, ifs=ifs, default=default) if ifs else node(otherwise))
+    ifs = [exp.If(this=_node(condition), true=_node(result)) for condition, result in branches]
+    subject, default = (None if each is None else _node(each) for each in (of, otherwise))
+    return Sql(exp.Case(this=subject, ifs=ifs, default=default) if ifs else otherwise)
 
 
 def coalesce(*values: Operand) -> Sql:
-    return call("COALESCE", *values) if len(values) > 1 else Sql(node(values[0]))
+    return call("COALESCE", *values) if len(values) > 1 else Sql(values[0])
 
 
-def nested(combine: Callable[[Sequence[Sql]], Sql], items: Iterable[Operand]) -> Sql:
+def nested(combine: Callable[[Sequence[Operand]], Operand], items: Iterable[Operand]) -> Sql:
     """Combine any number of items, a group at a time."""
-    left = [Sql(node(item)) for item in items]
+    left = list(items)
     while len(left) > 1:
         left = [combine(own) if len(own) > 1 else own[0] for own in groups(left, GROUP_SIZE)]
-    return left[0]
+    return Sql(left[0])
 
 
 def _chain(kind: type, items: Iterable[Operand]) -> Sql:
-    return nested(lambda group: Sql(bracketed(reduce(partial(binary, kind), group))), items)
+    join = partial(reduce, lambda left, right: kind(this=left, expression=right))
+    return nested(lambda group: join(map(_bracketed, group)), items)
 
 
 total, all_of, any_of = (partial(_chain, kind) for kind in (exp.Add, exp.And, exp.Or))
@@ -180,37 +172,31 @@ def table_cell(column: str) -> Sql:
     return Sql(exp.column(exp.Identifier(this=column, quoted=True), ROW, copy=False))
 
 
+def all_cells() -> Node:
+    return exp.column(exp.Star(), ROW)
+
+
 def variable(name: str) -> Sql:
     """A name that is local to a subquery or a lambda, and so is no value of the query's steps."""
     return Sql(exp.to_identifier(name))
 
 
-def alias(name: str) -> Node:
-    return exp.TableAlias(this=exp.to_identifier(name))
-
-
-def table(source: Sql, name: str | None = None) -> Node:
-    """What a FROM can read, from a table's name or a function that gives rows."""
-    return exp.Table(this=source.node, alias=name and alias(name))
-
-
-def select(*values: Operand, source: Node = None, where: Sql | None = None) -> Node:
+def select(
+    *values: Operand, source: Operand = None, beside: Operand = None, where: Operand = None
+) -> Node:
+    """`beside` is a second table, which may read the row of the first."""
     query = exp.Select(expressions=nodes(values), where=where and exp.Where(this=where.node))
-    return query if source is None else query.from_(source, copy=False)
-
-
-def cross_join(query: Node, source: Node) -> Node:
-    query.set("joins", [exp.Join(this=source, kind="CROSS")])
-    return query
+    query.set("joins", beside and [exp.Join(this=beside.node, kind="CROSS")])
+    return query.from_(_node(source), copy=False) if source else query
 
 
 def chained(selects: list[Node], results: Sequence[Sql], stem: str = "tallybayes") -> Node:
     """A SELECT of the results, where each of the other SELECTs reads the one before."""
     query = select(*results)
-    names = [f"{stem}_{number}" for number in range(1, len(selects) + 1)]
-    for name, step, reader in zip(names, selects, [*selects[1:], query], strict=True):
-        reader.from_(table(variable(name), SCORED if reader is query else None), copy=False)
-        query.with_(alias(name), step, copy=False)
+    for number, (step, reader) in enumerate(zip(selects, [*selects[1:], query], strict=True), 1):
+        name = f"{stem}_{number}"
+        reader.from_(exp.table_(name, alias=SCORED if reader is query else None), copy=False)
+        query.with_(name, step, copy=False)
     return query
 
 
@@ -239,13 +225,13 @@ class Steps:
         self._values[name], self._first_step[name], self._last_step[name] = value, step, step
         return Sql(exp.column(name))
 
-    def layers(self, results: list[Sql]) -> list[list[Sql]]:
-        """What each SELECT lists. The last one has all the results."""
-        layers: list[list[Sql]] = [[] for _ in self._new_values]
+    def selects(self, results: list[Sql], *always: Sql) -> list[Node]:
+        """The last one has all the results."""
+        layers = [list(always) for _ in self._new_values]
         last_step = self._last_step | {result.node.name: len(layers) - 1 for result in results}
         for name, value in self._values.items():
             step = self._first_step[name]
             layers[step].append(value.named(name))
             for layer in layers[step + 1 : last_step[name] + 1]:
                 layer.append(Sql(exp.column(name)))
-        return layers
+        return [select(*layer) for layer in layers]

@@ -1,12 +1,14 @@
-"""The texts and numbers that stand for a category once another program has stored it."""
+"""Cells once another program has stored them: a category's spellings, and a date's parts."""
 
 import re
 from collections.abc import Callable, Iterable
 from decimal import Decimal, InvalidOperation
-from typing import TypeVar
+from math import floor
+from typing import Any, TypeVar
 
 import numpy as np
 
+from tallybayes.data.quantities import MILLISECONDS_A_DAY, MILLISECONDS_AN_HOUR
 from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import Level
 
@@ -15,6 +17,8 @@ Spelling = TypeVar("Spelling", str, float)
 _ISO_DATE = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})(?:[ T](.+))?")
 # From here on, a double stands for more than one whole number.
 _FIRST_INEXACT = 2**53
+# The calendar repeats after 400 years, and one such era began on 1 March 2000.
+_DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS, _MARCH_2000 = 146_097, 1461, 11_017
 
 
 def stored_spellings(value: Level) -> list[str]:
@@ -60,3 +64,26 @@ def stored_doubles(value: Level) -> list[float]:
     # A fraction may also have passed through a four-byte float, in either direction.
     narrow = np.float32(float(code))
     return [float(code), float(narrow), float(str(narrow))] if code % 1 else [float(code)]
+
+
+def read_calendar(days: Any, quantity: object) -> Any:
+    """`data.quantities.read_quantity` in bare arithmetic, which SQL and ONNX can both follow.
+
+    >>> [read_calendar(19_787.75, quantity) for quantity in ("month", "weekday", "hour")]
+    [3, 2, 18.0]
+    """
+    day = floor(days)
+    if quantity == "hour":
+        return floor((days - day) * MILLISECONDS_A_DAY + 0.5) / float(MILLISECONDS_AN_HOUR)
+    if quantity == "weekday":
+        return _remainder(day + 3, 7) + 1  # 1970 began on a Thursday.
+    # Years start in March, so that a leap day comes last. Counted in quarter days, every century
+    # and then every year has the same length; and every five months have 153 days.
+    of_century = floor(_remainder(4 * (day - _MARCH_2000) + 3, _DAYS_IN_400_YEARS) / 4.0)
+    of_year = floor(_remainder(4 * of_century + 3, _DAYS_IN_4_YEARS) / 4.0)
+    since_march = floor((5 * of_year + 2) / 153.0)
+    return _remainder(since_march + 2, 12) + 1
+
+
+def _remainder(number: Any, divisor: int) -> Any:
+    return number - floor(number / float(divisor)) * divisor
