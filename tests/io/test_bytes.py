@@ -52,7 +52,16 @@ CITIES = {
 
 @pytest.mark.parametrize(
     ("encoding", "names"),
-    [*CITIES.items(), ("cp1252", ["under £20k", "£5", "Paris"]), ("cp1252", ["Zoë"])],
+    [
+        *CITIES.items(),
+        ("cp1252", ["£ zone", "Paris"]),
+        ("cp1252", ["under £20k", "£5", "Paris"]),
+        ("cp1252", ["Zoë"]),
+        ("cp1252", ["à Paris", "§ 5"]),
+        ("cp1250", ["Łukasz"]),
+        ("gbk", ["等级1", "等级2", "等级3"]),
+        ("gb18030", ["好吃😀", "太慢了"]),
+    ],
 )
 def test_windows_code_pages_are_detected(read, encoding, names):
     assert set(read(cities(names).encode(encoding))["city"]) == set(names)

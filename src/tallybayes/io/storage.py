@@ -323,38 +323,36 @@ _ENCODINGS = (
     *("cp874", *(f"cp{page}" for page in range(1250, 1257))),
 )
 _SEARCHED_BYTES, _SEARCHED_LINES = 8 << 20, 2000
-# Line ends, separators and numbers. A digit after a high byte may be part of a GB18030 character.
-_BETWEEN_CELLS = re.compile(rb"[\n\t,;\x1a]+|(?<![\x80-\xff])[0-9]+")
-# chardet is less sure than this of text that no encoding reads well.
-_LEAST_CONFIDENCE = 0.01
+_CELL_END = re.compile(rb"[\n\t,;\x1a]")
+# Part of a word that is not ASCII. A byte that stands alone, as a pound sign does, has no language.
+_FOREIGN = re.compile(rb"[\x80-\xff][@-\xff]|[A-Za-z][\x80-\xff]")
 
 
 def guess_encoding(data: bytes) -> str:
-    """UTF-8, or else what chardet says. Where neither fits, reading as UTF-8 names the line."""
+    """UTF-8, or else what chardet says. Where that does not fit, reading it names the line."""
     if b"\0" not in data[:1024]:  # which UTF-16 has
         if data.isascii():
             return "utf-8"
-        # A table's numbers would drown out its few words.
-        lines = islice(filterfalse(bytes.isascii, data.splitlines()), _SEARCHED_LINES)
-        cells = dict.fromkeys(_BETWEEN_CELLS.split(b"\n".join(lines)))
-        data = b"".join(cell + b"\n" for cell in cells if not cell.isascii())
-        text = data.decode(errors="replace")
+        # Only the distinct foreign cells count, since a table's numbers would drown them out.
+        lines = b"\n".join(islice(filterfalse(bytes.isascii, data.splitlines()), _SEARCHED_LINES))
+        text = lines.decode(errors="replace")
         if 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
             return "utf-8"  # perhaps with a few bad bytes
+        cells = dict.fromkeys(_CELL_END.split(lines.translate(None, delete=b"0123456789")))
+        data = b"".join(cell + b"\n" for cell in cells if _FOREIGN.search(cell))
     import chardet
 
     found = chardet.detect_all(
         data,
         ignore_threshold=True,
         include_encodings=_ENCODINGS,
+        empty_input_encoding="cp1252",
         no_match_encoding="utf-8",
         compat_names=False,
     )
-    best = found[0]["confidence"]
-    # A few accents or a pound sign fit many code pages nearly as well, so take the commonest.
-    if any(each["encoding"] == "cp1252" and each["confidence"] > best / 2 for each in found):
-        return "cp1252"
-    return (best >= _LEAST_CONFIDENCE and found[0]["encoding"]) or "utf-8"
+    # A few accents fit many code pages nearly as well, so the commonest counts double.
+    best = max(found, key=lambda each: each["confidence"] * (1 + (each["encoding"] == "cp1252")))
+    return best["encoding"] or "utf-8"
 
 
 def as_utf8(stored: StoredFile, encoding: str | None) -> tuple[StoredFile, str]:
