@@ -30,8 +30,8 @@ from tallybayes.data.hashing import Cells
 MOST_OF_TABLE = 1 / 20
 # Mates are linked if most of them stand apart, and their labels are this correlated beyond what
 # the columns explain. Or the correlation, times the share of labels that they give away, is this.
-# Where near neighbours are true evidence, as with handwriting or brain waves, that is under 0.1.
-_LEAST_CORRELATION, _LEAST_LEAKAGE = 0.2, 0.115
+# Where near neighbours are true evidence, as with handwriting or brain waves, that is under 0.07.
+_LEAST_CORRELATION, _LEAST_LEAKAGE = 0.2, 0.09
 # A look with few probes clears most tables. Each further look has three times as many.
 _PROBES, _NEIGHBOURS = 32, 48
 # So many columns tell a copy from a stranger as well as more would; so many cells are searched.
@@ -81,17 +81,18 @@ def find_near_copies(
 def _mates_outside(groups: np.ndarray, points: np.ndarray, labels: np.ndarray) -> _Mates | None:
     """The mates that some probes have outside their groups, if they are worth linking."""
     # A subject may have more rows than a probe has neighbours. Then a thinned table shows the step.
-    for thinning in 1, 8:
+    # Its true neighbours lie farther apart and show more of a step too, so it must show more.
+    for thinning, bar in (1, 1.0), (8, 1.4):
         size = len(labels) // thinning
         if size < 2 * _NEIGHBOURS:
             break
         some = np.ascontiguousarray(points[:, :size])
-        if mates := _probe(groups[:size], some, labels[:size]):
+        if mates := _probe(groups[:size], some, labels[:size], bar):
             return mates._replace(most=thinning * mates.most)
     return None
 
 
-def _probe(groups: np.ndarray, points: np.ndarray, labels: np.ndarray) -> _Mates | None:
+def _probe(groups: np.ndarray, points: np.ndarray, labels: np.ndarray, bar: float) -> _Mates | None:
     """Each look learns a metric for the next, which has new probes to judge it on."""
     rare_rows = np.flatnonzero(labels != np.bincount(labels).argmax())
     if not len(rare_rows):
@@ -104,7 +105,9 @@ def _probe(groups: np.ndarray, points: np.ndarray, labels: np.ndarray) -> _Mates
         rare = rare_rows[turns[: len(rare_rows)] % len(rare_rows)]
         probes = np.append(len(labels) - 1 - turns % len(labels), rare)
         search = nearest(points, groups, probes, metric, min(_NEIGHBOURS, len(labels) // 4))
-        if taken and (mates := _find_mates(labels, search, count > 3 * _PROBES)) is None:
+        # An early look is noisy, and only has to show that a closer one is worth its time.
+        leniency = 1 if count > 3 * _PROBES else 0.7
+        if taken and (mates := _find_mates(labels, search, bar * _LEAST_LEAKAGE, leniency)) is None:
             return None
         taken += len(turns)
         # The likeliest mates are those of a probe's nearest rows that have its label.
@@ -116,7 +119,9 @@ def _probe(groups: np.ndarray, points: np.ndarray, labels: np.ndarray) -> _Mates
     return None if _could_be_chance(points, groups, search, mates) else mates
 
 
-def _find_mates(labels: np.ndarray, search: Search, is_last: bool) -> _Mates | None:
+def _find_mates(
+    labels: np.ndarray, search: Search, least_leakage: float, leniency: float
+) -> _Mates | None:
     """The mates within the radius at which labels show the largest step, if it is large enough."""
     probes, metric, _, distances = search
     if not np.isfinite(distances).all():
@@ -152,13 +157,14 @@ def _find_mates(labels: np.ndarray, search: Search, is_last: bool) -> _Mates | N
     correlations = 1 - mates_differ / (strangers_differ + 0.5)
     best = np.argmax(leakage + _LEAST_LEAKAGE * apart)
     correlation, chosen = correlations[best], has_mates[best]
-    # An early look is noisy, and only has to show that a closer one is worth its time.
     by_gap = min(2 * apart[best], correlation / _LEAST_CORRELATION)
-    if max(by_gap, leakage[best] * correlation / _LEAST_LEAKAGE) < (1 if is_last else 0.6):
+    if max(by_gap, leakage[best] * correlation / least_leakage) < leniency:
         return None
     # Other rows' mates may be farther than the probes' were, up to most of the way to a stranger.
     radius = max(radii[best], 0.8 * np.quantile(first_strangers[best, chosen], 0.1))
-    return _Mates(metric, float(radius), int(np.quantile(counts[best, chosen], 0.9)), float(correlation))
+    return _Mates(
+        metric, float(radius), int(np.quantile(counts[best, chosen], 0.9)), float(correlation)
+    )
 
 
 def _could_be_chance(points: np.ndarray, groups: np.ndarray, search: Search, mates: _Mates) -> bool:

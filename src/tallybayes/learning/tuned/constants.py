@@ -24,7 +24,7 @@ CHANCE_NATS = 3.0
 CLEAR_ERRORS = 2.5
 # Where tuning proves nothing, plain naive Bayes gets a weight by Bayes' rule. These are the
 # weights that it may deserve, with their prior probabilities.
-CLASSIC_SHARES = {1.0: 0.5, 0.7: 0.15, 0.45: 0.15, 0.25: 0.1, 0.1: 0.1}
+CLASSIC_SHARES = {1.0: 0.7, 0.7: 0.1, 0.45: 0.1, 0.2: 0.1}
 # A monotone rule gets a note if it adds this share to the loss.
 NOTED_COST = 0.02
 

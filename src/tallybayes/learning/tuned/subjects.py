@@ -71,7 +71,8 @@ def choose_keys(
     # A mate is compared with the first row of its subject, since any row may be the one to return.
     firsts = np.flatnonzero(is_first)[is_first.cumsum()[mates] - 1]
     looked_at, unmet = np.concatenate([mates, firsts, subjects]), np.ones(len(mates))
-    wanted = np.log(np.count_nonzero(is_first)) + constants.KEY_SURPRISE
+    # A stranger may meet one key for each subject, or for each row if their numbers move.
+    needed, wanted = np.log([np.count_nonzero(is_first), len(is_first)]) + constants.KEY_SURPRISE
 
     def best_key(options: list[_Option]) -> tuple[Key, float, np.ndarray]:
         """With its information, and the pairs of mates that it keeps together."""
@@ -86,14 +87,14 @@ def choose_keys(
     keys: list[Key] = []
     while len(keys) < constants.MAX_KEYS and (options := [*whole, *_grids(fine, random)]):
         key, information, together = best_key(options)
-        if not keys and information < wanted and numbers:
+        if not keys and information < needed and numbers:
             # No grid is fine enough, as for a numeric id. Its exact values may be.
             exact = _exactly(coded.features[numbers[0]], coded.numbers[numbers[0]])
             key, information, together = best_key([*options, _Option(0, exact)])
         if not key:
             break
         # Equal rows are always held out together, so no fit would see strangers share their key.
-        is_weak = information < wanted - constants.KEY_SURPRISE / 2
+        is_weak = information < needed - constants.KEY_SURPRISE / 2
         are_equal = not related.without_guess
         if is_weak and (naive or (are_equal and _strangers_meet(keys_of(key), rows.labels))):
             break
@@ -199,6 +200,9 @@ def _choose_axes(
         kept = np.einsum("op,p->o", agree, weights) / weights.sum()
         is_open &= kept >= (0.99 if has_enough else constants.KEY_LEAST_KEPT)
         merits = is_open * np.minimum(gains, lacking) / (0.01 - np.log(kept + 1e-9))
+        # Grids part few mates if they are coarse, but the columns must not run out too soon.
+        is_fine = gains * len(set(sources[is_open])) >= wanted - information
+        merits *= is_fine if (merits * is_fine).any() else 1
         if merits[best := int(np.argmax(merits))] <= 1e-3:
             break
         chosen.append(best)
