@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tallybayes.data.floats import object_numbers
+from tallybayes.data.batch import object_numbers
 from tallybayes.data.parsing import read_cells, series_numbers
 from tallybayes.data.quantities import read_quantity
 from tallybayes.data.schema import Column

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pytest
 
 from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes, load
-from tallybayes.data.inference.profiling import profile_columns
-from tallybayes.data.inference.rule import detect_type
+from tallybayes.data.inference import detect_type
 from tallybayes.data.inputs import frame_source
+from tallybayes.data.profiling import profile_columns
 from tallybayes.data.schema import Column
 from tallybayes.data.values import TOKEN_END
 from tallybayes.learning.dask_runner import dask_source

@@ -14,7 +14,8 @@ import pytest
 from scipy import sparse
 
 from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes
-from tallybayes.data.kinds import TYPE_OF_KIND, kinds_by_column
+from tallybayes.data.names import kinds_by_column
+from tallybayes.data.schema import TYPE_OF_KIND
 
 X = np.random.default_rng(0).normal(size=(400, 2))
 y = (X[:, 0] > 0.5) * 1

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from tallybayes import TallyError, TallyWarning, read_table
-from tallybayes.data.inference.rule import first_year_for
+from tallybayes.data.inference import first_year_for
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.inputs import frame_source
 from tallybayes.data.schema import Column

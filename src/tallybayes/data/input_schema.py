@@ -7,8 +7,16 @@ from typing import Any
 import msgspec
 
 from tallybayes.data.batch import COUNTS, Batch, Binding
-from tallybayes.data.containers import as_batch, is_column, is_instance, is_token_list, texts_batch
-from tallybayes.data.containers.arrays import TextBatch, is_records, records_batch
+from tallybayes.data.containers import (
+    as_batch,
+    is_column,
+    is_instance,
+    is_records,
+    is_token_list,
+    records_batch,
+    texts_batch,
+)
+from tallybayes.data.containers.arrays import TextBatch
 from tallybayes.data.names import match_names, refuse_repeated_names
 from tallybayes.data.polars_guards import require_fixed_order
 from tallybayes.data.schema import AbsentValue, Column

@@ -1,31 +1,65 @@
-"""Tables in memory and lazy frames, made into sources to learn from."""
+"""Tables in memory and lazy frames, made into sources of typed columns to learn from."""
 
-from collections.abc import Iterator
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from msgspec.structs import replace
 
-from tallybayes.data.batch import COUNTS, Batch, Binding
-from tallybayes.data.containers import as_batch, is_instance
-from tallybayes.data.containers.arrays import (
-    SparseBatch,
-    TextBatch,
+from tallybayes.data.batch import COUNTS, Batch, Binding, encodable, plain_values
+from tallybayes.data.containers import (
+    RowValues,
     absent_values,
+    as_batch,
+    is_instance,
+    is_name,
     is_records,
     records_batch,
 )
-from tallybayes.data.inference.in_memory import Mapper, TypedColumns, type_columns
+from tallybayes.data.containers.arrays import SparseBatch, TextBatch
+from tallybayes.data.inference import (
+    TEXT_SAMPLE,
+    WITH_UNIT,
+    CellProfile,
+    Hints,
+    are_many,
+    are_measured,
+    are_one_unit,
+    century_finding,
+    detect_type,
+    infer_columns,
+    profile_objects,
+    text_sample,
+    with_kind,
+)
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.kinds import COUNT_KINDS, Kinds, kinds_by_column
 from tallybayes.data.lazy import LazyTable
-from tallybayes.data.names import refuse_repeated_names
-from tallybayes.data.roles import RowValues, refuse_misaligned, set_apart
-from tallybayes.data.schema import Column
+from tallybayes.data.names import kinds_by_column, refuse_repeated_names
+from tallybayes.data.polars_guards import refuse_forked_polars
+from tallybayes.data.schema import COUNT_KINDS, MISSING, TYPE_OF_KIND, Column, Kinds
 from tallybayes.data.source import MemoryPart, Reiterable, Source, memory_parts
-from tallybayes.errors import Message, TallyError
+from tallybayes.data.values import (
+    PLAIN_NUMBER,
+    SEQUENCES,
+    WRITTEN_VECTOR,
+    Coded,
+    are_strings,
+    as_level,
+)
+from tallybayes.errors import Message, TallyError, translatable
 
 if TYPE_CHECKING:
     import polars as pl
+
+# `map`, or one that uses threads.
+Mapper = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
+_ROWS_AS_TOKENS = translatable(
+    "Read each row as the words of one text, because the rows are lists of strings that differ in "
+    "length."
+)
 
 
 def frame_source(
@@ -68,7 +102,19 @@ def _new_source(data: Any, given: RowValues, kinds: Kinds, each: Mapper) -> Sour
             "Pass at least one column besides the label.",
             rows=batch.rows,
         )
-    (columns, notes), kind_of = _typed(batch, kinds, each)
+    if isinstance(batch, SparseBatch) and (kinds is None or kinds in COUNT_KINDS):
+        columns, notes = [Column(COUNTS, "counts")], list[Message]()
+        kind_of = kinds_by_column(kinds, [COUNTS])
+    else:
+        names = batch.names or [f"x{index}" for index in range(batch.width)]
+        names = ["text"] if isinstance(batch, TextBatch) else names
+        refuse_repeated_names(names)
+        kind_of = kinds_by_column(kinds, names)
+        positions = {name: position for position, name in enumerate(names)}
+        columns, notes = _type_columns(batch, positions, kind_of, each)
+    if isinstance(batch, TextBatch) and columns[0].tokens and not kind_of:
+        # It could also be a table of categories in which a row has lost a cell.
+        notes.append(Message("rows-as-tokens", _ROWS_AS_TOKENS))
     batch.bound(Binding(columns))
     label_names = given.labels.names if given.labels else None
     target = Column(label_names[0] if label_names and label_names[0] else "y", "category")
@@ -78,27 +124,6 @@ def _new_source(data: Any, given: RowValues, kinds: Kinds, each: Mapper) -> Sour
     return source
 
 
-def _typed(batch: Batch, kinds: Kinds, each: Mapper) -> tuple[TypedColumns, dict[str, str]]:
-    """A batch's columns, and the kind that the user gave each."""
-    if isinstance(batch, SparseBatch) and (kinds is None or kinds in COUNT_KINDS):
-        return TypedColumns([Column(COUNTS, "counts")], []), kinds_by_column(kinds, [COUNTS])
-    is_texts = isinstance(batch, TextBatch)
-    names = batch.names or (["text"] if is_texts else [f"x{index}" for index in range(batch.width)])
-    refuse_repeated_names(names)
-    kind_of = kinds_by_column(kinds, names)
-    positions = {name: position for position, name in enumerate(names)}
-    typed = type_columns(batch, positions, kind_of, each)
-    if is_texts and typed.columns[0].tokens and not kind_of:
-        # It could also be a table of categories in which a row has lost a cell.
-        note = Message(
-            "rows-as-tokens",
-            "Read each row as the words of one text, because the rows are lists of strings that "
-            "differ in length.",
-        )
-        typed.notes.append(note)
-    return typed, kind_of
-
-
 def _known_source(data: Any, given: RowValues, like: InputSchema) -> Source:
     """More rows for a model. A column that has had no value yet takes its type from these."""
     batch, given = set_apart(like.as_batch(data), given, keep=like.used)
@@ -106,19 +131,16 @@ def _known_source(data: Any, given: RowValues, like: InputSchema) -> Source:
     columns, notes = like.columns, list[Message]()
     if like.unfilled:
         positions = {name: binding.positions[name] for name in like.unfilled}
-        typed, notes = type_columns(batch, positions, {})
-        fresh = {new.name: _retyped(binding.columns[new.name], new) for new in typed}
-        columns = list((binding.columns | fresh).values())
+        typed, notes = _type_columns(batch, positions, {})
+        known = dict(binding.columns)
+        for new in typed:  # The old rules for markers and spellings still hold.
+            rules = ("fold", "missing", "not_missing", "written")
+            known[new.name] = replace(new, **{key: getattr(known[new.name], key) for key in rules})
+        columns = list(known.values())
         batch.bound(Binding(columns, list(binding.positions.values())))
     source = Source(columns, memory_parts(batch, given), batch.rows, like.target, like.named)
     source.notes, source.absent = notes, like.absent
     return source
-
-
-def _retyped(old: Column, new: Column) -> Column:
-    """The type and style of the new column, with the old one's rules for markers and spellings."""
-    rules = ("name", "fold", "missing", "not_missing", "written")
-    return replace(new, **{field: getattr(old, field) for field in rules})
 
 
 def _lazy_source(
@@ -134,3 +156,229 @@ def _lazy_source(
 
     source.rows, source.parts = table.rows, Reiterable(parts)
     return source
+
+
+# Labels, weights and groups are set apart from the evidence
+
+
+def set_apart(
+    batch: Batch, given: RowValues, keep: Collection[str] = ()
+) -> tuple[Batch, RowValues]:
+    """The evidence, and the labels, weights and groups as batches of one column.
+
+    A column that is named as one of those is no evidence, unless it is among `keep`.
+    """
+    columns, named = [], set()
+    for values in given:
+        if is_name(values, batch.data):
+            if batch.names is None:
+                raise TallyError(
+                    "no-column-names",
+                    "{name:q} names a column, but the rows are not a data frame.\n"
+                    "Pass the values themselves.",
+                    name=values,
+                )
+            named.add(position := batch.position_of(values))
+            values = batch.select([position])
+        columns.append(values)
+    if named:
+        names = enumerate(batch.names or [])
+        batch = batch.select([index for index, name in names if index not in named or name in keep])
+    return batch, RowValues(*columns).as_columns(batch.data, batch.rows)
+
+
+def refuse_misaligned(table: Any, given: RowValues) -> None:
+    """Rows are paired by position, which is wrong if pandas indexes list them in two orders."""
+    parts = [*(table.values() if type(table) is dict else [table]), *given]
+    indexes = [part.index for part in parts if is_instance(part, "pandas", "Series", "DataFrame")]
+    for index in indexes[1:]:
+        first = indexes[0]
+        if len(index) != len(first) or index.nlevels != first.nlevels or index.equals(first):
+            continue
+        if first.isin(index).all() and index.isin(first).all():
+            raise TallyError(
+                "misaligned-index",
+                "the rows and their labels, weights or groups have the same index in another "
+                "order.\nPair them by index with y.loc[X.index], or by position with "
+                "y.to_numpy().",
+            )
+
+
+# The columns' types. Most strings are plainly words, and are profiled without starting polars.
+
+# If this many cells from all over a long column are nearly all distinct, they stand for it.
+_SPREAD_CELLS, _NEARLY_ALL, _LONG_COLUMN = 5000, 0.9, 20_000
+# A column that starts with strings is judged by its text.
+_HEAD_ROWS = 20
+# This many distinct strings are tested for looking like numbers, dates or times.
+_TESTED_CELLS = 50
+_MARKERS = frozenset(MISSING)
+# The letters that numbers, dates and times may have: months, weekdays, zones, currencies, units.
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_VALUE_WORDS = re.compile(
+    rf"{_MONTH}|(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
+    r"|days?|[ap]m|utc|gmt|rmb|cny|usd|eur|gbp|[a-z]{0,2}[$¥]|(?<=\d)(?:st|nd|rd|th|[etz])"
+    r"|[年月日号元时点分秒년월일시]|[上下]午|(?<=:\d\d )[a-z]{3,4}|(?<=\d{4} )\(.*\)"
+)
+# Any other letter, a comparison or an interval.
+_NOT_IN_A_VALUE = re.compile(r"[^\W\d]|[<>=~\[\]]")
+# Common names of categories: a range such as $30 - $40, an hour alone, or a month and its year.
+_BRACKET = re.compile(rf"\$?\d+ ?- ?\$?\d+|\d+ ?[ap]m|{_MONTH}[- ]\d+")
+_DIGIT = re.compile(r"\d")
+_WHOLE_NUMBER = re.compile("[-+]?[0-9]+")
+
+
+def _type_columns(
+    batch: Batch, positions: Mapping[str, int], kinds: Mapping[str, str], each: Mapper = map
+) -> tuple[list[Column], list[Message]]:
+    """The named columns, with the types that their cells and the user's kinds give them."""
+    columns, unsettled = {}, []
+    for name, position in positions.items():
+        stored = batch.stored_type(position)
+        columns[name] = with_kind(Column(name, stored or "category"), kinds.get(name))
+        if stored in (None, "text") or (stored == "category" and name in kinds):
+            unsettled.append(name)
+    if not unsettled:
+        return list(columns.values()), []
+
+    # Two samples spare most columns a look at every cell.
+    head, is_long = batch.take(slice(_HEAD_ROWS)), batch.rows >= _LONG_COLUMN
+    spread = batch.take(slice(None, None, batch.rows // _SPREAD_CELLS)) if is_long else None
+    jobs = [(name, positions[name], kinds.get(name, "")) for name in unsettled]
+    found = (each if is_long else map)(partial(_quick_profile, batch, head, spread), jobs)
+    quick = dict(zip(unsettled, found, strict=True))
+    full = _full_profiles(batch, {name: positions[name] for name in quick if quick[name] is None})
+    profiles = {name: profile or full[name] for name, profile in quick.items()}
+    columns |= infer_columns(profiles, {}, kinds, Hints(is_alone=len(positions) == 1))
+    notes = _notes({name: full[name] for name in full if name not in kinds}, columns)
+    return list(columns.values()), notes
+
+
+def _quick_profile(
+    batch: Batch, head: Batch, spread: Batch | None, job: tuple[str, int, str]
+) -> CellProfile | None:
+    """None if the cells may be numbers, dates, times or vectors, which only polars can tell."""
+    name, position, kind = job
+    stored, needed = batch.stored_type(position), TYPE_OF_KIND.get(kind)
+    if "text" in (stored, needed):
+        first_cells = batch.take(slice(TEXT_SAMPLE)).cells_at(position)
+        has_tokens = any(isinstance(cell, SEQUENCES) for cell in first_cells)
+        return CellProfile(stored=Column("", "text", tokens=has_tokens))
+    if stored or needed == "category":
+        levels = [] if needed else batch.coded_at(position).levels
+        return CellProfile(stored=Column("", "category"), sample=list(_written(levels)))
+
+    first_cells = _filled(head.cells_at(position))
+    if not (first_cells and are_strings(first_cells)):
+        are_lists = any(isinstance(cell, SEQUENCES) for cell in first_cells)
+        rows = batch.take(slice(TEXT_SAMPLE)) if are_lists else batch
+        if profile := profile_objects(_filled(rows.cells_at(position)), name):
+            if profile.unusable:
+                raise profile.unusable
+            return profile
+    if spread:
+        coded = spread.coded_at(position)
+        if len(coded.levels) >= _NEARLY_ALL * spread.rows and (profile := _profile_words(coded)):
+            return profile
+    codes, levels = coded = batch.coded_at(position)
+    if len(levels) <= TEXT_SAMPLE:
+        batch.known_codes[position] = Coded(codes.astype(np.int32, copy=False), levels)
+    # The rule takes strings such as "2024-03-05" for dates, and such as "12" for codes.
+    if are_strings(levels) and plain_values(levels, Column("", "date")) is not None:
+        return CellProfile(stored=Column("", "date"))
+    if are_strings(levels) and all(map(_WHOLE_NUMBER.fullmatch, levels)):
+        return CellProfile(stored=Column("", "category"))
+    return _profile_words(coded)
+
+
+def _filled(cells: list[Any]) -> list[Any]:
+    return [cell for cell in cells if cell is not None]
+
+
+def _written(levels: Sequence[Any]) -> Sequence[str]:
+    return levels if are_strings(levels) else [str(as_level(level)) for level in levels]
+
+
+def _profile_words(coded: Coded) -> CellProfile | None:
+    """Enough of a profile to tell text from categories; None if the cells may be neither."""
+    cells = _written(coded.levels)
+    is_filled = np.array([cell.strip() not in _MARKERS for cell in cells], bool)
+    is_plain = np.array([PLAIN_NUMBER.fullmatch(cell) is not None for cell in cells], bool)
+    sample = text_sample([cells[index] for index in np.flatnonzero(is_filled & ~is_plain).tolist()])
+    tested = sorted(sample)[:: len(sample) // _TESTED_CELLS + 1]
+    if sum(map(_may_be_value, tested)) > len(tested) / 4 or _may_have_unit(tested):
+        return None
+    filled, plain = _count_rows(is_filled, coded.codes), _count_rows(is_plain, coded.codes)
+    if plain > filled / 2 and are_many(int(is_plain.sum()), plain):
+        return None
+    profile = CellProfile(sample=sample)
+    profile.counts.update(filled=filled, plain=plain)
+    return profile
+
+
+def _count_rows(is_counted: np.ndarray, codes: np.ndarray) -> int:
+    """The number of rows whose value is one of those marked."""
+    if not is_counted.any():
+        return 0
+    rows = codes >= 0 if is_counted.all() else np.append(is_counted, False)[codes]
+    return int(np.count_nonzero(rows))
+
+
+def _may_be_value(cell: str) -> bool:
+    """A loose test, which every number, date, time and vector passes."""
+    if "[" in cell and re.fullmatch(WRITTEN_VECTOR, cell):
+        return True
+    rest = "" if _BRACKET.fullmatch(cell.lower()) else _VALUE_WORDS.sub(" ", cell.lower())
+    return _DIGIT.search(rest) is not None and _NOT_IN_A_VALUE.search(rest) is None
+
+
+def _may_have_unit(cells: Sequence[str]) -> bool:
+    narrow = (unicodedata.normalize("NFKC", cell).strip() for cell in cells)
+    found = [match for cell in narrow if (match := re.match(WITH_UNIT, cell))]
+    if len(found) <= len(cells) / 2 or not are_one_unit(match[2] for match in found):
+        return False
+    return are_measured(len(cells), any(not match[1].isdigit() for match in found))
+
+
+def _full_profiles(batch: Batch, positions: Mapping[str, int]) -> dict[str, CellProfile]:
+    if not positions:
+        return {}
+    import polars as pl
+
+    from tallybayes.data.profiling import profile_columns
+
+    refuse_forked_polars()
+    strings = {}
+    for name, position in positions.items():
+        codes, levels = batch.coded_at(position)
+        distinct = pl.Series(encodable(_written(levels)), dtype=pl.String)
+        strings[name] = distinct.gather(codes[codes >= 0])
+    return profile_columns(strings, Column("", "date"))
+
+
+def _notes(profiles: Mapping[str, CellProfile], columns: Mapping[str, Column]) -> list[Message]:
+    """The guesses about strings that a user may want to overrule."""
+    numbers, mostly_values = [], []
+    for name, profile in profiles.items():
+        if columns[name].type == "number":
+            numbers.append(name)
+        elif columns[name].type == "category" and detect_type(profile) in ("number", "date"):
+            mostly_values.append(name)
+    notes = [
+        Message("century", "Read {years}.", years=finding)
+        for name, profile in profiles.items()
+        if (finding := century_finding(columns[name], profile))
+    ]
+    if numbers:
+        template = translatable(
+            "Read the strings in {names:list} as numbers. If they are codes, give them the kind "
+            "categorical."
+        )
+        notes.append(Message("strings-as-numbers", template, names=numbers))
+    if mostly_values:
+        template = translatable(
+            "Read {names:list} as categories, because only some of the strings are clearly "
+            "numbers or dates. To use them as such, convert the column first."
+        )
+        notes.append(Message("values-as-categories", template, names=mostly_values))
+    return notes

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import count
+from numbers import Integral
 
+from tallybayes.data.schema import OTHERS, TYPE_OF_KIND, Kinds
 from tallybayes.data.spelling import Matcher
 from tallybayes.errors import TallyError, not_found
 
@@ -37,6 +39,37 @@ def find_column(name: str, names: Sequence[str], place: object = "") -> str:
     if name not in pairs:
         raise not_found("column", name, names, place)
     return pairs[name]
+
+
+def kinds_by_column(kinds: Kinds, names: Sequence[str]) -> dict[str, str]:
+    """One kind for all columns, or a mapping by name or position, as a mapping by name.
+
+    >>> kinds_by_column({"*": "gaussian", "ZIP": "categorical", 2: "text"}, ["age", "zip", "note"])
+    {'age': 'gaussian', 'zip': 'categorical', 'note': 'text'}
+    """
+    if kinds is None:
+        return {}
+    if not (isinstance(kinds, str) or hasattr(kinds, "items")):
+        raise TallyError(
+            "bad-kinds",
+            "kinds cannot be {kinds:q}.\n"
+            'Pass one kind, or a mapping from column to kind, such as {{"zip": "categorical"}}.',
+            kinds=kinds,
+        )
+    given: dict[object, str] = {OTHERS: kinds} if isinstance(kinds, str) else dict(kinds.items())
+    for kind in given.values():
+        if not isinstance(kind, str) or kind not in TYPE_OF_KIND:
+            raise not_found("kind", kind, TYPE_OF_KIND)
+    resolved = dict.fromkeys(names, given.pop(OTHERS)) if OTHERS in given else {}
+    pairs = match_names(list(map(str, given)), names) if given else {}
+    for key, kind in given.items():
+        if str(key) in pairs:
+            resolved[pairs[str(key)]] = kind
+        elif isinstance(key, Integral) and 0 <= int(key) < len(names):
+            resolved[names[int(key)]] = kind
+        else:
+            raise not_found("column", key, names)
+    return resolved
 
 
 def unused_names(

@@ -1,6 +1,7 @@
 """What a column holds, and how its cells are read. A model stores this for each column."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Literal
 
@@ -19,6 +20,27 @@ DECIMAL_MARKS: tuple[DecimalMark, ...] = (".", ",")
 DAY_MONTH_ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy")
 # What a key that a row lacks stands for: False, a count of 0, or an empty cell.
 AbsentValue = bool | int | None
+
+# The kinds that a user can give columns, and the type of cell that each one needs.
+Kinds = str | Mapping[str, str] | Mapping[int, str] | None
+# None stands for counts, which are numbers in a number column and words in any other.
+TYPE_OF_KIND: dict[str, ColumnType | None] = {
+    "categorical": "category",
+    "numeric": "number",
+    "gaussian": "number",
+    "poisson": "number",
+    "date": "date",
+    "time": "time",
+    "text": "text",
+    "vector": "vector",
+    "bernoulli": None,
+    "set-of-words": None,
+    "multinomial": None,
+    "complement": None,
+}
+COUNT_KINDS = ("multinomial", "set-of-words", "complement", "bernoulli", "poisson")
+# In a mapping, the kind of every column that is not named.
+OTHERS = "*"
 
 MISSING = (
     *("", "?", "？", "NA", "N/A", "n/a", "<NA>", "null", "NULL", "NaN", "nan", r"\N"),

@@ -12,9 +12,8 @@ from decimal import Decimal
 
 import numpy as np
 
-from tallybayes.data.floats import PLAIN_NUMBER
 from tallybayes.data.schema import WHOLE_NUMBER
-from tallybayes.data.values import MICROSECONDS_A_DAY, days_of, duration_days
+from tallybayes.data.values import MICROSECONDS_A_DAY, PLAIN_NUMBER, days_of, duration_days
 from tallybayes.errors import Message, Option
 
 _INVISIBLE = "\0\u200b\u200e\u200f\u2060\ufeff"

@@ -16,6 +16,8 @@ Level = bool | int | float | str
 TOKEN_END = "\x1f"
 # What a cell that holds several values can be.
 SEQUENCES = (list, tuple, np.ndarray)
+# A number as programs write it.
+PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 # A vector as JSON, Python or NumPy writes it.
 WRITTEN_VECTOR = r"\s*\[(?:[-+0-9.eE,\s]|null|None|NaN|nan)*\]\s*"
 VECTOR_ITEM = r"[^\s,\[\]]+"

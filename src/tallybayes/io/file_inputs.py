@@ -12,10 +12,9 @@ from tallybayes.data.batch import Binding
 from tallybayes.data.containers.polars import PolarsBatch
 from tallybayes.data.hashing import read_groups
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.kinds import OTHERS, Kinds, kinds_by_column
 from tallybayes.data.limits import MAX_CLASSES
-from tallybayes.data.names import match_names
-from tallybayes.data.schema import Column, ColumnType, Retype, marker_set
+from tallybayes.data.names import kinds_by_column, match_names
+from tallybayes.data.schema import OTHERS, Column, ColumnType, Kinds, Retype, marker_set
 from tallybayes.data.source import Rows, Source, read_weights
 from tallybayes.data.values import Coded, code_objects
 from tallybayes.errors import Message, Option, TallyError, listed

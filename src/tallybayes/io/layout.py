@@ -9,7 +9,7 @@ from itertools import pairwise
 from statistics import median_high
 from typing import NamedTuple
 
-from tallybayes.data.inference.text_detection import count_words
+from tallybayes.data.inference import count_words
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.names import match_names, unused_names
 from tallybayes.data.schema import MISSING, PLACEHOLDERS

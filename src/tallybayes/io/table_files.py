@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from tallybayes.data.inference.rule import Given
-from tallybayes.data.kinds import TYPE_OF_KIND
+from tallybayes.data.inference import Given
 from tallybayes.data.names import match_names
-from tallybayes.data.schema import Column, ColumnType
+from tallybayes.data.schema import TYPE_OF_KIND, Column, ColumnType
 from tallybayes.errors import TallyError, not_found
 from tallybayes.io.chunks import OpenFile
 from tallybayes.io.options import ENCODING, HEADER, NO_HEADER, ReadOptions

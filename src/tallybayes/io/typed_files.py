@@ -16,9 +16,8 @@ import polars as pl
 from msgspec.structs import replace
 
 from tallybayes.data import parsing
-from tallybayes.data.floats import bad_number, marked_values
-from tallybayes.data.inference.profiling import profile_columns
-from tallybayes.data.inference.rule import (
+from tallybayes.data.batch import bad_number, marked_values
+from tallybayes.data.inference import (
     MANY_VALUES,
     CellProfile,
     Given,
@@ -30,9 +29,16 @@ from tallybayes.data.inference.rule import (
     infer_columns,
     misses_cells,
 )
-from tallybayes.data.kinds import TYPE_OF_KIND
 from tallybayes.data.limits import MAX_CELL_LENGTH
-from tallybayes.data.schema import DECIMAL_MARKS, NUMERIC_TYPES, Column, DecimalMark, Retype
+from tallybayes.data.profiling import profile_columns
+from tallybayes.data.schema import (
+    DECIMAL_MARKS,
+    NUMERIC_TYPES,
+    TYPE_OF_KIND,
+    Column,
+    DecimalMark,
+    Retype,
+)
 from tallybayes.data.schema import MISSING as MARKERS
 from tallybayes.data.spelling import folded, merged_spellings, spelling_notes
 from tallybayes.errors import Message, Option, TallyError, translatable

@@ -1,22 +1,19 @@
 """The door through which every table in memory comes in: any container becomes a batch."""
 
 import sys
-from collections.abc import Mapping, Sized
-from typing import Any
+from collections import Counter
+from collections.abc import Mapping, Sequence, Sized
+from numbers import Integral
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.containers.arrays import (
-    ArrayBatch,
-    ColumnsBatch,
-    SparseBatch,
-    TextBatch,
-    is_records,
-    records_batch,
-)
+from tallybayes.data.containers.arrays import ArrayBatch, ColumnsBatch, SparseBatch, TextBatch
 from tallybayes.data.containers.pandas import PandasBatch, column_names
+from tallybayes.data.names import kinds_by_column, match_names
 from tallybayes.data.polars_guards import has_fixed_order, refuse_forked_polars, unpaired_labels
+from tallybayes.data.schema import COUNT_KINDS, AbsentValue, Kinds
 from tallybayes.data.values import SEQUENCES, is_missing
 from tallybayes.errors import TallyError
 
@@ -204,3 +201,121 @@ def _sparse_batch(matrix: Any) -> Batch:
     if matrix.ndim != 2:
         return _array_batch(np.empty((0,) * matrix.ndim))
     return SparseBatch(matrix if matrix.format == "csr" else csr_array(matrix), None)
+
+
+# A mapping for each row
+
+Records = Sequence[Mapping[Any, Any]]
+
+
+def is_records(table: object) -> bool:
+    """Whether a table is a list with a mapping for each row."""
+    if not (isinstance(table, list | tuple) and table and isinstance(table[0], Mapping)):
+        return False
+    if not all(issubclass(kind, Mapping) for kind in set(map(type, table))):
+        raise TallyError(
+            "mixed-rows",
+            "the first row is a mapping, but some others are not.\n"
+            "Give every row as a mapping from column to cell.",
+        )
+    return True
+
+
+def records_batch(rows: Records, absent: Mapping[str, AbsentValue]) -> Batch:
+    """A column for each key. A row that lacks one gets its value in `absent`, or an empty cell."""
+    keys = dict.fromkeys(key for row in rows for key in row)
+    given = dict.fromkeys(map(str, keys))
+    lacking = [name for name in absent if name not in given]
+    # "Age" may stand for the column "age". But as words in a text, "Free" is not "free".
+    unknown = [name for name in given if name not in absent]
+    respelled = match_names([name for name in lacking if absent[name] is None], unknown)
+    names = [*given, *(name for name in lacking if name not in respelled)]
+    position_of_name = {name: position for position, name in enumerate(names)}
+    position_of_key = {key: position_of_name[str(key)] for key in keys}
+    blank_row = [absent.get(name) for name in names]
+    cells = np.empty((len(rows), len(names)), object)
+    for index, row in enumerate(rows):
+        values = blank_row.copy()
+        for key, value in row.items():
+            values[position_of_key[key]] = value
+        cells[index] = np.fromiter(values, object, len(values))
+    return ArrayBatch(cells, names)
+
+
+def absent_values(rows: Records, kinds: Kinds) -> dict[str, AbsentValue]:
+    """What an absent key means in each column of training rows; nothing if no key is absent.
+
+    Rows may list only what they have, as {"free": True} or Counter(words) does. An absent key
+    then means False or 0. Otherwise it is an empty cell.
+
+    >>> absent_values([{"free": True, "age": 30}, {"hello": True}], None)
+    {'free': False, 'age': None, 'hello': False}
+    """
+    names = list(dict.fromkeys(map(str, dict.fromkeys(key for row in rows for key in row))))
+    if all(len(row) == len(names) for row in rows):
+        return {}
+    given, are_counters = kinds_by_column(kinds, names), isinstance(rows[0], Counter)
+    not_flags = {str(key) for row in rows for key, value in row.items() if value is not True}
+
+    def absent_value(name: str) -> AbsentValue:
+        if name not in not_flags:
+            return False
+        return 0 if are_counters or given.get(name) in COUNT_KINDS else None
+
+    return {name: absent_value(name) for name in names}
+
+
+# Labels, weights and groups: given as values or as a column's name, and kept with their rows
+
+# What a Python user calls each of `RowValues`.
+_PARAMETERS = ("y", "sample_weight", "groups")
+
+
+class RowValues(NamedTuple):
+    """What goes with each row besides its evidence: None, a column's name, or the values."""
+
+    labels: Any = None
+    weights: Any = None
+    groups: Any = None
+
+    def as_columns(self, table: object, rows: int) -> "RowValues":
+        """With the values as batches of one column, each checked to have this many rows."""
+        columns = []
+        for given, parameter in zip(self, _PARAMETERS, strict=True):
+            are_values = given is not None and not is_name(given, table)
+            columns.append(_column_of(given, parameter, rows) if are_values else given)
+        return RowValues(*columns)
+
+    def take(self, rows: slice | np.ndarray) -> "RowValues":
+        """Some rows of each batch. Names stay as they are."""
+        taken = (given.take(rows) if isinstance(given, Batch) else given for given in self)
+        return RowValues(*taken)
+
+    def joined(self, *others: "RowValues") -> "RowValues":
+        """Each batch followed by the others'. Names stay as they are."""
+        joined = (
+            given.joined(*more) if isinstance(given, Batch) else given
+            for given, *more in zip(self, *others, strict=True)
+        )
+        return RowValues(*joined)
+
+
+def is_name(given: object, table: object = None) -> bool:
+    """Whether this names a column. A tuple does so in a pandas frame with a MultiIndex."""
+    if isinstance(given, tuple):
+        columns: Any = getattr(table, "columns", None)
+        return getattr(columns, "nlevels", 1) > 1 and given in columns
+    return isinstance(given, str | Integral)
+
+
+def _column_of(values: Any, parameter: str, rows: int) -> Batch:
+    column = as_column(values, parameter)
+    if column.rows != rows:
+        raise TallyError(
+            "unequal-lengths",
+            "there are {rows:rows} but {count:values} in {parameter}.\nPass one for each row.",
+            rows=rows,
+            count=column.rows,
+            parameter=parameter,
+        )
+    return column

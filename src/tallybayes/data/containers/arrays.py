@@ -1,32 +1,15 @@
-"""Batches over NumPy arrays, SciPy sparse matrices, and Python's own lists and mappings."""
+"""Batches over NumPy arrays, SciPy sparse matrices, and mappings of columns."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tallybayes.data.batch import Batch
-from tallybayes.data.floats import as_floats
-from tallybayes.data.kinds import COUNT_KINDS, Kinds, kinds_by_column
-from tallybayes.data.names import match_names
-from tallybayes.data.schema import AbsentValue, Column, ColumnType
+from tallybayes.data.batch import TYPE_OF_DTYPE, Batch, as_floats
+from tallybayes.data.schema import Column, ColumnType
 from tallybayes.data.values import Coded
-from tallybayes.errors import TallyError
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
-
-
-# By the `kind` of a NumPy or pandas dtype. A duration is a number of days.
-TYPE_OF_DTYPE: dict[str, ColumnType] = {
-    "i": "number",
-    "u": "number",
-    "f": "number",
-    "m": "number",
-    "M": "date",
-    "b": "category",
-}
 
 
 class ArrayBatch(Batch):
@@ -115,11 +98,6 @@ class SparseBatch(ArrayBatch):
         return False
 
 
-# Mappings: columns by name, or a mapping for each row
-
-Records = Sequence[Mapping[Any, Any]]
-
-
 class ColumnsBatch(Batch):
     """A list of batches of one column, each in a container of its own."""
 
@@ -160,60 +138,3 @@ class ColumnsBatch(Batch):
 
     def _join(self, tables: list[list[Batch]]) -> list[Batch]:
         return [first.joined(*others) for first, *others in zip(*tables, strict=True)]
-
-
-def is_records(table: object) -> bool:
-    """Whether a table is a list with a mapping for each row."""
-    if not (isinstance(table, list | tuple) and table and isinstance(table[0], Mapping)):
-        return False
-    if not all(issubclass(kind, Mapping) for kind in set(map(type, table))):
-        raise TallyError(
-            "mixed-rows",
-            "the first row is a mapping, but some others are not.\n"
-            "Give every row as a mapping from column to cell.",
-        )
-    return True
-
-
-def records_batch(rows: Records, absent: Mapping[str, AbsentValue]) -> Batch:
-    """A column for each key. A row that lacks one gets its value in `absent`, or an empty cell."""
-    keys = dict.fromkeys(key for row in rows for key in row)
-    given = dict.fromkeys(map(str, keys))
-    lacking = [name for name in absent if name not in given]
-    # "Age" may stand for the column "age". But as words in a text, "Free" is not "free".
-    unknown = [name for name in given if name not in absent]
-    respelled = match_names([name for name in lacking if absent[name] is None], unknown)
-    names = [*given, *(name for name in lacking if name not in respelled)]
-    position_of_name = {name: position for position, name in enumerate(names)}
-    position_of_key = {key: position_of_name[str(key)] for key in keys}
-    blank_row = [absent.get(name) for name in names]
-    cells = np.empty((len(rows), len(names)), object)
-    for index, row in enumerate(rows):
-        values = blank_row.copy()
-        for key, value in row.items():
-            values[position_of_key[key]] = value
-        cells[index] = np.fromiter(values, object, len(values))
-    return ArrayBatch(cells, names)
-
-
-def absent_values(rows: Records, kinds: Kinds) -> dict[str, AbsentValue]:
-    """What an absent key means in each column of training rows; nothing if no key is absent.
-
-    Rows may list only what they have, as {"free": True} or Counter(words) does. An absent key
-    then means False or 0. Otherwise it is an empty cell.
-
-    >>> absent_values([{"free": True, "age": 30}, {"hello": True}], None)
-    {'free': False, 'age': None, 'hello': False}
-    """
-    names = list(dict.fromkeys(map(str, dict.fromkeys(key for row in rows for key in row))))
-    if all(len(row) == len(names) for row in rows):
-        return {}
-    given, are_counters = kinds_by_column(kinds, names), isinstance(rows[0], Counter)
-    not_flags = {str(key) for row in rows for key, value in row.items() if value is not True}
-
-    def absent_value(name: str) -> AbsentValue:
-        if name not in not_flags:
-            return False
-        return 0 if are_counters or given.get(name) in COUNT_KINDS else None
-
-    return {name: absent_value(name) for name in names}

@@ -6,8 +6,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from tallybayes.data.batch import Batch
-from tallybayes.data.floats import object_vectors
+from tallybayes.data.batch import Batch, object_vectors
 from tallybayes.data.schema import Column, ColumnType
 from tallybayes.data.values import Coded, code_objects, python_values, without_missing
 

@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tallybayes.data.batch import SMALL_BATCH_ROWS, Batch
-from tallybayes.data.containers.arrays import TYPE_OF_DTYPE
-from tallybayes.data.floats import as_floats
+from tallybayes.data.batch import SMALL_BATCH_ROWS, TYPE_OF_DTYPE, Batch, as_floats
 from tallybayes.data.schema import Column, ColumnType
 from tallybayes.data.values import Coded, code_array, code_objects, without_missing
 from tallybayes.errors import TallyError

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tallybayes.data.batch import SMALL_BATCH_ROWS, Batch
-from tallybayes.data.floats import as_floats
+from tallybayes.data.batch import SMALL_BATCH_ROWS, Batch, as_floats
 from tallybayes.data.parsing import as_vectors, has_unread, is_plain, series_numbers, type_of_dtype
 from tallybayes.data.schema import Column, ColumnType
 from tallybayes.data.values import Coded, code_array, code_objects, without_missing

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
-from tallybayes.data.inference.text_detection import count_words
+from tallybayes.data.inference import count_words
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.limits import MAX_CELL_LENGTH, MAX_ROW_BYTES
 from tallybayes.data.names import match_names

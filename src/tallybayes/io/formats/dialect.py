@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tallybayes.data.inference.text_detection import count_words
+from tallybayes.data.inference import count_words
 from tallybayes.data.limits import MAX_CELL_LENGTH, MAX_ROW_BYTES
 from tallybayes.errors import Message, TallyError, translatable
 from tallybayes.io.chunks import cell_too_long

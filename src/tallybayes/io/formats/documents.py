@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from tallybayes.data.inference.text_detection import count_words
+from tallybayes.data.inference import count_words
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.limits import MAX_CELL_LENGTH
 from tallybayes.data.spelling import Matcher

@@ -5,8 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from tallybayes.data.inference.rule import MANY_VALUES, WITH_UNIT, CellProfile, profile_objects
-from tallybayes.data.inference.text_detection import text_sample
+from tallybayes.data.inference import (
+    MANY_VALUES,
+    WITH_UNIT,
+    CellProfile,
+    profile_objects,
+    text_sample,
+)
 from tallybayes.data.parsing import (
     is_code,
     is_dotted_code,
