@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec import structs
@@ -10,17 +10,17 @@ from msgspec import structs
 from tallybayes.data.containers import as_batch
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.inputs import frame_source
-from tallybayes.data.names import find_column
 from tallybayes.data.schema import ColumnType
 from tallybayes.data.source import Source
 from tallybayes.decisions import Costs, decision_rule
 from tallybayes.errors import Message, TallyError, TallyWarning
-from tallybayes.evaluation.check import Questions, SegmentColumn, check_source
+from tallybayes.evaluation.check import Questions, check_source
 from tallybayes.evaluation.check_result import Check
-from tallybayes.evaluation.comparison import Reader, Rival
+from tallybayes.evaluation.comparison import Rival, Segments
 from tallybayes.evaluation.cross_validation import CrossValidation
 from tallybayes.evaluation.dataset import Dataset, UserTable, frame_dataset
 from tallybayes.evaluation.result import Evaluation
+from tallybayes.evaluation.scoring import Reader
 from tallybayes.evaluation.splits import Splitting
 from tallybayes.evaluation.training import Candidate
 from tallybayes.learning.runners import Runner
@@ -197,12 +197,9 @@ def check_model(
         labels = model.classes if np.shape(against)[1:] == (len(model.classes),) else None
         rival = Rival("against", columns.reader_of(against, "against", labels), labels=labels)
     if isinstance(by, str):
-        by = find_column(by, columns.names)
-        segments = SegmentColumn(by, columns.reader([by], "category"))
+        segments = Segments.of_column(by, columns)
     elif by is not None:
-        segments = SegmentColumn(
-            str(getattr(by, "name", None) or "by"), columns.reader_of(by, "by")
-        )
+        segments = Segments(str(getattr(by, "name", None) or "by"), columns.reader_of(by, "by"))
     questions = Questions(costs, threshold, rival, segments)
     check = check_source(model, source, Runner(n_jobs), y is not None, questions)
     _warn(check.notes, stacklevel=4)
@@ -241,13 +238,6 @@ class _FrameColumns:
         return lambda rows: batch.take(rows.ids)
 
 
-class _Prepared(NamedTuple):
-    dataset: Dataset
-    splitting: Splitting
-    settings: Settings
-    runner: Runner
-
-
 def _with_names(X: Any) -> Any:
     """An array's columns under the names that they go by, x0, x1 and so on."""
     if isinstance(X, np.ndarray) and X.ndim == 2:
@@ -257,7 +247,7 @@ def _with_names(X: Any) -> Any:
 
 def _prepare(
     table: UserTable, model: Any, test: Any, group: str | None, related: Related, **how: Any
-) -> _Prepared:
+) -> tuple[Dataset, Splitting, Settings, Runner]:
     """Check the arguments, and survey the table. `how` is the rest of a `Splitting`."""
     if model is not None and not hasattr(model, "_settings"):
         raise TallyError(
@@ -288,7 +278,7 @@ def _prepare(
     )
     if hasattr(model, "model_"):
         dataset.notes = [_ALREADY_FITTED, *dataset.notes]
-    return _Prepared(dataset, splitting, settings, runner)
+    return dataset, splitting, settings, runner
 
 
 def _warn(notes: Iterable[object], stacklevel: int = 3) -> None:

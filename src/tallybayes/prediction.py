@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from operator import add
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,9 +12,9 @@ import numpy as np
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.names import unused_names
-from tallybayes.data.source import part_ranges
+from tallybayes.data.source import Rows, Source, part_ranges
 from tallybayes.decisions import DecisionRule, find_classes
-from tallybayes.errors import Option
+from tallybayes.errors import Option, TallyError
 from tallybayes.explain.explanation import explain_in_pieces
 from tallybayes.learning.runners import Runner
 from tallybayes.locale.wording import translatable
@@ -30,7 +31,7 @@ Output = TypeVar("Output")
 Scoring = Callable[[Model, Batch, np.ndarray], Remarks]
 
 # The most probabilities that one thread works on at a time. Written as text, they take 10 MB.
-_PROBABILITIES_AT_A_TIME = 500_000
+PROBABILITIES_AT_A_TIME = 500_000
 _DEFAULT_REASONS = 3
 
 
@@ -57,6 +58,23 @@ def decide_rows(
     return chosen, _in_threads(decide, model, batch, jobs)
 
 
+def accuracy(model: Model, source: Source, runner: Runner) -> tuple[float, Remarks]:
+    """The weighted share of the labelled rows whose likeliest class is their label."""
+    stage = translatable("Predicting")
+    by_part = runner.reduce(partial(_right_answers, model), add, source, stage)
+    right, labelled, remarks = zip(*by_part, strict=True)
+    if not sum(labelled):
+        raise TallyError("nothing-to-score", "no row has a label.\nPass at least one that has.")
+    return float(sum(right) / sum(labelled)), sum(remarks, Remarks())
+
+
+def _right_answers(model: Model, rows: Rows) -> list[tuple[float, float, Remarks]]:
+    # A label that the model lacks comes after its classes, and so is never the answer.
+    rows = rows.with_classes(model.classes, model.schema.target.fold).counted()
+    chosen, remarks = decide_rows(model, DecisionRule(), rows.batch, jobs=1)
+    return [((rows.weights * (chosen == rows.labels)).sum(), rows.weights.sum(), remarks)]
+
+
 def _in_threads(
     work: Callable[[Batch, slice], Remarks], model: Model, batch: Batch, jobs: int | None
 ) -> Remarks:
@@ -77,7 +95,7 @@ def _in_threads(
 
 
 def _most_rows(model: Model) -> int:
-    return _PROBABILITIES_AT_A_TIME // len(model.classes)
+    return PROBABILITIES_AT_A_TIME // len(model.classes)
 
 
 class FilePredictor:

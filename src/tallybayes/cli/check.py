@@ -66,13 +66,13 @@ def check(
     saved = open_model(model)
     table = open_data(data, files, like=saved.schema, classes=saved.classes, labels=labels)
     with running(jobs) as runner:
-        from tallybayes.data.names import find_column, match_names
-        from tallybayes.evaluation.check import Questions, SegmentColumn
-        from tallybayes.evaluation.comparison import Rival
+        from tallybayes.data.names import match_names
+        from tallybayes.evaluation.check import Questions
+        from tallybayes.evaluation.comparison import Rival, Segments
         from tallybayes.evaluation.files import FileColumns, check_files
         from tallybayes.io.file_inputs import Roles
 
-        columns, rival, segments = FileColumns(table), None, None
+        columns, rival = FileColumns(table), None
         # What is no column, and has a file's extension, is a model even if the file is missing.
         is_column = against in match_names([against or ""], table.names)
         if against and not is_column and (Path(against).suffix or Path(against).is_file()):
@@ -80,9 +80,7 @@ def check(
             rival = Rival(Path(against).name, columns.reader_like(other.schema), other)
         elif against:
             rival = Rival.of_columns(against, columns, saved.classes)
-        if by:
-            by = find_column(by, table.names)
-            segments = SegmentColumn(by, columns.reader([by], "category"))
+        segments = Segments.of_column(by, columns) if by else None
         questions = Questions(decision.costs(), decision.thresholds(), rival, segments)
         result = check_files(saved, table, Roles(target, weight), runner, questions)
     if output:

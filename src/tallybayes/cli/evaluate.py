@@ -141,9 +141,9 @@ def evaluate(
     note(*dict.fromkeys(notes + leaks))
     if compare:
         blocks = comparison_blocks(validation, chosen_by_name, model.stop_words)
-        printing.show(lambda: blocks + preview.blocks(), lambda: [own.as_dict() for own in results])
+        printing.show(lambda: blocks + preview.blocks, lambda: [own.as_dict() for own in results])
     else:
         (result,) = results
-        printing.show(lambda: result.blocks(chosen_by_name) + preview.blocks(), result.as_dict)
+        printing.show(lambda: result.blocks(chosen_by_name) + preview.blocks, result.as_dict)
     if output:
         note(tr("Wrote the rows and their predictions to {path}.", path=output))

@@ -2,24 +2,28 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import cycle
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 from msgspec.structs import asdict
 
 from tallybayes.data.names import unused_name
+from tallybayes.decisions import chosen_probabilities
 from tallybayes.display import Block, Paragraph, Table, shortened
 from tallybayes.errors import Message, Plural, tr
-from tallybayes.evaluation.cross_validation import MOST_CLASSES_LISTED, CrossValidation, Predictions
+from tallybayes.evaluation.cross_validation import CrossValidation, Predictions
 from tallybayes.evaluation.result import LABEL_WIDTH, Evaluation, comparison_table, introduction
-from tallybayes.evaluation.splits import SplitPlan
 from tallybayes.evaluation.training import Candidate
 from tallybayes.io.file_inputs import FilePart
 from tallybayes.model.settings import Classic
 
 _PREVIEW_ROWS = 10
+# With more classes, a row gets the probability of its true label alone.
+_MOST_CLASSES_LISTED = 10
 
 
 def comparison_blocks(
@@ -88,26 +92,22 @@ class Preview:
 
     def __init__(self, validation: CrossValidation) -> None:
         self._validation = validation
-        self._rows: pl.DataFrame | None = None
+        self.blocks: list[Block] = []
 
-    def watching(self, parts: Iterator[Predictions]) -> Iterator[Predictions]:
-        """The same parts. The first one that has a test row gives the preview."""
-        for predictions in parts:
-            if self._rows is None and (is_tested := predictions.folds > 0).any():
+    def watching(self, lots: Iterator[Predictions]) -> Iterator[Predictions]:
+        """The same lots. The first one that has a test row gives the preview."""
+        for predictions in lots:
+            if not self.blocks and (is_tested := predictions.folds > 0).any():
                 first = int(is_tested.argmax())
-                frame = pl.DataFrame(_answer_columns(self._validation, predictions))
-                positions = self._validation.dataset.as_opened(np.arange(frame.height))
-                frame.insert_column(0, pl.Series("row", predictions.start + positions + 1))
-                self._rows = frame.slice(first if first >= _PREVIEW_ROWS else 0, _PREVIEW_ROWS)
+                answers = _answer_columns(self._validation, predictions)
+                frame = pl.DataFrame({"row": predictions.lot.numbers + 1} | answers)
+                frame = frame.slice(first if first >= _PREVIEW_ROWS else 0, _PREVIEW_ROWS)
+                frame = frame.drop(pl.selectors.starts_with("p_"))
+                header = [name.removeprefix("prediction_") for name in frame.columns]
+                lines = [list(map(_shown, header, row)) for row in frame.iter_rows()]
+                above = [tr("The first rows (-o writes them all):")]
+                self.blocks = [Table(header, lines, left=range(1, len(header)), above=above)]
             yield predictions
-
-    def blocks(self) -> list[Block]:
-        if self._rows is None:
-            return []
-        header = [name.removeprefix("prediction_") for name in self._rows.columns]
-        lines = [list(map(_shown, header, row)) for row in self._rows.iter_rows()]
-        above = [tr("The first rows (-o writes them all):")]
-        return [Table(header, lines, left=range(1, len(header)), above=above)]
 
 
 def _shown(column: str, cell: object) -> str:
@@ -116,62 +116,54 @@ def _shown(column: str, cell: object) -> str:
     return f"{cell:.4f}" if column == "probability" else shortened(cell, LABEL_WIDTH)
 
 
-def _answer_columns(validation: CrossValidation, predictions: Predictions) -> dict[str, pl.Series]:
-    """A part's split, true label and predictions, as named columns."""
-    classes = pl.Series(validation.dataset.classes, strict=False)
-    decisions = pl.Series(validation.rule.decisions(validation.dataset.classes), strict=False)
-    columns = {}
-    if validation.plan.splitting.repeats > 1:
-        columns["repeat"] = pl.Series(np.full(len(predictions.labels), predictions.repeat + 1))
+def _answer_columns(validation: CrossValidation, predictions: Predictions) -> dict[str, Any]:
+    """A lot's split, true label and predictions, as named columns."""
+    plan, classes, labels = validation.plan, validation.dataset.classes, predictions.lot.rows.labels
+    decisions = pl.Series(validation.rule.decisions(classes), strict=False)
+    columns: dict[str, Any] = {}
+    if plan.splitting.repeats > 1:
+        columns["repeat"] = np.full(len(labels), predictions.repeat + 1)
+    folds = ["test"] if plan.is_holdout else [f"fold {k + 1}" for k in range(plan.folds)]
+    folds = ["train", *folds] if plan.is_holdout or plan.time else folds
     # A row that takes no part has the fold and the label -1, which pick the last item.
-    columns["split"] = pl.Series([*_fold_names(validation.plan), "left out"])[predictions.folds]
-    columns["actual"] = classes.clone().extend_constant(None, 1).gather(predictions.labels)
-    if len(validation.candidates) == 1:
-        columns["prediction"] = decisions.gather(predictions.chosen[0])
-        columns["probability"] = pl.Series(predictions.confidence, nan_to_null=True)
+    columns["split"] = pl.Series([*folds, "left out"]).gather(predictions.folds)
+    columns["actual"] = pl.Series([*classes, None], strict=False).gather(labels)
+    if len(validation.candidates) > 1:
+        for index, candidate in enumerate(validation.candidates):
+            columns[f"prediction_{candidate.key}"] = decisions.gather(predictions.of(index).chosen)
+        return columns
+    said = predictions.of(0)
+    columns["prediction"] = decisions.gather(said.chosen)
+    numbers = {"probability": chosen_probabilities(said.probabilities, said.chosen)}
+    if len(classes) > _MOST_CLASSES_LISTED:
+        numbers["p_actual"] = np.where(labels < 0, np.nan, said.of_truth)
     else:
-        for candidate, chosen in zip(validation.candidates, predictions.chosen, strict=True):
-            columns[f"prediction_{candidate.key}"] = decisions.gather(chosen)
-    return columns
+        numbers |= {f"p_{label}": said.probabilities[:, k] for k, label in enumerate(classes)}
+    return columns | {name: pl.Series(own, nan_to_null=True) for name, own in numbers.items()}
 
 
 def rows_with_predictions(
-    validation: CrossValidation, parts: Iterator[Predictions]
+    validation: CrossValidation, lots: Iterator[Predictions]
 ) -> Iterator[pl.DataFrame]:
     """The rows of the dataset's files, repeat after repeat, with their outcomes added."""
     dataset = validation.dataset
     chunks = [cast(FilePart, part).chunk for opened in dataset.opened for part in opened]
     # A test file may have other columns than the training file.
     names = list(dict.fromkeys(name for chunk in chunks for name in chunk.names))
-    for number, predictions in enumerate(parts):
-        # A file of one chunk is read once, however many repeats there are.
-        if number == 0 or len(chunks) > 1:
-            cells = chunks[number % len(chunks)].read_with_cells()[0]
-            cells = cells if dataset.origins is None else cells[dataset.origins]
+
+    # A file of one chunk is read once, however many repeats there are.
+    @lru_cache(maxsize=1)
+    def read(number: int) -> pl.DataFrame:
+        cells = chunks[number].read_with_cells()[0]
+        return cells if dataset.origins is None else cells[dataset.origins]
+
+    frames, ahead = map(read, cycle(range(len(chunks)))), pl.DataFrame()
+    for predictions in lots:
+        while not ahead.height:
+            ahead = next(frames)
+        cells, ahead = ahead[: len(predictions.folds)], ahead[len(predictions.folds) :]
         empty = pl.repeat(None, cells.height, dtype=pl.String, eager=True)
         columns = {name: cells.get_column(name, default=empty) for name in names}
-        answers = _answer_columns(validation, predictions).items()
-        for name, values in (*answers, *_probability_columns(validation, predictions)):
+        for name, values in _answer_columns(validation, predictions).items():
             columns[unused_name(name, columns)] = values
         yield pl.DataFrame(columns)
-
-
-def _fold_names(plan: SplitPlan) -> list[str]:
-    if plan.is_holdout:
-        return ["train", "test"]
-    tested = [f"fold {number}" for number in range(1, plan.folds + 1)]
-    return ["train", *tested] if plan.time else tested
-
-
-def _probability_columns(
-    validation: CrossValidation, predictions: Predictions
-) -> list[tuple[str, pl.Series]]:
-    """Each class's probability or, with many classes, the true label's. None in a comparison."""
-    classes = validation.dataset.classes
-    if len(validation.candidates) > 1:
-        return []
-    labels = classes if len(classes) <= MOST_CLASSES_LISTED else ["actual"]
-    return [
-        (f"p_{label}", pl.Series(values, nan_to_null=True))
-        for label, values in zip(labels, predictions.probabilities.T, strict=True)
-    ]

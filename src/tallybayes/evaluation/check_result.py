@@ -1,40 +1,30 @@
 """The outcome of checking a trained model on new rows, with its tables and its JSON."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from tallybayes.data.source import Rows
 from tallybayes.display import Block, Displayable, Paragraph, Table, shortened
 from tallybayes.errors import Message, Option, tr
-from tallybayes.evaluation.comparison import Comparison
+from tallybayes.evaluation.comparison import Comparison, Segment
 from tallybayes.evaluation.drift import Drift
-from tallybayes.evaluation.figures import Figures
-from tallybayes.evaluation.result import LABEL_WIDTH, Evaluation, figure_names, main_cells
+from tallybayes.evaluation.result import (
+    FORMATS,
+    LABEL_WIDTH,
+    Evaluation,
+    figure,
+    figure_names,
+    interval_text,
+    main_cells,
+    row_count,
+)
 from tallybayes.evaluation.scoring import Mistake
 from tallybayes.evaluation.verdicts import Verdict
 from tallybayes.model.model import Model
 
 _TESTS = ("drift", "ranking", "calibration", "label share")
 _COLUMNS_SHOWN, _SEGMENTS_SHOWN, _DECISIONS_SHOWN = 15, 50, 4
-_EXCERPT_WIDTH = 40
-
-
-class Segment(NamedTuple):
-    """The rows that have one value of a column."""
-
-    rows: int
-    # The share of the rows that get each decision.
-    decisions: dict[Any, float]
-    # None if no row has a label.
-    figures: Figures | None
-
-    def as_dict(self) -> dict[str, Any]:
-        decisions = {str(decision): share for decision, share in self.decisions.items()}
-        plain: dict[str, Any] = {"rows": self.rows, "decisions": decisions}
-        if not (figures := self.figures):
-            return plain
-        shares = dict(zip(map(str, figures.classes), figures.label_shares.tolist(), strict=True))
-        return plain | figures.main_figures() | {"labels": shares}
+_SWAPS_SHOWN, _EXCERPT_WIDTH = 15, 40
 
 
 @dataclass(repr=False, kw_only=True)
@@ -148,7 +138,9 @@ class Check(Displayable):
         return blocks
 
     def against_blocks(self) -> list[Block]:
-        return self.against.blocks() if self.against else []
+        if not (against := self.against):
+            return []
+        return [_differences(against), _swaps(against)] if against.rows else [_swaps(against)]
 
     def segment_blocks(self) -> list[Block]:
         return [_segments(self.segmented_by, self.by)] if self.segmented_by else []
@@ -183,6 +175,39 @@ class Check(Displayable):
             for mistake in self.doubtful_labels
         ]
         return plain | figures | {"notes": self.notes + figures["notes"]}
+
+
+def _differences(against: Comparison) -> Table:
+    lines = []
+    for name, (ours, theirs, difference, low, high) in against.differences.items():
+        form = FORMATS[name]
+        # A lower log loss is the better one.
+        better = tr("this model") if (difference < 0) == (name == "log_loss") else tr("other")
+        sides = figure_names()[name], figure(ours, form), figure(theirs, form)
+        gap = figure(difference, f"+{form}"), interval_text(low, high, f"+{form}")
+        lines.append([*sides, *gap, better if low > 0 or high < 0 else tr("not clear")])
+    header = ["", tr("this model"), tr("other"), tr("difference"), tr("95% interval"), tr("better")]
+    above = tr("Against {name:q}, on the same {rows:rows}:", name=against.name, rows=against.rows)
+    return Table(header, lines, left=(0, 5), above=[above])
+
+
+def _swaps(against: Comparison) -> Block:
+    if not against.swaps:
+        return Paragraph(tr("Every row gets the same decision from {name:q}.", name=against.name))
+    lines = [
+        [
+            *("-" if cell is None else shortened(cell, LABEL_WIDTH) for cell in cells),
+            row_count(rows),
+        ]
+        for *cells, rows in against.swaps[:_SWAPS_SHOWN]
+    ]
+    above = tr(
+        "{share:.1%} of the rows get another decision than from {name:q}:",
+        share=against.swapped_share,
+        name=against.name,
+    )
+    header = [tr("actual"), tr("other"), tr("this model"), tr("rows")]
+    return Table(header, lines, left=(0, 1, 2), above=[above])
 
 
 def _segments(name: str, segments: dict[Any, Segment]) -> Table:

@@ -1,7 +1,6 @@
-"""A saved model against another one on the same rows: paired differences, and swapped decisions."""
+"""A saved model's rows compared in two more ways: against another model, and by segment."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -12,30 +11,19 @@ from tallybayes.data.hashing import shuffled_ranks
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.names import find_column
 from tallybayes.data.schema import ColumnType
-from tallybayes.data.source import Rows
+from tallybayes.data.source import Source
+from tallybayes.data.values import as_level
 from tallybayes.decisions import find_classes, positive_class
-from tallybayes.display import Block, Paragraph, Table, shortened
-from tallybayes.errors import Option, TallyError, tr
-from tallybayes.evaluation.figures import MAIN_FIGURES, Z_95
-from tallybayes.evaluation.result import (
-    FORMATS,
-    LABEL_WIDTH,
-    figure,
-    figure_names,
-    interval_text,
-    row_count,
-)
-from tallybayes.evaluation.scoring import Outcomes, Scorer
+from tallybayes.errors import Message, Option, TallyError, translatable
+from tallybayes.evaluation.figures import MAIN_FIGURES, Z_95, Figures
+from tallybayes.evaluation.scoring import Lot, Outcomes, Reader, Scorer
 from tallybayes.model.model import Model
 from tallybayes.ranking import Ranking, log_losses
 
-AGAINST = Option("--against", "against")
+_AGAINST = Option("--against", "against")
 # Differences are paired row by row. Past this many rows x classes, a random share is kept.
 _MOST_ENTRIES = 2_000_000
-_SWAPS_SHOWN = 15
-
-# Given a part's rows, reads more of the same rows than the checked model's own columns.
-Reader = Callable[[Rows], Batch]
+_MOST_SEGMENTS = 1000
 
 
 class Columns(Protocol):
@@ -59,6 +47,7 @@ class Rival:
     model: Model | None = None
     # The label of each column. None for one column, until `oriented` finds which of two it is for.
     labels: list[Any] | None = None
+    notes: list[Message] = field(default_factory=list)
 
     @classmethod
     def of_columns(cls, name: str, table: Columns, classes: list[Any]) -> Self:
@@ -69,37 +58,51 @@ class Rival:
         labels = [label for label in classes if name == f"p_{label}"]
         return cls(name, table.reader([name], "number"), labels=labels or None)
 
-    def oriented(self, scorer: Scorer, rows: Rows) -> Self:
+    def oriented(self, scorer: Scorer, source: Source) -> Self:
         """With a label for a lone column: the one that the labels and our own model agree with."""
-        if self.model or self.labels:
+        classes = scorer.model.classes
+        if self.model or len(self.labels or ()) == len(classes):
             return self
         if (positive := positive_class(scorer.model.class_counts)) is None:
-            raise _one_column_for_many(self.name)
-        place, given = scorer.places[positive], self._numbers(rows)[:, 0]
+            raise TallyError(
+                "one-column-for-many",
+                "{name:q} is one column, but each class needs a probability.\n"
+                "Name the columns p_LABEL, and give {option} the start of their names, p_.",
+                name=self.name,
+                option=_AGAINST,
+            )
+        if self.labels:
+            return self
+        rows = next(iter(source.parts)).read()
+        place, given = scorer.places[positive], self._numbers(self.read(rows))[:, 0]
         ours = scorer.probabilities(rows.batch)[0][:, place]
         truth = np.where(rows.labels < 0, ours, (ours + (rows.labels == place)) / 2)
         # The log loss of taking the column for the other class, less that of taking it for this.
         gain = np.nansum((2 * truth - 1) * (log_losses(1 - given) - log_losses(given)))
-        return replace(self, labels=[scorer.model.classes[positive if gain >= 0 else 1 - positive]])
+        label = classes[positive if gain >= 0 else 1 - positive]
+        note = Message(
+            "rival-label",
+            "Took {name:q} for the probability of {label:q}. A name such as p_LABEL says which "
+            "label a column is for.",
+            name=self.name,
+            label=label,
+        )
+        return replace(self, labels=[label], notes=[note])
 
-    def probabilities(self, scorer: Scorer, rows: Rows) -> np.ndarray:
-        """Rows by the scorer's classes, with NaN in a row that has no score."""
+    def probabilities(self, scorer: Scorer, batch: Batch) -> np.ndarray:
+        """From what `read` gave: rows by the scorer's classes, with NaN where it has no score."""
         if self.model:
-            labels, given = self.model.classes, np.empty((rows.batch.rows, len(self.model.classes)))
-            self.model.probabilities(self.read(rows), given)
+            labels, given = self.model.classes, np.empty((batch.rows, len(self.model.classes)))
+            self.model.probabilities(batch, given)
         else:
-            labels, given = self.labels or [], self._numbers(rows)
-        if not self.model and len(labels) == 1:
-            if len(scorer.model.classes) != 2:
-                raise _one_column_for_many(self.name)
-            labels = [*labels, *(label for label in scorer.model.classes if label != labels[0])]
-            given = np.hstack([given, 1 - given])
+            labels, given = self.labels or [], self._numbers(batch)
+            if others := [label for label in scorer.model.classes if label not in labels]:
+                labels, given = labels + others, np.hstack([given, 1 - given])
         probabilities = np.zeros((len(given), len(scorer.classes)))
-        probabilities[:, find_classes(scorer.classes, labels, AGAINST)] = given
+        probabilities[:, find_classes(scorer.classes, labels, _AGAINST)] = given
         return probabilities
 
-    def _numbers(self, rows: Rows) -> np.ndarray:
-        batch = self.read(rows)
+    def _numbers(self, batch: Batch) -> np.ndarray:
         numbers = np.column_stack([batch.numbers_at(k, self.name) for k in range(batch.width)])
         if (is_bad := (numbers < 0) | (numbers > 1)).any():
             raise TallyError(
@@ -108,19 +111,9 @@ class Rival:
                 "Give {option} a column of numbers from 0 to 1.",
                 name=self.name,
                 value=float(numbers[is_bad][0]),
-                option=AGAINST,
+                option=_AGAINST,
             )
         return numbers
-
-
-def _one_column_for_many(name: str) -> TallyError:
-    return TallyError(
-        "one-column-for-many",
-        "{name:q} is one column, but each class needs a probability.\n"
-        "Name the columns p_LABEL, and give {option} the start of their names, p_.",
-        name=name,
-        option=AGAINST,
-    )
 
 
 class Difference(NamedTuple):
@@ -141,139 +134,68 @@ class Swap(NamedTuple):
     rows: float
 
 
-class _Pairs(NamedTuple):
-    """What the two models said of some labelled rows."""
+class Comparison:
+    """How the checked model differs from another. `count` all the rows, and then it is `closed`."""
 
-    # Each row's place in a fixed shuffle of the table.
-    ranks: np.ndarray
-    ours: Outcomes
-    theirs: Outcomes
+    def __init__(self, name: str, decisions: list[Any], expected_rows: int) -> None:
+        self.name, self._decisions = name, decisions
+        self._share_kept = _MOST_ENTRIES / len(decisions) / max(expected_rows, 1)
+        # What ours and theirs said of the labelled rows that are kept.
+        self._pairs: list[tuple[Outcomes, Outcomes]] = []
+        # The weight of the rows, by their label, their decision and ours.
+        self._swaps: Counter[tuple[int, ...]] = Counter()
+        # The weight of the rows that were compared, and the rows that the other has not scored.
+        self._weight, self._unscored = 0.0, 0
 
-
-@dataclass
-class PairedTally:
-    """The outcomes of two models on the same rows. It adds across the parts of a table."""
-
-    pairs: list[_Pairs] = field(default_factory=list)
-    # The weight of the rows, by their label, their decision and ours.
-    swaps: Counter[tuple[int, int, int]] = field(default_factory=Counter)
-    # The weight of the rows that were compared, and the rows that the other model has not scored.
-    weight: float = 0.0
-    unscored: int = 0
-    # The labelled rows from this rank on were dropped, to bound the memory.
-    share_kept: float = 1.0
-
-    def count(self, ids: np.ndarray, ours: Outcomes, theirs: Outcomes) -> None:
-        is_scored = ~np.isnan(theirs.probabilities).any(1)
-        self.unscored += int((~is_scored).sum())
-        self.weight += float(ours.weights[is_scored].sum())
+    def count(
+        self, lot: Lot, ours: Outcomes, their_probabilities: np.ndarray, scorer: Scorer
+    ) -> None:
+        decided = scorer.rule.decide(their_probabilities)
+        theirs = ours._replace(probabilities=their_probabilities, chosen=decided)
+        is_scored = ~np.isnan(their_probabilities).any(1)
+        self._unscored += int((~is_scored).sum())
+        self._weight += float(ours.weights[is_scored].sum())
         swapped = np.flatnonzero(is_scored & (ours.chosen != theirs.chosen))
         keys = np.column_stack([ours.labels, theirs.chosen, ours.chosen])[swapped]
         distinct, places = np.unique(keys, axis=0, return_inverse=True)
         weights = np.bincount(places.ravel(), ours.weights[swapped]).tolist()
-        self.swaps.update(dict(zip(map(tuple, distinct.tolist()), weights, strict=True)))
-        if len(kept := np.flatnonzero(is_scored & (ours.labels >= 0))):
-            self.pairs.append(_Pairs(shuffled_ranks(ids[kept]), ours.take(kept), theirs.take(kept)))
+        self._swaps.update(dict(zip(map(tuple, distinct.tolist()), weights, strict=True)))
+        is_drawn = shuffled_ranks(lot.numbers[ours.positions]) < self._share_kept
+        if len(kept := np.flatnonzero(is_scored & is_drawn & (ours.labels >= 0))):
+            self._pairs.append((ours.take(kept), theirs.take(kept)))
 
-    def add(self, other: Self) -> None:
-        self.swaps.update(other.swaps)
-        self.weight += other.weight
-        self.unscored += other.unscored
-        self.pairs += [self._kept(pairs) for pairs in other.pairs]
-        while sum(pairs.ours.probabilities.size for pairs in self.pairs) > _MOST_ENTRIES:
-            self.share_kept *= 0.8
-            self.pairs = list(map(self._kept, self.pairs))
-
-    def _kept(self, pairs: _Pairs) -> _Pairs:
-        kept = np.flatnonzero(pairs.ranks < self.share_kept)
-        return _Pairs(pairs.ranks[kept], pairs.ours.take(kept), pairs.theirs.take(kept))
-
-
-@dataclass
-class Comparison:
-    """How the checked model differs from another."""
-
-    name: str
-    # By "accuracy", "log_loss" and "auc". Empty if no row has a label.
-    differences: dict[str, Difference]
-    # The labelled rows behind the differences.
-    rows: int
-    # The largest first, and their share of all the rows that were compared.
-    swaps: list[Swap]
-    swapped_share: float
-
-    @classmethod
-    def of(
-        cls, name: str, tally: PairedTally, decisions: list[Any], independent_share: float
-    ) -> Self:
-        if not tally.weight:
+    def closed(self, independent_share: float) -> Self:
+        if not self._weight:
             raise TallyError(
                 "nothing-to-compare",
                 "{name:q} holds no probability.\nName another column for {option}.",
-                name=name,
-                option=AGAINST,
+                name=self.name,
+                option=_AGAINST,
             )
-        swaps = [
-            Swap(decisions[label] if label >= 0 else None, decisions[theirs], decisions[ours], rows)
-            for (label, theirs, ours), rows in sorted(
-                tally.swaps.items(), key=lambda swap: (-swap[1], swap[0])
-            )
-        ]
-        swapped_share = tally.swaps.total() / tally.weight
-        if not tally.pairs:
-            return cls(name, {}, 0, swaps, swapped_share)
-        _, *sides = zip(*tally.pairs, strict=True)
-        ours, theirs = (Outcomes(*map(np.concatenate, zip(*side, strict=True))) for side in sides)
-        differences = {
-            name: _paired(name, ours, theirs, independent_share) for name in MAIN_FIGURES
-        }
-        return cls(name, differences, len(ours.labels), swaps, swapped_share)
+        # The largest first. A row with no label has -1, which picks the None.
+        names, swaps = [*self._decisions, None], sorted(self._swaps.items())
+        swaps.sort(key=lambda swap: -swap[1])
+        self.swaps = [Swap(names[a], names[b], names[c], rows) for (a, b, c), rows in swaps]
+        self.swapped_share = self._swaps.total() / self._weight
+        # The labelled rows that were paired, and the difference in each of the main figures.
+        self.rows, self.differences = 0, dict[str, Difference]()
+        if self._pairs:
+            ours, theirs = map(Outcomes.joined, zip(*self._pairs, strict=True))
+            self.rows, self._pairs = len(ours.labels), []
+            for name in MAIN_FIGURES:
+                self.differences[name] = _paired(name, ours, theirs, independent_share)
+        return self
+
+    @property
+    def notes(self) -> list[Message]:
+        template = translatable("Left out of the comparison {rows:rows} with no {name:q}.")
+        note = Message("unscored-rows", template, rows=self._unscored, name=self.name)
+        return [note] if self._unscored else []
 
     def as_dict(self) -> dict[str, Any]:
         figures = {name: difference._asdict() for name, difference in self.differences.items()}
         swaps = [swap._asdict() for swap in self.swaps]
         return figures | {"name": self.name, "rows": self.rows, "swaps": swaps}
-
-    def blocks(self) -> list[Block]:
-        return [self._figure_table(), self._swap_table()] if self.rows else [self._swap_table()]
-
-    def _figure_table(self) -> Table:
-        lines = []
-        for name, (ours, theirs, difference, low, high) in self.differences.items():
-            form = FORMATS[name]
-            # A lower log loss is the better one.
-            better = tr("this model") if (difference < 0) == (name == "log_loss") else tr("other")
-            lines.append(
-                [
-                    figure_names()[name],
-                    figure(ours, form),
-                    figure(theirs, form),
-                    figure(difference, f"+{form}"),
-                    interval_text(low, high, f"+{form}"),
-                    better if low > 0 or high < 0 else tr("not clear"),
-                ]
-            )
-        header = ["", tr("this model"), tr("other"), tr("difference"), tr("95% interval")]
-        above = [tr("Against {name:q}, on the same {rows:rows}:", name=self.name, rows=self.rows)]
-        return Table([*header, tr("better")], lines, left=(0, 5), above=above)
-
-    def _swap_table(self) -> Block:
-        if not self.swaps:
-            return Paragraph(tr("Every row gets the same decision from {name:q}.", name=self.name))
-        lines = [
-            [
-                *("-" if cell is None else shortened(cell, LABEL_WIDTH) for cell in cells),
-                row_count(rows),
-            ]
-            for *cells, rows in self.swaps[:_SWAPS_SHOWN]
-        ]
-        above = tr(
-            "{share:.1%} of the rows get another decision than from {name:q}:",
-            share=self.swapped_share,
-            name=self.name,
-        )
-        header = [tr("actual"), tr("other"), tr("this model"), tr("rows")]
-        return Table(header, lines, left=(0, 1, 2), above=[above])
 
 
 def _paired(name: str, ours: Outcomes, theirs: Outcomes, independent_share: float) -> Difference:
@@ -302,7 +224,7 @@ def _mean(outcomes: Outcomes, name: str) -> tuple[float, np.ndarray]:
 
 def _auc(outcomes: Outcomes, classes: list[int]) -> tuple[float, np.ndarray]:
     """The mean AUC of some classes, and each row's influence on it by DeLong's placements."""
-    labels, weights, probabilities, _ = outcomes
+    _, labels, weights, probabilities, _ = outcomes
     aucs, influence = [], np.zeros(len(labels))
     for label in classes:
         ranking = Ranking.of_class(label, labels, weights, probabilities)
@@ -312,3 +234,76 @@ def _auc(outcomes: Outcomes, classes: list[int]) -> tuple[float, np.ndarray]:
         own, other = (below - auc) / ranking.own.sum(), (above - auc) / ranking.others.sum()
         influence += weights * np.where(labels == label, own[places], other[places])
     return float(np.mean(aucs)), influence / len(classes)
+
+
+@dataclass
+class Segment:
+    """The rows that have one value of a column."""
+
+    # The weight of the rows that get each decision.
+    decided: dict[Any, float]
+    rows: int = 0
+    # None if no row has a label.
+    figures: Figures | None = None
+
+    @property
+    def decisions(self) -> dict[Any, float]:
+        """The share of the rows that get each decision."""
+        total = sum(self.decided.values())
+        return {decision: weight / total for decision, weight in self.decided.items()}
+
+    def as_dict(self) -> dict[str, Any]:
+        decisions = {str(decision): share for decision, share in self.decisions.items()}
+        plain: dict[str, Any] = {"rows": self.rows, "decisions": decisions}
+        if not (figures := self.figures):
+            return plain
+        shares = dict(zip(map(str, figures.classes), figures.label_shares.tolist(), strict=True))
+        return plain | figures.main_figures() | {"labels": shares}
+
+
+class Segments:
+    """The rows by their value in a column. `count` all the rows, and then they are `closed`."""
+
+    def __init__(self, name: str, read: Reader) -> None:
+        self.name, self.read = name, read
+        self._by_value: dict[Any, Segment] = {}
+
+    @classmethod
+    def of_column(cls, name: str, table: Columns) -> Self:
+        name = find_column(name, table.names)
+        return cls(name, table.reader([name], "category"))
+
+    def count(
+        self, outcomes: Outcomes, column: Batch, scorer: Scorer, positive: int | None
+    ) -> None:
+        """`column` is what `read` gave for the lot. All the rows have a label, or none has."""
+        codes, values = column.coded_at(0)
+        codes, decisions = codes[outcomes.positions], scorer.rule.decisions(scorer.classes)
+        order = np.argsort(codes, kind="stable")
+        present, starts = np.unique(codes[order], return_index=True)
+        for code, rows in zip(present.tolist(), np.split(order, starts[1:]), strict=True):
+            value, own = as_level(values[code]) if code >= 0 else None, outcomes.take(rows)
+            segment = self._by_value.setdefault(value, Segment(dict.fromkeys(decisions, 0.0)))
+            segment.rows += len(rows)
+            for place, weight in enumerate(np.bincount(own.chosen, own.weights).tolist()):
+                segment.decided[decisions[place]] += weight
+            if own.labels[0] >= 0:
+                segment.figures = segment.figures or Figures(
+                    classes=scorer.classes, positive=positive, rule=scorer.rule, open_splits=10
+                )
+                segment.figures.count(own, scorer.class_counts)
+            if len(self._by_value) > _MOST_SEGMENTS:
+                raise TallyError(
+                    "many-segments",
+                    "{name:q} has over {most:,} values.\nGive {option} a column of fewer values.",
+                    name=self.name,
+                    most=_MOST_SEGMENTS,
+                    option=Option("--by", "by"),
+                )
+
+    def closed(self, independent_share: float) -> dict[Any, Segment]:
+        """By value, the largest first. An empty cell is None."""
+        for figures in filter(None, (segment.figures for segment in self._by_value.values())):
+            figures.independent_share = independent_share
+            figures.close_splits()
+        return dict(sorted(self._by_value.items(), key=lambda own: (-own[1].rows, str(own[0]))))

@@ -2,73 +2,40 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
-from tallybayes.data.source import Part, Rows, Source
-from tallybayes.decisions import DecisionRule, chosen_probabilities, positive_class
-from tallybayes.errors import Message
+from tallybayes.decisions import DecisionRule, positive_class
 from tallybayes.evaluation.dataset import Dataset
-from tallybayes.evaluation.figures import Figures
 from tallybayes.evaluation.result import Evaluation, Period
-from tallybayes.evaluation.scoring import Outcomes, OutcomeTally, Scorer
-from tallybayes.evaluation.splits import UNUSED, Partition, SplitPlan, Splitting, times
+from tallybayes.evaluation.scoring import Lot, Outcomes, Scorer, each_lot
+from tallybayes.evaluation.splits import UNUSED, Partition, SplitPlan, Splitting
 from tallybayes.evaluation.training import Candidate, train_splits
-from tallybayes.learning.classic import Learned
 from tallybayes.learning.runners import Runner
 from tallybayes.locale.wording import translatable
+from tallybayes.model.remarks import Remarks
 
-# With more classes, a row's predictions hold the probability of its true label alone.
-MOST_CLASSES_LISTED = 10
 _LIKELIEST = DecisionRule()
 _CURVE_SHARES = (0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1.0)
 
 
-@dataclass
-class Predictions:
-    """What the candidates said of each row of one part, in one repeat."""
+class Predictions(NamedTuple):
+    """What the candidates said of a lot of rows, in one repeat."""
 
-    labels: np.ndarray
+    repeat: int
+    lot: Lot
     folds: np.ndarray
-    # Candidates by rows.
-    chosen: np.ndarray
-    # The first candidate's probability of the class that it chose.
-    confidence: np.ndarray
-    # Its probability of every class or, if there are many, of the true one.
-    probabilities: np.ndarray
-    repeat: int = 0
-    # The rows of its table that come before it.
-    start: int = 0
+    # For each candidate, by fold. The rows that are not tested are under `UNUSED`.
+    by_fold: list[dict[int, tuple[Outcomes, Remarks]]]
 
-    @classmethod
-    def blank(
-        cls, labels: np.ndarray, folds: np.ndarray, candidates: int, classes: int
-    ) -> "Predictions":
-        rows, listed = len(labels), classes if classes <= MOST_CLASSES_LISTED else 1
-        chosen = np.zeros((candidates, rows), np.int32)
-        return cls(labels, folds, chosen, np.zeros(rows), np.zeros((rows, listed)))
-
-    def fill(self, candidate: int, positions: np.ndarray, outcomes: Outcomes) -> None:
-        self.chosen[candidate, positions] = outcomes.chosen
-        if candidate > 0:
-            return
-        probabilities = outcomes.probabilities
-        self.confidence[positions] = chosen_probabilities(probabilities, outcomes.chosen)
-        if probabilities.shape[1] > MOST_CLASSES_LISTED:
-            probabilities = np.where(outcomes.labels < 0, np.nan, outcomes.of_truth)[:, None]
-        self.probabilities[positions] = probabilities
-
-
-@dataclass
-class _TestedPart:
-    predictions: Predictions
-    # One for each candidate.
-    tallies: list[OutcomeTally]
-    # If the folds follow time: the earliest and latest time in each fold that has rows here.
-    spans: dict[int, tuple[float, float]]
+    def of(self, candidate: int) -> Outcomes:
+        """In the order of the rows."""
+        outcomes = Outcomes.joined(own for own, _ in self.by_fold[candidate].values())
+        return outcomes.take(outcomes.positions.argsort())
 
 
 class CrossValidation:
@@ -90,190 +57,121 @@ class CrossValidation:
     ) -> None:
         if not (dataset.test or splitting.group or splitting.time):
             dataset = dataset.case_by_case()
-        self.dataset, self.candidates, self.runner = dataset, candidates, runner
+        self.dataset, self.candidates, self.rule = dataset, candidates, rule
         self._sources = [candidate.source(dataset, splitting) for candidate in candidates]
         self.plan = SplitPlan(dataset, splitting)
-        self.rule, self._mistakes = rule, mistakes
         self._measures_returning = returning and self.plan.has_groups
+        # The stages of a repeat in memory are too short to show, so the progress is by repeats.
+        pair, by_repeats = (runner, Runner(runner.jobs)), dataset.held and splitting.repeats > 1
+        self._of_repeats, self._runner = pair if by_repeats else pair[::-1]
+        # In order of time: the earliest and the latest time that each fold tested.
         self._spans: dict[int, tuple[float, float]] = {}
-        self.results = list(map(self._blank_result, candidates, self._blank_tallies()))
+        self.results = self._blank_results(splitting.repeats)
+        self.results[0].most_mistakes = mistakes
 
     def run(self) -> list[Evaluation]:
         deque(self.predictions(every_row=False), maxlen=0)
         return self.results
 
     def predictions(self, every_row: bool = True) -> Iterator[Predictions]:
-        """The parts in order, repeat after repeat.
+        """The lots in order, repeat after repeat.
 
         With `every_row`, the rows that a repeat does not test are predicted by its first model.
-        Without it, only the labels and folds are filled in.
         """
-        dataset, repeats = self.dataset, self.plan.splitting.repeats
-        sources = [dataset.source] if every_row or not dataset.test else []
-        sources += [dataset.test] if dataset.test else []
-        tallies = [result.tally for result in self.results]
-        for repeat, partition in enumerate(self.plan):
-            learned = self._train(partition)
-            for result, models in zip(self.results, learned, strict=True):
-                self._note_training(result, partition, models)
-            for source in sources:
-                for predictions in self._test(source, partition, learned, tallies, every_row):
-                    yield replace(predictions, repeat=repeat)
-            for result in self.results:
-                result.tally.close_splits(result.positive)
-            if self._counts_repeats and (progress := self.runner.progress):
-                rows = dataset.source.rows
-                progress(translatable("Evaluating"), (repeat + 1) * rows, repeats * rows)
+        rows, repeats = self.dataset.source.rows, self.plan.splitting.repeats
+        sized = ((rows, partition) for partition in self.plan)
+        partitions = self._of_repeats.reported(sized, translatable("Evaluating"), repeats * rows)
+        for repeat, partition in enumerate(partitions):
+            for predictions in self._round(partition, self.results, repeat, every_row):
+                self._note_test_rows(predictions)
+                yield predictions
         for result in self.results:
-            self._finish(result)
+            if self.dataset.test:
+                result.messages += replace(result.remarks, undecided=0).notes()
+            if time := self.plan.time:
+                result.periods = [Period.of(time, *span) for _, span in sorted(self._spans.items())]
         if self._measures_returning:
-            self._measure_returning()
+            again = self._blank_results(repeats=1)
+            deque(self._round(self.plan.returning(), again, 0, every_row=False), maxlen=0)
+            for result, returning in zip(self.results, again, strict=True):
+                returning.independent_share = 1.0
+                result.returning = returning if returning.splits else None
 
-    @property
-    def _counts_repeats(self) -> bool:
-        """True if the progress bar moves once for each repeat, since its stages are too short."""
-        return self.dataset.held and self.plan.splitting.repeats > 1
+    def _blank_results(self, repeats: int) -> list[Evaluation]:
+        dataset, plan, survey = self.dataset, self.plan, self.dataset.survey
+        counts = survey.tally.class_counts
+        return [
+            Evaluation(
+                name=candidate.name,
+                description=plan.description,
+                target=dataset.source.target.name,
+                rows=survey.tally.rows,
+                classes=dataset.classes,
+                positive=positive_class(counts) if len(dataset.classes) == 2 else None,
+                rule=self.rule,
+                repeats=repeats,
+                independent_share=1 if dataset.test else min(survey.related.observations.mean(), 1),
+                table_counts=None if dataset.test or plan.time else counts,
+                open_splits=plan.splits // plan.splitting.repeats,
+                messages=dataset.notes + plan.notes,
+            )
+            for candidate in self.candidates
+        ]
 
-    def _blank_tallies(self) -> list[OutcomeTally]:
-        classes, splits = len(self.dataset.classes), self.plan.splits_per_repeat
-        tallies = [OutcomeTally(classes, self.rule, splits) for _ in self.candidates]
-        tallies[0].most_mistakes = self._mistakes
-        return tallies
-
-    def _blank_result(self, candidate: Candidate, tally: OutcomeTally) -> Evaluation:
-        dataset, survey = self.dataset, self.dataset.survey
-        is_two_classes = len(dataset.classes) == len(survey.tally.classes) == 2
-        return Evaluation(
-            name=candidate.name,
-            description=self.plan.description,
-            target=dataset.source.target.name,
-            rows=survey.tally.rows,
-            classes=dataset.classes,
-            tally=tally,
-            positive=positive_class(survey.tally.class_counts) if is_two_classes else None,
-            rule=self.rule,
-            repeats=self.plan.splitting.repeats,
-            independent_share=1.0 if dataset.test else min(survey.related.observations.mean(), 1),
-            messages=dataset.notes + self.plan.notes,
-        )
-
-    def _train(self, partition: Partition) -> list[list[Learned]]:
-        """For each candidate, the model of each tested fold."""
-        runner = Runner(self.runner.jobs) if self._counts_repeats else self.runner
-        pairs = zip(self.candidates, self._sources, strict=True)
-        return [train_splits(candidate, source, partition, runner) for candidate, source in pairs]
-
-    def _note_training(
-        self, result: Evaluation, partition: Partition, learned: list[Learned]
-    ) -> None:
+    def _trained(self, partition: Partition, index: int, result: Evaluation) -> dict[int, Scorer]:
+        """A candidate's model for each tested fold."""
+        candidate, source = self.candidates[index], self._sources[index]
+        learned = train_splits(candidate, source, partition, self._runner)
         if not result.training_rows:
             # Every split would say much the same, and the whole table has said some of it.
-            result.messages += _of_new_kinds(learned[-1].notes, result.messages)
+            said = {note.kind for note in result.messages}
+            result.messages += [note for note in learned[-1].notes if note.kind not in said]
         result.training_rows += [model.rows for model, _ in learned]
-        if self.plan.splits == 1:
-            result.model, result.first_tested = learned[0].model, self._first_tested(partition)
+        result.model = learned[0].model if self.plan.splits == 1 else None
+        scorers = (Scorer(model, result.classes, self.rule) for model, _ in learned)
+        return dict(zip(partition.tested, scorers, strict=True))
 
-    def _first_tested(self, partition: Partition) -> Rows | None:
-        test = self.dataset.test
-        for part in (test or self.dataset.source).parts:
-            rows = part.read()
-            if len(
-                tested := np.flatnonzero(rows.labels >= 0 if test else partition.folds(rows) > 0)
-            ):
-                return rows.take(tested[:1])
-        return None
-
-    def _test(
-        self,
-        source: Source,
-        partition: Partition,
-        learned: list[list[Learned]],
-        tallies: list[OutcomeTally],
-        every_row: bool,
+    def _round(
+        self, partition: Partition, results: list[Evaluation], repeat: int, every_row: bool
     ) -> Iterator[Predictions]:
-        """Predict each part, and add its outcomes to the candidates' tallies."""
-        dataset = self.dataset
-        is_random = not (dataset.test or self.plan.time)
-        table_counts = dataset.survey.tally.class_counts if is_random else None
-        scorers = [
-            {
-                fold: Scorer(model, dataset.classes, self.rule, table_counts)
-                for fold, (model, _) in zip(partition.tested, models, strict=True)
-            }
-            for models in learned
-        ]
-        work = partial(self._test_part, partition, scorers, source is dataset.test, every_row)
-        tested_parts = self.runner.map(work, source.parts)
-        if not self.dataset.held:
-            sized = ((len(tested.predictions.labels), tested) for tested in tested_parts)
-            tested_parts = self.runner.reported(sized, translatable("Testing"), source.rows)
-        start = 0
-        for tested in tested_parts:
-            for tally, of_part in zip(tallies, tested.tallies, strict=True):
-                tally.add(of_part, start)
-            self._widen_spans(tested.spans)
-            yield replace(tested.predictions, start=start)
-            start += len(tested.predictions.labels)
+        """Train the candidates for the splits of one partition, and count their test rows."""
+        dataset, first = self.dataset, partition.tested[0]
+        scorers = [self._trained(partition, *numbered) for numbered in enumerate(results)]
 
-    def _test_part(
-        self,
-        partition: Partition,
-        scorers: list[dict[int, Scorer]],
-        is_test_table: bool,
-        every_row: bool,
-        part: Part,
-    ) -> _TestedPart:
-        rows, tallies = part.read(), self._blank_tallies()
-        labels = rows.labels
-        folds = np.where(labels < 0, UNUSED, 1) if is_test_table else partition.folds(rows)
-        predictions = Predictions.blank(labels, folds, len(scorers), len(self.dataset.classes))
-        for candidate, by_fold in enumerate(scorers):
-            for fold, scorer in by_fold.items():
-                for positions in scorer.slices(np.flatnonzero(folds == fold)):
-                    outcomes = scorer.test(rows, positions, fold, tallies[candidate])
-                    if every_row:
-                        predictions.fill(candidate, positions, outcomes)
-            if every_row:
-                first_fold = partition.tested[0]
-                scorer = by_fold[first_fold]
-                for positions in scorer.slices(np.flatnonzero(folds < first_fold)):
-                    predictions.fill(candidate, positions, scorer.predict(rows, positions)[0])
-        return _TestedPart(predictions, tallies, self._time_spans(rows, folds))
+        def predict(is_test_table: bool, lot: Lot) -> Predictions:
+            rows = lot.rows
+            folds = np.where(rows.labels < 0, UNUSED, 1) if is_test_table else partition.folds(rows)
+            lot = lot._replace(numbers=dataset.as_opened(lot.numbers))
+            said: list[dict[int, tuple[Outcomes, Remarks]]] = [{} for _ in scorers]
+            for fold in [*partition.tested, *[UNUSED] * every_row]:
+                is_wanted = folds < first if fold == UNUSED else folds == fold
+                for own, by_fold in zip(scorers, said, strict=True) if is_wanted.any() else ():
+                    by_fold[fold] = own[max(fold, first)].predict(rows, is_wanted)
+            return Predictions(repeat, lot, folds, said)
 
-    def _time_spans(self, rows: Rows, folds: np.ndarray) -> dict[int, tuple[float, float]]:
-        if not self.plan.time:
-            return {}
-        values = times(self.plan.time, rows)
-        by_fold = {fold: values[folds == fold] for fold in np.unique(folds[folds > 0]).tolist()}
-        return {fold: (within.min(), within.max()) for fold, within in by_fold.items()}
+        sources = [dataset.source] if every_row or not dataset.test else []
+        width, stage = len(scorers) * len(dataset.classes), translatable("Testing")
+        for source in [*sources, *filter(None, [dataset.test])]:
+            work = partial(predict, source is dataset.test)
+            for _, predictions in each_lot(work, source, self._runner, stage, width):
+                for result, own, said in zip(results, scorers, predictions.by_fold, strict=True):
+                    for fold in sorted(said.keys() - {UNUSED}):
+                        result.test(own[fold], predictions.lot, *said[fold], fold)
+                yield predictions
+        for result in results:
+            result.close_splits()
 
-    def _widen_spans(self, spans: dict[int, tuple[float, float]]) -> None:
-        for fold, (earliest, latest) in spans.items():
-            first, last = self._spans.get(fold, (earliest, latest))
-            self._spans[fold] = min(first, earliest), max(last, latest)
-
-    def _finish(self, result: Evaluation) -> None:
-        dataset, tally = self.dataset, result.tally
-        if dataset.test:
-            result.messages += replace(tally.remarks, undecided=0).notes()
-        if time := self.plan.time:
-            result.periods = [Period.of(time, *span) for _, span in sorted(self._spans.items())]
-        if dataset.origins is not None:
-            cases, tally.mistakes = tally.mistakes, []
-            tally.keep(
-                [case._replace(row=int(dataset.origins[case.row - 1]) + 1) for case in cases]
-            )
-
-    def _measure_returning(self) -> None:
-        partition, tallies = self.plan.returning(), self._blank_tallies()
-        learned = self._train(partition)
-        deque(self._test(self.dataset.source, partition, learned, tallies, False), maxlen=0)
-        for result, tally in zip(self.results, tallies, strict=True):
-            tally.close_splits(result.positive)
-            if tally.splits:
-                result.returning = Figures(
-                    classes=result.classes, tally=tally, positive=result.positive, rule=self.rule
+    def _note_test_rows(self, predictions: Predictions) -> None:
+        """Keep the first test row of a single split, and the times that each fold tests."""
+        rows, result = predictions.lot.rows, self.results[0]
+        for fold, (outcomes, _) in predictions.by_fold[0].items():
+            if fold != UNUSED and result.model and not result.first_tested:
+                result.first_tested = rows.take(outcomes.positions[:1], copy=True)
+            if fold != UNUSED and self.plan.time:
+                times = np.append(
+                    self.plan.times(rows)[outcomes.positions], self._spans.get(fold, [])
                 )
+                self._spans[fold] = times.min(), times.max()
 
 
 def learning_curve(
@@ -289,8 +187,3 @@ def learning_curve(
     by_size = {round(fmean(result.training_rows)): result for result in results}
     fewest = min(len(dataset.classes), max(by_size))
     return {size: result for size, result in by_size.items() if size >= fewest}
-
-
-def _of_new_kinds(notes: list[Message], known: list[Message]) -> list[Message]:
-    kinds = {note.kind for note in known}
-    return [note for note in notes if note.kind not in kinds]

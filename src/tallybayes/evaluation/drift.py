@@ -16,14 +16,16 @@ from scipy.special import chdtri
 
 from tallybayes.checks.related_rows import find_related_rows
 from tallybayes.data.batch import Batch
+from tallybayes.data.sampling import Sample, Sampler
 from tallybayes.data.schema import NUMERIC_TYPES
 from tallybayes.data.source import Rows
 from tallybayes.decisions import positive_class
 from tallybayes.errors import tr
 from tallybayes.evaluation.dataset import batch_of, column_values
-from tallybayes.evaluation.scoring import Scorer
+from tallybayes.evaluation.scoring import Outcomes, Scorer
 from tallybayes.explain.cell_names import cell_names, quantity_name
-from tallybayes.model.histograms import Histogram
+from tallybayes.explain.effects import column_strengths
+from tallybayes.model.histograms import Histogram, prediction_histograms, training_histograms
 from tallybayes.terms.forms import Bins, Categories
 
 # The chance that a fresh sample of the training data raises any alarm of drift.
@@ -48,6 +50,11 @@ _MATERIAL_SHIFT = 0.4
 # A weak model's probabilities hardly vary, so the shift must also be this much of the error rate
 # of a guess.
 _LEAST_SHIFT = 0.05
+# The sample has about this many cells and probabilities, within these numbers of rows.
+_SAMPLE_CELLS = 300_000
+_SAMPLE_ROWS = (1_000, 10_000)
+# Each effect costs a prediction of the sample, so only the weightiest drifts get one.
+_MOST_EFFECTS = 30
 
 
 class DriftEffect(NamedTuple):
@@ -81,7 +88,7 @@ class Drift:
     limit: float
     drifted: bool
     effect: DriftEffect | None = None
-    # Of a column that drifted: see the function `far_share`.
+    # If it drifted: the rows whose number misses the training range by more than that is wide.
     far_share: float = 0.0
 
     @property
@@ -101,7 +108,101 @@ class Drift:
         }
 
 
-def with_outer_cells(training: Histogram) -> Histogram:
+class Drifts:
+    """Counts new rows in the cells of the training histograms. Read it once it is closed."""
+
+    def __init__(self, scorer: Scorer, expected_rows: int) -> None:
+        model, self._scorer = scorer.model, scorer
+        histograms = training_histograms(model)
+        self._training = {name: _with_outer_cells(own) for name, own in histograms.items()}
+        self._counts = {name: np.zeros(own.axis.size) for name, own in self._training.items()}
+        # For each of the model's classes, if it recorded them: how its probability was spread.
+        self._by_class = prediction_histograms(model)
+        self._positive = positive_class(model.class_counts) if self._by_class else None
+        # The sum of each class's probability, and the histogram of the positive one's.
+        self._sums, self._scores = np.zeros(len(model.classes)), np.zeros(1)
+        self.rows, self.weight, self._squared_weight = 0, 0.0, 0.0
+        width = len(model.schema.used) + len(model.classes)
+        self._sampler = Sampler(int(np.clip(_SAMPLE_CELLS // width, *_SAMPLE_ROWS)), expected_rows)
+        self._drawn: Sample | None = None
+
+    def cells_of(self, rows: Rows) -> dict[str, np.ndarray]:
+        """For each column, the weight in each cell. Any thread may call this."""
+        batch = self._scorer.bound(rows.batch)
+        for name, position in batch.binding.positions.items():
+            if batch.column(name).type == "category":
+                # The histograms and the model both read these codes.
+                batch.known_codes[position] = rows.batch.known_codes[position] = batch.coded_at(
+                    position
+                )
+        return {
+            name: np.bincount(training.cells(batch), rows.weights, training.axis.size)
+            for name, training in self._training.items()
+        }
+
+    def count_columns(self, rows: Rows, cells: dict[str, np.ndarray]) -> None:
+        weights = rows.weights
+        self.rows += len(weights)
+        self.weight += weights.sum()
+        self._squared_weight += (weights**2).sum()
+        self._counts = {name: self._counts[name] + cells[name] for name in cells}
+        drawn = self._sampler.draw(rows if weights.all() else rows.take(np.flatnonzero(weights)))
+        self._drawn = self._drawn.merged(drawn) if self._drawn else drawn
+
+    def count_predictions(self, outcomes: Outcomes) -> None:
+        places, weights = self._scorer.places, outcomes.weights
+        self._sums += (weights @ outcomes.probabilities)[places]
+        if self._by_class and self._positive is not None:
+            training = self._by_class[self._positive]
+            cells = training.cells_of(outcomes.probabilities[:, places[self._positive]])
+            self._scores = self._scores + np.bincount(cells, weights, training.axis.size)
+
+    def close(self) -> None:
+        """Compare the `columns` and the `predictions`, and find the effect of what drifted."""
+        assert self._drawn
+        scorer, model, training = self._scorer, self._scorer.model, self._training
+        sample = self.sample = self._drawn.rows()
+        batch = sample.batch = scorer.bound(sample.batch)
+        self.subjects = Subjects.of(scorer, sample, batch.rows / self.rows, training)
+
+        def test(cells: np.ndarray) -> DriftTest:
+            share, rows = (
+                self.subjects.independent_share(cells),
+                self.weight**2 / self._squared_weight,
+            )
+            return DriftTest(model.rows, rows, len(training) + 1, share)
+
+        drifts = [
+            test(own.cells(batch)).of_column(name, own, self._counts[name])
+            for name, own in training.items()
+        ]
+        drifted = [drift for drift in drifts if drift.drifted]
+        strengths = column_strengths(model) if drifted else {}
+        drifted.sort(key=lambda drift: (-strengths[drift.name], -drift.psi))
+        weightiest = {drift.name: training[drift.name] for drift in drifted[:_MOST_EFFECTS]}
+        # `together` is the effect of all these columns at once.
+        effects, self.together = _effects(scorer, sample, weightiest)
+        for drift in drifted:
+            drift.effect = effects.get(drift.name)
+            drift.far_share = _far_share(sample, training[drift.name])
+        drifts.sort(key=lambda d: (not d.drifted, -d.effect.size if d.effect else 0, -d.psi))
+        self.columns = {drift.name: drift for drift in drifts}
+
+        self.predictions: Drift | None = None
+        self.means_drifted = False
+        if self._by_class:
+            # Predictions are taken to be the same throughout a subject.
+            by_subject = test(np.zeros(1))
+            self.predictions = by_subject.of_means(model.classes, self._by_class, self._sums)
+            self.means_drifted = self.predictions.drifted
+        if self._by_class and self._positive is not None:
+            self.predictions = by_subject.of_scores(self._by_class[self._positive], self._scores)
+            # A model is surer of its training rows than of others, which alone can pass the limit.
+            has_cause = self.means_drifted or any(strengths[drift.name] for drift in drifted)
+            self.predictions.drifted &= has_cause
+
+
+def _with_outer_cells(training: Histogram) -> Histogram:
     """A histogram of numbers with two more cells, for values below and above those of training."""
     axis = training.axis
     if not (isinstance(axis, Bins) and _has_range(axis)):
@@ -254,9 +355,7 @@ class DriftTest:
         before, now = np.bincount(into, before), np.bincount(into, now)
         return self._compared(tr("predictions"), names, before, now, training)
 
-    def of_mean_probabilities(
-        self, classes: list[Any], training: list[Histogram], sums: np.ndarray
-    ) -> Drift:
+    def of_means(self, classes: list[Any], training: list[Histogram], sums: np.ndarray) -> Drift:
         """Each class's mean probability, taken as its share. `sums` are those of the new rows."""
         means = np.array([histogram.mean for histogram in training])
         before, now, names = means / means.sum(), sums / sums.sum(), list(map(str, classes))
@@ -327,7 +426,7 @@ def _runs(rows: np.ndarray) -> np.ndarray:
     return np.minimum(runs, max(run - 1, 0))
 
 
-def far_share(sample: Rows, training: Histogram) -> float:
+def _far_share(sample: Rows, training: Histogram) -> float:
     """The share of the rows whose number misses the training range by more than its width."""
     axis = training.axis
     if not isinstance(axis, Bins) or sample.batch.column(axis.column).type != "number":
@@ -337,7 +436,7 @@ def far_share(sample: Rows, training: Histogram) -> float:
     return float(np.average(is_far, weights=sample.weights))
 
 
-def drift_effects(
+def _effects(
     scorer: Scorer, sample: Rows, histograms: dict[str, Histogram]
 ) -> tuple[dict[str, DriftEffect], DriftEffect | None]:
     """The effect of each of these columns, and of them all together. A text has none."""
@@ -371,7 +470,8 @@ def _effect(
         shown = scorer.places[positive]
     # Each is a mean total variation distance.
     shift, spread = (weights @ np.abs(without - other).sum(1) / 2 for other in (now, means_without))
-    material = max(_MATERIAL_SHIFT * spread, _LEAST_SHIFT * (1 - scorer.baseline.shares.max()))
+    error_of_guess = 1 - scorer.class_counts.max() / scorer.class_counts.sum()
+    material = max(_MATERIAL_SHIFT * spread, _LEAST_SHIFT * error_of_guess)
     return DriftEffect(
         changed=float(weights[answers_now != answers_without].sum()),
         size=float(shift / material) if material else 0.0,

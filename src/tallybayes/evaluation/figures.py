@@ -1,25 +1,17 @@
-"""The figures that a tally of outcomes comes to, and how far chance could move them."""
+"""Counting how predictions went, what that comes to, and how far chance could move it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tallybayes.decisions import DecisionRule
+from tallybayes.decisions import DecisionRule, chosen_probabilities
 from tallybayes.errors import Message
-from tallybayes.evaluation.scoring import (
-    CONFIDENCE_LEVELS,
-    Mistake,
-    OutcomeTally,
-    SplitFigures,
-    Totals,
-    mean_of_known,
-    overall_auc,
-)
+from tallybayes.evaluation.scoring import Outcomes
 from tallybayes.kernels.tallies import ratio
-from tallybayes.ranking import Calibration, Ranking, mean_auc
+from tallybayes.ranking import Calibration, Ranking, RankingTally, log_losses, mean_auc
 
 MAIN_FIGURES = ("accuracy", "log_loss", "auc")
 # A 95% interval reaches this many standard errors to each side.
@@ -27,6 +19,8 @@ Z_95 = 1.959964
 # Probabilities are called off when they miscount the less likely outcome by this share.
 MOST_MISCALIBRATION = 0.2
 _MOST_LISTED = 10
+# Accuracy is also counted for the rows whose answer has at least each of these probabilities.
+_CONFIDENCE_LEVELS = np.array([0.0, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99])
 
 
 class Gain(NamedTuple):
@@ -53,40 +47,164 @@ class Coverage(NamedTuple):
     accuracy: float
 
 
-@dataclass(repr=False, kw_only=True)
-class Figures:
-    """How some predictions compare with their labels. The tally's splits must be closed."""
+class Totals(NamedTuple):
+    """Sums over test rows. In all but the first, a row counts by its weight."""
+
+    rows: float = 0
+    weight: float = 0
+    squared_weight: float = 0
+    right: float = 0
+    log_loss: float = 0
+    squared_log_loss: float = 0
+    # Of a guess that knows only how common each class is.
+    baseline_right: float = 0
+    baseline_log_loss: float = 0
+    baseline_cost: float = 0
+
+
+class _Means:
+    """The figures that are means over the test rows."""
+
+    totals = Totals()
+
+    def _add(self, more: Totals) -> None:
+        self.totals = Totals(*np.add(self.totals, more).tolist())
+
+    @property
+    def accuracy(self) -> float:
+        return self.totals.right / self.totals.weight
+
+    @property
+    def baseline_accuracy(self) -> float:
+        return self.totals.baseline_right / self.totals.weight
+
+    @property
+    def log_loss(self) -> float:
+        return self.totals.log_loss / self.totals.weight
+
+    @property
+    def baseline_log_loss(self) -> float:
+        return self.totals.baseline_log_loss / self.totals.weight
+
+    @property
+    def baseline_cost(self) -> float:
+        return self.totals.baseline_cost / self.totals.weight
+
+
+class Split(_Means):
+    """The test rows of one trained model. The probabilities of two do not rank together."""
+
+    # These are for the positive one of two classes.
+    average_precision = ks = np.nan
+    deciles: np.ndarray | None = None
+
+    def __init__(self, tally: RankingTally, is_untrained: np.ndarray) -> None:
+        self.tally, self._is_untrained = tally, is_untrained
+
+    def closed(self, positive: int | None) -> Self:
+        """With the figures of ranking in place of the rows."""
+        rankings = self.tally.rankings()
+        del self.tally
+        # A class that the model never saw has none, or one mistyped label would count as 0.5.
+        self.aucs = np.where(self._is_untrained, np.nan, [ranking.auc() for ranking in rankings])
+        self.auc = _overall_auc(self.aucs)
+        if positive is not None:
+            ranking = rankings[positive]
+            self.average_precision, self.ks = ranking.average_precision(), ranking.ks()
+            self.deciles = ranking.deciles()
+        return self
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Figures(_Means):
+    """How predictions compare with their labels. `count` them, `close_splits`, and then read."""
 
     classes: list[Any]
-    tally: OutcomeTally
     # Of two classes, the position of the one that is looked for.
     positive: int | None
     rule: DecisionRule
     repeats: int = 1
     # The independent observations in a row: less than 1 where rows belong together.
     independent_share: float = 1.0
+    # Where one table is split at random, its counts choose the baseline's answer. Otherwise, among
+    # equal classes, the commonest in the training rows would be the rarest in the test rows.
+    table_counts: np.ndarray | None = None
+    # How many splits are counted at a time, and so share the memory for ranking.
+    open_splits: int = 1
+    splits: list[Split] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        classes = len(self.classes)
+        # True classes by decisions.
+        self.decided = np.zeros((classes, classes + len(self.rule.other_decisions)))
+        # Whether each class was tested by a model that had not trained on it.
+        self.was_untrained = np.zeros(classes, bool)
+        # The weight of the rows whose true class was the likeliest, the second likeliest, ...
+        self._by_rank = np.zeros(classes)
+        # For each of the confidence levels, up to the next: the weight of (wrong, right) answers.
+        self._by_confidence = np.zeros((len(_CONFIDENCE_LEVELS), 2))
+        self._open: dict[int, Split] = {}
+        self._pooled = RankingTally(classes)
+
+    def count(self, outcomes: Outcomes, trained_on: np.ndarray, split: int = 0) -> None:
+        """Add labelled rows of a split, whose model was `trained_on` so much of each class."""
+        _, labels, weights, probabilities, chosen = outcomes
+        classes, is_right = len(self.classes), labels == chosen
+        by_class, losses = np.bincount(labels, weights, classes), log_losses(outcomes.of_truth)
+        known = trained_on if self.table_counts is None else self.table_counts
+        costs = self.rule.losses
+        right_guesses = by_class[known.argmax()]
+        totals = Totals(
+            rows=len(labels),
+            weight=by_class.sum(),
+            squared_weight=(weights**2).sum(),
+            right=(weights * is_right).sum(),
+            log_loss=(weights * losses).sum(),
+            squared_log_loss=(weights * losses**2).sum(),
+            baseline_right=right_guesses,
+            baseline_log_loss=by_class @ log_losses(trained_on / trained_on.sum()),
+            baseline_cost=by_class.sum() - right_guesses
+            if costs is None
+            else by_class @ costs[:, (known @ costs).argmin()],
+        )
+        if split not in self._open:
+            self._open[split] = Split(RankingTally(classes, self.open_splits), trained_on == 0)
+        self._open[split].tally.count(labels, weights, probabilities)
+        self._open[split]._add(totals)
+        self._add(totals)
+        self.was_untrained |= (trained_on == 0) & (by_class > 0)
+        np.add.at(self.decided.ravel(), labels * self.decided.shape[1] + chosen, weights)
+        if classes > 2:
+            self._by_rank += np.bincount(_ranks(outcomes), weights, classes)
+            # A decision that is no label has no probability, and so the lowest level.
+            confidence = np.nan_to_num(chosen_probabilities(probabilities, chosen))
+            levels = np.searchsorted(_CONFIDENCE_LEVELS, confidence, "right") - 1
+            np.add.at(self._by_confidence.ravel(), 2 * levels + is_right, weights)
+
+    def close_splits(self) -> None:
+        """Say that the splits counted so far have had all their rows."""
+        for number in sorted(self._open):
+            split = self._open.pop(number)
+            self._pooled.add(split.tally)
+            self.splits.append(split.closed(self.positive))
 
     # The test rows
 
     @property
-    def splits(self) -> list[SplitFigures]:
-        return self.tally.splits
-
-    @property
     def test_rows(self) -> int:
         """A row counts once for each repeat that tested it."""
-        return round(self._totals.rows)
+        return round(self.totals.rows)
 
     @property
     def observations(self) -> float:
         """The independent test rows of one repeat, which set how far chance moves a figure."""
         # Kish's effective sample size: unequal weights make a mean less certain.
-        rows = self._totals.weight**2 / self._totals.squared_weight
+        rows = self.totals.weight**2 / self.totals.squared_weight
         return rows / self.repeats * self.independent_share
 
     @property
     def label_shares(self) -> np.ndarray:
-        return self.tally.decided.sum(axis=1) / self._totals.weight
+        return self.decided.sum(axis=1) / self.totals.weight
 
     @property
     def positive_label(self) -> Any:
@@ -98,15 +216,6 @@ class Figures:
         return float(self.label_shares[self.positive or 0])
 
     # The answers
-
-    @property
-    def accuracy(self) -> float:
-        return self._totals.right / self._totals.weight
-
-    @property
-    def baseline_accuracy(self) -> float:
-        """Of always guessing the commonest class of the training rows."""
-        return self._totals.baseline_right / self._totals.weight
 
     @property
     def accuracies(self) -> np.ndarray:
@@ -131,15 +240,11 @@ class Figures:
         """The mean loss of a row's decision. With no costs given, this is the error rate."""
         if (losses := self.rule.losses) is None:
             return 1 - self.accuracy
-        return float((self.tally.decided * losses).sum() / self._totals.weight)
-
-    @property
-    def baseline_cost(self) -> float:
-        return self._totals.baseline_cost / self._totals.weight
+        return float((self.decided * losses).sum() / self.totals.weight)
 
     @property
     def confusion(self) -> np.ndarray:
-        return self.tally.decided[:, : len(self.classes)]
+        return self.decided[:, : len(self.classes)]
 
     def confusions(self, most: int) -> list[tuple[int, int, float]]:
         """The `most` largest errors: true and predicted class, as places in `classes`, and rows."""
@@ -152,7 +257,7 @@ class Figures:
     def per_class(self) -> dict[Any, dict[str, float]]:
         """A figure is NaN where its class was never predicted, or never tested."""
         right = self.confusion.diagonal()
-        predicted, actual = self.confusion.sum(axis=0), self.tally.decided.sum(axis=1)
+        predicted, actual = self.confusion.sum(axis=0), self.decided.sum(axis=1)
         figures = {
             "precision": ratio(right, predicted, np.nan),
             "recall": ratio(right, actual, np.nan),
@@ -166,23 +271,19 @@ class Figures:
         }
 
     @property
-    def mistakes(self) -> list[Mistake]:
-        return self.tally.mistakes
-
-    @property
     def top_k_accuracy(self) -> dict[int, float]:
         """By K, the share of rows whose label is among the K likeliest. Empty for two classes."""
-        if not (by_rank := self.tally.by_rank).any():
+        if not (by_rank := self._by_rank).any():
             return {}
         return dict(enumerate((by_rank.cumsum() / by_rank.sum())[:-1][:_MOST_LISTED].tolist(), 1))
 
     @property
     def coverage(self) -> list[Coverage]:
         """A line for each confidence that changes the rows answered. Empty for two classes."""
-        wrong, right = self.tally.by_confidence[::-1].cumsum(axis=0)[::-1].T
+        wrong, right = self._by_confidence[::-1].cumsum(axis=0)[::-1].T
         answered = wrong + right
         is_new = (np.diff(answered, prepend=0) != 0) & (answered > 0)
-        lines = np.column_stack([CONFIDENCE_LEVELS, answered, right])[is_new].tolist()
+        lines = np.column_stack([_CONFIDENCE_LEVELS, answered, right])[is_new].tolist()
         return [Coverage(least, rows / lines[0][1], hits / rows) for least, rows, hits in lines]
 
     # The ranking
@@ -190,17 +291,17 @@ class Figures:
     @cached_property
     def rankings(self) -> list[Ranking]:
         """Each class's ranking of the test rows of all splits together, for drawing curves."""
-        return self.tally.pooled.rankings()
+        return self._pooled.rankings()
 
     @cached_property
     def class_aucs(self) -> np.ndarray:
         """Each class against the rest; NaN for a class that was never tested."""
-        return mean_of_known(np.array([split.aucs for split in self._ranked_splits]))
+        return _mean_of_known([split.aucs for split in self._ranked_splits])
 
     @property
     def auc(self) -> float:
         """The mean over the classes. NaN if only one class was tested."""
-        return overall_auc(self.class_aucs)
+        return _overall_auc(self.class_aucs)
 
     @property
     def auc_rankings(self) -> list[Ranking]:
@@ -213,12 +314,11 @@ class Figures:
 
     @property
     def average_precision(self) -> float:
-        by_split = [split.average_precision for split in self._ranked_splits]
-        return float(mean_of_known(np.array(by_split)))
+        return float(_mean_of_known([split.average_precision for split in self._ranked_splits]))
 
     @property
     def ks(self) -> float:
-        return float(mean_of_known(np.array([split.ks for split in self._ranked_splits])))
+        return float(_mean_of_known([split.ks for split in self._ranked_splits]))
 
     @property
     def gains(self) -> list[Gain]:
@@ -233,14 +333,6 @@ class Figures:
         return [Gain(decile, *line) for decile, line in enumerate(lines, 1)]
 
     # The probabilities
-
-    @property
-    def log_loss(self) -> float:
-        return self._totals.log_loss / self._totals.weight
-
-    @property
-    def baseline_log_loss(self) -> float:
-        return self._totals.baseline_log_loss / self._totals.weight
 
     @cached_property
     def calibration(self) -> Calibration:
@@ -266,7 +358,7 @@ class Figures:
             error = math.sqrt(self.standard_error**2 + padding / rows / 4) / (1 + padding)
             value = (value + padding / 2) / (1 + padding)
         elif figure == "log_loss":
-            variance = self._totals.squared_log_loss / self._totals.weight - value**2
+            variance = self.totals.squared_log_loss / self.totals.weight - value**2
             # A few sure mistakes skew the loss upward, so the interval is taken on a log scale.
             factor = math.exp(Z_95 * math.sqrt(max(variance, 0) / rows) / value) if value else 1
             return value / factor, value * factor
@@ -286,15 +378,30 @@ class Figures:
         return self.observations * (len(self.classes) if self.positive is None else 1)
 
     @cached_property
-    def _totals(self) -> Totals:
-        return Totals(*np.sum([split.totals for split in self.splits], axis=0).tolist())
-
-    @cached_property
-    def _ranked_splits(self) -> list[SplitFigures]:
+    def _ranked_splits(self) -> list[Split]:
         """The splits, or all their rows as one if none has two classes, as in leave-one-out."""
         if any(not np.isnan(split.auc) for split in self.splits):
             return self.splits
-        return [SplitFigures.of(self._totals, self.tally.pooled, self.positive)]
+        return [Split(self._pooled, np.zeros(len(self.classes), bool)).closed(self.positive)]
+
+
+def _overall_auc(by_class: np.ndarray) -> float:
+    """The mean over the classes. Two classes have one AUC, which is taken from the second."""
+    return float(by_class[1] if len(by_class) == 2 else _mean_of_known(by_class))
+
+
+def _mean_of_known(values: Any) -> np.ndarray:
+    """The mean along the first axis of what is not NaN; NaN where there is nothing else."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis=0) / np.count_nonzero(~np.isnan(values), axis=0)
+
+
+def _ranks(outcomes: Outcomes) -> np.ndarray:
+    """How many classes come before each row's true class. In a tie, the earlier class does."""
+    probabilities, of_truth = outcomes.probabilities, outcomes.of_truth[:, None]
+    is_earlier = np.arange(probabilities.shape[1]) < outcomes.labels[:, None]
+    is_ahead = (probabilities > of_truth) | ((probabilities == of_truth) & is_earlier)
+    return np.count_nonzero(is_ahead, axis=1)
 
 
 def calibration_warning(

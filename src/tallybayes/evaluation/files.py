@@ -1,18 +1,18 @@
 """Files as a dataset to split, or as rows to check a model on."""
 
+import os
 import pickle
 import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
 
 import polars as pl
 
-from tallybayes.data.batch import Batch
 from tallybayes.data.containers.polars import PolarsBatch
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.kinds import kinds_by_column
@@ -23,6 +23,7 @@ from tallybayes.errors import Message, TallyError
 from tallybayes.evaluation.check import Questions, check_source
 from tallybayes.evaluation.check_result import Check
 from tallybayes.evaluation.dataset import Dataset, kinds_sparing, may_be_held
+from tallybayes.evaluation.scoring import Reader
 from tallybayes.evaluation.splits import Splitting
 from tallybayes.io.file_inputs import (
     FilePart,
@@ -69,7 +70,8 @@ def file_dataset(
             )
         if may_be_held(source):
             return Dataset.of(source, runner, time, splitting.related)
-        copied = replace(source, parts=ParsedCopy().of(source.parts))
+        copy = ParsedCopy()
+        copied = replace(source, parts=[_CopiedPart(copy, part) for part in source.parts])
         return replace(Dataset.of(copied, runner, time, splitting.related), opened=[source.parts])
 
     dataset = with_file_source(files, roles, surveyed)
@@ -90,43 +92,42 @@ class ParsedCopy:
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as its parts do.
         weakref.finalize(self, self._file.close)
-        self._size = 0
         self._most_bytes = _SHARE_OF_DISK * shutil.disk_usage(tempfile.gettempdir()).free
-        # By part: where its bytes start, and how many they are.
-        self._extents: dict[int, tuple[int, int]] = {}
         self._lock = threading.Lock()
 
-    def of(self, parts: Iterable[Part]) -> list[Part]:
-        return [_CopiedPart(self, number, part) for number, part in enumerate(parts)]
+    def store(self, rows: Rows) -> int | None:
+        """Where in the copy the rows start, or None if it is full."""
+        if os.fstat(self._file.fileno()).st_size >= self._most_bytes:
+            return None
+        stored = pickle.dumps(_compact(rows), pickle.HIGHEST_PROTOCOL)
+        with self._lock:
+            start = self._file.seek(0, os.SEEK_END)
+            self._file.write(stored)
+        return start
 
-    def read(self, number: int, part: Part) -> Rows:
-        if number not in self._extents:
-            rows = part.read()
-            if self._size < self._most_bytes:
-                self._store(number, pickle.dumps(_compact(rows), pickle.HIGHEST_PROTOCOL))
-            return rows
-        start, length = self._extents[number]
+    def load(self, start: int) -> Rows:
         with self._lock:
             self._file.seek(start)
-            stored = self._file.read(length)
-        return _with_codes_known(pickle.loads(stored))
-
-    def _store(self, number: int, stored: bytes) -> None:
-        with self._lock:
-            self._file.seek(self._size)
-            self._file.write(stored)
-            self._extents[number] = self._size, len(stored)
-            self._size += len(stored)
+            rows = pickle.load(self._file)
+        # The stored codes are taken out once, for all the folds that will be cut from these rows.
+        for position, dtype in enumerate(rows.batch.data.dtypes):
+            if dtype == pl.Enum:
+                rows.batch.known_codes[position] = rows.batch.coded_at(position)
+        return rows
 
 
 @dataclass
 class _CopiedPart:
     copy: ParsedCopy
-    number: int
     part: Part
+    start: int | None = None
 
     def read(self) -> Rows:
-        return self.copy.read(self.number, self.part)
+        if self.start is not None:
+            return self.copy.load(self.start)
+        rows = self.part.read()
+        self.start = self.copy.store(rows)
+        return rows
 
 
 class _CodedBatch(PolarsBatch):
@@ -151,15 +152,6 @@ def _compact(rows: Rows) -> Rows:
             values = pl.Series(columns[position].name, [*levels, None], pl.Enum(levels))
             columns[position] = values.gather(codes)
     return replace(rows, batch=_CodedBatch(pl.DataFrame(columns), batch.names).bound(batch.binding))
-
-
-def _with_codes_known(rows: Rows) -> Rows:
-    """Takes the stored codes out once, for all the folds that will be cut from these rows."""
-    batch = rows.batch
-    for position, dtype in enumerate(batch.data.dtypes):
-        if dtype == pl.Enum:
-            batch.known_codes[position] = batch.coded_at(position)
-    return rows
 
 
 def check_files(
@@ -190,16 +182,16 @@ class FileColumns:
     def names(self) -> list[str]:
         return self.files.names
 
-    def reader(self, names: list[str], column_type: ColumnType) -> Callable[[Rows], Batch]:
+    def reader(self, names: list[str], column_type: ColumnType) -> Reader:
         typed = self.files.typed(dict.fromkeys(names, column_type), only=names)
         read = _reader([FilePart(chunk, typed.columns) for chunk in typed.parts])
         return lambda rows: (batch := read(rows)).select(list(map(batch.position_of, names)))
 
-    def reader_like(self, schema: InputSchema) -> Callable[[Rows], Batch]:
+    def reader_like(self, schema: InputSchema) -> Reader:
         return _reader(cast(list[FilePart], unlabelled_source(self.files, schema).parts))
 
 
-def _reader(parts: Sequence[FilePart]) -> Callable[[Rows], Batch]:
+def _reader(parts: Sequence[FilePart]) -> Reader:
     """Files are cut at the same places whatever is read, so a part is known by its first row."""
     by_start = {part.chunk.start: part for part in parts}
     return lambda rows: by_start[int(rows.ids[0])].read().batch

@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from math import isnan
 from typing import Any, NamedTuple
 
@@ -13,8 +14,10 @@ from tallybayes.data.source import Rows
 from tallybayes.display import Block, Displayable, Paragraph, Table, shortened
 from tallybayes.errors import Message, Option, tr
 from tallybayes.evaluation.figures import MAIN_FIGURES, Figures
+from tallybayes.evaluation.scoring import Lot, Mistake, Outcomes, Scorer
 from tallybayes.explain.description import target_line
 from tallybayes.model.model import Model
+from tallybayes.model.remarks import Remarks
 
 LABEL_WIDTH = 30
 FORMATS = {"accuracy": ".1%", "log_loss": ".3f", "auc": ".3f"}
@@ -43,7 +46,7 @@ class Period(NamedTuple):
         return cls(*(str(moment).removesuffix(" 00:00:00") for moment in moments))
 
 
-@dataclass(repr=False, kw_only=True)
+@dataclass(repr=False, eq=False, kw_only=True)
 class Evaluation(Figures, Displayable):
     """How a model did on rows that it had not seen. It displays as the command line prints it.
 
@@ -100,6 +103,25 @@ class Evaluation(Figures, Displayable):
     model: Model | None = None
     first_tested: Rows | None = None
     returning: Figures | None = None
+    # What scoring met, and the surest mistakes, of which so many are kept.
+    remarks: Remarks = field(default_factory=Remarks)
+    mistakes: list[Mistake] = field(default_factory=list)
+    most_mistakes: int = 0
+
+    def test(
+        self, scorer: Scorer, lot: Lot, outcomes: Outcomes, remarks: Remarks, split: int = 0
+    ) -> None:
+        """Count what a split's model said of some labelled rows."""
+        self.count(outcomes, scorer.class_counts, split)
+        self.remarks += remarks
+        if most := self.most_mistakes:
+            least = self.mistakes[-1].probability if len(self.mistakes) == most else 0
+            found = self.mistakes + scorer.mistakes(lot, outcomes, most, least)
+            # A row that several repeats get wrong is kept once.
+            by_row: dict[int, Mistake] = {}
+            for mistake in sorted(found, key=lambda own: (-own.probability, own.deserved)):
+                by_row.setdefault(mistake.row, mistake)
+            self.mistakes = list(by_row.values())[:most]
 
     def blocks(self, chosen_by_name: bool = False) -> list[Block]:
         if self.name == "classic":
@@ -149,15 +171,15 @@ class Evaluation(Figures, Displayable):
     def findings(self) -> list[Message]:
         """Notes on the zero probabilities that were met."""
         found = []
-        if undecided := self.tally.remarks.undecided:
+        if undecided := self.remarks.undecided:
             found.append(_undecided_note(undecided, self.test_rows))
-        if self.tally.was_untrained.any():
+        if self.was_untrained.any():
             found.append(
                 Message(
                     "untrained-classes",
                     "Rows of {labels:list} were tested by a model that had no such rows to learn "
                     "from. They count as errors, each with a log loss of 34.5.",
-                    labels=[self.classes[k] for k in np.flatnonzero(self.tally.was_untrained)],
+                    labels=[self.classes[k] for k in np.flatnonzero(self.was_untrained)],
                 )
             )
         return found
@@ -179,7 +201,7 @@ class Evaluation(Figures, Displayable):
     @property
     def cut_off_remarks(self) -> list[Message]:
         """How costs or a threshold chose the answers, and what that did to the accuracy."""
-        remarks, decided = [], self.tally.decided
+        remarks, decided = [], self.decided
         if threshold := self.rule.threshold:
             remarks.append(
                 Message(
@@ -225,7 +247,7 @@ class Evaluation(Figures, Displayable):
         if self.has_costs:
             figures["cost"], baseline["cost"] = self.cost, self.baseline_cost
         if others := self.rule.other_decisions:
-            by_decision = self.tally.decided[:, len(self.classes) :].T.tolist()
+            by_decision = self.decided[:, len(self.classes) :].T.tolist()
             figures["other_decisions"] = dict(zip(map(str, others), by_decision, strict=True))
         if self.positive is not None:
             figures["positive_label"] = self.positive_label
@@ -247,7 +269,7 @@ class Evaluation(Figures, Displayable):
             "method": self.method,
             "split_accuracies": self.accuracies.tolist(),
             "test_rows": self.test_rows,
-            "undecided_rows": self.tally.remarks.undecided,
+            "undecided_rows": self.remarks.undecided,
             "classes": self.classes,
             "per_class": {str(label): own for label, own in self.per_class.items()},
             "confusion": self.confusion.tolist(),
@@ -306,6 +328,7 @@ def main_table(result: Evaluation, warns_of_calibration: bool = True) -> Table:
     intervals = (interval_text(*result.interval(name), form) for name, form in FORMATS.items())
     columns = figure_names().values(), main_cells(result), guesses, intervals
     lines = [list(line) for line in zip(*columns, strict=True)]
+    header = ["", tr("model"), tr("baseline"), tr("95% interval")]
     if result.shows_gains:
         name = tr("average precision for {label:q}", label=result.positive_label)
         # Ranking at random has the precision of flagging every row.
@@ -329,9 +352,19 @@ def main_table(result: Evaluation, warns_of_calibration: bool = True) -> Table:
         )
     else:
         below.append(tr("The baseline always guesses the commonest class."))
-    below += [*filter(None, [result.returning_remark]), *result.cut_off_remarks]
+    if result.returning:
+        header = ["", tr("new subjects"), *header[2:], tr("returning subjects")]
+        again = zip_longest(lines, main_cells(result.returning), fillvalue="")
+        lines = [[*line, cell] for line, cell in again]
+        below.append(
+            tr(
+                "A new subject has no row in training, and a returning one has some. Go by the one "
+                "that you will predict for. All other figures are for new subjects."
+            )
+        )
+    below += result.cut_off_remarks
     below += result.warnings if warns_of_calibration else result.findings
-    return Table(["", tr("model"), tr("baseline"), tr("95% interval")], lines, below=below)
+    return Table(header, lines, below=below)
 
 
 def comparison_table(results: Sequence[Evaluation]) -> Table:
@@ -366,7 +399,7 @@ def period_table(result: Evaluation) -> Table:
             *period,
             f"{split.totals.rows:,.0f}",
             f"{split.accuracy:.1%}",
-            f"{split.totals.baseline_right / split.totals.weight:.1%}",
+            f"{split.baseline_accuracy:.1%}",
             f"{split.log_loss:.3f}",
             figure(split.auc, ".3f"),
         ]
@@ -407,7 +440,7 @@ def _confusion(result: Evaluation) -> Table:
     )
     if len(labels) > _MATRIX_CLASSES:
         return largest_errors
-    decided, others = result.tally.decided, result.rule.other_decisions
+    decided, others = result.decided, result.rule.other_decisions
     header = [
         tr("actual \\ predicted"),
         *labels,

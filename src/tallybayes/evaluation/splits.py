@@ -5,8 +5,8 @@ Every row falls into a fold, and a split tests one fold.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from numbers import Integral, Real
+from operator import attrgetter
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from tallybayes.data.batch import Batch
 from tallybayes.data.hashing import first_equal, shuffled_ranks
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
-from tallybayes.errors import Message, Option, Plural, TallyError
+from tallybayes.errors import Message, Option, Plural, TallyError, translatable
 from tallybayes.evaluation.dataset import Dataset, batch_of, column_values
 from tallybayes.model.settings import checked_related
 
@@ -38,10 +38,8 @@ _FEW_RELATED, _FEW_RELATED_IN_CLASS = 0.01, 0.1
 # From this many rows, one split is enough to measure the subjects that come back.
 _MANY_ROWS = 10_000
 
-# Makes the partition for a repeat, from the repeat's number and the random generator.
-_Partitioner = Callable[[int, np.random.RandomState], "Partition"]
-# Gives a key for each row. Rows with equal keys stay in one fold.
-_KeysOf = Callable[[Rows], np.ndarray]
+# Gives a value for each row, such as its fold or its time.
+_OfRows = Callable[[Rows], np.ndarray]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,9 +77,6 @@ class Splitting:
                 option=_FRACTION,
                 value=share,
             )
-        self._refuse_rivals()
-
-    def _refuse_rivals(self) -> None:
         is_given = {
             _FOLDS: self.folds,
             _FRACTION: self.train_fraction,
@@ -115,7 +110,7 @@ def _check_whole(option: Option, value: object, least: int) -> None:
 class Partition:
     """One assignment of the rows to folds. It makes splits among which no row is tested twice."""
 
-    assign: Callable[[Rows], np.ndarray]
+    assign: _OfRows
     # Each fold's share of the rows.
     shares: np.ndarray
     # True if a split trains on the folds before its own, and False if on all the others.
@@ -148,23 +143,28 @@ class SplitPlan:
     def __init__(self, dataset: Dataset, splitting: Splitting) -> None:
         self.dataset, self.splitting = dataset, splitting
         self.notes: list[Message] = []
-        # The number of folds that are tested, unless it is a holdout. A small table lowers it.
+        # True if a partition is one split into training and test rows.
+        self.is_holdout = bool(dataset.test or splitting.train_fraction)
+        # The number of folds that are tested. A small table lowers it.
         self.folds = splitting.folds or _DEFAULT_FOLDS
         self.time = dataset.column(splitting.time) if splitting.time else None
-        self._held = [part.read() for part in dataset.source.parts] if dataset.held else []
-        # Whether rows were held out together and, in memory, each row's group or else -1.
-        self.has_groups = False
-        self._groups = np.empty(0, np.int64)
+        # Whether rows are held out together and, in memory, each row's group or else -1.
+        self.has_groups, self._groups = False, np.empty(0, np.int64)
+        self._partitions: Iterator[Partition]
         if dataset.test:
-            self._partitioner = self._against_test_table()
+            # Every row of the table is in the first fold, and the test table is the second.
+            first_fold = Partition(lambda rows: 0 * rows.labels, np.array([1.0, 0]), forward=True)
+            self._partitions = iter([first_fold])
+            self.notes += _overlap_notes(dataset) if splitting.related != "none" else []
         elif self.time:
-            self._partitioner = self._in_order_of(self.time)
+            self._partitions = iter([self._in_order_of(self.time)])
         else:
-            self._partitioner = self._stratified() if self._held else self._hashed()
+            self._partitions = self._stratified() if dataset.held else self._hashed()
+        self.splits = splitting.repeats * (1 if self.is_holdout else self.folds)
 
     def __iter__(self) -> Iterator[Partition]:
-        generator = np.random.RandomState(self.splitting.seed)
-        return (self._partitioner(repeat, generator) for repeat in range(self.splitting.repeats))
+        """They are drawn as they are needed, and only once."""
+        return self._partitions
 
     def returning(self) -> Partition:
         """A partition of single rows, which tests the subjects that training has met."""
@@ -172,87 +172,49 @@ class SplitPlan:
         if not fraction and self.dataset.source.rows >= _MANY_ROWS:
             fraction = 1 - 1 / self.folds
         # The first fold only trains.
-        shares = np.array(
-            [fraction, 1 - fraction] if fraction else [0, *[1 / self.folds] * self.folds]
-        )
-        assign = partial(_between, partial(_ranks, _ids, self._salt(0)), shares.cumsum()[:-1])
-        if self._held:
-            ids = np.concatenate([rows.ids for rows in self._held])
-            folds = np.concatenate([assign(rows) for rows in self._held])
+        shares = [fraction, 1 - fraction] if fraction else [0, *[1 / self.folds] * self.folds]
+        assign = _by_hash(attrgetter("ids"), self._salt(0), np.cumsum(shares[:-1]))
+        if self.dataset.held:
+            folds = self._of_every_row(assign)
             # A subject whose rows all fell into one fold would be a stranger there.
             group_folds = np.unique(self._groups * len(shares) + folds) // len(shares)
             groups, fold_counts = np.unique(group_folds, return_counts=True)
             folds[np.isin(self._groups, groups[fold_counts == 1])] = 0
-            assign = partial(_looked_up, ids, folds)
-        return Partition(assign, shares, forward=bool(fraction), spares_first=True)
+            assign = self._looking_up(folds)
+        return Partition(assign, np.array(shares), forward=bool(fraction), spares_first=True)
 
-    @property
-    def is_holdout(self) -> bool:
-        """True if a partition is one split into training and test rows."""
-        return bool(self.dataset.test or self.splitting.train_fraction)
-
-    @property
-    def splits_per_repeat(self) -> int:
-        return 1 if self.is_holdout else self.folds
-
-    @property
-    def splits(self) -> int:
-        return self.splitting.repeats * self.splits_per_repeat
+    def times(self, rows: Rows) -> np.ndarray:
+        """Each row's time as a number, with NaN for an empty cell."""
+        assert self.time
+        return rows.batch.numbers([self.time.name])[:, 0]
 
     @property
     def description(self) -> Message:
         """What is tested, as a phrase that follows "tested on"."""
-        splitting = self.splitting
+        how, fraction = self.splitting, self.splitting.train_fraction
         if self.dataset.test:
             return Message("method", "the test rows")
+        if self.time and fraction:
+            facts = {"share": _percent(fraction), "time": self.time.name}
+            return Message("method", "the rows after the first {share} by {time:q}", **facts)
         if self.time:
-            return self._describe_time(self.time.name)
-        if splitting.train_fraction:
-            share = _percent(1 - splitting.train_fraction)
-            method = Message("method", "{share} held out at random", share=share)
-        elif self._held:
+            template = translatable("{folds} in order of {time:q}, each trained on the past")
+            return Message("method", template, folds=_folds(self.folds), time=self.time.name)
+        if fraction:
+            method = Message("method", "{share} held out at random", share=_percent(1 - fraction))
+        elif self.dataset.held:
             method = Message("method", "{folds:,} stratified folds", folds=self.folds)
         else:
             method = Message("method", "{folds:,} folds", folds=self.folds)
-        if splitting.group:
-            method = Message(
-                "method",
-                "{method}, each group of {group:q} on one side",
-                method=method,
-                group=splitting.group,
-            )
-        if splitting.repeats > 1:
-            repeats = splitting.repeats
-            method = Message(
-                "method", "{method}, {repeats:,} times", method=method, repeats=repeats
-            )
-        return Message("method", "{method} (seed {seed})", method=method, seed=splitting.seed)
+        if how.group:
+            template = translatable("{method}, each group of {group:q} on one side")
+            method = Message("method", template, method=method, group=how.group)
+        if (times := how.repeats) > 1:
+            method = Message("method", "{method}, {repeats:,} times", method=method, repeats=times)
+        return Message("method", "{method} (seed {seed})", method=method, seed=how.seed)
 
-    def _describe_time(self, name: str) -> Message:
-        if fraction := self.splitting.train_fraction:
-            return Message(
-                "method",
-                "the rows after the first {share} by {time:q}",
-                share=_percent(fraction),
-                time=name,
-            )
-        return Message(
-            "method",
-            "{folds} in order of {time:q}, each trained on the past",
-            folds=_folds(self.folds),
-            time=name,
-        )
-
-    def _against_test_table(self) -> _Partitioner:
-        """Every row of the table is in the first fold, and the test table is the second."""
-        if self.splitting.related != "none":
-            self.notes += _overlap_notes(self.dataset)
-        partition = Partition(_first_fold, np.array([1.0, 0.0]), forward=True)
-        return lambda repeat, generator: partition
-
-    def _in_order_of(self, time: Column) -> _Partitioner:
+    def _in_order_of(self, time: Column) -> Partition:
         """Folds that follow each other in time. Rows of the same time stay together."""
-        survey, times_of = self.dataset.survey, partial(times, time)
         if time.type not in ("number", "date"):
             raise TallyError(
                 "no-order-in-time",
@@ -260,12 +222,12 @@ class SplitPlan:
                 "Name a column of dates or numbers.",
                 name=time.name,
             )
-        if self._held:
-            values = np.concatenate([times_of(rows)[rows.labels >= 0] for rows in self._held])
+        if self.dataset.held:
+            values = self._of_every_row(lambda rows: self.times(rows)[rows.labels >= 0])
             weights = np.ones(len(values))
         else:
-            values = survey.sample.batch.numbers([time.name])[:, 0]
-            weights = survey.stands_for[survey.sample.labels]
+            survey = self.dataset.survey
+            values, weights = self.times(survey.sample), survey.stands_for[survey.sample.labels]
         if not (is_known := ~np.isnan(values)).all():
             self.notes.append(
                 Message("no-time", "Left out the rows that have no {name:q}.", name=time.name)
@@ -273,83 +235,87 @@ class SplitPlan:
         distinct, places = np.unique(values[is_known], return_inverse=True)
         shares = self._shares(len(distinct), never_tested=1)
         cuts = cut_points(distinct, np.bincount(places, weights[is_known]), shares)
-        partition = Partition(partial(_between, times_of, cuts), shares, forward=True)
-        return lambda repeat, generator: partition
 
-    def _stratified(self) -> _Partitioner:
+        def assign(rows: Rows) -> np.ndarray:
+            times = self.times(rows)
+            return np.where(np.isnan(times), UNUSED, np.searchsorted(cuts, times))
+
+        return Partition(assign, shares, forward=True)
+
+    def _stratified(self) -> Iterator[Partition]:
         """Exact, stratified folds of a table in memory. What is shuffled is groups of rows."""
-        ids = np.concatenate([rows.ids for rows in self._held])
-        labels = np.concatenate([rows.labels for rows in self._held])
+        labels = self._of_every_row(attrgetter("labels"))
         usable = np.flatnonzero(labels >= 0)
         groups, group_labels = np.arange(len(usable)), labels[usable]
         if (leaders := self._group_leaders(usable, labels[usable])) is not None:
             _, groups = np.unique(leaders, return_inverse=True)
-            group_labels = majority_labels(groups, labels[usable])
-            self.has_groups, self._groups = len(group_labels) < len(usable), np.full(len(ids), -1)
-            self._groups[usable] = groups
+            group_labels = _majority_labels(groups, labels[usable])
+        self.has_groups, self._groups = len(group_labels) < len(usable), np.full(len(labels), -1)
+        self._groups[usable] = groups
         shares, fraction = self._shares(len(group_labels)), self.splitting.train_fraction
+        generator = np.random.RandomState(self.splitting.seed)
 
-        def partitioner(repeat: int, generator: np.random.RandomState) -> Partition:
+        def draw(repeat: int) -> Partition:
             if fraction:
                 group_folds = stratified_holdout(group_labels, fraction, generator)
             else:
                 group_folds = stratified_folds(group_labels, self.folds, generator)
-            folds = np.full(len(ids), UNUSED, np.int32)
-            folds[usable] = group_folds[groups]
-            return Partition(partial(_looked_up, ids, folds), shares, forward=bool(fraction))
+            # A row with no label has the group -1, which picks the appended fold.
+            folds = np.append(group_folds, np.int32(UNUSED))[self._groups]
+            return Partition(self._looking_up(folds), shares, forward=bool(fraction))
 
-        return partitioner
+        return map(draw, range(self.splitting.repeats))
 
     def _group_leaders(self, usable: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
         """For each usable row, the first row of its group. None if every row stands alone."""
-        survey = self.dataset.survey
-        if self.dataset.origins is not None:
+        survey, keys_of = self.dataset.survey, self._keys_of()
+        if self.dataset.origins is not None or not keys_of:
             return None
-        if survey.is_whole:
-            keys = survey.related.groups
-        elif keys_of := self._keys_of():
-            keys = np.concatenate([keys_of(rows) for rows in self._held])[usable]
-        else:
-            return None
+        keys = survey.related.groups if survey.is_whole else self._of_every_row(keys_of)[usable]
         leaders = first_equal(keys)
-        if self.splitting.group:
-            return leaders
-        if _are_few(leaders != np.arange(len(leaders)), labels):
+        if not self.splitting.group and _are_few(leaders != np.arange(len(leaders)), labels):
             return None
         self.notes += survey.related.notes
         return leaders
 
-    def _hashed(self) -> _Partitioner:
+    def _hashed(self) -> Iterator[Partition]:
         """Folds that need no memory: the hash of a row's key decides its fold."""
         survey, keys_of = self.dataset.survey, self._keys_of()
         named = survey.sample.groups
         known_groups = np.unique(survey.related.groups if named is None else named)
-        if named is None:
-            self.notes += survey.related.notes
+        self.notes += survey.related.notes
         shares, self.has_groups = self._shares(len(known_groups)), keys_of is not None
 
-        def partitioner(repeat: int, generator: np.random.RandomState) -> Partition:
+        def draw(repeat: int) -> Partition:
             salt, cuts = self._salt(repeat), shares.cumsum()[:-1]
             if self.splitting.group:
                 # Named groups may be few, so chance alone could leave a fold with none.
                 ranks = np.sort(shuffled_ranks(known_groups, salt))
                 cuts = cut_points(ranks, np.ones(len(ranks)), shares)
-            assign = partial(_between, partial(_ranks, keys_of or _ids, salt), cuts)
-            return Partition(assign, shares, forward=bool(self.splitting.train_fraction))
+            assign = _by_hash(keys_of or attrgetter("ids"), salt, cuts)
+            return Partition(assign, shares, forward=self.is_holdout)
 
-        return partitioner
+        return map(draw, range(self.splitting.repeats))
 
     def _salt(self, repeat: int) -> int:
         """Never 0, which is the salt by which the survey draws its sample."""
         return (self.splitting.seed << 32) + repeat + 1
 
-    def _keys_of(self) -> _KeysOf | None:
+    def _keys_of(self) -> _OfRows | None:
         """How to tell the group of any row, in the survey's sample or not. None for no groups."""
         if self.splitting.group:
-            return _named_groups
+            return attrgetter("groups")
         if (columns := self.dataset.survey.related.key_columns) is None:
             return None
         return lambda rows: subject_keys(rows.batch, columns)
+
+    def _of_every_row(self, values_of: _OfRows) -> np.ndarray:
+        return np.concatenate([values_of(part.read()) for part in self.dataset.source.parts])
+
+    def _looking_up(self, folds: np.ndarray) -> _OfRows:
+        """From the fold of every row in memory, those of some neighbouring rows."""
+        ids = self._of_every_row(attrgetter("ids"))
+        return lambda rows: folds[np.searchsorted(ids, rows.ids[:1]).sum() :][: len(rows.ids)]
 
     def _shares(self, units: int, never_tested: int = 0) -> np.ndarray:
         """Each fold's share of so many rows, groups or times, with fewer folds if need be."""
@@ -379,11 +345,6 @@ class SplitPlan:
             cause=cause,
             test=TEST,
         )
-
-
-def times(column: Column, rows: Rows) -> np.ndarray:
-    """Each row's time as a number, with NaN for an empty cell."""
-    return rows.batch.numbers([column.name])[:, 0]
 
 
 def _overlap_notes(dataset: Dataset) -> list[Message]:
@@ -439,32 +400,8 @@ def _percent(share: float) -> str:
     return f"{100 * share:.6g}%"
 
 
-def _ids(rows: Rows) -> np.ndarray:
-    return rows.ids
-
-
-def _named_groups(rows: Rows) -> np.ndarray:
-    assert rows.groups is not None
-    return rows.groups
-
-
-def _ranks(keys_of: _KeysOf, salt: int, rows: Rows) -> np.ndarray:
-    return shuffled_ranks(keys_of(rows), salt)
-
-
-def _first_fold(rows: Rows) -> np.ndarray:
-    return np.zeros(len(rows.ids), np.int32)
-
-
-def _looked_up(ids: np.ndarray, folds: np.ndarray, rows: Rows) -> np.ndarray:
-    """The folds of a whole part. The ids rise through the table, so its rows stand together."""
-    start = np.searchsorted(ids, rows.ids[0]) if len(rows.ids) else 0
-    return folds[start : start + len(rows.ids)]
-
-
-def _between(values_of: Callable[[Rows], np.ndarray], cuts: np.ndarray, rows: Rows) -> np.ndarray:
-    values = values_of(rows)
-    return np.where(np.isnan(values), UNUSED, np.searchsorted(cuts, values))
+def _by_hash(keys_of: _OfRows, salt: int, cuts: np.ndarray) -> _OfRows:
+    return lambda rows: np.searchsorted(cuts, shuffled_ranks(keys_of(rows), salt))
 
 
 def stratified_folds(
@@ -509,7 +446,7 @@ def _order_by_class(labels: np.ndarray) -> np.ndarray:
     return np.argsort(labels.astype(np.int16), kind="stable")
 
 
-def majority_labels(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _majority_labels(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """For each group, numbered from 0, the label that most of its rows have."""
     classes = int(labels.max()) + 1
     pairs, counts = np.unique(groups * classes + labels, return_counts=True)

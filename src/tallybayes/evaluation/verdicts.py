@@ -8,7 +8,7 @@ from scipy.special import betainc, logit
 
 from tallybayes.decisions import positive_class
 from tallybayes.errors import Message, translatable
-from tallybayes.evaluation.drift import FALSE_ALARM_RATE, SMALL_SHIFT, Drift, DriftEffect
+from tallybayes.evaluation.drift import FALSE_ALARM_RATE, SMALL_SHIFT, Drift, Drifts
 from tallybayes.evaluation.figures import MOST_MISCALIBRATION, Figures
 from tallybayes.explain.effects import column_importances, column_strengths
 from tallybayes.model.model import Model
@@ -41,19 +41,11 @@ class Verdict(NamedTuple):
     message: Message
 
 
-def drift_verdicts(
-    model: Model,
-    columns: dict[str, Drift],
-    predictions: Drift | None,
-    means_drifted: bool,
-    together: DriftEffect | None,
-) -> list[Verdict]:
-    """Drift fails only if it moves the answers, or leaves the model to guess.
-
-    `together` is the effect of all the drifted columns at once.
-    """
+def drift_verdicts(model: Model, drifts: Drifts) -> list[Verdict]:
+    """Drift fails only if it moves the answers, or leaves the model to guess."""
+    columns = drifts.columns
     drifted = [drift for drift in columns.values() if drift.drifted]
-    failure = _drift_failure(model, drifted, predictions, means_drifted, together)
+    failure = _drift_failure(model, drifted, drifts)
     named = failure.fields.get("names", ()) if failure else ()
     if others := [drift.name for drift in drifted if drift.name not in named]:
         message = Message(
@@ -61,7 +53,7 @@ def drift_verdicts(
             "Drifted beyond chance, but too little in effect to fail: {names:list}.",
             names=others,
         )
-    elif not (columns or predictions):
+    elif not (columns or drifts.predictions):
         message = Message("drift-unknown", "Drift cannot be checked for this model.")
     elif unchecked_columns(model, columns):
         message = Message("no-drift", "Nothing that can be checked drifted beyond chance.")
@@ -76,13 +68,8 @@ def unchecked_columns(model: Model, columns: dict[str, Drift]) -> list[str]:
     return [name for name in unchecked if column_strengths(model)[name] > 0]
 
 
-def _drift_failure(
-    model: Model,
-    drifted: list[Drift],
-    predictions: Drift | None,
-    means_drifted: bool,
-    together: DriftEffect | None,
-) -> Message | None:
+def _drift_failure(model: Model, drifted: list[Drift], drifts: Drifts) -> Message | None:
+    predictions, together = drifts.predictions, drifts.together
     types = {drift.name: model.schema.binding.columns[drift.name].type for drift in drifted}
     sizes = {drift.name: drift.effect.size for drift in drifted if drift.effect}
     # Later dates come as a matter of course.
@@ -107,7 +94,7 @@ def _drift_failure(
         )
     # The effect of a text cannot be found, so the predictions speak for it.
     scores_moved = predictions and predictions.psi > predictions.limit + SMALL_SHIFT
-    if not (means_drifted or (scores_moved and "text" in types.values())):
+    if not (drifts.means_drifted or (scores_moved and "text" in types.values())):
         return None
     if drifted:
         return Message(
@@ -126,11 +113,7 @@ def _is_broken(model: Model, drift: Drift) -> bool:
 
 def label_verdicts(model: Model, figures: Figures) -> list[Verdict]:
     """The labelled rows against training. A changed share explains the rest, so it is first."""
-    verdicts = [
-        _label_share(model, figures),
-        _ranking(model, figures),
-        _calibration(model, figures),
-    ]
+    verdicts = (test(model, figures) for test in (_label_share, _ranking, _calibration))
     return list(filter(None, verdicts))
 
 
@@ -185,26 +168,19 @@ def _ranking(model: Model, figures: Figures) -> Verdict | None:
     fall, error = training.auc - auc, math.hypot(training.auc_error, figures.auc_error)
     tolerance = np.clip((1 - training.auc) / 2, *_AUC_TOLERANCE)
     matters = fall > tolerance
-    facts = {"now": auc, "before": training.auc}
     # The learner chose its weights on the out-of-fold rows, so their AUC is a little too high.
     if failed := bool(matters and fall - tolerance / 2 > _CHANCE * error):
-        message = Message(
-            "ranking", "The AUC fell from {before:.3f} in training to {now:.3f}.", **facts
-        )
+        template = translatable("The AUC fell from {before:.3f} in training to {now:.3f}.")
     elif matters and (fall > 2 * error or auc - 0.5 < 2 * figures.auc_error):
-        message = Message(
-            "ranking",
+        template = translatable(
             "The AUC is {now:.3f}, against {before:.3f} in training. The independent rows are too "
-            "few to tell that from chance.",
-            **facts,
+            "few to tell that from chance."
         )
     else:
-        message = Message(
-            "ranking",
-            "Ranking holds: the AUC is {now:.3f}, against {before:.3f} in training.",
-            **facts,
+        template = translatable(
+            "Ranking holds: the AUC is {now:.3f}, against {before:.3f} in training."
         )
-    return Verdict("ranking", failed, message)
+    return Verdict("ranking", failed, Message("ranking", template, now=auc, before=training.auc))
 
 
 def _ranking_against_a_guess(figures: Figures) -> Verdict:
