@@ -14,7 +14,7 @@ from tallybayes.data.schema import ColumnType
 from tallybayes.data.source import Source
 from tallybayes.decisions import Costs, decision_rule
 from tallybayes.errors import Message, TallyError, TallyWarning
-from tallybayes.evaluation.check import Questions, check_source
+from tallybayes.evaluation.check import check_source
 from tallybayes.evaluation.check_result import Check
 from tallybayes.evaluation.comparison import Rival, Segments
 from tallybayes.evaluation.cross_validation import CrossValidation
@@ -200,8 +200,8 @@ def check_model(
         segments = Segments.of_column(by, columns)
     elif by is not None:
         segments = Segments(str(getattr(by, "name", None) or "by"), columns.reader_of(by, "by"))
-    questions = Questions(costs, threshold, rival, segments)
-    check = check_source(model, source, Runner(n_jobs), y is not None, questions)
+    asked: Any = {"costs": costs, "threshold": threshold, "rival": rival, "by": segments}
+    check = check_source(model, source, Runner(n_jobs), has_labels=y is not None, **asked)
     _warn(check.notes, stacklevel=4)
     return check
 

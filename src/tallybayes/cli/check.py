@@ -67,7 +67,6 @@ def check(
     table = open_data(data, files, like=saved.schema, classes=saved.classes, labels=labels)
     with running(jobs) as runner:
         from tallybayes.data.names import match_names
-        from tallybayes.evaluation.check import Questions
         from tallybayes.evaluation.comparison import Rival, Segments
         from tallybayes.evaluation.files import FileColumns, check_files
         from tallybayes.io.file_inputs import Roles
@@ -80,9 +79,16 @@ def check(
             rival = Rival(Path(against).name, columns.reader_like(other.schema), other)
         elif against:
             rival = Rival.of_columns(against, columns, saved.classes)
-        segments = Segments.of_column(by, columns) if by else None
-        questions = Questions(decision.costs(), decision.thresholds(), rival, segments)
-        result = check_files(saved, table, Roles(target, weight), runner, questions)
+        result = check_files(
+            saved,
+            table,
+            Roles(target, weight),
+            runner,
+            costs=decision.costs(),
+            threshold=decision.thresholds(),
+            rival=rival,
+            by=Segments.of_column(by, columns) if by else None,
+        )
     if output:
         save_check_page(result, output, model, data, decision)
     note(*result.messages)

@@ -79,14 +79,15 @@ def predict(
     check_output_file(output, "table")
     fitted = open_model(model)
     from tallybayes.cli.predict_table import first_rows, print_scored_rows
+    from tallybayes.file_prediction import FilePredictor
     from tallybayes.io.file_inputs import files_like
     from tallybayes.io.output import write_table
-    from tallybayes.prediction import FilePredictor
+    from tallybayes.prediction import PROBABILITIES_AT_A_TIME
 
     rule = decision.rule(fitted.classes, abstain, top).without_empty_classes(fitted.class_counts)
     predictor = FilePredictor(fitted, rule, reasons, reasons_for)
     table = open_data(data, files, like=fitted.schema, classes=fitted.classes)
-    typed = files_like(table, fitted.schema, max_rows=predictor.max_rows)
+    typed = files_like(table, fitted.schema, PROBABILITIES_AT_A_TIME // len(fitted.classes))
     note(*typed.notes)
     on_screen = output is None and sys.stdout.isatty()
     with running(jobs, scheduler) as runner:

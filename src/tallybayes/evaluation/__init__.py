@@ -2,8 +2,8 @@
 
 Every prediction is judged one way:
 
-    scoring           predicts labelled rows, and tallies the outcomes
-    figures           what a tally comes to
+    scoring           one pass, in which threads predict a table's rows, a lot at a time
+    figures           counts those outcomes, and says what they come to
     result            the figures as an `Evaluation`, with its tables and JSON
 
 `evaluate` trains new models. `cross_validation` runs these steps, and then those above:
@@ -16,7 +16,7 @@ Every prediction is judged one way:
 
     drift             how the columns and predictions differ from training
     verdicts          what failed
-    comparison        the differences from another model
+    comparison        the differences from another model, and between segments
 
 `files` opens files for both.
 """

@@ -1,7 +1,7 @@
 """Checking a trained model on new rows: is it still good, and have the rows changed?"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from tallybayes.data.source import Source
@@ -25,37 +25,22 @@ from tallybayes.prediction import accuracy as accuracy  # FORWARD
 _DOUBTED_LABELS = 10
 
 
-@dataclass(frozen=True)
-class Questions:
-    """What the user asked of a check, besides the model and the rows."""
-
-    costs: Costs | None = None
-    threshold: Mapping[Any, float] | None = None
-    against: Rival | None = None
-    by: Segments | None = None
-
-
 def check_source(
-    model: Model, source: Source, runner: Runner, has_labels: bool, questions: Questions
+    model: Model,
+    source: Source,
+    runner: Runner,
+    *,
+    has_labels: bool,
+    costs: Costs | None,
+    threshold: Mapping[Any, float] | None,
+    rival: Rival | None,
+    by: Segments | None,
 ) -> Check:
     """Check a model on a table that is read by its rules."""
-    classes, notes = model.classes, list(source.notes)
-    source = replace(source, target=model.schema.target)
-    if has_labels:
-        # Labels that the model lacks take a pass of their own to find.
-        source = held_if_small(source, runner)
-        if (labels := tally_source(source, [], runner, classes)).rows:
-            classes, label_notes = classes_with_test(classes, labels, source.written)
-            notes += label_notes
-        else:
-            notes.append(Message("no-labels", "No row has a label, so only drift is checked."))
-    source = source.with_classes(classes)
-    rule = decision_rule(classes, questions.costs, threshold=questions.threshold)
-    scorer, by = Scorer(model, classes, rule), questions.by
-    rival = questions.against and questions.against.oriented(scorer, source)
-
+    source, classes, notes = _with_classes(model, source, runner, has_labels)
+    scorer = Scorer(model, classes, decision_rule(classes, costs, threshold=threshold))
     drifts, remarks = Drifts(scorer, source.rows), Remarks()
-    against = rival and Comparison(rival.name, rule.decisions(classes), source.rows)
+    against = Comparison(rival.oriented(scorer, source), scorer, source.rows) if rival else None
     evaluation = Evaluation(
         name=Candidate.of(model.settings).name,
         description=Message("method", "the rows given"),
@@ -74,9 +59,9 @@ def check_source(
         cells = drifts.cells_of(rows)
         kinds = is_labelled, ~is_labelled & (rows.weights > 0)
         ours = [scorer.predict(rows, is_of_kind) for is_of_kind in kinds if is_of_kind.any()]
-        return cells, ours, rival and rival.probabilities(scorer, lot.beside[0])
+        return cells, ours, against and against.rival.probabilities(scorer, lot.beside["rival"])
 
-    readers = rival and rival.read, by and by.read
+    readers = {name: own.read for name, own in (("rival", rival), ("by", by)) if own}
     lots = each_lot(predict, source, runner, translatable("Checking"), len(classes), readers)
     for lot, (cells, ours, theirs) in lots:
         drifts.count_columns(lot.rows, cells)
@@ -87,9 +72,9 @@ def check_source(
             else:
                 remarks += met
             if against:
-                against.count(lot, outcomes, theirs[outcomes.positions], scorer)
+                against.count(lot, outcomes, theirs[outcomes.positions])
             if by:
-                by.count(outcomes, lot.beside[1], scorer, evaluation.positive)
+                by.count(outcomes, lot.beside["by"], scorer, evaluation.positive)
     if not drifts.weight:
         raise TallyError("no-rows", "there are no rows to check.\nPass at least one row.")
 
@@ -108,14 +93,30 @@ def check_source(
         columns=drifts.columns,
         predictions=drifts.predictions,
         against=against and against.closed(share),
-        segmented_by=by and by.name,
+        segmented_by=by.name if by else None,
         by=by.closed(share) if by else {},
         sample=drifts.sample,
         messages=notes,
     )
     check.messages += _caveats(check, has_weights=drifts.weight != drifts.rows)
-    check.messages += [*rival.notes, *against.notes] if rival and against else []
+    check.messages += against.notes if against else []
     return check
+
+
+def _with_classes(
+    model: Model, source: Source, runner: Runner, has_labels: bool
+) -> tuple[Source, list[Any], list[Message]]:
+    """The table with its labels coded as the model's classes and any new ones; those; and notes."""
+    source, classes = replace(source, target=model.schema.target), model.classes
+    notes: list[Message] = []
+    if has_labels:
+        # New labels take a pass of their own to find.
+        source = held_if_small(source, runner)
+        if (labels := tally_source(source, [], runner, classes)).rows:
+            classes, notes = classes_with_test(classes, labels, source.written)
+        else:
+            notes = [Message("no-labels", "No row has a label, so only drift is checked.")]
+    return source.with_classes(classes), classes, source.notes + notes
 
 
 def _caveats(check: Check, has_weights: bool) -> list[Message]:

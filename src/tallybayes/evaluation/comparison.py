@@ -137,9 +137,10 @@ class Swap(NamedTuple):
 class Comparison:
     """How the checked model differs from another. `count` all the rows, and then it is `closed`."""
 
-    def __init__(self, name: str, decisions: list[Any], expected_rows: int) -> None:
-        self.name, self._decisions = name, decisions
-        self._share_kept = _MOST_ENTRIES / len(decisions) / max(expected_rows, 1)
+    def __init__(self, rival: Rival, scorer: Scorer, expected_rows: int) -> None:
+        self.rival, self.name, self._rule = rival, rival.name, scorer.rule
+        self._decisions = scorer.rule.decisions(scorer.classes)
+        self._share_kept = _MOST_ENTRIES / len(scorer.classes) / max(expected_rows, 1)
         # What ours and theirs said of the labelled rows that are kept.
         self._pairs: list[tuple[Outcomes, Outcomes]] = []
         # The weight of the rows, by their label, their decision and ours.
@@ -147,10 +148,8 @@ class Comparison:
         # The weight of the rows that were compared, and the rows that the other has not scored.
         self._weight, self._unscored = 0.0, 0
 
-    def count(
-        self, lot: Lot, ours: Outcomes, their_probabilities: np.ndarray, scorer: Scorer
-    ) -> None:
-        decided = scorer.rule.decide(their_probabilities)
+    def count(self, lot: Lot, ours: Outcomes, their_probabilities: np.ndarray) -> None:
+        decided = self._rule.decide(their_probabilities)
         theirs = ours._replace(probabilities=their_probabilities, chosen=decided)
         is_scored = ~np.isnan(their_probabilities).any(1)
         self._unscored += int((~is_scored).sum())
@@ -190,7 +189,7 @@ class Comparison:
     def notes(self) -> list[Message]:
         template = translatable("Left out of the comparison {rows:rows} with no {name:q}.")
         note = Message("unscored-rows", template, rows=self._unscored, name=self.name)
-        return [note] if self._unscored else []
+        return [*self.rival.notes, note] if self._unscored else self.rival.notes
 
     def as_dict(self) -> dict[str, Any]:
         figures = {name: difference._asdict() for name, difference in self.differences.items()}

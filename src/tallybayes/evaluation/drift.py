@@ -5,9 +5,8 @@ To find what a drift does, a sample is predicted twice: as it is, and with the c
 its spread in training.
 """
 
-import math
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +25,7 @@ from tallybayes.evaluation.scoring import Outcomes, Scorer
 from tallybayes.explain.cell_names import cell_names, quantity_name
 from tallybayes.explain.effects import column_strengths
 from tallybayes.model.histograms import Histogram, prediction_histograms, training_histograms
-from tallybayes.terms.forms import Bins, Categories
+from tallybayes.terms.forms import Axis, Bins, Categories
 
 # The chance that a fresh sample of the training data raises any alarm of drift.
 FALSE_ALARM_RATE = 0.001
@@ -79,8 +78,9 @@ class Drift:
     """A column, or the predictions, in the new rows and in training."""
 
     name: str
-    # The names of the cells that were compared, and each one's share of the rows.
-    cells: list[str]
+    # The cells that were compared, as places on an axis, and each one's share of the rows.
+    axis: Axis
+    places: np.ndarray
     training_shares: np.ndarray
     shares: np.ndarray
     # The population stability index, and the largest one that is put down to chance.
@@ -90,6 +90,18 @@ class Drift:
     effect: DriftEffect | None = None
     # If it drifted: the rows whose number misses the training range by more than that is wide.
     far_share: float = 0.0
+
+    @property
+    def cells(self) -> list[str]:
+        """Their names."""
+        if isinstance(axis := self.axis, Bins) and _has_outer_cells(axis):
+            *inner, empty = cell_names(replace(axis, edges=axis.edges[1:-1]))
+            ends = (float(f"{end:.7g}") for end in (axis.low, axis.high))
+            low, high = (quantity_name(end, axis.quantity) for end in ends)
+            names = [tr("below {low}", low=low), *inner, tr("above {high}", high=high), empty]
+        else:
+            names = cell_names(axis)
+        return [names[place] for place in self.places]
 
     @property
     def novel_share(self) -> float:
@@ -196,7 +208,9 @@ class Drifts:
             self.predictions = by_subject.of_means(model.classes, self._by_class, self._sums)
             self.means_drifted = self.predictions.drifted
         if self._by_class and self._positive is not None:
-            self.predictions = by_subject.of_scores(self._by_class[self._positive], self._scores)
+            self.predictions = by_subject.of_column(
+                tr("predictions"), self._by_class[self._positive], self._scores
+            )
             # A model is surer of its training rows than of others, which alone can pass the limit.
             has_cause = self.means_drifted or any(strengths[drift.name] for drift in drifted)
             self.predictions.drifted &= has_cause
@@ -328,90 +342,56 @@ class DriftTest:
     # independent, as they come from the same source.
     independent_share: float = 1.0
 
-    @property
-    def observations(self) -> float:
-        return self.rows * self.independent_share
-
     def of_column(self, name: str, training: Histogram, counts: np.ndarray) -> Drift:
         """`counts` are the new rows in the cells of the training histogram."""
         before, now, axis = training.shares, counts / counts.sum(), training.axis
-        rows = self._rows_in_cells(training, now)
+        sizes = self._observations(training)
+        # Each cell's larger share, as observations of the smaller sample.
+        rows = np.maximum(before, now) * min(sizes)
         if isinstance(axis, Bins):
-            into, names = _joined_ranges(axis, rows)
+            axis, into = _joined_ranges(axis, rows[:-1])
         else:
-            is_known = before >= max(_RARE_SHARE, _FEWEST_IN_CELL / self._trained_on(training))
-            into, names = _joined_categories(axis, is_known & (rows >= _FEWEST_IN_CELL))
-        before, now = (np.bincount(into, shares, len(names)) for shares in (before, now))
-        return self._compared(name, names, before, now, training)
-
-    def of_scores(self, training: Histogram, counts: np.ndarray) -> Drift:
-        """The histogram of one class's probability, which is never empty."""
-        assert isinstance(training.axis, Bins)
-        before, now = training.shares[:-1], counts[:-1] / counts.sum()
-        into = _runs(self._rows_in_cells(training, counts / counts.sum())[:-1])
-        edges = np.array(training.axis.edges)[np.diff(into) > 0]
-        ends = _percentages([0, *edges, 1])
-        names = [tr("{first} to {last}", first=low, last=high) for low, high in pairwise(ends)]
-        before, now = np.bincount(into, before), np.bincount(into, now)
-        return self._compared(tr("predictions"), names, before, now, training)
+            is_known = before >= max(_RARE_SHARE, _FEWEST_IN_CELL / sizes[0])
+            axis, into = _joined_categories(axis, is_known & (rows >= _FEWEST_IN_CELL))
+        before, now = (np.bincount(into, shares, axis.size) for shares in (before, now))
+        psi, limit = stability(before, now, *sizes, self.comparisons)
+        used = np.flatnonzero(before + now)
+        return Drift(name, axis, used, before[used], now[used], psi, limit, psi > limit)
 
     def of_means(self, classes: list[Any], training: list[Histogram], sums: np.ndarray) -> Drift:
         """Each class's mean probability, taken as its share. `sums` are those of the new rows."""
         means = np.array([histogram.mean for histogram in training])
-        before, now, names = means / means.sum(), sums / sums.sum(), list(map(str, classes))
-        drift = self._compared(tr("predictions"), names, before, now, training[0])
+        before, now = means / means.sum(), sums / sums.sum()
+        psi, limit = stability(before, now, *self._observations(training[0]), self.comparisons)
         # A model treats its own training rows more kindly than any others.
-        limit = drift.limit + SMALL_SHIFT
-        return replace(drift, limit=limit, drifted=drift.psi > limit)
+        limit += SMALL_SHIFT
+        axis, places = Categories.each_apart("", list(map(str, classes))), np.arange(len(classes))
+        return Drift(tr("predictions"), axis, places, before, now, psi, limit, psi > limit)
 
-    def _compared(
-        self, name: str, cells: list[str], before: np.ndarray, now: np.ndarray, training: Histogram
-    ) -> Drift:
-        sizes = self._trained_on(training), self.observations
-        psi, limit = stability(before, now, *sizes, self.comparisons)
-        used = np.flatnonzero(before + now)
-        cells = [cells[index] for index in used]
-        return Drift(name, cells, before[used], now[used], psi, limit, psi > limit)
-
-    def _trained_on(self, training: Histogram) -> float:
-        """A histogram may have been made from only some of the training rows."""
-        return min(training.sample_size, self.training_rows * self.independent_share)
-
-    def _rows_in_cells(self, training: Histogram, now: np.ndarray) -> np.ndarray:
-        """Each cell's larger share, as observations of the smaller sample."""
-        return np.maximum(training.shares, now) * min(self._trained_on(training), self.observations)
+    def _observations(self, training: Histogram) -> tuple[float, float]:
+        """In training and now. A histogram may have been made from only some of the rows."""
+        share = self.independent_share
+        return min(training.sample_size, self.training_rows * share), self.rows * share
 
 
-def _joined_ranges(axis: Bins, rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """Each cell's place once thin ranges have joined their neighbours, and the places' names."""
-    has_outer = _has_outer_cells(axis)
-    inner = slice(1, -1) if has_outer else slice(None)
-    into = _runs(rows[:-1][inner])
-    edges = np.array(axis.edges[inner])[np.diff(into) > 0].tolist()
-    *names, empty = cell_names(replace(axis, edges=edges))
-    if has_outer:
-        low, high = (
-            quantity_name(float(f"{end:.7g}"), axis.quantity) for end in (axis.low, axis.high)
-        )
-        names = [tr("below {low}", low=low), *names, tr("above {high}", high=high)]
-        into = np.r_[0, into + 1, into[-1] + 2]
-    return np.append(into, len(names)), [*names, empty]
+def _joined_ranges(axis: Bins, rows: np.ndarray) -> tuple[Axis, np.ndarray]:
+    """The axis once thin ranges have joined their neighbours, and each old cell's place on it."""
+    if _has_outer_cells(axis):
+        inner = _runs(rows[1:-1]) + 1
+        into = np.r_[0, inner, inner[-1] + 1]
+    else:
+        into = _runs(rows)
+    edges = np.array(axis.edges)[np.diff(into) > 0].tolist()
+    return replace(axis, edges=edges), np.append(into, into[-1] + 1)
 
 
-def _joined_categories(axis: Categories, is_kept: np.ndarray) -> tuple[np.ndarray, list[str]]:
+def _joined_categories(axis: Categories, is_kept: np.ndarray) -> tuple[Axis, np.ndarray]:
     """The same, where all but the kept values join the cell of other values."""
-    is_kept[[axis.other, -1]] = False
-    kept, names = np.flatnonzero(is_kept), cell_names(axis)
-    into = np.full(axis.size, len(kept))
-    into[kept], into[-1] = np.arange(len(kept)), len(kept) + 1
-    return into, [*(names[cell] for cell in kept), tr("(other)"), names[-1]]
-
-
-def _percentages(shares: list[float]) -> list[str]:
-    """Each with two significant digits of its distance from 0 or 1, whichever is nearer."""
-    distances = [max(min(share, 1 - share), 1e-7) if 0 < share < 1 else 0.1 for share in shares]
-    places = [max(0, -1 - math.floor(math.log10(distance))) for distance in distances]
-    return [f"{share:.{digits}%}" for share, digits in zip(shares, places, strict=True)]
+    is_kept = is_kept[axis.cells]
+    joined = Categories.each_apart(axis.column, list(compress(axis.values, is_kept)))
+    into = np.full(axis.size, joined.other)
+    into[axis.cells[is_kept]], into[-1] = joined.cells, joined.size - 1
+    return joined, into
 
 
 def _runs(rows: np.ndarray) -> np.ndarray:

@@ -8,8 +8,7 @@ import threading
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import polars as pl
 
@@ -20,7 +19,7 @@ from tallybayes.data.names import find_column
 from tallybayes.data.schema import ColumnType
 from tallybayes.data.source import Part, Rows, Source
 from tallybayes.errors import Message, TallyError
-from tallybayes.evaluation.check import Questions, check_source
+from tallybayes.evaluation.check import check_source
 from tallybayes.evaluation.check_result import Check
 from tallybayes.evaluation.dataset import Dataset, kinds_sparing, may_be_held
 from tallybayes.evaluation.scoring import Reader
@@ -155,13 +154,16 @@ def _compact(rows: Rows) -> Rows:
 
 
 def check_files(
-    model: Model, files: TableFiles, roles: Roles, runner: Runner, questions: Questions
+    model: Model, files: TableFiles, roles: Roles, runner: Runner, **questions: Any
 ) -> Check:
-    """Check a model on files, with their labels if they have the target column."""
+    """Check a model on files, with their labels if they have any. See `check_source`."""
     schema = model.schema
+
+    def check(source: Source, has_labels: bool = True) -> Check:
+        return check_source(model, source, runner, has_labels=has_labels, **questions)
+
     if roles.target or has_target(files, schema):
-        checked = partial(check_source, model, runner=runner, has_labels=True, questions=questions)
-        return with_file_source(files, roles, checked, schema)
+        return with_file_source(files, roles, check, schema)
     source = unlabelled_source(files, schema, roles.weight)
     no_labels = Message(
         "no-target-column",
@@ -169,7 +171,7 @@ def check_files(
         name=schema.target.name,
     )
     source.notes = [*source.notes, no_labels]
-    return check_source(model, source, runner, False, questions)
+    return check(source, has_labels=False)
 
 
 @dataclass

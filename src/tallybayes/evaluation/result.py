@@ -358,8 +358,9 @@ def main_table(result: Evaluation, warns_of_calibration: bool = True) -> Table:
         lines = [[*line, cell] for line, cell in again]
         below.append(
             tr(
-                "A new subject has no row in training, and a returning one has some. Go by the one "
-                "that you will predict for. All other figures are for new subjects."
+                "Related rows were held out together, as one subject. A new subject has no row in "
+                "training, and a returning one has some. Go by the kind that you will predict. All "
+                "other figures are for new subjects."
             )
         )
     below += result.cut_off_remarks

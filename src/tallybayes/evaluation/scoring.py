@@ -1,6 +1,6 @@
 """Predicting a table's rows with a trained model, in the one pass of `evaluate` and `check`."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -29,7 +29,7 @@ class Lot(NamedTuple):
     # Where they stand in their table, from 0.
     numbers: np.ndarray
     # What each of the pass's readers gave for them.
-    beside: list[Batch | None]
+    beside: dict[str, Batch]
 
 
 def each_lot(
@@ -38,7 +38,7 @@ def each_lot(
     runner: Runner,
     stage: str,
     width: int,
-    readers: Sequence[Reader | None] = (),
+    readers: Mapping[str, Reader] = {},
 ) -> Iterator[tuple[Lot, Result]]:
     """One pass, whose `work` makes `width` probabilities for each row.
 
@@ -47,22 +47,24 @@ def each_lot(
     """
     step = max(PROBABILITIES_AT_A_TIME // width, 1)
 
-    def read(part: Part) -> tuple[Rows, list[Batch | None]]:
+    def read(part: Part) -> tuple[Rows, dict[str, Batch]]:
         rows = part.read()
-        return rows, [reader(rows) if reader and rows.batch.rows else None for reader in readers]
+        return rows, {name: reader(rows) for name, reader in readers.items() if rows.batch.rows}
 
-    def cut(parts: Iterable[tuple[Rows, list[Batch | None]]]) -> Iterator[Lot]:
+    def cut(parts: Iterable[tuple[Rows, dict[str, Batch]]]) -> Iterator[Lot]:
         before = 0
         for rows, beside in parts:
-            numbers = np.arange(before, before := before + rows.batch.rows)
+            numbers = before + np.arange(rows.batch.rows)
+            before += rows.batch.rows
             for start in range(0, len(numbers), step):
                 own: Any = slice(start, min(start + step, len(numbers)))
-                yield Lot(rows.take(own), numbers[own], [b and b.take(own) for b in beside])
+                taken = {name: batch.take(own) for name, batch in beside.items()}
+                yield Lot(rows.take(own), numbers[own], taken)
 
     with runner.standing_threads() as threads:
         lots = cut(threads.map(read, source.parts))
         # A list of one lot needs no thread.
-        lots_in_hand = list(lots) if source.is_held and not any(readers) else lots
+        lots_in_hand = list(lots) if source.is_held and not readers else lots
         done = threads.map(lambda lot: (len(lot.numbers), (lot, work(lot))), lots_in_hand)
         yield from runner.reported(done, stage, source.rows)
 
