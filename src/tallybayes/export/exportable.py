@@ -64,8 +64,8 @@ class ExportableForms:
     def finest_axes(self) -> dict[Input, Axis]:
         """For each input, an axis with every edge or value that any of the tables has."""
         axes = defaultdict(list)
-        for table in [*self.tables, *self.sparse_tables]:
-            for axis in table.axes:
+        for own in [*(table.axes for table in self.tables), *map(_axes_of, self.sparse_tables)]:
+            for axis in own:
                 axes[input_of(axis)].append(axis)
         return {key: _finest(alike) for key, alike in axes.items()}
 
@@ -126,6 +126,11 @@ def _check_columns(model: Model) -> None:
         )
 
 
+def _axes_of(table: LookupTable | SparseTable) -> list[Axis]:
+    """The other kind of axis reads a text, which has been refused."""
+    return cast(list[Axis], table.axes)
+
+
 def input_of(axis: Axis) -> Input:
     return axis.column, axis.quantity if isinstance(axis, Bins) else None
 
@@ -172,8 +177,7 @@ class FlatTable:
     @classmethod
     def of(cls, table: LookupTable | SparseTable) -> "FlatTable":
         """In a table of many axes, the cells that have the same evidence share one slice."""
-        # The other kind of axis reads a text, which has been refused.
-        axes, evidence, shares = cast(list[Axis], table.axes), table.evidence, None
+        axes, evidence, shares = _axes_of(table), table.evidence, None
         slices = [np.arange(axis.size) for axis in axes]
         if isinstance(table, SparseTable):
             offsets = [own * factor for own, factor in zip(slices, table.factors, strict=True)]

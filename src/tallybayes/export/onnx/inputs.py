@@ -85,8 +85,9 @@ class GraphInputs:
         return cells
 
     def _with_calendar(self) -> tuple[dict[Input, int], Tensor]:
-        numbers = [number for density in self.forms.densities for number in density.numbers]
-        wanted = {*self.forms.finest_axes, *map(_number_of, [*self.forms.curves, *numbers])}
+        forms = self.forms
+        numbers = [number for density in forms.densities for number in density.numbers]
+        wanted = {*forms.finest_axes, *map(_number_of, forms.curves), *map(_number_of, numbers)}
         keys: list = [(name, "number") for name in self.numeric]
         blocks = [self.given_numbers]
         for quantity in ("month", "weekday", "hour"):

@@ -166,7 +166,11 @@ def _range_names(axis: Bins) -> list[str]:
 def _both_sides(edge: float, axis: Bins) -> tuple[str, str]:
     if (code := np.nextafter(edge, np.inf)) in axis.special:
         return f"< {code:.15g}", f"≥ {code:.15g}"
-    return f"≤ {_written(edge, axis)}", f"> {_written(edge, axis)}"
+    written = _written(edge, axis)
+    # The learner puts a round edge between moments a hair below the start of its minute.
+    if not axis.whole and 0 < -edge * _MILLISECONDS.get(axis.quantity, 0) % 60_000 < 0.5:
+        return f"< {written}", f"≥ {written}"
+    return f"≤ {written}", f"> {written}"
 
 
 def _written(edge: float, axis: Bins) -> str:

@@ -129,8 +129,9 @@ def table_named(text: str) -> exp.Table:
             text=text,
         )
     parts = [bare or inner.replace('""', '"') for inner, bare in re.findall(_NAME_PART, text)]
-    names: list[Any] = [exp.to_identifier(part, quoted=True) for part in reversed(parts)]
-    return exp.table_(*names, alias=syntax.ROW)
+    names = (exp.to_identifier(part, quoted=True) for part in reversed(parts))
+    table, schema, database = next(names), next(names, None), next(names, None)
+    return exp.table_(table, schema, database, alias=syntax.ROW)
 
 
 def _added_names(model: Model, engine: Engine) -> list[str]:

@@ -15,7 +15,7 @@ from tallybayes.data.values import EPOCH_TICKS, MICROSECONDS_A_DAY
 from tallybayes.export.cells import read_calendar
 from tallybayes.export.sql.engine import Engine
 from tallybayes.export.sql.numbers import plain_number, unless_marked
-from tallybayes.export.sql.syntax import Sql, call, case, cast, coalesce, concatenation, table_cell
+from tallybayes.export.sql.syntax import Sql, call, case, cast, coalesce, joined, table_cell
 
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _ORDINALS = {"1st": "1", "2nd": "2", "3rd": "3", "th": ""}
@@ -63,7 +63,7 @@ class DateReader:
         padded = case([one_digit, (matches(text, "*时"), text.replaced({"时": ":00"}))], text)
         text = self._define("date", call("RTRIM", padded.replaced({"时": ":"}), " :"))
         rewrites = [
-            (matches(text, f"*{word}*"), concatenation([text.replaced({word: " "}), half]))
+            (matches(text, f"*{word}*"), joined([text.replaced({word: " "}), half]))
             for word, half in _HALVES.items()
         ]
         is_whole_hour = matches(text, "*[ap]m") & ~matches(text, "*:*")
@@ -79,7 +79,7 @@ class DateReader:
             "*[a-z]*[0-9]:??:??:??*": [text.part(1, colon - 1), " ", text.part(colon + 1)],
             "* gmt[+-]???? (*)": [text.part(1, bracket - 2)],
         }
-        branches = [(self._matches(text, own), concatenation(rewrites[own])) for own in rewrites]
+        branches = [(self._matches(text, own), joined(rewrites[own])) for own in rewrites]
         return self._define("date", case(branches, text).replaced({"gmt+": "+", "gmt-": "-"}))
 
     def _since_epoch(self, text: Sql) -> Sql:
@@ -108,7 +108,7 @@ class DateReader:
         has_weekday = text.part(1, 3).is_in(_WEEKDAYS)
         after_weekday = call("LTRIM", call("LTRIM", text, ascii_lowercase), "., ")
         is_compact = self._matches(text, "19" + _TWO_DIGITS * 3, "20" + _TWO_DIGITS * 3)
-        dashed = concatenation([text.part(1, 4), "-", text.part(5, 2), "-", text.part(7, 2)])
+        dashed = joined([text.part(1, 4), "-", text.part(5, 2), "-", text.part(7, 2)])
         tidied = case([(is_compact, dashed), (has_weekday, after_weekday)], text)
         fields = self._three_fields(self._define("date", tidied.replaced(_ORDINALS)))
         year, month, day = self._year_month_day(fields, column.date_order)
@@ -176,7 +176,7 @@ class DateReader:
         """Microseconds since midnight in UTC, from H:MM[:SS[.fff]][ am|pm][ zone]."""
         is_short = self._matches(text, "[0-9]:[0-5][0-9]*")
         is_padded = self._matches(text, "[01][0-9]:[0-5][0-9]*", "2[0-3]:[0-5][0-9]*")
-        padded = case([(is_short, concatenation(["0", text])), (is_padded, text)])
+        padded = case([(is_short, joined(["0", text])), (is_padded, text)])
         time = self._define("time", padded)
         second, suffix = self._seconds_and_suffix(self._define("rest", time.part(6)))
 
@@ -201,7 +201,7 @@ class DateReader:
     def _zone_minutes(self, zone: Sql) -> Sql:
         """How far a zone such as +05:30 is ahead of UTC."""
         offsets = ("[+-]" + _TWO_DIGITS + rest for rest in ("", _TWO_DIGITS, ":" + _TWO_DIGITS))
-        signed_minutes = concatenation([zone.part(1, 1), "0", zone.replaced({":": ""}).part(4)])
+        signed_minutes = joined([zone.part(1, 1), "0", zone.replaced({":": ""}).part(4)])
         offset = cast(zone.part(1, 3), "INT") * 60 + cast(signed_minutes, "INT")
         is_utc = zone.is_in(["", "z", "utc", "gmt"])
         return case([(is_utc, 0), (self._matches(zone, *offsets), offset)])

@@ -84,7 +84,7 @@ class Engine(syntax.Steps, ABC):
         for is_risky, run in groupby(value, _is_risky):
             text = "".join(run)
             pieces += [call(self._character, ord(one)) for one in text] if is_risky else [text]
-        return syntax.concatenation(pieces)
+        return syntax.joined(pieces)
 
     # Cells, whose type is not known until the query runs
 
@@ -269,8 +269,8 @@ class SQLite(Engine):
         return syntax.any_of(syntax.binary(exp.Glob, text, self.text(glob)) for glob in globs)
 
     def _map_characters(self, text: Sql, stage: Stage) -> Sql:
-        joined = call("GROUP_CONCAT", stage(text.part(variable("key") + 1, 1)), "")
-        return Sql(exp.Subquery(this=select(joined, source=self._series(text.length() - 1))))
+        whole = call("GROUP_CONCAT", stage(text.part(variable("key") + 1, 1)), "")
+        return Sql(exp.Subquery(this=select(whole, source=self._series(text.length() - 1))))
 
     def listed(self, values: Sequence[Sql]) -> Sql:
         return call("JSON_ARRAY", *values)
@@ -288,7 +288,7 @@ class SQLite(Engine):
     def _series(self, last: Sql) -> Sql:
         """The keys of a JSON list of zeros. ZEROBLOB and HEX make a text of any length."""
         more_zeros = call("HEX", call("ZEROBLOB", last)).replaced({"00": ",0"})
-        return call("JSON_EACH", syntax.concatenation(["[0", more_zeros, "]"]))
+        return call("JSON_EACH", syntax.joined(["[0", more_zeros, "]"]))
 
     def element(self, values: np.ndarray, index: Sql, exact: bool = False) -> Sql:
         """There are no arrays, so cut from a text of even columns. As bytes, that takes no scan."""
@@ -410,7 +410,8 @@ class PostgreSQL(Engine):
 
 
 def engine_for(dialect: str) -> Engine:
-    engines = {"sqlite": SQLite, "duckdb": DuckDB, "postgres": PostgreSQL, "postgresql": PostgreSQL}
+    engines: dict[str, type[Engine]] = {"sqlite": SQLite, "duckdb": DuckDB, "postgres": PostgreSQL}
+    engines["postgresql"] = PostgreSQL
     if (engine := engines.get(str(dialect).lower())) is None:
         raise TallyError(
             "no-such-dialect",

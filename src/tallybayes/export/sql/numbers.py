@@ -13,16 +13,7 @@ from tallybayes.data.floats import marked_values
 from tallybayes.data.parsing import TO_ASCII
 from tallybayes.data.schema import Column, DecimalMark
 from tallybayes.export.sql.engine import Engine
-from tallybayes.export.sql.syntax import (
-    Sql,
-    Stage,
-    all_of,
-    call,
-    case,
-    cast,
-    concatenation,
-    table_cell,
-)
+from tallybayes.export.sql.syntax import Sql, Stage, all_of, call, case, cast, joined, table_cell
 
 _CURRENCY_CODES = ("RMB", "CNY", "USD", "EUR", "GBP")
 _BOOLEANS = {"true": "1", "false": "0"}
@@ -121,7 +112,7 @@ def _without_currency(engine: Engine, text: Sql) -> Sql:
     branches = [
         (text.replaced({" ": ""}).is_in(["$-", "-$"]), "0"),
         (engine.matches(text, "$*", "[A-Z]$*", "[A-Z][A-Z]$*"), rest),
-        (engine.matches(text, "[(+-]$*", "[(+-] $*"), concatenation([text.part(1, 1), rest])),
+        (engine.matches(text, "[(+-]$*", "[(+-] $*"), joined([text.part(1, 1), rest])),
         (engine.matches(text, "*$"), call("RTRIM", text.without_last())),
     ]
     return case(branches, text)
@@ -129,13 +120,13 @@ def _without_currency(engine: Engine, text: Sql) -> Sql:
 
 def _with_leading_sign(engine: Engine, text: Sql) -> Sql:
     """(5) and 5- are -5."""
-    in_brackets = engine.matches(text, "(*)"), concatenation(["-", text.part(2).without_last()])
-    trailing_minus = engine.matches(text, "*[0-9]-"), concatenation(["-", text.without_last()])
+    in_brackets = engine.matches(text, "(*)"), joined(["-", text.part(2).without_last()])
+    trailing_minus = engine.matches(text, "*[0-9]-"), joined(["-", text.without_last()])
     return case([in_brackets, trailing_minus], text)
 
 
 def _without_percent(engine: Engine, text: Sql) -> Sql:
-    hundredths = concatenation([call("RTRIM", text.without_last()), "e-2"])
+    hundredths = joined([call("RTRIM", text.without_last()), "e-2"])
     return case([(engine.matches(text, "*%"), hundredths)], text)
 
 

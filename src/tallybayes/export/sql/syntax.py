@@ -164,7 +164,7 @@ def _chain(kind: type, items: Iterable[Operand]) -> Sql:
 
 
 total, all_of, any_of = (partial(_chain, kind) for kind in (exp.Add, exp.And, exp.Or))
-concatenation = partial(_chain, exp.DPipe)
+joined = partial(_chain, exp.DPipe)
 
 
 def table_cell(column: str) -> Sql:
