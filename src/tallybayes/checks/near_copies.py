@@ -82,7 +82,7 @@ def _mates_outside(groups: np.ndarray, points: np.ndarray, labels: np.ndarray) -
     """The mates that some probes have outside their groups, if they are worth linking."""
     # A subject may have more rows than a probe has neighbours. Then a thinned table shows the step.
     # Its true neighbours lie farther apart and show more of a step too, so it must show more.
-    for thinning, bar in (1, 1.0), (8, 1.4):
+    for thinning, bar in (1, 1.0), (8, 2.2):
         size = len(labels) // thinning
         if size < 2 * _NEIGHBOURS:
             break
@@ -155,7 +155,7 @@ def _find_mates(
 
     # Half a row is added, so that labels which hardly ever differ count as correlated.
     correlations = 1 - mates_differ / (strangers_differ + 0.5)
-    best = np.argmax(leakage + _LEAST_LEAKAGE * apart)
+    best = np.argmax(leakage * correlations.clip(0) + _LEAST_LEAKAGE * apart)
     correlation, chosen = correlations[best], has_mates[best]
     by_gap = min(2 * apart[best], correlation / _LEAST_CORRELATION)
     if max(by_gap, leakage[best] * correlation / least_leakage) < leniency:

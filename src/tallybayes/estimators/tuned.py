@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import Any
 
-from tallybayes.data.kinds import Kinds
+from tallybayes.data.schema import Kinds
 from tallybayes.estimators.base import Estimator
 from tallybayes.model.settings import Tuned, tuned_settings
 

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallybayes.data.batch import Batch
-from tallybayes.data.floats import bad_number
+from tallybayes.data.batch import Batch, bad_number
 from tallybayes.errors import TallyError
 from tallybayes.kernels.compiler import kernel
 

@@ -51,7 +51,10 @@ class CodedAxis(NamedTuple):
         cls, feature: Feature, bins: np.ndarray, cuts: np.ndarray | None = None
     ) -> "CodedAxis":
         """A cell for each of a feature's bins, or only the edges at the places `cuts`."""
-        cuts = np.arange(len(feature.edges)) if cuts is None else cuts
+        if cuts is None:
+            return cls(
+                NumberAxis(0, feature.edges), np.minimum(bins, len(feature.edges) + 1), feature
+            )
         cell_of_bin = np.append(np.searchsorted(cuts, np.arange(EMPTY)), len(cuts) + 1)
         axis = NumberAxis(0, [feature.edges[cut] for cut in cuts])
         return cls(axis, cell_of_bin.astype(np.uint8).take(bins), feature)

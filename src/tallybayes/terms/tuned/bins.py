@@ -7,8 +7,7 @@ from typing import Protocol
 import msgspec
 import numpy as np
 
-from tallybayes.data.batch import Batch
-from tallybayes.data.floats import refuse_bad_numbers
+from tallybayes.data.batch import Batch, refuse_bad_numbers
 from tallybayes.data.quantities import read_quantity
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import require
