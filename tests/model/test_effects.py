@@ -189,3 +189,27 @@ def test_a_special_code_has_a_line_of_its_own():
     (effect,) = column_effects(TunedNaiveBayes(pairs=0).fit(X, y).model_, "days")
     assert (effect.names[0][0], effect.rows[0]) == ("-8,888", 200)
     assert effect.names[0][1].startswith("up to")
+
+
+def test_a_special_codes_effect_is_what_explain_gives_it():
+    """The code is too rare for a twentieth of the rows, and its column is in a joint density."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"days": rng.integers(400, size=8000), "pay": rng.lognormal(8, 1, 8000)})
+    X.loc[:199, "days"] = -8888
+    y = rng.random(8000) < np.where(X.days < 0, 0.05, 0.6 - X.days / 1000)
+    model = TunedNaiveBayes().fit(X, y)
+    (effect,) = column_effects(model.model_, "days")
+    wanted = np.diff(model.explain(X[:200]).by_column().contributions[:, 0]).mean()
+    assert np.diff(effect.evidence[0]) == pytest.approx([wanted], abs=0.05)
+
+
+def test_an_interactions_size_is_in_log_odds_and_a_cut_grid_says_so():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.choice(["u", "v"], (4000, 2)), columns=["a", "b"])
+    X["town"] = rng.choice([f"t{number}" for number in range(13)], 4000)
+    y = (X.a == X.b) ^ (rng.random(4000) < 0.1)
+    (pair,) = NaiveBayes(parents="a").fit(X[["a", "b"]], y).describe().as_dict()["pairs"]
+    assert pair["effect"] == pytest.approx(np.log(0.9 / 0.1), rel=0.1)
+    model = NaiveBayes().fit(X, y)
+    assert 'commonest values of "town"' in repr(model.describe("a", "town"))
+    assert "commonest" not in repr(model.describe("a", "b"))

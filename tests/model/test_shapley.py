@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from tallybayes import NaiveBayes, TunedNaiveBayes
+from tallybayes.model.attribution import Attribution
 from tallybayes.terms.forms import Bins, LookupTable
 from tallybayes.terms.plain import FormReader
 from tallybayes.terms.shapley import shapley_values
@@ -114,3 +115,24 @@ def test_a_monotone_columns_share_never_falls():
         ladder = X.iloc[[row] * 40].assign(debt=np.linspace(-3, 3, 40))
         shares = np.diff(model.explain(ladder).by_column().contributions[:, 0])[:, 0]
         assert np.diff(shares).min() > -1e-9
+
+
+def test_a_tree_is_averaged_over_a_column_that_is_left_out(customers):
+    X, y = customers(1500)
+    X = X.drop(columns="review").assign(age=lambda X: X.age + 30 * (X.member ^ (y == "stay")))
+    model = TunedNaiveBayes().fit(X, y).model_
+    (trees,) = (term for term in model.terms if isinstance(term, Interactions))
+    batch = model.schema.read(X[:50])
+    reader, wanted = FormReader(batch), np.zeros((50, 3))
+    for form in (form for form in trees.forms() if form.columns != ("member",)):
+        others = tuple(place for place, axis in enumerate(form.axes) if axis.column != "member")
+        rows = form.counts.sum((*others, -1), keepdims=True)
+        own = tuple(set(range(len(form.axes))) - set(others))
+        means = (form.evidence * rows / rows.sum()).sum(own)
+        wanted += means[tuple(reader.cells(form.axes[place]) for place in others)]
+    assert any("member" in part and len(part) > 1 for part in trees.parts())
+    for by_column in (False, True):
+        parts = Attribution([trees], model.schema.used, 3, by_column, unknown={"member"})
+        contributions = parts.contributions(batch)
+        np.testing.assert_allclose(contributions.sum(1), wanted, atol=1e-9)
+        assert not contributions[:, ["member" in part for part in parts.parts]].any()

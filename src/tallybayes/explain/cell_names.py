@@ -109,6 +109,8 @@ def _range_name(first: float, last: float, quantity: Reading, is_whole: bool) ->
     if math.isinf(first):
         return tr("up to {last}", last=quantity_name(last, quantity))
     start = quantity_name(first, quantity)
+    if math.isinf(last) and quantity == "date":
+        return tr("{first} or later", first=start)
     if math.isinf(last):
         return tr("{first} or more", first=start) if is_whole else tr("over {first}", first=start)
     stop = quantity_name(last, quantity)

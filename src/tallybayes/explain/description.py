@@ -67,7 +67,7 @@ _JOINT_PARTS = (
     translatable("- A joint density of {count:columns}: how each class's numbers vary together."),
     translatable(
         "- Interactions ({count:,}): trees of up to six yes-or-no questions, each of which "
-        "corrects what the rest gets wrong. {option} is the most of them."
+        "corrects what the rest gets wrong. {option} limits their number."
     ),
     translatable("- Pairs of many-valued columns ({count:,}): counts for each pair of values."),
     translatable(
@@ -230,7 +230,7 @@ def _model_dict(model: Model) -> dict[str, Any]:
             _treatment(model, name) | {"importance": share}
             for name, share in ranked_columns(model).items()
         ],
-        "pairs": [{"columns": part, "effect": size} for part, size in ranked_interactions(model)],
+        "pairs": [{"columns": part, "effect": size} for part, size in _interactions(model)],
         "known_subjects": model.known_subjects
         and {"columns": model.known_subjects.columns, "share": _subjects_share(model)},
     }
@@ -450,9 +450,15 @@ def _why_left_out(model: Model, name: str) -> str:
     )
 
 
+def _interactions(model: Model) -> list[tuple[tuple[str, ...], float]]:
+    """A strength is measured from the middle of two classes, and log odds from one to the other."""
+    scale = 2 if len(model.classes) == 2 else 1
+    return [(part, scale * strength) for part, strength in ranked_interactions(model)]
+
+
 def _interaction_table(model: Model) -> list[Block]:
-    leading = ranked_interactions(model)[:_INTERACTIONS_SHOWN]
-    rows = [[shortened(part_name(columns), 100), f"{size:.2f}"] for columns, size in leading]
+    leading = _interactions(model)[:_INTERACTIONS_SHOWN]
+    rows = [[shortened(part_name(columns), 100), f"{size:.3f}"] for columns, size in leading]
     return [Table([tr("leading interactions"), tr("mean size, in log odds")], rows)] if rows else []
 
 
@@ -518,7 +524,13 @@ def _leaders(model: Model, figures: np.ndarray, style: str, count: int = _LEADIN
 
 
 def _legend(model: Model, effect: Effect) -> Paragraph:
-    lines = [_meaning_of_rate(model)]
+    lines = [tr("Rate: the share of those training rows that were observed in a class.")]
+    if (rarer := positive_class(model.class_counts)) is not None:
+        lines[0] = tr(
+            "Rate: the share of {label:q} in those training rows. Overall it is {share:.1%}.",
+            label=model.classes[rarer],
+            share=model.class_counts[rarer] / model.class_counts.sum(),
+        )
     if effect.expected:
         lines.append(
             tr("The model keeps no count of these ranges, so rows and rates are estimates.")
@@ -534,16 +546,6 @@ def _legend(model: Model, effect: Effect) -> Paragraph:
     elif any(len(form.columns) > 1 for form in forms):
         lines.append(tr("This column also acts together with others, so its effect is an average."))
     return Paragraph(*lines)
-
-
-def _meaning_of_rate(model: Model) -> str:
-    if (rarer := positive_class(model.class_counts)) is None:
-        return tr("Rate: the share of those training rows that were observed in a class.")
-    return tr(
-        "Rate: the share of {label:q} in those training rows. Overall it is {share:.1%}.",
-        label=model.classes[rarer],
-        share=model.class_counts[rarer] / model.class_counts.sum(),
-    )
 
 
 def _meaning_of_effect(model: Model) -> str:
@@ -566,6 +568,10 @@ def _pair_effect_table(model: Model, effect: Effect) -> Table:
     else:
         grid = [[_leaders(model, cell, _SIGNED, 1) for cell in line] for line in sizes]
         legend = [tr("Each cell names the class that it favours most."), _meaning_of_effect(model)]
+    for axis, names in zip(effect.axes, effect.names, strict=True):
+        # The cells of any other value and of an empty one may have no rows.
+        if not isinstance(axis, Bins) and len(names) < axis.size - 2:
+            legend.append(tr("Only the commonest values of {name:q} are shown.", name=axis.column))
     down, across = ([shortened(name, LABEL_WIDTH) for name in names] for names in effect.names)
     title = tr(
         "The effect of {first} (down) and {second} (across) together:",

@@ -7,7 +7,6 @@ A column's strength is its mean absolute contribution over the training rows.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -39,10 +38,11 @@ from tallybayes.terms.forms import (
     Form,
     LookupTable,
     Reading,
+    Signature,
     SparseTable,
     WordWeights,
 )
-from tallybayes.terms.plain import cells_of_numbers, curve_evidence, density_evidence, standardise
+from tallybayes.terms.plain import FormReader, curve_evidence
 
 _CELLS_OF_PAIR = 12
 # Strengths are read from effects in at most about this many ranges.
@@ -122,12 +122,13 @@ def column_effects(model: Model, name: str, most_cells: int = 24) -> list[Effect
         for form in model.forms_by_column.get(name, ())
         if isinstance(form, WordWeights)
     ]
+    is_joint = any(name in term.columns for term in model.joint_terms)
+    sketch = model.profile.sketches.get(name)
     for histogram in _finest_histograms(model, name):
-        view, sketch = _View(model, histogram, most_cells), model.profile.sketches.get(name)
-        evidence = _own_evidence(model, histogram) + _joint_evidence(model, histogram)
-        effect = Effect((name,), [view.axis], [view.names], view.mean_of(evidence), view.counts)
-        effect.positions, effect.expected = view.positions, histogram.sample_size < model.rows - 0.5
-        is_joint = any(name in term.columns for term in model.joint_terms)
+        view = _View(model, histogram, most_cells)
+        evidence = view.mean(_own_evidence(model, view) + _joint_evidence(model, view))
+        effect = Effect((name,), [view.axis], [view.names], evidence, view.counts, view.positions)
+        effect.expected = histogram.sample_size < model.rows - 0.5
         effect.is_partial = is_joint and (sketch is None or sketch.joint is None)
         effects.append(effect)
     return effects
@@ -138,58 +139,94 @@ def pair_effect(model: Model, first: str, second: str) -> Effect:
 
     A density of both gives what it says when it is told these two numbers alone.
     """
-    views = down, across = _view_for_pair(model, first), _view_for_pair(model, second)
-    histograms, axes = [view.fine for view in views], [view.axis for view in views]
-    forms = model.forms_by_column[first] if first != second else []
-    densities = [form for form in forms if isinstance(form, Density) and _reads_all(form, axes)]
-    own = [
-        _own_evidence(model, histogram) + (0 if densities else _joint_evidence(model, histogram))
-        for histogram in histograms
-    ]
-    evidence = down.mean_of(own[0])[:, None] + across.mean_of(own[1])
-    members = [view.members for view in views]
-    for form in forms:
-        if isinstance(form, LookupTable | SparseTable) and _reads_all(form, axes):
-            beyond = down.mean_of_members(_table_effect(form, histograms, members))
-            evidence += across.mean_of_members(beyond.swapaxes(0, 1)).swapaxes(0, 1)
-    for density in densities:
-        evidence += _density_of_pair(density, views)
+    down, across = _view_for_pair(model, first), _view_for_pair(model, second)
+    grid = _Grid(down, across)
+    shared = list(filter(grid.is_read_by, model.forms_by_column[first])) if first != second else []
+    has_density = any(isinstance(form, Density) for form in shared)
+    of_down, of_across = (
+        _own_evidence(model, view) + (0 if has_density else _joint_evidence(model, view))
+        for view in (down, across)
+    )
+    evidence = of_down[:, None] + of_across + sum(map(grid.effect_of, shared))
+    evidence = across.mean(down.mean(evidence).swapaxes(0, 1)).swapaxes(0, 1)
     counts = down.counts[:, None] * ratio(across.counts, model.class_counts, 0)
-    return Effect((first, second), axes, [down.names, across.names], evidence, counts, None, True)
+    axes, names = [down.axis, across.axis], [down.names, across.names]
+    return Effect((first, second), axes, names, evidence, counts, expected=True)
 
 
 class _View:
-    """The cells that are shown of a fine histogram: fewer ranges, and only cells with rows."""
+    """What is shown of a fine histogram: fewer ranges or values, and only those with rows."""
 
     def __init__(
         self, model: Model, fine: Histogram, most_ranges: int, most_values: int | None = None
     ) -> None:
-        is_numeric = isinstance(fine.axis, Bins)
-        coarse, into = fine.coarsened(most_ranges) if is_numeric else (fine, None)
-        rows = coarse.counts.sum(1)
-        kept = np.flatnonzero(rows)
-        if most_values and not is_numeric:
-            kept = np.sort(kept[np.argsort(-rows[kept], kind="stable")[:most_values]])
-        self.fine, self.counts = fine, coarse.counts[kept]
-        self.axis = _with_true_ends(model, coarse.axis)
+        rows = fine.counts.sum(1)
+        # The fine cells that are shown, each as a part of a coarse one.
+        self.fine, self.cells = fine, np.flatnonzero(rows)
+        if isinstance(fine.axis, Bins):
+            coarse, into = fine.coarsened(most_ranges)
+        else:
+            coarse, into = fine, np.arange(len(rows))
+            commonest = np.argsort(-rows[self.cells], kind="stable")[:most_values]
+            self.cells = np.sort(self.cells[commonest])
+        shown, self._starts = np.unique(into[self.cells], return_index=True)
+        self._shares = rows[self.cells] / coarse.counts.sum(1)[into[self.cells]]
+        self.axis, self.counts = _with_true_ends(model, coarse.axis), coarse.counts[shown]
         names = cell_names(self.axis)
-        self.names = [names[cell] for cell in kept]
-        self.positions = None if coarse.positions is None else coarse.positions[kept]
-        # The fine cells that count, the shown cell that each is in, and its share of that one.
-        into = np.arange(len(rows)) if into is None else into
-        fine_rows = fine.counts.sum(1)
-        self.members = np.flatnonzero(np.isin(into, kept) & (fine_rows > 0))
-        self._places = np.searchsorted(kept, into[self.members])
-        self._shares = fine_rows[self.members] / rows[into[self.members]]
+        self.names = [names[cell] for cell in shown]
+        self.positions = None if coarse.positions is None else coarse.positions[shown]
 
-    def mean_of(self, values: np.ndarray) -> np.ndarray:
-        """From a value for each fine cell, on the first axis, each shown cell's mean."""
-        return self.mean_of_members(values[self.members])
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """From a value for each of `cells`, on the first axis, each coarse cell's mean."""
+        return np.add.reduceat((values.T * self._shares).T, self._starts)
 
-    def mean_of_members(self, values: np.ndarray) -> np.ndarray:
-        means = np.zeros((len(self.names), *values.shape[1:]))
-        np.add.at(means, self._places, (values.T * self._shares).T)
-        return means
+
+class _Grid(FormReader):
+    """In place of rows, every combination of the fine cells of one view or two."""
+
+    def __init__(self, *views: _View) -> None:
+        cells = np.meshgrid(*(view.cells for view in views), indexing="ij")
+        self._shape, self._size = cells[0].shape, cells[0].size
+        self._inputs = {
+            _input_of(view.axis): (view.fine, own.ravel())
+            for view, own in zip(views, cells, strict=True)
+        }
+
+    def is_read_by(self, form: Form) -> bool:
+        return self._inputs.keys() <= set(_inputs(form))
+
+    def effect_of(self, form: Form) -> np.ndarray:
+        """A form's evidence, with an axis for each view. Of a pair, a table gives only what it
+        adds to the effects of both."""
+        assert not isinstance(form, WordWeights)
+        if isinstance(form, LookupTable):
+            form = _averaged(form, list(self._inputs))
+        evidence = self.evidence(form)
+        return evidence.reshape(*self._shape, evidence.shape[1])
+
+    def numbers(self, column: str, quantity: Reading) -> np.ndarray:
+        """A typical value of each cell. Any other number is empty."""
+        if (column, quantity) not in self._inputs:
+            return np.full(self._size, np.nan)
+        histogram, cells = self._inputs[column, quantity]
+        assert histogram.positions is not None
+        return histogram.positions[cells]
+
+    def cells(self, axis: Axis | Signature) -> np.ndarray:
+        """An axis of any other input has been averaged down to one cell."""
+        if isinstance(axis, Signature) or _input_of(axis) not in self._inputs:
+            return np.zeros(self._size, np.int64)
+        histogram, cells = self._inputs[_input_of(axis)]
+        if axis is histogram.axis:
+            return cells
+        if isinstance(axis, Bins):
+            return super().cells(axis)
+        own = histogram.axis
+        assert isinstance(own, Categories)
+        into, matches = np.full(own.size, axis.other), Matcher(axis.values, False).find(own.values)
+        into[own.cells] = np.append(axis.cells, axis.other)[matches]
+        into[own.other], into[-1] = axis.other, axis.size - 1
+        return into[cells]
 
 
 def _with_true_ends(model: Model, axis: Axis) -> Axis:
@@ -210,23 +247,11 @@ def _with_true_ends(model: Model, axis: Axis) -> Axis:
     return replace(axis, low=low, high=high)
 
 
-def _table_effect(
-    table: LookupTable | SparseTable, histograms: list[Histogram], cells: list[np.ndarray]
-) -> np.ndarray:
-    """In these cells of one histogram or two, what a table gives, averaged over its other inputs.
-
-    For two, that is what it gives beyond the effect of each.
-    """
-    inputs, kept = _inputs(table), [_input_of(histogram.axis) for histogram in histograms]
-    index: list[np.ndarray | int] = [0] * len(inputs)
-    for histogram, own in zip(histograms, np.ix_(*cells), strict=True):
-        for place, axis in enumerate(table.axes):
-            if isinstance(axis, Axis) and _input_of(axis) == _input_of(histogram.axis):
-                index[place] = _cells_in(axis, histogram)[own]
-    if isinstance(table, SparseTable):
-        keys = np.asarray(sum(map(np.multiply, table.factors, index)))
-        places = np.searchsorted(table.keys, keys).clip(max=len(table.keys) - 1)
-        return table.evidence[places] * (table.keys[places] == keys)[..., None]
+def _averaged(table: LookupTable, kept: list[_Input]) -> LookupTable:
+    """A table's mean over its other inputs, less its mean over each `kept` one."""
+    inputs = _inputs(table)
+    if len(distinct := dict.fromkeys(inputs)) == 1:
+        return table
 
     def mean(values: np.ndarray, over: _Input) -> np.ndarray:
         """Several axes may read one input, as when a tree cuts it twice. Those move together."""
@@ -234,25 +259,13 @@ def _table_effect(
         rows = table.counts.sum(tuple(set(range(values.ndim)) - set(axes)), keepdims=True)
         return (values * ratio(rows, rows.sum(), 1 / rows.size)).sum(axes, keepdims=True)
 
-    if len(distinct := dict.fromkeys(inputs)) == 1:
-        return table.evidence[tuple(index)]
     others = [own for own in distinct if own not in kept]
     values = reduce(mean, others, without_infinities(table.evidence))
     # A single input keeps its equal part of the table's overall mean.
     part = 1 / len(distinct) if len(kept) == 1 else 0
     for shown in kept:
         values = values - (1 - part) * mean(values, shown)
-    return values[tuple(index)]
-
-
-def _density_of_pair(density: Density, views: Sequence[_View]) -> np.ndarray:
-    """On the grid of two views, the density's evidence when all its other numbers are empty."""
-    z = np.full((*(len(view.names) for view in views), len(density.numbers)), np.nan)
-    for view, along in zip(views, (np.s_[:, None], np.s_[None]), strict=True):
-        assert view.positions is not None
-        index = _inputs(density).index(_input_of(view.axis))
-        z[..., index] = standardise(density.numbers[index], view.positions)[along]
-    return density_evidence(density, z.reshape(-1, z.shape[2])).reshape(*z.shape[:2], -1)
+    return replace(table, evidence=values)
 
 
 def _view_for_pair(model: Model, name: str) -> _View:
@@ -298,45 +311,21 @@ def _inputs(form: Form) -> list[_Input]:
     return [(form.column, form.quantity)] if isinstance(form, Curve) else []
 
 
-def _reads_all(form: Form, axes: list[Axis]) -> bool:
-    return set(_inputs(form)).issuperset(map(_input_of, axes))
+def _own_evidence(model: Model, view: _View) -> np.ndarray:
+    """Fine cells by classes: the sum of the tables and curves that read the view's input."""
+    grid, forms = _Grid(view), model.forms_by_column[view.axis.column]
+    own = filter(grid.is_read_by, (form for form in forms if isinstance(form, LookupTable | Curve)))
+    return sum(map(grid.effect_of, own), np.zeros((len(view.cells), len(model.classes))))
 
 
-def _own_evidence(model: Model, histogram: Histogram) -> np.ndarray:
-    """Cells by classes: the sum of the tables and curves that read the histogram's input."""
-    evidence = np.zeros(histogram.counts.shape)
-    for form in model.forms_by_column[histogram.axis.column]:
-        if isinstance(form, LookupTable) and _reads_all(form, [histogram.axis]):
-            evidence += _table_effect(form, [histogram], [np.arange(histogram.axis.size)])
-        elif isinstance(form, Curve) and histogram.positions is not None:
-            evidence += curve_evidence(form, histogram.positions)
-    return evidence
-
-
-def _joint_evidence(model: Model, histogram: Histogram) -> np.ndarray | float:
-    """Cells by classes: the evidence that depends on other numbers, as the profile measured it."""
-    name, quantity = _input_of(histogram.axis)
-    sketch = model.profile.sketches.get(name)
-    if sketch is None or histogram.positions is None:
+def _joint_evidence(model: Model, view: _View) -> np.ndarray | float:
+    """Fine cells by classes: what depends on other numbers, as the profile measured it."""
+    name, quantity = _input_of(view.axis)
+    sketch, positions = model.profile.sketches.get(name), view.fine.positions
+    if sketch is None or positions is None:
         return 0.0
     is_sketched = quantity == QUANTITIES[model.schema.binding.columns[name].type][0]
-    return sketch.joint_at(histogram.positions) if is_sketched else 0.0
-
-
-def _cells_in(axis: Axis, histogram: Histogram) -> np.ndarray:
-    """For each cell of a histogram, the cell of its typical value on another axis."""
-    own = histogram.axis
-    if axis is own:
-        return np.arange(axis.size)
-    if isinstance(axis, Bins):
-        assert histogram.positions is not None
-        return cells_of_numbers(axis, histogram.positions)
-    assert isinstance(own, Categories)
-    cells = np.full(own.size, axis.other)
-    matches = Matcher(axis.values, fold=False).find(own.values)
-    cells[own.cells] = np.append(axis.cells, axis.other)[matches]
-    cells[own.other], cells[-1] = axis.other, axis.size - 1
-    return cells
+    return sketch.joint_at(positions[view.cells]) if is_sketched else 0.0
 
 
 # Importance
@@ -376,7 +365,7 @@ def column_strengths(model: Model) -> dict[str, float]:
 def ranked_interactions(model: Model) -> list[tuple[Columns, float]]:
     """Each set of columns that act together, strongest first, with its strength in nats."""
     squares: defaultdict[Columns, float] = defaultdict(float)
-    for form in (form for term in model.by_part.interacting for form in model.forms_of(term)):
+    for form in model.column_forms if model.by_part.interacting else ():
         if isinstance(form, LookupTable | SparseTable) and len(form.columns) > 1:
             strength = _mean_size(model, form.evidence, form.counts.sum(-1))
             # Tables of the same columns cut them differently, so they add about as noise does.

@@ -66,7 +66,7 @@ class Explanation(Displayable):
 
     model: Model
     batch: Batch
-    # The columns that were not given. No part that reads one of them gives evidence.
+    # The columns that were not given. They give no evidence.
     unknown: Set[str] = frozenset()
     # True if each interaction is shared among its columns.
     is_by_column: bool = False
@@ -117,8 +117,8 @@ class Explanation(Displayable):
     def by_column(self) -> "Explanation":
         """The same explanation, with each interaction shared among its columns.
 
-        The shares are Shapley values, in which absent columns are drawn from training. They add up
-        to the interaction exactly, so the base and the scores stay as they are.
+        The shares are Shapley values, in which absent columns are averaged over training. They add
+        up to the interaction exactly, so the base and the scores stay as they are.
 
         Returns
         -------
@@ -221,7 +221,31 @@ class Explanation(Displayable):
         >>> model.explain({"sky": "rain"}).to_frame().row(0)[:4]
         (0, 'sky', 'rain', 'home')
         """
-        return _contribution_frame(self)
+        import polars as pl
+
+        batch, (rows, parts, classes) = self.batch, self.contributions.shape
+        cells = {
+            name: list(map(shown_cell, batch.cells(name)))
+            if batch.column(name).type != "counts"
+            else [""] * rows
+            for name in {name for part in self.parts for name in part}
+        }
+        values = [
+            ", ".join(cells[name][row] for name in part)
+            for part in self.parts
+            for row in range(rows)
+        ]
+        row, part, label = np.indices((rows, parts, classes)).reshape(3, -1)
+        return pl.DataFrame(
+            {
+                "row": row,
+                "part": pl.Series(self.names, dtype=pl.String)[part],
+                "value": pl.Series(values, dtype=pl.String)[part * rows + row],
+                "class": pl.Series(self.classes, strict=False)[label],
+                "contribution": self.contributions.ravel(),
+                "training_rows": self.training_rows[row, part],
+            }
+        )
 
     def words(self) -> "pl.DataFrame":
         """The words that counted in text columns, or the features of a sparse matrix.
@@ -273,38 +297,6 @@ def explain_in_pieces(model: Model, batch: Batch) -> Iterator[tuple[slice, Expla
     """Explanations by column of a few rows at a time, so that memory stays bounded."""
     for rows in model.by_column.pieces(batch):
         yield rows, Explanation(model, batch.take(rows), is_by_column=True)
-
-
-# As frames
-
-
-def _contribution_frame(explanation: Explanation) -> "pl.DataFrame":
-    """A line for each row, part and class."""
-    import polars as pl
-
-    rows, parts, classes = explanation.contributions.shape
-    cells = {
-        name: list(map(shown_cell, explanation.batch.cells(name)))
-        if explanation.batch.column(name).type != "counts"
-        else [""] * rows
-        for name in {name for part in explanation.parts for name in part}
-    }
-    values = [
-        ", ".join(cells[name][row] for name in part)
-        for part in explanation.parts
-        for row in range(rows)
-    ]
-    row, part, label = np.indices((rows, parts, classes)).reshape(3, -1)
-    return pl.DataFrame(
-        {
-            "row": row,
-            "part": pl.Series(explanation.names, dtype=pl.String)[part],
-            "value": pl.Series(values, dtype=pl.String)[part * rows + row],
-            "class": pl.Series(explanation.classes, strict=False)[label],
-            "contribution": explanation.contributions.ravel(),
-            "training_rows": explanation.training_rows[row, part],
-        }
-    )
 
 
 def _word_frame(column: str, words: Words, labels: "pl.Series") -> "pl.DataFrame":

@@ -163,9 +163,11 @@ def _ranked(rows: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray
 @once_per_model
 def _common_words(model: Model) -> dict[str, set[str]]:
     """For each text column, the words that every class uses all the time, as its tallies show."""
-    columns, found = model.schema.binding.columns, {}
-    terms = (term for term in model.scoring_terms if columns[term.columns[0]].type == "text")
-    for form in (form for term in terms for form in model.forms_of(term)):
+    found = {}
+    texts = (
+        name for name in model.schema.used if model.schema.binding.columns[name].type == "text"
+    )
+    for form in (form for name in texts for form in model.forms_by_column[name]):
         if isinstance(form, WordWeights):
             uses = form.counts[:, form.counts.any(0)]
             shares = uses / uses.sum(0)

@@ -5,12 +5,14 @@ Explanations show it for new rows, and the profile averages it over the training
 
 from collections.abc import Callable, Iterator, Sequence, Set
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
 from tallybayes.kernels.compiler import kernel
+from tallybayes.kernels.tallies import ratio
 from tallybayes.terms.base import Columns, Term
 from tallybayes.terms.forms import LookupTable
 from tallybayes.terms.plain import FormReader
@@ -38,9 +40,9 @@ class _Route(NamedTuple):
 class Attribution:
     """Gathers each part's evidence from all the terms that speak of it.
 
-    With `by_column`, each interaction is shared among its columns. A part or an interaction that
-    reads one of the `unknown` columns gives no evidence. Trees shared as if their columns were
-    `independent` keep to monotone rules.
+    With `by_column`, each interaction is shared among its columns. Trees shared as if their columns
+    were `independent` keep to monotone rules. The `unknown` columns give no evidence: a tree is
+    averaged over them, and any other part that reads one is silent.
     """
 
     def __init__(
@@ -54,6 +56,11 @@ class Attribution:
     ) -> None:
         self._classes, self._unknown, self._independent = classes, unknown, independent
         self._positions = {name: index for index, name in enumerate(columns)}
+        if unknown:
+            terms = [
+                _without(own, unknown) if isinstance(own, Interactions) else own for own in terms
+            ]
+            terms = [term for term in terms if term.parts()]
         self._parts_of = {term: self._own_parts(term) for term in terms}
         # The terms that hold interactions, and those of them that are shared among columns.
         self.interacting = [term for term in terms if max(map(len, self._parts_of[term])) > 1]
@@ -114,22 +121,23 @@ class Attribution:
             for index, part in self._known_parts(term):
                 even[list(map(term.columns.index, part)), index] = 1 / len(part)
             return lambda batch: even @ term.split(batch)
+        # Each column's share of a table is itself a table.
         tables = []
         for form in term.forms():
             if isinstance(form, LookupTable) and self._unknown.isdisjoint(form.columns):
                 rows, names = form.counts.sum(-1), [axis.column for axis in form.axes]
                 values = shapley_values(form.evidence, rows, names, independent=True)
-                tables.append((form, list(map(term.columns.index, form.columns)), values))
+                for name, own in zip(form.columns, values, strict=True):
+                    tables.append(
+                        (term.columns.index(name), LookupTable(form.axes, own, form.counts))
+                    )
 
         def looked_up(batch: Batch) -> np.ndarray:
-            shares, reader = (
-                np.zeros((len(term.columns), batch.rows, self._classes)),
-                FormReader(batch),
-            )
-            for table, places, values in tables:
-                cells: tuple[Any, ...] = slice(None), *map(reader.cells, table.axes)
-                shares[places] += values[cells]
-            return shares.transpose(1, 0, 2)
+            reader = FormReader(batch)
+            shares = np.zeros((batch.rows, len(term.columns), self._classes))
+            for place, table in tables:
+                shares[:, place] += reader.evidence(table)
+            return shares
 
         return looked_up
 
@@ -159,6 +167,35 @@ class Attribution:
     ) -> _Route:
         pairs = [(index, self.places[part]) for index, part in parts]
         return _Route(read, *np.array(pairs, np.int64).reshape(-1, 2).T.copy())
+
+
+def _without(trees: Interactions, unknown: Set[str]) -> Interactions:
+    """The trees with their questions on some columns taken out.
+
+    The answers to those are averaged by how often training gave them.
+    """
+    (count, depth, _), classes = trees.splits.shape, trees.evidence.shape[1]
+    is_known = [own.column not in unknown for own in (*trees.features, *trees.encodings)]
+    # A level that a tree does not use has the input -1.
+    is_kept = np.append(is_known, False)[trees.splits[:, :, 0].astype(int)]
+    order = np.argsort(~is_kept, 1, kind="stable")[:, :, None]
+    splits = np.take_along_axis(np.where(is_kept[:, :, None], trees.splits, -1), order, 1)
+
+    def cells_of(is_asked: np.ndarray) -> np.ndarray:
+        """Each cell's new number, in trees that ask only these questions."""
+        answers = np.arange(1 << depth)[:, None] >> np.arange(depth) & 1
+        bits = is_asked * (1 << is_asked.cumsum(1) >> 1)
+        return (bits @ answers.T + (np.arange(count)[:, None] << depth)).ravel()
+
+    kept, dropped, rows = cells_of(is_kept), cells_of(~is_kept), trees.counts.sum(1)
+    totals = rows.reshape(count, -1).sum(1).repeat(1 << depth)
+    chances = ratio(np.bincount(dropped, rows)[dropped], totals, 0)[:, None]
+    evidence, counts = np.zeros((2, len(rows), classes))
+    np.add.at(evidence, kept, chances * trees.evidence)
+    np.add.at(counts, kept, trees.counts)
+    asks = is_kept.any(1)
+    cells = asks.repeat(1 << depth)
+    return replace(trees, splits=splits[asks], evidence=evidence[cells], counts=counts[cells])
 
 
 def without_infinities(evidence: np.ndarray) -> np.ndarray:

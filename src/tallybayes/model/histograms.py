@@ -10,8 +10,8 @@ import numpy as np
 from tallybayes.data.batch import Batch
 from tallybayes.data.quantities import QUANTITIES, Quantity
 from tallybayes.model.model import Model
-from tallybayes.model.profile import BINS, QuantileSketch, equal_share_groups, sketched_values
 from tallybayes.model.settings import Classic
+from tallybayes.model.training import BINS, QuantileSketch, equal_share_groups, sketched_values
 from tallybayes.terms.forms import Axis, Bins, Categories, LookupTable, Reading, SparseTable
 from tallybayes.terms.plain import FormReader, cells_of_numbers
 
@@ -61,20 +61,15 @@ class Histogram:
         rows = self.counts.sum(1)
         # A range with no rows joins the one below it, or at the start the one above.
         has_rows = rows[:-1] > 0
-        ranges = equal_share_groups(rows[:-1][has_rows], most_cells)
-        # A special code stays apart from its neighbours.
-        is_code = np.isin(
-            np.flatnonzero(has_rows), np.searchsorted(self.axis.edges, self.axis.special)
-        )
-        ranges = np.append(0, ((np.diff(ranges) > 0) | is_code[1:] | is_code[:-1]).cumsum())
+        is_code = np.isin(self.positions[:-1], self.axis.special)
+        ranges = equal_share_groups(rows[:-1][has_rows], most_cells, is_code[has_rows])
         ranges = ranges[np.maximum(has_rows.cumsum() - 1, 0)]
         into = np.append(ranges, ranges[-1] + 1)
         edges = [self.axis.edges[index] for index in np.flatnonzero(np.diff(ranges))]
         axis = replace(self.axis, edges=edges)
         positions = np.bincount(into, self.positions * rows) / np.bincount(into, rows).clip(1e-300)
-        return Histogram(
-            axis, _added(self.counts, into, axis.size), self.sample_size, positions
-        ), into
+        counts = _added(self.counts, into, axis.size)
+        return Histogram(axis, counts, self.sample_size, positions), into
 
 
 def training_histograms(model: Model) -> dict[str, Histogram]:

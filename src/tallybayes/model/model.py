@@ -18,15 +18,14 @@ from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import log_of
 from tallybayes.model.attribution import Attribution
 from tallybayes.model.held_out import HeldOut
-from tallybayes.model.profile import Profile, measure, outline
 from tallybayes.model.remarks import Coverage, Remarks
 from tallybayes.model.settings import Settings, Tuned
-from tallybayes.model.training import Training
-from tallybayes.terms.base import Term
-from tallybayes.terms.forms import Form, SparseTable
+from tallybayes.model.training import Profile, Training, measure, outline
+from tallybayes.terms.forms import Form
 from tallybayes.terms.registry import AnyTerm
 from tallybayes.terms.tuned.correction_tables import KnownSubjects
 from tallybayes.terms.tuned.interactions import Interactions
+from tallybayes.terms.tuned.number_histograms import NumberHistograms
 from tallybayes.terms.tuned.student_t import StudentT
 
 Derived = TypeVar("Derived")
@@ -150,7 +149,10 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
         sharing = partial(Attribution, trees, schema.used, len(counts), by_column=True)
         # An effect takes a tree's columns as independent. Only rows show what their ties add.
         ties = [] if self._is_monotone else [(sharing(), 1), (sharing(independent=True), -1)]
-        return measure(sample, schema, counts, self.by_column, [(joint, 1), *ties], self.posterior)
+        binned = (term for term in self.terms if isinstance(term, NumberHistograms))
+        codes = {one.column: one.special for term in binned for one in term.features if one.special}
+        evidence = self.by_column, [(joint, 1), *ties], self.posterior
+        return measure(sample, schema, counts, codes, *evidence)
 
     @cached_property
     def joint_terms(self) -> list[AnyTerm]:
@@ -174,20 +176,20 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     @cached_property
     def forms(self) -> list[Form]:
         """All the evidence, in plain forms."""
-        return [form for term in self.scoring_terms for form in self.forms_of(term)]
+        return self.column_forms + (self.known_subjects.forms() if self.known_subjects else [])
 
     @cached_property
-    def forms_of(self) -> Callable[[Term], list[Form]]:
-        """A term's forms, made only once."""
-        return cache(lambda term: term.forms())
+    def column_forms(self) -> list[Form]:
+        """The forms of the columns' evidence. That of known subjects is no column's."""
+        terms = (term for term in self.scoring_terms if term is not self.known_subjects)
+        return [form for term in terms for form in term.forms()]
 
     @cached_property
     def forms_by_column(self) -> dict[str, list[Form]]:
         """For each used column, the forms that read it."""
         by_column: dict[str, list[Form]] = {name: [] for name in self.schema.used}
-        for form in self.forms:
-            # Known subjects are no column's evidence.
-            for name in () if isinstance(form, SparseTable) and form.of_subjects else form.columns:
+        for form in self.column_forms:
+            for name in form.columns:
                 by_column[name].append(form)
         return by_column
 

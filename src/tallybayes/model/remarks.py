@@ -10,7 +10,7 @@ import numpy as np
 from tallybayes.data.batch import BLOCK_CELLS, Batch
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.errors import Message
-from tallybayes.model.profile import Profile, profiled_columns, read_profiled
+from tallybayes.model.training import Profile, profiled_columns, read_profiled
 
 # So few cells prove nothing about a column.
 _FEWEST_CELLS = 5

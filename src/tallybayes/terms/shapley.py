@@ -14,8 +14,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from tallybayes.kernels.compiler import kernel
-
 # Where no training row agrees, the mean is that of independent columns, which have this much say.
 _SMOOTHING = 1e-6
 
@@ -28,40 +26,40 @@ def shapley_values(
     `columns` names the column that each axis of `rows` reads. `evidence` also has the class last.
     """
     distinct = list(dict.fromkeys(columns))
-    offsets = _offsets(rows.shape, tuple(map(distinct.index, columns)))
+    keys = _keys(rows.shape, tuple(map(distinct.index, columns)))
+
+    def of_agreeing(by_cell: np.ndarray) -> np.ndarray:
+        """Sets by cells: the sum over the cells that agree with that cell in that set."""
+        return np.bincount(keys.ravel(), np.tile(by_cell, len(keys)))[keys]
+
+    seen = rows.ravel() / (rows.sum() or 1)
+    alone = of_agreeing(seen)[1 << np.arange(len(distinct))] + _SMOOTHING**2
+    weights = alone.prod(0) if independent else seen + _SMOOTHING * alone.prod(0)
+    totals = of_agreeing(weights)
     # Minus infinity has no mean. It is given to every column of the cells that hold it.
     is_impossible = np.isneginf(evidence)
-    finite = np.where(is_impossible, 0, evidence).reshape(rows.size, -1)
-    shares = np.zeros((len(distinct), *finite.shape))
-    weights = _weights(np.ascontiguousarray(rows).ravel(), offsets, independent)
-    _add_shares(
-        np.ascontiguousarray(finite), weights, offsets, _coefficients(len(distinct)), shares
-    )
-    return np.where(is_impossible, -np.inf, shares.reshape(-1, *evidence.shape))
+    shares = [
+        np.einsum("sj,sc->jc", _coefficients(len(distinct)), of_agreeing(weights * own) / totals)
+        for own in np.where(is_impossible, 0, evidence).reshape(rows.size, -1).T
+    ]
+    return np.where(is_impossible, -np.inf, np.stack(shares, -1).reshape(-1, *evidence.shape))
 
 
-@lru_cache(256)
-def _offsets(shape: tuple[int, ...], owners: tuple[int, ...]) -> np.ndarray:
-    """Columns by cells: the part of each cell's number that comes from each column's axes."""
-    offsets = np.zeros((max(owners) + 1, math.prod(shape)), np.int64)
-    for axis, cells in enumerate(np.indices(shape)):
-        offsets[owners[axis]] += cells.ravel() * math.prod(shape[axis + 1 :])
-    return offsets
+@lru_cache(64)
+def _keys(shape: tuple[int, ...], owners: tuple[int, ...]) -> np.ndarray:
+    """Sets of columns by cells: a number that is the same for cells that agree in those columns.
 
-
-def _weights(rows: np.ndarray, offsets: np.ndarray, independent: bool) -> np.ndarray:
-    """The share of the rows in each cell, which is never zero."""
-    shares = rows / (rows.sum() or 1)
-    product = np.prod([np.bincount(own, shares)[own] + _SMOOTHING**2 for own in offsets], 0)
-    return product if independent else shares + _SMOOTHING * product
+    Bit j of a set's number says whether it holds column j, and `owners` has each axis's column.
+    """
+    sets = np.arange(2 << max(owners))[:, None]
+    cells = np.indices(shape).reshape(len(shape), -1)
+    known = [own * (sets >> owner & 1) for own, owner in zip(cells, owners, strict=True)]
+    return np.ravel_multi_index([sets, *known], (len(sets), *shape))
 
 
 @lru_cache
 def _coefficients(columns: int) -> np.ndarray:
-    """Sets by columns: what the worth of a set counts for in a column's value.
-
-    Bit j of a set's number says whether it holds column j.
-    """
+    """Sets by columns: what the worth of a set counts for in a column's value."""
     coefficients = np.empty((1 << columns, columns))
     for members, column in np.ndindex(coefficients.shape):
         is_member = members >> column & 1
@@ -72,28 +70,3 @@ def _coefficients(columns: int) -> np.ndarray:
     # The table's overall mean is no column's doing, so each takes an equal part of it.
     coefficients[0] += 1 / columns
     return coefficients
-
-
-@kernel
-def _add_shares(
-    evidence: np.ndarray,
-    weights: np.ndarray,
-    offsets: np.ndarray,
-    coefficients: np.ndarray,
-    shares: np.ndarray,
-) -> None:
-    """For each set of columns, the cells that agree in them have one key, and one mean."""
-    cells, classes = evidence.shape
-    for members in range(len(coefficients)):
-        keys, totals, sums = np.zeros(cells, np.int64), np.zeros(cells), np.zeros((cells, classes))
-        for cell in range(cells):
-            for column in range(len(offsets)):
-                keys[cell] += offsets[column, cell] * (members >> column & 1)
-            totals[keys[cell]] += weights[cell]
-            for k in range(classes):
-                sums[keys[cell], k] += weights[cell] * evidence[cell, k]
-        for cell in range(cells):
-            for k in range(classes):
-                worth = sums[keys[cell], k] / totals[keys[cell]]
-                for column in range(len(offsets)):
-                    shares[column, cell, k] += coefficients[members, column] * worth
