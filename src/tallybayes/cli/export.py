@@ -104,9 +104,9 @@ def export(
 
         _write(to_onnx(open_model(model), matrix=matrix).SerializeToString(), output)
     else:
-        from tallybayes.export.scorecard import make_scorecard
+        from tallybayes.export.scorecard import Scorecard
 
-        points = make_scorecard(open_model(model), **asdict(card))
+        points = Scorecard(open_model(model), **asdict(card))
         if output:
             points.save(output)
         if markdown:

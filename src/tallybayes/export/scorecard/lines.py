@@ -10,6 +10,9 @@ import numpy as np
 from tallybayes.data.quantities import MILLISECONDS_A_DAY, MILLISECONDS_AN_HOUR
 from tallybayes.errors import tr
 from tallybayes.explain.cell_names import range_names
+from tallybayes.export.exportable import ExportableForms, Input, input_of
+from tallybayes.model.model import Model
+from tallybayes.model.settings import Classic
 from tallybayes.terms.forms import Axis, Bins, Categories
 
 # The share of the training rows that a line must hold, so that its rate can be trusted.
@@ -64,6 +67,34 @@ class Characteristic(NamedTuple):
             values[line].append(f'"{value}"' if "," in value else value)
         values[axis.other].append(tr("(any other)"))
         return [*map(", ".join, values), tr("(empty)")]
+
+
+def training_counts(model: Model, forms: ExportableForms, key: Input) -> np.ndarray:
+    """The training rows in the cells of an input's finest axis, by class."""
+    tables = [table for table in forms.tables if input_of(table.axes[0]) == key]
+    # Counts are best taken from the table with the most rows, and then the most cells.
+    *others, fullest = sorted(tables, key=lambda own: (round(own.counts.sum()), len(own.counts)))
+    finest = forms.finest_axes[key]
+    if isinstance(finest, Bins):
+        # A table knows how many rows lie below each of its own edges, so the counts stay exact.
+        totals = fullest.counts[:-1].sum(0)
+        below = np.zeros((finest.size, 2))
+        for table in [*others, fullest]:
+            own_below = table.counts[:-1].cumsum(0)
+            last_cells = np.flatnonzero(np.diff(forms.own_cells(table.axes[0])))
+            # One that was tallied on a sample is scaled up.
+            below[last_cells + 1] = own_below * (totals / own_below[-1].clip(1e-300))
+        counts = np.vstack([np.diff(np.maximum.accumulate(below), axis=0), fullest.counts[-1]])
+    else:
+        # Values that share a cell share its rows, of which "any other" then has none.
+        cells = forms.own_cells(fullest.axes[0])
+        parts = np.ones(len(cells))
+        parts[-2] = cells[-2] not in cells[:-2]
+        counts = fullest.counts[cells] * (parts / np.bincount(cells, parts)[cells])[:, None]
+    if isinstance(model.settings, Classic):
+        # A classic term does not count empty cells.
+        counts[-1] = (model.class_counts - counts[:-1].sum(0)).round(9)
+    return counts
 
 
 def _merge_ranges(

@@ -222,12 +222,12 @@ class Engine(syntax.Steps, ABC):
 
     def product(self, matrix: np.ndarray, vector: list[Sql]) -> list[Sql]:
         """A matrix of constants times a vector of values."""
-        pairs = (zip(row, vector, strict=True) for row in matrix.tolist())
-        rows = ([self._factor(factor) * value for factor, value in own if factor] for own in pairs)
-        return [syntax.total(addends or [0.0]) for addends in rows]
-
-    def _factor(self, value: float) -> Sql:
-        return Sql(value)
+        results = []
+        for row in matrix.tolist():
+            # SQLite compares each bare constant with all before it, but not one in a function.
+            pairs = ((factor, value) for factor, value in zip(row, vector, strict=True) if factor)
+            results.append([syntax.coalesce(factor, 0) * value for factor, value in pairs])
+        return [syntax.total(addends or [0.0]) for addends in results]
 
     def _array(self, values: np.ndarray) -> Sql:
         """As one literal, a list is quick to write and to parse."""
@@ -300,10 +300,6 @@ class SQLite(Engine):
         size = cast(" " * width, "VARBINARY").length()
         kind = "DOUBLE" if values.dtype.kind == "f" else "INT"
         return cast(packed.part((index - 1) * size + 1, size), kind)
-
-    def _factor(self, value: float) -> Sql:
-        # SQLite compares each bare constant with all before it, but not one in a function.
-        return call("IFNULL", value, 0)
 
     def result(self, results: list[Sql], index: int) -> Sql:
         group, place = divmod(index, syntax.GROUP_SIZE)
