@@ -209,6 +209,8 @@ def check_model(
 class _FrameColumns:
     """The columns of a checked frame. Its batches hold them all, whichever the model uses."""
 
+    fold = False
+
     def __init__(self, source: Source) -> None:
         self._source = source
 

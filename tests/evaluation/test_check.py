@@ -12,6 +12,7 @@ from sklearn import metrics
 
 from tallybayes import NaiveBayes, TallyError, TallyWarning, TunedNaiveBayes, evaluate, load
 from tallybayes.data import lazy
+from tallybayes.evaluation import scoring
 from tallybayes.evaluation.drift import DriftTest, stability
 from tallybayes.io import chunks
 from tallybayes.model.histograms import Histogram
@@ -185,6 +186,23 @@ def test_streamed_rows_give_the_same_check_and_find_a_planted_label(model, monke
     doubts = np.where(y == "bad", *model.predict_proba(table).T)
     rows = [mistake.row for mistake in streamed.doubtful_labels]
     assert doubts[np.array(rows) - 1] == pytest.approx(np.sort(doubts)[:10])
+
+
+def test_cutting_the_rows_into_lots_changes_nothing(model, cli, monkeypatch):
+    X, y = loans(700, seed=1)
+    model.save("model.json")
+    X.assign(p_bad=X["income"].rank() / 700).join(y.mask(y.index % 9 == 0)).to_csv("new.csv")
+
+    def outputs():
+        checked = cli("check", "model.json", "new.csv", "--against", "p_bad", "--by", "job").out
+        flags = "--classic", "--repeats", 2, "-o", "out.csv"
+        return checked, cli("evaluate", "new.csv", *flags).out, pd.read_csv("out.csv").round(9)
+
+    *whole, whole_rows = outputs()
+    monkeypatch.setattr(scoring, "PROBABILITIES_AT_A_TIME", 130)
+    *cut, cut_rows = outputs()
+    assert cut == whole
+    pd.testing.assert_frame_equal(cut_rows, whole_rows)
 
 
 def test_a_sparse_matrix_has_its_predictions_checked():
@@ -434,5 +452,21 @@ def test_each_segment_has_the_figures_of_its_own_rows(model, cli, monkeypatch):
         assert by[region]["rows"] == 400
         assert by[region]["auc"] == pytest.approx(metrics.roc_auc_score(is_bad, risks))
         assert by[region]["decisions"]["bad"] == pytest.approx((risks >= 0.3).mean())
+    printed = cli("check", "model.json", "new.csv", "--by", "region").out
+    (north,) = (line.split() for line in printed.splitlines() if line.startswith("north"))
+    assert north[4] == f"{(y[::3] == 'bad').mean():.1%}"
     unlabelled = model.check(X, by=table["region"], threshold={"bad": 0.3}).by["north"]
     assert (unlabelled.decisions, unlabelled.figures) == (by["north"]["decisions"], None)
+
+
+def test_a_files_segments_are_spelt_as_its_categories_are(model, cli):
+    X, _ = loans(60, seed=1)
+    model.save("model.json")
+    X.assign(region=["north ", "North", "North", "N/A", None, "South"] * 10).to_csv("new.csv")
+
+    def rows_by_region(*flags):
+        printed = cli("check", "model.json", "new.csv", "--by", "region", "--json", *flags).out
+        return {region: own["rows"] for region, own in json.loads(printed)["by"].items()}
+
+    assert rows_by_region() == {"North": 30, "": 20, "South": 10}
+    assert rows_by_region("--case-sensitive")["North"] == 20

@@ -1,5 +1,7 @@
 """Tables whose rows belong together: `evaluate` must foretell the accuracy on new subjects."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -79,7 +81,11 @@ def test_named_groups_give_the_figures_of_strangers_and_of_those_who_return(
     )
     assert result.accuracy < 0.5
     assert result.as_dict()["returning"]["accuracy"] > 0.99
-    assert "new subjects" in repr(result)
+    lines = repr(result).splitlines()
+    header, accuracies = next(pair for pair in pairwise(lines) if pair[1].startswith("accuracy"))
+    assert header.split()[:2] + header.split()[-2:] == ["new", "subjects", "returning", "subjects"]
+    assert accuracies.split()[1] == f"{result.accuracy:.1%}"
+    assert accuracies.split()[-1] == f"{result.returning.accuracy:.1%}"
 
 
 def test_only_subjects_that_training_met_count_as_returning():

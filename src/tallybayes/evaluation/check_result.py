@@ -219,17 +219,23 @@ def _segments(name: str, segments: dict[Any, Segment]) -> Table:
     decisions = [key for key in decisions if key in commonest]
     header = [shortened(name, LABEL_WIDTH), tr("rows")]
     header += [tr("gets {decision}", decision=shortened(key, LABEL_WIDTH)) for key in decisions]
-    if has_labels := any(segment.figures for segment in shown.values()):
-        header += figure_names().values()
     lines = [
         [
             tr("(empty)") if value is None else shortened(value, LABEL_WIDTH),
             f"{segment.rows:,}",
             *(f"{segment.decisions[key]:.1%}" for key in decisions),
-            *(main_cells(segment.figures) if segment.figures else ["-"] * 3 * has_labels),
         ]
         for value, segment in shown.items()
     ]
+    if any_figures := next((own.figures for own in shown.values() if own.figures), None):
+        # Of two classes, how common the rarer one is, to set beside how often it is the answer.
+        labels = [] if any_figures.positive is None else [any_figures.positive_label]
+        header += [tr("is {label}", label=shortened(label, LABEL_WIDTH)) for label in labels]
+        header += figure_names().values()
+        for line, segment in zip(lines, shown.values(), strict=True):
+            if own := segment.figures:
+                line += [*(f"{own.positive_share:.1%}" for _ in labels), *main_cells(own)]
+            line += ["-"] * (len(header) - len(line))
     below = []
     if len(shown) < len(segments) or len(decisions) < len(made):
         below.append(
@@ -257,6 +263,8 @@ def _stability(columns: list[Drift], predictions: Drift | None) -> Table:
                 tr("The predictions' PSI alone is no alarm: a model is surer of its training rows.")
             )
     header = [tr("column"), tr("PSI"), tr("limit"), tr("drifted"), tr("grew most")]
+    if not any(line[-1] for line in lines):
+        header, lines = header[:-1], [line[:-1] for line in lines]
     return Table(header, lines, left=(0, 3, 4), below=below)
 
 

@@ -12,6 +12,7 @@ from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.names import find_column
 from tallybayes.data.schema import ColumnType
 from tallybayes.data.source import Source
+from tallybayes.data.spelling import folded
 from tallybayes.data.values import as_level
 from tallybayes.decisions import find_classes, positive_class
 from tallybayes.errors import Message, Option, TallyError, translatable
@@ -28,6 +29,9 @@ _MOST_SEGMENTS = 1000
 
 class Columns(Protocol):
     """All the columns of the checked table, whether it is a frame or files."""
+
+    # Whether values that are only spelt differently are one value.
+    fold: bool
 
     @property
     def names(self) -> list[str]: ...
@@ -263,14 +267,15 @@ class Segment:
 class Segments:
     """The rows by their value in a column. `count` all the rows, and then they are `closed`."""
 
-    def __init__(self, name: str, read: Reader) -> None:
-        self.name, self.read = name, read
+    def __init__(self, name: str, read: Reader, fold: bool = False) -> None:
+        self.name, self.read, self._fold = name, read, fold
+        self._spellings: dict[str, str] = {}
         self._by_value: dict[Any, Segment] = {}
 
     @classmethod
     def of_column(cls, name: str, table: Columns) -> Self:
         name = find_column(name, table.names)
-        return cls(name, table.reader([name], "category"))
+        return cls(name, table.reader([name], "category"), table.fold)
 
     def count(
         self, outcomes: Outcomes, column: Batch, scorer: Scorer, positive: int | None
@@ -279,9 +284,13 @@ class Segments:
         codes, values = column.coded_at(0)
         codes, decisions = codes[outcomes.positions], scorer.rule.decisions(scorer.classes)
         order = np.argsort(codes, kind="stable")
-        present, starts = np.unique(codes[order], return_index=True)
-        for code, rows in zip(present.tolist(), np.split(order, starts[1:]), strict=True):
-            value, own = as_level(values[code]) if code >= 0 else None, outcomes.take(rows)
+        runs = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
+        # The largest first, so that a segment goes by its commonest spelling.
+        for rows in sorted(runs, key=len, reverse=True):
+            own, code = outcomes.take(rows), codes[rows[0]]
+            value: Any = as_level(values[code]) if code >= 0 else None
+            if self._fold and isinstance(value, str):
+                value = self._spellings.setdefault(folded(value), value)
             segment = self._by_value.setdefault(value, Segment(dict.fromkeys(decisions, 0.0)))
             segment.rows += len(rows)
             for place, weight in enumerate(np.bincount(own.chosen, own.weights).tolist()):

@@ -11,9 +11,8 @@ from tallybayes.data.batch import Batch, Binding
 from tallybayes.data.containers import as_batch
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.inputs import frame_source
-from tallybayes.data.kinds import OTHERS, Kinds, kinds_by_column
-from tallybayes.data.names import find_column
-from tallybayes.data.schema import NUMERIC_TYPES, Column
+from tallybayes.data.names import find_column, kinds_by_column
+from tallybayes.data.schema import NUMERIC_TYPES, OTHERS, Column, Kinds
 from tallybayes.data.source import Part, Source
 from tallybayes.errors import Message, TallyError
 from tallybayes.learning.runners import Runner

@@ -6,7 +6,7 @@ its spread in training.
 """
 
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,9 +96,13 @@ class Drift:
         """Their names."""
         if isinstance(axis := self.axis, Bins) and _has_outer_cells(axis):
             *inner, empty = cell_names(replace(axis, edges=axis.edges[1:-1]))
-            ends = (float(f"{end:.7g}") for end in (axis.low, axis.high))
-            low, high = (quantity_name(end, axis.quantity) for end in ends)
+            rounded = (float(f"{end:.7g}") for end in (axis.low, axis.high))
+            low, high = (quantity_name(end, axis.quantity) for end in rounded)
             names = [tr("below {low}", low=low), *inner, tr("above {high}", high=high), empty]
+        elif isinstance(axis, Bins) and not axis.column:
+            # These are probabilities, which belong to no column.
+            ends = pairwise(map(_percentage, [0, *axis.edges, 1]))
+            names = [tr("{first} to {last}", first=low, last=high) for low, high in ends]
         else:
             names = cell_names(axis)
         return [names[place] for place in self.places]
@@ -392,6 +396,12 @@ def _joined_categories(axis: Categories, is_kept: np.ndarray) -> tuple[Axis, np.
     into = np.full(axis.size, joined.other)
     into[axis.cells[is_kept]], into[-1] = joined.cells, joined.size - 1
     return joined, into
+
+
+def _percentage(share: float) -> str:
+    """With two significant digits of its distance from 0 or 1, whichever is nearer."""
+    distance = max(min(share, 1 - share), 1e-7) if 0 < share < 1 else 0.1
+    return f"{share:.{max(0, -1 - int(np.floor(np.log10(distance))))}%}"
 
 
 def _runs(rows: np.ndarray) -> np.ndarray:

@@ -12,10 +12,10 @@ from typing import Any, cast
 
 import polars as pl
 
+from tallybayes.data.batch import Batch
 from tallybayes.data.containers.polars import PolarsBatch
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.kinds import kinds_by_column
-from tallybayes.data.names import find_column
+from tallybayes.data.names import find_column, kinds_by_column
 from tallybayes.data.schema import ColumnType
 from tallybayes.data.source import Part, Rows, Source
 from tallybayes.errors import Message, TallyError
@@ -174,20 +174,25 @@ def check_files(
     return check(source, has_labels=False)
 
 
-@dataclass
 class FileColumns:
     """The columns of checked files, for `--against` and `--by`."""
 
-    files: TableFiles
-
-    @property
-    def names(self) -> list[str]:
-        return self.files.names
+    def __init__(self, files: TableFiles) -> None:
+        self.files, self.names, self.fold = files, files.names, not files.options.case_sensitive
 
     def reader(self, names: list[str], column_type: ColumnType) -> Reader:
         typed = self.files.typed(dict.fromkeys(names, column_type), only=names)
         read = _reader([FilePart(chunk, typed.columns) for chunk in typed.parts])
-        return lambda rows: (batch := read(rows)).select(list(map(batch.position_of, names)))
+
+        def selected(rows: Rows) -> Batch:
+            batch = read(rows)
+            own = batch.select(list(map(batch.position_of, names)))
+            if column_type == "category":
+                # Coded by the file's rules, so that a marker such as "NA" is an empty cell.
+                own.known_codes = dict(enumerate(map(batch.categories, names)))
+            return own
+
+        return selected
 
     def reader_like(self, schema: InputSchema) -> Reader:
         return _reader(cast(list[FilePart], unlabelled_source(self.files, schema).parts))
