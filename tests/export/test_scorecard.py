@@ -246,6 +246,21 @@ def test_a_date_gives_points_for_each_of_its_readings():
     assert np.abs(gaps).max() <= card.rounding_error + card.merging_cost.most_points
 
 
+def test_moments_are_cut_at_round_times_that_part_the_rows_as_stated():
+    rng = np.random.default_rng(0)
+    moments = pd.Timestamp("2022-01-01") + pd.to_timedelta(rng.integers(10**8, size=4000), "s")
+    log_odds = 2 * (moments > "2023-06-01") + 2 * (moments.hour >= 9) - 2
+    labels = np.where(rng.logistic(size=4000) < log_odds, "bad", "good")
+    table = TunedNaiveBayes(pairs=0).fit(pd.DataFrame({"at": moments}), labels).scorecard().table
+    for column, form in {"at": "%Y-%m-%d", "at (hour)": "%H:%M"}.items():
+        cells = moments.strftime(form)
+        *lines, _ = table.filter(column=column)["range", "rows"].rows()
+        assert len(lines) > 1
+        for name, rows in lines:
+            start, end = re.fullmatch(r"(?:≥ ([\d:-]+))?(?:, )?(?:< ([\d:-]+))?", name).groups()
+            assert rows == ((cells >= (start or "")) & (cells < (end or "A"))).sum()
+
+
 def test_it_shows_itself(model, cli):
     model.save("m.json")
     card = model.scorecard()

@@ -1,6 +1,6 @@
 """Choosing each number's bins, and coding every training row as bins and category slots."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, pairwise
@@ -26,6 +26,11 @@ from tallybayes.terms.tuned.estimates import saving_by_parting
 from tallybayes.terms.tuned.trees import EMPTY
 
 _SORTED_CELLS = 1 << 16
+# The minutes in one unit of a date or an hour, and the steps in minutes that a cut is rounded to.
+_ROUND_MOMENTS: dict[Reading, tuple[int, list[int]]] = {
+    "date": (1440, [1, 60, 1440]),
+    "hour": (60, [1, 5, 15, 60]),
+}
 _COMPARED_ROWS = 2000
 # The bins that the ends of a range may add: for special codes, or for earlier and later dates.
 MOST_BINS = EMPTY - 2 * constants.CODES_AT_AN_END - 2
@@ -270,49 +275,60 @@ def _ranges(ordered: np.ndarray, filled: np.ndarray) -> tuple[list[float], list[
 def _with_special_codes(
     feature: Feature, bins: np.ndarray, rows: TrainingRows, is_monotone: bool
 ) -> Feature:
-    """Of the frequent values at the ends, those that lie far from the rest or break its trend.
+    """Of the frequent values at the ends, those that are no plausible value of the quantity.
 
-    A code is exempt from a monotone rule, so there it must be no plausible value at all.
+    Such a value lies far from the rest. Or it breaks their trend, and is the only negative one or
+    lies beyond a gap. A code is exempt from a monotone rule, so there a gap is not enough.
     """
-    if not feature.special or feature.quantity != "number":
+    # The ordinary values lie between the edges that the codes at either end could not have set.
+    inner = feature.edges[constants.CODES_AT_AN_END : -constants.CODES_AT_AN_END]
+    if feature.quantity != "number" or len(inner) < 2:
         return msgspec.structs.replace(feature, special=[])
+    special = []
+    for value in feature.special:
+        near, next_in = inner[:2] if value < inner[0] else inner[:-3:-1]
+        distance, reach = abs(value - near), constants.FAR_FROM_THE_REST
+        has_gap = distance > reach / 2 * abs(near - next_in) and not is_monotone
+        is_odd = has_gap or value < 0 <= inner[0]
+        if distance > reach * (inner[-1] - inner[0]) or (
+            is_odd and _breaks_trend(feature, value, bins, rows)
+        ):
+            special.append(value)
+    return msgspec.structs.replace(feature, special=special)
+
+
+def _breaks_trend(feature: Feature, value: float, bins: np.ndarray, rows: TrainingRows) -> bool:
+    """Whether a value near an end has other class rates than twice as many rows further in."""
     counts = count_cells(
         bins[:, None], np.zeros(1, int), EMPTY + 1, rows.labels, rows.weights, rows.classes
     )
     counts = counts[: len(feature.edges) + 1] / rows.units
-    # The ordinary values lie between the edges that the codes at either end could not have set.
-    inner = feature.edges[constants.CODES_AT_AN_END : -constants.CODES_AT_AN_END]
-    low, high = (inner[0], inner[-1]) if len(inner) > 1 else (-np.inf, np.inf)
-    values, sizes = (
-        dict(zip(feature.special_bins.tolist(), feature.special, strict=True)),
-        counts.sum(1),
-    )
-    reach = constants.FAR_FROM_THE_REST * (high - low)
-    special = {value for value in feature.special if not low - reach <= value <= high + reach}
-    # The search goes inward and stops at an ordinary value, so it never follows a steep trend.
-    for own, step in (0, 1), (len(counts) - 1, -1):
-        while own in values:
-            # A value that holds much of the table stands apart from its neighbours as it is.
-            is_minor = sizes[own] < constants.MOST_IN_A_CODE * sizes.sum()
-            may_be_code = is_minor and (not is_monotone or values[own] < 0 <= low)
-            if not (values[own] in special or (may_be_code and _breaks_trend(counts, sizes, own))):
-                break
-            special.add(values[own])
-            own += step
-    return msgspec.structs.replace(feature, special=sorted(special))
-
-
-def _breaks_trend(counts: np.ndarray, sizes: np.ndarray, own: int) -> bool:
-    """Whether a bin near an end has other class rates than twice as many rows further in."""
+    own, sizes = np.searchsorted(feature.edges, value), counts.sum(1)
     inward = slice(own + 1, None) if 2 * own < len(counts) else slice(own - 1, None, -1)
     reach = np.searchsorted(sizes[inward].cumsum(), 2 * sizes[own]) + 1
     saving = saving_by_parting(counts[own], counts[inward][:reach].sum(0))
     return saving > 2 * constants.CHANCE_NATS + counts.shape[1]
 
 
+def _roundings(feature: Feature) -> Iterator[np.ndarray]:
+    """The edges, each time more coarsely rounded."""
+    edges = np.array(feature.edges)
+    if feature.quantity != "number":
+        minutes_in_one, steps = _ROUND_MOMENTS[feature.quantity]
+        for step in steps:
+            # A hair below, so that a day or an hour starts its range.
+            yield (np.round(edges * minutes_in_one / step) * step - 4e-6) / minutes_in_one
+        return
+    exact = np.floor(edges) if feature.whole else edges
+    for digits in range(6, constants.ROUND_EDGE_DIGITS - 1, -1):
+        rounded = np.array([float(f"{edge:.{digits}g}") for edge in exact])
+        # A value on the edge stays below it even if it has passed through a float32.
+        yield rounded + (0.5 if feature.whole else np.abs(rounded) * np.finfo(np.float32).eps)
+
+
 def _with_round_edges(feature: Feature, numbers: np.ndarray) -> Feature:
     """With each edge in as few digits as move under half the rows of a neighbouring bin."""
-    if feature.quantity != "number":
+    if feature.quantity != "number" and (feature.whole or feature.quantity not in _ROUND_MOMENTS):
         return feature
     ordered, edges = np.sort(numbers[~np.isnan(numbers)]).astype(float), np.array(feature.edges)
     below = np.searchsorted(ordered, edges, "right")
@@ -320,11 +336,7 @@ def _with_round_edges(feature: Feature, numbers: np.ndarray) -> Feature:
     slack = np.minimum(sizes[:-1], sizes[1:]) / 2
     # A value that may be a special code keeps its bin to itself.
     slack[np.isin(np.arange(len(edges)), [*feature.special_bins, *feature.special_bins - 1])] = 1
-    exact = np.floor(edges) if feature.whole else edges
-    for digits in range(6, constants.ROUND_EDGE_DIGITS - 1, -1):
-        rounded = np.array([float(f"{edge:.{digits}g}") for edge in exact])
-        # A value on the edge stays below it even if it has passed through a float32.
-        rounded += 0.5 if feature.whole else np.abs(rounded) * np.finfo(np.float32).eps
+    for rounded in _roundings(feature):
         moved = np.abs(np.searchsorted(ordered, rounded, "right") - below)
         edges = np.where(moved < slack, rounded, edges)
     return msgspec.structs.replace(feature, edges=edges.tolist())

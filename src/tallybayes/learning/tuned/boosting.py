@@ -146,11 +146,11 @@ def boost(
         schedule.append(settings)
         settings = settings._replace(learning_rate=_next_rate(settings.learning_rate, boosters))
 
-    kept = share_kept(losses[0] - losses[best], chance)
+    kept = share_kept(losses[0] - losses.min(), chance)
     if not kept:
         return None
     # Their mean overfits later than each booster alone, so it can take a quarter more trees.
-    count = min(int(best * constants.MORE_TREES), grown)
+    count = min(max(int(best * constants.MORE_TREES), 1), grown)
 
     def repeat(seed: int) -> _Booster:
         booster = _Booster(rows, inputs, probabilities, slice(0, 0), seed)

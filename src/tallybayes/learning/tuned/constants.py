@@ -31,9 +31,8 @@ NOTED_COST = 0.02
 # Special codes, such as -1 or 9999, are looked for among this many values at each end of a range.
 CODES_AT_AN_END = 3
 # A value is a code whatever its rate if it lies so many times the span of the rest beyond them.
+# It lies beyond a gap if it is half as many bins' widths away.
 FAR_FROM_THE_REST = 10
-# A value with a larger share of the rows is hardly smoothed anyway.
-MOST_IN_A_CODE = 0.15
 # A model of single columns may become a scorecard, whose cut points a person applies by hand.
 ROUND_EDGE_DIGITS = 3
 # Bins are smoothed over these shares of the rows, times rows^-0.2: for detail, and for the trend.

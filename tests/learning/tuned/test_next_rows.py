@@ -1,0 +1,214 @@
+"""The tuned model is right for whatever rows come next. Each guess is tested both ways."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from tuned_tables import loss, noisy_table
+
+from tallybayes import TallyError, TunedNaiveBayes, load
+from tallybayes.terms.forms import SparseTable
+from tallybayes.terms.tuned.correction_tables import KnownSubjects
+
+
+def coin(rng, log_odds):
+    return (rng.logistic(size=len(log_odds)) < np.asarray(log_odds)).astype(int)
+
+
+def people(rng, count):
+    X = pd.DataFrame(rng.normal(size=(count, 8))).add_prefix("x")
+    return X, coin(rng, 0.6 * X.iloc[:, :4].sum(axis=1))
+
+
+def snapshots(rng, X, y, times):
+    rows = np.arange(len(y)).repeat(times)
+    return X.iloc[rows].assign(x7=rng.normal(size=len(rows))), y[rows]
+
+
+def knows_subjects(model):
+    return any(isinstance(term, KnownSubjects) for term in model.model_.terms)
+
+
+@pytest.fixture(scope="module")
+def customers_seen():
+    rng = np.random.default_rng(0)
+    X, y = people(rng, 500)
+    return snapshots(rng, X, y, 8), snapshots(rng, X, y, 1), people(rng, 4000)
+
+
+def test_known_subjects_are_recognised_and_strangers_get_nothing(customers_seen, tmp_path):
+    training, again, strangers = customers_seen
+    auto, new = (TunedNaiveBayes(related=related).fit(*training) for related in ("auto", "new"))
+    assert loss(auto, *again) < 0.02 < 0.5 < loss(new, *again)
+    moved = abs(auto.predict_proba(strangers[0]) - new.predict_proba(strangers[0])).max(1) > 1e-9
+    assert moved.mean() < 0.002
+    assert "like 8 training rows" in auto.explain(again[0][:1]).reasons(1)[0][0].text
+    auto.save(tmp_path / "model.json")
+    assert np.array_equal(
+        load(tmp_path / "model.json").predict_proba(again[0]), auto.predict_proba(again[0])
+    )
+
+
+def test_what_the_user_says_replaces_the_search(customers_seen):
+    training, *_ = customers_seen
+    named = TunedNaiveBayes().fit(*training, groups=np.arange(500).repeat(8))
+    independent = TunedNaiveBayes(related="none").fit(*training)
+    for model in named, independent:
+        assert not knows_subjects(model)
+        assert not model.notes_
+    assert not knows_subjects(TunedNaiveBayes().fit(*people(np.random.default_rng(1), 3000)))
+    with pytest.raises(TallyError, match='"auto", "new" or "none"'):
+        TunedNaiveBayes(related="all").fit(*training)
+
+
+def test_known_subjects_keep_to_monotone_rules_and_to_single_columns(customers_seen):
+    training, (again, _), _ = customers_seen
+    model = TunedNaiveBayes(monotone={"x0": 1}).fit(*training)
+    assert knows_subjects(model)
+    by_value = [model.predict_proba(again.assign(x0=again.x0 + step))[:, 1] for step in (-1, 0, 1)]
+    assert (np.diff(by_value, axis=0) >= -1e-12).all()
+    forms = TunedNaiveBayes(pairs=0).fit(*training).model_.forms
+    assert {len(form.columns) for form in forms} == {1}
+
+
+def test_a_link_that_would_hide_an_interaction_is_given_up():
+    rng = np.random.default_rng(0)
+    level, slope = 3 * rng.normal(size=(2, 70))
+
+    def draw(rows):
+        store, x = rng.integers(70, size=rows), rng.normal(size=rows)
+        X = pd.DataFrame({"store": [f"s{one}" for one in store], "x": x})
+        return X, coin(rng, level[store] + slope[store] * x)
+
+    training, new = draw(15_000), draw(5000)
+    auto, wary, none = (
+        TunedNaiveBayes(related=own).fit(*training) for own in ("auto", "new", "none")
+    )
+    assert "Rows with the same" in wary.notes_[0]
+    assert loss(auto, *new) == pytest.approx(loss(none, *new))
+
+
+def test_a_column_that_says_nothing_leaves_none_of_its_values(tmp_path):
+    X, y, _ = noisy_table(6000)
+    X["email"] = [f"p{n}@example.org" for n in np.random.default_rng(1).integers(400, size=6000)]
+    TunedNaiveBayes().fit(X, y).save(tmp_path / "model.json")
+    assert "@" not in json.dumps(json.loads((tmp_path / "model.json").read_text("utf-8")))
+
+
+def dated(rng, days, log_odds):
+    X = pd.DataFrame({"day": pd.Timestamp("2023-01-01") + pd.to_timedelta(days, "D")})
+    return X, coin(rng, log_odds)
+
+
+def test_a_passing_spell_is_evidence_about_its_own_days_alone():
+    rng = np.random.default_rng(0)
+    luck, days = rng.normal(size=240), rng.integers(240, size=20_000)
+    luck[-10:] = -2.5
+    X, y = dated(rng, days, luck[days])
+    model = TunedNaiveBayes().fit(X, y)
+    spell, later = (dated(rng, own, own)[0] for own in (np.arange(230, 240), np.arange(245, 330)))
+    assert model.predict_proba(spell)[:, 1].mean() < 0.15
+    assert model.predict_proba(later)[:, 1].mean() == pytest.approx(y.mean(), abs=0.04)
+
+
+@pytest.mark.parametrize("span", [240, 365, 1100])
+def test_a_trend_goes_on(span):
+    rng = np.random.default_rng(0)
+    days = rng.integers(span, size=10_000)
+    model = TunedNaiveBayes().fit(*dated(rng, days, 4 * days / span - 2))
+    later, _ = dated(rng, span + np.arange(60), np.zeros(60))
+    assert model.predict_proba(later)[:, 1].mean() == pytest.approx(expit(2), abs=0.06)
+
+
+@pytest.mark.parametrize("years", [1, 3])
+def test_a_season_comes_again(years):
+    rng = np.random.default_rng(0)
+    days, later = rng.integers(365 * years, size=12_000), 365 * years + np.arange(1, 365)
+    model = TunedNaiveBayes().fit(*dated(rng, days, 2 * np.cos(2 * np.pi * days / 365)))
+    found = model.predict_proba(dated(rng, later, later)[0])[:, 1]
+    assert abs(found - expit(2 * np.cos(2 * np.pi * later / 365))).mean() < 0.06
+
+
+def test_a_total_may_shift_but_a_small_difference_is_still_evidence():
+    rng = np.random.default_rng(0)
+    parts = pd.DataFrame(rng.normal(size=(8000, 3))).add_prefix("x")
+    X, y = parts.assign(total=parts.sum(axis=1)), coin(rng, 2 * parts.x0 * parts.x1 + parts.x2)
+    model = TunedNaiveBayes().fit(X[:4000], y[:4000])
+    shifted = X[4000:].assign(total=X.total + 0.2)
+    assert loss(model, shifted, y[4000:]) < 1.03 * loss(model, X[4000:], y[4000:])
+
+    X["total"] += 0.03 * (2 * y - 1) + rng.normal(0, 0.02, 8000)
+    assert loss(TunedNaiveBayes().fit(X[:4000], y[:4000]), X[4000:], y[4000:]) < 0.2
+
+
+@pytest.mark.parametrize("code", [-8888, -1, 99])
+@pytest.mark.parametrize("pairs", [0, "auto"])
+def test_a_special_code_has_its_own_rate(code, pairs):
+    rng = np.random.default_rng(0)
+    months = np.where(np.arange(5000) < 200, code, rng.integers(60, size=5000))
+    y = coin(rng, np.where(months == code, -3, (months - 30) / 40))
+    found = TunedNaiveBayes(pairs=pairs).fit(months[:, None], y).predict_proba([[code]])[0, 1]
+    assert found == pytest.approx(y[:200].mean(), abs=0.025)
+
+
+def test_the_ends_of_a_steep_trend_are_no_codes():
+    rng = np.random.default_rng(0)
+    counts = rng.binomial(14, 0.5, 20_000)
+    (form, *_) = TunedNaiveBayes().fit(counts[:, None], coin(rng, counts - 7)).model_.forms
+    assert not form.axes[0].special
+
+
+def test_pairs_of_many_valued_columns_are_tallied_only_if_they_matter():
+    rng = np.random.default_rng(0)
+    user, item = rng.integers(80, size=(2, 30_000))
+    X = pd.DataFrame({"user": user, "item": item}, dtype="category")
+    apart = rng.normal(size=80)[user] + rng.normal(size=80)[item]
+    for together, has_pair in (3 * rng.normal(size=(80, 80))[user, item], True), (0, False):
+        forms = TunedNaiveBayes(related="none").fit(X, coin(rng, apart + together)).model_.forms
+        assert any(isinstance(form, SparseTable) for form in forms) == has_pair
+
+
+@pytest.mark.parametrize("as_vector", [False, True])
+def test_many_weak_numbers_are_level_with_logistic_regression(as_vector):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 150)) + rng.normal(size=(4000, 4)) @ rng.normal(size=(4, 150))
+    y = coin(rng, X @ rng.normal(0, 0.15, 150))
+    best = min(
+        loss(LogisticRegression(C=C).fit(X[:1500], y[:1500]), X[1500:], y[1500:])
+        for C in (0.003, 0.02, 0.1)
+    )
+    table = pd.DataFrame({"embedding": list(X)}) if as_vector else X
+    assert loss(TunedNaiveBayes().fit(table[:1500], y[:1500]), table[1500:], y[1500:]) < 1.04 * best
+
+
+def test_renaming_categories_changes_nothing():
+    X, y, _ = noisy_table(3000)
+    X = X[["plan", "city"]].assign(high=(X.a > 0).map({True: "yes", False: "no"}), b=X.b.round())
+    y = y ^ ((X.high == "yes") & (X.plan == "basic")).to_numpy()
+    renamed = X.assign(**{name: "k" + X[name].str[::-1] for name in ("plan", "city", "high")})
+    first, second = (TunedNaiveBayes().fit(own, y).predict_proba(own) for own in (X, renamed))
+    np.testing.assert_allclose(first, second, atol=1e-5)
+
+
+def test_a_monotone_rule_against_the_rows_gets_a_note_with_its_cost():
+    X, y, _ = noisy_table(3000)
+    assert not TunedNaiveBayes(monotone={"a": 1}).fit(X, y).notes_
+    (note,) = TunedNaiveBayes(monotone={"a": 0}).fit(X, y).notes_
+    assert 'run against the monotone rule for "a"' in note
+
+
+def test_an_ordered_categorical_can_be_monotone():
+    rng = np.random.default_rng(0)
+    grades, places = ["low", "fair", "good", "high"], rng.integers(4, size=4000)
+    X = pd.DataFrame({"grade": pd.Categorical.from_codes(places, grades, ordered=True)})
+    y = coin(rng, np.array([-2, 0.5, -0.5, 2])[places])
+    ruled, free = (
+        np.diff(TunedNaiveBayes(monotone=rule).fit(X, y).predict_proba({"grade": grades})[:, 1])
+        for rule in ({"grade": 1}, None)
+    )
+    assert ruled.min() >= -1e-12 > free.min()
+    with pytest.raises(TallyError, match="ordered categorical"):
+        TunedNaiveBayes(monotone={"grade": 1}).fit(X.astype(str), y)
