@@ -11,7 +11,7 @@ from hand_built import make_rows, model_of, plain_probabilities
 from sklearn.metrics import log_loss
 
 from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes
-from tallybayes.export.scorecard import make_scorecard
+from tallybayes.export.scorecard import Scorecard
 from tallybayes.export.scorecard.lines import best_runs
 from tallybayes.terms.forms import Bins, LookupTable
 
@@ -203,7 +203,7 @@ def test_tables_with_different_edges_are_summed():
         tables.append(LookupTable([Bins("a", "number", edges)], rng.normal(size=(5, 2)), counts))
     model = model_of(tables, 2)
     model.class_counts = np.array([300.0, 600.0])
-    card = make_scorecard(model, points_to_double=2000)
+    card = Scorecard(model, points_to_double=2000)
     cells = np.where(rows["a"].isna(), 6, np.searchsorted([-1, -0.5, 0, 0.7, 1], rows["a"]))
     assert card.table["rows"][1:].to_list() == (3 * np.bincount(cells)).tolist()
     wanted = plain_probabilities(model, rows)[:, 1]
@@ -287,4 +287,4 @@ def test_another_model_is_told_how_to_train_one_that_fits(learner, columns, reme
     a, b = rng.random((2, 600)) < 0.5
     frame = pd.DataFrame({"a": a, "b": b, "x": rng.normal(size=600), "same": a ^ b})
     with pytest.raises(TallyError, match=remedy):
-        make_scorecard(learner.fit(frame[columns], a ^ b).model_)
+        Scorecard(learner.fit(frame[columns], a ^ b).model_)
