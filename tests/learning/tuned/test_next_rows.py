@@ -76,7 +76,7 @@ def test_known_subjects_keep_to_monotone_rules_and_to_single_columns(customers_s
 
 def test_a_link_that_would_hide_an_interaction_is_given_up():
     rng = np.random.default_rng(0)
-    level, slope = 3 * rng.normal(size=(2, 70))
+    level, slope = rng.normal(0, [[4], [3]], (2, 70))
 
     def draw(rows):
         store, x = rng.integers(70, size=rows), rng.normal(size=rows)

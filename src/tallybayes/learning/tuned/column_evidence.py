@@ -84,6 +84,7 @@ def weigh_columns(counted: CodedRows, scored: CodedRows, naive: bool) -> ColumnE
     numbers = joint_features(counted, histograms.significance.max(0))
     densities = None if naive else fit_densities(counted, numbers)
     has_lines = len(numbers) > (0 if naive else constants.DENSITY_NUMBERS)
+    has_lines &= bool(rows.class_observations.sum() >= constants.FEW_ROWS)
     slopes = FoldSlopes(counted, numbers) if has_lines else None
     joint_views = [own.views(scored) for own in (densities, slopes) if own]
 

@@ -27,7 +27,7 @@ from tallybayes.learning.tuned.folds import (
 )
 from tallybayes.learning.tuned.monotone import monotone_rules
 from tallybayes.learning.tuned.subjects import choose_keys, remember_subjects
-from tallybayes.learning.tuned.tables import tally_errors, terms_of
+from tallybayes.learning.tuned.tables import tally_errors, tally_special_codes, terms_of
 from tallybayes.learning.tuned.text import learn_texts, text_room
 from tallybayes.learning.tuned.weights import WeightFit, as_scores, log_losses, probabilities_of
 from tallybayes.model.held_out import HeldOut
@@ -115,14 +115,15 @@ def _fit(
         table, dealt, rows, columns, settings, runner
     )
 
-    # 4. What is still wrong is tallied by day, and by pairs of columns that have many values.
+    # 4. The errors are tallied by special code, by day, and by pairs of many-valued columns.
+    codes, scores = tally_special_codes(scored, scores, table_weights)
     tables, scores = tally_errors(scored, columns.histograms, scores, table_weights, naive)
 
     # 5. Boosted trees correct the rest, for as long as held-out rows gain.
     trees = learn_corrections(
         scored, columns.histograms, scores, table_weights, settings.pairs, threads
     )
-    tables += [*columns.linear_tables(scored, table_weights), *trees.tables]
+    tables += [*codes, *columns.linear_tables(scored, table_weights), *trees.tables]
 
     # 6. The model is the sum of the terms and an intercept.
     # The fit weighed each class by its observations, so the classes' true weights are put back.

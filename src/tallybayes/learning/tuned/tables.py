@@ -178,6 +178,25 @@ def _tally(
             sums[ids[row], 1, k] += weights[row] * probabilities[row, k]
 
 
+def tally_special_codes(
+    coded: CodedRows, scores: np.ndarray, counted: np.ndarray
+) -> tuple[list[Table], np.ndarray]:
+    """Tables that give each special code its own rate, whatever weight its column's trend has."""
+    rows, tables = coded.rows, []
+    for index in (index for index, feature in enumerate(coded.features) if feature.special):
+        axis = CodedAxis.of_input(coded, index)
+        evidence = np.zeros((axis.axis.size, rows.classes))
+        for cell in coded.features[index].special_bins:
+            own = axis.cells == cell
+            observed = np.bincount(rows.labels[own], rows.observations[own], rows.classes)
+            expected = rows.observations[own] @ probabilities_of(scores[own])
+            evidence[cell] = np.log((observed + 1) / (expected + 1))
+        # One code may stand in many columns of the same rows, and must count only once.
+        scores = scores + evidence[axis.cells]
+        tables.append(Table.plain(axis, evidence, rows.labels, counted))
+    return tables, scores
+
+
 def tally_errors(
     coded: CodedRows,
     histograms: FoldHistograms,
