@@ -1,6 +1,6 @@
 """The textbook learner: it gives each column to a term, and counts every row once."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace as replace_fields
 from functools import cache, partial
 from typing import NamedTuple, cast
@@ -12,8 +12,9 @@ from tallybayes.checks.identifiers import find_identifiers, with_left_out_notes
 from tallybayes.checks.leaks import notes_on_leaks
 from tallybayes.data.batch import Batch, Binding
 from tallybayes.data.containers.arrays import ArrayBatch
+from tallybayes.data.kinds import COUNT_KINDS
 from tallybayes.data.sampling import Sampler
-from tallybayes.data.schema import Column
+from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.data.source import Rows, Source
 from tallybayes.errors import Message, Option, TallyError
 from tallybayes.learning.runners import Runner
@@ -22,8 +23,14 @@ from tallybayes.locale.wording import translatable
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic, Settings
 from tallybayes.model.training import Withheld, draw_for_profile
-from tallybayes.terms.classic.base import ClassicTerm, Setup, without_columns
+from tallybayes.terms.classic.bag_of_words import BagOfWords
+from tallybayes.terms.classic.base import ClassicTerm, without_columns
+from tallybayes.terms.classic.categorical import Categorical
+from tallybayes.terms.classic.counts import PRESENCE_KINDS, CountKind, Counts
+from tallybayes.terms.classic.dependent import DependentCategories, named_parent
+from tallybayes.terms.classic.gaussian import Gaussian
 from tallybayes.terms.registry import CLASSIC_TERMS, AnyClassicTerm, AnyTerm
+from tallybayes.text.tokenizer import Tokenizer
 
 _GLANCED_ROWS = 200
 _IDLE_SETTINGS = {
@@ -45,10 +52,11 @@ def learn_classic(
     source: Source, settings: Classic, runner: Runner, *, is_increment: bool = False
 ) -> Learned:
     """The textbook model of a table. The weights of one increment of many are never rescaled."""
-    setup, draw = _setup(source, settings, runner), partial(draw_for_profile, source.rows, 0)
+    sample, draw = _first_rows(source, runner), partial(draw_for_profile, source.rows, 0)
 
     def counting_for(columns: list[Column]) -> Counting:
-        return Counting(source.target, _blank_terms(columns, setup), draw=draw)
+        terms = blank_terms(columns, source.columns, source.kinds, settings, sample)
+        return Counting(source.target, terms, draw=draw)
 
     count = count_new_table(source, runner, counting_for, rescale=not is_increment)
     model, notes = classic_model(count.tally, source, settings, count.left_out)
@@ -58,65 +66,78 @@ def learn_classic(
     return Learned(model, notes if is_increment else notes + classic_notes(model, source, runner))
 
 
-def without_identifiers(model: Model, before: Collection[str] = ()) -> Model:
-    """The model with its identifiers' tallies withheld. `before` lists the earlier ones."""
-    terms, schema = terms_of(model), model.schema
-    distinct = [name for term in terms for name in term.distinct_columns(before)]
-    if not (found := find_identifiers(schema, distinct, model.numberings, model.class_counts)):
-        return model
-    withheld = Withheld(
-        [cast(AnyClassicTerm, term) for term in terms if found.keys() & term.columns],
-        {name: tally for name, tally in model.numberings.items() if name in found},
-    )
-    return replace(
-        model,
-        schema=replace(schema, left_out=schema.left_out | found),
-        terms=without_columns(terms, found),
-        numberings={name: tally for name, tally in model.numberings.items() if name not in found},
-        training=replace(model.training, withheld=withheld),
-    )
+def blank_terms(
+    columns: list[Column],
+    all_columns: list[Column],
+    kinds: dict[str, str],
+    settings: Classic,
+    sample: Callable[[], Batch],
+) -> list[ClassicTerm]:
+    """Terms that have seen no rows, for some of a table's columns and the kinds that were given."""
+    alpha, parents = settings.alpha, settings.parents
+    categories, normals, bags = list[str](), list[str](), list[ClassicTerm]()
+    counts: dict[CountKind, list[str]] = {}
+    for column in columns:
+        name, given = column.name, kinds.get(column.name)
+        kind = cast(CountKind, given if given in COUNT_KINDS else "multinomial")
+        if column.type == "category":
+            categories.append(name)
+        elif column.type in NUMERIC_TYPES:
+            (counts.setdefault(kind, []) if given == kind else normals).append(name)
+        elif column.type == "text":
+            tokenizer = Tokenizer.suited_to(sample().texts(name), settings.stop_words)
+            bags.append(BagOfWords([name], kind, alpha, tokenizer, vocabulary=[]))
+        elif column.type == "counts":
+            bags.append(BagOfWords.for_matrix(name, kind, alpha, _threshold(kind, settings)))
+        else:
+            raise TallyError(
+                "classic-vector",
+                "column {name:q} holds vectors, which only the tuned model reads.\n"
+                "Use the tuned model, give each of the numbers a column of its own, or leave it "
+                "out.",
+                name=name,
+            )
+    terms: list[ClassicTerm] = [Categorical(categories, alpha, settings.unseen)]
+    if categories and parents is not None:
+        parent = named_parent(parents, all_columns)
+        terms = [DependentCategories(categories, alpha, settings.unseen, parent=parent)]
+    terms += [Counts(own, kind, alpha, _threshold(kind, settings)) for kind, own in counts.items()]
+    return [term for term in (*terms, Gaussian(normals, settings.ddof), *bags) if term.columns]
 
 
-def with_identifiers(model: Model) -> Model:
-    """The reverse of `without_identifiers`, so that more rows can change the verdict."""
-    if not (withheld := model.training.withheld):
-        return model
-    names = {name for term in withheld.terms for name in term.columns}
-    terms = [*without_columns(terms_of(model), names), *withheld.terms]
-    left_out = {name: why for name, why in model.schema.left_out.items() if name not in names}
-    return replace(
-        model,
-        schema=replace(model.schema, left_out=left_out),
-        terms=sorted(terms, key=lambda term: CLASSIC_TERMS.index(type(term))),
-        numberings=model.numberings | withheld.numberings,
-        training=replace(model.training, withheld=None),
-    )
-
-
-def classic_notes(model: Model, source: Source, runner: Runner) -> list[Message]:
-    """Notes on leaks, on settings that changed nothing, and on columns that suit another kind."""
-    terms, settings = terms_of(model), cast(Classic, model.settings)
-    leaks: dict[str, float] = {}
-    for term in terms:
-        leaks |= term.leaks(model.class_counts, model.rows)
-    notes = notes_on_leaks(leaks, model.schema.used, model.schema.target)
-    used = {name for term in terms for name in term.optional_settings()}
-    for name, template in _IDLE_SETTINGS.items():
-        if name not in used and getattr(settings, name) != getattr(Classic(), name):
-            option = Option(f"--{name.replace('_', '-')}", name)
-            notes.append(Message("idle-setting", template, option=option))
-    setup = _setup(source, settings, runner)
-    return notes + [note for term in terms for note in term.advice(setup)]
-
-
-def terms_of(model: Model) -> list[ClassicTerm]:
-    """The terms of a model that is known to be classic."""
-    return cast(list[ClassicTerm], model.terms)
+def _threshold(kind: CountKind, settings: Classic) -> float:
+    return settings.binarize if kind in PRESENCE_KINDS else 0.0
 
 
 def classic_terms(source: Source, settings: Classic, runner: Runner) -> list[ClassicTerm]:
     """Terms for all of a table's columns, ready to be tallied."""
-    return _blank_terms(source.columns, _setup(source, settings, runner))
+    columns = source.columns
+    return blank_terms(columns, columns, source.kinds, settings, _first_rows(source, runner))
+
+
+def _first_rows(source: Source, runner: Runner) -> Callable[[], Batch]:
+    """Gives a few rows from the first part of the table that has any. Few terms ask for them."""
+
+    @cache
+    def read() -> Batch:
+        for part in source.parts:
+            one_part = replace_fields(source, parts=[part])
+            batch = runner.reduce(_spread_rows, Batch.joined, one_part, translatable("Sampling"))
+            if batch.rows:
+                return batch
+        return empty_row(source.columns)
+
+    return read
+
+
+def _spread_rows(rows: Rows) -> Batch:
+    if rows.batch.rows <= _GLANCED_ROWS:
+        return rows.batch
+    return Sampler(_GLANCED_ROWS, rows.batch.rows).draw(rows).rows().batch
+
+
+def empty_row(columns: list[Column]) -> Batch:
+    return ArrayBatch(np.full((1, len(columns)), None), None).bound(Binding(columns))
 
 
 def classic_model(
@@ -150,63 +171,73 @@ def model_of(
     return model
 
 
-def _first_rows(source: Source, runner: Runner) -> Batch:
-    """A few rows, spread over the first part of the table that has any."""
-    batch = _empty_row(source.columns)
-    for part in source.parts:
-        one_part = replace_fields(source, parts=[part])
-        batch = runner.reduce(_spread_rows, Batch.joined, one_part, translatable("Sampling"))
-        if batch.rows:
-            break
-    return batch
+def terms_of(model: Model) -> list[ClassicTerm]:
+    """The terms of a model that is known to be classic."""
+    return cast(list[ClassicTerm], model.terms)
 
 
-def _spread_rows(rows: Rows) -> Batch:
-    if rows.batch.rows <= _GLANCED_ROWS:
-        return rows.batch
-    return Sampler(_GLANCED_ROWS, rows.batch.rows).draw(rows).rows().batch
-
-
-def _empty_row(columns: list[Column]) -> Batch:
-    return ArrayBatch(np.full((1, len(columns)), None), None).bound(Binding(columns))
-
-
-def _setup(source: Source, settings: Classic, runner: Runner) -> Setup:
-    sample = cache(partial(_first_rows, source, runner))
-    return Setup(source.columns, source.kinds, settings, sample)
-
-
-def _blank_terms(columns: list[Column], setup: Setup) -> list[ClassicTerm]:
-    terms: list[ClassicTerm] = []
-    for term_class in CLASSIC_TERMS:
-        served = [column for column in columns if term_class.serves(column, setup)]
-        if served:
-            terms += term_class.for_columns(served, setup)
-            columns = [column for column in columns if not term_class.serves(column, setup)]
-    if columns:
-        raise TallyError(
-            "classic-vector",
-            "column {name:q} holds vectors, which only the tuned model reads.\n"
-            "Use the tuned model, give each of the numbers a column of its own, or leave it out.",
-            name=columns[0].name,
+def classic_notes(model: Model, source: Source, runner: Runner) -> list[Message]:
+    """Notes on leaks, on settings that changed nothing, and on columns that suit another kind."""
+    leaks, codes, used = dict[str, float](), list[str](), set[str]()
+    for term in terms_of(model):
+        leaks |= term.leaks(model.class_counts, model.rows)
+        used |= term.optional_settings()
+        if isinstance(term, Gaussian):
+            given = {name for name, kind in source.kinds.items() if kind}
+            codes = term.coded_columns(given, _first_rows(source, runner))
+    notes = notes_on_leaks(leaks, model.schema.used, model.schema.target)
+    for name, template in _IDLE_SETTINGS.items():
+        if name not in used and getattr(model.settings, name) != getattr(Classic(), name):
+            option = Option(f"--{name.replace('_', '-')}", name)
+            notes.append(Message("idle-setting", template, option=option))
+    if codes:
+        note = Message(
+            "few-whole-values",
+            "Fitted a normal density to {columns:list}, which may be codes: each has only a few "
+            'whole values. To count each value instead, give the kind "categorical" with {option}.',
+            columns=codes,
+            option=Option("--kind", "kinds"),
         )
-    return terms
+        notes.append(note)
+    return notes
 
 
-def with_blank_columns(model: Model, columns: list[Column]) -> Model:
-    """The classic model with empty tallies for these columns, which may have new types."""
-    settings = cast(Classic, model.settings)
-    retyped = {column.name: column for column in columns}
-    all_columns = [retyped.get(column.name, column) for column in model.schema.columns]
-    nothing = Rows(_empty_row(columns), np.zeros(1, np.int32), np.ones(1), model.classes)
-    terms = without_columns(terms_of(model), retyped)
-    for term in _blank_terms(columns, Setup(all_columns, {}, settings, lambda: nothing.batch)):
-        term_classes = list(map(type, terms))
-        if type(term) in term_classes and not term.one_column:
-            index = term_classes.index(type(term))
-            terms[index] = terms[index].select(terms[index].columns + term.columns)
-        else:
-            terms.append(term.tally(nothing))
-    left_out = {name: why for name, why in model.schema.left_out.items() if name not in retyped}
-    schema = replace(model.schema, columns=all_columns, left_out=left_out)
-    return replace(model, schema=schema, terms=terms)
+def without_identifiers(model: Model, before: Collection[str] = ()) -> Model:
+    """The model with its identifiers' tallies withheld. `before` lists the earlier ones."""
+    categories = (term for term in model.terms if isinstance(term, Categorical))
+    distinct = [name for term in categories for name in term.distinct_columns(before)]
+    found = find_identifiers(model.schema, distinct, model.numberings, model.class_counts)
+    if not found:
+        return model
+    withheld = Withheld(
+        [cast(AnyClassicTerm, term) for term in model.terms if found.keys() & term.columns],
+        {name: tally for name, tally in model.numberings.items() if name in found},
+    )
+    model = replace(model, training=replace(model.training, withheld=withheld))
+    return leaving_out(model, model.schema.left_out | found)
+
+
+def leaving_out(model: Model, left_out: dict[str, str]) -> Model:
+    """The classic model with no tallies of these columns, for these reasons."""
+    return replace(
+        model,
+        schema=replace(model.schema, left_out=left_out),
+        terms=without_columns(terms_of(model), left_out),
+        numberings={name: kept for name, kept in model.numberings.items() if name not in left_out},
+    )
+
+
+def with_identifiers(model: Model) -> Model:
+    """The reverse of `without_identifiers`, so that more rows can change the verdict."""
+    if not (withheld := model.training.withheld):
+        return model
+    names = {name for term in withheld.terms for name in term.columns}
+    terms = [*without_columns(terms_of(model), names), *withheld.terms]
+    left_out = {name: why for name, why in model.schema.left_out.items() if name not in names}
+    return replace(
+        model,
+        schema=replace(model.schema, left_out=left_out),
+        terms=sorted(terms, key=lambda term: CLASSIC_TERMS.index(type(term))),
+        numberings=model.numberings | withheld.numberings,
+        training=replace(model.training, withheld=None),
+    )

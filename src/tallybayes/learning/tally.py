@@ -16,7 +16,7 @@ from tallybayes.data.hashing import shuffled_ranks
 from tallybayes.data.limits import MAX_CLASSES
 from tallybayes.data.sampling import Sample
 from tallybayes.data.schema import Column
-from tallybayes.data.source import Rows, Source, as_numbers, match_classes
+from tallybayes.data.source import Rows, Source, as_numbers
 from tallybayes.data.spelling import merged_spellings, spelling_notes
 from tallybayes.data.values import as_level, sort_key
 from tallybayes.errors import Message, Option, TallyError
@@ -95,11 +95,6 @@ class Tally:
         place = {label: index for index, label in enumerate(classes)}
         into = np.array([place[label] for label in other.classes], np.int64)
         return ours, other.regrouped(into, classes)
-
-    def with_classes(self, labels: Sequence[Any]) -> "Tally":
-        """With room for classes that no row has yet."""
-        classes, _ = match_classes(self.classes, labels, self.target.fold)
-        return self.regrouped(np.arange(len(self.classes)), classes)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -15,13 +15,15 @@ from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows, Source, match_classes
 from tallybayes.data.spelling import Matcher, folded
-from tallybayes.data.values import Coded, Level, code_objects
+from tallybayes.data.values import Level
 from tallybayes.errors import Message, Option, TallyError
 from tallybayes.kernels.tallies import regroup
 from tallybayes.learning.classic import (
     Learned,
+    blank_terms,
+    empty_row,
+    leaving_out,
     terms_of,
-    with_blank_columns,
     with_identifiers,
     without_identifiers,
 )
@@ -32,11 +34,15 @@ from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
 from tallybayes.model.training import draw_for_profile
 from tallybayes.terms.base import Term
+from tallybayes.terms.classic.bag_of_words import BagOfWords
 from tallybayes.terms.classic.base import ClassicTerm, without_columns
-from tallybayes.terms.classic.categorical import Categorical
+from tallybayes.terms.classic.categorical import Categorical, is_hash
+from tallybayes.terms.tuned.category_histograms import CategoryHistograms
 
 # These settings decide what is counted, so they cannot change once rows have been.
 _COUNTING_SETTINGS = ("parents", "stop_words", "binarize")
+# These only say how the counts are read, and the terms hold a copy.
+_READING_SETTINGS = ("alpha", "unseen", "ddof")
 # The name of a target that came with none.
 _UNNAMED_TARGET = "y"
 
@@ -60,22 +66,22 @@ def _add_rows(model: Model, left_out: Collection[str], runner: Runner, source: S
     model = _retyped(model, source.columns)
     draw = partial(draw_for_profile, source.rows, model.rows)
     counting = Counting(source.target, model.terms, model.classes, list(model.numberings), draw)
-    added = counting.run(source.mapped(_KnownCategories(model.terms).respelled), runner)
-    updated, notes = _with_tally(model, _tally_of(model).merged(added), source.written)
+    total = _added(_tally_of(model), counting.run(source, runner), model.schema)
+    updated, notes = _with_tally(model, total, source.written)
     notes = source.notes + notes
     if isinstance(model.settings, Classic):
         return _judged_again(updated, left_out, notes)
     new_classes = [label for label in updated.classes if label not in model.classes]
-    return Learned(updated, [*notes, _retraining_note(added.rows, new_classes)])
+    return Learned(updated, [*notes, _retraining_note(updated.rows - model.rows, new_classes)])
 
 
 def _judged_again(model: Model, before: Collection[str], notes: list[Message]) -> Learned:
     """A classic model without the identifiers of all its rows. Those `before` were left out."""
-    model = replace(model, terms=[term.revealed() for term in terms_of(model)])
-    model = without_identifiers(model, before)
+    terms = [term.revealed() if isinstance(term, Categorical) else term for term in model.terms]
+    model = without_identifiers(replace(model, terms=terms), before)
     new = {name: why for name, why in model.schema.left_out.items() if name not in before}
-    categories = (term for term in model.terms if isinstance(term, Categorical))
-    hashed = [name for term in categories for name in term.hashed_columns() if name in before]
+    values = {name: own for term in model.terms for name, own in term.categories().items()}
+    hashed = [name for name in values if name in before and any(map(is_hash, values[name]))]
     return Learned(model, with_left_out_notes(notes, new) + _partly_known_notes(hashed))
 
 
@@ -110,9 +116,12 @@ def _retraining_note(rows: int, new_classes: list[Any]) -> Message:
 
 def with_classes(model: Model, labels: Sequence[Any]) -> Model:
     """A classic model with room for classes that it has no rows of yet."""
+    classes, _ = match_classes(model.classes, labels, model.schema.target.fold)
+    if classes == model.classes:
+        return model
     whole = with_identifiers(model)
-    whole = _with_tally(whole, _tally_of(whole).with_classes(labels)).model
-    return without_identifiers(whole, model.schema.left_out)
+    tally = _tally_of(whole).regrouped(np.arange(len(model.classes)), classes)
+    return without_identifiers(_with_tally(whole, tally).model, model.schema.left_out)
 
 
 def with_settings(model: Model, settings: Classic) -> Model:
@@ -127,11 +136,12 @@ def with_settings(model: Model, settings: Classic) -> Model:
                 "Set it back, or train a new model with fit.",
                 name=name,
             )
-    whole = with_identifiers(model)
-    terms = [term.with_settings(settings) for term in terms_of(whole)]
-    return without_identifiers(
-        replace(whole, settings=settings, terms=terms), model.schema.left_out
-    )
+    whole, terms = with_identifiers(model), []
+    for term in whole.terms:
+        own = [name for name in _READING_SETTINGS if hasattr(term, name)]
+        terms.append(replace(term, **{name: getattr(settings, name) for name in own}))
+    whole = replace(whole, settings=settings, terms=terms)
+    return without_identifiers(whole, model.schema.left_out)
 
 
 def merge(models: Sequence[Model], names: Sequence[str]) -> Learned:
@@ -160,11 +170,10 @@ def merge(models: Sequence[Model], names: Sequence[str]) -> Learned:
 
     total = _tally_of(first)
     for model in others:
-        tally, known = _tally_of(model), _KnownCategories(total.terms)
-        theirs = (_matching_term(term, terms_of(model)) for term in terms_of(first))
-        tally.terms = [known.respelled_term(term, model.schema) for term in theirs]
+        tally = _tally_of(model)
+        tally.terms = [_matching_term(term, terms_of(model)) for term in terms_of(first)]
         classes, into = match_classes(total.classes, model.classes, total.target.fold)
-        total = total.merged(tally.regrouped(into, classes))
+        total = _added(total, tally.regrouped(into, classes), model.schema)
     merged, notes = _with_tally(first, total)
     return _judged_again(merged, before, notes + _partly_known_notes(kept))
 
@@ -174,13 +183,8 @@ def _with_left_out(model: Model, left_out: dict[str, str]) -> Model:
     own = model.schema.left_out
     if back := [model.schema.binding.columns[name] for name in own if name not in left_out]:
         # Its sample of rows may lack them too.
-        model = with_blank_columns(model.without_rows(), back)
-    return replace(
-        model,
-        schema=replace(model.schema, left_out=left_out),
-        terms=without_columns(terms_of(model), left_out),
-        numberings={name: kept for name, kept in model.numberings.items() if name not in left_out},
-    )
+        model = _with_blank_columns(model.without_rows(), back)
+    return leaving_out(model, left_out)
 
 
 def _matching_term(term: ClassicTerm, others: Sequence[ClassicTerm]) -> ClassicTerm:
@@ -189,61 +193,35 @@ def _matching_term(term: ClassicTerm, others: Sequence[ClassicTerm]) -> ClassicT
     return next(twin for twin in twins if term.columns[0] in twin.columns).select(term.columns)
 
 
-class _KnownCategories:
-    """A model's categories. New rows may come in another container than its training rows did.
+def _added(tally: Tally, later: Tally, schema: InputSchema) -> Tally:
+    """Both tallies. The later rows may have come in another container than the earlier ones.
 
-    A frame's True is a file's "true". Both must be counted as the one category that it knows.
+    A frame's True is a file's "true". Both must be counted as the one category that is known.
     """
+    terms = map(partial(_in_known_forms, schema), tally.terms, later.terms)
+    return tally.merged(dataclasses.replace(later, terms=list(terms)))
 
-    def __init__(self, terms: Sequence[Term]) -> None:
-        columns = (column for term in terms for column in term.categories().items())
-        self._values = {name: known for name, known in columns if known}
-        self._matchers: dict[str, Matcher] = {}
 
-    def respelled(self, rows: Rows) -> Rows:
-        """The rows, with each category that the model knows in the form that it knows."""
-        batch, changed = rows.batch, {}
-        for name in self._values:
-            codes, levels = batch.categories(name)
-            forms = self._known_forms(name, levels, batch.column(name).fold)
-            if forms != list(levels):
-                new_codes, new_levels = code_objects(forms)
-                coded = Coded(np.append(new_codes, np.int32(-1))[codes], new_levels)
-                changed[batch.binding.positions[name]] = coded
-        if not changed:
-            return rows
-        batch = batch.take(slice(None))
-        batch.known_codes |= changed
-        return dataclasses.replace(rows, batch=batch)
-
-    def respelled_term(self, term: ClassicTerm, schema: InputSchema) -> ClassicTerm:
-        """Likewise for a term of another model, which has this schema."""
-        if not isinstance(term, Categorical):
-            return term
-        levels = []
-        for name, own in term.categories().items():
-            fold = schema.binding.columns[name].fold
-            forms = self._known_forms(name, own, fold) if name in self._values else own
-            # A model that tells two forms apart goes on doing so.
-            levels.append(forms if len(set(forms)) == len(own) else own)
-        return replace(term, levels=levels)
-
-    def _known_forms(self, name: str, levels: Sequence[Any], fold: bool) -> list[Any]:
-        known = self._values[name]
-        if name not in self._matchers:
-            self._matchers[name] = Matcher(known, fold)
-        places = self._matchers[name].find(levels).tolist()
-        return [
-            level if place < 0 or _only_spelt_apart(level, known[place]) else known[place]
-            for level, place in zip(levels, places, strict=True)
-        ]
+def _in_known_forms(schema: InputSchema, known: Term, term: Term) -> Term:
+    if isinstance(term, CategoryHistograms):
+        return replace(term, values=_in_known_forms(schema, known, term.values))
+    if not isinstance(term, Categorical):
+        return term
+    spellings = {}
+    for (name, ours), theirs in zip(known.categories().items(), term.levels, strict=True):
+        if new := list(set(theirs).difference(ours)):
+            places = Matcher(ours, schema.binding.columns[name].fold).find(new).tolist()
+            spellings[name] = {
+                str(value): ours[place]
+                for value, place in zip(new, places, strict=True)
+                if place >= 0 and not _only_spelt_apart(value, ours[place])
+            }
+    return term.respelled(spellings) if any(spellings.values()) else term
 
 
 def _only_spelt_apart(value: Any, known: Level) -> bool:
     """Spellings such as "Pro" and "pro" are counted apart, and merged later into the commonest."""
-    if not (isinstance(value, str) and isinstance(known, str)):
-        return False
-    return value == known or folded(value) == folded(known)
+    return isinstance(value, str) and isinstance(known, str) and folded(value) == folded(known)
 
 
 def _check_mergeable(models: Sequence[Model], names: Sequence[str]) -> None:
@@ -311,7 +289,25 @@ def _retyped(model: Model, columns: Sequence[Column]) -> Model:
     }
     if not changed or not isinstance(model.settings, Classic):
         return model
-    return with_blank_columns(model, list(changed.values()))
+    return _with_blank_columns(model, list(changed.values()))
+
+
+def _with_blank_columns(model: Model, columns: list[Column]) -> Model:
+    """The classic model with empty tallies for these columns, which may have new types."""
+    retyped = {column.name: column for column in columns}
+    all_columns = [retyped.get(column.name, column) for column in model.schema.columns]
+    nothing = Rows(empty_row(columns), np.zeros(1, np.int32), np.ones(1), model.classes)
+    terms, settings = without_columns(terms_of(model), retyped), cast(Classic, model.settings)
+    for term in blank_terms(columns, all_columns, {}, settings, lambda: nothing.batch):
+        term_classes = list(map(type, terms))
+        if type(term) in term_classes and not isinstance(term, BagOfWords):
+            index = term_classes.index(type(term))
+            terms[index] = terms[index].select(terms[index].columns + term.columns)
+        else:
+            terms.append(term.tally(nothing))
+    left_out = {name: why for name, why in model.schema.left_out.items() if name not in retyped}
+    schema = replace(model.schema, columns=all_columns, left_out=left_out)
+    return replace(model, schema=schema, terms=terms)
 
 
 def _tally_of(model: Model) -> Tally:

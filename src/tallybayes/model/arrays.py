@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from tallybayes.kernels.sparse_counts import SparseCounts
+from tallybayes.kernels.sparse_counts import ClassCounts, is_sparse, sparse
 from tallybayes.kernels.tallies import require
 
 # Larger arrays are packed, since nobody reads them and printing floats is slow.
@@ -20,8 +20,12 @@ class _StoredArray(msgspec.Struct, forbid_unknown_fields=True):
     type: Literal["u1", "u2", "u4", "f8"] = "f8"
 
 
-def encode_array(array: np.ndarray) -> dict[str, Any]:
-    """The array as a value that msgspec can write."""
+def encode_array(array: ClassCounts) -> dict[str, Any]:
+    """The array as a value that msgspec can write. A sparse one lists only its filled cells."""
+    if is_sparse(array):
+        pairs = array.tocoo()
+        cells = np.ravel_multi_index(pairs.coords, array.shape)
+        return {"shape": array.shape, "cells": cells, "counts": pairs.data}
     if array.size <= _READABLE_NUMBERS:
         return {"shape": array.shape, "values": array.ravel().tolist()}
     packed = _narrowest(array)
@@ -32,7 +36,9 @@ def encode_array(array: np.ndarray) -> dict[str, Any]:
 def decode_array(value: Any) -> Any:
     """An array of floats from its JSON value, or a tally that lists only its filled cells."""
     if isinstance(value, dict) and "cells" in value:
-        return msgspec.convert(value, SparseCounts, dec_hook=lambda _, array: decode_array(array))
+        shape, cells = tuple(value["shape"]), decode_array(value["cells"]).astype(np.int64)
+        require(shape[0] <= len(cells), "a value has no count")
+        return sparse((decode_array(value["counts"]), np.unravel_index(cells, shape)), shape)
     stored = msgspec.convert(value, _StoredArray)
     if isinstance(stored.values, str):
         packed = np.frombuffer(msgspec.convert(stored.values, bytearray), f"<{stored.type}")

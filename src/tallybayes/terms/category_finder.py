@@ -1,6 +1,7 @@
-"""Finds a batch's categories among those that a term knows."""
+"""Finds a batch's categories among those that a term knows, and scores them."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,10 @@ import numpy as np
 from tallybayes.data.batch import Batch
 from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import Level
-from tallybayes.kernels.tallies import count_cells
+from tallybayes.kernels.sparse_counts import ClassCounts, dense, is_sparse
+from tallybayes.kernels.tallies import add_cells, count_cells, padded
+from tallybayes.terms.base import Term
+from tallybayes.terms.forms import Categories, Form, LookupTable
 
 _MOST_REMEMBERED = 8
 _PLACE_OF_EMPTY = np.array([-1], np.int32)
@@ -36,8 +40,8 @@ class CategoryFinder:
     empty cell. Column j's slots run from `starts[j]` up to `starts[j + 1]`.
     """
 
-    def __init__(self, columns: list[str], values: Sequence[Sequence[Level]]) -> None:
-        self.columns, self._values = columns, values
+    def __init__(self, columns: list[str], values: Sequence[list[Level]]) -> None:
+        self.columns, self.values = columns, values
         self.starts = np.cumsum([0, *(len(known) + 2 for known in values)])
         self.other_slots, self.empty_slots = self.starts[1:] - 2, self.starts[1:] - 1
         self.holds_value = np.ones(self.starts[-1], bool)
@@ -81,7 +85,7 @@ class CategoryFinder:
     def _matcher(self, batch: Batch, index: int) -> Matcher:
         key = index, batch.column(self.columns[index]).fold
         if key not in self._matchers:
-            self._matchers[key] = Matcher(self._values[index], fold=key[1])
+            self._matchers[key] = Matcher(self.values[index], fold=key[1])
         return self._matchers[key]
 
     def _match(self, batch: Batch, values: list[Sequence[Any]], offsets: np.ndarray) -> np.ndarray:
@@ -116,3 +120,63 @@ def code_offsets(values: list[Sequence[Any]]) -> tuple[np.ndarray, int]:
     sizes = np.fromiter(map(len, values), np.int64, len(values))
     ends = (sizes + 1).cumsum()
     return ends - sizes, int(ends[-1])
+
+
+class CategoryTerm(Term):
+    """A term with evidence for each slot of its columns. A subclass has its counts and formula."""
+
+    @cached_property
+    def _slot_counts(self) -> ClassCounts:
+        """Slots by classes."""
+        raise NotImplementedError
+
+    def _evidence_of(self, slots: np.ndarray) -> np.ndarray:
+        """These slots by classes, worked out from the counts."""
+        raise NotImplementedError
+
+    def _all_evidence(self) -> np.ndarray:
+        return self._evidence_of(np.arange(self._finder.starts[-1]))
+
+    def kind(self, name: str) -> str:
+        return "categorical"
+
+    @cached_property
+    def _finder(self) -> CategoryFinder:
+        return CategoryFinder(self.columns, list(self.categories().values()))
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        return padded(self._all_evidence())
+
+    def _evidence_at(self, slots: np.ndarray) -> np.ndarray:
+        """Sparse counts leave no room for a table of all the evidence."""
+        if is_sparse(self._slot_counts):
+            return self._evidence_of(slots.ravel()).reshape(*slots.shape, -1)
+        return self._table[:, : self._slot_counts.shape[1]][slots]
+
+    def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
+        found = self._finder.find(batch)
+        if is_sparse(self._slot_counts):
+            for slots in found.slots_of_cells().T:
+                scores += self._evidence_of(slots)
+        else:
+            add_cells(found.codes, found.offsets, self._table.take(found.slots, 0), scores)
+        return self._finder.count_unseen(found)
+
+    def split(self, batch: Batch) -> np.ndarray:
+        return self._evidence_at(self._finder.find(batch).slots_of_cells())
+
+    @cached_property
+    def _rows_in_slots(self) -> np.ndarray:
+        return self._slot_counts.sum(1)
+
+    def support(self, batch: Batch) -> np.ndarray:
+        return self._rows_in_slots[self._finder.find(batch).slots_of_cells()]
+
+    def forms(self) -> list[Form]:
+        return [self._table_of(column) for column in range(len(self.columns))]
+
+    def _table_of(self, column: int) -> LookupTable:
+        slots = np.arange(*self._finder.starts[column : column + 2])
+        axis = Categories.each_apart(self.columns[column], self._finder.values[column])
+        return LookupTable([axis], self._evidence_at(slots), dense(self._slot_counts[slots]))

@@ -15,7 +15,7 @@ from tallybayes.terms.tuned.number_histograms import NumberHistograms
 from tallybayes.terms.tuned.student_t import StudentT
 from tallybayes.terms.tuned.text import TunedText
 
-# A column goes to the first classic term that serves it.
+# In the order in which they stand in a model.
 AnyClassicTerm = DependentCategories | Categorical | Counts | Gaussian | BagOfWords
 AnyTunedTerm = (
     NumberHistograms

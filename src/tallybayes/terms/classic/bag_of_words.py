@@ -5,20 +5,18 @@
 
 from functools import cached_property
 from itertools import repeat
-from typing import ClassVar, NamedTuple, Self, cast
+from typing import NamedTuple, Self
 
 import numpy as np
 from msgspec.structs import replace
 
 from tallybayes.data import limits
 from tallybayes.data.batch import Batch
-from tallybayes.data.kinds import COUNT_KINDS
-from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
 from tallybayes.errors import Message, Option, Plural, TallyError
 from tallybayes.kernels.tallies import blank, regroup, require, require_array
 from tallybayes.terms.base import Words
-from tallybayes.terms.classic.base import ClassicTerm, Line, Setup
+from tallybayes.terms.classic.base import ClassicTerm, Line
 from tallybayes.terms.classic.categorical import ValueCounts
 from tallybayes.terms.classic.counts import (
     PRESENCE_KINDS,
@@ -44,8 +42,6 @@ class _Weights(NamedTuple):
 class BagOfWords(ClassicTerm, tag="bag"):
     """Holds one column. A word that training never saw gives no evidence."""
 
-    one_column: ClassVar[bool] = True
-
     model: CountKind = "multinomial"
     alpha: float = 1.0
     tokenizer: Tokenizer = Tokenizer()
@@ -61,22 +57,7 @@ class BagOfWords(ClassicTerm, tag="bag"):
     pooled: float = 0.0
 
     @classmethod
-    def serves(cls, column: Column, setup: Setup) -> bool:
-        return column.type in ("text", "counts")
-
-    @classmethod
-    def for_columns(cls, columns: list[Column], setup: Setup) -> list[Self]:
-        return [cls._for_column(column, setup) for column in columns]
-
-    @classmethod
-    def _for_column(cls, column: Column, setup: Setup) -> Self:
-        name, settings = column.name, setup.settings
-        given = setup.kinds.get(name)
-        kind = cast(CountKind, given if given in COUNT_KINDS else "multinomial")
-        if column.type == "text":
-            tokenizer = Tokenizer.suited_to(setup.sample().texts(name), settings.stop_words)
-            return cls([name], kind, settings.alpha, tokenizer, vocabulary=[])
-        threshold = settings.binarize if kind in PRESENCE_KINDS else 0.0
+    def for_matrix(cls, name: str, kind: CountKind, alpha: float, threshold: float) -> Self:
         if threshold < 0:
             raise TallyError(
                 "negative-threshold",
@@ -84,7 +65,7 @@ class BagOfWords(ClassicTerm, tag="bag"):
                 "present.\nUse 0 or more, or pass a dense array.",
                 option=Option("--binarize", "binarize"),
             )
-        return cls([name], kind, settings.alpha, threshold=threshold)
+        return cls([name], kind, alpha, threshold=threshold)
 
     def width(self) -> int:
         return len(self.totals) if self.vocabulary is None else 1
@@ -152,9 +133,6 @@ class BagOfWords(ClassicTerm, tag="bag"):
             uses=tidy.pooled,
         )
         return tidy, [note] if tidy.pooled else []
-
-    def select(self, names: list[str]) -> Self:
-        return self
 
     def _with_counts(self, table: ValueCounts) -> Self:
         (words, totals), rest = table.bounded()

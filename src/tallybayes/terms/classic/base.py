@@ -1,21 +1,17 @@
 """What the terms of the textbook model share: their methods, and one kernel for their curves."""
 
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.floats import refuse_bad_numbers
-from tallybayes.data.schema import Column
-from tallybayes.errors import Message
 from tallybayes.kernels.compiler import kernel
 from tallybayes.terms.base import Term
-
-# These settings say how tallies are read, so they can be changed without the rows.
-_READING_SETTINGS = ("alpha", "unseen", "ddof")
 
 # The shapes of `Curves`. With x the number, the evidence is:
 PARABOLA = 0  # level - (scale (x - centre))^2, the log of a normal density
@@ -24,34 +20,6 @@ STEP = 2  # scale if x is above the centre, else level
 
 _TILE_ROWS = 256
 _LARGEST_FLOAT = sys.float_info.max
-
-
-class ClassicSettings(Protocol):
-    """The settings that terms read. `model.settings.Classic` holds and explains them."""
-
-    @property
-    def alpha(self) -> float: ...
-    @property
-    def unseen(self) -> Literal["skip", "count"]: ...
-    @property
-    def ddof(self) -> int: ...
-    @property
-    def parents(self) -> str | int | None: ...
-    @property
-    def stop_words(self) -> tuple[str, ...]: ...
-    @property
-    def binarize(self) -> float: ...
-
-
-class Setup(NamedTuple):
-    """What a term may know of the table before it is counted."""
-
-    columns: list[Column]
-    # The kinds that the user gave, by column.
-    kinds: Mapping[str, str]
-    settings: ClassicSettings
-    # Gives a few of the table's rows. They are read only if a term asks.
-    sample: Callable[[], Batch]
 
 
 class Line(NamedTuple):
@@ -66,48 +34,26 @@ class Line(NamedTuple):
 
 
 class ClassicTerm(Term):
-    """A term that can show its arithmetic. To add a kind, subclass this and register it."""
+    """A term that can show its arithmetic."""
 
-    # True if each column has a term of its own; otherwise one term holds many.
-    one_column: ClassVar[bool] = False
-
-    @classmethod
-    def serves(cls, column: Column, setup: Setup) -> bool:
-        """Whether this class of term can take the column. The first in the registry does."""
-        raise NotImplementedError
-
-    @classmethod
-    def for_columns(cls, columns: list[Column], setup: Setup) -> list[Self]:
-        """Terms that have seen no rows, for the columns that this class serves."""
-        raise NotImplementedError
+    # The fields that have a row for each column.
+    by_column: ClassVar[tuple[str, ...]] = ()
 
     def select(self, names: list[str]) -> Self:
         """Only these columns, in this order. One that is new has seen nothing."""
-        raise NotImplementedError
-
-    def with_settings(self, settings: ClassicSettings) -> Self:
-        """The same tallies, to be read with other smoothing."""
-        own = [name for name in _READING_SETTINGS if name in self.__struct_fields__]
-        return replace(self, **{name: getattr(settings, name) for name in own})
+        index_of = {name: index for index, name in enumerate(self.columns)}
+        rows, tallies = [index_of.get(name, -1) for name in names], {}
+        for field in self.by_column:
+            tally = getattr(self, field)
+            tallies[field] = np.concatenate([tally, np.zeros_like(tally[:1])])[rows]
+        return replace(self, columns=names, **tallies)
 
     def optional_settings(self) -> set[str]:
         """Which of `parents`, `stop_words` and `binarize` make a difference to this term."""
         return set()
 
-    def advice(self, setup: Setup) -> list[Message]:
-        """Notes for the user, once the table is counted, on columns that suit another kind."""
-        return []
-
-    def distinct_columns(self, before: Collection[str] = ()) -> list[str]:
-        """The columns whose values only tell the rows apart. Those in `before` did so far."""
-        return []
-
     def anonymised(self, names: Collection[str]) -> Self:
         """With hashes in place of the values of these columns."""
-        return self
-
-    def revealed(self) -> Self:
-        """With each hash replaced by its value, where other rows have brought that."""
         return self
 
     def leaks(self, class_counts: np.ndarray, rows: int) -> dict[str, float]:
@@ -125,12 +71,6 @@ class ClassicTerm(Term):
     def workings(self, row: Batch) -> dict[str, list[Line]]:
         """The factors that each column gives the first row, if any. Their values are logs."""
         raise NotImplementedError
-
-    def _selected(self, tally: np.ndarray, names: list[str]) -> np.ndarray:
-        """The rows of a tally by column for these columns, with zeros for a new one."""
-        index_of = {name: index for index, name in enumerate(self.columns)}
-        with_zeros = np.concatenate([tally, np.zeros_like(tally[:1])])
-        return with_zeros[[index_of.get(name, -1) for name in names]]
 
 
 SomeTerm = TypeVar("SomeTerm", bound=ClassicTerm)
@@ -160,20 +100,31 @@ class Curves(NamedTuple):
     scale: np.ndarray
     centre: np.ndarray
 
-    def add(self, block: np.ndarray, names: list[str], scores: np.ndarray) -> None:
-        """Add the evidence of a block of rows by columns to the scores."""
-        self._run(block, names, scores, by_column=False)
 
-    def split(self, block: np.ndarray, names: list[str]) -> np.ndarray:
-        """The evidence as rows by columns by classes."""
-        evidence = np.zeros((len(block), *self.level.shape))
-        self._run(block, names, evidence.reshape(len(block), self.level.size), by_column=True)
-        return evidence
+class CurveTerm(ClassicTerm):
+    """Number columns whose evidence is `curves`."""
 
-    def _run(self, block: np.ndarray, names: list[str], out: np.ndarray, by_column: bool) -> None:
-        scratch = np.empty((self.level.shape[1] + 1, min(len(block), _TILE_ROWS)))
-        if _add(block, self.shape, self.level, self.scale, self.centre, by_column, scratch, out):
-            refuse_bad_numbers(block, names, counts=self.shape == LINEAR)
+    @cached_property
+    def curves(self) -> Curves:
+        raise NotImplementedError
+
+    def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
+        for span, block in batch.number_blocks(self.columns):
+            self._add_block(block, scores[span], apart=False)
+        return {}
+
+    def split(self, batch: Batch) -> np.ndarray:
+        level = self.curves.level
+        evidence = np.zeros((batch.rows, level.size))
+        self._add_block(batch.numbers(self.columns), evidence, apart=True)
+        return evidence.reshape(batch.rows, *level.shape)
+
+    def _add_block(self, block: np.ndarray, out: np.ndarray, apart: bool) -> None:
+        """Add a block's evidence to rows by classes, or with each column `apart`."""
+        shape, level, scale, centre = self.curves
+        scratch = np.empty((level.shape[1] + 1, min(len(block), _TILE_ROWS)))
+        if _add(block, shape, level, scale, centre, apart, scratch, out):
+            refuse_bad_numbers(block, self.columns, counts=shape == LINEAR)
 
 
 @kernel
@@ -183,7 +134,7 @@ def _add(
     levels: np.ndarray,
     scales: np.ndarray,
     centres: np.ndarray,
-    by_column: bool,
+    apart: bool,
     scratch: np.ndarray,
     out: np.ndarray,
 ) -> bool:
@@ -204,7 +155,7 @@ def _add(
             for row in range(rows):
                 is_bad |= (scratch[classes, row] < lowest) | (scratch[classes, row] == np.inf)
             for k in range(classes):
-                if by_column or column == 0:
+                if apart or column == 0:
                     for row in range(rows):
                         scratch[k, row] = 0.0
                 level, scale, centre = levels[column, k], scales[column, k], centres[column, k]
@@ -219,8 +170,8 @@ def _add(
                         above = level + scale * x if shape == LINEAR else scale
                         otherwise = 0.0 if np.isnan(x) else level
                         scratch[k, row] += above if x > centre else otherwise
-            if by_column or column == columns - 1:
-                first = np.uint64(column * classes if by_column else 0)
+            if apart or column == columns - 1:
+                first = np.uint64(column * classes if apart else 0)
                 for row in range(rows):
                     for k in range(np.uint64(classes)):
                         out[np.uint64(start + row), first + k] += scratch[k, row]

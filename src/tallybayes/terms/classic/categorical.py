@@ -8,8 +8,9 @@ import re
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from hashlib import blake2b
-from itertools import compress, repeat
-from typing import Any, Literal, NamedTuple, Self
+from itertools import accumulate, compress, pairwise, repeat
+from operator import le
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,32 +19,30 @@ from tallybayes.checks.identifiers import identifies_rows
 from tallybayes.checks.leaks import category_leaks
 from tallybayes.data import limits
 from tallybayes.data.batch import Batch
-from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
 from tallybayes.data.spelling import canonical, merged_spellings, spelling_notes
 from tallybayes.data.values import Level, sort_key
 from tallybayes.errors import Message
 from tallybayes.kernels.sparse_counts import (
     ClassCounts,
-    SparseCounts,
+    dense,
     is_sparse,
     should_be_sparse,
+    sparse,
+    stacked,
     summed_rows,
 )
 from tallybayes.kernels.tallies import (
-    add_cells,
     blank,
     count_cells,
     log_of,
-    padded,
     ratio,
     regroup,
     require,
     require_array,
 )
-from tallybayes.terms.category_finder import CategoryFinder, code_offsets
-from tallybayes.terms.classic.base import ClassicTerm, Line, Setup, fraction
-from tallybayes.terms.forms import Categories, Form, LookupTable
+from tallybayes.terms.category_finder import CategoryTerm, code_offsets
+from tallybayes.terms.classic.base import ClassicTerm, Line, fraction
 
 # By column, the value as which each spelling is counted.
 Spellings = Mapping[str, Mapping[str, Any]]
@@ -54,30 +53,24 @@ class ValueCounts(NamedTuple):
     """Distinct values, and a row of class counts for each."""
 
     values: list[Any]
-    counts: Any  # An array, or `SparseCounts`.
+    counts: ClassCounts
 
     def joined(self, other: "ValueCounts") -> "ValueCounts":
         """The sum of both. Our values keep their places, and new ones follow."""
-        if self.values == other.values and not is_sparse(self.counts, other.counts):
-            return ValueCounts(self.values, self.counts + other.counts)
         # The other is usually one batch's, and so the quicker to index.
-        their_rows = positions_in(other.values, self.values)
-        shared = np.flatnonzero(their_rows >= 0)
-        is_new = np.ones(len(other.values), bool)
-        is_new[their_rows[shared]] = False
-        new = other.where(is_new)
-        values, repeated = self.values + new.values, other.counts[their_rows[shared]]
-        if is_sparse(self.counts, other.counts):
-            into = np.append(np.arange(len(values)), shared)
-            tables = [self.counts, new.counts, repeated]
-            return ValueCounts(values, summed_rows(tables, into, len(values)))
-        counts = np.concatenate([self.counts, new.counts])
-        counts[shared] += repeated
+        their_rows, size = positions_in(other.values, self.values), len(self.values)
+        into = np.full(len(other.values), -1)
+        into[their_rows[their_rows >= 0]] = np.flatnonzero(their_rows >= 0)
+        values = self.values + list(compress(other.values, (into < 0).tolist()))
+        into[into < 0] = np.arange(size, len(values))
+        counts = summed_rows(len(values), (self.counts, slice(size)), (other.counts, into))
         return ValueCounts(values, counts)
 
     def sorted(self) -> "ValueCounts":
         values = self.values
         keys = values if len(set(map(type, values))) <= 1 else list(map(sort_key, values))
+        if all(map(le, keys, keys[1:])):
+            return self
         order = sorted(range(len(keys)), key=keys.__getitem__)
         return ValueCounts([values[index] for index in order], self.counts[order])
 
@@ -93,18 +86,14 @@ class ValueCounts(NamedTuple):
         keep[commonest_first[: limits.MAX_VALUES // 2]] = True
         return self.where(keep), self.counts[~keep].sum(0)
 
-    def spellings(self) -> dict[str, str]:
-        """Maps each variant spelling to the commonest spelling of its value."""
-        return merged_spellings(list(map(str, self.values)), self.counts.sum(1))
-
     def respelled(self, spellings: Mapping[str, Any]) -> "ValueCounts":
         """With the counts of each variant spelling added to those of its value."""
         if not spellings:
             return self
         values = respell(self.values, spellings)
         distinct = list(dict.fromkeys(values))
-        counts = summed_rows([self.counts], positions_in(distinct, values), len(distinct))
-        return ValueCounts(distinct, counts if is_sparse(self.counts) else np.asarray(counts))
+        into = positions_in(distinct, values)
+        return ValueCounts(distinct, summed_rows(len(distinct), (self.counts, into)))
 
 
 def respell(values: list[Any], spellings: Mapping[str, Any]) -> list[Any]:
@@ -117,7 +106,7 @@ def positions_in(known: list[Any], values: list[Any]) -> np.ndarray:
     return np.fromiter(map(position_of.get, values, repeat(-1)), np.int64, len(values))
 
 
-class Categorical(ClassicTerm, tag="categorical"):
+class Categorical(CategoryTerm, ClassicTerm, tag="categorical"):
     alpha: float = 1.0
     unseen: Literal["skip", "count"] = "skip"
     # Each column's values.
@@ -129,17 +118,7 @@ class Categorical(ClassicTerm, tag="categorical"):
     # For each column, the rows that had a value, whatever their weights.
     filled: np.ndarray = blank()
 
-    @classmethod
-    def serves(cls, column: Column, setup: Setup) -> bool:
-        return column.type == "category"
-
-    @classmethod
-    def for_columns(cls, columns: list[Column], setup: Setup) -> list[Self]:
-        names = [column.name for column in columns]
-        return [cls(names, setup.settings.alpha, setup.settings.unseen)]
-
-    def kind(self, name: str) -> str:
-        return "categorical"
+    by_column: ClassVar = ("pooled", "filled")
 
     def categories(self) -> dict[str, list[Any]]:
         return dict(zip(self.columns, self.levels, strict=True))
@@ -147,55 +126,24 @@ class Categorical(ClassicTerm, tag="categorical"):
     def unfilled(self) -> list[str]:
         return [name for name, levels in self.categories().items() if not levels]
 
-    def distinct_columns(self, before: Collection[str] = ()) -> list[str]:
-        # Values that were pooled may have come back unnoticed, so the earlier verdict stands.
-        is_pooled, filled = self.pooled.sum(1).tolist(), self.filled.tolist()
-        return [
-            name
-            for column, name in enumerate(self.columns)
-            if (
-                name in before
-                if is_pooled[column]
-                else identifies_rows(name, *self.value_counts(column), filled[column])
-            )
-        ]
+    @cached_property
+    def _bounds(self) -> list[int]:
+        """Where each column's values start in `counts`, and where the last one's stop."""
+        return [0, *accumulate(map(len, self.levels))]
 
-    def anonymised(self, names: Collection[str]) -> Self:
-        by_column = self.categories()
-        return self._respelled(
-            {
-                name: {str(value): _hashed(value) for value in by_column[name]}
-                for name in by_column.keys() & names
-            }
-        )
+    @cached_property
+    def _value_counts(self) -> dict[str, ValueCounts]:
+        columns = zip(self.columns, self.levels, pairwise(self._bounds), strict=True)
+        return {name: ValueCounts(own, self.counts[slice(*span)]) for name, own, span in columns}
 
-    def revealed(self) -> Self:
-        spellings = {}
-        for name, values in self.categories().items():
-            if hashes := set(filter(is_hash, values)):
-                plain = {_hashed(value): value for value in values if value not in hashes}
-                spellings[name] = {key: plain[key] for key in hashes & plain.keys()}
-        return self._respelled(spellings) if spellings else self
-
-    def hashed_columns(self) -> list[str]:
-        """The columns in which some values are known only by their hashes."""
-        return [name for name, values in self.categories().items() if any(map(is_hash, values))]
-
-    def leaks(self, class_counts: np.ndarray, rows: int) -> dict[str, float]:
-        return category_leaks(self.columns, self.counts, self._bounds, class_counts, rows)
-
-    def value_counts(self, column: int) -> ValueCounts:
-        start, stop = self._bounds[column : column + 2]
-        return ValueCounts(self.levels[column], self.counts[start:stop])
+    # Learning
 
     def tally(self, rows: Rows) -> Self:
         codes, levels = rows.batch.category_block(self.columns)
         offsets, size = code_offsets(levels)
-        counts: ClassCounts
         if should_be_sparse(size, rows.classes):
             labels, weights = (own.repeat(len(levels)) for own in (rows.labels, rows.weights))
-            slots = (codes + offsets).ravel()
-            counts = SparseCounts.summed((size, rows.classes), slots, labels, weights)
+            counts = sparse((weights, ((codes + offsets).ravel(), labels)), (size, rows.classes))
         else:
             counts = count_cells(codes, offsets, size, rows.labels, rows.weights, rows.classes)
         totals = counts.sum(1)
@@ -217,169 +165,147 @@ class Categorical(ClassicTerm, tag="categorical"):
 
     def merged(self, other: Self) -> Self:
         both = replace(self, pooled=self.pooled + other.pooled, filled=self.filled + other.filled)
-        if self.levels == other.levels and not is_sparse(self.counts, other.counts):
-            return replace(both, counts=np.add(self.counts, other.counts))
-        columns = range(len(self.columns))
-        return both._with_counts(
-            [self.value_counts(column).joined(other.value_counts(column)) for column in columns]
-        )
+        if self.levels == other.levels and is_sparse(self.counts) == is_sparse(other.counts):
+            return replace(both, counts=self.counts + other.counts)
+        ours, theirs = self._value_counts.values(), other._value_counts.values()
+        return both._with_counts(list(map(ValueCounts.joined, ours, theirs)))
 
     def regrouped(self, into: np.ndarray, classes: int) -> Self:
-        counts: ClassCounts
-        if isinstance(self.counts, SparseCounts):
-            counts = self.counts.regrouped(into, classes)
+        if is_sparse(self.counts):
+            counts = self.counts @ sparse(np.eye(classes)[into])
         else:
             counts = regroup(self.counts, into, classes)
         return replace(self, counts=counts, pooled=regroup(self.pooled, into, classes))
 
     def tidied(self, folded: set[str]) -> tuple[Self, list[Message]]:
         spellings = {
-            name: self.value_counts(column).spellings()
-            for column, name in enumerate(self.columns)
+            name: merged_spellings(list(map(str, values)), counts.sum(1))
+            for name, (values, counts) in self._value_counts.items()
             if name in folded
         }
-        tidy = self._respelled(spellings)
+        tidy = self.respelled(spellings)
         notes = [note for column in spellings.items() for note in spelling_notes(*column)]
-        return tidy, notes + tidy._pooling_notes()
-
-    def _respelled(self, spellings: Spellings) -> Self:
-        """With some values counted as others, and each column's values sorted."""
-        return self._with_counts(
-            [
-                self.value_counts(column).respelled(spellings.get(name, {})).sorted()
-                for column, name in enumerate(self.columns)
-            ]
-        )
-
-    def _pooling_notes(self) -> list[Message]:
-        return [
+        return tidy, notes + [
             Message(
                 "pooled-values",
                 "Column {column:q} has over {limit:,} distinct values, so the rarest, "
                 "in {rows:rows}, were pooled as one.",
-                column=self.columns[column],
+                column=name,
                 limit=limits.MAX_VALUES,
-                rows=float(self.pooled[column].sum()),
+                rows=rows,
             )
-            for column in np.flatnonzero(self.pooled.any(1))
+            for name, rows in zip(self.columns, tidy.pooled.sum(1).tolist(), strict=True)
+            if rows
         ]
 
-    def select(self, names: list[str]) -> Self:
-        pooled, filled = (self._selected(tally, names) for tally in (self.pooled, self.filled))
-        by_name = {name: self.value_counts(column) for column, name in enumerate(self.columns)}
-        nothing = ValueCounts([], self.counts[:0])
-        chosen = replace(self, columns=names, pooled=pooled, filled=filled)
-        return chosen._with_counts([by_name.get(name, nothing) for name in names])
+    def respelled(self, spellings: Spellings) -> Self:
+        """With some values counted as others, and each column's values sorted."""
+        tables = self._value_counts.items()
+        return self._with_counts(
+            [table.respelled(spellings.get(name, {})).sorted() for name, table in tables]
+        )
 
-    def _with_counts(self, by_column: list[ValueCounts]) -> Self:
+    def select(self, names: list[str]) -> Self:
+        nothing = ValueCounts([], self.counts[:0])
+        tables = [self._value_counts.get(name, nothing) for name in names]
+        return super().select(names)._with_counts(tables)
+
+    def _with_counts(self, tables: list[ValueCounts]) -> Self:
         """With these values and counts. Where there are too many, the rarest are pooled."""
         pooled = self.pooled.copy()
-        for column, table in enumerate(by_column):
+        for column, table in enumerate(tables):
             if len(table.values) > limits.MAX_VALUES:
-                by_column[column], rest = table.bounded()
+                tables[column], rest = table.bounded()
                 pooled[column] += rest
-        levels = [table.values for table in by_column]
-        tables, size = [table.counts for table in by_column], sum(map(len, levels))
-        if is_sparse(*tables) or should_be_sparse(size, pooled.shape[1]):
-            counts: ClassCounts = summed_rows(tables, np.arange(size), size)
-        else:
-            counts = np.concatenate(tables)
-        return replace(self, levels=levels, counts=counts, pooled=pooled)
+        levels, counts = map(list, zip(*tables, strict=True))
+        return replace(self, levels=levels, counts=stacked(counts), pooled=pooled)
 
     def check(self, classes: int) -> None:
         require(len(self.levels) == len(self.columns), "a column has no list of values")
         require(0 <= self.alpha < np.inf, "alpha is negative")
-        check_counts = SparseCounts.check if is_sparse(self.counts) else require_array
-        check_counts(self.counts, (self._bounds[-1], classes))  # type: ignore[arg-type]
+        require(self.counts.shape == (self._bounds[-1], classes), "a table has the wrong shape")
+        numbers = self.counts.data if is_sparse(self.counts) else self.counts
+        require_array(numbers, numbers.shape)
         require_array(self.pooled, (len(self.columns), classes))
         require_array(self.filled, (len(self.columns),))
 
-    @cached_property
-    def _bounds(self) -> list[int]:
-        """Where each column's values start in `counts`, and where the last one's stop."""
-        return [0, *np.cumsum(list(map(len, self.levels))).tolist()]
+    # Identifiers and leaks
+
+    def distinct_columns(self, before: Collection[str] = ()) -> list[str]:
+        """The columns whose values only tell the rows apart. Those in `before` did so far."""
+        pooled, filled = self.pooled.sum(1).tolist(), self.filled.tolist()
+        columns = zip(self._value_counts.items(), pooled, filled, strict=True)
+        # Values that were pooled may have come back unnoticed, so the earlier verdict stands.
+        return [
+            name
+            for (name, table), is_pooled, rows in columns
+            if (name in before if is_pooled else identifies_rows(name, *table, rows))
+        ]
+
+    def anonymised(self, names: Collection[str]) -> Self:
+        hidden = ((name, values) for name, values in self.categories().items() if name in names)
+        return self.respelled(
+            {name: {str(value): _hashed(value) for value in values} for name, values in hidden}
+        )
+
+    def revealed(self) -> Self:
+        """With each hash replaced by its value, where other rows have brought that."""
+        spellings = {}
+        for name, values in self.categories().items():
+            if hashes := set(filter(is_hash, values)):
+                plain = {_hashed(value): value for value in values if value not in hashes}
+                spellings[name] = {key: plain[key] for key in hashes & plain.keys()}
+        return self.respelled(spellings) if spellings else self
+
+    def leaks(self, class_counts: np.ndarray, rows: int) -> dict[str, float]:
+        return category_leaks(self.columns, self.counts, self._bounds, class_counts, rows)
+
+    # Evidence
 
     @cached_property
-    def _totals(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each column, n_k and S. The pooled values count as one."""
-        counted = [self.value_counts(column).counts.sum(0) for column in range(len(self.columns))]
-        return self.pooled + counted, np.diff(self._bounds) + self.pooled.any(1)
+    def class_totals(self) -> np.ndarray:
+        """For each column, n_k."""
+        return self.pooled + [table.counts.sum(0) for table in self._value_counts.values()]
 
     @cached_property
-    def _finder(self) -> CategoryFinder:
-        return CategoryFinder(self.columns, self.levels)
+    def _sizes(self) -> np.ndarray:
+        """For each column, S. The pooled values count as one."""
+        return np.diff(self._bounds) + self.pooled.any(1)
 
     @cached_property
     def _slot_counts(self) -> ClassCounts:
-        """Slots by classes. The pooled values share the slot of unseen ones."""
-        finder, slots = self._finder, len(self._finder.holds_value)
-        if is_sparse(self.counts):
-            into = np.append(np.flatnonzero(finder.holds_value), finder.other_slots)
-            return summed_rows([self.counts, self.pooled], into, slots)
-        counts = np.zeros((slots, self.counts.shape[1]))
-        counts[finder.holds_value], counts[finder.other_slots] = self.counts, self.pooled
-        return counts
+        """The pooled values share the slot of unseen ones."""
+        finder = self._finder
+        of_values = self.counts, np.flatnonzero(finder.holds_value)
+        return summed_rows(finder.starts[-1], of_values, (self.pooled, finder.other_slots))
 
     @cached_property
     def _is_silent(self) -> np.ndarray:
         """The slots that give no evidence."""
-        finder, (_, sizes) = self._finder, self._totals
         # Where values were pooled, an unseen one may be one of them, and so is counted.
-        skips_unseen = ~self.pooled.any(1) if self.unseen == "skip" else sizes == 0
-        is_silent = ~finder.holds_value
-        is_silent[finder.other_slots] = skips_unseen
+        skips_unseen = ~self.pooled.any(1) if self.unseen == "skip" else self._sizes == 0
+        is_silent = ~self._finder.holds_value
+        is_silent[self._finder.other_slots] = skips_unseen
         return is_silent
 
     def _evidence_of(self, slots: np.ndarray) -> np.ndarray:
-        """These slots by classes."""
-        (totals, sizes), counts = self._totals, self._slot_counts[slots]
+        counts, totals, sizes = self._slot_counts[slots], self.class_totals, self._sizes
         columns = np.searchsorted(self._finder.starts, slots, "right") - 1
-        if isinstance(counts, SparseCounts):
+        if is_sparse(counts):
             # All the pairs of a column and a class that never occurred have the same evidence.
             evidence = log_frequencies(np.zeros(1), totals, self.alpha, sizes[:, None])[columns]
-            own = columns[counts.rows]
-            evidence[counts.rows, counts.classes] = log_frequencies(
-                counts.counts, totals[own, counts.classes], self.alpha, sizes[own]
-            )
+            pairs = counts.tocoo()
+            own = columns[pairs.row]
+            logs = log_frequencies(pairs.data, totals[own, pairs.col], self.alpha, sizes[own])
+            evidence[pairs.coords] = logs
         else:
             evidence = log_frequencies(counts, totals[columns], self.alpha, sizes[columns, None])
         evidence[self._is_silent[slots]] = 0
         return evidence
 
-    @cached_property
-    def _padded_evidence(self) -> np.ndarray:
-        return padded(self._evidence_of(np.arange(len(self._is_silent))))
-
-    def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
-        found = self._finder.find(batch)
-        if is_sparse(self.counts):
-            for slots in found.slots_of_cells().T:
-                scores += self._evidence_of(slots)
-        else:
-            table = self._padded_evidence.take(found.slots, 0)
-            add_cells(found.codes, found.offsets, table, scores)
-        return self._finder.count_unseen(found)
-
-    def split(self, batch: Batch) -> np.ndarray:
-        slots = self._finder.find(batch).slots_of_cells()
-        if is_sparse(self.counts):
-            return self._evidence_of(slots.ravel()).reshape(*slots.shape, -1)
-        return self._padded_evidence[:, : self.counts.shape[1]][slots]
-
-    def support(self, batch: Batch) -> np.ndarray:
-        return self._slot_counts.sum(1)[self._finder.find(batch).slots_of_cells()]
-
-    def forms(self) -> list[Form]:
-        return [self._naive_table(column) for column in range(len(self.columns))]
-
-    def _naive_table(self, column: int) -> LookupTable:
-        slots = np.arange(*self._finder.starts[column : column + 2])
-        axis = Categories.each_apart(self.columns[column], self.levels[column])
-        return LookupTable([axis], self._evidence_of(slots), np.asarray(self._slot_counts[slots]))
-
     def parameters(self, name: str) -> list[Line]:
         column = self.columns.index(name)
-        table = self._naive_table(column)
+        table = self._table_of(column)
         lines = zip(self.levels[column], table.evidence, table.counts, strict=False)
         return [
             Line(str(value), np.exp(logs), self._fractions(column, counts))
@@ -388,7 +314,7 @@ class Categorical(ClassicTerm, tag="categorical"):
 
     def workings(self, row: Batch) -> dict[str, list[Line]]:
         slots = self._finder.find(row).slots_of_cells()[0]
-        evidence, counts = self._evidence_of(slots), np.asarray(self._slot_counts[slots])
+        evidence, counts = self._evidence_of(slots), dense(self._slot_counts[slots])
         return {
             name: [Line("", evidence[column], self._fractions(column, counts[column]))]
             for column, name in enumerate(self.columns)
@@ -396,8 +322,7 @@ class Categorical(ClassicTerm, tag="categorical"):
         }
 
     def _fractions(self, column: int, counts: np.ndarray) -> list[str]:
-        totals, sizes = self._totals
-        return fractions(counts, totals[column], self.alpha, sizes[column])
+        return fractions(counts, self.class_totals[column], self.alpha, self._sizes[column])
 
 
 def is_hash(value: Level) -> bool:

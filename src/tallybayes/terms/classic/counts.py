@@ -8,7 +8,7 @@ poisson        mean = (count of the feature + a) / (rows + a)
 """
 
 from functools import cached_property
-from typing import Literal, NamedTuple, Self, cast
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,13 +16,11 @@ from msgspec.structs import replace
 from tallybayes.checks.leaks import category_leaks
 from tallybayes.data.batch import Batch
 from tallybayes.data.floats import refuse_bad_numbers
-from tallybayes.data.kinds import COUNT_KINDS
-from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.data.source import Rows
 from tallybayes.errors import tr
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import blank, log_of, ratio, regroup, require, require_array
-from tallybayes.terms.classic.base import LINEAR, STEP, ClassicTerm, Curves, Line, Setup, fraction
+from tallybayes.terms.classic.base import LINEAR, STEP, Curves, CurveTerm, Line, fraction
 from tallybayes.terms.forms import Bins, Curve, Form, LookupTable
 
 CountKind = Literal["multinomial", "set-of-words", "complement", "bernoulli", "poisson"]
@@ -104,7 +102,7 @@ def log_factorials(counts: np.ndarray) -> np.ndarray:
     return gammaln(np.fmax(counts, 0) + 1.0, dtype=np.float64)
 
 
-class Counts(ClassicTerm, tag="counts"):
+class Counts(CurveTerm, tag="counts"):
     """Number columns that hold counts of one kind. In a multinomial model, they are its words."""
 
     model: CountKind = "multinomial"
@@ -116,20 +114,7 @@ class Counts(ClassicTerm, tag="counts"):
     # Columns by classes: the rows that have a value.
     rows: np.ndarray = blank()
 
-    @classmethod
-    def serves(cls, column: Column, setup: Setup) -> bool:
-        return column.type in NUMERIC_TYPES and setup.kinds.get(column.name) in COUNT_KINDS
-
-    @classmethod
-    def for_columns(cls, columns: list[Column], setup: Setup) -> list[Self]:
-        by_kind: dict[CountKind, list[str]] = {}
-        for column in columns:
-            by_kind.setdefault(cast(CountKind, setup.kinds[column.name]), []).append(column.name)
-        alpha, threshold = setup.settings.alpha, setup.settings.binarize
-        return [
-            cls(names, kind, alpha, threshold if kind in PRESENCE_KINDS else 0.0)
-            for kind, names in by_kind.items()
-        ]
+    by_column: ClassVar = ("totals", "rows")
 
     def kind(self, name: str) -> str:
         return self.model
@@ -156,10 +141,6 @@ class Counts(ClassicTerm, tag="counts"):
         totals, rows = (regroup(tally, into, classes) for tally in (self.totals, self.rows))
         return replace(self, totals=totals, rows=rows)
 
-    def select(self, names: list[str]) -> Self:
-        totals, rows = (self._selected(tally, names) for tally in (self.totals, self.rows))
-        return replace(self, columns=names, totals=totals, rows=rows)
-
     def check(self, classes: int) -> None:
         require(0 <= self.alpha < np.inf, "alpha is negative")
         require_array(self.totals, (len(self.columns), classes))
@@ -181,17 +162,11 @@ class Counts(ClassicTerm, tag="counts"):
     def curves(self) -> Curves:
         return self._frequencies.curves()._replace(centre=np.full(self.rows.shape, self.threshold))
 
-    def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
-        for span, block in batch.number_blocks(self.columns):
-            self.curves.add(block, self.columns, scores[span])
-            if self.model == "poisson":
-                scores[span] -= log_factorials(block).sum(1, keepdims=True)
-        return {}
-
-    def split(self, batch: Batch) -> np.ndarray:
-        block = batch.numbers(self.columns)
-        evidence = self.curves.split(block, self.columns)
-        return evidence - log_factorials(block)[..., None] if self.model == "poisson" else evidence
+    def _add_block(self, block: np.ndarray, out: np.ndarray, apart: bool) -> None:
+        super()._add_block(block, out, apart)
+        if self.model == "poisson":
+            logs = log_factorials(block)
+            out -= logs.repeat(self.rows.shape[1], 1) if apart else logs.sum(1, keepdims=True)
 
     def support(self, batch: Batch) -> np.ndarray:
         return ~np.isnan(batch.numbers(self.columns)) * self.rows.sum(1)

@@ -7,7 +7,8 @@ not stored: it follows from the counts of all pairs, so it is right after any up
 """
 
 from functools import cached_property
-from typing import NamedTuple, Self
+from itertools import accumulate, pairwise
+from typing import Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,7 +17,9 @@ from tallybayes.data.batch import Batch
 from tallybayes.data.names import find_column
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
+from tallybayes.data.values import Level
 from tallybayes.errors import Message, Option, TallyError
+from tallybayes.kernels.sparse_counts import summed_rows
 from tallybayes.kernels.tallies import (
     add_cells,
     blank,
@@ -27,8 +30,8 @@ from tallybayes.kernels.tallies import (
     require_array,
 )
 from tallybayes.terms.base import Columns
-from tallybayes.terms.category_finder import FoundCategories
-from tallybayes.terms.classic.base import Line, Setup
+from tallybayes.terms.category_finder import CategoryFinder, FoundCategories
+from tallybayes.terms.classic.base import Line
 from tallybayes.terms.classic.categorical import (
     Categorical,
     Spellings,
@@ -51,94 +54,7 @@ MAX_PAIR_COUNTS = 25_000_000
 # Weights that agree to this many decimals are a tie, so that rounding never picks the tree.
 _DECIMALS = 10
 
-
-class PairLayout(NamedTuple):
-    """Where each column's values stand in a tally of parent values by child values by classes."""
-
-    parents: dict[str, slice]
-    children: dict[str, slice]
-
-    @classmethod
-    def of(cls, sizes: dict[str, int], parent: str | None) -> "PairLayout":
-        """For columns with these numbers of values. With no `parent`, each may be one."""
-        candidates = {name: size for name, size in sizes.items() if parent in (None, name)}
-        return cls(_end_to_end(candidates), _end_to_end(sizes))
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return _length(self.parents), _length(self.children)
-
-    def zeros(self, classes: int) -> np.ndarray:
-        parent_values, child_values = self.shape
-        if (needed := parent_values * child_values * classes) > MAX_PAIR_COUNTS:
-            raise TallyError(
-                "too-many-pairs",
-                "{option} needs {needed:,} counts for the pairs of values in this table, and the "
-                "limit is {limit:,}.\nLeave out some columns, or name as the parent one column "
-                "with few values.",
-                option=Option("--parents", "parents"),
-                needed=needed,
-                limit=MAX_PAIR_COUNTS,
-            )
-        return np.zeros((parent_values, child_values, classes))
-
-    def tally(self, codes: np.ndarray, rows: Rows) -> np.ndarray:
-        """The tally of some rows. `codes` has a column for each child, with -1 for no value."""
-        pairs, size = self.zeros(rows.classes), self.shape[1]
-        starts = np.array([span.start for span in self.children.values()], np.int64)
-        # Empty cells are counted in one place more on each axis, which is then dropped.
-        children = np.where(codes < 0, size - starts, codes).astype(np.int32, order="C")
-        for column, name in enumerate(self.children):
-            if span := self.parents.get(name):
-                values = span.stop - span.start
-                # A parent's value and the class together act as the class of a naive tally.
-                parent = np.where(codes[:, column] < 0, values, codes[:, column])
-                labels = (parent * rows.classes + rows.labels).astype(np.int32)
-                width = (values + 1) * rows.classes
-                counts = count_cells(children, starts, size + 1, labels, rows.weights, width)
-                counts = counts.reshape(size + 1, values + 1, rows.classes)
-                pairs[span] = counts[:-1, :-1].swapaxes(0, 1)
-        return pairs
-
-    def moved(
-        self, tally: np.ndarray, target: "PairLayout", positions: dict[str, np.ndarray]
-    ) -> np.ndarray:
-        """A tally in the target's layout, which may add, drop and reorder columns and values.
-
-        `positions` gives, for each column of both, the new position of each old value.
-        """
-        old_parents, new_parents = _places(self.parents, target.parents, positions)
-        old_children, new_children = _places(self.children, target.children, positions)
-        moved, places = target.zeros(tally.shape[2]), np.ix_(new_parents, new_children)
-        kept = tally.take(old_parents, 0).take(old_children, 1)
-        if len(set(new_children.tolist())) == len(new_children):
-            moved[places] = kept
-        else:
-            np.add.at(moved, places, kept)
-        return moved
-
-
-def _end_to_end(sizes: dict[str, int]) -> dict[str, slice]:
-    spans, start = {}, 0
-    for name, size in sizes.items():
-        spans[name] = slice(start, start + size)
-        start += size
-    return spans
-
-
-def _length(spans: dict[str, slice]) -> int:
-    return max((span.stop for span in spans.values()), default=0)
-
-
-def _places(
-    old: dict[str, slice], new: dict[str, slice], positions: dict[str, np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The places on one axis of the values that stay, before and after the move."""
-    places = np.full(_length(old), -1)
-    for name in old.keys() & new.keys():
-        places[old[name]] = new[name].start + positions[name]
-    staying = np.flatnonzero(places >= 0)
-    return staying, places[staying]
+_ColumnValue = tuple[str, Level]
 
 
 class DependentCategories(Categorical, tag="dependent"):
@@ -148,31 +64,43 @@ class DependentCategories(Categorical, tag="dependent"):
     parent: str | None = None
     # The columns that had too many values to be in pairs.
     unpaired: list[str] = []  # noqa: RUF012
-    # Laid out as `_layout` says.
+    # Parents' values by children's values by classes, as `_axes` lists them.
     pairs: np.ndarray = blank()
-
-    @classmethod
-    def serves(cls, column: Column, setup: Setup) -> bool:
-        return column.type == "category" and setup.settings.parents is not None
-
-    @classmethod
-    def for_columns(cls, columns: list[Column], setup: Setup) -> list[Self]:
-        return [
-            replace(term, parent=_named_parent(setup))
-            for term in super().for_columns(columns, setup)
-        ]
 
     def optional_settings(self) -> set[str]:
         return {"parents"} if len(self.columns) > 1 else set()
 
     @cached_property
-    def _layout(self) -> PairLayout:
-        sizes = {
-            name: len(values)
-            for name, values in self.categories().items()
-            if values and name not in self.unpaired
-        }
-        return PairLayout.of(sizes, self.parent)
+    def _paired(self) -> dict[str, list[Level]]:
+        """The columns that are in pairs, with their values."""
+        columns = self.categories().items()
+        return {name: values for name, values in columns if values and name not in self.unpaired}
+
+    def _axes(self, spellings: Spellings) -> tuple[list[_ColumnValue], list[_ColumnValue]]:
+        """What each place on the first two axes of `pairs` stands for. In TAN they are the same."""
+        children = [
+            (name, value)
+            for name, values in self._paired.items()
+            for value in respell(values, spellings.get(name, {}))
+        ]
+        return [child for child in children if self.parent in (None, child[0])], children
+
+    def _shape(self, classes: int) -> tuple[int, int, int]:
+        """The shape of `pairs`, unless that is too large."""
+        parents, children = map(len, self._axes({}))
+        if (needed := parents * children * classes) > MAX_PAIR_COUNTS:
+            raise TallyError(
+                "too-many-pairs",
+                "{option} needs {needed:,} counts for the pairs of values in this table, and the "
+                "limit is {limit:,}.\nLeave out some columns, or name as the parent one column "
+                "with few values.",
+                option=Option("--parents", "parents"),
+                needed=needed,
+                limit=MAX_PAIR_COUNTS,
+            )
+        return parents, children, classes
+
+    # Learning
 
     def _with_unpaired(self, earlier: list[str]) -> Self:
         unpaired = [
@@ -184,21 +112,34 @@ class DependentCategories(Categorical, tag="dependent"):
         return replace(self, unpaired=unpaired)
 
     def _pairs_for(self, target: Self, spellings: Spellings) -> np.ndarray:
-        """Our counts of pairs, laid out for the target's columns and values."""
-        ours, theirs = self.categories(), target.categories()
-        if self._layout == target._layout and ours == theirs:
-            return self.pairs
-        positions = {
-            name: positions_in(theirs[name], respell(ours[name], spellings.get(name, {})))
-            for name in self._layout.children.keys() & target._layout.children.keys()
-        }
-        return self._layout.moved(self.pairs, target._layout, positions)
+        """Our counts of pairs, on the target's axes, which may add, drop and reorder values."""
+        pairs = self.pairs
+        target._shape(pairs.shape[2])
+        for ours, theirs in zip(self._axes(spellings), target._axes({}), strict=True):
+            if ours != theirs:
+                into = positions_in(theirs, ours)
+                pairs = summed_rows(len(theirs), (pairs[into >= 0], into[into >= 0]))
+            pairs = pairs.swapaxes(0, 1)
+        return np.ascontiguousarray(pairs)
 
     def tally(self, rows: Rows) -> Self:
         term = super().tally(rows)._with_unpaired(self.unpaired)
-        paired = [term._index[name] for name in term._layout.children]
-        codes = np.maximum(term._cells(term._finder.find(rows.batch))[:, paired], -1)
-        return replace(term, pairs=term._layout.tally(codes, rows))
+        pairs, start = np.zeros(term._shape(rows.classes)), 0
+        if not pairs.size:
+            return replace(term, pairs=pairs)
+        finder = CategoryFinder(list(term._paired), list(term._paired.values()))
+        slots = np.ascontiguousarray(finder.find(rows.batch).slots_of_cells())
+        size, offsets = len(finder.holds_value), np.zeros(slots.shape[1], np.int64)
+        for column, (name, values) in enumerate(term._paired.items()):
+            if self.parent in (None, name):
+                # A parent's cell and the class together act as the class of a naive tally.
+                cells = slots[:, column] - int(finder.starts[column])
+                labels, width = cells * rows.classes + rows.labels, (len(values) + 2) * rows.classes
+                counts = count_cells(slots, offsets, size, labels, rows.weights, width)
+                counts = counts.reshape(size, -1, rows.classes)[finder.holds_value, :_UNSEEN]
+                pairs[start : start + len(values)] = counts.swapaxes(0, 1)
+                start += len(values)
+        return replace(term, pairs=pairs)
 
     def merged(self, other: Self) -> Self:
         both = super().merged(other)._with_unpaired(self.unpaired + other.unpaired)
@@ -220,8 +161,8 @@ class DependentCategories(Categorical, tag="dependent"):
             notes.append(note)
         return tidy, notes
 
-    def _respelled(self, spellings: Spellings) -> Self:
-        renamed = super()._respelled(spellings)
+    def respelled(self, spellings: Spellings) -> Self:
+        renamed = super().respelled(spellings)
         return replace(renamed, pairs=self._pairs_for(renamed, spellings))
 
     def select(self, names: list[str]) -> Self:
@@ -230,20 +171,28 @@ class DependentCategories(Categorical, tag="dependent"):
 
     def check(self, classes: int) -> None:
         super().check(classes)
-        require_array(self.pairs, (*self._layout.shape, classes))
+        require_array(self.pairs, (*map(len, self._axes({})), classes))
+
+    # Evidence
+
+    @cached_property
+    def _spans(self) -> dict[str, slice]:
+        """Where each paired column's values stand on the children's axis."""
+        bounds = pairwise([0, *accumulate(map(len, self._paired.values()))])
+        return {name: slice(*span) for name, span in zip(self._paired, bounds, strict=True)}
 
     def parents(self) -> dict[str, str]:
         return self._parents
 
     @cached_property
     def _parents(self) -> dict[str, str]:
-        paired = list(self._layout.children)
-        if not self._layout.parents:
+        paired = list(self._paired)
+        if not self.pairs.size:
             return {}
         if self.parent is not None:
             return {name: self.parent for name in paired if name != self.parent}
-        starts = np.array([span.start for span in self._layout.children.values()])
-        tree = maximum_spanning_tree(conditional_mutual_information(self.pairs, starts))
+        information = conditional_mutual_information(self.pairs, list(self._spans.values()))
+        tree = maximum_spanning_tree(information)
         return {paired[child]: paired[parent] for child, parent in tree.items()}
 
     def parts(self) -> list[Columns]:
@@ -257,7 +206,7 @@ class DependentCategories(Categorical, tag="dependent"):
     @cached_property
     def _tables(self) -> list[LookupTable]:
         return [
-            self._dependent_table(name) if name in self._parents else self._naive_table(column)
+            self._dependent_table(name) if name in self._parents else self._table_of(column)
             for column, name in enumerate(self.columns)
         ]
 
@@ -267,9 +216,10 @@ class DependentCategories(Categorical, tag="dependent"):
     def _dependent_table(self, name: str) -> LookupTable:
         """The parent's cells by the column's cells by classes."""
         parent_name = self._parents[name]
-        parent, own = (self._naive_table(self._index[column]) for column in (parent_name, name))
+        parent, own = (self._table_of(self._index[column]) for column in (parent_name, name))
         counts = np.zeros((len(parent.counts), *own.counts.shape))
-        pairs = self.pairs[self._layout.parents[parent_name], self._layout.children[name]]
+        parent_span = self._spans[parent_name] if self.parent is None else slice(None)
+        pairs = self.pairs[parent_span, self._spans[name]]
         counts[:_UNSEEN, :_UNSEEN] = pairs
         totals = counts.sum(1, keepdims=True)
 
@@ -282,16 +232,6 @@ class DependentCategories(Categorical, tag="dependent"):
         counts[:_UNSEEN, _EMPTY] = np.maximum(parent.counts - totals[:, 0], 0)[:_UNSEEN]
         return LookupTable(parent.axes + own.axes, evidence, counts)
 
-    def _cells(self, found: FoundCategories) -> np.ndarray:
-        """Rows by columns: the position of each cell's value, or _UNSEEN or _EMPTY."""
-        cells = self._positions(found)
-        sizes = np.diff(self._finder.starts)
-        return np.where(cells < sizes + _UNSEEN, cells, cells - sizes)
-
-    def _positions(self, found: FoundCategories) -> np.ndarray:
-        """Rows by columns: each cell's position on its column's axis."""
-        return found.slots_of_cells() - self._finder.starts[:-1]
-
     @cached_property
     def _stacked(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The evidence and the counts of all tables, end to end, and where each table starts."""
@@ -302,7 +242,10 @@ class DependentCategories(Categorical, tag="dependent"):
 
     def _table_cells(self, found: FoundCategories) -> np.ndarray:
         """Rows by columns: the cell that each row reads in each column's flattened table."""
-        cells, sizes = self._positions(found), np.diff(self._finder.starts)
+        cells, sizes = (
+            found.slots_of_cells() - self._finder.starts[:-1],
+            np.diff(self._finder.starts),
+        )
         children = [self._index[name] for name in self._parents]
         parents = [self._index[name] for name in self._parents.values()]
         cells[:, children] += cells[:, parents] * sizes[children]
@@ -316,9 +259,8 @@ class DependentCategories(Categorical, tag="dependent"):
 
     def split(self, batch: Batch) -> np.ndarray:
         evidence, _, starts = self._stacked
-        return evidence[
-            self._table_cells(self._finder.find(batch)) + starts, : self.counts.shape[1]
-        ]
+        cells = self._table_cells(self._finder.find(batch))
+        return evidence[cells + starts, : self.counts.shape[1]]
 
     def support(self, batch: Batch) -> np.ndarray:
         _, counts, starts = self._stacked
@@ -327,22 +269,20 @@ class DependentCategories(Categorical, tag="dependent"):
     def parameters(self, name: str) -> list[Line]:
         if name not in self._parents:
             return super().parameters(name)
-        parent, values = self._parents[name], self.levels[self._index[name]]
-        lines = []
-        for parent_cell, parent_value in enumerate(self.levels[self._index[parent]]):
-            for cell, value in enumerate(values):
+        parent, lines = self._parents[name], []
+        for parent_cell, parent_value in enumerate(self._paired[parent]):
+            for cell, value in enumerate(self._paired[name]):
                 _, logs, formulas = self._factor(name, parent_cell, cell)
                 lines.append(Line(f"{value} | {parent} = {parent_value}", np.exp(logs), formulas))
         return lines
 
     def workings(self, row: Batch) -> dict[str, list[Line]]:
         factors = super().workings(row)
-        cells = dict(
-            zip(self.columns, self._cells(self._finder.find(row))[0].tolist(), strict=True)
-        )
+        slots = self._finder.find(row).slots_of_cells()[0]
+        cells = dict(zip(self.columns, (slots - self._finder.starts[:-1]).tolist(), strict=True))
         for name, parent in self._parents.items():
-            is_counted = cells[parent] >= 0 or (cells[parent], self.unseen) == (_UNSEEN, "count")
-            if name in factors and is_counted:
+            counted_cells = len(self._paired[parent]) + (self.unseen == "count")
+            if name in factors and cells[parent] < counted_cells:
                 line = self._factor(name, cells[parent], cells[name])
                 factors[name] = [line._replace(name=f"| {parent} = {row.cells(parent)[0]}")]
         return factors
@@ -355,15 +295,14 @@ class DependentCategories(Categorical, tag="dependent"):
         return Line("", table.evidence[parent_cell, cell], formulas)
 
 
-def _named_parent(setup: Setup) -> str | None:
-    """The column that the setting names, by its name or position. None stands for a tree."""
-    wanted, option = setup.settings.parents, Option("--parents", "parents")
+def named_parent(wanted: str | int, columns: list[Column]) -> str | None:
+    """The column that `parents` names, by its name or position. None stands for a tree."""
     if wanted == TREE:
         return None
-    types = {column.name: column.type for column in setup.columns}
+    types = {column.name: column.type for column in columns}
     if isinstance(wanted, int) and str(wanted) not in types and 0 <= wanted < len(types):
-        wanted = setup.columns[wanted].name
-    name = find_column(str(wanted), list(types), option)
+        wanted = columns[wanted].name
+    name = find_column(str(wanted), list(types), Option("--parents", "parents"))
     if types[name] != "category":
         raise TallyError(
             "parent-not-categories",
@@ -378,24 +317,20 @@ def _named_parent(setup: Setup) -> str | None:
 # TAN's tree is the spanning tree with the most conditional mutual information.
 
 
-def conditional_mutual_information(pair_counts: np.ndarray, starts: np.ndarray) -> np.ndarray:
+def conditional_mutual_information(pair_counts: np.ndarray, spans: list[slice]) -> np.ndarray:
     """I(A; B | class) for each two columns, from the rows that have a value in both.
 
-    `pair_counts` is values by values by classes, and each column's values begin at its start.
+    `pair_counts` is values by values by classes, and each column's values have a span.
     With n the counts over the values a and b and the class k, and N the sum of them all:
 
         N I = sum n_abk log n_abk - sum n_ak log n_ak - sum n_bk log n_bk + sum n_k log n_k
     """
+    starts = [span.start for span in spans]
     value_by_column = np.add.reduceat(pair_counts, starts, axis=1)
     column_by_column = np.add.reduceat(value_by_column, starts, axis=0)
-    stops = [*starts[1:], len(pair_counts)]
     # One column at a time, to spare a second array the size of the tally.
-    joint = np.array(
-        [
-            np.add.reduceat(_sum_n_log_n(pair_counts[start:stop]).sum(0), starts)
-            for start, stop in zip(starts, stops, strict=True)
-        ]
-    )
+    by_value = [_sum_n_log_n(pair_counts[span]).sum(0) for span in spans]
+    joint = np.add.reduceat(by_value, starts, axis=1)
     single = np.add.reduceat(_sum_n_log_n(value_by_column), starts, axis=0)
     total = joint - single - single.T + _sum_n_log_n(column_by_column)
     return ratio(total, column_by_column.sum(2), 0)

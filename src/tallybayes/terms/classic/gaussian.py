@@ -3,8 +3,10 @@
 log P(x | class) = -log(2 pi variance) / 2 - (x - mean)^2 / (2 variance)
 """
 
+from collections.abc import Callable, Collection
 from functools import cached_property, reduce
-from typing import NamedTuple, Self
+from itertools import compress
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,13 +15,12 @@ from tallybayes.checks.leaks import gaussian_leaks
 from tallybayes.data.batch import Batch
 from tallybayes.data.floats import refuse_bad_numbers
 from tallybayes.data.quantities import Quantity, read_quantity
-from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.data.source import Rows
 from tallybayes.data.values import spelled
-from tallybayes.errors import Message, Option, TallyError, tr
+from tallybayes.errors import TallyError, tr
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import blank, ratio, require, require_array
-from tallybayes.terms.classic.base import PARABOLA, ClassicTerm, Curves, Line, Setup
+from tallybayes.terms.classic.base import PARABOLA, Curves, CurveTerm, Line
 from tallybayes.terms.forms import Curve, Form
 
 # A column with at most this many whole values, each in a few rows, may hold codes of categories.
@@ -65,7 +66,7 @@ class Moments(NamedTuple):
         return Moments(counts, origin + shift, squares)
 
 
-class Gaussian(ClassicTerm, tag="gaussian"):
+class Gaussian(CurveTerm, tag="gaussian"):
     ddof: int = 1
     # Each is columns by classes. `squares` are summed squared distances from the mean.
     counts: np.ndarray = blank()
@@ -76,13 +77,7 @@ class Gaussian(ClassicTerm, tag="gaussian"):
     # The columns that hold a time of day, which is read in hours.
     times: list[str] = []  # noqa: RUF012
 
-    @classmethod
-    def serves(cls, column: Column, setup: Setup) -> bool:
-        return column.type in NUMERIC_TYPES
-
-    @classmethod
-    def for_columns(cls, columns: list[Column], setup: Setup) -> list[Self]:
-        return [cls([column.name for column in columns], setup.settings.ddof)]
+    by_column: ClassVar = Moments._fields
 
     def kind(self, name: str) -> str:
         return "gaussian"
@@ -124,8 +119,7 @@ class Gaussian(ClassicTerm, tag="gaussian"):
     def select(self, names: list[str]) -> Self:
         spans = {name: self.spans[name] for name in names if name in self.spans}
         times = [name for name in names if name in self.times]
-        moments = Moments(*(self._selected(tally, names) for tally in self.moments))
-        return replace(self, columns=names, spans=spans, times=times)._with_moments(moments)
+        return replace(super().select(names), spans=spans, times=times)
 
     def check(self, classes: int) -> None:
         shape = len(self.columns), classes
@@ -139,26 +133,13 @@ class Gaussian(ClassicTerm, tag="gaussian"):
         variances = ratio(self.squares, self.counts, 0)
         return gaussian_leaks(self.columns, self.counts, self.means, variances, class_counts, rows)
 
-    def advice(self, setup: Setup) -> list[Message]:
+    def coded_columns(self, given: Collection[str], sample: Callable[[], Batch]) -> list[str]:
+        """Of the columns with no `given` kind, those that look like codes of categories."""
         # Whole numbers have whole sums, so most columns are cleared without a look at any row.
         sums = self.counts * self.means
-        has_whole_sums = (np.abs(sums - sums.round()) < 1e-3).all(1)
-        names = [self.columns[column] for column in np.flatnonzero(has_whole_sums)]
-        names = [name for name in names if not setup.kinds.get(name)]
-        names = [name for name in names if self._quantity(name) == "number"]
-        if not names:
-            return []
-        has_few = _has_few_whole_values(setup.sample().numbers(names))
-        if not has_few.any():
-            return []
-        note = Message(
-            "few-whole-values",
-            "Fitted a normal density to {columns:list}, which may be codes: each has only a few "
-            'whole values. To count each value instead, give the kind "categorical" with {option}.',
-            columns=[names[column] for column in np.flatnonzero(has_few)],
-            option=Option("--kind", "kinds"),
-        )
-        return [note]
+        names = list(compress(self.columns, (np.abs(sums - sums.round()) < 1e-3).all(1).tolist()))
+        names = [name for name in names if name not in given and self._quantity(name) == "number"]
+        return names and list(compress(names, _has_few_whole_values(sample().numbers(names))))
 
     @cached_property
     def _normals(self) -> tuple[np.ndarray, np.ndarray]:
@@ -197,17 +178,9 @@ class Gaussian(ClassicTerm, tag="gaussian"):
         block[:, columns] = read_quantity(block[:, columns], "hour")
         return block
 
-    def _scored(self, block: np.ndarray) -> np.ndarray:
-        """The numbers as they are scored: times in hours, and dates within their range."""
-        return self._in_hours(np.clip(block, *self._limits) if self.spans else block)
-
-    def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
-        for span, block in batch.number_blocks(self.columns):
-            self.curves.add(self._scored(block), self.columns, scores[span])
-        return {}
-
-    def split(self, batch: Batch) -> np.ndarray:
-        return self.curves.split(self._scored(batch.numbers(self.columns)), self.columns)
+    def _add_block(self, block: np.ndarray, out: np.ndarray, apart: bool) -> None:
+        within_spans = np.clip(block, *self._limits) if self.spans else block
+        super()._add_block(self._in_hours(within_spans), out, apart)
 
     def support(self, batch: Batch) -> np.ndarray:
         return ~np.isnan(batch.numbers(self.columns)) * self.counts.sum(1)

@@ -6,17 +6,14 @@ from typing import Any, Self
 import numpy as np
 from msgspec.structs import replace
 
-from tallybayes.data.batch import Batch
 from tallybayes.data.source import Rows
 from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import Level
 from tallybayes.errors import Message
-from tallybayes.kernels.sparse_counts import is_sparse, summed_rows
-from tallybayes.kernels.tallies import add_cells, padded, require
-from tallybayes.terms.base import Term
-from tallybayes.terms.category_finder import CategoryFinder
+from tallybayes.kernels.sparse_counts import ClassCounts, dense, summed_rows
+from tallybayes.kernels.tallies import require
+from tallybayes.terms.category_finder import CategoryTerm
 from tallybayes.terms.classic.categorical import Categorical
-from tallybayes.terms.forms import Categories, Form, LookupTable
 from tallybayes.terms.tuned.estimates import (
     ClassTotals,
     check_weights,
@@ -25,7 +22,7 @@ from tallybayes.terms.tuned.estimates import (
 )
 
 
-class CategoryHistograms(Term, tag="category_histograms"):
+class CategoryHistograms(CategoryTerm, tag="category_histograms"):
     """A column's evidence is its weight times the log ratios of `estimates.py`.
 
     An empty cell is a value like any other. A value that was never counted gives no evidence.
@@ -38,9 +35,6 @@ class CategoryHistograms(Term, tag="category_histograms"):
     weights: list[float]
     # For a monotone column, its values from the least to the most in favour of the second class.
     ladders: dict[str, list[Level]] = {}  # noqa: RUF012
-
-    def kind(self, name: str) -> str:
-        return "categorical"
 
     def categories(self) -> dict[str, list[Any]]:
         return self.values.categories()
@@ -74,70 +68,26 @@ class CategoryHistograms(Term, tag="category_histograms"):
         require(classes == 2 or not self.ladders, "a direction needs two classes")
 
     @cached_property
-    def _finder(self) -> CategoryFinder:
-        return CategoryFinder(self.columns, self.values.levels)
-
-    @cached_property
-    def _counts(self) -> Any:
+    def _slot_counts(self) -> ClassCounts:
         """Slots by classes, perhaps sparse. The empty cells are the rows that no value counts."""
         finder, totals = self._finder, self.totals.counts
-        columns = range(len(self.columns))
-        of_values = [self.values.value_counts(column).counts.sum(0) for column in columns]
-        empty = totals - of_values - self.values.pooled
+        empty = totals - self.values.class_totals
         empty[empty < 1e-9 * totals] = 0  # Rounding must not invent an empty cell.
-        slots = np.append(np.flatnonzero(finder.holds_value), finder.empty_slots)
-        counts = summed_rows([self.values.counts, empty], slots, finder.starts[-1])
-        return counts if is_sparse(self.values.counts) else np.asarray(counts)
+        of_slots = (self.values.counts, np.flatnonzero(finder.holds_value))
+        return summed_rows(finder.starts[-1], of_slots, (empty, finder.empty_slots))
 
     def _evidence_of(self, slots: np.ndarray) -> np.ndarray:
         """These slots by classes, before any monotone rule."""
         columns = np.searchsorted(self._finder.starts, slots, "right") - 1
-        evidence = self.totals.evidence(np.asarray(self._counts[slots]))
+        evidence = self.totals.evidence(dense(self._slot_counts[slots]))
         return np.array(self.weights)[columns, None] * evidence
 
-    @cached_property
-    def _evidence(self) -> np.ndarray:
+    def _all_evidence(self) -> np.ndarray:
         """Slots by classes."""
-        evidence = self._evidence_of(np.arange(self._finder.starts[-1]))
+        evidence = super()._all_evidence()
         for name, ladder in self.ladders.items():
             place = self.columns.index(name)
             found = Matcher(self.values.levels[place], fold=True).find(ladder)
             slots = self._finder.starts[place] + found[found >= 0]
-            evidence[slots] = made_monotone(evidence[slots], self._counts[slots].sum(1), 1)
+            evidence[slots] = made_monotone(evidence[slots], self._slot_counts[slots].sum(1), 1)
         return evidence
-
-    @cached_property
-    def _table(self) -> np.ndarray:
-        return padded(self._evidence)
-
-    def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
-        found = self._finder.find(batch)
-        if is_sparse(self._counts):
-            for slots in found.slots_of_cells().T:
-                scores += self._evidence_of(slots)
-        else:
-            add_cells(found.codes, found.offsets, self._table.take(found.slots, 0), scores)
-        return self._finder.count_unseen(found)
-
-    def split(self, batch: Batch) -> np.ndarray:
-        slots = self._finder.find(batch).slots_of_cells()
-        if is_sparse(self._counts):
-            return self._evidence_of(slots.ravel()).reshape(*slots.shape, -1)
-        return self._evidence.take(slots, 0)
-
-    @cached_property
-    def _rows_in_slots(self) -> np.ndarray:
-        return self._counts.sum(1)
-
-    def support(self, batch: Batch) -> np.ndarray:
-        return self._rows_in_slots[self._finder.find(batch).slots_of_cells()]
-
-    def forms(self) -> list[Form]:
-        tables: list[Form] = []
-        for index, (name, values) in enumerate(self.categories().items()):
-            slots = slice(*self._finder.starts[index : index + 2])
-            axis = Categories.each_apart(name, values)
-            tables.append(
-                LookupTable([axis], self._evidence[slots], np.asarray(self._counts[slots]))
-            )
-        return tables
