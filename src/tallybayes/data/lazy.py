@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING
 
+from tallybayes.data.containers import RowValues, is_name
 from tallybayes.data.polars_guards import has_fixed_order, require_fixed_order, unpaired_labels
-from tallybayes.data.roles import RowValues, is_name
 
 if TYPE_CHECKING:
     import polars as pl

@@ -9,9 +9,9 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from tallybayes.data.batch import Batch, Binding
+from tallybayes.data.containers import RowValues
 from tallybayes.data.hashing import read_groups
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.roles import RowValues
 from tallybayes.data.schema import AbsentValue, Column
 from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import Coded, sort_key

@@ -3,7 +3,7 @@
 from os import PathLike
 
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.kinds import Kinds
+from tallybayes.data.schema import Kinds
 from tallybayes.estimators.classic import NaiveBayes
 from tallybayes.estimators.tuned import TunedNaiveBayes
 from tallybayes.kernels.compiler import uncompiled_if_small

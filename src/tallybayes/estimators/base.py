@@ -22,8 +22,8 @@ from tallybayes.data.batch import SMALL_BATCH_ROWS, Batch
 from tallybayes.data.containers import is_instance
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.inputs import frame_source
-from tallybayes.data.kinds import Kinds
 from tallybayes.data.lazy import lazy_frames
+from tallybayes.data.schema import Kinds
 from tallybayes.data.source import Source
 from tallybayes.decisions import Costs, DecisionRule, decision_rule
 from tallybayes.display import Paragraph, Table, as_html
@@ -39,7 +39,7 @@ from tallybayes.model.file import save_model
 from tallybayes.model.model import Model
 from tallybayes.model.remarks import Remarks
 from tallybayes.model.settings import Classic, Settings
-from tallybayes.prediction import Scoring, decide_rows, score_rows
+from tallybayes.prediction import Scoring, accuracy, decide_rows, score_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -295,8 +295,6 @@ class Estimator(ClassifierMixin, BaseEstimator):
         >>> NaiveBayes().fit(table, "plan").score(table, "plan")
         0.75
         """
-        from tallybayes.evaluation.check import accuracy
-
         model = self.model_
         source = self._source(X, y, sample_weight, model.schema)
         share, remarks = accuracy(model, source, self._runner(X))
@@ -557,9 +555,9 @@ class Estimator(ClassifierMixin, BaseEstimator):
         >>> bool(low > high)
         True
         """
-        from tallybayes.export.scorecard import make_scorecard
+        from tallybayes.export.scorecard import Scorecard
 
-        return make_scorecard(
+        return Scorecard(
             self.model_,
             label=label,
             base_score=base_score,

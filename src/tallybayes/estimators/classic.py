@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Self
 
-from tallybayes.data.kinds import Kinds
+from tallybayes.data.schema import Kinds
 from tallybayes.errors import TallyError, tr
 from tallybayes.estimators.base import ColumnLike, Estimator, TableLike
 from tallybayes.learning.classic import Learned, learn_classic

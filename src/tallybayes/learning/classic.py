@@ -12,9 +12,8 @@ from tallybayes.checks.identifiers import find_identifiers, with_left_out_notes
 from tallybayes.checks.leaks import notes_on_leaks
 from tallybayes.data.batch import Batch, Binding
 from tallybayes.data.containers.arrays import ArrayBatch
-from tallybayes.data.kinds import COUNT_KINDS
 from tallybayes.data.sampling import Sampler
-from tallybayes.data.schema import NUMERIC_TYPES, Column
+from tallybayes.data.schema import COUNT_KINDS, NUMERIC_TYPES, Column
 from tallybayes.data.source import Rows, Source
 from tallybayes.errors import Message, Option, TallyError
 from tallybayes.learning.runners import Runner

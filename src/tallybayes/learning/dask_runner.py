@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tallybayes.data.batch import Binding
+from tallybayes.data.containers import RowValues, is_name
 from tallybayes.data.hashing import row_keys
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.inputs import frame_source, part_of
-from tallybayes.data.kinds import Kinds
 from tallybayes.data.lazy import batch_rows
 from tallybayes.data.polars_guards import unpaired_labels
-from tallybayes.data.roles import RowValues, is_name
+from tallybayes.data.schema import Kinds
 from tallybayes.data.source import MappedPart, MemoryPart, Rows, Source, no_rows
 from tallybayes.errors import TallyError
 from tallybayes.learning.runners import Item, Progress, Result, Runner, merge_as_tree, work_on

@@ -8,8 +8,7 @@ from typing import ClassVar, NamedTuple, Self, TypeVar
 import numpy as np
 from msgspec.structs import replace
 
-from tallybayes.data.batch import Batch
-from tallybayes.data.floats import refuse_bad_numbers
+from tallybayes.data.batch import Batch, refuse_bad_numbers
 from tallybayes.kernels.compiler import kernel
 from tallybayes.terms.base import Term
 

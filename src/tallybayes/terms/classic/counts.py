@@ -14,8 +14,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from tallybayes.checks.leaks import category_leaks
-from tallybayes.data.batch import Batch
-from tallybayes.data.floats import refuse_bad_numbers
+from tallybayes.data.batch import Batch, refuse_bad_numbers
 from tallybayes.data.source import Rows
 from tallybayes.errors import tr
 from tallybayes.kernels.compiler import kernel

@@ -12,8 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from tallybayes.checks.leaks import gaussian_leaks
-from tallybayes.data.batch import Batch
-from tallybayes.data.floats import refuse_bad_numbers
+from tallybayes.data.batch import Batch, refuse_bad_numbers
 from tallybayes.data.quantities import Quantity, read_quantity
 from tallybayes.data.source import Rows
 from tallybayes.data.values import spelled
