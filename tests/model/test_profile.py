@@ -199,3 +199,13 @@ def test_more_rows_drop_the_held_out_figures(tmp_path):
     assert "accuracy 75.0%" in repr(load(tmp_path / "model.json").describe())
     assert load(tmp_path / "model.json").update(X, y).model_.held_out is None
     assert load(tmp_path / "model.json").merge(model).model_.held_out is None
+
+
+def test_an_update_does_not_move_frequent_values_to_other_bins(tmp_path):
+    """Years of service: mostly whole, so the rows of a bin lie on a few values."""
+    rng = np.random.default_rng(0)
+    years = rng.exponential(9, 6000)
+    X = pd.DataFrame({"years": np.where(rng.random(6000) < 0.9, years.round(), years.round(1))})
+    y = rng.integers(2, size=6000)
+    model = reloaded(NaiveBayes().fit(X[:3000], y[:3000]), tmp_path).update(X[3000:], y[3000:])
+    assert largest_gap(model, X) < 0.01

@@ -1,6 +1,5 @@
 """The explain command."""
 
-from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
@@ -74,8 +73,8 @@ def explain(
         batch, unknown, notes = read_query(fitted, query, allow_unseen)
         note(*notes)
     explanation = explain_rows(fitted, batch, unknown)
-    # One row is done sooner without the compiler, unless interactions must be shared out.
-    with nullcontext() if fitted.by_part.interacting else uncompiled_if_few(1):
+    # One row is done sooner without the compiler.
+    with uncompiled_if_few(1):
         remarks = fitted.probabilities(batch, explanation.scores.copy())
         remarks.cells = fitted.coverage.inspect(batch)
         note(*remarks.notes())

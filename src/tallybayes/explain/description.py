@@ -317,6 +317,8 @@ def _method(model: Model) -> str:
             details.append(Plural("{count} interaction", "{count} interactions", trees))
         if numbers := _joint_count(model):
             details.append(tr("a joint density of {count:columns}", count=numbers))
+        if model.known_subjects:
+            details.append(tr("known subjects"))
     return tr("{model}, {details:join}", model=name, details=details)
 
 
@@ -395,7 +397,6 @@ def columns_by_kind(model: Model) -> list[str]:
 
 
 def _overview_blocks(model: Model) -> list[Block]:
-    importances = ranked_columns(model)
     lines = [*headline(model), *settings_lines(model)]
     if model.held_out:
         figures = translatable(
@@ -403,10 +404,10 @@ def _overview_blocks(model: Model) -> list[Block]:
             "AUC {auc:.3f}"
         )
         lines.append(tr(figures, **asdict(model.held_out)))
-    blocks: list[Block] = [Paragraph(*lines), _importance_table(model, importances)]
+    blocks: list[Block] = [Paragraph(*lines), importance_table(model)]
     if not isinstance(model.settings, Classic):
         return [*blocks, Paragraph(*parts_lines(model)), *_interaction_table(model)]
-    ranked = [name for name in importances if name not in model.schema.left_out]
+    ranked = [name for name in ranked_columns(model) if name not in model.schema.left_out]
     leading = set(ranked[:_TABLES_SHOWN])
     names = [name for name in model.schema.used if name in leading]
     blocks += [prior_table(model), *parameter_tables(model, names, _LINES_PER_TABLE)]
@@ -420,8 +421,8 @@ def _overview_blocks(model: Model) -> list[Block]:
     return blocks
 
 
-def _importance_table(model: Model, importances: dict[str, float]) -> Table:
-    left_out = model.schema.left_out
+def importance_table(model: Model) -> Table:
+    importances, left_out = ranked_columns(model), model.schema.left_out
     greatest = max(importances.values()) or 1
     rows = [
         [shortened(name), tr(_LEFT_OUT), "", ""]

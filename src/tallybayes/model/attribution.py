@@ -175,7 +175,8 @@ def _without(trees: Interactions, unknown: Set[str]) -> Interactions:
     The answers to those are averaged by how often training gave them.
     """
     (count, depth, _), classes = trees.splits.shape, trees.evidence.shape[1]
-    is_known = [own.column not in unknown for own in (*trees.features, *trees.encodings)]
+    inputs = [own.column for own in trees.features] + [own.column for own in trees.encodings]
+    is_known = [name not in unknown for name in inputs]
     # A level that a tree does not use has the input -1.
     is_kept = np.append(is_known, False)[trees.splits[:, :, 0].astype(int)]
     order = np.argsort(~is_kept, 1, kind="stable")[:, :, None]

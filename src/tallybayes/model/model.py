@@ -113,13 +113,6 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     def scoring_terms(self) -> list[AnyTerm]:
         return [term for term in self.terms if term.parts()]
 
-    @property
-    def parts_by_term(self) -> list[list[tuple[str, ...]]]:  # FORWARD
-        return [list(map(self.in_input_order, term.parts())) for term in self.scoring_terms]
-
-    def in_input_order(self, columns: tuple[str, ...]) -> tuple[str, ...]:  # FORWARD
-        return self.by_part.in_input_order(columns)
-
     def attribution(self, by_column: bool, unknown: Set[str] = frozenset()) -> Attribution:
         """The evidence divided among the parts as they are, or among single columns."""
         terms, classes = self.scoring_terms, len(self.classes)

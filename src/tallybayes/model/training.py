@@ -72,11 +72,17 @@ class QuantileSketch(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknow
         classes: int,
         unit: float,
         codes: Sequence[float] = (),
+        cuts: np.ndarray | None = None,
     ) -> Self:
+        """With `cuts`, bins end only at some of those."""
         is_filled = ~np.isnan(values)
         distinct, places = np.unique(values[is_filled], return_inverse=True)
         masses = np.bincount(places, weights[is_filled], len(distinct))
-        bin_of_value = equal_share_groups(masses, BINS, np.isin(distinct, codes))
+        if cuts is None:
+            bin_of_value = equal_share_groups(masses, BINS, np.isin(distinct, codes))
+        else:
+            _, spans = np.unique(np.searchsorted(cuts, distinct), return_inverse=True)
+            bin_of_value = equal_share_groups(np.bincount(spans, masses), BINS)[spans]
         bins = int(bin_of_value.max(initial=-1)) + 1
         cells = np.full(len(values), bins)
         cells[is_filled] = bin_of_value[places]
@@ -118,7 +124,9 @@ class QuantileSketch(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknow
     def merged(self, other: Self) -> Self:
         pairs = zip(self._points(), other._points(), strict=True)
         values, labels, weights = map(np.concatenate, pairs)
-        both = self.of(values, labels, weights, self.counts.shape[1], min(self.unit, other.unit))
+        # Where in a bin its rows lie is only a guess, so no bin is cut where neither sketch was.
+        unit, cuts = min(self.unit, other.unit), np.union1d(self.highs, other.highs)
+        both = self.of(values, labels, weights, self.counts.shape[1], unit, cuts=cuts)
         # More rows hardly change a density, so the larger sketch has the better measure of it.
         larger = max(self, other, key=lambda sketch: sketch.counts.sum() * sketch.unit)
         if larger.joint is not None:
