@@ -224,7 +224,9 @@ class WeightFit:
             else:
                 break
             coefficients, penalised_loss, self._state = trial, trial_loss, state
-            if promised_saving < _RELATIVE_TOLERANCE * penalised_loss + _TOLERANCE_NATS:
+            # Tallies of errors are few, and their loss is flat where they are sure, so they go on.
+            enough = _RELATIVE_TOLERANCE * penalised_loss + _TOLERANCE_NATS
+            if promised_saving < (enough if self._offset is None else enough / 30):
                 break
         return coefficients
 
