@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
@@ -51,8 +51,8 @@ class OpenFile:
     label: Place
     names: list[str]
     chunks: Sequence[Chunk]
-    # Enough rows to guess types from. None for a file small enough to look at whole.
-    sample: Chunk | None = None
+    # Enough rows to guess types from. Empty for a file small enough to look at whole.
+    sample: Sequence[Chunk] = ()
     has_header: bool = True
     # Excel and JSON write a point. Semicolons hint at a comma, so nothing is assumed there.
     decimal_hint: DecimalMark | None = None
@@ -82,33 +82,41 @@ class OpenFile:
     repeated: list[str] = field(default_factory=list)
     # The error to raise if one of these columns is used.
     unreadable: dict[str, TallyError] = field(default_factory=dict)
+    # Once it is part of a table: its own name for each of the table's columns that it has.
+    own_names: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class MemoryChunk:
-    """Rows held in memory, with their numbers in the file."""
+class RowChunk:
+    """Rows that can be sliced without being read: a frame, a list of documents, a range of rows."""
 
+    rows: Any
+    # Their numbers in the file, and whether those count rows or lines.
+    numbers: Sequence[Any]
     label: Place
-    frame: pl.DataFrame
-    numbers: Sequence[int]
-    # Whether those numbers count rows or lines.
-    locate: Callable[[Place, int], Message] = row_place
+    locate: Callable[[Place, Any], Place] = row_place
+    # Makes cells of the rows, unless they are a frame.
+    read: Callable[[Any, Wanted | None], pl.DataFrame] | None = None
 
     @property
     def size(self) -> int:
-        return self.frame.height
+        return len(self.numbers)
 
     def cells(self, wanted: Wanted | None = None) -> pl.DataFrame:
-        return self.frame
+        return self.read(self.rows, wanted) if self.read else self.rows
 
     def place(self, row: int) -> Place:
         return self.locate(self.label, self.numbers[row])
 
-    def split(self, max_rows: int) -> list["MemoryChunk"]:
-        return [
-            replace(self, frame=self.frame[rows], numbers=self.numbers[rows])
-            for rows in row_slices(self.size, max_rows)
-        ]
+    def split(self, max_rows: int) -> list["RowChunk"]:
+        return [self.sliced(start, max_rows) for start in range(0, self.size, max_rows)]
+
+    def sliced(self, start: int, length: int) -> "RowChunk":
+        span = slice(start, start + length)
+        return replace(self, rows=self.rows[span], numbers=self.numbers[span])
+
+    def in_parts(self, width: int) -> list["RowChunk"]:
+        return self.split(rows_per_chunk(width))
 
 
 def memory_chunks(
@@ -116,17 +124,13 @@ def memory_chunks(
     names: Sequence[str],
     numbered_rows: Iterable[tuple[int, Sequence[str | None]]],
     locate: Callable[[Place, int], Message] = row_place,
-) -> list[MemoryChunk]:
+) -> list[RowChunk]:
     """Rows of strings, each with its number in the file. Few are Python's objects at a time."""
     rows, chunks = iter(numbered_rows), []
     while batch := list(islice(rows, rows_per_chunk(len(names)) // 4 + 1)):
         numbers, cells = zip(*batch, strict=True)
-        chunks.append(MemoryChunk(label, text_frame(cells, names), numbers, locate))
+        chunks.append(RowChunk(text_frame(cells, names), numbers, label, locate))
     return chunks
-
-
-def row_slices(rows: int, step: int) -> list[slice]:
-    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
 def rows_per_chunk(width: int) -> int:

@@ -14,16 +14,17 @@ from tallybayes.data.hashing import read_groups
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.limits import MAX_CLASSES
 from tallybayes.data.names import kinds_by_column, match_names
-from tallybayes.data.schema import OTHERS, Column, ColumnType, Kinds, Retype, marker_set
+from tallybayes.data.schema import OTHERS, Column, ColumnType, Kinds, Retype
 from tallybayes.data.source import Rows, Source, read_weights
-from tallybayes.data.values import Coded, code_objects
-from tallybayes.errors import Message, Option, TallyError, listed
+from tallybayes.data.values import Coded
+from tallybayes.errors import Message, Option, TallyError, listed, translatable
 from tallybayes.io.layout import TARGET_NAMES, repeated_target
 from tallybayes.io.options import SEPARATOR
 from tallybayes.io.table_files import TableFiles
 from tallybayes.io.typed_files import TypedChunk, TypedFiles
 
 Result = TypeVar("Result")
+_NO_WEIGHTS = translatable("There is no {name:q} to weigh these rows, so each counts once.")
 
 
 @dataclass
@@ -36,18 +37,6 @@ class Roles:
     kinds: Kinds = None
     # The column that names each row's subject. It fills `Rows.groups`, and gives no evidence.
     group: str | None = None
-
-
-@dataclass
-class _FoundRoles:
-    """The roles under the table's own names, with those that the format or the model supplies."""
-
-    target: str
-    weight: str | None
-    group: str | None
-    # The columns whose types are still to be found, and the kinds that the user gave them.
-    features: list[str]
-    kinds: dict[str, str]
 
 
 @dataclass
@@ -68,9 +57,8 @@ class FilePart:
 
         ids = np.arange(self.chunk.start, self.chunk.start + batch.rows)
         target = self.target
-        rows = Rows.of(
-            batch, ids, _coded(_as_written(frame[target.name]), target) if target else None
-        )
+        labels = _coded(_as_written(frame[target.name]), target) if target else None
+        rows = Rows.of(batch, ids, labels)
         if self.weight:
             rows.weights = read_weights(batch, positions[self.weight])
         if group := self.group:
@@ -81,13 +69,7 @@ class FilePart:
 
 def _coded(cells: pl.Series, column: Column) -> Coded:
     """Labels or groups, without the missing markers that `read` has left among them."""
-    codes, levels = PolarsBatch(cells.to_frame(), None).coded_at(0)
-    markers = marker_set(column)
-    kept = [None if str(level).strip() in markers else level for level in levels]
-    if None not in kept:
-        return Coded(codes, levels)
-    new_codes, levels = code_objects(kept)
-    return Coded(np.append(new_codes, np.int32(-1))[codes], levels)
+    return PolarsBatch(cells.to_frame(), None).bound(Binding([column])).categories(column.name)
 
 
 def _as_written(labels: pl.Series) -> pl.Series:
@@ -115,13 +97,66 @@ def with_file_source(
     like: InputSchema | None = None,
 ) -> Result:
     """Work on the files, and start again if a late cell overturns the types of the sample."""
-    found = _find_roles(files, roles, like)
-    typed = _typed_for(files, found, like)
+    first = files.sources[0]
+    target, weight = (
+        _find_target(files, roles.target, like),
+        _find_weight(files, roles.weight, like),
+    )
+    group = files.find([roles.group])[0] if roles.group else None
+    if target in first.repeated:
+        raise repeated_target(target, first.label)
+    if target in (weight, group):
+        raise TallyError(
+            "target-twice",
+            "{name:q} is the target, so it cannot also weigh or group the rows.\n"
+            "Name another column.",
+            name=target,
+        )
+    types: dict[str, ColumnType] = {name: "category" for name in (target, group) if name}
+    if weight:
+        types[weight] = "number"
+    if like:  # Only a column that has had no value yet takes its type from these rows.
+        features, kinds = [name for name in like.unfilled if name in files.names], dict[str, str]()
+    else:
+        features, kinds = _features(files, roles, list(types))
+    known = [column for column in like.file_columns if column.name not in features] if like else []
+    layouts = [like.header] if like else []
+    typed = files.typed(types, known, features, layouts, kinds=kinds, is_alone=len(features) == 1)
+    typed.refuse_unusable()
+
+    def source() -> Source:
+        by_name = {column.name: column for column in typed.columns}
+        columns = [by_name[name] for name in (like.used if like else features)]
+        labels, subjects = by_name[target], by_name[group] if group else None
+        if like and like.target.written:  # Its labels are read as they were in training.
+            labels = replace(
+                labels,
+                fold=labels.fold and like.target.fold,
+                missing=(*labels.missing, *like.target.missing),
+                not_missing=(*labels.not_missing, *like.target.not_missing),
+            )
+        notes = list(typed.notes)
+        if like and like.weight and not weight:
+            notes.append(Message("no-weights", _NO_WEIGHTS, name=like.weight))
+        return Source(
+            columns,
+            [FilePart(chunk, columns, labels, weight, subjects) for chunk in typed.parts],
+            typed.estimated_rows,
+            target=labels,
+            kinds=kinds,
+            notes=notes,
+            written=True,
+            header=files.names,
+            weight=weight,
+            separator=first.separator,
+            quotes=first.quotes,
+        )
+
     try:
-        return work(_source(files, typed, found, like))
+        return work(source())
     except Retype:
         typed.settle()
-        return work(_source(files, typed, found, like))
+        return work(source())
 
 
 def files_like(
@@ -130,7 +165,6 @@ def files_like(
     """The columns that a model uses, read by its rules, in parts of at most `max_rows` rows."""
     types: dict[str, ColumnType] = {weight: "number"} if weight else {}
     typed = files.typed(types, like.file_columns, [], like.layouts, max_rows)
-    files.refuse_unreadable(files.find_like(like.file_columns, like.layouts))
     typed.refuse_unusable()
     return typed
 
@@ -162,39 +196,6 @@ def _find_weight(files: TableFiles, named: str | None, like: InputSchema | None)
     return weight
 
 
-def _find_roles(files: TableFiles, roles: Roles, like: InputSchema | None) -> _FoundRoles:
-    first = files.sources[0]
-    target = _find_target(files, roles.target, like)
-    if target in first.repeated:
-        raise repeated_target(target, first.label)
-    weight = _find_weight(files, roles.weight, like)
-    group = files.find([roles.group])[0] if roles.group else None
-    if target in (weight, group):
-        raise TallyError(
-            "target-twice",
-            "{name:q} is the target, so it cannot also weigh or group the rows.\n"
-            "Name another column.",
-            name=target,
-        )
-    if like:
-        unfilled = [name for name in like.unfilled if name in files.names]
-        return _FoundRoles(target, weight, group, unfilled, {})
-
-    others = {target, weight, group, *(files.find([name])[0] for name in roles.ignore)}
-    features = _without_remarks([name for name in files.names if name not in others], files, roles)
-    if not features:
-        raise TallyError(
-            "no-features",
-            "there is no column to learn from besides {name:q}.\n"
-            "Check the separator ({option}), or ignore fewer columns.",
-            name=target,
-            option=SEPARATOR,
-        )
-    kinds = kinds_by_column(roles.kinds, files.names)
-    kinds = {name: kinds[name] for name in features if name in kinds}
-    return _FoundRoles(target, weight, group, features, kinds)
-
-
 def _find_target(files: TableFiles, named: str | None, like: InputSchema | None) -> str:
     if named is not None:
         return files.find([named])[0]
@@ -204,69 +205,27 @@ def _find_target(files: TableFiles, named: str | None, like: InputSchema | None)
     return marked or _target_by_name(files)
 
 
-def _without_remarks(features: list[str], files: TableFiles, roles: Roles) -> list[str]:
-    """Row names and the like are no evidence, unless given a kind, or there is nothing else."""
+def _features(
+    files: TableFiles, roles: Roles, apart: list[str]
+) -> tuple[list[str], dict[str, str]]:
+    """The columns to learn from, and their kinds. The target is the first of those set `apart`."""
+    others = {*apart, *(files.find([name])[0] for name in roles.ignore)}
+    if not (names := [name for name in files.names if name not in others]):
+        raise TallyError(
+            "no-features",
+            "there is no column to learn from besides {name:q}.\n"
+            "Check the separator ({option}), or ignore fewer columns.",
+            name=apart[0],
+            option=SEPARATOR,
+        )
+    # Row names and the like are no evidence, unless given a kind, or there is nothing else.
     remarks = {name for file in files.sources for name in file.remarks}
     if isinstance(roles.kinds, dict):
         named = [str(name) for name in roles.kinds if name != OTHERS]
         remarks -= set(match_names(named, files.names).values())
-    return [name for name in features if name not in remarks] or features
-
-
-def _typed_for(files: TableFiles, roles: _FoundRoles, like: InputSchema | None) -> TypedFiles:
-    """The files' columns that the roles call for, typed."""
-    types: dict[str, ColumnType] = {roles.target: "category"}
-    if roles.group:
-        types[roles.group] = "category"
-    if roles.weight:
-        types[roles.weight] = "number"
-    only = list(dict.fromkeys([*roles.features, *types]))
-    of_model = like.file_columns if like else []
-    known = [column for column in of_model if column.name not in roles.features]
-    layouts = [like.header] if like else []
-    is_alone = len(roles.features) == 1
-    typed = files.typed(types, known, only, layouts, kinds=roles.kinds, is_alone=is_alone)
-    files.refuse_unreadable([*only, *files.find_like(known, layouts)])
-    typed.refuse_unusable()
-    return typed
-
-
-def _source(
-    files: TableFiles, typed: TypedFiles, roles: _FoundRoles, like: InputSchema | None
-) -> Source:
-    by_name = {column.name: column for column in typed.columns}
-    columns = [by_name[name] for name in (like.used if like else roles.features)]
-    target = by_name[roles.target]
-    if like and like.target.written:  # Its labels are read as they were in training.
-        target = replace(
-            target,
-            fold=target.fold and like.target.fold,
-            missing=(*target.missing, *like.target.missing),
-            not_missing=(*target.not_missing, *like.target.not_missing),
-        )
-    group = by_name[roles.group] if roles.group else None
-    notes = list(typed.notes)
-    if like and like.weight and not roles.weight:
-        notes.append(
-            Message(
-                "no-weights",
-                "There is no {name:q} to weigh these rows, so each counts once.",
-                name=like.weight,
-            )
-        )
-    return Source(
-        columns,
-        [FilePart(chunk, columns, target, roles.weight, group) for chunk in typed.parts],
-        typed.estimated_rows,
-        target=target,
-        kinds=roles.kinds,
-        notes=notes,
-        written=True,
-        header=files.names,
-        weight=roles.weight,
-        separator=files.sources[0].separator,
-        quotes=files.sources[0].quotes,
-    )
+    features = [name for name in names if name not in remarks] or names
+    kinds = kinds_by_column(roles.kinds, files.names)
+    return features, {name: kinds[name] for name in features if name in kinds}
 
 
 # Which column holds the labels, when the user has not said
@@ -305,7 +264,7 @@ def _target_by_name(files: TableFiles) -> str:
 def _likely_targets(files: TableFiles) -> list[str]:
     """The columns that could be learned as labels, likeliest first, going by a sample."""
     file = files.sources[0]
-    rows = (file.sample or file.chunks[0]).cells()
+    rows = (file.sample or file.chunks)[0].cells()
     labels = {cells.name: count for cells in rows if (count := _count_labels(cells.alias("")))}
     ends = {file.names[-1]: 0, file.names[0]: 1}
 

@@ -87,7 +87,7 @@ def with_labels(files: Sequence[OpenFile], path: StrPath, options: ReadOptions) 
             file,
             names=[*file.names, *labels.columns],
             chunks=[next(dealt) for _ in file.chunks],
-            sample=file.sample and LabelledChunk(file.sample, labels.clear()),
+            sample=[LabelledChunk(chunk, labels.clear()) for chunk in file.sample],
             findings=[*file.findings, how],
             types=file.types | dict.fromkeys(labels.columns, "category"),
             target=(named or labels.columns)[-1],

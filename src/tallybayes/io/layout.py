@@ -3,18 +3,20 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import median_high
 from typing import NamedTuple
+
+import polars as pl
 
 from tallybayes.data.inference import count_words
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.names import match_names, unused_names
 from tallybayes.data.schema import MISSING, PLACEHOLDERS
 from tallybayes.data.spelling import folded, trimmed
-from tallybayes.errors import Message, TallyError
+from tallybayes.errors import Message, TallyError, translatable
 from tallybayes.io.chunks import check_width, no_data_rows
 from tallybayes.io.options import HEADER, NO_HEADER, SKIP_FOOTER, SKIP_ROWS, ReadOptions
 from tallybayes.io.storage import Place
@@ -58,8 +60,13 @@ class Layout:
         words = [cell for cell in self.header if cell.strip() and not VALUE.fullmatch(cell)]
         return len(words) > 1
 
-    def settled(self, filled: Mapping[str, int], rows: int) -> "Layout":
+    def settled(self, table: Iterable[pl.DataFrame]) -> "Layout":
         """The layout, once the filled cells of each sparse field are counted in the whole file."""
+        filled, rows = Counter[str](), 0
+        for cells in table:
+            rows += cells.height
+            for name in self.sparse:
+                filled[name] += int((cells[name].str.strip_chars() != "").sum())
         empty = {name for name in self.sparse if not filled[name]}
         spilt = tuple(name for name in self.sparse if 0 < filled[name] <= _SPILT_SHARE * rows)
         finding = Message(
@@ -109,11 +116,18 @@ def find_layout(
         layout = _numbered_layout(below if has_header else head[titles:], used)
 
     has_units = has_header and options.skip_rows is None and is_units(below[0], below[1:])
-    findings = _skipped_findings(titles, has_units) + layout.findings
+    findings = []
+    if titles:
+        template = translatable("{count:rows} of titles skipped ({option})")
+        findings.append(Message("titles", template, count=titles, option=SKIP_ROWS))
+    if has_units:
+        template = translatable("a row of units under the header skipped ({option})")
+        findings.append(Message("units", template, option=SKIP_ROWS))
+    findings += layout.findings
     if layout.may_repeat_header and first in below:
-        findings += (Message("repeated-header", "repeats of the header skipped"),)
+        findings.append(Message("repeated-header", "repeats of the header skipped"))
     above_data = titles + has_header + is_underlined + has_units
-    return replace(layout, first_data_row=above_data, findings=findings)
+    return replace(layout, first_data_row=above_data, findings=tuple(findings))
 
 
 def _unnamed_position(first: Row, below: Sequence[Row], like: InputSchema | None) -> int | None:
@@ -221,24 +235,6 @@ def _numbered_layout(body: Sequence[Row], used: Collection[int] | None) -> Layou
     )
     fields = (*[None] * start, *names, *[None] * (width - stop))
     return Layout(fields, width, stop, findings=(finding,))
-
-
-def _skipped_findings(titles: int, has_units: bool) -> tuple[Message, ...]:
-    findings = []
-    if titles:
-        findings.append(
-            Message(
-                "titles",
-                "{count:rows} of titles skipped ({option})",
-                count=titles,
-                option=SKIP_ROWS,
-            )
-        )
-    if has_units:
-        findings.append(
-            Message("units", "a row of units under the header skipped ({option})", option=SKIP_ROWS)
-        )
-    return tuple(findings)
 
 
 # Whether a row names the columns, gives their units, or is one more row of data

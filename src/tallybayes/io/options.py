@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from tallybayes.data.schema import DateOrder, DecimalMark
-from tallybayes.errors import Option, TallyError
+from tallybayes.errors import Option, TallyError, translatable
 
 # A file of one column is read with a separator that text does not hold.
 NO_SEPARATOR = "\x1f"
@@ -33,6 +33,11 @@ MISSING = Option("--missing", "missing")
 KIND = Option("--kind", "kinds")
 ENCODING = Option("--encoding", "encoding")
 
+_BAD_SEPARATOR = translatable("{option} cannot be {value:q}.\nGive one character or {names:list}.")
+_BAD_CHOICE = translatable("{option} cannot be {value:q}.\nGive one of {choices:list}.")
+_BAD_COUNT = translatable("{option} cannot be {value:q}.\nGive 0 or more.")
+_BAD_ENCODING = translatable("{option} cannot be {value:q}.\nGive a name such as utf-8 or gbk.")
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -54,61 +59,28 @@ class ReadOptions:
     def __post_init__(self) -> None:
         object.__setattr__(self, "missing", _as_cells(self.missing))
         object.__setattr__(self, "not_missing", _as_cells(self.not_missing))
-        if self.separator is not None:
-            object.__setattr__(self, "separator", _as_separator(self.separator))
-        _check_choice(DECIMAL, self.decimal, get_args(DecimalMark))
-        _check_choice(DATE_ORDER, self.date_order, get_args(DateOrder))
-        _check_count(SKIP_ROWS, self.skip_rows)
-        _check_count(SKIP_FOOTER, self.skip_footer)
-        _check_encoding(self.encoding)
+        if (given := self.separator) is not None:
+            separator = "\t" if given == r"\t" else SEPARATOR_NAMES.get(given, given)
+            object.__setattr__(self, "separator", separator)
+            if len(separator) != 1 or separator in '"\r\n':
+                raise _bad(_BAD_SEPARATOR, SEPARATOR, given, names=list(SEPARATOR_NAMES))
+        if self.decimal not in (None, *get_args(DecimalMark)):
+            raise _bad(_BAD_CHOICE, DECIMAL, self.decimal, choices=get_args(DecimalMark))
+        if self.date_order not in (None, *get_args(DateOrder)):
+            raise _bad(_BAD_CHOICE, DATE_ORDER, self.date_order, choices=get_args(DateOrder))
+        for option, count in ((SKIP_ROWS, self.skip_rows), (SKIP_FOOTER, self.skip_footer)):
+            if (count or 0) < 0:
+                raise _bad(_BAD_COUNT, option, count)
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise _bad(_BAD_ENCODING, ENCODING, self.encoding) from None
+
+
+def _bad(template: str, option: Option, value: object, **fields: object) -> TallyError:
+    return TallyError("bad-option", template, option=option, value=value, **fields)
 
 
 def _as_cells(given: Sequence[object] | float | None) -> tuple[str, ...]:
     cells = [given] if isinstance(given, str | int | float) else given or ()
     return tuple(str(cell).strip() for cell in cells)
-
-
-def _as_separator(given: str) -> str:
-    separator = "\t" if given == r"\t" else SEPARATOR_NAMES.get(given, given)
-    if len(separator) != 1 or separator in '"\r\n':
-        raise TallyError(
-            "bad-option",
-            "{option} cannot be {value:q}.\nGive one character or {names:list}.",
-            option=SEPARATOR,
-            value=given,
-            names=list(SEPARATOR_NAMES),
-        )
-    return separator
-
-
-def _check_choice(option: Option, value: str | None, choices: Sequence[str]) -> None:
-    if value is not None and value not in choices:
-        raise TallyError(
-            "bad-option",
-            "{option} cannot be {value:q}.\nGive one of {choices:list}.",
-            option=option,
-            value=value,
-            choices=choices,
-        )
-
-
-def _check_count(option: Option, value: int | None) -> None:
-    if value is not None and value < 0:
-        raise TallyError(
-            "bad-option",
-            "{option} cannot be {value:q}.\nGive 0 or more.",
-            option=option,
-            value=value,
-        )
-
-
-def _check_encoding(encoding: str | None) -> None:
-    try:
-        "a".encode(encoding or "utf-8")
-    except (LookupError, ValueError):
-        raise TallyError(
-            "bad-option",
-            "{option} cannot be {value:q}.\nGive a name such as utf-8 or gbk.",
-            option=ENCODING,
-            value=encoding,
-        ) from None

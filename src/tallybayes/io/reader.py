@@ -134,7 +134,7 @@ def read_table(
         # A column that the model does not use must not stand in the way.
         typed = files.typed(dict.fromkeys(files.names, "text"), like=known, layouts=layouts)
         table = typed.collect()
-    files.refuse_unreadable(files.find_like(known, layouts) if schema else files.names)
+    typed.refuse_unreadable(files.find_like(known, layouts) if schema else files.names)
     for note in typed.notes:
         warnings.warn(str(note), TallyWarning, stacklevel=2)
     return table

@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from io import BufferedIOBase
-from itertools import filterfalse, islice
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -334,7 +334,8 @@ def guess_encoding(data: bytes) -> str:
         if data.isascii():
             return "utf-8"
         # Only the distinct foreign cells count, since a table's numbers would drown them out.
-        lines = b"\n".join(islice(filterfalse(bytes.isascii, data.splitlines()), _SEARCHED_LINES))
+        foreign = (line for line in data.splitlines() if not line.isascii())
+        lines = b"\n".join(islice(foreign, _SEARCHED_LINES))
         text = lines.decode(errors="replace")
         if 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
             return "utf-8"  # perhaps with a few bad bytes

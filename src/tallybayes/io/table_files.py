@@ -1,16 +1,22 @@
 """Opened files as one table, whose columns have names but no types yet."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tallybayes.data.inference import Given
 from tallybayes.data.names import match_names
 from tallybayes.data.schema import TYPE_OF_KIND, Column, ColumnType
-from tallybayes.errors import TallyError, not_found
+from tallybayes.errors import TallyError, not_found, translatable
 from tallybayes.io.chunks import OpenFile
 from tallybayes.io.options import ENCODING, HEADER, NO_HEADER, ReadOptions
-from tallybayes.io.typed_files import MatchedFile, TypedFiles
+from tallybayes.io.typed_files import TypedFiles
+
+_OTHER_ENCODING = translatable(
+    "{error} The file was read as {encoding}; if names look wrong, pass {option}."
+)
+_HAS_HEADER = translatable("{error} The first row was read as data; {option} makes it the names.")
+_HAS_NO_HEADER = translatable("{error} If the first row is data, pass {option}.")
 
 
 class TableFiles:
@@ -19,8 +25,8 @@ class TableFiles:
     def __init__(self, sources: Sequence[OpenFile], options: ReadOptions) -> None:
         self.sources, self.options = sources, options
         self.names = list(sources[0].names)
-        # For each file, its own name for each of the table's columns that it has.
-        self._own_names = [self._add_names(file) for file in sources]
+        for file in sources:
+            file.own_names = self._add_names(file)
         self._add_implied_zeros(self.names)
 
     def _add_names(self, file: OpenFile) -> dict[str, str]:
@@ -35,10 +41,10 @@ class TableFiles:
 
     def _add_implied_zeros(self, wanted: Sequence[str]) -> None:
         """A sparse file has every feature, even one that none of its rows mentions."""
-        for file, own_names in zip(self.sources, self._own_names, strict=True):
+        for file in self.sources:
             if file.implied_zeros:
                 implied = [name for name in wanted if re.fullmatch(file.implied_zeros, name)]
-                own_names |= {name: name for name in implied}
+                file.own_names |= {name: name for name in implied}
                 self.names = list(dict.fromkeys([*self.names, *implied]))
 
     def typed(
@@ -71,21 +77,14 @@ class TableFiles:
         given = {name: given[name] for name in self.names if name in given}
 
         files = []
-        for file, own_names in zip(self.sources, self._own_names, strict=True):
-            if lacking := [name for name in given if name not in own_names]:
+        for file in self.sources:
+            if lacking := [name for name in given if name not in file.own_names]:
                 raise not_found("column", lacking[0], file.names, file.label)
             if max_rows:
                 smaller = [part for chunk in file.chunks for part in chunk.split(max_rows)]
                 file = replace(file, chunks=smaller)
-            files.append(MatchedFile(file, own_names))
+            files.append(file)
         return TypedFiles(files, self.names, given, kinds, self.options, is_alone)
-
-    def refuse_unreadable(self, names: Iterable[str]) -> None:
-        """Raise the error of any of these columns that a file does not hold in full."""
-        for name in names:
-            for file, own_names in zip(self.sources, self._own_names, strict=True):
-                if error := file.unreadable.get(own_names.get(name, "")):
-                    raise error
 
     def find(self, wanted: Sequence[str]) -> list[str]:
         """The table's name for each wanted column."""
@@ -98,30 +97,14 @@ class TableFiles:
     def _no_such_column(self, name: str) -> TallyError:
         first = self.sources[0]
         error = not_found("column", name, self.names, first.label)
-        fields = error.fields | {"error": error.message}
-        if first.guessed_encoding:
-            error = TallyError(
-                "no-such-column",
-                "{error} The file was read as {encoding}; if names look wrong, pass {option}.",
-                **fields,
-                encoding=first.guessed_encoding,
-                option=ENCODING,
-            )
-            fields = fields | {"error": error.message}
+        hints = [(_OTHER_ENCODING, ENCODING)] if first.guessed_encoding else []
         if not first.has_header:
-            return TallyError(
-                "no-such-column",
-                "{error} The first row was read as data; {option} makes it the names.",
-                **fields,
-                option=HEADER,
-            )
-        if re.fullmatch(r"column_[0-9]+", name):
-            return TallyError(
-                "no-such-column",
-                "{error} If the first row is data, pass {option}.",
-                **fields,
-                option=NO_HEADER,
-            )
+            hints.append((_HAS_HEADER, HEADER))
+        elif re.fullmatch(r"column_[0-9]+", name):
+            hints.append((_HAS_NO_HEADER, NO_HEADER))
+        for template, option in hints:
+            more = {"error": error.message, "option": option, "encoding": first.guessed_encoding}
+            error = TallyError("no-such-column", template, **error.fields | more)
         return error
 
     def find_like(self, like: Sequence[Column], layouts: Sequence[Sequence[str]]) -> list[str]:

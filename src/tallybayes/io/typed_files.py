@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, cast
+from itertools import chain, product
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -52,13 +53,6 @@ _PLENTY_OF_WORDS = 100
 _FEW_VALUES = 1000
 
 
-class MatchedFile(NamedTuple):
-    """One file of a table, with its own name for each of the table's columns that it has."""
-
-    file: OpenFile
-    own_names: Mapping[str, str]
-
-
 @dataclass(frozen=True)
 class ColumnRule:
     """A column, with what its profile says about the quickest safe way to read it."""
@@ -83,7 +77,7 @@ class TypedFiles:
 
     def __init__(
         self,
-        files: Sequence[MatchedFile],
+        files: Sequence[OpenFile],
         names: Sequence[str],
         given: Mapping[str, Given],
         kinds: Mapping[str, str],
@@ -94,9 +88,9 @@ class TypedFiles:
         self._given, self._kinds = given, kinds
         # The columns whose strings need no profile, as they are known to be categories or text.
         self._words = {name for name in given if self._needed_type(name) in ("category", "text")}
-        marks = {file.decimal_hint for file, _ in files}
+        marks = {file.decimal_hint for file in files}
         self._doubts_point = marks == {","} and not options.decimal
-        is_typed = all(file.is_typed for file, _ in files)
+        is_typed = all(file.is_typed for file in files)
         point: DecimalMark | None = "." if marks == {"."} else None
         self._hints = Hints(is_typed, is_alone, options.decimal, options.date_order, point)
         self._profiles = {name: CellProfile() for name in given}
@@ -118,16 +112,23 @@ class TypedFiles:
         }
         self._profiles = {name: CellProfile() for name in self._given}
         self._profiled_rows = 0
-        for file, own_names in self._files:
-            self._profile(file.chunks, own_names, {} if self._options.missing else floats)
+        for file in self._files:
+            self._profile(file.chunks, file.own_names, {} if self._options.missing else floats)
         self._is_complete, self.estimated_rows = True, self._profiled_rows
         self._infer()
 
     def refuse_unusable(self) -> None:
         """Raise the error of any column whose values no model can use, such as a struct."""
+        self.refuse_unreadable(self._given)
         for profile in self._profiles.values():
             if profile.unusable:
-                raise profile.unusable.at(self._files[0].file.label)
+                raise profile.unusable.at(self._files[0].label)
+
+    def refuse_unreadable(self, names: Iterable[str]) -> None:
+        """Raise the error of any of these columns that a file does not hold in full."""
+        for name, file in product(names, self._files):
+            if error := file.unreadable.get(file.own_names.get(name, "")):
+                raise error
 
     def collect(self) -> pl.DataFrame:
         """The whole table, with spellings merged. `columns` and `notes` then describe it."""
@@ -164,17 +165,17 @@ class TypedFiles:
     def _profile_sample(self) -> bool:
         """Profile a bounded sample, which for small files is everything. False at a fault."""
         step = math.ceil(len(self._files) / chunks.SAMPLES)
-        for index, (file, own_names) in enumerate(self._files):
+        for index, file in enumerate(self._files):
             if index % step == 0:
-                sample = [file.sample] if file.sample else file.chunks
+                sample = file.sample or file.chunks
                 try:
-                    rows_per_size = self._profile(sample, own_names, {}) / _size(sample)
+                    rows_per_size = self._profile(sample, file.own_names, {}) / _size(sample)
                 except TallyError:
                     if not file.sample:
                         raise
                     return False  # A sample's rows have no true line numbers.
             self.estimated_rows += round(_size(file.chunks) * rows_per_size)
-        self._is_complete = step == 1 and not any(file.sample for file, _ in self._files)
+        self._is_complete = step == 1 and not any(file.sample for file in self._files)
         return True
 
     def _profile(self, some: Sequence[Chunk], own_names: Mapping[str, str], floats: Wanted) -> int:
@@ -217,14 +218,14 @@ class TypedFiles:
             if rule.is_guessed and (is_unclear or needs_all or misses_cells(rule.column, profile)):
                 return False
             if is_unclear:
-                raise _unclear_decimal(name, profile).at(self._files[0].file.label)
+                raise _unclear_decimal(name, profile).at(self._files[0].label)
 
         self.columns = list(columns.values())
         # The table's names for the columns whose every cell is a number, a date or a time.
         self.numeric = {name for name, column in columns.items() if column.type in NUMERIC_TYPES}
         self.parts, start = [], 0
-        for file, own_names in self._files:
-            names = {name: own_names.get(name) for name in self._names}
+        for file in self._files:
+            names = {name: file.own_names.get(name) for name in self._names}
             for chunk in file.chunks:
                 self.parts.append(TypedChunk(chunk, start, rules, names, self._hints.is_typed))
                 start += chunk.size
@@ -241,8 +242,8 @@ class TypedFiles:
         """The column with the markers and spellings that the user and the files declare."""
         options, kept, fold = self._options, list[str](), not self._options.case_sensitive
         if not isinstance(self._given.get(name), Column):
-            files = ((file, own_names.get(name, "")) for file, own_names in self._files)
-            values = {value for file, own in files for value in file.values.get(own, ())}
+            declared = (file.values.get(file.own_names.get(name, ""), ()) for file in self._files)
+            values = set(chain.from_iterable(declared))
             kept = [marker for marker in MARKERS if marker and marker in values]
             fold = fold and len(set(map(folded, values))) == len(values)
             column = replace(column, fold=fold and column.type == "category", written=True)
@@ -496,10 +497,10 @@ def _unclear_decimal(name: str, profile: CellProfile) -> TallyError:
     )
 
 
-def _notes(files: Sequence[MatchedFile], about_columns: list[Message]) -> list[Message]:
+def _notes(files: Sequence[OpenFile], about_columns: list[Message]) -> list[Message]:
     """One note for each way in which files were saved."""
     labels: dict[tuple[Message, ...], list[Place]] = {}
-    for file, _ in files:
+    for file in files:
         labels.setdefault((*file.findings, *about_columns), []).append(file.label)
     return [
         Message("how-read", "{files}: {findings:join}.", files=_file_names(same), findings=findings)

@@ -92,7 +92,7 @@ def open_arff(file: TextFile) -> OpenFile | None:
         if attribute.type:
             types[name], values[name] = attribute.type, attribute.values
             continue
-        cells = pl.concat([chunk.frame[name].alias("") for chunk in chunks])
+        cells = pl.concat([chunk.rows[name].alias("") for chunk in chunks])
         values[name] = set(cells.filter(cells.is_in(MISSING)))
         # A string of words is text. Other strings may be dates or names, so their cells decide.
         if cells.str.contains(r"\p{L}{2} \p{L}.*\D$").sum() > cells.count() / 2:

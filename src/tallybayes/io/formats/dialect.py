@@ -16,7 +16,7 @@ from tallybayes.data.limits import MAX_CELL_LENGTH, MAX_ROW_BYTES
 from tallybayes.errors import Message, TallyError, translatable
 from tallybayes.io.chunks import cell_too_long
 from tallybayes.io.layout import VALUE, is_blank, is_surely_header
-from tallybayes.io.options import NO_QUOTES, NO_SEPARATOR, QUOTES, SEPARATOR
+from tallybayes.io.options import NO_QUOTES, NO_SEPARATOR, SEPARATOR
 from tallybayes.io.storage import BLOCK_BYTES, StoredFile, row_too_long, undecodable
 
 if TYPE_CHECKING:
@@ -89,13 +89,6 @@ class Dialect:
         field = re.compile(rf"{padding}(?:{enclosed}|([^{mark}]*))(?:{mark}|$)")
         cells = field.findall(line.rstrip("\r\n") + self.separator)[:-1]
         return [bare or inner.replace(2 * quote, quote) for inner, bare in cells]
-
-    def cuts(self, stored: StoredFile, start: int, step: int) -> list[int]:
-        """The offsets that divide the rest of the file into chunks, both ends included."""
-        cuts = [start]
-        while cuts[-1] < stored.size:
-            cuts.append(self.next_row(stored, cuts[-1] + step, cuts[-1]))
-        return cuts
 
     def next_row(
         self, stored: StoredFile, offset: int, known_row: int, longest_cell: int = MAX_CELL_LENGTH
@@ -371,7 +364,3 @@ def separator_findings(dialect: Dialect) -> list[Message]:
     else:
         template = _SEPARATED_BY.get(dialect.separator, _SEPARATED_BY_OTHER)
     return [Message("separator", template, separator=dialect.separator, option=SEPARATOR)]
-
-
-def stray_quotes_finding() -> Message:
-    return Message("stray-quotes", "quotes read as ordinary text ({option})", option=QUOTES)

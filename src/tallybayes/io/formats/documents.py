@@ -1,8 +1,10 @@
-"""Rows texts: a folder for each class, a file for each class, or fastText's lines."""
+"""Texts as rows: a folder for each class, a file for each class, or fastText's lines."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -11,9 +13,9 @@ from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.limits import MAX_CELL_LENGTH
 from tallybayes.data.spelling import Matcher
 from tallybayes.errors import Message, TallyError
-from tallybayes.io.chunks import OpenFile, Wanted, cell_too_long, row_slices, text_frame
+from tallybayes.io.chunks import OpenFile, RowChunk, cell_too_long, text_frame
 from tallybayes.io.formats.delimited import find_dialect
-from tallybayes.io.formats.dialect import LINES, is_prose
+from tallybayes.io.formats.dialect import is_prose
 from tallybayes.io.formats.text_file import TextChunk, TextFile
 from tallybayes.io.layout import TARGET_NAMES
 from tallybayes.io.options import NO_SEPARATOR, SEPARATOR, ReadOptions
@@ -23,42 +25,6 @@ from tallybayes.io.storage import Place, list_documents, printable, read_text, s
 
 _FILES_PER_CHUNK = 500
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".jsonl", ".arff")
-
-
-@dataclass(frozen=True)
-class DocumentChunk:
-    """Files, each with its label. Each is decoded on its own, as they may differ in encoding."""
-
-    documents: list[tuple[Path, str]]
-    # What the columns "file", "label" and "text" are called, for those that the table has.
-    names: dict[str, str]
-    encoding: str | None
-    # Relative paths start here, whatever the working folder is when they are read.
-    base: Path
-
-    @property
-    def size(self) -> int:
-        return len(self.documents)
-
-    def cells(self, wanted: Wanted | None = None) -> pl.DataFrame:
-        rows = []
-        for path, label in self.documents:
-            cells = {"file": printable(path), "label": label, "text": self._text(path)}
-            rows.append([cells[column] for column in self.names])
-        return text_frame(rows, list(self.names.values()))
-
-    def _text(self, path: Path) -> str:
-        stored = replace(store(self.base / path), label=str(path))
-        if stored.size > MAX_CELL_LENGTH:
-            raise cell_too_long(stored.label)
-        return read_text(stored, self.encoding).strip()
-
-    def place(self, row: int) -> Place:
-        return str(self.documents[row][0])
-
-    def split(self, max_rows: int) -> list["DocumentChunk"]:
-        slices = row_slices(self.size, max_rows)
-        return [replace(self, documents=self.documents[rows]) for rows in slices]
 
 
 def open_folder(folder: Path, options: ReadOptions, like: InputSchema | None) -> OpenFile:
@@ -79,8 +45,9 @@ def open_folder(folder: Path, options: ReadOptions, like: InputSchema | None) ->
         ).at(folder)
 
     names = _column_names(like, has_classes)
-    whole = DocumentChunk(documents, names, options.encoding, Path.cwd())
-    chunks = whole.split(_FILES_PER_CHUNK)
+    read = partial(_read_documents, names, options.encoding, Path.cwd())
+    paths = [str(path) for path, _ in documents]
+    chunks = RowChunk(documents, paths, str(folder), _own_path, read).split(_FILES_PER_CHUNK)
     findings = [Message("format", "a row for each file")]
     if loose:
         skipped = [path.name for path in loose]
@@ -91,12 +58,31 @@ def open_folder(folder: Path, options: ReadOptions, like: InputSchema | None) ->
         str(folder),
         list(names.values()),
         chunks,
-        sample=chunks[0] if len(chunks) > 1 else None,
+        sample=chunks[:1] if chunks[1:] else [],
         findings=findings,
         types={name: "text" if column == "text" else "category" for column, name in names.items()},
         values={names["label"]: {label for _, label in documents}} if "label" in names else {},
         target=names.get("label"),
     )
+
+
+def _read_documents(
+    names: dict[str, str], encoding: str | None, base: Path, documents: list[Any], _: object
+) -> pl.DataFrame:
+    """Each file is decoded on its own, as they may differ. Relative paths start at `base`."""
+    rows = []
+    for path, label in documents:
+        stored = replace(store(base / path), label=str(path))
+        if stored.size > MAX_CELL_LENGTH:
+            raise cell_too_long(stored.label)
+        text = read_text(stored, encoding).strip()
+        cells = {"file": printable(path), "label": label, "text": text}
+        rows.append([cells[column] for column in names])
+    return text_frame(rows, list(names.values()))
+
+
+def _own_path(_: Place, path: str) -> str:
+    return path
 
 
 def _column_names(like: InputSchema | None, has_classes: bool) -> dict[str, str]:
@@ -113,18 +99,6 @@ _PACKED_SUFFIX = re.compile(r"(?i)\.(gz|bz2|xz)$")
 # Files of such names are parts of one table.
 _SPLIT_NAME = re.compile(r"(?i)(?<![a-z])(train(ing)?|test(ing)?|dev|valid(ation)?)(?![a-z])")
 _FEWEST_WORDS = 3
-
-
-@dataclass(frozen=True)
-class LinesChunk(TextChunk):
-    text_name: str
-    # The label's column and value, if the file is one class's.
-    labels: tuple[tuple[str, str], ...]
-
-    def cells(self, wanted: Wanted | None = None) -> pl.DataFrame:
-        texts = pl.Series([line.strip() for _, line in self.lines()], dtype=pl.String)
-        labels = {name: pl.repeat(label, len(texts), eager=True) for name, label in self.labels}
-        return pl.DataFrame({**labels, self.text_name: texts})
 
 
 def open_class_files(paths: list[str], files: list[TextFile], needs_labels: bool) -> list[OpenFile]:
@@ -147,11 +121,7 @@ def open_class_files(paths: list[str], files: list[TextFile], needs_labels: bool
     label_name, text_name = (like.target.name, like.used[0]) if like else ("label", "text")
     finding = Message("class-files", "a row for each line, labelled by its file's name")
     return [
-        replace(
-            _open_lines(file, text_name, {label_name: label}, finding),
-            values={label_name: [label]},
-            target=label_name,
-        )
+        _open_lines(file, text_name, {label_name: label}, finding)
         for file, label in zip(files, labels, strict=True)
     ]
 
@@ -172,16 +142,23 @@ def _holds_texts(file: TextFile, is_expected: bool) -> bool:
 
 
 def _open_lines(file: TextFile, name: str, labels: dict[str, str], finding: Message) -> OpenFile:
-    whole = LinesChunk(file.stored, LINES, file.start, file.stored.size, name, (*labels.items(),))
-    parts = whole.in_parts(narrowness=4)
-    return OpenFile(
-        file.stored.label,
+    """`labels` holds the label's column and value, if the file is one class's."""
+    return file.open_lines(
         [*labels, name],
-        parts,
-        whole.sample(parts),
+        partial(_parse_texts, name, labels),
         findings=[finding],
         types={name: "text", **dict.fromkeys(labels, "category")},
+        values={column: [label] for column, label in labels.items()},
+        target=next(iter(labels), None),
     )
+
+
+def _parse_texts(name: str, labels: dict[str, str], chunk: TextChunk, _: object) -> pl.DataFrame:
+    texts = pl.Series([line.strip() for _, line in chunk.lines()], dtype=pl.String)
+    constant = {
+        column: pl.repeat(label, len(texts), eager=True) for column, label in labels.items()
+    }
+    return pl.DataFrame({**constant, name: texts})
 
 
 def _class_names(paths: list[str]) -> list[str]:
@@ -204,36 +181,29 @@ _LABEL = rf"(?:^|\s){_MARK}(\S*[^\s,])(?:\s*,)?"
 _LABEL_BYTES = rf"{_MARK}(\S*[^\s,])".encode()
 
 
-@dataclass(frozen=True)
-class FastTextChunk(TextChunk):
-    def cells(self, wanted: Wanted | None = None) -> pl.DataFrame:
-        lines = pl.Series([line for _, line in self.lines()], dtype=pl.String)
-        several = lines.str.count_matches(_LABEL) > 1
-        if several.any():
-            raise TallyError(
-                "several-labels",
-                "this line has several labels, but a row can have only one.\n"
-                "Keep one, or train a model for each label.",
-            ).at(self.place(several.arg_true()[0]))
-        text = lines.str.replace(_LABEL, " ").str.strip_chars()
-        return pl.DataFrame({"label": lines.str.extract(_LABEL), "text": text.replace("", None)})
-
-
 def open_fasttext(file: TextFile) -> OpenFile | None:
     marked = [any(word.startswith(_MARK) for word in line.split()) for line in file.sample]
     if not marked or not marked[0] or sum(marked) <= len(marked) / 2:
         return None
-    stored = file.stored
-    whole = FastTextChunk(stored, LINES, file.start, stored.size)
-    parts = whole.in_parts(narrowness=4)
+    parts = file.lines().in_parts()
     labels = {label for part in parts for label in re.findall(_LABEL_BYTES, part.data())}
-    return OpenFile(
-        stored.label,
+    return file.open_lines(
         ["label", "text"],
-        parts,
-        whole.sample(parts),
+        _parse_fasttext,
         findings=[Message("format", "fastText's format")],
         types={"label": "category", "text": "text"},
         values={"label": {label.decode(errors="replace") for label in labels}},
         target="label",
     )
+
+
+def _parse_fasttext(chunk: TextChunk, _: object) -> pl.DataFrame:
+    lines = pl.Series([line for _, line in chunk.lines()], dtype=pl.String)
+    if len(several := (lines.str.count_matches(_LABEL) > 1).arg_true()):
+        raise TallyError(
+            "several-labels",
+            "this line has several labels, but a row can have only one.\n"
+            "Keep one, or train a model for each label.",
+        ).at(chunk.place(several[0]))
+    text = lines.str.replace(_LABEL, " ").str.strip_chars()
+    return pl.DataFrame({"label": lines.str.extract(_LABEL), "text": text.replace("", None)})

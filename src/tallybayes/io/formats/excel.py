@@ -3,7 +3,6 @@
 import datetime as dt
 import posixpath
 import re
-import zlib
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +10,7 @@ from functools import cache, reduce
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 from xml.etree import ElementTree
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
 import polars as pl
 
@@ -20,17 +19,15 @@ from tallybayes.data.limits import MAX_SHEET_CELLS, MAX_UNPACK_RATIO, MAX_WORKBO
 from tallybayes.data.names import match_names
 from tallybayes.errors import Message, TallyError, not_found
 from tallybayes.io.chunks import (
-    MemoryChunk,
     OpenFile,
+    RowChunk,
     check_width,
     memory_chunks,
     no_data_rows,
-    rows_per_chunk,
 )
 from tallybayes.io.layout import (
     HEAD_ROWS,
     Layout,
-    Row,
     count_footer,
     count_titles,
     find_layout,
@@ -39,7 +36,7 @@ from tallybayes.io.layout import (
     numbered_names,
 )
 from tallybayes.io.options import SHEET, ReadOptions
-from tallybayes.io.storage import BLOCK_BYTES, Place, StoredFile, check_unpacked_size, row_place
+from tallybayes.io.storage import BLOCK_BYTES, Place, StoredFile, check_unpacked_size
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
@@ -63,13 +60,14 @@ def open_workbook(stored: StoredFile, options: ReadOptions, like: InputSchema | 
     if not (head := list(islice(rows, HEAD_ROWS))):
         raise no_data_rows(label)
     parts = memory_chunks(label, numbered_names(len(head[0][1])), chain(head, rows))
-    frame = pl.concat(part.frame for part in parts)
+    frame = pl.concat(part.rows for part in parts)
     numbers = pl.Series([number for part in parts for number in part.numbers])
 
     first_rows = [row for _, row in head]
     # A title may be all that a column holds, so the titles are found first.
     titles = count_titles(first_rows) if options.skip_rows is None else 0
-    used = {position for position, count in enumerate(_count_filled(frame[titles:])) if count}
+    is_used = frame[titles:].select((pl.all().str.strip_chars() != "").any()).row(0)
+    used = [position for position, has_cells in enumerate(is_used) if has_cells]
     layout = find_layout(first_rows, options, label, like, used)
     frame, numbers = frame[layout.first_data_row :], numbers[layout.first_data_row :]
     tail = frame.tail(HEAD_ROWS + (options.skip_footer or 0)).fill_null("").rows()
@@ -77,22 +75,21 @@ def open_workbook(stored: StoredFile, options: ReadOptions, like: InputSchema | 
         findings.append(footer_finding(tail[-footer:]))
         frame, numbers = frame[:-footer], numbers[:-footer]
     if layout.may_repeat_header:
-        is_data = ~_equals_row(frame, layout.header)
+        same = (pl.nth(index).eq_missing(cell or None) for index, cell in enumerate(layout.header))
+        is_data = ~frame.select(pl.all_horizontal(same)).to_series()
         frame, numbers = frame.filter(is_data), numbers.filter(is_data)
     if frame.is_empty():
         raise no_data_rows(label, layout.names)
 
-    filled = dict(zip(layout.fields, _count_filled(frame), strict=True))
-    layout = layout.settled({name: filled[name] for name in layout.sparse}, frame.height)
-    table = MemoryChunk(label, _named(frame, layout), numbers.to_list())
-    unreadable = _formula_errors(table) if uncalculated else {}
-    if unreadable:
+    layout = layout.settled([_named(frame, layout)])
+    table = RowChunk(_named(frame, layout), numbers.to_list(), label)
+    if unreadable := _formula_errors(table) if uncalculated else {}:
         without_formulas = frame.select(pl.all().replace(_UNCALCULATED, None))
-        table = replace(table, frame=_named(without_formulas, layout))
+        table = replace(table, rows=_named(without_formulas, layout))
     return OpenFile(
         stored.label,
         layout.names,
-        table.split(rows_per_chunk(len(layout.names))),
+        table.in_parts(len(layout.names)),
         has_header=bool(layout.header),
         decimal_hint=".",
         findings=[*findings, *layout.findings],
@@ -108,15 +105,6 @@ def _load(
     """The sheet, its cells whose formula has no result, and the finding if it was chosen."""
     import python_calamine as calamine
 
-    damage = (
-        BadZipFile,
-        ElementTree.ParseError,
-        zlib.error,
-        EOFError,
-        KeyError,
-        OSError,
-        RuntimeError,
-    )
     try:
         with stored.path.open("rb") as file:
             archive = ZipFile(file) if stored.read(0, 4) == _ZIP_SIGNATURE else None
@@ -134,7 +122,7 @@ def _load(
     except calamine.PasswordError as error:
         fault = TallyError("password", "it has a password.\nSave a copy without one.")
         raise fault.at(stored.label) from error
-    except (calamine.CalamineError, ValueError, *damage) as error:
+    except Exception as error:  # Damage surfaces from zip, zlib, XML or calamine, in many forms.
         raise TallyError(
             "bad-workbook",
             "this is not a workbook that can be read ({reason}).\n"
@@ -224,30 +212,21 @@ def _text(value: object) -> str:
     return str(getattr(value, "value", value))
 
 
-def _count_filled(frame: pl.DataFrame) -> Sequence[int]:
-    return frame.select((pl.all().str.strip_chars() != "").sum()).row(0)
-
-
-def _equals_row(frame: pl.DataFrame, row: Row) -> pl.Series:
-    same = (pl.nth(position).eq_missing(cell or None) for position, cell in enumerate(row))
-    return frame.select(pl.all_horizontal(same)).to_series()
-
-
 def _named(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     kept = {name: cells for name, cells in zip(layout.fields, frame, strict=True) if name}
     return pl.DataFrame(kept)
 
 
-def _formula_errors(table: MemoryChunk) -> dict[str, TallyError]:
+def _formula_errors(table: RowChunk) -> dict[str, TallyError]:
     errors = {}
-    for cells in table.frame:
+    for cells in table.rows:
         if (row := cells.alias("").index_of(_UNCALCULATED)) is not None:
             errors[cells.name] = TallyError(
                 "uncalculated-formula",
                 "column {name:q} holds a formula with no stored result.\nOpen the workbook in "
                 "Excel and save it, so that the formulas are calculated, or leave the column out.",
                 name=cells.name,
-            ).at(row_place(table.label, table.numbers[row]))
+            ).at(table.place(row))
     return errors
 
 

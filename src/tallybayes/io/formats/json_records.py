@@ -1,6 +1,6 @@
 """JSON objects as rows: one on each line, or all in one document. Every value is read as text.
 
-A document holds a table in one of these shapes:
+A document holds a table in one of these shapes, and any other object is one row:
 
     objects            [{"a": 1, "b": 2}, ...]
     arrays             [["a", "b"], [1, 2], ...], with or without the header
@@ -9,81 +9,31 @@ A document holds a table in one of these shapes:
     columns            {"a": [1, ...], "b": [2, ...]}
     keyed columns      {"a": {"0": 1, ...}, "b": {"0": 2, ...}}, as pandas writes by default
     keyed rows         {"0": {"a": 1, "b": 2}, ...}
-
-Any other object is one row. Values stay as they were written, so that no number loses a digit.
 """
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import msgspec
 import polars as pl
-from msgspec import Raw
 
 from tallybayes.data.names import unused_names
 from tallybayes.errors import TallyError
-from tallybayes.io.chunks import (
-    MemoryChunk,
-    OpenFile,
-    Wanted,
-    check_width,
-    no_data_rows,
-    rows_per_chunk,
-)
-from tallybayes.io.formats.dialect import LINES
+from tallybayes.io.chunks import OpenFile, RowChunk, Wanted, check_width, no_data_rows
 from tallybayes.io.formats.text_file import TextChunk, TextFile
 from tallybayes.io.layout import HEAD_ROWS, is_header, numbered_names
 from tallybayes.io.storage import Place, row_place
 
 _START = re.compile(rb'\s*(?:(?P<objects>\[\s*\{\s*")|(?P<arrays>\[\s*\[)|\{\s*")')
 _COMMENTS = re.compile(rb"(?:\s*(?:#|//)[^\n]*\n)+")
-# Python's json module writes these constants, though JSON has none.
-_STRING_OR_CONSTANT = re.compile(r'("(?:[^"\\\n]++|\\.)*+"?)|NaN|-?Infinity')
-# Objects whose values hold no objects, and whose keys are among those put for KEY.
-_TEXT = r'"(?:[^"\\\n]|\\.)*"'
-_FLAT_VALUE = rf'(?:{_TEXT}|[^",{{}}\[\]\n]+|\[(?:{_TEXT}|[^"{{}}\[\]\n])*\])'
-_FLAT_LINES = rf'^(?:[ \t\r\n]|\{{(?: *"(?:KEY)" *: *{_FLAT_VALUE} *,?)*\}})*$'
-_MOST_MATCHED_KEYS = 300
-_NOT_JSON = (msgspec.DecodeError, RecursionError)
-
-
-@dataclass(frozen=True)
-class JsonLinesChunk(TextChunk):
-    names: tuple[str, ...] = ()
-
-    def cells(self, wanted: Wanted | None = None) -> pl.DataFrame:
-        wanted = wanted or dict.fromkeys(self.names)
-        # polars refuses a value of another type, a bare NaN and a broken line, but names no line.
-        with suppress(pl.exceptions.PolarsError):
-            schema = {name: dtype or pl.String for name, dtype in wanted.items()}
-            return pl.read_ndjson(self.data(), schema=schema)
-        return _as_text((line for line, _ in self.objects()), wanted, self.stored.label)
-
-    def objects(self) -> Iterator[tuple[str, dict[str, msgspec.Raw]]]:
-        """Each line as proper JSON, and its object."""
-        for index, written in self.lines():
-            if (record := _decode_object(line := _with_quoted_constants(written))) is None:
-                raise _not_an_object(self.stored.place(self.start, index))
-            yield line, record
-
-    def has_only(self, keys: Collection[str]) -> bool:
-        """A quick proof that it holds no other key, several times faster than parsing it."""
-        if len(keys) > _MOST_MATCHED_KEYS:
-            return False
-        # A key may be written as it is, or with escapes for what is not ASCII.
-        forms = {
-            json.dumps(key, ensure_ascii=escaped)[1:-1] for key in keys for escaped in (True, False)
-        }
-        pattern = _FLAT_LINES.replace("KEY", "|".join(map(pl.escape_regex, sorted(forms))))
-        try:
-            return pl.Series([self.data()]).cast(pl.String).str.contains(pattern).item()
-        except pl.exceptions.PolarsError:
-            return False
+# Python's json module writes NaN and Infinity, though JSON has neither. They stay as words.
+_decode = json.JSONDecoder(parse_constant=str).decode
+_NOT_JSON = (ValueError, RecursionError)
 
 
 def open_json(file: TextFile) -> OpenFile | None:
@@ -91,10 +41,14 @@ def open_json(file: TextFile) -> OpenFile | None:
     file = replace(file, start=file.start + comments.end()) if comments else file
     if not (start := _START.match(file.opening())):
         return None
-    if not start.lastgroup and _has_object_on_each_line(file.sample):
-        return _open_lines(file)
+    label = file.stored.label
+    if not start.lastgroup and len(file.sample) > 1 and _as_object(file.sample[0]) is not None:
+        if not (names := _keys_of_lines(file)):
+            raise no_data_rows(label)
+        return file.open_lines(names, partial(_parse_lines, names), decimal_hint=".")
+    text = file.text()
     try:
-        document = msgspec.json.decode(_with_quoted_constants(file.text()), type=Document)
+        document = _decode(text)
     except _NOT_JSON as error:
         if start["arrays"]:  # perhaps rows that were pasted from a program
             return None
@@ -102,69 +56,31 @@ def open_json(file: TextFile) -> OpenFile | None:
             "bad-json",
             "this is not whole JSON ({reason}).\nExport or copy it again.",
             reason=str(error),
-        ).at(file.stored.label) from error
-    return _open_rows(rows_of(document, file), file.stored.label)
-
-
-def _has_object_on_each_line(lines: Sequence[str]) -> bool:
-    return len(lines) > 1 and _decode_object(_with_quoted_constants(lines[0])) is not None
-
-
-def _open_lines(file: TextFile) -> OpenFile:
-    stored, names = file.stored, dict[str, object]()
-    whole = JsonLinesChunk(stored, LINES, file.start, stored.size)
-    parts = whole.in_parts()
-    for _, record in replace(whole, stop=file.start + sum(map(len, file.head))).objects():
-        names |= record
-    # Any line may bring a new key.
-    with ThreadPoolExecutor(2) as pool:
-        proofs = list(pool.map(partial(JsonLinesChunk.has_only, keys=list(names)), parts))
-    for part, is_proven in zip(parts, proofs, strict=True):
-        for _, record in () if is_proven else part.objects():
-            names |= record
-            check_width(len(names), stored.label)
-    if not names:
-        raise no_data_rows(stored.label)
-    whole = replace(whole, names=tuple(names))
-    parts = whole.cut_at([part.start for part in parts])
-    return OpenFile(stored.label, list(names), parts, whole.sample(parts), decimal_hint=".")
-
-
-def _open_rows(items: Iterable[msgspec.Raw], label: Place) -> OpenFile:
-    names, objects = dict[str, msgspec.Raw](), []
-    for number, item in enumerate(items, 1):
-        # Outside strings a line break is only space, and inside them it is escaped.
-        objects.append(bytes(item).translate(None, delete=b"\r\n").decode())
-        if (record := _decode_object(objects[-1])) is None:
+        ).at(label) from error
+    rows = _rows_of(document, file)
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, dict):
             raise _not_an_object(row_place(label, number))
-        names |= record
-        check_width(len(names), label)
-    if not names:
+    if not (names := _keys([], rows, label)):
         raise no_data_rows(label)
-    whole = MemoryChunk(label, _as_text(objects, names, label), range(1, len(objects) + 1))
-    return OpenFile(label, list(names), whole.split(rows_per_chunk(len(names))), decimal_hint=".")
+    whole = RowChunk(_as_text(rows, names, label), range(1, len(rows) + 1), label)
+    return OpenFile(label, names, whole.in_parts(len(names)), decimal_hint=".")
 
 
-def _with_quoted_constants(text: str) -> str:
-    if "NaN" not in text and "Infinity" not in text:
-        return text
-    return _STRING_OR_CONSTANT.sub(lambda found: found[1] or f'"{found[0]}"', text)
+def _keys(known: list[str], rows: Iterable[dict[str, Any]], label: Place) -> list[str]:
+    keys = dict.fromkeys(known)
+    for row in rows:
+        keys |= row
+    check_width(len(keys), label)
+    return list(keys)
 
 
-def _decode_object(text: str) -> dict[str, msgspec.Raw] | None:
-    try:
-        return msgspec.json.decode(text, type=dict[str, msgspec.Raw])
-    except _NOT_JSON:
-        return None
-
-
-def _as_text(objects: Iterable[str], names: Iterable[str], label: Place) -> pl.DataFrame:
+def _as_text(rows: Iterable[dict[str, Any]], names: Iterable[str], label: Place) -> pl.DataFrame:
     schema = dict.fromkeys(names, pl.String)
-    if not (lines := "\n".join(objects)):
-        return pl.DataFrame(schema=schema)
     try:
-        return pl.read_ndjson(lines.encode(), schema=schema)
-    except pl.exceptions.PolarsError as error:
+        lines = msgspec.json.Encoder().encode_lines(rows)
+        return pl.read_ndjson(lines, schema=schema) if lines else pl.DataFrame(schema=schema)
+    except (pl.exceptions.PolarsError, UnicodeError) as error:
         raise TallyError(
             "bad-json", "the JSON cannot be read ({reason}).\nExport it again.", reason=str(error)
         ).at(label) from error
@@ -179,35 +95,75 @@ def _not_an_object(place: Place) -> TallyError:
     ).at(place)
 
 
-# The shapes of a document. Each becomes an object for each row.
-
-Document = list[Raw] | dict[str, Raw]
-_ARRAY, _OBJECT, _STRING = b"[", b"{", b'"'
+# An object on each line
 
 
-def rows_of(document: Document, file: TextFile) -> Sequence[Raw]:
-    """The table's rows. An item that makes no row is passed on, for the caller to refuse."""
+def _keys_of_lines(file: TextFile) -> list[str]:
+    """Any line may bring a new key. To prove that a part has none is quicker than to list them."""
+    label, whole = file.stored.label, file.lines()
+    keys = _keys([], _objects(replace(whole, stop=file.start + sum(map(len, file.head)))), label)
+    for part in whole.in_parts():
+        fields = {f"key{index}": key for index, key in enumerate(keys)}
+        try:
+            optional = [(field, msgspec.Raw, None) for field in fields]
+            row = msgspec.defstruct("Row", optional, rename=fields, forbid_unknown_fields=True)
+            msgspec.json.Decoder(row).decode_lines(part.data())
+        except (msgspec.DecodeError, *_NOT_JSON):
+            keys = _keys(keys, _objects(part), label)
+    return keys
+
+
+def _parse_lines(names: list[str], chunk: TextChunk, wanted: Wanted | None) -> pl.DataFrame:
+    wanted = wanted or dict.fromkeys(names)
+    # polars refuses a value of another type, a bare NaN and a broken line, but names no line.
+    with suppress(pl.exceptions.PolarsError):
+        schema = {name: dtype or pl.String for name, dtype in wanted.items()}
+        return pl.read_ndjson(chunk.data(), schema=schema)
+    return _as_text(_objects(chunk), wanted, chunk.stored.label)
+
+
+def _objects(chunk: TextChunk) -> Iterator[dict[str, Any]]:
+    for index, line in chunk.lines():
+        if (row := _as_object(line)) is None:
+            raise _not_an_object(chunk.stored.place(chunk.start, index))
+        yield row
+
+
+def _as_object(line: str) -> dict[str, Any] | None:
+    with suppress(*_NOT_JSON):
+        if isinstance(value := _decode(line), dict):
+            return value
+    return None
+
+
+# The shapes of a document
+
+
+def _rows_of(document: Any, file: TextFile) -> list[Any]:
+    """An object for each row. An item that makes no row is passed on, for the caller to refuse."""
     if isinstance(document, list):
-        return _rows_of_arrays(document, file) if _are_all(_ARRAY, document) else document
-    if _are_all(_OBJECT, document.values()):
-        return _rows_of_keyed(document)
-    if file.like and any(_holds_one_cell(document.get(name)) for name in file.like.used):
-        return [_encoded(document)]
+        return _rows_of_arrays(document, file) if _are_all(list, document) else document
+    if _are_all(dict, document.values()):
+        # Rows have numbers for keys, or else outnumber the columns.
+        inner = dict.fromkeys(key for cells in document.values() for key in cells)
+        are_rows = all(map(str.isdecimal, document)) or len(document) > len(inner)
+        if are_rows and not all(map(str.isdecimal, inner)):
+            return list(document.values())
+        return [{name: cells.get(key) for name, cells in document.items()} for key in inner]
 
-    arrays = {key: _items(value) for key, value in document.items() if _are_all(_ARRAY, [value])}
-    wrapped = [items for items in arrays.values() if _are_all(_OBJECT, items)]
-    if "columns" in arrays and _are_all(_ARRAY, arrays.get("data", [])):
-        names = list(map(_text, arrays["columns"]))
-        return _named(list(map(_items, arrays["data"])), names, file.stored.label)
-    if len(wrapped) == 1:
+    arrays = {key: value for key, value in document.items() if isinstance(value, list)}
+    if file.like and not (document.keys() - arrays.keys()).isdisjoint(file.like.used):
+        return [document]
+    if "columns" in arrays and _are_all(list, arrays.get("data", [])):
+        return _named(arrays["data"], list(map(_text, arrays["columns"])), file.stored.label)
+    if len(wrapped := [items for items in arrays.values() if _are_all(dict, items)]) == 1:
         return wrapped[0]
     if len(arrays) == len(document) and len(set(map(len, arrays.values()))) == 1:
-        return _named(list(zip(*arrays.values(), strict=True)), list(arrays), file.stored.label)
-    return [_encoded(document)]
+        return _named(zip(*arrays.values(), strict=True), list(arrays), file.stored.label)
+    return [document]
 
 
-def _rows_of_arrays(arrays: Sequence[Raw], file: TextFile) -> list[Raw]:
-    rows = list(map(_items, arrays))
+def _rows_of_arrays(rows: list[list[Any]], file: TextFile) -> list[Any]:
     first, *below = [list(map(_text, row)) for row in rows[:HEAD_ROWS]]
     has_header = file.options.header
     if has_header is None:
@@ -216,22 +172,8 @@ def _rows_of_arrays(arrays: Sequence[Raw], file: TextFile) -> list[Raw]:
     return _named(rows[1:] if has_header else rows, names, file.stored.label)
 
 
-def _rows_of_keyed(document: Mapping[str, Raw]) -> list[Raw]:
-    """Objects within an object. Rows have numbers for keys, or else outnumber the columns."""
-    inner = {
-        key: msgspec.json.decode(value, type=dict[str, Raw]) for key, value in document.items()
-    }
-    inner_keys = dict.fromkeys(key for cells in inner.values() for key in cells)
-    are_rows = all(map(str.isdecimal, inner)) or len(inner) > len(inner_keys)
-    if are_rows and not all(map(str.isdecimal, inner_keys)):
-        return list(document.values())
-    return [
-        _encoded({name: cells[key] for name, cells in inner.items() if key in cells})
-        for key in inner_keys
-    ]
-
-
-def _named(rows: Sequence[Sequence[Raw]], names: Sequence[str], label: Place) -> list[Raw]:
+def _named(rows: Iterable[Sequence[Any]], names: Sequence[str], label: Place) -> list[Any]:
+    named = []
     for number, row in enumerate(rows, 1):
         if len(row) != len(names):
             raise TallyError(
@@ -241,25 +183,13 @@ def _named(rows: Sequence[Sequence[Raw]], names: Sequence[str], label: Place) ->
                 found=len(row),
                 expected=len(names),
             ).at(row_place(label, number))
-    return [_encoded(dict(zip(names, row, strict=True))) for row in rows]
+        named.append(dict(zip(names, row, strict=True)))
+    return named
 
 
-def _are_all(opening: bytes, values: Collection[Raw]) -> bool:
-    """Whether there are values, and all are of the kind that starts with this character."""
-    return bool(values) and all(memoryview(value)[:1] == opening for value in values)
+def _are_all(kind: type, values: Collection[Any]) -> bool:
+    return bool(values) and all(isinstance(value, kind) for value in values)
 
 
-def _holds_one_cell(value: Raw | None) -> bool:
-    return value is not None and not _are_all(_ARRAY, [value])
-
-
-def _items(array: Raw) -> list[Raw]:
-    return msgspec.json.decode(array, type=list[Raw])
-
-
-def _text(value: Raw) -> str:
-    return msgspec.json.decode(value) if _are_all(_STRING, [value]) else bytes(value).decode()
-
-
-def _encoded(row: Mapping[str, Raw]) -> Raw:
-    return Raw(msgspec.json.encode(row))
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)

@@ -2,19 +2,14 @@
 
 import io
 import re
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import Any
 
-import numpy as np
 import polars as pl
 
 from tallybayes.errors import Message, TallyError
-from tallybayes.io.chunks import OpenFile, Wanted, check_width, row_slices, rows_per_chunk
+from tallybayes.io.chunks import OpenFile, RowChunk, Wanted, check_width
 from tallybayes.io.formats.text_file import TextFile
-from tallybayes.io.storage import Place, row_place
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_matrix
 
 _NUMBER = r"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?"
 # Any label is recognised here, so that a word or several labels get an error and are not misread.
@@ -27,47 +22,12 @@ _FEATURE_NAME = "x[0-9]+"
 MAX_CELLS = 500_000_000
 
 
-@dataclass(frozen=True)
-class SparseChunk:
-    label: Place
-    first_row: int
-    labels: np.ndarray
-    # Column i holds feature i. Only those from `first_feature` on are columns of the table.
-    features: "csr_matrix"
-    first_feature: int
-
-    @property
-    def size(self) -> int:
-        return len(self.labels)
-
-    def cells(self, wanted: Wanted | None = None) -> pl.DataFrame:
-        dense = self.features[:, self.first_feature :].toarray(order="F")
-        names = _feature_names(self.first_feature, self.features.shape[1])
-        labels = pl.Series("label", self.labels).cast(pl.String).str.strip_suffix(".0")
-        frame = pl.DataFrame(dense, names, orient="row").insert_column(0, labels)
-        absent = set(wanted or ()) - set(frame.columns)
-        return frame.with_columns(pl.lit(0.0).alias(name) for name in absent)
-
-    def place(self, row: int) -> Place:
-        return row_place(self.label, self.first_row + row + 1)
-
-    def split(self, max_rows: int) -> list["SparseChunk"]:
-        return [
-            replace(
-                self,
-                first_row=self.first_row + rows.start,
-                labels=self.labels[rows],
-                features=self.features[rows],
-            )
-            for rows in row_slices(self.size, max_rows)
-        ]
-
-
 def open_libsvm(file: TextFile) -> OpenFile | None:
     lines = [content for line in file.sample if (content := line.partition("#")[0]).strip()]
     matches = [match for line in lines if (match := _LINE.fullmatch(line))]
     if len(matches) <= len(lines) / 2 or not _are_features([match[1] for match in matches], file):
         return None
+    from scipy.sparse import hstack
     from sklearn.datasets import load_svmlight_file
 
     stored = file.stored
@@ -91,15 +51,16 @@ def open_libsvm(file: TextFile) -> OpenFile | None:
             limit=MAX_CELLS,
         ).at(stored.label)
 
-    first_feature = 0 if (features.indices == 0).any() else 1
-    names = _feature_names(first_feature, width)
-    whole = SparseChunk(stored.label, 0, labels, features, first_feature)
-    parts = whole.split(rows_per_chunk(width))
+    first = 0 if (features.indices == 0).any() else 1
+    names = [f"x{index}" for index in range(first, width)]
+    matrix = hstack([labels[:, None], features[:, first:]], format="csr")
+    whole = RowChunk(matrix, range(1, rows + 1), stored.label, read=partial(_dense, names))
+    parts = whole.in_parts(width)
     return OpenFile(
         stored.label,
         ["label", *names],
         parts,
-        sample=parts[0] if len(parts) > 1 else None,
+        sample=parts[:1] if parts[1:] else [],
         decimal_hint=".",
         findings=[Message("format", "libsvm's format")],
         types=dict.fromkeys(names, "number"),
@@ -108,12 +69,15 @@ def open_libsvm(file: TextFile) -> OpenFile | None:
     )
 
 
+def _dense(names: list[str], matrix: Any, wanted: Wanted | None) -> pl.DataFrame:
+    """The labels and the features, with zeros for any that only another file or a model has."""
+    frame = pl.DataFrame(matrix.toarray(order="F"), ["label", *names], orient="row")
+    zeros = (pl.lit(0.0).alias(name) for name in set(wanted or ()) - set(frame.columns))
+    return frame.with_columns(pl.col("label").cast(pl.String).str.strip_suffix(".0"), *zeros)
+
+
 def _are_features(pairs_by_line: list[str], file: TextFile) -> bool:
     """1:10 could also be a time of day, unless it is for a model of numbered features."""
     if file.like and all(re.fullmatch(_FEATURE_NAME, name) for name in file.like.used):
         return any(pairs_by_line)
     return not all(map(_TIMES_OF_DAY.fullmatch, pairs_by_line))
-
-
-def _feature_names(first: int, stop: int) -> list[str]:
-    return [f"x{index}" for index in range(first, stop)]

@@ -3,65 +3,24 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from functools import partial
 
 import polars as pl
 
 from tallybayes.errors import Message, TallyError
 from tallybayes.io.chunks import (
     OpenFile,
+    RowChunk,
     Wanted,
     check_width,
     no_data_rows,
-    row_slices,
-    rows_per_chunk,
 )
-from tallybayes.io.storage import Place, StoredFile, row_place
+from tallybayes.io.storage import StoredFile
 
 # polars holds no wider decimals.
 _MOST_DIGITS = 38
 # Each stretch of a sample costs a row group's decoding, so there are fewer than for text.
 _SAMPLE_STRETCHES = 4
-
-
-@dataclass(frozen=True)
-class ParquetChunk:
-    stored: StoredFile
-    names: tuple[str, ...]
-    # Stretches of rows, each a start and a length.
-    spans: tuple[tuple[int, int], ...]
-    # The whole of each column that polars cannot read, as text.
-    wide_decimals: dict[str, pl.Series]
-
-    @property
-    def size(self) -> int:
-        return sum(length for _, length in self.spans)
-
-    def cells(self, wanted: Wanted | None = None) -> pl.DataFrame:
-        names = list(wanted or self.names)
-        return pl.concat([self._read(names, start, length) for start, length in self.spans])
-
-    def _read(self, names: list[str], start: int, length: int) -> pl.DataFrame:
-        with _scanned(self.stored) as table:
-            readable = [name for name in names if name not in self.wide_decimals]
-            frame = table.select(pl.selectors.by_name(readable)).slice(start, length).collect()
-        if len(readable) == len(names):
-            return frame
-        wide = {name: cells.slice(start, length) for name, cells in self.wide_decimals.items()}
-        return pl.DataFrame(
-            {name: frame.get_column(name, default=wide.get(name)) for name in names}
-        )
-
-    def place(self, row: int) -> Place:
-        first_row, _ = self.spans[0]
-        return row_place(self.stored.label, first_row + row + 1)
-
-    def split(self, max_rows: int) -> list["ParquetChunk"]:
-        return [
-            replace(self, spans=((start + rows.start, rows.stop - rows.start),))
-            for start, length in self.spans
-            for rows in row_slices(length, max_rows)
-        ]
 
 
 def is_parquet(stored: StoredFile) -> bool:
@@ -88,18 +47,33 @@ def open_parquet(stored: StoredFile) -> OpenFile:
         "wide-decimals", "{names:list} skipped, as such wide decimals need pyarrow", names=lost
     )
 
-    whole = ParquetChunk(stored, tuple(names), ((0, rows),), wide_decimals)
-    step = rows_per_chunk(len(names))
+    read = partial(_read, stored, names, wide_decimals)
+    whole = RowChunk(range(rows), range(1, rows + 1), stored.label, read=read)
+    parts = whole.in_parts(len(names))
     starts = (rows * index // _SAMPLE_STRETCHES for index in range(_SAMPLE_STRETCHES))
-    sample = replace(whole, spans=tuple((start, step // 100 + 1) for start in starts))
-    return OpenFile(
-        stored.label,
-        names,
-        whole.split(step),
-        sample if rows > step else None,
-        findings=[finding] if lost else [],
-        is_typed=True,
+    sample = (
+        [whole.sliced(start, parts[0].size // 100 + 1) for start in starts] if parts[1:] else []
     )
+    findings = [finding] if lost else []
+    return OpenFile(stored.label, names, parts, sample, findings=findings, is_typed=True)
+
+
+def _read(
+    stored: StoredFile,
+    names: list[str],
+    wide: dict[str, pl.Series],
+    rows: range,
+    wanted: Wanted | None,
+) -> pl.DataFrame:
+    """`wide` holds the whole of each column that polars cannot read, as text."""
+    names = list(wanted or names)
+    with _scanned(stored) as table:
+        readable = pl.selectors.by_name([name for name in names if name not in wide])
+        frame = table.select(readable).slice(rows.start, len(rows)).collect()
+    if frame.width == len(names):
+        return frame
+    columns = frame.to_dict() | {name: wide[name].slice(rows.start, len(rows)) for name in wide}
+    return pl.DataFrame({name: columns[name] for name in names})
 
 
 def _read_with_pyarrow(stored: StoredFile, names: list[str]) -> dict[str, pl.Series]:

@@ -1,15 +1,17 @@
 """A text file with its first lines, from which each format can tell whether it is its own."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice, pairwise
-from typing import Self
+from typing import Any, Self
+
+import polars as pl
 
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.io import chunks
-from tallybayes.io.chunks import byte_count, byte_offsets, no_data_rows
+from tallybayes.io.chunks import OpenFile, Wanted, byte_count, byte_offsets, no_data_rows
 from tallybayes.io.formats.dialect import LINES, Dialect
 from tallybayes.io.layout import HEAD_ROWS
 from tallybayes.io.options import ReadOptions
@@ -78,6 +80,15 @@ class TextFile:
     def numbered_lines(self) -> Iterator[tuple[int, str]]:
         return enumerate(re.split(r"\r\n?|\n", self.text()), self.stored.line_at(self.start))
 
+    def lines(self) -> "TextChunk":
+        return TextChunk(self.stored, LINES, self.start, self.stored.size)
+
+    def open_lines(self, names: list[str], parse: "Parser", **declared: Any) -> OpenFile:
+        """The table of a format in which each line is a row."""
+        whole = LinesChunk(self.stored, LINES, self.start, self.stored.size, parse)
+        parts = whole.in_parts(len(names))
+        return OpenFile(self.stored.label, names, parts, whole.sample(parts), **declared)
+
     @cached_property
     def head(self) -> list[bytes]:
         """The first lines, whole and with their ends: enough of them to lay out a table."""
@@ -116,7 +127,7 @@ def _end_of_content(stored: StoredFile) -> int:
 
 @dataclass(frozen=True)
 class TextChunk:
-    """What the chunks of all text formats share. As it stands, each line is a row."""
+    """A stretch of a text file. As it stands, each line is a row."""
 
     stored: StoredFile
     dialect: Dialect
@@ -162,15 +173,18 @@ class TextChunk:
         edges = [*(cut for cut in cuts if cut < self.stop), self.stop]
         return [replace(self, start=start, stop=stop) for start, stop in pairwise(edges)]
 
-    def in_parts(self, narrowness: float = 1) -> list[Self]:
-        """Chunks of the usual size, or so many times smaller; see `chunks.NARROW`."""
-        step = int(chunks.CHUNK_BYTES / narrowness)
-        return self.cut_at(self.dialect.cuts(self.stored, self.start, step))
+    def in_parts(self, width: int = chunks.NARROW) -> list[Self]:
+        """Chunks of the usual size, or smaller ones for a table of few columns."""
+        step = int(chunks.CHUNK_BYTES * min(max(width / chunks.NARROW, 1 / 4), 1))
+        cuts = [self.start]
+        while cuts[-1] < self.stop:
+            cuts.append(self.dialect.next_row(self.stored, cuts[-1] + step, cuts[-1]))
+        return self.cut_at(cuts)
 
-    def sample(self, parts: Sequence["TextChunk"]) -> Self | None:
-        """Rows from all over these parts of it. None if it is small enough to look at whole."""
+    def sample(self, parts: Sequence["TextChunk"]) -> list[Self]:
+        """Rows from all over these parts of it, unless it is small enough to look at whole."""
         if self.size <= 2 * chunks.SAMPLES * chunks.SAMPLE_BYTES:
-            return None
+            return []
         spans, stop = [], self.start
         for index in range(chunks.SAMPLES):
             offset = self.start + self.size * index // chunks.SAMPLES
@@ -178,7 +192,7 @@ class TextChunk:
             start = max(stop, self.row_near(parts, offset, chunks.SAMPLE_BYTES))
             stop = self.dialect.next_row(self.stored, start + chunks.SAMPLE_BYTES, start)
             spans.append((min(start, self.stop), min(stop, self.stop)))
-        return replace(self, spans=tuple(spans))
+        return [replace(self, spans=tuple(spans))]
 
     def row_near(self, parts: Sequence["TextChunk"], offset: int, longest_cell: int) -> int:
         """The offset of the first row that starts after this one."""
@@ -186,3 +200,14 @@ class TextChunk:
             return self.start
         known_row = max(part.start for part in parts if part.start <= offset)
         return self.dialect.next_row(self.stored, offset, known_row, longest_cell)
+
+
+Parser = Callable[[TextChunk, Wanted | None], pl.DataFrame]
+
+
+@dataclass(frozen=True)
+class LinesChunk(TextChunk):
+    parse: Parser
+
+    def cells(self, wanted: Wanted | None = None) -> pl.DataFrame:
+        return self.parse(self, wanted)
