@@ -189,6 +189,7 @@ def test_a_special_code_has_a_line_of_its_own():
     (effect,) = column_effects(TunedNaiveBayes(pairs=0).fit(X, y).model_, "days")
     assert (effect.names[0][0], effect.rows[0]) == ("-8,888", 200)
     assert effect.names[0][1].startswith("up to")
+    assert 0 <= effect.positions[1] < effect.positions[2]
 
 
 def test_a_special_codes_effect_is_what_explain_gives_it():

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy.special import softmax
 
 from tallybayes import NaiveBayes, TallyWarning, TunedNaiveBayes, load
 from tallybayes.model.histograms import prediction_histograms, training_histograms
@@ -209,3 +210,17 @@ def test_an_update_does_not_move_frequent_values_to_other_bins(tmp_path):
     y = rng.integers(2, size=6000)
     model = reloaded(NaiveBayes().fit(X[:3000], y[:3000]), tmp_path).update(X[3000:], y[3000:])
     assert largest_gap(model, X) < 0.01
+
+
+def test_predictions_are_profiled_as_those_of_strangers():
+    """Twelve snapshots of each customer, who is then recognised with near certainty."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(300, 4)).round(3).repeat(12, 0), columns=list("abcd"))
+    X["month"] = np.tile(np.arange(12), 300)
+    fitted = TunedNaiveBayes().fit(X, X.a + rng.logistic(size=300).repeat(12) > 1)
+    model, why = fitted.model_, fitted.explain(X)
+    assert why.names[-1] == "(known subjects)"
+    wanted = softmax(why.base + why.contributions[:, :-1].sum(1), axis=1)
+    np.testing.assert_allclose(model.as_strangers(why.batch, fitted.predict_proba(X)), wanted)
+    sketch = model.profile.predictions[1]
+    assert [sketch.lows[0], sketch.highs[-1]] == pytest.approx(np.quantile(wanted[:, 1], [0, 1]))

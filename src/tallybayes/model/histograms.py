@@ -156,7 +156,11 @@ def _middles(bins: Bins) -> np.ndarray:
     low = min(bins.low, edges[0]) if np.isfinite(bins.low) else edges[0]
     high = bins.high if edges[-1] < bins.high < np.inf else np.nextafter(edges[-1], np.inf)
     bounds = np.array([low, *bins.edges, high])
-    middles = np.maximum(bounds[:-1] / 2 + bounds[1:] / 2, np.nextafter(bounds[:-1], np.inf))
+    # The edge beside a special code lies in the empty gap, so that range's rows are at its other.
+    is_code = np.isin(np.arange(len(bounds) - 1), np.searchsorted(bins.edges, bins.special))
+    firsts = np.where(np.append(False, is_code[:-1]), bounds[1:] - bins.whole, bounds[:-1])
+    lasts = np.where(np.append(is_code[1:], False), bounds[:-1] + bins.whole, bounds[1:])
+    middles = np.maximum(firsts / 2 + lasts / 2, np.nextafter(bounds[:-1], np.inf))
     middles[0] = min(middles[0], bounds[1])
     if bins.whole:
         rounded = middles.round()

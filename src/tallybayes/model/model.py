@@ -226,6 +226,14 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
         self.normalise(scores)
         return scores
 
+    def as_strangers(self, batch: Batch, probabilities: np.ndarray) -> np.ndarray:
+        """Some rows' probabilities as they would be if the model knew none of their subjects."""
+        if not (self.known_subjects and batch.rows):
+            return probabilities
+        scores = log_of(probabilities) - self.known_subjects.split(batch)[:, 0]
+        self.normalise(scores)
+        return scores
+
     def probabilities(self, batch: Batch, out: np.ndarray) -> Remarks:
         """Fill rows by classes with probabilities."""
         remarks = self.score(batch, out)

@@ -200,7 +200,7 @@ class Profile(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_field
     repeat_chances: dict[str, float] = {}
     # By column: its mean absolute centred contribution, in nats.
     strengths: dict[str, float] = {}
-    # By class: a sketch of its predicted probability.
+    # By class: a sketch of its predicted probability, with every row taken for a stranger.
     predictions: list[QuantileSketch] = []
     # True if the strengths and predictions are partly those of an earlier model.
     inherited: bool = False
@@ -447,13 +447,15 @@ def measure(
 def _contributions(
     attribution: Attribution, sample: Sequence[Rows], step: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The contributions of every `step`-th row, and the sum of those of every row."""
+    """The contributions of every `step`-th row, and the sum of the columns' of every row."""
     kept, totals, done = [], [], 0
+    # Each training row recognises itself, which says nothing of how new rows will be answered.
+    columns = slice(attribution.places.get(SUBJECTS))
     for rows in sample:
         for piece in attribution.pieces(rows.batch):
             contributions = attribution.contributions(rows.batch.take(piece))
             kept.append(contributions[-done % step :: step].copy())
-            totals.append(contributions.sum(1))
+            totals.append(contributions[:, columns].sum(1))
             done += len(contributions)
     return np.concatenate(kept), np.concatenate(totals)
 
