@@ -188,9 +188,8 @@ def _read_numbers(rows: TrainingRows, features: list[Feature]) -> np.ndarray:
 
 
 def _bin_count(rows: TrainingRows, features: int) -> int:
-    """Twice the square root of the observations: smoothing makes up for bins that are too fine."""
     affordable = constants.BIN_BUDGET / features / rows.classes
-    wanted = 2 * rows.class_observations.sum() ** 0.5
+    wanted = constants.BINS_PER_ROOT * rows.class_observations.sum() ** 0.5
     # In steps, so that a few rows more or less move no edge far.
     steps = np.round(3 * np.log2(min(wanted, affordable) + 1))
     return int(np.clip(2 ** (steps / 3), constants.FEWEST_BINS, MOST_BINS))
@@ -262,13 +261,13 @@ def _edges(ordered: np.ndarray, filled: np.ndarray, bins: int) -> list[list[list
 
 
 def _ranges(ordered: np.ndarray, filled: np.ndarray) -> tuple[list[float], list[float]]:
-    """The least and greatest values, but no further out than twice the span of the middle 99%."""
+    """The least and greatest values, short of those that lie far beyond the middle 99%."""
     last = np.maximum(filled - 1, 0)
     tail = np.minimum(filled // 200 + 1, last // 2)
     places = np.stack([0 * last, tail, last - tail, last], 1)
     least, low, high, greatest = np.nan_to_num(np.take_along_axis(ordered, places, 1)).T
     with np.errstate(over="ignore"):
-        reach = np.where(high > low, 2 * (high - low), np.inf)
+        reach = np.where(high > low, constants.OUTLIER_REACH * (high - low), np.inf)
         return np.maximum(least, low - reach).tolist(), np.minimum(greatest, high + reach).tolist()
 
 

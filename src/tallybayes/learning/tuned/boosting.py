@@ -3,6 +3,7 @@
 A few boosters run side by side, each holding out another fold, and the model is their mean. They
 need not wait for each other within a tree, so they use several cores, and the result is the same
 on any number of them. Their held-out loss sets the learning rate, and says when to stop.
+Where there is room, more boosters then repeat that course on all the rows.
 """
 
 from functools import partial
@@ -126,13 +127,13 @@ def boost(
         return None  # Not even perfect trees could save enough.
     most_each = most_trees // len(boosters)
 
-    search_rows = max(int(constants.SEARCH_ROWS * size**0.9), constants.FEWEST_SEARCH_ROWS)
+    search_rows = max(
+        int(constants.SEARCH_ROWS * size**constants.SEARCH_POWER), constants.FEWEST_SEARCH_ROWS
+    )
     settings = TreeSettings(
-        # If only a few trees are allowed, each has to do more.
-        learning_rate=min(max(constants.LEAST_RATE, 3 / most_each), 1.0),
+        learning_rate=min(max(constants.LEAST_RATE, constants.LEAST_TOTAL_RATE / most_each), 1.0),
         ridge=constants.CELL_RIDGE,
         search_rows=search_rows,
-        # Scoring a bin in every cell takes about as long as adding up this many rows.
         search_bins=max(search_rows // constants.ROWS_PER_SEARCH_BIN, constants.FEWEST_SEARCH_BINS),
         one_input=pairs == 0,
     )
@@ -149,7 +150,6 @@ def boost(
     kept = share_kept(losses[0] - losses.min(), chance)
     if not kept:
         return None
-    # Their mean overfits later than each booster alone, so it can take a quarter more trees.
     count = min(max(int(best * constants.MORE_TREES), 1), grown)
 
     def repeat(seed: int) -> _Booster:
@@ -158,7 +158,6 @@ def boost(
             booster.grow(own, min(constants.TREES_AT_A_TIME, count - start))
         return booster
 
-    # Where there is room, more boosters repeat that course on all the rows, to steady the mean.
     seeds = range(len(boosters), min(most_trees // count, constants.MEAN_OF))
     boosters += threads.map(repeat, list(seeds))
     forests = [booster.first_trees(count) for booster in boosters]

@@ -6,8 +6,8 @@ never changes a saved model.
 
 # ---- Statistical constants for numbers, dates and categories
 
-# They were chosen on the tables that docs/tuned-model.md names. The changes in log loss below are
-# geometric means over those.
+# They were chosen on the development tables that docs/tuned-model.md names, and on the generated
+# situations in benchmarks/. The changes in log loss below are geometric means over those tables.
 
 # Tallies from 7/8 of the rows are nearly as good as from all. Five folds cost small tables 0.7%.
 FOLDS = 8
@@ -20,7 +20,7 @@ FEW_ROWS = 25
 # Pure noise then passes in a few tables of a hundred.
 CHANCE_NATS = 3.0
 
-# A view of its own needs a score this many standard errors above chance, where its values are rare.
+# A column of many rare values, such as addresses, must beat chance by so many standard errors.
 CLEAR_ERRORS = 2.5
 # Where tuning proves nothing, plain naive Bayes gets a weight by Bayes' rule. These are the
 # weights that it may deserve, with their prior probabilities.
@@ -35,6 +35,10 @@ CODES_AT_AN_END = 3
 FAR_FROM_THE_REST = 10
 # A model of single columns may become a scorecard, whose cut points a person applies by hand.
 ROUND_EDGE_DIGITS = 3
+# A number has this many bins for each square root of the rows. Smoothing makes up for fine ones.
+BINS_PER_ROOT = 2
+# A number's range ends at most so many times the span of its middle 99% beyond that span.
+OUTLIER_REACH = 2
 # Bins are smoothed over these shares of the rows, times rows^-0.2: for detail, and for the trend.
 # One width between them costs small tables 0.7%.
 SMOOTHING_WIDTHS = (0.12, 0.5)
@@ -47,6 +51,8 @@ LIGHT_RIDGE = 0.5
 # limits. A model is taken to be used for this share of its training period.
 PERIODS = (4, 24)
 HORIZON = 0.25
+# A year ends where it began, as seasons do, if the gap is under this share of its largest one.
+SEASON_CLOSES = 0.25
 # A passing date is tallied in periods of so many bins.
 PERIOD_BINS = (1, 4, 16)
 
@@ -69,6 +75,8 @@ SLACK = 0.04
 
 # A number is read as its logarithm if its skew is over 1, and that cuts it to under this share.
 SKEW_LEFT_BY_LOG = 1 / 3
+# Before that it is shifted by this share of its mean, so that its lowest value is no outlier.
+LOG_SHIFT = 0.1
 
 # Trees keep up to this many of a column's values apart, and all if they are no more than a few.
 MANY_VALUES = 64
@@ -86,6 +94,8 @@ MAX_KEYS = 12
 # A key reads a number in cells of so many of its 247 bins, and no column that parts most mates.
 KEY_GRID_STEPS = (1, 2, 4, 8, 16, 32, 64, 128)
 KEY_LEAST_KEPT = 0.5
+# Once a key holds enough, it takes on only columns that keep this share of the mates together.
+KEY_SPARE_KEPT = 0.99
 # To serve strangers too, a model may give up this share of its gain on subjects that come back.
 COST_OF_STRANGERS = 0.08
 # Subjects are remembered if about this share of the rows belong to one that came back.
@@ -100,6 +110,31 @@ TREE_DEPTH = 6
 CELL_RIDGE = 5.0
 # The learning rate starts here, and rises as far as held-out rows bear the trees out.
 LEAST_RATE = 0.1
+# If only a few trees are allowed, each must do more: their rates add up to at least this.
+LEAST_TOTAL_RATE = 3
+# A Newton step is only right nearby, and a cell of confident mistakes would ask for a huge one.
+LARGEST_STEP = 4.0
+# Each booster holds out one fold. Tables of up to `SMALL_TABLE` rows can afford twice as many.
+BOOSTERS = 2
+SMALL_TABLE = 5_000
+# Where `MAX_TREES` leaves room, the model is the mean of this many boosters. That gains 0.3%, and
+# a fit on slightly other rows differs by a fifth less.
+MEAN_OF = 6
+# A mean overfits later than each booster alone, so each keeps this many times its best count.
+MORE_TREES = 1.25
+# The boosters are compared after this many trees each, and stop after twice as many with no gain.
+TREES_AT_A_TIME = 10
+# A booster's next tree must be expected to save this share of the loss.
+LEAST_SAVING = 3e-5
+# A tree chooses among this many inputs. With 8 it is a quarter quicker, and loses 1.5%.
+OFFERED_INPUTS = 32
+# An input of average strength starts as if it had been used this often, and is offered accordingly.
+HEAD_START = 3
+# Splits are chosen on a factor times a power of the rows, and on so few at least. Fewer rows than
+# all also keep the trees from repeating each other.
+SEARCH_ROWS, SEARCH_POWER, FEWEST_SEARCH_ROWS = 0.8, 0.9, 256
+# Scoring a bin in every cell takes as long as adding up so many rows. Eight bins lose 0.5%.
+ROWS_PER_SEARCH_BIN, FEWEST_SEARCH_BINS = 128, 32
 
 # ---- Statistical constants for text
 
@@ -138,7 +173,7 @@ REPEATED_WORDS = 1.5
 # of an independent one. Otherwise they may be near copies, which would vouch for each other.
 INDEPENDENT_TEXTS = 0.95
 
-# ---- Budgets, which bound time and memory
+# ---- Budgets, which bound time and memory, and change nothing for a table that is within them
 
 # The sample has about this many cells, within these numbers of rows,
 SAMPLE_CELLS = 12_000_000
@@ -171,32 +206,15 @@ KEY_BUDGET = 1 << 20
 KEY_COLUMNS = 48
 KEY_ROWS = 1500
 
-# Each booster holds out one fold. Tables of up to `SMALL_TABLE` rows can afford twice as many.
-BOOSTERS = 2
-SMALL_TABLE = 5_000
-# The model is the mean of up to this many boosters, each with this many times its best count.
-MEAN_OF = 6
-MORE_TREES = 1.25
 # The most trees of all the boosters together, and the most trees x rows x scores.
 MAX_TREES = 400
 TREE_BUDGET = 240_000_000
-# The boosters are compared after this many trees each, and stop after twice as many with no gain.
-TREES_AT_A_TIME = 10
-ROWS_PER_SEARCH_BIN = 128
-FEWEST_SEARCH_ROWS, FEWEST_SEARCH_BINS = 256, 32
 # The most trees that `pairs` can ask for.
 MAX_PAIRS = 2_000
 # The most cells x classes in a tree, which makes the trees of many classes shallower.
 CELL_BUDGET = 2_048
 # Trees read only this many inputs, the strongest alone.
 SEARCHED_INPUTS = 200
-# An input of average strength starts as if it had been used this often, and is offered accordingly.
-HEAD_START = 3
-# A split is chosen among this many inputs, on about this many times rows^0.9 of the rows.
-OFFERED_INPUTS = 32
-SEARCH_ROWS = 0.8
-# A booster's next tree must be expected to save this share of the loss.
-LEAST_SAVING = 3e-5
 
 # Weights of text are learned on at most about this many bytes of text, or a sixth as many counts,
 SAMPLE_TEXT_BYTES = 16_000_000

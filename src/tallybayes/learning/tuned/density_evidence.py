@@ -212,7 +212,7 @@ def _choose_scales(
     lows, highs = np.array([(feature.low, feature.high) for feature in chosen]).T
     above_low = np.clip(numbers, lows[:, None], highs[:, None]) - lows[:, None]
     z, centres, spreads = _standardised(above_low)
-    shifts = 0.1 * centres + 1e-9 * (highs / 2 - lows / 2)
+    shifts = constants.LOG_SHIFT * centres + 1e-9 * (highs / 2 - lows / 2)
     log_z, log_centres, log_spreads = _standardised(np.log(above_low + shifts[:, None]))
     skew, log_skew = (np.einsum("jn,jn,jn->j", own, own, own) / own.shape[1] for own in (z, log_z))
     is_logged = (skew > 1) & (abs(log_skew) < skew * constants.SKEW_LEFT_BY_LOG)

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tallybayes.kernels.compiler import kernel
+from tallybayes.learning.tuned.constants import LARGEST_STEP, LEAST_PROBABILITY
 from tallybayes.learning.tuned.splitting import FIXED_POINT, Inputs, assign_slots, choose_splits
 from tallybayes.terms.tuned.trees import find_cells
 
 # Each tree takes this many random numbers, and one more for each input that it is offered.
 DRAWS_PER_TREE = 3
-# A Newton step is only right nearby, and a cell of confident mistakes would ask for a huge one.
-_LARGEST_STEP = 4.0
-_LEAST_PROBABILITY = np.float32(1e-9)
+_LEAST_PROBABILITY = np.float32(LEAST_PROBABILITY)
 _TILE_ROWS = 1024
 _CLASS_DRAW_ROWS = 2000
 
@@ -205,7 +204,7 @@ def newton_steps(cell_sums: np.ndarray, settings: TreeSettings, steps: np.ndarra
             steps[cell] = (gradient + settings.ridge * parent_step) / (curvature + settings.ridge)
         size <<= 1
     for cell in range(len(steps)):
-        steps[cell] = settings.learning_rate * min(max(steps[cell], -_LARGEST_STEP), _LARGEST_STEP)
+        steps[cell] = settings.learning_rate * min(max(steps[cell], -LARGEST_STEP), LARGEST_STEP)
 
 
 @kernel

@@ -198,7 +198,7 @@ def _choose_axes(
         lacking = (ample if has_enough else wanted) - information + 1e-6
         gains = -np.log(np.maximum(chances, alone) + np.exp(-ample))
         kept = np.einsum("op,p->o", agree, weights) / weights.sum()
-        is_open &= kept >= (0.99 if has_enough else constants.KEY_LEAST_KEPT)
+        is_open &= kept >= (constants.KEY_SPARE_KEPT if has_enough else constants.KEY_LEAST_KEPT)
         merits = is_open * np.minimum(gains, lacking) / (0.01 - np.log(kept + 1e-9))
         # Grids part few mates if they are coarse, but the columns must not run out too soon.
         is_fine = gains * len(set(sources[is_open])) >= wanted - information
