@@ -365,7 +365,7 @@ def column_strengths(model: Model) -> dict[str, float]:
 def ranked_interactions(model: Model) -> list[tuple[Columns, float]]:
     """Each set of columns that act together, strongest first, with its strength in nats."""
     squares: defaultdict[Columns, float] = defaultdict(float)
-    for form in model.column_forms if model.by_part.interacting else ():
+    for form in model.column_forms:
         if isinstance(form, LookupTable | SparseTable) and len(form.columns) > 1:
             strength = _mean_size(model, form.evidence, form.counts.sum(-1))
             # Tables of the same columns cut them differently, so they add about as noise does.

@@ -10,6 +10,7 @@ import numpy as np
 from tallybayes.data.batch import BLOCK_CELLS, Batch
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.errors import Message
+from tallybayes.locale.wording import translatable
 from tallybayes.model.training import Profile, profiled_columns, read_profiled
 
 # So few cells prove nothing about a column.
@@ -20,6 +21,23 @@ _STANDARD_ERRORS = 3
 _ROWS_INSPECTED = 200
 # Among many rows, a column with a long tail has a few far values as a matter of course.
 _USUAL_SHARE_FAR = 0.05
+
+_MOST_EMPTY = translatable(
+    "Most cells of {columns:list} are empty, far more than in training. "
+    "Predictions are weaker without them; check that the data is complete."
+)
+_MOST_OUTSIDE = translatable(
+    "Most values of {columns:list} are outside the range seen in training. "
+    "Check the units; the predictions may not hold for such rows."
+)
+_SOME_FAR = translatable(
+    "In {columns:list}, some rows are far outside the range seen in training. "
+    "Check the units; the predictions may not hold for such rows."
+)
+_ONE_FAR = translatable(
+    "In {columns:list}, this row is far outside the range seen in training. "
+    "Check the units; the prediction may not hold for such a row."
+)
 
 
 @dataclass
@@ -43,43 +61,16 @@ class InspectedCells:
         is_emptied = (filled < expected / 2) & (expected - filled > _STANDARD_ERRORS * noise)
         is_outside = (outside > filled / 2) & (filled >= _FEWEST_CELLS)
         is_far = (far >= _USUAL_SHARE_FAR * self.rows) & ~is_outside
-        notes = []
-        if self.rows >= _FEWEST_CELLS and is_emptied.any():
-            notes.append(
-                Message(
-                    "empty-columns",
-                    "Most cells of {columns:list} are empty, far more than in training. "
-                    "Predictions are weaker without them; check that the data is complete.",
-                    columns=list(compress(self.columns, is_emptied)),
-                )
-            )
-        if is_outside.any():
-            notes.append(
-                Message(
-                    "outside-range",
-                    "Most values of {columns:list} are outside the range seen in training. "
-                    "Check the units; the predictions may not hold for such rows.",
-                    columns=list(compress(self.columns, is_outside)),
-                )
-            )
-        if is_far.any():
-            notes.append(self._far_note(list(compress(self.columns, is_far))))
-        return notes
-
-    def _far_note(self, columns: list[str]) -> Message:
-        if self.rows == 1:
-            return Message(
-                "outside-range",
-                "In {columns:list}, this row is far outside the range seen in training. "
-                "Check the units; the prediction may not hold for such a row.",
-                columns=columns,
-            )
-        return Message(
-            "outside-range",
-            "In {columns:list}, some rows are far outside the range seen in training. "
-            "Check the units; the predictions may not hold for such rows.",
-            columns=columns,
-        )
+        findings = [
+            ("empty-columns", _MOST_EMPTY, is_emptied & (self.rows >= _FEWEST_CELLS)),
+            ("outside-range", _MOST_OUTSIDE, is_outside),
+            ("outside-range", _ONE_FAR if self.rows == 1 else _SOME_FAR, is_far),
+        ]
+        return [
+            Message(kind, template, columns=list(compress(self.columns, is_found)))
+            for kind, template, is_found in findings
+            if is_found.any()
+        ]
 
 
 class Coverage:
@@ -102,10 +93,8 @@ class Coverage:
             # The range may be a sample's, so a far number must miss it by the range's own width.
             widths = highs - lows
             # In the shape of one row, which NumPy then compares twice as fast.
-            self._far_lows, self._far_highs = (
-                (self._lows - widths)[None],
-                (self._highs + widths)[None],
-            )
+            self._far_lows = (self._lows - widths)[None]
+            self._far_highs = (self._highs + widths)[None]
 
     def inspect(self, batch: Batch) -> InspectedCells | None:
         """Count the empty and the outlying cells in some rows from all over a bound batch."""
