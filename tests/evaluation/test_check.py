@@ -470,3 +470,14 @@ def test_a_files_segments_are_spelt_as_its_categories_are(model, cli):
 
     assert rows_by_region() == {"North": 30, "": 20, "South": 10}
     assert rows_by_region("--case-sensitive")["North"] == 20
+
+
+def test_the_probabilities_of_a_very_sure_model_have_cells_that_read_apart():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=4000)
+    X = rng.normal(2 * y[:, None], size=(4000, 8))
+    predictions = NaiveBayes().fit(X[:2000], y[:2000]).check(X[2000:]).predictions
+    ends = [[float(end[:-1]) for end in cell.split(" to ")] for cell in predictions.cells]
+    assert (ends[0][0], ends[-1][1]) == (0, 100)
+    assert all(low < high for low, high in ends)
+    assert not predictions.drifted

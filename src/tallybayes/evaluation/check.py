@@ -9,20 +9,20 @@ from tallybayes.decisions import Costs, decision_rule, positive_class
 from tallybayes.errors import Message, Option, TallyError
 from tallybayes.evaluation.check_result import Check
 from tallybayes.evaluation.comparison import Comparison, Rival, Segments
-from tallybayes.evaluation.dataset import classes_with_test, held_if_small
+from tallybayes.evaluation.dataset import with_test_labels
 from tallybayes.evaluation.drift import Drifts
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.evaluation.scoring import Lot, Scorer, each_lot
 from tallybayes.evaluation.training import Candidate
 from tallybayes.evaluation.verdicts import drift_verdicts, label_verdicts, unchecked_columns
 from tallybayes.learning.runners import Runner
-from tallybayes.learning.tally import tally_source
 from tallybayes.locale.wording import translatable
 from tallybayes.model.model import Model
 from tallybayes.model.remarks import Remarks
 from tallybayes.prediction import accuracy as accuracy  # FORWARD
 
 _DOUBTED_LABELS = 10
+_NO_LABELS = Message("no-labels", "No row has a label, so only drift is checked.")
 
 
 def check_source(
@@ -37,7 +37,12 @@ def check_source(
     by: Segments | None,
 ) -> Check:
     """Check a model on a table that is read by its rules."""
-    source, classes, notes = _with_classes(model, source, runner, has_labels)
+    source, classes = replace(source, target=model.schema.target), model.classes
+    if has_labels and (found := with_test_labels(source, classes, runner)):
+        source, classes, notes = found
+    else:
+        source, notes = source.with_classes(classes), [_NO_LABELS] if has_labels else []
+    notes = source.notes + notes
     scorer = Scorer(model, classes, decision_rule(classes, costs, threshold=threshold))
     drifts, remarks = Drifts(scorer, source.rows), Remarks()
     against = Comparison(rival.oriented(scorer, source), scorer, source.rows) if rival else None
@@ -101,22 +106,6 @@ def check_source(
     check.messages += _caveats(check, has_weights=drifts.weight != drifts.rows)
     check.messages += against.notes if against else []
     return check
-
-
-def _with_classes(
-    model: Model, source: Source, runner: Runner, has_labels: bool
-) -> tuple[Source, list[Any], list[Message]]:
-    """The table with its labels coded as the model's classes and any new ones; those; and notes."""
-    source, classes = replace(source, target=model.schema.target), model.classes
-    notes: list[Message] = []
-    if has_labels:
-        # New labels take a pass of their own to find.
-        source = held_if_small(source, runner)
-        if (labels := tally_source(source, [], runner, classes)).rows:
-            classes, notes = classes_with_test(classes, labels, source.written)
-        else:
-            notes = [Message("no-labels", "No row has a label, so only drift is checked.")]
-    return source.with_classes(classes), classes, source.notes + notes
 
 
 def _caveats(check: Check, has_weights: bool) -> list[Message]:

@@ -62,8 +62,8 @@ class CrossValidation:
         self.plan = SplitPlan(dataset, splitting)
         self._measures_returning = returning and self.plan.has_groups
         # The stages of a repeat in memory are too short to show, so the progress is by repeats.
-        pair, by_repeats = (runner, Runner(runner.jobs)), dataset.held and splitting.repeats > 1
-        self._of_repeats, self._runner = pair if by_repeats else pair[::-1]
+        quiet, by_repeats = Runner(runner.jobs), dataset.held and splitting.repeats > 1
+        self._of_repeats, self._runner = (runner, quiet) if by_repeats else (quiet, runner)
         # In order of time: the earliest and the latest time that each fold tested.
         self._spans: dict[int, tuple[float, float]] = {}
         self.results = self._blank_results(splitting.repeats)
@@ -142,11 +142,13 @@ class CrossValidation:
             rows = lot.rows
             folds = np.where(rows.labels < 0, UNUSED, 1) if is_test_table else partition.folds(rows)
             lot = lot._replace(numbers=dataset.as_opened(lot.numbers))
-            said: list[dict[int, tuple[Outcomes, Remarks]]] = [{} for _ in scorers]
-            for fold in [*partition.tested, *[UNUSED] * every_row]:
-                is_wanted = folds < first if fold == UNUSED else folds == fold
-                for own, by_fold in zip(scorers, said, strict=True) if is_wanted.any() else ():
-                    by_fold[fold] = own[max(fold, first)].predict(rows, is_wanted)
+            wanted = {fold: folds == fold for fold in partition.tested}
+            wanted[UNUSED] = (folds < first) & every_row
+            wanted = {fold: is_wanted for fold, is_wanted in wanted.items() if is_wanted.any()}
+            said = [
+                {fold: own[max(fold, first)].predict(rows, wanted[fold]) for fold in wanted}
+                for own in scorers
+            ]
             return Predictions(repeat, lot, folds, said)
 
         sources = [dataset.source] if every_row or not dataset.test else []

@@ -17,7 +17,7 @@ from tallybayes.data.source import Part, Source
 from tallybayes.errors import Message, TallyError
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey, survey
-from tallybayes.learning.tally import Tally, tally_source, tidied
+from tallybayes.learning.tally import tally_source, tidied
 
 # The survey samples about this many cells, within these numbers of rows.
 _SAMPLE_CELLS = 1_000_000
@@ -50,7 +50,7 @@ class Dataset:
     @classmethod
     def of(cls, opened: Source, runner: Runner, time: str | None, related: str) -> "Dataset":
         """Survey the rows. A column that orders them in time is never called an identifier."""
-        source = held_if_small(opened, runner)
+        source = _held_if_small(opened, runner)
         spared = ({time: ""} if time else {}) | source.kinds
         size = int(np.clip(_SAMPLE_CELLS // len(source.columns), *_SAMPLE_ROWS))
         surveyed = survey(replace(source, kinds=spared), runner, size, related=related)
@@ -73,20 +73,19 @@ class Dataset:
 
     def with_test(self, opened: Source, runner: Runner) -> "Dataset":
         """With rows to test on, whose labels may be new."""
-        test = replace(held_if_small(opened, runner), target=self.source.target)
-        labels = tally_source(test, [], runner, self.classes)
-        if not labels.rows:
+        test = replace(opened, target=self.source.target)
+        if not (found := with_test_labels(test, self.classes, runner)):
             raise TallyError(
                 "no-test-labels",
                 "the test rows have no label in {target:q}.\n"
                 "Add the true labels, or use predict for rows whose labels are unknown.",
                 target=test.target.name,
             )
-        classes, notes = classes_with_test(self.classes, labels, test.written)
+        test, classes, notes = found
         return replace(
             self,
             source=self.source.with_classes(classes),
-            test=test.with_classes(classes),
+            test=test,
             classes=classes,
             notes=[*self.notes, *opened.notes, *notes],
             opened=[*self.opened, opened.parts],
@@ -132,7 +131,7 @@ def may_be_held(source: Source) -> bool:
     return source.rows * (_BYTES_PER_CELL * len(source.columns) + _BYTES_PER_ROW) <= HELD_BYTES
 
 
-def held_if_small(source: Source, runner: Runner) -> Source:
+def _held_if_small(source: Source, runner: Runner) -> Source:
     """The source with all its rows in memory, unless they are too many."""
     if not (source.in_memory or may_be_held(source)):
         return source
@@ -146,13 +145,16 @@ def held_if_small(source: Source, runner: Runner) -> Source:
     return replace(source, parts=parts, rows=sum(rows.batch.rows for rows in parts))
 
 
-def classes_with_test(
-    known: list[Any], tally: Tally, written: bool
-) -> tuple[list[Any], list[Message]]:
-    """The known classes and any that only the tallied test rows have, sorted, with notes.
+def with_test_labels(
+    source: Source, known: list[Any], runner: Runner
+) -> tuple[Source, list[Any], list[Message]] | None:
+    """Test rows coded as the known classes and any new ones; those, sorted; and notes.
 
-    `written` is true if the labels are text from a file.
+    Finding the new ones takes a pass. None if no row has a label.
     """
+    source = _held_if_small(source, runner)
+    if not (tally := tally_source(source, [], runner, known)).rows:
+        return None
     notes = []
     if tally.unlabelled:
         notes.append(
@@ -160,7 +162,7 @@ def classes_with_test(
                 "no-test-label", "Did not test {rows:rows} with no label.", rows=tally.unlabelled
             )
         )
-    classes = tidied(tally, [], len(known), written)[0].classes
+    classes = tidied(tally, [], len(known), source.written)[0].classes
     if new := [label for label in classes if label not in known]:
         notes.append(
             Message(
@@ -169,7 +171,7 @@ def classes_with_test(
                 labels=new,
             )
         )
-    return classes, notes
+    return source.with_classes(classes), classes, notes
 
 
 def column_values(batch: Batch, column: Column) -> np.ndarray:

@@ -385,6 +385,11 @@ def _joined_ranges(axis: Bins, rows: np.ndarray) -> tuple[Axis, np.ndarray]:
         into = np.r_[0, inner, inner[-1] + 1]
     else:
         into = _runs(rows)
+    if not axis.column:
+        # Probabilities that are shown alike are not told apart.
+        ends = np.array([_percentage(end) for end in (0, *axis.edges)])
+        is_edge = (np.diff(into) > 0) & (ends[1:] != ends[:-1]) & (ends[1:] != _percentage(1))
+        into = np.append(0, is_edge.cumsum())
     edges = np.array(axis.edges)[np.diff(into) > 0].tolist()
     return replace(axis, edges=edges), np.append(into, into[-1] + 1)
 
@@ -400,7 +405,8 @@ def _joined_categories(axis: Categories, is_kept: np.ndarray) -> tuple[Axis, np.
 
 def _percentage(share: float) -> str:
     """With two significant digits of its distance from 0 or 1, whichever is nearer."""
-    distance = max(min(share, 1 - share), 1e-7) if 0 < share < 1 else 0.1
+    share = round(share, 7)
+    distance = min(share, 1 - share) or 0.1
     return f"{share:.{max(0, -1 - int(np.floor(np.log10(distance))))}%}"
 
 

@@ -67,7 +67,7 @@ class _Means:
 
     totals = Totals()
 
-    def _add(self, more: Totals) -> None:
+    def add_totals(self, more: Totals) -> None:
         self.totals = Totals(*np.add(self.totals, more).tolist())
 
     @property
@@ -170,8 +170,8 @@ class Figures(_Means):
         if split not in self._open:
             self._open[split] = Split(RankingTally(classes, self.open_splits), trained_on == 0)
         self._open[split].tally.count(labels, weights, probabilities)
-        self._open[split]._add(totals)
-        self._add(totals)
+        self._open[split].add_totals(totals)
+        self.add_totals(totals)
         self.was_untrained |= (trained_on == 0) & (by_class > 0)
         np.add.at(self.decided.ravel(), labels * self.decided.shape[1] + chosen, weights)
         if classes > 2:

@@ -315,7 +315,12 @@ class SplitPlan:
     def _looking_up(self, folds: np.ndarray) -> _OfRows:
         """From the fold of every row in memory, those of some neighbouring rows."""
         ids = self._of_every_row(attrgetter("ids"))
-        return lambda rows: folds[np.searchsorted(ids, rows.ids[:1]).sum() :][: len(rows.ids)]
+
+        def assign(rows: Rows) -> np.ndarray:
+            start = np.searchsorted(ids, rows.ids[0]) if len(rows.ids) else 0
+            return folds[start : start + len(rows.ids)]
+
+        return assign
 
     def _shares(self, units: int, never_tested: int = 0) -> np.ndarray:
         """Each fold's share of so many rows, groups or times, with fewer folds if need be."""
