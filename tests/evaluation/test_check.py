@@ -481,3 +481,12 @@ def test_the_probabilities_of_a_very_sure_model_have_cells_that_read_apart():
     assert (ends[0][0], ends[-1][1]) == (0, 100)
     assert all(low < high for low, high in ends)
     assert not predictions.drifted
+
+
+def test_subjects_that_come_back_are_no_drift_of_the_predictions():
+    X, y = snapshots(300, 0)
+    model = TunedNaiveBayes().fit(X, y)
+    assert model.model_.known_subjects
+    for rows in (X[::12], loans(1500, seed=1)[0]):
+        predictions = model.check(rows).predictions
+        assert predictions.psi < predictions.limit

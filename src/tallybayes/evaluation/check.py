@@ -19,7 +19,6 @@ from tallybayes.learning.runners import Runner
 from tallybayes.locale.wording import translatable
 from tallybayes.model.model import Model
 from tallybayes.model.remarks import Remarks
-from tallybayes.prediction import accuracy as accuracy  # FORWARD
 
 _DOUBTED_LABELS = 10
 _NO_LABELS = Message("no-labels", "No row has a label, so only drift is checked.")
@@ -71,7 +70,7 @@ def check_source(
     for lot, (cells, ours, theirs) in lots:
         drifts.count_columns(lot.rows, cells)
         for outcomes, met in ours:
-            drifts.count_predictions(outcomes)
+            drifts.count_predictions(lot.rows, outcomes)
             if outcomes.labels[0] >= 0:
                 evaluation.test(scorer, lot, outcomes, met)
             else:

@@ -165,12 +165,17 @@ class Drifts:
         drawn = self._sampler.draw(rows if weights.all() else rows.take(np.flatnonzero(weights)))
         self._drawn = self._drawn.merged(drawn) if self._drawn else drawn
 
-    def count_predictions(self, outcomes: Outcomes) -> None:
-        places, weights = self._scorer.places, outcomes.weights
-        self._sums += (weights @ outcomes.probabilities)[places]
+    def count_predictions(self, rows: Rows, outcomes: Outcomes) -> None:
+        scorer, weights = self._scorer, outcomes.weights
+        known = outcomes.probabilities[:, scorer.places]
+        if scorer.model.known_subjects:
+            # Those of training were recorded so, since each of its rows would recognise itself.
+            batch = scorer.bound(rows.batch.take(outcomes.positions))
+            known = scorer.model.as_strangers(batch, known)
+        self._sums += weights @ known
         if self._by_class and self._positive is not None:
             training = self._by_class[self._positive]
-            cells = training.cells_of(outcomes.probabilities[:, places[self._positive]])
+            cells = training.cells_of(known[:, self._positive])
             self._scores = self._scores + np.bincount(cells, weights, training.axis.size)
 
     def close(self) -> None:
