@@ -8,6 +8,8 @@ import re
 import subprocess
 import sys
 import zipfile
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -129,3 +131,19 @@ def test_a_closed_pipe_ends_quietly(path):
         assert process.stdout.readline() == b"a\n"
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+@pytest.mark.parametrize("code", [errno.EPIPE, errno.EINVAL, errno.ENOSPC])
+def test_a_closed_pipe_is_no_error_on_any_system_but_a_full_disk_is(monkeypatch, tmp_path, code):
+    def fail(_):
+        raise OSError(code, os.strerror(code))
+
+    with (tmp_path / "out").open("w") as real, monkeypatch.context() as patch:
+        buffer = SimpleNamespace(writelines=fail)
+        patch.setattr(
+            sys, "stdout", SimpleNamespace(buffer=buffer, flush=real.flush, fileno=real.fileno)
+        )
+        with (
+            pytest.raises(TallyError, match="incomplete") if code == errno.ENOSPC else nullcontext()
+        ):
+            write_table([pl.DataFrame({"a": [1]})], None)

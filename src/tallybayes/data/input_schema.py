@@ -21,7 +21,16 @@ from tallybayes.data.names import match_names, refuse_repeated_names
 from tallybayes.data.polars_guards import require_fixed_order
 from tallybayes.data.schema import AbsentValue, Column
 from tallybayes.data.values import is_number
-from tallybayes.errors import TallyError
+from tallybayes.errors import TallyError, translatable
+
+_LACKS_ONE = translatable(
+    "the rows lack the column {names:list}, which the model needs.\n"
+    "Add what is absent; empty cells count as unknown."
+)
+_LACKS_SEVERAL = translatable(
+    "the rows lack columns {names:list}, which the model needs.\n"
+    "Add what is absent; empty cells count as unknown."
+)
 
 
 class InputSchema(msgspec.Struct, dict=True, forbid_unknown_fields=True):
@@ -140,7 +149,8 @@ class InputSchema(msgspec.Struct, dict=True, forbid_unknown_fields=True):
         # Columns that were left out take part, so that none is taken for a similar, used one.
         pairs = match_names([*self.used, *self.left_out], names)
         if lacking := [name for name in self.used if name not in pairs]:
-            raise _lacking_columns(lacking)
+            template = _LACKS_ONE if len(lacking) == 1 else _LACKS_SEVERAL
+            raise TallyError("lacking-columns", template, names=lacking)
         found = {pairs[name] for name in self.used}
         refuse_repeated_names([name for name in names if name in found])
         position_of = {name: position for position, name in enumerate(names)}
@@ -153,19 +163,3 @@ class InputSchema(msgspec.Struct, dict=True, forbid_unknown_fields=True):
 def _is_one_vector(value: Any) -> bool:
     """Whether it holds numbers alone. A column of vectors may hold NaN, but for an empty cell."""
     return all(map(is_number, value)) and any(number == number for number in value)
-
-
-def _lacking_columns(names: list[str]) -> TallyError:
-    if len(names) == 1:
-        return TallyError(
-            "lacking-columns",
-            "the rows lack the column {names:list}, which the model needs.\n"
-            "Add what is absent; empty cells count as unknown.",
-            names=names,
-        )
-    return TallyError(
-        "lacking-columns",
-        "the rows lack columns {names:list}, which the model needs.\n"
-        "Add what is absent; empty cells count as unknown.",
-        names=names,
-    )

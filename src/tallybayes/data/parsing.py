@@ -49,18 +49,15 @@ def read_cells(cells: pl.Series, column: Column) -> pl.Series:
     Numbers and dates are read as in training, unless they only make sense written another way.
     """
     refuse_forked_polars()
-    return _read(cells.alias("").cast(pl.String), column).alias(cells.name)
-
-
-def _read(cells: pl.Series, column: Column) -> pl.Series:
+    name, cells = cells.name, cells.alias("").cast(pl.String)
     if column.type in ("category", "text"):
-        return without_markers(cells, column)
+        return without_markers(cells, column).alias(name)
     cells = without(cells, column.missing_markers(placeholders=True))
     for rule in (column, *_other_styles(column)):
         values = parse(cells, rule)
         if not has_unread(cells, values):
             if rule.date_order == column.date_order or not _reads_both_ways(cells):
-                return values
+                return values.alias(name)
             break
     cell = cells[first_unread(cells, parse(cells, column))]
     raise unreadable_cell(complaint(cell, column))

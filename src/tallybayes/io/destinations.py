@@ -52,7 +52,7 @@ def check_destination(path: Path, kind: OutputKind) -> None:
     """Refuse a path that is unwritable, is named as another format, or holds another kind."""
     if is_stream(path):
         return
-    check_writable(path)
+    _check_writable(path)
     wanted = _KINDS[kind]
     if wanted.extensions and path.suffix.lower() not in wanted.extensions:
         raise TallyError(
@@ -89,10 +89,16 @@ def atomic_write(path: StrPath) -> Iterator[Path]:
     try:
         if is_stream(Path(path)):
             yield Path(path)
-        else:
-            check_writable(path)
-            # Resolved, so that a link keeps pointing at the new file.
-            yield from _replacing(Path(path).resolve())
+            return
+        _check_writable(path)
+        target = Path(path).resolve()  # so that a link keeps pointing at the new file
+        with temporary_file(target.parent) as temporary:
+            if target.exists():
+                shutil.copymode(target, temporary)
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+            temporary.replace(target)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -104,19 +110,6 @@ def atomic_write(path: StrPath) -> Iterator[Path]:
         ).at(path) from error
 
 
-def _replacing(target: Path) -> Iterator[Path]:
-    temporary = temporary_file(target.parent)
-    try:
-        if target.exists():
-            shutil.copymode(target, temporary.path)
-        yield temporary.path
-        with temporary.path.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.path.replace(target)
-    finally:
-        temporary.remove()
-
-
 def is_stream(path: Path) -> bool:
     """Whether this is a device or a pipe, which can be written to but must not be replaced."""
     if path.as_posix().startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/")):
@@ -126,11 +119,9 @@ def is_stream(path: Path) -> bool:
     return False
 
 
-def check_writable(path: StrPath) -> None:
+def _check_writable(path: StrPath) -> None:
     """Refuse a path that cannot take a file, so that no work is done in vain."""
     target = Path(path)
-    if is_stream(target):
-        return
     try:
         if target.is_dir():
             raise TallyError(

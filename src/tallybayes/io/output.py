@@ -1,6 +1,7 @@
 """Write a table as it arrives, to CSV, TSV, Excel or Parquet, so that text stays text."""
 
 import codecs
+import errno
 import io
 import json
 import os
@@ -8,10 +9,9 @@ import re
 import shutil
 import sys
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from itertools import groupby
 from pathlib import Path
 from queue import Full, Queue
@@ -26,8 +26,6 @@ from tallybayes.io.destinations import atomic_write, check_destination, is_strea
 from tallybayes.io.storage import StrPath
 from tallybayes.io.temporary import temporary_folder
 
-_CsvWriter = Callable[[Iterable[pl.DataFrame], IO[bytes], str], None]
-
 
 def write_table(
     frames: Iterable[pl.DataFrame],
@@ -41,42 +39,39 @@ def write_table(
     Unless `verbatim`, CSV text that a spreadsheet would run gets a leading apostrophe.
     The `numeric` columns are known to spell numbers or dates, and are not searched for such text.
     """
-    as_csv = partial(write_csv, verbatim=verbatim, numeric=numeric)
-    try:
-        if path is None:
-            _write_standard_output(frames, as_csv)
-        else:
-            _write_file(frames, Path(path), as_csv)
-    except BrokenPipeError:
-        # The reader has seen enough. Python must not complain when it flushes at exit.
-        if path is None:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def _write_file(frames: Iterable[pl.DataFrame], path: Path, as_csv: _CsvWriter) -> None:
-    check_destination(path, "table")
-    suffix, is_appended = path.suffix.lower(), is_stream(path)
-    with atomic_write(path) as temporary, temporary.open("ab" if is_appended else "wb") as file:
+    if path is None:
+        _write_standard_output(_csv_blocks(frames, ",", verbatim, numeric))
+        return
+    check_destination(target := Path(path), "table")
+    suffix, is_appended = target.suffix.lower(), is_stream(target)
+    with (
+        suppress(BrokenPipeError),  # The reader has seen enough.
+        atomic_write(target) as temporary,
+        temporary.open("ab" if is_appended else "wb") as file,
+    ):
         if suffix == ".xlsx":
             from tallybayes.io.output_excel import write_workbook
 
-            write_workbook(map(flattened, frames), file, str(path))
+            write_workbook(map(flattened, frames), file, str(target))
         elif suffix == ".parquet":
             write_parquet(frames, file)
         else:
             if not is_appended:  # Excel reads UTF-8 only after a byte-order mark
                 file.write(codecs.BOM_UTF8)
-            as_csv(frames, file, "," if suffix in (".csv", "") else "\t")
+            separator = "," if suffix in (".csv", "") else "\t"
+            file.writelines(_csv_blocks(frames, separator, verbatim, numeric))
 
 
-def _write_standard_output(frames: Iterable[pl.DataFrame], as_csv: _CsvWriter) -> None:
+def _write_standard_output(blocks: Iterable[bytes]) -> None:
     try:
         sys.stdout.flush()
-        as_csv(frames, sys.stdout.buffer, ",")
+        sys.stdout.buffer.writelines(blocks)
         sys.stdout.buffer.flush()
-    except BrokenPipeError:
-        raise
     except OSError as error:
+        if isinstance(error, BrokenPipeError) or error.errno == errno.EINVAL:  # as Windows has it
+            # The reader has seen enough. Python must not complain when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return
         raise TallyError(
             "cannot-write",
             "standard output: {reason}.\nThe result is incomplete; check free space.",
@@ -94,40 +89,31 @@ _HARMLESS = rf"^ *(?:[-=+@＝＋－＠]|[-+]{_NUMBER}) *$"
 _FIRST_CELLS, _FEW_VALUES = 200, 50
 
 
-def write_csv(
-    frames: Iterable[pl.DataFrame],
-    file: IO[bytes],
-    separator: str,
-    verbatim: bool,
-    numeric: Collection[str],
-) -> None:
+def _csv_blocks(
+    frames: Iterable[pl.DataFrame], separator: str, verbatim: bool, numeric: Collection[str]
+) -> Iterator[bytes]:
+    """Python writes these, and not polars, so that a failed write is an OSError."""
+
+    def written(rows: pl.DataFrame, quotes: Literal["necessary", "never"]) -> bytes:
+        buffer = io.BytesIO()
+        rows.write_csv(buffer, include_header=False, separator=separator, quote_style=quotes)
+        return buffer.getvalue()
+
     needs_quotes = False
     for index, frame in enumerate(map(flattened, frames)):
         if index == 0:
             header = pl.DataFrame([frame.columns], orient="row")
-            file.write(_as_csv(header if verbatim else _defused(header, ()), separator, True))
+            yield written(header if verbatim else _defused(header, ()), "necessary")
         frame = frame if verbatim else _defused(frame, numeric)
-        # To check the result takes far less time than polars takes to look at each cell.
+        # To check the result takes less time than polars takes to look at each cell.
         if not needs_quotes:
-            data = _as_csv(frame, separator, False)
-            needs_quotes = not _has_shape(data, frame.shape, separator)
-        file.write(_as_csv(frame, separator, True) if needs_quotes else data)
-
-
-def _as_csv(frame: pl.DataFrame, separator: str, quotes: bool) -> bytes:
-    # Through a buffer, so that a failed write is Python's own OSError.
-    buffer = io.BytesIO()
-    style: Literal["necessary", "never"] = "necessary" if quotes else "never"
-    frame.write_csv(buffer, include_header=False, separator=separator, quote_style=style)
-    return buffer.getvalue()
-
-
-def _has_shape(data: bytes, shape: tuple[int, int], separator: str) -> bool:
-    """Whether rows that were written with no quotes will be read as they were meant."""
-    rows, width = shape
-    if width == 1 or b'"' in data or b"\r" in data:
-        return False
-    return (byte_count(data, "\n"), byte_count(data, separator)) == (rows, rows * (width - 1))
+            data, (rows, width) = written(frame, "never"), frame.shape
+            has_shape = [byte_count(data, mark) for mark in ("\n", separator)] == [
+                rows,
+                rows * (width - 1),
+            ]
+            needs_quotes = not has_shape or width == 1 or b'"' in data or b"\r" in data
+        yield written(frame, "necessary") if needs_quotes else data
 
 
 def _defused(frame: pl.DataFrame, numeric: Collection[str]) -> pl.DataFrame:
@@ -219,10 +205,10 @@ _MOST_ROWS_PER_GROUP = 250_000
 
 def write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     """Each run of frames with the same types is written apart, as a later one may be wider."""
-    folder, runs = temporary_folder(), list[Path]()
-    try:
+    with temporary_folder() as folder:
+        runs: list[Path] = []
         for schema, run in groupby(frames, key=lambda frame: frame.schema):
-            runs.append(folder.path / str(len(runs)))
+            runs.append(folder / str(len(runs)))
             _sink(run, schema, runs[-1])
         if len(runs) == 1:
             with runs[0].open("rb") as written:
@@ -230,8 +216,6 @@ def write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
         else:
             scans = [pl.scan_parquet(path, glob=False) for path in runs] or [pl.LazyFrame()]
             _write(pl.concat(scans, how="vertical_relaxed", parallel=False), file)
-    finally:
-        folder.remove()
 
 
 def _write(table: pl.LazyFrame, target: IO[bytes] | Path) -> None:

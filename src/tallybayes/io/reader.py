@@ -8,7 +8,6 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Protocol
 
 import polars as pl
 
@@ -26,17 +25,10 @@ from tallybayes.io.table_files import TableFiles
 _DETECT = ReadOptions()
 
 
-class HasInputSchema(Protocol):
-    """A fitted estimator."""
-
-    @property
-    def input_schema_(self) -> InputSchema: ...
-
-
 def read_table(
     paths: StrPath | Sequence[StrPath],
     *,
-    like: HasInputSchema | InputSchema | None = None,
+    like: object = None,
     encoding: str | None = None,
     separator: str | None = None,
     quotes: bool | None = None,
@@ -122,7 +114,11 @@ def read_table(
         not_missing=not_missing,
         case_sensitive=case_sensitive,
     )
-    schema = None if like is None else _schema_of(like)
+    schema = getattr(like, "input_schema_", like)
+    if not isinstance(schema, InputSchema | None):
+        raise TallyError(
+            "like-not-fitted", "like must be a fitted model.\nPass what `fit` or `load` returned."
+        )
     files = open_files(paths, options, schema, list(getattr(like, "classes_", ())))
     known, layouts = (schema.file_columns, schema.layouts) if schema else ([], [])
     try:
@@ -138,16 +134,6 @@ def read_table(
     for note in typed.notes:
         warnings.warn(str(note), TallyWarning, stacklevel=2)
     return table
-
-
-def _schema_of(like: HasInputSchema | InputSchema) -> InputSchema:
-    if isinstance(like, InputSchema):
-        return like
-    if not hasattr(like, "input_schema_"):
-        raise TallyError(
-            "like-not-fitted", "like must be a fitted model.\nPass what `fit` or `load` returned."
-        )
-    return like.input_schema_
 
 
 def open_files(

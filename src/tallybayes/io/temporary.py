@@ -23,7 +23,7 @@ _SECONDS_A_DAY = 86_400
 
 
 class Temporary:
-    """A new file or folder, which is deleted by `remove`, or when nothing refers to it."""
+    """A new file or folder, deleted at the end of a `with` block or when nothing refers to it."""
 
     def __init__(self, folder: Path, create: Callable[[Path], object]) -> None:
         _remove_abandoned(folder)
@@ -35,6 +35,12 @@ class Temporary:
             if self.path.exists():
                 break
         self.remove = weakref.finalize(self, _release, self.path, lock, os.getpid())
+
+    def __enter__(self) -> Path:
+        return self.path
+
+    def __exit__(self, *_: object) -> None:
+        self.remove()
 
     def __reduce__(self) -> tuple[type[Path], tuple[Path]]:
         """Another process gets only the path: deleting is for the process that made it."""
