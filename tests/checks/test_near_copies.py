@@ -183,3 +183,9 @@ def test_the_kernels_agree_with_comparing_every_pair():
     assert (components[linked] == components).all()
     assert (linked == firsts).mean() > 0.98
     assert np.bincount(link_close_rows(points, alone, metric, 3.0, 10)).max() <= 10
+
+
+def test_rows_along_a_line_for_each_class_are_no_subjects():
+    X, y = numbers(400, 4)
+    found = related(X[["x0", "x1"]].assign(outcome=10 * y + X["x0"]), y)
+    assert len(set(found.groups)) == 400

@@ -65,17 +65,24 @@ def find_near_copies(
     region = _one_region(cells, rows)
     searched = as_points(cells, rows[region], typical)
 
-    groups, correlation = np.arange(len(rows)), 0.0
+    groups, found = np.arange(len(rows)), list[_Mates]()
     # A subject may be linked in pieces, so the test is put again to what lies outside each group.
     for _ in range(3):
         if (mates := _mates_outside(groups[region], searched, labels[region])) is None:
             break
         points = searched if len(region) == len(rows) else as_points(cells, rows, typical)
         # Subjects may be larger than the probes' own, but a dense table must not chain into one.
-        largest = min(2 * max(mates.most + 1, np.bincount(groups).max()), MOST_OF_TABLE * len(rows))
+        largest = min(3 * max(mates.most + 1, np.bincount(groups).max()), MOST_OF_TABLE * len(rows))
         groups = link_close_rows(points, groups, mates.metric, mates.radius, int(largest))
-        correlation = max(correlation, mates.correlation)
-    return (groups, correlation) if correlation else None
+        found.append(mates)
+    if not found:
+        return None
+    # Subjects come to an end. Where most rows still have a mate outside, they lie on a continuum.
+    probes = np.arange(min(len(region), _TYPICAL_ROWS))
+    outside = nearest(searched, groups[region], probes, found[0].metric, 1).distances
+    if np.median(outside) <= found[0].radius:
+        return None
+    return groups, max(mates.correlation for mates in found)
 
 
 def _mates_outside(groups: np.ndarray, points: np.ndarray, labels: np.ndarray) -> _Mates | None:

@@ -292,8 +292,10 @@ class KnownSubjects(SparseTables, tag="known_subjects"):
         return super().support(batch).max(1, keepdims=True)
 
     def alike(self, batch: Batch) -> np.ndarray:
-        """Rows by classes: the training rows that each row is like, by the key that finds most."""
-        cells = self._all_cells(batch)
-        best = cells[np.arange(len(cells)), self._rows_in_cells[cells].argmax(1)]
+        """Rows by classes: the training rows that each row is like, by the key that says most."""
+        cells, evidence = self._all_cells(batch), super().split(batch)
+        total = evidence.sum(1) - evidence.sum(1).mean(1, keepdims=True)
+        says = np.where(cells < len(self.counts), np.einsum("ntk,nk->nt", evidence, total), -np.inf)
+        best = cells[np.arange(len(cells)), says.argmax(1)]
         is_listed = best < len(self.counts)
         return self.counts[best * is_listed] * is_listed[:, None]
