@@ -9,18 +9,12 @@ from typing import Literal, get_args, get_origin
 import cyclopts
 from cyclopts import App, Argument, CycloptsError, Parameter
 
+import tallybayes
 from tallybayes.cli import check, diagnose, evaluate, explain, export, predict, report, show, train
 from tallybayes.cli.help import command_names, placeholder
 from tallybayes.cli.reading import sparing_inputs
 from tallybayes.errors import Message, TallyError, not_found
 from tallybayes.locale.wording import joined
-
-
-def _version() -> str:
-    from importlib.metadata import version
-
-    return version("tallybayes")
-
 
 app = App(
     name="tallybayes",
@@ -31,7 +25,7 @@ app = App(
         tallybayes train wine.csv -o wine.json
         tallybayes predict wine.json new.csv
     """,
-    version=_version,
+    version=lambda: tallybayes.__version__,
     # Help is drawn by `cli.help`, which translates it.
     help_flags=[],
     default_parameter=Parameter(negative=(), allow_leading_hyphen=False),

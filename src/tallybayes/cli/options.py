@@ -192,7 +192,7 @@ class ModelOptions:
 
     def roles(self) -> "Roles":
         """What the columns are for."""
-        from tallybayes.data.kinds import OTHERS
+        from tallybayes.data.schema import OTHERS
         from tallybayes.io.file_inputs import Roles
 
         pairs = map(_split_at_equals, self.kind or ())

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from html import escape
 
-from tallybayes.display.blocks import Bar, Block, Formula, Heading, Paragraph, Table
+from tallybayes.display.blocks import Bar, Block, Heading, Paragraph, Table
 from tallybayes.display.characters import safe
 
 _BLUE, _ORANGE = "#3b7dd8", "#e8833a"
@@ -31,9 +31,7 @@ def _element(block: Block) -> str:
 def _text(value: object) -> str:
     # JupyterLab looks for mathematics between dollar signs in one run of text.
     text = escape(safe(value)).replace("$", "<span>$</span>")
-    if isinstance(value, Formula):
-        return _PARAMETERS.sub(r'<span style="display:inline-block">\g<0></span>', text)
-    return text
+    return _PARAMETERS.sub(r'<span style="display:inline-block">\g<0></span>', text)
 
 
 def _paragraph(lines: Iterable[object]) -> str:

@@ -66,8 +66,8 @@ WIDTH = 4.6
 LINE_HEIGHT = 0.24
 # Labels are measured in characters, since the browser's font is not known here.
 CHARACTER_WIDTH = 0.078
-RIGHT_MARGIN = 0.3
-TITLE_HEIGHT = 0.3
+_RIGHT_MARGIN = 0.3
+_TITLE_HEIGHT = 0.3
 _KEY_LINE_HEIGHT = 0.22
 _NOTEBOOK_DPI = 120
 
@@ -98,6 +98,9 @@ def _settings() -> dict[Any, Any]:
         "axes.titley": 1,
         "grid.color": FAINT,
         "lines.linewidth": 1.8,
+        "lines.markersize": 4,
+        # A curve of many points is thinned to what can be seen, which keeps a page small.
+        "path.simplify_threshold": 0.5,
         "legend.frameon": False,
         "xtick.color": GREY,
         "ytick.color": GREY,
@@ -111,32 +114,20 @@ def styled() -> Iterator[None]:
     with _DRAWING, mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
         mpl.rcParams.update(_settings())
-        # Matplotlib warns once for every character. `_font_notes` says it once, with the remedy.
+        # Matplotlib warns once for every character. `Chart.write` says it once, with the remedy.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
 
 
-def _font_notes(texts: Iterable[str]) -> list[Message]:
-    """A note if some characters of these texts are in none of the charts' fonts."""
+def _missing_characters(chart: Figure) -> str:
+    """Those of a chart's texts that none of its fonts has."""
     fonts = [get_font(findfont(family)) for family in font_families()]
-    missing = [
+    characters = dict.fromkeys("".join(text.get_text() for text in chart.findobj(Text)))
+    return "".join(
         character
-        for character in dict.fromkeys("".join(texts))
-        if character.isprintable()
-        and not any(font.get_char_index(ord(character)) for font in fonts)
-    ]
-    if not missing:
-        return []
-    return [
-        Message(
-            "no-font",
-            "No font was found for characters such as {characters:q}, so the picture has boxes in "
-            "their place. Pages and SVG files are not affected. For Chinese, install Noto Sans "
-            "CJK, then delete the folder {cache}, so that Matplotlib looks for fonts again.",
-            characters="".join(missing[:_CHARACTERS_QUOTED]),
-            cache=mpl.get_cachedir(),
-        )
-    ]
+        for character in filter(str.isprintable, characters)
+        if not any(font.get_char_index(ord(character)) for font in fonts)
+    )
 
 
 class Chart(Figure):
@@ -159,28 +150,47 @@ class Chart(Figure):
         height: float,
         shares: Sequence[float] = (1,),
         *,
-        left: float = 0.75,
-        top: float = 0.1,
+        down: Sequence[str] = (),
+        across: Sequence[str] = (),
+        left: float | None = None,
+        top: float = _TITLE_HEIGHT,
         bottom: float = 0.55,
         gap: float = 0.25,
     ) -> list[Axes]:
-        """Grow downwards by a row of axes, which divide the width between them by `shares`."""
+        """Grow downwards by a row of axes, which divide the width between them by `shares`.
+
+        They have a line for each name of `down`, and the first has a column for each of `across`.
+        """
         width, old_height = self.get_size_inches()
+        left = left or (room_for(down) if down else 0.8)
+        room = width - left - _RIGHT_MARGIN - gap * (len(shares) - 1)
+        widths = room * np.divide(shares, sum(shares))
+        # The names of columns are turned upright if they are too wide, and thinned if too many.
+        each = widths[0] / max(len(across), 1)
+        is_upright, step = room_for(across) - 0.16 > each, int(0.14 / each) + 1
+        if is_upright:
+            bottom = room_for(across) + 0.25
+
         added = top + height + bottom
         new_height = old_height + added
         for axes in self.axes:
-            x, y, across, up = axes.get_position().bounds
-            y, up = (y * old_height + added) / new_height, up * old_height / new_height
-            axes.set_position((x, y, across, up))
+            x, y, wide, tall = axes.get_position().bounds
+            y, tall = (y * old_height + added) / new_height, tall * old_height / new_height
+            axes.set_position((x, y, wide, tall))
         self.set_size_inches(width, new_height)
-
-        room = width - left - RIGHT_MARGIN - gap * (len(shares) - 1)
-        panels = []
-        for share in shares:
-            across = room * share / sum(shares)
-            box = (left / width, bottom / new_height, across / width, height / new_height)
-            panels.append(self.add_axes(box))
-            left += across + gap
+        panels = [
+            self.add_axes((x / width, bottom / new_height, wide / width, height / new_height))
+            for x, wide in zip(left + np.cumsum([0, *widths[:-1] + gap]), widths, strict=True)
+        ]
+        if down:
+            for axes in panels:
+                axes.set(ylim=(len(down) - 0.5, -0.5), yticks=[])
+                axes.spines["left"].set_visible(False)
+            panels[0].set_yticks(range(len(down)), down)
+            panels[0].tick_params(axis="y", length=0)
+        if across:
+            places = range(0, len(across), step)
+            panels[0].set_xticks(places, across[::step], rotation=90 * is_upright)
         return panels
 
     def savefig(self, fname: Any, **options: Any) -> None:
@@ -192,9 +202,18 @@ class Chart(Figure):
         """Save the chart, and return a note if no font has some of its characters."""
         with styled():
             super().savefig(file, **options)
-        if (options.get("format") or Path(str(file)).suffix[1:]).lower() == "svg":
+        is_svg = (options.get("format") or Path(str(file)).suffix[1:]).lower() == "svg"
+        if is_svg or not (missing := _missing_characters(self)):
             return []
-        return _font_notes(text.get_text() for text in self.findobj(Text))
+        note = Message(
+            "no-font",
+            "No font was found for characters such as {characters:q}, so the picture has boxes in "
+            "their place. Pages and SVG files are not affected. For Chinese, install Noto Sans "
+            "CJK, then delete the folder {cache}, so that Matplotlib looks for fonts again.",
+            characters=missing[:_CHARACTERS_QUOTED],
+            cache=mpl.get_cachedir(),
+        )
+        return [note]
 
     def _repr_png_(self) -> bytes:
         picture = io.BytesIO()
@@ -221,18 +240,16 @@ def room_for(labels: Iterable[str]) -> float:
     return max(map(text_width, labels), default=0) * CHARACTER_WIDTH + 0.2
 
 
-def single_panel(height: float, key: Key = (), left: float = 0.8) -> tuple[Chart, Axes]:
+def share_panel(
+    across: str, up: str, key: Key = (), height: float = 2.6, names: Sequence[str] = ()
+) -> tuple[Chart, Axes]:
+    """A chart of one panel, with percentages up its side, and the titles of its two axes."""
     chart = Chart.blank(key)
-    return chart, chart.add_panels(height, left=left)[0]
-
-
-def list_down(axes: Axes, names: Sequence[str], labelled: bool = True) -> None:
-    """Give the axes a line for each name, from the top down."""
-    shown = names if labelled else []
-    axes.set_yticks(range(len(shown)), shown)
-    axes.set_ylim(len(names) - 0.5, -0.5)
-    axes.tick_params(axis="y", length=0)
-    axes.spines["left"].set_visible(False)
+    (axes,) = chart.add_panels(height, across=names, left=0.9, top=0.1)
+    axes.set(xlabel=across, ylabel=up)
+    axes.grid(axis="y")
+    mark_percentages(axes.yaxis)
+    return chart, axes
 
 
 def bars_by_series(axes: Axes, values: np.ndarray, colours: Sequence[ColorType]) -> None:
@@ -251,42 +268,25 @@ def line_height_for(series: int) -> float:
 def bar_list(names: Sequence[str], shares: np.ndarray, key: Key) -> tuple[Chart, Axes]:
     """A line for each name, with a bar for each entry of the key."""
     chart, height = Chart.blank(key), len(names) * line_height_for(len(key))
-    (axes,) = chart.add_panels(height, left=room_for(names), top=TITLE_HEIGHT)
-    list_down(axes, names)
+    (axes,) = chart.add_panels(height, down=names)
     bars_by_series(axes, shares, [colour for _, colour in key])
     mark_percentages(axes.xaxis, 4)
     return chart, axes
 
 
-def shade_cells(axes: Axes, colours: np.ndarray, names: Sequence[str]) -> None:
-    """A heat map of RGBA colours, with a line for each name from the top down."""
+def shade_cells(axes: Axes, colours: np.ndarray) -> None:
+    """A heat map of RGBA colours, by line and column."""
     lines, columns = colours.shape[:2]
     axes.pcolormesh(np.arange(columns + 1) - 0.5, np.arange(lines + 1) - 0.5, colours)
-    axes.set(ylim=(lines - 0.5, -0.5), xticks=[])
-    axes.set_yticks(range(lines), names)
     axes.tick_params(length=0, labelsize=9)
     axes.spines[:].set(visible=True, color=FAINT)
-
-
-class ColumnLabels:
-    """The names under a heat map: turned upright if they are too wide, and thinned if too many."""
-
-    def __init__(self, names: Sequence[str], room: float) -> None:
-        each = room / len(names)
-        self._names, self._step = names, int(0.14 / each) + 1
-        self._is_upright = room_for(names) - 0.16 > each
-        self.height = room_for(names) if self._is_upright else 0.3
-
-    def put_under(self, axes: Axes) -> None:
-        places = range(0, len(self._names), self._step)
-        axes.set_xticks(places, self._names[:: self._step], rotation=90 * self._is_upright)
 
 
 def percent(share: float) -> str:
     return f"{round(100 * share, 2):g}%"
 
 
-def mark_percentages(axis: Axis, most_steps: int = 5) -> None:
+def mark_percentages(axis: Axis, most_steps: int = 6) -> None:
     axis.set_major_locator(MaxNLocator(most_steps, steps=[1, 2, 2.5, 5, 10]))
     axis.set_major_formatter(lambda share, _: percent(share))
 

@@ -22,19 +22,7 @@ from tallybayes.explain.effects import Effect, column_effects, effect_sizes
 from tallybayes.kernels.tallies import ratio
 from tallybayes.model.model import Model
 from tallybayes.report import canvas
-from tallybayes.report.canvas import (
-    AMOUNT,
-    BLUE,
-    COLOURS,
-    FOR_OR_AGAINST,
-    GREY,
-    INK,
-    ORANGE,
-    PALE,
-    TITLE_HEIGHT,
-    Chart,
-    ColumnLabels,
-)
+from tallybayes.report.canvas import AMOUNT, BLUE, COLOURS, GREY, INK, ORANGE, PALE, Chart
 from tallybayes.terms.forms import Bins, Curve
 from tallybayes.terms.plain import cells_of_numbers
 
@@ -54,6 +42,8 @@ _WIDEST_GAP = {"linear": 0.3, "log": 0.5}
 _MOST_BARS, _CHARACTERS_ALONG = 30, 48
 # A range is a sliver if it has less than this share of the rows of each of its neighbours.
 _SLIVER = 0.2
+# The rows in a tail fall off with at most this power of the distance to its end.
+_STEEPEST_TAIL = 4
 _FINEST_RANGES, _CURVE_POINTS = 64, 200
 # The lines that the heat maps of one chart share.
 _LINES_SHADED = 26
@@ -125,10 +115,10 @@ class ClassView:
         return np.array(list(dict.fromkeys(in_turn.tolist()))[:_WORDS_SHOWN], int)
 
 
-def _sides(series: np.ndarray) -> tuple[np.ndarray, float, float]:
-    """For a heat map: effects scaled to -1 below zero and to 1 above it, and those two ends."""
+def _shades(series: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """For a heat map: effects as colours, and the effects at the blue end and the orange end."""
     low, high = _ends(series)
-    return np.interp(series, [low, 0, high], [-1, 0, 1]), low, high
+    return canvas.FOR_OR_AGAINST(np.interp(series, [low, 0, high], [0, 0.5, 1])), low, high
 
 
 def _ends(series: np.ndarray) -> tuple[float, float]:
@@ -161,11 +151,11 @@ def effect_chart(view: ClassView, effects: Sequence[Effect]) -> Chart:
     for effect in effects:
         if not view.has_colours:
             shown = _shaded(view, effect, _LINES_SHADED // 2)
-            shades, low, high = _sides(view.series(effect.evidence)[shown])
+            shades, low, high = _shades(view.series(effect.evidence)[shown])
             title = tr("effect: {low:+.1f} (blue) to {high:+.1f} (orange)", low=low, high=high)
             rates = effect.observed_rates[shown]
             top = tr("{rate}: up to {most:.0%}", rate=_rate_title(effect), most=rates.max())
-            maps = {title: FOR_OR_AGAINST((shades + 1) / 2), top: AMOUNT(rates / rates.max())}
+            maps = {title: shades, top: AMOUNT(rates / rates.max())}
             _add_heat_maps(chart, view, effect, shown, maps)
         elif is_curve(effect):
             _add_curves(chart, view, effect)
@@ -177,7 +167,14 @@ def effect_chart(view: ClassView, effects: Sequence[Effect]) -> Chart:
 def is_curve(effect: Effect) -> bool:
     if effect.positions is None or _bins_of(effect).quantity in ("month", "weekday"):
         return False
-    return int(np.isfinite(effect.positions).sum()) > _MOST_RANGES_LISTED
+    return int(_is_range(effect).sum()) > _MOST_RANGES_LISTED
+
+
+def _is_range(effect: Effect) -> np.ndarray:
+    """For each cell of a number: False if it is the empty one, or a special code."""
+    assert effect.positions is not None
+    is_code = np.isclose(effect.positions[:, None], _bins_of(effect).special, 1e-12, 0).any(1)
+    return ~(np.isnan(effect.positions) | is_code)
 
 
 def _bins_of(effect: Effect) -> Bins:
@@ -216,10 +213,7 @@ def _add_list(chart: Chart, view: ClassView, effect: Effect) -> None:
     height = len(cells) * canvas.line_height_for(series.shape[1])
     title = shortened(axis_title(effect, 0), _NAME_WIDTH + 4)
     left = canvas.room_for([title, *names])
-    panels = chart.add_panels(height, (9, 7, 3), left=left, top=TITLE_HEIGHT)
-    effect_axes, rate_axes, rows_axes = panels
-    for axes in panels:
-        canvas.list_down(axes, names, labelled=axes is effect_axes)
+    effect_axes, rate_axes, rows_axes = chart.add_panels(height, (9, 7, 3), down=names, left=left)
 
     if (positive := view.positive) is None:
         canvas.bars_by_series(effect_axes, series, view.colours)
@@ -252,38 +246,43 @@ def _list_rows(axes: Axes, rows: np.ndarray, title: str) -> None:
 
 
 class _NumberAxis:
-    """Where the ranges of a number stand along a chart. An empty cell with rows stands apart.
+    """Where the ranges of a number stand along a chart.
 
-    The scale is linear if it can be, logarithmic for a skewed column, and otherwise even.
+    Special codes and the empty cell stand apart, on the right. The scale is linear if it can be,
+    logarithmic for a skewed column, and otherwise even.
     """
 
     def __init__(self, effect: Effect, must_be_linear: bool = False) -> None:
         assert effect.positions is not None
         self._effect, self._bins = effect, _bins_of(effect)
-        self.is_range = ~np.isnan(effect.positions)
+        self.is_range = _is_range(effect)
         values = effect.positions[self.is_range]
         cells = cells_of_numbers(self._bins, values[:-1]).clip(max=len(self._bins.edges) - 1)
-        self._edges = edges = np.take(self._bins.edges, cells)
+        self._edges = np.take(self._bins.edges, cells)
+        ends = np.array([self._bins.low, *self._edges, self._bins.high])
         if self._bins.whole:
-            edges = np.floor(edges) + 0.5
+            ends = np.append(ends[0] - 0.5, np.floor(ends[1:]) + 0.5)
         # Below this size the logarithmic scale is linear, so that it can hold zero.
         self._knee = knee = np.quantile(np.abs(values[values != 0]), 0.1)
         if must_be_linear or _suits("linear", values):
             self.scale, self.places = "linear", values
         elif self._bins.quantity == "number" and _suits("log", np.arcsinh(values / knee)):
-            self.scale, self.places = "log", np.arcsinh(values / knee)
-            edges = np.arcsinh(edges / knee)
+            self.scale, self.places, ends = (
+                "log",
+                np.arcsinh(values / knee),
+                np.arcsinh(ends / knee),
+            )
         else:
             self.scale, self.places = "even", np.arange(len(values), dtype=float)
-            edges = self.places[:-1] + 0.5
-        # An outer range is taken to reach as far beyond its typical value as it does before it.
-        first, last = 2 * self.places[[0, -1]] - edges[[0, -1]]
-        self._bounds = np.array([first, *edges, last])
-        self.span = last - first
-        self.empty_place = None if self.is_range.all() else last + 0.14 * self.span
+            ends = np.arange(len(ends)) - 0.5
+        # A tail that thins out evenly has its mean a third of the way along.
+        first, last = np.clip(3 * self.places[[0, -1]] - 2 * ends[[1, -2]], ends[0], ends[-1])
+        self._bounds, self.span = np.array([first, *ends[1:-1], last]), last - first
+        self._apart = last + 0.16 * self.span * np.arange(1, 1 + (~self.is_range).sum())
+        self.limits = first, max([last, *self._apart + 0.05 * self.span])
 
     def histogram(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The heights and edges of bars of one width. A range's rows are spread evenly over it."""
+        """The heights and edges of bars of one width, with each range's rows spread over it."""
         bars = int(np.clip(self._effect.rows.sum() ** 0.5, _MOST_RANGES_LISTED, _MOST_BARS))
         first, last = self._bounds[[0, -1]]
         if self.scale == "even":
@@ -292,7 +291,14 @@ class _NumberAxis:
             edges = np.arange(np.floor(first + 0.5), last + 1) - 0.5
         else:
             edges = np.linspace(first, last, bars + 1)
-        below = np.interp(edges, self._bounds, [0, *counts[self.is_range].cumsum()])
+        rows = counts[self.is_range]
+        # Each edge's place counted in ranges, where 0.5 is halfway through the first one's rows.
+        places = np.interp(edges, self._bounds, range(len(rows) + 1))
+        # An outer range starts as dense as its neighbour and thins out. Each pass turns the axis.
+        densities = ratio(rows, np.diff(self._bounds), 0)
+        for power in ratio(densities[[1, -2]], densities[[0, -1]], 1).clip(1, _STEEPEST_TAIL):
+            places = len(rows) - np.where(places < 1, places**power, places)
+        below = np.interp(places, range(len(rows) + 1), [0, *rows.cumsum()])
         # A first range of one value has no width.
         below[0] = 0
         return np.diff(below), edges
@@ -306,28 +312,22 @@ class _NumberAxis:
     def plot(self, axes: Axes, values: np.ndarray, colour: str, marker: str = "") -> None:
         """Draw a value for each cell."""
         axes.plot(*self.line(values), color=colour, linewidth=1.4, marker=marker, markersize=2.5)
-        if self.empty_place is not None:
-            axes.plot(self.empty_place, values[-1], color=colour, marker="o", markersize=4.5)
+        if len(self._apart):
+            axes.plot(self._apart, values[~self.is_range], "o", color=colour, markersize=4.5)
 
     def bars(self, axes: Axes, counts: np.ndarray, **style: Any) -> None:
         """Draw a count for each cell, as a histogram."""
         axes.stairs(*self.histogram(counts), **style)
-        if self.empty_place is not None:
-            sides = self.empty_place + np.array([-0.03, 0.03]) * self.span
-            axes.stairs(counts[-1:], sides, **style)
-
-    def limits(self) -> tuple[float, float]:
-        if self.empty_place is None:
-            return self._bounds[0], self._bounds[-1]
-        return self._bounds[0], self.empty_place + 0.05 * self.span
+        for place, count in zip(self._apart, counts[~self.is_range], strict=True):
+            axes.stairs([count], place + np.array([-0.03, 0.03]) * self.span, **style)
 
     def mark(self, axis: Axis) -> None:
         """Put ticks from the right, each where its name is clear of the last one's."""
-        low, high = self.limits()
+        low, high = self.limits
         character = (high - low) / _CHARACTERS_ALONG
         ticks, names, taken_from = [], [], np.inf
-        empty = [] if self.empty_place is None else [(self.empty_place, tr("(empty)"))]
-        for place, name in [*empty, *reversed(self._landmarks())]:
+        apart = zip(self._apart, np.array(self._effect.names[0])[~self.is_range], strict=True)
+        for place, name in reversed([*self._landmarks(), *apart]):
             half = (text_width(name) / 2 + 1) * character
             if place + half <= taken_from:
                 ticks.append(place)
@@ -372,9 +372,9 @@ def _suits(scale: str, places: np.ndarray) -> bool:
 def _add_curves(chart: Chart, view: ClassView, effect: Effect) -> None:
     """Three panels, one above another, along the column's values."""
     along = _NumberAxis(effect)
-    (effect_axes,) = chart.add_panels(1.25, top=TITLE_HEIGHT, bottom=0.03)
-    (rate_axes,) = chart.add_panels(0.75, top=TITLE_HEIGHT, bottom=0.03)
-    (rows_axes,) = chart.add_panels(0.35, top=TITLE_HEIGHT - 0.05)
+    (effect_axes,) = chart.add_panels(1.25, bottom=0.03)
+    (rate_axes,) = chart.add_panels(0.75, bottom=0.03)
+    (rows_axes,) = chart.add_panels(0.35, top=0.25)
     series, rates = view.series(effect.evidence), effect.observed_rates
     if (positive := view.positive) is None:
         for index, colour in enumerate(view.colours):
@@ -405,7 +405,7 @@ def _add_curves(chart: Chart, view: ClassView, effect: Effect) -> None:
     rows_axes.set(yticks=[], title=tr("rows ({count} in all)", count=in_all))
     rows_axes.spines["left"].set_visible(False)
     for axes in (effect_axes, rate_axes, rows_axes):
-        axes.set(xlim=along.limits(), xticks=[])
+        axes.set(xlim=along.limits, xticks=[])
     along.mark(rows_axes.xaxis)
 
 
@@ -424,21 +424,18 @@ def _add_heat_maps(
     labels = [view.label(index) for index in classes]
     left, height = canvas.room_for([*labels, "9,999"]), _SHADED_LINE_HEIGHT * len(classes)
     for title, colours in maps.items():
-        (axes,) = chart.add_panels(height, left=left, top=TITLE_HEIGHT, bottom=0)
-        canvas.shade_cells(axes, colours.swapaxes(0, 1), labels)
-        axes.set_title(title)
-    room = chart.get_figwidth() - left - canvas.RIGHT_MARGIN
-    names = ColumnLabels(names_shown(effect, cells), room)
-    (axes,) = chart.add_panels(0.35, left=left, top=TITLE_HEIGHT, bottom=names.height + 0.25)
+        (axes,) = chart.add_panels(height, down=labels, left=left, bottom=0)
+        canvas.shade_cells(axes, colours.swapaxes(0, 1))
+        axes.set(title=title, xticks=[])
+    (axes,) = chart.add_panels(0.35, across=names_shown(effect, cells), left=left)
     _draw_rows_across(axes, effect.rows[cells])
     axes.set(title=_rows_title(effect), xlabel=shortened(axis_title(effect, 0), 36))
-    names.put_under(axes)
 
 
 def _draw_rows_across(axes: Axes, rows: np.ndarray) -> None:
     """A bar of rows for each column of a heat map."""
     axes.bar(range(len(rows)), rows, 0.8, color=PALE)
-    axes.set(xlim=(-0.5, len(rows) - 0.5), xticks=[])
+    axes.set_xlim(-0.5, len(rows) - 0.5)
     axes.set_yticks([rows.max()], [canvas.compact_count(rows.max())])
     axes.tick_params(length=0, labelsize=9)
     axes.spines["left"].set_visible(False)
@@ -479,7 +476,7 @@ def _histograms(view: ClassView, effect: Effect, normal: Curve | None) -> Chart:
         # A fit is judged by the shape of the bars, so they come from every range that is kept.
         (effect,) = column_effects(view.model, normal.column, _FINEST_RANGES)
     along = _NumberAxis(effect, must_be_linear=normal is not None)
-    chart, axes = canvas.single_panel(3.05, view.key)
+    chart, axes = canvas.share_panel("", tr("share of the class"), view.key, 3.05)
     shares = ratio(effect.counts, effect.counts.sum(0), 0)
     for own, colour in zip(shares.T, view.colours, strict=True):
         along.bars(axes, own, fill=True, color=colour, alpha=0.18)
@@ -494,8 +491,7 @@ def _histograms(view: ClassView, effect: Effect, normal: Curve | None) -> Chart:
             axes.plot(points, own, color=colour)
         # The curve of a class with one value is a needle.
         axes.set_ylim(0, min(axes.get_ylim()[1], 1.05))
-    canvas.mark_percentages(axes.yaxis, 4)
-    axes.set(xlim=along.limits(), ylabel=tr("share of the class"))
+    axes.set_xlim(along.limits)
     along.mark(axes.xaxis)
     return chart
 
@@ -507,24 +503,18 @@ def pair_chart(view: ClassView, effect: Effect) -> Chart:
     """A heat map of the two columns' whole effect, with each column's rows along its side."""
     colours, key = _colours(view, effect)
     down, across = ([shortened(name, _NAME_WIDTH + 4) for name in names] for names in effect.names)
-    left = canvas.room_for(down) + 0.25
-    room = (_EFFECT_WIDTH - left - canvas.RIGHT_MARGIN) * _SHARES[0] / sum(_SHARES)
-    names = ColumnLabels(across, room)
+    left, height = canvas.room_for(down) + 0.25, max(1.7, 0.18 * len(down))
     chart = Chart.blank(key, _EFFECT_WIDTH)
-    above, corner = chart.add_panels(0.35, _SHARES, left=left, bottom=0, gap=_GAP)
-    height = max(1.7, 0.18 * len(down))
+    above, corner = chart.add_panels(0.35, _SHARES, left=left, top=0.1, bottom=0, gap=_GAP)
     grid, beside = chart.add_panels(
-        height, _SHARES, left=left, top=_GAP, bottom=names.height + 0.25, gap=_GAP
+        height, _SHARES, down=down, across=across, left=left, top=_GAP, gap=_GAP
     )
-
-    canvas.shade_cells(grid, colours, down)
-    names.put_under(grid)
+    canvas.shade_cells(grid, colours)
     grid.set_ylabel(shortened(axis_title(effect, 0), 22))
     grid.set_xlabel(shortened(axis_title(effect, 1), 30))
     _draw_rows_across(above, effect.rows.sum(0))
-    above.spines["bottom"].set_visible(False)
+    above.set_xticks([])
     beside.barh(range(len(down)), effect.rows.sum(1), 0.8, color=PALE)
-    canvas.list_down(beside, down, labelled=False)
     corner.text(0, 0, tr("rows"), va="bottom")
     for axes in (corner, beside):
         axes.set_axis_off()
@@ -535,11 +525,9 @@ def _colours(view: ClassView, effect: Effect) -> tuple[np.ndarray, canvas.Key]:
     """Each cell's colour as RGBA, and the legend."""
     series = view.series(effect.evidence)
     if view.positive is not None:
-        reach = np.abs(series).max(initial=_LEAST_REACH)
-        shades, label = series[..., 0] / reach, view.label(view.positive, 10)
-        ends = [
-            tr("log odds of {label} {size:+.1f}", label=label, size=end) for end in (-reach, reach)
-        ]
+        shades, *limits = _shades(series[..., 0])
+        label = view.label(view.positive, 10)
+        ends = [tr("log odds of {label} {size:+.1f}", label=label, size=end) for end in limits]
     elif view.has_colours:
         # The colour of the class that a cell favours most, and the stronger the darker.
         colours = to_rgba_array(view.colours)[series.argmax(-1)]
@@ -547,7 +535,7 @@ def _colours(view: ClassView, effect: Effect) -> tuple[np.ndarray, canvas.Key]:
         return 1 - darkness * (1 - colours), view.effect_key
     else:
         most_affected = int((effect.counts * np.abs(series)).sum((0, 1)).argmax())
-        shades, *limits = _sides(series[..., most_affected])
+        shades, *limits = _shades(series[..., most_affected])
         label = view.label(most_affected)
         ends = [tr("log score of {label} {size:+.1f}", label=label, size=end) for end in limits]
-    return FOR_OR_AGAINST((shades + 1) / 2), list(zip(ends, (BLUE, ORANGE), strict=True))
+    return shades, list(zip(ends, (BLUE, ORANGE), strict=True))

@@ -109,8 +109,7 @@ def _importance_chart(importances: dict[str, float]) -> Chart:
     leaders = dict(list(importances.items())[:_RANKED_COLUMNS])
     names, shares = [shortened(name, 28) for name in leaders], list(leaders.values())
     chart, height = Chart.blank(width=5.2), canvas.LINE_HEIGHT * len(names)
-    (axes,) = chart.add_panels(height, left=canvas.room_for(names), bottom=0.3)
-    canvas.list_down(axes, names)
+    (axes,) = chart.add_panels(height, down=names, top=0.1, bottom=0.3)
     bars = axes.barh(range(len(names)), shares, 0.7, color=BLUE)
     axes.bar_label(bars, [f"{share:.1%}" for share in shares], padding=4)
     axes.set(xticks=[], xlim=(0, 1.12 * max(shares)), xlabel=tr("importance"))
@@ -125,10 +124,8 @@ def _nomogram(view: ClassView, effects: Sequence[Effect]) -> Chart:
     """A ruler for each effect. Other columns are taken at their average over the training rows."""
     assert view.positive is not None
     names = [shortened(axis_title(effect, 0), 28) for effect in effects]
-    left = canvas.room_for(names)
     chart = Chart.blank(width=_NOMOGRAM_WIDTH)
-    (rulers,) = chart.add_panels(_RULER_HEIGHT * len(names), left=left)
-    canvas.list_down(rulers, names)
+    (rulers,) = chart.add_panels(_RULER_HEIGHT * len(names), down=names, top=0.1)
     marks = [_marks(view, effect) for effect in effects]
     every_point = np.concatenate([[-1, 1], *(list(points.values()) for points in marks)])
     margin = 0.08 * np.ptp(every_point)
@@ -139,7 +136,7 @@ def _nomogram(view: ClassView, effects: Sequence[Effect]) -> Chart:
 
     log_odds = np.log(_PROBABILITIES / (1 - _PROBABILITIES))
     totals = _POINTS_PER_NAT * (log_odds - _log_odds_at_zero(view, effects))
-    (scale,) = chart.add_panels(0.01, left=left, top=0.55)
+    (scale,) = chart.add_panels(0.01, left=canvas.room_for(names), top=0.55)
     scale.set(xlim=(totals[0] - 3, totals[-1] + 3), yticks=[])
     scale.set_xticks(totals, list(map(canvas.percent, _PROBABILITIES)))
     scale.set_xlabel(tr("probability of {label}", label=view.label(view.positive, 40)))
@@ -225,7 +222,7 @@ def _regions_chart(view: ClassView, scorer: Scorer, sample: Rows) -> Chart:
     answers = scorer.rule.decide(probabilities)
 
     chart = Chart.blank(view.key if view.has_colours else ())
-    (axes,) = chart.add_panels(3.3, left=0.85)
+    (axes,) = chart.add_panels(3.3, left=0.85, top=0.1)
     shown = np.arange(0, len(values), len(values) // _MOST_DOTS + 1)
     for index, place in enumerate(scorer.places):
         shape, shade = divmod(index, len(COLOURS))

@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
+import tallybayes
 from tallybayes import display
 from tallybayes.data.source import Rows
 from tallybayes.decisions import DecisionRule
@@ -98,8 +98,6 @@ class Report(Displayable):
     title: str = ""
     # A line for each file that was read.
     files: Sequence[Message] = ()
-    # Identifiers that the model was never given, with the reason for each.
-    left_out: dict[str, str] = field(default_factory=dict)
     check: Check | None = None
     worked_rows: Sequence[WorkedRow] = ()
     # The models of `--compare`; and a classic model by smoothing, and by its training rows.
@@ -208,8 +206,10 @@ class Report(Displayable):
         str
         """
         blocks = [*self.blocks(), Heading(tr("The model")), *self._facts()]
-        if textbook := self._textbook():
-            blocks += [Paragraph(self._rows_of_steps()), *textbook.blocks()]
+        if steps := tables.textbook_steps(self._worked_model):
+            blocks.append(Paragraph(self._rows_of_steps()))
+        for step in steps:
+            blocks += [Heading(step.title), Paragraph(step.caption), *step.tables]
         for row in self.worked_rows:
             blocks += [Heading(tr("One row, worked out")), *row.blocks()]
         return display.as_markdown(blocks)
@@ -217,20 +217,18 @@ class Report(Displayable):
     def _facts(self) -> list[Block]:
         """What a reviewer needs to tell this model, and this page, from any other."""
         model = self.model
-        blocks: list[Block] = [Paragraph(*headline(model), *settings_lines(model))]
-        if not isinstance(model.settings, Classic):
-            blocks.append(Paragraph(*parts_lines(model)))
-        cut_off = tables.cut_off_blocks(self.scorer.rule, self.scorer.classes)
-        return [*blocks, *cut_off, Paragraph(*self.files)]
+        parts = [] if isinstance(model.settings, Classic) else parts_lines(model)
+        return [
+            Paragraph(*headline(model), *settings_lines(model)),
+            Paragraph(*parts),
+            *tables.cut_off_blocks(self.scorer.rule, self.scorer.classes),
+            Paragraph(*self.files),
+        ]
 
     @property
     def _worked_model(self) -> Model:
         """The model that was tested, if there was only one."""
         return (self.evaluation and self.evaluation.model) or self.model
-
-    def _textbook(self) -> tables.TextbookTables | None:
-        is_classic = isinstance(self.model.settings, Classic)
-        return tables.TextbookTables.of(self._worked_model) if is_classic else None
 
     def _rows_of_steps(self) -> str:
         rows = self._worked_model.rows
@@ -275,7 +273,7 @@ class Report(Displayable):
             facts=self._facts(),
             drifts=self._drifts(),
             learned=ModelCharts(self.scorer, self.sample),
-            textbook=self._textbook(),
+            textbook=tables.textbook_steps(self._worked_model),
             rows_of_steps=self._rows_of_steps(),
         )
 
@@ -293,7 +291,7 @@ def _template() -> jinja2.Template:
     )
     templates.globals |= {
         "tr": tr,
-        "version": version("tallybayes"),
+        "version": tallybayes.__version__,
         "presentation": evaluation_tables,
         "description": description,
         "summary": summary,

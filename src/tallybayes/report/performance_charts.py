@@ -1,6 +1,7 @@
 """Charts of rows that the model had not seen: how it predicted them, and how they drifted."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,26 +13,13 @@ from tallybayes.evaluation.result import Evaluation
 from tallybayes.kernels.tallies import ratio
 from tallybayes.ranking import Ranking
 from tallybayes.report import canvas
-from tallybayes.report.canvas import (
-    AMOUNT,
-    BLUE,
-    COLOURS,
-    GREY,
-    INK,
-    ORANGE,
-    Chart,
-    ColumnLabels,
-    Key,
-)
+from tallybayes.report.canvas import AMOUNT, BLUE, COLOURS, GREY, INK, ORANGE, Chart, share_panel
 from tallybayes.report.summary import shows_gains
 
 MATRIX_CLASSES = 30
 _WEAKEST_NAMED = 3
-_CURVE_POINTS = 200
-_HEIGHT = 2.6
 _DRIFT_LINES = 22
-
-_Curve = tuple[np.ndarray, np.ndarray]
+_GUESS: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": "--"}
 
 
 def of_evaluation(result: Evaluation) -> dict[str, Chart]:
@@ -59,14 +47,11 @@ def _confusion(result: Evaluation) -> Chart:
     shares = ratio(counts, matrix[kept].sum(1, keepdims=True), 0)
     is_small = len(kept) <= len(COLOURS)
     labels = [shortened(result.classes[index], 14 if is_small else 26) for index in kept]
-    width, left = canvas.WIDTH * (1 if is_small else 2), canvas.room_for(labels) + 0.25
-    names = ColumnLabels(labels, width - left - canvas.RIGHT_MARGIN)
-    chart = Chart.blank(width=width)
-    height = max(2.2, canvas.LINE_HEIGHT * len(kept))
-    (axes,) = chart.add_panels(height, left=left, bottom=names.height + 0.25)
+    chart = Chart.blank(width=canvas.WIDTH * (1 if is_small else 2))
+    height, left = max(2.2, canvas.LINE_HEIGHT * len(kept)), canvas.room_for(labels) + 0.25
+    (axes,) = chart.add_panels(height, down=labels, across=labels, left=left, top=0.1)
     # The root keeps a few errors visible beside a full diagonal.
-    canvas.shade_cells(axes, AMOUNT(np.sqrt(shares)), labels)
-    names.put_under(axes)
+    canvas.shade_cells(axes, AMOUNT(np.sqrt(shares)))
     axes.set(ylabel=tr("actual"), xlabel=tr("predicted"))
     for actual, predicted in np.argwhere((counts > 0) | is_small):
         axes.text(
@@ -81,23 +66,22 @@ def _confusion(result: Evaluation) -> Chart:
     return chart
 
 
+def _unit_square(across: str, up: str, key: canvas.Key = ()) -> tuple[Chart, Axes]:
+    chart, axes = share_panel(across, up, key)
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    canvas.mark_percentages(axes.xaxis)
+    axes.grid(True)
+    return chart, axes
+
+
 def _roc(result: Evaluation) -> Chart:
-    chart, axes = _class_curves(result, Ranking.roc, with_aucs=True)
-    _draw_guess(axes, [0, 1], [0, 1])
-    axes.set(xlabel=tr("false positive rate"), ylabel=tr("true positive rate"))
-    return chart
+    titles = tr("false positive rate"), tr("true positive rate")
+    return _class_curves(result, Ranking.roc, titles, [0, 1])
 
 
 def _precision_recall(result: Evaluation) -> Chart:
-    chart, axes = _class_curves(result, Ranking.precision_recall)
-    if result.positive is not None:
-        _draw_guess(axes, [0, 1], [result.positive_share] * 2)
-    axes.set(xlabel=tr("recall"), ylabel=tr("precision"))
-    return chart
-
-
-def _label(result: Evaluation, index: int) -> str:
-    return shortened(result.classes[index], 20)
+    guess = None if result.positive is None else [result.positive_share] * 2
+    return _class_curves(result, Ranking.precision_recall, (tr("recall"), tr("precision")), guess)
 
 
 def _curve_colours(result: Evaluation) -> dict[int, str]:
@@ -112,46 +96,30 @@ def _curve_colours(result: Evaluation) -> dict[int, str]:
 
 
 def _class_curves(
-    result: Evaluation, curve_of: Callable[[Ranking], _Curve], with_aucs: bool = False
-) -> tuple[Chart, Axes]:
+    result: Evaluation, curve_of: Callable, titles: tuple[str, str], guess: list[float] | None
+) -> Chart:
+    """A curve from each class's ranking. `guess` is the two ends of the line of a guess."""
     colours, key = _curve_colours(result), []
     for index, colour in colours.items():
-        auc = f" (AUC {result.class_aucs[index]:.3f})" if with_aucs else ""
-        key.append((_label(result, index) + auc, colour))
-    chart, axes = _unit_square(key)
+        auc = f" (AUC {result.class_aucs[index]:.3f})" if curve_of is Ranking.roc else ""
+        key.append((shortened(result.classes[index], 20) + auc, colour))
+    chart, axes = _unit_square(*titles, key)
     for index, ranking in enumerate(result.rankings):
         if index in colours:
-            axes.plot(*_thinned(*curve_of(ranking)), color=colours[index], zorder=3)
+            axes.plot(*curve_of(ranking), color=colours[index], zorder=3)
         elif ranking.is_defined and result.positive is None:
-            axes.plot(*_thinned(*curve_of(ranking)), color=GREY, linewidth=0.6, alpha=0.5)
-    return chart, axes
-
-
-def _thinned(x: np.ndarray, y: np.ndarray) -> _Curve:
-    """Points at about even steps along a curve, which keep the page small."""
-    travelled = np.cumsum(np.abs(np.diff(x, prepend=0)) + np.abs(np.diff(y, prepend=y[0])))
-    _, kept = np.unique((travelled / travelled[-1] * _CURVE_POINTS).round(), return_index=True)
-    kept = np.append(kept, -1)
-    return x[kept], y[kept]
-
-
-def _unit_square(key: Key = ()) -> tuple[Chart, Axes]:
-    chart, axes = canvas.single_panel(_HEIGHT, key)
-    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    canvas.mark_percentages(axes.xaxis, 6)
-    canvas.mark_percentages(axes.yaxis, 6)
-    axes.grid()
-    return chart, axes
-
-
-def _draw_guess(axes: Axes, x: Sequence[float], y: Sequence[float]) -> None:
-    axes.plot(x, y, color=GREY, linewidth=1, linestyle="--")
+            axes.plot(*curve_of(ranking), color=GREY, linewidth=0.6, alpha=0.5)
+    if guess:
+        axes.plot(guess, **_GUESS)
+    return chart
 
 
 def _calibration(result: Evaluation) -> Chart:
     predicted, observed, weights = result.calibration
-    chart, axes = _unit_square()
-    _draw_guess(axes, [0, 1], [0, 1])
+    chart, axes = _unit_square(tr("predicted probability"), tr("observed rate"))
+    if result.positive is not None:
+        axes.set_xlabel(tr("probability of {label}", label=shortened(result.positive_label, 20)))
+    axes.plot([0, 1], **_GUESS)
     # Wilson's interval at two standard errors, so that a dot of two rows does not look a fault.
     rows = weights / result.confusion.sum() * result.observations
     middle = (observed * rows + 2) / (rows + 4)
@@ -159,52 +127,33 @@ def _calibration(result: Evaluation) -> Chart:
     axes.vlines(predicted, middle - reach, middle + reach, color=BLUE, alpha=0.3, linewidth=2.5)
     sizes = 20 + 100 * np.sqrt(weights / weights.max())
     axes.scatter(predicted, observed, sizes, BLUE, edgecolors="white", zorder=3, clip_on=False)
-    if result.positive is None:
-        axes.set_xlabel(tr("predicted probability"))
-    else:
-        axes.set_xlabel(tr("probability of {label}", label=_label(result, result.positive)))
-    axes.set_ylabel(tr("observed rate"))
     return chart
 
 
 def _gains(result: Evaluation) -> Chart:
-    chart, axes = _unit_square()
-    flagged = np.linspace(0, 1, len(result.gains) + 1)
+    up = tr("share of {label} found", label=shortened(result.positive_label, 14))
+    chart, axes = _unit_square(tr("rows flagged, the likeliest first"), up)
     found = [0, *(gain.captured for gain in result.gains)]
-    axes.plot(flagged, found, color=ORANGE, marker="o", markersize=4, zorder=3)
-    _draw_guess(axes, [0, 1], [0, 1])
-    label = shortened(result.positive_label, 14)
-    axes.set_xlabel(tr("rows flagged, the likeliest first"))
-    axes.set_ylabel(tr("share of {label} found", label=label))
+    axes.plot(np.linspace(0, 1, len(found)), found, "o-", color=ORANGE, zorder=3)
+    axes.plot([0, 1], **_GUESS)
     return chart
 
 
 def _coverage(result: Evaluation) -> Chart:
-    chart, axes = _accuracy_panel()
+    chart, axes = share_panel(tr("rows answered"), tr("accuracy"))
     _, answered, accuracy = np.array(result.coverage).T
-    axes.plot(answered, accuracy, color=BLUE, marker="o", markersize=4)
-    canvas.mark_percentages(axes.xaxis)
-    axes.set_xlabel(tr("rows answered"))
+    axes.plot(answered, accuracy, "o-", color=BLUE)
+    canvas.mark_percentages(axes.xaxis, 5)
     return chart
 
 
 def _periods(result: Evaluation) -> Chart:
     """AUC is drawn too, since accuracy moves with the class shares of a period."""
     key = [(tr("accuracy"), BLUE), (tr("baseline"), GREY), (tr("AUC"), ORANGE)]
-    chart = Chart.blank(key)
-    names = ColumnLabels([period.first for period in result.periods], canvas.WIDTH - 1.1)
-    (axes,) = chart.add_panels(_HEIGHT - 0.5, left=0.8, bottom=names.height + 0.25)
-    figures = np.array(
-        [
-            (split.accuracy, split.totals.baseline_right / split.totals.weight, split.auc)
-            for split in result.splits
-        ]
-    )
-    for values, (_, colour) in zip(figures.T, key, strict=True):
-        axes.plot(values, color=colour, marker="o", markersize=4)
-    names.put_under(axes)
-    axes.set_xlabel(tr("start of the period"))
-    axes.grid(axis="y")
+    starts = [period.first for period in result.periods]
+    chart, axes = share_panel(tr("start of the period"), "", key, 2.1, starts)
+    axes.set_prop_cycle(color=[colour for _, colour in key])
+    axes.plot([(own.accuracy, own.baseline_accuracy, own.auc) for own in result.splits], "o-")
     return chart
 
 
@@ -223,34 +172,27 @@ def drift(change: Drift) -> Chart:
 
 def smoothing(by_alpha: Mapping[float, Evaluation], chosen: float) -> Chart:
     alphas = sorted(by_alpha)
-    chart, axes = _accuracy_panel()
-    _draw_accuracies(axes, range(len(alphas)), [by_alpha[alpha] for alpha in alphas])
-    ours = alphas.index(chosen), by_alpha[chosen].accuracy
-    axes.plot(*ours, color=ORANGE, marker="D", markersize=7)
-    axes.set_xticks(range(len(alphas)), [f"{alpha:g}" for alpha in alphas])
-    axes.set_xlabel(tr("alpha, added to every count"))
+    places, results = range(len(alphas)), [by_alpha[alpha] for alpha in alphas]
+    chart, axes = _accuracies(tr("alpha, added to every count"), places, results)
+    axes.plot(alphas.index(chosen), by_alpha[chosen].accuracy, "D", color=ORANGE, markersize=7)
+    axes.set_xticks(places, [f"{alpha:g}" for alpha in alphas])
     return chart
 
 
 def learning_curve(by_size: Mapping[int, Evaluation]) -> Chart:
-    chart, axes = _accuracy_panel()
-    _draw_accuracies(axes, list(by_size), list(by_size.values()))
+    chart, axes = _accuracies(tr("training rows"), list(by_size), list(by_size.values()))
     axes.xaxis.set_major_formatter(lambda rows, _: canvas.compact_count(rows))
     axes.locator_params(axis="x", integer=True, nbins=6)
-    axes.set(xlim=(0, None), xlabel=tr("training rows"))
+    axes.set_xlim(left=0)
     return chart
 
 
-def _accuracy_panel() -> tuple[Chart, Axes]:
-    chart, axes = canvas.single_panel(_HEIGHT, left=0.9)
-    canvas.mark_percentages(axes.yaxis)
-    axes.set_ylabel(tr("accuracy"))
-    axes.grid(axis="y")
-    return chart, axes
-
-
-def _draw_accuracies(axes: Axes, places: Sequence[float], results: list[Evaluation]) -> None:
+def _accuracies(
+    title: str, places: Sequence[float], results: list[Evaluation]
+) -> tuple[Chart, Axes]:
+    chart, axes = share_panel(title, tr("accuracy"))
     accuracy, spread = np.array([(result.accuracy, result.spread) for result in results]).T
     band = np.clip([accuracy - spread, accuracy + spread], 0, 1)
     axes.fill_between(places, *band, color=BLUE, alpha=0.12, linewidth=0)
-    axes.plot(places, accuracy, color=BLUE, marker="o", markersize=4)
+    axes.plot(places, accuracy, "o-", color=BLUE)
+    return chart, axes

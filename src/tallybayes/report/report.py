@@ -72,7 +72,6 @@ def report_on(
         messages=list(dict.fromkeys(notes + model_notes + row_notes)),
         title=title,
         files=files,
-        left_out=dataset.survey.left_out,
         worked_rows=list(_worked_rows(result.model or model, result, sample, typed_rows)),
         steps=[_named(results[distinct.index(step)], step.name) for step in steps],
         by_alpha={alpha: results[distinct.index(own)] for alpha, own in smoothed.items()},

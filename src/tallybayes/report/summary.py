@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallybayes.errors import Message, Option, tr
-from tallybayes.evaluation.result import FORMATS, Evaluation, figure, interval_text
+from tallybayes.evaluation.result import Evaluation, figure
 from tallybayes.locale.wording import translatable
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
@@ -29,12 +29,6 @@ WARNING_NOTES = {
 class Concern(NamedTuple):
     title: str
     text: str
-
-
-class KeyFigure(NamedTuple):
-    name: str
-    value: str
-    remarks: list[str]
 
 
 def verdict(result: Evaluation) -> str:
@@ -128,46 +122,6 @@ def _by_accuracy(result: Evaluation) -> str:
             facts=facts,
         )
     return tr("{facts} So its answers are not clearly better than a guess.", facts=facts)
-
-
-def key_figures(result: Evaluation) -> list[KeyFigure]:
-    """The figures at the top of a page, the most telling first."""
-    guesses = {
-        "accuracy": result.baseline_accuracy,
-        "log_loss": result.baseline_log_loss,
-        "auc": 0.5,
-    }
-
-    def main_figure(name: str, title: str) -> KeyFigure:
-        form = FORMATS[name]
-        remarks = [tr("A guess gets {baseline}.", baseline=format(guesses[name], form))]
-        if name == "log_loss":
-            remarks[0] = tr("Lower is better. A guess gets {baseline:.3f}.", baseline=guesses[name])
-        if not math.isnan((ends := result.interval(name))[0]):
-            remarks.append(tr("95% interval: {ends}", ends=interval_text(*ends, form)))
-        if result.returning:
-            again = figure(getattr(result.returning, name), form)
-            title = tr("{figure}, new subjects", figure=title)
-            remarks.append(tr("Subjects that come back: {value}", value=again))
-        return KeyFigure(title, figure(getattr(result, name), form), remarks)
-
-    accuracy = main_figure("accuracy", tr("Accuracy"))
-    log_loss, auc = main_figure("log_loss", tr("Log loss")), main_figure("auc", tr("AUC"))
-    costs = []
-    if result.has_costs:
-        guess = tr("A guess gets {baseline}.", baseline=f"{result.baseline_cost:.3f}")
-        costs.append(KeyFigure(tr("Cost per row"), f"{result.cost:.3f}", [guess]))
-    if not shows_gains(result):
-        return [*costs, accuracy, log_loss, auc]
-    precision = KeyFigure(
-        tr("Average precision"),
-        figure(result.average_precision, ".3f"),
-        [tr("A guess gets {baseline}.", baseline=f"{result.positive_share:.3f}")],
-    )
-    ks = KeyFigure(tr("KS"), figure(result.ks, ".3f"), [tr("1 is perfect. A guess gets 0.")])
-    if is_judged_by_ranking(result):
-        return [*costs, auc, precision, ks, log_loss, accuracy]
-    return [*costs, accuracy, log_loss, auc, precision, ks]
 
 
 def table_concerns(result: Evaluation, model: Model, notes: Iterable[Message]) -> Iterator[Concern]:

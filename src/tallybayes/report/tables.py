@@ -3,22 +3,29 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import polars as pl
-
 from tallybayes.decisions import DecisionRule
-from tallybayes.display import Block, Heading, Paragraph, Table, shortened
-from tallybayes.errors import tr
+from tallybayes.display import Block, Paragraph, Table, shortened
+from tallybayes.errors import tr, translatable
 from tallybayes.evaluation.result import LABEL_WIDTH, Evaluation
-from tallybayes.explain.description import Description, kind_name
+from tallybayes.explain.description import Description
 from tallybayes.explain.effects import ranked_columns
 from tallybayes.explain.textbook import parameter_tables, prior_table
 from tallybayes.model.model import Model
+from tallybayes.model.settings import Classic
 
 _CUT_OFFS = (0.9, 0.75, 0.5, 0.25, 0.1, 0.05, 0.01)
-_CONFUSIONS_SHOWN = 7
 _MOST_PARAMETER_COLUMNS = 20
 _LINES_PER_TABLE = 12
 _MOST_CLASSES_OF_LOSSES = 12
+_SMOOTHED = translatable(
+    "P(value | class) for each column, with alpha = {alpha:g} added to every count."
+)
+_UNSMOOTHED = translatable(
+    "P(value | class) for each column, by maximum likelihood, with no smoothing."
+)
+_LEFT_OUT = translatable(
+    "These are the most important columns. The tables leave out {count:columns}."
+)
 
 
 def cut_off_blocks(rule: DecisionRule, classes: Sequence[object]) -> list[Block]:
@@ -55,68 +62,41 @@ def cut_off_table(result: Evaluation) -> Table | None:
     return Table(header, lines) if lines else None
 
 
-def confusions_table(result: Evaluation) -> Table | None:
-    """For more than two classes: the largest cells off the diagonal of the confusion matrix."""
-    labels = [shortened(label, LABEL_WIDTH) for label in result.classes]
-    totals = result.confusion.sum(1)
-    lines = [
-        [labels[actual], labels[predicted], f"{rows:,.0f}", f"{rows / totals[actual]:.1%}"]
-        for actual, predicted, rows in result.confusions(_CONFUSIONS_SHOWN)
+class Step(NamedTuple):
+    """One kind of a classic model's parameters."""
+
+    title: str
+    caption: str
+    tables: list[Table]
+
+
+def textbook_steps(model: Model) -> list[Step]:
+    """The parameters of a classic model's leading columns. A tuned model has no such steps."""
+    if not isinstance(model.settings, Classic):
+        return []
+    ranked = [name for name in ranked_columns(model) if name in model.column_kinds]
+    names = [name for name in model.schema.used if name in ranked[:_MOST_PARAMETER_COLUMNS]]
+    described, alpha = Description(model, tuple(names)), model.settings.alpha
+    means, labels = described.means, [shortened(label, LABEL_WIDTH) for label in model.classes]
+    normal = []
+    for title, frame in ((tr("Means"), means), (tr("Variances"), described.variances)):
+        lines = [[shortened(name), *(f"{x:.6g}" for x in own)] for name, *own in frame.rows()]
+        normal += [Table([title, *labels], lines)] if lines else []
+    counted = [name for name in names if name not in means.to_series()]
+    steps = [
+        Step(tr("Prior probabilities"), "", [prior_table(model)]),
+        Step(
+            tr("Means and variances"),
+            tr("Within each class, a number is taken to follow a normal distribution."),
+            normal,
+        ),
+        Step(
+            tr("Conditional probabilities"),
+            tr(_SMOOTHED if alpha else _UNSMOOTHED, alpha=alpha),
+            parameter_tables(model, counted, _LINES_PER_TABLE),
+        ),
     ]
-    header = [tr("actual"), tr("predicted"), tr("rows"), tr("share of the class")]
-    return Table(header, lines, left=(0, 1)) if lines and len(labels) > 2 else None
-
-
-def columns_table(model: Model, left_out: dict[str, str]) -> Table:
-    """Every column, with its kind and importance, or why it was left out."""
-    left_out = left_out | model.schema.left_out
-    lines = [
-        [name, kind_name(model.column_kinds[name]), f"{share:.1%}"]
-        for name, share in ranked_columns(model).items()
-        if name not in left_out
-    ]
-    for name, reason in left_out.items():
-        lines.append([name, tr("left out, as {reason}", reason=tr(reason)), ""])
-    return Table([tr("column"), tr("kind"), tr("importance")], lines, left=(0, 1))
-
-
-class TextbookTables(NamedTuple):
-    """A classic model's parameters, for its leading columns."""
-
-    prior: Table
-    # One for each column that is not Gaussian.
-    conditionals: list[Table]
-    means: Table | None
-    variances: Table | None
-    columns_not_shown: int
-
-    @classmethod
-    def of(cls, model: Model) -> "TextbookTables":
-        ranked = [name for name in ranked_columns(model) if name in model.column_kinds]
-        names = [name for name in model.schema.used if name in ranked[:_MOST_PARAMETER_COLUMNS]]
-        described = Description(model, tuple(names))
-        means, variances = described.means, described.variances
-        others = [name for name in names if name not in means.to_series()]
-        return cls(
-            prior_table(model),
-            parameter_tables(model, others, _LINES_PER_TABLE),
-            _by_class(model, means),
-            _by_class(model, variances),
-            len(ranked) - len(names),
-        )
-
-    def blocks(self) -> list[Block]:
-        blocks: list[Block] = [Heading(tr("Prior probabilities")), self.prior]
-        if self.means and self.variances:
-            blocks += [Heading(tr("Means")), self.means, Heading(tr("Variances")), self.variances]
-        if self.conditionals:
-            blocks += [Heading(tr("Conditional probabilities")), *self.conditionals]
-        return blocks
-
-
-def _by_class(model: Model, frame: pl.DataFrame) -> Table | None:
-    header = [tr("column"), *(shortened(label, LABEL_WIDTH) for label in model.classes)]
-    lines = [
-        [shortened(name), *(f"{value:.6g}" for value in values)] for name, *values in frame.rows()
-    ]
-    return Table(header, lines) if lines else None
+    steps = [step for step in steps if step.tables]
+    if hidden := len(ranked) - len(names):
+        steps[-1].tables[-1].below = [*steps[-1].tables[-1].below, tr(_LEFT_OUT, count=hidden)]
+    return steps
