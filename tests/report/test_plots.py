@@ -114,3 +114,24 @@ def test_a_missing_font_is_noted_for_pictures_but_not_for_svg(cli, monkeypatch):
     model.save("model.json")
     assert "Noto Sans CJK" in cli("show", "model.json", "x", "--plot", "x.png").err
     assert "Noto Sans CJK" not in cli("show", "model.json", "x", "--plot", "x.svg").err
+
+
+def test_a_special_code_stands_apart_from_the_curve():
+    rng = np.random.default_rng(0)
+    days = rng.integers(400, size=3000).astype(float)
+    days[:200], days[200:300] = -8888, np.nan
+    y = rng.random(3000) < np.where(days == -8888, 0.7, np.nan_to_num(days) / 900 + 0.05)
+    _, rate, rows = TunedNaiveBayes().fit({"days": days}, y).plot("days").axes
+    assert [label.get_text() for label in rows.get_xticklabels()][-2:] == ["-8,888", "(empty)"]
+    assert rate.lines[1].get_ydata() == pytest.approx([y[:200].mean(), y[200:300].mean()])
+    assert rows.patches[0].get_data().values.sum() == pytest.approx(2700)
+
+
+@pytest.mark.parametrize("shape", ["normal", "uniform"])
+def test_the_tails_of_a_histogram_follow_the_rows(shape):
+    rng = np.random.default_rng(0)
+    x = getattr(rng, shape)(size=5000)
+    model = TunedNaiveBayes().fit({"x": x}, rng.logistic(size=5000) < x)
+    heights, edges, _ = model.plot("x").axes[2].patches[0].get_data()
+    tails = [0, 1, 2, -3, -2, -1]
+    assert heights[tails] == pytest.approx(np.histogram(x, edges)[0][tails], rel=0.2, abs=12)

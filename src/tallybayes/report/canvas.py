@@ -17,6 +17,7 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap
@@ -78,42 +79,38 @@ def font_families() -> list[str]:
     return ["DejaVu Sans", *[name for name in CJK_FONTS if name in installed][:1]]
 
 
-def _settings() -> dict[Any, Any]:
-    text_colours = ["text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"]
-    return {
-        "font.family": font_families(),
-        "font.size": 9.5,
-        # A user's "$5 to $10" is not mathematics.
-        "text.parse_math": False,
-        # Text stays text in an SVG, so that it can be searched and the viewer's fonts draw it.
-        "svg.fonttype": "none",
-        "savefig.dpi": 200,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "axes.axisbelow": True,
-        "axes.edgecolor": GREY,
-        "axes.titlelocation": "left",
-        "axes.titlesize": 9.5,
-        "axes.titlepad": 4,
-        "axes.titley": 1,
-        "grid.color": FAINT,
-        "lines.linewidth": 1.8,
-        "lines.markersize": 4,
-        # A curve of many points is thinned to what can be seen, which keeps a page small.
-        "path.simplify_threshold": 0.5,
-        "legend.frameon": False,
-        "xtick.color": GREY,
-        "ytick.color": GREY,
-        **dict.fromkeys(text_colours, INK),
-    }
+_STYLE: dict[str, Any] = {
+    "font.size": 9.5,
+    # A user's "$5 to $10" is not mathematics.
+    "text.parse_math": False,
+    # Text stays text in an SVG, so that it can be searched and the viewer's fonts draw it.
+    "svg.fonttype": "none",
+    "savefig.dpi": 200,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.edgecolor": GREY,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 9.5,
+    "axes.titlepad": 4,
+    "axes.titley": 1,
+    "grid.color": FAINT,
+    "lines.linewidth": 1.8,
+    "lines.markersize": 4,
+    # A curve of many points is thinned to what can be seen, which keeps a page small.
+    "path.simplify_threshold": 0.5,
+    "legend.frameon": False,
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"], INK),
+}
 
 
 @contextmanager
 def styled() -> Iterator[None]:
     """Within this block, charts are made and saved in our style."""
-    with _DRAWING, mpl.rc_context(), warnings.catch_warnings():
-        mpl.rcdefaults()
-        mpl.rcParams.update(_settings())
+    ours = ["default", _STYLE, {"font.family": font_families()}]
+    with _DRAWING, style.context(ours), warnings.catch_warnings():
         # Matplotlib warns once for every character. `Chart.write` says it once, with the remedy.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield

@@ -4,7 +4,6 @@ The figures come from `explain.effects`, as those that `show` prints do.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -54,40 +53,21 @@ _LOWEST_ON_CURVE = -np.log(10)
 _SHARES, _GAP = (7, 1), 0.05
 
 
-@dataclass
 class ClassView:
     """Two classes share one series of log odds. More classes have a series each."""
 
-    model: Model
-
-    @property
-    def shares(self) -> np.ndarray:
-        return self.model.class_counts / self.model.class_counts.sum()
-
-    @property
-    def positive(self) -> int | None:
-        return positive_class(self.model.class_counts)
-
-    @property
-    def has_colours(self) -> bool:
-        """False if there are too many classes to tell apart by colour."""
-        return len(self.model.classes) <= len(COLOURS)
-
-    @property
-    def colours(self) -> tuple[str, ...]:
-        return (ORANGE, BLUE) if self.positive == 0 else COLOURS[: len(self.model.classes)]
+    def __init__(self, model: Model) -> None:
+        self.model, self.positive = model, positive_class(model.class_counts)
+        self.shares = model.class_counts / model.class_counts.sum()
+        # False if there are too many classes to tell apart by colour.
+        self.has_colours = len(model.classes) <= len(COLOURS)
+        self.colours = (ORANGE, BLUE) if self.positive == 0 else COLOURS[: len(model.classes)]
+        # The legends of the classes, and of effects.
+        self.key = [(self.label(index), colour) for index, colour in enumerate(self.colours)]
+        self.effect_key = [(tr("favours {label}", label=name), own) for name, own in self.key]
 
     def label(self, index: int, width: int = 20) -> str:
         return shortened(self.model.classes[index], width)
-
-    @property
-    def key(self) -> list[tuple[str, str]]:
-        """The legend of the classes."""
-        return [(self.label(index), colour) for index, colour in enumerate(self.colours)]
-
-    @property
-    def effect_key(self) -> list[tuple[str, str]]:
-        return [(tr("favours {label}", label=name), colour) for name, colour in self.key]
 
     def series(self, evidence: np.ndarray) -> np.ndarray:
         """The effect sizes that `show` prints, cut off where they would leave the chart."""
@@ -167,10 +147,10 @@ def effect_chart(view: ClassView, effects: Sequence[Effect]) -> Chart:
 def is_curve(effect: Effect) -> bool:
     if effect.positions is None or _bins_of(effect).quantity in ("month", "weekday"):
         return False
-    return int(_is_range(effect).sum()) > _MOST_RANGES_LISTED
+    return int(are_ranges(effect).sum()) > _MOST_RANGES_LISTED
 
 
-def _is_range(effect: Effect) -> np.ndarray:
+def are_ranges(effect: Effect) -> np.ndarray:
     """For each cell of a number: False if it is the empty one, or a special code."""
     assert effect.positions is not None
     is_code = np.isclose(effect.positions[:, None], _bins_of(effect).special, 1e-12, 0).any(1)
@@ -255,7 +235,7 @@ class _NumberAxis:
     def __init__(self, effect: Effect, must_be_linear: bool = False) -> None:
         assert effect.positions is not None
         self._effect, self._bins = effect, _bins_of(effect)
-        self.is_range = _is_range(effect)
+        self.is_range = are_ranges(effect)
         values = effect.positions[self.is_range]
         cells = cells_of_numbers(self._bins, values[:-1]).clip(max=len(self._bins.edges) - 1)
         self._edges = np.take(self._bins.edges, cells)
@@ -278,7 +258,7 @@ class _NumberAxis:
         # A tail that thins out evenly has its mean a third of the way along.
         first, last = np.clip(3 * self.places[[0, -1]] - 2 * ends[[1, -2]], ends[0], ends[-1])
         self._bounds, self.span = np.array([first, *ends[1:-1], last]), last - first
-        self._apart = last + 0.16 * self.span * np.arange(1, 1 + (~self.is_range).sum())
+        self._apart = last + self.span * (0.16 + 0.3 * np.arange((~self.is_range).sum()))
         self.limits = first, max([last, *self._apart + 0.05 * self.span])
 
     def histogram(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

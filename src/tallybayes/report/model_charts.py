@@ -165,7 +165,7 @@ def _marks(view: ClassView, effect: Effect) -> dict[str, float]:
     if column_charts.is_curve(effect):
         assert effect.positions is not None
         # The outer ranges may be wide, and keep their names. One value stands for each of the rest.
-        for cell in np.flatnonzero(~np.isnan(effect.positions))[1:-1]:
+        for cell in np.flatnonzero(column_charts.are_ranges(effect))[1:-1]:
             names[cell] = column_charts.point_name(effect.positions[cell], effect)
     order = [points.argmax(), points.argmin(), *range(len(points))]
     return {names[index]: points[index] for index in order}
