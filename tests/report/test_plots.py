@@ -134,4 +134,6 @@ def test_the_tails_of_a_histogram_follow_the_rows(shape):
     model = TunedNaiveBayes().fit({"x": x}, rng.logistic(size=5000) < x)
     heights, edges, _ = model.plot("x").axes[2].patches[0].get_data()
     tails = [0, 1, 2, -3, -2, -1]
-    assert heights[tails] == pytest.approx(np.histogram(x, edges)[0][tails], rel=0.2, abs=12)
+    counted = np.histogram(x, edges)[0][tails]
+    # A count varies by about its root, which no summary of the rows can follow.
+    assert (np.abs(heights[tails] - counted) < 3 * np.sqrt(counted + 1)).all()
