@@ -108,3 +108,12 @@ def test_training_and_test_folders_are_not_classes(tmp_path):
         (tmp_path / part / "spam" / "1.txt").write_text("win a prize")
     with pytest.raises(TallyError, match="not classes"):
         read_table(tmp_path)
+
+
+def test_json_of_any_shape_keeps_lists_and_constants_and_loses_no_number(tmp_path):
+    path = tmp_path / "t.json"
+    path.write_text('[{"v": [1.5, 2, 3], "n": NaN}, {"v": [0.5, 1, 2], "n": 2.50, "b": true}]')
+    assert read_table(path).rows() == [([1.5, 2, 3], None, None), ([0.5, 1, 2], 2.5, "true")]
+    path.write_text('[{"n": 1e400}, {"n": 1}]')
+    with pytest.raises(TallyError, match="cannot be read"):
+        read_table(path)

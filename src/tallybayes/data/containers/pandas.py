@@ -79,7 +79,8 @@ class PandasBatch(Batch):
         return self.data.iloc[rows]
 
     def _copy(self, rows: np.ndarray) -> Any:
-        return self.data.iloc[rows].copy()
+        taken = self.data.take(rows)  # which copies, unless these are all the rows
+        return taken.copy() if len(rows) == self.rows else taken
 
     def _snapshot(self) -> Any:
         # From version 3 on, pandas copies a column when it is written to.

@@ -84,7 +84,7 @@ class CsvChunk(TextChunk):
         numbers = {name: dtype for name, dtype in (wanted or {}).items() if dtype is not None}
         if not data.lstrip():
             return text_frame([], self.layout.names)
-        cells = parse_regular(data, self.dialect, self.layout, numbers)
+        cells = _parse_regular(data, self.dialect, self.layout, numbers)
         return self._parse_any(data) if cells is None or self._may_hold_header(cells) else cells
 
     def place(self, row: int) -> Place:
@@ -153,7 +153,7 @@ _SIGNATURES = (b"x\x01", b"x^", b"x\x9c", b"x\xda", b"\x1f\x8b", b"(\xb5/\xfd", 
 _NOWHERE = np.empty(0, np.intp)
 
 
-def parse_regular(
+def _parse_regular(
     data: bytes, dialect: Dialect, layout: Layout, numbers: Mapping[str, pl.DataType]
 ) -> pl.DataFrame | None:
     """The cells, or None if the text is irregular in any way.

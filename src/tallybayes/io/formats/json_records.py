@@ -31,8 +31,8 @@ from tallybayes.io.storage import Place, row_place
 
 _START = re.compile(rb'\s*(?:(?P<objects>\[\s*\{\s*")|(?P<arrays>\[\s*\[)|\{\s*")')
 _COMMENTS = re.compile(rb"(?:\s*(?:#|//)[^\n]*\n)+")
-# Python's json module writes NaN and Infinity, though JSON has neither. They stay as words.
-_decode = json.JSONDecoder(parse_constant=str).decode
+# Fractions stay as written. So do NaN and Infinity, which Python writes though JSON has neither.
+_decode = json.JSONDecoder(parse_float=msgspec.Raw, parse_constant=str).decode
 _NOT_JSON = (ValueError, RecursionError)
 
 
@@ -192,4 +192,4 @@ def _are_all(kind: type, values: Collection[Any]) -> bool:
 
 
 def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
