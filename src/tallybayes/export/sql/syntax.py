@@ -28,10 +28,24 @@ ROW, SCORED = "tallybayes_row", "scored"
 # A step that has this many new values takes no more, so that the earlier ones can be used up
 # before the SELECT reaches an engine's limit on columns.
 _MOST_NEW_VALUES = 400
+# From the operators that bind most loosely to those that bind most tightly. SQLGlot spreads a pair
+# of brackets over three lines, so only those that are needed are written.
+_OPERATORS: tuple[list[type], ...] = (
+    [exp.Or],
+    [exp.And],
+    [exp.Not],
+    [exp.EQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Is, exp.In, exp.Glob, exp.RegexpLike],
+    [exp.BitwiseAnd, exp.BitwiseRightShift, exp.DPipe, exp.JSONBExtractScalar],
+    [exp.Add, exp.Sub],
+    [exp.Mul, exp.Div],
+    [exp.Collate],
+)
+_RANKS = {kind: rank for rank, kinds in enumerate(_OPERATORS) for kind in kinds}
 
 
 def binary(kind: type, left: Operand, right: Operand, **flags: bool) -> "Sql":
-    return Sql(kind(this=_bracketed(left), expression=_bracketed(right), **flags))
+    rank = _RANKS[kind]
+    return Sql(kind(this=_bracketed(left, rank), expression=_bracketed(right, rank + 1), **flags))
 
 
 def _operator(kind: type, **flags: bool) -> Callable[["Sql", Operand], "Sql"]:
@@ -47,7 +61,7 @@ class Sql:
 
     >>> x = variable("x")
     >>> (~x.is_null() & (2 * (x - 1) <= 0.5)).node.sql()
-    'NOT (x IS NULL) AND ((2 * (x - 1)) <= 0.5e0)'
+    'NOT (x IS NULL) AND 2 * (x - 1) <= 0.5e0'
     """
 
     def __init__(self, value: Operand) -> None:
@@ -74,7 +88,7 @@ class Sql:
         return binary(exp.Is, self, None)
 
     def is_in(self, choices: Iterable[Operand]) -> "Sql":
-        return Sql(exp.In(this=_bracketed(self), expressions=nodes(choices)))
+        return Sql(exp.In(this=_bracketed(self, _RANKS[exp.Collate]), expressions=nodes(choices)))
 
     def bits(self, lowest: int, count: int) -> "Sql":
         """The whole number that some neighbouring bits make."""
@@ -121,9 +135,10 @@ def nodes(values: Iterable[Operand]) -> list[Node]:
     return list(map(_node, values))
 
 
-def _bracketed(value: Operand) -> Node:
+def _bracketed(value: Operand, rank: int) -> Node:
+    """In brackets, if it has an operator that binds more loosely than those of this rank."""
     inner = _node(value)
-    return exp.Paren(this=inner) if isinstance(inner, exp.Binary) else inner
+    return exp.Paren(this=inner) if _RANKS.get(type(inner), rank) < rank else inner
 
 
 def call(function: str, *arguments: Operand) -> Sql:
@@ -159,8 +174,9 @@ def nested(combine: Callable[[Sequence[Operand]], Operand], items: Iterable[Oper
 
 
 def _chain(kind: type, items: Iterable[Operand]) -> Sql:
-    join = partial(reduce, lambda left, right: kind(this=left, expression=right))
-    return nested(lambda group: join(map(_bracketed, group)), items)
+    # The brackets keep each group a level of its own.
+    join = partial(binary, kind)
+    return nested(lambda group: _bracketed(reduce(join, group), len(_OPERATORS)), items)
 
 
 total, all_of, any_of = (partial(_chain, kind) for kind in (exp.Add, exp.And, exp.Or))
