@@ -4,8 +4,9 @@ Each row gets a *lot* from 0 to 1, and is in the sample if its lot is below the 
 more rows come, the rate falls and the sample is thinned.
 """
 
+import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
@@ -65,15 +66,8 @@ class Sample:
             one if one.rate == rate or one.class_rows else one.thinned(rate)
             for one in (self, later)
         )
-        both = Sample(
-            ours.pieces + theirs.pieces,
-            ours.lots + theirs.lots,
-            rate,
-            ours.load + theirs.load,
-            ours.class_rows + theirs.class_rows,
-            ours.class_loads + theirs.class_loads,
-            ours.hashes + theirs.hashes,
-        )
+        sums = {name: value + getattr(theirs, name) for name, value in vars(ours).items()}
+        both = Sample(**sums | {"rate": rate})
         wanted = rate * both.class_rows.total() * (1 + _RARE_SHARE)
         if rate * both.load > _SLACK:
             both = both.fitted()
@@ -144,17 +138,16 @@ class Sampler:
     # Rows that are added to an earlier sample need a seed of their own.
     seed: int = 0
 
-    def draw(self, rows: Rows) -> Sample:
+    def draw(self, rows: Rows, most_rate: float = 1) -> Sample:
         """One part's share of the sample, as a copy that does not keep the table in memory."""
         count = len(rows.labels)
-        rate = min(self.size / max(self.expected_rows, count, 1), 1)
-        if not count:
-            return Sample([], [], rate, 0)
-        # One row from each stretch, at a random place: even steps could follow a cycle.
-        stretches = np.arange(np.ceil(count * rate))
-        offsets = shuffled_ranks(stretches + rows.ids[0] + 1, self.seed)
-        positions = ((stretches + offsets) / rate).astype(np.int64)
-        positions = positions[positions < count]
+        rate = min(self.size / max(self.expected_rows, count, 1), most_rate)
+        positions = np.arange(math.ceil(count * rate))
+        if count and rate < 1:
+            # One row from each stretch, at a random place: even steps could follow a cycle.
+            offsets = shuffled_ranks(positions + (rows.ids[0] + 1), self.seed)
+            positions = ((positions + offsets) / rate).astype(np.int64)
+            positions = positions[positions < count]
         if not len(positions):
             return Sample([], [], rate, count / self.size)
         lots = rate * shuffled_ranks(rows.ids[positions], self.seed + 1)
@@ -162,12 +155,14 @@ class Sampler:
 
 
 @dataclass(frozen=True)
-class ContentSampler(Sampler):
+class ContentSampler:
     """Draws labelled rows by a hash of their cells, so that their order changes nothing.
 
     Copies of a row share a lot, so a sample that holds one holds them all, unless they are common.
     """
 
+    size: int
+    expected_rows: int
     columns: Sequence[Column] = ()
     room: Room | None = None
     # True if the whole table is known to fit, so that no row needs a lot.
@@ -205,12 +200,15 @@ class ContentSampler(Sampler):
         sample = Sample([rows], [lots], 1, load, by_class(None), by_class(shares), hashes)
         return sample.thinned(min(rate, 1 / load))
 
-    def keys_of(self, rows: Rows) -> list[np.ndarray]:
-        """What `with_copies_counted` needs of each part."""
+    def keys_of(self, rows: Rows) -> list[list[np.ndarray]]:
+        """What `with_copies_counted` needs of each part, in a list that adds across parts."""
+        rows = rows.with_classes((), fold=False).counted()
+        if not len(rows.labels):
+            return []
         keys = Cells.of(rows.batch, self.columns).row_keys()
         with_label = mixed(keys, value_keys(Coded(rows.labels, rows.levels)))
         groups = [] if rows.groups is None else [rows.groups]
-        return [rows.ids, keys, with_label, rows.weights, *groups]
+        return [[rows.ids, keys, with_label, rows.weights, *groups]]
 
     def with_copies_counted(self, keys_by_part: list[list[np.ndarray]]) -> "ContentSampler":
         """A sampler that knows how often each row stands in the whole table."""
@@ -228,9 +226,9 @@ def _lots(row_keys: np.ndarray, line_keys: np.ndarray, *tie_breakers: np.ndarray
     return (mixed(row_keys, 1) >> np.uint64(11)) * 2.0**-53
 
 
-def _layout(batch: Batch) -> Hashable:
+def _layout(batch: Batch) -> object:
     """Equal for two batches that can be joined."""
-    return repr((_storage(batch), batch.binding.columns, batch.binding.positions))
+    return repr(_storage(batch)), batch.binding.columns, batch.binding.positions
 
 
 def _storage(batch: Batch) -> object:

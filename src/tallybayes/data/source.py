@@ -104,7 +104,7 @@ class Rows:
 
     def _relabelled(self, places: Sequence[int] | np.ndarray) -> np.ndarray:
         # A row with no label has the code -1, which picks the appended -1.
-        return np.append(places, -1).astype(np.int32).take(self.labels)
+        return np.array([*places, -1], np.int32).take(self.labels)
 
     def counted(self) -> "Rows":
         """The rows that have a label."""

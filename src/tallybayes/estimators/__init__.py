@@ -2,14 +2,14 @@
 
 from os import PathLike
 
-from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.schema import Kinds
+from msgspec.structs import asdict
+
 from tallybayes.estimators.classic import NaiveBayes
 from tallybayes.estimators.tuned import TunedNaiveBayes
 from tallybayes.kernels.compiler import uncompiled_if_small
 from tallybayes.learning.classic import Learned
 from tallybayes.model.file import load_model
-from tallybayes.model.settings import Classic, Tuned
+from tallybayes.model.settings import Tuned
 
 __all__ = ["NaiveBayes", "TunedNaiveBayes", "load"]
 
@@ -41,43 +41,17 @@ def load(path: str | PathLike[str]) -> NaiveBayes | TunedNaiveBayes:
     """
     with uncompiled_if_small():
         model = load_model(path)
-    settings, kinds = model.settings, _given_kinds(model.schema)
-    estimator = (
-        _tuned(settings, kinds) if isinstance(settings, Tuned) else _classic(settings, kinds)
-    )
-    return estimator._adopt(Learned(model, []))
-
-
-def _given_kinds(schema: InputSchema) -> Kinds:
-    first = schema.columns[0]
+    settings, first = model.settings, model.schema.columns[0]
+    parameters = asdict(settings)
+    parameters["stop_words"] = list(settings.stop_words) or None
     # A sparse matrix is one column, and was given one kind.
-    return schema.kinds.get(first.name) if first.type == "counts" else schema.kinds or None
-
-
-def _tuned(settings: Tuned, kinds: Kinds) -> TunedNaiveBayes:
-    return TunedNaiveBayes(
-        "auto" if settings.pairs is None else settings.pairs,
-        kinds,
-        monotone=settings.monotone or None,
-        stop_words=list(settings.stop_words) or None,
-        related=settings.related,
-    )
-
-
-def _classic(settings: Classic, kinds: Kinds) -> NaiveBayes:
-    prior = settings.prior
-    estimator = NaiveBayes(
-        settings.alpha,
-        unseen=settings.unseen,
-        ddof=settings.ddof,
-        kinds=kinds,
-        parents=settings.parents,
-        stop_words=list(settings.stop_words) or None,
-        binarize=settings.binarize,
-    )
-    if isinstance(prior, str):
-        estimator.prior = prior
-    else:
+    kinds = model.schema.kinds
+    parameters["kinds"] = kinds.get(first.name) if first.type == "counts" else kinds or None
+    if isinstance(settings, Tuned):
+        parameters["pairs"] = "auto" if settings.pairs is None else settings.pairs
+        parameters["monotone"] = settings.monotone or None
+        return TunedNaiveBayes(**parameters)._adopt(Learned(model, []))
+    if not isinstance(prior := settings.prior, str):
         is_by_position = prior[0][0] is None
-        estimator.prior = [share for _, share in prior] if is_by_position else dict(prior)
-    return estimator
+        parameters["prior"] = [share for _, share in prior] if is_by_position else dict(prior)
+    return NaiveBayes(**parameters)._adopt(Learned(model, []))

@@ -1,8 +1,8 @@
 """The textbook learner: it gives each column to a term, and counts every row once."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import replace as replace_fields
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -12,7 +12,7 @@ from tallybayes.checks.identifiers import find_identifiers, with_left_out_notes
 from tallybayes.checks.leaks import notes_on_leaks
 from tallybayes.data.batch import Batch, Binding
 from tallybayes.data.containers.arrays import ArrayBatch
-from tallybayes.data.sampling import Sampler
+from tallybayes.data.sampling import Sample, Sampler
 from tallybayes.data.schema import COUNT_KINDS, NUMERIC_TYPES, Column
 from tallybayes.data.source import Rows, Source
 from tallybayes.errors import Message, Option, TallyError
@@ -21,7 +21,7 @@ from tallybayes.learning.tally import Counting, Tally, count_new_table, tidied
 from tallybayes.locale.wording import translatable
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic, Settings
-from tallybayes.model.training import Withheld, draw_for_profile
+from tallybayes.model.training import Withheld, sample_size
 from tallybayes.terms.classic.bag_of_words import BagOfWords
 from tallybayes.terms.classic.base import ClassicTerm, without_columns
 from tallybayes.terms.classic.categorical import Categorical
@@ -51,11 +51,10 @@ def learn_classic(
     source: Source, settings: Classic, runner: Runner, *, is_increment: bool = False
 ) -> Learned:
     """The textbook model of a table. The weights of one increment of many are never rescaled."""
-    sample, draw = _first_rows(source, runner), partial(draw_for_profile, source.rows, 0)
+    draw = partial(draw_for_profile, source.rows, 0, 1)
 
     def counting_for(columns: list[Column]) -> Counting:
-        terms = blank_terms(columns, source.columns, source.kinds, settings, sample)
-        return Counting(source.target, terms, draw=draw)
+        return Counting(source.target, classic_terms(source, settings, runner, columns), draw=draw)
 
     count = count_new_table(source, runner, counting_for, rescale=not is_increment)
     model, notes = classic_model(count.tally, source, settings, count.left_out)
@@ -65,14 +64,22 @@ def learn_classic(
     return Learned(model, notes if is_increment else notes + classic_notes(model, source, runner))
 
 
+def draw_for_profile(table_rows: int, seed: int, most_rate: float, rows: Rows) -> Sample:
+    """One part's share of the rows that a model keeps for its profile."""
+    return Sampler(sample_size(rows), table_rows, seed).draw(rows, most_rate)
+
+
 def blank_terms(
     columns: list[Column],
     all_columns: list[Column],
     kinds: dict[str, str],
     settings: Classic,
-    sample: Callable[[], Batch],
+    sample: Batch | None,
 ) -> list[ClassicTerm]:
-    """Terms that have seen no rows, for some of a table's columns and the kinds that were given."""
+    """Terms that have seen no rows, for some of a table's columns and the kinds that were given.
+
+    If any is a text, a `sample` of the rows must show how it is to be split into words.
+    """
     alpha, parents = settings.alpha, settings.parents
     categories, normals, bags = list[str](), list[str](), list[ClassicTerm]()
     counts: dict[CountKind, list[str]] = {}
@@ -83,8 +90,8 @@ def blank_terms(
             categories.append(name)
         elif column.type in NUMERIC_TYPES:
             (counts.setdefault(kind, []) if given == kind else normals).append(name)
-        elif column.type == "text":
-            tokenizer = Tokenizer.suited_to(sample().texts(name), settings.stop_words)
+        elif column.type == "text" and sample:
+            tokenizer = Tokenizer.suited_to(sample.texts(name), settings.stop_words)
             bags.append(BagOfWords([name], kind, alpha, tokenizer, vocabulary=[]))
         elif column.type == "counts":
             bags.append(BagOfWords.for_matrix(name, kind, alpha, _threshold(kind, settings)))
@@ -108,25 +115,24 @@ def _threshold(kind: CountKind, settings: Classic) -> float:
     return settings.binarize if kind in PRESENCE_KINDS else 0.0
 
 
-def classic_terms(source: Source, settings: Classic, runner: Runner) -> list[ClassicTerm]:
-    """Terms for all of a table's columns, ready to be tallied."""
-    columns = source.columns
-    return blank_terms(columns, columns, source.kinds, settings, _first_rows(source, runner))
+def classic_terms(
+    source: Source, settings: Classic, runner: Runner, columns: list[Column] | None = None
+) -> list[ClassicTerm]:
+    """Terms that are ready to be tallied, for these columns of a table or else for all."""
+    columns = source.columns if columns is None else columns
+    has_text = any(column.type == "text" for column in columns)
+    sample = _first_rows(source, runner) if has_text else None
+    return blank_terms(columns, source.columns, source.kinds, settings, sample)
 
 
-def _first_rows(source: Source, runner: Runner) -> Callable[[], Batch]:
-    """Gives a few rows from the first part of the table that has any. Few terms ask for them."""
-
-    @cache
-    def read() -> Batch:
-        for part in source.parts:
-            one_part = replace_fields(source, parts=[part])
-            batch = runner.reduce(_spread_rows, Batch.joined, one_part, translatable("Sampling"))
-            if batch.rows:
-                return batch
-        return empty_row(source.columns)
-
-    return read
+def _first_rows(source: Source, runner: Runner) -> Batch:
+    """A few rows, spread over the first part of the table that has any."""
+    for part in source.parts:
+        one_part = replace_fields(source, parts=[part])
+        batch = runner.reduce(_spread_rows, Batch.joined, one_part, translatable("Sampling"))
+        if batch.rows:
+            return batch
+    return empty_row(source.columns)
 
 
 def _spread_rows(rows: Rows) -> Batch:
@@ -183,7 +189,7 @@ def classic_notes(model: Model, source: Source, runner: Runner) -> list[Message]
         used |= term.optional_settings()
         if isinstance(term, Gaussian):
             given = {name for name, kind in source.kinds.items() if kind}
-            codes = term.coded_columns(given, _first_rows(source, runner))
+            codes = term.coded_columns(given, partial(_first_rows, source, runner))
     notes = notes_on_leaks(leaks, model.schema.used, model.schema.target)
     for name, template in _IDLE_SETTINGS.items():
         if name not in used and getattr(model.settings, name) != getattr(Classic(), name):

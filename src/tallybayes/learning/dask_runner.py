@@ -3,7 +3,6 @@
 import logging
 import math
 import sys
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,12 +23,20 @@ from tallybayes.data.polars_guards import unpaired_labels
 from tallybayes.data.schema import Kinds
 from tallybayes.data.source import MappedPart, MemoryPart, Rows, Source, no_rows
 from tallybayes.errors import TallyError
-from tallybayes.learning.runners import Item, Progress, Result, Runner, merge_as_tree, work_on
+from tallybayes.learning.runners import (
+    Item,
+    Progress,
+    Result,
+    Runner,
+    in_order,
+    merge_as_tree,
+    work_on,
+)
 
 try:
     import dask
     from dask.delayed import Delayed, delayed
-    from distributed import Client, Future, KilledWorker, as_completed
+    from distributed import Client, KilledWorker, as_completed
 except ImportError:
     raise TallyError(
         "no-dask",
@@ -58,17 +65,11 @@ class DaskRunner(Runner):
     client: Client | None = None
 
     def map(self, work: Callable[[Item], Result], parts: Iterable[Item]) -> Iterator[Result]:
-        if self.client is None:
-            yield from super().map(work, parts)
-            return
-        most_running = 2 * max(sum(self.client.nthreads().values()), 1)
-        shared, running = self.client.compute(_opaque(work)), deque[Future]()
-        for part in parts:
-            running.append(self.client.submit(partial(_apply, part), shared, pure=False))
-            if len(running) > most_running:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        if not (client := self.client):
+            return super().map(work, parts)
+        shared = client.compute(_opaque(work))
+        futures = (client.submit(partial(_apply, part), shared, pure=False) for part in parts)
+        return in_order(futures, 2 * max(sum(client.nthreads().values()), 1))
 
     def reduce(
         self,

@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tallybayes.data.source import Part, Rows, Source, no_rows
 from tallybayes.errors import Option, TallyError
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future, ThreadPoolExecutor
+    from concurrent.futures import ThreadPoolExecutor
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -73,6 +73,17 @@ def work_on(work: Callable[[Rows], Result], part: Part) -> tuple[int, Result]:
     return rows.batch.rows, work(rows)
 
 
+def in_order(futures: Iterable[Any], most_running: int) -> Iterator[Any]:
+    """The results of futures, which are started no further ahead than this."""
+    running: deque[Any] = deque()
+    for future in futures:
+        running.append(future)
+        if len(running) > most_running:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
+
+
 @dataclass
 class Runner:
     """Runs work on parts in a pool that lives for one call, which keeps forking safe."""
@@ -88,13 +99,7 @@ class Runner:
             yield from map(work, parts)
             return
         with self._pool() as pool:
-            running: deque[Future[Result]] = deque()
-            for part in parts:
-                running.append(pool.submit(work, part))
-                if len(running) > threads + 1:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
+            yield from in_order((pool.submit(work, part) for part in parts), threads + 1)
 
     @contextmanager
     def standing_threads(self) -> Iterator["Runner"]:

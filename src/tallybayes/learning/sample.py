@@ -1,7 +1,7 @@
 """One pass that surveys a table: its classes, its categories, and a bounded sample of its rows."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from operator import add
 from typing import cast
 
@@ -23,6 +23,7 @@ from tallybayes.terms.classic.categorical import Categorical
 
 # Number columns are tested for leaks on this many rows, and as many more of the rarer classes.
 _LEAK_ROWS = 1000
+_LONG_TABLE = 100_000
 # A file's rows are estimated. If it has fewer than this share of them, it is sampled again.
 _ROWS_MARGIN = 0.9
 # The most rows of a file whose hashes are kept, at 8 bytes each.
@@ -67,9 +68,10 @@ class Survey:
 
     def training(self) -> Training:
         """Rows for the model's profile, weighted to stand for the table, whatever its order."""
-        size = sample_size(self.sample)
-        rows = self.sample.take(np.argsort(self.related.own_keys)[:size], copy=True)
-        count = len(rows.labels)
+        size, keys = sample_size(self.sample), self.related.own_keys
+        count = min(size, len(keys))
+        lowest = np.argpartition(keys, count - 1)[:count]
+        rows = self.sample.take(lowest[np.argsort(keys[lowest])], copy=True)
         rate = count / self.tally.rows
         rows.weights *= self.stands_for[rows.labels]
         rows.weights *= rate * self.tally.class_counts.sum() / rows.weights.sum()
@@ -82,8 +84,10 @@ class Survey:
         tally = self.tally
         leaks = self.categories.leaks(tally.class_counts, tally.rows) if self.categories else {}
         if names := [column.name for column in self.columns if column.type in NUMERIC_TYPES]:
-            rows = self._rows_for_leaks()
-            numbers = self.sample.batch.take(rows).numbers(names)
+            rows, batch = self._rows_for_leaks(), self.sample.batch
+            # Taking rows copies the other columns too, which only pays in a long table.
+            is_long = batch.rows > _LONG_TABLE
+            numbers = batch.take(rows).numbers(names) if is_long else batch.numbers(names)[rows]
             leaks |= number_leaks(names, numbers, self.sample.labels[rows])
         used = [column.name for column in self.columns]
         return notes_on_leaks(leaks, used, self.tally.target)
@@ -154,13 +158,8 @@ def _settled_sample(
         return drawn
     exact, stage = replace(sampler, expected_rows=tally.rows), translatable("Sampling")
     if drawn.has_common_rows:
-        keys = runner.reduce(partial(_keys_of, sampler), add, source, stage)
+        keys = runner.reduce(sampler.keys_of, add, source, stage)
         exact = exact.with_copies_counted(keys)
     elif tally.rows >= sampler.expected_rows or drawn.rate * drawn.load > 1 - 1e-9:
         return drawn
     return Counting(source.target, [], draw=exact.draw).run(source, runner).training.sample
-
-
-def _keys_of(sampler: ContentSampler, rows: Rows) -> list[list[np.ndarray]]:
-    rows = rows.with_classes((), fold=False).counted()
-    return [sampler.keys_of(rows)] if len(rows.labels) else []

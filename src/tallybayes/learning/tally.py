@@ -25,6 +25,7 @@ from tallybayes.learning.runners import Runner
 from tallybayes.locale.wording import translatable
 from tallybayes.model.training import Training
 from tallybayes.terms.base import Term
+from tallybayes.terms.classic.categorical import positions_in
 
 # Weights that sum to 1 within this much are shares. It allows for shares that were rounded.
 _SHARE_TOLERANCE = 0.02
@@ -68,7 +69,14 @@ class Tally:
 
     def merged(self, later: "Tally") -> "Tally":
         """Both tallies. Our classes keep their places, and our terms keep their settings."""
-        ours, theirs = self._aligned(later)
+        ours, theirs = self, later
+        if self.classes != later.classes:
+            classes = list(dict.fromkeys(self.classes + later.classes))
+            if len(classes) > MAX_CLASSES:
+                check_classes(classes, self.rows + later.rows, self.target)
+            ours, theirs = (
+                one.regrouped(positions_in(classes, one.classes), classes) for one in (self, later)
+            )
         unlabelled = ours.unlabelled + theirs.unlabelled
         if not (ours.rows and theirs.rows):
             return replace(ours if ours.rows else theirs, unlabelled=unlabelled)
@@ -83,18 +91,6 @@ class Tally:
             ours.training.merged(theirs.training),
             {name: cells + theirs.spot_checks[name] for name, cells in ours.spot_checks.items()},
         )
-
-    def _aligned(self, other: "Tally") -> tuple["Tally", "Tally"]:
-        """Both tallies over the same classes: ours, and then those that only the other has."""
-        if self.classes == other.classes:
-            return self, other
-        classes = list(dict.fromkeys(self.classes + other.classes))
-        if len(classes) > MAX_CLASSES:
-            check_classes(classes, self.rows + other.rows, self.target)
-        ours = self.regrouped(np.arange(len(self.classes)), classes)
-        place = {label: index for index, label in enumerate(classes)}
-        into = np.array([place[label] for label in other.classes], np.int64)
-        return ours, other.regrouped(into, classes)
 
 
 @dataclass(frozen=True)
@@ -231,12 +227,9 @@ def tidied(
         notes.append(_unlabelled_note(tally.unlabelled, written))
     tally = tally.regrouped(into, classes)
     folded = {column.name for column in columns if column.fold}
-    terms = []
-    for term in tally.terms:
-        tidy_term, term_notes = term.tidied(folded)
-        terms.append(tidy_term)
-        notes += term_notes
-    return replace(tally, terms=terms), into, notes
+    tidy = [term.tidied(folded) for term in tally.terms]
+    notes += [note for _, own in tidy for note in own]
+    return replace(tally, terms=[term for term, _ in tidy]), into, notes
 
 
 def _tidy_classes(

@@ -21,6 +21,7 @@ from tallybayes.kernels.tallies import regroup
 from tallybayes.learning.classic import (
     Learned,
     blank_terms,
+    draw_for_profile,
     empty_row,
     leaving_out,
     terms_of,
@@ -32,7 +33,6 @@ from tallybayes.learning.tally import Counting, Tally, tidied
 from tallybayes.locale.wording import translatable
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
-from tallybayes.model.training import draw_for_profile
 from tallybayes.terms.base import Term
 from tallybayes.terms.classic.bag_of_words import BagOfWords
 from tallybayes.terms.classic.base import ClassicTerm, without_columns
@@ -64,7 +64,8 @@ def update(model: Model, with_new_rows: NewRows, runner: Runner) -> Learned:
 
 def _add_rows(model: Model, left_out: Collection[str], runner: Runner, source: Source) -> Learned:
     model = _retyped(model, source.columns)
-    draw = partial(draw_for_profile, source.rows, model.rows)
+    rate = model.training.sample.rate if model.training.sample else 1
+    draw = partial(draw_for_profile, source.rows, model.rows, rate)
     counting = Counting(source.target, model.terms, model.classes, list(model.numberings), draw)
     total = _added(_tally_of(model), counting.run(source, runner), model.schema)
     updated, notes = _with_tally(model, total, source.written)
@@ -298,7 +299,7 @@ def _with_blank_columns(model: Model, columns: list[Column]) -> Model:
     all_columns = [retyped.get(column.name, column) for column in model.schema.columns]
     nothing = Rows(empty_row(columns), np.zeros(1, np.int32), np.ones(1), model.classes)
     terms, settings = without_columns(terms_of(model), retyped), cast(Classic, model.settings)
-    for term in blank_terms(columns, all_columns, {}, settings, lambda: nothing.batch):
+    for term in blank_terms(columns, all_columns, {}, settings, nothing.batch):
         term_classes = list(map(type, terms))
         if type(term) in term_classes and not isinstance(term, BagOfWords):
             index = term_classes.index(type(term))
