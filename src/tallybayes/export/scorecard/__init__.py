@@ -378,6 +378,3 @@ def _how_to_train(model: Model) -> Message:
             option=strictly_naive,
         )
     return Message("train-without-pairs", "Train it again with {option}.", option=strictly_naive)
-
-
-make_scorecard = Scorecard  # FORWARD
