@@ -13,6 +13,7 @@ from msgspec.structs import astuple, replace
 from tallybayes.checks.identifiers import Numbering
 from tallybayes.data.batch import Batch
 from tallybayes.data.input_schema import InputSchema
+from tallybayes.data.schema import marker_set
 from tallybayes.data.source import Rows
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import log_of
@@ -94,7 +95,7 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
         for term in self.terms:
             for name, levels in term.categories().items():
                 if not columns[name].written:
-                    markers = set(columns[name].missing_markers())
+                    markers = marker_set(columns[name])
                     if known := markers.intersection(map(str.strip, map(str, levels))):
                         kept = tuple(sorted({*known, *columns[name].not_missing}))
                         columns[name] = replace(columns[name], not_missing=kept)

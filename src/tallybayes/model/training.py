@@ -21,7 +21,7 @@ from tallybayes.checks.identifiers import Numberings
 from tallybayes.data.batch import Batch
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.quantities import QUANTITIES, read_quantity
-from tallybayes.data.sampling import Sample, Sampler
+from tallybayes.data.sampling import Sample
 from tallybayes.data.source import Rows
 from tallybayes.kernels.tallies import ratio, regroup, require, require_array
 from tallybayes.model.attribution import SUBJECTS, Attribution, mean_size
@@ -263,11 +263,6 @@ def sample_size(rows: Rows) -> int:
     """How many rows like these the profile is measured on."""
     size = _SAMPLE_CELLS * rows.batch.rows // max(rows.batch.stored_cells(), 1)
     return min(max(size, _FEWEST_ROWS), _MOST_ROWS)
-
-
-def draw_for_profile(table_rows: int, seed: int, rows: Rows) -> Sample:
-    """One part's share of the sample of a table."""
-    return Sampler(sample_size(rows), table_rows, seed).draw(rows)
 
 
 class Withheld(msgspec.Struct, eq=False, forbid_unknown_fields=True):
