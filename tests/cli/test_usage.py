@@ -137,6 +137,15 @@ def test_a_closed_pipe_on_windows_is_no_error(cli, monkeypatch, fault, status):
         assert bool(cli("--help", status=status).err) == bool(status)
 
 
+def test_an_error_fits_a_terminal(cli, monkeypatch):
+    in_a_pipe = cli("tran", status=2).err
+    monkeypatch.setenv("COLUMNS", "40")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    on_screen = cli("tran", status=2).err
+    assert on_screen.split() == in_a_pipe.split()
+    assert max(map(len, on_screen.splitlines())) <= 40 < max(map(len, in_a_pipe.splitlines()))
+
+
 def test_markdown_is_offered_wherever_json_is(cli):
     pages = [cli(command, "--help").out for command in command_names(app)]
     assert [page for page in pages if "  --json " in page and "  --markdown " not in page] == []

@@ -60,6 +60,13 @@ def test_bars_and_long_names_give_way_before_a_table_is_split():
     assert first.endswith("+1.20")
 
 
+def test_prose_breaks_between_words_on_a_terminal_only():
+    blocks = [Paragraph("like snapshots of one subject", "同一对象的多次记录。")]
+    lines = ["like snapshots of", "one subject", "同一对象的多次记", "录。"]
+    assert as_text(blocks, Screen(18)).splitlines() == lines
+    assert len(as_text(blocks).splitlines()) == 2
+
+
 def test_the_narrow_form_is_used_only_where_needed():
     table = Table(["wide" * 10], [], narrow=Table(["narrow"], []))
     assert as_text([table], Screen(20)) == "narrow"

@@ -9,10 +9,10 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING
 
-from tallybayes.display import Block, as_text, safe, text_width
+from tallybayes.display import Block, as_text, text_width
 from tallybayes.display.characters import CONTROL_CHARACTERS
 from tallybayes.display.text import Screen
-from tallybayes.errors import tr
+from tallybayes.errors import tr, translatable
 from tallybayes.locale import catalogue
 
 if TYPE_CHECKING:
@@ -39,14 +39,19 @@ def print_blocks(blocks: Iterable[Block]) -> None:
 def note(*notes: object) -> None:
     """Print each note, which may be a `Message`, to standard error."""
     for message in notes:
-        print(tr("note: {message}", message=safe(message)), file=sys.stderr)
+        _tell(translatable("note: {message}"), [message])
 
 
 def error(message: object) -> None:
-    """Print an error to standard error, with its later lines indented."""
-    lines = map(safe, str(message).split("\n"))
-    indent = " " * text_width(tr("error: {message}", message=""))
-    print(tr("error: {message}", message=f"\n{indent}".join(lines)), file=sys.stderr)
+    _tell(translatable("error: {message}"), str(message).split("\n"))
+
+
+def _tell(template: str, lines: Iterable[object]) -> None:
+    """Print to standard error, with the later lines indented past the template's first word."""
+    indent = text_width(tr(template, message=""))
+    width = shutil.get_terminal_size().columns - indent if sys.stderr.isatty() else None
+    text = ("\n" + " " * indent).join(Screen(width).prose(lines))
+    print(tr(template, message=text), file=sys.stderr)
 
 
 def print_json(value: object) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tallybayes.display.blocks import Bar, Block, Heading, Paragraph, Table
-from tallybayes.display.characters import safe, shortened, text_width
+from tallybayes.display.characters import safe, shortened, text_width, wrapped
 
 COLUMN_GAP = 2
 # On a narrow screen, bars and names are squeezed down to these widths before a table is split.
@@ -27,6 +27,11 @@ class Screen:
     def styled(self, text: str, style: str) -> str:
         return f"{style}{text}{_RESET}" if self.colour and text else text
 
+    def prose(self, lines: Iterable[object]) -> list[str]:
+        """Safe lines that fit, since a terminal would break them inside a word."""
+        texts = list(map(safe, lines))
+        return [own for text in texts for own in wrapped(text, self.width)] if self.width else texts
+
 
 def as_text(blocks: Iterable[Block], screen: Screen | None = None) -> str:
     """The blocks as lines of text, with a blank line between them.
@@ -43,7 +48,7 @@ def _lines(block: Block, screen: Screen) -> list[str]:
     if isinstance(block, Heading):
         return [screen.styled(safe(block.text), _BOLD)]
     if isinstance(block, Paragraph):
-        return list(map(safe, block.lines))
+        return screen.prose(block.lines)
     return _table_lines(block, screen)
 
 
@@ -72,7 +77,7 @@ def _table_lines(table: Table, screen: Screen) -> list[str]:
         if header:
             lines.append(screen.styled(header, _BOLD))
         lines += body
-    return [*map(safe, table.above), *lines, *map(safe, table.below)]
+    return [*screen.prose(table.above), *lines, *screen.prose(table.below)]
 
 
 def _cell_width(cell: str | Bar) -> int:

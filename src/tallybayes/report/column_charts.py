@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from tallybayes.decisions import positive_class
 from tallybayes.display import shortened, text_width
-from tallybayes.errors import tr
+from tallybayes.errors import tr, translatable
 from tallybayes.explain.cell_names import quantity_name
 from tallybayes.explain.description import axis_title
 from tallybayes.explain.effects import Effect, column_effects, effect_sizes
@@ -38,6 +38,7 @@ _ROWS_PER_RANGE, _FEWEST_RANGES, _MOST_RANGES = 15, 12, 24
 _MOST_RANGES_LISTED = 8
 # A scale is refused if one gap between ranges would take more of the axis than this.
 _WIDEST_GAP = {"linear": 0.3, "log": 0.5}
+_SCALES = {"log": translatable("{name} (log scale)"), "even": translatable("{name} (not to scale)")}
 _MOST_BARS, _CHARACTERS_ALONG = 30, 48
 # A range is a sliver if it has less than this share of the rows of each of its neighbours.
 _SLIVER = 0.2
@@ -247,11 +248,8 @@ class _NumberAxis:
         if must_be_linear or _suits("linear", values):
             self.scale, self.places = "linear", values
         elif self._bins.quantity == "number" and _suits("log", np.arcsinh(values / knee)):
-            self.scale, self.places, ends = (
-                "log",
-                np.arcsinh(values / knee),
-                np.arcsinh(ends / knee),
-            )
+            self.scale, self.places = "log", np.arcsinh(values / knee)
+            ends = np.arcsinh(ends / knee)
         else:
             self.scale, self.places = "even", np.arange(len(values), dtype=float)
             ends = np.arange(len(ends)) - 0.5
@@ -315,11 +313,7 @@ class _NumberAxis:
                 taken_from = place - half
         axis.set_ticks(ticks[::-1], names[::-1])
         name = shortened(axis_title(self._effect, 0), 36)
-        remarks = {
-            "log": tr("{name} (log scale)", name=name),
-            "even": tr("{name} (not to scale)", name=name),
-        }
-        axis.set_label_text(remarks.get(self.scale, name))
+        axis.set_label_text(name if self.scale == "linear" else tr(_SCALES[self.scale], name=name))
 
     def _landmarks(self) -> list[tuple[float, str]]:
         """Places that could be marked, with their names, from the left."""

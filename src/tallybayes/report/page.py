@@ -301,15 +301,7 @@ def _template() -> jinja2.Template:
     }
     templates.filters |= {
         "shortened": display.shortened,
-        "html": _blocks_as_markup,
-        "svg": _svg_as_markup,
+        "html": lambda own: Markup(display.as_html(own if isinstance(own, list) else [own])),
+        "svg": lambda chart, name: Markup(chart.svg_element(name)),
     }
     return templates.get_template("page.html")
-
-
-def _blocks_as_markup(blocks: Block | list[Block]) -> Markup:
-    return Markup(display.as_html(blocks if isinstance(blocks, list) else [blocks]))
-
-
-def _svg_as_markup(chart: Chart, name: str) -> Markup:
-    return Markup(chart.svg_element(name))

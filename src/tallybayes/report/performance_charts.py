@@ -58,7 +58,7 @@ def _confusion(result: Evaluation) -> Chart:
             predicted,
             actual,
             canvas.compact_count(counts[actual, predicted], 1e6 if is_small else 1e4),
-            color="white" if shares[actual, predicted] > 0.45 else INK,
+            color="white" if shares[actual, predicted] > 0.36 else INK,
             fontsize=10.5 if is_small else 7.5,
             ha="center",
             va="center",
