@@ -109,7 +109,7 @@ _STYLE: dict[str, Any] = {
 @contextmanager
 def styled() -> Iterator[None]:
     """Within this block, charts are made and saved in our style."""
-    ours = ["default", _STYLE, {"font.family": font_families()}]
+    ours: list[Any] = ["default", _STYLE, {"font.family": font_families()}]
     with _DRAWING, style.context(ours), warnings.catch_warnings():
         # Matplotlib warns once for every character. `Chart.write` says it once, with the remedy.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
