@@ -52,6 +52,18 @@ def test_merging_joins_a_category_that_two_containers_spell_apart(parents, step)
     np.testing.assert_allclose(merged.predict_proba(X), whole.predict_proba(X))
 
 
+@pytest.mark.parametrize("learner", [NaiveBayes, TunedNaiveBayes])
+def test_updating_joins_a_category_that_two_containers_spell_apart(learner):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"paid": rng.random(400) < 0.5, "plan": rng.choice(list("abc"), 400)})
+    y = X["paid"] ^ (rng.random(400) < 0.2)
+    written = X.assign(paid=X["paid"].map({True: "true", False: "false"}))
+    alike, apart = (
+        learner().fit(X[:200], y[:200]).update(rows[200:], y[200:]) for rows in (X, written)
+    )
+    np.testing.assert_allclose(apart.predict_proba(X), alike.predict_proba(X))
+
+
 def shops(rows, count=300):
     """In the first 40 rows every shop is new, so `shop` and `shop_id` look like identifiers."""
     rng = np.random.default_rng(0)

@@ -1,5 +1,6 @@
 """Many values by many classes are counted as the pairs that occur, with the same answers."""
 
+import json
 import tracemalloc
 
 import numpy as np
@@ -62,3 +63,23 @@ def test_a_vector_is_refused_with_a_remedy():
     X = {"embedding": np.random.default_rng(0).normal(size=(30, 8)).tolist()}
     with pytest.raises(TallyError, match="Use the tuned model"):
         NaiveBayes().fit(X, [0, 1] * 15)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda counts: counts.update(shape=[10**12, 40]),
+        lambda counts: counts.update(shape=[counts["shape"][0], 41]),
+        lambda counts: counts["cells"]["values"].__setitem__(0, 10**9),
+        lambda counts: counts["counts"]["values"].__setitem__(0, -1),
+    ],
+)
+def test_damaged_sparse_counts_are_refused(monkeypatch, tmp_path, damage):
+    monkeypatch.setattr("tallybayes.kernels.sparse_counts._MANY_CELLS", 6000)
+    path = tmp_path / "model.json"
+    NaiveBayes().fit(*table(2000, 200, 40)).save(path)
+    file = json.loads(path.read_text())
+    damage(file["model"]["terms"][0]["counts"])
+    path.write_text(json.dumps(file))
+    with pytest.raises(TallyError, match="damaged"):
+        load(path)
