@@ -20,7 +20,7 @@ from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.source import Rows, Source
 from tallybayes.data.values import Level
 from tallybayes.errors import Message, Option
-from tallybayes.kernels.sparse_counts import ClassCounts, two_largest
+from tallybayes.kernels.tallies import ClassCounts, two_largest
 from tallybayes.locale.wording import translatable
 
 # A model stores these reasons in English, and they are translated where they are shown.

@@ -10,7 +10,7 @@ import numpy as np
 
 from tallybayes.data.schema import Column
 from tallybayes.errors import Message
-from tallybayes.kernels.sparse_counts import ClassCounts, two_largest
+from tallybayes.kernels.tallies import ClassCounts, two_largest
 
 # A suspect makes at most this share of the errors of guessing, which must be this many rows.
 _ERROR_SHARE = 0.05

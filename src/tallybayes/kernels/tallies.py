@@ -1,12 +1,23 @@
-"""Tallies are arrays whose last axis is the class: counting, reading and checking them."""
+"""Tallies are arrays whose last axis is the class: counting, reading and checking them.
 
-from typing import Any
+Counts of very many values by many classes are a SciPy sparse array, which can be sliced and summed
+like a full one. SciPy is slow to import, so only such a table does that.
+"""
+
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 
 from tallybayes.kernels.compiler import kernel
 
+if TYPE_CHECKING:
+    ClassCounts = Any
+else:
+    ClassCounts = object  # With this type, msgspec leaves a field to the model file's own reader.
+
+# A table is sparse if it has this many classes and cells. Fewer are quicker in full.
+_MANY_CLASSES, _MANY_CELLS = 32, 4_000_000
 # Classes that are added at a time, and rows whose products are summed at a time.
 _LANES, _CHUNK = 4, 512
 
@@ -16,8 +27,10 @@ def blank() -> Any:
     return msgspec.field(default_factory=lambda: np.zeros((0, 0)))
 
 
-def regroup(tally: np.ndarray, into: np.ndarray, classes: int) -> np.ndarray:
+def regroup(tally: ClassCounts, into: np.ndarray, classes: int) -> np.ndarray:
     """An additive tally with class k added to class `into[k]`."""
+    if is_sparse(tally):
+        return tally @ sparse(np.eye(classes)[into])
     moved = np.zeros((*tally.shape[:-1], classes))
     if len(set(into.tolist())) == len(into):
         moved[..., into] = tally
@@ -38,6 +51,75 @@ def ratio(top: np.ndarray, bottom: np.ndarray, otherwise: np.ndarray | float) ->
     return np.where(usable, top / np.where(usable, bottom, 1), otherwise)
 
 
+# Full and sparse tables alike
+
+
+def should_be_sparse(values: int, classes: int) -> bool:
+    return classes >= _MANY_CLASSES and values * classes > _MANY_CELLS
+
+
+def is_sparse(table: ClassCounts) -> bool:
+    return not isinstance(table, np.ndarray)
+
+
+def sparse(*arguments: Any) -> ClassCounts:
+    """SciPy's `csr_array`, which sums the counts of a pair that is listed twice."""
+    from scipy.sparse import csr_array
+
+    return csr_array(*arguments)
+
+
+def dense(table: ClassCounts) -> np.ndarray:
+    return table.toarray() if is_sparse(table) else table
+
+
+def stacked(tables: list[ClassCounts]) -> ClassCounts:
+    """The tables end to end: sparse if any is, or if together they should be."""
+    size = sum(table.shape[0] for table in tables)
+    if not (should_be_sparse(size, tables[0].shape[1]) or any(map(is_sparse, tables))):
+        return np.concatenate(tables)
+    from scipy.sparse import vstack
+
+    return vstack(list(map(sparse, tables)), "csr")
+
+
+def summed_rows(size: int, *pieces: tuple[ClassCounts, slice | np.ndarray]) -> ClassCounts:
+    """A table of this many rows, sparse if any piece is. A piece is a table, and where its rows go.
+
+    >>> summed_rows(2, (np.array([[1, 2], [3, 4]]), np.array([1, 1]))).tolist()
+    [[0.0, 0.0], [4.0, 6.0]]
+    """
+    shape = size, *pieces[0][0].shape[1:]
+    if any(is_sparse(table) for table, _ in pieces):
+        places, listed = np.arange(size), [(sparse(table).tocoo(), into) for table, into in pieces]
+        entries = [(pairs.data, places[into][pairs.row], pairs.col) for pairs, into in listed]
+        counts, rows, classes = map(np.concatenate, zip(*entries, strict=True))
+        return sparse((counts, (rows, classes)), shape)
+    total = np.zeros(shape)
+    for table, into in pieces:
+        if isinstance(into, slice) or np.bincount(into).max(initial=0) < 2:
+            total[into] += table
+        else:
+            np.add.at(total, into, table)
+    return total
+
+
+def two_largest(table: ClassCounts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each row: its largest count, its second largest, and the class of the largest."""
+    if not is_sparse(table):
+        ordered = np.sort(table, axis=1)
+        second = ordered[:, -2] if table.shape[1] > 1 else np.zeros(len(table))
+        return ordered[:, -1], second, table.argmax(1)
+    pairs = table.tocoo()
+    order = np.lexsort((-pairs.data, pairs.row))
+    rows = pairs.row[order]
+    ranks = np.arange(len(rows)) - table.indptr[rows]
+    largest, best = np.zeros((2, table.shape[0])), np.zeros(table.shape[0], np.int64)
+    largest[ranks[ranks < 2], rows[ranks < 2]] = pairs.data[order[ranks < 2]]
+    best[rows[ranks == 0]] = pairs.col[order[ranks == 0]]
+    return largest[0], largest[1], best
+
+
 # Checks on arrays from a model file, since kernels do not check their indexes.
 
 
@@ -46,9 +128,10 @@ def require(condition: object, fault: str) -> None:
         raise ValueError(fault)
 
 
-def require_array(array: np.ndarray, shape: tuple[int, ...], signed: bool = False) -> None:
+def require_array(array: ClassCounts, shape: tuple[int, ...], signed: bool = False) -> None:
     require(array.shape == shape, f"a table has the shape {array.shape}, not {shape}")
-    least, most = array.min(initial=0), array.max(initial=0)
+    numbers = array.data if is_sparse(array) else array
+    least, most = numbers.min(initial=0), numbers.max(initial=0)
     require(-np.inf < least <= most < np.inf, "a table holds a number that is not finite")
     require(signed or least == 0, "a count is negative")
 

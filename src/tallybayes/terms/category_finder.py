@@ -9,8 +9,7 @@ import numpy as np
 from tallybayes.data.batch import Batch
 from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import Level
-from tallybayes.kernels.sparse_counts import ClassCounts, dense, is_sparse
-from tallybayes.kernels.tallies import add_cells, count_cells, padded
+from tallybayes.kernels.tallies import ClassCounts, add_cells, count_cells, dense, is_sparse, padded
 from tallybayes.terms.base import Term
 from tallybayes.terms.forms import Categories, Form, LookupTable
 

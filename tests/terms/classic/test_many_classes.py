@@ -33,7 +33,7 @@ def test_sparse_counts_give_the_answers_of_full_ones(monkeypatch, tmp_path, sett
         return load(tmp_path / "m.json")
 
     full = fitted()
-    monkeypatch.setattr("tallybayes.kernels.sparse_counts._MANY_CELLS", 6000)
+    monkeypatch.setattr("tallybayes.kernels.tallies._MANY_CELLS", 6000)
     sparse = fitted()
     assert not isinstance(sparse.model_.terms[0].counts, np.ndarray)
     np.testing.assert_allclose(sparse.predict_proba(new), full.predict_proba(new), atol=1e-12)
@@ -43,7 +43,7 @@ def test_sparse_counts_give_the_answers_of_full_ones(monkeypatch, tmp_path, sett
 
 
 def test_a_leak_is_found_in_sparse_counts(monkeypatch):
-    monkeypatch.setattr("tallybayes.kernels.sparse_counts._MANY_CELLS", 6000)
+    monkeypatch.setattr("tallybayes.kernels.tallies._MANY_CELLS", 6000)
     X, y, _ = table(3000, 200, 40)
     (note,) = NaiveBayes().fit(X.assign(c=list(map("c{}".format, y))), y).notes_
     assert note.startswith('Column "c" alone predicts the target in 100.0%')
@@ -75,7 +75,7 @@ def test_a_vector_is_refused_with_a_remedy():
     ],
 )
 def test_damaged_sparse_counts_are_refused(monkeypatch, tmp_path, damage):
-    monkeypatch.setattr("tallybayes.kernels.sparse_counts._MANY_CELLS", 6000)
+    monkeypatch.setattr("tallybayes.kernels.tallies._MANY_CELLS", 6000)
     path = tmp_path / "model.json"
     NaiveBayes().fit(*table(2000, 200, 40)).save(path)
     file = json.loads(path.read_text())

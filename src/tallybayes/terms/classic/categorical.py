@@ -23,23 +23,21 @@ from tallybayes.data.source import Rows
 from tallybayes.data.spelling import canonical, merged_spellings, spelling_notes
 from tallybayes.data.values import Level, sort_key
 from tallybayes.errors import Message
-from tallybayes.kernels.sparse_counts import (
-    ClassCounts,
-    dense,
-    is_sparse,
-    should_be_sparse,
-    sparse,
-    stacked,
-    summed_rows,
-)
 from tallybayes.kernels.tallies import (
+    ClassCounts,
     blank,
     count_cells,
+    dense,
+    is_sparse,
     log_of,
     ratio,
     regroup,
     require,
     require_array,
+    should_be_sparse,
+    sparse,
+    stacked,
+    summed_rows,
 )
 from tallybayes.terms.category_finder import CategoryTerm, code_offsets
 from tallybayes.terms.classic.base import ClassicTerm, Line, fraction
@@ -171,11 +169,8 @@ class Categorical(CategoryTerm, ClassicTerm, tag="categorical"):
         return both._with_counts(list(map(ValueCounts.joined, ours, theirs)))
 
     def regrouped(self, into: np.ndarray, classes: int) -> Self:
-        if is_sparse(self.counts):
-            counts = self.counts @ sparse(np.eye(classes)[into])
-        else:
-            counts = regroup(self.counts, into, classes)
-        return replace(self, counts=counts, pooled=regroup(self.pooled, into, classes))
+        counts, pooled = (regroup(tally, into, classes) for tally in (self.counts, self.pooled))
+        return replace(self, counts=counts, pooled=pooled)
 
     def tidied(self, folded: set[str]) -> tuple[Self, list[Message]]:
         spellings = {
@@ -223,9 +218,7 @@ class Categorical(CategoryTerm, ClassicTerm, tag="categorical"):
     def check(self, classes: int) -> None:
         require(len(self.levels) == len(self.columns), "a column has no list of values")
         require(0 <= self.alpha < np.inf, "alpha is negative")
-        require(self.counts.shape == (self._bounds[-1], classes), "a table has the wrong shape")
-        numbers = self.counts.data if is_sparse(self.counts) else self.counts
-        require_array(numbers, numbers.shape)
+        require_array(self.counts, (self._bounds[-1], classes))
         require_array(self.pooled, (len(self.columns), classes))
         require_array(self.filled, (len(self.columns),))
 

@@ -19,7 +19,6 @@ from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
 from tallybayes.data.values import Level
 from tallybayes.errors import Message, Option, TallyError
-from tallybayes.kernels.sparse_counts import summed_rows
 from tallybayes.kernels.tallies import (
     add_cells,
     blank,
@@ -28,6 +27,7 @@ from tallybayes.kernels.tallies import (
     ratio,
     regroup,
     require_array,
+    summed_rows,
 )
 from tallybayes.terms.base import Columns
 from tallybayes.terms.category_finder import CategoryFinder, FoundCategories
