@@ -31,7 +31,7 @@ DECIMAL = Option("--decimal", "decimal")
 DATE_ORDER = Option("--date-order", "date_order")
 MISSING = Option("--missing", "missing")
 KIND = Option("--kind", "kinds")
-ENCODING = Option("--encoding", "encoding=")
+ENCODING = Option("--encoding", "encoding")
 
 _BAD_SEPARATOR = translatable("{option} cannot be {value:q}.\nGive one character or {names:list}.")
 _BAD_CHOICE = translatable("{option} cannot be {value:q}.\nGive one of {choices:list}.")

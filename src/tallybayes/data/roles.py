@@ -1,2 +1,0 @@
-# FORWARD
-from tallybayes.data.containers import RowValues, is_name  # noqa: F401
