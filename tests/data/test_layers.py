@@ -12,7 +12,8 @@ PACKAGE = Path(tallybayes.__file__).parent
 LAYERS = [
     *("errors locale", "display", "kernels", "data", "io", "text", "checks", "terms"),
     *("decisions ranking", "model", "explain", "export", "learning", "prediction diagnosis"),
-    *("evaluation", "report", "assessment", "estimators", "__init__", "cli", "__main__"),
+    *("file_prediction", "evaluation", "report", "assessment", "estimators", "__init__"),
+    *("cli", "__main__"),
 ]
 HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer.split()}
 
