@@ -66,8 +66,15 @@ class Sample:
             one if one.rate == rate or one.class_rows else one.thinned(rate)
             for one in (self, later)
         )
-        sums = {name: value + getattr(theirs, name) for name, value in vars(ours).items()}
-        both = Sample(**sums | {"rate": rate})
+        both = Sample(
+            ours.pieces + theirs.pieces,
+            ours.lots + theirs.lots,
+            rate,
+            ours.load + theirs.load,
+            ours.class_rows + theirs.class_rows,
+            ours.class_loads + theirs.class_loads,
+            ours.hashes + theirs.hashes,
+        )
         wanted = rate * both.class_rows.total() * (1 + _RARE_SHARE)
         if rate * both.load > _SLACK:
             both = both.fitted()

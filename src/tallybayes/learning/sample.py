@@ -23,6 +23,7 @@ from tallybayes.terms.classic.categorical import Categorical
 
 # Number columns are tested for leaks on this many rows, and as many more of the rarer classes.
 _LEAK_ROWS = 1000
+# Up to this many rows, whole columns of numbers are read sooner than some rows are taken.
 _LONG_TABLE = 100_000
 # A file's rows are estimated. If it has fewer than this share of them, it is sampled again.
 _ROWS_MARGIN = 0.9
@@ -85,7 +86,6 @@ class Survey:
         leaks = self.categories.leaks(tally.class_counts, tally.rows) if self.categories else {}
         if names := [column.name for column in self.columns if column.type in NUMERIC_TYPES]:
             rows, batch = self._rows_for_leaks(), self.sample.batch
-            # Taking rows copies the other columns too, which only pays in a long table.
             is_long = batch.rows > _LONG_TABLE
             numbers = batch.take(rows).numbers(names) if is_long else batch.numbers(names)[rows]
             leaks |= number_leaks(names, numbers, self.sample.labels[rows])

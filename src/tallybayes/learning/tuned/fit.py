@@ -11,7 +11,7 @@ from tallybayes.checks.related_rows import RelatedRows
 from tallybayes.data.schema import NUMERIC_TYPES
 from tallybayes.data.source import Rows, Source
 from tallybayes.errors import Message
-from tallybayes.kernels.sparse_counts import is_sparse
+from tallybayes.kernels.tallies import is_sparse
 from tallybayes.learning.classic import Learned, model_of
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey, survey

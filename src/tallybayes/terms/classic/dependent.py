@@ -242,10 +242,8 @@ class DependentCategories(Categorical, tag="dependent"):
 
     def _table_cells(self, found: FoundCategories) -> np.ndarray:
         """Rows by columns: the cell that each row reads in each column's flattened table."""
-        cells, sizes = (
-            found.slots_of_cells() - self._finder.starts[:-1],
-            np.diff(self._finder.starts),
-        )
+        starts = self._finder.starts
+        cells, sizes = found.slots_of_cells() - starts[:-1], np.diff(starts)
         children = [self._index[name] for name in self._parents]
         parents = [self._index[name] for name in self._parents.values()]
         cells[:, children] += cells[:, parents] * sizes[children]

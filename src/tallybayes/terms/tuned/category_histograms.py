@@ -10,8 +10,7 @@ from tallybayes.data.source import Rows
 from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import Level
 from tallybayes.errors import Message
-from tallybayes.kernels.sparse_counts import ClassCounts, dense, summed_rows
-from tallybayes.kernels.tallies import require
+from tallybayes.kernels.tallies import ClassCounts, dense, require, summed_rows
 from tallybayes.terms.category_finder import CategoryTerm
 from tallybayes.terms.classic.categorical import Categorical
 from tallybayes.terms.tuned.estimates import (
