@@ -162,13 +162,13 @@ def _find_mates(
 
     # Half a row is added, so that labels which hardly ever differ count as correlated.
     correlations = 1 - mates_differ / (strangers_differ + 0.5)
-    best = np.argmax(leakage * correlations.clip(0) + _LEAST_LEAKAGE * apart)
+    best = np.argmax(leakage + _LEAST_LEAKAGE * apart)
     correlation, chosen = correlations[best], has_mates[best]
     by_gap = min(2 * apart[best], correlation / _LEAST_CORRELATION)
-    if max(by_gap, leakage[best] * correlation / least_leakage) < leniency:
+    if max(by_gap, (leakage * correlations.clip(0)).max() / least_leakage) < leniency:
         return None
     # Other rows' mates may be farther than the probes' were, up to most of the way to a stranger.
-    radius = max(radii[best], 0.8 * np.quantile(first_strangers[best, chosen], 0.1))
+    radius = max(radii[best], 0.8 * np.quantile(first_strangers[best, chosen], 0.25))
     return _Mates(
         metric, float(radius), int(np.quantile(counts[best, chosen], 0.9)), float(correlation)
     )

@@ -132,7 +132,7 @@ OFFERED_INPUTS = 32
 HEAD_START = 3
 # Splits are chosen on a factor times a power of the rows, and on so few at least. Fewer rows than
 # all also keep the trees from repeating each other.
-SEARCH_ROWS, SEARCH_POWER, FEWEST_SEARCH_ROWS = 0.8, 0.9, 256
+SEARCH_ROWS, SEARCH_POWER, FEWEST_SEARCH_ROWS = 0.6, 0.9, 256
 # Scoring a bin in every cell takes as long as adding up so many rows. Eight bins lose 0.5%.
 ROWS_PER_SEARCH_BIN, FEWEST_SEARCH_BINS = 128, 32
 
@@ -184,7 +184,7 @@ CATEGORY_CELLS = 3
 MAX_SCORES = 2_000_000
 # Bins are chosen on this many rows, and the scales of a density's numbers on this many.
 BIN_ROWS = 30_000
-SCALE_ROWS = 4_000
+SCALE_ROWS = 2_000
 # The most counts that all the bins may take, and the most sums that the densities may.
 BIN_BUDGET = 1 << 19
 FEWEST_BINS = 8
@@ -204,7 +204,7 @@ MAX_JOINT_NUMBERS = 2048
 KEY_BUDGET = 1 << 20
 # Keys are chosen among so many columns, on so many subjects and pairs of mates.
 KEY_COLUMNS = 48
-KEY_ROWS = 1500
+KEY_ROWS = 600
 
 # The most trees of all the boosters together, and the most trees x rows x scores.
 MAX_TREES = 400

@@ -20,23 +20,22 @@ from tallybayes.learning.tuned.weights import WeightFit, as_scores
 _TILE_CELLS = 1 << 21
 
 
+def _parts(coded: CodedRows) -> list[slice]:
+    """The folds two by two, since each part that is held out costs a factorisation."""
+    folds = coded.rows.folds
+    step = 2 if len(folds) > 2 else 1
+    return [slice(folds[i].start, folds[i : i + step][-1].stop) for i in range(0, len(folds), step)]
+
+
 class FoldSlopes:
-    """The slopes of all the rows, and each row's evidence from the slopes of the other folds."""
+    """The slopes of all the rows, and each row's evidence from the slopes of other folds."""
 
     def __init__(self, coded: CodedRows, features: np.ndarray) -> None:
-        rows, self.features = coded.rows, features
+        self.features, self._sizes = features, coded.sizes[features]
         # Numbers by bins. An empty cell or a special code stands at the mean.
         self._z = standardised_bins(coded, features)
-        size = len(features)
-        self._total = (
-            np.zeros((size, size), np.float32),
-            np.zeros((rows.classes, size)),
-            np.zeros(rows.classes),
-        )
-        for fold in rows.folds:
-            for total, own in zip(self._total, self._sums(coded, fold), strict=True):
-                total += own
-        self._counted = coded
+        self._by_part = [self._sums(coded, part) for part in _parts(coded)]
+        self._total = [sum(own) for own in zip(*self._by_part, strict=True)]
         self._ridge = self._best_ridge(coded)
 
     def _read(self, coded: CodedRows, tile: slice) -> np.ndarray:
@@ -46,7 +45,12 @@ class FoldSlopes:
 
     def _sums(self, coded: CodedRows, fold: slice) -> list[np.ndarray]:
         """The summed products of the numbers, and each class's sums and observations."""
-        rows, sums = coded.rows, [np.zeros_like(total) for total in self._total]
+        rows, size = coded.rows, len(self.features)
+        sums = [
+            np.zeros((size, size), np.float32),
+            np.zeros((rows.classes, size)),
+            np.zeros(rows.classes),
+        ]
         for tile in pieces_of(fold, _TILE_CELLS // len(self.features) + 1):
             roots = np.sqrt(rows.observations[tile])
             z = self._read(coded, tile) * roots
@@ -60,30 +64,28 @@ class FoldSlopes:
         """The slopes and the classes' means, as numbers by classes."""
         products, class_sums, sizes = sums
         means = (class_sums / (sizes[:, None] + constants.CENTRE_ROWS)).T
-        scatter = products - (means @ class_sums).astype(np.float32)
+        scatter = products - means.astype(np.float32) @ class_sums.astype(np.float32)
         # The ridge is so many imagined rows for each number, in which the numbers are unrelated.
         added = ridge * len(means) + constants.LEAST_VARIANCE * sizes.sum()
         scatter[np.diag_indices(len(means))] += added
-        factor = cho_factor(scatter, overwrite_a=True, check_finite=False)
-        return cho_solve(factor, means * (sizes.sum() + added), check_finite=False), means
+        factor = cho_factor(scatter.T, overwrite_a=True, check_finite=False)
+        return cho_solve(
+            factor, np.float32(means * (sizes.sum() + added)), check_finite=False
+        ), means
 
-    def _evidence(self, coded: CodedRows, fold: int, ridges: tuple[float, ...]) -> np.ndarray:
-        """Ridges by scores by the fold's rows."""
-        held = self._sums(self._counted, self._counted.rows.folds[fold])
-        others = [total - own for total, own in zip(self._total, held, strict=True)]
-        z, evidence = self._read(coded, coded.rows.folds[fold]), []
+    def _evidence(self, coded: CodedRows, part: int, ridges: tuple[float, ...]) -> np.ndarray:
+        """Ridges by scores by the rows of one part."""
+        others = [total - own for total, own in zip(self._total, self._by_part[part], strict=True)]
+        z, evidence = self._read(coded, _parts(coded)[part]), []
         for slopes, means in (self._lines(others, ridge) for ridge in ridges):
             evidence.append(slopes.T.astype(np.float32) @ z - (slopes * means).sum(0)[:, None] / 2)
         return as_scores(np.array(evidence, np.float32), axis=1)
 
     def _best_ridge(self, coded: CodedRows) -> float:
-        """By the loss on the first folds."""
-        rows, folds = coded.rows, range(min(2, len(coded.rows.folds)))
+        """By the loss on the first part."""
         if len(self.features) <= constants.DENSITY_NUMBERS:
             return constants.COVARIANCE_ROWS
-        views = np.concatenate(
-            [self._evidence(coded, fold, constants.SLOPE_RIDGES) for fold in folds], 2
-        )
+        rows, views = coded.rows, self._evidence(coded, 0, constants.SLOPE_RIDGES)
         held, losses = slice(views.shape[2]), []
         for view in views:
             fit = WeightFit(rows.labels[held], rows.observations[held], rows.classes)
@@ -93,17 +95,15 @@ class FoldSlopes:
 
     def views(self, coded: CodedRows) -> np.ndarray:
         """One view, by scores by rows."""
-        folds = range(len(coded.rows.folds))
-        return np.concatenate([self._evidence(coded, fold, (self._ridge,)) for fold in folds], 2)
+        parts = range(len(self._by_part))
+        return np.concatenate([self._evidence(coded, part, (self._ridge,)) for part in parts], 2)
 
     def tables(self, weight: float) -> dict[int, np.ndarray]:
         """For each feature, cells by classes of evidence. An empty cell gives none."""
-        slopes, means = self._lines(list(self._total), self._ridge)
+        slopes, means = self._lines(self._total, self._ridge)
         tables = {}
-        for index, z, slope, mean in zip(
-            self.features.tolist(), self._z, slopes, means, strict=True
-        ):
-            bins = len(self._counted.features[index].edges) + 1
-            tables[index] = np.zeros((bins + 1, len(slope)))
-            tables[index][:bins] = weight * slope * (z[:bins, None] - mean / 2)
+        for place, (index, edges) in enumerate(zip(self.features, self._sizes, strict=True)):
+            line = weight * slopes[place] * (self._z[place, : edges + 2, None] - means[place] / 2)
+            line[-1] = 0
+            tables[int(index)] = line
         return tables

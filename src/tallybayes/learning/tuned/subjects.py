@@ -62,7 +62,7 @@ def choose_keys(
     """
     rows, random = coded.rows, np.random.default_rng(0)
     is_first = np.append(True, rows.groups[1:] != rows.groups[:-1])
-    if is_first.mean() > 1 - constants.FEWEST_RETURNING / 2:
+    if is_first.mean() > 1 - constants.FEWEST_RETURNING:
         return []
     mates, subjects = (
         own[:: len(own) // constants.KEY_ROWS + 1]
@@ -87,7 +87,12 @@ def choose_keys(
     keys: list[Key] = []
     while len(keys) < constants.MAX_KEYS and (options := [*whole, *_grids(fine, random)]):
         key, information, together = best_key(options)
-        if not keys and information < needed and numbers:
+        if (
+            not keys
+            and information < needed
+            and numbers
+            and coded.sizes[numbers[0]] > constants.FEW_VALUES
+        ):
             # No grid is fine enough, as for a numeric id. Its exact values may be.
             exact = _exactly(coded.features[numbers[0]], coded.numbers[numbers[0]])
             key, information, together = best_key([*options, _Option(0, exact)])
