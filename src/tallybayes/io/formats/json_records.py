@@ -97,20 +97,30 @@ def _not_an_object(place: Place) -> TallyError:
 
 # An object on each line
 
+# Objects whose values hold no objects, and whose keys are among those put for KEY.
+_TEXT = r'"(?:[^"\\\n]|\\.)*"'
+_FLAT_VALUE = rf'(?:{_TEXT}|[^",{{}}\[\]\n]+|\[(?:{_TEXT}|[^"{{}}\[\]\n])*\])'
+_FLAT_LINES = rf'^(?:[ \t\r\n]|\{{(?: *"(?:KEY)" *: *{_FLAT_VALUE} *,?)*\}})*$'
+_MOST_MATCHED_KEYS = 300
+
 
 def _keys_of_lines(file: TextFile) -> list[str]:
     """Any line may bring a new key. To prove that a part has none is quicker than to list them."""
     label, whole = file.stored.label, file.lines()
     keys = _keys([], _objects(replace(whole, stop=file.start + sum(map(len, file.head)))), label)
     for part in whole.in_parts():
-        fields = {f"key{index}": key for index, key in enumerate(keys)}
-        try:
-            optional = [(field, msgspec.Raw, None) for field in fields]
-            row = msgspec.defstruct("Row", optional, rename=fields, forbid_unknown_fields=True)
-            msgspec.json.Decoder(row).decode_lines(part.data())
-        except (msgspec.DecodeError, *_NOT_JSON):
+        if len(keys) > _MOST_MATCHED_KEYS or not _has_only(keys, part):
             keys = _keys(keys, _objects(part), label)
     return keys
+
+
+def _has_only(keys: list[str], chunk: TextChunk) -> bool:
+    # A key may be written as it is, or with escapes for what is not ASCII.
+    forms = {json.dumps(key, ensure_ascii=escape)[1:-1] for key in keys for escape in (True, False)}
+    pattern = _FLAT_LINES.replace("KEY", "|".join(map(pl.escape_regex, sorted(forms))))
+    with suppress(pl.exceptions.PolarsError):
+        return pl.Series([chunk.data()]).cast(pl.String).str.contains(pattern).item()
+    return False
 
 
 def _parse_lines(names: list[str], chunk: TextChunk, wanted: Wanted | None) -> pl.DataFrame:
