@@ -224,10 +224,10 @@ def _link_by_column(
     rows = np.argsort(own_keys)
     if not are_distinct(links.groups):
         rows = rows[np.sort(np.unique(links.groups[rows], return_index=True)[1])]
-    if len(rows) < 2 * _FEWEST_SUBJECTS:
+    if len(rows) < 2 * _FEWEST_SUBJECTS or not candidates:
         return None
     cells = cells.select([name in candidates for name in cells.names])
-    heads = np.sort(cells.take(rows[: 4 * _FEWEST_SUBJECTS]).values or [[]], axis=1)
+    heads = np.sort(cells.take(rows[: 4 * _FEWEST_SUBJECTS]).values, axis=1)
     best, chosen, own_labels = _LEAST_CORRELATION, None, labels[rows]
     for index in np.flatnonzero((heads[:, 1:] != heads[:, :-1]).sum(1) >= _FEWEST_SUBJECTS / 2):
         # A range of values gets the first look, since a sample of rows would part the subjects.

@@ -1,6 +1,5 @@
 """The tuned learner, from a table to a model."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import msgspec
 import numpy as np
 
 from tallybayes.checks.related_rows import RelatedRows
+from tallybayes.data.hashing import are_distinct
 from tallybayes.data.schema import NUMERIC_TYPES
 from tallybayes.data.source import Rows, Source
 from tallybayes.errors import Message
@@ -18,22 +18,17 @@ from tallybayes.learning.sample import Survey, survey
 from tallybayes.learning.tally import tally_source
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import code_rows
-from tallybayes.learning.tuned.column_evidence import ColumnEvidence, weigh_columns
+from tallybayes.learning.tuned.column_evidence import weigh_columns
 from tallybayes.learning.tuned.corrections import learn_corrections
-from tallybayes.learning.tuned.folds import (
-    TrainingRows,
-    assign_folds,
-    has_text,
-)
+from tallybayes.learning.tuned.folds import TrainingRows, assign_folds, has_text
 from tallybayes.learning.tuned.monotone import monotone_rules
 from tallybayes.learning.tuned.subjects import choose_keys, remember_subjects
 from tallybayes.learning.tuned.tables import tally_errors, tally_special_codes, terms_of
-from tallybayes.learning.tuned.text import learn_texts, text_room
-from tallybayes.learning.tuned.weights import WeightFit, as_scores, log_losses, probabilities_of
+from tallybayes.learning.tuned.text import add_texts, text_room
+from tallybayes.learning.tuned.weights import log_losses, probabilities_of
 from tallybayes.model.held_out import HeldOut
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Tuned
-from tallybayes.terms.base import Term
 from tallybayes.terms.classic.categorical import Categorical
 from tallybayes.terms.tuned.category_histograms import CategoryHistograms
 from tallybayes.terms.tuned.number_histograms import NumberHistograms
@@ -56,16 +51,15 @@ def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
     with runner.standing_threads() as threads:
         fit = _fit(table, table.related, settings, runner, threads)
         # Linking rows that are not equal is a guess, which must not cost the rows that come next.
-        unlinked, labels = table.related.without_guess, table.sample.labels
-        # The most that a fit without the guess could gain is to be right on every linked row.
-        perfect = fit.losses * (table.related.groups == (unlinked or table.related).groups)
-        if (
-            unlinked
-            and settings.related == "auto"
-            and _is_clearly_better(perfect, fit.losses, labels)
-        ):
-            rival = _fit(table, unlinked, settings, runner, threads)
-            fit = rival if _is_clearly_better(rival.losses, fit.losses, labels) else fit
+        if settings.related == "auto" and (unlinked := table.related.without_guess):
+            # The most that a fit without the guess could gain is to be right on every linked row.
+            at_best, labels = (
+                fit.losses * (table.related.groups == unlinked.groups),
+                table.sample.labels,
+            )
+            if _is_clearly_better(at_best, fit.losses, labels):
+                rival = _fit(table, unlinked, settings, runner, threads)
+                fit = rival if _is_clearly_better(rival.losses, fit.losses, labels) else fit
     model = fit.model
     if not table.is_whole or (table.categories and is_sparse(table.categories.counts)):
         model = _with_every_row(model, table.source, runner)
@@ -77,9 +71,9 @@ def _with_every_row(model: Model, source: Source, runner: Runner) -> Model:
     kinds = NumberHistograms | CategoryHistograms | StudentT
     if not (tallied := [term for term in model.terms if isinstance(term, kinds)]):
         return model
-    tallied = tally_source(source, tallied, runner, model.classes).terms
+    whole = tally_source(source, tallied, runner, model.classes).terms
     others = [term for term in model.terms if not isinstance(term, kinds)]
-    return msgspec.structs.replace(model, terms=[*tallied, *others]).with_settled_schema()
+    return msgspec.structs.replace(model, terms=[*whole, *others]).with_settled_schema()
 
 
 def _values_to_score(categories: Categorical | None, scored: TrainingRows) -> Categorical | None:
@@ -111,7 +105,7 @@ def _fit(
     columns = weigh_columns(counted, scored, naive)
 
     # 3. Texts are weighted likewise, beside the columns' evidence as a whole.
-    columns, texts, text_notes, base, scores = _add_texts(
+    columns, texts, text_notes, base, scores = add_texts(
         table, dealt, rows, columns, settings, runner
     )
 
@@ -146,9 +140,8 @@ def _fit(
     # 7. Subjects that were held out together are recognised when they come back.
     places = rows.order[held]
     if related.key_columns and settings.related == "auto" and rows.classes > 1:
-        coded = (
-            counted if dealt.order.size * dealt.classes <= constants.MAX_VIEW_ENTRIES else scored
-        )
+        has_room = dealt.order.size * dealt.classes <= constants.MAX_VIEW_ENTRIES
+        coded = counted if has_room else scored
         if keys := choose_keys(coded, table.columns, related, naive):
             known, held_scores = remember_subjects(keys, coded, model, places, held_scores, naive)
             model = msgspec.structs.replace(model, terms=[*model.terms, *known])
@@ -179,46 +172,6 @@ def _sample_size(source: Source) -> int:
     return int(np.clip(constants.SAMPLE_CELLS // cells_in_row, *constants.SAMPLE_ROWS))
 
 
-class _WithTexts(NamedTuple):
-    """The model once the texts have joined it. The columns' weights are rescaled to make room."""
-
-    columns: ColumnEvidence
-    texts: Sequence[Term]
-    notes: list[Message]
-    # By class, the score of a row with no evidence; and rows by classes of out-of-fold scores.
-    base: np.ndarray
-    scores: np.ndarray
-
-
-def _add_texts(
-    table: Survey,
-    counted: TrainingRows,
-    rows: TrainingRows,
-    columns: ColumnEvidence,
-    settings: Tuned,
-    runner: Runner,
-) -> _WithTexts:
-    base, scores = columns.base, columns.base + columns.out_of_fold
-    if not has_text(table):
-        return _WithTexts(columns, [], [], base, scores)
-    # With one class there is nothing to weigh.
-    fit = _fit_of_columns(columns, rows) if rows.classes > 1 else None
-    texts, notes = learn_texts(table, rows, fit, settings, runner, counted)
-    if fit is None:
-        return _WithTexts(columns, texts, notes, base, scores)
-    columns_weight = fit.weights[0][0]
-    return _WithTexts(columns.scaled(columns_weight), texts, notes, fit.base, fit.scores)
-
-
-def _fit_of_columns(columns: ColumnEvidence, rows: TrainingRows) -> WeightFit:
-    """A fit of all the rows, whose first stage is the columns' evidence as a single view."""
-    fit = WeightFit(rows.labels, rows.observations, rows.classes)
-    view = np.ascontiguousarray(as_scores(columns.out_of_fold.T), np.float32)
-    # Its weights are already shrunk, so the ridge only keeps the arithmetic defined.
-    fit.add_stage(view[None], constants.LEAST_VARIANCE, chance=0)
-    return fit
-
-
 def _table_over_sample(table: Survey, rows: TrainingRows) -> np.ndarray:
     """By class, how much of the table's weight a unit of the training rows' weight stands for."""
     return np.ones(rows.classes) if rows.is_whole else table.tally.class_counts / rows.class_weights
@@ -239,6 +192,12 @@ def _notes_on_fit(rows: TrainingRows, has_evidence: bool) -> list[Message]:
             "With under {fewest:,} distinct rows there is little to tune on, so every column has "
             "some weight. The classic model gives the textbook answer.",
             fewest=constants.FEW_ROWS,
+        )
+        return [note]
+    if not has_evidence and not are_distinct(rows.groups):
+        note = Message(
+            "no-evidence",
+            "For new subjects, no column predicts the target better than chance, so they get the prior.",
         )
         return [note]
     if not has_evidence:

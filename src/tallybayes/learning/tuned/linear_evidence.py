@@ -8,6 +8,8 @@ Each number is read from its bin, so its part is a look-up table. This serves wh
 cannot: in a model of single columns, and for more numbers than a density has room for.
 """
 
+from functools import reduce
+
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
@@ -35,7 +37,7 @@ class FoldSlopes:
         # Numbers by bins. An empty cell or a special code stands at the mean.
         self._z = standardised_bins(coded, features)
         self._by_part = [self._sums(coded, part) for part in _parts(coded)]
-        self._total = [sum(own) for own in zip(*self._by_part, strict=True)]
+        self._total = [reduce(np.add, own) for own in zip(*self._by_part, strict=True)]
         self._ridge = self._best_ridge(coded)
 
     def _read(self, coded: CodedRows, tile: slice) -> np.ndarray:
@@ -46,7 +48,7 @@ class FoldSlopes:
     def _sums(self, coded: CodedRows, fold: slice) -> list[np.ndarray]:
         """The summed products of the numbers, and each class's sums and observations."""
         rows, size = coded.rows, len(self.features)
-        sums = [
+        sums: list[np.ndarray] = [
             np.zeros((size, size), np.float32),
             np.zeros((rows.classes, size)),
             np.zeros(rows.classes),

@@ -101,7 +101,7 @@ def _encode(
     # The boosters stop by their held-out rows, so no code may have seen those rows' labels.
     by_fold = [histograms.of_category(own, place) for own in histograms.fold_counts]
     held = booster_count(rows)
-    unheld = sum(by_fold[held:] or by_fold)
+    unheld = np.sum(by_fold[held:] or by_fold, 0)
 
     def evidence_from(some: np.ndarray) -> np.ndarray:
         totals = histograms.totals.with_counts(some.sum(0))

@@ -72,7 +72,7 @@ def choose_keys(
     firsts = np.flatnonzero(is_first)[is_first.cumsum()[mates] - 1]
     looked_at, unmet = np.concatenate([mates, firsts, subjects]), np.ones(len(mates))
     # A stranger may meet one key for each subject, or for each row if their numbers move.
-    needed, wanted = np.log([np.count_nonzero(is_first), len(is_first)]) + constants.KEY_SURPRISE
+    needed, wanted = np.log([int(is_first.sum()), len(is_first)]) + constants.KEY_SURPRISE
 
     def best_key(options: list[_Option]) -> tuple[Key, float, np.ndarray]:
         """With its information, and the pairs of mates that it keeps together."""

@@ -12,7 +12,7 @@ and a key that training never met gives no evidence.
 import math
 from functools import reduce
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -261,11 +261,11 @@ def terms_of(
     others = [table for table in tables if sparse is not SparseTables or len(table.axes) > 1]
     terms: list[Term] = []
     if plain:
-        terms.append(CorrectionTables(*_fields(_with_every_cell(plain), coded)))
+        terms.append(CorrectionTables(**_fields(_with_every_cell(plain), coded)))
     if others:
         factors = [factors_of(table.axes) for table in others]
         keys = [table.keys.astype(float) for table in others]
-        terms.append(sparse(*_fields(others, coded), factors, keys))
+        terms.append(sparse(**_fields(others, coded), factors=factors, keys=keys))
     return terms
 
 
@@ -281,7 +281,7 @@ def _with_every_cell(tables: list[Table]) -> list[Table]:
     return list(joined.values())
 
 
-def _fields(tables: list[Table], coded: CodedRows) -> tuple:
+def _fields(tables: list[Table], coded: CodedRows) -> dict[str, Any]:
     """The fields that all terms of tables start with."""
     axes = [own for table in tables for own in table.axes]
     features = {id(own.feature): own.feature for own in axes if own.feature}
@@ -291,11 +291,13 @@ def _fields(tables: list[Table], coded: CodedRows) -> tuple:
     def placed(own: CodedAxis) -> TableAxis:
         return replace(own.axis, feature=places[id(own.feature)]) if own.feature else own.axis
 
-    return (
-        list(dict.fromkeys(own.column for own in axes)),
-        list(features.values()),
-        {own.column: known[own.column] for own in axes if isinstance(own.axis, CategoryAxis)},
-        np.concatenate([table.evidence for table in tables], dtype=float),
-        np.concatenate([table.counts for table in tables]),
-        [list(map(placed, table.axes)) for table in tables],
-    )
+    return {
+        "columns": list(dict.fromkeys(own.column for own in axes)),
+        "features": list(features.values()),
+        "values": {
+            own.column: known[own.column] for own in axes if isinstance(own.axis, CategoryAxis)
+        },
+        "evidence": np.concatenate([table.evidence for table in tables], dtype=float),
+        "counts": np.concatenate([table.counts for table in tables]),
+        "tables": [list(map(placed, table.axes)) for table in tables],
+    }

@@ -1,8 +1,9 @@
 """Learning the terms for texts and sparse matrices, from the training rows."""
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import chain
-from typing import Self, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from msgspec import field
@@ -16,7 +17,8 @@ from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey
 from tallybayes.learning.tally import tally_source
 from tallybayes.learning.tuned import constants
-from tallybayes.learning.tuned.folds import TrainingRows
+from tallybayes.learning.tuned.column_evidence import ColumnEvidence
+from tallybayes.learning.tuned.folds import TrainingRows, has_text
 from tallybayes.learning.tuned.text_linear import LinearModels, Targets
 from tallybayes.learning.tuned.weights import WeightFit, as_scores
 from tallybayes.model.settings import Tuned
@@ -37,7 +39,47 @@ from tallybayes.text.sparse_rows import matrix_rows
 from tallybayes.text.tokenizer import Tokenizer
 
 
-def learn_texts(
+class WithTexts(NamedTuple):
+    """The model once the texts have joined it. The columns' weights are rescaled to make room."""
+
+    columns: ColumnEvidence
+    texts: Sequence[Term]
+    notes: list[Message]
+    # By class, the score of a row with no evidence; and rows by classes of out-of-fold scores.
+    base: np.ndarray
+    scores: np.ndarray
+
+
+def add_texts(
+    table: Survey,
+    counted: TrainingRows,
+    rows: TrainingRows,
+    columns: ColumnEvidence,
+    settings: Tuned,
+    runner: Runner,
+) -> WithTexts:
+    base, scores = columns.base, columns.base + columns.out_of_fold
+    if not has_text(table):
+        return WithTexts(columns, [], [], base, scores)
+    # With one class there is nothing to weigh.
+    fit = _fit_of_columns(columns, rows) if rows.classes > 1 else None
+    texts, notes = _learn_texts(table, rows, fit, settings, runner, counted)
+    if fit is None:
+        return WithTexts(columns, texts, notes, base, scores)
+    columns_weight = fit.weights[0][0]
+    return WithTexts(columns.scaled(columns_weight), texts, notes, fit.base, fit.scores)
+
+
+def _fit_of_columns(columns: ColumnEvidence, rows: TrainingRows) -> WeightFit:
+    """A fit of all the rows, whose first stage is the columns' evidence as a single view."""
+    fit = WeightFit(rows.labels, rows.observations, rows.classes)
+    view = np.ascontiguousarray(as_scores(columns.out_of_fold.T), np.float32)
+    # Its weights are already shrunk, so the ridge only keeps the arithmetic defined.
+    fit.add_stage(view[None], constants.LEAST_VARIANCE, chance=0)
+    return fit
+
+
+def _learn_texts(
     table: Survey,
     rows: TrainingRows,
     fit: WeightFit | None,
