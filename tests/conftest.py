@@ -1,6 +1,8 @@
+import importlib
 import os
 import warnings
 from collections import namedtuple
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -38,6 +40,13 @@ def cli(capsys, tmp_path, monkeypatch):
         return outcome
 
     return command
+
+
+@pytest.fixture
+def script(monkeypatch):
+    """Imports a module of the benchmarks by its name."""
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
+    return importlib.import_module
 
 
 def make_customers(rows=300, seed=0):

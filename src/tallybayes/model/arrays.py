@@ -6,8 +6,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from tallybayes.kernels.sparse_counts import ClassCounts, is_sparse, sparse
-from tallybayes.kernels.tallies import require
+from tallybayes.kernels.tallies import ClassCounts, is_sparse, require, sparse
 
 # Larger arrays are packed, since nobody reads them and printing floats is slow.
 _READABLE_NUMBERS = 4096

@@ -197,7 +197,8 @@ def _notes_on_fit(rows: TrainingRows, has_evidence: bool) -> list[Message]:
     if not has_evidence and not are_distinct(rows.groups):
         note = Message(
             "no-evidence",
-            "For new subjects, no column predicts the target better than chance, so they get the prior.",
+            "For new subjects, no column predicts the target better than chance, so they get the "
+            "prior.",
         )
         return [note]
     if not has_evidence:
