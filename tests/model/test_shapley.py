@@ -75,8 +75,7 @@ def test_columns_add_up_to_the_score_and_share_an_exclusive_or(learner):
     assert learner.feature_importances_ == pytest.approx([0.5, 0.5, 0], abs=0.05)
 
 
-@pytest.mark.parametrize("unknown", [set(), {"plan"}])
-def test_the_trees_look_up_the_shapley_values_of_their_forms(customers, unknown):
+def test_the_trees_look_up_the_shapley_values_of_their_forms(customers):
     """With three classes, with trees that cut a column twice, and with empty and unseen cells."""
     X, y = customers(1500)
     X = X.drop(columns="review").assign(age=lambda X: X.age + 30 * (X.member ^ (y == "stay")))
@@ -85,14 +84,14 @@ def test_the_trees_look_up_the_shapley_values_of_their_forms(customers, unknown)
     X.loc[:9, "age"], X.loc[5:14, "plan"] = np.nan, "unseen"
     batch = model.schema.read(X[:50])
     reader, wanted = FormReader(batch), np.zeros((50, len(trees.columns), 3))
-    for form in (form for form in trees.forms() if unknown.isdisjoint(form.columns)):
+    for form in trees.forms():
         columns = [axis.column for axis in form.axes]
         values = shapley_values(form.evidence, form.counts.sum(-1), columns, independent=True)
         for name, own in zip(form.columns, values, strict=True):
             wanted[:, trees.columns.index(name)] += own[tuple(map(reader.cells, form.axes))]
     assert wanted.any()
-    np.testing.assert_allclose(trees.shares(unknown, independent=True)(batch), wanted, atol=1e-9)
-    totals = trees.shares(unknown, independent=False)(batch).sum(1)
+    np.testing.assert_allclose(trees.shares(independent=True)(batch), wanted, atol=1e-9)
+    totals = trees.shares(independent=False)(batch).sum(1)
     np.testing.assert_allclose(totals, wanted.sum(1), atol=1e-9)
 
 

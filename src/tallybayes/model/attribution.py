@@ -114,7 +114,7 @@ class Attribution:
     def _shares_of(self, term: Term) -> Callable[[Batch], np.ndarray]:
         """Gives rows by the term's columns by classes."""
         if isinstance(term, Interactions):
-            return term.shares(self._unknown, self._independent)
+            return term.shares(self._independent)
         if isinstance(term, SparseTables):
             # Most of such a table's cells are empty, so no column says much without the other.
             even = np.zeros((len(term.columns), len(term.tables)))

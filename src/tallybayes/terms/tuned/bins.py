@@ -67,7 +67,6 @@ class NumberReader:
 
     def __init__(self, features: Sequence[ReadsNumber], other_columns: int = 0) -> None:
         """A tile has fewer rows if the caller reads `other_columns` beside it."""
-        self._size = len(features)
         # The places of the features that are whole cells, and of those within each vector column.
         self._plain: list[int] = []
         self._vectors: dict[str, list[tuple[int, int]]] = {}
@@ -88,7 +87,7 @@ class NumberReader:
     def read(self, block: np.ndarray) -> np.ndarray:
         """From rows by features, as `blocks` gives them."""
         numbers = np.array(block.T, np.float64, order="C")
-        if np.isinf(numbers).any():
+        if np.count_nonzero(np.isinf(numbers)):
             refuse_bad_numbers(block, self._columns)
         for index, quantity in self._derived:
             numbers[index] = read_quantity(numbers[index], quantity)
@@ -96,14 +95,18 @@ class NumberReader:
 
     def blocks(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
         """A few rows at a time, with their place in the batch, ready for `read`."""
-        whole = [(slice(None), np.empty((batch.rows, 0)))]
         vectors = [(batch.vectors(name), np.array(own).T) for name, own in self._vectors.items()]
-        for span, block in batch.number_blocks(self._plain_columns) if self._plain else whole:
+        plain_blocks = (
+            batch.number_blocks(self._plain_columns)
+            if self._plain
+            else [(slice(None), np.empty((batch.rows, 0)))]
+        )
+        for span, block in plain_blocks:
             for start in range(0, len(block), self.tile_rows):
                 tile, first = block[start : start + self.tile_rows], (span.start or 0) + start
                 rows = slice(first, first + len(tile))
                 if vectors:
-                    plain, tile = tile, np.empty((len(tile), self._size))
+                    plain, tile = tile, np.empty((len(tile), len(self._columns)))
                     tile[:, self._plain] = plain
                     for numbers, (places, positions) in vectors:
                         tile[:, places] = numbers[rows, positions]

@@ -1,29 +1,27 @@
 """Corrections as look-up tables, whose axes may have any number of cells.
 
-A row's *key* in a table is the sum over the axes of a factor times its cell. A plain table holds
-every key, in row order. A sparse one lists only the keys that training met.
+A row's *key* in a table is the sum over the axes of a factor times its cell.
 """
 
 import math
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from tallybayes.data.batch import Batch
+from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import add_cells, padded, require
 from tallybayes.terms.base import Columns
 from tallybayes.terms.forms import Axis, Categories, Form, LookupTable, Signature, SparseTable
 from tallybayes.terms.tuned.bins import bins_per_feature
-from tallybayes.terms.tuned.correcting_term import CorrectingTerm
+from tallybayes.terms.tuned.correcting_term import CorrectingTerm, Recoding
 from tallybayes.text.signatures import NO_ITEMS, SLOTS, signatures
 
 # Keys lie below this, so that a float holds them exactly, as do SQL and ONNX.
 KEY_LIMIT = 2**53
-_MAX_SPARSE_TABLES = 1000
 
 
 class NumberAxis(msgspec.Struct, tag="number", forbid_unknown_fields=True):
@@ -60,16 +58,6 @@ class SignatureAxis(msgspec.Struct, tag="signature", forbid_unknown_fields=True)
 
 
 TableAxis = NumberAxis | CategoryAxis | SignatureAxis
-
-
-class _Layout(NamedTuple):
-    """A row's key in a table is the sum over its axes of `offsets[shift + code]`."""
-
-    # For each axis of each table: the input that gives its code, and the shift.
-    inputs: np.ndarray
-    shifts: np.ndarray
-    offsets: np.ndarray
-    first_axes: np.ndarray
 
 
 class _Tables(CorrectingTerm):
@@ -111,45 +99,31 @@ class _Tables(CorrectingTerm):
         return sorted({axis.column for axis in axes if isinstance(axis, SignatureAxis)})
 
     @cached_property
-    def _layout(self) -> _Layout:
-        inputs, shifts, offsets, used = [], [], [], 0
-        place_of = {name: place for place, name in enumerate(self.values)}
-        for axes, factors in zip(self.tables, self._factors(), strict=True):
+    def _recoding(self) -> Recoding:
+        """Each axis adds its factor times its cell to its table's key."""
+        readings = []
+        for table, (axes, factors) in enumerate(zip(self.tables, self._factors(), strict=True)):
             for axis, factor in zip(axes, factors, strict=True):
-                shift = used
                 if isinstance(axis, NumberAxis):
-                    cells = np.full(self._empty_bin + 1, axis.size - 1)
-                    tops = [*self.features[axis.feature].edges, math.inf]
+                    index, cells = axis.feature, np.full(self._empty_bin + 1, axis.size - 1)
+                    tops = [*self.features[index].edges, math.inf]
                     cells[: len(tops)] = np.searchsorted(axis.edges, tops)
-                    inputs.append(axis.feature)
                 elif isinstance(axis, CategoryAxis):
-                    cells, place = np.array(axis.cells), place_of[axis.column]
-                    inputs.append(len(self.features) + place)
-                    shift -= self._categories.starts[place]
+                    index, cells = self._category_inputs[axis.column], np.array(axis.cells)
                 else:
-                    cells, place = np.arange(axis.size), self._texts.index(axis.column)
-                    inputs.append(len(self.features) + len(self.values) + place * SLOTS + axis.slot)
-                shifts.append(shift)
-                offsets.append(cells * factor)
-                used += len(cells)
-        first_axes = np.cumsum([0, *map(len, self.tables[:-1])])
-        return _Layout(
-            np.array(inputs), np.array(shifts)[:, None], np.concatenate(offsets), first_axes
-        )
+                    first = len(self.features) + len(self.values)
+                    index = first + self._texts.index(axis.column) * SLOTS + axis.slot
+                    cells = np.arange(axis.size)
+                readings.append((index, table, cells * factor))
+        return self._recoding_of(readings)
 
     def _keys(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
-        """For a few rows at a time, rows by tables of the key within each table."""
-        inputs, shifts, offsets, first_axes = self._layout
+        """For a few rows at a time, tables by rows of keys."""
         of_texts = [signatures(batch, name) for name in self._texts]
-        for span, bins, slots in self._tiles(batch):
-            codes = np.concatenate([bins, slots, *(own[:, span] for own in of_texts)])
-            keys = offsets.take(codes[inputs] + shifts)
-            if len(first_axes) < len(inputs):
-                keys = np.add.reduceat(keys, first_axes)
-            yield span, keys.T
+        return self._recoded(batch, self._recoding, len(self.tables), of_texts)
 
     def _cells(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
-        """The same, of the row of `evidence`. One more row, of zeros, is for an unlisted key."""
+        """Likewise, rows by tables of places in `evidence`. An unlisted key is past its end."""
         raise NotImplementedError
 
     def _all_cells(self, batch: Batch) -> np.ndarray:
@@ -190,6 +164,8 @@ def strides(sizes: list[int]) -> list[int]:
 
 
 class CorrectionTables(_Tables, tag="correction_tables"):
+    """Tables that hold every key, in row order."""
+
     def _factors(self) -> list[list[int]]:
         return [strides([axis.size for axis in axes]) for axes in self.tables]
 
@@ -204,7 +180,7 @@ class CorrectionTables(_Tables, tag="correction_tables"):
 
     def _cells(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
         for span, keys in self._keys(batch):
-            yield span, (keys + self._starts[:-1]).astype(np.int32, order="F")
+            yield span, (keys.T + self._starts[:-1]).astype(np.int32, order="F")
 
     def forms(self) -> list[Form]:
         forms: list[Form] = []
@@ -217,7 +193,7 @@ class CorrectionTables(_Tables, tag="correction_tables"):
 
 
 class SparseTables(_Tables, tag="sparse_tables"):
-    """Tallies of pairs of columns that have many values each."""
+    """Tables that list only the keys that training met, as pairs of many-valued columns need."""
 
     factors: list[list[int]]
     # Each table's keys, in rising order. `evidence` and `counts` have a row for each.
@@ -227,7 +203,7 @@ class SparseTables(_Tables, tag="sparse_tables"):
         return self.factors
 
     def check(self, classes: int) -> None:
-        require(len(self.keys) == len(self.tables) <= _MAX_SPARSE_TABLES, "a table has no keys")
+        require(len(self.keys) == len(self.tables), "a table has no keys")
         require(all(keys.ndim == 1 and len(keys) for keys in self.keys), "a table has no keys")
         self._check_tables(sum(map(len, self.keys)), classes)
         require(list(map(len, self.factors)) == list(map(len, self.tables)), "a factor is absent")
@@ -236,26 +212,19 @@ class SparseTables(_Tables, tag="sparse_tables"):
             require(min(factors) > 0 and highest < KEY_LIMIT, "a factor is out of range")
             is_rising = (np.diff(keys, prepend=-1, append=KEY_LIMIT) > 0).all()
             require(is_rising, "a table's keys are out of order")
+            require((keys % 1 == 0).all(), "a key is not a whole number")
 
     @cached_property
     def _listed(self) -> tuple[np.ndarray, np.ndarray]:
-        """Where each table's keys start when all are put on one line; and that line."""
-        starts = np.arange(len(self.tables)) * KEY_LIMIT
-        lines = [
-            start + keys.astype(np.int64) for start, keys in zip(starts, self.keys, strict=True)
-        ]
-        return starts, np.concatenate([*lines, [len(starts) * KEY_LIMIT]])
+        """The keys of all tables, and where each table's start and stop among them."""
+        return np.concatenate(self.keys).astype(np.int64), np.cumsum([0, *map(len, self.keys)])
 
     def _cells(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
-        starts, listed = self._listed
         for span, keys in self._keys(batch):
-            wanted = keys.T + starts[:, None]
-            places = np.searchsorted(listed, wanted)
-            places[listed[places] != wanted] = len(listed) - 1
-            yield span, places.astype(np.int32).T
+            yield span, _find_keys(keys, *self._listed).T
 
     def forms(self) -> list[Form]:
-        bounds = np.cumsum([0, *map(len, self.keys)])
+        _, bounds = self._listed
         return [
             SparseTable(
                 [
@@ -274,6 +243,21 @@ class SparseTables(_Tables, tag="sparse_tables"):
                 self.tables, self.factors, self.keys, pairwise(bounds), strict=True
             )
         ]
+
+
+@kernel
+def _find_keys(keys: np.ndarray, listed: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """A binary search for each key among those of its table."""
+    places = np.empty(keys.shape, np.int32)
+    for table in range(len(keys)):
+        for row in range(keys.shape[1]):
+            key, place, left = keys[table, row], bounds[table], bounds[table + 1] - bounds[table]
+            while left > 1:
+                half = left // 2
+                place += half * (listed[np.uint64(place + half)] <= key)
+                left -= half
+            places[table, row] = place if listed[place] == key else len(listed)
+    return places
 
 
 class KnownSubjects(SparseTables, tag="known_subjects"):

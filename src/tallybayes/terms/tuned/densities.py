@@ -80,12 +80,9 @@ def regression_on_the_rest(whiten: np.ndarray) -> np.ndarray:
 
 def log_densities(density: Density, z: np.ndarray) -> np.ndarray:
     """Classes by rows, before the density's weight."""
-    is_known = z == z
-    distances = _squared_residuals(density, z, apart=False)[:, 0]
-    if is_known.all():
-        return _log_scales(density).sum(1, keepdims=True) - _fall(density, distances, len(z))
-    peaks = np.einsum("kj,jn->kn", _log_scales(density), is_known.astype(np.float64))
-    return peaks + _peak_correction(density, is_known) - _fall(density, distances, is_known.sum(0))
+    distances = _squared_residuals(density, z, apart=False).reshape(len(density.means), -1)
+    _fall_from_peaks(z, density.whiten, density.freedom, density.refinement, distances)
+    return distances
 
 
 def log_densities_by_number(density: Density, z: np.ndarray) -> np.ndarray:
@@ -95,34 +92,16 @@ def log_densities_by_number(density: Density, z: np.ndarray) -> np.ndarray:
     mean over the classes. A number that is as odd for one class as for another favours none.
     """
     shares = _squared_residuals(density, z, apart=True)
-    peaks = _log_scales(density), density.peak_corrections
+    peaks = np.log(density.whiten.diagonal(0, 1, 2)), density.peak_corrections
     _share_squares(z, *peaks, density.freedom, density.refinement, shares)
     return shares
-
-
-def _log_scales(density: Density) -> np.ndarray:
-    return np.log(density.whiten.diagonal(0, 1, 2))
-
-
-def _peak_correction(density: Density, is_known: np.ndarray) -> np.ndarray:
-    """Classes by rows."""
-    steps = density.refinement / np.maximum((~is_known).sum(0), 1) * is_known.any(0)
-    return np.einsum("kj,jn->kn", density.peak_corrections, ~is_known * steps)
-
-
-def _fall(density: Density, distances: np.ndarray, known: np.ndarray | int) -> np.ndarray:
-    """How far the log density has fallen from its peak at a squared distance."""
-    return (density.freedom + known) / 2 * np.log(1 + distances / density.freedom)
 
 
 def _squared_residuals(density: Density, z: np.ndarray, apart: bool) -> np.ndarray:
     """Classes by numbers by rows of e^2. Unless `apart`, the numbers are summed into one."""
     squares = np.zeros((len(density.means), len(z) if apart else 1, z.shape[1]))
-    # Starting on a cache line makes the kernel half as fast again.
-    room = np.zeros((2 * len(z) + _SPARE_NUMBERS + 3) * _TILE)
-    work = room[-room.ctypes.data % 64 // 8 :][: len(room) - _TILE].reshape(-1, _TILE)
     filling = density.partners, density.pulls, density.regression, density.refinement
-    _square_residuals(z, density.means, density.whiten, *filling, int(apart), work, squares)
+    _square_residuals(z, density.means, density.whiten, *filling, int(apart), squares)
     return squares
 
 
@@ -136,11 +115,13 @@ def _square_residuals(
     regression: np.ndarray,
     refinement: float,
     apart: int,
-    work: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Works on a tile of rows at a time, so that the inner loops run as vectors."""
     size = z.shape[0]
+    # Starting on a cache line makes the kernel half as fast again.
+    room = np.zeros((2 * size + _SPARE_NUMBERS + 3) * _TILE)
+    work = room[-np.int64(room.ctypes.data) % 64 // 8 :][: len(room) - _TILE].reshape(-1, _TILE)
     v, refined = work[: size + _SPARE_NUMBERS], work[size + _SPARE_NUMBERS :]
     e, steps = work[-1], work[-2]
     empties = np.empty(size, np.int64)
@@ -192,6 +173,37 @@ def _square_residuals(
                 for i in range(rows):
                     x = z[j, first + i]
                     out[k, j * apart, first + i] += e[i] * e[i] * (1.0 if x == x else steps[i])
+
+
+@kernel
+def _fall_from_peaks(
+    z: np.ndarray, whiten: np.ndarray, freedom: float, refinement: float, out: np.ndarray
+) -> None:
+    """Turn classes by rows of squared distances into log densities."""
+    size, rows = z.shape
+    known, has_empty = np.zeros(rows), np.zeros(size, np.bool_)
+    for j in range(size):
+        for row in range(rows):
+            known[row] += z[j, row] == z[j, row]
+            has_empty[j] |= z[j, row] != z[j, row]
+    for k in range(len(out)):
+        peak = 0.0
+        for j in range(size):
+            peak += np.log(whiten[k, j, j])
+        for row in range(rows):
+            fall = (freedom + known[row]) / 2 * np.log(1 + out[k, row] / freedom)
+            out[k, row] = peak - fall if known[row] else 0.0
+        # An empty number gives back its part of the peak, and takes a step of its correction.
+        for j in range(size):
+            if has_empty[j]:
+                precision = 0.0
+                for m in range(j, size):
+                    precision += whiten[k, m, j] ** 2
+                part = np.log(whiten[k, j, j])
+                correction = refinement * (part - np.log(precision) / 2)
+                for row in range(rows):
+                    if z[j, row] != z[j, row] and known[row]:
+                        out[k, row] += correction / (size - known[row]) - part
 
 
 @kernel

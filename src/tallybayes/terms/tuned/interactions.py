@@ -10,7 +10,7 @@ unknown. The row then gets the mean of both answers' evidence, weighted by how o
 """
 
 import math
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 
 import msgspec
@@ -21,7 +21,7 @@ from tallybayes.kernels.tallies import ratio, require
 from tallybayes.terms.base import Columns
 from tallybayes.terms.forms import Axis, Categories, Form, LookupTable
 from tallybayes.terms.shapley import shapley_values
-from tallybayes.terms.tuned.correcting_term import CorrectingTerm
+from tallybayes.terms.tuned.correcting_term import CorrectingTerm, Recoding
 from tallybayes.terms.tuned.trees import EMPTY, add_trees
 
 MAX_DEPTH = 8
@@ -58,12 +58,9 @@ class Interactions(CorrectingTerm, tag="interactions"):
         require(all(len(feature.edges) < EMPTY for feature in self.features), "too many bins")
         for encoding in self.encodings:
             require(encoding.column in self.values, "a tree reads an unknown column")
-            require(
-                len(encoding.codes) == len(self.values[encoding.column]) + 2, "a value has no code"
-            )
-            require(
-                0 <= min(encoding.codes) <= max(encoding.codes) <= EMPTY, "a code is out of range"
-            )
+            codes = encoding.codes
+            require(len(codes) == len(self.values[encoding.column]) + 2, "a value has no code")
+            require(0 <= min(codes) <= max(codes) <= EMPTY, "a code is out of range")
         require(len(self.places_empty) == len(self._input_columns), "an input is absent")
         inputs, lows, highs = self.splits.transpose(2, 0, 1)
         is_used = inputs >= 0
@@ -80,9 +77,7 @@ class Interactions(CorrectingTerm, tag="interactions"):
 
     @cached_property
     def _input_columns(self) -> list[str]:
-        return [feature.column for feature in self.features] + [
-            encoding.column for encoding in self.encodings
-        ]
+        return [own.column for inputs in (self.features, self.encodings) for own in inputs]
 
     @cached_property
     def _splits(self) -> np.ndarray:
@@ -117,57 +112,45 @@ class Interactions(CorrectingTerm, tag="interactions"):
         return is_unknown
 
     @cached_property
-    def _scorer(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The classes that get any evidence, trees by those by cells of it, and `_is_unknown`."""
+    def _steps(self) -> tuple[np.ndarray, np.ndarray]:
+        """The classes that get any evidence, and trees by those by cells of it."""
         classes = np.flatnonzero(self.evidence.any(0))
-        steps = np.ascontiguousarray(self._by_tree(self.evidence)[:, :, classes].transpose(0, 2, 1))
-        return classes, steps, self._is_unknown
+        return classes, self._by_tree(self.evidence)[:, :, classes].transpose(0, 2, 1).copy()
 
     @cached_property
-    def _encoder(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Encoding e gives the code `codes[slot + shifts[e]]` to a slot of column `columns[e]`."""
-        place_of = {name: place for place, name in enumerate(self.values)}
-        columns = np.array([place_of[encoding.column] for encoding in self.encodings], int)
-        starts = np.cumsum([0, *(len(encoding.codes) for encoding in self.encodings)])[:-1]
-        codes = np.array([code for encoding in self.encodings for code in encoding.codes], np.uint8)
-        return columns, (starts - self._categories.starts[columns])[:, None], codes
-
-    def _codes(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
-        """For a few rows at a time, inputs by rows of codes."""
-        columns, shifts, encoded = self._encoder
-        for span, bins, slots in self._tiles(batch):
-            codes = np.empty((len(self.places_empty), bins.shape[1]), np.uint8)
-            codes[: len(bins)] = bins
-            if self.encodings:
-                encoded.take(slots[columns] + shifts, out=codes[len(bins) :], mode="clip")
-            yield span, codes
+    def _recoding(self) -> Recoding:
+        own_bins = np.arange(EMPTY + 1, dtype=np.uint8)
+        readings = [(index, index, own_bins) for index in range(len(self.features))]
+        for target, encoding in enumerate(self.encodings, len(self.features)):
+            index = self._category_inputs[encoding.column]
+            readings.append((index, target, np.array(encoding.codes, np.uint8)))
+        return self._recoding_of(readings)
 
     def _summed(
-        self, codes: np.ndarray, steps: np.ndarray, lines: np.ndarray, size: int
-    ) -> np.ndarray:
-        """`size` lines by rows. Each tree's step for each score goes to the line that it names."""
-        sums = np.zeros((size, codes.shape[1]))
-        add_trees(codes, self._splits, self._scorer[2], self._yes_shares, steps, lines, sums)
-        return sums
+        self, steps: np.ndarray, lines: np.ndarray, size: int, batch: Batch
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """For a few rows at a time, rows by `size` sums of the steps. See `add_trees`."""
+        for span, codes in self._recoded(batch, self._recoding, len(self.places_empty)):
+            sums = np.zeros((size, codes.shape[1]))
+            add_trees(codes, self._splits, self._is_unknown, self._yes_shares, steps, lines, sums)
+            yield span, sums.T
 
     def _by_line(self, steps: np.ndarray, lines: np.ndarray, size: int, batch: Batch) -> np.ndarray:
-        """The same for a whole batch, as rows by lines."""
-        tiles = [self._summed(codes, steps, lines, size).T for _, codes in self._codes(batch)]
-        return np.concatenate(tiles)
+        """The same for a whole batch."""
+        return np.concatenate([sums for _, sums in self._summed(steps, lines, size, batch)])
 
     @cached_property
-    def _score_lines(self) -> np.ndarray:
-        """Every tree adds to the same line for a score."""
-        return np.tile(np.arange(len(self._scorer[0])), (len(self.splits), 1))
+    def _class_lines(self) -> np.ndarray:
+        """Every tree adds to the same line for a class."""
+        return np.tile(self._steps[0], (len(self.splits), 1))
 
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
-        classes, steps, _ = self._scorer
-        for span, codes in self._codes(batch):
-            scores[span, classes] += self._summed(codes, steps, self._score_lines, len(classes)).T
+        for span, sums in self._summed(self._steps[1], self._class_lines, scores.shape[1], batch):
+            scores[span] += sums
         return {}
 
     def split(self, batch: Batch) -> np.ndarray:
-        (classes, steps, _), width = self._scorer, self.evidence.shape[1]
+        (classes, steps), width = self._steps, self.evidence.shape[1]
         lines = np.arange(len(steps))[:, None] * width + classes
         return self._by_line(steps, lines, len(steps) * width, batch).reshape(batch.rows, -1, width)
 
@@ -179,28 +162,25 @@ class Interactions(CorrectingTerm, tag="interactions"):
         trees = len(self.splits)
         return self._by_line(self._rows_in_cells, np.arange(trees)[:, None], trees, batch)
 
-    def shares(self, unknown: Set[str], independent: bool) -> Callable[[Batch], np.ndarray]:
+    def shares(self, independent: bool) -> Callable[[Batch], np.ndarray]:
         """Gives rows by `columns` by classes: each column's Shapley values, summed over the trees.
 
-        They are worked out here for every cell, so a row only looks them up. A tree that reads one
-        of the `unknown` columns gives nothing.
+        They are worked out here for every cell, so a row only looks them up.
         """
-        (classes, steps, _), (trees, depth, _) = self._scorer, self.splits.shape
+        (classes, steps), (trees, depth, _) = self._steps, self.splits.shape
         place_of = {name: place for place, name in enumerate(self.columns)}
         values = np.zeros((trees, depth, *steps.shape[1:]))
         places = np.zeros((trees, depth), np.int64)
         for tree, inputs in enumerate(self._splits[:, :, 0].tolist()):
             # As an array of twos, a tree's cells have the last level first.
             names = [self._input_columns[index] for index in reversed(inputs) if index >= 0]
-            if unknown.isdisjoint(names):
-                shape, cells = [2] * len(names), 1 << len(names)
-                evidence = steps[tree, :, :cells].T.reshape(*shape, len(classes))
-                rows = self._rows_in_cells[tree, 0, :cells].reshape(shape)
-                shares = shapley_values(evidence, rows, names, independent)
-                values[tree, : len(shares), :, :cells] = shares.reshape(
-                    len(shares), cells, -1
-                ).swapaxes(1, 2)
-                places[tree, : len(shares)] = [place_of[name] for name in dict.fromkeys(names)]
+            shape, cells = [2] * len(names), 1 << len(names)
+            evidence = steps[tree, :, :cells].T.reshape(*shape, len(classes))
+            rows = self._rows_in_cells[tree, 0, :cells].reshape(shape)
+            shares = shapley_values(evidence, rows, names, independent)
+            count = len(shares)
+            values[tree, :count, :, :cells] = shares.reshape(count, cells, -1).swapaxes(1, 2)
+            places[tree, :count] = [place_of[name] for name in dict.fromkeys(names)]
         width = self.evidence.shape[1]
         lines = (places[:, :, None] * width + classes).reshape(trees, -1)
         values = values.reshape(trees, -1, 1 << depth)

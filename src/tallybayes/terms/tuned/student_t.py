@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.source import Rows
+from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import ratio, regroup, require, require_array, summed_products
 from tallybayes.terms.base import Columns, Term
 from tallybayes.terms.forms import TINY_SQUARE, Density, Form, Standardised
@@ -34,18 +35,21 @@ _MAX_NUMBERS = 64
 def scale_fields(numbers: list[Standardised]) -> np.ndarray:
     """Low, high, centre, spread and shift, each as a column that fits numbers by rows."""
     fields = [(one.low, one.high, one.centre, one.spread, one.shift) for one in numbers]
-    return np.array(fields).T[:, :, None]
+    return np.array(fields).T[:, :, None].copy()
 
 
+@kernel
 def standardised(numbers: np.ndarray, scales: np.ndarray) -> np.ndarray:
     """Turn numbers by rows into z, in place. See `Standardised` for the formula."""
-    lows, highs, centres, spreads, shifts = scales
-    z = np.minimum(np.maximum(numbers, lows, out=numbers), highs, out=numbers)
-    if (is_logged := shifts[:, 0] > 0).any():
-        z[is_logged] = np.log(z[is_logged] - lows[is_logged] + shifts[is_logged])
-    z -= centres
-    z *= 1 / spreads
-    return z
+    for j in range(len(numbers)):
+        low, high, centre, spread, shift = scales[:, j, 0]
+        for row in range(numbers.shape[1]):
+            x = numbers[j, row]
+            x = low if x < low else high if x > high else x  # NaN stays.
+            numbers[j, row] = ((np.log(x - low + shift) if shift > 0 else x) - centre) * (
+                1 / spread
+            )
+    return numbers
 
 
 class StudentT(Term, tag="student_t"):
@@ -102,35 +106,27 @@ class StudentT(Term, tag="student_t"):
         return replace(self, units=units, products=regroup(self.products, into, classes))
 
     def check(self, classes: int) -> None:
-        size = len(self.numbers if self.projection is None else self.projection)
+        size = len(self.numbers)
         if self.projection is not None:
+            size = self.projection.size // max(size, 1)
             require_array(self.projection, (size, len(self.numbers)), signed=True)
         slack = self.shrinkage.slack
         require(len(slack) in (0, size) and all(0 <= own <= 1 for own in slack), "a bad density")
         require(0 < size <= _MAX_NUMBERS, "a density has too few or too many numbers")
-        require(
-            {number.column for number in self.numbers} == set(self.columns),
-            "a term's columns are wrong",
-        )
+        read = {number.column for number in self.numbers}
+        require(read == set(self.columns), "a term's columns are wrong")
         require(len(self.partners) == len(self.pulls) == size, "a number has no partner")
         require(all(0 <= partner < size for partner in self.partners), "no such number")
-        require(
-            np.isfinite(self._scales).all() and np.isfinite(self.pulls).all(),
-            "a scale is not finite",
-        )
-        for number in self.numbers:
-            require(
-                number.spread > 0 and number.shift >= 0 and number.low <= number.high, "a bad scale"
-            )
+        require(np.isfinite(np.append(self._scales, self.pulls)).all(), "a scale is not finite")
+        for one in self.numbers:
+            require(one.spread > 0 and one.shift >= 0 and one.low <= one.high, "a bad scale")
         require(0 < self.freedom < math.inf and 0 <= self.refinement <= 1, "a bad density")
         check_weights(self._weights, 2)
         require_array(self.units, (classes,))
         require_array(self.products, (size + 1, size + 1, classes), signed=True)
         require(self.units.min() > 0 and self.products[0, 0].min() >= 0, "a count is negative")
         # Factoring raises a ValueError unless these are sums of products.
-        require(
-            all(np.isfinite(density.whiten).all() for density in self.densities), "a bad density"
-        )
+        require(all(np.isfinite(one.whiten).all() for one in self.densities), "a bad density")
 
     @property
     def _weights(self) -> tuple[float, float]:

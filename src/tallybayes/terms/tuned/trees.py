@@ -42,14 +42,17 @@ def add_trees(
     `is_unknown` is inputs by codes: whether no split can answer for that code.
     """
     rows, depth = codes.shape[1], splits.shape[1]
-    has_unknown = np.empty(len(codes), np.bool_)
+    doubts, has_unknown = np.empty(codes.shape, np.uint8), np.empty(len(codes), np.bool_)
     for index in range(len(codes)):
         found = False
         for row in range(rows):
-            found |= is_unknown[index, codes[index, row]]
+            doubts[index, row] = doubt = is_unknown[index, codes[index, row]]
+            found |= doubt
         has_unknown[index] = found
 
     cells, unknown = np.empty(rows, np.uint8), np.empty(rows, np.uint8)
+    # For each cell: how its steps change if some answers are unknown, and which those were.
+    changes, changed_for = np.empty(steps.shape[1:]), np.empty(steps.shape[2], np.uint8)
     for tree in range(len(splits)):
         find_cells(codes, splits, tree, cells)
         for score in range(steps.shape[1]):
@@ -58,27 +61,38 @@ def add_trees(
                 sums[line, row] += steps[tree, score, cells[row]]
 
         # A bit for each split whose answer is unknown.
-        in_doubt = False
+        earlier_bits = np.uint8(0)
         for level in range(depth):
-            index = splits[tree, level, 0]
+            index, bit = splits[tree, level, 0], np.uint8(1 << level)
             if index >= 0 and has_unknown[index]:
+                source = np.uint32(index)
                 for row in range(rows):
-                    bit = is_unknown[index, codes[index, row]] << level
-                    unknown[row] = unknown[row] * in_doubt | bit
-                in_doubt = True
+                    unknown[row] = unknown[row] & earlier_bits | doubts[source, row] * bit
+                earlier_bits |= bit
+        if not earlier_bits:
+            continue
 
         # Such a row gives back its cell's step, and takes a share of the step of each cell that it
-        # may be in. `guess` runs through the subsets of its unknown bits.
-        for row in range(rows if in_doubt else 0):
-            bits = guess = np.int64(unknown[row])
-            cell = np.int64(cells[row])
-            while bits and guess >= 0:
-                chance = 1.0
-                for level in range(depth):
-                    if bits >> level & 1:
-                        yes = yes_shares[tree, level]
-                        chance *= yes if guess >> level & 1 else 1 - yes
+        # may be in. Rows mostly lack the same answers, so a cell's change is kept for the next.
+        changed_for[:] = 0
+        for row in range(rows):
+            bits, cell = unknown[row], cells[row]
+            if not bits:
+                continue
+            if changed_for[cell] != bits:
+                changed_for[cell] = bits
                 for score in range(steps.shape[1]):
-                    change = steps[tree, score, cell & ~bits | guess] - steps[tree, score, cell]
-                    sums[lines[tree, score], row] += chance * change
-                guess = (guess - 1) & bits if guess else np.int64(-1)
+                    changes[score, cell] = 0.0
+                guess = np.int64(bits)  # It runs through the subsets of the unknown bits.
+                while guess >= 0:
+                    chance, other = 1.0, cell & ~bits | guess
+                    for level in range(depth):
+                        if bits >> level & 1:
+                            yes = yes_shares[tree, level]
+                            chance *= yes if guess >> level & 1 else 1 - yes
+                    for score in range(steps.shape[1]):
+                        change = steps[tree, score, other] - steps[tree, score, cell]
+                        changes[score, cell] += chance * change
+                    guess = (guess - 1) & bits if guess else np.int64(-1)
+            for score in range(steps.shape[1]):
+                sums[np.uint64(lines[tree, score]), row] += changes[score, cell]
