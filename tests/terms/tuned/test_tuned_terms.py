@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from scipy.stats import multivariate_t
 
-from tallybayes import TallyError, TunedNaiveBayes, load
+from tallybayes import TallyError, TallyWarning, TunedNaiveBayes, load
+from tallybayes.model.arrays import decode_array
 from tallybayes.terms.forms import Standardised
 from tallybayes.terms.tuned.bins import BinFinder, Feature, special_cells
 from tallybayes.terms.tuned.densities import Shrinkage, log_densities, log_densities_by_number
@@ -87,10 +88,29 @@ def saved(tmp_path_factory):
     rng, files = np.random.default_rng(0), {}
     X = pd.DataFrame(rng.normal(size=(1500, 3)), columns=list("abc"))
     X["plan"] = rng.choice(list("xyz"), 1500)
-    for pairs in (10, 0):
+    y = ((X.a > 0) ^ (X.plan == "x")) + 2 * (X.b > X.c)
+    models = [TunedNaiveBayes(pairs).fit(X, y) for pairs in (10, 0)]
+
+    user, item = rng.integers(80, size=(2, 30_000))
+    X = pd.DataFrame({"user": user, "item": item}, dtype="category")
+    models.append(TunedNaiveBayes(related="none").fit(X, rng.random((80, 80))[user, item] < 0.5))
+
+    subjects = np.arange(500).repeat(8)
+    X = np.column_stack([rng.normal(size=(500, 7))[subjects], rng.normal(size=4000)])
+    with pytest.warns(TallyWarning, match="one subject"):
+        models.append(TunedNaiveBayes().fit(X, rng.integers(2, size=500)[subjects]))
+
+    for model in models:
         path = tmp_path_factory.mktemp("tuned") / "model.json"
-        TunedNaiveBayes(pairs).fit(X, ((X.a > 0) ^ (X.plan == "x")) + 2 * (X.b > X.c)).save(path)
-        files |= {term["term"]: path for term in json.loads(path.read_bytes())["model"]["terms"]}
+        model.save(path)
+        for place, term in enumerate(json.loads(path.read_bytes())["model"]["terms"]):
+            files.setdefault(term["term"], (path, place))
+    projected = damaged(
+        files, tmp_path_factory.mktemp("tuned"), "student_t projection", stored(np.eye(3))
+    )
+    files["projected"] = projected, files["student_t"][1]
+    for path, _ in files.values():
+        load(path)  # Only the damage may be the reason for a refusal.
     return files
 
 
@@ -117,12 +137,68 @@ def saved(tmp_path_factory):
     ],
 )
 def test_a_damaged_term_is_refused(saved, tmp_path, place, value):
-    tag, *path, last = (int(step) if step.isdigit() else step for step in place.split())
-    file = json.loads(saved[tag].read_bytes())
-    inner = next(term for term in file["model"]["terms"] if term["term"] == tag)
-    for step in path:
-        inner = inner[step]
-    inner[last] = value
-    (tmp_path / "model.json").write_text(json.dumps(file))
     with pytest.raises(TallyError, match="damaged"):
-        load(tmp_path / "model.json")
+        load(damaged(saved, tmp_path, place, value))
+
+
+def stored(array):
+    return {"shape": np.shape(array), "values": np.ravel(array).tolist()}
+
+
+@pytest.mark.parametrize("tag", ["sparse_tables", "known_subjects"])
+@pytest.mark.parametrize(
+    ("place", "value", "reason"),
+    [
+        ("keys", [], "no keys"),
+        ("keys 0", stored([]), "no keys"),
+        ("keys 0", lambda keys: keys[None], "no keys"),
+        ("keys 0", lambda keys: keys[1:], "has the shape"),
+        ("keys 0", lambda keys: keys[::-1], "out of order"),
+        ("keys 0", lambda keys: keys - keys[0] - 1, "out of order"),
+        ("keys 0", lambda keys: keys + 2.0**53, "out of order"),
+        ("keys 0", lambda keys: keys + 0.5, "whole number"),
+        ("factors 0", [], "factor is absent"),
+        ("factors 0 0", 0, "factor is out of range"),
+        ("factors 0 0", 2**60, "factor is out of range"),
+        ("tables 0", [], "no axis"),
+        ("tables 0 0", {"type": "number", "feature": 99, "edges": []}, "unknown column"),
+        ("tables 0 0", {"type": "category", "column": "?", "cells": [0, 1]}, "unknown column"),
+        ("tables 0 0", {"type": "signature", "column": "?", "slot": 16}, "out of range"),
+        ("evidence", lambda table: table[1:], "has the shape"),
+        ("evidence", lambda table: table[:, :1], "has the shape"),
+        ("counts", lambda table: -table, "negative"),
+    ],
+)
+def test_damaged_sparse_tables_are_refused(saved, tmp_path, tag, place, value, reason):
+    with pytest.raises(TallyError, match=f"damaged: .*{reason}"):
+        load(damaged(saved, tmp_path, f"{tag} {place}", value))
+
+
+@pytest.mark.parametrize(
+    ("place", "value", "reason"),
+    [
+        ("sparse_tables tables 0 0 cells", [0, 1], "no cell"),
+        ("sparse_tables tables 0 0 cells 0", -1, "out of range"),
+        ("projected projection", lambda array: array[:, 1:], "has the shape"),
+        ("projected projection", lambda array: array[0], "has the shape"),
+        ("projected projection", lambda array: array[0, 0], "has the shape"),
+        ("projected projection", lambda array: array[1:], "density|partner"),
+        ("projected projection", lambda array: array[:0], "density"),
+    ],
+)
+def test_a_damaged_axis_or_projection_is_refused(saved, tmp_path, place, value, reason):
+    with pytest.raises(TallyError, match=f"damaged: .*({reason})"):
+        load(damaged(saved, tmp_path, place, value))
+
+
+def damaged(saved, folder, place, value):
+    """A model file with this value in a term, or with an array changed by this function."""
+    tag, *steps, last = (int(step) if step.isdigit() else step for step in place.split())
+    path, term = saved[tag]
+    file = json.loads(path.read_bytes())
+    inner = file["model"]["terms"][term]
+    for step in steps:
+        inner = inner[step]
+    inner[last] = stored(value(decode_array(inner[last]))) if callable(value) else value
+    (folder / "model.json").write_text(json.dumps(file))
+    return folder / "model.json"

@@ -16,6 +16,7 @@ from tallybayes.terms.forms import Bins, Reading
 # Rows are read about this many cells at a time, which stay in the processor's cache.
 _TILE_CELLS = 1 << 16
 _FEWEST_TILE_ROWS = 512
+# The ruler of `BinFinder` has this many marks for each bin.
 _MARKS_PER_BIN = 4
 
 
@@ -85,7 +86,7 @@ class NumberReader:
         )
 
     def read(self, block: np.ndarray) -> np.ndarray:
-        """From rows by features, as `blocks` gives them."""
+        """Features by rows, in a new array, from one of the `blocks` of rows by features."""
         numbers = np.array(block.T, np.float64, order="C")
         if np.count_nonzero(np.isinf(numbers)):
             refuse_bad_numbers(block, self._columns)
@@ -94,7 +95,7 @@ class NumberReader:
         return numbers
 
     def blocks(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
-        """A few rows at a time, with their place in the batch, ready for `read`."""
+        """What `tiles` gives, before `read`, so that threads can share the reading."""
         vectors = [(batch.vectors(name), np.array(own).T) for name, own in self._vectors.items()]
         plain_blocks = (
             batch.number_blocks(self._plain_columns)
@@ -113,7 +114,7 @@ class NumberReader:
                 yield rows, tile
 
     def tiles(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
-        """The same, already read."""
+        """A few rows at a time, with their place in the batch, as features by rows."""
         return ((span, self.read(block)) for span, block in self.blocks(batch))
 
 
@@ -153,13 +154,9 @@ class BinFinder:
             self._scales = np.where(np.isfinite(scales), scales, 0)
             # The same arithmetic as in the kernel, so that rounding cannot misplace an edge.
             places = (self._edges[:, :bins] - self._origins[:, None]) * self._scales[:, None]
-        mark_of_edge = (
-            np.fmin(np.fmax(places, 0), marks - 1).astype(np.int64) + marks * every[:, None]
-        )
-        is_edge = self._edges[:, :bins] < np.inf
-        edges_by_mark = np.bincount(mark_of_edge[is_edge], minlength=len(every) * marks).reshape(
-            -1, marks
-        )
+        mark_of_edge = np.fmin(np.fmax(places, 0), marks - 1).astype(np.int64)
+        cells = (mark_of_edge + marks * every[:, None])[self._edges[:, :bins] < np.inf]
+        edges_by_mark = np.bincount(cells, minlength=len(every) * marks).reshape(-1, marks)
         self._edges_below_mark = (edges_by_mark.cumsum(1) - edges_by_mark).astype(np.int32)
         # A binary search among the most edges that share a mark starts with this step.
         crowds = edges_by_mark.max(1).tolist()

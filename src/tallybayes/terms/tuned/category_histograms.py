@@ -48,11 +48,8 @@ class CategoryHistograms(CategoryTerm, tag="category_histograms"):
 
     def regrouped(self, into: np.ndarray, classes: int) -> Self:
         refuse_third_class(bool(self.ladders), classes)
-        return replace(
-            self,
-            values=self.values.regrouped(into, classes),
-            totals=self.totals.regrouped(into, classes),
-        )
+        values = self.values.regrouped(into, classes)
+        return replace(self, values=values, totals=self.totals.regrouped(into, classes))
 
     def tidied(self, folded: set[str]) -> tuple[Self, list[Message]]:
         values, notes = self.values.tidied(folded)

@@ -6,7 +6,7 @@ A row's *key* in a table is the sum over the axes of a factor times its cell.
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import msgspec
 import numpy as np
@@ -224,25 +224,18 @@ class SparseTables(_Tables, tag="sparse_tables"):
             yield span, _find_keys(keys, *self._listed).T
 
     def forms(self) -> list[Form]:
-        _, bounds = self._listed
-        return [
-            SparseTable(
-                [
-                    Signature(axis.column, axis.slot)
-                    if isinstance(axis, SignatureAxis)
-                    else self._described(axis)
-                    for axis in axes
-                ],
-                factors,
-                keys.astype(np.int64),
-                self.evidence[start:stop],
-                self.counts[start:stop],
-                of_subjects=isinstance(self, KnownSubjects),
-            )
-            for axes, factors, keys, (start, stop) in zip(
-                self.tables, self.factors, self.keys, pairwise(bounds), strict=True
-            )
-        ]
+        forms: list[Form] = []
+        listed, bounds = self._listed
+        spans = starmap(slice, pairwise(bounds))
+        for axes, factors, span in zip(self.tables, self.factors, spans, strict=True):
+            described = [
+                Signature(a.column, a.slot) if isinstance(a, SignatureAxis) else self._described(a)
+                for a in axes
+            ]
+            keys, evidence, counts = listed[span], self.evidence[span], self.counts[span]
+            of_subjects = isinstance(self, KnownSubjects)
+            forms.append(SparseTable(described, factors, keys, evidence, counts, of_subjects))
+        return forms
 
 
 @kernel

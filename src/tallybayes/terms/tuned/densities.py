@@ -13,7 +13,7 @@ from tallybayes.kernels.tallies import summed_products
 from tallybayes.terms.forms import Density
 
 _TILE = 128
-# The kernel reads four numbers at a time, so its work space has this many more.
+# `_square_residuals` reads four numbers at a time, so its work space has this many more.
 _SPARE_NUMBERS = 3
 
 
@@ -98,7 +98,7 @@ def log_densities_by_number(density: Density, z: np.ndarray) -> np.ndarray:
 
 
 def _squared_residuals(density: Density, z: np.ndarray, apart: bool) -> np.ndarray:
-    """Classes by numbers by rows of e^2. Unless `apart`, the numbers are summed into one."""
+    """Classes by numbers by rows of e^2, as in `Density`. Summed over numbers unless `apart`."""
     squares = np.zeros((len(density.means), len(z) if apart else 1, z.shape[1]))
     filling = density.partners, density.pulls, density.regression, density.refinement
     _square_residuals(z, density.means, density.whiten, *filling, int(apart), squares)

@@ -41,13 +41,13 @@ def check_weights(weights: Sequence[float], count: int) -> None:
 
 
 class ClassTotals(msgspec.Struct, eq=False, forbid_unknown_fields=True):
-    """Each field has a value for each class."""
+    """What all histograms share. Each field has a value for each class."""
 
     # The weight of all its rows.
     counts: np.ndarray
     # The weight of one observation: 8 if each row came 8 times, or weighs 8.
     units: np.ndarray
-    # In observations.
+    # The a_k of the formula above, in observations.
     pseudo_counts: np.ndarray
 
     @property

@@ -65,9 +65,8 @@ class Interactions(CorrectingTerm, tag="interactions"):
         inputs, lows, highs = self.splits.transpose(2, 0, 1)
         is_used = inputs >= 0
         require(((inputs >= -1) & (inputs < len(self.places_empty))).all(), "an unknown input")
-        require(
-            is_used[:, 0].all() and (is_used[:, 1:] <= is_used[:, :-1]).all(), "a gap in a tree"
-        )
+        require(is_used[:, 0].all(), "a tree has no split")
+        require((is_used[:, 1:] <= is_used[:, :-1]).all(), "a gap in a tree")
         require(((lows >= -1) & (lows < highs) & (highs <= EMPTY))[is_used].all(), "a bad split")
         require(np.array_equal(self._splits, self.splits), "a bad split")
 
@@ -91,7 +90,7 @@ class Interactions(CorrectingTerm, tag="interactions"):
     @cached_property
     def _yes_shares(self) -> np.ndarray:
         """Trees by depth: the share of the training rows whose answer was yes."""
-        rows = self._by_tree(self.counts).sum(2)
+        rows = self._rows_in_cells[:, 0]
         bits = (np.arange(rows.shape[1])[:, None] >> np.arange(self.splits.shape[1])) & 1
         return ratio(np.einsum("tc,cd->td", rows, bits * 1.0), rows.sum(1, keepdims=True), 0.5)
 
@@ -135,9 +134,12 @@ class Interactions(CorrectingTerm, tag="interactions"):
             add_trees(codes, self._splits, self._is_unknown, self._yes_shares, steps, lines, sums)
             yield span, sums.T
 
-    def _by_line(self, steps: np.ndarray, lines: np.ndarray, size: int, batch: Batch) -> np.ndarray:
-        """The same for a whole batch."""
-        return np.concatenate([sums for _, sums in self._summed(steps, lines, size, batch)])
+    def _by_part(
+        self, steps: np.ndarray, lines: np.ndarray, parts: int, width: int, batch: Batch
+    ) -> np.ndarray:
+        """The same for a whole batch, as rows by parts by `width`."""
+        tiles = [sums for _, sums in self._summed(steps, lines, parts * width, batch)]
+        return np.concatenate(tiles).reshape(batch.rows, parts, width)
 
     @cached_property
     def _class_lines(self) -> np.ndarray:
@@ -152,15 +154,18 @@ class Interactions(CorrectingTerm, tag="interactions"):
     def split(self, batch: Batch) -> np.ndarray:
         (classes, steps), width = self._steps, self.evidence.shape[1]
         lines = np.arange(len(steps))[:, None] * width + classes
-        return self._by_line(steps, lines, len(steps) * width, batch).reshape(batch.rows, -1, width)
+        return self._by_part(steps, lines, len(steps), width, batch)
 
     @cached_property
     def _rows_in_cells(self) -> np.ndarray:
+        """Trees by 1 by cells, the shape of steps."""
         return self._by_tree(self.counts).sum(2)[:, None].copy()
 
     def support(self, batch: Batch) -> np.ndarray:
         trees = len(self.splits)
-        return self._by_line(self._rows_in_cells, np.arange(trees)[:, None], trees, batch)
+        return self._by_part(self._rows_in_cells, np.arange(trees)[:, None], trees, 1, batch)[
+            ..., 0
+        ]
 
     def shares(self, independent: bool) -> Callable[[Batch], np.ndarray]:
         """Gives rows by `columns` by classes: each column's Shapley values, summed over the trees.
@@ -184,8 +189,7 @@ class Interactions(CorrectingTerm, tag="interactions"):
         width = self.evidence.shape[1]
         lines = (places[:, :, None] * width + classes).reshape(trees, -1)
         values = values.reshape(trees, -1, 1 << depth)
-        read = partial(self._by_line, values, lines, len(self.columns) * width)
-        return lambda batch: read(batch).reshape(batch.rows, -1, width)
+        return partial(self._by_part, values, lines, len(self.columns), width)
 
     def forms(self) -> list[Form]:
         return [self._form(tree) for tree in range(len(self.splits))]
@@ -203,12 +207,9 @@ class Interactions(CorrectingTerm, tag="interactions"):
             yes = np.where(np.isnan(answers), yes_share, answers)
             # The lowest bit is next to the classes. It becomes an axis after those made so far.
             shape = -1, 2, math.prod(known.size for known in axes), classes
-            evidence = np.einsum(
-                "rbdk,cb->rdck", evidence.reshape(shape), np.stack([1 - yes, yes], 1)
-            )
-            counts = np.einsum(
-                "rbdk,cb->rdck", counts.reshape(shape), np.eye(axis.size)[:, holders]
-            )
+            chances, is_holder = np.stack([1 - yes, yes], 1), np.eye(axis.size)[:, holders]
+            evidence = np.einsum("rbdk,cb->rdck", evidence.reshape(shape), chances)
+            counts = np.einsum("rbdk,cb->rdck", counts.reshape(shape), is_holder)
             axes.append(axis)
         sizes = [*(axis.size for axis in axes), classes]
         return LookupTable(axes, evidence.reshape(sizes), counts.reshape(sizes))
@@ -236,13 +237,8 @@ class Interactions(CorrectingTerm, tag="interactions"):
             # An unknown answer shares the last cell, unless an empty cell has a known one.
             needs_own = (cells == 2).any() and not np.isnan(of_slots[-1])
             answers = np.array([0, 1, *[np.nan] * int(needs_own), of_slots[-1]])
-            axis = Categories(
-                encoding.column,
-                self.values[encoding.column],
-                cells[:-1],
-                int(cells[-1]),
-                len(answers),
-            )
+            values = self.values[encoding.column]
+            axis = Categories(encoding.column, values, cells[:-1], int(cells[-1]), len(answers))
             is_reached = np.bincount(np.append(cells, axis.size - 1)) > 0
         holders = [int(np.argmax(is_reached & (answers == answer))) for answer in (0, 1)]
         return axis, answers, holders

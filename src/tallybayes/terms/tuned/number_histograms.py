@@ -58,7 +58,7 @@ class NumberHistograms(Term, tag="number_histograms"):
 
     @cached_property
     def _kinds(self) -> dict[str, str]:
-        """A column is named for its first feature."""
+        """A column's kind is that of its first feature."""
         kinds = {"number": "numeric", "hour": "time"}
         return {
             feature.column: kinds.get(own, "date")
@@ -84,11 +84,8 @@ class NumberHistograms(Term, tag="number_histograms"):
 
     def regrouped(self, into: np.ndarray, classes: int) -> Self:
         refuse_third_class(any(self.directions), classes)
-        return replace(
-            self,
-            counts=regroup(self.counts, into, classes),
-            totals=self.totals.regrouped(into, classes),
-        )
+        counts = regroup(self.counts, into, classes)
+        return replace(self, counts=counts, totals=self.totals.regrouped(into, classes))
 
     def check(self, classes: int) -> None:
         for feature in self.features:
@@ -142,7 +139,7 @@ class NumberHistograms(Term, tag="number_histograms"):
 
     @cached_property
     def _scorer(self) -> tuple[NumberReader, BinFinder, np.ndarray, np.ndarray]:
-        """What `add` needs, for the features that are worth reading."""
+        """The reader, finder and offsets of the features worth reading, and the evidence."""
         table = padded(self._evidence.reshape(-1, self.counts.shape[2]))
         used = np.flatnonzero(self._evidence.any((1, 2)))
         if len(self.features) - len(used) < _MANY_UNUSED:
@@ -174,9 +171,7 @@ class NumberHistograms(Term, tag="number_histograms"):
 
     def forms(self) -> list[Form]:
         tables: list[Form] = []
-        for feature, evidence, counts in zip(
-            self.features, self._evidence, self.counts, strict=True
-        ):
-            bins = [*range(len(feature.edges) + 1), -1]
-            tables.append(LookupTable([feature.axis()], evidence[bins], counts[bins]))
+        for index, feature in enumerate(self.features):
+            cells = index, [*range(len(feature.edges) + 1), -1]
+            tables.append(LookupTable([feature.axis()], self._evidence[cells], self.counts[cells]))
         return tables

@@ -56,10 +56,9 @@ class StudentT(Term, tag="student_t"):
     """Two weighted densities: with one covariance for all classes, and with one for each class."""
 
     numbers: list[Standardised]
-    # An empty number is first guessed as `pull` times its most correlated partner.
+    # See `Density` for these four. A number's partner is the one most correlated with it.
     partners: list[int]
     pulls: list[float]
-    # See `Density` for these two.
     freedom: float
     refinement: float
     shrinkage: Shrinkage
@@ -81,9 +80,8 @@ class StudentT(Term, tag="student_t"):
     def tally(self, rows: Rows) -> Self:
         products = np.zeros((len(self.partners) + 1, len(self.partners) + 1, rows.classes))
         for span, numbers in self._reader.tiles(rows.batch):
-            products += self.sum_products(
-                self.project(self.standardise(numbers)), rows.labels[span], rows.weights[span]
-            )
+            z = self.project(self.standardise(numbers))
+            products += self.sum_products(z, rows.labels[span], rows.weights[span])
         return replace(self, products=products)
 
     def sum_products(self, z: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -163,20 +161,9 @@ class StudentT(Term, tag="student_t"):
                 whiten = whitening(covariances)
                 matrices = whiten, regression_on_the_rest(whiten)
                 whiten, regression = (each.repeat(len(means) // len(each), 0) for each in matrices)
-                densities.append(
-                    Density(
-                        self.numbers,
-                        weight,
-                        self.freedom,
-                        means,
-                        whiten,
-                        partners,
-                        pulls,
-                        regression,
-                        self.refinement,
-                        self.projection,
-                    )
-                )
+                shape = self.freedom, means, whiten
+                filling = partners, pulls, regression, self.refinement
+                densities.append(Density(self.numbers, weight, *shape, *filling, self.projection))
         return densities
 
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
@@ -191,12 +178,14 @@ class StudentT(Term, tag="student_t"):
         for span, numbers in self._reader.tiles(batch):
             z = self.standardise(numbers)
             components = self.project(z)
-            shares = sum(d.weight * log_densities_by_number(d, components) for d in self.densities)
+            shares = np.zeros((len(self.units), *components.shape))
+            for density in self.densities:
+                shares += density.weight * log_densities_by_number(density, components)
             if self.projection is not None:
                 # A component's share goes to the numbers, by their squares in it.
                 squares, loads = np.nan_to_num(z**2 + TINY_SQUARE), self.projection**2
                 shares = squares * (loads.T @ ratio(shares, loads @ squares, 0))
-            evidence[span] = np.transpose(shares)
+            evidence[span] = shares.T
         return evidence
 
     def support(self, batch: Batch) -> np.ndarray:
