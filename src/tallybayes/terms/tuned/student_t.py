@@ -161,9 +161,8 @@ class StudentT(Term, tag="student_t"):
                 whiten = whitening(covariances)
                 matrices = whiten, regression_on_the_rest(whiten)
                 whiten, regression = (each.repeat(len(means) // len(each), 0) for each in matrices)
-                shape = self.freedom, means, whiten
-                filling = partners, pulls, regression, self.refinement
-                densities.append(Density(self.numbers, weight, *shape, *filling, self.projection))
+                fields = self.freedom, means, whiten, partners, pulls, regression, self.refinement
+                densities.append(Density(self.numbers, weight, *fields, projection=self.projection))
         return densities
 
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
