@@ -3,8 +3,6 @@
 Every array of standardised numbers, z, is numbers by rows, with NaN for an empty cell.
 """
 
-from typing import NamedTuple
-
 import msgspec
 import numpy as np
 
@@ -31,16 +29,8 @@ class Shrinkage(msgspec.Struct, forbid_unknown_fields=True):
     slack: list[float] = []
 
 
-class Covariances(NamedTuple):
-    """Classes by numbers of means, and covariances: pooled over the classes, and each one's own."""
-
-    means: np.ndarray
-    pooled: np.ndarray
-    own: np.ndarray
-
-
-def covariances_of(products: np.ndarray, shrinkage: Shrinkage) -> Covariances:
-    """From each class's summed products of (1, z), with the class as the first axis."""
+def covariances_of(products: np.ndarray, shrinkage: Shrinkage) -> tuple[np.ndarray, ...]:
+    """The classes' means, their pooled covariance and their own, from their products of (1, z)."""
     rows, sums = products[:, 0, 0], products[:, 0, 1:]
     size = sums.shape[1]
     means = np.ascontiguousarray(sums / (rows[:, None] + shrinkage.centre_rows))
@@ -57,7 +47,7 @@ def covariances_of(products: np.ndarray, shrinkage: Shrinkage) -> Covariances:
 
     pooled_rows = shrinkage.pooled_rows * size
     own = (scatter + pooled_rows * pooled) / (freedom + pooled_rows)[:, None, None]
-    return Covariances(means, pooled, own)
+    return means, pooled, own
 
 
 def whitening(covariances: np.ndarray) -> np.ndarray:
@@ -181,11 +171,14 @@ def _fall_from_peaks(
 ) -> None:
     """Turn classes by rows of squared distances into log densities."""
     size, rows = z.shape
-    known, has_empty = np.zeros(rows), np.zeros(size, np.bool_)
+    known, empties = np.zeros(rows), np.empty(size, np.int64)
     for j in range(size):
+        count = 0
         for row in range(rows):
-            known[row] += z[j, row] == z[j, row]
-            has_empty[j] |= z[j, row] != z[j, row]
+            is_known = z[j, row] == z[j, row]
+            known[row] += is_known
+            count += not is_known
+        empties[j] = count
     for k in range(len(out)):
         peak = 0.0
         for j in range(size):
@@ -195,7 +188,7 @@ def _fall_from_peaks(
             out[k, row] = peak - fall if known[row] else 0.0
         # An empty number gives back its part of the peak, and takes a step of its correction.
         for j in range(size):
-            if has_empty[j]:
+            if empties[j]:
                 precision = 0.0
                 for m in range(j, size):
                     precision += whiten[k, m, j] ** 2

@@ -43,12 +43,13 @@ def standardised(numbers: np.ndarray, scales: np.ndarray) -> np.ndarray:
     """Turn numbers by rows into z, in place. See `Standardised` for the formula."""
     for j in range(len(numbers)):
         low, high, centre, spread, shift = scales[:, j, 0]
-        for row in range(numbers.shape[1]):
-            x = numbers[j, row]
-            x = low if x < low else high if x > high else x  # NaN stays.
-            numbers[j, row] = ((np.log(x - low + shift) if shift > 0 else x) - centre) * (
-                1 / spread
-            )
+        z = numbers[j]
+        for row in range(len(z)):
+            z[row] = low if z[row] < low else high if z[row] > high else z[row]  # NaN stays.
+        for row in range(len(z) if shift > 0 else 0):
+            z[row] = np.log(z[row] - low + shift)
+        for row in range(len(z)):
+            z[row] = (z[row] - centre) * (1 / spread)
     return numbers
 
 

@@ -46,9 +46,10 @@ def add_trees(
     for index in range(len(codes)):
         found = False
         for row in range(rows):
-            doubts[index, row] = doubt = is_unknown[index, codes[index, row]]
-            found |= doubt
+            found |= is_unknown[index, codes[index, row]]
         has_unknown[index] = found
+        for row in range(rows if found else 0):
+            doubts[index, row] = is_unknown[index, codes[index, row]]
 
     cells, unknown = np.empty(rows, np.uint8), np.empty(rows, np.uint8)
     # For each cell: how its steps change if some answers are unknown, and which those were.
