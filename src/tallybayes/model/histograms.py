@@ -61,6 +61,8 @@ class Histogram:
         rows = self.counts.sum(1)
         # A range with no rows joins the one below it, or at the start the one above.
         has_rows = rows[:-1] > 0
+        if not has_rows.any():
+            return self, np.arange(len(rows))
         is_code = np.isin(self.positions[:-1], self.axis.special)
         ranges = equal_share_groups(rows[:-1][has_rows], most_cells, is_code[has_rows])
         ranges = ranges[np.maximum(has_rows.cumsum() - 1, 0)]

@@ -35,7 +35,7 @@ _KIND_OF_TYPE = {"number": "numeric", "category": "categorical"}
 
 
 @cache
-def _this_release() -> str:
+def this_release() -> str:
     from importlib import metadata
 
     with suppress(metadata.PackageNotFoundError):
@@ -65,7 +65,7 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     numberings: dict[str, Numbering] = {}
     training: Training = msgspec.field(default_factory=Training)
     # The release of tallybayes that trained it, or "" if that is not known.
-    release: str = msgspec.field(default_factory=_this_release)
+    release: str = msgspec.field(default_factory=this_release)
 
     def __reduce__(self) -> tuple[type["Model"], tuple[Any, ...]]:
         return Model, astuple(self.without_rows())

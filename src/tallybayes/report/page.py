@@ -14,7 +14,6 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
-import tallybayes
 from tallybayes import display
 from tallybayes.data.source import Rows
 from tallybayes.decisions import DecisionRule
@@ -30,7 +29,7 @@ from tallybayes.explain.description import headline, parts_lines, settings_lines
 from tallybayes.explain.explanation import Explanation, row_blocks
 from tallybayes.io.destinations import atomic_write, check_destination
 from tallybayes.locale import current_language
-from tallybayes.model.model import Model
+from tallybayes.model.model import Model, this_release
 from tallybayes.model.settings import Classic
 from tallybayes.report import performance_charts, summary, tables
 from tallybayes.report.canvas import COLOURS, Chart, styled
@@ -291,7 +290,7 @@ def _template() -> jinja2.Template:
     )
     templates.globals |= {
         "tr": tr,
-        "version": tallybayes.__version__,
+        "version": this_release(),
         "presentation": evaluation_tables,
         "description": description,
         "summary": summary,

@@ -74,6 +74,30 @@ def test_known_subjects_keep_to_monotone_rules_and_to_single_columns(customers_s
     assert {len(form.columns) for form in forms} == {1}
 
 
+@pytest.mark.parametrize("pairs", [0, "auto"])
+@pytest.mark.parametrize("decimals", [1, 3])
+def test_a_stranger_who_shares_a_rounded_number_is_still_a_stranger(pairs, decimals):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        (X, y), (new, truth) = people(rng, 300), people(rng, 3000)
+        training = snapshots(rng, X.iloc[:, :5].round(decimals), y, 6)
+        new = new.iloc[:, :5].round(decimals).assign(x7=new.x7)
+        auto, wary = (TunedNaiveBayes(pairs, related=own).fit(*training) for own in ("auto", "new"))
+        assert loss(auto, new, truth) < 1.02 * loss(wary, new, truth)
+
+
+def test_one_named_group_is_tuned_on_its_own_rows():
+    X, y, _ = noisy_table(2000)
+    named, plain = (TunedNaiveBayes().fit(X, y, groups=own) for own in (np.zeros(2000), None))
+    assert loss(named, X, y) == pytest.approx(loss(plain, X, y), rel=0.03)
+
+
+def test_a_column_that_was_always_empty_can_be_described():
+    X, y, _ = noisy_table(300)
+    model = TunedNaiveBayes().fit(X.assign(when=pd.NaT), y)
+    assert "when" in str(model.describe("when"))
+
+
 def test_a_link_that_would_hide_an_interaction_is_given_up():
     rng = np.random.default_rng(0)
     level, slope = rng.normal(0, [[4], [3]], (2, 70))

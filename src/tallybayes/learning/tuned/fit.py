@@ -51,7 +51,9 @@ def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
     with runner.standing_threads() as threads:
         fit = _fit(table, table.related, settings, runner, threads)
         # Linking rows that are not equal is a guess, which must not cost the rows that come next.
-        if settings.related == "auto" and (unlinked := table.related.without_guess):
+        # Single columns could only learn subjects by heart, unless one of them names the subjects.
+        can_gain = settings.pairs != 0 or len(table.related.key_columns or ()) == 1
+        if settings.related == "auto" and can_gain and (unlinked := table.related.without_guess):
             # The most that a fit without the guess could gain is to be right on every linked row.
             at_best, labels = (
                 fit.losses * (table.related.groups == unlinked.groups),
@@ -143,7 +145,7 @@ def _fit(
         has_room = dealt.order.size * dealt.classes <= constants.MAX_VIEW_ENTRIES
         coded = counted if has_room else scored
         if keys := choose_keys(coded, table.columns, related, naive):
-            known, held_scores = remember_subjects(keys, coded, model, places, held_scores, naive)
+            known, held_scores = remember_subjects(keys, coded, model, places, held_scores)
             model = msgspec.structs.replace(model, terms=[*model.terms, *known])
 
     losses = np.full(len(table.sample.labels), np.nan)

@@ -185,8 +185,9 @@ def _fold_of_groups(groups: np.ndarray, labels: np.ndarray, count: int) -> np.nd
     A class with few groups gives them to the folds in turn instead, so that every fold gets some.
     """
     is_first = np.append(True, groups[1:] != groups[:-1])
-    if np.count_nonzero(is_first) == 1:
-        is_first[:] = True  # One group leaves nothing to hold out but its own rows.
+    if np.count_nonzero(is_first) == 1 < len(groups):
+        # One group leaves nothing to hold out but its own rows.
+        return _fold_of_groups(mixed(np.arange(len(groups))), labels, count)
     turns, classes = (groups[is_first] >> np.uint64(1)).astype(np.int64), labels[is_first]
     few = np.flatnonzero(np.bincount(classes)[classes] < count * constants.FEW_ROWS / 2)
     turns[few[np.argsort(classes[few], kind="stable")]] = np.arange(len(few))

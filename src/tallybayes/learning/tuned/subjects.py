@@ -58,7 +58,7 @@ def choose_keys(
 ) -> list[Key]:
     """Keys that keep a subject's rows together, and that strangers hardly ever share.
 
-    If `naive`, there is one key, and it reads one column.
+    If `naive`, there is one key, and it reads one category column.
     """
     rows, random = coded.rows, np.random.default_rng(0)
     is_first = np.append(True, rows.groups[1:] != rows.groups[:-1])
@@ -85,6 +85,7 @@ def choose_keys(
     whole, numbers = _inputs(coded, columns, related.key_columns or [], naive)
     fine = _finest_bins(coded, numbers)
     keys: list[Key] = []
+    first_information = 0.0
     while len(keys) < constants.MAX_KEYS and (options := [*whole, *_grids(fine, random)]):
         key, information, together = best_key(options)
         if (
@@ -102,6 +103,10 @@ def choose_keys(
         is_weak = information < needed - constants.KEY_SURPRISE / 2
         are_equal = not related.without_guess
         if is_weak and (naive or (are_equal and _strangers_meet(keys_of(key), rows.labels))):
+            break
+        # A later key that is weaker than the first would only serve rows that were linked falsely.
+        first_information = first_information if keys else information
+        if information < min(needed, first_information - 1):
             break
         if naive or together.mean() > constants.KEY_SUFFICES:
             return [key]
@@ -128,6 +133,8 @@ def _inputs(
         for index in inputs
         if index < len(coded.features) and coded.features[index].quantity not in CALENDAR_LENGTHS
     ]
+    # One number alone cannot tell a subject from a stranger who has the same income.
+    numbers = [] if naive else numbers
     return [_Option(-1 - place, axis) for place, axis in enumerate(axes)], numbers
 
 
@@ -240,12 +247,7 @@ def _strangers_meet(keys: np.ndarray, labels: np.ndarray) -> bool:
 
 
 def remember_subjects(
-    keys: list[Key],
-    coded: CodedRows,
-    model: Model,
-    places: np.ndarray,
-    held_scores: np.ndarray,
-    naive: bool,
+    keys: list[Key], coded: CodedRows, model: Model, places: np.ndarray, held_scores: np.ndarray
 ) -> tuple[list[Term], np.ndarray]:
     """The term to add to the model, if any, and the held-out scores of subjects who come back.
 
@@ -290,11 +292,9 @@ def remember_subjects(
         _, once, twice, *_ = np.bincount(np.bincount(tallies.ids), minlength=3)
         if 2 * twice < constants.LEAST_RETURN * once:
             most_keys = min(most_keys, len(tallies.keys) - once)
-        tables.append(tallies.table(fit.weights[0] / len(keys), rows.weights, most_keys))
+        tables.append(tallies.table(fit.weights[0] / len(keys), ones, most_keys))
     tables = [table for table in tables if len(table.keys)]
     # A subject that one column names is simply that column's evidence.
-    is_one_column = len(keys) == len(keys[0]) == 1 and (
-        naive or isinstance(keys[0][0].axis, CategoryAxis)
-    )
+    is_one_column = len(keys) == len(keys[0]) == 1 and isinstance(keys[0][0].axis, CategoryAxis)
     terms = terms_of(tables, coded, SparseTables if is_one_column else KnownSubjects)
     return terms, fit.scores[: len(held)] - to_rows
