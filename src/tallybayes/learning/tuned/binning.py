@@ -159,7 +159,7 @@ def find_bins(features: list[Feature], numbers: np.ndarray, threads: Runner) -> 
     def fill(tile: slice) -> None:
         bins[:, tile] = finder.find(numbers[:, tile].astype(np.float64))
 
-    list(threads.map(fill, pieces_of(slice(0, bins.shape[1]), NumberReader(features).tile_rows)))
+    list(threads.map(fill, pieces_of(slice(0, numbers.shape[1]), NumberReader(features).tile_rows)))
     return bins
 
 

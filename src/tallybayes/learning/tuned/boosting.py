@@ -158,7 +158,7 @@ def boost(
             booster.grow(own, min(constants.TREES_AT_A_TIME, count - start))
         return booster
 
-    seeds = range(len(boosters), min(most_trees // count, constants.MEAN_OF))
+    seeds = range(len(boosters), min(most_trees // count, len(boosters) + constants.MORE_BOOSTERS))
     boosters += threads.map(repeat, list(seeds))
     forests = [booster.first_trees(count) for booster in boosters]
     splits, steps, held_out = map(np.concatenate, zip(*forests, strict=True))

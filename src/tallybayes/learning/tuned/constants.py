@@ -117,9 +117,9 @@ LARGEST_STEP = 4.0
 # Each booster holds out one fold. Tables of up to `SMALL_TABLE` rows can afford twice as many.
 BOOSTERS = 2
 SMALL_TABLE = 5_000
-# Where `MAX_TREES` leaves room, the model is the mean of this many boosters. That gains 0.3%, and
-# a fit on slightly other rows differs by a fifth less.
-MEAN_OF = 6
+# Where `MAX_TREES` leaves room, so many more boosters repeat their course. That gains about 0.2%,
+# and a fit on slightly other rows differs by a sixth less. Twice as many cost too much time.
+MORE_BOOSTERS = 2
 # A mean overfits later than each booster alone, so each keeps this many times its best count.
 MORE_TREES = 1.25
 # The boosters are compared after this many trees each, and stop after twice as many with no gain.
@@ -176,10 +176,10 @@ INDEPENDENT_TEXTS = 0.95
 # ---- Budgets, which bound time and memory, and change nothing for a table that is within them
 
 # The sample has about this many cells, within these numbers of rows,
-SAMPLE_CELLS = 12_000_000
+SAMPLE_CELLS = 20_000_000
 SAMPLE_ROWS = (3_000, 1_000_000)
-# where a cell that is no number counts as this many, since it is held with its code and its hash.
-CATEGORY_CELLS = 3
+# where a cell that is no number counts as this many, being held with its text, code and hash.
+CATEGORY_CELLS = 6
 # Weights and trees are learned on no more of the sample's rows x classes than this.
 MAX_SCORES = 2_000_000
 # Bins are chosen on this many rows, and the scales of a density's numbers on this many.
