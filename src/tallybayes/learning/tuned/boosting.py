@@ -106,14 +106,14 @@ def boost(
     inputs: SearchInputs,
     scores: np.ndarray,
     pairs: int | None,
-    chance: float,
     threads: Runner,
 ) -> Forest | None:
-    """Trees that correct `scores`, rows by classes. None if they save under `chance` nats.
+    """Trees that correct `scores`, rows by classes. None if they save no more than luck would.
 
     `pairs` is the most trees, except that 0 allows any number that each read one input.
     """
-    size = len(rows.labels)
+    # The held-out rows choose no split, so they have no best of many inputs to pick.
+    size, chance = len(rows.labels), constants.CHANCE_NATS
     affordable = constants.TREE_BUDGET // (size * score_count(rows.classes))
     most_trees = min(
         pairs or constants.MAX_TREES, max(affordable, constants.BOOSTERS), constants.MAX_PAIRS

@@ -61,7 +61,7 @@ class ColumnEvidence:
         ]
 
 
-def saving_by_luck(coded: CodedRows) -> float:
+def _saving_by_luck(coded: CodedRows) -> float:
     """The nats that a stage could save by luck, picking the best of so many inputs."""
     return constants.CHANCE_NATS + float(np.log(len(coded.usable)))
 
@@ -105,7 +105,7 @@ def weigh_columns(counted: CodedRows, scored: CodedRows, naive: bool) -> ColumnE
     # The last candidate is plain naive Bayes, which is mostly noise if columns outnumber rows.
     is_safe = len(counted.usable) < rows.class_observations.sum()
     classic = 1.0 * (np.arange(len(views)) == len(candidates) - 1) if is_safe else None
-    fit.add_stage(views, constants.VIEW_RIDGE, saving_by_luck(counted), len(candidates), classic)
+    fit.add_stage(views, constants.VIEW_RIDGE, _saving_by_luck(counted), len(candidates), classic)
     of_candidates, of_joint = np.split(fit.weights[0], [len(candidates)])
     if rows.class_observations.sum() < constants.FEW_ROWS:
         # The more columns, the more of their evidence is noise, so together they weigh as two.

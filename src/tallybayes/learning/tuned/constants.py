@@ -132,7 +132,7 @@ OFFERED_INPUTS = 32
 HEAD_START = 3
 # Splits are chosen on a factor times a power of the rows, and on so few at least. Fewer rows than
 # all also keep the trees from repeating each other.
-SEARCH_ROWS, SEARCH_POWER, FEWEST_SEARCH_ROWS = 0.6, 0.9, 256
+SEARCH_ROWS, SEARCH_POWER, FEWEST_SEARCH_ROWS = 0.8, 0.9, 256
 # Scoring a bin in every cell takes as long as adding up so many rows. Eight bins lose 0.5%.
 ROWS_PER_SEARCH_BIN, FEWEST_SEARCH_BINS = 128, 32
 

@@ -10,7 +10,6 @@ from tallybayes.learning.runners import Runner
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
 from tallybayes.learning.tuned.boosting import Forest, boost
-from tallybayes.learning.tuned.column_evidence import saving_by_luck
 from tallybayes.learning.tuned.folds import TrainingRows, pieces_of
 from tallybayes.learning.tuned.histogram_evidence import FoldHistograms
 from tallybayes.learning.tuned.search_inputs import SearchInputs, search_inputs
@@ -50,7 +49,7 @@ def learn_corrections(
     rows = coded.rows
     can_learn = rows.classes > 1 and len(coded.usable) and len(rows.folds) > 1
     inputs = search_inputs(coded, histograms) if can_learn else None
-    forest = inputs and boost(rows, inputs, scores, pairs, saving_by_luck(coded), threads)
+    forest = inputs and boost(rows, inputs, scores, pairs, threads)
     if not (inputs and forest):
         return Corrected([], [], np.zeros(rows.classes), scores)
     held_out = scores[: len(forest.held_out)] + forest.held_out
