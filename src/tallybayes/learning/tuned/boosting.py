@@ -112,8 +112,8 @@ def boost(
 
     `pairs` is the most trees, except that 0 allows any number that each read one input.
     """
-    # The held-out rows choose no split, so they have no best of many inputs to pick.
-    size, chance = len(rows.labels), constants.CHANCE_NATS
+    size, smallness = len(rows.labels), constants.TINY_TABLE / rows.observations.sum()
+    chance = constants.CHANCE_NATS + min(smallness, 1) * np.log(len(inputs.origins))
     affordable = constants.TREE_BUDGET // (size * score_count(rows.classes))
     most_trees = min(
         pairs or constants.MAX_TREES, max(affordable, constants.BOOSTERS), constants.MAX_PAIRS

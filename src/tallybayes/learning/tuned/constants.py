@@ -19,6 +19,8 @@ FEW_ROWS = 25
 # A stage must save this many nats, plus the log of the number of inputs that it could pick from.
 # Pure noise then passes in a few tables of a hundred.
 CHANCE_NATS = 3.0
+# For trees that log fades beyond this many rows, where a lucky pass costs each row next to nothing.
+TINY_TABLE = 200
 
 # A column of many rare values, such as addresses, must beat chance by so many standard errors.
 CLEAR_ERRORS = 2.5
