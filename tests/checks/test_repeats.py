@@ -175,3 +175,16 @@ def test_a_code_beside_its_name_makes_no_copies():
     X, y = categories(6000)
     shop = np.random.default_rng(1).integers(200, size=6000)
     assert_independent(related(X[["x0"]].assign(code=shop * 7, name=[f"s{s}" for s in shop]), y))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_members_who_vote_alike_are_no_copies_until_they_are_copied(seed):
+    rng = np.random.default_rng(seed)
+    party, loyalty = rng.integers(2, size=450), rng.beta(6, 1, (450, 1))
+    usual = np.where(party[:, None], *rng.integers(2, size=(2, 16)))
+    X = pd.DataFrame(np.where(usual ^ (rng.random((450, 16)) > loyalty), "y", "n"))
+    assert len(set(related(X, party).groups)) == 450
+    drawn = np.repeat(np.arange(450), rng.integers(1, 6, 450))
+    rare = ~X.duplicated(keep=False).to_numpy()[drawn]
+    found = related(X.iloc[drawn[rare]], party[drawn[rare]])
+    assert share_kept_together(found.groups, drawn[rare]) == 1

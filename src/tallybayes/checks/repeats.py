@@ -70,7 +70,24 @@ def are_copies(lines: Lines, cells: Cells) -> np.ndarray:
         return np.ones(len(lines.sizes), bool)
     # A count of repeats varies by about its square root, and three such errors are allowed.
     margin = 3 / np.sqrt(np.maximum(lines.class_sums(lines.repeats), 1))
-    return _explained_share(lines, cells) * (1 + margin) < _REAL_SHARE
+    exceed_chance = _explained_share(lines, cells) * (1 + margin) < _REAL_SHARE
+    return exceed_chance & (exceed_chance.any() and not _typical_rows_repeat(lines, cells))
+
+
+def _typical_rows_repeat(lines: Lines, cells: Cells) -> bool:
+    """Whether the lines that repeat are those with the closest neighbours, like a bloc's votes.
+
+    Columns that depend on each other crowd the rows around a few patterns, which then repeat by
+    chance. Copying takes no heed of what a row holds. The lines are in a random order.
+    """
+    some = slice(_FEW**2)
+    values, repeats = np.array(cells.take(lines.examples[some]).values), lines.repeats[some]
+    if values.shape[1] < 2 * _FEW or max(len(np.unique(own)) for own in values) > _FEW:
+        return False  # Only few-valued columns are so crowded.
+    distances = sum(np.not_equal.outer(own, own).astype(np.int16) for own in values[: _FEW**2])
+    apart = np.sort(distances, axis=1)[:, 1 : _FEW // 2].mean(1)
+    # The repeats lie most of a standard deviation closer to their neighbours than lines do.
+    return bool(repeats @ (apart.mean() - apart) > 0.75 * apart.std() * repeats.sum())
 
 
 def times_loaded(lines: Lines) -> int:

@@ -86,6 +86,12 @@ def test_a_stranger_who_shares_a_rounded_number_is_still_a_stranger(pairs, decim
         assert loss(auto, new, truth) < 1.02 * loss(wary, new, truth)
 
 
+def test_a_few_equal_numbers_in_a_small_table_are_no_subjects():
+    x = np.random.default_rng(0).normal(size=55).round(3)
+    x, y = np.append(x, x[:5]), np.arange(60) % 55 % 2
+    assert not knows_subjects(TunedNaiveBayes().fit(x[:, None], y))
+
+
 def test_one_named_group_is_tuned_on_its_own_rows():
     X, y, _ = noisy_table(2000)
     named, plain = (TunedNaiveBayes().fit(X, y, groups=own) for own in (np.zeros(2000), None))

@@ -62,7 +62,9 @@ def choose_keys(
     """
     rows, random = coded.rows, np.random.default_rng(0)
     is_first = np.append(True, rows.groups[1:] != rows.groups[:-1])
-    if is_first.mean() > 1 - constants.FEWEST_RETURNING:
+    if np.count_nonzero(~is_first) < max(
+        constants.FEWEST_RETURNING * len(is_first), constants.FEW_ROWS
+    ):
         return []
     mates, subjects = (
         own[:: len(own) // constants.KEY_ROWS + 1]
