@@ -22,6 +22,8 @@ _REAL_SHARE = 0.5
 _NEGLIGIBLE = 0.02
 # Under this many lines or values, a coincidence is no surprise.
 _FEW = 20
+# A line's crowding is its mean distance to its nearest few, among so many lines and columns.
+_NEAREST, _COMPARED = 9, 400
 
 
 @dataclass
@@ -80,12 +82,12 @@ def _typical_rows_repeat(lines: Lines, cells: Cells) -> bool:
     Columns that depend on each other crowd the rows around a few patterns, which then repeat by
     chance. Copying takes no heed of what a row holds. The lines are in a random order.
     """
-    some = slice(_FEW**2)
+    some = slice(_COMPARED)
     values, repeats = np.array(cells.take(lines.examples[some]).values), lines.repeats[some]
     if values.shape[1] < 2 * _FEW or max(len(np.unique(own)) for own in values) > _FEW:
         return False  # Only few-valued columns are so crowded.
-    distances = sum(np.not_equal.outer(own, own).astype(np.int16) for own in values[: _FEW**2])
-    apart = np.sort(distances, axis=1)[:, 1 : _FEW // 2].mean(1)
+    distances = sum(np.not_equal.outer(own, own).astype(np.int16) for own in values[:_COMPARED])
+    apart = np.sort(distances, axis=1)[:, 1 : _NEAREST + 1].mean(1)
     # The repeats lie most of a standard deviation closer to their neighbours than lines do.
     return bool(repeats @ (apart.mean() - apart) > 0.75 * apart.std() * repeats.sum())
 
