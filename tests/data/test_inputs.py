@@ -14,8 +14,8 @@ import pytest
 from scipy import sparse
 
 from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes
-from tallybayes.data.names import kinds_by_column
 from tallybayes.data.schema import TYPE_OF_KIND
+from tallybayes.data.spelling import kinds_by_column
 
 X = np.random.default_rng(0).normal(size=(400, 2))
 y = (X[:, 0] > 0.5) * 1

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from msgspec.structs import replace
 
-from tallybayes.data.names import find_column
 from tallybayes.data.schema import (
     NUMERIC_TYPES,
     Column,
@@ -21,6 +20,7 @@ from tallybayes.data.schema import (
     unreadable_cell,
     wrong_cell,
 )
+from tallybayes.data.spelling import find_column
 from tallybayes.data.values import (
     EXCEL_DAY_OF_1970,
     EXCEL_DAYS,
@@ -123,9 +123,9 @@ class Batch(ABC):
             taken.known_codes[position] = Coded(codes[rows], levels)
         return taken
 
-    def copied(self, rows: np.ndarray) -> Self:
+    def copied(self, rows: np.ndarray | None = None) -> Self:
         """Some of the rows, sharing no memory with the table, which may then be freed."""
-        return self._holding(self._copy(rows))
+        return self._holding(self._copy(np.arange(self.rows) if rows is None else rows))
 
     def snapshot(self) -> Self:
         """All the rows, safe from later changes to the table."""
@@ -323,6 +323,9 @@ class Batch(ABC):
 
     def cells_at(self, position: int) -> list[Any]:
         return python_values(self._values(position))
+
+    def stored_bytes(self) -> int:
+        return self.data.estimated_size()
 
     def stored_cells(self) -> int:
         """The amount of work that the batch stands for."""

@@ -71,8 +71,12 @@ def _digests(texts: Iterable[str]) -> np.ndarray:
 
 
 def read_groups(batch: Batch, position: int, ids: np.ndarray, fold: bool = False) -> np.ndarray:
+    return group_keys(batch.coded_at(position), ids, fold)  # FORWARD
+
+
+def group_keys(subjects: Coded, ids: np.ndarray, fold: bool = False) -> np.ndarray:
     """A key for each row's subject, equal in every part. A row with an empty cell stands alone."""
-    codes, levels = batch.coded_at(position)
+    codes, levels = subjects
     texts = (str(as_level(level)) for level in levels)
     keys = _digests(map(folded, texts) if fold else texts)[codes]
     is_empty = codes < 0

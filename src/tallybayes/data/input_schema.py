@@ -17,9 +17,9 @@ from tallybayes.data.containers import (
     texts_batch,
 )
 from tallybayes.data.containers.arrays import TextBatch
-from tallybayes.data.names import match_names, refuse_repeated_names
 from tallybayes.data.polars_guards import require_fixed_order
 from tallybayes.data.schema import AbsentValue, Column
+from tallybayes.data.spelling import match_names, refuse_repeated_names
 from tallybayes.data.values import is_number
 from tallybayes.errors import TallyError, translatable
 

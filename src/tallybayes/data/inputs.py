@@ -37,10 +37,10 @@ from tallybayes.data.inference import (
 )
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.lazy import LazyTable
-from tallybayes.data.names import kinds_by_column, refuse_repeated_names
 from tallybayes.data.polars_guards import refuse_forked_polars
 from tallybayes.data.schema import COUNT_KINDS, MISSING, TYPE_OF_KIND, Column, Kinds
 from tallybayes.data.source import MemoryPart, Reiterable, Source, memory_parts
+from tallybayes.data.spelling import kinds_by_column, refuse_repeated_names
 from tallybayes.data.values import (
     PLAIN_NUMBER,
     SEQUENCES,

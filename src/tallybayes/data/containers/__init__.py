@@ -11,10 +11,10 @@ import numpy as np
 from tallybayes.data.batch import Batch
 from tallybayes.data.containers.arrays import ArrayBatch, ColumnsBatch, SparseBatch, TextBatch
 from tallybayes.data.containers.pandas import PandasBatch, column_names
-from tallybayes.data.names import kinds_by_column, match_names
 from tallybayes.data.polars_guards import has_fixed_order, refuse_forked_polars, unpaired_labels
 from tallybayes.data.schema import COUNT_KINDS, AbsentValue, Kinds
-from tallybayes.data.values import SEQUENCES, is_missing
+from tallybayes.data.spelling import kinds_by_column, match_names
+from tallybayes.data.values import SEQUENCES, Coded, is_missing
 from tallybayes.errors import TallyError
 
 # A flat list is judged to be texts by this many of its first cells.
@@ -152,6 +152,8 @@ def _mapping_batch(table: Mapping[Any, Any]) -> Batch:
 
 
 def _named_column(values: Any) -> Batch:
+    if isinstance(values, Coded):
+        values = np.array([*values.levels, None], object)[values.codes]
     if not is_column(values):
         values = [values]
     if isinstance(values, np.ndarray) and values.ndim == 1:
