@@ -18,8 +18,8 @@ import jinja2
 from babel.messages import Catalog, Message, mofile, pofile
 from jinja2.ext import extract_from_ast
 
-from tallybayes.cli.app import app
-from tallybayes.cli.help import command_names, help_page
+from tallybayes.cli.app import COMMANDS
+from tallybayes.cli.help import help_page
 from tallybayes.locale import FOLDER
 
 PACKAGE = FOLDER.parent
@@ -81,7 +81,7 @@ def _in_help(command: str | None) -> list[str]:
         texts.append(text)
         return text
 
-    help_page(app, command, 80, record)
+    help_page(command, 80, record)
     return texts
 
 
@@ -92,7 +92,7 @@ def extract() -> Catalog:
         for path in sorted(PACKAGE.rglob(pattern)):
             for message in filter(None, messages_in(path)):
                 found.add(message, locations=[(path.relative_to(PACKAGE).as_posix(), 0)])
-    for command in [None, *command_names(app)]:
+    for command in [None, *COMMANDS]:
         for text in _in_help(command):
             found.add(text, auto_comments=[f"Help for {command or 'tallybayes'}"])
     return found

@@ -12,8 +12,8 @@ from types import SimpleNamespace
 import pytest
 from babel.messages import mofile
 
+from tallybayes.errors import NOUNS
 from tallybayes.locale import FOLDER
-from tallybayes.locale.wording import NOUNS
 
 translations = SimpleNamespace(
     **runpy.run_path(Path(__file__).parents[2] / "tools/translations.py")

@@ -12,8 +12,7 @@ from pathlib import Path
 import pytest
 
 from tallybayes import TallyError, load, locale
-from tallybayes.cli.app import app
-from tallybayes.cli.help import command_names
+from tallybayes.cli.app import COMMANDS, parser
 from tallybayes.display import text_width
 from tallybayes.locale import current_language
 from tallybayes.locale.choice import set_language
@@ -42,7 +41,7 @@ def marked_translation(monkeypatch):
 
 
 @pytest.mark.parametrize("language", ["en", "zh"])
-@pytest.mark.parametrize("command", command_names(app))
+@pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_an_example_and_fits_the_screen(cli, monkeypatch, command, language):
     monkeypatch.setenv("COLUMNS", "80")
     lines = cli(command, "--help", "--lang", language).out.splitlines()
@@ -50,7 +49,7 @@ def test_help_has_an_example_and_fits_the_screen(cli, monkeypatch, command, lang
     assert examples
     assert max(text_width(line) for line in lines if line not in examples) <= 80
     for example in examples:
-        app.parse_args(shlex.split(example.split(" > ")[0])[1:])
+        parser(command).parse_args(shlex.split(example.split(" > ")[0])[2:])
 
 
 def test_all_of_a_help_page_is_looked_up(cli, marked_translation):
@@ -147,14 +146,14 @@ def test_an_error_fits_a_terminal(cli, monkeypatch):
 
 
 def test_markdown_is_offered_wherever_json_is(cli):
-    pages = [cli(command, "--help").out for command in command_names(app)]
+    pages = [cli(command, "--help").out for command in COMMANDS]
     assert [page for page in pages if "  --json " in page and "  --markdown " not in page] == []
     assert "do not go together" in cli("show", "m", "--json", "--markdown", status=2).err
 
 
 def test_no_example_advises_single_quotes(cli):
     """Windows' cmd passes them on as part of the word."""
-    for command in command_names(app):
+    for command in COMMANDS:
         assert not re.search(r" '\S", cli(command, "--help").out)
 
 

@@ -246,7 +246,7 @@ def test_every_word_of_the_page_is_translated(model, monkeypatch):
     report = make_report(pd.DataFrame(table).assign(类=np.where(y, "好", "坏")), "类", model)
     assert '<html lang="en">' in report.html()
     monkeypatch.setenv("TALLYBAYES_LANG", "zh")
-    monkeypatch.setattr("tallybayes.locale.wording.catalogue", Capitals)
+    monkeypatch.setattr("tallybayes.errors.catalogue", Capitals)
     assert '<html lang="zh">' in (page := report.html())
     # A setting is stated as it is typed.
     assert set(re.findall("[a-z]{3,}", re.sub(r"\w+=\w+|pairs", "", text_of(page)))) == set()

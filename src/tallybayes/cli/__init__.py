@@ -8,17 +8,19 @@ import shutil
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
+import tallybayes
 from tallybayes.cli.console import error
-from tallybayes.errors import TallyError, system_reason
-from tallybayes.locale import LANGUAGE_VARIABLE
+from tallybayes.errors import Message, TallyError, naming_flags, system_reason, tr
+from tallybayes.locale import LANGUAGE_VARIABLE, catalogue
 from tallybayes.locale.choice import known_language, using_language
-from tallybayes.locale.wording import naming_flags, tr
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130
-_HELP_FLAGS = {"--help", "-h"}
+_NO_MEMORY = Message(
+    "no-memory", "there is not enough memory.\nUse fewer threads (--jobs 1), or --ignore columns."
+)
 # A command that is given one of these writes its result to a file, and only reports on the screen.
 _OUTPUT_FLAGS = ("-o", "--output", "--plot")
 
@@ -53,13 +55,25 @@ def _prepare_streams(writes_file: bool) -> None:
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
-    try:
-        language, arguments = _take_language(arguments)
-    except TallyError as fault:
-        error(fault)
-        return _BAD_INPUT
-    with using_language(language), naming_flags():
-        return _run_reporting_errors(arguments)
+    with naming_flags(), ExitStack() as in_language:
+        try:
+            language, arguments = _take_language(arguments)
+            in_language.enter_context(using_language(language))
+            return _dispatch(arguments)
+        except TallyError as fault:
+            error(fault)
+        except MemoryError:
+            error(_NO_MEMORY)
+        except KeyboardInterrupt:
+            return _INTERRUPTED
+        except OSError as fault:
+            if _is_closed_pipe(fault):
+                # The reader has seen enough.
+                _discard_output()
+                return 0
+            place, reason = fault.filename or tr("standard output"), system_reason(fault)
+            error(tr("{place}: {reason}.\nCheck it, and run again.", place=place, reason=reason))
+    return _BAD_INPUT
 
 
 def _take_language(arguments: Sequence[str]) -> tuple[str | None, list[str]]:
@@ -82,25 +96,6 @@ def _take_language(arguments: Sequence[str]) -> tuple[str | None, list[str]]:
         raise fault.at(place) from None
 
 
-def _run_reporting_errors(arguments: Sequence[str]) -> int:
-    try:
-        return _dispatch(arguments)
-    except TallyError as fault:
-        error(fault)
-    except MemoryError:
-        error(tr("there is not enough memory.\nUse fewer threads (--jobs 1), or --ignore columns."))
-    except KeyboardInterrupt:
-        return _INTERRUPTED
-    except OSError as fault:
-        if _is_closed_pipe(fault):
-            # The reader has seen enough.
-            _discard_output()
-            return 0
-        place, reason = fault.filename or tr("standard output"), system_reason(fault)
-        error(tr("{place}: {reason}.\nCheck it, and run again.", place=place, reason=reason))
-    return _BAD_INPUT
-
-
 def _is_closed_pipe(fault: OSError) -> bool:
     """Windows calls it an invalid argument. A file's bad name is one too, but names the file."""
     return isinstance(fault, BrokenPipeError) or (
@@ -109,8 +104,8 @@ def _is_closed_pipe(fault: OSError) -> bool:
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
-    from tallybayes.cli.app import app, run_command
-    from tallybayes.cli.help import command_names, help_page
+    from tallybayes.cli.app import COMMANDS, run_command
+    from tallybayes.cli.help import help_page
 
     if sys.stdout is None:
         raise TallyError(
@@ -118,12 +113,14 @@ def _dispatch(arguments: Sequence[str]) -> int:
             "standard output is closed, so the result has nowhere to go.\n"
             "Send it to a file or a pipe.",
         )
-    if not arguments or _HELP_FLAGS.intersection(arguments):
-        command = next((word for word in arguments if word in command_names(app)), None)
-        print(help_page(app, command, shutil.get_terminal_size().columns))
-        status = 0
+    status = 0
+    if not arguments or "--help" in arguments or "-h" in arguments:
+        command = next((word for word in arguments if word in COMMANDS), None)
+        print(help_page(command, shutil.get_terminal_size().columns, catalogue().gettext))
+    elif "--version" in arguments:
+        print(tallybayes.__version__)
     else:
-        status = run_command(arguments)
+        status = run_command(arguments[0], arguments[1:])
     sys.stdout.flush()
     return status
 

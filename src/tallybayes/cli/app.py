@@ -1,79 +1,65 @@
 """The parser: its commands, and its errors in our own words.
 
-Each command imports the library only when it runs, so that help is instant.
+Only the command that is named is imported, and it imports the library only when it runs.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from importlib import import_module
 from typing import Literal, get_args, get_origin
 
 import cyclopts
 from cyclopts import App, Argument, CycloptsError, Parameter
 
-import tallybayes
-from tallybayes.cli import check, diagnose, evaluate, explain, export, predict, report, show, train
-from tallybayes.cli.help import command_names, placeholder
 from tallybayes.cli.reading import sparing_inputs
-from tallybayes.errors import Message, TallyError, not_found
-from tallybayes.locale.wording import joined
+from tallybayes.errors import Message, TallyError, joined, not_found
 
-app = App(
-    name="tallybayes",
-    help="""Naive Bayes for real tables.
-
-    For example:
-
-        tallybayes train wine.csv -o wine.json
-        tallybayes predict wine.json new.csv
-    """,
-    version=lambda: tallybayes.__version__,
-    # Help is drawn by `cli.help`, which translates it.
-    help_flags=[],
-    default_parameter=Parameter(negative=(), allow_leading_hyphen=False),
-    result_action="return_value",
-    exit_on_error=False,
-    print_error=False,
-    suppress_keyboard_interrupt=False,
+# In the order of the help. Each is the function of that name, in a module of `cli`.
+COMMANDS = (
+    *("train", "predict", "evaluate", "check", "explain", "show", "report", "diagnose"),
+    *("update", "merge", "export"),
 )
-
-_COMMANDS: list[Callable[..., int | None]] = [
-    train.train,
-    predict.predict,
-    evaluate.evaluate,
-    check.check,
-    explain.explain,
-    show.show,
-    report.report,
-    diagnose.diagnose,
-    train.update,
-    train.merge,
-    export.export,
-]
-for command in _COMMANDS:
-    app.command(sparing_inputs(command))
+_MODULE_OF = {"update": "train", "merge": "train"}
 
 
-def run_command(arguments: Sequence[str]) -> int:
-    """Parse the arguments and run their command, which may return an exit status."""
+def parser(command: str) -> App:
+    """The parser of one command's arguments. Help is drawn by `cli.help`, which translates it."""
+    module = import_module(f"tallybayes.cli.{_MODULE_OF.get(command, command)}")
+    return App(
+        default_command=getattr(module, command),
+        default_parameter=Parameter(negative=(), allow_leading_hyphen=False),
+        group_parameters="Options",
+        help_flags=[],
+        version_flags=[],
+        exit_on_error=False,
+        print_error=False,
+    )
+
+
+def run_command(command: str, arguments: Sequence[str]) -> int:
+    """Parse a command's arguments and run it. It may return an exit status."""
+    if command not in COMMANDS:
+        fault = Message(
+            "no-such-command",
+            "there is no command {name:q}.\nUse one of these: {commands}.",
+            name=command,
+            commands=joined(COMMANDS),
+        )
+        if command.startswith("-"):
+            fault = Message("no-command", "name a command before {option}.", option=command)
+        raise _usage_error(fault, "tallybayes")
     try:
-        return app(list(arguments)) or 0
-    except CycloptsError as fault:
-        command = " ".join(["tallybayes", *(fault.command_chain or ())])
-        raise TallyError(
-            "usage", "{fault}\nSee `{command} --help`.", fault=_described(fault), command=command
-        ) from None
+        function, given, _ = parser(command).parse_args(arguments)
+    except CycloptsError as error:
+        raise _usage_error(_described(error), f"tallybayes {command}") from None
+    return sparing_inputs(function)(*given.args, **given.kwargs) or 0
+
+
+def _usage_error(fault: Message, command: str) -> TallyError:
+    return TallyError("usage", "{fault}\nSee `{command} --help`.", fault=fault, command=command)
 
 
 def _described(fault: CycloptsError) -> Message:
     match fault:
-        case cyclopts.UnknownCommandError(unused_tokens=[word, *_], app=cyclopts.App() as app):
-            if word.startswith("-"):
-                return Message("no-command", "name a command before {option}.", option=word)
-            return Message(
-                "no-such-command",
-                "there is no command {name:q}.\nUse one of these: {commands}.",
-                name=word,
-                commands=joined(command_names(app)),
-            )
         case cyclopts.UnknownOptionError(token=token, argument_collection=arguments):
             flags = [name for argument in arguments for name in argument.names if "--" in name]
             return not_found("option", token.keyword or token.value, [*flags, "--lang"]).message
@@ -85,14 +71,10 @@ def _described(fault: CycloptsError) -> Message:
                 "{name} needs a value. If the value starts with a minus sign, write {name}=VALUE.",
                 name=flag,
             )
-        case cyclopts.CoercionError(
-            argument=Argument() as argument, token=cyclopts.Token() as token
-        ):
-            return _wrong_value(_name(argument), token.value, fault.target_type)
-        case cyclopts.ValidationError(
-            argument=Argument() as argument, __cause__=TallyError() as cause
-        ):
-            return cause.at(_name(argument)).message
+        case cyclopts.CoercionError(argument=Argument() as own, token=cyclopts.Token() as token):
+            return _wrong_value(_name(own), token.value, fault.target_type)
+        case cyclopts.ValidationError(argument=Argument() as own, __cause__=TallyError() as cause):
+            return cause.at(_name(own)).message
         case cyclopts.RepeatArgumentError(token=token):
             return Message("repeated-option", "{name} is given twice.", name=token.keyword)
         case cyclopts.UnusedCliTokensError(unused_tokens=words):
@@ -102,6 +84,14 @@ def _described(fault: CycloptsError) -> Message:
 
 def _name(argument: Argument) -> str:
     return argument.name if argument.field_info.is_keyword else placeholder(argument)
+
+
+def placeholder(argument: Argument) -> str:
+    """The word that stands for an argument's value, such as MODEL or skip|count."""
+    if choices := argument.get_choices():
+        return "|".join(choices)
+    by_type = {int: "N", float: "X"}.get(argument.resolved_hint)
+    return argument.parameter.metavar or by_type or argument.field_info.name.upper()
 
 
 def _wrong_value(name: str, value: str, wanted: object) -> Message:

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallybayes.errors import Message, Option, tr
+from tallybayes.errors import Message, Option, tr, translatable
 from tallybayes.evaluation.result import Evaluation, figure
-from tallybayes.locale.wording import translatable
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
 

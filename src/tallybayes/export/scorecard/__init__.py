@@ -12,10 +12,9 @@ from numpy.typing import ArrayLike
 
 from tallybayes.decisions import find_classes
 from tallybayes.display import Block, Displayable, Heading, Paragraph, Table, text_width
-from tallybayes.errors import Message, Option, TallyError, tr
+from tallybayes.errors import Message, Option, TallyError, joined, tr
 from tallybayes.export.exportable import ExportableForms
 from tallybayes.export.scorecard.lines import Characteristic, training_counts
-from tallybayes.locale.wording import joined
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
 from tallybayes.terms.plain import FormReader
