@@ -66,7 +66,7 @@ def check(
     saved = open_model(model)
     table = open_data(data, files, like=saved.schema, classes=saved.classes, labels=labels)
     with running(jobs) as runner:
-        from tallybayes.data.names import match_names
+        from tallybayes.data.spelling import match_names
         from tallybayes.evaluation.comparison import Rival, Segments
         from tallybayes.evaluation.files import FileColumns, check_files
         from tallybayes.io.file_inputs import Roles

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import asdict
 
-from tallybayes.data.names import unused_name
+from tallybayes.data.spelling import unused_name
 from tallybayes.decisions import chosen_probabilities
 from tallybayes.display import Block, Paragraph, Table, shortened
 from tallybayes.errors import Message, Plural, tr

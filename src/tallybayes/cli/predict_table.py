@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from tallybayes.cli.console import note, print_blocks, screen
-from tallybayes.data.names import match_names, unused_name
+from tallybayes.data.spelling import match_names, unused_name
 from tallybayes.decisions import DecisionRule, chosen_probabilities
 from tallybayes.display import Table, shortened, text_width
 from tallybayes.display.text import COLUMN_GAP

@@ -9,10 +9,9 @@ import numpy as np
 from tallybayes.data.batch import Batch
 from tallybayes.data.hashing import shuffled_ranks
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.names import find_column
 from tallybayes.data.schema import ColumnType
 from tallybayes.data.source import Source
-from tallybayes.data.spelling import folded
+from tallybayes.data.spelling import find_column, folded
 from tallybayes.data.values import as_level
 from tallybayes.decisions import find_classes, positive_class
 from tallybayes.errors import Message, Option, TallyError, translatable

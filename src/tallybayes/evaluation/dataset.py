@@ -11,9 +11,9 @@ from tallybayes.data.batch import Batch, Binding
 from tallybayes.data.containers import as_batch
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.inputs import frame_source
-from tallybayes.data.names import find_column, kinds_by_column
 from tallybayes.data.schema import NUMERIC_TYPES, OTHERS, Column, Kinds
 from tallybayes.data.source import Part, Source
+from tallybayes.data.spelling import find_column, kinds_by_column
 from tallybayes.errors import Message, TallyError
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey, survey
@@ -139,7 +139,7 @@ def _held_if_small(source: Source, runner: Runner) -> Source:
     for rows in runner.map(lambda part: part.read(), source.parts):
         parts.append(rows)
         if not source.in_memory:
-            held_bytes += rows.batch.data.estimated_size() + rows.batch.rows * _BYTES_PER_ROW
+            held_bytes += rows.batch.stored_bytes() + rows.batch.rows * _BYTES_PER_ROW
             if held_bytes > HELD_BYTES:
                 return source
     return replace(source, parts=parts, rows=sum(rows.batch.rows for rows in parts))

@@ -145,12 +145,6 @@ class Drifts:
     def cells_of(self, rows: Rows) -> dict[str, np.ndarray]:
         """For each column, the weight in each cell. Any thread may call this."""
         batch = self._scorer.bound(rows.batch)
-        for name, position in batch.binding.positions.items():
-            if batch.column(name).type == "category":
-                # The histograms and the model both read these codes.
-                batch.known_codes[position] = rows.batch.known_codes[position] = batch.coded_at(
-                    position
-                )
         return {
             name: np.bincount(training.cells(batch), rows.weights, training.axis.size)
             for name, training in self._training.items()

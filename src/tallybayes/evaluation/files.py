@@ -10,14 +10,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
-import polars as pl
-
 from tallybayes.data.batch import Batch
-from tallybayes.data.containers.polars import PolarsBatch
+from tallybayes.data.containers import as_batch
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.names import find_column, kinds_by_column
 from tallybayes.data.schema import ColumnType
 from tallybayes.data.source import Part, Rows, Source
+from tallybayes.data.spelling import find_column, kinds_by_column
 from tallybayes.errors import Message, TallyError
 from tallybayes.evaluation.check import check_source
 from tallybayes.evaluation.check_result import Check
@@ -37,8 +35,6 @@ from tallybayes.model.model import Model
 
 # A parsed copy stops growing at this share of the disk's free space. The rest is then parsed again.
 _SHARE_OF_DISK = 0.25
-# Coding a column pays only if it has this many rows for each distinct value.
-_ROWS_PER_VALUE = 10
 
 
 def roles_in_time(files: TableFiles, roles: Roles, time: str) -> Roles:
@@ -98,7 +94,7 @@ class ParsedCopy:
         """Where in the copy the rows start, or None if it is full."""
         if os.fstat(self._file.fileno()).st_size >= self._most_bytes:
             return None
-        stored = pickle.dumps(_compact(rows), pickle.HIGHEST_PROTOCOL)
+        stored = pickle.dumps(replace(rows, batch=rows.batch.copied()), pickle.HIGHEST_PROTOCOL)
         with self._lock:
             start = self._file.seek(0, os.SEEK_END)
             self._file.write(stored)
@@ -107,12 +103,7 @@ class ParsedCopy:
     def load(self, start: int) -> Rows:
         with self._lock:
             self._file.seek(start)
-            rows = pickle.load(self._file)
-        # The stored codes are taken out once, for all the folds that will be cut from these rows.
-        for position, dtype in enumerate(rows.batch.data.dtypes):
-            if dtype == pl.Enum:
-                rows.batch.known_codes[position] = rows.batch.coded_at(position)
-        return rows
+            return pickle.load(self._file)
 
 
 @dataclass
@@ -127,30 +118,6 @@ class _CopiedPart:
         rows = self.part.read()
         self.start = self.copy.store(rows)
         return rows
-
-
-class _CodedBatch(PolarsBatch):
-    """A batch with categories as polars Enums, whose codes differ from part to part."""
-
-    def _order(self, position: int) -> None:
-        """The order of such an Enum is an accident."""
-
-    def _join(self, tables: list[pl.DataFrame]) -> pl.DataFrame:
-        return super()._join([table.cast({pl.selectors.enum(): pl.String}) for table in tables])
-
-
-def _compact(rows: Rows) -> Rows:
-    """The rows with their categories stored as codes, which are smaller and faster to read."""
-    batch, columns = rows.batch, rows.batch.data.get_columns()
-    for name, position in batch.binding.positions.items():
-        if batch.column(name).type != "category" or columns[position].dtype != pl.String:
-            continue
-        # Whoever reads the original batch next finds the column already coded.
-        codes, levels = batch.known_codes[position] = batch.coded_at(position)
-        if len(levels) * _ROWS_PER_VALUE <= batch.rows:
-            values = pl.Series(columns[position].name, [*levels, None], pl.Enum(levels))
-            columns[position] = values.gather(codes)
-    return replace(rows, batch=_CodedBatch(pl.DataFrame(columns), batch.names).bound(batch.binding))
 
 
 def check_files(
@@ -186,11 +153,10 @@ class FileColumns:
 
         def selected(rows: Rows) -> Batch:
             batch = read(rows)
-            own = batch.select(list(map(batch.position_of, names)))
             if column_type == "category":
                 # Coded by the file's rules, so that a marker such as "NA" is an empty cell.
-                own.known_codes = dict(enumerate(map(batch.categories, names)))
-            return own
+                return as_batch({name: batch.categories(name) for name in names})
+            return batch.select(list(map(batch.position_of, names)))
 
         return selected
 
