@@ -18,6 +18,8 @@ _FEW_ROWS, _FEW_CELLS = 16, 10_000
 _calls_left_uncompiled = 3
 _has_compiled = False
 _most_uncompiled_cells = ContextVar[float]("most_uncompiled_cells", default=0)
+# Called before a kernel is compiled, and not when it is loaded from the cache.
+before_compiling: Callable[[], None] = lambda: None  # noqa: E731
 
 
 def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False) -> Any:
@@ -129,6 +131,7 @@ def _checked_cache(function: Callable[..., Any], version: tuple[object, ...]) ->
             except Exception:  # Unpickling a damaged file can raise anything.
                 with suppress(Exception):
                     self.flush()
+            before_compiling()
             return None
 
     return CheckedCache(function)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tallybayes.checks.identifiers import find_identifiers, with_left_out_notes
 from tallybayes.checks.leaks import notes_on_leaks
 from tallybayes.data.batch import Batch, Binding
-from tallybayes.data.containers.arrays import ArrayBatch
+from tallybayes.data.containers import as_batch
 from tallybayes.data.sampling import Sample, Sampler
 from tallybayes.data.schema import COUNT_KINDS, NUMERIC_TYPES, Column
 from tallybayes.data.source import Rows, Source
@@ -142,7 +142,7 @@ def _spread_rows(rows: Rows) -> Batch:
 
 
 def empty_row(columns: list[Column]) -> Batch:
-    return ArrayBatch(np.full((1, len(columns)), None), None).bound(Binding(columns))
+    return as_batch(np.full((1, len(columns)), None)).bound(Binding(columns))
 
 
 def classic_model(

@@ -18,8 +18,7 @@ from tallybayes.data.containers import RowValues, is_name
 from tallybayes.data.hashing import row_keys
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.inputs import frame_source, part_of
-from tallybayes.data.lazy import batch_rows
-from tallybayes.data.polars_guards import unpaired_labels
+from tallybayes.data.lazy import batch_rows, unpaired_labels
 from tallybayes.data.schema import Kinds
 from tallybayes.data.source import MappedPart, MemoryPart, Rows, Source, no_rows
 from tallybayes.errors import TallyError

@@ -13,8 +13,7 @@ from typing import Literal
 
 import numpy as np
 
-from tallybayes.data.quantities import Quantity
-from tallybayes.data.values import Level
+from tallybayes.data.values import Level, Quantity
 
 # What is read from a cell: a quantity, or the number at this position of a vector.
 Reading = Quantity | int

@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.quantities import read_quantity
 from tallybayes.data.spelling import Matcher
+from tallybayes.data.values import read_quantity
 from tallybayes.terms.forms import (
     TINY_SQUARE,
     Axis,

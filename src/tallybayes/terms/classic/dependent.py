@@ -14,9 +14,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.names import find_column
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
+from tallybayes.data.spelling import find_column
 from tallybayes.data.values import Level
 from tallybayes.errors import Message, Option, TallyError
 from tallybayes.kernels.tallies import (

@@ -13,9 +13,8 @@ from msgspec.structs import replace
 
 from tallybayes.checks.leaks import gaussian_leaks
 from tallybayes.data.batch import Batch, refuse_bad_numbers
-from tallybayes.data.quantities import Quantity, read_quantity
 from tallybayes.data.source import Rows
-from tallybayes.data.values import spelled
+from tallybayes.data.values import Quantity, read_quantity, spelled
 from tallybayes.errors import TallyError, tr
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import blank, ratio, require, require_array

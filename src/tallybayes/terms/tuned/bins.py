@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from tallybayes.data.batch import Batch, refuse_bad_numbers
-from tallybayes.data.quantities import read_quantity
+from tallybayes.data.values import read_quantity
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import require
 from tallybayes.terms.forms import Bins, Reading

@@ -15,16 +15,17 @@ EMPTY = 255
 @kernel
 def find_cells(codes: np.ndarray, splits: np.ndarray, tree: int, cells: np.ndarray) -> None:
     """Each row's cell in one tree."""
+    for row in range(len(cells)):
+        cells[row] = 0
     for level in range(splits.shape[1]):
-        index, bit = splits[tree, level, 0], np.uint8(1 << level)
-        first, last = np.uint8(splits[tree, level, 1] + 1), np.uint8(splits[tree, level, 2])
-        # The first level also clears what the last tree left, and an unused level adds nothing.
-        earlier_bits = np.uint8(bit - 1)
-        yes_bit = bit if index >= 0 else np.uint8(0)
-        source = np.uint32(max(index, 0))
+        if splits[tree, level, 0] < 0:
+            break
+        source, bit = np.uint32(splits[tree, level, 0]), np.uint8(1 << level)
+        # A code below the first wraps round, so one comparison does, which runs as vectors.
+        first = np.uint8(splits[tree, level, 1] + 1)
+        span = np.uint8(splits[tree, level, 2] - first)
         for row in range(len(cells)):
-            is_yes = (codes[source, row] >= first) & (codes[source, row] <= last)
-            cells[row] = cells[row] & earlier_bits | (yes_bit if is_yes else np.uint8(0))
+            cells[row] |= bit if np.uint8(codes[source, row] - first) <= span else np.uint8(0)
 
 
 @kernel
