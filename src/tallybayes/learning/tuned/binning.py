@@ -8,10 +8,9 @@ from itertools import chain, pairwise
 import msgspec
 import numpy as np
 
-from tallybayes.data.quantities import QUANTITIES
 from tallybayes.data.schema import Column
 from tallybayes.data.spelling import Matcher
-from tallybayes.data.values import Level
+from tallybayes.data.values import QUANTITIES, Level
 from tallybayes.kernels.tallies import count_cells
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tuned import constants

@@ -11,7 +11,7 @@ from collections.abc import Collection
 import numpy as np
 from msgspec.structs import replace
 
-from tallybayes.data.quantities import read_quantity
+from tallybayes.data.values import read_quantity
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.folds import TrainingRows
 from tallybayes.terms.forms import Reading

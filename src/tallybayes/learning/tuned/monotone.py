@@ -3,9 +3,8 @@
 from typing import Any, NamedTuple
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.names import find_column
 from tallybayes.data.schema import NUMERIC_TYPES, Column
-from tallybayes.data.spelling import Matcher
+from tallybayes.data.spelling import Matcher, find_column
 from tallybayes.data.values import Level
 from tallybayes.errors import Option, TallyError, not_found
 
