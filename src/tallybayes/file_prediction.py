@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.containers.polars import PolarsBatch
-from tallybayes.data.names import unused_names
+from tallybayes.data.containers import as_batch
+from tallybayes.data.spelling import unused_names
 from tallybayes.decisions import DecisionRule, find_classes
 from tallybayes.errors import Option, translatable
 from tallybayes.explain.explanation import explain_in_pieces
@@ -53,7 +53,7 @@ class FilePredictor:
 
     def write_apart(self, files: TypedFiles, runner: Runner, pattern: Path, verbatim: bool) -> None:
         """Write each part where it is scored, with its number for the * in the file name."""
-        jobs = list(zip(files.parts, numbered_paths(pattern, len(files.parts)), strict=True))
+        jobs = list(zip(files.parts, numbered_paths(pattern), strict=False))
         write = partial(self._write, verbatim=verbatim, numeric=files.numeric)
         deque(self._counted(runner.map(write, jobs), files, runner), maxlen=0)
         remove_stale_parts(pattern, len(jobs))
@@ -71,7 +71,7 @@ class FilePredictor:
         cells, typed = chunk.read_with_cells()
         # A model that uses no column still needs to know the number of rows.
         frame = typed if typed.width else cells
-        batch = self.model.schema.bind(PolarsBatch(frame, frame.columns))
+        batch = self.model.schema.bind(as_batch(frame))
         probabilities, remarks = score_rows(self.model, Model.probabilities, batch, jobs=1)
         chosen = self.rule.decide(probabilities)
         added = self._answers(probabilities, chosen) + self._reasons(batch, probabilities, chosen)

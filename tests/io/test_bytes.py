@@ -7,8 +7,8 @@ import lzma
 import pytest
 
 from tallybayes import TallyError, read_table
+from tallybayes.errors import naming_flags
 from tallybayes.io import chunks
-from tallybayes.locale.wording import naming_flags
 
 PIECES = [b"x,y\n" + b"1,a\n" * 50, b"2,b\n" * 50, b"3,c\n" * 50]
 

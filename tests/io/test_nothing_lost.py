@@ -27,7 +27,7 @@ from tallybayes.io.destinations import (
 from tallybayes.io.output import write_table
 from tallybayes.io.reader import open_files, read_loss_matrix
 from tallybayes.io.storage import read_words
-from tallybayes.io.temporary import temporary_file
+from tallybayes.io.temporary import TemporaryFolder
 
 TABLE = "x,class\nu,a\nv,b\n"
 CONTENTS = {
@@ -86,12 +86,12 @@ def test_a_file_replaced_between_passes_is_noticed(tmp_path, writer):
 def test_the_next_run_removes_what_a_killed_one_left(tmp_path):
     script = (
         "import os, pathlib, sys; from tallybayes.io.temporary import *;"
-        "kept = temporary_file(pathlib.Path(sys.argv[1])), temporary_folder(); os._exit(9)"
+        "kept = TemporaryFolder(pathlib.Path(sys.argv[1])), TemporaryFolder(); os._exit(9)"
     )
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", script, tmp_path], env=environment, check=False)
     assert len(list(tmp_path.iterdir())) == 2
-    in_use = temporary_file(tmp_path)
+    in_use = TemporaryFolder(tmp_path)
     write_table([pl.DataFrame({"a": [1]})], tmp_path / "out.csv")
     assert set(tmp_path.iterdir()) == {in_use.path, tmp_path / "out.csv"}
 

@@ -8,10 +8,9 @@ import pytest
 import xlsxwriter
 
 from tallybayes.data.schema import Column
-from tallybayes.errors import TallyError
+from tallybayes.errors import TallyError, naming_flags
 from tallybayes.io.options import ReadOptions
 from tallybayes.io.reader import open_files
-from tallybayes.locale.wording import naming_flags
 
 NUMBERS = [f"{index * 1.5 + 0.25}" for index in range(40)]
 

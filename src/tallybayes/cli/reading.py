@@ -49,24 +49,28 @@ def open_model(path: Path) -> "Model":
     return load_model(path)
 
 
-def sparing_inputs(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The command, which first refuses an output that would replace any of its inputs."""
+def refuse_replacing_inputs(command: str, arguments: Mapping[str, Any]) -> None:
+    """Refuse an output that would replace any of a command's inputs."""
+    values = list(_flattened(arguments))
+    inputs = [
+        value
+        for name, value in values
+        if (isinstance(value, Path) or (isinstance(value, str) and name in _NAMED_INPUTS))
+        and name not in _OUTPUTS
+        and (command, name) not in _REPLACEABLE
+    ]
+    for output in (value for name, value in values if name in _OUTPUTS and value):
+        from tallybayes.io.destinations import refuse_overwrite
 
+        refuse_overwrite(output, inputs)
+
+
+def sparing_inputs(command: Callable[..., Any]) -> Callable[..., Any]:  # FORWARD
     @wraps(command)
     def guarded(*args: object, **kwargs: object) -> Any:
-        arguments = list(_flattened(signature(command).bind(*args, **kwargs).arguments))
-        outputs = [value for name, value in arguments if name in _OUTPUTS and value]
-        inputs = [
-            value
-            for name, value in arguments
-            if (isinstance(value, Path) or (isinstance(value, str) and name in _NAMED_INPUTS))
-            and name not in _OUTPUTS
-            and (command.__name__, name) not in _REPLACEABLE
-        ]
-        for output in outputs:
-            from tallybayes.io.destinations import refuse_overwrite
-
-            refuse_overwrite(output, inputs)
+        refuse_replacing_inputs(
+            command.__name__, signature(command).bind(*args, **kwargs).arguments
+        )
         return command(*args, **kwargs)
 
     return guarded

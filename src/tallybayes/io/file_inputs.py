@@ -9,13 +9,13 @@ import polars as pl
 from msgspec.structs import replace
 
 from tallybayes.data.batch import Binding
-from tallybayes.data.containers.polars import PolarsBatch
-from tallybayes.data.hashing import read_groups
+from tallybayes.data.containers import as_batch
+from tallybayes.data.hashing import group_keys
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.limits import MAX_CLASSES
-from tallybayes.data.names import kinds_by_column, match_names
 from tallybayes.data.schema import OTHERS, Column, ColumnType, Kinds, Retype
 from tallybayes.data.source import Rows, Source, read_weights
+from tallybayes.data.spelling import kinds_by_column, match_names
 from tallybayes.data.values import Coded
 from tallybayes.errors import Message, Option, TallyError, listed, translatable
 from tallybayes.io.layout import TARGET_NAMES, repeated_target
@@ -52,7 +52,7 @@ class FilePart:
     def read(self) -> Rows:
         frame = self.chunk.read()
         positions = {name: position for position, name in enumerate(frame.columns)}
-        batch = PolarsBatch(frame, frame.columns)
+        batch = as_batch(frame)
         batch.bound(Binding(self.columns, [positions[column.name] for column in self.columns]))
 
         ids = np.arange(self.chunk.start, self.chunk.start + batch.rows)
@@ -62,14 +62,13 @@ class FilePart:
         if self.weight:
             rows.weights = read_weights(batch, positions[self.weight])
         if group := self.group:
-            batch.known_codes[positions[group.name]] = _coded(frame[group.name], group)
-            rows.groups = read_groups(batch, positions[group.name], ids, group.fold)
+            rows.groups = group_keys(_coded(frame[group.name], group), ids, group.fold)
         return rows
 
 
 def _coded(cells: pl.Series, column: Column) -> Coded:
     """Labels or groups, without the missing markers that `read` has left among them."""
-    return PolarsBatch(cells.to_frame(), None).bound(Binding([column])).categories(column.name)
+    return as_batch(cells.to_frame()).bound(Binding([column])).categories(column.name)
 
 
 def _as_written(labels: pl.Series) -> pl.Series:

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 import polars as pl
 
-from tallybayes.data.names import find_column, match_names, unused_names
+from tallybayes.data.spelling import find_column, match_names, unused_names
 from tallybayes.errors import Message, TallyError
 from tallybayes.io.chunks import Chunk, OpenFile, Wanted
 from tallybayes.io.formats import open_each

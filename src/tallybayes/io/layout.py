@@ -13,9 +13,8 @@ import polars as pl
 
 from tallybayes.data.inference import count_words
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.names import match_names, unused_names
 from tallybayes.data.schema import MISSING, PLACEHOLDERS
-from tallybayes.data.spelling import folded, trimmed
+from tallybayes.data.spelling import folded, match_names, trimmed, unused_names
 from tallybayes.errors import Message, TallyError, translatable
 from tallybayes.io.chunks import check_width, no_data_rows
 from tallybayes.io.options import HEADER, NO_HEADER, SKIP_FOOTER, SKIP_ROWS, ReadOptions

@@ -6,7 +6,6 @@ import io
 import json
 import os
 import re
-import shutil
 import sys
 import uuid
 from collections.abc import Collection, Iterable, Iterator
@@ -14,17 +13,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
-from queue import Full, Queue
-from typing import IO, Literal
 
 import polars as pl
 from polars.io.plugins import register_io_source
 
 from tallybayes.errors import TallyError, system_reason
-from tallybayes.io.chunks import byte_count
 from tallybayes.io.destinations import atomic_write, check_destination, is_stream
-from tallybayes.io.storage import StrPath
-from tallybayes.io.temporary import temporary_folder
+from tallybayes.io.storage import StrPath, blocks_of
+from tallybayes.io.temporary import TemporaryFolder
 
 
 def write_table(
@@ -43,20 +39,20 @@ def write_table(
         _write_standard_output(_csv_blocks(frames, ",", verbatim, numeric))
         return
     check_destination(target := Path(path), "table")
-    suffix, is_appended = target.suffix.lower(), is_stream(target)
+    suffix = target.suffix.lower()
     with (
         suppress(BrokenPipeError),  # The reader has seen enough.
         atomic_write(target) as temporary,
-        temporary.open("ab" if is_appended else "wb") as file,
+        temporary.open("ab") as file,
     ):
         if suffix == ".xlsx":
-            from tallybayes.io.output_excel import write_workbook
+            from tallybayes.io.output_excel import workbook
 
-            write_workbook(map(flattened, frames), file, str(target))
+            file.write(workbook(map(_flattened, frames), str(target)))
         elif suffix == ".parquet":
-            write_parquet(frames, file)
+            file.writelines(_parquet_blocks(frames))
         else:
-            if not is_appended:  # Excel reads UTF-8 only after a byte-order mark
+            if not is_stream(target):  # Excel reads UTF-8 only after a byte-order mark
                 file.write(codecs.BOM_UTF8)
             separator = "," if suffix in (".csv", "") else "\t"
             file.writelines(_csv_blocks(frames, separator, verbatim, numeric))
@@ -85,35 +81,19 @@ _FORMULA = r"^(?:[\t\r]|\s*[-=+@＝＋－＠])"
 _NUMBER = r"\p{Sc}? ?[.,]?[0-9][0-9.,'\u00a0\u202f ]*(?:[eE][-+]?[0-9]+)? ?[%元\p{Sc}]?"
 # A lone sign, or a signed number as people write it.
 _HARMLESS = rf"^ *(?:[-=+@＝＋－＠]|[-+]{_NUMBER}) *$"
-# A column whose first cells have no more distinct values is searched by its distinct values.
-_FIRST_CELLS, _FEW_VALUES = 200, 50
 
 
 def _csv_blocks(
     frames: Iterable[pl.DataFrame], separator: str, verbatim: bool, numeric: Collection[str]
 ) -> Iterator[bytes]:
     """Python writes these, and not polars, so that a failed write is an OSError."""
-
-    def written(rows: pl.DataFrame, quotes: Literal["necessary", "never"]) -> bytes:
-        buffer = io.BytesIO()
-        rows.write_csv(buffer, include_header=False, separator=separator, quote_style=quotes)
-        return buffer.getvalue()
-
-    needs_quotes = False
-    for index, frame in enumerate(map(flattened, frames)):
-        if index == 0:
-            header = pl.DataFrame([frame.columns], orient="row")
-            yield written(header if verbatim else _defused(header, ()), "necessary")
-        frame = frame if verbatim else _defused(frame, numeric)
-        # To check the result takes less time than polars takes to look at each cell.
-        if not needs_quotes:
-            data, (rows, width) = written(frame, "never"), frame.shape
-            has_shape = [byte_count(data, mark) for mark in ("\n", separator)] == [
-                rows,
-                rows * (width - 1),
-            ]
-            needs_quotes = not has_shape or width == 1 or b'"' in data or b"\r" in data
-        yield written(frame, "necessary") if needs_quotes else data
+    for index, frame in enumerate(map(_flattened, frames)):
+        header = [pl.DataFrame([frame.columns], orient="row")] if index == 0 else []
+        for rows in (*header, frame):
+            text = io.BytesIO()
+            safe = rows if verbatim else _defused(rows, numeric if rows is frame else ())
+            safe.write_csv(text, include_header=False, separator=separator)
+            yield text.getvalue()
 
 
 def _defused(frame: pl.DataFrame, numeric: Collection[str]) -> pl.DataFrame:
@@ -123,26 +103,11 @@ def _defused(frame: pl.DataFrame, numeric: Collection[str]) -> pl.DataFrame:
         if column.dtype == pl.String and column.name not in numeric:
             # Unnamed, because polars takes a name such as ^a$ for a pattern.
             cells = column.alias("")
-            if _has_formulas(cells):
-                defused = ("'" + cells).zip_with(_are_formulas(cells), cells)
-                changed.append(defused.alias(column.name))
+            signed = cells.filter(cells.str.contains(_FORMULA))
+            if len(signed) and len(formulas := signed.filter(~signed.str.contains(_HARMLESS))):
+                formulas = formulas.unique()
+                changed.append(cells.replace(formulas, "'" + formulas).alias(column.name))
     return frame.with_columns(changed) if changed else frame
-
-
-def _has_formulas(cells: pl.Series) -> bool:
-    """Most columns have none, and are cleared here without a search of every cell."""
-    first = cells.head(_FIRST_CELLS)
-    if len(set(first.to_list())) <= _FEW_VALUES:
-        cells = cells.unique()
-        if len(cells) <= _FIRST_CELLS and not any(re.match(_FORMULA, cell or "") for cell in cells):
-            return False
-    elif first.cast(pl.Float64, strict=False).count():
-        cells = cells.filter(~cells.cast(pl.Float64, strict=False).is_finite().fill_null(False))
-    return _are_formulas(cells.filter(cells.str.contains(_FORMULA))).any()
-
-
-def _are_formulas(cells: pl.Series) -> pl.Series:
-    return (cells.str.contains(_FORMULA) & ~cells.str.contains(_HARMLESS)).fill_null(False)
 
 
 # Columns that only Parquet can hold, as the text that stands for them in CSV or Excel
@@ -151,13 +116,9 @@ _UUID_BYTES = 16
 _OFFSET = re.compile(r"[-+][0-9]{2}:[0-9]{2}")
 
 
-def flattened(frame: pl.DataFrame) -> pl.DataFrame:
+def _flattened(frame: pl.DataFrame) -> pl.DataFrame:
     """The frame with only numbers, dates, booleans and strings."""
-    texts = [
-        _as_text(frame.to_series(position).alias("")).alias(name)
-        for position, (name, dtype) in enumerate(frame.schema.items())
-        if not _is_flat(dtype)
-    ]
+    texts = [_as_text(column) for column in frame if not _is_flat(column.dtype)]
     return frame.with_columns(texts) if texts else frame
 
 
@@ -174,15 +135,12 @@ def _as_text(cells: pl.Series) -> pl.Series:
     if isinstance(cells.dtype, pl.BaseExtension) and cells.dtype.ext_name().startswith("pandas."):
         # Only pandas knows that the stored 648 is the period 2024-01.
         with suppress(ImportError):
-            values = _pandas_values(cells)
-    return pl.Series([None if value is None else _text(value) for value in values], dtype=pl.String)
+            import pandas.core.arrays.arrow.extension_types  # noqa: F401 (tells pyarrow of them)
 
-
-def _pandas_values(cells: pl.Series) -> list[object]:
-    import pandas.core.arrays.arrow.extension_types  # noqa: F401 (tells pyarrow of them)
-
-    values = cells.alias("cells").to_frame().to_arrow().to_pandas()["cells"]
-    return values.astype(object).where(values.notna(), None).tolist()
+            known = cells.to_frame().to_arrow().to_pandas()[cells.name]
+            values = known.astype(object).where(known.notna(), None).tolist()
+    texts = [None if value is None else _text(value) for value in values]
+    return pl.Series(cells.name, texts, pl.String)
 
 
 def _text(value: object) -> str:
@@ -196,54 +154,28 @@ def _text(value: object) -> str:
 
 # Parquet, in bounded memory
 
-_SECONDS_BETWEEN_CHECKS = 0.1
 # polars holds a row group's cells, and a few kilobytes for each column of every earlier group.
 # With a column for each of 1,000 classes, this size keeps the sum of the two low.
 _CELLS_PER_ROW_GROUP = 8_000_000
 _MOST_ROWS_PER_GROUP = 250_000
 
 
-def write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+def _parquet_blocks(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
     """Each run of frames with the same types is written apart, as a later one may be wider."""
-    with temporary_folder() as folder:
-        runs: list[Path] = []
+    # In the main thread, polars would raise Ctrl-C a second time, during the clearing up.
+    with TemporaryFolder() as folder, ThreadPoolExecutor(1) as pool:
+        files: list[Path] = []
+
+        def sink(table: pl.LazyFrame) -> None:
+            rows = _CELLS_PER_ROW_GROUP // max(len(table.collect_schema()), 1)
+            files.append(folder / str(len(files)))
+            size = min(rows, _MOST_ROWS_PER_GROUP)
+            pool.submit(table.sink_parquet, files[-1], row_group_size=size).result()
+
         for schema, run in groupby(frames, key=lambda frame: frame.schema):
-            runs.append(folder / str(len(runs)))
-            _sink(run, schema, runs[-1])
-        if len(runs) == 1:
-            with runs[0].open("rb") as written:
-                shutil.copyfileobj(written, file)
-        else:
-            scans = [pl.scan_parquet(path, glob=False) for path in runs] or [pl.LazyFrame()]
-            _write(pl.concat(scans, how="vertical_relaxed", parallel=False), file)
-
-
-def _write(table: pl.LazyFrame, target: IO[bytes] | Path) -> None:
-    width = max(len(table.collect_schema()), 1)
-    rows = min(_CELLS_PER_ROW_GROUP // width, _MOST_ROWS_PER_GROUP)
-    table.sink_parquet(target, row_group_size=rows)
-
-
-def _sink(frames: Iterable[pl.DataFrame], schema: pl.Schema, path: Path) -> None:
-    """polars pulls its input. It does so from a queue, so that errors arise in this thread."""
-    queue: Queue[pl.DataFrame | None] = Queue(maxsize=1)
-
-    def source(*_: object) -> Iterator[pl.DataFrame]:
-        while (frame := queue.get()) is not None:
-            yield frame
-
-    def offer(frame: pl.DataFrame | None) -> None:
-        while not writing.done():
-            with suppress(Full):
-                queue.put(frame, timeout=_SECONDS_BETWEEN_CHECKS)
-                return
-        writing.result()
-
-    with ThreadPoolExecutor(1) as pool:
-        writing = pool.submit(_write, register_io_source(source, schema=schema), path)
-        try:
-            for frame in frames:
-                offer(frame)
-        finally:
-            offer(None)
-        writing.result()
+            sink(register_io_source(lambda *_, run=run: run, schema=schema))  # noqa: B031
+        if len(files) != 1:
+            scans = [pl.scan_parquet(path, glob=False) for path in files] or [pl.LazyFrame()]
+            sink(pl.concat(scans, how="vertical_relaxed", parallel=False))
+        with files[-1].open("rb") as whole:
+            yield from blocks_of(whole)

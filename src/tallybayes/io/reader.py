@@ -12,7 +12,7 @@ from dataclasses import replace
 import polars as pl
 
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.polars_guards import refuse_forked_polars
+from tallybayes.data.parsing import refuse_forked_polars
 from tallybayes.data.schema import DateOrder, DecimalMark
 from tallybayes.data.spelling import trimmed
 from tallybayes.errors import TallyError, TallyWarning

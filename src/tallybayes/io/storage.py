@@ -12,15 +12,16 @@ import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from io import BufferedIOBase
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from tallybayes.data.limits import MAX_ROW_BYTES, MAX_UNPACK_RATIO
 from tallybayes.errors import Message, TallyError, system_reason
 from tallybayes.io.options import ENCODING
-from tallybayes.io.temporary import Temporary, temporary_folder
+from tallybayes.io.temporary import TemporaryFolder
 
 # Paths as users type them, and places as messages name them
 
@@ -58,51 +59,33 @@ def row_place(file: Place, row: int) -> Message:
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
 
 
-class Documents(NamedTuple):
-    """A folder's files, each with the name of its class's folder."""
+def list_documents(folder: Path) -> tuple[dict[Path, str], list[Path]]:
+    """A folder's files, each with its class's folder, and the files that lie beside those folders.
 
-    labelled: list[tuple[Path, str]]
-    # False if the folder is itself one class's.
-    has_classes: bool
-    # The files that lie beside the classes' folders.
-    skipped: list[Path]
-
-
-def list_documents(folder: Path) -> Documents:
+    If the folder is itself one class's, every file's class is "".
+    """
     try:
-        entries = _visible(folder)
-        loose = [path for path in entries if path.is_file()]
-        labelled = [
-            (path, printable(subfolder.name))
-            for subfolder in entries
-            if subfolder.is_dir()
-            for path in _files_within(subfolder)
-        ]
+        files = list(_files_within(folder))
     except OSError as error:
         raise unreadable(error.filename or str(folder), error) from error
+    depth = len(folder.parts)
+    loose = [path for path in files if len(path.parts) == depth + 1]
+    classed = {path: printable(path.parts[depth]) for path in files if len(path.parts) > depth + 1}
     # A few loose files are notes, such as a README. If they are most, this is one class's folder.
-    if len(labelled) > len(loose):
-        return Documents(labelled, True, loose)
-    paths = loose + [path for path, _ in labelled]
-    return Documents([(path, printable(folder.resolve().name)) for path in paths], False, [])
+    if len(classed) > len(loose):
+        return classed, loose
+    return dict.fromkeys([*loose, *classed], ""), []
 
 
-def _visible(folder: Path) -> list[Path]:
-    return sorted(
-        path
-        for path in folder.iterdir()
-        if not path.name.startswith(".") and path.name.lower() not in _SYSTEM_FILES
-    )
-
-
-def _files_within(folder: Path) -> list[Path]:
-    files = []
-    for path in _visible(folder):
+def _files_within(folder: Path, follows_links: bool = True) -> Iterator[Path]:
+    """A class's folder may be a link. Further down, a link could lead in a circle."""
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name.lower() in _SYSTEM_FILES:
+            continue
         if path.is_file():
-            files.append(path)
-        elif path.is_dir() and not path.is_symlink():  # a link could lead in a circle
-            files += _files_within(path)
-    return files
+            yield path
+        elif path.is_dir() and (follows_links or not path.is_symlink()):
+            yield from _files_within(path, follows_links=False)
 
 
 def printable(name: Path | str) -> str:
@@ -119,7 +102,7 @@ FREE_UNPACKED_BYTES = 100_000_000
 _COMPRESSED = re.compile(rb"(?P<gzip>\x1f\x8b)|(?P<bzip2>BZh[1-9]1AY&SY)|(?P<xz>\xfd7zXZ\0)")
 
 # Copies share a folder, and so one lock, for as long as any is in use. By process, for forks.
-_copy_folders: weakref.WeakValueDictionary[int, Temporary] = weakref.WeakValueDictionary()
+_copy_folders: weakref.WeakValueDictionary[int, TemporaryFolder] = weakref.WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -134,19 +117,15 @@ class StoredFile:
     machine: str
     version: tuple[int, int]
     # For a copy: the folder that it is in, which this reference keeps from being deleted.
-    folder: Temporary | None = None
+    folder: TemporaryFolder | None = None
 
     @classmethod
-    def at(cls, path: Path, label: Place, folder: Temporary | None = None) -> "StoredFile":
+    def at(cls, path: Path, label: Place, folder: TemporaryFolder | None = None) -> "StoredFile":
         status = path.stat()
         return cls(path, label, status.st_size, platform.node(), _version(status), folder)
 
-    @property
-    def text_start(self) -> int:
-        """The offset after a byte-order mark."""
-        return len(codecs.BOM_UTF8) if self.read(0, 3) == codecs.BOM_UTF8 else 0
-
     def read(self, start: int, stop: int) -> bytes:
+        """These bytes, or an error if the file is no longer the one that was opened."""
         length = max(min(stop, self.size) - start, 0)
         try:
             with self.path.open("rb") as file:
@@ -162,10 +141,6 @@ class StoredFile:
                 "the file changed while it was being read.\nRun again when nothing writes to it.",
             ).at(self.label)
         return data
-
-    def check_unchanged(self) -> None:
-        """For readers that open the path themselves."""
-        self.read(0, 0)
 
     def blocks(self, stop: int | None = None) -> Iterator[bytes]:
         stop = self.size if stop is None else stop
@@ -199,26 +174,31 @@ def store(path: StrPath) -> StoredFile:
             if sys.stdin is None or sys.stdin.isatty():
                 fault = TallyError("nothing-piped", "nothing is piped in.\nGive a file's name.")
                 raise fault.at(label)
-            stored = store_copy(_blocks(sys.stdin.buffer), label)
+            stored = _store_copy(blocks_of(sys.stdin.buffer), label)
         elif Path(path).is_file():
             stored = StoredFile.at(Path(path).resolve(), label)
         else:
             with Path(path).open("rb") as pipe:
-                stored = store_copy(_blocks(pipe), label)
+                stored = _store_copy(blocks_of(pipe), label)
     except OSError as error:
         raise unreadable(label, error) from error
     packed = _COMPRESSED.match(stored.read(0, 10))
-    return store_copy(_unpacked_blocks(stored, packed.lastgroup), label) if packed else stored
+    return _store_copy(_unpacked_blocks(stored, packed.lastgroup), label) if packed else stored
 
 
-def store_copy(blocks: Iterable[bytes], label: Place) -> StoredFile:
+def _store_copy(blocks: Iterable[bytes], label: Place) -> StoredFile:
     """Write the blocks to a temporary file, which lasts as long as the result is in use."""
     try:
-        folder = _copy_folders.get(os.getpid()) or temporary_folder()
+        folder = _copy_folders.get(os.getpid()) or TemporaryFolder()
         _copy_folders[os.getpid()] = folder
         path = folder.path / os.urandom(8).hex()
         with path.open("wb") as file:
-            file.writelines(_with_line_ends(blocks, label))
+            unbroken = 0
+            for block in blocks:
+                unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
+                if unbroken > MAX_ROW_BYTES:  # An endless line would fill the disk.
+                    raise row_too_long(label)
+                file.write(block)
         return StoredFile.at(path, label, folder)
     except OSError as error:
         raise TallyError(
@@ -227,16 +207,6 @@ def store_copy(blocks: Iterable[bytes], label: Place) -> StoredFile:
             "Free some space there, or name another folder in TMPDIR.",
             reason=system_reason(error),
         ).at(label) from error
-
-
-def _with_line_ends(blocks: Iterable[bytes], label: Place) -> Iterator[bytes]:
-    """The blocks, unless they are an endless line that would fill the disk."""
-    unbroken = 0
-    for block in blocks:
-        unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
-        if unbroken > MAX_ROW_BYTES:
-            raise row_too_long(label)
-        yield block
 
 
 def _unpacked_blocks(stored: StoredFile, method: str | None) -> Iterator[bytes]:
@@ -248,8 +218,9 @@ def _unpacked_blocks(stored: StoredFile, method: str | None) -> Iterator[bytes]:
     try:
         with stored.path.open("rb") as packed:
             new = bz2.BZ2Decompressor if method == "bzip2" else lzma.LZMADecompressor
+            blocks = blocks_of(gzip.open(packed)) if method == "gzip" else _streams(packed, new)  # noqa: SIM115
             unpacked = 0
-            for block in _blocks(gzip.open(packed)) if method == "gzip" else _streams(packed, new):  # noqa: SIM115
+            for block in blocks:
                 unpacked += len(block)
                 check_unpacked_size(unpacked, packed.tell(), stored.label)
                 yield block
@@ -290,8 +261,8 @@ def check_unpacked_size(unpacked: int, packed: int, label: Place) -> None:
         ).at(label)
 
 
-def _blocks(file: IO[bytes] | BufferedIOBase) -> Iterator[bytes]:
-    return iter(lambda: file.read(BLOCK_BYTES), b"")
+def blocks_of(file: IO[bytes] | BufferedIOBase) -> Iterator[bytes]:
+    return iter(partial(file.read, BLOCK_BYTES), b"")
 
 
 def row_too_long(place: Place) -> TallyError:
@@ -372,7 +343,7 @@ def as_utf8(stored: StoredFile, encoding: str | None) -> tuple[StoredFile, str]:
             before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
             raise undecodable(line_place(stored.label, line + before.count(b"\n")), name) from error
 
-    return store_copy(converted(), stored.label), name
+    return _store_copy(converted(), stored.label), name
 
 
 def read_text(stored: StoredFile, encoding: str | None = None) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tallybayes.data.inference import Given
-from tallybayes.data.names import match_names
 from tallybayes.data.schema import TYPE_OF_KIND, Column, ColumnType
+from tallybayes.data.spelling import match_names
 from tallybayes.errors import TallyError, not_found, translatable
 from tallybayes.io.chunks import OpenFile
 from tallybayes.io.options import ENCODING, HEADER, NO_HEADER, ReadOptions

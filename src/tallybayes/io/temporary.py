@@ -1,39 +1,37 @@
-"""Temporary files that outlive no run, not even one that is killed.
+"""Temporary folders that outlive no run, not even one that is killed.
 
-A process holds a lock on each temporary file or folder that it uses. The system drops the lock
-when the process dies, so whatever is unlocked was abandoned, and the next run deletes it.
+A process holds a lock on each folder that it uses. The system drops the lock when the process
+dies, so whatever is unlocked was abandoned, and the next run deletes it.
 """
 
 import os
 import shutil
 import sys
+import tempfile
 import time
 import weakref
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-if sys.platform != "win32":
-    import fcntl
-
-_PREFIX = ".tallybayes-"
-_SUFFIX = ".tmp"
-# Where there are no locks, what is this old counts as abandoned.
+# Windows has no such locks, so there what is this old counts as abandoned.
 _SECONDS_A_DAY = 86_400
 
 
-class Temporary:
-    """A new file or folder, deleted at the end of a `with` block or when nothing refers to it."""
+class TemporaryFolder:
+    """A new folder, deleted at the end of a `with` block or when nothing refers to it."""
 
-    def __init__(self, folder: Path, create: Callable[[Path], object]) -> None:
-        _remove_abandoned(folder)
-        while True:
-            self.path = folder / f"{_PREFIX}{os.urandom(8).hex()}{_SUFFIX}"
-            create(self.path)
-            lock = _lock(self.path, wait=True)
-            # Another run may have taken it for abandoned just before it was locked.
-            if self.path.exists():
-                break
+    def __init__(self, parent: Path | None = None) -> None:
+        parent = parent or Path(tempfile.gettempdir())
+        for old in parent.glob(".tallybayes-*.tmp"):
+            with suppress(OSError):  # it may be another user's, or have just gone
+                is_old = time.time() - old.stat().st_mtime > _SECONDS_A_DAY
+                if (lock := _lock(old)) is not None or (is_old and sys.platform == "win32"):
+                    _release(old, lock, os.getpid())
+        new = parent / f".tallybayes-{os.urandom(8).hex()}"
+        # On Windows a file would stay private after it was moved out of a private folder.
+        new.mkdir(0o777 if sys.platform == "win32" else 0o700)
+        # It is locked before it gets the name that other runs look for.
+        lock, self.path = _lock(new), new.rename(f"{new}.tmp")
         self.remove = weakref.finalize(self, _release, self.path, lock, os.getpid())
 
     def __enter__(self) -> Path:
@@ -47,49 +45,23 @@ class Temporary:
         return Path, (self.path,)
 
 
-def temporary_file(folder: Path) -> Temporary:
-    return Temporary(folder, lambda path: path.touch(exist_ok=False))
-
-
-def temporary_folder() -> Temporary:
-    """A private folder within the system's temporary folder."""
-    import tempfile
-
-    return Temporary(Path(tempfile.gettempdir()), lambda path: path.mkdir(mode=0o700))
-
-
-def _lock(path: Path, wait: bool) -> int | None:
-    """A descriptor that holds the path's lock, or None if the lock cannot be had."""
+def _lock(path: Path) -> int | None:
+    """A descriptor that holds the folder's lock, or None if the lock cannot be had."""
     if sys.platform == "win32":
         return None
-    descriptor = None
+    import fcntl
+
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_DIRECTORY)
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-        fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError:
-        if descriptor is not None:
-            os.close(descriptor)
+        os.close(descriptor)
         return None
     return descriptor
 
 
-def _remove_abandoned(folder: Path) -> None:
-    for path in folder.glob(f"{_PREFIX}*{_SUFFIX}"):
-        with suppress(OSError):  # it may be another user's, or have just gone
-            is_old = sys.platform == "win32" and time.time() - path.stat().st_mtime > _SECONDS_A_DAY
-            lock = _lock(path, wait=False)
-            if lock is not None or is_old:
-                _release(path, lock, os.getpid())
-
-
 def _release(path: Path, lock: int | None, owner: int) -> None:
-    if os.getpid() != owner:  # a forked child, while the parent still reads it
-        return
-    try:
-        if path.is_dir():
-            shutil.rmtree(path, ignore_errors=True)
-        else:
-            path.unlink(missing_ok=True)
-    finally:
+    if os.getpid() == owner:  # and not a forked child, while the parent still reads it
+        shutil.rmtree(path, ignore_errors=True)
         if lock is not None:
             os.close(lock)

@@ -12,8 +12,7 @@ import polars as pl
 from tallybayes.data.inference import count_words
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.limits import MAX_CELL_LENGTH, MAX_ROW_BYTES
-from tallybayes.data.names import match_names
-from tallybayes.data.spelling import Matcher, trimmed
+from tallybayes.data.spelling import Matcher, match_names, trimmed
 from tallybayes.errors import Message, TallyError, translatable
 from tallybayes.io.chunks import (
     OpenFile,

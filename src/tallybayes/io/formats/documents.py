@@ -28,7 +28,11 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".jsonl", ".arff
 
 
 def open_folder(folder: Path, options: ReadOptions, like: InputSchema | None) -> OpenFile:
-    documents, has_classes, loose = list_documents(folder)
+    classes, loose = list_documents(folder)
+    has_classes = any(classes.values())
+    documents = [
+        (path, label or printable(folder.resolve().name)) for path, label in classes.items()
+    ]
     if {"train", "test"} <= {label.lower() for _, label in documents}:
         raise TallyError(
             "split-folder",

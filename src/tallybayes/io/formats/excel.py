@@ -16,7 +16,7 @@ import polars as pl
 
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.limits import MAX_SHEET_CELLS, MAX_UNPACK_RATIO, MAX_WORKBOOK_BYTES
-from tallybayes.data.names import match_names
+from tallybayes.data.spelling import match_names
 from tallybayes.errors import Message, TallyError, not_found
 from tallybayes.io.chunks import (
     OpenFile,

@@ -22,7 +22,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from tallybayes.data.names import unused_names
+from tallybayes.data.spelling import unused_names
 from tallybayes.errors import TallyError
 from tallybayes.io.chunks import OpenFile, RowChunk, Wanted, check_width, no_data_rows
 from tallybayes.io.formats.text_file import TextChunk, TextFile

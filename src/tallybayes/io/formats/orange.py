@@ -3,8 +3,8 @@
 import re
 from dataclasses import replace
 
-from tallybayes.data.names import unused_names
 from tallybayes.data.schema import ColumnType
+from tallybayes.data.spelling import unused_names
 from tallybayes.errors import Message
 from tallybayes.io.chunks import OpenFile
 from tallybayes.io.formats.delimited import open_rows

@@ -92,10 +92,10 @@ def _scanned(stored: StoredFile) -> Iterator[pl.LazyFrame]:
     try:
         yield pl.scan_parquet(stored.path, glob=False, hive_partitioning=False)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        stored.check_unchanged()
+        stored.read(0, 0)
         raise TallyError(
             "bad-parquet",
             "the Parquet file cannot be read ({reason}).\nExport or copy it again.",
             reason=str(error).partition("\n")[0],
         ).at(stored.label) from error
-    stored.check_unchanged()
+    stored.read(0, 0)

@@ -2,7 +2,7 @@
 
 import re
 
-from tallybayes.data.names import unused_names
+from tallybayes.data.spelling import unused_names
 from tallybayes.errors import Message, TallyError
 from tallybayes.io.chunks import OpenFile, check_width, memory_chunks, no_data_rows
 from tallybayes.io.formats.text_file import TextFile

@@ -1,6 +1,7 @@
 """A text file with its first lines, from which each format can tell whether it is its own."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -49,7 +50,7 @@ class TextFile:
     ) -> "TextFile":
         stored, encoding = as_utf8(stored, options.encoding)
         stored = replace(stored, size=_end_of_content(stored))
-        start = stored.text_start
+        start = len(BOM_UTF8) if stored.read(0, 3) == BOM_UTF8 else 0
         for _ in range(min(options.skip_rows or 0, stored.size)):
             start = LINES.next_row(stored, start, start)
         while not (block := stored.read(start, start + _FIRST_READ)).strip(b"\r\n"):
