@@ -7,17 +7,14 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tallybayes.display import Block, as_text, text_width
 from tallybayes.display.characters import CONTROL_CHARACTERS
 from tallybayes.display.text import Screen
 from tallybayes.errors import tr, translatable
-from tallybayes.locale import catalogue
 
 if TYPE_CHECKING:
-    from rich.progress import Progress as RichProgress
-
     from tallybayes.learning.runners import Progress
 
 _SECONDS_BEFORE_BAR = 0.5
@@ -64,79 +61,47 @@ def print_json(value: object) -> None:
         print(CONTROL_CHARACTERS.sub(lambda match: f"\\u{ord(match[0]):04x}", line))
 
 
-@cache
 def announce_compiling() -> None:
     """Print one note if Numba compiles anything from now on, since that makes a first run slow."""
-    from numba.core import event
+    from tallybayes.kernels import compiler
 
-    class FirstCompilation(event.Listener):
-        has_told = False
+    compiler.before_compiling = _say_compiling
 
-        def on_start(self, _: event.Event) -> None:
-            if not self.has_told:
-                self.has_told = True
-                note(
-                    tr(
-                        "Compiling for this machine. Only the first run of each kind of work "
-                        "needs it."
-                    )
-                )
 
-        def on_end(self, _: event.Event) -> None:
-            pass
-
-    event.register("numba:compile", FirstCompilation())
+@cache
+def _say_compiling() -> None:
+    note(tr("Compiling for this machine. Only the first run of each kind of work needs it."))
 
 
 @contextmanager
 def progress_bar() -> Iterator["Progress | None"]:
     """A progress callback that draws on a terminal, once the work has taken a moment."""
+    began = last_call = stage_began = time.monotonic()
+    last_stage, bar = "", None
+
+    def advance(stage: str, done: int, total: int) -> None:
+        nonlocal bar, last_call, last_stage, stage_began
+        if stage != last_stage:
+            last_stage, stage_began = stage, last_call
+        last_call = time.monotonic()
+        if bar is None and last_call - began > _SECONDS_BEFORE_BAR and done < total:
+            bar = cleanup.enter_context(_new_bar())
+        if bar is not None:
+            speed = done / max(last_call - stage_began, 1e-9)
+            left = "{}:{:02}".format(*divmod(round((total - done) / max(speed, 1e-9)), 60))
+            pace = tr("{speed:,.0f} rows/s, {time} left", speed=speed, time=left)
+            bar.update(0, description=tr(stage), completed=done, total=total, pace=pace)
+
     with ExitStack() as cleanup:
-        yield _ProgressBar(cleanup).advance if sys.stderr.isatty() else None
+        yield advance if sys.stderr.isatty() else None
 
 
-class _ProgressBar:
-    def __init__(self, cleanup: ExitStack) -> None:
-        self._cleanup = cleanup
-        self._bar: RichProgress | None = None
-        self._stage = ""
-        self._began = self._stage_began = self._last_call = time.monotonic()
+def _new_bar() -> Any:
+    from rich import console, progress
 
-    def advance(self, stage: str, done: int, total: int) -> None:
-        now = time.monotonic()
-        if stage != self._stage:
-            self._stage, self._stage_began = stage, self._last_call
-        self._last_call = now
-        if self._bar is None:
-            if now - self._began <= _SECONDS_BEFORE_BAR or done >= total:
-                return
-            self._bar = self._cleanup.enter_context(_new_bar())
-        speed = done / max(now - self._stage_began, 1e-9)
-        minutes, seconds = divmod(round((total - done) / max(speed, 1e-9)), 60)
-        self._bar.update(
-            self._bar.task_ids[0],
-            description=catalogue().gettext(stage),
-            completed=done,
-            total=total,
-            pace=tr(
-                "{speed:,.0f} rows/s, {time} left", speed=speed, time=f"{minutes}:{seconds:02}"
-            ),
-        )
-
-
-def _new_bar() -> "RichProgress":
-    from rich.console import Console
-    from rich.progress import BarColumn, TaskProgressColumn
-    from rich.progress import Progress as RichProgress
-
-    bar = RichProgress(
-        "{task.description}",
-        BarColumn(),
-        TaskProgressColumn(),
-        "{task.fields[pace]}",
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-    )
+    share = progress.BarColumn(), progress.TaskProgressColumn()
+    columns = "{task.description}", *share, "{task.fields[pace]}"
+    on_stderr = console.Console(stderr=True)
+    bar = progress.Progress(*columns, console=on_stderr, transient=True, redirect_stdout=False)
     bar.add_task("", pace="")
     return bar

@@ -64,8 +64,8 @@ class ExportableForms:
     def finest_axes(self) -> dict[Input, Axis]:
         """For each input, an axis with every edge or value that any of the tables has."""
         axes = defaultdict(list)
-        for own in [*(table.axes for table in self.tables), *map(_axes_of, self.sparse_tables)]:
-            for axis in own:
+        for table in self.tables + self.sparse_tables:
+            for axis in _axes_of(table):
                 axes[input_of(axis)].append(axis)
         return {key: _finest(alike) for key, alike in axes.items()}
 
@@ -88,15 +88,6 @@ class ExportableForms:
                 key, cells = input_of(table.axes[0]), self.own_cells(table.axes[0])
                 sums[key] = sums.get(key, 0) + table.evidence[cells]
         return sums
-
-    def density_families(self) -> list[list[Density]]:
-        """The densities, grouped with those that fill in empty numbers in the same way."""
-        families = defaultdict(list)
-        for density in self.densities:
-            arrays = density.means, density.partners, density.pulls, density.projection
-            contents = [array.tobytes() for array in arrays if array is not None]
-            families[repr(density.numbers), density.refinement, *contents].append(density)
-        return list(families.values())
 
 
 def _check_columns(model: Model) -> None:

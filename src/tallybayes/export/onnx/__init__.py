@@ -155,9 +155,9 @@ def _curve_evidence(inputs: GraphInputs, is_complete: bool) -> Addends:
         # log(x!) is the same for every class.
         x, (level, scale) = inputs.numbers(group), _fields(group, "level", "scale")
         yield where(np.isnan(x), 0.0, level + where(x > 0, scale * x, 0.0)).sum(1)
-    for family in inputs.forms.density_families():
-        x = inputs.numbers(family[0].numbers)
-        yield from _densities(family, x) if is_complete else _densities_with_gaps(family, x)
+    for density in inputs.forms.densities:
+        x = inputs.numbers(density.numbers)
+        yield from _density(density, x) if is_complete else _density_with_gaps(density, x)
 
 
 def _gaussians(curves: Sequence[Curve], x: Any, is_complete: bool) -> Addends:
@@ -172,34 +172,32 @@ def _gaussians(curves: Sequence[Curve], x: Any, is_complete: bool) -> Addends:
         yield where(np.isnan(x), 0.0, level - z * z).sum(1)
 
 
-def _densities(family: list[Density], x: Any) -> Addends:
-    gaps, spread = _gaps_from_means(family[0], x, is_empty=None)
-    for density in family:
-        e = density.whiten / spread.T / math.sqrt(density.freedom) @ gaps
-        power = (density.freedom + len(spread)) / 2
-        yield np.log(e.apply("ReduceSumSquare", [1], keepdims=0) + 1) * (-density.weight * power)
-        yield density.weight * np.log(density.whiten.diagonal(0, 1, 2)).sum(1, keepdims=True)
+def _density(density: Density, x: Any) -> Addends:
+    gaps, spread = _gaps_from_means(density, x, is_empty=None)
+    e = density.whiten / spread.T / math.sqrt(density.freedom) @ gaps
+    power = (density.freedom + len(spread)) / 2
+    yield np.log(e.apply("ReduceSumSquare", [1], keepdims=0) + 1) * (-density.weight * power)
+    yield density.weight * np.log(density.whiten.diagonal(0, 1, 2)).sum(1, keepdims=True)
 
 
-def _densities_with_gaps(family: list[Density], x: Any) -> Addends:
+def _density_with_gaps(density: Density, x: Any) -> Addends:
     """Values are [classes, numbers, rows] or part of that. The names are those of `Density`."""
-    shared, is_empty = family[0], np.isnan(x)
-    gaps, spread = _gaps_from_means(shared, x, is_empty)
-    if shared.projection is not None:
+    is_empty = np.isnan(x)
+    gaps, spread = _gaps_from_means(density, x, is_empty)
+    if density.projection is not None:
         # A component is empty where not one number is known.
         is_empty = where(is_empty, 0.0, 1.0).sum(0) < np.ones_like(spread)
     empty = is_empty.astype(float)
     known = 1 - empty
-    known_count, steps = known.sum(0), empty * (shared.refinement / np.maximum(empty.sum(0), 1))
+    known_count, steps = known.sum(0), empty * (density.refinement / np.maximum(empty.sum(0), 1))
     u = where(is_empty, 0.0, gaps / spread)
-    g = u + empty * (u.take(shared.partners, axis=1) * shared.pulls[:, None])
-    corrected = steps * np.minimum(known_count, 1)
-    for density in family:
-        e = density.whiten @ (g + steps * (density.regression @ g - g))
-        distance = ((known + steps) * (e * e)).sum(1)
-        fall = (known_count + density.freedom) / 2 * np.log(distance / density.freedom + 1)
-        height = np.log(density.whiten.diagonal(0, 1, 2)) @ known
-        yield (height + density.peak_corrections @ corrected - fall) * density.weight
+    g = u + empty * (u.take(density.partners, axis=1) * density.pulls[:, None])
+    e = density.whiten @ (g + steps * (density.regression @ g - g))
+    distance = ((known + steps) * (e * e)).sum(1)
+    fall = (known_count + density.freedom) / 2 * np.log(distance / density.freedom + 1)
+    height = np.log(density.whiten.diagonal(0, 1, 2)) @ known
+    correction = density.peak_corrections @ (steps * np.minimum(known_count, 1))
+    yield (height + correction - fall) * density.weight
 
 
 def _gaps_from_means(density: Density, x: Any, is_empty: Tensor | None) -> tuple[Any, np.ndarray]:

@@ -25,8 +25,6 @@ _SPACES = " \t\r\n\u00a0\u3000"
 _BEYOND_PRINTABLE_ASCII = "*[^ -~]*"
 # Fills out replacements of different lengths. Those are in lower case, so never end in it.
 _PADDING = "X"
-# Up to this many edges, DuckDB compares them all sooner than it compiles a binary search.
-_MOST_SCANNED = 256
 # PostgreSQL's just-in-time compiler takes minutes over a query much larger than this.
 _MAX_COMPILED_NODES = 5000
 
@@ -341,12 +339,6 @@ class DuckDB(Engine):
         cells = self.define("cells", self.mapped(listed, "place", places.cell))
         chosen = (self.mapped(cells, "cell", partial(self.element, own)) for own in columns)
         return [call("LIST_DOT_PRODUCT", weights, values) for values in chosen]
-
-    def search(self, edges: np.ndarray, x: Sql) -> Sql:
-        if len(edges) > _MOST_SCANNED:
-            return super().search(edges, x)
-        is_below = _lambda("edge", lambda edge: edge < x)
-        return call("LEN", call("LIST_FILTER", self._array(edges), is_below)) + 1
 
     def look_up(self, key: Sql, results: Sequence[tuple[Operand, int]]) -> Sql:
         if len(results) <= syntax.GROUP_SIZE:

@@ -30,7 +30,7 @@ def class_scores(base: np.ndarray, cells: CellReader) -> list[Sql]:
     for curve in forms.curves:
         write = _gaussian if curve.shape == "gaussian" else _linear
         pieces.append(write(curve, cells.number(curve), engine))
-    pieces += [_densities(family, cells) for family in forms.density_families()]
+    pieces += [_density(density, cells) for density in forms.densities]
     scores = [engine.define("score", cast(engine.number(value), "DOUBLE")) for value in base]
     # A running sum lets the query drop the values of the forms that it has added.
     for group in groups(pieces, GROUP_SIZE):
@@ -150,45 +150,42 @@ def _linear(curve: Curve, count: Sql, engine: Engine) -> Evidence:
     ]
 
 
-def _densities(family: list[Density], cells: CellReader) -> Evidence:
-    """The summed evidence of densities that read the same numbers and share their means."""
-    engine, define, shared = cells.engine, cells.engine.define, family[0]
-    z = [define("z", _standardised(own, cells.number(own))) for own in shared.numbers]
-    if shared.projection is not None:
+def _density(density: Density, cells: CellReader) -> Evidence:
+    """The names are those of `Density`."""
+    engine, define = cells.engine, cells.engine.define
+    z = [define("z", _standardised(own, cells.number(own))) for own in density.numbers]
+    if density.projection is not None:
         is_blank = define("blank", all_of(each.is_null() for each in z))
-        components = engine.product(_flushed(shared.projection), [coalesce(own, 0.0) for own in z])
+        components = engine.product(_flushed(density.projection), [coalesce(own, 0.0) for own in z])
         z = [define("component", each.only_if(~is_blank)) for each in components]
     known = [define("known", cast(case([(each.is_null(), 0)], 1), "DOUBLE")) for each in z]
     known_count = define("count", total(known))
     step, distance_weights, corrected = None, known, []
     # Components are all known or all empty, so there is nothing to refine.
-    if shared.refinement and shared.projection is None:
+    if density.refinement and density.projection is None:
         empty_count = engine.greatest([len(z) - known_count, 1.0])
-        step = define("step", float(shared.refinement) / empty_count)
+        step = define("step", float(density.refinement) / empty_count)
         distance_weights = [define("weight", case([(each.is_null(), step)], 1.0)) for each in z]
         # The peak of a row with no known number is not corrected.
         any_known = case([(known_count > 0, 1)], 0)
         corrected = [define("correction", (1 - each) * step * any_known) for each in known]
-    evidence, pulls = [], _flushed(shared.pulls)
-    for k, means in enumerate(shared.means):
+    evidence, pulls = [], _flushed(density.pulls)
+    for k, means in enumerate(density.means):
         u = [each - mean for each, mean in zip(z, _flushed(means), strict=True)]
-        guesses = [pull * u[j] for pull, j in zip(pulls, shared.partners, strict=True)]
+        guesses = [pull * u[j] for pull, j in zip(pulls, density.partners, strict=True)]
         g = v = [define("g", coalesce(*own, 0.0)) for own in zip(u, guesses, strict=True)]
-        addends = []
-        for density in family:
-            if step:
-                # Each guess moves toward what all the other numbers predict.
-                regressed = engine.product(_flushed(density.regression[k]), g)
-                moved = (old + step * (new - old) for old, new in zip(g, regressed, strict=True))
-                v = [define("v", coalesce(*own)) for own in zip(u, moved, strict=True)]
-            e = engine.product(_flushed(density.whiten[k]), v)
-            distance = total(map(mul, distance_weights, map(_squared, e)))
-            heights = map(mul, known, np.log(density.whiten[k].diagonal()))
-            corrections = map(mul, corrected, _flushed(density.peak_corrections[k]))
-            power = (density.freedom + known_count) * 0.5
-            fall = power * call("LN", 1 + distance * (1 / density.freedom))
-            addends.append(density.weight * (total([*heights, *corrections]) - fall))
-        evidence.append(define("density", total(addends)))
+        if step:
+            # Each guess moves toward what all the other numbers predict.
+            regressed = engine.product(_flushed(density.regression[k]), g)
+            moved = (old + step * (new - old) for old, new in zip(g, regressed, strict=True))
+            v = [define("v", coalesce(*own)) for own in zip(u, moved, strict=True)]
+        e = engine.product(_flushed(density.whiten[k]), v)
+        distance = total(map(mul, distance_weights, map(_squared, e)))
+        heights = map(mul, known, np.log(density.whiten[k].diagonal()))
+        peak = total([*heights, *map(mul, corrected, _flushed(density.peak_corrections[k]))])
+        power = (density.freedom + known_count) * 0.5
+        fall = power * call("LN", 1 + distance * (1 / density.freedom))
+        evidence.append(define("density", density.weight * (peak - fall)))
     return evidence
 
 
