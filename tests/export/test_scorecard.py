@@ -11,8 +11,7 @@ from hand_built import make_rows, model_of, plain_probabilities
 from sklearn.metrics import log_loss
 
 from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes
-from tallybayes.export.scorecard import Scorecard
-from tallybayes.export.scorecard.lines import best_runs
+from tallybayes.export.scorecard import Scorecard, best_runs
 from tallybayes.terms.forms import Bins, LookupTable
 
 
@@ -277,8 +276,8 @@ def test_it_shows_itself(model, cli):
 @pytest.mark.parametrize(
     ("learner", "columns", "remedy"),
     [
-        (NaiveBayes(), ["x"], r"in place of the classic one, with TunedNaiveBayes\(pairs=0\)"),
-        (TunedNaiveBayes(), ["a", "b"], r"again with TunedNaiveBayes\(pairs=0\)"),
+        (NaiveBayes(), ["x"], r"Train the tuned model with TunedNaiveBayes\(pairs=0\)"),
+        (TunedNaiveBayes(), ["a", "b"], r"Train the tuned model with TunedNaiveBayes\(pairs=0\)"),
         (NaiveBayes(alpha=0), ["same"], "alpha above 0"),
     ],
 )
