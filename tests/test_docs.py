@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 import tallybayes
+from tallybayes.errors import tr
 from tallybayes.locale import ENGLISH, LANGUAGE_VARIABLE, languages
 from tallybayes.locale.choice import using_language
-from tallybayes.locale.wording import tr
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "examples/README.md"])

@@ -111,7 +111,9 @@ def _probe(groups: np.ndarray, points: np.ndarray, labels: np.ndarray, bar: floa
         turns = taken + np.arange(min(count, len(labels)) // 2)
         rare = rare_rows[turns[: len(rare_rows)] % len(rare_rows)]
         probes = np.append(len(labels) - 1 - turns % len(labels), rare)
-        search = nearest(points, groups, probes, metric, min(_NEIGHBOURS, len(labels) // 4))
+        # The first look only learns a metric, from the nearest few.
+        neighbours = min(_NEIGHBOURS, len(labels) // 4) if taken else _COMPARED
+        search = nearest(points, groups, probes, metric, neighbours)
         # An early look is noisy, and only has to show that a closer one is worth its time.
         leniency = 1 if count > 3 * _PROBES else 0.7
         if taken and (mates := _find_mates(labels, search, bar * _LEAST_LEAKAGE, leniency)) is None:

@@ -18,8 +18,7 @@ from tallybayes.data.batch import Batch
 from tallybayes.data.hashing import Cells, anonymous_cells, are_distinct, copy_numbers, mixed
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
-from tallybayes.errors import Message, Option
-from tallybayes.locale.wording import translatable
+from tallybayes.errors import Message, Option, translatable
 from tallybayes.text.signatures import SLOTS, signatures
 
 # A column names subjects if it has more values than the trees can tell apart, and so much of the

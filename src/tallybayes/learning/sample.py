@@ -13,10 +13,9 @@ from tallybayes.checks.related_rows import RelatedRows, find_related_rows
 from tallybayes.data.sampling import ContentSampler, Room, Sample
 from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.data.source import Rows, Source
-from tallybayes.errors import Message
+from tallybayes.errors import Message, translatable
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tally import Counting, Tally, count_new_table, tidied
-from tallybayes.locale.wording import translatable
 from tallybayes.model.training import Training, sample_size
 from tallybayes.terms.classic.base import without_columns
 from tallybayes.terms.classic.categorical import Categorical

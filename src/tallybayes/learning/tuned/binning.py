@@ -50,8 +50,12 @@ class CodedRows:
     ladders: dict[str, list[Level]]
     categories: Categorical | None
     finder: CategoryFinder
-    # Category columns by rows.
-    slots: np.ndarray
+    # Category columns by rows: each cell's slot within its own column.
+    places: np.ndarray
+
+    def codes_of(self, index: int) -> np.ndarray:
+        """One input's bins or slots."""
+        return self.bins[index] if index < len(self.bins) else self.places[index - len(self.bins)]
 
     @cached_property
     def columns(self) -> list[str]:
@@ -61,7 +65,7 @@ class CodedRows:
     @cached_property
     def sizes(self) -> np.ndarray:
         """About how many bins or values each input has."""
-        return np.append([len(one.edges) for one in self.features], np.diff(self.finder.starts))
+        return np.array([*(len(one.edges) for one in self.features), *np.diff(self.finder.starts)])
 
     @cached_property
     def monotone_codes(self) -> dict[int, np.ndarray]:
@@ -85,12 +89,11 @@ class CodedRows:
         """Some of the rows, in rising order."""
         if len(positions) == len(self.rows.labels):
             return self
-        numbers, bins, slots = (
-            own.take(positions, 1) for own in (self.numbers, self.bins, self.slots)
+        numbers, bins, places = (
+            own.take(positions, 1) for own in (self.numbers, self.bins, self.places)
         )
-        fewer = replace(
-            self, rows=self.rows.take(positions), numbers=numbers, bins=bins, slots=slots
-        )
+        rows = self.rows.take(positions)
+        fewer = replace(self, rows=rows, numbers=numbers, bins=bins, places=places)
         fewer.usable = self.usable
         return fewer
 
@@ -99,8 +102,7 @@ class CodedRows:
         """The inputs that vary, less those that sort the rows just as an earlier one does."""
         kept: list[int] = []
         by_first_rows: dict[bytes, list[np.ndarray]] = {}
-        places = self.slots - self.finder.starts[:-1, None].astype(np.int32)
-        for index, codes in enumerate([*self.bins, *places]):
+        for index, codes in enumerate([*self.bins, *self.places]):
             alike = by_first_rows.setdefault(codes[:_COMPARED_ROWS].tobytes(), [])
             varies = codes.min() < codes.max()
             if varies and not any(np.array_equal(codes, other) for other in alike):
@@ -146,6 +148,7 @@ def code_rows(
     else:
         finder = CategoryFinder(categories.columns, categories.levels)
         slots = finder.find(rows.sample).slots_of_cells().T.take(rows.order, 1)
+        slots -= finder.starts[:-1, None].astype(np.int32)
     signs = np.array([monotone.directions.get(one.column, 0) for one in features], np.int64)
     ladders = {name: own for name, own in monotone.ladders.items() if name in finder.columns}
     return CodedRows(rows, features, numbers, bins, signs, ladders, categories, finder, slots)

@@ -112,7 +112,7 @@ def weigh_columns(counted: CodedRows, scored: CodedRows, naive: bool) -> ColumnE
         of_candidates[-1] = max(of_candidates[-1], min(2 / len(counted.usable), 1))
     joint_weights[[bool(densities), bool(densities), has_lines]] = of_joint
 
-    weights = candidates.weights_by_view(of_candidates)
+    weights = np.einsum("c,cvi->vi", of_candidates, candidates)
     joint = np.zeros((len(rows.labels), rows.classes))
     if of_joint.any():
         joint += as_evidence(np.einsum("v,vkn->nk", of_joint, np.concatenate(joint_views)))

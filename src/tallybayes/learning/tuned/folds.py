@@ -57,7 +57,11 @@ class TrainingRows:
     def class_observations(self) -> np.ndarray:
         return np.bincount(self.labels, self.observations, self.classes)
 
-    @property
+    @cached_property
+    def mean_observations(self) -> float:
+        return float(self.class_observations.sum() / len(self.labels))
+
+    @cached_property
     def units(self) -> np.ndarray:
         """By class, the weight of one observation: 8 if each row came 8 times, or weighs 8."""
         return self.class_weights / self.class_observations

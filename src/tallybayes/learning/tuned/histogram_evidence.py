@@ -6,45 +6,19 @@ view.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
 
-from tallybayes.kernels.tallies import add_cells, count_cells, padded
+from tallybayes.kernels.compiler import kernel
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
-from tallybayes.learning.tuned.folds import pieces_of
-from tallybayes.learning.tuned.weights import as_scores, score_count
+from tallybayes.learning.tuned.weights import as_evidence, score_count
 from tallybayes.terms.tuned.bins import bins_per_feature, special_cells
 from tallybayes.terms.tuned.category_histograms import CategoryHistograms
-from tallybayes.terms.tuned.estimates import ClassTotals, View, log_ratios, made_monotone, smoothed
+from tallybayes.terms.tuned.estimates import ClassTotals, View, made_monotone, smoothed
 from tallybayes.terms.tuned.number_histograms import NumberHistograms
-
-_TILE_CELLS = 1 << 18
-_FEWEST_TILE_ROWS = 1000
-
-
-@dataclass
-class Candidates:
-    """What gets a weight: single views of single inputs, and then *pools* of many."""
-
-    # The view and the input of each single one.
-    views: np.ndarray
-    inputs: np.ndarray
-    # Pools by views by inputs: 1 for each member. The last pool is plain naive Bayes.
-    pools: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.views) + len(self.pools)
-
-    def weights_by_view(self, weights: np.ndarray) -> np.ndarray:
-        """Views by inputs, from a weight for each candidate."""
-        of_singles, of_pools = np.split(weights, [len(self.views)])
-        by_view = np.einsum("p,pvi->vi", of_pools, self.pools)
-        by_view[self.views, self.inputs] += of_singles
-        return by_view
 
 
 class FoldHistograms:
@@ -53,52 +27,43 @@ class FoldHistograms:
     def __init__(self, coded: CodedRows) -> None:
         rows = coded.rows
         self._rows, self._coded = rows, coded
-        features, self._depth = len(coded.features), bins_per_feature(coded.features)
-        self._number_slots = features * self._depth
-        self._slots = self._number_slots + int(coded.finder.starts[-1])
-        number_starts = np.arange(features) * self._depth
-        # Where each input's slots start, and what turns its code into a slot.
-        self._starts = np.append(number_starts, self._number_slots + coded.finder.starts[:-1])
-        self._offsets = np.append(number_starts, np.full(len(coded.slots), self._number_slots))
-        self._tile_rows = max(_TILE_CELLS // max(len(self._offsets), 1), _FEWEST_TILE_ROWS)
+        self._depth = bins_per_feature(coded.features)
+        self._number_slots = len(coded.features) * self._depth
+        # Where each input's slots start, and then the number of slots.
+        self._starts = np.append(
+            np.arange(len(coded.features)) * self._depth, self._number_slots + coded.finder.starts
+        )
+        slots = self._starts[-1]
 
         # The usual rate for a kernel's width: it narrows with the fifth root of the rows.
         narrowing = float(rows.class_observations.sum()) ** -0.2
         self.widths = [0.0, *(width * narrowing for width in constants.SMOOTHING_WIDTHS)]
-        # Where each view starts in a table of evidence.
-        self._view_starts = np.append(
-            0, self._slots + self._number_slots * np.arange(len(self.widths) - 1)
-        )
+        # Where each view starts in a table of evidence, and then the table's length.
+        self._view_starts = np.append(0, slots + self._number_slots * np.arange(len(self.widths)))
         # Each class has one observation as its pseudo-count: Laplace's rule.
         self.totals = ClassTotals(
             rows.class_weights, rows.units, pseudo_counts=np.ones(rows.classes)
         )
 
+        # Folds by slots by classes, and the same of all the rows.
+        self.fold_counts = np.zeros((len(rows.folds), slots, rows.classes))
+        list(rows.threads.map(self._count, range(len(rows.folds))))
+        self.counts = self.fold_counts.sum(0)
+
+        # For each fold, scores by its table of evidence.
         self._special = special_cells(coded.features)
-        self.fold_counts = list(rows.threads.map(self._count, rows.folds))
-        # Slots by classes, of all the rows; and for each fold its table of evidence.
-        self.counts = np.sum(self.fold_counts, 0)
-        self.evidence = list(rows.threads.map(self._evidence_without, range(len(rows.folds))))
+        folds = rows.threads.map(self._evidence_without, range(len(rows.folds)))
+        self._evidence, agreements = zip(*folds, strict=True)
+        sums, squares = np.sum(agreements, 0)
+        # Views by inputs: by how many standard errors the evidence favours the rows' own classes.
+        # Under chance the sum has a mean of zero. Its variance is twice the summed squares, because
+        # a chance match between two rows raises the evidence of both.
+        self.significance = sums / np.sqrt(2 * squares + 1e-9)
 
-    def _codes(self, coded: CodedRows, tile: slice) -> np.ndarray:
-        """Rows by inputs of the codes that `_offsets` turns into slots."""
-        bins = np.minimum(coded.bins[:, tile], np.uint8(self._depth - 1))  # EMPTY is the last bin.
-        return np.concatenate([bins, coded.slots[:, tile]], dtype=np.int32).T
-
-    def _count(self, fold: slice) -> np.ndarray:
-        rows = self._rows
-        counts = np.zeros((self._slots, rows.classes))
-        for tile in pieces_of(fold, self._tile_rows):
-            labels, weights = rows.labels[tile], rows.weights[tile]
-            counts += count_cells(
-                self._codes(self._coded, tile),
-                self._offsets,
-                self._slots,
-                labels,
-                weights,
-                rows.classes,
-            )
-        return counts
+    def _count(self, fold: int) -> None:
+        coded, rows, own = self._coded, self._rows, self._rows.folds[fold]
+        labelled = rows.labels[own], rows.weights[own]
+        _count(coded.bins, coded.places, own.start, self._starts, *labelled, self.fold_counts[fold])
 
     def _of_features(self, table: np.ndarray) -> np.ndarray:
         """The features' part of a table of slots by classes, as features by bins by classes."""
@@ -107,54 +72,31 @@ class FoldHistograms:
     def of_category(self, table: np.ndarray, place: int) -> np.ndarray:
         """One category column's part of a table of slots by classes."""
         start, stop = self._number_slots + self._coded.finder.starts[place : place + 2]
-        return table[start:stop]
+        return table[..., start:stop, :]
 
-    def _evidence_without(self, fold: int) -> np.ndarray:
+    def _evidence_without(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
+        """The fold's table of evidence, and its rows' agreement with it."""
         rows, own = self._rows, self._rows.folds[fold]
         held_weights = np.bincount(rows.labels[own], rows.weights[own], rows.classes)
         shares = self.totals.with_counts(np.maximum(self.totals.counts - held_weights, 0)).shares
-        counts = np.maximum(self.counts - self.fold_counts[fold], 0) / rows.units
-        spread = [
-            smoothed(self._of_features(counts), width, self._special).reshape(-1, rows.classes)
-            for width in self.widths[1:]
-        ]
-        every_view = np.concatenate([counts, *spread], dtype=np.float32)
-        return log_ratios(
-            every_view, shares.astype(np.float32), self.totals.pseudo_counts.astype(np.float32)
-        )
+        usual = rows.class_observations / rows.class_observations.sum()
+        per_weight = np.tile(1 / rows.units, (len(self.counts), 1))
+        held = self.fold_counts[fold] * per_weight
+        others = np.maximum(self.counts * per_weight - held, 0)
 
-    @cached_property
-    def significance(self) -> np.ndarray:
-        """Views by inputs: by how many standard errors the evidence favours the rows' own classes.
-
-        A row's agreement is its class's evidence less the mean over classes. Under chance their sum
-        has a mean of zero. Its variance is twice their summed squares, because a chance match
-        between two rows raises the evidence of both.
-        """
-        rows, smoothed_views = self._rows, len(self.widths) - 1
-        shares = (rows.class_observations / rows.class_observations.sum()).astype(np.float32)
-
-        def sums_of(fold: int) -> np.ndarray:
-            counts = (self.fold_counts[fold] / rows.units).astype(np.float32)
-            counts = np.concatenate([counts, *[counts[: self._number_slots]] * smoothed_views])
-            evidence = self.evidence[fold]
-            agreements = evidence - np.einsum("sk,k->s", evidence, shares)[:, None]
-            counts *= agreements
-            return np.array([np.einsum("sk->s", counts), np.einsum("sk,sk->s", counts, agreements)])
-
-        by_slot = np.sum(list(rows.threads.map(sums_of, range(len(rows.folds)))), 0)
-        significance = np.zeros((len(self.widths), len(self._starts)))
-        for view, (sums, squares) in enumerate(np.split(by_slot, self._view_starts[1:], axis=1)):
-            starts = self._starts[self._starts < len(sums)]
-            errors = np.sqrt(2 * np.add.reduceat(squares, starts) + 1e-9)
-            significance[view, : len(starts)] = np.add.reduceat(sums, starts) / errors
-        return significance
+        evidence = np.zeros((score_count(rows.classes), self._view_starts[-1]), np.float32)
+        agreement = np.zeros((2, len(self.widths), len(self._starts) - 1))
+        for view, width in enumerate(self.widths):
+            counts = smoothed(self._of_features(others), width, self._special) if view else others
+            counts, start = counts.reshape(-1, rows.classes), self._view_starts[view]
+            _judge(counts, held, self._starts, shares, usual, evidence, start, agreement[:, view])
+        return evidence, agreement
 
     @cached_property
     def usable(self) -> np.ndarray:
         """The usable inputs, less the columns of rare values, like addresses, that say nothing."""
         coded = self._coded
-        is_noise = np.zeros(len(self._starts), bool)
+        is_noise = np.zeros(len(coded.columns), bool)
         for place, index in enumerate(range(len(coded.features), len(is_noise))):
             sizes = np.sort(self.of_category(self.counts, place).sum(1))[::-1]
             # The trees could still use a column if most of its rows lie in values that they know.
@@ -164,18 +106,18 @@ class FoldHistograms:
                 is_noise[index] = self.significance[0, index] < constants.CLEAR_ERRORS
         return coded.usable[~is_noise[coded.usable]]
 
-    def candidates(self, most_singles: int) -> Candidates:
-        """A view that beats chance alone gets a weight of its own.
+    def candidates(self, most_singles: int) -> np.ndarray:
+        """What gets a weight, by views by inputs: 1 for each of its members.
 
-        The rest share one weight with their like, so that many weak columns can count together
-        while noise cannot be picked over.
+        A view that beats chance alone is a candidate by itself. The rest share one weight with
+        their like, in a *pool*, so that many weak columns can count together while noise cannot be
+        picked over. The last candidate is plain naive Bayes.
         """
         coded, significance = self._coded, self.significance
         is_usable, has_neighbours = np.zeros((2, significance.shape[1]), bool)
         is_usable[self.usable] = True
-        is_usable[coded.passing] = (
-            False  # The calendar must get the whole weight that it has later.
-        )
+        # The calendar must get the whole weight that it has later.
+        is_usable[coded.passing] = False
         has_neighbours[: len(coded.features)] = [
             len(feature.edges) > 1 for feature in coded.features
         ]
@@ -190,65 +132,52 @@ class FoldHistograms:
         best = np.argsort(-scores, kind="stable")[:most_singles]
         views, inputs = np.divmod(np.sort(best[scores[best] > chance]), len(is_usable))
 
-        is_weak = is_offered.copy()
-        is_weak[views, inputs] = False
+        singles = np.zeros((len(views), *is_offered.shape), bool)
+        singles[np.arange(len(views)), views, inputs] = True
+
+        is_weak = is_offered & ~singles.any(0)
         is_plain = np.zeros_like(is_offered)
         is_plain[0], is_plain[-1] = ~has_neighbours, has_neighbours
-        pools = np.array([is_weak & ~is_plain, is_weak & is_plain, is_offered & is_plain])
-        return Candidates(views, inputs, pools * 1.0)
+        pools = [is_weak & ~is_plain, is_weak & is_plain, is_offered & is_plain]
+        return np.concatenate([singles, pools], dtype=np.float32)
 
-    def _weighted_table(self, fold: int, weights: np.ndarray) -> np.ndarray:
-        """Slots by classes: a fold's evidence, summed with weights that are views by inputs."""
-        by_slot = weights.astype(np.float32).repeat(np.diff(self._starts, append=self._slots), 1)
-        table = np.zeros((self._slots, self._rows.classes), np.float32)
-        for view_weights, evidence in zip(
-            by_slot, np.split(self.evidence[fold], self._view_starts[1:]), strict=True
-        ):
-            if view_weights.any():
-                table[: len(evidence)] += view_weights[: len(evidence), None] * evidence
-        return table
+    def views(self, weights: np.ndarray, coded: CodedRows) -> np.ndarray:
+        """Sums by scores by rows of evidence, from their weights by views by inputs.
 
-    def views(self, candidates: Candidates, coded: CodedRows) -> np.ndarray:
-        """Candidates by scores by rows, for some or all of the rows that were counted."""
-        rows, singles = coded.rows, len(candidates.views)
-        views = np.zeros((len(candidates), score_count(rows.classes), len(rows.labels)), np.float32)
-        shifts = self._view_starts[candidates.views] + self._offsets[candidates.inputs]
+        The rows are some or all of those that were counted.
+        """
+        rows = coded.rows
+        sums = np.zeros((len(weights), score_count(rows.classes), len(rows.labels)), np.float32)
+        members = np.argwhere(weights.any(1))
 
         def fill(fold: int) -> None:
-            own = rows.folds[fold]
-            codes = self._codes(coded, own)
-            places = codes.T[candidates.inputs] + shifts[:, None]
-            evidence = self.evidence[fold].take(places, 0)
-            views[:singles, :, own] = as_scores(evidence.transpose(0, 2, 1), axis=1)
-            for members, view in zip(candidates.pools, views[singles:], strict=True):
-                if members.any():
-                    pooled = np.zeros((len(codes), rows.classes))
-                    add_cells(
-                        codes, self._offsets, padded(self._weighted_table(fold, members)), pooled
-                    )
-                    view[:, own] = as_scores(pooled.T)
+            own, layout = rows.folds[fold], (self._starts, self._view_starts)
+            codes = coded.bins, coded.places, own.start, own.stop
+            _add_evidence(*codes, *layout, self._evidence[fold], members, weights, sums)
 
         list(rows.threads.map(fill, range(len(rows.folds))))
-        return views
+        return sums
 
     def out_of_fold(
         self, weights: np.ndarray, coded: CodedRows, monotone: Iterable[int]
     ) -> np.ndarray:
         """Rows by classes: the evidence, summed with weights that are views by inputs."""
-        rows = coded.rows
-        evidence = np.zeros((len(rows.labels), rows.classes))
-        ladders = [self._starts[index] + coded.monotone_codes[index] for index in monotone]
-
-        def fill(fold: int) -> None:
-            table = self._weighted_table(fold, weights)
-            for slots in ladders:
-                table[slots] = made_monotone(table[slots], self.counts[slots].sum(1), 1)
-            table = padded(table)
-            for tile in pieces_of(rows.folds[fold], self._tile_rows):
-                add_cells(self._codes(coded, tile), self._offsets, table, evidence[tile])
-
-        list(rows.threads.map(fill, range(len(rows.folds))))
-        return evidence
+        scores = self.views(weights[None].astype(np.float32), coded)[0]
+        for index in monotone:
+            start, stop = self._starts[index : index + 2]
+            ladder, slots = (
+                coded.monotone_codes[index],
+                np.minimum(coded.codes_of(index), stop - start - 1),
+            )
+            views = np.flatnonzero(weights[:, index])
+            places = self._view_starts[views, None] + start + ladder
+            for fold, evidence in zip(coded.rows.folds, self._evidence, strict=True):
+                free = weights[views, index] @ evidence[0, places]
+                sizes, change = self.counts[start + ladder].sum(1), np.zeros(stop - start)
+                ruled = made_monotone(as_evidence(free[:, None]), sizes, 1)
+                change[ladder] = ruled[:, 1] - ruled[:, 0] - free
+                scores[0, fold] += change[slots[fold]]
+        return as_evidence(scores.T)
 
     def terms(self, weights: np.ndarray) -> list[NumberHistograms | CategoryHistograms]:
         """With the counts of all the training rows, and these weights."""
@@ -278,3 +207,107 @@ class FoldHistograms:
             of_used = of_categories[0, used].tolist()
             terms.append(CategoryHistograms(names, values, self.totals, of_used, ladders))
         return terms
+
+
+@kernel
+def _count(
+    bins: np.ndarray,
+    places: np.ndarray,
+    first: int,
+    starts: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Add the rows from `first` on to their slots."""
+    slots = np.empty(len(labels), np.uint32)
+    for index in range(len(starts) - 1):
+        _find_slots(bins, places, first, starts, index, slots)
+        for row in range(len(labels)):
+            counts[np.uint64(starts[index]) + slots[row], np.uint32(labels[row])] += weights[row]
+
+
+@kernel
+def _find_slots(
+    bins: np.ndarray,
+    places: np.ndarray,
+    first: int,
+    starts: np.ndarray,
+    index: int,
+    slots: np.ndarray,
+) -> None:
+    """Some rows' slots within one input. An empty number has the last."""
+    last, rows = np.uint32(starts[index + 1] - starts[index] - 1), np.uint64(len(slots))
+    if index < len(bins):
+        for row in range(rows):
+            slots[row] = min(np.uint32(bins[np.uint64(index), np.uint64(first) + row]), last)
+    else:
+        for row in range(rows):
+            slots[row] = places[np.uint64(index - len(bins)), np.uint64(first) + row]
+
+
+@kernel
+def _judge(
+    counts: np.ndarray,
+    held: np.ndarray,
+    starts: np.ndarray,
+    shares: np.ndarray,
+    usual: np.ndarray,
+    evidence: np.ndarray,
+    start: int,
+    agreement: np.ndarray,
+) -> None:
+    """Write the evidence of these counts from `start` on, and sum how the held rows agree with it.
+
+    The evidence is that of `estimates.py`. A row's *agreement* is its own class's evidence less
+    the mean over the classes, whose shares are `usual`. Each input sums it, and its square.
+    """
+    classes, logs = len(shares), np.zeros(len(shares), np.float32)
+    # Only differences matter, so of two classes the first needs no logarithm.
+    first_scored = classes - len(evidence)
+    for index in range(np.searchsorted(starts, len(counts))):
+        for slot in range(starts[index], starts[index + 1]):
+            total, mean = 0.0, 0.0
+            for k in range(classes):
+                total += counts[slot, k]
+            if not total:
+                continue
+            unit = (total * shares[0] + 1) / (counts[slot, 0] + 1) if first_scored else 1.0
+            for k in range(first_scored, classes):
+                ratio = unit * (counts[slot, k] + 1) / (total * shares[k] + 1)
+                logs[k] = evidence[k - first_scored, start + slot] = np.log(np.float32(ratio))
+                mean += usual[k] * logs[k]
+            for k in range(classes):
+                agreement[0, index] += held[slot, k] * (logs[k] - mean)
+                agreement[1, index] += held[slot, k] * (logs[k] - mean) ** 2
+
+
+@kernel
+def _add_evidence(
+    bins: np.ndarray,
+    places: np.ndarray,
+    first: int,
+    stop: int,
+    starts: np.ndarray,
+    view_starts: np.ndarray,
+    evidence: np.ndarray,
+    members: np.ndarray,
+    weights: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """For each (sum, input) of `members`, add the input's weighted views for one fold's rows."""
+    slots, table = np.empty(stop - first, np.uint32), np.empty(starts[-1], np.float32)
+    for member in range(len(members)):
+        target, index = members[member, 0], members[member, 1]
+        _find_slots(bins, places, first, starts, index, slots)
+        size = np.uint64(starts[index + 1] - starts[index])
+        for score in range(len(evidence)):
+            for slot in range(size):
+                table[slot] = 0
+            for view in range(weights.shape[1] if index < len(bins) else 1):
+                weight = weights[target, view, index]
+                start = np.uint64(view_starts[view] + starts[index])
+                for slot in range(size if weight else np.uint64(0)):
+                    table[slot] += weight * evidence[score, start + slot]
+            for row in range(np.uint64(len(slots))):
+                sums[np.uint64(target), score, np.uint64(first) + row] += table[slots[row]]

@@ -56,8 +56,7 @@ def search_inputs(coded: CodedRows, histograms: FoldHistograms) -> SearchInputs 
     is_category = [False] * len(origins)
     for origin in searched[len(origins) :].tolist():
         place = origin - len(coded.features)
-        places = coded.slots[place] - coded.finder.starts[place]
-        for encoded in _encode(rows, histograms, place, places):
+        for encoded in _encode(rows, histograms, place, coded.places[place]):
             sources.append(Encoding(coded.finder.columns[place], encoded.of_slots.tolist()))
             codes.append(encoded.of_rows)
             known_codes = encoded.of_slots[encoded.of_slots != EMPTY]
@@ -71,7 +70,7 @@ def search_inputs(coded: CodedRows, histograms: FoldHistograms) -> SearchInputs 
         sizes=np.array(sizes),
         has_empty=by_input.max(1) == EMPTY,
         is_category=np.array(is_category),
-        directions=np.append(coded.directions, np.zeros(len(coded.slots), np.int64))[origins],
+        directions=np.append(coded.directions, np.zeros(len(coded.places), np.int64))[origins],
     )
     significance = significance[origins]
     return SearchInputs(
@@ -91,22 +90,20 @@ def _encode(
     """
     counts = histograms.of_category(histograms.counts, place)
     # Counted without the weights, which differ by class and so would give a row's label away.
-    observations = np.bincount(slots, minlength=len(counts)) * rows.observations.mean(dtype=float)
-    shares = histograms.totals.shares
-    evidence = as_scores(histograms.totals.evidence(counts), axis=1)
-    # With many classes, the values are ordered for the one that the column says most about.
-    spreads = np.average((evidence - np.average(evidence, 0, observations)) ** 2, 0, observations)
-    score = np.argmax(spreads * shares[-len(spreads) :])
-
-    # The boosters stop by their held-out rows, so no code may have seen those rows' labels.
-    by_fold = [histograms.of_category(own, place) for own in histograms.fold_counts]
-    held = booster_count(rows)
-    unheld = np.sum(by_fold[held:] or by_fold, 0)
+    observations = np.bincount(slots, minlength=len(counts)) * rows.mean_observations
+    evidence, score = as_scores(histograms.totals.evidence(counts), axis=1), 0
+    if evidence.shape[1] > 1:
+        # With many classes, the values are ordered for the one that the column says most about.
+        deviations = evidence - observations @ evidence / observations.sum()
+        score = int(np.argmax(observations @ deviations**2 * histograms.totals.shares))
 
     def evidence_from(some: np.ndarray) -> np.ndarray:
-        totals = histograms.totals.with_counts(some.sum(0))
+        totals = histograms.totals.with_counts(np.einsum("vk->k", some))
         return as_scores(totals.evidence(some), axis=1)[:, score]
 
+    # The boosters stop by their held-out rows, so no code may have seen those rows' labels.
+    by_fold, held = histograms.of_category(histograms.fold_counts, place), booster_count(rows)
+    unheld = by_fold[held % len(by_fold) :].sum(0)
     are_few = np.count_nonzero(observations) <= constants.FEW_VALUES
     order_by = evidence[:, score] if are_few else evidence_from(unheld)
     codes, has_rare = _codes_of_common_values(slots, observations, order_by)
@@ -118,7 +115,7 @@ def _encode(
     edges, of_rows = _quantiles(evidence[:, score], observations), []
     for number, fold in enumerate(rows.folds):
         own = order_by if number < held else evidence_from(np.maximum(unheld - by_fold[number], 0))
-        of_rows.append(np.searchsorted(edges, own).astype(np.uint8).take(slots[fold]))
+        of_rows.append(np.searchsorted(edges, own.take(slots[fold])).astype(np.uint8))
     by_evidence = _Encoded(
         np.searchsorted(edges, evidence[:, score]), np.concatenate(of_rows), is_category=False
     )

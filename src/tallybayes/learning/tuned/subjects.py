@@ -34,6 +34,7 @@ from tallybayes.terms.tuned.correction_tables import (
     SignatureAxis,
     SparseTables,
 )
+from tallybayes.terms.tuned.trees import EMPTY
 from tallybayes.text.signatures import signatures
 
 Key = list[CodedAxis]
@@ -45,12 +46,19 @@ class _Option(NamedTuple):
     source: int
     # The axis as it is, or for a grid the number's finest bins and the places of its cuts.
     axis: CodedAxis
-    cuts: np.ndarray | None = None
+    cuts: range | None = None
 
-    def of_rows(self, rows: np.ndarray | slice) -> CodedAxis:
+    def cells(self, rows: np.ndarray) -> np.ndarray:
+        """Equal where the rows' cells on `as_axis` are."""
+        cells = self.axis.cells.take(rows).astype(np.int32)
+        if self.cuts is None:
+            return cells
+        return np.where(cells == EMPTY, -2, (cells - self.cuts.start - 1) // self.cuts.step)
+
+    def as_axis(self) -> CodedAxis:
         if self.cuts is None or not self.axis.feature:
-            return self.axis._replace(cells=self.axis.cells[rows])
-        return CodedAxis.of_bins(self.axis.feature, self.axis.cells[rows], self.cuts)
+            return self.axis
+        return CodedAxis.of_bins(self.axis.feature, self.axis.cells, np.array(self.cuts))
 
 
 def choose_keys(
@@ -78,11 +86,11 @@ def choose_keys(
 
     def best_key(options: list[_Option]) -> tuple[Key, float, np.ndarray]:
         """With its information, and the pairs of mates that it keeps together."""
-        cells = np.array([option.of_rows(looked_at).cells for option in options], np.int32)
+        cells = np.array([option.cells(looked_at) for option in options])
         of_mates, of_firsts, of_subjects = np.split(cells, [len(mates), 2 * len(mates)], axis=1)
         agree = of_mates == of_firsts
         chosen, information = _choose_axes(agree, unmet, of_subjects, options, wanted, naive)
-        return [options[i].of_rows(slice(None)) for i in chosen], information, agree[chosen].all(0)
+        return [options[i].as_axis() for i in chosen], information, agree[chosen].all(0)
 
     whole, numbers = _inputs(coded, columns, related.key_columns or [], naive)
     fine = _finest_bins(coded, numbers)
@@ -160,7 +168,7 @@ def _grids(fine: list[CodedAxis], random: np.random.Generator) -> Iterator[_Opti
         edges = own.axis.size - 2
         for step in constants.KEY_GRID_STEPS:
             if step <= edges:
-                yield _Option(source, own, np.arange(random.integers(step), edges, step))
+                yield _Option(source, own, range(random.integers(step), edges, step))
 
 
 def _exactly(feature: Feature, numbers: np.ndarray) -> CodedAxis:
@@ -192,18 +200,17 @@ def _choose_axes(
     `agree` is options by pairs of mates, and `cells` is options by one row of each subject.
     Returns them, and their information in nats.
     """
-    ordered = np.sort(cells, axis=1)
-    places = np.arange(cells.shape[1])
-    run_starts = np.maximum.accumulate(places * (np.diff(ordered, prepend=-1) != 0), axis=1)
+    subjects, agree = cells.shape[1], agree.astype(np.float32)
     # The chance that two subjects share a cell. It is zero for an id, which a stranger's is not.
-    alone = (places - run_starts).sum(1) / max(places.sum(), 1)
+    sizes = [np.bincount(factorize(own).ids) for own in cells.astype(np.int64)]
+    alone = np.array([own @ (own - 1) for own in sizes]) / max(subjects * (subjects - 1), 1)
     # A stranger falls in some cell of a grid, however few subjects there are to collide in it.
     alone = np.maximum(
         alone, [0 if one.cuts is None else 1 / (len(one.cuts) + 1) for one in options]
     )
     sources = np.array([one.source for one in options])
-    chosen: list[int] = []
-    chances, keys, information = alone, np.zeros(len(places), np.uint64), 0.0
+    chosen, by_subject = list[int](), cells.T.copy()
+    chances, keys, information = alone, np.zeros(subjects, np.uint64), 0.0
     is_open, weights = np.ones(len(cells), bool), weights.astype(np.float32)
     # Once there is enough information, more is taken only where it parts no mates.
     ample = wanted + constants.KEY_SURPRISE
@@ -227,7 +234,7 @@ def _choose_axes(
         keys = mixed(keys, factorize(cells[best].astype(np.int64)).ids)
         order = np.argsort(keys, kind="stable")
         collide = np.flatnonzero(np.diff(keys[order]) == 0)
-        again = (cells[:, order[collide]] == cells[:, order[collide + 1]]).sum(1)
+        again = (by_subject[order[collide]] == by_subject[order[collide + 1]]).sum(0)
         chances = (again + alone) / (len(collide) + 1)
     return chosen, information
 

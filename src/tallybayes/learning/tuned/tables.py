@@ -23,7 +23,7 @@ from tallybayes.kernels.hash_table import factorize
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
 from tallybayes.learning.tuned.histogram_evidence import FoldHistograms
-from tallybayes.learning.tuned.weights import WeightFit, as_scores, probabilities_of
+from tallybayes.learning.tuned.weights import WeightFit, as_evidence, probabilities_of, score_count
 from tallybayes.terms.base import Term
 from tallybayes.terms.tuned.bins import Feature
 from tallybayes.terms.tuned.correction_tables import (
@@ -64,9 +64,8 @@ class CodedAxis(NamedTuple):
         """A cell for each bin or value of an input."""
         if (place := index - len(coded.features)) < 0:
             return cls.of_bins(coded.features[index], coded.bins[index])
-        start, stop = coded.finder.starts[place : place + 2].tolist()
-        axis = CategoryAxis(coded.columns[index], list(range(stop - start)))
-        return cls(axis, coded.slots[place] - start)
+        axis = CategoryAxis(coded.columns[index], list(range(coded.sizes[index])))
+        return cls(axis, coded.places[place])
 
     @property
     def column(self) -> str:
@@ -129,39 +128,41 @@ class Tallies:
             for cell in own.unseen:
                 weights = weights * (own.cells != cell)
         self.axes, self._rows = axes, (labels, weights.astype(np.float32), probabilities)
-        self.ids, firsts = factorize(keys)
-        self.keys = keys[firsts]
-        self.sums = self._sums(self.ids, len(firsts), slice(None))
+        self.ids, self._firsts = factorize(keys)
+        self.keys = keys[self._firsts]
+        # Keys by (observed, expected) by classes.
+        self.sums = np.zeros((len(self.keys), 2, probabilities.shape[1]))
+        _tally(self.ids, *self._rows, 0, len(keys), 1.0, self.sums)
 
-    def _sums(self, ids: np.ndarray, size: int, rows: slice | np.ndarray) -> np.ndarray:
-        """Keys by (observed, expected) by classes."""
-        labels, weights, probabilities = (own[rows] for own in self._rows)
-        sums = np.zeros((size, 2, probabilities.shape[1]), np.float32)
-        _tally(ids, labels, weights, np.ascontiguousarray(probabilities), sums)
-        return sums
+    def views(self, rows: np.ndarray, sets: np.ndarray) -> np.ndarray:
+        """Pseudo-counts by scores by these rows, each with the rows of its own set left out.
 
-    def views(self, rows: slice | np.ndarray, sets: np.ndarray) -> np.ndarray:
-        """Pseudo-counts by scores by these rows, each with the rows of its own set left out."""
-        ids = self.ids[rows]
-        within, firsts = factorize(mixed(sets, ids))
-        others = np.maximum(self.sums[ids[firsts]] - self._sums(within, len(firsts), rows), 0)
-        return as_scores(_log_ratios(others), axis=2).take(within, 1).swapaxes(1, 2)
+        The rows of a set stand together.
+        """
+        bounds = np.flatnonzero(np.r_[True, sets[1:] != sets[:-1], True])
+        return self._evidence(rows, bounds, is_left_out=True)
+
+    def _evidence(self, rows: np.ndarray, bounds: np.ndarray, is_left_out: bool) -> np.ndarray:
+        ids, labels, weights, probabilities = (own.take(rows, 0) for own in (self.ids, *self._rows))
+        added = np.array(constants.TALLY_PSEUDO_COUNTS)
+        ratios = np.empty((len(added), score_count(self.sums.shape[2]), len(rows)), np.float32)
+        own_rows = ids, labels, weights * is_left_out, probabilities
+        _ratios_without_sets(*own_rows, bounds, self.sums.copy(), added, ratios)
+        return np.log(ratios, out=ratios)
 
     def table(self, view_weights: np.ndarray, counted: np.ndarray, most_keys: int) -> Table:
         """With the keys that have the most rows. `counted` is what each row adds to the counts."""
-        sizes = self.sums[:, 0].sum(1)
-        kept = np.lexsort((self.keys, -sizes))[: min(most_keys, np.count_nonzero(sizes))]
-        kept = kept[np.argsort(self.keys[kept])]
-        evidence = np.einsum("v,vnk->nk", view_weights, _log_ratios(self.sums[kept]))
+        sizes, kept = np.bincount(self.ids, self._rows[1]), np.argsort(self.keys)
+        kept = kept[sizes[kept] > 0]
+        if len(kept) > most_keys:
+            kept = kept[np.sort(np.argsort(-sizes[kept], kind="stable")[:most_keys])]
+        views = self._evidence(self._firsts[kept], np.array([0, len(kept)]), is_left_out=False)
+        evidence = as_evidence(np.einsum("v,vkn->nk", view_weights, views))
         labels, classes = self._rows[0], self.sums.shape[2]
         counts = np.bincount(self.ids * np.int64(classes) + labels, counted, sizes.size * classes)
-        return Table(self.axes, self.keys[kept], evidence, counts.reshape(-1, classes)[kept])
-
-
-def _log_ratios(sums: np.ndarray) -> np.ndarray:
-    """Pseudo-counts by keys by classes."""
-    added = np.array(constants.TALLY_PSEUDO_COUNTS, np.float32)[:, None, None]
-    return np.log((sums[:, 0] + added) / (sums[:, 1] + added))
+        return Table(
+            self.axes, self.keys[kept], evidence, counts.reshape(-1, classes).take(kept, 0)
+        )
 
 
 @kernel
@@ -170,12 +171,47 @@ def _tally(
     labels: np.ndarray,
     weights: np.ndarray,
     probabilities: np.ndarray,
+    start: int,
+    stop: int,
+    sign: float,
     sums: np.ndarray,
 ) -> None:
-    for row in range(len(ids)):
-        sums[ids[row], 0, labels[row]] += weights[row]
+    """Add some rows to their keys' sums, or take them away."""
+    for row in range(np.uint64(start), np.uint64(stop)):
+        key, weight = np.uint32(ids[row]), sign * weights[row]
+        sums[key, 0, np.uint32(labels[row])] += weight
         for k in range(probabilities.shape[1]):
-            sums[ids[row], 1, k] += weights[row] * probabilities[row, k]
+            sums[key, 1, k] += weight * probabilities[row, k]
+
+
+@kernel
+def _ratios_without_sets(
+    ids: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    probabilities: np.ndarray,
+    bounds: np.ndarray,
+    sums: np.ndarray,
+    added: np.ndarray,
+    ratios: np.ndarray,
+) -> None:
+    """(O + a) / (E + a), while each set in turn is taken out of the sums."""
+    first_scored = sums.shape[2] - ratios.shape[1]
+    for index in range(len(bounds) - 1):
+        start, stop = bounds[index], bounds[index + 1]
+        _tally(ids, labels, weights, probabilities, start, stop, -1.0, sums)
+        for row in range(np.uint64(start), np.uint64(stop)):
+            key = np.uint32(ids[row])
+            for view in range(len(added)):
+                a = added[view]
+                # Of two classes, the second is scored against the first.
+                top, bottom = (sums[key, 1, 0] + a, sums[key, 0, 0] + a) if first_scored else (1, 1)
+                for score in range(ratios.shape[1]):
+                    k = np.uint64(first_scored + score)
+                    ratios[view, score, row] = (
+                        top * (sums[key, 0, k] + a) / (bottom * (sums[key, 1, k] + a))
+                    )
+        _tally(ids, labels, weights, probabilities, start, stop, 1.0, sums)
 
 
 def tally_special_codes(
@@ -215,11 +251,10 @@ def tally_errors(
     if not keys or rows.classes == 1:
         return [], scores
     probabilities = np.ascontiguousarray(probabilities_of(scores))
-    fold_of_row = np.repeat(
-        np.arange(len(rows.folds)), [own.stop - own.start for own in rows.folds]
-    )
+    every_row = np.arange(len(scores))
+    fold_of_row = np.repeat(range(len(rows.folds)), [own.stop - own.start for own in rows.folds])
     tallies = [Tallies(axes, rows.labels, rows.observations, probabilities) for axes in keys]
-    views = np.concatenate([own.views(slice(None), fold_of_row) for own in tallies])
+    views = np.concatenate([own.views(every_row, fold_of_row) for own in tallies])
     fit = WeightFit(rows.labels, rows.observations, rows.classes, offset=scores)
     fit.add_stage(views, constants.VIEW_RIDGE, constants.CHANCE_NATS + len(views) / 4)
     weights = fit.weights[0].reshape(len(keys), -1)

@@ -133,7 +133,7 @@ class WeightFit:
         The weights of the first `spread` views are spread out; see `_spread_out`.
         """
         old, new = len(self._stages), len(views)
-        views = np.concatenate([self._stages, views]) if old else views
+        views = np.ascontiguousarray(np.concatenate([self._stages, views]) if old else views)
         ridges = np.full(old + new + self.score_count, constants.LIGHT_RIDGE)
         ridges[old : old + new] = ridge
         if self._offset is not None:
@@ -154,7 +154,7 @@ class WeightFit:
             self._state = self._evaluate(views, coefficients)
 
         scales, weights, self._intercept = np.split(coefficients, [old, old + new])
-        stage = np.einsum("v,vkn->kn", weights.astype(np.float32), views[old:])
+        stage = _weighted_sum(views[old:], weights)
         earlier = self._stages * scales.astype(np.float32)[:, None, None]
         self._stages = np.concatenate([earlier, stage[None]])
         self.weights = [own * scale for own, scale in zip(self.weights, scales, strict=True)]
@@ -182,10 +182,13 @@ class WeightFit:
         The model then loses less if a column comes empty. Each of these views is also penalised by
         its own curvature, which is what dropping views at random does on average (Wager, Wang and
         Liang, 2013). The move may cost half a nat for each, which is what a weight saves by luck.
+        One Newton step shows the way.
         """
         best_loss, ridges = self._state.loss, ridges.copy()
-        ridges[some] += np.diag(self._curvature(views))[some] / 2
-        spread = self._rescaled(views, self._minimise(views, best, ridges))
+        curvature = self._curvature(views, np.arange(len(views)))
+        ridges[some] += np.diag(curvature)[some] / 2
+        spread = best + _newton_step(self._gradient(views), curvature, ridges, best, len(views))
+        spread = self._rescaled(views, spread)
         cost, allowance = self._state.loss - best_loss, len(views[some]) / 2
         if cost > allowance:
             # The cost grows with the square of the distance moved.
@@ -196,10 +199,9 @@ class WeightFit:
     def _rescaled(self, views: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """The weights times the one factor that suits them best, with a new intercept."""
         weights, intercept = np.split(coefficients, [len(views)])
-        whole = np.einsum("v,vkn->kn", weights.astype(np.float32), views)[None]
-        best = self._minimise(
-            whole, np.append(1, intercept), np.full(1 + len(intercept), constants.LIGHT_RIDGE)
-        )
+        whole, start = _weighted_sum(views, weights)[None], np.append(1, intercept)
+        self._state = self._evaluate(whole, start)
+        best = self._minimise(whole, start, np.full(len(start), constants.LIGHT_RIDGE))
         return np.append(weights * best[0], best[1:])
 
     def _minimise(
@@ -208,13 +210,16 @@ class WeightFit:
         """Newton's method. `coefficients` are the weights (never negative) and the intercept."""
         penalised_loss = self._state.loss + (ridges * coefficients**2).sum()
         for _ in range(_MAX_STEPS):
-            residuals = self.errors() * self.observations
-            of_views = np.einsum("vn,n->v", views.reshape(len(views), -1), residuals.ravel())
-            gradient = 2 * ridges * coefficients - np.append(of_views, residuals.sum(1))
-            curvature = self._curvature(views) + np.diag(2 * ridges)
-            step = np.zeros(len(coefficients))
-            _solve_bounded(curvature, gradient.copy(), coefficients, len(views), step)
-            promised_saving = -(gradient * step).sum() / 2
+            gradient = self._gradient(views)
+            # A weight that stands at zero, and would rather be lower, sits this step out.
+            may_move = (coefficients > 0) | (gradient < 0)
+            may_move[len(views) :] = True
+            moving = np.flatnonzero(may_move[: len(views)])
+            curvature, step = self._curvature(views, moving), np.zeros(len(coefficients))
+            step[may_move] = _newton_step(
+                gradient[may_move], curvature, ridges[may_move], coefficients[may_move], len(moving)
+            )
+            promised_saving = -(gradient + 2 * ridges * coefficients) @ step / 2
             for length in _STEP_LENGTHS:
                 trial = coefficients + length * step
                 state = self._evaluate(views, trial)
@@ -232,60 +237,107 @@ class WeightFit:
 
     def _evaluate(self, views: np.ndarray, coefficients: np.ndarray) -> _State:
         weights, intercept = coefficients[: len(views)], coefficients[len(views) :]
-        scores = np.einsum("v,vkn->kn", weights.astype(np.float32), views)
+        scores = _weighted_sum(views, weights)
         base = (self._log_prior + intercept).astype(np.float32)[:, None]
         scores += base if self._offset is None else self._offset
         if self.score_count == 1:
-            # With a the log odds against the true class, the loss is log(1 + exp(a)).
-            against = scores[0] * (1 - 2 * self._truth[0])
-            margin = np.minimum(abs(against), _LARGEST_EXPONENT)
-            losses = np.maximum(against, 0) + np.log1p(np.exp(-margin))
-            log_odds = np.clip(scores, -_LARGEST_EXPONENT, _LARGEST_EXPONENT)
-            probabilities = 1 / (1 + np.exp(-log_odds))
+            odds = np.exp(np.clip(scores, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
+            totals = 1 + odds[0]
+            losses = np.maximum(np.log(totals), scores[0]) - scores[0] * self._truth[0]
         else:
             scores -= scores.max(0)
-            probabilities = np.exp(np.maximum(scores, -_LARGEST_EXPONENT))
-            totals = probabilities.sum(0)
-            losses = np.log(totals) - scores.ravel()[self._own_entries]
-            probabilities /= totals
-        loss = float((losses * self.observations).sum(dtype=np.float64))
-        return _State(scores, probabilities, loss)
+            odds = np.exp(np.maximum(scores, -_LARGEST_EXPONENT))
+            totals = odds.sum(0)
+            losses = np.log(totals) - scores.take(self._own_entries)
+        odds /= totals
+        return _State(scores, odds, float((losses * self.observations).sum()))
 
-    def _curvature(self, views: np.ndarray) -> np.ndarray:
-        """The loss's second derivatives: the views' covariance under each row's probabilities.
+    def _gradient(self, views: np.ndarray) -> np.ndarray:
+        residuals = self.errors() * self.observations
+        of_views = np.einsum("vn,n->v", views.reshape(len(views), -1), residuals.ravel())
+        return -np.append(of_views, residuals.sum(1)).astype(float)
 
-        It is estimated from an even draw of the (score, row) entries that are most in doubt.
+    def _curvature(self, views: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """The loss's second derivatives, for the chosen views and then each score's intercept.
+
+        They are the views' covariance under each row's probabilities, which is estimated from an
+        even draw of the (score, row) entries that are most in doubt.
         """
         probabilities = self._state.probabilities
-        doubt = (probabilities * (1 - probabilities) * self.observations).ravel()
-        wanted = np.clip(_CURVATURE_ENTRIES_PER_VIEW * len(views), *_CURVATURE_ENTRIES)
-        chances = np.minimum(doubt * np.float32(wanted / max(doubt.sum(), 1e-20)), 1)
-        # Rounding to the nearest keeps the total, which is a whole number, away from an edge.
-        passed = (chances.cumsum(dtype=np.float64) + 0.5).astype(np.int32)
-        drawn = np.flatnonzero(np.diff(passed, prepend=0))
-
-        # A row for each view, and then for each score's intercept.
-        has_many = self.score_count > _MANY_SCORES
-        factors = np.ones((len(views) + self.score_count * (not has_many), len(drawn)))
-        factors[: len(views)] = views.reshape(len(views), -1).take(drawn, 1)
-        if self.score_count == 1:
-            masses = doubt[drawn]
-        else:
-            classes, rows = np.divmod(drawn, len(self.labels))
-            factors[: len(views)] -= np.einsum("vkn,kn->vn", views, probabilities).take(rows, 1)
-            if not has_many:
-                factors[len(views) :] = -probabilities.take(rows, 1)
-                factors[len(views) + classes, np.arange(len(drawn))] += 1
-            masses = probabilities.ravel()[drawn] * self.observations[rows]
-        factors *= np.sqrt(masses / chances[drawn])
+        doubts = probabilities * (1 - probabilities) * self.observations
+        wanted = np.clip(_CURVATURE_ENTRIES_PER_VIEW * len(chosen), *_CURVATURE_ENTRIES)
         # Many intercepts are each nearly independent of all else, and would take most of the time.
-        curvature = np.diag(
-            np.append(np.zeros(len(views)), doubt.reshape(self.score_count, -1).sum(1))
+        intercepts = self.score_count * (self.score_count <= _MANY_SCORES)
+        by_score = doubts.sum(1)
+        factors = _drawn_deviations(
+            views, chosen, intercepts, probabilities, doubts, wanted / max(by_score.sum(), 1e-20)
         )
-        curvature[: len(factors), : len(factors)] = summed_products(
-            factors, np.array([0, len(drawn)])
-        )[0]
+        curvature = np.diag(np.append(np.zeros(len(chosen)), by_score))
+        products = summed_products(factors, np.array([0, factors.shape[1]]))[0]
+        curvature[: len(factors), : len(factors)] = products
         return curvature
+
+
+@kernel(reorder=True)
+def _weighted_sum(views: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Scores by rows. Most weights are zero, and their views are not read."""
+    total = np.zeros(views.shape[1:], np.float32)
+    for score in range(len(total)):
+        for view in range(len(views)):
+            weight = np.float32(weights[view])
+            for row in range(total.shape[1] if weight else 0):
+                total[score, row] += weight * views[view, score, row]
+    return total
+
+
+@kernel(reorder=True)
+def _drawn_deviations(
+    views: np.ndarray,
+    chosen: np.ndarray,
+    intercepts: int,
+    probabilities: np.ndarray,
+    doubts: np.ndarray,
+    chance_per_doubt: float,
+) -> np.ndarray:
+    """Views and intercepts by drawn entries: each less its row's mean, scaled to stand for all."""
+    scores, size = doubts.shape
+    drawn, count, due = np.empty(doubts.size + 1, np.uint32), 0, 0.5
+    for entry, doubt in enumerate(doubts.ravel()):
+        due += min(doubt * chance_per_doubt, 1.0)
+        drawn[np.uint64(count)] = entry
+        count = int(due)
+    labels, rows, scales = np.empty(count, np.uint32), np.empty(count, np.uint32), np.empty(count)
+    for place in range(count):
+        label, row = labels[place], rows[place] = drawn[place] // size, drawn[place] % size
+        mass = max(doubts[label, row], 1 / chance_per_doubt)
+        # The doubt p (1 - p) is all of a lone score's variance. Among several, an entry weighs p.
+        scales[place] = np.sqrt(mass / (1 - probabilities[label, row]) if scores > 1 else mass)
+
+    deviations, means = np.empty((len(chosen) + intercepts, count)), np.empty(size, np.float32)
+    for line, view in enumerate(chosen):
+        for row in range(size):
+            means[row] = 0
+        for score in range(scores if scores > 1 else 0):
+            for row in range(size):
+                means[row] += views[view, score, row] * probabilities[score, row]
+        for place in range(count):
+            deviation = views[view, labels[place], rows[place]] - means[rows[place]]
+            deviations[line, place] = deviation * scales[place]
+    for score in range(intercepts):
+        for place in range(count):
+            mean = probabilities[score, rows[place]] if scores > 1 else 0.0
+            deviation = (labels[place] == score) - mean
+            deviations[len(chosen) + score, place] = deviation * scales[place]
+    return deviations
+
+
+def _newton_step(
+    gradient: np.ndarray, curvature: np.ndarray, ridges: np.ndarray, start: np.ndarray, bounded: int
+) -> np.ndarray:
+    """To the minimum of a quadratic loss plus the ridge penalty."""
+    step, penalised = np.zeros(len(start)), curvature + np.diag(2 * ridges)
+    _solve_bounded(penalised, gradient + 2 * ridges * start, start, bounded, step)
+    return step
 
 
 @kernel
