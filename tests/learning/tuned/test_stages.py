@@ -94,6 +94,10 @@ def test_weights_are_those_of_a_general_optimiser(classes):
     assert fit.weights[0][3] == 0
 
 
+# Whole packs of four, with the categories last.
+OFFERED = np.array([0, 1, 2, 0, 1, 2, 3, 4])
+
+
 def random_inputs(rng, rows):
     """Three numbers, the first with empty cells, and two categories."""
     sizes = np.array([9, 20, 2, 5, 3])
@@ -132,7 +136,7 @@ def test_the_search_finds_the_splits_that_trying_them_all_finds(seed):
         inputs.codes[0] == EMPTY
     )
     gradients, curvatures = rng.integers(-500, 500, 2000) + pattern, rng.integers(100, 300, 2000)
-    slots = assign_slots(inputs, np.arange(5), np.zeros(5), 32, np.arange(2000, dtype=np.uint32))
+    slots = assign_slots(inputs, OFFERED, np.full(8, 0.5), 32, np.arange(2000, dtype=np.uint32))
     choose_splits(slots, (gradients << 32) + curvatures, 1000.0, False, splits)
     for found, expected in zip(
         splits, plain_splits(inputs, gradients, curvatures, 1000, 5), strict=True
@@ -180,7 +184,7 @@ def test_steps_and_losses_are_those_of_plain_boosting(classes):
         np.empty(4),
         np.zeros((4, 2)),
     )
-    offered, draws = np.tile(np.arange(5), (4, 1)), rng.random((4, DRAWS_PER_TREE + 5))
+    offered, draws = np.tile(OFFERED, (4, 1)), rng.random((4, DRAWS_PER_TREE + 8))
     grow_trees(inputs, rows, TreeSettings(0.5, 5.0, 1000, 32, False), offered, draws, trees)
 
     for splits, steps, held_loss in zip(*trees[:3], strict=True):

@@ -23,6 +23,7 @@ from tallybayes.learning.tuned.grower import (
     held_out_loss,
 )
 from tallybayes.learning.tuned.search_inputs import SearchInputs, booster_count
+from tallybayes.learning.tuned.splitting import PACKED
 from tallybayes.learning.tuned.weights import as_evidence, probabilities_of, score_count, share_kept
 from tallybayes.terms.tuned.trees import EMPTY, add_trees
 
@@ -71,6 +72,9 @@ class _Booster:
         # The smallest exponential lots are a draw without replacement, in proportion to merit.
         lots = self._random.exponential(size=(count, len(self._merits))) / self._merits
         offered = np.argsort(lots, axis=1)[:, : constants.OFFERED_INPUTS]
+        # The first few are offered twice, with other cuts, to fill the last pack.
+        size = offered.shape[1]
+        offered = offered[:, np.arange(size + -size % PACKED) % size]
         categories_last = np.argsort(self._inputs.is_category[offered], axis=1, kind="stable")
         offered = np.take_along_axis(offered, categories_last, 1)
         draws = self._random.random((count, DRAWS_PER_TREE + offered.shape[1]))

@@ -131,25 +131,25 @@ def draw_rows(
     certain_size = total / np.float32(wanted)
 
     # A row's lot depends on its content alone, so a slight change of the table changes few draws.
-    drawn, count = np.empty(wanted * 3 // 2 + 1, np.uint32), 0
+    drawn, count = np.empty(len(labels) + 1, np.uint32), 0
     first_lot, factor = np.uint32(start * 2**32), np.uint32(stride * 2**32) | np.uint32(1)
-    to_lot = np.float32(2**32) / certain_size
+    to_lot = np.float32(2**31) / certain_size
+    is_drawn = np.empty(len(labels), np.uint8)
     for row in range(len(labels)):
         lot = np.uint32(first_lot + rows.lots[row] * factor)
+        is_drawn[row] = np.float32(np.int32(lot >> np.uint32(1))) < sizes[row] * to_lot
+    for row in range(len(labels)):
         drawn[np.uint64(count)] = row
-        count += np.float32(lot) < sizes[row] * to_lot
-        if count == len(drawn) - 1:
-            break
+        count += is_drawn[row]
+    count = min(count, wanted * 3 // 2)
 
     # The drawn rows' |G| sum to at most 2.5 times the total, and H = |G| (1 - |y - p|) to less.
     sums, scale = np.empty(count, np.int64), FIXED_POINT / (1.5 * total)
     for position in range(count):
         row = drawn[position]
-        p = probabilities[row]
-        size = max(sizes[row], certain_size) * scale
-        is_own = labels[row] == label
-        gradient, curvature = size if is_own else -size, size * (p if is_own else one - p)
-        sums[position] = (np.int64(gradient) << 32) + np.int64(curvature)
+        size, is_own = max(sizes[row], certain_size) * scale, labels[row] == label
+        curvature = size * abs(np.float32(not is_own) - probabilities[row])
+        sums[position] = (np.int64(size) * (2 * is_own - 1) << 32) + np.int64(curvature)
     return drawn[:count], sums, np.float64(scale)
 
 

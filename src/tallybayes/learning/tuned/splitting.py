@@ -23,6 +23,8 @@ from tallybayes.terms.tuned.trees import EMPTY
 FIXED_POINT = 2.0**30
 # A gain this close to that of no split is only rounding.
 _ROUNDING = np.float32(1.00001)
+# A tree is offered a multiple of so many inputs, whose slots are read as one 64-bit integer.
+PACKED, _SLOT_BITS = 4, np.uint64(0xFFFF)
 
 
 class Inputs(NamedTuple):
@@ -48,7 +50,7 @@ class Slots(NamedTuple):
     first_category: int
     # The highest code in each slot, which is -1 for an EMPTY that goes first.
     tops: np.ndarray
-    # Places by drawn rows: the slot of each.
+    # For every four places, and each drawn row: its four slots, in 16 bits each.
     of_rows: np.ndarray
 
 
@@ -69,28 +71,29 @@ def assign_slots(
         if inputs.is_category[index] and first_category < 0:
             first_category = slot
         size = inputs.sizes[index]
-        codes_per_slot = 1 if inputs.is_category[index] else -(-size // bins)
-        offset = int(draws[place] * 2 * codes_per_slot)
-        empty_goes_first = offset >= codes_per_slot
-        if inputs.has_empty[index] and empty_goes_first:
+        width = 1 if inputs.is_category[index] else -(-size // bins)
+        empty_goes_last, shift = divmod(int(draws[place] * 2 * width), width)
+        if inputs.has_empty[index] and not empty_goes_last:
             slot_of[place, EMPTY], tops[slot] = slot, -1
             slot += 1
-        room = codes_per_slot - offset % codes_per_slot
+        middle, per_code = np.float32(shift + 0.5), np.float32(1 / width)
         for code in range(size):
-            slot_of[place, code], tops[slot] = slot, code
-            room -= 1
-            if room == 0 or code == size - 1:
-                slot, room = slot + 1, codes_per_slot
-        if inputs.has_empty[index] and not empty_goes_first:
+            slot_of[place, code] = slot + np.int32((np.float32(code) + middle) * per_code)
+        for top in range(width - 1 - shift, size + width - 1, width):
+            tops[slot] = min(top, size - 1)
+            slot += 1
+        if inputs.has_empty[index] and empty_goes_last:
             slot_of[place, EMPTY], tops[slot] = slot, EMPTY
             slot += 1
     starts[-1] = slot
 
-    of_rows = np.empty((len(offered), len(rows)), np.uint16)
-    for place in range(len(offered)):
-        codes = inputs.codes[offered[place]]
-        for position in range(len(rows)):
-            of_rows[place, position] = slot_of[place, codes[rows[position]]]
+    codes, of_rows = inputs.codes, np.empty((len(offered) // PACKED, len(rows)), np.uint64)
+    for four in range(len(of_rows)):
+        own, tables = offered[PACKED * four :], slot_of[PACKED * four :]
+        a, b, c, d = codes[own[0]], codes[own[1]], codes[own[2]], codes[own[3]]
+        for position, row in enumerate(rows):
+            lower = tables[0, a[row]] | tables[1, b[row]] << 16
+            of_rows[four, position] = lower | tables[2, c[row]] << 32 | tables[3, d[row]] << 48
     return Slots(offered, starts, slot if first_category < 0 else first_category, tops, of_rows)
 
 
@@ -107,6 +110,7 @@ def choose_splits(
     histograms = np.empty((1 << (len(splits) - 1), size), np.int64)
     of_cuts, of_singles = np.empty(size, np.float32), np.empty(size, np.float32)
     cells, moved, moved_count = np.empty(rows, np.uint8), np.empty(rows, np.uint32), rows
+    answers = np.empty(rows, np.uint8)
     for row in range(rows):
         cells[row], moved[row] = 0, row
 
@@ -132,15 +136,17 @@ def choose_splits(
             break
 
         # The rows on the smaller side move to new cells. The others' sums follow by subtraction.
-        own, yes_count, moved_count = slots.of_rows[place], 0, 0
+        four, shift = np.uint64(place // PACKED), np.uint64(16 * (place % PACKED))
+        first, span, yes_count = np.uint64(low + 1), np.uint64(high - low), 0
         for row in range(rows):
-            yes_count += (low < own[row]) & (own[row] <= high)
+            answers[row] = (slots.of_rows[four, row] >> shift & _SLOT_BITS) - first < span
+            yes_count += answers[row]
+        stays, bit, moved_count = np.uint8(2 * yes_count >= rows), np.uint8(cell_count), 0
         for row in range(rows):
-            is_yes = (low < own[row]) & (own[row] <= high)
-            moves = is_yes == (2 * yes_count < rows)
-            cells[row] += moves * cell_count
+            cells[row] |= np.uint8(0) if answers[row] == stays else bit
+        for row in range(rows):
             moved[np.uint64(moved_count)] = row
-            moved_count += moves
+            moved_count += answers[row] ^ stays
     if not has_gained:
         splits.fill(-1)
 
@@ -159,28 +165,26 @@ def _fill_histograms(
     for cell in range(older, cell_count):
         for slot in range(size):
             histograms[np.uint64(cell), slot] = 0
-    flat, of_rows = histograms.reshape(-1), slots.of_rows
+    flat = histograms.reshape(-1)
     cell_starts, amounts = np.empty(len(moved), np.uint32), np.empty(len(moved), np.int64)
     for position, row in enumerate(moved):
         cell_starts[position], amounts[position] = cells[row] * size, sums[row]
-    # Four inputs at a time, which share the reading of each row.
-    for place in range(0, len(of_rows) - 3, 4):
-        a, b, c, d = of_rows[place], of_rows[place + 1], of_rows[place + 2], of_rows[place + 3]
+    for four in range(len(slots.of_rows)):
         for position, row in enumerate(moved):
             start, amount = cell_starts[position], amounts[position]
-            flat[start + a[row]] += amount
-            flat[start + b[row]] += amount
-            flat[start + c[row]] += amount
-            flat[start + d[row]] += amount
-    for place in range(len(of_rows) // 4 * 4, len(of_rows)):
-        for position, row in enumerate(moved):
-            flat[cell_starts[position] + of_rows[place, row]] += amounts[position]
+            packed = slots.of_rows[four, row]
+            for nth in range(PACKED):
+                flat[start + (packed >> np.uint64(16 * nth) & _SLOT_BITS)] += amount
     for cell in range(np.uint64(older), np.uint64(cell_count)):
-        for place in range(len(slots.inputs)):
-            running = 0
-            for slot in range(np.uint64(slots.starts[place]), np.uint64(slots.starts[place + 1])):
-                running += histograms[cell, slot]
-                histograms[cell, slot] = running
+        # Every input's slots sum to the cell's total. Less that, one running sum serves them all.
+        total = running = 0
+        for slot in range(slots.starts[1]):
+            total += histograms[cell, slot]
+        for place in range(1, len(slots.inputs)):
+            histograms[cell, np.uint64(slots.starts[place])] -= total
+        for slot in range(size):
+            running += histograms[cell, slot]
+            histograms[cell, slot] = running
         for slot in range(size if older else 0):
             histograms[cell - np.uint64(older), slot] -= histograms[cell, slot]
 
