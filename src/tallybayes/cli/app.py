@@ -10,7 +10,7 @@ from typing import Literal, get_args, get_origin
 import cyclopts
 from cyclopts import App, Argument, CycloptsError, Parameter
 
-from tallybayes.cli.reading import sparing_inputs
+from tallybayes.cli.reading import refuse_replacing_inputs
 from tallybayes.errors import Message, TallyError, joined, not_found
 
 # In the order of the help. Each is the function of that name, in a module of `cli`.
@@ -51,7 +51,8 @@ def run_command(command: str, arguments: Sequence[str]) -> int:
         function, given, _ = parser(command).parse_args(arguments)
     except CycloptsError as error:
         raise _usage_error(_described(error), f"tallybayes {command}") from None
-    return sparing_inputs(function)(*given.args, **given.kwargs) or 0
+    refuse_replacing_inputs(command, given.arguments)
+    return function(*given.args, **given.kwargs) or 0
 
 
 def _usage_error(fault: Message, command: str) -> TallyError:

@@ -34,6 +34,8 @@ from tallybayes.errors import Message, TallyWarning
 # Okabe and Ito's colours, which stay apart under every common colour blindness.
 COLOURS = BLUE, ORANGE, *_ = ("#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9")
 INK, GREY, PALE, FAINT = "#1d2733", "#8994a1", "#c3cad3", "#e4e8ed"
+# The line of what a guess gets.
+GUESS: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": "--"}
 AMOUNT = LinearSegmentedColormap.from_list("amount", ["#ffffff", "#7dbbe0", "#004a75"])
 FOR_OR_AGAINST = LinearSegmentedColormap.from_list("sides", [BLUE, "#f7f7f7", ORANGE])
 
@@ -64,7 +66,6 @@ Key = Sequence[tuple[str, ColorType]]
 
 # In inches. A chart of this width reads on a phone, and two stand side by side on a laptop.
 WIDTH = 4.6
-LINE_HEIGHT = 0.24
 # Labels are measured in characters, since the browser's font is not known here.
 CHARACTER_WIDTH = 0.078
 _RIGHT_MARGIN = 0.3
@@ -249,8 +250,12 @@ def share_panel(
     return chart, axes
 
 
-def bars_by_series(axes: Axes, values: np.ndarray, colours: Sequence[ColorType]) -> None:
-    """On each line of a list, a thin bar for each series. `values` is lines by series."""
+def list_height(lines: int, series: int = 1) -> float:
+    return lines * max(0.24, 0.07 * series + 0.06)
+
+
+def bars_by_series(axes: Axes, values: np.ndarray, colours: Sequence[Any]) -> None:
+    """On each line of a list, a bar for each series. `values` is lines by series."""
     thickness = 0.76 / len(colours)
     for series, colour in enumerate(colours):
         lines = np.arange(len(values)) - 0.38 + (series + 0.5) * thickness
@@ -258,17 +263,23 @@ def bars_by_series(axes: Axes, values: np.ndarray, colours: Sequence[ColorType])
     axes.grid(axis="x")
 
 
-def line_height_for(series: int) -> float:
-    return max(LINE_HEIGHT, 0.07 * series + 0.06)
-
-
 def bar_list(names: Sequence[str], shares: np.ndarray, key: Key) -> tuple[Chart, Axes]:
     """A line for each name, with a bar for each entry of the key."""
-    chart, height = Chart.blank(key), len(names) * line_height_for(len(key))
-    (axes,) = chart.add_panels(height, down=names)
+    chart = Chart.blank(key)
+    (axes,) = chart.add_panels(list_height(len(names), len(key)), down=names)
     bars_by_series(axes, shares, [colour for _, colour in key])
     mark_percentages(axes.xaxis, 4)
     return chart, axes
+
+
+def uncrowded(labels: Iterable[tuple[str, float]], character: float) -> dict[str, float]:
+    """Of names at places along a line, each that stays clear of those kept before it."""
+    kept: dict[str, float] = {}
+    for name, place in labels:
+        gaps = (abs(place - kept[other]) / character - text_width(other) / 2 for other in kept)
+        if min(gaps, default=math.inf) >= text_width(name) / 2 + 2:
+            kept[name] = place
+    return kept
 
 
 def shade_cells(axes: Axes, colours: np.ndarray) -> None:

@@ -3,8 +3,8 @@
 The figures come from `explain.effects`, as those that `show` prints do.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,7 +13,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator
 
 from tallybayes.decisions import positive_class
-from tallybayes.display import shortened, text_width
+from tallybayes.display import shortened
 from tallybayes.errors import tr, translatable
 from tallybayes.explain.cell_names import quantity_name
 from tallybayes.explain.description import axis_title
@@ -21,15 +21,15 @@ from tallybayes.explain.effects import Effect, column_effects, effect_sizes
 from tallybayes.kernels.tallies import ratio
 from tallybayes.model.model import Model
 from tallybayes.report import canvas
-from tallybayes.report.canvas import AMOUNT, BLUE, COLOURS, GREY, INK, ORANGE, PALE, Chart
+from tallybayes.report.canvas import AMOUNT, BLUE, COLOURS, GREY, GUESS, INK, ORANGE, PALE, Chart
 from tallybayes.terms.forms import Bins, Curve
-from tallybayes.terms.plain import cells_of_numbers
+from tallybayes.terms.plain import cells_of_numbers, curve_evidence
 
 # Effects are drawn up to a factor of 1,000 either way. Unsmoothed evidence can be infinite.
 _STRONGEST = np.log(1000)
 # An axis of effects spans at least a factor of 2 either way, so that a weak effect looks weak.
 _LEAST_REACH = np.log(2)
-_VALUES_SHOWN, _WORDS_SHOWN = 12, 16
+_MOST_VALUES, _MOST_WORDS = 12, 16
 _EFFECT_WIDTH = 5.2
 _NAME_WIDTH = 20
 # A small table's numbers are cut into fewer ranges, or the observed rates would be mostly noise.
@@ -74,26 +74,58 @@ class ClassView:
         """The effect sizes that `show` prints, cut off where they would leave the chart."""
         return np.clip(effect_sizes(self.model, evidence), -_STRONGEST, _STRONGEST)
 
-    def cells_to_show(self, effect: Effect) -> np.ndarray:
-        """Every range in its order, the commonest values, or each class's most telling words."""
-        if effect.is_words:
-            cells = self._telling_words(effect)
-        elif isinstance(effect.axes[0], Bins):
-            return np.arange(len(effect.rows))
-        else:
-            cells = np.argsort(-effect.rows, kind="stable")[:_VALUES_SHOWN]
-        if self.positive is None:
-            return cells
-        return cells[np.argsort(-self.series(effect.evidence[cells])[:, 0], kind="stable")]
 
-    def _telling_words(self, effect: Effect) -> np.ndarray:
+class Shown:
+    """What the charts show of one column's effect: some of its cells, in order, with their figures.
+
+    They are every range of a number, the commonest values, or each class's most telling words.
+    """
+
+    def __init__(self, view: ClassView, effect: Effect) -> None:
+        self.view, self.effect, self.title = view, effect, axis_title(effect, 0)
+        series, cells = view.series(effect.evidence), np.arange(len(effect.rows))
+        # For each cell of a number: False if it is the empty one, or a special code.
+        self.is_range, self.is_curve = np.zeros(0, bool), False
+        if effect.positions is not None:
+            self.bins, self.positions = cast(Bins, effect.axes[0]), effect.positions
+            is_code = np.isclose(self.positions[:, None], self.bins.special, 1e-12, 0).any(1)
+            self.is_range = ~(np.isnan(self.positions) | is_code)
+            is_cycle = self.bins.quantity in ("month", "weekday")
+            self.is_curve = not is_cycle and bool(self.is_range.sum() > _MOST_RANGES_LISTED)
+        else:
+            cells = self._words(series) if effect.is_words else _greatest(effect.rows, _MOST_VALUES)
+            if view.positive is not None:
+                cells = cells[_greatest(series[cells, 0])]
+        self.series, self.rates = series[cells], effect.observed_rates[cells]
+        self.counts, self.rows = effect.counts[cells], effect.rows[cells]
+        # A range of dates is wider than any other name, and would mean nothing if it were cut.
+        width = _NAME_WIDTH if effect.positions is None else 2 * _NAME_WIDTH
+        self.names = [shortened(effect.names[0][cell], width) for cell in cells]
+        # A long column is summarised from a sample of its rows.
+        self.rate_title = tr("estimated rate") if effect.expected else tr("observed rate")
+        self.rows_title = tr("uses") if effect.is_words else tr("rows")
+
+    def _words(self, series: np.ndarray) -> np.ndarray:
         """The classes take turns, the commonest first, to name their best word that is left."""
-        series = self.series(effect.evidence)
-        if self.positive is not None:
-            series = series * np.where(np.arange(2) == self.positive, 1, -1)
-        by_class = np.argsort(-np.sqrt(effect.counts) * series, axis=0, kind="stable")
-        in_turn = by_class[:_WORDS_SHOWN, np.argsort(-self.shares, kind="stable")].ravel()
-        return np.array(list(dict.fromkeys(in_turn.tolist()))[:_WORDS_SHOWN], int)
+        if self.view.positive is not None:
+            series = series * np.where(np.arange(2) == self.view.positive, 1, -1)
+        by_class = _greatest(np.sqrt(self.effect.counts) * series, _MOST_WORDS)
+        in_turn = by_class[:, _greatest(self.view.shares)].ravel()
+        return np.array(list(dict.fromkeys(in_turn.tolist()))[:_MOST_WORDS], int)
+
+    def point_name(self, value: float) -> str:
+        """A place on a curve, which has no need of six digits."""
+        if self.bins.quantity == "number":
+            value = round(value) if self.bins.whole or abs(value) >= 100 else float(f"{value:.3g}")
+        return quantity_name(value, self.bins.quantity)
+
+    def classes_told_of(self, most: int) -> np.ndarray:
+        """The classes that these cells tell most about."""
+        return np.sort(_greatest((self.counts * np.abs(self.series)).sum(0), most))
+
+
+def _greatest(values: np.ndarray, most: int | None = None) -> np.ndarray:
+    return np.argsort(-values, axis=0, kind="stable")[:most]
 
 
 def _shades(series: np.ndarray) -> tuple[np.ndarray, float, float]:
@@ -119,83 +151,34 @@ def _mark_effects(axis: Axis, series: np.ndarray) -> tuple[float, float]:
 # One column
 
 
-def drawable_effects(model: Model, name: str) -> list[Effect]:
+def drawable_effects(view: ClassView, name: str) -> list[Shown]:
     """A column's effects, but for any that has no rows."""
-    ranges = int(np.clip(model.rows / _ROWS_PER_RANGE, _FEWEST_RANGES, _MOST_RANGES))
-    return [effect for effect in column_effects(model, name, ranges) if effect.rows.any()]
+    ranges = int(np.clip(view.model.rows / _ROWS_PER_RANGE, _FEWEST_RANGES, _MOST_RANGES))
+    return [Shown(view, own) for own in column_effects(view.model, name, ranges) if own.rows.any()]
 
 
-def effect_chart(view: ClassView, effects: Sequence[Effect]) -> Chart:
+def effect_chart(view: ClassView, effects: Sequence[Shown]) -> Chart:
     """The effects of one column, one below another. Only a date has more than one."""
     key = view.key if view.positive is None else view.effect_key
     chart = Chart.blank(key if view.has_colours else (), _EFFECT_WIDTH)
-    for effect in effects:
-        if not view.has_colours:
-            shown = _shaded(view, effect, _LINES_SHADED // 2)
-            shades, low, high = _shades(view.series(effect.evidence)[shown])
-            title = tr("effect: {low:+.1f} (blue) to {high:+.1f} (orange)", low=low, high=high)
-            rates = effect.observed_rates[shown]
-            top = tr("{rate}: up to {most:.0%}", rate=_rate_title(effect), most=rates.max())
-            maps = {title: shades, top: AMOUNT(rates / rates.max())}
-            _add_heat_maps(chart, view, effect, shown, maps)
-        elif is_curve(effect):
-            _add_curves(chart, view, effect)
-        else:
-            _add_list(chart, view, effect)
+    for shown in effects:
+        if view.has_colours:
+            (_add_curves if shown.is_curve else _add_list)(chart, view, shown)
+            continue
+        classes = shown.classes_told_of(_LINES_SHADED // 2)
+        (shades, low, high), rates = _shades(shown.series[:, classes]), shown.rates[:, classes]
+        title = tr("effect: {low:+.1f} (blue) to {high:+.1f} (orange)", low=low, high=high)
+        top = tr("{rate}: up to {most:.0%}", rate=shown.rate_title, most=rates.max())
+        _add_heat_maps(chart, shown, classes, {title: shades, top: AMOUNT(rates / rates.max())})
     return chart
 
 
-def is_curve(effect: Effect) -> bool:
-    if effect.positions is None or _bins_of(effect).quantity in ("month", "weekday"):
-        return False
-    return int(are_ranges(effect).sum()) > _MOST_RANGES_LISTED
-
-
-def are_ranges(effect: Effect) -> np.ndarray:
-    """For each cell of a number: False if it is the empty one, or a special code."""
-    assert effect.positions is not None
-    is_code = np.isclose(effect.positions[:, None], _bins_of(effect).special, 1e-12, 0).any(1)
-    return ~(np.isnan(effect.positions) | is_code)
-
-
-def _bins_of(effect: Effect) -> Bins:
-    (axis,) = effect.axes
-    assert isinstance(axis, Bins)
-    return axis
-
-
-def point_name(value: float, effect: Effect) -> str:
-    """A place on a curve, which has no need of six digits."""
-    if (bins := _bins_of(effect)).quantity == "number":
-        value = round(value) if bins.whole or abs(value) >= 100 else float(f"{value:.3g}")
-    return quantity_name(value, bins.quantity)
-
-
-def names_shown(effect: Effect, cells: np.ndarray) -> list[str]:
-    # A range of dates is wider than any other name, and would mean nothing if it were cut.
-    width = _NAME_WIDTH if effect.positions is None else 2 * _NAME_WIDTH
-    return [shortened(effect.names[0][cell], width) for cell in cells]
-
-
-def _rate_title(effect: Effect) -> str:
-    # A long column is summarised from a sample of its rows.
-    return tr("estimated rate") if effect.expected else tr("observed rate")
-
-
-def _rows_title(effect: Effect) -> str:
-    return tr("uses") if effect.is_words else tr("rows")
-
-
-def _add_list(chart: Chart, view: ClassView, effect: Effect) -> None:
+def _add_list(chart: Chart, view: ClassView, shown: Shown) -> None:
     """A line for each value, across three panels."""
-    cells = view.cells_to_show(effect)
-    names, lines = names_shown(effect, cells), np.arange(len(cells))
-    series, rates = view.series(effect.evidence[cells]), effect.observed_rates[cells]
-    height = len(cells) * canvas.line_height_for(series.shape[1])
-    title = shortened(axis_title(effect, 0), _NAME_WIDTH + 4)
-    left = canvas.room_for([title, *names])
+    names, series, rates = shown.names, shown.series, shown.rates
+    lines, title = np.arange(len(names)), shortened(shown.title, _NAME_WIDTH + 4)
+    height, left = canvas.list_height(*series.shape), canvas.room_for([title, *names])
     effect_axes, rate_axes, rows_axes = chart.add_panels(height, (9, 7, 3), down=names, left=left)
-
     if (positive := view.positive) is None:
         canvas.bars_by_series(effect_axes, series, view.colours)
         effect_axes.set_xlabel(tr("log score"))
@@ -204,26 +187,21 @@ def _add_list(chart: Chart, view: ClassView, effect: Effect) -> None:
         rate_axes.set(xlim=(0, 1), xlabel=tr("by class"))
     else:
         effect_axes.barh(lines, series[:, 0], 0.7, color=np.where(series[:, 0] > 0, ORANGE, BLUE))
-        label = view.label(positive, 10)
-        effect_axes.set_xlabel(tr("log odds of {label}", label=label))
+        effect_axes.set_xlabel(tr("log odds of {label}", label=view.label(positive, 10)))
         rate_axes.barh(lines, rates[:, positive], 0.7, color=INK, alpha=0.7)
-        rate_axes.axvline(view.shares[positive], color=GREY, linewidth=1, linestyle="--")
-        rate_axes.set_xlabel(label)
+        rate_axes.axvline(view.shares[positive], **GUESS)
+        rate_axes.set_xlabel(view.label(positive, 10))
     effect_axes.axvline(0, color=GREY, linewidth=0.8)
     effect_axes.set(xlim=_mark_effects(effect_axes.xaxis, series), title=tr("effect"))
-    canvas.mark_percentages(rate_axes.xaxis, 2)
-    rate_axes.set_title(_rate_title(effect))
-    _list_rows(rows_axes, effect.rows[cells], _rows_title(effect))
     # The column's name heads the list of its values.
     effect_axes.annotate(title, (0, 1), (-8, 4), "axes fraction", "offset points", ha="right")
-
-
-def _list_rows(axes: Axes, rows: np.ndarray, title: str) -> None:
-    axes.barh(range(len(rows)), rows, 0.7, color=PALE)
-    for line, count in enumerate(rows):
-        axes.text(0.05 * rows.max(), line, canvas.compact_count(count), va="center", fontsize=8.5)
-    axes.set(xticks=[], title=title)
-    axes.spines["bottom"].set_visible(False)
+    canvas.mark_percentages(rate_axes.xaxis, 2)
+    rate_axes.set_title(shown.rate_title)
+    rows_axes.barh(lines, shown.rows, 0.7, color=PALE)
+    for line, count in enumerate(map(canvas.compact_count, shown.rows)):
+        rows_axes.text(0.05 * shown.rows.max(), line, count, va="center", fontsize=8.5)
+    rows_axes.set(xticks=[], title=shown.rows_title)
+    rows_axes.spines["bottom"].set_visible(False)
 
 
 class _NumberAxis:
@@ -233,21 +211,19 @@ class _NumberAxis:
     logarithmic for a skewed column, and otherwise even.
     """
 
-    def __init__(self, effect: Effect, must_be_linear: bool = False) -> None:
-        assert effect.positions is not None
-        self._effect, self._bins = effect, _bins_of(effect)
-        self.is_range = are_ranges(effect)
-        values = effect.positions[self.is_range]
-        cells = cells_of_numbers(self._bins, values[:-1]).clip(max=len(self._bins.edges) - 1)
-        self._edges = np.take(self._bins.edges, cells)
-        ends = np.array([self._bins.low, *self._edges, self._bins.high])
-        if self._bins.whole:
+    def __init__(self, shown: Shown, must_be_linear: bool = False) -> None:
+        self._shown, self._is_range, bins = shown, shown.is_range, shown.bins
+        values = shown.positions[shown.is_range]
+        cells = cells_of_numbers(bins, values[:-1]).clip(max=len(bins.edges) - 1)
+        self._edges = np.take(bins.edges, cells)
+        ends = np.array([bins.low, *self._edges, bins.high])
+        if bins.whole:
             ends = np.append(ends[0] - 0.5, np.floor(ends[1:]) + 0.5)
         # Below this size the logarithmic scale is linear, so that it can hold zero.
         self._knee = knee = np.quantile(np.abs(values[values != 0]), 0.1)
         if must_be_linear or _suits("linear", values):
             self.scale, self.places = "linear", values
-        elif self._bins.quantity == "number" and _suits("log", np.arcsinh(values / knee)):
+        elif bins.quantity == "number" and _suits("log", np.arcsinh(values / knee)):
             self.scale, self.places = "log", np.arcsinh(values / knee)
             ends = np.arcsinh(ends / knee)
         else:
@@ -256,20 +232,20 @@ class _NumberAxis:
         # A tail that thins out evenly has its mean a third of the way along.
         first, last = np.clip(3 * self.places[[0, -1]] - 2 * ends[[1, -2]], ends[0], ends[-1])
         self._bounds, self.span = np.array([first, *ends[1:-1], last]), last - first
-        self._apart = last + self.span * (0.16 + 0.3 * np.arange((~self.is_range).sum()))
+        self._apart = last + self.span * (0.16 + 0.3 * np.arange((~self._is_range).sum()))
         self.limits = first, max([last, *self._apart + 0.05 * self.span])
 
     def histogram(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The heights and edges of bars of one width, with each range's rows spread over it."""
-        bars = int(np.clip(self._effect.rows.sum() ** 0.5, _MOST_RANGES_LISTED, _MOST_BARS))
+        bars = int(np.clip(self._shown.rows.sum() ** 0.5, _MOST_RANGES_LISTED, _MOST_BARS))
         first, last = self._bounds[[0, -1]]
         if self.scale == "even":
             edges = self._bounds
-        elif self.scale == "linear" and self._bins.whole and self.span <= _MOST_BARS:
+        elif self.scale == "linear" and self._shown.bins.whole and self.span <= _MOST_BARS:
             edges = np.arange(np.floor(first + 0.5), last + 1) - 0.5
         else:
             edges = np.linspace(first, last, bars + 1)
-        rows = counts[self.is_range]
+        rows = counts[self._is_range]
         # Each edge's place counted in ranges, where 0.5 is halfway through the first one's rows.
         places = np.interp(edges, self._bounds, range(len(rows) + 1))
         # An outer range starts as dense as its neighbour and thins out. Each pass turns the axis.
@@ -283,44 +259,37 @@ class _NumberAxis:
 
     def line(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The ranges' places and values. Slivers between common values would make it a saw."""
-        rows = np.pad(self._effect.rows[self.is_range], 1)
+        rows = np.pad(self._shown.rows[self._is_range], 1)
         is_drawn = rows[1:-1] >= _SLIVER * np.minimum(rows[:-2], rows[2:])
-        return self.places[is_drawn], values[self.is_range][is_drawn]
+        return self.places[is_drawn], values[self._is_range][is_drawn]
 
     def plot(self, axes: Axes, values: np.ndarray, colour: str, marker: str = "") -> None:
         """Draw a value for each cell."""
         axes.plot(*self.line(values), color=colour, linewidth=1.4, marker=marker, markersize=2.5)
         if len(self._apart):
-            axes.plot(self._apart, values[~self.is_range], "o", color=colour, markersize=4.5)
+            axes.plot(self._apart, values[~self._is_range], "o", color=colour, markersize=4.5)
 
     def bars(self, axes: Axes, counts: np.ndarray, **style: Any) -> None:
         """Draw a count for each cell, as a histogram."""
         axes.stairs(*self.histogram(counts), **style)
-        for place, count in zip(self._apart, counts[~self.is_range], strict=True):
+        for place, count in zip(self._apart, counts[~self._is_range], strict=True):
             axes.stairs([count], place + np.array([-0.03, 0.03]) * self.span, **style)
 
-    def mark(self, axis: Axis) -> None:
+    def mark(self, axes: Axes) -> None:
         """Put ticks from the right, each where its name is clear of the last one's."""
-        low, high = self.limits
-        character = (high - low) / _CHARACTERS_ALONG
-        ticks, names, taken_from = [], [], np.inf
-        apart = zip(self._apart, np.array(self._effect.names[0])[~self.is_range], strict=True)
-        for place, name in reversed([*self._landmarks(), *apart]):
-            half = (text_width(name) / 2 + 1) * character
-            if place + half <= taken_from:
-                ticks.append(place)
-                names.append(name)
-                taken_from = place - half
-        axis.set_ticks(ticks[::-1], names[::-1])
-        name = shortened(axis_title(self._effect, 0), 36)
-        axis.set_label_text(name if self.scale == "linear" else tr(_SCALES[self.scale], name=name))
+        apart = zip(np.array(self._shown.names)[~self._is_range], self._apart, strict=True)
+        character = np.ptp(self.limits) / _CHARACTERS_ALONG
+        ticks = canvas.uncrowded(reversed([*self._landmarks(), *apart]), character)
+        axes.set_xticks(list(ticks.values())[::-1], list(ticks)[::-1])
+        name = shortened(self._shown.title, 36)
+        axes.set_xlabel(name if self.scale == "linear" else tr(_SCALES[self.scale], name=name))
+        axes.set_xlim(self.limits)
 
-    def _landmarks(self) -> list[tuple[float, str]]:
-        """Places that could be marked, with their names, from the left."""
-        bins, (low, high) = self._bins, self._bounds[[0, -1]]
+    def _landmarks(self) -> Iterable[tuple[str, float]]:
+        """Names that could be marked, with their places, from the left."""
+        bins, (low, high) = self._shown.bins, self._bounds[[0, -1]]
         if self.scale == "even":
-            inner = zip(self._bounds[1:-1], self._edges, strict=True)
-            return [(place, point_name(edge, self._effect)) for place, edge in inner]
+            return zip(map(self._shown.point_name, self._edges), self._bounds[1:-1], strict=True)
         if self.scale == "log":
             sizes = np.outer(10 ** (np.floor(np.log10(self._knee)) + np.arange(15)), [1, 3]).ravel()
             values = np.array([*-sizes[::-1], 0, *sizes])
@@ -331,11 +300,8 @@ class _NumberAxis:
             steps = [1, 2, 3, 6, 10] if bins.quantity == "hour" else [1, 2, 5, 10]
             locator = MaxNLocator(6, steps=steps, integer=bins.whole)
             places = values = np.array(locator.tick_values(low, high))
-        return [
-            (place, quantity_name(value, bins.quantity))
-            for place, value in zip(places, values, strict=True)
-            if low <= place <= high
-        ]
+        marks = zip((quantity_name(value, bins.quantity) for value in values), places, strict=True)
+        return [(name, place) for name, place in marks if low <= place <= high]
 
 
 def _suits(scale: str, places: np.ndarray) -> bool:
@@ -343,20 +309,19 @@ def _suits(scale: str, places: np.ndarray) -> bool:
     return bool(gaps.min() > 0 and gaps.max() <= _WIDEST_GAP[scale] * gaps.sum())
 
 
-def _add_curves(chart: Chart, view: ClassView, effect: Effect) -> None:
+def _add_curves(chart: Chart, view: ClassView, shown: Shown) -> None:
     """Three panels, one above another, along the column's values."""
-    along = _NumberAxis(effect)
+    along, series, rates = _NumberAxis(shown), shown.series, shown.rates
     (effect_axes,) = chart.add_panels(1.25, bottom=0.03)
     (rate_axes,) = chart.add_panels(0.75, bottom=0.03)
     (rows_axes,) = chart.add_panels(0.35, top=0.25)
-    series, rates = view.series(effect.evidence), effect.observed_rates
     if (positive := view.positive) is None:
         for index, colour in enumerate(view.colours):
             along.plot(effect_axes, series[:, index], colour)
             along.plot(rate_axes, rates[:, index], colour, "o")
         series = series.clip(_LOWEST_ON_CURVE)
         effect_axes.set_title(tr("effect on each class's log score"))
-        rate_axes.set_title(tr("{rate} of each class", rate=_rate_title(effect)))
+        rate_axes.set_title(tr("{rate} of each class", rate=shown.rate_title))
     else:
         along.plot(effect_axes, series[:, 0], INK)
         places, curve = along.line(series[:, 0])
@@ -365,45 +330,35 @@ def _add_curves(chart: Chart, view: ClassView, effect: Effect) -> None:
                 places, curve, where=side, interpolate=True, color=colour, alpha=0.5, lw=0
             )
         along.plot(rate_axes, rates[:, positive], INK, "o")
-        rate_axes.axhline(view.shares[positive], color=GREY, linewidth=1, linestyle="--")
+        rate_axes.axhline(view.shares[positive], **GUESS)
         label = view.label(positive)
         effect_axes.set_title(tr("effect on the log odds of {label}", label=label))
-        rate_axes.set_title(tr("{rate} of {label}", rate=_rate_title(effect), label=label))
+        rate_axes.set_title(tr("{rate} of {label}", rate=shown.rate_title, label=label))
     effect_axes.axhline(0, color=GREY, linewidth=0.8)
     effect_axes.set_ylim(_mark_effects(effect_axes.yaxis, series))
     canvas.mark_percentages(rate_axes.yaxis, 3)
     rate_axes.set_ylim(bottom=min(rate_axes.get_ylim()[0], 0))
     rate_axes.grid(axis="y")
-    along.bars(rows_axes, effect.rows, fill=True, color=PALE)
-    in_all = canvas.compact_count(effect.rows.sum())
+    along.bars(rows_axes, shown.rows, fill=True, color=PALE)
+    in_all = canvas.compact_count(shown.rows.sum())
     rows_axes.set(yticks=[], title=tr("rows ({count} in all)", count=in_all))
     rows_axes.spines["left"].set_visible(False)
-    for axes in (effect_axes, rate_axes, rows_axes):
+    along.mark(rows_axes)
+    for axes in (effect_axes, rate_axes):
         axes.set(xlim=along.limits, xticks=[])
-    along.mark(rows_axes.xaxis)
 
 
-def _shaded(view: ClassView, effect: Effect, most_classes: int) -> tuple[np.ndarray, ...]:
-    """An index of the cells to show, by the classes that those tell most about."""
-    cells = view.cells_to_show(effect)
-    told = (effect.counts[cells] * np.abs(view.series(effect.evidence[cells]))).sum(0)
-    return np.ix_(cells, np.sort(np.argsort(-told, kind="stable")[:most_classes]))
-
-
-def _add_heat_maps(
-    chart: Chart, view: ClassView, effect: Effect, shown: tuple, maps: dict[str, np.ndarray]
-) -> None:
-    """For too many classes to colour. `maps` holds the colours of what is `shown`, by title."""
-    cells, classes = map(np.ravel, shown)
-    labels = [view.label(index) for index in classes]
+def _add_heat_maps(chart: Chart, shown: Shown, classes: np.ndarray, maps: dict) -> None:
+    """For too many classes to colour. `maps` holds the colours of cells by classes, by title."""
+    labels = list(map(shown.view.label, classes))
     left, height = canvas.room_for([*labels, "9,999"]), _SHADED_LINE_HEIGHT * len(classes)
     for title, colours in maps.items():
         (axes,) = chart.add_panels(height, down=labels, left=left, bottom=0)
         canvas.shade_cells(axes, colours.swapaxes(0, 1))
         axes.set(title=title, xticks=[])
-    (axes,) = chart.add_panels(0.35, across=names_shown(effect, cells), left=left)
-    _draw_rows_across(axes, effect.rows[cells])
-    axes.set(title=_rows_title(effect), xlabel=shortened(axis_title(effect, 0), 36))
+    (axes,) = chart.add_panels(0.35, across=shown.names, left=left)
+    _draw_rows_across(axes, shown.rows)
+    axes.set(title=shown.rows_title, xlabel=shortened(shown.title, 36))
 
 
 def _draw_rows_across(axes: Axes, rows: np.ndarray) -> None:
@@ -418,55 +373,49 @@ def _draw_rows_across(axes: Axes, rows: np.ndarray) -> None:
 # How the classes are spread over one column
 
 
-def distribution_chart(view: ClassView, effect: Effect) -> Chart:
-    normal = _fitted_normal(view.model, effect)
-    if view.has_colours and (normal or is_curve(effect)):
-        return _histograms(view, effect, normal)
-    shares = ratio(effect.counts, view.model.class_counts, 0)
-    title = tr("uses in 100 rows of the class") if effect.is_words else tr("share of the class")
+def distribution_chart(view: ClassView, shown: Shown) -> Chart:
+    (name,), is_words = shown.effect.columns, shown.effect.is_words
+    form = view.model.forms_by_column[name][0]
+    # A normal curve needs more than one value to be drawn over.
+    is_normal = isinstance(form, Curve) and form.shape == "gaussian" and shown.is_range.sum() > 1
+    if view.has_colours and is_normal:
+        # A fit is judged by the shape of the bars, so they come from every range that is kept.
+        (finest,) = column_effects(view.model, name, _FINEST_RANGES)
+        return _histograms(view, Shown(view, finest), cast(Curve, form))
+    if view.has_colours and shown.is_curve:
+        return _histograms(view, shown, None)
+    shares = ratio(shown.counts, view.model.class_counts, 0)
+    title = tr("uses in 100 rows of the class") if is_words else tr("share of the class")
     if not view.has_colours:
-        chart, shown = Chart.blank(), _shaded(view, effect, _LINES_SHADED)
-        colours = AMOUNT(shares[shown] / shares[shown].max())
-        _add_heat_maps(chart, view, effect, shown, {title: colours})
+        chart, classes = Chart.blank(), shown.classes_told_of(_LINES_SHADED)
+        shares = shares[:, classes]
+        _add_heat_maps(chart, shown, classes, {title: AMOUNT(shares / shares.max())})
         return chart
-    cells = view.cells_to_show(effect)
-    chart, axes = canvas.bar_list(names_shown(effect, cells), shares[cells], view.key)
-    if effect.is_words:
+    chart, axes = canvas.bar_list(shown.names, shares, view.key)
+    if is_words:
         axes.xaxis.set_major_formatter(lambda uses, _: f"{100 * uses:.4g}")
-    axes.set(title=shortened(axis_title(effect, 0), 30), xlabel=title)
+    axes.set(title=shortened(shown.title, 30), xlabel=title)
     return chart
 
 
-def _fitted_normal(model: Model, effect: Effect) -> Curve | None:
-    """The normal curves of a Gaussian column, if it has more than one value to draw them over."""
-    if effect.positions is None or np.isfinite(effect.positions).sum() < 2:
-        return None
-    form = model.forms_by_column[effect.columns[0]][0]
-    return form if isinstance(form, Curve) and form.shape == "gaussian" else None
-
-
-def _histograms(view: ClassView, effect: Effect, normal: Curve | None) -> Chart:
-    if normal:
-        # A fit is judged by the shape of the bars, so they come from every range that is kept.
-        (effect,) = column_effects(view.model, normal.column, _FINEST_RANGES)
-    along = _NumberAxis(effect, must_be_linear=normal is not None)
+def _histograms(view: ClassView, shown: Shown, normal: Curve | None) -> Chart:
+    along = _NumberAxis(shown, must_be_linear=normal is not None)
     chart, axes = canvas.share_panel("", tr("share of the class"), view.key, 3.05)
-    shares = ratio(effect.counts, effect.counts.sum(0), 0)
+    shares = ratio(shown.counts, shown.counts.sum(0), 0)
     for own, colour in zip(shares.T, view.colours, strict=True):
         along.bars(axes, own, fill=True, color=colour, alpha=0.18)
         along.bars(axes, own, color=colour, linewidth=0.6 if normal else 1.4)
     if normal:
-        _, edges = along.histogram(effect.rows)
+        _, edges = along.histogram(shown.rows)
         points = np.linspace(edges[0], edges[-1], _CURVE_POINTS)
-        densities = np.exp(normal.level - (normal.scale * (points[:, None] - normal.centre)) ** 2)
+        densities = np.exp(curve_evidence(normal, points))
         # A bar's share of a class is the density, times its width, among the rows with a value.
-        heights = densities * (edges[1] - edges[0]) * shares[along.is_range].sum(0)
+        heights = densities * (edges[1] - edges[0]) * shares[shown.is_range].sum(0)
         for own, colour in zip(heights.T, view.colours, strict=True):
             axes.plot(points, own, color=colour)
         # The curve of a class with one value is a needle.
         axes.set_ylim(0, min(axes.get_ylim()[1], 1.05))
-    axes.set_xlim(along.limits)
-    along.mark(axes.xaxis)
+    along.mark(axes)
     return chart
 
 

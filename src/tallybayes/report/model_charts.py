@@ -1,7 +1,7 @@
 """What a model learned: the choice of its leading columns, and the charts of it as a whole."""
 
 from collections.abc import Iterable, Sequence
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,9 +12,7 @@ from tallybayes.display import shortened, text_width
 from tallybayes.errors import tr
 from tallybayes.evaluation.scoring import Scorer
 from tallybayes.explain.cell_names import part_name
-from tallybayes.explain.description import axis_title
 from tallybayes.explain.effects import (
-    Effect,
     column_strengths,
     pair_effect,
     ranked_columns,
@@ -24,7 +22,7 @@ from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
 from tallybayes.report import canvas, column_charts
 from tallybayes.report.canvas import BLUE, COLOURS, GREY, INK, ORANGE, Chart
-from tallybayes.report.column_charts import ClassView, drawable_effects
+from tallybayes.report.column_charts import ClassView, Shown, drawable_effects
 
 _RANKED_COLUMNS, _LEADING_COLUMNS, _LEADING_PAIRS = 15, 8, 4
 # A column whose mean contribution is below this, in nats, is not worth a chart.
@@ -56,7 +54,7 @@ class ModelCharts:
         self._telling = [name for name in self.importances if strengths.get(name, 0) > _NEGLIGIBLE]
         # With many classes, each column's charts are twice as tall.
         most = _LEADING_COLUMNS if self.view.has_colours else _LEADING_COLUMNS // 2
-        effects = {name: _main_effects(model, name) for name in self._telling[:most]}
+        effects = {name: _main_effects(self.view, name) for name in self._telling[:most]}
         self.leading = {name: own for name, own in effects.items() if own}
         self.pairs = {part_name(pair): pair for pair in _strongest_pairs(model)}
         self.region_columns = _region_columns(model)
@@ -71,26 +69,23 @@ class ModelCharts:
         for name, pair in self.pairs.items():
             charts[f"pair: {name}"] = column_charts.pair_chart(view, pair_effect(model, *pair))
         # A text has too many words for a ruler.
-        rulers = [effect for own in self.leading.values() for effect in own if not effect.is_words]
-        if rulers and view.positive is not None and self._is_sum_of_effects():
-            charts["nomogram"] = _nomogram(view, rulers)
+        rulers = [own for each in self.leading.values() for own in each if not own.effect.is_words]
+        is_sum = all(len(form.columns) == 1 for form in model.forms)
+        if rulers and view.positive is not None and is_sum:
+            every = {name: drawable_effects(view, name) for name in model.schema.used}
+            # A vector has no values to draw.
+            if all(every[name] for name in self._telling):
+                charts["nomogram"] = _nomogram(view, rulers, chain(*every.values()))
         if self.region_columns:
             charts["decision_regions"] = _regions_chart(view, self._scorer, self._sample)
         return charts
 
-    def _is_sum_of_effects(self) -> bool:
-        """False if columns act together, or if one has no values to draw, as a vector has none."""
-        model = self.view.model
-        is_sum = all(len(form.columns) == 1 for form in model.forms)
-        return is_sum and all(drawable_effects(model, name) for name in self._telling)
 
-
-def _main_effects(model: Model, name: str) -> list[Effect]:
+def _main_effects(view: ClassView, name: str) -> list[Shown]:
     """Those of one column that matter, the strongest first."""
-    ranked = sorted(drawable_effects(model, name), key=lambda own: -own.strengths.sum())
-    return [
-        own for own in ranked if own.strengths.sum() >= _LEAST_SHARE * ranked[0].strengths.sum()
-    ]
+    strengths = {own: own.effect.strengths.sum() for own in drawable_effects(view, name)}
+    ranked = sorted(strengths, key=strengths.__getitem__, reverse=True)
+    return [own for own in ranked if strengths[own] >= _LEAST_SHARE * strengths[ranked[0]]]
 
 
 def _strongest_pairs(model: Model) -> list[tuple[str, str]]:
@@ -108,7 +103,7 @@ def _strongest_pairs(model: Model) -> list[tuple[str, str]]:
 def _importance_chart(importances: dict[str, float]) -> Chart:
     leaders = dict(list(importances.items())[:_RANKED_COLUMNS])
     names, shares = [shortened(name, 28) for name in leaders], list(leaders.values())
-    chart, height = Chart.blank(width=5.2), canvas.LINE_HEIGHT * len(names)
+    chart, height = Chart.blank(width=5.2), canvas.list_height(len(names))
     (axes,) = chart.add_panels(height, down=names, top=0.1, bottom=0.3)
     bars = axes.barh(range(len(names)), shares, 0.7, color=BLUE)
     axes.bar_label(bars, [f"{share:.1%}" for share in shares], padding=4)
@@ -120,13 +115,13 @@ def _importance_chart(importances: dict[str, float]) -> Chart:
 # A nomogram: the prediction between two classes, done with a ruler
 
 
-def _nomogram(view: ClassView, effects: Sequence[Effect]) -> Chart:
-    """A ruler for each effect. Other columns are taken at their average over the training rows."""
+def _nomogram(view: ClassView, effects: Sequence[Shown], every: Iterable[Shown]) -> Chart:
+    """A ruler for each of `effects`. The rest of `every` effect are taken at their average."""
     assert view.positive is not None
-    names = [shortened(axis_title(effect, 0), 28) for effect in effects]
+    names = [shortened(shown.title, 28) for shown in effects]
     chart = Chart.blank(width=_NOMOGRAM_WIDTH)
     (rulers,) = chart.add_panels(_RULER_HEIGHT * len(names), down=names, top=0.1)
-    marks = [_marks(view, effect) for effect in effects]
+    marks = list(map(_marks, effects))
     every_point = np.concatenate([[-1, 1], *(list(points.values()) for points in marks)])
     margin = 0.08 * np.ptp(every_point)
     rulers.set(xlim=(every_point.min() - margin, every_point.max() + margin), xlabel=tr("points"))
@@ -135,7 +130,8 @@ def _nomogram(view: ClassView, effects: Sequence[Effect]) -> Chart:
         _draw_ruler(rulers, line, points)
 
     log_odds = np.log(_PROBABILITIES / (1 - _PROBABILITIES))
-    totals = _POINTS_PER_NAT * (log_odds - _log_odds_at_zero(view, effects))
+    at_zero = view.series(view.model.base)[0] + _mean_sum(view, every) - _mean_sum(view, effects)
+    totals = _POINTS_PER_NAT * (log_odds - at_zero)
     (scale,) = chart.add_panels(0.01, left=canvas.room_for(names), top=0.55)
     scale.set(xlim=(totals[0] - 3, totals[-1] + 3), yticks=[])
     scale.set_xticks(totals, list(map(canvas.percent, _PROBABILITIES)))
@@ -145,28 +141,18 @@ def _nomogram(view: ClassView, effects: Sequence[Effect]) -> Chart:
     return chart
 
 
-def _log_odds_at_zero(view: ClassView, drawn: Sequence[Effect]) -> float:
-    """The base, plus the mean of every effect that has no ruler."""
-    model = view.model
-
-    def mean_sum(effects: Iterable[Effect]) -> float:
-        totals = (own.rows @ view.series(own.evidence)[:, 0] for own in effects)
-        return sum(totals) / model.class_counts.sum()
-
-    every = (own for name in model.schema.used for own in drawable_effects(model, name))
-    return float(view.series(model.base)[0] + mean_sum(every) - mean_sum(drawn))
+def _mean_sum(view: ClassView, effects: Iterable[Shown]) -> float:
+    totals = (own.effect.rows @ view.series(own.effect.evidence)[:, 0] for own in effects)
+    return sum(totals) / view.model.class_counts.sum()
 
 
-def _marks(view: ClassView, effect: Effect) -> dict[str, float]:
+def _marks(shown: Shown) -> dict[str, float]:
     """The points of each value, with the two ends first, since they most deserve a label."""
-    cells = view.cells_to_show(effect)
-    points = _POINTS_PER_NAT * view.series(effect.evidence[cells])[:, 0]
-    names = column_charts.names_shown(effect, cells)
-    if column_charts.is_curve(effect):
-        assert effect.positions is not None
+    points, names = _POINTS_PER_NAT * shown.series[:, 0], list(shown.names)
+    if shown.is_curve:
         # The outer ranges may be wide, and keep their names. One value stands for each of the rest.
-        for cell in np.flatnonzero(column_charts.are_ranges(effect))[1:-1]:
-            names[cell] = column_charts.point_name(effect.positions[cell], effect)
+        for cell in np.flatnonzero(shown.is_range)[1:-1]:
+            names[cell] = shown.point_name(shown.positions[cell])
     order = [points.argmax(), points.argmin(), *range(len(points))]
     return {names[index]: points[index] for index in order}
 
@@ -177,21 +163,13 @@ def _draw_ruler(axes: Axes, line: int, marks: dict[str, float]) -> None:
     points_per_inch = (high - low) / (axes.get_position().width * _NOMOGRAM_WIDTH)
     character = 0.85 * canvas.CHARACTER_WIDTH * points_per_inch
     axes.plot([min(marks.values()), max(marks.values())], [line, line], color=GREY, linewidth=1.2)
-    # On each side, the middle and half the width of every label so far.
-    taken: dict[int, list[tuple[float, float]]] = {_ABOVE: [], _BELOW: []}
-    ticks = []
-    for name, point in marks.items():
-        half = (text_width(name) + 1.5) * character / 2
-        middle = float(np.clip(point, low + half, high - half))
-        for side, labels in taken.items():
-            if all(abs(middle - other) > half + other_half for other, other_half in labels):
-                labels.append((middle, half))
-                ticks.append((point, side))
-                axes.text(middle, line + 0.27 * side, name, ha="center", va="center", fontsize=8)
-                break
-    points, sides = np.array(ticks).T
-    colours = np.where(points > 0, ORANGE, BLUE).tolist()
-    axes.vlines(points, line, line + 0.13 * sides, colors=colours, linewidth=1.8, zorder=3)
+    halves = np.array([text_width(name) + 1.5 for name in marks]) * character / 2
+    left = dict(zip(marks, np.clip(list(marks.values()), low + halves, high - halves), strict=True))
+    for side in (_ABOVE, _BELOW):
+        for name in canvas.uncrowded(left.items(), character):
+            axes.text(left.pop(name), line + 0.27 * side, name, ha="center", va="center", size=8)
+            colour = ORANGE if marks[name] > 0 else BLUE
+            axes.plot([marks[name]] * 2, [line, line + 0.13 * side], colour, solid_capstyle="butt")
 
 
 # Decision regions: the answer at each value of one or two number columns

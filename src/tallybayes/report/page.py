@@ -135,11 +135,9 @@ class Report(Displayable):
         if not (result := self.evaluation):
             return []
         zeros = [summary.Concern(tr("Zero probabilities"), str(note)) for note in result.findings]
-        if self.check:
-            # Its verdicts say whether the probabilities are off.
-            return zeros
-        in_table = summary.table_concerns(result, self.model, self.messages)
-        return [*in_table, *summary.calibration_concerns(result, self.model), *zeros]
+        # A check has its verdicts in place of the others.
+        others = [] if self.check else summary.concerns(result, self.model, self.messages)
+        return [*others, *zeros]
 
     @property
     def notes(self) -> list[str]:
@@ -207,8 +205,8 @@ class Report(Displayable):
         blocks = [*self.blocks(), Heading(tr("The model")), *self._facts()]
         if steps := tables.textbook_steps(self._worked_model):
             blocks.append(Paragraph(self._rows_of_steps()))
-        for step in steps:
-            blocks += [Heading(step.title), Paragraph(step.caption), *step.tables]
+        for title, caption, parameters in steps:
+            blocks += [Heading(title), Paragraph(caption), *parameters]
         for row in self.worked_rows:
             blocks += [Heading(tr("One row, worked out")), *row.blocks()]
         return display.as_markdown(blocks)
@@ -230,15 +228,12 @@ class Report(Displayable):
         return (self.evaluation and self.evaluation.model) or self.model
 
     def _rows_of_steps(self) -> str:
-        rows = self._worked_model.rows
-        if self.check or (self.evaluation and self.evaluation.model):
-            return tr(
-                "These are the steps of the model that was tested, which learned from {rows:rows}.",
-                rows=rows,
-            )
         return tr(
-            "These steps use all {rows:rows}. Each split tested a model that learned from fewer.",
-            rows=rows,
+            "These are the steps of the model that was tested, which learned from {rows:rows}."
+            if self.check or (self.evaluation and self.evaluation.model)
+            else "These steps use all {rows:rows}. "
+            "Each split tested a model that learned from fewer.",
+            rows=self._worked_model.rows,
         )
 
     def _drifts(self) -> dict[str, Drift]:

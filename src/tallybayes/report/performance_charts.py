@@ -1,7 +1,6 @@
 """Charts of rows that the model had not seen: how it predicted them, and how they drifted."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,15 +10,14 @@ from tallybayes.errors import tr
 from tallybayes.evaluation.drift import Drift
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.kernels.tallies import ratio
-from tallybayes.ranking import Ranking
 from tallybayes.report import canvas
-from tallybayes.report.canvas import AMOUNT, BLUE, COLOURS, GREY, INK, ORANGE, Chart, share_panel
+from tallybayes.report.canvas import AMOUNT, BLUE, COLOURS, GREY, GUESS, INK, ORANGE, Chart
 from tallybayes.report.summary import shows_gains
 
 MATRIX_CLASSES = 30
 _WEAKEST_NAMED = 3
 _DRIFT_LINES = 22
-_GUESS: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": "--"}
+_UNNAMED: dict = {"color": GREY, "linewidth": 0.6, "alpha": 0.5}
 
 
 def of_evaluation(result: Evaluation) -> dict[str, Chart]:
@@ -27,7 +25,7 @@ def of_evaluation(result: Evaluation) -> dict[str, Chart]:
     charts = {"confusion": _confusion(result)}
     # There is no ranking if only one class was tested.
     if not np.isnan(result.auc):
-        charts |= {"roc": _roc(result), "precision_recall": _precision_recall(result)}
+        charts |= _rankings(result)
     charts["calibration"] = _calibration(result)
     if shows_gains(result):
         charts["gains"] = _gains(result)
@@ -48,7 +46,7 @@ def _confusion(result: Evaluation) -> Chart:
     is_small = len(kept) <= len(COLOURS)
     labels = [shortened(result.classes[index], 14 if is_small else 26) for index in kept]
     chart = Chart.blank(width=canvas.WIDTH * (1 if is_small else 2))
-    height, left = max(2.2, canvas.LINE_HEIGHT * len(kept)), canvas.room_for(labels) + 0.25
+    height, left = max(2.2, canvas.list_height(len(kept))), canvas.room_for(labels) + 0.25
     (axes,) = chart.add_panels(height, down=labels, across=labels, left=left, top=0.1)
     # The root keeps a few errors visible beside a full diagonal.
     canvas.shade_cells(axes, AMOUNT(np.sqrt(shares)))
@@ -67,51 +65,36 @@ def _confusion(result: Evaluation) -> Chart:
 
 
 def _unit_square(across: str, up: str, key: canvas.Key = ()) -> tuple[Chart, Axes]:
-    chart, axes = share_panel(across, up, key)
+    chart, axes = canvas.share_panel(across, up, key)
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     canvas.mark_percentages(axes.xaxis)
     axes.grid(True)
     return chart, axes
 
 
-def _roc(result: Evaluation) -> Chart:
-    titles = tr("false positive rate"), tr("true positive rate")
-    return _class_curves(result, Ranking.roc, titles, [0, 1])
-
-
-def _precision_recall(result: Evaluation) -> Chart:
-    guess = None if result.positive is None else [result.positive_share] * 2
-    return _class_curves(result, Ranking.precision_recall, (tr("recall"), tr("precision")), guess)
-
-
-def _curve_colours(result: Evaluation) -> dict[int, str]:
-    """The classes whose curves are named: the rarer of two, each of a few, or the weakest."""
+def _rankings(result: Evaluation) -> dict[str, Chart]:
+    """The curves in colour are those of the rarer of two classes, of a few, or of the weakest."""
+    aucs, tested = result.class_aucs, np.flatnonzero(~np.isnan(result.class_aucs)).tolist()
     if result.positive is not None:
-        return {result.positive: ORANGE}
-    tested = np.flatnonzero(~np.isnan(result.class_aucs)).tolist()
-    if len(result.classes) <= len(COLOURS):
-        return {index: COLOURS[index] for index in tested}
-    weakest = sorted(tested, key=lambda index: result.class_aucs[index])[:_WEAKEST_NAMED]
-    return dict(zip(weakest, COLOURS, strict=False))
-
-
-def _class_curves(
-    result: Evaluation, curve_of: Callable, titles: tuple[str, str], guess: list[float] | None
-) -> Chart:
-    """A curve from each class's ranking. `guess` is the two ends of the line of a guess."""
-    colours, key = _curve_colours(result), []
-    for index, colour in colours.items():
-        auc = f" (AUC {result.class_aucs[index]:.3f})" if curve_of is Ranking.roc else ""
-        key.append((shortened(result.classes[index], 20) + auc, colour))
-    chart, axes = _unit_square(*titles, key)
-    for index, ranking in enumerate(result.rankings):
-        if index in colours:
-            axes.plot(*curve_of(ranking), color=colours[index], zorder=3)
-        elif ranking.is_defined and result.positive is None:
-            axes.plot(*curve_of(ranking), color=GREY, linewidth=0.6, alpha=0.5)
-    if guess:
-        axes.plot(guess, **_GUESS)
-    return chart
+        colours, tested = {result.positive: ORANGE}, [result.positive]
+    elif len(result.classes) <= len(COLOURS):
+        colours = {index: COLOURS[index] for index in tested}
+    else:
+        weakest = sorted(tested, key=aucs.__getitem__)[:_WEAKEST_NAMED]
+        colours = dict(zip(weakest, COLOURS, strict=False))
+    labels = {index: shortened(result.classes[index], 20) for index in colours}
+    key = [(labels[index], colours[index]) for index in colours]
+    with_aucs = [(f"{labels[index]} (AUC {aucs[index]:.3f})", colours[index]) for index in colours]
+    roc, roc_axes = _unit_square(tr("false positive rate"), tr("true positive rate"), with_aucs)
+    precision, precision_axes = _unit_square(tr("recall"), tr("precision"), key)
+    for index in tested:
+        style = {"color": colours[index], "zorder": 3} if index in colours else _UNNAMED
+        roc_axes.plot(*result.rankings[index].roc(), **style)
+        precision_axes.plot(*result.rankings[index].precision_recall(), **style)
+    roc_axes.plot([0, 1], **GUESS)
+    if result.positive is not None:
+        precision_axes.plot([result.positive_share] * 2, **GUESS)
+    return {"roc": roc, "precision_recall": precision}
 
 
 def _calibration(result: Evaluation) -> Chart:
@@ -119,7 +102,7 @@ def _calibration(result: Evaluation) -> Chart:
     chart, axes = _unit_square(tr("predicted probability"), tr("observed rate"))
     if result.positive is not None:
         axes.set_xlabel(tr("probability of {label}", label=shortened(result.positive_label, 20)))
-    axes.plot([0, 1], **_GUESS)
+    axes.plot([0, 1], **GUESS)
     # Wilson's interval at two standard errors, so that a dot of two rows does not look a fault.
     rows = weights / result.confusion.sum() * result.observations
     middle = (observed * rows + 2) / (rows + 4)
@@ -135,12 +118,12 @@ def _gains(result: Evaluation) -> Chart:
     chart, axes = _unit_square(tr("rows flagged, the likeliest first"), up)
     found = [0, *(gain.captured for gain in result.gains)]
     axes.plot(np.linspace(0, 1, len(found)), found, "o-", color=ORANGE, zorder=3)
-    axes.plot([0, 1], **_GUESS)
+    axes.plot([0, 1], **GUESS)
     return chart
 
 
 def _coverage(result: Evaluation) -> Chart:
-    chart, axes = share_panel(tr("rows answered"), tr("accuracy"))
+    chart, axes = canvas.share_panel(tr("rows answered"), tr("accuracy"))
     _, answered, accuracy = np.array(result.coverage).T
     axes.plot(answered, accuracy, "o-", color=BLUE)
     canvas.mark_percentages(axes.xaxis, 5)
@@ -151,7 +134,7 @@ def _periods(result: Evaluation) -> Chart:
     """AUC is drawn too, since accuracy moves with the class shares of a period."""
     key = [(tr("accuracy"), BLUE), (tr("baseline"), GREY), (tr("AUC"), ORANGE)]
     starts = [period.first for period in result.periods]
-    chart, axes = share_panel(tr("start of the period"), "", key, 2.1, starts)
+    chart, axes = canvas.share_panel(tr("start of the period"), "", key, 2.1, starts)
     axes.set_prop_cycle(color=[colour for _, colour in key])
     axes.plot([(own.accuracy, own.baseline_accuracy, own.auc) for own in result.splits], "o-")
     return chart
@@ -190,7 +173,7 @@ def learning_curve(by_size: Mapping[int, Evaluation]) -> Chart:
 def _accuracies(
     title: str, places: Sequence[float], results: list[Evaluation]
 ) -> tuple[Chart, Axes]:
-    chart, axes = share_panel(title, tr("accuracy"))
+    chart, axes = canvas.share_panel(title, tr("accuracy"))
     accuracy, spread = np.array([(result.accuracy, result.spread) for result in results]).T
     band = np.clip([accuracy - spread, accuracy + spread], 0, 1)
     axes.fill_between(places, *band, color=BLUE, alpha=0.12, linewidth=0)

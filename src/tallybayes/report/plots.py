@@ -30,7 +30,7 @@ def plot_effect(model: Model, *columns: object) -> Chart:
         with styled():
             return pair_chart(view, description.pair)
     (name,) = description.columns
-    if not (effects := drawable_effects(model, name)):
+    if not (effects := drawable_effects(view, name)):
         raise TallyError(
             "no-effect",
             "the model has no effect to draw for the values of column {name:q}.\n"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,12 @@ _FEW_ROWS, _FEW_IN_CLASS = 200, 10
 _IMBALANCE = 5
 # Below this recall of a rare class, the page says how to find more of it.
 _GOOD_RECALL = 0.8
+_HOW_TO_FIND_MORE = Message(
+    "find-more",
+    "To find more, set {threshold} or {costs}.",
+    threshold=Option("--threshold", "threshold"),
+    costs=Option("--cost", "costs"),
+)
 # A difference of this many standard errors is put down to chance.
 _CHANCE = 2
 # The kinds of note that are warnings, with their titles.
@@ -32,29 +39,22 @@ class Concern(NamedTuple):
 
 def verdict(result: Evaluation) -> str:
     """How good the model is, in a few sentences."""
-    if not is_judged_by_ranking(result):
-        text = _by_accuracy(result)
-    elif _beats_guessing(result):
-        text = tr(
-            "{verdict} Its answers are right on {accuracy:.1%} of rows, against {baseline:.1%} "
-            "for a guess.",
-            verdict=_by_ranking(result),
-            accuracy=result.accuracy,
-            baseline=result.baseline_accuracy,
-        )
-    else:
-        text = _by_ranking(result)
+    sentences = [*(_by_ranking if is_judged_by_ranking(result) else _by_accuracy)(result)]
     if result.has_costs:
-        text = tr(
-            "{verdict} At the costs given, its decisions cost {cost:.3g} a row, against "
+        costs = tr(
+            "At the costs given, its decisions cost {cost:.3g} a row, against "
             "{baseline:.3g} for the cheapest fixed guess.",
-            verdict=text,
             cost=result.cost,
             baseline=result.baseline_cost,
         )
-    if result.returning:
-        return tr("{verdict} {remark}", verdict=text, remark=result.returning_remark)
-    return text
+        sentences.append(costs)
+    return _prose(*sentences, result.returning_remark)
+
+
+def _prose(*sentences: object) -> str:
+    """Those that are there, one after another. Chinese puts no space between them."""
+    texts = map(str, filter(None, sentences))
+    return reduce(lambda first, second: tr("{first} {second}", first=first, second=second), texts)
 
 
 def is_judged_by_ranking(result: Evaluation) -> bool:
@@ -80,26 +80,30 @@ def _ranks_clearly(result: Evaluation) -> bool:
     return result.auc - 0.5 > _CHANCE * math.sqrt(variance)
 
 
-def _by_ranking(result: Evaluation) -> str:
-    facts = {"label": result.positive_label, "share": result.positive_share, "auc": result.auc}
-    if not _ranks_clearly(result):
-        return tr(
-            "The model's ranking of the rows by their chance of {label:q}, which {share:.1%} of "
-            "them have, is not clearly better than a guess: its AUC is {auc:.3f}.",
-            **facts,
-        )
-    return tr(
+def _by_ranking(result: Evaluation) -> Iterator[str]:
+    yield tr(
         "The model ranks rows that it has not seen with an AUC of {auc:.3f}. {label:q} is "
         "{share:.1%} of all rows, but {top.observed:.1%} of the tenth that it rates highest, and "
-        "that tenth holds {top.captured:.0%} of them.",
+        "that tenth holds {top.captured:.0%} of them."
+        if _ranks_clearly(result)
+        else "The model's ranking of the rows by their chance of {label:q}, which {share:.1%} of "
+        "them have, is not clearly better than a guess: its AUC is {auc:.3f}.",
+        label=result.positive_label,
+        share=result.positive_share,
+        auc=result.auc,
         top=result.gains[0],
-        **facts,
     )
+    if _beats_guessing(result):
+        yield tr(
+            "Its answers are right on {accuracy:.1%} of rows, against {baseline:.1%} for a guess.",
+            accuracy=result.accuracy,
+            baseline=result.baseline_accuracy,
+        )
 
 
-def _by_accuracy(result: Evaluation) -> str:
+def _by_accuracy(result: Evaluation) -> Iterator[str]:
     accuracy, baseline = result.accuracy, result.baseline_accuracy
-    facts = tr(
+    yield tr(
         "The model is right on {accuracy:.1%} of rows that it has not seen. Always guessing the "
         "commonest class is right on {baseline:.1%}.",
         accuracy=accuracy,
@@ -107,24 +111,22 @@ def _by_accuracy(result: Evaluation) -> str:
     )
     # Costs and thresholds give up accuracy on purpose.
     if result.rule.has_cut_off:
-        return facts
+        return
     if _beats_guessing(result):
         # Rounded down, so that 100% means no mistakes at all.
         avoided = math.floor(100 * (accuracy - baseline) / (1 - baseline) + 1e-9) / 100
-        return tr(
-            "{facts} So the model makes {share:.0%} fewer mistakes.", facts=facts, share=avoided
+        yield tr("So the model makes {share:.0%} fewer mistakes.", share=avoided)
+    elif result.log_loss < 0.95 * result.baseline_log_loss:
+        yield tr(
+            "So its answers are not clearly better than a guess, though its probabilities "
+            "tell more."
         )
-    if result.log_loss < 0.95 * result.baseline_log_loss:
-        return tr(
-            "{facts} So its answers are not clearly better than a guess, though its probabilities "
-            "tell more.",
-            facts=facts,
-        )
-    return tr("{facts} So its answers are not clearly better than a guess.", facts=facts)
+    else:
+        yield tr("So its answers are not clearly better than a guess.")
 
 
-def table_concerns(result: Evaluation, model: Model, notes: Iterable[Message]) -> Iterator[Concern]:
-    """Warnings about the table that the model learned from."""
+def concerns(result: Evaluation, model: Model, notes: Iterable[Message]) -> Iterator[Concern]:
+    """Warnings about the table that the model learned from, and about its probabilities."""
     for note in notes:
         if note.kind in WARNING_NOTES:
             yield Concern(tr(WARNING_NOTES[note.kind]), str(note))
@@ -132,7 +134,16 @@ def table_concerns(result: Evaluation, model: Model, notes: Iterable[Message]) -
     if len(model.classes) == 1:
         yield Concern(tr("Only one class"), tr("Every training row has the same label."))
     elif shares.max() >= _IMBALANCE * shares.min():
-        yield _imbalance(result, model.classes[shares.argmin()], shares.min())
+        recall = result.per_class[label := model.classes[shares.argmin()]]["recall"]
+        text = tr(
+            "Only {share:.3g}% of rows are {label:q}, so accuracy hardly shows how many of them "
+            "are missed. The model's recall of them is {recall}.",
+            share=100 * shares.min(),
+            label=label,
+            recall=figure(recall, ".0%"),
+        )
+        misses_many = recall < _GOOD_RECALL and not result.rule.has_cut_off
+        yield Concern(tr("Imbalanced classes"), _prose(text, misses_many and _HOW_TO_FIND_MORE))
     if model.rows < _FEW_ROWS:
         text = tr(
             "With {rows:rows}, the figures and charts could look different on another sample, and "
@@ -147,36 +158,10 @@ def table_concerns(result: Evaluation, model: Model, notes: Iterable[Message]) -
             labels=[model.classes[index] for index in thin],
         )
         yield Concern(tr("Classes with few rows"), text)
-
-
-def _imbalance(result: Evaluation, label: object, share: float) -> Concern:
-    recall = result.per_class[label]["recall"]
-    text = tr(
-        "Only {share:.3g}% of rows are {label:q}, so accuracy hardly shows how many of them are "
-        "missed. The model's recall of them is {recall}.",
-        share=100 * share,
-        label=label,
-        recall=figure(recall, ".0%"),
-    )
-    if recall < _GOOD_RECALL and not result.rule.has_cut_off:
-        text = tr(
-            "{text} To find more, set {threshold} or {costs}.",
-            text=text,
-            threshold=Option("--threshold", "threshold"),
-            costs=Option("--cost", "costs"),
+    if warning := result.calibration_warning:
+        cause = tr(
+            "The classic model counts related columns twice; the tuned model corrects for that."
+            if isinstance(model.settings, Classic)
+            else "The test rows may differ from the training rows."
         )
-    return Concern(tr("Imbalanced classes"), text)
-
-
-def calibration_concerns(result: Evaluation, model: Model) -> Iterator[Concern]:
-    if not (warning := result.calibration_warning):
-        return
-    if isinstance(model.settings, Classic):
-        text = tr(
-            "{warning} The classic model counts related columns twice; the tuned model "
-            "corrects for that.",
-            warning=warning,
-        )
-    else:
-        text = tr("{warning} The test rows may differ from the training rows.", warning=warning)
-    yield Concern(tr("Probabilities are off"), text)
+        yield Concern(tr("Probabilities are off"), _prose(warning, cause))

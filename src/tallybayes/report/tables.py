@@ -1,7 +1,6 @@
 """The tables that only pages show. The rest are those that the command line prints."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from tallybayes.decisions import DecisionRule
 from tallybayes.display import Block, Paragraph, Table, shortened
@@ -17,15 +16,6 @@ _CUT_OFFS = (0.9, 0.75, 0.5, 0.25, 0.1, 0.05, 0.01)
 _MOST_PARAMETER_COLUMNS = 20
 _LINES_PER_TABLE = 12
 _MOST_CLASSES_OF_LOSSES = 12
-_SMOOTHED = translatable(
-    "P(value | class) for each column, with alpha = {alpha:g} added to every count."
-)
-_UNSMOOTHED = translatable(
-    "P(value | class) for each column, by maximum likelihood, with no smoothing."
-)
-_LEFT_OUT = translatable(
-    "These are the most important columns. The tables leave out {count:columns}."
-)
 
 
 def cut_off_blocks(rule: DecisionRule, classes: Sequence[object]) -> list[Block]:
@@ -62,41 +52,33 @@ def cut_off_table(result: Evaluation) -> Table | None:
     return Table(header, lines) if lines else None
 
 
-class Step(NamedTuple):
-    """One kind of a classic model's parameters."""
-
-    title: str
-    caption: str
-    tables: list[Table]
-
-
-def textbook_steps(model: Model) -> list[Step]:
-    """The parameters of a classic model's leading columns. A tuned model has no such steps."""
+def textbook_steps(model: Model) -> list[tuple[str, str, list[Table]]]:
+    """A classic model's parameters for its leading columns, as titles, captions and tables."""
     if not isinstance(model.settings, Classic):
         return []
     ranked = [name for name in ranked_columns(model) if name in model.column_kinds]
     names = [name for name in model.schema.used if name in ranked[:_MOST_PARAMETER_COLUMNS]]
     described, alpha = Description(model, tuple(names)), model.settings.alpha
     means, labels = described.means, [shortened(label, LABEL_WIDTH) for label in model.classes]
-    normal = []
-    for title, frame in ((tr("Means"), means), (tr("Variances"), described.variances)):
-        lines = [[shortened(name), *(f"{x:.6g}" for x in own)] for name, *own in frame.rows()]
-        normal += [Table([title, *labels], lines)] if lines else []
-    counted = [name for name in names if name not in means.to_series()]
-    steps = [
-        Step(tr("Prior probabilities"), "", [prior_table(model)]),
-        Step(
-            tr("Means and variances"),
-            tr("Within each class, a number is taken to follow a normal distribution."),
-            normal,
-        ),
-        Step(
-            tr("Conditional probabilities"),
-            tr(_SMOOTHED if alpha else _UNSMOOTHED, alpha=alpha),
-            parameter_tables(model, counted, _LINES_PER_TABLE),
-        ),
-    ]
-    steps = [step for step in steps if step.tables]
+    steps, tables = [(tr("Prior probabilities"), "", [prior_table(model)])], []
+    if means.height:
+        for title, frame in ((tr("Means"), means), (tr("Variances"), described.variances)):
+            lines = [[shortened(name), *(f"{x:.6g}" for x in own)] for name, *own in frame.rows()]
+            tables.append(Table([title, *labels], lines))
+        caption = tr("Within each class, a number is taken to follow a normal distribution.")
+        steps.append((tr("Means and variances"), caption, tables))
+    if counted := [name for name in names if name not in means.to_series()]:
+        caption = tr(
+            "P(value | class) for each column, with alpha = {alpha:g} added to every count."
+            if alpha
+            else "P(value | class) for each column, by maximum likelihood, with no smoothing.",
+            alpha=alpha,
+        )
+        tables = parameter_tables(model, counted, _LINES_PER_TABLE)
+        steps.append((tr("Conditional probabilities"), caption, tables))
     if hidden := len(ranked) - len(names):
-        steps[-1].tables[-1].below = [*steps[-1].tables[-1].below, tr(_LEFT_OUT, count=hidden)]
+        left_out = translatable(
+            "These are the most important columns. The tables leave out {count:columns}."
+        )
+        tables[-1].below = [*tables[-1].below, tr(left_out, count=hidden)]
     return steps
