@@ -98,3 +98,33 @@ def test_predict_takes_a_threshold_and_decisions_that_are_no_label():
     assert model.predict(rows, threshold={1: 0.3}).tolist() == [0, 1, 1]
     losses = {0: {"review": 0.1}, 1: {"review": 0.1}}
     assert model.predict(rows, costs=losses).tolist() == [0, "review", 1]
+
+
+@pytest.mark.parametrize(
+    ("learner", "name", "values"),
+    [
+        (NaiveBayes, "alpha", [-1, np.nan, np.inf, "1", None]),
+        (NaiveBayes, "prior", ["flat", 0.5, None, ["a", "b"]]),
+        (NaiveBayes, "unseen", ["drop", None]),
+        (NaiveBayes, "ddof", [-1, 0.5]),
+        (NaiveBayes, "parents", [True, 1.5, ["x0"]]),
+        (NaiveBayes, "binarize", [np.nan, "8"]),
+        (NaiveBayes, "stop_words", ["english", ["the", 1], 1]),
+        (TunedNaiveBayes, "pairs", [-1, "many", 1.5]),
+        (TunedNaiveBayes, "monotone", ["x0", ["x0"]]),
+        (TunedNaiveBayes, "related", ["all", None]),
+    ],
+)
+def test_a_bad_setting_is_named_with_a_remedy(learner, name, values):
+    for value in values:
+        with pytest.raises(TallyError, match=f"^{name} cannot be .*\n(Use|Give|Map) ") as caught:
+            learner(**{name: value}).fit([["a"], ["b"]], [0, 1])
+        assert caught.value.kind == f"bad-{name.replace('_', '-')}"
+
+
+def test_settings_may_be_numpy_values_as_a_grid_search_gives_them(tmp_path):
+    given = {"alpha": np.float32(0.5), "ddof": np.int64(0), "prior": np.array([0.25, 0.75])}
+    model = NaiveBayes(**given, stop_words=np.array([" the", "the"]), binarize=None)
+    model.fit([["a"], ["b"]], [0, 1]).save(tmp_path / "model.json")
+    wanted = NaiveBayes(0.5, [0.25, 0.75], ddof=0, stop_words=["the"])
+    assert load(tmp_path / "model.json").get_params() == wanted.get_params()

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tallybayes.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from tallybayes.assessment import evaluate, make_report
     from tallybayes.errors import TallyError, TallyWarning
@@ -34,8 +36,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "__version__":
-        return import_module("importlib.metadata").version("tallybayes")
     if name not in __all__:
         raise AttributeError(f"module 'tallybayes' has no attribute {name!r}")
     return getattr(import_module(f"tallybayes.{_HOMES.get(name, 'estimators')}"), name)

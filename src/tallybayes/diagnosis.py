@@ -16,17 +16,16 @@ import numpy as np
 import polars as pl
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.names import match_names
+from tallybayes.data.spelling import match_names
 from tallybayes.decisions import find_classes
 from tallybayes.display import Block, Displayable, Heading, Paragraph, Table
-from tallybayes.errors import Message, TallyError, tr
-from tallybayes.explain.explanation import Explanation, explain
+from tallybayes.errors import Message, TallyError, tr, translatable
+from tallybayes.explain.explanation import Explanation
 from tallybayes.io.file_inputs import Roles, files_like, with_file_source
 from tallybayes.io.table_files import TableFiles
 from tallybayes.learning.learners import learn
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.update import with_settings
-from tallybayes.locale.wording import translatable
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Settings
 from tallybayes.terms.forms import Curve, LookupTable
@@ -223,7 +222,7 @@ class Examiner:
 
     def diagnose(self) -> Diagnosis:
         """Of the numbers and the labels, the first that is wrong, or else the first."""
-        right = explain(self._model, self._batch)
+        right = Explanation(self._model, self._batch)
         # A probability of 0 is an ordinary answer here.
         with np.errstate(all="ignore"):
             found = []
@@ -330,7 +329,7 @@ class Examiner:
         model, batch, _ = self._trained(kinds)
         batch = batch.take(np.array(rows)) if rows else batch
         settings = msgspec.structs.replace(self._stated, **dict(changes))
-        return explain(with_settings(model, settings), batch), FormReader(batch)
+        return Explanation(with_settings(model, settings), batch), FormReader(batch)
 
     def _scores(self, program: Program, rows: tuple[int, ...] = ()) -> tuple[Any, np.ndarray]:
         """A program's log scores for these rows, or for all, and its prior."""

@@ -175,7 +175,7 @@ def test_the_outer_ranges_hold_the_rows_that_they_count(learner, rows):
 
 def test_an_old_model_says_what_its_effects_leave_out():
     model = load(Path(__file__).parents[1] / "fixtures" / "models" / "v2-tuned.json")
-    name = model.model_.joint_terms[0].columns[0]
+    name = next(form for form in model.model_.forms if isinstance(form, Density)).columns[0]
     assert "leaves out the column's share" in repr(model.describe(name))
     assert "leaves out" not in repr(TunedNaiveBayes().fit(*correlated()).describe("a"))
 

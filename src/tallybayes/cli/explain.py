@@ -61,8 +61,7 @@ def explain(
             "explain needs one row.\nWrite its cells as COL=VALUE, or give --data FILE --row N.",
         )
     fitted = open_model(model)
-    from tallybayes.explain.explanation import explain as explain_rows
-    from tallybayes.explain.explanation import row_blocks, row_dict
+    from tallybayes.explain.explanation import Explanation, row_blocks, row_dict
     from tallybayes.explain.query import read_query
     from tallybayes.kernels.compiler import uncompiled_if_few
 
@@ -72,7 +71,7 @@ def explain(
     else:
         batch, unknown, notes = read_query(fitted, query, allow_unseen)
         note(*notes)
-    explanation = explain_rows(fitted, batch, unknown)
+    explanation = Explanation(fitted, batch, unknown)
     # One row is done sooner without the compiler.
     with uncompiled_if_few(1):
         remarks = fitted.probabilities(batch, explanation.scores.copy())

@@ -26,10 +26,10 @@ from tallybayes.data.lazy import lazy_frames
 from tallybayes.data.schema import Kinds
 from tallybayes.data.source import Source
 from tallybayes.decisions import Costs, DecisionRule, decision_rule
-from tallybayes.display import Paragraph, Table, as_html
+from tallybayes.display import Paragraph, as_html
 from tallybayes.errors import Message, TallyError, TallyWarning, tr
-from tallybayes.explain.effects import column_importances, feature_importances
-from tallybayes.explain.explanation import Explanation, explain
+from tallybayes.explain.effects import feature_importances
+from tallybayes.explain.explanation import Explanation
 from tallybayes.kernels.compiler import uncompiled_if_few
 from tallybayes.learning.classic import Learned
 from tallybayes.learning.learners import learn
@@ -38,7 +38,7 @@ from tallybayes.learning.update import update, with_settings
 from tallybayes.model.file import save_model
 from tallybayes.model.model import Model
 from tallybayes.model.remarks import Remarks
-from tallybayes.model.settings import Classic, Settings
+from tallybayes.model.settings import Classic, Settings, checked_settings
 from tallybayes.prediction import Scoring, accuracy, decide_rows, score_rows
 
 if TYPE_CHECKING:
@@ -67,15 +67,17 @@ class _Fitted(NamedTuple):
 
 
 class Estimator(ClassifierMixin, BaseEstimator):
-    """A scikit-learn estimator that holds a `Model`. A subclass supplies the settings."""
+    """A scikit-learn estimator that holds a `Model`. A subclass names its learner's settings."""
 
+    _learner: ClassVar[type[Settings]]
     kinds: Kinds
     n_jobs: int | None
     # With metadata routing, groups go to the splitter alone unless `set_fit_request` asks for them.
     __metadata_request__fit: ClassVar = {"groups": False}
 
-    def _settings(self) -> Settings:
-        raise NotImplementedError
+    def _settings(self) -> Any:
+        given = {name: getattr(self, name) for name in self._learner.__struct_fields__}
+        return checked_settings(self._learner, **given)
 
     @property
     def model_(self) -> Model:
@@ -122,7 +124,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         *,
         groups: ColumnLike = None,
     ) -> Self:
-        """Learn from a table and its labels.
+        """Learn from a table and its labels, and return the estimator.
 
         Parameters
         ----------
@@ -135,37 +137,15 @@ class Estimator(ClassifierMixin, BaseEstimator):
             How much each row counts.
         groups : array-like or column name, optional
             Each row's subject, where several rows describe one customer, patient or device.
-
-        Returns
-        -------
-        self
-
-        Examples
-        --------
-        >>> from tallybayes import NaiveBayes
-        >>> table = {"sky": ["sun", "sun", "rain"], "plan": ["out", "out", "home"]}
-        >>> NaiveBayes().fit(table, "plan").classes_.tolist()
-        ['home', 'out']
         """
         source = self._source(X, y, sample_weight, groups=groups)
         return self._adopt(learn(source, self._settings(), self._runner(X)), y)
 
     def update(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None) -> Self:
-        """Add rows to a fitted model. They may bring new classes and categories.
+        """Add rows, given as to `fit`, to a fitted model. They may bring new classes and values.
 
         Calls from several threads take turns, so that no rows are lost.
 
-        Parameters
-        ----------
-        X, y, sample_weight
-            As for `fit`.
-
-        Returns
-        -------
-        self
-
-        Examples
-        --------
         >>> from tallybayes import NaiveBayes
         >>> model = NaiveBayes().fit([["sun"], ["rain"]], ["out", "home"])
         >>> model.update([["snow"]], ["ski"]).classes_.tolist()
@@ -192,10 +172,6 @@ class Estimator(ClassifierMixin, BaseEstimator):
         threshold : mapping, optional
             `{label: p}` predicts that label wherever its probability is at least p.
 
-        Returns
-        -------
-        ndarray of shape (rows,)
-
         Examples
         --------
         >>> from tallybayes import NaiveBayes
@@ -203,98 +179,30 @@ class Estimator(ClassifierMixin, BaseEstimator):
         >>> model.predict([["a"]]).tolist(), model.predict([["a"]], costs={"bad": 5}).tolist()
         (['fine'], ['bad'])
         """
-        model, labels, *_ = self._fitted_state()
+        model, labels, _ = self._fitted_state()
         rule = decision_rule(model.classes, costs, threshold=threshold)
         rule = rule.without_empty_classes(model.class_counts)
         if rule.other_decisions:
             labels = np.array(rule.decisions(labels.tolist()), object)
         if _is_dask(X):
             decide = partial(copy(self).predict, costs=costs, threshold=threshold)
-            return _map_partitions(decide, X, labels)
+            return _on_dask(decide, X, labels)
         return labels[self._for_rows(partial(decide_rows, model, rule), X, model)]
 
     def predict_proba(self, X: TableLike) -> np.ndarray:
-        """Each class's probability.
-
-        Parameters
-        ----------
-        X : table
-            As for `predict`.
-
-        Returns
-        -------
-        ndarray of shape (rows, classes)
-            In the order of `classes_`.
-
-        Examples
-        --------
-        >>> from tallybayes import NaiveBayes
-        >>> NaiveBayes().fit([["sun"], ["rain"]], ["out", "home"]).predict_proba([["sun"]]).round(2)
-        array([[0.33, 0.67]])
-        """
+        """Each class's probability, as rows by `classes_`. `X` is as for `predict`."""
         return self._scores(Model.probabilities, X)
 
     def predict_log_proba(self, X: TableLike) -> np.ndarray:
-        """The log of `predict_proba`, which stays exact for the tiniest probabilities.
-
-        Parameters
-        ----------
-        X : table
-            As for `predict`.
-
-        Returns
-        -------
-        ndarray of shape (rows, classes)
-
-        Examples
-        --------
-        >>> from tallybayes import NaiveBayes
-        >>> model = NaiveBayes().fit([["sun"], ["rain"]], ["out", "home"])
-        >>> model.predict_log_proba([["sun"]]).round(2)
-        array([[-1.1 , -0.41]])
-        """
+        """The log of `predict_proba`, which stays exact for the tiniest probabilities."""
         return self._scores(Model.log_probabilities, X)
 
     def predict_joint_log_proba(self, X: TableLike) -> np.ndarray:
-        """The log score before normalising: for the classic model, log P(class) P(row | class).
-
-        Parameters
-        ----------
-        X : table
-            As for `predict`.
-
-        Returns
-        -------
-        ndarray of shape (rows, classes)
-
-        Examples
-        --------
-        >>> from tallybayes import NaiveBayes
-        >>> model = NaiveBayes().fit([["sun"], ["rain"]], ["out", "home"])
-        >>> np.exp(model.predict_joint_log_proba([["sun"]])).round(3)
-        array([[0.167, 0.333]])
-        """
+        """The log score before normalising: for the classic model, log P(class) P(row | class)."""
         return self._scores(Model.score, X)
 
     def score(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None) -> float:
-        """The share of the labelled rows that are predicted correctly.
-
-        Parameters
-        ----------
-        X, y, sample_weight
-            As for `fit`.
-
-        Returns
-        -------
-        float
-
-        Examples
-        --------
-        >>> from tallybayes import NaiveBayes
-        >>> table = {"sky": ["sun", "sun", "rain", "sun"], "plan": ["out", "out", "home", "home"]}
-        >>> NaiveBayes().fit(table, "plan").score(table, "plan")
-        0.75
-        """
+        """The share of the labelled rows, given as to `fit`, that are predicted correctly."""
         model = self.model_
         source = self._source(X, y, sample_weight, model.schema)
         share, remarks = accuracy(model, source, self._runner(X))
@@ -306,17 +214,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
     def explain(self, X: TableLike) -> Explanation:
         """What each column and interaction adds to each class's score, for every row.
 
-        Parameters
-        ----------
-        X : table
-            As for `predict`, but not a Dask DataFrame.
+        `X` is as for `predict`, but not a Dask DataFrame.
 
-        Returns
-        -------
-        Explanation
-
-        Examples
-        --------
         >>> from tallybayes import NaiveBayes
         >>> model = NaiveBayes().fit({"sky": ["sun", "rain"]}, ["out", "home"])
         >>> model.explain({"sky": "rain"}).reasons(1)[0][0].text
@@ -324,7 +223,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         """
         model = self.model_
         # An explanation works out only what is asked of it, so it needs rows that cannot change.
-        explanation = explain(model, self._read(X, model).snapshot())
+        explanation = Explanation(model, self._read(X, model).snapshot())
         # Bad cells are refused now all the same. For a few rows that costs least with the work
         # that reasons need. Texts have no bad cells, and are slow to read twice.
         if explanation.batch.rows <= SMALL_BATCH_ROWS:
@@ -336,22 +235,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
     def describe(self, *columns: str) -> "Description":
         """What the model has learned, as `tallybayes show` prints it.
 
-        Parameters
-        ----------
-        *columns : str
-            None for an overview, one for its table or curve, or two for their joint effect.
-
-        Returns
-        -------
-        Description
-            It displays itself as text and in a notebook, and holds its tables as frames.
-
-        Examples
-        --------
-        >>> from tallybayes import NaiveBayes
-        >>> model = NaiveBayes().fit({"sky": ["sun", "sun", "rain"]}, ["out", "out", "home"])
-        >>> "(2+1)/(2+2)" in repr(model.describe("sky"))
-        True
+        Name no column for an overview, one for its table or curve, or two for their joint effect.
+        The result displays itself as text and in a notebook, and holds its tables as frames.
         """
         from tallybayes.explain.description import describe
 
@@ -360,22 +245,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
     def plot(self, *columns: str) -> "Figure":
         """Draw the effect of one column, or of a pair, with the amount of data beside it.
 
-        Parameters
-        ----------
-        *columns : str
-            One or two names.
-
-        Returns
-        -------
-        matplotlib.figure.Figure
-            It displays itself in a notebook, and `savefig` writes it to a file.
-
-        Examples
-        --------
-        >>> from tallybayes import NaiveBayes
-        >>> model = NaiveBayes().fit({"sky": ["sun", "sun", "rain"]}, ["out", "out", "home"])
-        >>> from io import BytesIO
-        >>> model.plot("sky").savefig(BytesIO(), format="png")
+        The matplotlib figure displays itself in a notebook, and `savefig` writes it to a file.
         """
         from tallybayes.report.plots import plot_effect
 
@@ -437,20 +307,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
     # Saving and exporting
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the JSON file that `load` and the command line read.
-
-        Parameters
-        ----------
-        path : str or Path
-
-        Examples
-        --------
-        >>> from tempfile import TemporaryDirectory
-        >>> from tallybayes import NaiveBayes
-        >>> model = NaiveBayes().fit([["sun"], ["rain"]], ["out", "home"])
-        >>> with TemporaryDirectory() as folder:
-        ...     model.save(f"{folder}/plans.json")
-        """
+        """Write the JSON file that `load` and the command line read."""
         save_model(self.model_, path)
 
     def to_sql(
@@ -463,20 +320,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
     ) -> str:
         """A query that adds the prediction and probabilities to every row of a database table.
 
-        Parameters
-        ----------
-        table : str
-            The name of the table in the database.
-        dialect : {"sqlite", "duckdb", "postgres"}, default="sqlite"
-        costs, threshold : mapping, optional
-            As for `predict`.
+        `dialect` is "sqlite", "duckdb" or "postgres". `costs` and `threshold` are as for `predict`.
 
-        Returns
-        -------
-        str
-
-        Examples
-        --------
         >>> import sqlite3
         >>> from tallybayes import NaiveBayes
         >>> model = NaiveBayes().fit({"sky": ["sun", "rain"]}, ["out", "home"])
@@ -495,24 +340,9 @@ class Estimator(ClassifierMixin, BaseEstimator):
     def to_onnx(self, *, matrix: bool = False) -> "ModelProto":
         """The model as an ONNX graph, which onnxruntime alone can score. Needs the extra `onnx`.
 
-        Parameters
-        ----------
-        matrix : bool, default=False
-            Take all numbers as one input `numbers`, and all categories as one input `categories`,
-            each [rows, columns]. One row is then scored faster.
-
-        Returns
-        -------
-        onnx.ModelProto
-            With an input of shape [rows, 1] for each used column, and the outputs `label` and
-            `probabilities`.
-
-        Examples
-        --------
-        >>> from tallybayes import NaiveBayes
-        >>> model = NaiveBayes().fit({"sky": ["sun", "rain"]}, ["out", "home"])
-        >>> [output.name for output in model.to_onnx().graph.output]
-        ['label', 'probabilities']
+        It has an input of shape [rows, 1] for each used column, and the outputs `label` and
+        `probabilities`. With `matrix`, all numbers are one input `numbers` and all categories one
+        input `categories`, each [rows, columns]. One row is then scored faster.
         """
         from tallybayes.export.onnx import to_onnx
 
@@ -529,26 +359,12 @@ class Estimator(ClassifierMixin, BaseEstimator):
     ) -> "Scorecard":
         """A table of points for each range of each column, whose sum gives the model's odds.
 
-        The model must have two classes, and read each column alone and in bins.
+        The model must have two classes, and read each column alone and in bins. The score
+        `base_score` stands for `base_odds` in favour of `label`, and `points_to_double` more points
+        double them. Neighbouring ranges are merged until a column has no more than `max_bins`.
 
-        Parameters
-        ----------
-        label : optional
-            The label that points count for.
-        base_score, base_odds : float, default=600 and 50
-            This score stands for these odds of the label.
-        points_to_double : float, default=20
-            The points that double the odds.
-        max_bins : int, default=12
-            Neighbouring ranges are merged until a column has no more than this.
+        The result displays itself, and has `table`, `score(X)` and `save(path)`.
 
-        Returns
-        -------
-        Scorecard
-            It displays itself, and has `table`, `score(X)` and `save(path)`.
-
-        Examples
-        --------
         >>> from tallybayes import NaiveBayes
         >>> model = NaiveBayes().fit({"debt": ["low", "low", "high"]}, ["good", "good", "bad"])
         >>> low, high = model.scorecard(label="good").score({"debt": ["low", "high"]})
@@ -635,8 +451,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
 
     def _check_width(self, X: TableLike) -> None:
         """Say it in scikit-learn's words where an array has the wrong width."""
-        shape: tuple[int, ...] = getattr(X, "shape", ())
-        if len(shape) == 2 and shape[1] != self.n_features_in_ and not hasattr(X, "columns"):
+        shape: tuple[int, ...] = () if hasattr(X, "columns") else getattr(X, "shape", ())
+        if len(shape) == 2 and shape[1] != self.n_features_in_:
             raise TallyError(
                 "wrong-width",
                 "X has {found} features, but {estimator} is expecting {wanted} features as input.\n"
@@ -654,7 +470,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         model = self.model_
         if _is_dask(X):
             no_rows = np.empty((0, len(model.classes)))
-            return _map_partitions(partial(copy(self)._scores, scoring), X, no_rows)
+            return _on_dask(partial(copy(self)._scores, scoring), X, no_rows)
         return self._for_rows(partial(score_rows, model, scoring), X, model, depth=3)
 
     def _for_rows(
@@ -689,25 +505,13 @@ class Estimator(ClassifierMixin, BaseEstimator):
 
     def _repr_html_inner(self) -> str:
         """In a notebook, a fitted estimator shows its leading columns."""
-        from tallybayes.explain.description import kind_name
+        from tallybayes.explain.description import headline, importance_table
 
         if not self.__sklearn_is_fitted__():
             return super()._repr_html_inner()
-        model = self.model_
-        ranked = sorted(column_importances(model).items(), key=lambda pair: -pair[1])
-        size = tr(
-            "{rows:rows}, {classes:classes}, {columns:columns}",
-            rows=model.rows,
-            classes=len(model.classes),
-            columns=len(ranked),
-        )
-        kinds = {name: kind_name(kind) for name, kind in model.column_kinds.items()}
-        rows = [
-            [name, kinds.get(name) or tr("left out"), f"{share:.1%}"]
-            for name, share in ranked[:_COLUMNS_DISPLAYED]
-        ]
-        table = Table([tr("column"), tr("kind"), tr("importance")], rows, left=(0, 1))
-        return as_html([Paragraph(repr(self), size), table])
+        table = importance_table(self.model_)
+        table.rows = table.rows[:_COLUMNS_DISPLAYED]
+        return as_html([Paragraph(repr(self), *headline(self.model_)), table])
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_inner()}
@@ -723,9 +527,7 @@ def _is_dask(table: TableLike) -> bool:
     return is_instance(table, "dask.dataframe", "DataFrame")
 
 
-def _map_partitions(
-    work: Callable[[TableLike], np.ndarray], frame: TableLike, like: np.ndarray
-) -> Any:
+def _on_dask(work: Callable[[TableLike], np.ndarray], frame: TableLike, like: np.ndarray) -> Any:
     from tallybayes.learning.dask_runner import map_partitions
 
     return map_partitions(work, frame, like)

@@ -9,7 +9,7 @@ from tallybayes.errors import TallyError, tr
 from tallybayes.estimators.base import ColumnLike, Estimator, TableLike
 from tallybayes.learning.classic import Learned, learn_classic
 from tallybayes.learning.update import merge, with_classes
-from tallybayes.model.settings import Classic, classic_settings
+from tallybayes.model.settings import Classic
 
 
 class NaiveBayes(Estimator):
@@ -58,6 +58,8 @@ class NaiveBayes(Estimator):
     array([[0.455, 0.545]])
     """
 
+    _learner = Classic
+
     def __init__(
         self,
         alpha: float = 1.0,
@@ -81,17 +83,6 @@ class NaiveBayes(Estimator):
         self.stop_words = stop_words
         self.binarize = binarize
 
-    def _settings(self) -> Classic:
-        return classic_settings(
-            self.alpha,
-            self.prior,
-            self.unseen,
-            self.ddof,
-            parents=self.parents,
-            stop_words=self.stop_words,
-            binarize=self.binarize,
-        )
-
     def partial_fit(
         self,
         X: TableLike,
@@ -99,22 +90,11 @@ class NaiveBayes(Estimator):
         classes: ColumnLike = None,
         sample_weight: ColumnLike = None,
     ) -> Self:
-        """Learn from one more batch, which may be the first.
+        """Learn from one more batch, which may be the first. It is given as to `fit`.
 
-        Parameters
-        ----------
-        X, y, sample_weight
-            As for `fit`.
-        classes : array-like, optional
-            Labels to make room for. Any batch may bring new ones, so this is never needed.
-            A class has probability zero until it has a row.
+        `classes` are labels to make room for. Any batch may bring new ones, so they are never
+        needed. A class has probability zero until it has a row.
 
-        Returns
-        -------
-        self
-
-        Examples
-        --------
         >>> model = NaiveBayes().partial_fit([["sun"]], ["out"]).partial_fit([["rain"]], ["home"])
         >>> model.predict([["rain"]]).tolist()
         ['home']
@@ -130,20 +110,10 @@ class NaiveBayes(Estimator):
             return self._adopt(Learned(model, notes), y)
 
     def merge(self, *others: "NaiveBayes") -> "NaiveBayes":
-        """Join models that were trained apart.
+        """A new model, equal to one trained on the rows of this one and of the others.
 
-        Parameters
-        ----------
-        *others : NaiveBayes
-            Fitted models with the same columns and settings.
+        They must all be fitted, with the same columns and settings.
 
-        Returns
-        -------
-        NaiveBayes
-            A new model, equal to one trained on the rows of this one and the others.
-
-        Examples
-        --------
         >>> north = NaiveBayes().fit([["snow"], ["rain"]], ["ski", "home"])
         >>> south = NaiveBayes().fit([["sun"], ["rain"]], ["swim", "home"])
         >>> north.merge(south).classes_.tolist()

@@ -7,8 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from tallybayes.data.values import spelled, spelled_time
-from tallybayes.errors import tr
-from tallybayes.locale.wording import joined, translatable
+from tallybayes.errors import joined, tr, translatable
 from tallybayes.terms.forms import Axis, Bins, Categories, Reading
 
 _MONTHS = translatable("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec")

@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 from msgspec.structs import asdict
 
-from tallybayes.data.names import find_column
+from tallybayes.data.spelling import find_column
 from tallybayes.decisions import positive_class
 from tallybayes.display import Bar, Block, Displayable, Paragraph, Table, shortened
-from tallybayes.errors import Option, Plural, TallyError, tr
+from tallybayes.errors import Option, Plural, TallyError, joined, tr, translatable
 from tallybayes.explain import textbook
 from tallybayes.explain.cell_names import part_name
 from tallybayes.explain.effects import (
@@ -35,11 +35,11 @@ from tallybayes.explain.textbook import (
 )
 from tallybayes.locale import ENGLISH
 from tallybayes.locale.choice import using_language
-from tallybayes.locale.wording import joined, translatable
 from tallybayes.model.model import Model
-from tallybayes.model.settings import Classic
+from tallybayes.model.settings import Classic, as_parameters
 from tallybayes.terms.forms import Bins
 from tallybayes.terms.tuned.correction_tables import SparseTables
+from tallybayes.terms.tuned.student_t import StudentT
 
 if TYPE_CHECKING:
     import polars as pl
@@ -335,18 +335,16 @@ def _subjects_share(model: Model) -> float:
 
 def _joint_count(model: Model) -> int:
     """The columns in a joint density. That of a single number is only a smooth curve."""
-    count = len({name for term in model.joint_terms for name in term.columns})
+    count = len({name for own in model.terms if isinstance(own, StudentT) for name in own.columns})
     return count if count > 1 else 0
 
 
 def settings_lines(model: Model) -> list[str]:
     """How the model was trained: its settings, its monotone rules, and by which version."""
-    settings = asdict(model.settings)
-    rules = settings.pop("monotone", {})
+    settings = as_parameters(model.settings)
+    rules = settings.pop("monotone", None) or {}
     if not isinstance(settings.get("prior", ""), str):
         settings["prior"] = " ".join(f"{share:.4g}" for share in model.prior)
-    if settings.get("pairs", 0) is None:
-        settings["pairs"] = "auto"
     if stop_words := settings.pop("stop_words"):
         settings["stop_words"] = tr("{count:words}", count=len(stop_words))
     given = [f"{name}={value}" for name, value in settings.items() if value is not None]

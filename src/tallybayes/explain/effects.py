@@ -12,8 +12,8 @@ from functools import reduce
 
 import numpy as np
 
-from tallybayes.data.quantities import QUANTITIES
 from tallybayes.data.spelling import Matcher
+from tallybayes.data.values import QUANTITIES
 from tallybayes.decisions import positive_class
 from tallybayes.errors import TallyError
 from tallybayes.explain.cell_names import cell_names
@@ -122,7 +122,7 @@ def column_effects(model: Model, name: str, most_cells: int = 24) -> list[Effect
         for form in model.forms_by_column.get(name, ())
         if isinstance(form, WordWeights)
     ]
-    is_joint = any(name in term.columns for term in model.joint_terms)
+    is_joint = any(isinstance(form, Density) for form in model.forms_by_column.get(name, ()))
     sketch = model.profile.sketches.get(name)
     for histogram in _finest_histograms(model, name):
         view = _View(model, histogram, most_cells)

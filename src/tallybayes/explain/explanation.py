@@ -10,11 +10,10 @@ import numpy as np
 from tallybayes.data.batch import Batch
 from tallybayes.decisions import DecisionRule, find_classes
 from tallybayes.display import Block, Displayable, Heading, Paragraph, Table, shortened
-from tallybayes.errors import tr
+from tallybayes.errors import joined, tr
 from tallybayes.explain.cell_names import part_name, shown_cell
 from tallybayes.explain.reasons import Reason, ReasonTable, find_reasons, log_odds, two_sided_bars
 from tallybayes.explain.textbook import arithmetic
-from tallybayes.locale.wording import joined
 from tallybayes.model.attribution import Attribution
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
@@ -66,16 +65,15 @@ class Explanation(Displayable):
 
     model: Model
     batch: Batch
-    # The columns that were not given. They give no evidence.
+    # The columns that were not given. Their cells are empty, and give no evidence.
     unknown: Set[str] = frozenset()
     # True if each interaction is shared among its columns.
     is_by_column: bool = False
 
     @cached_property
     def _attribution(self) -> Attribution:
-        if self.unknown:
-            return self.model.attribution(self.is_by_column, self.unknown)
-        return self.model.by_column if self.is_by_column else self.model.by_part
+        known = self.model.by_column if self.is_by_column else self.model.by_part
+        return replace(known, unknown=self.unknown) if self.unknown else known
 
     @property
     def classes(self) -> list[Any]:
@@ -115,18 +113,11 @@ class Explanation(Displayable):
         return {term.columns[0]: words for term in terms if (words := term.words(self.batch))}
 
     def by_column(self) -> "Explanation":
-        """The same explanation, with each interaction shared among its columns.
+        """The same explanation with one part for each column, by sharing out each interaction.
 
         The shares are Shapley values, in which absent columns are averaged over training. They add
         up to the interaction exactly, so the base and the scores stay as they are.
 
-        Returns
-        -------
-        Explanation
-            With one part for each column.
-
-        Examples
-        --------
         >>> from tallybayes import NaiveBayes
         >>> rows = {"a": ["u", "u", "v", "v"], "b": ["u", "v", "u", "v"]}
         >>> why = NaiveBayes(parents="a").fit(rows, [1, 0, 0, 1]).explain(rows)
@@ -196,26 +187,19 @@ class Explanation(Displayable):
             label = chosen
         if label is not None:
             chosen = np.full(self.batch.rows, find_classes(self.classes, [label])[0])
-        return self.reason_table(count, chosen, against).by_row(self.batch.rows)
+        return self.reason_table(count, chosen, against).by_row(self.by_column().training_rows)
 
     def reason_table(
         self, count: int, chosen: np.ndarray | None = None, against: bool = False
     ) -> ReasonTable:
         """What `reasons` gives for the same parameters, as flat arrays."""
         own = self.by_column()
-        evidence = own.contributions, own.training_rows, own.words_by_column
+        evidence = own.contributions, own.words_by_column
         return find_reasons(self.model, self.batch, *evidence, own.rivals(chosen), count, against)
 
     def to_frame(self) -> "pl.DataFrame":
-        """The contributions as a tidy frame.
+        """The contributions as a tidy frame: row, part, value, class, contribution, training_rows.
 
-        Returns
-        -------
-        polars.DataFrame
-            With the columns row, part, value, class, contribution and training_rows.
-
-        Examples
-        --------
         >>> from tallybayes import NaiveBayes
         >>> model = NaiveBayes().fit({"sky": ["sun", "rain"]}, ["out", "home"])
         >>> model.explain({"sky": "rain"}).to_frame().row(0)[:4]
@@ -225,22 +209,22 @@ class Explanation(Displayable):
 
         batch, (rows, parts, classes) = self.batch, self.contributions.shape
         cells = {
-            name: list(map(shown_cell, batch.cells(name)))
-            if batch.column(name).type != "counts"
-            else [""] * rows
+            name: [""] * rows
+            if batch.column(name).type == "counts"
+            else list(map(shown_cell, batch.cells(name)))
             for name in {name for part in self.parts for name in part}
         }
         values = [
             ", ".join(cells[name][row] for name in part)
-            for part in self.parts
             for row in range(rows)
+            for part in self.parts
         ]
         row, part, label = np.indices((rows, parts, classes)).reshape(3, -1)
         return pl.DataFrame(
             {
                 "row": row,
                 "part": pl.Series(self.names, dtype=pl.String)[part],
-                "value": pl.Series(values, dtype=pl.String)[part * rows + row],
+                "value": pl.Series(values, dtype=pl.String)[row * parts + part],
                 "class": pl.Series(self.classes, strict=False)[label],
                 "contribution": self.contributions.ravel(),
                 "training_rows": self.training_rows[row, part],
@@ -248,15 +232,8 @@ class Explanation(Displayable):
         )
 
     def words(self) -> "pl.DataFrame":
-        """The words that counted in text columns, or the features of a sparse matrix.
+        """The words or sparse features that counted: row, column, word, class, contribution.
 
-        Returns
-        -------
-        polars.DataFrame
-            With the columns row, column, word, class and contribution.
-
-        Examples
-        --------
         >>> from tallybayes import NaiveBayes
         >>> model = NaiveBayes().fit(["good food", "slow service"], ["happy", "angry"])
         >>> model.explain(["very slow"]).words()["word"].to_list()
@@ -283,14 +260,7 @@ class Explanation(Displayable):
         return blocks
 
 
-def explain(model: Model, batch: Batch, unknown: Set[str] = frozenset()) -> Explanation:
-    """Explain the rows of a bound batch. Cells of the `unknown` columns are empty, and say nothing.
-
-    To a classic model an empty cell says nothing already. To a tuned one it may be evidence.
-    """
-    return Explanation(
-        model, batch, frozenset() if isinstance(model.settings, Classic) else unknown
-    )
+explain = Explanation  # FORWARD
 
 
 def explain_in_pieces(model: Model, batch: Batch) -> Iterator[tuple[slice, Explanation]]:
@@ -422,9 +392,10 @@ def _evidence_bars(explanation: Explanation, chosen: int) -> Table:
     answers = np.array([chosen])
     rival = int(explanation.rivals(answers)[1][0])
     found = explanation.reason_table(_EVERY_REASON, answers, against=True)
-    # A word has only the rows of its whole column, which would overstate its support.
-    found = found._replace(training_rows=np.where(found.is_word, 0, found.training_rows))
-    (reasons,) = found.by_row(1)
+    (reasons,) = found.by_row(explanation.by_column().training_rows)
+    for entry in np.flatnonzero(found.is_word):
+        # A word has only the rows of its whole column, which would overstate its support.
+        reasons[entry] = reasons[entry]._replace(training_rows=0)
     base_odds = float(log_odds(explanation.base[chosen], explanation.base[rival]))
     entries = [Reason(tr("base"), base_odds, explanation.model.rows)]
     # A last line sums the rest, unless that would be only one.

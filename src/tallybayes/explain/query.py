@@ -13,13 +13,11 @@ import polars as pl
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.names import match_names
 from tallybayes.data.parsing import read_cells
 from tallybayes.data.schema import Column
-from tallybayes.data.spelling import Matcher
+from tallybayes.data.spelling import Matcher, match_names
 from tallybayes.data.values import Level
-from tallybayes.errors import Message, TallyError, not_found
-from tallybayes.locale.wording import listed
+from tallybayes.errors import Message, TallyError, listed, not_found
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
 
@@ -42,7 +40,7 @@ _VALUES_LISTED = 20
 
 class Query(NamedTuple):
     row: Batch
-    # The columns that it leaves out.
+    # The columns that it leaves out. To a classic model their empty cells say nothing already.
     unknown: set[str]
     notes: list[Message]
 
@@ -70,7 +68,8 @@ def read_query(model: Model, words: Sequence[str], allow_unseen: bool = False) -
         typed[name] = read_cells(pl.Series([text], dtype=pl.String), column)
     frame = pl.DataFrame({name: typed.get(name, pl.Series([None])) for name in inputs})
     row = schema.read(frame)
-    return Query(row, set(inputs) - set(cells), _notes_on(cells, row, schema))
+    unknown = set() if isinstance(model.settings, Classic) else set(inputs) - set(cells)
+    return Query(row, unknown, _notes_on(cells, row, schema))
 
 
 def _known_values(model: Model) -> dict[str, list[Level]]:

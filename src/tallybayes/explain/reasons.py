@@ -13,12 +13,11 @@ from tallybayes.errors import tr
 from tallybayes.explain.cell_names import shown_cell
 from tallybayes.kernels.tallies import ratio
 from tallybayes.model.model import Model, once_per_model
-from tallybayes.terms.base import Words
+from tallybayes.terms.base import Columns, Words
 from tallybayes.terms.forms import WordWeights
 
 # Weaker evidence than this is rounding.
 _WEAKEST = 1e-9
-_NO_WORD = -1
 # A mark or a word such as "of" tells a reader little, so it ranks as if it were only this strong.
 _FILLER_SHARE = 0.5
 # Such a word is at least this share of all the words, and is spread over the classes with this
@@ -38,19 +37,29 @@ class Reason(NamedTuple):
 
 
 class ReasonTable(NamedTuple):
-    """The reasons of many rows: entry i is reason number `ranks[i]`, from 0, of row `rows[i]`."""
+    """The reasons of many rows, as flat arrays with an entry for each reason."""
 
     rows: np.ndarray
-    ranks: np.ndarray
+    # Its column's place among the parts, and whether it is only one word of that column.
+    places: np.ndarray
+    is_word: np.ndarray
     texts: np.ndarray
     strengths: np.ndarray
-    training_rows: np.ndarray
-    is_word: np.ndarray
+    # What it is ranked by.
+    sizes: np.ndarray
 
-    def by_row(self, rows: int) -> list[list[Reason]]:
-        fields = (self.texts, self.strengths, self.training_rows)
+    @property
+    def ranks(self) -> np.ndarray:
+        return _ranks(self.rows)
+
+    def take(self, entries: np.ndarray) -> "ReasonTable":
+        return ReasonTable(*(field[entries] for field in self))
+
+    def by_row(self, training_rows: np.ndarray) -> list[list[Reason]]:
+        """`training_rows` is rows by parts."""
+        fields = self.texts, self.strengths, training_rows[self.rows, self.places]
         reasons = list(map(Reason, *(values.tolist() for values in fields)))
-        bounds = np.searchsorted(self.rows, np.arange(rows + 1)).tolist()
+        bounds = np.searchsorted(self.rows, np.arange(len(training_rows) + 1)).tolist()
         return [reasons[start:stop] for start, stop in pairwise(bounds)]
 
 
@@ -71,103 +80,84 @@ def two_sided_bars(
     return columns
 
 
-class _Candidates(NamedTuple):
-    """Possible reasons, each of one column in one row, and perhaps of one of its words."""
-
-    rows: np.ndarray
-    columns: np.ndarray
-    word_ids: np.ndarray
-    strengths: np.ndarray
-
-    def take(self, entries: np.ndarray) -> "_Candidates":
-        return _Candidates(*(field[entries] for field in self))
-
-
 def find_reasons(
     model: Model,
     batch: Batch,
     contributions: np.ndarray,
-    training_rows: np.ndarray,
-    words: Mapping[str, Words],
+    words_by_column: Mapping[str, Words],
     sides: tuple[np.ndarray, np.ndarray],
     count: int,
     against: bool,
 ) -> ReasonTable:
-    """Each row's `count` strongest columns and words, from its contributions by column.
+    """Each row's `count` strongest columns and words, in order, from its contributions by column.
 
     `sides` are each row's label and its rival, as places among the classes.
     """
-    places = model.by_column.places
-    every_row = np.arange(batch.rows)
-    strengths = log_odds(*(contributions[every_row, :, side] for side in sides))
-    of_words = [_word_candidates(places[name,], words[name], sides, strengths) for name in words]
-    sizes = np.abs(strengths) if against else strengths
+    every_row, size_of = np.arange(batch.rows), np.abs if against else np.positive
+    by_column = log_odds(*(contributions[every_row, :, side] for side in sides))
+    tables = []
+    for name, words in words_by_column.items():
+        place, entries = model.by_column.places[name,], np.arange(len(words.rows))
+        strengths = log_odds(*(words.evidence[entries, side[words.rows]] for side in sides))
+        tables.append(_word_reasons(model, name, words, strengths, size_of(strengths), count))
+        # The column keeps only the evidence of the words that are absent.
+        with np.errstate(invalid="ignore"):
+            rest = by_column[:, place] - np.bincount(words.rows, strengths, batch.rows)
+        by_column[:, place] = np.where(np.isnan(rest), 0, rest)
+
+    sizes = size_of(by_column)
     best = (-sizes).argsort(1, kind="stable")[:, :count]
     rows, ranks = (sizes[every_row[:, None], best] > _WEAKEST).nonzero()
-    columns = best[rows, ranks]
-    found = _Candidates(rows, columns, np.full(len(rows), _NO_WORD), strengths[rows, columns])
-    if words:
-        found = _Candidates(*map(np.concatenate, zip(found, *of_words, strict=True)))
-        found, ranks = _best_with_words(model, found, words, count, against)
-    texts = _texts(model, batch, found, words)
-    support = training_rows[found.rows, found.columns]
-    is_word = found.word_ids != _NO_WORD
-    return ReasonTable(found.rows, ranks, texts, found.strengths, support, is_word)
+    places, texts = best[rows, ranks], np.empty(len(rows), object)
+    for place in set(places.tolist()):
+        (entries,) = np.nonzero(places == place)
+        texts[entries] = _part_texts(model, model.by_column.parts[place], batch, rows[entries])
+    strengths = by_column[rows, places]
+    found = ReasonTable(
+        rows, places, np.zeros(len(rows), bool), texts, strengths, size_of(strengths)
+    )
+    if tables:
+        found = ReasonTable(*map(np.concatenate, zip(found, *tables, strict=True)))
+        order = np.lexsort((-found.sizes, found.rows))
+        found = found.take(order[_ranks(found.rows[order]) < count])
+    return found
 
 
-def _word_candidates(
-    column: int, words: Words, sides: tuple[np.ndarray, np.ndarray], strengths: np.ndarray
-) -> _Candidates:
-    """A text's words. What its column keeps in `strengths` is the evidence of the absent words."""
-    entries = np.arange(len(words.rows))
-    of_words = log_odds(*(words.evidence[entries, side[words.rows]] for side in sides))
-    with np.errstate(invalid="ignore"):
-        rest = strengths[:, column] - np.bincount(words.rows, of_words, len(strengths))
-    strengths[:, column] = np.where(np.isnan(rest), 0, rest)
-    return _Candidates(words.rows, np.full(len(entries), column), words.ids, of_words)
-
-
-def _best_with_words(
-    model: Model,
-    found: _Candidates,
-    words: Mapping[str, Words],
-    count: int,
-    against: bool,
-) -> tuple[_Candidates, np.ndarray]:
-    """Each row's best candidates, and their ranks."""
-    sizes = np.abs(found.strengths) if against else found.strengths
-    order, ranks = _ranked(found.rows, sizes)
-    # Spelling words is slow, so only those are looked at that could come in for a filler.
-    least = np.zeros(found.rows.max(initial=0) + 1)
-    last = order[ranks == count - 1]
-    least[found.rows[last]] = _FILLER_SHARE * sizes[last]
-    order = order[sizes[order] >= least[found.rows[order]]]
-    found, sizes = found.take(order), sizes[order]
-    for name, common in _common_words(model).items():
-        is_own = found.columns == model.by_column.places[name,]
-        (entries,) = np.nonzero(is_own & (found.word_ids != _NO_WORD))
-        distinct, places = np.unique(found.word_ids[entries], return_inverse=True)
-        is_filler = [_is_filler(phrase, common) for phrase in words[name].names(distinct)]
-        sizes[entries] *= np.where(is_filler, _FILLER_SHARE, 1)[places]
-    order, ranks = _ranked(found.rows, sizes)
-    return found.take(order[ranks < count]), ranks[ranks < count]
-
-
-def _ranked(rows: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The entries of any size, row by row from the largest, and each one's rank in its row."""
+def _word_reasons(
+    model: Model, name: str, words: Words, strengths: np.ndarray, sizes: np.ndarray, count: int
+) -> ReasonTable:
+    """The words of one column that may be among their row's best."""
     order = np.flatnonzero(sizes > _WEAKEST)
-    order = order[np.lexsort((-sizes[order], rows[order]))]
-    return order, np.arange(len(order)) - np.searchsorted(rows[order], rows[order])
+    order = order[np.lexsort((-sizes[order], words.rows[order]))]
+    # Spelling words is slow, so only those are looked at that could come in for a filler.
+    least = np.zeros(words.rows.max(initial=0) + 1)
+    last = order[_ranks(words.rows[order]) == count - 1]
+    least[words.rows[last]] = _FILLER_SHARE * sizes[last]
+    kept = order[sizes[order] >= least[words.rows[order]]]
+    distinct, which = np.unique(words.ids[kept], return_inverse=True)
+    spelled, common = words.names(distinct), _common_words(model).get(name, set())
+    shares = np.array([_FILLER_SHARE if _is_filler(word, common) else 1 for word in spelled])
+    return ReasonTable(
+        rows=words.rows[kept],
+        places=np.full(len(kept), model.by_column.places[name,]),
+        is_word=np.ones(len(kept), bool),
+        texts=np.array([f"{name}: {word}" for word in spelled], object)[which],
+        strengths=strengths[kept],
+        sizes=sizes[kept] * shares[which],
+    )
+
+
+def _ranks(rows: np.ndarray) -> np.ndarray:
+    """For entries that are sorted by their rows, each one's place in its row."""
+    return np.arange(len(rows)) - np.searchsorted(rows, rows)
 
 
 @once_per_model
 def _common_words(model: Model) -> dict[str, set[str]]:
-    """For each text column, the words that every class uses all the time, as its tallies show."""
+    """For each text, the words that every class uses all the time, as its tallies show."""
     found = {}
-    texts = (
-        name for name in model.schema.used if model.schema.binding.columns[name].type == "text"
-    )
-    for form in (form for name in texts for form in model.forms_by_column[name]):
+    texts = [column.name for column in model.schema.columns if column.type == "text"]
+    for form in (form for name in texts for form in model.forms_by_column.get(name, ())):
         if isinstance(form, WordWeights):
             uses = form.counts[:, form.counts.any(0)]
             shares = uses / uses.sum(0)
@@ -196,26 +186,19 @@ def _is_filler(phrase: str, common: set[str]) -> bool:
     )
 
 
-def _texts(
-    model: Model, batch: Batch, found: _Candidates, words: Mapping[str, Words]
-) -> np.ndarray:
-    texts = np.empty(len(found.rows), object)
-    for column in set(found.columns.tolist()):
-        (entries,), part = np.nonzero(found.columns == column), model.by_column.parts[column]
-        if part and part[0] in words:
-            texts[entries] = _word_texts(part[0], words[part[0]], found.word_ids[entries])
-            continue
-        # A column is at most one reason of a row.
-        rows = batch if len(entries) == batch.rows else batch.take(found.rows[entries])
-        if not part:
-            assert model.known_subjects is not None
-            alike = model.known_subjects.alike(rows)
-            texts[entries] = [_subject_text(counts, model.classes) for counts in alike]
-        elif batch.column(part[0]).type == "vector":
-            texts[entries] = part[0]
-        else:
-            texts[entries] = [f"{part[0]} = {shown_cell(cell)}" for cell in rows.cells(part[0])]
-    return texts
+def _part_texts(model: Model, part: Columns, batch: Batch, rows: np.ndarray) -> list[str] | str:
+    """What a part is called as a reason of some rows, each of which is listed once."""
+    if len(rows) < batch.rows:
+        batch = batch.take(rows)
+    if not part:
+        assert model.known_subjects is not None
+        return [_subject_text(own, model.classes) for own in model.known_subjects.alike(batch)]
+    (name,) = part
+    if batch.column(name).type in ("text", "counts"):
+        return tr("{column}: the words it lacks", column=name)
+    if batch.column(name).type == "vector":
+        return name
+    return [f"{name} = {shown_cell(cell)}" for cell in batch.cells(name)]
 
 
 def _subject_text(counts: np.ndarray, classes: list[Any]) -> str:
@@ -235,11 +218,3 @@ def _subject_text(counts: np.ndarray, classes: list[Any]) -> str:
     if rows == 1:
         return tr("like 1 training row, {label}", label=label)
     return tr("like {rows:,} training rows, all {label}", rows=rows, label=label)
-
-
-def _word_texts(column: str, words: Words, ids: np.ndarray) -> np.ndarray:
-    distinct, places = np.unique(ids, return_inverse=True)
-    texts = [f"{column}: {word}" for word in words.names(distinct[distinct != _NO_WORD])]
-    if _NO_WORD in distinct:
-        texts.insert(0, tr("{column}: the words it lacks", column=column))
-    return np.array(texts, object)[places]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.names import unused_names
+from tallybayes.data.spelling import unused_names
 from tallybayes.display import Formula, Table, shortened
 from tallybayes.errors import Option, tr
 from tallybayes.explain.cell_names import quantity_name, shown_cell

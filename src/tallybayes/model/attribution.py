@@ -4,6 +4,7 @@ Explanations show it for new rows, and the profile averages it over the training
 """
 
 from collections.abc import Callable, Iterator, Sequence, Set
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -28,6 +29,10 @@ _CELLS_AT_A_TIME = 2_000_000
 # Evidence that rules a class out has no mean, so it counts as odds of a million to one.
 _RULED_OUT = np.log(1e6)
 
+# Places in a row of what a term gives, each with the part that it belongs to.
+_Entries = list[tuple[int, Columns]]
+_Reading = tuple[Callable[[Batch], np.ndarray], _Entries]
+
 
 class _Route(NamedTuple):
     """Entry `sources[i]` of each row of what `read` gives belongs to the part `places[i]`."""
@@ -37,6 +42,7 @@ class _Route(NamedTuple):
     places: np.ndarray
 
 
+@dataclass(eq=False)
 class Attribution:
     """Gathers each part's evidence from all the terms that speak of it.
 
@@ -45,45 +51,39 @@ class Attribution:
     averaged over them, and any other part that reads one is silent.
     """
 
-    def __init__(
-        self,
-        terms: Sequence[Term],
-        columns: Sequence[str],
-        classes: int,
-        by_column: bool = False,
-        unknown: Set[str] = frozenset(),
-        independent: bool = False,
-    ) -> None:
-        self._classes, self._unknown, self._independent = classes, unknown, independent
-        self._positions = {name: index for index, name in enumerate(columns)}
-        if unknown:
-            terms = [
-                _without(own, unknown) if isinstance(own, Interactions) else own for own in terms
-            ]
-            terms = [term for term in terms if term.parts()]
-        self._parts_of = {term: self._own_parts(term) for term in terms}
+    terms: Sequence[Term]
+    columns: Sequence[str]
+    classes: int
+    by_column: bool = False
+    unknown: Set[str] = frozenset()
+    independent: bool = False
+
+    def __post_init__(self) -> None:
+        if self.unknown:
+            terms = (
+                _without(own, self.unknown) if isinstance(own, Interactions) else own
+                for own in self.terms
+            )
+            self.terms = [term for term in terms if term.parts()]
+        self._positions = {name: index for index, name in enumerate(self.columns)}
         # The terms that hold interactions, and those of them that are shared among columns.
-        self.interacting = [term for term in terms if max(map(len, self._parts_of[term])) > 1]
-        self._shared = self.interacting if by_column else []
-        parts = {part for term in self._whole for part in self._parts_of[term]}
-        parts |= {(name,) for term in self._shared for name in term.columns}
+        self.interacting = [own for own in self.terms if max(map(len, self._parts_of(own))) > 1]
+        self._shared = self.interacting if self.by_column else []
+        self._whole = [term for term in self.terms if term not in self._shared]
+        self._whole_parts = {part for term in self._whole for part in self._parts_of(term)}
         # The single columns, then the interactions, and last any known subjects; each once.
         self.parts: list[Columns] = sorted(
-            parts, key=lambda part: (not part, len(part), [self._positions[name] for name in part])
+            self._whole_parts | {(name,) for term in self._shared for name in term.columns},
+            key=lambda part: (not part, len(part), [self._positions[name] for name in part]),
         )
         self.places = {part: index for index, part in enumerate(self.parts)}
-
-    def _own_parts(self, term: Term) -> list[Columns]:
-        if isinstance(term, KnownSubjects):
-            return [SUBJECTS]
-        return list(map(self.in_input_order, term.parts()))
 
     def in_input_order(self, columns: Columns) -> Columns:
         return tuple(sorted(set(columns), key=self._positions.__getitem__))
 
     def contributions(self, batch: Batch) -> np.ndarray:
         """Rows by parts by classes."""
-        contributions = np.zeros((batch.rows, len(self.parts), self._classes))
+        contributions = np.zeros((batch.rows, len(self.parts), self.classes))
         for read, sources, places in self._evidence_routes if batch.rows else ():
             _add_parts(np.ascontiguousarray(read(batch)), sources, places, contributions)
         return contributions
@@ -91,82 +91,73 @@ class Attribution:
     def training_rows(self, batch: Batch) -> np.ndarray:
         """Rows by parts: the training rows behind the best supported piece of its evidence."""
         rows = np.zeros((batch.rows, len(self.parts)))
+        starts = np.arange(batch.rows)[:, None] * len(self.parts)
         for read, sources, places in self._support_routes if batch.rows else ():
-            _keep_largest(np.ascontiguousarray(read(batch), float), sources, places, rows)
+            np.maximum.at(rows.ravel(), (starts + places).ravel(), read(batch)[:, sources].ravel())
         return rows
 
     def pieces(self, batch: Batch) -> Iterator[slice]:
         """A few rows at a time, so that their contributions fit in memory."""
-        texts = (batch.texts(name) for name in self._positions if batch.column(name).type == "text")
+        texts = (batch.texts(name) for name in self.columns if batch.column(name).type == "text")
         # A text has evidence for each word and pair of words: at most one for each character.
         characters = sum(sum(map(len, cells)) for cells in texts) // max(batch.rows, 1)
-        step = max(_CELLS_AT_A_TIME // max((len(self.parts) + characters) * self._classes, 1), 1)
+        step = max(_CELLS_AT_A_TIME // max((len(self.parts) + characters) * self.classes, 1), 1)
         return (slice(start, start + step) for start in range(0, batch.rows, step))
 
     @cached_property
     def _evidence_routes(self) -> list[_Route]:
-        routes = [self._route(term.split, self._known_parts(term)) for term in self._whole]
-        for term in self._shared:
-            pairs = [(index, (name,)) for index, name in enumerate(term.columns)]
-            routes.append(self._route(self._shares_of(term), pairs))
-        return [route for route in routes if len(route.places)]
-
-    def _shares_of(self, term: Term) -> Callable[[Batch], np.ndarray]:
-        """Gives rows by the term's columns by classes."""
-        if isinstance(term, Interactions):
-            return term.shares(self._independent)
-        if isinstance(term, SparseTables):
-            # Most of such a table's cells are empty, so no column says much without the other.
-            even = np.zeros((len(term.columns), len(term.tables)))
-            for index, part in self._known_parts(term):
-                even[list(map(term.columns.index, part)), index] = 1 / len(part)
-            return lambda batch: even @ term.split(batch)
-        # Each column's share of a table is itself a table.
-        tables = []
-        for form in term.forms():
-            if isinstance(form, LookupTable) and self._unknown.isdisjoint(form.columns):
-                rows, names = form.counts.sum(-1), [axis.column for axis in form.axes]
-                values = shapley_values(form.evidence, rows, names, independent=True)
-                for name, own in zip(form.columns, values, strict=True):
-                    tables.append(
-                        (term.columns.index(name), LookupTable(form.axes, own, form.counts))
-                    )
-
-        def looked_up(batch: Batch) -> np.ndarray:
-            reader = FormReader(batch)
-            shares = np.zeros((batch.rows, len(term.columns), self._classes))
-            for place, table in tables:
-                shares[:, place] += reader.evidence(table)
-            return shares
-
-        return looked_up
+        whole = [(term.split, self._known_parts(term)) for term in self._whole]
+        return self._routes([*whole, *map(self._shares, self._shared)])
 
     @cached_property
     def _support_routes(self) -> list[_Route]:
         """A column that is read only by shared interactions has the rows of the fullest of them."""
-        routes = [self._route(term.support, self._known_parts(term)) for term in self._whole]
-        counted = {part for term in self._whole for part in self._parts_of[term]}
+        readings = [(term.support, self._known_parts(term)) for term in self._whole]
         for term in self._shared:
-            pairs = ((index, (name,)) for index, part in self._known_parts(term) for name in part)
-            lacking = [(index, part) for index, part in pairs if part not in counted]
-            routes.append(self._route(term.support, lacking))
-        return [route for route in routes if len(route.places)]
+            lacking = [own for own in self._known_columns(term) if own[1] not in self._whole_parts]
+            readings.append((term.support, lacking))
+        return self._routes(readings)
 
-    @property
-    def _whole(self) -> list[Term]:
-        return [term for term in self._parts_of if term not in self._shared]
-
-    def _known_parts(self, term: Term) -> list[tuple[int, Columns]]:
-        parts = enumerate(self._parts_of[term])
+    def _routes(self, readings: Sequence[_Reading]) -> list[_Route]:
         return [
-            (index, part) for index, part in parts if self._unknown.isdisjoint(part or term.columns)
+            _Route(read, *np.array([(at, self.places[part]) for at, part in entries]).T.copy())
+            for read, entries in readings
+            if entries
         ]
 
-    def _route(
-        self, read: Callable[[Batch], np.ndarray], parts: Sequence[tuple[int, Columns]]
-    ) -> _Route:
-        pairs = [(index, self.places[part]) for index, part in parts]
-        return _Route(read, *np.array(pairs, np.int64).reshape(-1, 2).T.copy())
+    def _shares(self, term: Term) -> _Reading:
+        """Each column's share of a term's interactions."""
+        if isinstance(term, Interactions):
+            return term.shares(self.independent), list(enumerate(zip(term.columns)))
+        if isinstance(term, SparseTables):
+            # Most of such a table's cells are empty, so no column says much without the other.
+            sizes = np.array([[len(part)] for part in term.parts()])
+            return lambda batch: term.split(batch) / sizes, self._known_columns(term)
+        # Each column's share of a full table is itself a table.
+        columns, tables = list[str](), list[LookupTable]()
+        for form in term.forms():
+            if isinstance(form, LookupTable) and self.unknown.isdisjoint(form.columns):
+                rows, names = form.counts.sum(-1), [axis.column for axis in form.axes]
+                values = shapley_values(form.evidence, rows, names, independent=True)
+                columns += form.columns
+                tables += [LookupTable(form.axes, own, form.counts) for own in values]
+
+        def looked_up(batch: Batch) -> np.ndarray:
+            return np.stack(list(map(FormReader(batch).evidence, tables)), 1)
+
+        return looked_up, list(enumerate(zip(columns)))
+
+    def _parts_of(self, term: Term) -> list[Columns]:
+        if isinstance(term, KnownSubjects):
+            return [SUBJECTS]
+        return list(map(self.in_input_order, term.parts()))
+
+    def _known_parts(self, term: Term) -> _Entries:
+        parts = enumerate(self._parts_of(term))
+        return [(at, part) for at, part in parts if self.unknown.isdisjoint(part or term.columns)]
+
+    def _known_columns(self, term: Term) -> _Entries:
+        return [(at, (name,)) for at, part in self._known_parts(term) for name in part]
 
 
 def _without(trees: Interactions, unknown: Set[str]) -> Interactions:
@@ -234,13 +225,3 @@ def _add_parts(
         for index in range(len(places)):
             for k in range(evidence.shape[2]):
                 contributions[row, places[index], k] += evidence[row, sources[index], k]
-
-
-@kernel
-def _keep_largest(
-    values: np.ndarray, sources: np.ndarray, places: np.ndarray, largest: np.ndarray
-) -> None:
-    for row in range(values.shape[0]):
-        for index in range(len(places)):
-            place = places[index]
-            largest[row, place] = max(largest[row, place], values[row, sources[index]])

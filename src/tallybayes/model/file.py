@@ -1,14 +1,12 @@
 """The model file: versioned JSON that holds data only, and is checked in full when read."""
 
 import datetime as dt
-from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 import numpy as np
-from msgspec.structs import replace
 
 from tallybayes.data import limits
 from tallybayes.errors import Option, TallyError, system_reason
@@ -16,18 +14,14 @@ from tallybayes.io.destinations import atomic_write
 from tallybayes.kernels.tallies import require, require_array
 from tallybayes.model.arrays import decode_array, encode_array
 from tallybayes.model.model import Model
-from tallybayes.model.settings import Classic, classic_settings
+from tallybayes.model.settings import Classic
 from tallybayes.terms.classic.base import ClassicTerm
 
 FORMAT = "tallybayes"
 VERSION = 3
 
 LabelType = Literal["plain", "date", "datetime"]
-_LABEL_READERS: dict[LabelType, Callable[[Any], Any]] = {
-    "plain": lambda label: label,
-    "date": dt.date.fromisoformat,
-    "datetime": dt.datetime.fromisoformat,
-}
+_DATE_TYPES: dict[LabelType, type[dt.date]] = {"datetime": dt.datetime, "date": dt.date}
 # What decoding, migrating or checking raises on a file that was cut short or edited.
 _SIGNS_OF_DAMAGE = (
     ValueError,
@@ -84,8 +78,9 @@ def _decode(data: bytes) -> Model:
         data = msgspec.json.encode(migrated(msgspec.json.decode(data)), enc_hook=_encode)
     file = msgspec.json.decode(data, type=_ModelFile, dec_hook=lambda _, value: decode_array(value))
     require((file.format, file.version) == (FORMAT, VERSION), "its version is unknown")
-    classes = list(map(_LABEL_READERS[file.label_type], file.model.classes))
-    model = replace(file.model, classes=classes)
+    model = file.model
+    if date_type := _DATE_TYPES.get(file.label_type):
+        model.classes = list(map(date_type.fromisoformat, model.classes))
     _check(model)
     return model.with_settled_schema()
 
@@ -119,37 +114,25 @@ def _refusal(data: bytes, error: Exception) -> TallyError:
 
 def _check(model: Model) -> None:
     """Raise ValueError unless the model is safe to score with."""
-    classes = len(model.classes)
+    classes, schema = len(model.classes), model.schema
     require(0 < classes <= limits.MAX_CLASSES, "the number of classes is out of range")
     _label_type(model.classes)
     require(len(set(model.classes)) == classes, "a label stands twice")
-    _check_schema(model)
+    names, used = {column.name for column in schema.columns}, set(schema.used)
+    require(0 < len(names) == len(schema.columns), "a column stands twice, or there is none")
+    require(names >= {*schema.left_out, *schema.kinds, *model.numberings}, "a column is unknown")
+    require(not schema.header or names <= set(schema.header), "its header lacks a column")
     require_array(model.class_counts, (classes,))
     require_array(model.intercept, (classes,), signed=True)
     require(model.class_counts.sum() > 0, "it has seen no rows")
-    if isinstance(settings := model.settings, Classic):
-        prior = settings.prior
-        shares = prior if isinstance(prior, str) else [share for _, share in prior]
-        classic_settings(
-            settings.alpha, shares, settings.unseen, settings.ddof, binarize=settings.binarize
-        )
-        require(all(isinstance(term, ClassicTerm) for term in model.terms), "a term is not classic")
     require(np.isfinite(model.base.max()), "its prior is not a probability")
-    used = set(model.schema.used)
+    if isinstance(model.settings, Classic):
+        require(all(isinstance(term, ClassicTerm) for term in model.terms), "a term is not classic")
     for term in model.terms:
         require(0 < len(set(term.columns)) == len(term.columns), "a term's columns are wrong")
         require(used.issuperset(term.columns), "a term reads an unknown column")
         term.check(classes)
     model.training.check(classes)
-
-
-def _check_schema(model: Model) -> None:
-    schema = model.schema
-    names = {column.name for column in schema.columns}
-    require(0 < len(names) == len(schema.columns), "a column stands twice, or there is none")
-    require(schema.left_out.keys() | schema.kinds.keys() <= names, "it names an unknown column")
-    require(model.numberings.keys() <= names, "it numbers an unknown column")
-    require(not schema.header or names <= set(schema.header), "its header lacks a column")
 
 
 def _check_size(size: int, path: str | PathLike[str]) -> None:
@@ -164,10 +147,9 @@ def _check_size(size: int, path: str | PathLike[str]) -> None:
 
 
 def _label_type(classes: list[Any]) -> LabelType:
-    if all(isinstance(label, dt.datetime) for label in classes):
-        return "datetime"
-    if all(isinstance(label, dt.date) for label in classes):
-        return "date"
+    for name, date_type in _DATE_TYPES.items():
+        if all(isinstance(label, date_type) for label in classes):
+            return name
     for label in classes:
         if not isinstance(label, str | int | float):
             raise TallyError(

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from tallybayes.decisions import positive_class
-from tallybayes.kernels.tallies import require
+from tallybayes.model.settings import NotNegative, Share
 from tallybayes.ranking import Ranking, log_losses, mean_auc
 
 # Ranking sorts the rows once for each class, so an even share of a large sample has to do.
@@ -16,13 +16,13 @@ _MOST_ENTRIES = 200_000
 class HeldOut(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The figures of the out-of-fold predictions."""
 
-    accuracy: float
-    log_loss: float
+    accuracy: Share
+    log_loss: NotNegative
     # The mean over the classes, and its standard error.
-    auc: float
-    auc_error: float
+    auc: Share
+    auc_error: NotNegative
     # The sum of `Calibration.gaps`.
-    miscalibration: float
+    miscalibration: NotNegative
 
     @classmethod
     def of(
@@ -50,8 +50,3 @@ class HeldOut(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         )
         # Rounded, so that the order of the sums leaves no trace in a saved model.
         return cls(*(round(float(figure), 5) for figure in figures))
-
-    def check(self) -> None:
-        shares, sizes = (self.accuracy, self.auc), (self.log_loss, self.auc_error)
-        is_sound = min(*shares, *sizes, self.miscalibration) >= 0 and max(shares) <= 1
-        require(is_sound, "a figure from training is wrong")

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tallybayes.data.batch import Batch
-from tallybayes.data.quantities import QUANTITIES, Quantity
+from tallybayes.data.values import QUANTITIES, Quantity
+from tallybayes.kernels.tallies import summed_rows
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
 from tallybayes.model.training import BINS, QuantileSketch, equal_share_groups, sketched_values
@@ -70,7 +71,7 @@ class Histogram:
         edges = [self.axis.edges[index] for index in np.flatnonzero(np.diff(ranges))]
         axis = replace(self.axis, edges=edges)
         positions = np.bincount(into, self.positions * rows) / np.bincount(into, rows).clip(1e-300)
-        counts = _added(self.counts, into, axis.size)
+        counts = summed_rows(axis.size, (self.counts, into))
         return Histogram(axis, counts, self.sample_size, positions), into
 
 
@@ -138,7 +139,8 @@ def tallied_histogram(model: Model, name: str, quantity: Quantity | None) -> His
         return None
     table, index, axis = max(candidates, key=lambda own: (own[2].size, -len(own[0].axes)))
     if isinstance(table, SparseTable):
-        counts = _added(table.counts, table.keys // table.factors[index] % axis.size, axis.size)
+        cells = table.keys // table.factors[index] % axis.size
+        counts = summed_rows(axis.size, (table.counts, cells))
     else:
         counts = table.counts.sum(tuple(set(range(len(table.axes))) - {index}))
     if isinstance(model.settings, Classic):
@@ -198,10 +200,5 @@ def _commonest(histogram: Histogram) -> Histogram:
     coarse = Categories.each_apart(axis.column, [axis.values[index] for index in kept])
     into = np.full(axis.size, coarse.other)
     into[cells[kept]], into[-1] = coarse.cells, coarse.size - 1
-    return Histogram(coarse, _added(histogram.counts, into, coarse.size), histogram.sample_size)
-
-
-def _added(counts: np.ndarray, into: np.ndarray, cells: int) -> np.ndarray:
-    totals = np.zeros((cells, counts.shape[1]))
-    np.add.at(totals, into, counts)
-    return totals
+    counts = summed_rows(coarse.size, (histogram.counts, into))
+    return Histogram(coarse, counts, histogram.sample_size)

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from tallybayes.kernels.tallies import require
 from tallybayes.model.arrays import decode_array
 from tallybayes.terms.forms import Standardised
 from tallybayes.terms.tuned.bins import Feature, padded_edges
@@ -33,26 +34,17 @@ _Table = tuple[list[NumberAxis | CategoryAxis], np.ndarray, np.ndarray]
 
 def migrated(file: dict[str, Any]) -> dict[str, Any]:
     """A file of version 1 or 2 as version 3."""
-    return _from_version_2(_from_version_1(file) if file["version"] == 1 else file)
-
-
-def _from_version_2(file: dict[str, Any]) -> dict[str, Any]:
-    """The summary of the training rows became the profile, which lacks only `joint` evidence."""
     model = file["model"]
-    if "summary" in (training := model.get("training", {})):
+    if file["version"] == 1:
+        model["schema"] = {name: model.pop(name) for name in _SCHEMA_FIELDS if name in model}
+        model["terms"] = [new for old in model["terms"] for new in _terms_from_version_1(old)]
+        # Nothing is known of the training rows but their weight. Displays have only the tallies.
+        model["training"] = {"profile": {"weight": decode_array(model["class_counts"]).sum()}}
+    elif "summary" in (training := model.get("training", {})):
+        # Version 2's summary is a profile that lacks only the `joint` evidence.
         training["profile"] = training.pop("summary")
     model["release"] = ""
     return file | {"version": 3}
-
-
-def _from_version_1(file: dict[str, Any]) -> dict[str, Any]:
-    """A version 1 file as version 2."""
-    model = file["model"]
-    model["schema"] = {name: model.pop(name) for name in _SCHEMA_FIELDS if name in model}
-    model["terms"] = [new for old in model["terms"] for new in _terms_from_version_1(old)]
-    # Nothing is known of the training rows but their weight. Displays have only the tallies.
-    model["training"] = {"summary": {"weight": float(decode_array(model["class_counts"]).sum())}}
-    return file | {"version": 2}
 
 
 def _terms_from_version_1(term: dict[str, Any]) -> list[dict[str, Any]]:
@@ -65,20 +57,12 @@ def _terms_from_version_1(term: dict[str, Any]) -> list[dict[str, Any]]:
         return [term | {"tokenizer": {"normalise": False}}]
     if term["term"] != "phrases":
         return [term]
-    families = [_family(reading) for reading in term.pop("readings")]
-    changes = {
-        "term": "ngrams",
-        "families": families,
-        "opening": _OPENING,
-        "tokenizer": {"punctuation": True, "normalise": False},
-        "drops_unknown": False,
-    }
-    return [term | changes]
-
-
-def _family(reading: dict[str, Any]) -> dict[str, Any]:
-    family, weights = reading.pop("way"), (reading.pop("sharp"), reading.pop("smooth"))
-    return reading | {"family": family, "smoothing": _SMOOTHING, "weights": weights}
+    families = term.pop("readings")
+    for family in families:
+        weights = family.pop("sharp"), family.pop("smooth")
+        family.update(family=family.pop("way"), smoothing=_SMOOTHING, weights=weights)
+    term.update(term="ngrams", families=families, opening=_OPENING, drops_unknown=False)
+    return [term | {"tokenizer": {"punctuation": True, "normalise": False}}]
 
 
 def _blend_terms(term: dict[str, Any]) -> list[Any]:
@@ -124,11 +108,11 @@ def _blend_terms(term: dict[str, Any]) -> list[Any]:
             tables += _slope_tables(densities, term["joint"], features, counts, weights["slopes"])
         elif densities.pooled_weight or densities.own_weight:
             terms.append(densities)
-    values = _crossed_values(term["crossings"], len(features), categories["columns"])
     columns = [feature.column for feature in features] + categories["columns"]
+    values = _crossed_values(term["crossings"], columns)
     sizes = [math.prod(map(_groups_of, crossing["sides"])) for crossing in term["crossings"]]
-    if max(sizes, default=0) > _MOST_CELLS or sum(sizes) * len(class_counts) > _MOST_NUMBERS:
-        raise ValueError("its interactions are too large")
+    is_small = max(sizes, default=0) <= _MOST_CELLS and sum(sizes) * len(ones) <= _MOST_NUMBERS
+    require(is_small, "its interactions are too large")
     tables += [_crossing_table(crossing, columns, values) for crossing in term["crossings"]]
     return [*terms, _correction_tables(tables, features, values)] if tables else terms
 
@@ -139,17 +123,8 @@ def _densities(
     scales, numbers = joint["scales"], []
     for scale in scales:
         feature = features[scale["feature"]]
-        numbers.append(
-            Standardised(
-                feature.column,
-                feature.quantity,
-                feature.low,
-                feature.high,
-                scale["centre"],
-                scale["spread"],
-                scale["shift"],
-            )
-        )
+        reading = feature.column, feature.quantity, feature.low, feature.high
+        numbers.append(Standardised(*reading, scale["centre"], scale["spread"], scale["shift"]))
     return StudentT(
         columns=list(dict.fromkeys(number.column for number in numbers)),
         numbers=numbers,
@@ -200,51 +175,38 @@ def _slope_tables(
 
 def _groups_of(side: dict[str, Any]) -> int:
     """A crossing's side had a group for each range or level, and perhaps for other and empty."""
-    named = (
-        len(side["levels"]) + side.get("other", False)
-        if side.get("levels")
-        else len(side.get("edges", [])) + 1
-    )
-    return named + side.get("empty", False)
+    if levels := side.get("levels"):
+        return len(levels) + side.get("other", False) + side.get("empty", False)
+    return len(side.get("edges", [])) + 1 + side.get("empty", False)
 
 
-def _crossed_values(
-    crossings: list[Any], features: int, columns: list[str]
-) -> dict[str, list[Any]]:
-    values: dict[str, dict[Any, None]] = {}
+def _crossed_values(crossings: list[Any], columns: list[str]) -> dict[str, list[Any]]:
+    values: dict[str, list[Any]] = {}
     for side in (side for crossing in crossings for side in crossing["sides"]):
         if side.get("levels"):
-            values.setdefault(columns[side["axis"] - features], {}).update(
-                dict.fromkeys(side["levels"])
-            )
-    return {name: list(known) for name, known in values.items()}
+            values.setdefault(columns[side["axis"]], []).extend(side["levels"])
+    return {name: list(dict.fromkeys(known)) for name, known in values.items()}
 
 
 def _crossing_table(
     crossing: dict[str, Any], columns: list[str], values: dict[str, list[Any]]
 ) -> _Table:
     """A value that was in no group got no evidence, so it gets a cell of zeros."""
-    if not 0 < len(crossing["sides"]) <= _MOST_AXES:
-        raise ValueError("an interaction has too many columns")
+    require(0 < len(crossing["sides"]) <= _MOST_AXES, "an interaction has too many columns")
     axes: list[NumberAxis | CategoryAxis] = []
     cells_of_groups = []
     for side in crossing["sides"]:
-        axis: NumberAxis | CategoryAxis
-        if levels := side.get("levels"):
-            name, cell_of = (
-                columns[side["axis"]],
-                {level: cell for cell, level in enumerate(levels)},
-            )
-            other = len(levels)
-            empty = other + (side.get("other", False) or side.get("empty", False))
-            axis = CategoryAxis(
-                name, [*(cell_of.get(value, other) for value in values[name]), other, empty]
-            )
-        else:
-            axis = NumberAxis(side["axis"], side.get("edges", []))
         has_empty = side.get("empty", False)
-        axes.append(axis)
-        cells_of_groups.append([*range(_groups_of(side) - has_empty), *[axis.size - 1] * has_empty])
+        if levels := side.get("levels"):
+            name, other = columns[side["axis"]], len(levels)
+            cell_of = {level: cell for cell, level in enumerate(levels)}
+            empty = other + (side.get("other", False) or has_empty)
+            of_values = [cell_of.get(value, other) for value in values[name]]
+            axes.append(CategoryAxis(name, [*of_values, other, empty]))
+        else:
+            axes.append(NumberAxis(side["axis"], side.get("edges", [])))
+        empty_cells = [axes[-1].size - 1] if has_empty else []
+        cells_of_groups.append([*range(_groups_of(side) - has_empty), *empty_cells])
 
     filled = np.unravel_index(np.array(crossing["cells"], int), list(map(len, cells_of_groups)))
     cells = tuple(np.take(own, groups) for own, groups in zip(cells_of_groups, filled, strict=True))
@@ -263,13 +225,12 @@ def _correction_tables(
     for axis in number_axes:
         axis.feature = used.index(axis.feature)
     features = [features[index] for index in used]
+    all_axes, evidence, counts = zip(*tables, strict=True)
     return CorrectionTables(
         columns=[*dict.fromkeys(feature.column for feature in features), *values],
         features=features,
         values=values,
-        evidence=np.concatenate(
-            [evidence.reshape(-1, evidence.shape[-1]) for _, evidence, _ in tables]
-        ),
-        counts=np.concatenate([counts.reshape(-1, counts.shape[-1]) for _, _, counts in tables]),
-        tables=[list(axes) for axes, _, _ in tables],
+        evidence=np.concatenate([own.reshape(-1, own.shape[-1]) for own in evidence]),
+        counts=np.concatenate([own.reshape(-1, own.shape[-1]) for own in counts]),
+        tables=list(all_axes),
     )

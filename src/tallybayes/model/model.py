@@ -1,9 +1,8 @@
 """The model: a base score for each class, plus the evidence of its terms."""
 
-from collections import Counter
-from collections.abc import Callable, Set
-from contextlib import suppress
-from functools import cache, cached_property, partial, wraps
+import dataclasses
+from collections.abc import Callable
+from functools import cached_property, partial, wraps
 from typing import Any, TypeVar
 
 import msgspec
@@ -25,22 +24,15 @@ from tallybayes.model.training import Profile, Training, measure, outline
 from tallybayes.terms.forms import Form
 from tallybayes.terms.registry import AnyTerm
 from tallybayes.terms.tuned.correction_tables import KnownSubjects
-from tallybayes.terms.tuned.interactions import Interactions
-from tallybayes.terms.tuned.number_histograms import NumberHistograms
-from tallybayes.terms.tuned.student_t import StudentT
+from tallybayes.version import __version__
 
 Derived = TypeVar("Derived")
 # A column with no weight is in no term, and has the usual kind of its type.
 _KIND_OF_TYPE = {"number": "numeric", "category": "categorical"}
 
 
-@cache
-def this_release() -> str:
-    from importlib import metadata
-
-    with suppress(metadata.PackageNotFoundError):
-        return metadata.version("tallybayes")
-    return ""
+def this_release() -> str:  # FORWARD
+    return __version__
 
 
 class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
@@ -65,7 +57,7 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     numberings: dict[str, Numbering] = {}
     training: Training = msgspec.field(default_factory=Training)
     # The release of tallybayes that trained it, or "" if that is not known.
-    release: str = msgspec.field(default_factory=this_release)
+    release: str = __version__
 
     def __reduce__(self) -> tuple[type["Model"], tuple[Any, ...]]:
         return Model, astuple(self.without_rows())
@@ -114,22 +106,17 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     def scoring_terms(self) -> list[AnyTerm]:
         return [term for term in self.terms if term.parts()]
 
-    def attribution(self, by_column: bool, unknown: Set[str] = frozenset()) -> Attribution:
-        """The evidence divided among the parts as they are, or among single columns."""
-        terms, classes = self.scoring_terms, len(self.classes)
-        return Attribution(terms, self.schema.used, classes, by_column, unknown, self._is_monotone)
-
-    @property
-    def _is_monotone(self) -> bool:
-        return isinstance(self.settings, Tuned) and bool(self.settings.monotone)
-
     @cached_property
     def by_part(self) -> Attribution:
-        return self.attribution(by_column=False)
+        """The evidence divided among the parts as they are."""
+        is_monotone = isinstance(self.settings, Tuned) and bool(self.settings.monotone)
+        columns, classes = self.schema.used, len(self.classes)
+        return Attribution(self.scoring_terms, columns, classes, independent=is_monotone)
 
     @cached_property
     def by_column(self) -> Attribution:
-        return self.attribution(by_column=True) if self.by_part.interacting else self.by_part
+        """The evidence divided among single columns."""
+        return dataclasses.replace(self.by_part, by_column=True)
 
     @cached_property
     def profile(self) -> Profile:
@@ -137,25 +124,16 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
         return self.training.profiled(self._measure, self.classes)
 
     def _measure(self, sample: list[Rows]) -> Profile:
-        schema, counts = self.schema, self.class_counts
-        trees = [term for term in self.by_part.interacting if isinstance(term, Interactions)]
-        joint = Attribution(self.joint_terms, schema.used, len(counts))
-        sharing = partial(Attribution, trees, schema.used, len(counts), by_column=True)
-        # An effect takes a tree's columns as independent. Only rows show what their ties add.
-        ties = [] if self._is_monotone else [(sharing(), 1), (sharing(independent=True), -1)]
-        binned = (term for term in self.terms if isinstance(term, NumberHistograms))
-        codes = {one.column: one.special for term in binned for one in term.features if one.special}
-        evidence = self.by_column, [(joint, 1), *ties], self.posterior
-        return measure(sample, schema, counts, codes, *evidence)
-
-    @cached_property
-    def joint_terms(self) -> list[AnyTerm]:
-        """The terms with a density, in which one number's evidence depends on the others."""
-        return [term for term in self.scoring_terms if isinstance(term, StudentT)]
+        return measure(sample, self.schema, self.class_counts, self.by_column, self.posterior)
 
     @cached_property
     def known_subjects(self) -> KnownSubjects | None:
         return next((term for term in self.scoring_terms if isinstance(term, KnownSubjects)), None)
+
+    @property
+    def _column_terms(self) -> list[AnyTerm]:
+        """The evidence of known subjects is no column's."""
+        return [term for term in self.scoring_terms if term is not self.known_subjects]
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -174,9 +152,7 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
 
     @cached_property
     def column_forms(self) -> list[Form]:
-        """The forms of the columns' evidence. That of known subjects is no column's."""
-        terms = (term for term in self.scoring_terms if term is not self.known_subjects)
-        return [form for term in terms for form in term.forms()]
+        return [form for term in self._column_terms for form in term.forms()]
 
     @cached_property
     def forms_by_column(self) -> dict[str, list[Form]]:
@@ -190,8 +166,7 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     @cached_property
     def column_kinds(self) -> dict[str, str]:
         """How each used column is treated, according to the first term that reads it."""
-        terms = [term for term in self.scoring_terms if term is not self.known_subjects]
-        kinds = {name: term.kind(name) for term in reversed(terms) for name in term.columns}
+        kinds = {name: own.kind(name) for own in self._column_terms[::-1] for name in own.columns}
         columns = self.schema.binding.columns
         types = {name: columns[name].type for name in self.schema.used}
         return {name: kinds.get(name) or _KIND_OF_TYPE.get(own, own) for name, own in types.items()}
@@ -204,14 +179,11 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
         """Fill rows by classes with the log score before normalising."""
         _fill(out, self.base)
         remarks = Remarks()
-        if not batch.rows:
-            return remarks
-        for term in self.scoring_terms:
+        for term in self.scoring_terms if batch.rows else ():
             for name, cells in term.add(batch, out).items():
-                is_text = batch.column(name).type == "text"
-                counts = remarks.uncut if is_text else remarks.unseen
+                counts = remarks.uncut if batch.column(name).type == "text" else remarks.unseen
                 # Several terms may read one column, and each meets the same cells.
-                counts |= Counter({name: cells})
+                counts[name] = max(counts.get(name, 0), cells)
         return remarks
 
     def normalise(self, scores: np.ndarray) -> int:

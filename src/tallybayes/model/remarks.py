@@ -1,16 +1,16 @@
 """What scoring met that the user should hear of. It adds across batches, and is worded once."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Self
 
+import msgspec
 import numpy as np
 
 from tallybayes.data.batch import BLOCK_CELLS, Batch
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.errors import Message
-from tallybayes.locale.wording import translatable
+from tallybayes.errors import Message, translatable
 from tallybayes.model.training import Profile, profiled_columns, read_profiled
 
 # So few cells prove nothing about a column.
@@ -37,6 +37,15 @@ _SOME_FAR = translatable(
 _ONE_FAR = translatable(
     "In {columns:list}, this row is far outside the range seen in training. "
     "Check the units; the prediction may not hold for such a row."
+)
+_UNSEEN = translatable("Met {count:values} that training never saw, in {columns:join}.")
+_UNCUT = translatable(
+    "Column {name:q} was cut into words in training. In {count:rows} it is not, so the model cut "
+    "it by its own vocabulary. Cut new text in the same way for the best answers."
+)
+_UNDECIDED = translatable(
+    "In {count:rows} every class has probability zero, so the prior decided. "
+    "Smooth the counts to avoid this: alpha 1 is Laplace smoothing."
 )
 
 
@@ -89,12 +98,11 @@ class Coverage:
             highs = np.where(is_date, highs + (highs - lows), highs)
             # The margin keeps a number inside its range when it comes back in single precision.
             margins = 1e-6 * np.maximum(np.abs(lows), np.abs(highs))
-            self._lows, self._highs = lows - margins, highs + margins
+            lows, highs, widths = lows - margins, highs + margins, highs - lows
             # The range may be a sample's, so a far number must miss it by the range's own width.
-            widths = highs - lows
-            # In the shape of one row, which NumPy then compares twice as fast.
-            self._far_lows = (self._lows - widths)[None]
-            self._far_highs = (self._highs + widths)[None]
+            # Bounds have the shape of one row, which NumPy then compares twice as fast.
+            self._near = lows[None], highs[None]
+            self._far = (lows - widths)[None], (highs + widths)[None]
 
     def inspect(self, batch: Batch) -> InspectedCells | None:
         """Count the empty and the outlying cells in some rows from all over a bound batch."""
@@ -106,9 +114,8 @@ class Coverage:
         numbers, is_filled = read_profiled(batch, self._numeric, self._others)
         counts = np.zeros((3, len(self._columns)))
         counts[0] = is_filled.sum(0)
-        counts[1, : len(self._numeric)] = ((numbers < self._lows) | (numbers > self._highs)).sum(0)
-        if counts[1].any():
-            counts[2, : len(self._numeric)] = self._is_far(numbers).sum(0)
+        counts[1, : len(self._numeric)] = _is_outside(numbers, *self._near).sum(0)
+        counts[2, : len(self._numeric)] = _is_outside(numbers, *self._far).sum(0)
         # A batch that was read whole must not outweigh the larger ones that were sampled.
         rows = min(batch.rows, _ROWS_INSPECTED)
         return InspectedCells(self._columns, self._filled, rows, counts * (rows / batch.rows))
@@ -116,62 +123,40 @@ class Coverage:
     def _has_far_number(self, batch: Batch) -> bool:
         if not (self._numeric and batch.rows):
             return False
-        return bool(np.count_nonzero(self._is_far(batch.numbers(self._numeric))))
-
-    def _is_far(self, numbers: np.ndarray) -> np.ndarray:
-        return (numbers < self._far_lows) | (numbers > self._far_highs)
+        return bool(np.count_nonzero(_is_outside(batch.numbers(self._numeric), *self._far)))
 
 
-@dataclass
-class Remarks:
-    # By column, the cells whose category training never saw.
-    unseen: Counter[str] = field(default_factory=Counter)
+def _is_outside(numbers: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
+    return (numbers < lows) | (numbers > highs)
+
+
+class Remarks(msgspec.Struct):
+    # By column: the cells whose category training never saw, and the texts that were not cut into
+    # words as those of training were.
+    unseen: dict[str, int] = {}
+    uncut: dict[str, int] = {}
     # Rows in which every class had probability zero.
     undecided: int = 0
     cells: InspectedCells | None = None
-    # By column, the texts that were not cut into words as those of training were.
-    uncut: Counter[str] = field(default_factory=Counter)
 
     def __add__(self, other: Self) -> "Remarks":
-        cells = (
-            self.cells + other.cells if self.cells and other.cells else self.cells or other.cells
+        return Remarks(
+            Counter(self.unseen) + Counter(other.unseen),
+            Counter(self.uncut) + Counter(other.uncut),
+            self.undecided + other.undecided,
+            self.cells + other.cells if self.cells and other.cells else self.cells or other.cells,
         )
-        undecided = self.undecided + other.undecided
-        return Remarks(self.unseen + other.unseen, undecided, cells, self.uncut + other.uncut)
 
     def notes(self) -> list[Message]:
         notes = self.cells.notes() if self.cells else []
-        if self.unseen:
-            by_column = [
+        if count := sum(self.unseen.values()):
+            columns = [
                 Message("unseen-in-column", "{name:q} ({cells:,})", name=name, cells=cells)
-                for name, cells in self.unseen.most_common()
+                for name, cells in Counter(self.unseen).most_common()
             ]
-            notes.append(
-                Message(
-                    "unseen-values",
-                    "Met {count:values} that training never saw, in {columns:join}.",
-                    count=self.unseen.total(),
-                    columns=by_column,
-                )
-            )
-        for name, texts in self.uncut.items():
-            notes.append(
-                Message(
-                    "uncut-text",
-                    "Column {name:q} was cut into words in training. In {count:rows} it is not, "
-                    "so the model cut it by its own vocabulary. Cut new text in the same way for "
-                    "the best answers.",
-                    name=name,
-                    count=texts,
-                )
-            )
+            notes.append(Message("unseen-values", _UNSEEN, count=count, columns=columns))
+        for name, count in self.uncut.items():
+            notes.append(Message("uncut-text", _UNCUT, name=name, count=count))
         if self.undecided:
-            notes.append(
-                Message(
-                    "undecided-rows",
-                    "In {count:rows} every class has probability zero, so the prior decided. "
-                    "Smooth the counts to avoid this: alpha 1 is Laplace smoothing.",
-                    count=self.undecided,
-                )
-            )
+            notes.append(Message("undecided-rows", _UNDECIDED, count=self.undecided))
         return notes

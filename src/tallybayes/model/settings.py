@@ -1,40 +1,65 @@
-"""The settings of the two learners, which a model keeps so that it can go on learning."""
+"""The settings of the two learners, which a model keeps so that it can go on learning.
 
-from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral, Real
+The fields' types say what is allowed, both for what a user gives and for what a model file holds.
+"""
+
+import sys
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, cast, get_args
+from typing import Annotated, Any, Literal, TypeVar, cast
 
 import msgspec
 import numpy as np
 
 from tallybayes.data.spelling import Matcher, trimmed
-from tallybayes.data.values import Level, as_level
-from tallybayes.errors import Option, TallyError
+from tallybayes.data.values import Level, as_level, as_python
+from tallybayes.errors import Message, Option, TallyError, translatable
 
-_NAMED_PRIORS = ("smoothed", "empirical", "uniform")
 # Priors written to two decimals, such as 0.33 three times, may miss 1 by this much.
 _PRIOR_ROUNDING = 0.011
-_STOP_WORDS = Option("--stop-words", "stop_words")
+_REMEDIES = {
+    "alpha": translatable("Use 0 or more: 0 is maximum likelihood, and 1 is Laplace smoothing."),
+    "prior": translatable(
+        'Use "smoothed", "empirical" or "uniform", or give each label its probability.'
+    ),
+    "unseen": translatable('Use "skip" or "count".'),
+    "ddof": translatable("Use 1 to divide by n - 1, or 0 to divide by n."),
+    "parents": translatable('Use "tree" for TAN, or the name of one column for SPODE.'),
+    "binarize": translatable("Give the number above which a value counts as present."),
+    "stop_words": translatable(
+        "Give a list of words, or an existing file with one on each line. No list is built in."
+    ),
+    "pairs": translatable('Use "auto", or a whole number, 0 or more.'),
+    "monotone": translatable(
+        'Map each column to the label that its higher values favour, such as {{"income": "good"}}.'
+    ),
+    "related": translatable('Use "auto", "new" or "none".'),
+}
 
+Count = Annotated[int, msgspec.Meta(ge=0)]
+Finite = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+NotNegative = Annotated[float, msgspec.Meta(ge=0, le=sys.float_info.max)]
+Positive = Annotated[float, msgspec.Meta(gt=0, le=sys.float_info.max)]
+# A sum of rounded shares may be a little over 1.
+Share = Annotated[float, msgspec.Meta(ge=0, le=1.001)]
 # Pairs of label and probability. A label of None stands for its position among the classes.
-GivenPrior = list[tuple[Level | None, float]]
+GivenPrior = list[tuple[Level | None, NotNegative]]
 # Rows of one subject are held out together, unless "none". With "auto" the model also recognises
 # those subjects when they come back, and with "new" it keeps no memory of them.
 Related = Literal["auto", "new", "none"]
 
 
 class Classic(msgspec.Struct, frozen=True, tag="classic", tag_field="learner"):
-    alpha: float = 1.0
-    prior: str | GivenPrior = "smoothed"
+    alpha: NotNegative = 1.0
+    prior: Literal["smoothed", "empirical", "uniform"] | GivenPrior = "smoothed"
     unseen: Literal["skip", "count"] = "skip"
-    ddof: int = 1
+    ddof: Count = 1
     # None for naive Bayes, "tree" for TAN, or the name or position of SPODE's parent column.
     parents: str | int | None = None
     stop_words: tuple[str, ...] = ()
     # A Bernoulli column is present where its number is above this.
-    binarize: float = 0.0
+    binarize: Finite = 0.0
 
     def prior_of(self, classes: list[Any], counts: np.ndarray) -> np.ndarray:
         if not isinstance(self.prior, str):
@@ -48,7 +73,7 @@ class Classic(msgspec.Struct, frozen=True, tag="classic", tag_field="learner"):
 
 class Tuned(msgspec.Struct, frozen=True, tag="tuned", tag_field="learner"):
     # The most interactions to add; None lets the learner decide.
-    pairs: int | None = None
+    pairs: Count | None = None
     # Maps a column to the label that a higher value never counts against, as the user wrote both.
     monotone: dict[str, Level] = {}
     stop_words: tuple[str, ...] = ()
@@ -59,207 +84,82 @@ class Tuned(msgspec.Struct, frozen=True, tag="tuned", tag_field="learner"):
 
 
 Settings = Classic | Tuned
+Learner = TypeVar("Learner", bound=Settings)
 
 
-def classic_settings(
-    alpha: object = 1.0,
-    prior: object = "smoothed",
-    unseen: Any = "skip",
-    ddof: object = 1,
-    *,
-    parents: object = None,
-    stop_words: object = None,
-    binarize: object = 0.0,
-) -> Classic:
-    """The user's settings for the classic learner, checked."""
-    if not (isinstance(alpha, Real) and 0 <= float(alpha) < np.inf):
-        raise TallyError(
-            "bad-alpha",
-            "{option} must be a number, 0 or more, not {value!r}.\n"
-            "Use 0 for maximum likelihood, or 1 for Laplace smoothing.",
-            option=Option("--alpha", "alpha"),
-            value=alpha,
-        )
-    if unseen not in ("skip", "count"):
-        raise TallyError(
-            "bad-unseen",
-            '{option} cannot be {value:q}.\nUse "skip" or "count".',
-            option=Option("--unseen", "unseen"),
-            value=unseen,
-        )
-    if not (isinstance(ddof, Integral) and int(ddof) >= 0):
-        raise TallyError(
-            "bad-ddof",
-            "{option} cannot be {value!r}.\nUse 1 to divide by n - 1, or 0 to divide by n.",
-            option=Option("--ddof", "ddof"),
-            value=ddof,
-        )
-    return Classic(
-        float(alpha),
-        _checked_prior(prior),
-        unseen,
-        int(ddof),
-        _checked_parents(parents),
-        _checked_stop_words(stop_words),
-        _checked_threshold(binarize),
-    )
+def checked_settings(learner: type[Learner], **given: object) -> Learner:
+    """A learner's settings, from the parameters or flags that the user gave."""
+    fields = {}
+    for name, value in given.items():
+        try:
+            fields[name] = getattr(msgspec.convert({name: _stored(name, value)}, learner), name)
+        except TallyError:
+            raise
+        except (TypeError, ValueError, msgspec.ValidationError):
+            raise TallyError(
+                f"bad-{name.replace('_', '-')}",
+                "{option} cannot be {value:q}.\n{remedy}",
+                option=Option(f"--{name.replace('_', '-')}", name),
+                value=value,
+                remedy=Message("remedy", _REMEDIES[name]),
+            ) from None
+    return cast(Learner, learner(**fields))
 
 
-def tuned_settings(
-    pairs: object = "auto",
-    *,
-    monotone: object = None,
-    stop_words: object = None,
-    related: object = "auto",
-) -> Tuned:
-    """The user's settings for the tuned learner, checked."""
-    return Tuned(
-        _checked_pairs(pairs),
-        _checked_monotone(monotone),
-        _checked_stop_words(stop_words),
-        checked_related(related),
-    )
+def _stored(name: str, value: Any) -> object:
+    """A user's value in the form that its field has, if it has such a form."""
+    match name, value:
+        case "pairs", str() if value == "auto":
+            return None
+        case "binarize" | "monotone" | "stop_words", None:
+            # In scikit-learn, binarize=None says that the values are already 0 or 1.
+            return {"binarize": 0, "monotone": {}, "stop_words": ()}[name]
+        case "monotone", Mapping():
+            return {str(column): as_level(label) for column, label in value.items()}
+        case "stop_words", str() | PathLike():
+            from tallybayes.io.storage import read_words
+
+            return _stored(name, read_words(value)) if Path(value).exists() else None
+        case "stop_words", Iterable():
+            words = msgspec.convert(list(map(as_python, value)), list[str])
+            return sorted(set(map(trimmed, words)) - {""})
+        case "prior", Iterable() if not isinstance(value, str):
+            return _given_prior(value)
+    return as_python(value)
 
 
-def checked_related(related: Any) -> Related:
-    if isinstance(related, str) and related in get_args(Related):
-        return cast(Related, related)
-    raise TallyError(
-        "bad-related",
-        '{option} cannot be {value:q}.\nUse "auto", "new" or "none".',
-        option=Option("--related", "related"),
-        value=related,
-    )
+def as_parameters(settings: Settings) -> dict[str, Any]:
+    """The reverse of `checked_settings`: what a user would give."""
+    given = msgspec.structs.asdict(settings) | {"stop_words": list(settings.stop_words) or None}
+    if isinstance(settings, Tuned):
+        given["pairs"] = "auto" if settings.pairs is None else settings.pairs
+        given["monotone"] = settings.monotone or None
+    elif not isinstance(prior := settings.prior, str):
+        given["prior"] = [share for _, share in prior] if prior[0][0] is None else dict(prior)
+    return given
 
 
-def _checked_pairs(pairs: object) -> int | None:
-    if pairs == "auto":
-        return None
-    if isinstance(pairs, Integral) and int(pairs) >= 0:
-        return int(pairs)
-    raise TallyError(
-        "bad-pairs",
-        '{option} cannot be {value!r}.\nUse "auto", or a whole number, 0 or more.',
-        option=Option("--pairs", "pairs"),
-        value=pairs,
-    )
-
-
-def _checked_monotone(monotone: object) -> dict[str, Level]:
-    if monotone is None:
-        return {}
-    if isinstance(monotone, Mapping):
-        return {str(column): as_level(label) for column, label in monotone.items()}
-    raise TallyError(
-        "bad-monotone",
-        "{option} cannot be {value:q}.\n"
-        "Map each column to the label that its higher values favour, such as {example}.",
-        option=Option("--monotone", "monotone"),
-        value=monotone,
-        example=Option("income=good", '{"income": "good"}'),
-    )
-
-
-def _checked_parents(parents: object) -> str | int | None:
-    if parents is None:
-        return None
-    if isinstance(parents, str):
-        return str(parents)
-    if isinstance(parents, Integral) and not isinstance(parents, bool):
-        return int(parents)
-    raise TallyError(
-        "bad-parents",
-        '{option} cannot be {value:q}.\nUse "tree" for TAN, or the name of one column for SPODE.',
-        option=Option("--parents", "parents"),
-        value=parents,
-    )
-
-
-def _checked_threshold(binarize: object) -> float:
-    # In scikit-learn, None says that the values are already 0 or 1.
-    if binarize is None:
-        return 0.0
-    if isinstance(binarize, Real) and np.isfinite(float(binarize)):
-        return float(binarize)
-    raise TallyError(
-        "bad-binarize",
-        "{option} cannot be {value!r}.\nGive the number above which a value counts as present.",
-        option=Option("--binarize", "binarize"),
-        value=binarize,
-    )
-
-
-def _checked_stop_words(stop_words: object) -> tuple[str, ...]:
-    """The distinct words of a list, or of the file with this name, sorted."""
-    if stop_words is None:
-        return ()
-    if isinstance(stop_words, str | PathLike):
-        stop_words = _words_in_file(Path(stop_words))
-    words = list(stop_words) if isinstance(stop_words, Iterable) else [stop_words]
-    if wrong := [word for word in words if not isinstance(word, str)]:
-        raise TallyError(
-            "bad-stop-words",
-            "{option} holds {value!r}, which is not a word.\n"
-            "Pass a list of words, or the name of a file with one on each line.",
-            option=_STOP_WORDS,
-            value=wrong[0],
-        )
-    return tuple(sorted(set(map(trimmed, map(str, words))) - {""}))
-
-
-def _words_in_file(path: Path) -> list[str]:
-    from tallybayes.io.storage import read_words
-
-    if not path.exists():
-        raise TallyError(
-            "no-stop-words-file",
-            "{option} names the file {path:q}, which does not exist.\n"
-            "Name a file with one word on each line. No list of stop words is built in.",
-            option=_STOP_WORDS,
-            path=path,
-        )
-    return read_words(path)
-
-
-def _checked_prior(prior: Any) -> str | GivenPrior:
-    if isinstance(prior, str) and prior in _NAMED_PRIORS:
-        return prior
-    try:
-        pairs = _labels_and_shares(prior)
-    except (TypeError, ValueError):
-        raise TallyError(
-            "bad-prior",
-            "the prior cannot be {value:q}.\nUse {names:list}, or give each label its probability.",
-            value=prior,
-            names=_NAMED_PRIORS,
-        ) from None
-    for position, (label, share) in enumerate(pairs):
+def _given_prior(prior: Any) -> GivenPrior:
+    """From a mapping or a pandas Series, or from probabilities in the order of the classes."""
+    has_labels = hasattr(prior, "items")
+    pairs = prior.items() if has_labels else enumerate(prior)
+    shares = [(as_level(label), float(share)) for label, share in pairs]
+    for label, share in shares:
         if not share >= 0:
             raise TallyError(
                 "negative-prior",
                 "the prior of {label:q} is {share:g}.\nA prior cannot be negative.",
-                label=position if label is None else label,
+                label=label,
                 share=share,
             )
-    total = sum(share for _, share in pairs)
-    if abs(total - 1) > _PRIOR_ROUNDING:
+    if abs((total := sum(share for _, share in shares)) - 1) > _PRIOR_ROUNDING:
         raise TallyError(
             "prior-sum", "the priors sum to {total:g}.\nMake them sum to 1.", total=total
         )
-    return pairs
+    return [(label if has_labels else None, share) for label, share in shares]
 
 
-def _labels_and_shares(prior: Any) -> GivenPrior:
-    if hasattr(prior, "items"):  # a mapping, or a pandas Series
-        return [(as_level(label), float(share)) for label, share in prior.items()]
-    if isinstance(prior, str):
-        raise ValueError(prior)
-    return [(None, float(share)) for share in prior]
-
-
-def _given_shares(
-    prior: Sequence[tuple[Level | None, float]], classes: list[Any], counts: np.ndarray
-) -> np.ndarray:
+def _given_shares(prior: GivenPrior, classes: list[Any], counts: np.ndarray) -> np.ndarray:
     """The user's probability for each class, in the order of `classes`."""
     labels = [label for label, _ in prior]
     shares = np.array([share for _, share in prior])
@@ -286,3 +186,15 @@ def _among_classes_with_rows(shares: np.ndarray, counts: np.ndarray) -> np.ndarr
     """
     shares = np.where(counts > 0, shares, 0)
     return shares / shares.sum()
+
+
+def classic_settings(**given: Any) -> Classic:  # FORWARD
+    return checked_settings(Classic, **given)
+
+
+def tuned_settings(pairs: object = "auto", **given: Any) -> Tuned:  # FORWARD
+    return checked_settings(Tuned, pairs=pairs, **given)
+
+
+def checked_related(related: Any) -> Related:  # FORWARD
+    return checked_settings(Tuned, related=related).related

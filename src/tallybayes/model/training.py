@@ -8,8 +8,8 @@ profile on first need. The sample stays in this process: saving or pickling a mo
 profile in its place.
 """
 
-import dataclasses
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace as replace_fields
 from functools import reduce
 from typing import Any, Self
 
@@ -20,13 +20,17 @@ from msgspec.structs import replace
 from tallybayes.checks.identifiers import Numberings
 from tallybayes.data.batch import Batch
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.quantities import QUANTITIES, read_quantity
 from tallybayes.data.sampling import Sample
 from tallybayes.data.source import Rows
+from tallybayes.data.values import QUANTITIES, read_quantity
 from tallybayes.kernels.tallies import ratio, regroup, require, require_array
 from tallybayes.model.attribution import SUBJECTS, Attribution, mean_size
 from tallybayes.model.held_out import HeldOut
+from tallybayes.model.settings import NotNegative, Positive, Share
 from tallybayes.terms.registry import AnyClassicTerm
+from tallybayes.terms.tuned.interactions import Interactions
+from tallybayes.terms.tuned.number_histograms import NumberHistograms
+from tallybayes.terms.tuned.student_t import StudentT
 
 # The sample has as many rows as hold this many cells, within the two limits.
 _SAMPLE_CELLS = 250_000
@@ -56,7 +60,7 @@ class QuantileSketch(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknow
     highs: list[float]
     # Bins by classes, with one more bin for empty cells. A count of 1 has the weight `unit`.
     counts: np.ndarray
-    unit: float
+    unit: Positive
     # True if all the values are whole numbers.
     whole: bool
     # Bins by classes: the column's mean share of the evidence that it gives jointly with other
@@ -122,8 +126,7 @@ class QuantileSketch(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknow
         return np.where(np.isnan(numbers), 0, lines).T
 
     def merged(self, other: Self) -> Self:
-        pairs = zip(self._points(), other._points(), strict=True)
-        values, labels, weights = map(np.concatenate, pairs)
+        values, labels, weights = map(np.append, self._points(), other._points())
         # Where in a bin its rows lie is only a guess, so no bin is cut where neither sketch was.
         unit, cuts = min(self.unit, other.unit), np.union1d(self.highs, other.highs)
         both = self.of(values, labels, weights, self.counts.shape[1], unit, cuts=cuts)
@@ -142,11 +145,10 @@ class QuantileSketch(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknow
         in_order = np.array([self.lows, self.means, self.highs]).T.ravel()
         require((in_order[1:] >= in_order[:-1]).all(), "a sketch is out of order")
         require_array(self.counts, (len(self.lows) + 1, classes))
-        require(0 < self.unit < np.inf, "a sketch has no weight")
         if self.joint is not None:
             require_array(self.joint, (len(self.lows), classes), signed=True)
 
-    def _points(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _points(self) -> Sequence[np.ndarray]:
         """Values, labels and weights that have about the same sketch."""
         lows, means, highs = np.array([self.lows, self.means, self.highs])[:, :, None]
         widths = highs - lows
@@ -159,11 +161,7 @@ class QuantileSketch(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknow
         values = np.vstack([values, np.full(_POINTS_PER_BIN, np.nan)])
         cells, labels = np.nonzero(self.counts)
         weights = self.counts[cells, labels] * self.unit / _POINTS_PER_BIN
-        return (
-            values[cells].ravel(),
-            labels.repeat(_POINTS_PER_BIN),
-            weights.repeat(_POINTS_PER_BIN),
-        )
+        return np.broadcast_arrays(values[cells], labels[:, None], weights[:, None])
 
 
 def equal_share_groups(
@@ -189,38 +187,36 @@ class Profile(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_field
     """What some training rows looked like. A column about which nothing is known is absent."""
 
     # The summed weight of the rows, and the size of an unweighted sample that would say as much.
-    weight: float
-    sample_size: float = 0.0
+    weight: Positive
+    sample_size: NotNegative = 0.0
     # By column: the share of rows with a value, and the lowest and highest number.
-    filled: dict[str, float] = {}
+    filled: dict[str, Share] = {}
     ranges: dict[str, tuple[float, float]] = {}
     # By column of numbers, dates or texts. A text is measured by its length.
     sketches: dict[str, QuantileSketch] = {}
     # By such a column: the chance that two rows hold the same value, which snapshots raise.
-    repeat_chances: dict[str, float] = {}
+    repeat_chances: dict[str, Share] = {}
     # By column: its mean absolute centred contribution, in nats.
-    strengths: dict[str, float] = {}
+    strengths: dict[str, NotNegative] = {}
     # By class: a sketch of its predicted probability, with every row taken for a stranger.
     predictions: list[QuantileSketch] = []
     # True if the strengths and predictions are partly those of an earlier model.
     inherited: bool = False
     # The strength of the evidence from known subjects, which is no column's.
-    subjects_strength: float = 0.0
+    subjects_strength: NotNegative = 0.0
 
     def merged(self, other: Self) -> "Profile":
         weight = self.weight + other.weight
         ours, theirs = self.weight / weight, other.weight / weight
 
-        def in_both(first: dict, second: dict) -> list[str]:
-            return [name for name in first if name in second]
+        def in_both(first: dict, second: dict, combine: Callable[[Any, Any], Any]) -> dict:
+            return {name: combine(first[name], second[name]) for name in first if name in second}
 
-        def mean(first: dict[str, float], second: dict[str, float]) -> dict[str, float]:
-            return {
-                name: ours * first[name] + theirs * second[name] for name in in_both(first, second)
-            }
+        def mean(first: float, second: float) -> float:
+            return ours * first + theirs * second
 
         # A column that was always empty has no range, but a profile that lacks it knows none.
-        filled = mean(self.filled, other.filled)
+        filled = in_both(self.filled, other.filled, mean)
         ends = {name: self.ranges.get(name, ()) + other.ranges.get(name, ()) for name in filled}
         # The variance of a weighted mean of two samples, as the size of one sample.
         variance = ours**2 / max(self.sample_size, 1) + theirs**2 / max(other.sample_size, 1)
@@ -229,12 +225,9 @@ class Profile(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_field
             1 / variance,
             filled,
             {name: (min(own), max(own)) for name, own in ends.items() if own},
-            {
-                name: self.sketches[name].merged(other.sketches[name])
-                for name in in_both(self.sketches, other.sketches)
-            },
-            mean(self.repeat_chances, other.repeat_chances),
-            mean(self.strengths, other.strengths),
+            in_both(self.sketches, other.sketches, QuantileSketch.merged),
+            in_both(self.repeat_chances, other.repeat_chances, mean),
+            in_both(self.strengths, other.strengths, mean),
             list(map(QuantileSketch.merged, self.predictions, other.predictions)),
             inherited=True,
             subjects_strength=max(self.subjects_strength, other.subjects_strength),
@@ -248,10 +241,6 @@ class Profile(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_field
         return replace(self, sketches=sketches, predictions=predictions)
 
     def check(self, classes: int) -> None:
-        require(0 < self.weight < np.inf and self.sample_size >= 0, "its profile has no rows")
-        shares = (*self.filled.values(), *self.repeat_chances.values())
-        require(all(0 <= share <= 1.001 for share in shares), "a share is wrong")
-        require(all(strength >= 0 for strength in self.strengths.values()), "a strength is wrong")
         require(len(self.predictions) in (0, classes), "a class has no predictions")
         for sketch in self.sketches.values():
             sketch.check(classes)
@@ -272,11 +261,6 @@ class Withheld(msgspec.Struct, eq=False, forbid_unknown_fields=True):
     terms: list[AnyClassicTerm]
     numberings: Numberings
 
-    def anonymised(self, identifiers: Collection[str]) -> "Withheld":
-        """With hashes in place of the identifiers' values."""
-        numberings = {name: tally.anonymised(name) for name, tally in self.numberings.items()}
-        return Withheld([term.anonymised(identifiers) for term in self.terms], numberings)
-
 
 class Training(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_fields=True):
     """A profile of the rows that are gone, and a sample of the rest. Adds like a term's tally."""
@@ -285,7 +269,7 @@ class Training(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_fiel
     # A `Sample`. It has no type here, since no file may hold one.
     sample: Any = None
     # Independent observations for each row: 1/12 if every subject has twelve rows.
-    independence: float = 1.0
+    independence: Positive = 1.0
     # How the fit did on rows that it had not seen. More rows make another model, and drop it.
     held_out: HeldOut | None = None
     # It is put back among the terms before any rows are added.
@@ -310,9 +294,7 @@ class Training(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_fiel
         pieces = []
         for piece in self.sample.compacted().pieces if self.sample else ():
             rows = piece.with_classes(classes, fold=True)
-            rows = dataclasses.replace(
-                rows, weights=rows.weights / self.sample.rate, levels=classes
-            )
+            rows = replace_fields(rows, weights=rows.weights / self.sample.rate, levels=classes)
             rows.labels[rows.labels >= len(classes)] = -1
             pieces.append(rows.counted())
         if not pieces:
@@ -321,17 +303,19 @@ class Training(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_fiel
 
     def anonymised(self, profile: Profile, identifiers: Collection[str], rows: int) -> "Training":
         """As it may leave this process: with the whole `profile`, and no cell of any row."""
-        withheld = self.withheld if rows <= _MOST_WITHHELD_ROWS else None
-        withheld = withheld and withheld.anonymised(identifiers)
+        withheld = None
+        if self.withheld and rows <= _MOST_WITHHELD_ROWS:
+            # Hashes stand in for the identifiers' values.
+            withheld = Withheld(
+                [term.anonymised(identifiers) for term in self.withheld.terms],
+                {name: own.anonymised(name) for name, own in self.withheld.numberings.items()},
+            )
         return Training(profile, None, self.independence, self.held_out, withheld)
 
     def check(self, classes: int) -> None:
-        require(0 < self.independence < np.inf, "its rows are no observations")
         require(self.sample is None, "it holds rows")
         if self.profile:
             self.profile.check(classes)
-        if self.held_out:
-            self.held_out.check()
         for term in self.withheld.terms if self.withheld else ():
             term.check(classes)
 
@@ -386,32 +370,25 @@ def measure(
     sample: Sequence[Rows],
     schema: InputSchema,
     class_counts: np.ndarray,
-    special_codes: dict[str, list[float]],
     by_column: Attribution,
-    joint: Sequence[tuple[Attribution, int]],
     posterior: Callable[[np.ndarray], np.ndarray],
 ) -> Profile:
     """The whole profile of a sample, whose weights stand for the table's.
 
-    `by_column` divides all of the model's evidence. Sketches keep the sum of the `joint` evidence,
-    each with its sign. `posterior` turns summed evidence into probabilities.
+    `by_column` divides the model's evidence, and `posterior` turns its sum into probabilities.
     """
     profile, classes = outline(sample, schema), len(class_counts)
     labels = np.concatenate([rows.labels for rows in sample])
     weights = np.concatenate([rows.weights for rows in sample])
     unit = float(weights.mean())
 
-    # With very many columns and classes, an even share of the rows has to do for these.
+    # With very many columns and classes, the contributions of every `step`-th row have to do.
     step = -(-len(labels) * len(by_column.parts) * classes // _MOST_CELLS) or 1
     contributions, totals = _contributions(by_column, sample, step)
-    of_joint = [
-        (own, sign * _contributions(own, sample, step)[0]) for own, sign in joint if own.parts
-    ]
+    joint = _joint_evidence(by_column, sample, step)
     # Rounded, so that the order of the rows leaves no trace in a saved model.
     sizes = np.nan_to_num(mean_size(contributions, weights[::step], class_counts)).round(12)
-    of_part = {
-        part: float(f"{size:.8g}") for part, size in zip(by_column.parts, sizes, strict=True)
-    }
+    of_part = {part: float(f"{sizes[place]:.8g}") for part, place in by_column.places.items()}
     profile.subjects_strength = of_part.pop(SUBJECTS, 0.0)
     profile.strengths = {name: size for (name,), size in of_part.items()}
     profile.predictions = [
@@ -419,6 +396,8 @@ def measure(
         for of_class in posterior(totals).T
     ]
 
+    binned = (term for term in by_column.terms if isinstance(term, NumberHistograms))
+    codes = {one.column: one.special for term in binned for one in term.features if one.special}
     for name in schema.used:
         if schema.binding.columns[name].type not in (*QUANTITIES, "text"):
             continue
@@ -428,13 +407,9 @@ def measure(
             low, high = profile.ranges[name]
             profile.ranges[name] = float(_blurred(low, np.floor)), float(_blurred(high, np.ceil))
             values = _blurred(values, np.rint)
-        sketch = QuantileSketch.of(
-            values, labels, weights, classes, unit, special_codes.get(name, ())
-        )
-        if pieces := [
-            table[:, own.places[name,]] for own, table in of_joint if (name,) in own.places
-        ]:
-            sketch = sketch.with_joint(values[::step], weights[::step], np.sum(pieces, 0))
+        sketch = QuantileSketch.of(values, labels, weights, classes, unit, codes.get(name, ()))
+        if name in joint:
+            sketch = sketch.with_joint(values[::step], weights[::step], joint[name])
         profile.sketches[name] = sketch
     return profile
 
@@ -453,6 +428,23 @@ def _contributions(
             totals.append(contributions[:, columns].sum(1))
             done += len(contributions)
     return np.concatenate(kept), np.concatenate(totals)
+
+
+def _joint_evidence(by_column: Attribution, sample: Sequence[Rows], step: int) -> dict[str, Any]:
+    """By column, for every `step`-th row: the part of its contribution that only rows can tell."""
+    densities = [term for term in by_column.terms if isinstance(term, StudentT)]
+    signed = [(1, replace_fields(by_column, terms=densities))]
+    if not by_column.independent:
+        # An effect takes a tree's columns as independent. This is what their ties add.
+        trees = [term for term in by_column.interacting if isinstance(term, Interactions)]
+        tied = replace_fields(by_column, terms=trees)
+        signed += [(1, tied), (-1, replace_fields(tied, independent=True))]
+    joint: dict[str, Any] = {}
+    for sign, attribution in (own for own in signed if own[1].terms):
+        contributions, _ = _contributions(attribution, sample, step)
+        for (name,), place in attribution.places.items():
+            joint[name] = joint.get(name, 0) + sign * contributions[:, place]
+    return joint
 
 
 def _repeat_chance(values: np.ndarray) -> float:
