@@ -451,7 +451,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
 
     def _check_width(self, X: TableLike) -> None:
         """Say it in scikit-learn's words where an array has the wrong width."""
-        shape: tuple[int, ...] = () if hasattr(X, "columns") else getattr(X, "shape", ())
+        shape: tuple[int, ...] = () if hasattr(type(X), "columns") else getattr(X, "shape", ())
         if len(shape) == 2 and shape[1] != self.n_features_in_:
             raise TallyError(
                 "wrong-width",
