@@ -170,7 +170,8 @@ def tr(template: str, /, **fields: Any) -> str:
 def quoted(value: object) -> str:
     """A user's name or cell for a message: in quotes, and short."""
     text = str(value)
-    return tr('"{text}"', text=text[:_LONGEST_QUOTE] + "..." * (len(text) > _LONGEST_QUOTE))
+    short = text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."
+    return tr('"{text}"', text=short)
 
 
 def joined(phrases: Iterable[object], limit: int | None = None) -> str:

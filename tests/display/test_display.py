@@ -14,13 +14,13 @@ from tallybayes.display import (
     Formula,
     Heading,
     Paragraph,
+    Screen,
     Table,
     as_html,
     as_markdown,
     as_text,
     safe,
 )
-from tallybayes.display.text import Screen
 
 HOSTILE = "<script>x</script>\x1b[2J\u202e\n&"
 

@@ -9,9 +9,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from tallybayes.display import Block, as_text, text_width
-from tallybayes.display.characters import CONTROL_CHARACTERS
-from tallybayes.display.text import Screen
+from tallybayes.display import CONTROL_CHARACTERS, Block, Screen, as_text, text_width
 from tallybayes.errors import tr, translatable
 
 if TYPE_CHECKING:

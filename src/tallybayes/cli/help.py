@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable
 
 from tallybayes.cli.app import COMMANDS, parser, placeholder
-from tallybayes.display.characters import wrapped
+from tallybayes.display import wrapped
 from tallybayes.errors import tr, translatable
 from tallybayes.locale import languages
 
