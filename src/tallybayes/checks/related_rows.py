@@ -53,8 +53,6 @@ class RelatedRows(NamedTuple):
     # subject, and 35 for a line of a frequency table with a weight of 35.
     observations: np.ndarray
     notes: list[Message]
-    # As `groups`, but without the groups that the user named.
-    copies: np.ndarray
     # A key of each row's own, by which the rows can be put in a random order that their order in
     # the table does not change.
     own_keys: np.ndarray
@@ -86,22 +84,20 @@ def find_related_rows(
         counts = frequencies(Lines.of(row_keys, labels, weights), cells, weights)
     if named_groups is not None:
         groups = mixed(named_groups)
-        return RelatedRows(
-            groups, counts * _worth_by_labels(groups, labels), [], own_keys, own_keys
-        )
+        return RelatedRows(groups, counts * _worth_by_labels(groups, labels), [], own_keys)
     # The cases that a table of frequencies counts were seen apart.
     if not search or np.median(counts) > 1:
-        return RelatedRows(own_keys, counts, [], own_keys, own_keys)
+        return RelatedRows(own_keys, counts, [], own_keys)
 
     def result(links: _Links, agreeing: list[str], template: str) -> RelatedRows:
         groups, observations = links
         if are_distinct(groups):
-            return RelatedRows(groups, counts, [], groups, own_keys)
+            return RelatedRows(groups, counts, [], own_keys)
         share, option = _noteworthy_share(groups, labels), Option("--group", "groups")
         note = Message("related-rows", template, share=share, names=agreeing, option=option)
         key_columns = [column for column in columns if column.name in agreeing] or list(columns)
         notes = [note] if share else []
-        return RelatedRows(groups, counts * observations, notes, groups, own_keys, key_columns)
+        return RelatedRows(groups, counts * observations, notes, own_keys, key_columns)
 
     links, is_common = _link_copies(cells, row_keys, own_keys, labels)
     found = copies = result(links, [], _COPIES)

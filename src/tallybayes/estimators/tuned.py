@@ -6,7 +6,7 @@ from typing import Any
 
 from tallybayes.data.schema import Kinds
 from tallybayes.estimators.base import Estimator
-from tallybayes.model.settings import Tuned, tuned_settings
+from tallybayes.model.settings import Tuned
 
 
 class TunedNaiveBayes(Estimator):
@@ -53,6 +53,8 @@ class TunedNaiveBayes(Estimator):
     array([0, 2])
     """
 
+    _learner = Tuned
+
     def __init__(
         self,
         pairs: int | str = "auto",
@@ -69,8 +71,3 @@ class TunedNaiveBayes(Estimator):
         self.monotone = monotone
         self.stop_words = stop_words
         self.related = related
-
-    def _settings(self) -> Tuned:
-        return tuned_settings(
-            self.pairs, monotone=self.monotone, stop_words=self.stop_words, related=self.related
-        )

@@ -100,7 +100,9 @@ class Survey:
         rows = np.flatnonzero(keys / 2.0**64 < chances[in_largest.astype(int)])
         # The low bits of a key say nothing of its chance, so they mix the classes.
         rows = rows[np.argsort(keys[rows].byteswap())]
-        _, firsts = np.unique(self.related.copies[rows], return_index=True)
+        if self.sample.groups is not None:
+            return rows  # Groups that the user named may be few and large, like hospitals.
+        _, firsts = np.unique(self.related.groups[rows], return_index=True)
         return rows[np.sort(firsts)]
 
 
