@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tallybayes.data.batch import object_numbers
 from tallybayes.data.parsing import read_cells, series_numbers
 from tallybayes.data.schema import Column
+from tallybayes.data.series import object_numbers
 from tallybayes.data.spelling import Matcher, merged_spellings
 from tallybayes.data.values import read_quantity
 from tallybayes.errors import TallyError

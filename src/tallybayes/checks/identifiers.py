@@ -19,9 +19,8 @@ from tallybayes.data.hashing import mixed
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.source import Rows, Source
 from tallybayes.data.values import Level
-from tallybayes.errors import Message, Option
+from tallybayes.errors import Message, Option, translatable
 from tallybayes.kernels.tallies import ClassCounts, two_largest
-from tallybayes.locale.wording import translatable
 
 # A model stores these reasons in English, and they are translated where they are shown.
 DISTINCT_VALUES = translatable("an identifier: nearly every value is different")

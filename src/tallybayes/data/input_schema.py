@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from tallybayes.data.batch import COUNTS, Batch, Binding
+from tallybayes.data.batch import COUNTS, Batch, Binding, SparseBatch
 from tallybayes.data.containers import (
     as_batch,
     is_column,
@@ -16,8 +16,7 @@ from tallybayes.data.containers import (
     records_batch,
     texts_batch,
 )
-from tallybayes.data.containers.arrays import TextBatch
-from tallybayes.data.polars_guards import require_fixed_order
+from tallybayes.data.lazy import require_fixed_order
 from tallybayes.data.schema import AbsentValue, Column
 from tallybayes.data.spelling import match_names, refuse_repeated_names
 from tallybayes.data.values import is_number
@@ -101,7 +100,9 @@ class InputSchema(msgspec.Struct, dict=True, forbid_unknown_fields=True):
 
     def bind(self, batch: Batch) -> Batch:
         """Find the columns in a batch. A model's scoring methods take bound batches."""
-        if batch.names == self.binding.names or (self.used == [COUNTS] and not self.named):
+        if self.used == [COUNTS] and not self.named:
+            return SparseBatch(batch.counts(), batch.names).bound(self.binding)
+        if batch.names == self.binding.names:
             return batch.bound(self.binding)
         if batch.names is not None and (self.named or set(self.used) <= set(batch.names)):
             return batch.bound(self._by_name(batch.names))
@@ -130,7 +131,7 @@ class InputSchema(msgspec.Struct, dict=True, forbid_unknown_fields=True):
     def _by_position(self, batch: Batch) -> Binding:
         if batch.width == len(self.columns):
             return self.binding
-        if isinstance(batch, TextBatch) and len(self.used) == 1:
+        if batch.is_texts and len(self.used) == 1:
             return Binding(self.file_columns)
         raise TallyError(
             "wrong-width",

@@ -1,15 +1,15 @@
 """Tables in memory and lazy frames, made into sources of typed columns to learn from."""
 
 import re
+import tempfile
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec.structs import replace
 
-from tallybayes.data.batch import COUNTS, Batch, Binding, encodable, plain_values
+from tallybayes.data.batch import COUNTS, Batch, Binding, SparseBatch
 from tallybayes.data.containers import (
     RowValues,
     absent_values,
@@ -19,7 +19,6 @@ from tallybayes.data.containers import (
     is_records,
     records_batch,
 )
-from tallybayes.data.containers.arrays import SparseBatch, TextBatch
 from tallybayes.data.inference import (
     TEXT_SAMPLE,
     WITH_UNIT,
@@ -36,9 +35,9 @@ from tallybayes.data.inference import (
     with_kind,
 )
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.lazy import LazyTable
-from tallybayes.data.polars_guards import refuse_forked_polars
+from tallybayes.data.lazy import batch_rows, has_fixed_order, unpaired_labels
 from tallybayes.data.schema import COUNT_KINDS, MISSING, TYPE_OF_KIND, Column, Kinds
+from tallybayes.data.series import Series, plain_values
 from tallybayes.data.source import MemoryPart, Reiterable, Source, memory_parts
 from tallybayes.data.spelling import kinds_by_column, refuse_repeated_names
 from tallybayes.data.values import (
@@ -80,21 +79,21 @@ def frame_source(
     given = RowValues(labels, weights, groups)
     if is_instance(data, "polars", "LazyFrame"):
         return _lazy_source(data, given, kinds, like)
-    refuse_misaligned(data, given)
     return _known_source(data, given, like) if like else _new_source(data, given, kinds, each)
 
 
 def part_of(binding: Binding, data: Any, given: RowValues, start: int) -> MemoryPart:
     """A later piece of a table whose first rows made the source."""
-    refuse_misaligned(data, given)
-    batch, given = set_apart(as_batch(data), given, keep=binding.columns)
+    batch, given = _set_apart(data, as_batch(data), given, keep=binding.columns)
     return MemoryPart(batch.bound(binding), given, start)
 
 
 def _new_source(data: Any, given: RowValues, kinds: Kinds, each: Mapper) -> Source:
     """A table whose columns take their types from its own cells."""
     absent = absent_values(data, kinds) if is_records(data) else {}
-    batch, given = set_apart(records_batch(data, absent) if absent else as_batch(data), given)
+    batch, given = _set_apart(
+        data, records_batch(data, absent) if absent else as_batch(data), given
+    )
     if batch.width == 0:
         raise TallyError(
             "no-columns",
@@ -107,12 +106,12 @@ def _new_source(data: Any, given: RowValues, kinds: Kinds, each: Mapper) -> Sour
         kind_of = kinds_by_column(kinds, [COUNTS])
     else:
         names = batch.names or [f"x{index}" for index in range(batch.width)]
-        names = ["text"] if isinstance(batch, TextBatch) else names
+        names = ["text"] if batch.is_texts else names
         refuse_repeated_names(names)
         kind_of = kinds_by_column(kinds, names)
         positions = {name: position for position, name in enumerate(names)}
         columns, notes = _type_columns(batch, positions, kind_of, each)
-    if isinstance(batch, TextBatch) and columns[0].tokens and not kind_of:
+    if batch.is_texts and columns[0].tokens and not kind_of:
         # It could also be a table of categories in which a row has lost a cell.
         notes.append(Message("rows-as-tokens", _ROWS_AS_TOKENS))
     batch.bound(Binding(columns))
@@ -126,8 +125,9 @@ def _new_source(data: Any, given: RowValues, kinds: Kinds, each: Mapper) -> Sour
 
 def _known_source(data: Any, given: RowValues, like: InputSchema) -> Source:
     """More rows for a model. A column that has had no value yet takes its type from these."""
-    batch, given = set_apart(like.as_batch(data), given, keep=like.used)
-    binding = like.bind(batch).binding
+    batch, given = _set_apart(data, like.as_batch(data), given, keep=like.used)
+    batch = like.bind(batch)
+    binding = batch.binding
     columns, notes = like.columns, list[Message]()
     if like.unfilled:
         positions = {name: binding.positions[name] for name in like.unfilled}
@@ -146,48 +146,79 @@ def _known_source(data: Any, given: RowValues, like: InputSchema) -> Source:
 def _lazy_source(
     query: "pl.LazyFrame", given: RowValues, kinds: Kinds, like: InputSchema | None
 ) -> Source:
-    table = LazyTable.of(query, given)
-    head, given = table.head()
-    source = frame_source(head, given.labels, given.weights, kinds, like, groups=given.groups)
+    """A query that may give its rows in another order each time is run once, into a file."""
+    import polars as pl
+
+    saved = None
+    if not has_fixed_order(query):
+        if not all(values is None or is_name(values) for values in given):
+            raise unpaired_labels()
+        saved = tempfile.TemporaryFile()  # noqa: SIM115
+        query.sink_ipc(saved, compression="lz4")
+        saved.seek(0)
+        query = pl.scan_ipc(saved)
+    rows, size = query.select(pl.len()).collect().item(), batch_rows(len(query.collect_schema()))
+    given = given.as_columns(query, rows)
+    labels, weights, groups = given.take(slice(size))
+    source = frame_source(query.head(size).collect(), labels, weights, kinds, like, groups=groups)
     binding = source.binding
 
-    def parts() -> Iterator[MemoryPart]:
-        return (part_of(binding, *batch) for batch in table.batches())
+    def parts(saved: object = saved) -> Iterator[MemoryPart]:  # The file goes when this does.
+        start = 0
+        for frame in query.collect_batches(chunk_size=size):
+            yield part_of(binding, frame, given.take(slice(start, start + frame.height)), start)
+            start += frame.height
 
-    source.rows, source.parts = table.rows, Reiterable(parts)
+    source.rows, source.parts = rows, Reiterable(parts)
     return source
 
 
 # Labels, weights and groups are set apart from the evidence
 
 
-def set_apart(
-    batch: Batch, given: RowValues, keep: Collection[str] = ()
+def _set_apart(
+    table: Any, batch: Batch, given: RowValues, keep: Collection[str] = ()
 ) -> tuple[Batch, RowValues]:
-    """The evidence, and the labels, weights and groups as batches of one column.
+    """The evidence in a table's batch, and the labels, weights and groups as batches of one column.
 
     A column that is named as one of those is no evidence, unless it is among `keep`.
     """
-    columns, named = [], set()
-    for values in given:
-        if is_name(values, batch.data):
-            if batch.names is None:
-                raise TallyError(
-                    "no-column-names",
-                    "{name:q} names a column, but the rows are not a data frame.\n"
-                    "Pass the values themselves.",
-                    name=values,
-                )
-            named.add(position := batch.position_of(values))
-            values = batch.select([position])
-        columns.append(values)
-    if named:
+    _refuse_misaligned(table, given)
+    named = [_position_of(key, table, batch) if is_name(key, table) else None for key in given]
+    columns = [
+        values if position is None else batch.select([position])
+        for values, position in zip(given, named, strict=True)
+    ]
+    if any(position is not None for position in named):
         names = enumerate(batch.names or [])
         batch = batch.select([index for index, name in names if index not in named or name in keep])
-    return batch, RowValues(*columns).as_columns(batch.data, batch.rows)
+    return batch, RowValues(*columns).as_columns(table, batch.rows)
 
 
-def refuse_misaligned(table: Any, given: RowValues) -> None:
+def _position_of(key: object, table: Any, batch: Batch) -> int:
+    if batch.names is None:
+        raise TallyError(
+            "no-column-names",
+            "{name:q} names a column, but the rows are not a data frame.\n"
+            "Pass the values themselves.",
+            name=key,
+        )
+    if not (is_instance(table, "pandas", "DataFrame") and key in table.columns):
+        return batch.position_of(key)
+    # With a MultiIndex, the first level alone may name a column: "y" for ("y", "").
+    positions = np.atleast_1d(np.arange(batch.width)[table.columns.get_loc(key)])
+    if len(positions) > 1:
+        raise TallyError(
+            "several-columns",
+            "{name:q} names {count:columns}: {names:list}.\nName exactly one.",
+            name=key,
+            count=len(positions),
+            names=table.columns[positions].tolist(),
+        )
+    return int(positions[0])
+
+
+def _refuse_misaligned(table: Any, given: RowValues) -> None:
     """Rows are paired by position, which is wrong if pandas indexes list them in two orders."""
     parts = [*(table.values() if type(table) is dict else [table]), *given]
     indexes = [part.index for part in parts if is_instance(part, "pandas", "Series", "DataFrame")]
@@ -234,18 +265,17 @@ def _type_columns(
     """The named columns, with the types that their cells and the user's kinds give them."""
     columns, unsettled = {}, []
     for name, position in positions.items():
-        stored = batch.stored_type(position)
+        stored = "number" if isinstance(batch, SparseBatch) else batch.series_at(position).type
         columns[name] = with_kind(Column(name, stored or "category"), kinds.get(name))
         if stored in (None, "text") or (stored == "category" and name in kinds):
             unsettled.append(name)
     if not unsettled:
         return list(columns.values()), []
 
-    # Two samples spare most columns a look at every cell.
-    head, is_long = batch.take(slice(_HEAD_ROWS)), batch.rows >= _LONG_COLUMN
-    spread = batch.take(slice(None, None, batch.rows // _SPREAD_CELLS)) if is_long else None
-    jobs = [(name, positions[name], kinds.get(name, "")) for name in unsettled]
-    found = (each if is_long else map)(partial(_quick_profile, batch, head, spread), jobs)
+    def profile_quickly(name: str) -> CellProfile | None:
+        return _quick_profile(batch, positions[name], name, TYPE_OF_KIND.get(kinds.get(name, "")))
+
+    found = (each if batch.rows >= _LONG_COLUMN else map)(profile_quickly, unsettled)
     quick = dict(zip(unsettled, found, strict=True))
     full = _full_profiles(batch, {name: positions[name] for name in quick if quick[name] is None})
     profiles = {name: profile or full[name] for name, profile in quick.items()}
@@ -255,34 +285,29 @@ def _type_columns(
 
 
 def _quick_profile(
-    batch: Batch, head: Batch, spread: Batch | None, job: tuple[str, int, str]
+    batch: Batch, position: int, name: str, needed: str | None
 ) -> CellProfile | None:
     """None if the cells may be numbers, dates, times or vectors, which only polars can tell."""
-    name, position, kind = job
-    stored, needed = batch.stored_type(position), TYPE_OF_KIND.get(kind)
-    if "text" in (stored, needed):
-        first_cells = batch.take(slice(TEXT_SAMPLE)).cells_at(position)
-        has_tokens = any(isinstance(cell, SEQUENCES) for cell in first_cells)
+    series = batch.series_at(position)
+    if "text" in (series.type, needed):
+        has_tokens = any(isinstance(cell, SEQUENCES) for cell in _filled(series, TEXT_SAMPLE))
         return CellProfile(stored=Column("", "text", tokens=has_tokens))
-    if stored or needed == "category":
-        levels = [] if needed else batch.coded_at(position).levels
+    if series.type or needed == "category":
+        levels = [] if needed else series.coded().levels
         return CellProfile(stored=Column("", "category"), sample=list(_written(levels)))
 
-    first_cells = _filled(head.cells_at(position))
+    first_cells = _filled(series, _HEAD_ROWS)
     if not (first_cells and are_strings(first_cells)):
         are_lists = any(isinstance(cell, SEQUENCES) for cell in first_cells)
-        rows = batch.take(slice(TEXT_SAMPLE)) if are_lists else batch
-        if profile := profile_objects(_filled(rows.cells_at(position)), name):
+        if profile := profile_objects(_filled(series, TEXT_SAMPLE if are_lists else None), name):
             if profile.unusable:
                 raise profile.unusable
             return profile
-    if spread:
-        coded = spread.coded_at(position)
-        if len(coded.levels) >= _NEARLY_ALL * spread.rows and (profile := _profile_words(coded)):
+    if batch.rows >= _LONG_COLUMN:
+        codes, levels = spread = series.take(slice(None, None, batch.rows // _SPREAD_CELLS)).coded()
+        if len(levels) >= _NEARLY_ALL * len(codes) and (profile := _profile_words(spread)):
             return profile
     codes, levels = coded = batch.coded_at(position)
-    if len(levels) <= TEXT_SAMPLE:
-        batch.known_codes[position] = Coded(codes.astype(np.int32, copy=False), levels)
     # The rule takes strings such as "2024-03-05" for dates, and such as "12" for codes.
     if are_strings(levels) and plain_values(levels, Column("", "date")) is not None:
         return CellProfile(stored=Column("", "date"))
@@ -291,8 +316,8 @@ def _quick_profile(
     return _profile_words(coded)
 
 
-def _filled(cells: list[Any]) -> list[Any]:
-    return [cell for cell in cells if cell is not None]
+def _filled(series: Series, first_rows: int | None) -> list[Any]:
+    return [cell for cell in series.take(slice(first_rows)).cells() if cell is not None]
 
 
 def _written(levels: Sequence[Any]) -> Sequence[str]:
@@ -343,16 +368,13 @@ def _may_have_unit(cells: Sequence[str]) -> bool:
 def _full_profiles(batch: Batch, positions: Mapping[str, int]) -> dict[str, CellProfile]:
     if not positions:
         return {}
-    import polars as pl
-
+    from tallybayes.data.parsing import as_strings
     from tallybayes.data.profiling import profile_columns
 
-    refuse_forked_polars()
     strings = {}
     for name, position in positions.items():
         codes, levels = batch.coded_at(position)
-        distinct = pl.Series(encodable(_written(levels)), dtype=pl.String)
-        strings[name] = distinct.gather(codes[codes >= 0])
+        strings[name] = as_strings(_written(levels)).gather(codes[codes >= 0])
     return profile_columns(strings, Column("", "date"))
 
 

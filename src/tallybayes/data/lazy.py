@@ -1,18 +1,32 @@
-"""A polars LazyFrame, read a batch of rows at a time."""
+"""A polars LazyFrame, read a batch of rows at a time.
 
-import tempfile
+A join, `unique` or `group_by` may give its rows in another order each time that it runs. Labels
+from one run, or predictions, then cannot be paired by position with rows from another.
+"""
+
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
-from tallybayes.data.containers import RowValues, is_name
-from tallybayes.data.polars_guards import has_fixed_order, require_fixed_order, unpaired_labels
+from tallybayes.errors import TallyError
 
 if TYPE_CHECKING:
     import polars as pl
 
 _BATCH_CELLS = 2_000_000
 _FEWEST_ROWS, _MOST_ROWS = 1000, 100_000
+
+# The lines of a query plan that keep the order. An unknown step is taken to lose it.
+_KEEPS_ORDER = re.compile(
+    r"DF |(?:Csv|Parquet|Ipc|NDJson) SCAN |PROJECT |ESTIMATED |SELECT|WITH_COLUMNS|FILTER |FROM"
+    r"|SLICE|ROW[ _]INDEX|EXPLODE|UNNEST|RENAME|CACHE|HCONCAT|ASOF JOIN|(?:LEFT |RIGHT )?PLAN "
+    r"|END |\[|.*maintain_order: true",
+    re.IGNORECASE,
+)
+_REORDERING_EXPRESSION = re.compile(
+    r"(?<!\.list)(?<!\.arr)\.(?:unique|shuffle|sample|value_counts|mode|(?:top|bottom)_k\w*)\("
+)
+_STRING = re.compile(r'"[^"]*"')
 
 
 def batch_rows(columns: int) -> int:
@@ -21,47 +35,45 @@ def batch_rows(columns: int) -> int:
 
 
 def lazy_frames(query: "pl.LazyFrame") -> Iterator["pl.DataFrame"]:
-    """The rows to predict, which must come in an order that the user can get again."""
+    """The query's rows, which must come in an order that the user can get again."""
     require_fixed_order(query)
-    return _frames(query)
-
-
-def _frames(query: "pl.LazyFrame") -> Iterator["pl.DataFrame"]:
     return iter(query.collect_batches(chunk_size=batch_rows(len(query.collect_schema()))))
 
 
-@dataclass
-class LazyTable:
-    """A query whose rows are the same in every pass, with their labels, weights and groups."""
+def has_fixed_order(query: "pl.LazyFrame") -> bool:
+    """The order is read from the text of the plan, which polars may change in any release.
 
-    query: "pl.LazyFrame"
-    given: RowValues
-    rows: int
-    # If the query as given had no fixed order: its result, in a file that goes when this does.
-    saved: IO[bytes] | None = None
+    So the reading is believed only while it sees through queries that are known to lose the order.
+    """
+    import polars as pl
 
-    @classmethod
-    def of(cls, query: "pl.LazyFrame", given: RowValues) -> "LazyTable":
-        import polars as pl
+    probe, column = pl.LazyFrame({"a": [1]}), pl.col("a")
+    unordered = [probe.unique(), probe.join(probe, on="a"), probe.group_by("a").len()]
+    unordered += [probe.sort("a"), probe.select(column.unique()), probe.select(column.shuffle())]
+    return _plan_keeps_order(query) and not any(map(_plan_keeps_order, unordered))
 
-        saved = None
-        if not has_fixed_order(query):
-            if not all(values is None or is_name(values) for values in given):
-                raise unpaired_labels()
-            saved = tempfile.TemporaryFile()  # noqa: SIM115
-            query.sink_ipc(saved, compression="lz4")
-            saved.seek(0)
-            query = pl.scan_ipc(saved)
-        rows = query.select(pl.len()).collect().item()
-        return cls(query, given.as_columns(query, rows), rows, saved)
 
-    def head(self) -> tuple["pl.DataFrame", RowValues]:
-        frame = self.query.head(batch_rows(len(self.query.collect_schema()))).collect()
-        return frame, self.given.take(slice(frame.height))
+def _plan_keeps_order(query: "pl.LazyFrame") -> bool:
+    plan = _STRING.sub('""', query.explain(optimized=False))
+    steps = filter(None, map(str.strip, plan.splitlines()))
+    return all(map(_KEEPS_ORDER.match, steps)) and not _REORDERING_EXPRESSION.search(plan)
 
-    def batches(self) -> Iterator[tuple["pl.DataFrame", RowValues, int]]:
-        """Each batch of rows, with what goes with them and the position of the first."""
-        start = 0
-        for frame in _frames(self.query):
-            yield frame, self.given.take(slice(start, start + frame.height)), start
-            start += frame.height
+
+def require_fixed_order(query: "pl.LazyFrame") -> None:
+    """Call before giving results that the user will pair with the query's rows."""
+    if not has_fixed_order(query):
+        raise TallyError(
+            "unordered-predictions",
+            "this query may give its rows in another order each time it runs, as after a join, "
+            "unique, group_by or sort, so results could not be paired with them.\n"
+            "Pass query.collect() and keep that frame, or write it with sink_parquet and scan it.",
+        )
+
+
+def unpaired_labels() -> TallyError:
+    return TallyError(
+        "unordered-labels",
+        "this lazy table may give its rows in another order each time it runs, as after a join, "
+        "a shuffle or a grouping, so separate labels, weights or groups cannot be paired with "
+        'them.\nKeep them in the same table and pass their column\'s name: fit(table, "label").',
+    )

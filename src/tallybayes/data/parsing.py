@@ -1,12 +1,13 @@
 """Numbers, dates and times as people write them, parsed with polars."""
 
 import math
+import os
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from tallybayes.data.polars_guards import refuse_forked_polars
 from tallybayes.data.schema import (
     DAY_MONTH_ORDERS,
     DECIMAL_MARKS,
@@ -27,7 +28,30 @@ from tallybayes.data.values import (
     duration_days,
     epoch_days,
 )
-from tallybayes.errors import Message
+from tallybayes.errors import Message, TallyError
+
+# The processes in which this library has used polars. A forked child inherits its parent's.
+_process_ids: set[int] = set()
+
+
+def refuse_forked_polars() -> None:
+    """Call before using polars for a user who may not know of it. After a fork it waits forever."""
+    _process_ids.add(os.getpid())
+    if len(_process_ids) > 1:
+        raise TallyError(
+            "forked-polars",
+            "files, and numbers or dates written as strings, are read with polars, which cannot "
+            'work after a fork.\nStart processes with multiprocessing.get_context("spawn").',
+        )
+
+
+def as_strings(cells: Sequence[str]) -> pl.Series:
+    """Python's strings, with any half of a surrogate pair escaped, since polars cannot hold one."""
+    refuse_forked_polars()
+    return pl.Series(
+        "", [cell.encode(errors="backslashreplace").decode() for cell in cells], pl.String
+    )
+
 
 # A column's cells, by its rule
 
@@ -48,7 +72,6 @@ def read_cells(cells: pl.Series, column: Column) -> pl.Series:
 
     Numbers and dates are read as in training, unless they only make sense written another way.
     """
-    refuse_forked_polars()
     name, cells = cells.name, cells.alias("").cast(pl.String)
     if column.type in ("category", "text"):
         return without_markers(cells, column).alias(name)
@@ -157,10 +180,8 @@ def _reads_both_ways(cells: pl.Series) -> bool:
 
 # Cells that came parsed, in a frame or a typed file
 
-_NANOSECONDS_A_MICROSECOND = 1000
 
-
-def is_plain(dtype: pl.DataType | type[pl.DataType]) -> bool:
+def is_plain(dtype: pl.DataType) -> bool:
     """Whether NumPy has the same type of number."""
     return dtype.is_float() or (dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128))
 
@@ -195,18 +216,19 @@ def standard(values: pl.Series, column_type: ColumnType) -> pl.Series:
     return floats.fill_nan(None) if math.isnan(floats.sum()) else floats
 
 
+def as_array(series: pl.Series) -> np.ndarray:
+    """The cells in NumPy, where a time of day is the duration since midnight."""
+    if series.dtype == pl.Time:
+        series = series.cast(pl.Duration("us"))
+    elif series.dtype.is_numeric() and not is_plain(series.dtype):
+        series = series.cast(pl.Float64)
+    return series.to_numpy()
+
+
 def series_numbers(series: pl.Series, column: Column) -> np.ndarray:
     """Numbers, dates, times or durations, parsed or as strings, as floats."""
-    if series.dtype == pl.String:
-        series = read_cells(series, column)
-    if series.dtype == pl.Time:
-        microseconds = series.to_physical() // _NANOSECONDS_A_MICROSECOND
-        return microseconds.to_numpy() / MICROSECONDS_A_DAY
-    if series.dtype.is_temporal():
-        return array_days(series.to_numpy())
-    if not is_plain(series.dtype):
-        series = series.cast(pl.Float64)
-    return series.to_numpy().astype(np.float64, copy=False)
+    array = as_array(read_cells(series, column) if series.dtype == pl.String else series)
+    return array_days(array) if array.dtype.kind in "mM" else array.astype(np.float64, copy=False)
 
 
 # The written forms. A parser gives null for any other cell.

@@ -43,7 +43,7 @@ _MOST_COPIES = 12
 class Sample:
     """The rows that were drawn. Each stands for 1 / `rate` rows, unless its class is rare."""
 
-    # In the table's order. Each has its own `levels`, and after updates perhaps its own container.
+    # In the table's order. Each has its own `levels`.
     pieces: list[Rows]
     lots: list[np.ndarray]
     rate: float
@@ -115,12 +115,12 @@ class Sample:
         return [lots <= limits[own] for own, lots in zip(labels, self.lots, strict=True)]
 
     def compacted(self) -> "Sample":
-        """With neighbouring pieces joined, where they came in the same kind of table."""
+        """With neighbouring pieces joined, where their columns are read by the same rules."""
         if len(self.pieces) < 2:
             return self
         pieces, lots = [], []
         pairs = zip(self.pieces, self.lots, strict=True)
-        for _, alike in groupby(pairs, lambda pair: _layout(pair[0].batch)):
+        for _, alike in groupby(pairs, lambda pair: pair[0].batch.binding.columns):
             own_pieces, own_lots = zip(*alike, strict=True)
             pieces.append(Rows.joined(*own_pieces))
             lots.append(np.concatenate(own_lots))
@@ -231,18 +231,3 @@ def _lots(row_keys: np.ndarray, line_keys: np.ndarray, *tie_breakers: np.ndarray
         row_keys = np.where(sizes[patterns] > _MOST_COPIES, own_keys, row_keys)
     # The salt keeps the lots apart from the keys by which related rows are dealt into folds.
     return (mixed(row_keys, 1) >> np.uint64(11)) * 2.0**-53
-
-
-def _layout(batch: Batch) -> object:
-    """Equal for two batches that can be joined."""
-    return repr(_storage(batch)), batch.binding.columns, batch.binding.positions
-
-
-def _storage(batch: Batch) -> object:
-    """The container, names and dtypes of a batch, which may be a list of batches."""
-    data = batch.data
-    if isinstance(data, list):
-        return batch.names, list(map(_storage, data))
-    if hasattr(type(data), "column_names"):  # An Arrow table
-        return type(batch), batch.names, data.schema.types
-    return type(batch), batch.names, list(data.dtypes) if hasattr(data, "dtypes") else data.dtype

@@ -10,11 +10,11 @@ import numpy as np
 
 from tallybayes.data.batch import Batch, Binding
 from tallybayes.data.containers import RowValues
-from tallybayes.data.hashing import read_groups
+from tallybayes.data.hashing import group_keys
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.schema import AbsentValue, Column
 from tallybayes.data.spelling import Matcher
-from tallybayes.data.values import Coded, sort_key
+from tallybayes.data.values import Coded, join_coded, recoded, sort_key
 from tallybayes.errors import Message, TallyError
 
 _PART_CELLS = 2_000_000
@@ -76,17 +76,14 @@ class Rows:
         """These rows, and then the others. Our labels keep their places."""
         if not others:
             return self
-        pieces, place = (self, *others), dict[Any, int]()
-        labels = [
-            piece._relabelled([place.setdefault(label, len(place)) for label in piece.levels])
-            for piece in pieces
-        ]
+        pieces = (self, *others)
+        labels, levels = join_coded([Coded(piece.labels, piece.levels) for piece in pieces])
         groups = [piece.groups for piece in pieces if piece.groups is not None]
         return Rows(
             self.batch.joined(*(other.batch for other in others)),
-            np.concatenate(labels),
+            labels,
             np.concatenate([piece.weights for piece in pieces]),
-            list(place),
+            levels,
             np.concatenate([piece.ids for piece in pieces]),
             np.concatenate(groups) if len(groups) == len(pieces) else None,
         )
@@ -100,11 +97,7 @@ class Rows:
         seen = np.flatnonzero(np.bincount(rows.labels + 1)[1:]).tolist()
         places = np.full(rows.classes, -1)
         classes, places[seen] = match_classes(known, [rows.levels[code] for code in seen], fold)
-        return replace(rows, labels=rows._relabelled(places), levels=classes)
-
-    def _relabelled(self, places: Sequence[int] | np.ndarray) -> np.ndarray:
-        # A row with no label has the code -1, which picks the appended -1.
-        return np.array([*places, -1], np.int32).take(self.labels)
+        return replace(rows, labels=recoded(rows.labels, places), levels=classes)
 
     def counted(self) -> "Rows":
         """The rows that have a label."""
@@ -175,13 +168,13 @@ class MemoryPart:
             ids,
             labels and labels.coded_at(0),
             weights and read_weights(weights, 0),
-            groups and read_groups(groups, 0, ids),
+            groups and group_keys(groups.coded_at(0), ids),
         )
 
 
 def read_weights(batch: Batch, position: int) -> np.ndarray:
     name = batch.names[position] if batch.names else "sample_weight"
-    weights = np.array(batch.numbers_at(position, name))
+    weights = batch.numbers_at(position, name)
     if np.isnan(weights).any():
         raise TallyError(
             "empty-weight",

@@ -141,6 +141,21 @@ def code_objects(values: list[Any]) -> Coded:
     return Coded(np.fromiter(map(code_of.__getitem__, values), np.int32, len(values)), levels)
 
 
+def join_coded(pieces: Sequence[Coded]) -> Coded:
+    """One piece after another. The values of the first keep their codes."""
+    code_of: dict[Any, int] = {}
+    codes = []
+    for own_codes, levels in pieces:
+        new_codes = [code_of.setdefault(level, len(code_of)) for level in levels]
+        codes.append(recoded(own_codes, new_codes))
+    return Coded(np.concatenate(codes), list(code_of))
+
+
+def recoded(codes: np.ndarray, new_codes: Sequence[int] | np.ndarray) -> np.ndarray:
+    """Code k becomes `new_codes[k]`. An empty cell's -1 picks the -1 that is appended."""
+    return np.append(new_codes, -1).astype(np.int32).take(codes)
+
+
 def code_small_numbers(values: np.ndarray) -> Coded | None:
     """Codes for an array of any shape that holds only small whole numbers, else None."""
     if not values.size or values.dtype.kind not in "iuf":

@@ -3,16 +3,16 @@
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence, Sized
+from contextlib import suppress
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallybayes.data.batch import Batch
-from tallybayes.data.containers.arrays import ArrayBatch, ColumnsBatch, SparseBatch, TextBatch
-from tallybayes.data.containers.pandas import PandasBatch, column_names
-from tallybayes.data.polars_guards import has_fixed_order, refuse_forked_polars, unpaired_labels
-from tallybayes.data.schema import COUNT_KINDS, AbsentValue, Kinds
+from tallybayes.data.batch import Batch, Binding, MatrixBatch, SparseBatch
+from tallybayes.data.lazy import has_fixed_order, unpaired_labels
+from tallybayes.data.schema import COUNT_KINDS, AbsentValue, Column, Kinds
+from tallybayes.data.series import ArrowSeries, CodedSeries, PandasSeries, Series, arrow_strings
 from tallybayes.data.spelling import kinds_by_column, match_names
 from tallybayes.data.values import SEQUENCES, Coded, is_missing
 from tallybayes.errors import TallyError
@@ -33,22 +33,28 @@ def as_batch(data: Any) -> Batch:
     if type(data) is np.ndarray and data.dtype.names is None:
         return _array_batch(data)
     if is_instance(data, "pandas", "DataFrame"):
-        return PandasBatch(data, column_names(data))
+        return _pandas_batch(data)
     if is_instance(data, "polars", "DataFrame"):
-        from tallybayes.data.containers.polars import PolarsBatch
+        from tallybayes.data.polars_series import PolarsSeries
 
-        return PolarsBatch(data, data.columns)
+        return Batch.of(list(map(PolarsSeries, data.get_columns())), data.columns, data.height)
     if is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
-        return _sparse_batch(data)
+        return SparseBatch(data.tocsr()) if data.ndim == 2 else _array_batch(np.empty(0))
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
-        return _arrow_batch(data, data.column_names)
+        table = sys.modules["pyarrow"].table(data)
+        return Batch.of(list(map(ArrowSeries, table.columns)), table.column_names, len(table))
     if is_instance(data, "dask.dataframe", "DataFrame"):
         raise TallyError(
             "not-in-memory",
             "this needs the rows in memory.\nPass frame.compute(), or a part of it.",
         )
     if hasattr(data, "__arrow_c_stream__") and len(getattr(data, "shape", (0, 0))) == 2:
-        return _stream_batch(data)
+        import polars as pl
+
+        from tallybayes.data.parsing import refuse_forked_polars
+
+        refuse_forked_polars()
+        return as_batch(pl.DataFrame(data))  # any other table that speaks Arrow, such as DuckDB's
     if isinstance(data, Mapping):
         return _mapping_batch(data)
     if isinstance(data, np.ndarray) and data.dtype.names:
@@ -58,18 +64,23 @@ def as_batch(data: Any) -> Batch:
     return texts_batch([data]) if isinstance(data, str) else _array_batch(_as_array(data))
 
 
-def as_column(values: Any, name: str) -> Batch:
+def _as_column(values: Any, name: str, rows: int) -> Batch:
     """Labels, weights or groups as a batch of one column."""
-    if isinstance(values, Batch):
-        return values
     if is_instance(values, "polars", "LazyFrame"):
         if not has_fixed_order(values):
             raise unpaired_labels()
         values = values.collect()
+    if is_instance(values, "pandas", "Series") or is_instance(values, "polars", "Series"):
+        values = values.to_frame()
     if is_instance(values, "pandas", "DataFrame") or is_instance(values, "polars", "DataFrame"):
         batch = as_batch(values)
+    elif isinstance(values, Batch):
+        batch = values
+    elif series := _library_series(values):
+        batch = Batch.of([series], None)
     else:
-        batch = _series_batch(values) or _plain_column(_as_array(values))
+        array = _as_array(values)
+        batch = _array_batch(array if array.ndim == 2 else array.reshape(-1, 1))
     if batch.width != 1:
         raise TallyError(
             "not-one-column",
@@ -78,12 +89,20 @@ def as_column(values: Any, name: str) -> Batch:
             name=name,
             count=batch.width,
         )
-    return batch
+    if batch.rows != rows:
+        raise TallyError(
+            "unequal-lengths",
+            "there are {rows:rows} but {count:values} in {parameter}.\nPass one for each row.",
+            rows=rows,
+            count=batch.rows,
+            parameter=name,
+        )
+    return batch.bound(Binding([Column(name, "category")]))
 
 
 def texts_batch(texts: Any) -> Batch:
     """Strings, or lists of tokens, as one column of text."""
-    return TextBatch(_object_column(texts), None)
+    return Batch.of([Series(np.fromiter(texts, object), "text")], None)
 
 
 def is_token_list(cell: object) -> bool:
@@ -97,68 +116,75 @@ def is_column(values: object) -> bool:
     return isinstance(values, Sized) and not isinstance(values, bytes | Mapping)
 
 
-def _series_batch(values: Any) -> Batch | None:
+def _pandas_batch(frame: Any) -> Batch:
+    keys = frame.columns
+    arrow = None if keys.nlevels > 1 else arrow_strings(keys.array)
+    names = (
+        list(map(str, keys.tolist())) if arrow is None or arrow.null_count else arrow.to_pylist()
+    )
+    # For one row, making a pandas Series of each column would take longer than scoring the row.
+    with suppress(AttributeError):  # The blocks are private to pandas.
+        blocks = frame._mgr.blocks
+        if len(blocks) == 1 and _holds_numbers(blocks[0].values):
+            return MatrixBatch(blocks[0].values.T, names)
+        arrays: list[Any] = [None] * len(names)
+        for block in blocks:
+            columns = block.values if block.values.ndim == 2 else [block.values]
+            for index, position in enumerate(block.mgr_locs.as_array.tolist()):
+                arrays[position] = columns[index]
+        return Batch.of(list(map(_pandas_series, arrays)), names, len(frame))
+    return Batch.of([_as_series(column) for _, column in frame.items()], names, len(frame))
+
+
+def _pandas_series(array: Any) -> Series:
+    return Series(array) if _holds_numbers(array) else PandasSeries(array)
+
+
+def _holds_numbers(array: Any) -> bool:
+    return type(array) is np.ndarray and array.dtype.kind in "iufb"
+
+
+def _library_series(values: Any) -> Series | None:
     """One column that keeps its own dtype, if it comes from a frame library."""
+    if is_instance(values, "pandas", "Series"):
+        values = values.to_numpy() if _holds_numbers(values.values) else values.array
+        return _pandas_series(values)
     if is_instance(values, "pandas.api.extensions", "ExtensionArray"):
-        return PandasBatch(sys.modules["pandas"].Series(values).to_frame(), None)
-    if is_instance(values, "pandas", "Series") or is_instance(values, "polars", "Series"):
-        return as_batch(values.to_frame())
+        return _library_series(sys.modules["pandas"].Series(values))
+    if is_instance(values, "polars", "Series"):
+        return as_batch(values.to_frame()).series_at(0)
     if is_instance(values, "pyarrow", "Array", "ChunkedArray"):
-        return _arrow_batch({"": values}, None)
+        return ArrowSeries(sys.modules["pyarrow"].chunked_array(values))
     return None
 
 
-def _plain_column(array: np.ndarray) -> Batch:
-    return ArrayBatch(array if array.ndim == 2 else array.reshape(-1, 1), None)
-
-
-def _object_column(cells: Any) -> np.ndarray:
-    return np.fromiter(cells, object, len(cells)).reshape(-1, 1)
-
-
-def _arrow_batch(columns: object, names: list[str] | None) -> Batch:
-    import pyarrow as pa
-
-    from tallybayes.data.containers.arrow import ArrowBatch
-
-    return ArrowBatch(pa.table(columns), names)
-
-
-def _stream_batch(stream: Any) -> Batch:
-    """Any other table that speaks Arrow, such as a DuckDB relation."""
-    import polars as pl
-
-    refuse_forked_polars()
-    return as_batch(pl.DataFrame(stream))
+def _as_series(values: Any) -> Series:
+    """A column of a mapping."""
+    if isinstance(values, Coded):
+        return CodedSeries(values)
+    if isinstance(values, np.ndarray):
+        return Series(_as_array(values))
+    cells = values if is_column(values) else [values]
+    return _library_series(cells) or Series(np.fromiter(cells, object))
 
 
 def _mapping_batch(table: Mapping[Any, Any]) -> Batch:
     """Columns by name, or one row."""
     if not any(map(is_column, table.values())):
         return records_batch([table], {})
-    names, columns = list(map(str, table)), list(map(_named_column, table.values()))
-    for name, column in zip(names, columns, strict=True):
-        if column.rows != columns[0].rows:
+    batch = Batch.of(list(map(_as_series, table.values())), names := list(map(str, table)))
+    for position, name in enumerate(names):
+        if (length := len(batch.series_at(position).data)) != batch.rows:
             raise TallyError(
                 "unequal-columns",
                 "columns {first:q} and {name:q} differ in length: {expected:,} and {found:,}.\n"
                 "Use None for an empty cell.",
                 first=names[0],
                 name=name,
-                expected=columns[0].rows,
-                found=column.rows,
+                expected=batch.rows,
+                found=length,
             )
-    return ColumnsBatch(columns, names)
-
-
-def _named_column(values: Any) -> Batch:
-    if isinstance(values, Coded):
-        values = np.array([*values.levels, None], object)[values.codes]
-    if not is_column(values):
-        values = [values]
-    if isinstance(values, np.ndarray) and values.ndim == 1:
-        return _plain_column(_as_array(values))
-    return _series_batch(values) or _plain_column(_object_column(values))
+    return batch
 
 
 def _as_array(data: Any) -> np.ndarray:
@@ -179,12 +205,14 @@ def _as_array(data: Any) -> np.ndarray:
 
 
 def _array_batch(array: np.ndarray) -> Batch:
+    if array.ndim == 2 and _holds_numbers(array):
+        return MatrixBatch(array)
     if array.ndim == 2:
-        return ArrayBatch(array, None)
+        return Batch.of(list(map(Series, array.T)), None, len(array))
     if array.ndim == 1 and array.dtype.kind in "OUT":
         first = [cell for cell in array[:_FIRST_CELLS].tolist() if not is_missing(cell)]
         if all(isinstance(cell, str) or is_token_list(cell) for cell in first):
-            return TextBatch(array.reshape(-1, 1), None)
+            return Batch.of([Series(array, "text")], None)
         if isinstance(first[0], SEQUENCES):
             raise TallyError(
                 "unequal-rows", "the rows differ in length.\nUse None for an empty cell."
@@ -195,14 +223,6 @@ def _array_batch(array: np.ndarray) -> Batch:
         "Reshape your data: write one row as [[1, 2, 3]], and one column as [[1], [2], [3]].",
         dimensions=array.ndim,
     )
-
-
-def _sparse_batch(matrix: Any) -> Batch:
-    from scipy.sparse import csr_array
-
-    if matrix.ndim != 2:
-        return _array_batch(np.empty((0,) * matrix.ndim))
-    return SparseBatch(matrix if matrix.format == "csr" else csr_array(matrix), None)
 
 
 # A mapping for each row
@@ -223,25 +243,25 @@ def is_records(table: object) -> bool:
     return True
 
 
+def _keys_of(rows: Records) -> dict[str, None]:
+    return dict.fromkeys(map(str, dict.fromkeys(key for row in rows for key in row)))
+
+
 def records_batch(rows: Records, absent: Mapping[str, AbsentValue]) -> Batch:
     """A column for each key. A row that lacks one gets its value in `absent`, or an empty cell."""
-    keys = dict.fromkeys(key for row in rows for key in row)
-    given = dict.fromkeys(map(str, keys))
+    given = _keys_of(rows)
     lacking = [name for name in absent if name not in given]
     # "Age" may stand for the column "age". But as words in a text, "Free" is not "free".
     unknown = [name for name in given if name not in absent]
     respelled = match_names([name for name in lacking if absent[name] is None], unknown)
     names = [*given, *(name for name in lacking if name not in respelled)]
-    position_of_name = {name: position for position, name in enumerate(names)}
-    position_of_key = {key: position_of_name[str(key)] for key in keys}
-    blank_row = [absent.get(name) for name in names]
+    position_of = {name: position for position, name in enumerate(names)}
     cells = np.empty((len(rows), len(names)), object)
-    for index, row in enumerate(rows):
-        values = blank_row.copy()
+    cells[:] = [absent.get(name) for name in names]
+    for own_cells, row in zip(cells, rows, strict=True):
         for key, value in row.items():
-            values[position_of_key[key]] = value
-        cells[index] = np.fromiter(values, object, len(values))
-    return ArrayBatch(cells, names)
+            own_cells[position_of[str(key)]] = value
+    return Batch.of(list(map(Series, cells.T)), names, len(rows))
 
 
 def absent_values(rows: Records, kinds: Kinds) -> dict[str, AbsentValue]:
@@ -253,7 +273,7 @@ def absent_values(rows: Records, kinds: Kinds) -> dict[str, AbsentValue]:
     >>> absent_values([{"free": True, "age": 30}, {"hello": True}], None)
     {'free': False, 'age': None, 'hello': False}
     """
-    names = list(dict.fromkeys(map(str, dict.fromkeys(key for row in rows for key in row))))
+    names = list(_keys_of(rows))
     if all(len(row) == len(names) for row in rows):
         return {}
     given, are_counters = kinds_by_column(kinds, names), isinstance(rows[0], Counter)
@@ -285,7 +305,7 @@ class RowValues(NamedTuple):
         columns = []
         for given, parameter in zip(self, _PARAMETERS, strict=True):
             are_values = given is not None and not is_name(given, table)
-            columns.append(_column_of(given, parameter, rows) if are_values else given)
+            columns.append(_as_column(given, parameter, rows) if are_values else given)
         return RowValues(*columns)
 
     def take(self, rows: slice | np.ndarray) -> "RowValues":
@@ -310,14 +330,37 @@ def is_name(given: object, table: object = None) -> bool:
     return isinstance(given, str | Integral)
 
 
-def _column_of(values: Any, parameter: str, rows: int) -> Batch:
-    column = as_column(values, parameter)
-    if column.rows != rows:
+def _as_column(values: Any, name: str, rows: int) -> Batch:
+    """Labels, weights or groups as a batch of one column."""
+    if is_instance(values, "polars", "LazyFrame"):
+        if not has_fixed_order(values):
+            raise unpaired_labels()
+        values = values.collect()
+    if is_instance(values, "pandas", "Series") or is_instance(values, "polars", "Series"):
+        values = values.to_frame()
+    if is_instance(values, "pandas", "DataFrame") or is_instance(values, "polars", "DataFrame"):
+        batch = as_batch(values)
+    elif isinstance(values, Batch):
+        batch = values
+    elif series := _library_series(values):
+        batch = Batch.of([series], None)
+    else:
+        array = _as_array(values)
+        batch = _array_batch(array if array.ndim == 2 else array.reshape(-1, 1))
+    if batch.width != 1:
+        raise TallyError(
+            "not-one-column",
+            "{name} should be a 1d array, but it has {count:columns}.\n"
+            "Pass one value for each row.",
+            name=name,
+            count=batch.width,
+        )
+    if batch.rows != rows:
         raise TallyError(
             "unequal-lengths",
             "there are {rows:rows} but {count:values} in {parameter}.\nPass one for each row.",
             rows=rows,
-            count=column.rows,
-            parameter=parameter,
+            count=batch.rows,
+            parameter=name,
         )
-    return column
+    return batch.bound(Binding([Column(name, "category")]))

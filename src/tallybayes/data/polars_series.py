@@ -1,0 +1,65 @@
+"""A column of a polars DataFrame. Files are read into these too."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tallybayes.data.parsing import as_array, is_plain, series_numbers, type_of_dtype
+from tallybayes.data.schema import Column, ColumnType
+from tallybayes.data.series import SMALL_BATCH_ROWS, RowIndex, Series
+from tallybayes.data.values import Coded, code_array, code_objects, without_missing
+
+
+class PolarsSeries(Series):
+    data: pl.Series
+
+    def _type(self) -> ColumnType | None:
+        return type_of_dtype(self.data.dtype)
+
+    def _suits_numpy(self) -> bool:
+        dtype = self.data.dtype
+        return (is_plain(dtype) or dtype == pl.Boolean) and not self.data.null_count()
+
+    def take(self, rows: RowIndex) -> Series:
+        if isinstance(rows, np.ndarray) and self._suits_numpy():
+            return Series(self.array()[rows])  # NumPy gathers several times as fast.
+        return super().take(rows)
+
+    def array(self) -> np.ndarray:
+        return as_array(self.data)
+
+    def cells(self) -> list[Any]:
+        return without_missing(self.data.to_list())
+
+    def coded(self) -> Coded:
+        if len(self.data) > SMALL_BATCH_ROWS:
+            if self.data.dtype in (pl.String, pl.Categorical, pl.Enum):
+                # Nameless, because polars takes a name such as ^a$ for a pattern.
+                return _code_strings(self.data.alias(""))
+            if self._suits_numpy():
+                return code_array(self.array())
+        return code_objects(self.data.to_list())
+
+    def order(self) -> list[Any] | None:
+        dtype = self.data.dtype
+        return dtype.categories.to_list() if isinstance(dtype, pl.Enum) else None
+
+    def numbers(self, column: Column) -> np.ndarray:
+        if not self.type and self.data.dtype == pl.String and len(self.data) > SMALL_BATCH_ROWS:
+            return series_numbers(self.data, column)
+        return super().numbers(column)
+
+
+def _code_strings(series: pl.Series) -> Coded:
+    if isinstance(series.dtype, pl.Enum):
+        levels = series.dtype.categories
+    else:
+        # Categories of its own, so that nothing outlives the batch.
+        categories = pl.Categories.random()
+        series = series.cast(pl.String).cast(pl.Categorical(categories))
+        levels = categories.to_series()
+    codes = series.to_physical()
+    if codes.null_count():
+        codes = codes.cast(pl.Int32).fill_null(-1)
+    return Coded(codes.to_numpy().astype(np.int32), levels.to_list())

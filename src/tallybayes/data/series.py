@@ -1,0 +1,315 @@
+"""One column of cells, in whichever library holds it. Only what is read is ever converted."""
+
+import datetime as dt
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from tallybayes.data.schema import (
+    NUMERIC_TYPES,
+    Column,
+    ColumnType,
+    marker_set,
+    unreadable_cell,
+    wrong_cell,
+)
+from tallybayes.data.values import (
+    PLAIN_NUMBER,
+    SEQUENCES,
+    VECTOR_ITEM,
+    WRITTEN_VECTOR,
+    Coded,
+    Temporal,
+    are_strings,
+    array_days,
+    as_python,
+    code_array,
+    code_objects,
+    days_of,
+    is_number,
+    join_coded,
+    python_values,
+    recoded,
+    without_missing,
+)
+from tallybayes.errors import TallyError
+
+# Up to this many rows, plain Python beats the cost of calling a frame library.
+SMALL_BATCH_ROWS = 300
+# A few rows keep up to this many values that none of them has. Dropping those costs more.
+_UNUSED_LEVELS = 64
+
+# By the `kind` of a NumPy or pandas dtype. A duration is a number of days.
+TYPE_OF_DTYPE: dict[str, ColumnType] = {
+    "i": "number",
+    "u": "number",
+    "f": "number",
+    "m": "number",
+    "M": "date",
+    "b": "category",
+}
+
+# A slice of the rows, or an array of their positions.
+RowIndex = slice | np.ndarray
+
+
+class Series:
+    """Cells in a NumPy array. A subclass holds another library's column."""
+
+    def __init__(self, data: Any, column_type: ColumnType | None = None) -> None:
+        self.data = data
+        # The type that the dtype gives the column; None if its cells must be looked at.
+        self.type = column_type or self._type()
+
+    def _type(self) -> ColumnType | None:
+        return TYPE_OF_DTYPE.get(self.data.dtype.kind) if self.data.ndim == 1 else None
+
+    def take(self, rows: RowIndex) -> "Series":
+        return type(self)(self.data[rows], self.type)
+
+    def array(self) -> np.ndarray:
+        """NumPy's own numbers, dates or durations where they can hold the cells; else objects."""
+        return self.data
+
+    def cells(self) -> list[Any]:
+        """Python values, with None for an empty cell."""
+        return python_values(self.data)
+
+    def first_cell(self) -> object:
+        return self.cells()[0]
+
+    def coded(self) -> Coded:
+        return code_array(self.data) if self.data.ndim == 1 else code_objects(self.cells())
+
+    def order(self) -> list[Any] | None:
+        """The values from lowest to highest, if the dtype declares an order."""
+        return None
+
+    def numbers(self, column: Column) -> np.ndarray:
+        """Numbers of any width, with NaN for empty cells, and days for dates and times."""
+        if self.type in NUMERIC_TYPES and (array := self.array()).dtype.kind != "O":
+            return array_days(array) if array.dtype.kind in "mM" else array
+        if type(self.data) is np.ndarray and set(map(type, self.data)) <= {float, int, type(None)}:
+            return self.data.astype(np.float64)
+        codes, levels = self.coded()  # so that each distinct value is read once
+        return np.append(object_numbers(levels, column), np.nan)[codes]
+
+    def vectors(self, column: Column) -> np.ndarray:
+        """Lists, arrays or their text as rows of floats. An empty cell or list is all NaN."""
+        array = self.array()
+        if array.shape[1:] == (column.length,) and array.dtype.kind in "iuf":
+            return array.astype(np.float64, copy=False)
+        vectors, markers = np.full((len(array), column.length), np.nan), marker_set(column, True)
+        for row, cell in enumerate(python_values(array)):
+            if not (cell is None or (isinstance(cell, str) and cell.strip() in markers)):
+                vectors[row] = _vector(cell, column)
+        return vectors
+
+
+class CodedSeries(Series):
+    """Cells that were coded, so that no part of them need be hashed again."""
+
+    def __init__(self, coded: Coded, order: list[Any] | None = None) -> None:
+        self.data, self._levels = coded
+        self.type, self._order = None, order
+
+    def take(self, rows: RowIndex) -> Series:
+        return CodedSeries(Coded(self.data[rows], self._levels), self._order)
+
+    def array(self) -> np.ndarray:
+        codes, levels = self.coded()
+        return np.fromiter([*levels, None], object)[codes]
+
+    def cells(self) -> list[Any]:
+        return self.array().tolist()
+
+    def coded(self) -> Coded:
+        codes, levels = self.data, self._levels
+        if len(levels) > max(len(codes), _UNUSED_LEVELS):
+            # With a -1 added, the empty cell is always the first of the codes in use.
+            used, places = np.unique(np.append(codes, -1), return_inverse=True)
+            codes, levels = places[:-1] - 1, [levels[code] for code in used[1:].tolist()]
+        return Coded(codes.astype(np.int32, copy=False), levels)
+
+    def order(self) -> list[Any] | None:
+        return self._order
+
+
+class PandasSeries(Series):
+    """The array behind a pandas column: an extension array, or NumPy's objects."""
+
+    def _type(self) -> ColumnType | None:
+        return "category" if hasattr(self.data, "categories") else super()._type()
+
+    def array(self) -> np.ndarray:
+        kind = self.data.dtype.kind
+        if kind in "iuf":
+            return self.data.to_numpy(np.float64, na_value=np.nan)
+        # With a time zone, this is the time in UTC.
+        is_temporal = hasattr(self.data, "asi8") and kind in "mM"
+        return np.asarray(self.data, f"{kind}8[us]" if is_temporal else object)
+
+    def cells(self) -> list[Any]:
+        return without_missing(np.asarray(self.data, object).tolist())
+
+    def first_cell(self) -> object:
+        array, index = self.data, 0
+        if hasattr(array, "categories") and (code := array.codes[0]) >= 0:
+            array, index = array.categories.array, int(code)
+        arrow = arrow_strings(array)
+        return array[index] if arrow is None else arrow[index].as_py()
+
+    def coded(self) -> Coded:
+        array = self.data
+        if hasattr(array, "categories") and len(array.categories) <= len(array):
+            return Coded(array.codes.astype(np.int32), array.categories.tolist())
+        if len(array) > SMALL_BATCH_ROWS:
+            with suppress(TypeError, NotImplementedError):  # Lists cannot be hashed.
+                codes, levels = sys.modules["pandas"].factorize(array)
+                return Coded(codes.astype(np.int32), np.asarray(levels, object).tolist())
+        return code_objects(self.cells())
+
+    def order(self) -> list[Any] | None:
+        return self.data.categories.tolist() if getattr(self.data, "ordered", False) else None
+
+
+def arrow_strings(array: Any) -> Any:
+    """The Arrow array behind pandas' strings, which gives up a few cells far sooner; else None."""
+    return array.__arrow_array__() if type(array).__name__ == "ArrowStringArray" else None
+
+
+class ArrowSeries(Series):
+    """A PyArrow ChunkedArray."""
+
+    def _type(self) -> ColumnType | None:
+        types, dtype = sys.modules["pyarrow"].types, self.data.type
+        tests = (types.is_integer, types.is_floating, types.is_decimal, types.is_duration)
+        if any(test(dtype) for test in tests):
+            return "number"
+        if types.is_date(dtype) or types.is_timestamp(dtype):
+            return "date"
+        if types.is_time(dtype):
+            return "time"
+        return "category" if types.is_boolean(dtype) or types.is_dictionary(dtype) else None
+
+    def take(self, rows: RowIndex) -> Series:
+        if isinstance(rows, slice):
+            return super().take(rows)
+        try:
+            return ArrowSeries(self.data.take(rows), self.type)
+        except NotImplementedError:  # Arrow cannot gather from its view types.
+            return Series(np.fromiter(self.cells(), object)[rows])
+
+    def array(self) -> np.ndarray:
+        return self.data.to_numpy()
+
+    def cells(self) -> list[Any]:
+        return without_missing(self.data.to_pylist())
+
+    def coded(self) -> Coded:
+        if self.type == "number" and not self.data.null_count:
+            return code_array(self.array())
+        try:
+            encoded = self.data.dictionary_encode().combine_chunks()
+        except NotImplementedError:  # Lists and extension types cannot be encoded.
+            return code_objects(self.cells())
+        # The dictionary may hold NaN, which is an empty cell.
+        code_of_entry, levels = code_objects(encoded.dictionary.to_pylist())
+        entries = encoded.indices.cast("int64").fill_null(-1).to_numpy()
+        return Coded(recoded(entries, code_of_entry), levels)
+
+    def order(self) -> list[Any] | None:
+        is_ordered = getattr(self.data.type, "ordered", False)
+        return self.data.combine_chunks().dictionary.to_pylist() if is_ordered else None
+
+
+def joined(pieces: Sequence[Series], column: Column) -> Series:
+    """The pieces' cells in one new NumPy array, or as codes if they are categories."""
+    is_plain = all(type(piece) is Series and piece.type for piece in pieces)
+    if column.type == "category" and not is_plain:
+        codes, levels = join_coded([piece.coded() for piece in pieces])
+        narrow = codes.astype(np.min_scalar_type(-1 - len(levels)))
+        return CodedSeries(Coded(narrow, levels), pieces[0].order())
+    arrays = [piece.array() for piece in pieces]
+    if len({"f" if array.dtype.kind in "iu" else array.dtype.kind for array in arrays}) > 1:
+        arrays = [np.fromiter(piece.cells(), object) for piece in pieces]
+    return Series(np.concatenate(arrays))
+
+
+# Python's objects as floats
+
+# The forms in which programs write values. These are read without starting polars.
+_PLAIN_DATE = re.compile(
+    r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?)?"
+)
+_PLAIN_TIME = re.compile(r"[0-9]{2}:[0-9]{2}(?::[0-9]{2})?")
+
+
+def object_numbers(values: Sequence[Any], column: Column) -> np.ndarray:
+    """Python values, none of them empty, as floats. Others are read from their text."""
+    if are_strings(values):
+        return _written_numbers(values, column)
+    numbers, written = np.empty(len(values)), {}
+    for index, value in enumerate(map(as_python, values)):
+        if isinstance(value, Temporal):
+            numbers[index] = days_of(value)
+        elif isinstance(value, bool) or is_number(value):
+            numbers[index] = float(value)
+        elif isinstance(value, (*SEQUENCES, dict, complex)):
+            raise unreadable_cell(wrong_cell(value, column))
+        else:
+            written[index] = str(value)
+    if written:
+        numbers[list(written)] = _written_numbers(list(written.values()), column)
+    return numbers
+
+
+def _written_numbers(cells: Sequence[str], column: Column) -> np.ndarray:
+    markers = marker_set(column, placeholders=True)
+    is_filled = [cell.strip() not in markers for cell in cells]
+    plain = plain_values(list(compress(cells, is_filled)), column)
+    if plain is None:
+        from tallybayes.data.parsing import as_strings, series_numbers
+
+        return series_numbers(as_strings(cells), column)
+    numbers = np.full(len(cells), np.nan)
+    numbers[np.array(is_filled, bool)] = plain
+    return numbers
+
+
+def plain_values(cells: Sequence[str], column: Column) -> Sequence[float] | np.ndarray | None:
+    """The cells as floats, if every one is in the plain form of the column's type."""
+    with suppress(ValueError):  # The 30th of February has the form of a date.
+        if column.type == "date" and all(map(_PLAIN_DATE.fullmatch, cells)):
+            return array_days(np.array(cells, "M8[us]"))
+        if column.type == "time" and all(map(_PLAIN_TIME.fullmatch, cells)):
+            return [days_of(dt.time.fromisoformat(cell)) for cell in cells]
+    has_point = column.type == "number" and column.decimal == "."
+    if has_point and all(map(PLAIN_NUMBER.fullmatch, cells)):
+        return list(map(float, cells))
+    return None
+
+
+def _vector(cell: Any, column: Column) -> np.ndarray | float:
+    items = cell
+    if isinstance(cell, str) and re.fullmatch(WRITTEN_VECTOR, cell):
+        items = re.findall(VECTOR_ITEM, cell.replace("null", "nan").replace("None", "nan"))
+    try:
+        vector = np.asarray(items, np.float64)
+    except (TypeError, ValueError):
+        raise unreadable_cell(wrong_cell(cell, column)) from None
+    if vector.shape not in ((column.length,), (0,)):
+        raise TallyError(
+            "wrong-length",
+            "column {name:q} holds lists of {length:,} numbers, but one cell has {found:,}.\n"
+            "Make every list equally long, or leave the cell empty.",
+            name=column.name,
+            length=column.length,
+            found=vector.size,
+        )
+    return vector if vector.size else np.nan
