@@ -14,7 +14,6 @@ from tallybayes.data.schema import NUMERIC_TYPES, Column, marker_set
 from tallybayes.data.series import CodedSeries, RowIndex, Series, joined, object_numbers
 from tallybayes.data.spelling import find_column
 from tallybayes.data.values import (
-    EXCEL_DAY_OF_1970,
     EXCEL_DAYS,
     PLAIN_NUMBER,
     Coded,
@@ -23,8 +22,7 @@ from tallybayes.data.values import (
     as_text,
     code_objects,
     code_small_numbers,
-    is_number,
-    read_numbered_dates,
+    numbered_dates,
     recoded,
 )
 from tallybayes.errors import TallyError
@@ -37,6 +35,7 @@ SMALL_BATCH_ROWS = 300  # FORWARD
 # Columns that must be copied into one array are copied this many cells at a time.
 BLOCK_CELLS = 1 << 18
 _FEWEST_BLOCK_ROWS = 2000
+_KERNEL_FLOATS = (np.float64, np.float32)
 # The name of a sparse matrix that is taken as one column.
 COUNTS = "counts"
 
@@ -51,8 +50,8 @@ class Binding:
         self.names = [column.name for column in columns]
         self.columns = dict(zip(self.names, columns, strict=True))
         self.dates = {column.name for column in columns if column.type == "date"}
-        # The columns for which the user named more cells that mean "missing".
-        self.marked = {column.name for column in columns if column.missing}
+        # Whether a number can stand for something else: for a date, or for an empty cell.
+        self.has_codes = any(column.type == "date" or column.missing for column in columns)
         self.in_order = positions is None
         places = range(len(columns)) if positions is None else positions
         self.positions = dict(zip(self.names, places, strict=True))
@@ -78,7 +77,7 @@ class Batch:
 
     def bound(self, binding: Binding) -> Self:
         self.binding = binding
-        # Several terms read the same columns, so the last block of each sort is kept with its names.
+        # Several terms read the same columns, so the last block of each sort is kept.
         self._last_numbers: tuple[list[str], np.ndarray] | None = None
         self._last_categories: tuple[list[str], CategoryBlock] | None = None
         self._categories: dict[str, Coded] = {}
@@ -118,10 +117,7 @@ class Batch:
         return self.rows * self.width
 
     def stored_bytes(self) -> int:
-        arrays = [series.data for series in self._data]
-        return sum(
-            data.nbytes if hasattr(data, "nbytes") else data.estimated_size() for data in arrays
-        )
+        return sum(series.stored_bytes() for series in self._data)
 
     # Choosing rows and columns
 
@@ -150,7 +146,7 @@ class Batch:
     def snapshot(self) -> "Batch":
         """All the rows as they are stored, safe from later changes to the table."""
         series = list(map(copy, self._data))
-        for own in series:  # Arrow's and polars' cells cannot change, and have no such method.
+        for own in series:  # polars' cells cannot change, and have no such method.
             own.data = own.data.copy() if hasattr(own.data, "copy") else own.data
         return Batch.of(series, self.names, self.rows).bound(self.binding)
 
@@ -172,50 +168,31 @@ class Batch:
             if all(map(place_of.__contains__, names)):
                 return last_block.T.take([place_of[name] for name in names], 0).T
         block = self._stacked(names)
-        if block.dtype not in (np.float64, np.float32):  # the two widths that kernels take
+        if block.dtype not in _KERNEL_FLOATS:
             block = block.astype(np.float64)
-        if self.binding.dates:
-            block = self._with_numbered_dates(block, names)
-        if self.binding.marked:
-            block = self._without_marked(block, names)
         if block.size <= BLOCK_CELLS:
             self._last_numbers = list(names), block
         return block
 
     def _stacked(self, names: list[str]) -> np.ndarray:
-        columns = [self._series(name).numbers(self.column(name)) for name in names]
-        return np.array(columns).reshape(len(names), self.rows).T
+        return np.array(list(map(self._numbers, names))).reshape(len(names), self.rows).T
 
-    def _with_numbered_dates(self, block: np.ndarray, names: list[str]) -> np.ndarray:
-        """A frame may hold a date as a number such as 20240305, just as a file may."""
-        dates = [index for index, name in enumerate(names) if name in self.binding.dates]
-        if not (dates and (np.abs(block[:, dates]) >= min(EXCEL_DAYS)).any()):
-            return block
-        block = block.astype(np.float64)  # a copy, since the block may be the user's own
-        for index in dates:
-            name, days = names[index], block[:, index]
-            if self.column(name).written and self._holds_numbers(name):
-                days[(days >= min(EXCEL_DAYS)) & (days < max(EXCEL_DAYS))] -= EXCEL_DAY_OF_1970
-            block[:, index] = read_numbered_dates(days)
-        return block
-
-    def _without_marked(self, block: np.ndarray, names: list[str]) -> np.ndarray:
-        """NaN for the values, such as -9, that training was told are missing."""
-        sharing: dict[tuple[float, ...], list[int]] = {}
-        for index, name in enumerate(names):
-            column = self.column(name)
-            values = marked_values(column)
-            if column.type != "number" and self._holds_numbers(name):
-                values += tuple(map(float, filter(PLAIN_NUMBER.fullmatch, column.missing)))
-            sharing.setdefault(values, []).append(index)
-        is_marked = np.zeros_like(block, bool)
-        for values, indexes in sharing.items():
-            is_marked[:, indexes] = np.isin(block[:, indexes], np.array(values, block.dtype))
-        return np.where(is_marked, np.nan, block) if is_marked.any() else block
-
-    def _holds_numbers(self, name: str) -> bool:
-        series = self._series(name)
-        return series.type == "number" if series.type else any(map(is_number, series.cells()))
+    def _numbers(self, name: str) -> np.ndarray:
+        column, series = self.column(name), self._series(name)
+        numbers = series.numbers(column)
+        # A frame may hold a date as a number such as 20240305, just as a file may.
+        if column.type == "date" and (np.abs(numbers) >= min(EXCEL_DAYS)).any():
+            is_excel = column.written and series.holds_numbers()
+            distinct, places = np.unique(numbers.astype(np.float64), return_inverse=True)
+            dates = numbered_dates(distinct, EXCEL_DAYS if is_excel else (0, 0))
+            numbers = np.where(np.isnan(dates), distinct, dates)[places]
+        if column.missing:
+            marked = marked_values(column)
+            if column.type != "number" and series.holds_numbers():
+                marked += tuple(map(float, filter(PLAIN_NUMBER.fullmatch, column.missing)))
+            for value in marked:
+                numbers = np.where(numbers == value, np.nan, numbers)
+        return numbers
 
     def number_blocks(self, names: list[str]) -> Iterator[tuple[slice, np.ndarray]]:
         """`numbers`, a few rows at a time, so that any copy stays small."""
@@ -262,8 +239,7 @@ class Batch:
         """`categories` for many columns."""
         if (last := self._last_categories) and last[0] == names:
             return last[1]
-        are_numbers = not self.binding.marked and self._are_plain_numbers(names)
-        if are_numbers and (small := code_small_numbers(self._stacked(names))):
+        if self._are_plain(names) and (small := code_small_numbers(self._stacked(names))):
             return small.codes, [small.levels] * len(names)
         codes = np.zeros((self.rows, len(names)), np.int32, order="F")
         levels: list[Sequence[Any]] = []
@@ -279,9 +255,11 @@ class Batch:
         self._last_categories = list(names), (codes, levels)
         return codes, levels
 
-    def _are_plain_numbers(self, names: list[str]) -> bool:
+    def _are_plain(self, names: list[str]) -> bool:
+        """Whether the columns are NumPy's numbers, each of which stands for itself."""
         series = map(self._series, names)
-        return all(own.type == "number" and own.array().dtype.kind in "iuf" for own in series)
+        is_plain = (type(own) is Series and own.data.dtype.kind in "iuf" for own in series)
+        return not self.binding.has_codes and all(is_plain)
 
     def texts(self, name: str) -> list[str]:
         """A column's cells as strings; an empty cell is ""."""
@@ -300,8 +278,9 @@ class Batch:
         """All the columns as one sparse matrix."""
         from scipy.sparse import csr_array
 
-        columns = [self.numbers_at(position, f"x{position}") for position in range(self.width)]
-        return csr_array(np.array(columns).T)
+        unbound = self.select(list(range(self.width)))
+        columns = [Column(f"x{position}", "number") for position in range(self.width)]
+        return csr_array(unbound.bound(Binding(columns)).numbers(unbound.binding.names))
 
     def filled(self, names: list[str]) -> np.ndarray:
         """Rows by columns: whether each cell holds a value."""
@@ -365,19 +344,23 @@ class MatrixBatch(Batch):
     def _concatenated(self, matrices: list[Any]) -> Any:
         return np.concatenate(matrices)
 
-    def _stacked(self, names: list[str]) -> Any:
-        if self._is_whole(names):
-            return self._data
-        return self._data[:, [self.binding.positions[name] for name in names]]
+    def _stacked(self, names: list[str]) -> np.ndarray:
+        if self.binding.has_codes:
+            return super()._stacked(names)
+        block = self._data
+        if not self._is_whole(names):
+            block = block[:, [self.binding.positions[name] for name in names]]
+        return block if isinstance(block, np.ndarray) else block.toarray()
 
     def _is_whole(self, names: list[str]) -> bool:
         return self.binding.in_order and len(names) == self.width and names == self.binding.names
 
     def _is_view(self, names: list[str]) -> bool:
-        return self._data.dtype in (np.float64, np.float32) and self._is_whole(names)
+        is_floats = type(self._data) is np.ndarray and self._data.dtype in _KERNEL_FLOATS
+        return is_floats and self._is_whole(names)
 
-    def _are_plain_numbers(self, names: list[str]) -> bool:
-        return self._data.dtype.kind != "b"
+    def _are_plain(self, names: list[str]) -> bool:
+        return not self.binding.has_codes and self._data.dtype.kind != "b"
 
 
 class SparseBatch(MatrixBatch):
@@ -408,12 +391,6 @@ class SparseBatch(MatrixBatch):
         from scipy.sparse import vstack
 
         return vstack(matrices, format="csr")
-
-    def _stacked(self, names: list[str]) -> np.ndarray:
-        return super()._stacked(names).toarray()
-
-    def _is_view(self, names: list[str]) -> bool:
-        return False
 
 
 @lru_cache(maxsize=1024)

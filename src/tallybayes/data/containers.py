@@ -12,9 +12,9 @@ import numpy as np
 from tallybayes.data.batch import Batch, Binding, MatrixBatch, SparseBatch
 from tallybayes.data.lazy import has_fixed_order, unpaired_labels
 from tallybayes.data.schema import COUNT_KINDS, AbsentValue, Column, Kinds
-from tallybayes.data.series import ArrowSeries, CodedSeries, PandasSeries, Series, arrow_strings
+from tallybayes.data.series import CodedSeries, PandasSeries, Series, arrow_strings
 from tallybayes.data.spelling import kinds_by_column, match_names
-from tallybayes.data.values import SEQUENCES, Coded, is_missing
+from tallybayes.data.values import SEQUENCES, Coded, code_objects, is_missing, recoded
 from tallybayes.errors import TallyError
 
 # A flat list is judged to be texts by this many of its first cells.
@@ -35,14 +35,14 @@ def as_batch(data: Any) -> Batch:
     if is_instance(data, "pandas", "DataFrame"):
         return _pandas_batch(data)
     if is_instance(data, "polars", "DataFrame"):
-        from tallybayes.data.polars_series import PolarsSeries
+        from tallybayes.data.polars_series import polars_series
 
-        return Batch.of(list(map(PolarsSeries, data.get_columns())), data.columns, data.height)
+        return Batch.of(list(map(polars_series, data.get_columns())), data.columns, data.height)
     if is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
         return SparseBatch(data.tocsr()) if data.ndim == 2 else _array_batch(np.empty(0))
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
         table = sys.modules["pyarrow"].table(data)
-        return Batch.of(list(map(ArrowSeries, table.columns)), table.column_names, len(table))
+        return Batch.of(list(map(_arrow_series, table.columns)), table.column_names, len(table))
     if is_instance(data, "dask.dataframe", "DataFrame"):
         raise TallyError(
             "not-in-memory",
@@ -144,17 +144,32 @@ def _holds_numbers(array: Any) -> bool:
     return type(array) is np.ndarray and array.dtype.kind in "iufb"
 
 
+def _arrow_series(cells: Any) -> Series:
+    """Arrow's cells become NumPy's or codes, so that they need neither pandas nor polars."""
+    pa, dtype = sys.modules["pyarrow"], cells.type
+    is_category = pa.types.is_dictionary(dtype)
+    if is_category or dtype in (pa.string(), pa.large_string(), pa.string_view()):
+        encoded = cells.dictionary_encode().combine_chunks()
+        # The dictionary may hold NaN, which is an empty cell.
+        code_of_entry, levels = code_objects(encoded.dictionary.to_pylist())
+        codes = recoded(encoded.indices.cast("int64").fill_null(-1).to_numpy(), code_of_entry)
+        order = levels if getattr(dtype, "ordered", False) else None
+        return CodedSeries(Coded(codes, levels), "category" if is_category else None, order)
+    if pa.types.is_primitive(dtype) and not (pa.types.is_integer(dtype) and cells.null_count):
+        return Series(cells.to_numpy())
+    return Series(np.fromiter(cells.to_pylist(), object))
+
+
 def _library_series(values: Any) -> Series | None:
     """One column that keeps its own dtype, if it comes from a frame library."""
-    if is_instance(values, "pandas", "Series"):
-        values = values.to_numpy() if _holds_numbers(values.values) else values.array
-        return _pandas_series(values)
     if is_instance(values, "pandas.api.extensions", "ExtensionArray"):
-        return _library_series(sys.modules["pandas"].Series(values))
+        values = sys.modules["pandas"].Series(values)
+    if is_instance(values, "pandas", "Series"):
+        return _pandas_series(values.values if _holds_numbers(values.values) else values.array)
     if is_instance(values, "polars", "Series"):
         return as_batch(values.to_frame()).series_at(0)
     if is_instance(values, "pyarrow", "Array", "ChunkedArray"):
-        return ArrowSeries(sys.modules["pyarrow"].chunked_array(values))
+        return _arrow_series(sys.modules["pyarrow"].chunked_array(values))
     return None
 
 

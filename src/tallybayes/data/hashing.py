@@ -44,16 +44,14 @@ def _stirred(state: np.ndarray) -> np.ndarray:
     return state
 
 
-def cell_keys(batch: Batch, column: Column) -> np.ndarray:
-    """A 64-bit key for each cell of a column.
+def _cell_keys(batch: Batch, column: Column) -> np.ndarray:
+    """A 64-bit key for each cell of a column that is not numeric.
 
     Keys decide samples and folds, so a category's is the same however it was stored or spelt.
     """
     if column.type == "counts":
         counts = batch.counts()
         return (counts @ shuffled_ranks(np.arange(1, counts.shape[1] + 1))).view(np.uint64)
-    if column.type in NUMERIC_TYPES:
-        return mixed(_comparable(batch.numbers([column.name])[:, 0]).view(np.uint64))
     if column.type == "vector":
         numbers = _comparable(batch.vectors(column.name)).view(np.uint64)
         return mixed(numbers, np.arange(numbers.shape[1])).sum(1)
@@ -68,10 +66,6 @@ def _digests(texts: Iterable[str]) -> np.ndarray:
     """A key for each text, and then `_EMPTY`, which the code -1 finds."""
     digests = (blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
     return np.frombuffer(b"".join(digests) + _EMPTY.to_bytes(8), np.uint64)
-
-
-def read_groups(batch: Batch, position: int, ids: np.ndarray, fold: bool = False) -> np.ndarray:
-    return group_keys(batch.coded_at(position), ids, fold)  # FORWARD
 
 
 def group_keys(subjects: Coded, ids: np.ndarray, fold: bool = False) -> np.ndarray:
@@ -215,7 +209,7 @@ def anonymous_cells(
 def _value_numbers(batch: Batch, name: str) -> np.ndarray:
     """A number from 0 for each value of a category column, and one for its empty cells."""
     if batch.column(name).fold:
-        return factorize(cell_keys(batch, batch.column(name))).ids
+        return factorize(_cell_keys(batch, batch.column(name))).ids
     return batch.categories(name).codes.astype(np.intp) + 1
 
 
@@ -226,4 +220,4 @@ def _comparable(numbers: np.ndarray) -> np.ndarray:
 
 
 def _hashed(batch: Batch, column: Column) -> np.ndarray:
-    return (cell_keys(batch, column) >> np.uint64(64 - _FLOAT_BITS)).astype(np.float64)
+    return (_cell_keys(batch, column) >> np.uint64(64 - _FLOAT_BITS)).astype(np.float64)

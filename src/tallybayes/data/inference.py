@@ -89,21 +89,24 @@ class CellProfile:
     # The cells that have each unit, the vectors of each length, and the two-digit years.
     units: Counter[str] = field(default_factory=Counter)
     lengths: Counter[int] = field(default_factory=Counter)
-    short_years: set[int] = field(default_factory=set)
+    short_years: Counter[int] = field(default_factory=Counter)
     # What the cells that are not strings show by their dtype, or why no model can use them.
     stored: Column | None = None
     unusable: TallyError | None = None
 
     def add(self, other: "CellProfile") -> None:
-        self.counts.update(other.counts)
+        for tally in ("counts", "units", "lengths", "short_years"):
+            getattr(self, tally).update(getattr(other, tally))
         if len(self.values) < MANY_VALUES:
             self.values |= other.values
         self.sample = text_sample(list({*self.sample, *other.sample}))
         self.unclear_number = self.unclear_number or other.unclear_number
-        self.units.update(other.units)
-        self.lengths.update(other.lengths)
-        self.short_years |= other.short_years
         self.stored, self.unusable = self.stored or other.stored, self.unusable or other.unusable
+
+    @property
+    def cells(self) -> int:
+        """The number of cells that are neither missing nor placeholders."""
+        return self.counts["filled"] - self.counts["placeholder"]
 
 
 def infer_columns(
@@ -161,20 +164,14 @@ def _typed(name: str, profile: CellProfile, given: Given, kind: str | None, hint
     if column.type == "date" and profile.short_years:
         return replace(column, first_year=first_year_for(profile.short_years))
     if column.type == "vector":
-        return replace(
-            column, length=max(profile.lengths, key=profile.lengths.__getitem__, default=1)
-        )
+        return replace(column, length=profile.lengths.most_common()[0][0] if profile.lengths else 1)
     has_tokens = column.type == "text" and profile.stored and profile.stored.tokens
     return replace(column, tokens=True) if has_tokens else column
 
 
 def with_kind(column: Column, kind: str | None, is_boolean: bool = False) -> Column:
     """The column with the type that its kind needs. Dates, times and vectors count as numbers."""
-    if (
-        kind is None
-        or column.type == "counts"
-        or (column.type == "vector" and kind != "categorical")
-    ):
+    if kind is None or (column.type == "vector" and kind != "categorical"):
         return column
     needed = TYPE_OF_KIND[kind] or ("number" if column.type == "number" or is_boolean else "text")
     if needed == column.type or (needed == "number" and column.type in NUMERIC_TYPES):
@@ -189,7 +186,7 @@ def misses_cells(column: Column, profile: CellProfile) -> bool:
         read = counts[column.date_order or "clear"] + counts["day_number"]
     else:
         read = counts[column.decimal if column.type == "number" else "time"]
-    return column.type in NUMERIC_TYPES and read + counts["placeholder"] < counts["filled"]
+    return column.type in NUMERIC_TYPES and read < profile.cells
 
 
 def first_year_for(short_years: Iterable[int], today: dt.date | None = None) -> int:
@@ -247,7 +244,7 @@ def detect_type(profile: CellProfile, declared: bool = False, is_alone: bool = F
         return "vector"
     if _units(profile) and are_measured(len(profile.sample), counts["fraction"] > 0):
         return "number"
-    if counts["time"] and counts["time"] + counts["placeholder"] >= counts["filled"]:
+    if counts["time"] and counts["time"] >= profile.cells:
         return "time"
     # Excel's day numbers may stand among dates, but a stray date does not make numbers dates.
     day_numbers = counts["day_number"]
@@ -263,10 +260,9 @@ def detect_type(profile: CellProfile, declared: bool = False, is_alone: bool = F
 
 def _are_vectors(profile: CellProfile) -> bool:
     """Whether the strings are lists of floats. A few pairs, such as [0.5, 1.5], name intervals."""
-    cells = profile.counts["filled"] - profile.counts["placeholder"]
-    if not profile.counts["fraction"] or profile.lengths.total() < cells:
+    if not profile.counts["fraction"] or profile.lengths.total() < profile.cells:
         return False
-    is_varied = max(profile.lengths) > 2 or are_many(len(profile.sample), cells)
+    is_varied = max(profile.lengths) > 2 or are_many(len(profile.sample), profile.cells)
     return is_varied and _are_equally_long(profile.lengths)
 
 
@@ -277,8 +273,7 @@ def _are_equally_long(lengths: Counter[int]) -> bool:
 
 def _units(profile: CellProfile) -> tuple[str, ...]:
     """The spellings of the one unit that every cell has. Beside a bare 800, 1.2k is not 1.2."""
-    cells = profile.counts["filled"] - profile.counts["placeholder"]
-    if profile.units.total() < cells or not are_one_unit(profile.units):
+    if profile.units.total() < profile.cells or not are_one_unit(profile.units):
         return ()
     return tuple(sorted(profile.units, key=lambda unit: (-len(unit), unit)))
 
@@ -318,8 +313,7 @@ def _make_up_column(profile: CellProfile, values: int, declared: bool) -> bool:
     if values >= counts["filled"]:
         return True
     many = are_many(len(profile.values), values) or counts["date"] > 0
-    cells = counts["filled"] - counts["placeholder"]
-    if values >= cells:
+    if values >= (cells := profile.cells):
         # Among a few whole numbers, "-" or "None" may be a real category.
         return many or counts["number"] > counts["whole"]
     # Even a small table may have one mistake.

@@ -35,9 +35,10 @@ _LACKS_SEVERAL = translatable(
 class InputSchema(msgspec.Struct, dict=True, forbid_unknown_fields=True):
     """All that a reader needs to give later rows the form of the training rows."""
 
-    # All the input columns, in order; those of an array are known by position, not by name.
+    # All the input columns, in order.
     columns: list[Column]
     target: Column
+    # False for an array, whose columns are known by position.
     named: bool
     # The kinds that the user gave, and why any column was left out.
     kinds: dict[str, str] = {}

@@ -20,13 +20,14 @@ from tallybayes.data.schema import (
     wrong_cell,
 )
 from tallybayes.data.values import (
-    EXCEL_DAY_OF_1970,
+    EXCEL_DAY_OF_1970,  # noqa: F401  FORWARD
     MICROSECONDS_A_DAY,
     VECTOR_ITEM,
+    WRITTEN_EXCEL_DAYS,
     WRITTEN_VECTOR,
     array_days,
     duration_days,
-    epoch_days,
+    numbered_dates,
 )
 from tallybayes.errors import Message, TallyError
 
@@ -56,15 +57,23 @@ def as_strings(cells: Sequence[str]) -> pl.Series:
 # A column's cells, by its rule
 
 
-def without(cells: pl.Series, markers: list[str]) -> pl.Series:
-    """The cells, with null for the markers."""
+def without_empty(cells: pl.Series, column: Column) -> pl.Series:
+    """The cells, with null for those that are missing by the column's rule."""
+    if cells.dtype != pl.String:
+        is_list = cells.dtype == pl.List
+        return (
+            pl.select(pl.when(cells.list.len() > 0).then(cells)).to_series() if is_list else cells
+        )
+    markers = column.missing_markers(placeholders=column.type not in ("category", "text"))
+    markers += ["[]"] if column.type == "vector" else []
+    if "" not in markers and column.type in ("category", "text"):
+        cells = cells.fill_null("")
     is_marker = cells.str.strip_chars().is_in(markers)
     return cells.set(is_marker.fill_null(False), None) if is_marker.any() else cells
 
 
-def without_markers(cells: pl.Series, column: Column) -> pl.Series:
-    """Categories or texts, with null for what is missing by the column's rule."""
-    return without(cells.fill_null(""), column.missing_markers())
+def without(cells: pl.Series, markers: list[str]) -> pl.Series:  # FORWARD
+    return cells.set(cells.str.strip_chars().is_in(markers).fill_null(False), None)
 
 
 def read_cells(cells: pl.Series, column: Column) -> pl.Series:
@@ -72,10 +81,9 @@ def read_cells(cells: pl.Series, column: Column) -> pl.Series:
 
     Numbers and dates are read as in training, unless they only make sense written another way.
     """
-    name, cells = cells.name, cells.alias("").cast(pl.String)
+    name, cells = cells.name, without_empty(cells.alias("").cast(pl.String), column)
     if column.type in ("category", "text"):
-        return without_markers(cells, column).alias(name)
-    cells = without(cells, column.missing_markers(placeholders=True))
+        return cells.alias(name)
     for rule in (column, *_other_styles(column)):
         values = parse(cells, rule)
         if not has_unread(cells, values):
@@ -282,6 +290,10 @@ _ZONE = r"(?:z|utc|gmt|(?<sign>[+-])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]
 _TIME = rf"(?:t|,? +){_CLOCK} ?{_ZONE}?$"
 _WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+"
 MOST_DIGITS = 15  # that a float holds exactly
+# Digits that would lose something as a number: leading zeros, or precision.
+CODE = rf"^\s*(?:0[0-9]+|[-+]?[0-9]{{{MOST_DIGITS + 1},}})\s*$"
+# A leading zero before a point, as in the diagnosis code 007.1.
+DOTTED_CODE = r"^\s*0[0-9]+\.[0-9]+\s*$"
 
 
 def plain_numbers(cells: pl.Expr, decimal: DecimalMark) -> pl.Expr:
@@ -289,17 +301,6 @@ def plain_numbers(cells: pl.Expr, decimal: DecimalMark) -> pl.Expr:
     if decimal == ",":
         cells = cells.str.replace(".", "x", literal=True).str.replace(",", ".", literal=True)
     return cells.cast(pl.Float64, strict=False)
-
-
-def is_code(cells: pl.Expr) -> pl.Expr:
-    """Whether digits would lose something as a number: leading zeros, or precision."""
-    length = cells.str.len_bytes()
-    return (cells.str.starts_with("0") & (length > 1)) | (length > MOST_DIGITS)
-
-
-def is_dotted_code(cells: pl.Expr) -> pl.Expr:
-    """Whether digits with a point have a leading zero, as the diagnosis code 007.1 does."""
-    return cells.str.contains(r"^0[0-9]+\.[0-9]+$")
 
 
 def parse_numbers(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
@@ -362,13 +363,12 @@ def parse_dates(cells: pl.Series, order: DateOrder | None, first_year: int = 196
 
 def _parse_numbered_dates(cells: pl.Series) -> pl.Series:
     """Read what is a date only in a column of dates: Excel's 45356, 20240305, and epoch times."""
-    text = cells.str.strip_chars().str.strip_suffix(".0")
-    serial = text.str.extract(r"^([1-7][0-9]{4})(?:[.,][0-9]+)?$").cast(pl.Int32)
-    compact = text.str.extract(r"^((?:19|20)[0-9]{6})$").str.to_date("%Y%m%d", strict=False)
-    dates = (serial - EXCEL_DAY_OF_1970).cast(pl.Date).fill_null(compact)
-    days = epoch_days(text.cast(pl.Int64, strict=False).cast(pl.Float64).to_numpy())
-    moments = pl.Series(np.rint(days * MICROSECONDS_A_DAY), nan_to_null=True).cast(pl.Int64)
-    return moments.cast(pl.Datetime("us")).fill_null(dates) if moments.count() else dates
+    # Of Excel's numbers only the day is read.
+    text = cells.str.strip_chars().str.replace(r"^([0-9]{5})[.,][0-9]+$|\.0$", "${1}")
+    numbers = text.cast(pl.Int64, strict=False).cast(pl.Float64).to_numpy()
+    days = pl.Series(numbered_dates(numbers, WRITTEN_EXCEL_DAYS), nan_to_null=True)
+    moments = (days * MICROSECONDS_A_DAY).round().cast(pl.Int64).cast(pl.Datetime("us"))
+    return moments if (days % 1 != 0).any() else moments.dt.date()
 
 
 def narrowed(cells: pl.Series) -> pl.Series:

@@ -7,8 +7,18 @@ import polars as pl
 
 from tallybayes.data.parsing import as_array, is_plain, series_numbers, type_of_dtype
 from tallybayes.data.schema import Column, ColumnType
-from tallybayes.data.series import SMALL_BATCH_ROWS, RowIndex, Series
+from tallybayes.data.series import SMALL_BATCH_ROWS, Series
 from tallybayes.data.values import Coded, code_array, code_objects, without_missing
+
+
+def polars_series(cells: pl.Series) -> Series:
+    """NumPy is far quicker to call, so it takes the numbers that it can share with polars."""
+    is_shared = _suits_numpy(cells) and cells.n_chunks() == 1
+    return Series(cells.to_numpy()) if is_shared else PolarsSeries(cells)
+
+
+def _suits_numpy(cells: pl.Series) -> bool:
+    return (is_plain(dtype := cells.dtype) or dtype == pl.Boolean) and not cells.null_count()
 
 
 class PolarsSeries(Series):
@@ -17,14 +27,8 @@ class PolarsSeries(Series):
     def _type(self) -> ColumnType | None:
         return type_of_dtype(self.data.dtype)
 
-    def _suits_numpy(self) -> bool:
-        dtype = self.data.dtype
-        return (is_plain(dtype) or dtype == pl.Boolean) and not self.data.null_count()
-
-    def take(self, rows: RowIndex) -> Series:
-        if isinstance(rows, np.ndarray) and self._suits_numpy():
-            return Series(self.array()[rows])  # NumPy gathers several times as fast.
-        return super().take(rows)
+    def stored_bytes(self) -> int:
+        return int(self.data.estimated_size())
 
     def array(self) -> np.ndarray:
         return as_array(self.data)
@@ -37,7 +41,7 @@ class PolarsSeries(Series):
             if self.data.dtype in (pl.String, pl.Categorical, pl.Enum):
                 # Nameless, because polars takes a name such as ^a$ for a pattern.
                 return _code_strings(self.data.alias(""))
-            if self._suits_numpy():
+            if _suits_numpy(self.data):
                 return code_array(self.array())
         return code_objects(self.data.to_list())
 

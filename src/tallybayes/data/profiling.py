@@ -1,6 +1,7 @@
-"""Counts the kinds of cell in columns of strings, for `rule` to judge."""
+"""Counts the kinds of cell in columns of strings, for `inference` to judge."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,8 +14,8 @@ from tallybayes.data.inference import (
     text_sample,
 )
 from tallybayes.data.parsing import (
-    is_code,
-    is_dotted_code,
+    CODE,
+    DOTTED_CODE,
     narrowed,
     parse_dates,
     parse_numbers,
@@ -23,8 +24,14 @@ from tallybayes.data.parsing import (
     standard,
     type_of_dtype,
 )
-from tallybayes.data.schema import DAY_MONTH_ORDERS, NUMERIC_TYPES, PLACEHOLDERS, Column
-from tallybayes.data.values import FIRST_COMPACT_DATE, VECTOR_ITEM, WRITTEN_DURATION, WRITTEN_VECTOR
+from tallybayes.data.schema import DAY_MONTH_ORDERS, NUMERIC_TYPES, Column
+from tallybayes.data.values import (
+    COMPACT_DATES,
+    VECTOR_ITEM,
+    WRITTEN_DURATION,
+    WRITTEN_EXCEL_DAYS,
+    WRITTEN_VECTOR,
+)
 
 # A longer column is reduced to its distinct cells first.
 _LONG_COLUMN = 5000
@@ -33,8 +40,10 @@ _INT64_DIGITS = 18
 # Lists and other objects are judged by this many cells.
 _NESTED_SAMPLE = 1000
 # Two-digit years are told from others by reading them in this century, which no table is about.
+# Its leap years are those of 2000 to 2099.
 _FAR_CENTURY = 1200
 _CELL, _ROWS, _VALUE = pl.col("cell"), pl.col("rows"), pl.col("value")
+_CODES = {"code": _CELL.str.contains(CODE), "dotted_code": _CELL.str.contains(DOTTED_CODE)}
 
 
 def profile_columns(cells: Mapping[str, pl.Series], rule: Column) -> dict[str, CellProfile]:
@@ -56,8 +65,10 @@ def profile_columns(cells: Mapping[str, pl.Series], rule: Column) -> dict[str, C
         if rule.missing:
             value = pl.when(~_CELL.is_in(rule.missing)).then(value)
         stack = _stacked(strings).with_columns(value=value)
-        _add_plain_numbers(profiles, stack.filter(_VALUE.is_not_null()))
-        _add_others(profiles, stack.filter(_VALUE.is_null()), rule)
+        if len(plain := stack.filter(_VALUE.is_not_null())):
+            _add_plain_numbers(profiles, plain)
+        if len(others := stack.filter(_VALUE.is_null())):
+            _add_others(profiles, others, rule)
     return dict(zip(cells, profiles, strict=True))
 
 
@@ -65,12 +76,11 @@ def _stacked(columns: Mapping[int, pl.Series]) -> pl.DataFrame:
     """Cells, each with the index of its column and the number of rows that it stands for."""
     cells, rows = [], []
     for column in columns.values():
+        counts = np.ones(len(column), np.uint32)
         if len(column) > _LONG_COLUMN:
             column, counts = column.alias("cell").value_counts().get_columns()
-            rows.append(counts.to_numpy())
-        else:
-            rows.append(np.ones(len(column), np.uint32))
         cells.append(column)
+        rows.append(counts)
     indexes = np.repeat(list(columns), [len(column) for column in cells])
     stack = {"column": indexes, "cell": pl.concat(cells), "rows": np.concatenate(rows)}
     return pl.DataFrame(stack).drop_nulls()
@@ -114,77 +124,86 @@ def _add_counts(
         profile.counts.update(total)
 
 
+def _rows_by(stack: pl.DataFrame, key: str) -> Iterator[tuple[int, Any, int]]:
+    """The index of a column, a key, and the number of its rows that have that key."""
+    return stack.group_by("column", key).agg(_ROWS.sum()).iter_rows()
+
+
 def _add_plain_numbers(profiles: list[CellProfile], stack: pl.DataFrame) -> None:
-    if stack.is_empty():
-        return
     has_point = _CELL.str.contains(".", literal=True)
     is_whole = _CELL.cast(pl.Int64, strict=False).is_not_null()
     is_whole |= (_CELL.str.len_bytes() > _INT64_DIGITS) & ~has_point
-    is_excel_day = _VALUE.is_between(10_000, 79_999)
-    is_compact_date = _VALUE.is_between(FIRST_COMPACT_DATE, 20_991_231)
     is_unclear = _CELL.str.contains(r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$")
     kinds = {
         **dict.fromkeys(("plain", "filled", "number", "."), pl.lit(True)),
         ",": ~has_point | is_unclear,  # With a decimal comma, a point only separates thousands.
         "unclear": is_unclear,
         "whole": is_whole,
-        "code": is_whole & is_code(_CELL),
-        "dotted_code": is_dotted_code(_CELL),
-        "day_number": is_excel_day | is_compact_date,
+        "day_number": _VALUE.is_between(*WRITTEN_EXCEL_DAYS, "left")
+        | _VALUE.is_between(*COMPACT_DATES),
     }
-    _add_counts(profiles, stack, kinds, _VALUE)
+    _add_counts(profiles, stack, kinds | _CODES, _VALUE)
 
 
 def _add_others(profiles: list[CellProfile], stack: pl.DataFrame, rule: Column) -> None:
-    if stack.is_empty():
-        return
-    distinct = stack.group_by("column", "cell").agg(_ROWS.sum())
-    for index, rows in distinct.group_by("column").agg(_ROWS.sum()).iter_rows():
-        profiles[index].counts["other"] = rows
-    filled = distinct.filter(~_CELL.str.strip_chars().is_in(rule.missing_markers()))
-    placeholders = [cell for cell in PLACEHOLDERS if cell not in rule.not_missing]
-    totals = filled.group_by("column").agg(
-        filled=_ROWS.sum(),
-        placeholder=_ROWS.filter(_CELL.str.strip_chars().is_in(placeholders)).sum(),
-        distinct=_CELL,
-    )
-    for total in totals.iter_rows(named=True):
-        profile = profiles[total.pop("column")]
-        profile.sample = text_sample(total.pop("distinct"))
-        profile.counts.update(total)
+    stack, stripped = stack.group_by("column", "cell").agg(_ROWS.sum()), _CELL.str.strip_chars()
+    is_filled = ~stripped.is_in(rule.missing_markers())
+    is_placeholder = is_filled & stripped.is_in(rule.missing_markers(placeholders=True))
+    kinds = {"other": pl.lit(True), "filled": is_filled, "placeholder": is_placeholder}
+    _add_counts(profiles, stack, kinds)
+    filled = stack.filter(is_filled)
+    for index, cells in filled.group_by("column").agg(_CELL).iter_rows():
+        profiles[index].sample = text_sample(cells)
     if filled["cell"].str.contains(r"^\s*\[").any():
         _add_vectors(profiles, filled.filter(_CELL.str.contains(f"^{WRITTEN_VECTOR}$")))
     has_digit_or_currency = _CELL.str.contains(r"[0-9０-９\p{Sc}]")
-    candidates = filled.filter(_CELL.str.len_bytes() <= _LONGEST_VALUE, has_digit_or_currency)
-    if not candidates.is_empty():
-        _add_written_values(profiles, candidates, rule)
+    if len(some := filled.filter(_CELL.str.len_bytes() <= _LONGEST_VALUE, has_digit_or_currency)):
+        _add_written_values(profiles, some, rule)
 
 
 def _add_vectors(profiles: list[CellProfile], stack: pl.DataFrame) -> None:
-    length, fractions = _CELL.str.count_matches(VECTOR_ITEM), _CELL.str.contains("[.]") * _ROWS
-    totals = stack.group_by("column", length).agg(_ROWS.sum(), fraction=fractions.sum())
-    for index, items, rows, fraction in totals.iter_rows():
-        profiles[index].lengths.update({items: rows} if items else {})
-        profiles[index].counts.update(fraction=fraction, placeholder=0 if items else rows)
+    stack, length = (
+        stack.with_columns(length=_CELL.str.count_matches(VECTOR_ITEM)),
+        pl.col("length"),
+    )
+    _add_counts(
+        profiles, stack, {"fraction": _CELL.str.contains("[.]"), "placeholder": length == 0}
+    )
+    for index, items, rows in _rows_by(stack.filter(length > 0), "length"):
+        profiles[index].lengths[items] += rows
 
 
 def _add_written_values(profiles: list[CellProfile], stack: pl.DataFrame, rule: Column) -> None:
     """Count the numbers, dates and times that are written as people write them."""
-    kinds = _kinds_of_cells(stack["cell"], rule)
-    _add_counts(profiles, stack, kinds, _CELL.filter(pl.col("number") | pl.col("date")))
-    _add_short_years(profiles, stack.filter(kinds["date"]), rule)
-    if not (words := stack.filter(~kinds["number"] & ~kinds["date"])).is_empty():
+    cells, stripped = stack["cell"], stack["cell"].str.strip_chars()
+    kinds = _number_styles(cells)
+    is_number = kinds["."] | kinds[","]
+    is_duration = stripped.str.contains(f"^{WRITTEN_DURATION}$")
+    kinds |= {
+        "number": is_number | is_duration,
+        ".": kinds["."] | is_duration,
+        ",": kinds[","] | is_duration,
+        "percent": is_number & stripped.str.ends_with("%"),
+        "whole": stripped.str.contains("^[0-9]+$"),
+        "date": pl.repeat(False, len(cells), eager=True),
+    }
+    # Hours alone, such as 7AM and 2PM, usually name a few slots, so they stay categories.
+    if (has_minutes := cells.str.contains("[:：分]")).any():
+        kinds["time"] = has_minutes & parse_times(cells).is_not_null()
+    if (~kinds["number"] & cells.str.contains(r"\d.*\d.*\d")).any():
+        years = []
+        for order in {None, rule.date_order, *DAY_MONTH_ORDERS}:
+            dates = parse_dates(cells, order, _FAR_CENTURY)
+            kinds[order or "clear"] = dates.is_not_null()
+            kinds["date"] |= dates.is_not_null()
+            if order == rule.date_order or not rule.date_order:
+                years.append(stack.with_columns(year=dates.dt.year() - _FAR_CENTURY))
+        is_short = pl.col("year").is_between(0, 99) & ~_CELL.str.contains("^[0-9]{4}|[0-9]{4}$")
+        for index, year, rows in _rows_by(pl.concat(years).filter(is_short), "year"):
+            profiles[index].short_years[year] += rows
+    _add_counts(profiles, stack, kinds | _CODES, _CELL.filter(pl.col("number") | pl.col("date")))
+    if len(words := stack.filter(~kinds["number"] & ~kinds["date"])):
         _add_units(profiles, words)
-
-
-def _add_short_years(profiles: list[CellProfile], stack: pl.DataFrame, rule: Column) -> None:
-    stack = stack.filter(~_CELL.str.contains("^[0-9]{4}|[0-9]{4}$"))  # which spares most cells
-    for order in {rule.date_order} if rule.date_order else DAY_MONTH_ORDERS:
-        if not stack.is_empty():
-            years = parse_dates(stack["cell"], order, _FAR_CENTURY).dt.year() - _FAR_CENTURY
-            found = pl.DataFrame({"column": stack["column"], "year": years})
-            for index, year in found.filter(years.is_between(0, 99)).unique().iter_rows():
-                profiles[index].short_years.add(year)
 
 
 def _add_units(profiles: list[CellProfile], stack: pl.DataFrame) -> None:
@@ -195,8 +214,7 @@ def _add_units(profiles: list[CellProfile], stack: pl.DataFrame) -> None:
         return
     kinds = _number_styles(stack["cell"]) | {"fraction": stack["cell"].str.contains("[.,]")}
     _add_counts(profiles, stack, kinds)
-    units = stack.filter(kinds["."] | kinds[","]).group_by("column", "unit").agg(_ROWS.sum())
-    for index, spelling, rows in units.iter_rows():
+    for index, spelling, rows in _rows_by(stack.filter(kinds["."] | kinds[","]), "unit"):
         profiles[index].units[spelling] += rows
 
 
@@ -204,29 +222,3 @@ def _number_styles(cells: pl.Series) -> dict[str, pl.Series]:
     with_point, with_comma = parse_numbers(cells, "."), parse_numbers(cells, ",")
     is_unclear = (with_point != with_comma).fill_null(False)
     return {".": with_point.is_not_null(), ",": with_comma.is_not_null(), "unclear": is_unclear}
-
-
-def _kinds_of_cells(cells: pl.Series, rule: Column) -> dict[str, pl.Series]:
-    styles, stripped = _number_styles(cells), cells.str.strip_chars()
-    is_number = styles["."] | styles[","]
-    is_duration = stripped.str.contains(f"^{WRITTEN_DURATION}$")
-    is_digits = stripped.str.contains("^[0-9]+$")
-    kinds = {
-        "number": is_number | is_duration,
-        ".": styles["."] | is_duration,
-        ",": styles[","] | is_duration,
-        "unclear": styles["unclear"],
-        "percent": is_number & stripped.str.ends_with("%"),
-        "whole": is_digits,
-        "code": is_digits & pl.select(is_code(pl.lit(stripped))).to_series(),
-        "dotted_code": pl.select(is_dotted_code(pl.lit(stripped))).to_series(),
-        "date": pl.repeat(False, len(cells), eager=True),
-    }
-    # Hours alone, such as 7AM and 2PM, usually name a few slots, so they stay categories.
-    if (has_minutes := cells.str.contains("[:：分]")).any():
-        kinds["time"] = has_minutes & parse_times(cells).is_not_null()
-    if (~kinds["number"] & cells.str.contains(r"\d.*\d.*\d")).any():
-        for order in {None, rule.date_order, *DAY_MONTH_ORDERS}:
-            kinds[order or "clear"] = parse_dates(cells, order).is_not_null()
-            kinds["date"] |= kinds[order or "clear"]
-    return kinds

@@ -99,21 +99,16 @@ _WRONG_CELL = {
     "number": translatable("column {name:q} holds numbers, but this cell is {cell:q}."),
     "date": translatable("column {name:q} holds dates, but this cell is {cell:q}."),
     "time": translatable("column {name:q} holds times of day, but this cell is {cell:q}."),
+    "vector": translatable(
+        "column {name:q} holds lists of {length:,} numbers, but this cell is {cell:q}."
+    ),
 }
 
 
 def wrong_cell(cell: object, column: Column) -> Message:
     """Says that a cell is not of its column's type."""
-    if column.type == "vector":
-        return Message(
-            "wrong-vector",
-            "column {name:q} holds lists of {length:,} numbers, but this cell is {cell:q}.",
-            name=column.name,
-            length=column.length,
-            cell=cell,
-        )
     template = _WRONG_CELL.get(column.type, _WRONG_CELL["number"])
-    return Message("wrong-cell", template, name=column.name, cell=cell)
+    return Message("wrong-cell", template, name=column.name, cell=cell, length=column.length)
 
 
 def unreadable_cell(complaint: Message) -> TallyError:

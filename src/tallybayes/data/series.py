@@ -1,4 +1,4 @@
-"""One column of cells, in whichever library holds it. Only what is read is ever converted."""
+"""One column of cells, as NumPy or pandas holds it, or as codes. See also `polars_series`."""
 
 import datetime as dt
 import re
@@ -34,7 +34,6 @@ from tallybayes.data.values import (
     is_number,
     join_coded,
     python_values,
-    recoded,
     without_missing,
 )
 from tallybayes.errors import TallyError
@@ -86,6 +85,12 @@ class Series:
     def coded(self) -> Coded:
         return code_array(self.data) if self.data.ndim == 1 else code_objects(self.cells())
 
+    def holds_numbers(self) -> bool:
+        return self.type == "number" if self.type else any(map(is_number, self.cells()))
+
+    def stored_bytes(self) -> int:
+        return self.data.nbytes
+
     def order(self) -> list[Any] | None:
         """The values from lowest to highest, if the dtype declares an order."""
         return None
@@ -94,7 +99,8 @@ class Series:
         """Numbers of any width, with NaN for empty cells, and days for dates and times."""
         if self.type in NUMERIC_TYPES and (array := self.array()).dtype.kind != "O":
             return array_days(array) if array.dtype.kind in "mM" else array
-        if type(self.data) is np.ndarray and set(map(type, self.data)) <= {float, int, type(None)}:
+        are_objects = type(self.data) is np.ndarray and self.data.dtype.kind == "O"
+        if are_objects and set(map(type, self.data.tolist())) <= {float, int, type(None)}:
             return self.data.astype(np.float64)
         codes, levels = self.coded()  # so that each distinct value is read once
         return np.append(object_numbers(levels, column), np.nan)[codes]
@@ -114,12 +120,14 @@ class Series:
 class CodedSeries(Series):
     """Cells that were coded, so that no part of them need be hashed again."""
 
-    def __init__(self, coded: Coded, order: list[Any] | None = None) -> None:
+    def __init__(
+        self, coded: Coded, column_type: ColumnType | None = None, order: list[Any] | None = None
+    ) -> None:
         self.data, self._levels = coded
-        self.type, self._order = None, order
+        self.type, self._order = column_type, order
 
     def take(self, rows: RowIndex) -> Series:
-        return CodedSeries(Coded(self.data[rows], self._levels), self._order)
+        return CodedSeries(Coded(self.data[rows], self._levels), self.type, self._order)
 
     def array(self) -> np.ndarray:
         codes, levels = self.coded()
@@ -183,58 +191,13 @@ def arrow_strings(array: Any) -> Any:
     return array.__arrow_array__() if type(array).__name__ == "ArrowStringArray" else None
 
 
-class ArrowSeries(Series):
-    """A PyArrow ChunkedArray."""
-
-    def _type(self) -> ColumnType | None:
-        types, dtype = sys.modules["pyarrow"].types, self.data.type
-        tests = (types.is_integer, types.is_floating, types.is_decimal, types.is_duration)
-        if any(test(dtype) for test in tests):
-            return "number"
-        if types.is_date(dtype) or types.is_timestamp(dtype):
-            return "date"
-        if types.is_time(dtype):
-            return "time"
-        return "category" if types.is_boolean(dtype) or types.is_dictionary(dtype) else None
-
-    def take(self, rows: RowIndex) -> Series:
-        if isinstance(rows, slice):
-            return super().take(rows)
-        try:
-            return ArrowSeries(self.data.take(rows), self.type)
-        except NotImplementedError:  # Arrow cannot gather from its view types.
-            return Series(np.fromiter(self.cells(), object)[rows])
-
-    def array(self) -> np.ndarray:
-        return self.data.to_numpy()
-
-    def cells(self) -> list[Any]:
-        return without_missing(self.data.to_pylist())
-
-    def coded(self) -> Coded:
-        if self.type == "number" and not self.data.null_count:
-            return code_array(self.array())
-        try:
-            encoded = self.data.dictionary_encode().combine_chunks()
-        except NotImplementedError:  # Lists and extension types cannot be encoded.
-            return code_objects(self.cells())
-        # The dictionary may hold NaN, which is an empty cell.
-        code_of_entry, levels = code_objects(encoded.dictionary.to_pylist())
-        entries = encoded.indices.cast("int64").fill_null(-1).to_numpy()
-        return Coded(recoded(entries, code_of_entry), levels)
-
-    def order(self) -> list[Any] | None:
-        is_ordered = getattr(self.data.type, "ordered", False)
-        return self.data.combine_chunks().dictionary.to_pylist() if is_ordered else None
-
-
 def joined(pieces: Sequence[Series], column: Column) -> Series:
     """The pieces' cells in one new NumPy array, or as codes if they are categories."""
     is_plain = all(type(piece) is Series and piece.type for piece in pieces)
     if column.type == "category" and not is_plain:
         codes, levels = join_coded([piece.coded() for piece in pieces])
         narrow = codes.astype(np.min_scalar_type(-1 - len(levels)))
-        return CodedSeries(Coded(narrow, levels), pieces[0].order())
+        return CodedSeries(Coded(narrow, levels), "category", pieces[0].order())
     arrays = [piece.array() for piece in pieces]
     if len({"f" if array.dtype.kind in "iu" else array.dtype.kind for array in arrays}) > 1:
         arrays = [np.fromiter(piece.cells(), object) for piece in pieces]

@@ -126,11 +126,8 @@ def match_classes(
             places[index] = matcher.find(as_numbers([str(labels[index])]))[0]
     new = sorted(np.flatnonzero(places < 0).tolist(), key=lambda index: sort_key(labels[index]))
     places[new] = range(len(known), len(known) + len(new))
-    return [*known, *(_plain(labels[index]) for index in new)], places
-
-
-def _plain(label: Any) -> Any:
-    return label.item() if isinstance(label, np.generic) else label
+    added = (labels[index] for index in new)
+    return [*known, *(it.item() if isinstance(it, np.generic) else it for it in added)], places
 
 
 def as_numbers(labels: list[str]) -> list[Any]:
@@ -175,20 +172,14 @@ class MemoryPart:
 def read_weights(batch: Batch, position: int) -> np.ndarray:
     name = batch.names[position] if batch.names else "sample_weight"
     weights = batch.numbers_at(position, name)
-    if np.isnan(weights).any():
-        raise TallyError(
-            "empty-weight",
-            "the weights in {name:q} must be finite and not negative, but one is empty.\n"
-            "Fill it in, or use 0 to leave the row out.",
-            name=name,
-        )
-    if (is_bad := (weights < 0) | np.isinf(weights)).any():
+    if (is_bad := ~np.isfinite(weights) | (weights < 0)).any():
+        value = float(weights[is_bad][0])
         raise TallyError(
             "bad-weight",
-            "the weights in {name:q} must be finite and not negative, but one is {value:g}.\n"
+            "the weights in {name:q} must be finite and not negative, but one is {value}.\n"
             "Fix it, or use 0 to leave the row out.",
             name=name,
-            value=float(weights[is_bad][0]),
+            value=Message("empty", "empty") if math.isnan(value) else f"{value:g}",
         )
     return weights
 
@@ -245,23 +236,20 @@ class Source:
     parts: Iterable[Part]
     # Exact for frames, and an estimate for large files.
     rows: int
-    # Its name, and whether its spellings are merged.
+
+    # These pass into the `InputSchema`, which describes them.
     target: Column = field(default_factory=lambda: Column("y", "category"))
-    # False for an array, whose columns are known by position.
     named: bool = True
-    # The kinds that the user gave, by column.
     kinds: dict[str, str] = field(default_factory=dict)
+    header: list[str] = field(default_factory=list)
+    weight: str | None = None
+    separator: str | None = None
+    quotes: bool = True
+    absent: dict[str, AbsentValue] = field(default_factory=dict)
+
     notes: list[Message] = field(default_factory=list)
     # True if the labels are text from a file, where "1" stands for the number.
     written: bool = False
-    # For files: all their columns in order, and the one that holds weights.
-    header: list[str] = field(default_factory=list)
-    weight: str | None = None
-    # How the training file was saved.
-    separator: str | None = None
-    quotes: bool = True
-    # For mappings that lack some keys: what an absent key stands for.
-    absent: dict[str, AbsentValue] = field(default_factory=dict)
 
     @property
     def binding(self) -> Binding:
@@ -269,18 +257,8 @@ class Source:
 
     def schema(self, left_out: dict[str, str]) -> InputSchema:
         """How to read later rows as these were read."""
-        return InputSchema(
-            columns=self.columns,
-            target=self.target,
-            named=self.named,
-            kinds=self.kinds,
-            left_out=left_out,
-            header=self.header,
-            weight=self.weight,
-            separator=self.separator,
-            quotes=self.quotes,
-            absent=self.absent,
-        )
+        shared = vars(self).keys() & InputSchema.__struct_fields__
+        return InputSchema(**{name: getattr(self, name) for name in shared}, left_out=left_out)
 
     @property
     def is_held(self) -> bool:

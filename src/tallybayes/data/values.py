@@ -194,11 +194,13 @@ def code_array(values: np.ndarray) -> Coded:
 # Dates, times of day and durations, each counted in days
 
 MICROSECONDS_A_DAY = 86_400_000_000
-# As a number of days this would be 50,000 years from now.
-FIRST_COMPACT_DATE = 19_000_101
+# Dates written as 20240305. As numbers of days they would be 50,000 years from now.
+COMPACT_DATES = (19_000_101, 21_000_000)
 EXCEL_DAY_OF_1970 = 25_569
 # Excel's numbers for 1982 to 2119. As days since 1970 they would start in 2052.
 EXCEL_DAYS = (30_000, 80_000)
+# Written out, a number is never days since 1970, so Excel's are known from 1927 on.
+WRITTEN_EXCEL_DAYS = (10_000, 80_000)
 # pandas' `to_json` writes a date as the time since 1970, in milliseconds unless told otherwise.
 # By the least size of such a number: its ticks in a day. Seconds cannot be told from early 1970.
 EPOCH_TICKS = {10**10: 86_400e3, 10**14: 86_400e6, 10**17: 86_400e9}
@@ -248,27 +250,22 @@ def array_days(values: np.ndarray) -> np.ndarray:
     return days
 
 
-def read_numbered_dates(days: np.ndarray) -> np.ndarray:
-    """Days since 1970, in which 20240305, or milliseconds since 1970, are the date that they spell.
+def numbered_dates(numbers: np.ndarray, excel_days: tuple[int, int]) -> np.ndarray:
+    """The days since 1970 that numbers stand for in a column of dates, and else NaN.
 
-    >>> read_numbered_dates(np.array([19_787.5, 20_240_305, 1_709_596_800_000])).tolist()
-    [19787.5, 19787.0, 19787.0]
+    >>> numbers = np.array([45_356, 20_240_305, 1_709_596_800_000, 12.5])
+    >>> numbered_dates(numbers, EXCEL_DAYS).tolist()
+    [19787.0, 19787.0, 19787.0, nan]
     """
-    read = epoch_days(days)
-    read = np.where(np.isnan(read), days, read)
-    for number in np.unique(read[read >= FIRST_COMPACT_DATE]).tolist():
-        with suppress(ValueError):
-            read[read == number] = days_of(dt.date.fromisoformat(f"{number:.0f}"))
-    return read
-
-
-def epoch_days(numbers: np.ndarray) -> np.ndarray:
-    """The days that these stand for by `EPOCH_TICKS`, and NaN for numbers that are too small."""
     days = numbers / EPOCH_TICKS[min(EPOCH_TICKS)]
     days[(days != np.rint(days)) | (days == 0)] = np.nan  # Small ones count if they are midnights.
     for least, ticks in EPOCH_TICKS.items():
         days = np.where(np.abs(numbers) >= least, numbers / ticks, days)
-    return days
+    for row in np.flatnonzero((numbers >= COMPACT_DATES[0]) & (numbers < COMPACT_DATES[1])):
+        with suppress(ValueError):
+            days[row] = days_of(dt.date.fromisoformat(f"{numbers[row]:.0f}"))
+    is_excel = (numbers >= excel_days[0]) & (numbers < excel_days[1])
+    return np.where(is_excel, numbers - EXCEL_DAY_OF_1970, days)
 
 
 def duration_days(text: str) -> float | None:

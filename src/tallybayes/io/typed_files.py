@@ -24,6 +24,7 @@ from tallybayes.data.inference import (
     Given,
     Hints,
     agreed_style,
+    best_style,
     century_finding,
     detect_type,
     holds_codes,
@@ -35,6 +36,7 @@ from tallybayes.data.profiling import profile_columns
 from tallybayes.data.schema import (
     DECIMAL_MARKS,
     NUMERIC_TYPES,
+    PLACEHOLDERS,
     TYPE_OF_KIND,
     Column,
     DecimalMark,
@@ -62,14 +64,11 @@ class ColumnRule:
     is_detected: bool
     # Whether it comes from a sample. A cell that contradicts it then raises `Retype`.
     is_guessed: bool
-    # For numbers, dates and times: whether "-", "None" and the like are known to be missing values.
-    placeholders: bool = True
-    # For numbers: whether to try Int64 first,
-    whole: bool = False
-    # whether nothing told the decimal mark, in a file that gives no reason to assume one,
-    needs_decimal: bool = False
-    # and the type that the parser can give directly, if every cell seen was a plain number.
-    parsed_as: pl.DataType | None = None
+    # Matches the cells that can be read, but would have changed the guess if the sample had them.
+    surprises: str = ""
+    # For numbers: the dtype that plain cells are cast to, and whether every cell seen was plain.
+    dtype: pl.DataType | None = None
+    is_plain: bool = False
 
 
 class TypedFiles:
@@ -149,8 +148,8 @@ class TypedFiles:
     def _tidied(self, cells: pl.Series, column: Column) -> pl.Series:
         """Categories without their missing markers, and each in its commonest spelling."""
         distinct = cells.unique().drop_nulls()
-        if (filled := parsing.without(distinct, column.missing_markers())).has_nulls():
-            cells = parsing.without_markers(cells, column)
+        if (filled := parsing.without_empty(distinct, column)).has_nulls():
+            cells = parsing.without_empty(cells, column)
         if not (column.fold and _may_vary(filled.drop_nulls())):
             return cells
         values, counts = cells.drop_nulls().value_counts().get_columns()
@@ -209,13 +208,19 @@ class TypedFiles:
         columns = {name: self._with_options(column, name) for name, column in inferred.items()}
         numbers = (self._profiles[name] for name in columns if columns[name].type == "number")
         lacks_mark = self._doubts_point and not agreed_style(numbers, DECIMAL_MARKS)
-        rules = {name: self._rule(name, column, lacks_mark) for name, column in columns.items()}
-        for name, rule in rules.items():
+        rules = {}
+        for name, column in columns.items():
             profile = self._profiles[name]
-            is_unclear = rule.needs_decimal and profile.counts["unclear"] > 0
+            # Nothing tells its decimal mark, in a file that gives no reason to assume one.
+            needs_mark = (
+                lacks_mark and column.type == "number" and not best_style(profile, DECIMAL_MARKS)
+            )
+            needs_mark = needs_mark and not isinstance(self._given[name], Column)
+            rule = rules[name] = self._rule(name, column, needs_mark)
+            is_unclear = needs_mark and profile.counts["unclear"] > 0
             # A unit must be that of every cell, and a century must suit them all.
-            needs_all = rule.column.units or profile.short_years
-            if rule.is_guessed and (is_unclear or needs_all or misses_cells(rule.column, profile)):
+            needs_all = column.units or profile.short_years
+            if rule.is_guessed and (is_unclear or needs_all or misses_cells(column, profile)):
                 return False
             if is_unclear:
                 raise _unclear_decimal(name, profile).at(self._files[0].label)
@@ -253,28 +258,29 @@ class TypedFiles:
             not_missing=tuple(dict.fromkeys((*column.not_missing, *options.not_missing, *kept))),
         )
 
-    def _rule(self, name: str, column: Column, lacks_mark: bool) -> ColumnRule:
-        profile, is_from_model = self._profiles[name], isinstance(self._given[name], Column)
-        counts, is_detected = profile.counts, self._needed_type(name) is None
-        is_guessed = not (self._is_complete or is_from_model)
+    def _rule(self, name: str, column: Column, needs_mark: bool) -> ColumnRule:
+        profile, is_detected = self._profiles[name], self._needed_type(name) is None
+        is_guessed = not (self._is_complete or isinstance(self._given[name], Column))
+        counts = profile.counts
         if column.type not in NUMERIC_TYPES:
-            words = counts["filled"] - counts["placeholder"]
-            has_plenty = words >= min(_PLENTY_OF_WORDS, self._profiled_rows / 2)
+            has_plenty = profile.cells >= min(_PLENTY_OF_WORDS, self._profiled_rows / 2)
             is_settled = has_plenty and not (counts["number"] or counts["date"] or counts["time"])
             may_change = column.type == "category" and not (is_settled or profile.stored)
             return ColumnRule(column, is_detected, is_guessed and is_detected and may_change)
 
-        placeholders = not (is_guessed and is_detected) or counts["placeholder"] > 0
-        rule = partial(ColumnRule, column, is_detected, is_guessed, placeholders=placeholders)
-        if column.type != "number" or column.units:
-            return rule(needs_decimal=lacks_mark and bool(column.units) and not is_from_model)
-        is_whole = counts["whole"] == counts["number"]
-        needs_decimal = lacks_mark and counts["."] == counts[","] and not is_from_model
-        parsed_as: pl.DataType | None = None
-        if counts["plain"] > 0 and not counts["other"] and not column.missing:
-            has_point = column.decimal == "." and not needs_decimal
-            parsed_as = pl.Int64() if is_whole else pl.Float64() if has_point else None
-        return rule(whole=is_whole, needs_decimal=needs_decimal, parsed_as=parsed_as)
+        dtype: pl.DataType | None = None
+        surprises = ["[.,]"] if needs_mark else []
+        if is_detected and not counts["placeholder"]:
+            placeholders = (cell for cell in PLACEHOLDERS if cell not in column.missing)
+            surprises.append(rf"^\s*(?:{'|'.join(map(pl.escape_regex, placeholders))})\s*$")
+        if column.type == "number":
+            is_whole = counts["whole"] == counts["number"] and not column.units
+            dtype = pl.Int64() if is_whole else pl.Float64() if column.decimal == "." else None
+            surprises += [parsing.DOTTED_CODE, *[parsing.CODE] * is_whole] if is_detected else []
+        is_plain = counts["plain"] > 0 and not (counts["other"] or column.missing)
+        is_plain = is_plain and not (needs_mark and dtype == pl.Float64)
+        pattern = "|".join(surprises) if is_guessed else ""
+        return ColumnRule(column, is_detected, is_guessed, pattern, dtype, is_plain)
 
 
 def _size(some: Sequence[Chunk]) -> int:
@@ -313,7 +319,10 @@ class TypedChunk:
 
         Categories may keep the usual missing markers, which a batch finds as it codes the cells.
         """
-        wanted = {str(self.names[name]): rule.parsed_as for name, rule in self.rules.items()}
+        wanted = {
+            str(self.names[name]): rule.dtype if rule.is_plain else None
+            for name, rule in self.rules.items()
+        }
         return self._typed(self.chunk.cells(wanted), is_finite)
 
     def read_with_cells(self) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -331,14 +340,9 @@ class TypedChunk:
             if cells.dtype in (pl.Categorical, pl.Enum, pl.Null):
                 cells = cells.cast(pl.String)
             if column.type in NUMERIC_TYPES:
-                cells = _without_marked(self._values(cells, rule), column)
-                may_be_infinite = (
-                    cells.dtype == pl.Float64 and is_finite and not math.isfinite(cells.sum())
-                )
-                if may_be_infinite and len(rows := cells.is_infinite().arg_true()):
-                    raise bad_number(column.name, math.inf).at(self.chunk.place(rows[0]))
+                cells = self._usable(self._values(cells, rule), column, is_finite)
             elif column.type == "vector":
-                cells = self._vectors(cells, rule)
+                cells = self._values(cells, rule)
             elif cells.dtype == pl.String:
                 if rule.is_guessed:
                     doubted[name] = cells
@@ -357,96 +361,64 @@ class TypedChunk:
             raise cell_too_long(self.chunk.place(lengths.arg_max() or 0))
         is_usual = column.written and not (column.missing or column.not_missing)
         is_left_to_batch = column.type == "category" and is_usual
-        return cells if is_left_to_batch else parsing.without_markers(cells, column)
+        return cells if is_left_to_batch else parsing.without_empty(cells, column)
 
     def _values(self, cells: pl.Series, rule: ColumnRule) -> pl.Series:
-        """Numbers, dates or times."""
+        """Numbers, dates, times or vectors."""
         column = rule.column
         if column.type != "number" and cells.dtype.is_numeric():
             cells = cells.cast(pl.String)  # such as 20240305, or Excel's day numbers
-        if cells.dtype != pl.String:
-            may_be_codes = rule.is_guessed and rule.is_detected and rule.parsed_as == pl.Int64
+        if cells.dtype != pl.String and column.type != "vector":
+            may_be_codes = (
+                rule.is_guessed and rule.is_detected and rule.is_plain and rule.dtype == pl.Int64
+            )
             if may_be_codes and cast(int, cells.max() or 0) >= 10**parsing.MOST_DIGITS:
                 raise Retype(column.name)
             return parsing.standard(cells, column.type)
-
-        values = None
-        if column.type == "number" and (rule.whole or column.decimal == "."):
-            plain = cells.cast(pl.Int64 if rule.whole else pl.Float64, strict=False)
-            values = parsing.standard(plain, "number")
-        if values is None or parsing.has_unread(cells, values):  # The rest is far slower.
-            cells = parsing.without(cells, column.missing_markers(rule.placeholders))
-            if values is None or parsing.has_unread(cells, values):
-                values = parsing.parse(cells, column)
-        if rule.is_guessed and (parsing.has_unread(cells, values) or _changes_rule(cells, rule)):
+        if rule.surprises and cells.str.contains(rule.surprises).any():
             raise Retype(column.name)
-        return self._checked(cells, values, rule)
 
-    def _vectors(self, cells: pl.Series, rule: ColumnRule) -> pl.Series:
-        if cells.dtype == pl.String:
-            cells = parsing.without(cells, [*rule.column.missing_markers(placeholders=True), "[]"])
-        elif cells.dtype == pl.List:
-            cells = pl.select(pl.when(cells.list.len() > 0).then(cells)).to_series()
-        return self._checked(cells, parsing.as_vectors(cells, rule.column), rule)
+        values = cells.clear(len(cells))
+        if rule.dtype:
+            values = parsing.standard(cells.cast(rule.dtype, strict=False), "number")
+        if not rule.dtype or parsing.has_unread(cells, values):  # The rest is far slower.
+            cells = parsing.without_empty(cells, column)
+        if not rule.dtype or parsing.has_unread(cells, values):
+            values = parsing.parse(cells, column)
+        if not parsing.has_unread(cells, values):
+            return values
+        if rule.is_guessed:
+            raise Retype(column.name)
+        row = parsing.first_unread(cells, values)
+        raise _bad_cell(str(cells.slice(row, 1).to_list()[0]), rule).at(self.chunk.place(row))
 
-    def _checked(self, cells: pl.Series, values: pl.Series, rule: ColumnRule) -> pl.Series:
-        if parsing.has_unread(cells, values):
-            row = parsing.first_unread(cells, values)
-            raise _bad_cell(str(cells.slice(row, 1).to_list()[0]), rule).at(self.chunk.place(row))
+    def _usable(self, values: pl.Series, column: Column, is_finite: bool) -> pl.Series:
+        """Null for the values, such as -999, that the user declared missing; and no infinity."""
+        if column.missing and (marked := marked_values(column)):
+            is_marked = np.isin(parsing.series_numbers(values, column), marked)
+            values = values.set(pl.Series(is_marked), None)
+        may_be_infinite = (
+            is_finite and values.dtype == pl.Float64 and not math.isfinite(values.sum())
+        )
+        if may_be_infinite and len(rows := values.is_infinite().arg_true()):
+            raise bad_number(column.name, math.inf).at(self.chunk.place(rows[0]))
         return values
-
-
-def _without_marked(values: pl.Series, column: Column) -> pl.Series:
-    """Null for the values, such as -999, that the user declared missing."""
-    if not (column.missing and (marked := marked_values(column))):
-        return values
-    return values.set(pl.Series(np.isin(parsing.series_numbers(values, column), marked)), None)
-
-
-def _changes_rule(cells: pl.Series, rule: ColumnRule) -> bool:
-    """Whether numbers turn out to include codes, or marks that need a meaning."""
-    if rule.needs_decimal and cells.str.contains("[.,]").any():
-        return True
-    if not rule.is_detected or rule.column.type != "number":
-        return False
-    stripped = pl.lit(cells).str.strip_chars()
-    if not rule.whole:
-        return pl.select(parsing.is_dotted_code(stripped).any()).item()
-    suspects = pl.select(stripped.filter(parsing.is_code(stripped))).to_series()
-    return suspects.str.contains(r"^[0-9]+$|^0[0-9]+\.").any()
 
 
 # Errors, and the guesses that a user may want to overrule
 
-_PHRASES = {
-    "decimal-commas": (translatable("decimal commas in {names:list} ({option})"), DECIMAL),
-    "thousands-commas": (
-        translatable("commas as thousands separators in {names:list} ({option})"),
-        DECIMAL,
-    ),
-    "some-percent": (
-        translatable(
-            "a percent sign in only some cells of {names:list}, where 12% is 0.12 but 12 is 12"
-        ),
-        None,
-    ),
-    "dmy": (translatable("day first in {names:list} ({option})"), DATE_ORDER),
-    "mdy": (translatable("month first in {names:list} ({option})"), DATE_ORDER),
-    "ymd": (translatable("year first in {names:list} ({option})"), DATE_ORDER),
-    "placeholders": (
-        translatable("placeholders such as - or None as missing in {names:list} ({option})"),
-        KIND,
-    ),
-    "codes": (translatable("codes, not numbers, in {names:list} ({option})"), KIND),
-    "words-among-values": (
-        translatable("words among values, so categories, in {names:list} ({option})"),
-        MISSING,
-    ),
-    "units": (
-        translatable("numbers that do not all have one unit, so categories, in {names:list}"),
-        None,
-    ),
+_DATE_ORDERS = {
+    "dmy": translatable("day first in {names:list} ({option})"),
+    "mdy": translatable("month first in {names:list} ({option})"),
+    "ymd": translatable("year first in {names:list} ({option})"),
 }
+_SOME_PERCENT = translatable(
+    "a percent sign in only some cells of {names:list}, where 12% is 0.12 but 12 is 12"
+)
+_PLACEHOLDERS_MISSING = translatable(
+    "placeholders such as - or None as missing in {names:list} ({option})"
+)
+_MIXED_UNITS = translatable("numbers that do not all have one unit, so categories, in {names:list}")
 
 
 def _bad_cell(cell: str, rule: ColumnRule) -> TallyError:
@@ -465,24 +437,22 @@ def _bad_cell(cell: str, rule: ColumnRule) -> TallyError:
         template = translatable(
             "{complaint}\nMake every list equally long, or leave the cell empty."
         )
-        return TallyError("wrong-length", template, complaint=fault)
-    as_missing = Option(f'{MISSING.flag} "{cell[:60]}"', f"missing=[{cell[:60]!r}]")
-    if rule.is_detected:
-        return TallyError(
-            "bad-cell",
+    elif rule.is_detected:
+        template = translatable(
             "{complaint}\nFix the cell, count it as missing with {as_missing}, or read the column "
-            "as categories with {as_categories}.",
-            complaint=fault,
-            as_missing=as_missing,
-            as_categories=Option(
-                f"--kind {column.name}=categorical", f"kinds={{{column.name!r}: 'categorical'}}"
-            ),
+            "as categories with {as_categories}."
         )
+    else:
+        template = translatable(
+            "{complaint}\nFix the cell, or count it as missing with {as_missing}."
+        )
+    kinds = {column.name: "categorical"}
     return TallyError(
         "bad-cell",
-        "{complaint}\nFix the cell, or count it as missing with {as_missing}.",
+        template,
         complaint=fault,
-        as_missing=as_missing,
+        as_missing=Option(f'{MISSING.flag} "{cell[:60]}"', f"missing=[{cell[:60]!r}]"),
+        as_categories=Option(f"--kind {column.name}=categorical", f"kinds={kinds}"),
     )
 
 
@@ -518,45 +488,42 @@ def _file_names(labels: Sequence[Place]) -> Place:
 def _findings(
     rules: Mapping[str, ColumnRule], profiles: Mapping[str, CellProfile], options: ReadOptions
 ) -> list[Message]:
-    names_by_kind: dict[str, list[str]] = {}
+    """A phrase for each sort of guess, which names all the columns that it was made for."""
+    names_by_guess: dict[tuple[str, Option | None], list[str]] = {}
     for name, rule in rules.items():
-        kinds: Iterable[str] = ()
-        if rule.column.type in NUMERIC_TYPES:
-            kinds = _style_guesses(rule.column, profiles[name], options)
-        elif rule.column.type == "category" and rule.is_detected:
-            kinds = _why_not_numbers(profiles[name])
-        for kind in kinds:
-            names_by_kind.setdefault(kind, []).append(name)
+        for guess in _guesses(rule, profiles[name], options):
+            names_by_guess.setdefault(guess, []).append(name)
     centuries = (century_finding(rule.column, profiles[name]) for name, rule in rules.items())
     return [
-        Message(kind, _PHRASES[kind][0], names=names, option=_PHRASES[kind][1])
-        for kind, names in names_by_kind.items()
+        Message("guess", template, names=names, option=option)
+        for (template, option), names in names_by_guess.items()
     ] + list(filter(None, centuries))
 
 
-def _style_guesses(column: Column, profile: CellProfile, options: ReadOptions) -> Iterator[str]:
-    counts = profile.counts
+def _guesses(
+    rule: ColumnRule, profile: CellProfile, options: ReadOptions
+) -> Iterator[tuple[str, Option | None]]:
+    """The phrases that fit a column, each with the option that overrules it."""
+    column, counts = rule.column, profile.counts
     if column.type == "number" and not options.decimal:
         if column.decimal == "," and counts["whole"] < counts[","]:
-            yield "decimal-commas"
+            yield translatable("decimal commas in {names:list} ({option})"), DECIMAL
         elif counts["."] == counts[","] and "," in (profile.unclear_number or ""):
-            yield "thousands-commas"
+            yield translatable("commas as thousands separators in {names:list} ({option})"), DECIMAL
     if column.type == "number" and 0 < counts["percent"] < counts["number"]:
-        yield "some-percent"
+        yield _SOME_PERCENT, None
     if column.date_order and not options.date_order and counts["clear"] < counts["date"]:
-        yield column.date_order
-    if counts["placeholder"]:
-        yield "placeholders"
-
-
-def _why_not_numbers(profile: CellProfile) -> Iterator[str]:
-    """Why a column that a user may think of as numbers is read as categories."""
-    counts = profile.counts
+        yield _DATE_ORDERS[column.date_order], DATE_ORDER
+    if column.type in NUMERIC_TYPES and counts["placeholder"]:
+        yield _PLACEHOLDERS_MISSING, KIND
+    if column.type != "category" or not rule.is_detected:
+        return
+    # Why a column that a user may think of as numbers is read as categories.
     values = counts["number"] + counts["date"]
     if holds_codes(profile):
         if len(profile.values) >= MANY_VALUES or counts["dotted_code"]:
-            yield "codes"
+            yield translatable("codes, not numbers, in {names:list} ({option})"), KIND
     elif len(profile.values) >= 5 and counts["filled"] / 2 < values < counts["filled"]:
-        yield "words-among-values"
+        yield translatable("words among values, so categories, in {names:list} ({option})"), MISSING
     elif len(profile.sample) >= MANY_VALUES and profile.units.total() > counts["filled"] / 2:
-        yield "units"
+        yield _MIXED_UNITS, None
