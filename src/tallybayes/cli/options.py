@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
 # A Chinese keyboard gives the full-width sign.
 _EQUALS_SIGNS = "=＝"
-_CLASSIC_SETTINGS = ("alpha", "prior", "unseen", "ddof", "parents", "binarize")
-_TUNED_SETTINGS = ("pairs", "monotone")
 
 
 def _whole_number(_hint: object, tokens: Sequence[Token]) -> int:
@@ -167,28 +165,32 @@ class ModelOptions:
     """In a Bernoulli column, a number above this counts as present. The default is 0."""
 
     def settings(self) -> "Settings":
-        from tallybayes.model.settings import classic_settings, tuned_settings
+        from tallybayes.model.settings import Classic, Tuned, checked_settings
 
-        classic, tuned = self._given(_CLASSIC_SETTINGS), self._given(_TUNED_SETTINGS)
-        if classic and not self.classic:
-            raise TallyError(
-                "classic-setting",
-                "--{name} is a setting of the classic model.\nAdd --classic.",
-                name=next(iter(classic)),
-            )
-        if tuned and self.classic:
-            raise tuned_only(next(iter(tuned)))
-        if self.prior and any(sign in self.prior for sign in _EQUALS_SIGNS):
-            classic["prior"] = numbers_by_label(re.split("[,，]", self.prior), "--prior")
-        if self.monotone:
-            tuned["monotone"] = _labels_by_column(self.monotone)
-        shared = self._given(["stop_words"])
+        learner: Any = Classic if self.classic else Tuned
+        names = Classic.__struct_fields__ + Tuned.__struct_fields__
+        given = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
         if self.classic:
-            return classic_settings(**classic, **shared)
-        return tuned_settings(**tuned, **shared, related=self.related or "auto")
+            # It also says how to split the rows, for either model.
+            given.pop("related", None)
+        for name in given:
+            if name not in learner.__struct_fields__:
+                raise self.misplaced(name)
+        if self.prior and any(sign in self.prior for sign in _EQUALS_SIGNS):
+            given["prior"] = numbers_by_label(re.split("[,，]", self.prior), "--prior")
+        if self.monotone:
+            given["monotone"] = _labels_by_column(self.monotone)
+        return checked_settings(learner, **given)
 
-    def _given(self, names: Sequence[str]) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+    def misplaced(self, name: str) -> TallyError:
+        """The error for a setting of the other model."""
+        return TallyError(
+            "tuned-setting" if self.classic else "classic-setting",
+            "--{name} is a setting of the tuned model.\nDrop --{name} or --classic."
+            if self.classic
+            else "--{name} is a setting of the classic model.\nAdd --classic.",
+            name=name,
+        )
 
     def roles(self) -> "Roles":
         """What the columns are for."""
@@ -270,14 +272,6 @@ class FileOptions:
 
 DEFAULT_MODEL, LIKELIEST, DETECT = ModelOptions(), DecisionOptions(), FileOptions()
 AS_TEXT = PrintOptions()
-
-
-def tuned_only(name: str) -> TallyError:
-    return TallyError(
-        "tuned-setting",
-        "--{name} is a setting of the tuned model.\nDrop --{name} or --classic.",
-        name=name,
-    )
 
 
 def numbers_by_label(texts: Sequence[str] | None, flag: str) -> dict[str, float]:

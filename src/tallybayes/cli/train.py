@@ -18,7 +18,6 @@ from tallybayes.cli.options import (
     ModelOptions,
     ModelOutput,
     Scheduler,
-    tuned_only,
 )
 from tallybayes.cli.reading import check_output_file, open_data, open_model, running
 from tallybayes.display import Paragraph
@@ -51,7 +50,7 @@ def train(
         tallybayes train customers.xlsx --target left -o churn.json
     """
     if model.classic and model.related not in (None, "none"):
-        raise tuned_only("related")
+        raise model.misplaced("related")
     check_output_file(output, "model")
     table = open_data(data, files, labels=model.labels, needs_labels=model.target is None)
     with running(jobs, scheduler) as runner:

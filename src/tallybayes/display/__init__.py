@@ -6,7 +6,7 @@ users' text as it is; it is made harmless when it is shown.
 """
 
 import re
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from html import escape
 
@@ -299,21 +299,26 @@ def as_markdown(blocks: Iterable[Block]) -> str:
     | :------ | -----------------------: |
     | \*sun\* | $\frac{2+1}{9+3}$ = 0.25 |
     """
-    return "\n\n".join(
-        filter(None, (piece for block in blocks for piece in _markdown_pieces(block)))
-    )
+    return "\n\n".join(filter(None, map(_markdown_block, _with_lines_apart(blocks))))
 
 
-def _markdown_pieces(block: Block) -> list[str]:
+def _with_lines_apart(blocks: Iterable[Block]) -> Iterator[Block]:
+    """In a document, the lines above and below a table are paragraphs of their own."""
+    for block in blocks:
+        if isinstance(block, Table):
+            yield from (Paragraph(*block.above), block, Paragraph(*block.below))
+        else:
+            yield block
+
+
+def _markdown_block(block: Block) -> str:
     if isinstance(block, Heading):
-        return [f"## {_markdown_text(block.text)}"]
-    if isinstance(block, Paragraph):
-        return [_markdown_paragraph(block.lines)]
-    return [
-        _markdown_paragraph(block.above),
-        _markdown_table(block),
-        _markdown_paragraph(block.below),
-    ]
+        return f"## {_markdown_text(block.text)}"
+    if isinstance(block, Table):
+        return _markdown_table(block)
+    lines = filter(None, map(_markdown_text, block.lines))
+    # Two spaces at the end of a line keep the break.
+    return "  \n".join(_LINE_MARKUP.sub(r"\1\\", line) for line in lines)
 
 
 def _markdown_text(value: object) -> str:
@@ -328,13 +333,6 @@ def _latex(fraction: re.Match[str]) -> str:
         _POWER_OF_TEN.sub(r" \\times 10^{\1\2}", side) for side in fraction.groups() if side
     )
     return rf"$\frac{{{above}}}{{{below}}}$"
-
-
-def _markdown_paragraph(lines: Iterable[object]) -> str:
-    # Two spaces at the end of a line keep the break.
-    return "  \n".join(
-        _LINE_MARKUP.sub(r"\1\\", line) for line in map(_markdown_text, lines) if line
-    )
 
 
 def _markdown_table(table: Table) -> str:
@@ -360,26 +358,28 @@ _PARAMETERS = re.compile(r"[(（][^()（）]*=[^()（）]*[)）]$")
 
 def as_html(blocks: Iterable[Block]) -> str:
     """The blocks as one HTML element, with all their text escaped."""
-    return f'<div class="{_CLASSES}">\n' + "\n".join(map(_html_element, blocks)) + "\n</div>"
+    elements = filter(None, map(_html_block, _with_lines_apart(blocks)))
+    return "\n".join([f'<div class="{_CLASSES}">', *elements, "</div>"])
 
 
-def _html_element(block: Block) -> str:
+def _html_block(block: Block) -> str:
     if isinstance(block, Heading):
         return f"<h4>{_html_text(block.text)}</h4>"
-    if isinstance(block, Paragraph):
-        return _html_paragraph(block.lines)
-    return _html_paragraph(block.above) + _html_table(block) + _html_paragraph(block.below)
+    if isinstance(block, Table):
+        return _html_table(block)
+    content = "<br>".join(map(_html_text, block.lines))
+    return f"<p>{content}</p>" if content else ""
 
 
 def _html_text(value: object) -> str:
+    if isinstance(value, Bar):
+        length = min(value.share, 1) * value.width * _EM_PER_BAR_CHARACTER
+        colour = _HTML_ORANGE if value.against else _HTML_BLUE
+        style = f"display:inline-block;height:0.8em;width:{length:.2f}em;background:{colour}"
+        return f'<span style="{style}"></span>' if value.share > 0 else ""
     # JupyterLab looks for mathematics between dollar signs in one run of text.
     text = escape(safe(value)).replace("$", "<span>$</span>")
     return _PARAMETERS.sub(r'<span style="display:inline-block">\g<0></span>', text)
-
-
-def _html_paragraph(lines: Iterable[object]) -> str:
-    content = "<br>".join(map(_html_text, lines))
-    return f"<p>{content}</p>" if content else ""
 
 
 def _html_table(table: Table) -> str:
@@ -387,8 +387,7 @@ def _html_table(table: Table) -> str:
         parts = []
         for position, cell in enumerate(cells):
             alignment = "left" if position in table.left else "right"
-            content = _html_bar(cell) if isinstance(cell, Bar) else _html_text(cell)
-            parts.append(f'<{tag} style="text-align:{alignment}">{content}</{tag}>')
+            parts.append(f'<{tag} style="text-align:{alignment}">{_html_text(cell)}</{tag}>')
         return f"<tr>{''.join(parts)}</tr>\n"
 
     head = f"<thead>{row(table.header, 'th')}</thead>" if any(map(str, table.header)) else ""
@@ -397,12 +396,3 @@ def _html_table(table: Table) -> str:
         '<div style="overflow-x:auto"><table style="font-variant-numeric:tabular-nums">'
         f"{head}<tbody>\n{body}</tbody></table></div>"
     )
-
-
-def _html_bar(bar: Bar) -> str:
-    if not bar.share > 0:
-        return ""
-    length = min(bar.share, 1) * bar.width * _EM_PER_BAR_CHARACTER
-    colour = _HTML_ORANGE if bar.against else _HTML_BLUE
-    style = f"display:inline-block;height:0.8em;width:{length:.2f}em;background:{colour}"
-    return f'<span style="{style}"></span>'

@@ -29,12 +29,13 @@ from tallybayes.explain.description import headline, parts_lines, settings_lines
 from tallybayes.explain.explanation import Explanation, row_blocks
 from tallybayes.io.destinations import atomic_write, check_destination
 from tallybayes.locale import current_language
-from tallybayes.model.model import Model, this_release
+from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
 from tallybayes.report import performance_charts, summary, tables
 from tallybayes.report.canvas import COLOURS, Chart, styled
 from tallybayes.report.model_charts import ModelCharts
 from tallybayes.report.plots import save_figures
+from tallybayes.version import __version__
 
 _DRIFTS_DRAWN = 7
 
@@ -285,7 +286,7 @@ def _template() -> jinja2.Template:
     )
     templates.globals |= {
         "tr": tr,
-        "version": this_release(),
+        "version": __version__,
         "presentation": evaluation_tables,
         "description": description,
         "summary": summary,

@@ -16,7 +16,7 @@ from tallybayes.evaluation.result import Evaluation
 from tallybayes.evaluation.scoring import Scorer
 from tallybayes.evaluation.splits import Splitting
 from tallybayes.evaluation.training import Candidate
-from tallybayes.explain.explanation import explain
+from tallybayes.explain.explanation import Explanation
 from tallybayes.explain.query import read_query
 from tallybayes.learning.learners import learn
 from tallybayes.learning.runners import Runner
@@ -95,7 +95,7 @@ def _worked_rows(
         # The whole table has this row's values, though a split may not.
         row, unknown, _ = read_query(model, [text], allow_unseen=True)
         caption = Message("worked-row", "The row: {text}", text=text)
-        yield WorkedRow(caption, explain(model, row, unknown), rule)
+        yield WorkedRow(caption, Explanation(model, row, unknown), rule)
     if typed_rows or not isinstance(model.settings, Classic):
         return
     first = result.first_tested or sample.take(np.arange(1))
@@ -107,4 +107,4 @@ def _worked_rows(
         label=result.classes[first.labels[0]],
     )
     batch = Scorer(model, result.classes, result.rule).bound(first.batch)
-    yield WorkedRow(caption, explain(model, batch), rule)
+    yield WorkedRow(caption, Explanation(model, batch), rule)
