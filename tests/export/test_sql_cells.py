@@ -10,7 +10,7 @@ import pytest
 from databases import check, score
 
 from tallybayes import NaiveBayes, load
-from tallybayes.data.parsing import parse, without
+from tallybayes.data.parsing import parse, without_empty
 from tallybayes.data.schema import Column
 from tallybayes.export.sql import table_named
 from tallybayes.export.sql.dates import DateReader
@@ -41,7 +41,7 @@ def read_in_sql(db, column, cells, kind="TEXT"):
 
 @cache
 def read_in_python(column, cell):
-    cells = without(pl.Series([cell]), column.missing_markers(placeholders=True))
+    cells = without_empty(pl.Series([cell]), column)
     if cells[0] is None:
         return None
     value = parse(cells, column)

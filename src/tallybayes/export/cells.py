@@ -8,9 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tallybayes.data.quantities import MILLISECONDS_A_DAY, MILLISECONDS_AN_HOUR
 from tallybayes.data.spelling import Matcher
-from tallybayes.data.values import Level
+from tallybayes.data.values import MILLISECONDS_A_DAY, MILLISECONDS_AN_HOUR, Level
 
 Spelling = TypeVar("Spelling", str, float)
 
@@ -67,7 +66,7 @@ def stored_doubles(value: Level) -> list[float]:
 
 
 def read_calendar(days: Any, quantity: object) -> Any:
-    """`data.quantities.read_quantity` in bare arithmetic, which SQL and ONNX can both follow.
+    """`data.values.read_quantity` in bare arithmetic, which SQL and ONNX can both follow.
 
     >>> [read_calendar(19_787.75, quantity) for quantity in ("month", "weekday", "hour")]
     [3, 2, 18.0]

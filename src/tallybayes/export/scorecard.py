@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from tallybayes.data.quantities import MILLISECONDS_A_DAY, MILLISECONDS_AN_HOUR
+from tallybayes.data.values import MILLISECONDS_A_DAY, MILLISECONDS_AN_HOUR
 from tallybayes.decisions import find_classes
 from tallybayes.display import Block, Displayable, Heading, Paragraph, Table, text_width
 from tallybayes.errors import Option, TallyError, joined, tr

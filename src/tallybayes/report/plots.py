@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 
-from tallybayes.data.names import unused_names
+from tallybayes.data.spelling import unused_names
 from tallybayes.errors import Message, TallyError, system_reason
 from tallybayes.explain.description import describe
 from tallybayes.io.destinations import atomic_write, check_destination

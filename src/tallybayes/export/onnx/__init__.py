@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tallybayes.data.names import unused_names
+from tallybayes.data.spelling import unused_names
 from tallybayes.export.exportable import ExportableForms, FlatTable, groups, input_of, typed_labels
 from tallybayes.export.onnx.graph import Graph, Tensor, stacked, where
 from tallybayes.export.onnx.inputs import GraphInputs

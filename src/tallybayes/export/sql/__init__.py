@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sqlglot import exp
 
-from tallybayes.data.names import unused_names
+from tallybayes.data.spelling import unused_names
 from tallybayes.data.values import Level
 from tallybayes.decisions import Costs, DecisionRule, decision_rule
 from tallybayes.errors import Message, TallyError
