@@ -3,7 +3,8 @@
 A few boosters run side by side, each holding out another fold, and the model is their mean. They
 need not wait for each other within a tree, so they use several cores, and the result is the same
 on any number of them. Their held-out loss sets the learning rate, and says when to stop.
-Where there is room, more boosters then repeat that course on all the rows.
+Where there is room, more boosters then repeat that course on all the rows, in smaller steps.
+Which splits a tree gets is largely luck, so many light trees are steadier than a few heavy ones.
 """
 
 from functools import partial
@@ -92,7 +93,7 @@ class _Booster:
         self.losses += trees.held_losses.tolist()
         self.grown.append(trees)
 
-    def first_trees(self, count: int) -> Forest:
+    def first_trees(self, count: int, weight: float = 1.0) -> Forest:
         splits = np.concatenate([trees.splits for trees in self.grown])[:count]
         steps = np.concatenate([trees.steps for trees in self.grown])[:count]
         has_split = splits[:, 0, 0] >= 0
@@ -102,7 +103,7 @@ class _Booster:
         lines = np.tile(np.arange(len(sums)), (len(steps), 1))
         none_unknown, no_shares = np.zeros((len(codes), EMPTY + 1), bool), np.zeros((0, 0))
         add_trees(codes, splits, none_unknown, no_shares, steps.astype(float), lines, sums)
-        return Forest(splits, steps, as_evidence(sums.T))
+        return Forest(splits, steps * np.float32(weight), as_evidence(sums.T))
 
 
 def boost(
@@ -156,17 +157,25 @@ def boost(
         return None
     count = min(max(int(best * constants.MORE_TREES), 1), grown)
 
-    def repeat(seed: int) -> _Booster:
-        booster = _Booster(rows, inputs, probabilities, slice(0, 0), seed)
-        for start, own in zip(range(0, count, constants.TREES_AT_A_TIME), schedule, strict=False):
-            booster.grow(own, min(constants.TREES_AT_A_TIME, count - start))
-        return booster
+    # A repeat takes as many trees as there is room for, up to a few for each of the first.
+    room = (most_trees - count * len(boosters)) // constants.MORE_BOOSTERS
+    finer = min(room / count, constants.FINER_STEPS)
+    fewer_rows = max(int(search_rows / max(finer, 1) ** 0.5), constants.FEWEST_SEARCH_ROWS)
 
-    seeds = range(len(boosters), min(most_trees // count, len(boosters) + constants.MORE_BOOSTERS))
-    boosters += threads.map(repeat, list(seeds))
+    def repeat(seed: int) -> Forest:
+        booster = _Booster(rows, inputs, probabilities, slice(0, 0), seed)
+        ends = np.append(np.arange(0, count, constants.TREES_AT_A_TIME), count)
+        for own, trees in zip(schedule, np.diff((ends * finer).astype(int)), strict=False):
+            rate = own.learning_rate / finer
+            booster.grow(own._replace(learning_rate=rate, search_rows=fewer_rows), trees)
+        return booster.first_trees(room, weight=finer)
+
     forests = [booster.first_trees(count) for booster in boosters]
+    seeds = range(len(boosters), len(boosters) + constants.MORE_BOOSTERS * (finer >= 1))
+    forests += threads.map(repeat, list(seeds))
     splits, steps, held_out = map(np.concatenate, zip(*forests, strict=True))
-    return Forest(splits, steps * np.float32(kept / len(boosters)), held_out * kept)
+    share = kept / (len(boosters) + finer * len(seeds))
+    return Forest(splits, steps * np.float32(share), held_out * kept)
 
 
 def _best_count(losses: np.ndarray) -> int:

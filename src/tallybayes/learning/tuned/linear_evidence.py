@@ -11,7 +11,6 @@ cannot: in a model of single columns, and for more numbers than a density has ro
 from functools import reduce
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
@@ -64,6 +63,8 @@ class FoldSlopes:
 
     def _lines(self, sums: list[np.ndarray], ridge: float) -> tuple[np.ndarray, np.ndarray]:
         """The slopes and the classes' means, as numbers by classes."""
+        from scipy.linalg import cho_factor, cho_solve  # Slow to import, and most fits need none.
+
         products, class_sums, sizes = sums
         means = (class_sums / (sizes[:, None] + constants.CENTRE_ROWS)).T
         scatter = products - means.astype(np.float32) @ class_sums.astype(np.float32)
@@ -71,9 +72,8 @@ class FoldSlopes:
         added = ridge * len(means) + constants.LEAST_VARIANCE * sizes.sum()
         scatter[np.diag_indices(len(means))] += added
         factor = cho_factor(scatter.T, overwrite_a=True, check_finite=False)
-        return cho_solve(
-            factor, np.float32(means * (sizes.sum() + added)), check_finite=False
-        ), means
+        scaled_means = np.float32(means * (sizes.sum() + added))
+        return cho_solve(factor, scaled_means, check_finite=False), means
 
     def _evidence(self, coded: CodedRows, part: int, ridges: tuple[float, ...]) -> np.ndarray:
         """Ridges by scores by the rows of one part."""

@@ -115,7 +115,7 @@ def _encode(
     edges, of_rows = _quantiles(evidence[:, score], observations), []
     for number, fold in enumerate(rows.folds):
         own = order_by if number < held else evidence_from(np.maximum(unheld - by_fold[number], 0))
-        of_rows.append(np.searchsorted(edges, own.take(slots[fold])).astype(np.uint8))
+        of_rows.append(np.searchsorted(edges, own).astype(np.uint8).take(slots[fold]))
     by_evidence = _Encoded(
         np.searchsorted(edges, evidence[:, score]), np.concatenate(of_rows), is_category=False
     )
