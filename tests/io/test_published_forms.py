@@ -117,3 +117,21 @@ def test_json_of_any_shape_keeps_lists_and_constants_and_loses_no_number(tmp_pat
     path.write_text('[{"n": 1e400}, {"n": 1}]')
     with pytest.raises(TallyError, match="cannot be read"):
         read_table(path)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a,a,b\n1,2,x\n3,4,y\n",
+        "|a|a|b|\n|--|--|--|\n|1|2|x|\n|3|4|y|\n",
+        '[["a", "a", "b"], [1, 2, "x"], [3, 4, "y"]]',
+        '{"columns": ["a", "a", "b"], "data": [[1, 2, "x"], [3, 4, "y"]]}',
+    ],
+)
+def test_a_repeated_name_loses_no_column_in_any_format(read, content):
+    assert read(content).to_dict(as_series=False) == {"a": [1, 3], "a_2": [2, 4], "b": ["x", "y"]}
+
+
+def test_json_arrays_with_no_header_keep_their_empty_ends_and_rows(read):
+    rows = [(None, 1.5, None), (None, None, None), (None, 2.5, None)]
+    assert read(json.dumps(rows)).rows() == rows

@@ -159,8 +159,8 @@ def test_excel_with_a_cover_a_title_a_margin_and_totals(tmp_path):
     assert_frame_equal(typed.collect(), EXPECTED)
     assert [found.kind for found in typed.notes[0].fields["findings"]] == [
         "sheet-chosen",
-        "footer",
         "titles",
+        "footer",
     ]
 
 

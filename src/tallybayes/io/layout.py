@@ -3,11 +3,11 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, compress, islice, pairwise
 from statistics import median_high
-from typing import NamedTuple
+from typing import Any
 
 import polars as pl
 
@@ -16,9 +16,9 @@ from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.schema import MISSING, PLACEHOLDERS
 from tallybayes.data.spelling import folded, match_names, trimmed, unused_names
 from tallybayes.errors import Message, TallyError, translatable
-from tallybayes.io.chunks import check_width, no_data_rows
+from tallybayes.io.chunks import Chunk, OpenFile, RowChunk, check_width, memory_chunks, no_data_rows
 from tallybayes.io.options import HEADER, NO_HEADER, SKIP_FOOTER, SKIP_ROWS, ReadOptions
-from tallybayes.io.storage import Place
+from tallybayes.io.storage import Place, row_place
 
 Row = Sequence[str]
 
@@ -27,27 +27,44 @@ HEAD_ROWS = 200
 TARGET_NAMES = ("class", "label", "target", "类别", "标签")
 # An unnamed column that is filled in no more of the rows holds what spilt from other cells.
 _SPILT_SHARE = 0.1
+# For rows that are known to be a header and its data, with nothing around them.
+BARE_TABLE = ReadOptions(header=True, skip_rows=0, skip_footer=0)
+
+_FINDINGS = {
+    "titles": translatable("{count:rows} of titles skipped ({option})"),
+    "units": translatable("a row of units under the header skipped ({option})"),
+    "footer": translatable("{count:rows} at the end skipped, {title:q} ({option})"),
+    "no-header": translatable("no header, so the columns are {first} to {last} ({option})"),
+    "repeated-header": translatable("repeats of the header skipped"),
+    "renamed": translatable("repeated names read as {names:list}"),
+    "row-names": translatable("the unnamed first column holds row names"),
+    "unnamed-last": translatable("the unnamed last column named {name:q}"),
+    "spilt-cells": translatable(
+        "the unnamed and nearly empty {names:list} not learned from, as a cell that holds the "
+        "separator may have spilt there"
+    ),
+}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Layout:
     """How the rows of a file, blank ones apart, make a table."""
 
     # A name for each field of a row. None marks a field that is empty throughout, and dropped.
-    fields: tuple[str | None, ...]
+    fields: Sequence[str | None] = ()
     # How many fields most rows have, and how many a row must have: unnamed ones may be cut off.
-    width: int
-    fewest_fields: int
+    width: int = 1
+    fewest_fields: int = 1
     # The header's cells as written, or none if the file has no header.
-    header: tuple[str, ...] = ()
+    header: Row = ()
     # The rows above the data: titles, the header, a line under it, and units.
     first_data_row: int = 0
-    # Unnamed fields that the first rows leave mostly empty. `settled` decides what they are.
-    sparse: tuple[str, ...] = ()
+    # Unnamed fields that the first rows leave mostly empty. `settle` decides what they are.
+    sparse: Sequence[str] = ()
     # As in `OpenFile`.
-    remarks: tuple[str, ...] = ()
-    repeated: tuple[str, ...] = ()
-    findings: tuple[Message, ...] = ()
+    remarks: list[str] = field(default_factory=list)
+    repeated: list[str] = field(default_factory=list)
+    findings: list[Message] = field(default_factory=list)
 
     @property
     def names(self) -> list[str]:
@@ -59,47 +76,102 @@ class Layout:
         words = [cell for cell in self.header if cell.strip() and not VALUE.fullmatch(cell)]
         return len(words) > 1
 
-    def settled(self, table: Iterable[pl.DataFrame]) -> "Layout":
-        """The layout, once the filled cells of each sparse field are counted in the whole file."""
+    def note(self, kind: str, **fields: object) -> None:
+        self.findings.append(Message(kind, _FINDINGS[kind], **fields))
+
+    def named(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The table's columns, out of a frame with a column for each field."""
+        table = frame[:, [name is not None for name in self.fields]]
+        table.columns = self.names
+        return table
+
+    def count_footer(self, tail: Sequence[Row], options: ReadOptions) -> int:
+        """How many of the table's last rows are not data. They are noted."""
+        count = int(_ends_in_total(tail)) if options.skip_footer is None else options.skip_footer
+        if count := min(count, len(tail)):
+            title = next(cell for cell in tail[-count] if cell.strip())
+            self.note("footer", count=count, title=title, option=SKIP_FOOTER)
+        return count
+
+    def settle(self, table: Iterable[pl.DataFrame]) -> None:
+        """Count the filled cells of each sparse field in the whole file, and act on that."""
         filled, rows = Counter[str](), 0
-        for cells in table:
+        for cells in table if self.sparse else ():
             rows += cells.height
-            for name in self.sparse:
-                filled[name] += int((cells[name].str.strip_chars() != "").sum())
+            filled.update({name: _count_filled(cells[name]) for name in self.sparse})
         empty = {name for name in self.sparse if not filled[name]}
-        spilt = tuple(name for name in self.sparse if 0 < filled[name] <= _SPILT_SHARE * rows)
-        finding = Message(
-            "spilt-cells",
-            "the unnamed and nearly empty {names:list} not learned from, as a cell that holds the "
-            "separator may have spilt there",
-            names=spilt,
-        )
-        return replace(
-            self,
-            fields=tuple(None if name in empty else name for name in self.fields),
-            sparse=(),
-            remarks=self.remarks + spilt,
-            findings=(*self.findings, finding) if spilt else self.findings,
-        )
+        self.fields = [None if name in empty else name for name in self.fields]
+        if spilt := [name for name in self.sparse if 0 < filled[name] <= _SPILT_SHARE * rows]:
+            self.remarks += spilt
+            self.note("spilt-cells", names=spilt)
+
+    def opened(self, label: Place, chunks: Sequence[Chunk], **more: Any) -> OpenFile:
+        if not self.header:
+            self.note("no-header", first=self.names[0], last=self.names[-1], option=HEADER)
+        more |= {"remarks": self.remarks, "repeated": self.repeated, "findings": self.findings}
+        return OpenFile(label, self.names, chunks, has_header=bool(self.header), **more)
+
+
+def open_grid(
+    label: Place,
+    numbered_rows: Iterable[tuple[int, Row]],
+    options: ReadOptions = BARE_TABLE,
+    like: InputSchema | None = None,
+    locate: Callable[[Place, int], Place] = row_place,
+) -> OpenFile:
+    """The table among equally long rows, which are held in memory: a sheet, Markdown or JSON."""
+    rows = iter(numbered_rows)
+    head = list(islice(rows, HEAD_ROWS))
+    layout = find_layout([row for _, row in head], options, label, like)
+    width, header = len(head[0][1]), layout.header if layout.may_repeat_header else None
+
+    def data() -> Iterable[tuple[int, Row]]:
+        for number, row in chain(head[layout.first_data_row :], rows):
+            if len(row) != width:
+                raise TallyError(
+                    "wrong-width",
+                    "this row has {found:cells}, but the table has {expected:columns}.\n"
+                    "Fix the row. Markdown writes a pipe within a cell as \\|, and JSON an empty "
+                    "cell as null.",
+                    found=len(row),
+                    expected=width,
+                ).at(locate(label, number))
+            if row != header:
+                yield number, row
+
+    if not (parts := memory_chunks(label, numbered_names(width), data())):
+        raise no_data_rows(label, layout.header)
+    frame = pl.concat(part.rows for part in parts)
+    tail = frame.tail(HEAD_ROWS + (options.skip_footer or 0)).fill_null("").rows()
+    if (frame := frame.head(frame.height - layout.count_footer(tail, options))).is_empty():
+        raise no_data_rows(label, layout.header)
+    if not layout.header:
+        # The columns at either side may have held nothing but a title.
+        is_used = [options.skip_rows == 0 or _count_filled(cells) > 0 for cells in frame]
+        used = list(compress(range(width), is_used)) or [0]
+        layout.fields = _numbered_fields(width, used[0], used[-1] + 1)
+    layout.settle([layout.named(frame)])
+    numbers = [number for part in parts for number in part.numbers][: frame.height]
+    table = RowChunk(layout.named(frame), numbers, label, locate)
+    return layout.opened(label, table.in_parts(len(layout.names)))
+
+
+def _count_filled(cells: pl.Series) -> int:
+    return int((cells.str.strip_chars() != "").sum())
 
 
 def find_layout(
-    head: Sequence[Row],
-    options: ReadOptions,
-    label: Place,
-    like: InputSchema | None = None,
-    used: Collection[int] | None = None,
+    head: Sequence[Row], options: ReadOptions, label: Place, like: InputSchema | None
 ) -> Layout:
-    """Lay out a table from its first rows that are not blank.
-
-    `used` holds the positions of the fields with content anywhere in the file, if that is known.
-    """
-    if not head:
+    """Lay out a table from its first rows that are not blank."""
+    if not (head and head[0]):
         raise no_data_rows(label)
     check_width(max(map(len, head)), label)
-    titles = 0 if options.skip_rows is not None else count_titles(head)
+    layout = Layout()
+    if titles := 0 if options.skip_rows is not None else _count_titles(head):
+        layout.note("titles", count=titles, option=SKIP_ROWS)
     first, below = head[titles], head[titles + 1 :]
-    is_underlined = bool(below) and is_rule(below[0]) and options.header is not False
+    is_underlined = bool(below) and _is_rule(below[0]) and options.header is not False
     if is_underlined:
         below = below[1:]
     unnamed = _unnamed_position(first, below, like)
@@ -107,26 +179,30 @@ def find_layout(
     has_header = options.header
     if has_header is None:
         has_header = is_underlined or is_header(aligned, below, like)
-    if has_header and not below:
-        raise no_data_rows(label, first)
-    if has_header and any(map(trimmed, first)):
-        layout = _named_layout(first, below, unnamed, label)
-    else:
-        layout = _numbered_layout(below if has_header else head[titles:], used)
+    layout.first_data_row = titles + has_header + is_underlined
 
-    has_units = has_header and options.skip_rows is None and is_units(below[0], below[1:])
-    findings = []
-    if titles:
-        template = translatable("{count:rows} of titles skipped ({option})")
-        findings.append(Message("titles", template, count=titles, option=SKIP_ROWS))
-    if has_units:
-        template = translatable("a row of units under the header skipped ({option})")
-        findings.append(Message("units", template, option=SKIP_ROWS))
-    findings += layout.findings
+    if not has_header:
+        # Without names, only empty fields at the end are surely not columns.
+        layout.width = _usual_width(body := head[titles:])
+        used = [position for position in range(layout.width) if any(column_cells(body, position))]
+        layout.fewest_fields = max(used, default=0) + 1
+        layout.fields = _numbered_fields(layout.width, 0, layout.fewest_fields)
+        return layout
+    if not below:
+        raise no_data_rows(label, first)
+    if options.skip_rows is None and _is_units(below[0], below[1:]):
+        layout.first_data_row += 1
+        layout.note("units", option=SKIP_ROWS)
+    layout.header = first
+    _name_fields(layout, list(map(trimmed, aligned)), below, label)
+    if unnamed == 0:
+        layout.remarks += layout.names[:1]
+        layout.note("row-names")
+    elif unnamed is not None:
+        layout.note("unnamed-last", name=layout.names[-1])
     if layout.may_repeat_header and first in below:
-        findings.append(Message("repeated-header", "repeats of the header skipped"))
-    above_data = titles + has_header + is_underlined + has_units
-    return replace(layout, first_data_row=above_data, findings=tuple(findings))
+        layout.note("repeated-header")
+    return layout
 
 
 def _unnamed_position(first: Row, below: Sequence[Row], like: InputSchema | None) -> int | None:
@@ -150,60 +226,41 @@ def _unnamed_position(first: Row, below: Sequence[Row], like: InputSchema | None
     return 0 if len(set(cells)) == len(cells) and not are_fractions else len(first)
 
 
-def _named_layout(header: Row, body: Sequence[Row], unnamed: int | None, label: Place) -> Layout:
-    written = [trimmed(cell) for cell in header]
-    if unnamed is not None:
-        written.insert(unnamed, "")
-    names, repeated = _distinct_names(written, label)
-    sparse = tuple(
-        name
-        for position, name in enumerate(names)
-        if not written[position] and count_filled(column_cells(body, position)) < len(body) / 2
-    )
-    fewest = max(position for position, name in enumerate(names, 1) if name not in sparse)
-
-    fields: list[str | None] = list(names)
-    width = usual_width(body)
-    # Rows may end in a separator that the header lacks; a cell out there is refused when read.
-    if not any(any(column_cells(body, position)) for position in range(len(names), width)):
-        fields += [None] * (width - len(names))
-
-    findings = []
-    if repeated:
-        renamed = [name for name, old in zip(names, written, strict=True) if old and name != old]
-        findings.append(Message("renamed", "repeated names read as {names:list}", names=renamed))
-    if unnamed == 0:
-        findings.append(Message("row-names", "the unnamed first column holds row names"))
-    elif unnamed is not None:
-        findings.append(
-            Message("unnamed-last", "the unnamed last column named {name:q}", name=names[-1])
-        )
-    return Layout(
-        tuple(fields),
-        min(width, len(fields)),
-        fewest,
-        tuple(header),
-        sparse=sparse,
-        remarks=(names[0],) if unnamed == 0 else (),
-        repeated=tuple(repeated),
-        findings=tuple(findings),
-    )
-
-
-def _distinct_names(written: Sequence[str], label: Place) -> tuple[list[str], list[str]]:
-    """A name of its own for each field, and the names that were written more than once."""
-    repeated = [name for name, times in Counter(written).items() if name and times > 1]
-    for name in repeated:
+def _name_fields(layout: Layout, written: list[str], body: Sequence[Row], label: Place) -> None:
+    """Give each field a name of its own. A written name stays with the first field that has it."""
+    layout.repeated = [name for name, times in Counter(written).items() if name and times > 1]
+    for name in layout.repeated:
         if name.casefold() in TARGET_NAMES:
             raise repeated_target(name, label)
-    first_positions = {name: position for position, name in reversed(list(enumerate(written)))}
-    first_positions.pop("", None)
+    owners = {name: position for position, name in reversed(list(enumerate(written))) if name}
     names, numbered = list(written), numbered_names(len(written))
-    others = sorted(set(range(len(names))) - set(first_positions.values()))
+    others = [position for position, name in enumerate(written) if owners.get(name) != position]
     wanted = [written[position] or numbered[position] for position in others]
-    for position, name in zip(others, unused_names(wanted, first_positions), strict=True):
+    for position, name in zip(others, unused_names(wanted, owners), strict=True):
         names[position] = name
-    return names, repeated
+    if layout.repeated:
+        layout.note("renamed", names=[names[position] for position in others if written[position]])
+
+    layout.sparse = [
+        names[position]
+        for position in others
+        if not written[position] and sum(map(bool, column_cells(body, position))) < len(body) / 2
+    ]
+    needed = (number for number, name in enumerate(names, 1) if name not in layout.sparse)
+    layout.fewest_fields, width = max(needed, default=1), _usual_width(body)
+    # Rows may end in a separator that the header lacks; a cell out there is refused when read.
+    is_spare = not any(any(column_cells(body, position)) for position in range(len(names), width))
+    layout.fields = [*names, *[None] * (width - len(names))] if is_spare else names
+    layout.width = min(width, len(layout.fields))
+
+
+def _numbered_fields(width: int, start: int, stop: int) -> list[str | None]:
+    return [*[None] * start, *numbered_names(stop - start), *[None] * (width - stop)]
+
+
+def numbered_names(width: int) -> list[str]:
+    """The names of the columns of a file with no header."""
+    return [f"column_{number}" for number in range(1, width + 1)]
 
 
 def repeated_target(name: str, label: Place) -> TallyError:
@@ -214,26 +271,6 @@ def repeated_target(name: str, label: Place) -> TallyError:
         name=name,
         option=NO_HEADER,
     ).at(label)
-
-
-def _numbered_layout(body: Sequence[Row], used: Collection[int] | None) -> Layout:
-    """Without names, only empty fields at the ends are surely not columns."""
-    width = usual_width(body)
-    if used is None:
-        filled = [position for position in range(width) if any(column_cells(body, position))]
-        start, stop = 0, max(filled, default=0) + 1
-    else:
-        start, stop = min(used, default=0), max(used, default=0) + 1
-    names = numbered_names(stop - start)
-    finding = Message(
-        "no-header",
-        "no header, so the columns are {first} to {last} ({option})",
-        first=names[0],
-        last=names[-1],
-        option=HEADER,
-    )
-    fields = (*[None] * start, *names, *[None] * (width - stop))
-    return Layout(fields, width, stop, findings=(finding,))
 
 
 # Whether a row names the columns, gives their units, or is one more row of data
@@ -254,82 +291,55 @@ _PROSE_WORDS = 5
 _TOO_MANY_WORDS_FOR_A_NAME = 4
 
 
-class _Votes(NamedTuple):
-    for_names: int
-    for_data: int
-    # The row's cells that are numbers or dates, and the step between the columns that voted.
-    values: list[str]
-    step: int
-
-
 def is_header(row: Row, below: Sequence[Row], like: InputSchema | None = None) -> bool:
     """Whether the first row of a table names its columns. A model's knowledge comes first."""
-    if like and _names_columns_of(like, row):
-        return True
-    if like and any(len(layout) == len(row) for layout in like.layouts):
-        if not below:
+    if like:
+        # A column named 0 or 1 proves nothing, since data holds such cells too.
+        words = [name for name in like.used if not VALUE.fullmatch(name)]
+        if len(match_names(words, row)) > len(like.used) / 2:
+            return True
+        # After training without a header, only a word above numbers can be a name.
+        had_none = like.header[:1] and like.header == numbered_names(len(like.header))
+        is_unproven = not below or (had_none and _ABOVE_VALUES not in _votes(row, below))
+        if is_unproven and len(row) in map(len, like.layouts):
             return False
-        if like.header == numbered_names(len(like.header)) and like.header:
-            # Trained without a header, so only a word above numbers can be a name.
-            return _stands_above_values(row, below) and is_header(row, below)
-    if is_repeated_header(row, below) or _counts_from_zero(row, below):
+    # The row may recur now and then, as the header does in files joined end to end.
+    others = [other for other in below if other != row]
+    if 0 < len(below) - len(others) <= len(below) / 4 and is_surely_header(row, others):
         return True
-    votes = _count_votes(row, below)
-    if not votes.values:
-        return votes.for_names >= votes.for_data
-    if _rise_evenly(votes.values, votes.step):
-        is_year = float(votes.values[0]) > 1900
-        return not votes.for_data and (votes.for_names > 0 or len(votes.values) >= 5 or is_year)
-    return votes.for_names > votes.for_data + len(votes.values)
+    cells = [cell.strip() for cell in row]
+    if _counts_from_zero(cells, below):
+        return True
+    values = list(filter(VALUE.fullmatch, cells))
+    if not _rise_evenly(values):
+        return sum(_votes(row, below)) >= bool(values)
+    votes = _votes(["" if VALUE.fullmatch(cell) else cell for cell in cells], below)
+    return -1 not in votes and (any(votes) or len(values) >= 5 or int(values[0]) > 1900)
 
 
 def is_surely_header(row: Row, below: Sequence[Row]) -> bool:
-    votes = _count_votes(row, below)
-    return votes.for_names >= 2 and not votes.for_data and not votes.values
+    votes = _votes(row, below)
+    return sum(votes) >= 2 and -1 not in votes
 
 
-def is_repeated_header(row: Row, below: Sequence[Row]) -> bool:
-    """Whether the row recurs now and then as a header, as in files joined end to end."""
-    others = [other for other in below if other != row]
-    copies = len(below) - len(others)
-    return 0 < copies <= len(below) / 4 and is_surely_header(row, others)
-
-
-def is_rule(row: Row) -> bool:
+def _is_rule(row: Row) -> bool:
     """Whether a row is a line drawn with dashes. Two or fewer could stand for an empty cell."""
     return _RULE.fullmatch(" ".join(row)) is not None
 
 
-def is_units(row: Row, below: Sequence[Row]) -> bool:
+def _is_units(row: Row, below: Sequence[Row]) -> bool:
     """Whether a row holds only short words or dashes, and those only above numbers."""
     filled = [(position, cell.strip()) for position, cell in enumerate(row) if cell.strip()]
     return len(below) > 1 and all(
         cell not in MISSING
         and len(cell) <= _LONGEST_UNIT
-        and not VALUE.fullmatch(cell)
         and _vote(cell, _filled_column(below, position)) == _ABOVE_VALUES
         for position, cell in filled
     )
 
 
-def numbered_names(width: int) -> list[str]:
-    """The names of the columns of a file with no header."""
-    return [f"column_{number}" for number in range(1, width + 1)]
-
-
-def column_cells(rows: Sequence[Row], position: int) -> list[str]:
-    return [row[position].strip() for row in rows if position < len(row)]
-
-
-def _names_columns_of(like: InputSchema, row: Row) -> bool:
-    # A column named 0 or 1 proves nothing, since data holds such cells too.
-    words = [name for name in like.used if not VALUE.fullmatch(name)]
-    return len(match_names(words, row)) > len(like.used) / 2
-
-
-def _counts_from_zero(row: Row, below: Sequence[Row]) -> bool:
+def _counts_from_zero(names: Row, below: Sequence[Row]) -> bool:
     """Whether the row is 0, 1, 2 and so on, as pandas names columns, above other kinds of cell."""
-    names = [cell.strip() for cell in row]
     first = 0 if names[0] else 1  # the index has no name
     if len(names) < 2 or names[first:] != list(map(str, range(len(names) - first))):
         return False
@@ -339,58 +349,37 @@ def _counts_from_zero(row: Row, below: Sequence[Row]) -> bool:
     return any(column and not any(map(is_alike, column)) for column in columns)
 
 
-def _stands_above_values(row: Row, below: Sequence[Row]) -> bool:
-    return _count_votes(row, below).for_names >= _ABOVE_VALUES and any(
-        _vote(cell, _filled_column(below, position)) == _ABOVE_VALUES
-        for position, cell in enumerate(row)
-        if not VALUE.fullmatch(cell)
-    )
-
-
-def _count_votes(row: Row, below: Sequence[Row]) -> _Votes:
-    """Each column votes on whether its first cell is a name or one more value."""
+def _votes(row: Row, below: Sequence[Row]) -> list[int]:
+    """The votes of some columns, spread over the row, on whether their first cell is a name."""
     below = [other for other in below if len(other) >= len(row) - 1]
-    step = math.ceil(len(row) / _MOST_VOTERS)
-    for_names = for_data = 0
-    values = []
-    for position in sorted({*range(0, len(row), step), len(row) - 1}):
-        cell = row[position].strip()
-        if cell in GAPS:
-            continue
-        if VALUE.fullmatch(cell):
-            values.append(cell)
-            continue
-        vote = _vote(cell, _filled_column(below, position))
-        for_names += max(vote, 0)
-        for_data += max(-vote, 0)
-    return _Votes(for_names, for_data, values, step)
+    voters = {*range(0, len(row), math.ceil(len(row) / _MOST_VOTERS)), len(row) - 1}
+    cells = {position: row[position].strip() for position in voters}
+    return [_vote(cells[at], _filled_column(below, at)) for at in voters if cells[at] not in GAPS]
 
 
-def _vote(word: str, column: list[str]) -> int:
-    """Positive if the word is unlike the cells below it, negative if it is one of their kind."""
-    if not column:
-        return 0
-    distinct = set(column)
-    if word in distinct:
+def _vote(cell: str, column: list[str]) -> int:
+    """Positive for a word that is unlike the cells below it, and -1 for one more value."""
+    distinct, sample = set(column), column[:10]
+    if cell in distinct or VALUE.fullmatch(cell):
         return -1
-    sample = column[:10]
-    if sum(VALUE.fullmatch(cell) is not None for cell in sample) > _MOSTLY * len(sample):
+    if sum(VALUE.fullmatch(other) is not None for other in sample) > _MOSTLY * len(sample):
         return _ABOVE_VALUES
-    is_prose = sum(map(count_words, sample)) >= _PROSE_WORDS * len(sample)
-    if is_prose:
-        return -1 if count_words(word) >= _TOO_MANY_WORDS_FOR_A_NAME else 1
+    if sample and sum(map(count_words, sample)) >= _PROSE_WORDS * len(sample):
+        return -1 if count_words(cell) >= _TOO_MANY_WORDS_FOR_A_NAME else 1
     # Among values that recur, one that never does is probably their name.
-    return int(len(distinct) < 0.7 * len(column))
+    return int(len(distinct) < _MOSTLY * len(column))
 
 
-def _rise_evenly(values: list[str], step: int) -> bool:
+def _rise_evenly(values: list[str]) -> bool:
     """Numbers that name columns rise in even steps, as years and wavelengths do."""
-    if len(values) < 2 or not all(value.isdecimal() and len(value) < 9 for value in values):
+    if not all(value.isdecimal() and len(value) < 9 for value in values):
         return False
-    rises = [int(after) - int(before) for before, after in pairwise(values)]
-    # The last column always votes, however near it is to the one before.
-    is_even = len(set(rises[:-1] if step > 1 else rises)) == 1
-    return min(rises) > 0 and is_even and (rises[0] == 1 or len(rises) > 1)
+    rises = {int(after) - int(before) for before, after in pairwise(values)}
+    return rises == {1} or (len(rises) == 1 and min(rises) > 0 and len(values) > 2)
+
+
+def column_cells(rows: Sequence[Row], position: int) -> list[str]:
+    return [row[position].strip() for row in rows if position < len(row)]
 
 
 def _filled_column(rows: Sequence[Row], position: int) -> list[str]:
@@ -410,12 +399,12 @@ def is_blank(row: Row) -> bool:
     return not "".join(row).strip(BLANKS)
 
 
-def count_titles(head: Sequence[Row]) -> int:
+def _count_titles(head: Sequence[Row]) -> int:
     """How many of a file's first rows, blank ones apart, stand above the table."""
-    filled = [count_filled(row) for row in head[: 2 * _MOST_TITLES]]
+    filled = [sum(bool(cell.strip()) for cell in row) for row in head[: 2 * _MOST_TITLES]]
     # The later half of these rows shows what the table's own rows are like.
     middle = len(filled) // 2
-    usually_filled, width = median_high(filled[middle:]), usual_width(head[middle:])
+    usually_filled, width = median_high(filled[middle:]), _usual_width(head[middle:])
     # pandas and R leave the name of their row numbers empty.
     if len(head[0]) == width == filled[0] + 1 and not head[0][0].strip():
         return 0
@@ -423,57 +412,37 @@ def count_titles(head: Sequence[Row]) -> int:
     def may_be_title(index: int) -> bool:
         row = head[index]
         is_narrow = filled[index] <= usually_filled / 2 or len(row) < width - 1
-        if is_rule(row) or (filled[index] < usually_filled and is_narrow):
+        if _is_rule(row) or (filled[index] < usually_filled and is_narrow):
             return True
         # A fuller row can still be a title or a row of group names, if names clearly follow it.
         is_next_fuller = filled[index] < filled[index + 1]
         return is_next_fuller and is_surely_header(head[index + 1], head[index + 2 :])
 
     candidates = range(min(_MOST_TITLES, len(head) - 1))
-    titles = next((index for index in candidates if not may_be_title(index)), 0)
-    return titles if titles and _are_titles(head[:titles], head[titles:], width) else 0
-
-
-def _are_titles(above: Sequence[Row], table: Sequence[Row], width: int) -> bool:
-    """Sparse rows are titles if they have no separator or a header follows; else perhaps data."""
-    if (width > 2 and all(len(row) == 1 for row in above)) or is_rule(table[1]):
-        return True
-    # A row as wide as the table may be data or a header with gaps: dropping it takes proof.
-    is_doubtful = any(len(row) == width and count_filled(row) > 1 for row in above)
-    names_columns = is_surely_header if is_doubtful else is_header
-    return names_columns(table[0], table[1:])
-
-
-def count_footer(tail: Sequence[Row], options: ReadOptions) -> int:
-    """How many of the table's last rows, blank ones apart, are not data."""
-    if options.skip_footer is not None:
-        return options.skip_footer
-    if len(tail) < 2 or is_blank(tail[-1]):
+    if not (titles := next((index for index in candidates if not may_be_title(index)), 0)):
         return 0
+    # Sparse rows are titles if they have no separator or a header follows; else perhaps data.
+    above, first, below = head[:titles], head[titles], head[titles + 1 :]
+    if (width > 2 and all(len(row) == 1 for row in above)) or _is_rule(below[0]):
+        return titles
+    # A row as wide as the table may be data or a header with gaps: dropping it takes proof.
+    is_doubtful = any(len(head[index]) == width and filled[index] > 1 for index in range(titles))
+    return titles if (is_surely_header if is_doubtful else is_header)(first, below) else 0
+
+
+def _ends_in_total(tail: Sequence[Row]) -> bool:
+    """Whether the last row is one of figures that is named as a total, or a line of dashes."""
+    if len(tail) < 2 or is_blank(tail[-1]):
+        return False
     filled = [(position, cell) for position, cell in enumerate(tail[-1]) if cell.strip()]
     (position, title), figures = filled[0], [cell for _, cell in filled[1:]]
-    is_total = (
+    return _is_rule(tail[-1]) or (
         _TOTAL.fullmatch(folded(title)) is not None
         and any(map(VALUE.fullmatch, figures))
         and all(VALUE.fullmatch(cell) or cell.strip() in GAPS for cell in figures)
         and folded(title) not in map(folded, column_cells(tail[:-1], position))
     )
-    return int(is_total or is_rule(tail[-1]))
 
 
-def footer_finding(footer: Sequence[Row]) -> Message:
-    return Message(
-        "footer",
-        "{count:rows} at the end skipped, {title:q} ({option})",
-        count=len(footer),
-        title=next(cell for cell in footer[0] if cell.strip()),
-        option=SKIP_FOOTER,
-    )
-
-
-def count_filled(cells: Row) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
-
-
-def usual_width(rows: Sequence[Row]) -> int:
+def _usual_width(rows: Sequence[Row]) -> int:
     return Counter(map(len, rows)).most_common(1)[0][0]

@@ -147,9 +147,9 @@ class StoredFile:
         for start in range(0, stop, BLOCK_BYTES):
             yield self.read(start, min(start + BLOCK_BYTES, stop))
 
-    def place(self, offset: int, lines_later: int = 0) -> Message:
-        """The line that holds this byte, or a later one. It reads the file, so it is for errors."""
-        return line_place(self.label, self.line_at(offset) + lines_later)
+    def place(self, offset: int) -> Message:
+        """The line that holds this byte. It reads the file, so it is for errors."""
+        return line_place(self.label, self.line_at(offset))
 
     def line_at(self, offset: int) -> int:
         line, last_byte = 1, b""

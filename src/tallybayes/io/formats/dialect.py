@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -42,30 +42,36 @@ class Dialect:
     splits_once: bool = False
 
     def records(
-        self, stored: StoredFile, start: int, lines: Sequence[bytes]
+        self, stored: StoredFile, start: int, data: bytes
     ) -> Iterator[tuple[int, list[str]]]:
-        """Each row that is not blank, with the index of its first line among these lines.
-
-        `start` is the offset of the lines in the file, so that an error can name its line.
-        """
+        """Each row that is not blank, with its offset in the file. The data is from `start` on."""
+        lines = data.splitlines(keepends=True)
+        offsets = list(accumulate(map(len, lines), initial=start))
         # Files that were joined end to end have a byte-order mark where each began.
         reader = self.reader((line.decode().removeprefix("\ufeff") for line in lines), strict=True)
         while (index := reader.line_num) < len(lines):
             try:
                 row = next(reader)
             except UnicodeDecodeError:
-                raise undecodable(stored.place(start, reader.line_num)) from None
+                raise undecodable(stored.place(offsets[reader.line_num])) from None
             except csv.Error as error:
                 if len(lines[index]) > MAX_CELL_LENGTH:
-                    raise cell_too_long(stored.place(start, index)) from None
+                    raise cell_too_long(stored.place(offsets[index])) from None
                 # The csv module has one kind of error, so only its text tells them apart.
                 if reader.line_num > index + 1 or "expected after" not in str(error):
-                    raise _open_quote(stored.place(start, index)) from None
+                    raise TallyError(
+                        "open-quote",
+                        "an open quote in this row is not closed where its cell ends, within the "
+                        "limit of {limit:,} bytes.\nClose or remove it. If quotes are ordinary "
+                        "text in this file, pass {option}.",
+                        limit=MAX_CELL_LENGTH,
+                        option=NO_QUOTES,
+                    ).at(stored.place(offsets[index])) from None
                 row = self._split_around_stray_quotes(lines[index].decode())
             if not is_blank(row):
-                yield index, row
+                yield offsets[index], row
 
-    def reader(self, lines: Iterable[str], strict: bool) -> "Reader":
+    def reader(self, lines: Iterable[str], strict: bool = False) -> "Reader":
         if self.splits_once:
             mark = None if self.separator == " " else self.separator
             pairs = ([*line.strip().split(mark, maxsplit=1), "", ""][:2] for line in lines)
@@ -140,15 +146,10 @@ class Dialect:
 LINES = Dialect(NO_SEPARATOR, quote="")
 
 
-def _open_quote(place: Message) -> TallyError:
-    return TallyError(
-        "open-quote",
-        "an open quote in this row is not closed where its cell ends, within the limit of "
-        "{limit:,} bytes.\nClose or remove it. If quotes are ordinary text in this file, pass "
-        "{option}.",
-        limit=MAX_CELL_LENGTH,
-        option=NO_QUOTES,
-    ).at(place)
+def byte_offsets(data: bytes, character: str) -> np.ndarray:
+    if not character or character.encode() not in data:
+        return np.empty(0, np.intp)
+    return np.flatnonzero(np.frombuffer(data, np.uint8) == ord(character))
 
 
 # Detection: the dialect that makes the lines most nearly a rectangle
@@ -202,7 +203,7 @@ def split_lines(lines: Sequence[str], separator: str, quote: str) -> list[list[s
     """The rows that a sample of lines gives, as far as it can be parsed."""
     rows: list[list[str]] = []
     with suppress(csv.Error):  # the fault is reported, with its line, when the rows are read
-        rows.extend(Dialect(separator, quote, padded=True).reader(lines, strict=False))
+        rows.extend(Dialect(separator, quote, padded=True).reader(lines))
     return rows
 
 
@@ -229,7 +230,7 @@ def is_prose(lines: Sequence[str], dialect: Dialect, is_expected: bool) -> bool:
 
     Lines with equally many words or clauses could be a table, unless texts are expected.
     """
-    rows = list(dialect.reader(lines, strict=False))
+    rows = list(dialect.reader(lines))
     cells = [cell.strip() for row in rows for cell in row]
     if dialect.separator == "\t" or sum(map(bool, map(VALUE.fullmatch, cells))) > len(cells) / 2:
         return False
@@ -347,9 +348,8 @@ def has_stray_quotes(stored: StoredFile, start: int, dialect: Dialect) -> bool:
 
 def _counts_per_line(block: bytes, character: str) -> set[int]:
     """The different numbers of times that the lines hold a character, blank lines apart."""
-    octets = np.frombuffer(block, np.uint8)
-    line_ends = np.flatnonzero(octets == ord("\n"))
-    before = np.searchsorted(np.flatnonzero(octets == ord(character)), line_ends)
+    line_ends = byte_offsets(block, "\n")
+    before = np.searchsorted(byte_offsets(block, character), line_ends)
     counts, lengths = np.diff(before, prepend=0), np.diff(line_ends, prepend=-1)
     return set(counts[(lengths > len("\r\n")) | (counts > 0)].tolist())
 

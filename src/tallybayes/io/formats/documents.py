@@ -158,7 +158,7 @@ def _open_lines(file: TextFile, name: str, labels: dict[str, str], finding: Mess
 
 
 def _parse_texts(name: str, labels: dict[str, str], chunk: TextChunk, _: object) -> pl.DataFrame:
-    texts = pl.Series([line.strip() for _, line in chunk.lines()], dtype=pl.String)
+    texts = pl.Series([line.strip() for _, line in chunk.rows()], dtype=pl.String)
     constant = {
         column: pl.repeat(label, len(texts), eager=True) for column, label in labels.items()
     }
@@ -202,7 +202,7 @@ def open_fasttext(file: TextFile) -> OpenFile | None:
 
 
 def _parse_fasttext(chunk: TextChunk, _: object) -> pl.DataFrame:
-    lines = pl.Series([line for _, line in chunk.lines()], dtype=pl.String)
+    lines = pl.Series([line for _, line in chunk.rows()], dtype=pl.String)
     if len(several := (lines.str.count_matches(_LABEL) > 1).arg_true()):
         raise TallyError(
             "several-labels",

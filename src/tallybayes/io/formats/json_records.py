@@ -13,7 +13,8 @@ A document holds a table in one of these shapes, and any other object is one row
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -22,11 +23,10 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from tallybayes.data.spelling import unused_names
-from tallybayes.errors import TallyError
+from tallybayes.errors import TallyError, translatable
 from tallybayes.io.chunks import OpenFile, RowChunk, Wanted, check_width, no_data_rows
 from tallybayes.io.formats.text_file import TextChunk, TextFile
-from tallybayes.io.layout import HEAD_ROWS, is_header, numbered_names
+from tallybayes.io.layout import BARE_TABLE, open_grid
 from tallybayes.io.storage import Place, row_place
 
 _START = re.compile(rb'\s*(?:(?P<objects>\[\s*\{\s*")|(?P<arrays>\[\s*\[)|\{\s*")')
@@ -43,8 +43,7 @@ def open_json(file: TextFile) -> OpenFile | None:
         return None
     label = file.stored.label
     if not start.lastgroup and len(file.sample) > 1 and _as_object(file.sample[0]) is not None:
-        if not (names := _keys_of_lines(file)):
-            raise no_data_rows(label)
+        names = _keys_of_lines(file)
         return file.open_lines(names, partial(_parse_lines, names), decimal_hint=".")
     text = file.text()
     try:
@@ -52,17 +51,18 @@ def open_json(file: TextFile) -> OpenFile | None:
     except _NOT_JSON as error:
         if start["arrays"]:  # perhaps rows that were pasted from a program
             return None
-        raise TallyError(
-            "bad-json",
-            "this is not whole JSON ({reason}).\nExport or copy it again.",
-            reason=str(error),
-        ).at(label) from error
-    rows = _rows_of(document, file)
+        raise _bad_json(error).at(label) from error
+    rows, names = _rows_of(document, file)
+    if _are_all(list, rows):
+        # The header is row 0 if the document holds it apart from the rows.
+        grid = enumerate(rows, 1) if names is None else enumerate([names, *rows])
+        options = replace(BARE_TABLE, header=file.options.header if names is None else True)
+        texts = ((number, list(map(_text, row))) for number, row in grid)
+        return replace(open_grid(label, texts, options, file.like), decimal_hint=".")
     for number, row in enumerate(rows, 1):
         if not isinstance(row, dict):
             raise _not_an_object(row_place(label, number))
-    if not (names := _keys([], rows, label)):
-        raise no_data_rows(label)
+    names = _keys([], rows, label)
     whole = RowChunk(_as_text(rows, names, label), range(1, len(rows) + 1), label)
     return OpenFile(label, names, whole.in_parts(len(names)), decimal_hint=".")
 
@@ -71,6 +71,8 @@ def _keys(known: list[str], rows: Iterable[dict[str, Any]], label: Place) -> lis
     keys = dict.fromkeys(known)
     for row in rows:
         keys |= row
+    if not keys:
+        raise no_data_rows(label)
     check_width(len(keys), label)
     return list(keys)
 
@@ -81,9 +83,12 @@ def _as_text(rows: Iterable[dict[str, Any]], names: Iterable[str], label: Place)
         lines = msgspec.json.Encoder().encode_lines(rows)
         return pl.read_ndjson(lines, schema=schema) if lines else pl.DataFrame(schema=schema)
     except (pl.exceptions.PolarsError, UnicodeError) as error:
-        raise TallyError(
-            "bad-json", "the JSON cannot be read ({reason}).\nExport it again.", reason=str(error)
-        ).at(label) from error
+        raise _bad_json(error).at(label) from error
+
+
+def _bad_json(error: Exception) -> TallyError:
+    template = translatable("the JSON cannot be read ({reason}).\nExport it again.")
+    return TallyError("bad-json", template, reason=str(error))
 
 
 def _not_an_object(place: Place) -> TallyError:
@@ -108,9 +113,11 @@ def _keys_of_lines(file: TextFile) -> list[str]:
     """Any line may bring a new key. To prove that a part has none is quicker than to list them."""
     label, whole = file.stored.label, file.lines()
     keys = _keys([], _objects(replace(whole, stop=file.start + sum(map(len, file.head)))), label)
-    for part in whole.in_parts():
-        if len(keys) > _MOST_MATCHED_KEYS or not _has_only(keys, part):
-            keys = _keys(keys, _objects(part), label)
+    parts = whole.in_parts()
+    with ThreadPoolExecutor(2) as pool:
+        for part, is_plain in zip(parts, pool.map(partial(_has_only, keys), parts), strict=True):
+            if not (is_plain or _has_only(keys, part)):  # with the keys that were found since
+                keys = _keys(keys, _objects(part), label)
     return keys
 
 
@@ -119,7 +126,8 @@ def _has_only(keys: list[str], chunk: TextChunk) -> bool:
     forms = {json.dumps(key, ensure_ascii=escape)[1:-1] for key in keys for escape in (True, False)}
     pattern = _FLAT_LINES.replace("KEY", "|".join(map(pl.escape_regex, sorted(forms))))
     with suppress(pl.exceptions.PolarsError):
-        return pl.Series([chunk.data()]).cast(pl.String).str.contains(pattern).item()
+        if len(keys) <= _MOST_MATCHED_KEYS:
+            return pl.Series([chunk.data()]).cast(pl.String).str.contains(pattern).item()
     return False
 
 
@@ -133,9 +141,9 @@ def _parse_lines(names: list[str], chunk: TextChunk, wanted: Wanted | None) -> p
 
 
 def _objects(chunk: TextChunk) -> Iterator[dict[str, Any]]:
-    for index, line in chunk.lines():
+    for offset, line in chunk.rows():
         if (row := _as_object(line)) is None:
-            raise _not_an_object(chunk.stored.place(chunk.start, index))
+            raise _not_an_object(chunk.stored.place(offset))
         yield row
 
 
@@ -149,52 +157,28 @@ def _as_object(line: str) -> dict[str, Any] | None:
 # The shapes of a document
 
 
-def _rows_of(document: Any, file: TextFile) -> list[Any]:
-    """An object for each row. An item that makes no row is passed on, for the caller to refuse."""
+def _rows_of(document: Any, file: TextFile) -> tuple[list[Any], list[Any] | None]:
+    """Each row as an object or an array, and the names if they stand apart from the arrays."""
     if isinstance(document, list):
-        return _rows_of_arrays(document, file) if _are_all(list, document) else document
+        return document, None
     if _are_all(dict, document.values()):
         # Rows have numbers for keys, or else outnumber the columns.
         inner = dict.fromkeys(key for cells in document.values() for key in cells)
         are_rows = all(map(str.isdecimal, document)) or len(document) > len(inner)
         if are_rows and not all(map(str.isdecimal, inner)):
-            return list(document.values())
-        return [{name: cells.get(key) for name, cells in document.items()} for key in inner]
+            return list(document.values()), None
+        return [{name: cells.get(key) for name, cells in document.items()} for key in inner], None
 
     arrays = {key: value for key, value in document.items() if isinstance(value, list)}
     if file.like and not (document.keys() - arrays.keys()).isdisjoint(file.like.used):
-        return [document]
+        return [document], None
     if "columns" in arrays and _are_all(list, arrays.get("data", [])):
-        return _named(arrays["data"], list(map(_text, arrays["columns"])), file.stored.label)
+        return arrays["data"], arrays["columns"]
     if len(wrapped := [items for items in arrays.values() if _are_all(dict, items)]) == 1:
-        return wrapped[0]
+        return wrapped[0], None
     if len(arrays) == len(document) and len(set(map(len, arrays.values()))) == 1:
-        return _named(zip(*arrays.values(), strict=True), list(arrays), file.stored.label)
-    return [document]
-
-
-def _rows_of_arrays(rows: list[list[Any]], file: TextFile) -> list[Any]:
-    first, *below = [list(map(_text, row)) for row in rows[:HEAD_ROWS]]
-    has_header = file.options.header
-    if has_header is None:
-        has_header = bool(first) and is_header(first, below, file.like)
-    names = unused_names(first, ()) if has_header else numbered_names(len(first))
-    return _named(rows[1:] if has_header else rows, names, file.stored.label)
-
-
-def _named(rows: Iterable[Sequence[Any]], names: Sequence[str], label: Place) -> list[Any]:
-    named = []
-    for number, row in enumerate(rows, 1):
-        if len(row) != len(names):
-            raise TallyError(
-                "wrong-width",
-                "this row has {found:cells}, but the table has {expected:columns}.\n"
-                "Fix the row. An empty cell is written null.",
-                found=len(row),
-                expected=len(names),
-            ).at(row_place(label, number))
-        named.append(dict(zip(names, row, strict=True)))
-    return named
+        return list(map(list, zip(*arrays.values(), strict=True))), list(arrays)
+    return [document], None
 
 
 def _are_all(kind: type, values: Collection[Any]) -> bool:
@@ -202,4 +186,6 @@ def _are_all(kind: type, values: Collection[Any]) -> bool:
 
 
 def _text(value: Any) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    if value is None or isinstance(value, str):
+        return value or ""
+    return msgspec.json.encode(value).decode()

@@ -49,7 +49,7 @@ def open_orange(file: TextFile) -> OpenFile | None:
     start = file.start + sum(map(len, file.head[:header_lines]))
     if file.options.quotes is None and has_stray_quotes(file.stored, start, dialect):
         dialect = replace(dialect, quote="")
-    layout = Layout(tuple(names), len(names), len(names), header=tuple(rows[0]))
+    layout = Layout(names, len(names), len(names), header=rows[0])
 
     def with_role(role: str) -> list[str]:
         flagged = zip(names, roles, strict=False)

@@ -2,11 +2,10 @@
 
 import re
 
-from tallybayes.data.spelling import unused_names
 from tallybayes.errors import Message, TallyError
-from tallybayes.io.chunks import OpenFile, check_width, memory_chunks, no_data_rows
+from tallybayes.io.chunks import OpenFile
 from tallybayes.io.formats.text_file import TextFile
-from tallybayes.io.layout import numbered_names
+from tallybayes.io.layout import open_grid
 from tallybayes.io.storage import line_place
 
 # A Markdown table, or one drawn alike by a database's console: pipes, and a rule of dashes
@@ -20,32 +19,11 @@ def open_markdown(file: TextFile) -> OpenFile | None:
     first = next((index for index, line in enumerate(file.sample) if _is_row(line)), None)
     if first is None or not _is_rule("".join(file.sample[first + 1 : first + 2])):
         return None
-    label = file.stored.label
-    table = {number: _cells(line) for number, line in file.numbered_lines() if _is_row(line)}
-    header = table.pop(min(table))
-    check_width(len(header), label)
-    table = {number: row for number, row in table.items() if any(row) and row != header}
-    if not table:
-        raise no_data_rows(label, header)
-    for number, row in table.items():
-        if len(row) != len(header):
-            raise TallyError(
-                "wrong-width",
-                "this row has {found:cells}, but the Markdown table has {expected:columns}.\n"
-                "Fix the row. A pipe within a cell is written \\|.",
-                found=len(row),
-                expected=len(header),
-            ).at(line_place(label, number))
-
-    numbered = numbered_names(len(header))
-    names = unused_names((name or spare for name, spare in zip(header, numbered, strict=True)), ())
-    return OpenFile(
-        label,
-        names,
-        memory_chunks(label, names, table.items(), line_place),
-        findings=[Message("format", "a Markdown table")],
-        repeated=[name for name in set(header) if name and header.count(name) > 1],
-    )
+    header, *body = ((n, _cells(line)) for n, line in file.numbered_lines() if _is_row(line))
+    rows = [header, *((number, row) for number, row in body if any(row))]
+    table = open_grid(file.stored.label, rows, locate=line_place)
+    table.findings.insert(0, Message("format", "a Markdown table"))
+    return table
 
 
 def _is_rule(line: str) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice, pairwise
@@ -12,8 +12,8 @@ import polars as pl
 
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.io import chunks
-from tallybayes.io.chunks import OpenFile, Wanted, byte_count, byte_offsets, no_data_rows
-from tallybayes.io.formats.dialect import LINES, Dialect
+from tallybayes.io.chunks import OpenFile, Wanted, no_data_rows
+from tallybayes.io.formats.dialect import LINES, Dialect, byte_offsets
 from tallybayes.io.layout import HEAD_ROWS
 from tallybayes.io.options import ReadOptions
 from tallybayes.io.storage import BLOCK_BYTES, Place, StoredFile, as_utf8, undecodable
@@ -49,7 +49,7 @@ class TextFile:
         classes: Sequence[object],
     ) -> "TextFile":
         stored, encoding = as_utf8(stored, options.encoding)
-        stored = replace(stored, size=_end_of_content(stored))
+        stored = replace(stored, size=end_of_content(stored, stored.size))
         start = len(BOM_UTF8) if stored.read(0, 3) == BOM_UTF8 else 0
         for _ in range(min(options.skip_rows or 0, stored.size)):
             start = LINES.next_row(stored, start, start)
@@ -81,12 +81,12 @@ class TextFile:
     def numbered_lines(self) -> Iterator[tuple[int, str]]:
         return enumerate(re.split(r"\r\n?|\n", self.text()), self.stored.line_at(self.start))
 
-    def lines(self) -> "TextChunk":
-        return TextChunk(self.stored, LINES, self.start, self.stored.size)
+    def lines(self, parse: "Parser | None" = None) -> "TextChunk":
+        return TextChunk(self.stored, LINES, self.start, self.stored.size, parse=parse)
 
     def open_lines(self, names: list[str], parse: "Parser", **declared: Any) -> OpenFile:
         """The table of a format in which each line is a row."""
-        whole = LinesChunk(self.stored, LINES, self.start, self.stored.size, parse)
+        whole = self.lines(parse)
         parts = whole.in_parts(len(names))
         return OpenFile(self.stored.label, names, parts, whole.sample(parts), **declared)
 
@@ -112,9 +112,9 @@ class TextFile:
         return self.first_lines[:SAMPLE_LINES]
 
 
-def _end_of_content(stored: StoredFile) -> int:
-    """The offset after the last line that is not blank."""
-    stop, length = stored.size, _FIRST_READ
+def end_of_content(stored: StoredFile, stop: int) -> int:
+    """The offset after the last line before `stop` that is not blank."""
+    length = _FIRST_READ
     while stop > 0:
         start = max(stop - length, 0)
         block = stored.read(start, stop).rstrip()
@@ -126,6 +126,9 @@ def _end_of_content(stored: StoredFile) -> int:
     return 0
 
 
+Parser = Callable[["TextChunk", Wanted | None], pl.DataFrame]
+
+
 @dataclass(frozen=True)
 class TextChunk:
     """A stretch of a text file. As it stands, each line is a row."""
@@ -134,6 +137,8 @@ class TextChunk:
     dialect: Dialect
     start: int
     stop: int
+    # Makes cells of its lines.
+    parse: Any = field(default=None, kw_only=True)
     # For a sample: the stretches, from all over the file, that it reads as one.
     spans: tuple[tuple[int, int], ...] = field(default=(), kw_only=True)
 
@@ -144,32 +149,34 @@ class TextChunk:
     def data(self) -> bytes:
         return b"".join(self.stored.read(*span) for span in self.spans or [(self.start, self.stop)])
 
-    def lines(self) -> Iterator[tuple[int, str]]:
-        """Each line that is not blank, with its index in the chunk."""
-        for index, line in enumerate(self.data().splitlines()):
+    def cells(self, wanted: Wanted | None = None) -> pl.DataFrame:
+        return self.parse(self, wanted)
+
+    def rows(self) -> Iterator[tuple[int, Any]]:
+        """Each line that is not blank, with its offset."""
+        offset = self.start
+        for line in self.data().splitlines(keepends=True):
             try:
                 if line.strip():
-                    yield index, line.decode()
+                    yield offset, line.decode()
             except UnicodeDecodeError:
-                raise undecodable(self.stored.place(self.start, index)) from None
+                raise undecodable(self.stored.place(offset)) from None
+            offset += len(line)
 
     def place(self, row: int) -> Place:
-        index, _ = next(islice(self.lines(), row, None))
-        return self.stored.place(self.start, index)
+        offset, _ = next(islice(self.rows(), row, None))
+        return self.stored.place(offset)
 
     def split(self, max_rows: int) -> list[Self]:
-        data = self.data() if self.size > max_rows else b""
-        line_end = "\n" if b"\n" in data else "\r"
-        if byte_count(data, line_end) < max_rows:
-            return [self]
         # Lines are counted, of which there are at least as many as rows.
-        cuts = [self.start]
-        for offset in byte_offsets(data, line_end)[max_rows - 1 :: max_rows].tolist():
-            if self.start + offset >= cuts[-1]:
-                cuts.append(self.dialect.next_row(self.stored, self.start + offset, cuts[-1]))
+        data, cuts = self.data() if self.size > max_rows else b"", [self.start]
+        line_ends = byte_offsets(data, "\n" if b"\n" in data else "\r") + self.start
+        for offset in line_ends[max_rows - 1 :: max_rows].tolist():
+            if offset >= cuts[-1]:
+                cuts.append(self.dialect.next_row(self.stored, offset, cuts[-1]))
         return self.cut_at(cuts)
 
-    def cut_at(self, cuts: list[int]) -> list[Self]:
+    def cut_at(self, cuts: Iterable[int]) -> list[Self]:
         """The chunks that start at these offsets, as far as this one reaches."""
         edges = [*(cut for cut in cuts if cut < self.stop), self.stop]
         return [replace(self, start=start, stop=stop) for start, stop in pairwise(edges)]
@@ -201,14 +208,3 @@ class TextChunk:
             return self.start
         known_row = max(part.start for part in parts if part.start <= offset)
         return self.dialect.next_row(self.stored, offset, known_row, longest_cell)
-
-
-Parser = Callable[[TextChunk, Wanted | None], pl.DataFrame]
-
-
-@dataclass(frozen=True)
-class LinesChunk(TextChunk):
-    parse: Parser
-
-    def cells(self, wanted: Wanted | None = None) -> pl.DataFrame:
-        return self.parse(self, wanted)
