@@ -61,7 +61,7 @@ def explain(
             "explain needs one row.\nWrite its cells as COL=VALUE, or give --data FILE --row N.",
         )
     fitted = open_model(model)
-    from tallybayes.explain.explanation import Explanation, row_blocks, row_dict
+    from tallybayes.explain.explanation import Answer, Explanation
     from tallybayes.explain.query import read_query
     from tallybayes.kernels.compiler import uncompiled_if_few
 
@@ -79,7 +79,8 @@ def explain(
         note(*remarks.notes())
         if not explanation.contributions.any():
             note(tr("The model knows nothing about this row's values, so the base alone decides."))
-        printing.show(lambda: row_blocks(explanation, rule), lambda: row_dict(explanation, rule))
+        answer = Answer(explanation, rule)
+        printing.show(answer.blocks, answer.as_dict)
 
 
 def _row_of_file(model: "Model", path: str, row: int, options: FileOptions) -> "Batch":

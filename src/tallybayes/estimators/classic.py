@@ -1,6 +1,7 @@
 """The textbook classifier."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from os import PathLike
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from tallybayes.learning.update import merge, with_classes
 from tallybayes.model.settings import Classic
 
 
+@dataclass(repr=False, eq=False)
 class NaiveBayes(Estimator):
     """The textbook classifier, exact, for tables of numbers, categories, dates and text.
 
@@ -37,19 +39,6 @@ class NaiveBayes(Estimator):
     binarize : float, default=0.0
         A Bernoulli column is present where its number is above this.
 
-    Attributes
-    ----------
-    classes_ : ndarray
-        The labels, sorted.
-    kinds_, left_out_ : dict
-        How each column was treated, and why any was left out.
-    feature_importances_ : ndarray
-        Each input column's share of the evidence.
-    notes_ : list of str
-        What the last training had to say.
-    n_features_in_, feature_names_in_
-        As in scikit-learn.
-
     Examples
     --------
     >>> rows = [["sunny"], ["sunny"], ["rain"], ["rain"]]
@@ -58,30 +47,18 @@ class NaiveBayes(Estimator):
     array([[0.455, 0.545]])
     """
 
-    _learner = Classic
+    alpha: float = 1.0
+    prior: str | Mapping[Any, float] | Sequence[float] = "smoothed"
+    unseen: str = "skip"
+    ddof: int = 1
+    kinds: Kinds = None
+    n_jobs: int | None = None
+    _: KW_ONLY
+    parents: str | int | None = None
+    stop_words: Iterable[str] | str | PathLike[str] | None = None
+    binarize: float = 0.0
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        prior: str | Mapping[Any, float] | Sequence[float] = "smoothed",
-        unseen: str = "skip",
-        ddof: int = 1,
-        kinds: Kinds = None,
-        n_jobs: int | None = None,
-        *,
-        parents: str | int | None = None,
-        stop_words: Iterable[str] | str | PathLike[str] | None = None,
-        binarize: float = 0.0,
-    ) -> None:
-        self.alpha = alpha
-        self.prior = prior
-        self.unseen = unseen
-        self.ddof = ddof
-        self.kinds = kinds
-        self.n_jobs = n_jobs
-        self.parents = parents
-        self.stop_words = stop_words
-        self.binarize = binarize
+    _learner = Classic
 
     def partial_fit(
         self,

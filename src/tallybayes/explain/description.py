@@ -26,13 +26,7 @@ from tallybayes.explain.effects import (
     ranked_interactions,
 )
 from tallybayes.explain.reasons import two_sided_bars
-from tallybayes.explain.textbook import (
-    LABEL_WIDTH,
-    classic_terms,
-    more_lines,
-    parameter_tables,
-    prior_table,
-)
+from tallybayes.explain.textbook import LABEL_WIDTH, parameter_tables
 from tallybayes.locale import ENGLISH
 from tallybayes.locale.choice import using_language
 from tallybayes.model.model import Model
@@ -136,10 +130,8 @@ class Description(Displayable):
     def importances(self) -> "pl.DataFrame":
         import polars as pl
 
-        kinds = self.model.column_kinds
-        rows = [
-            (name, kinds.get(name), share) for name, share in ranked_columns(self.model).items()
-        ]
+        kinds, ranked = self.model.column_kinds, ranked_columns(self.model)
+        rows = [(name, kinds.get(name), share) for name, share in ranked.items()]
         schema = {"column": pl.String, "kind": pl.String, "importance": pl.Float64}
         return pl.DataFrame(rows, schema, orient="row")
 
@@ -237,16 +229,13 @@ def _model_dict(model: Model) -> dict[str, Any]:
 
 
 def _treatment(model: Model, name: str) -> dict[str, Any]:
-    return {
-        "name": name,
-        "kind": model.column_kinds.get(name),
-        "left_out": model.schema.left_out.get(name),
-    }
+    kind, why = model.column_kinds.get(name), model.schema.left_out.get(name)
+    return {"name": name, "kind": kind, "left_out": why}
 
 
 def _column_dict(model: Model, name: str) -> dict[str, Any]:
     result = _treatment(model, name)
-    if term := classic_terms(model).get(name):
+    if term := textbook.classic_terms(model).get(name):
         result["table"] = {line.name: model.by_label(line.values) for line in term.parameters(name)}
     result["values"] = [
         {
@@ -280,7 +269,7 @@ def _pair_dict(model: Model, first: str, second: str) -> dict[str, Any]:
 
 def kind_name(kind: str) -> str:
     """How a column is treated, in the current language."""
-    return tr(kind) if kind in _KIND_NAMES else kind
+    return tr(kind) if kind in (*_KIND_NAMES, _LEFT_OUT) else kind
 
 
 def target_line(name: str, chosen_by_name: bool) -> str:
@@ -312,31 +301,29 @@ def _method(model: Model) -> str:
         elif settings.parents is not None:
             details.append(tr("with {name:q} as the parent (SPODE)", name=settings.parents))
     else:
-        name = tr("Tuned model")
-        if trees := _tree_count(model):
+        name, (numbers, trees, _) = tr("Tuned model"), _joint_counts(model)
+        if trees:
             details.append(Plural("{count} interaction", "{count} interactions", trees))
-        if numbers := _joint_count(model):
+        if numbers:
             details.append(tr("a joint density of {count:columns}", count=numbers))
         if model.known_subjects:
             details.append(tr("known subjects"))
     return tr("{model}, {details:join}", model=name, details=details)
 
 
-def _tree_count(model: Model) -> int:
-    terms = (term for term in model.by_part.interacting if not isinstance(term, SparseTables))
-    return sum(len(term.parts()) for term in terms)
+def _joint_counts(model: Model) -> tuple[int, int, int]:
+    """The columns in a joint density, the trees, and the pairs of many-valued columns."""
+    numbers = len({name for own in model.terms if type(own) is StudentT for name in own.columns})
+    pairs = sum(len(own.tables) for own in model.terms if type(own) is SparseTables)
+    trees = sum(len(term.parts()) for term in model.by_part.interacting) - pairs
+    # The density of a single number is only a smooth curve.
+    return numbers if numbers > 1 else 0, trees, pairs
 
 
 def _subjects_share(model: Model) -> float:
     """The share of the evidence on the training rows that comes from recognising them."""
     strength = model.profile.subjects_strength
     return strength and strength / (strength + sum(column_strengths(model).values()))
-
-
-def _joint_count(model: Model) -> int:
-    """The columns in a joint density. That of a single number is only a smooth curve."""
-    count = len({name for own in model.terms if isinstance(own, StudentT) for name in own.columns})
-    return count if count > 1 else 0
 
 
 def settings_lines(model: Model) -> list[str]:
@@ -360,14 +347,9 @@ def settings_lines(model: Model) -> list[str]:
 
 def parts_lines(model: Model) -> list[str]:
     """What a tuned model's score is made of."""
-    pairs = sum(len(term.tables) for term in model.terms if type(term) is SparseTables)
     subjects = model.known_subjects.columns if model.known_subjects else []
-    counts = _joint_count(model), _tree_count(model), pairs, len(subjects)
-    fields = {
-        "option": Option("--pairs", "pairs"),
-        "names": subjects,
-        "share": _subjects_share(model),
-    }
+    counts, option = (*_joint_counts(model), len(subjects)), Option("--pairs", "pairs")
+    fields = {"option": option, "names": subjects, "share": _subjects_share(model)}
     joint = [tr(line, count=n, **fields) for line, n in zip(_JOINT_PARTS, counts, strict=True) if n]
     lines = [
         tr("The score is a sum of:"),
@@ -408,7 +390,7 @@ def _overview_blocks(model: Model) -> list[Block]:
     ranked = [name for name in ranked_columns(model) if name not in model.schema.left_out]
     leading = set(ranked[:_TABLES_SHOWN])
     names = [name for name in model.schema.used if name in leading]
-    blocks += [prior_table(model), *parameter_tables(model, names, _LINES_PER_TABLE)]
+    blocks += [textbook.prior_table(model), *parameter_tables(model, names, _LINES_PER_TABLE)]
     if hidden := len(ranked) - len(leading):
         more = Plural(
             "... and {count} more column; name it to see it.",
@@ -422,17 +404,10 @@ def _overview_blocks(model: Model) -> list[Block]:
 def importance_table(model: Model) -> Table:
     importances, left_out = ranked_columns(model), model.schema.left_out
     greatest = max(importances.values()) or 1
-    rows = [
-        [shortened(name), tr(_LEFT_OUT), "", ""]
-        if name in left_out
-        else [
-            shortened(name),
-            kind_name(model.column_kinds[name]),
-            f"{share:.1%}",
-            Bar(share / greatest),
-        ]
-        for name, share in importances.items()
-    ]
+    rows: list[list[object]] = []
+    for name, share in importances.items():
+        figures = ["", ""] if name in left_out else [f"{share:.1%}", Bar(share / greatest)]
+        rows.append([shortened(name), kind_name(model.column_kinds.get(name, _LEFT_OUT)), *figures])
     below = [_why_left_out(model, name) for name in list(left_out)[:_NAMES_SHOWN]]
     if model.scoring_terms and not model.profile.strengths:
         below.append(
@@ -490,7 +465,7 @@ def _column_table(model: Model, effect: Effect) -> Table:
         columns.append((tr("greatest effects"), [_leaders(model, own, _SIGNED) for own in sizes]))
         left = [0, 2, 3]
     header, figures = zip(*columns, strict=True)
-    below = more_lines(len(effect.rows) - len(cells))
+    below = textbook.more_lines(len(effect.rows) - len(cells))
     return Table(header, list(zip(*figures, strict=True)), left=left, below=below)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from tallybayes.data.batch import Batch
 from tallybayes.decisions import DecisionRule, find_classes
 from tallybayes.display import Block, Displayable, Heading, Paragraph, Table, shortened
-from tallybayes.errors import joined, tr
+from tallybayes.errors import joined, tr, translatable
 from tallybayes.explain.cell_names import part_name, shown_cell
 from tallybayes.explain.reasons import Reason, ReasonTable, find_reasons, log_odds, two_sided_bars
 from tallybayes.explain.textbook import arithmetic
@@ -28,6 +29,8 @@ _CLASSES_SHOWN = 4
 _DECISIONS_SHOWN = 10
 _BAR_WIDTH = 12
 _EVERY_REASON = 10**9
+_BY_THRESHOLD = translatable("{label:q} is predicted when its probability is at least {least:g}.")
+_BY_RISK = translatable("{likeliest:q} is likelier, but {chosen:q} has the least risk.")
 
 
 @dataclass(repr=False, eq=False)
@@ -128,7 +131,7 @@ class Explanation(Displayable):
 
     @cached_property
     def _by_column(self) -> "Explanation":
-        return Explanation(self.model, self.batch, self.unknown, is_by_column=True)
+        return replace(self, is_by_column=True)
 
     def of_row(self, row: int) -> "Explanation":
         """The explanation of one of the rows, counted from 0."""
@@ -187,7 +190,11 @@ class Explanation(Displayable):
             label = chosen
         if label is not None:
             chosen = np.full(self.batch.rows, find_classes(self.classes, [label])[0])
-        return self.reason_table(count, chosen, against).by_row(self.by_column().training_rows)
+        found = self.reason_table(count, chosen, against)
+        support = self.by_column().training_rows[found.rows, found.places]
+        reasons = list(map(Reason, found.texts, found.strengths.tolist(), support.tolist()))
+        bounds = np.searchsorted(found.rows, np.arange(self.batch.rows + 1)).tolist()
+        return [reasons[start:stop] for start, stop in pairwise(bounds)]
 
     def reason_table(
         self, count: int, chosen: np.ndarray | None = None, against: bool = False
@@ -249,11 +256,11 @@ class Explanation(Displayable):
         """What `explain` prints, for each of the first few rows."""
         rows = self.batch.rows
         if rows == 1:
-            return row_blocks(self, DecisionRule())
+            return Answer(self, DecisionRule()).blocks()
         blocks: list[Block] = []
         for row in range(min(rows, _ROWS_SHOWN)):
             blocks.append(Heading(tr("Row {row:,} of {rows:,}", row=row + 1, rows=rows)))
-            blocks += row_blocks(self.of_row(row), DecisionRule())
+            blocks += self.of_row(row).blocks()
         if rows > _ROWS_SHOWN or not rows:
             more = tr("to_frame() and reasons() have all {rows:rows}.", rows=rows)
             blocks.append(Paragraph(more))
@@ -291,123 +298,97 @@ def _word_frame(column: str, words: Words, labels: "pl.Series") -> "pl.DataFrame
     return lines.select_seq("row", pl.lit(column).alias("column"), "word", "class", "contribution")
 
 
-# One row, as `explain` prints it
+class Answer(Displayable):
+    """Why the only row of an explanation gets the decision that a rule gives it."""
+
+    def __init__(self, why: Explanation, rule: DecisionRule) -> None:
+        self._why, self._rule, self._decisions = why, rule, rule.decisions(why.classes)
+        self._probabilities = why.probabilities[0]
+        self._likeliest = np.argsort(-self._probabilities, kind="stable")[:_CLASSES_SHOWN].tolist()
+        self._chosen = int(rule.decide(why.probabilities)[0])
+        # A decision that is no label, such as "review", has the reasons of the likeliest label.
+        self._label = self._chosen if self._chosen < len(why.classes) else self._likeliest[0]
+
+    def blocks(self) -> list[Block]:
+        why, blocks = self._why, list[Block]()
+        if isinstance(why.model.settings, Classic):
+            figures = why.scores[0], self._probabilities
+            blocks.append(arithmetic(why.model, why.batch, *figures, sorted(self._likeliest)))
+        if self._rule.losses is not None:
+            blocks.append(self._risks(self._rule.losses))
+        blocks.append(Paragraph(*self._verdict()))
+        if len(why.classes) > 1 and np.isfinite(why.scores).any():
+            blocks.append(_evidence_bars(why.by_column(), self._label))
+        return blocks
+
+    def as_dict(self) -> dict[str, object]:
+        why, by_label = self._why, self._why.model.by_label
+        parts = zip(why.parts, why.contributions[0], why.training_rows[0], strict=True)
+        (reasons,) = why.reasons(_REASONS_SHOWN, np.array([self._label]), against=True)
+        result: dict[str, object] = {
+            "prediction": str(self._decisions[self._chosen]),
+            "probabilities": by_label(self._probabilities),
+            "log_joint": by_label(why.scores[0]),
+            "base": by_label(why.base),
+            "contributions": [
+                {"columns": columns, "evidence": by_label(evidence), "training_rows": rows}
+                for columns, evidence, rows in parts
+            ],
+            "reasons": [reason._asdict() for reason in reasons],
+        }
+        if self._rule.losses is not None:
+            risks = (self._probabilities @ self._rule.losses).tolist()
+            result["risks"] = dict(zip(map(str, self._decisions), risks, strict=True))
+        return result
+
+    def _risks(self, losses: np.ndarray) -> Table:
+        """R(decision | row) = sum over classes of loss(class, decision) P(class | row)."""
+        risks, figures, sums = self._probabilities @ losses, [], []
+        for k in sorted(np.argsort(risks, kind="stable")[:_DECISIONS_SHOWN].tolist()):
+            name, mark = shortened(self._decisions[k]), tr("least") if k == self._chosen else ""
+            terms = " + ".join(map("{:g} × {:.6f}".format, losses[:, k], self._probabilities))
+            figures.append([name, f"{risks[k]:.6f}", mark])
+            sums.append([name, f"{terms} = {risks[k]:.6f}", mark])
+        short = Table([tr("decision"), tr("conditional risk"), ""], figures, left=(0, 2))
+        return short if len(risks) > _CLASSES_SHOWN else replace(short, rows=sums, narrow=short)
+
+    def _verdict(self) -> Iterator[str]:
+        names, likeliest = self._decisions, self._likeliest
+        shares = [f"P({shortened(names[k])}) = {self._probabilities[k]:.6f}" for k in likeliest]
+        yield tr("Prediction: {label}", label=names[self._chosen])
+        yield joined([*shares, "..."] if len(self._probabilities) > len(shares) else shares)
+        if self._rule.threshold is not None:
+            index, least = self._rule.threshold
+            yield tr(_BY_THRESHOLD, label=names[index], least=least)
+        elif self._chosen != likeliest[0]:
+            yield tr(_BY_RISK, likeliest=names[likeliest[0]], chosen=names[self._chosen])
 
 
-def row_blocks(explanation: Explanation, rule: DecisionRule) -> list[Block]:
-    """Why the only row of an explanation gets the answer that `rule` gives it."""
-    probabilities = explanation.probabilities[0]
-    likeliest = np.argsort(-probabilities, kind="stable")[:_CLASSES_SHOWN].tolist()
-    chosen = int(rule.decide(explanation.probabilities)[0])
-    blocks: list[Block] = []
-    if isinstance(explanation.model.settings, Classic):
-        model, row, (scores,) = explanation.model, explanation.batch, explanation.scores
-        blocks.append(arithmetic(model, row, scores, probabilities, sorted(likeliest)))
-    if rule.losses is not None:
-        blocks.append(_risks(explanation, rule.losses, rule.decisions(explanation.classes), chosen))
-    blocks.append(_answer(explanation, rule, chosen, likeliest))
-    if len(probabilities) > 1 and np.isfinite(explanation.scores).any():
-        blocks.append(_evidence_bars(explanation, _label_to_explain(probabilities, chosen)))
-    return blocks
-
-
-def row_dict(explanation: Explanation, rule: DecisionRule) -> dict[str, object]:
-    """The same as plain values."""
-    by_label, decisions = explanation.model.by_label, rule.decisions(explanation.classes)
-    (probabilities,), (chosen,) = explanation.probabilities, rule.decide(explanation.probabilities)
-    parts = zip(
-        explanation.parts, explanation.contributions[0], explanation.training_rows[0], strict=True
-    )
-    label = np.array([_label_to_explain(probabilities, chosen)])
-    (reasons,) = explanation.reasons(_REASONS_SHOWN, label, against=True)
-    result: dict[str, object] = {
-        "prediction": str(decisions[chosen]),
-        "probabilities": by_label(probabilities),
-        "log_joint": by_label(explanation.scores[0]),
-        "base": by_label(explanation.base),
-        "contributions": [
-            {"columns": columns, "evidence": by_label(evidence), "training_rows": rows}
-            for columns, evidence, rows in parts
-        ],
-        "reasons": [reason._asdict() for reason in reasons],
-    }
-    if rule.losses is not None:
-        risks = (probabilities @ rule.losses).tolist()
-        result["risks"] = dict(zip(map(str, decisions), risks, strict=True))
-    return result
-
-
-def _label_to_explain(probabilities: np.ndarray, chosen: int) -> int:
-    """A decision that is no label, such as "review", has the reasons of the likeliest label."""
-    return chosen if chosen < len(probabilities) else int(probabilities.argmax())
-
-
-def _risks(
-    explanation: Explanation, losses: np.ndarray, decisions: list[Any], chosen: int
-) -> Table:
-    """R(decision | row) = sum over classes of loss(class, decision) P(class | row)."""
-    probabilities = explanation.probabilities[0]
-    risks, header = probabilities @ losses, [tr("decision"), tr("conditional risk"), ""]
-    figures, sums = [], []
-    for k in sorted(np.argsort(risks, kind="stable")[:_DECISIONS_SHOWN].tolist()):
-        name, mark = shortened(decisions[k]), tr("least") if k == chosen else ""
-        terms = " + ".join(map("{:g} × {:.6f}".format, losses[:, k], probabilities))
-        figures.append([name, f"{risks[k]:.6f}", mark])
-        sums.append([name, f"{terms} = {risks[k]:.6f}", mark])
-    short = Table(header, figures, left=(0, 2))
-    return short if len(risks) > _CLASSES_SHOWN else replace(short, rows=sums, narrow=short)
-
-
-def _answer(
-    explanation: Explanation, rule: DecisionRule, chosen: int, likeliest: list[int]
-) -> Paragraph:
-    classes, probabilities = explanation.classes, explanation.probabilities[0]
-    shares = [f"P({shortened(classes[k])}) = {probabilities[k]:.6f}" for k in likeliest]
-    if len(classes) > len(likeliest):
-        shares.append("...")
-    answer = rule.decisions(classes)[chosen]
-    lines = [tr("Prediction: {label}", label=answer), joined(shares)]
-    if rule.threshold is not None:
-        index, least = rule.threshold
-        lines.append(
-            tr(
-                "{label:q} is predicted when its probability is at least {least:g}.",
-                label=classes[index],
-                least=least,
-            )
-        )
-    elif chosen != likeliest[0]:
-        lines.append(
-            tr(
-                "{likeliest:q} is likelier, but {chosen:q} has the least risk.",
-                likeliest=classes[likeliest[0]],
-                chosen=answer,
-            )
-        )
-    return Paragraph(*lines)
-
-
-def _evidence_bars(explanation: Explanation, chosen: int) -> Table:
-    """The log odds between the answer and the best other class, as a sum over the columns."""
-    answers = np.array([chosen])
-    rival = int(explanation.rivals(answers)[1][0])
-    found = explanation.reason_table(_EVERY_REASON, answers, against=True)
-    (reasons,) = found.by_row(explanation.by_column().training_rows)
-    for entry in np.flatnonzero(found.is_word):
-        # A word has only the rows of its whole column, which would overstate its support.
-        reasons[entry] = reasons[entry]._replace(training_rows=0)
-    base_odds = float(log_odds(explanation.base[chosen], explanation.base[rival]))
-    entries = [Reason(tr("base"), base_odds, explanation.model.rows)]
+def _evidence_bars(why: Explanation, label: int) -> Table:
+    """The log odds between a label and the best other class, as a sum over the columns."""
+    labels = np.array([label])
+    rival = int(why.rivals(labels)[1][0])
+    found = why.reason_table(_EVERY_REASON, labels, against=True)
+    # A word has only the rows of its whole column, which would overstate its support.
+    support = np.where(found.is_word, 0, why.training_rows[0, found.places])
+    reasons = list(map(Reason, found.texts, found.strengths, support))
+    entries = [
+        Reason(tr("base"), float(log_odds(why.base[label], why.base[rival])), why.model.rows)
+    ]
     # A last line sums the rest, unless that would be only one.
     shown = _REASONS_SHOWN if len(reasons) > _REASONS_SHOWN + 1 else len(reasons)
     entries += sorted(reasons[:shown], key=lambda reason: -reason.strength)
     if weaker := reasons[shown:]:
         name = tr("{count:,} weaker reasons", count=len(weaker))
         entries.append(Reason(name, sum(reason.strength for reason in weaker), 0))
-    odds, labels = np.array([entry.strength for entry in entries]), explanation.classes
-    sides, bars = zip(*two_sided_bars(odds, labels[rival], labels[chosen], _BAR_WIDTH), strict=True)
+    odds, names = np.array([entry.strength for entry in entries]), why.classes
+    sides, bars = zip(*two_sided_bars(odds, names[rival], names[label], _BAR_WIDTH), strict=True)
     rows = [
         [shortened(text, 60), *own, f"{strength:+z.2f}", f"{support:,.0f}" if support else ""]
         for (text, strength, support), *own in zip(entries, *bars, strict=True)
     ]
     return Table([tr("evidence"), *sides, tr("log odds"), tr("training rows")], rows, left=(0, 2))
+
+
+def row_blocks(explanation: Explanation, rule: DecisionRule) -> list[Block]:  # FORWARD
+    return Answer(explanation, rule).blocks()

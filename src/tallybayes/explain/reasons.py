@@ -1,7 +1,6 @@
 """The few strongest pieces of each row's evidence, in words."""
 
 from collections.abc import Mapping
-from itertools import pairwise
 from typing import Any, NamedTuple
 from unicodedata import category
 
@@ -51,16 +50,6 @@ class ReasonTable(NamedTuple):
     @property
     def ranks(self) -> np.ndarray:
         return _ranks(self.rows)
-
-    def take(self, entries: np.ndarray) -> "ReasonTable":
-        return ReasonTable(*(field[entries] for field in self))
-
-    def by_row(self, training_rows: np.ndarray) -> list[list[Reason]]:
-        """`training_rows` is rows by parts."""
-        fields = self.texts, self.strengths, training_rows[self.rows, self.places]
-        reasons = list(map(Reason, *(values.tolist() for values in fields)))
-        bounds = np.searchsorted(self.rows, np.arange(len(training_rows) + 1)).tolist()
-        return [reasons[start:stop] for start, stop in pairwise(bounds)]
 
 
 def log_odds(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
@@ -119,7 +108,8 @@ def find_reasons(
     if tables:
         found = ReasonTable(*map(np.concatenate, zip(found, *tables, strict=True)))
         order = np.lexsort((-found.sizes, found.rows))
-        found = found.take(order[_ranks(found.rows[order]) < count])
+        kept = order[_ranks(found.rows[order]) < count]
+        return ReasonTable(*(field[kept] for field in found))
     return found
 
 
