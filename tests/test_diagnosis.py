@@ -220,6 +220,11 @@ def test_the_stated_settings_decide_what_is_right(hand_in):
     assert causes == ["laplace-smoothing", "variance-divisor"]
 
 
+def test_the_model_is_classic_whatever_the_flag_says(hand_in):
+    scores = student(*BUYS, ["no-smoothing"])
+    assert hand_in(BUYS, scores, flags=["--json", "--classic=false"])["causes"] == ["no-smoothing"]
+
+
 def test_codes_that_were_read_as_numbers(hand_in):
     table = example("lihang.csv", "y", ["x1"])
     result = hand_in(table, student(*table), flags=["--json", "--kind", "categorical"])

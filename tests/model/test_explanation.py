@@ -150,12 +150,13 @@ def test_a_known_subject_is_one_reason(tmp_path):
     y = rng.choice(["bad", "good"], 300).repeat(12)
     TunedNaiveBayes().fit(X, y).save(tmp_path / "model.json")
     model = load(tmp_path / "model.json")
-    why = model.explain(pd.concat([X[:1], X[:1] + 0.5]))
+    rows = pd.concat([X[:1], X[:1] + 0.5])
+    why = model.explain(rows)
     known, stranger = why.reasons(5)
     assert (known[0].text, known[0].training_rows) == (f"like 12 training rows, all {y[0]}", 12)
     assert not any(reason.text.startswith("like") for reason in known[1:] + stranger)
     assert (why.by_column().names[-1], why.by_column().parts[-1]) == ("(known subjects)", ())
-    np.testing.assert_allclose(why.by_column().probabilities, model.predict_proba(why.batch.data))
+    np.testing.assert_allclose(why.by_column().probabilities, model.predict_proba(rows))
     assert why.to_frame().height == why.contributions.size
     assert "Known subjects: counts of the training rows" in repr(model.describe())
     assert model.describe().as_dict()["known_subjects"]["share"] > 0.8

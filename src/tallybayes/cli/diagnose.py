@@ -1,6 +1,6 @@
 """The diagnose command."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -14,6 +14,7 @@ _UNUSED = Annotated[None, Parameter(parse=False)]
 
 @dataclass(frozen=True, kw_only=True)
 class ClassicOptions(ModelOptions):
+    # It may be given, so that the flags of `train` can be copied. It changes nothing.
     classic: Annotated[bool, Parameter(show=False)] = True
     group: _UNUSED = None
     related: _UNUSED = None
@@ -49,7 +50,8 @@ def diagnose(
     with running(None) as runner:
         from tallybayes.diagnosis import Examiner
 
-        examiner = Examiner(table, answered, model.roles(), model.settings(), runner)
+        stated = replace(model, classic=True).settings()
+        examiner = Examiner(table, answered, model.roles(), stated, runner)
         diagnosis = examiner.diagnose()
     note(*examiner.notes)
     printing.show(diagnosis.blocks, diagnosis.as_dict)

@@ -18,12 +18,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
-from tallybayes.data.batch import SMALL_BATCH_ROWS, Batch
+from tallybayes.data.batch import Batch
 from tallybayes.data.containers import is_instance
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.inputs import frame_source
 from tallybayes.data.lazy import lazy_frames
 from tallybayes.data.schema import Kinds
+from tallybayes.data.series import SMALL_BATCH_ROWS
 from tallybayes.data.source import Source
 from tallybayes.decisions import Costs, DecisionRule, decision_rule
 from tallybayes.display import Paragraph, as_html

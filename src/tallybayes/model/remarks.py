@@ -1,11 +1,10 @@
 """What scoring met that the user should hear of. It adds across batches, and is worded once."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Self
 
-import msgspec
 import numpy as np
 
 from tallybayes.data.batch import BLOCK_CELLS, Batch
@@ -130,11 +129,12 @@ def _is_outside(numbers: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> np.
     return (numbers < lows) | (numbers > highs)
 
 
-class Remarks(msgspec.Struct):
+@dataclass
+class Remarks:
     # By column: the cells whose category training never saw, and the texts that were not cut into
     # words as those of training were.
-    unseen: dict[str, int] = {}
-    uncut: dict[str, int] = {}
+    unseen: dict[str, int] = field(default_factory=dict)
+    uncut: dict[str, int] = field(default_factory=dict)
     # Rows in which every class had probability zero.
     undecided: int = 0
     cells: InspectedCells | None = None
