@@ -14,6 +14,10 @@ from tallybayes.learning.sample import survey
 ROWS = 120_000
 
 
+def sample_frame(found):
+    return pd.DataFrame(found.sample.batch.numbers(["a", "b"]), columns=["a", "b"])
+
+
 def surveyed(X, y, streamed, size=6000, **extras):
     source = frame_source(X, y, **extras)
     if streamed:
@@ -23,7 +27,7 @@ def surveyed(X, y, streamed, size=6000, **extras):
 
 
 def drawn_rows(found):
-    rows = found.sample.batch.data.assign(label=found.sample.labels)
+    rows = sample_frame(found).assign(label=found.sample.labels)
     return rows.sort_values(list(rows)).to_numpy()
 
 
@@ -52,14 +56,14 @@ def test_copies_are_drawn_together(table, streamed):
     X, y = table
     rows = np.arange(ROWS) % (ROWS // 3)
     found = surveyed(X.iloc[rows], y[rows] > 0, streamed)
-    assert set(found.sample.batch.data.value_counts()) == {3}
+    assert set(sample_frame(found).value_counts()) == {3}
 
 
 @pytest.mark.parametrize("streamed", [False, True])
 def test_common_rows_are_drawn_in_proportion(table, streamed):
     X, y = table[0].round(), table[0]["a"].to_numpy() > 0.2
     found = surveyed(X, y, streamed)
-    shares = found.sample.batch.data.value_counts(normalize=True)
+    shares = sample_frame(found).value_counts(normalize=True)
     assert shares.sub(X.value_counts(normalize=True), fill_value=0).abs().max() < 0.015
     assert np.array_equal(drawn_rows(found), drawn_rows(surveyed(X[::-1], y[::-1], streamed)))
 
@@ -93,7 +97,7 @@ def test_the_sample_stays_bounded_when_the_table_is_longer_than_its_estimate(tab
 def test_sampled_rows_keep_their_labels_weights_and_groups(table):
     X, y = table
     found = surveyed(X, y, False, weights=X["b"].abs(), groups=X["b"] > 0)
-    rows = found.sample.batch.data
+    rows = sample_frame(found)
     assert (found.sample.labels == np.digitize(rows["a"], [0, 3.2])).all()
     assert (found.sample.weights == rows["b"].abs()).all()
     assert (

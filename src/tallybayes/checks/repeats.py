@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tallybayes.data.hashing import Cells, mixed
+from tallybayes.kernels.hash_table import factorize
 
 # Repeats are real if chance explains this share of them. It is not 1, because chance is worked
 # out for independent columns, and columns that depend on each other repeat more.
@@ -86,7 +87,8 @@ def _typical_rows_repeat(lines: Lines, cells: Cells) -> bool:
     values, repeats = np.array(cells.take(lines.examples[some]).values), lines.repeats[some]
     if values.shape[1] < 2 * _FEW or max(len(np.unique(own)) for own in values) > _FEW:
         return False  # Only few-valued columns are so crowded.
-    distances = sum(np.not_equal.outer(own, own).astype(np.int16) for own in values[:_COMPARED])
+    codes = (factorize(own).ids.astype(np.int8) for own in values[:_COMPARED])
+    distances = sum(np.not_equal.outer(own, own).astype(np.int16) for own in codes)
     apart = np.sort(distances, axis=1)[:, 1 : _NEAREST + 1].mean(1)
     # The repeats lie most of a standard deviation closer to their neighbours than lines do.
     return bool(repeats @ (apart.mean() - apart) > 0.75 * apart.std() * repeats.sum())
@@ -157,7 +159,7 @@ def _chance_share(
     # A line's expected size is its class's size times the product of P(value | class).
     expected = class_sizes
     for codes, values in _coded_columns(lines, cells):
-        _, pairs = np.unique(codes * (classes.max() + 1) + classes, return_inverse=True)
+        pairs = factorize(codes * np.int64(classes.max() + 1) + classes).ids
         # Among many values, one that only this line holds is no sign of chance.
         shares = (sums(lines.sizes, pairs) - lines.sizes * (values > _FEW)) / class_sizes
         if redundant == "one-hot" and values == 2:
@@ -177,5 +179,7 @@ def _coded_columns(lines: Lines, cells: Cells) -> Iterator[tuple[np.ndarray, int
     """Each column's code in each line, and its number of values. Varied columns come first."""
     head = np.sort(cells.take(lines.examples[:64]).values, axis=1)
     for index in np.argsort(-(head[:, 1:] != head[:, :-1]).sum(1), kind="stable"):
-        values, codes = np.unique(cells.values[index][lines.examples], return_inverse=True)
-        yield codes, len(values)
+        codes, firsts = factorize(
+            np.fmin(cells.values[index][lines.examples] + 0.0, np.inf, dtype=float)
+        )
+        yield codes, len(firsts)
