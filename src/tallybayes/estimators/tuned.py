@@ -1,6 +1,7 @@
 """The classifier for the best prediction."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from os import PathLike
 from typing import Any
 
@@ -9,6 +10,7 @@ from tallybayes.estimators.base import Estimator
 from tallybayes.model.settings import Tuned
 
 
+@dataclass(repr=False, eq=False)
 class TunedNaiveBayes(Estimator):
     """Naive Bayes with learned weights and interactions: accurate, with nothing to set.
 
@@ -32,19 +34,6 @@ class TunedNaiveBayes(Estimator):
         the model tunes itself. "auto" also recognises those subjects when they come back, and
         "new" keeps no memory of them. "none" takes every row as independent.
 
-    Attributes
-    ----------
-    classes_ : ndarray
-        The labels, sorted.
-    kinds_, left_out_ : dict
-        How each column was treated, and why any was left out.
-    feature_importances_ : ndarray
-        Each input column's share of the evidence.
-    notes_ : list of str
-        What the last training had to say.
-    n_features_in_, feature_names_in_
-        As in scikit-learn.
-
     Examples
     --------
     >>> from sklearn.datasets import load_iris
@@ -55,19 +44,10 @@ class TunedNaiveBayes(Estimator):
 
     _learner = Tuned
 
-    def __init__(
-        self,
-        pairs: int | str = "auto",
-        kinds: Kinds = None,
-        n_jobs: int | None = None,
-        *,
-        monotone: Mapping[Any, Any] | None = None,
-        stop_words: Iterable[str] | str | PathLike[str] | None = None,
-        related: str = "auto",
-    ) -> None:
-        self.pairs = pairs
-        self.kinds = kinds
-        self.n_jobs = n_jobs
-        self.monotone = monotone
-        self.stop_words = stop_words
-        self.related = related
+    pairs: int | str = "auto"
+    kinds: Kinds = None
+    n_jobs: int | None = None
+    _: KW_ONLY
+    monotone: Mapping[Any, Any] | None = None
+    stop_words: Iterable[str] | str | PathLike[str] | None = None
+    related: str = "auto"
