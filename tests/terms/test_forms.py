@@ -1,6 +1,7 @@
 """Every registered term's kernels give what its forms describe."""
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import get_args
@@ -12,7 +13,7 @@ from conftest import make_customers
 
 from tallybayes import NaiveBayes, TunedNaiveBayes, load
 from tallybayes.terms.forms import Density, WordWeights
-from tallybayes.terms.plain import FormReader, density_shares, standardise
+from tallybayes.terms.plain import FormReader
 from tallybayes.terms.registry import AnyTerm
 
 SAVED = Path(__file__).parents[1] / "fixtures" / "models"
@@ -101,13 +102,78 @@ def awkward_rows(model, name):
     return model.schema.read(rows)
 
 
+def standardise(number, values):
+    held = np.clip(values, number.low, number.high)
+    if number.shift > 0:
+        held = np.log(held - number.low + number.shift)
+    return (held - number.centre) / number.spread
+
+
+def density_evidence(density, z):
+    """Rows by classes, from rows by standardised numbers. The names are those of `Density`."""
+    if density.projection is not None:
+        is_blank = np.isnan(z).all(1, keepdims=True)
+        z = np.where(is_blank, np.nan, np.nan_to_num(z) @ density.projection.T)
+    known = ~np.isnan(z)
+    step = density.refinement / np.maximum((~known).sum(1, keepdims=True), 1)
+    corrected = step * (~known & known.any(1, keepdims=True))
+    peaks = (
+        known @ np.log(density.whiten.diagonal(0, 1, 2)).T + corrected @ density.peak_corrections.T
+    )
+    evidence = np.empty((len(z), len(density.means)))
+    for k, (mean, whiten) in enumerate(zip(density.means, density.whiten, strict=True)):
+        u = z - mean
+        g = np.where(known, u, np.nan_to_num(density.pulls * u[:, density.partners]))
+        v = np.where(known, u, g + step * (g @ density.regression[k].T - g))
+        distance = ((v @ whiten.T) ** 2 * np.where(known, 1, step)).sum(1)
+        fall = (density.freedom + known.sum(1)) / 2 * np.log1p(distance / density.freedom)
+        evidence[:, k] = peaks[:, k] - fall
+    return density.weight * evidence
+
+
+def density_shares(density, z):
+    """The evidence of rows with no empty number, as rows by numbers by classes.
+
+    Each number keeps its own log(whiten[k, j, j]). The fall with distance is shared by how far each
+    number's square stands from its mean over the classes, so a number that is as odd for one class
+    as for another favours none. A component's share goes to the numbers, by their squares in it.
+    """
+    if density.projection is not None:
+        shares = density_shares(replace(density, projection=None), z @ density.projection.T)
+        squares = (z[:, None] ** 2 + 1e-12) * density.projection**2
+        return np.einsum("nck,ncj->njk", shares, squares / squares.sum(2, keepdims=True))
+    whitened = (z - density.means[:, None]) @ density.whiten.transpose(0, 2, 1)
+    squares = whitened.transpose(1, 2, 0) ** 2
+    usual = squares.mean(2, keepdims=True)
+    usual_distance = usual.sum(1, keepdims=True)
+    power, room = (density.freedom + z.shape[1]) / 2, density.freedom + usual_distance
+    usual_fall = power * np.log(room / density.freedom)
+    # The slope of the fall between the usual distance and the class's own.
+    gaps = (squares.sum(1, keepdims=True) - usual_distance) / room
+    slopes = power / room * np.divide(np.log1p(gaps), gaps, out=np.ones_like(gaps), where=gaps != 0)
+    common = usual_fall * usual / np.maximum(usual_distance, np.finfo(float).tiny)
+    heights = np.log(np.diagonal(density.whiten, axis1=1, axis2=2)).T
+    return density.weight * (heights - slopes * (squares - usual) - common)
+
+
+def standardised_numbers(density, reader):
+    return np.stack(
+        [standardise(n, reader.numbers(n.column, n.quantity)) for n in density.numbers], 1
+    )
+
+
+def plain_evidence(form, reader):
+    if isinstance(form, Density):
+        return density_evidence(form, standardised_numbers(form, reader))
+    return reader.evidence(form)
+
+
 def evidence_by_part(term, model, batch):
     """From the forms alone. A density's share of a row with an empty number is not defined."""
     reader, by_part = FormReader(batch), defaultdict(float)
     for form in term.forms():
         if isinstance(form, Density):
-            z = [standardise(n, reader.numbers(n.column, n.quantity)) for n in form.numbers]
-            shares = density_shares(form, np.stack(z, axis=1))
+            shares = density_shares(form, standardised_numbers(form, reader))
             for number, share in zip(form.numbers, shares.transpose(1, 0, 2), strict=True):
                 by_part[number.column,] += share
         elif getattr(form, "of_subjects", False):
@@ -129,7 +195,7 @@ def test_add_and_split_are_the_sum_of_the_forms(name):
         assert term.support(batch).shape == split.shape[:2]
         if isinstance(term.forms()[0], WordWeights):
             continue
-        described = sum(map(reader.evidence, term.forms()))
+        described = sum(plain_evidence(form, reader) for form in term.forms())
         np.testing.assert_allclose(added, described, rtol=1e-9, atol=1e-9)
         by_part = evidence_by_part(term, model, batch)
         for part in set(parts):

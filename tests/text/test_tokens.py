@@ -166,7 +166,7 @@ def test_a_keyed_table_behaves_as_a_full_one(seed):
     assert not table.as_array(np.array([1, 7]), 3).any()
     assert np.array_equal(table.joined(table).as_array(keys, 3), 2 * full)
     into = np.array([1, 0, 1])
-    assert np.array_equal(table.regrouped(into).as_array(keys, 2), full @ np.eye(2)[into])
+    assert np.array_equal(table.regrouped(into, 2).as_array(keys, 2), full @ np.eye(2)[into])
     small, rest = table.bounded(4)
     assert len(small.codes) <= 4
     assert small.values.sum() + rest == full.sum()

@@ -9,9 +9,6 @@ from tallybayes.kernels.compiler import kernel
 # 2^64 over the golden ratio. Unsigned, as the compiler assumes that signed products never overflow.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
-# Most inputs have few distinct keys, so the first table is small enough for the processor's cache.
-_FIRST_SLOTS = 1 << 17
-_TABLE_FULL = -1
 
 
 class Distinct(NamedTuple):
@@ -28,16 +25,11 @@ def factorize(keys: np.ndarray) -> Distinct:
     >>> distinct.ids.tolist(), distinct.firsts.tolist()
     ([0, 1, 0, 2], [0, 1, 3])
     """
-    ids = np.empty(len(keys), np.int32)
-    slots_for_all = 2 << len(keys).bit_length()
-    slots = min(slots_for_all, _FIRST_SLOTS)
-    while True:
-        # At most half of the slots are filled, which keeps each search short.
-        values, firsts = np.empty(slots // 2, np.uint64), np.empty(slots // 2, np.int64)
-        count = _insert_all(keys.view(np.uint64), np.zeros(slots, np.int32), values, firsts, ids)
-        if count != _TABLE_FULL:
-            return Distinct(ids, firsts[:count])
-        slots = min(slots_for_all, 8 * slots)
+    ids, firsts = np.empty(len(keys), np.int32), np.empty(len(keys), np.int64)
+    # At most half of the slots are filled, which keeps each search short.
+    table, values = np.zeros(2 << len(keys).bit_length(), np.int32), np.empty(len(keys), np.uint64)
+    count = _insert_all(keys.view(np.uint64), table, values, firsts, ids)
+    return Distinct(ids, firsts[:count])
 
 
 @kernel
@@ -52,8 +44,6 @@ def _insert_all(
         while table[slot] and values[np.uint64(table[slot] - 1)] != key:
             slot = (slot + np.uint64(1)) & mask
         if not table[slot]:
-            if count == len(values):
-                return _TABLE_FULL
             values[count], firsts[count] = key, position
             count += 1
             table[slot] = count

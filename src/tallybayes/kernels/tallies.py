@@ -4,7 +4,7 @@ Counts of very many values by many classes are a SciPy sparse array, which can b
 like a full one. SciPy is slow to import, so only such a table does that.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 import numpy as np
@@ -27,16 +27,15 @@ def blank() -> Any:
     return msgspec.field(default_factory=lambda: np.zeros((0, 0)))
 
 
-def regroup(tally: ClassCounts, into: np.ndarray, classes: int) -> np.ndarray:
+def regroup(tally: Any, into: np.ndarray, classes: int) -> Any:
     """An additive tally with class k added to class `into[k]`."""
+    if isinstance(tally, msgspec.Struct):
+        return tally.regrouped(into, classes)  # type: ignore[attr-defined]
     if is_sparse(tally):
         return tally @ sparse(np.eye(classes)[into])
     moved = np.zeros((*tally.shape[:-1], classes))
-    if len(set(into.tolist())) == len(into):
-        moved[..., into] = tally
-    else:
-        for old, new in enumerate(into):
-            moved[..., new] += tally[..., old]
+    for old, new in enumerate(into.tolist()):
+        moved[..., new] += tally[..., old]
     return moved
 
 
@@ -83,7 +82,7 @@ def stacked(tables: list[ClassCounts]) -> ClassCounts:
     return vstack(list(map(sparse, tables)), "csr")
 
 
-def summed_rows(size: int, *pieces: tuple[ClassCounts, slice | np.ndarray]) -> ClassCounts:
+def summed_rows(size: int, *pieces: tuple[ClassCounts, np.ndarray]) -> ClassCounts:
     """A table of this many rows, sparse if any piece is. A piece is a table, and where its rows go.
 
     >>> summed_rows(2, (np.array([[1, 2], [3, 4]]), np.array([1, 1]))).tolist()
@@ -91,13 +90,13 @@ def summed_rows(size: int, *pieces: tuple[ClassCounts, slice | np.ndarray]) -> C
     """
     shape = size, *pieces[0][0].shape[1:]
     if any(is_sparse(table) for table, _ in pieces):
-        places, listed = np.arange(size), [(sparse(table).tocoo(), into) for table, into in pieces]
-        entries = [(pairs.data, places[into][pairs.row], pairs.col) for pairs, into in listed]
+        listed = [(sparse(table).tocoo(), into) for table, into in pieces]
+        entries = [(pairs.data, into[pairs.row], pairs.col) for pairs, into in listed]
         counts, rows, classes = map(np.concatenate, zip(*entries, strict=True))
         return sparse((counts, (rows, classes)), shape)
     total = np.zeros(shape)
     for table, into in pieces:
-        if isinstance(into, slice) or np.bincount(into).max(initial=0) < 2:
+        if np.bincount(into).max(initial=0) < 2:
             total[into] += table
         else:
             np.add.at(total, into, table)
@@ -120,7 +119,15 @@ def two_largest(table: ClassCounts) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     return largest[0], largest[1], best
 
 
-# Checks on arrays from a model file, since kernels do not check their indexes.
+# Checks on what a model file holds, since kernels do not check their indexes. A field's type gives
+# its range, which msgspec enforces as it reads. JSON has no infinity and no NaN.
+
+Index = Annotated[int, msgspec.Meta(ge=0)]
+NonNegative = Annotated[float, msgspec.Meta(ge=0)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+# Within these limits, no score overflows.
+Weight = Annotated[float, msgspec.Meta(ge=0, lt=1e6)]
+Scale = Annotated[float, msgspec.Meta(gt=1e-100, lt=1e100)]
 
 
 def require(condition: object, fault: str) -> None:

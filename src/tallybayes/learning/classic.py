@@ -15,17 +15,16 @@ from tallybayes.data.containers import as_batch
 from tallybayes.data.sampling import Sample, Sampler
 from tallybayes.data.schema import COUNT_KINDS, NUMERIC_TYPES, Column
 from tallybayes.data.source import Rows, Source
-from tallybayes.errors import Message, Option, TallyError
+from tallybayes.errors import Message, Option, TallyError, translatable
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tally import Counting, Tally, count_new_table, tidied
-from tallybayes.locale.wording import translatable
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic, Settings
 from tallybayes.model.training import Withheld, sample_size
 from tallybayes.terms.classic.bag_of_words import BagOfWords
 from tallybayes.terms.classic.base import ClassicTerm, without_columns
 from tallybayes.terms.classic.categorical import Categorical
-from tallybayes.terms.classic.counts import PRESENCE_KINDS, CountKind, Counts
+from tallybayes.terms.classic.counts import PRESENCE_KINDS, CountKind, Counts, CountTerm
 from tallybayes.terms.classic.dependent import DependentCategories, named_parent
 from tallybayes.terms.classic.gaussian import Gaussian
 from tallybayes.terms.registry import CLASSIC_TERMS, AnyClassicTerm, AnyTerm
@@ -92,9 +91,16 @@ def blank_terms(
             (counts.setdefault(kind, []) if given == kind else normals).append(name)
         elif column.type == "text" and sample:
             tokenizer = Tokenizer.suited_to(sample.texts(name), settings.stop_words)
-            bags.append(BagOfWords([name], kind, alpha, tokenizer, vocabulary=[]))
+            bags.append(BagOfWords([name], kind, alpha, tokenizer=tokenizer, vocabulary=[]))
         elif column.type == "counts":
-            bags.append(BagOfWords.for_matrix(name, kind, alpha, _threshold(kind, settings)))
+            if (threshold := _threshold(kind, settings)) < 0:
+                raise TallyError(
+                    "negative-threshold",
+                    "{option} cannot be negative for a sparse matrix, as every zero would be "
+                    "present.\nUse 0 or more, or pass a dense array.",
+                    option=Option("--binarize", "binarize"),
+                )
+            bags.append(BagOfWords([name], kind, alpha, threshold))
         else:
             raise TallyError(
                 "classic-vector",
@@ -183,16 +189,20 @@ def terms_of(model: Model) -> list[ClassicTerm]:
 
 def classic_notes(model: Model, source: Source, runner: Runner) -> list[Message]:
     """Notes on leaks, on settings that changed nothing, and on columns that suit another kind."""
-    leaks, codes, used = dict[str, float](), list[str](), set[str]()
-    for term in terms_of(model):
+    terms, leaks, codes = terms_of(model), dict[str, float](), list[str]()
+    for term in terms:
         leaks |= term.leaks(model.class_counts, model.rows)
-        used |= term.optional_settings()
         if isinstance(term, Gaussian):
             given = {name for name, kind in source.kinds.items() if kind}
             codes = term.coded_columns(given, partial(_first_rows, source, runner))
     notes = notes_on_leaks(leaks, model.schema.used, model.schema.target)
+    is_used = {
+        "parents": any(isinstance(one, DependentCategories) and one.columns[1:] for one in terms),
+        "stop_words": "text" in (column.type for column in model.schema.columns),
+        "binarize": any(isinstance(one, CountTerm) and one.threshold for one in terms),
+    }
     for name, template in _IDLE_SETTINGS.items():
-        if name not in used and getattr(model.settings, name) != getattr(Classic(), name):
+        if not is_used[name] and getattr(model.settings, name) != getattr(Classic(), name):
             option = Option(f"--{name.replace('_', '-')}", name)
             notes.append(Message("idle-setting", template, option=option))
     if codes:

@@ -3,11 +3,12 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
+from itertools import islice
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from tallybayes.data.source import Part, Rows, Source, no_rows
 from tallybayes.errors import Option, TallyError
@@ -21,7 +22,7 @@ Result = TypeVar("Result")
 # `translatable` where the pass is started, and goes through `tr` where it is shown.
 Progress = Callable[[str, int, int], None]
 # One result waits in memory at each level of the tree of merges, so the tree is kept shallow.
-_BRANCHES = 8
+_BRANCHES = _LEVELS = 8
 
 
 def thread_count(jobs: int | None) -> int:
@@ -43,28 +44,18 @@ def thread_count(jobs: int | None) -> int:
 def merge_as_tree(results: Iterable[Result], merge: Callable[[Result, Result], Result]) -> Result:
     """Merge neighbours in a fixed order, so that rounding is the same wherever the work ran.
 
-    This is counting in base `_BRANCHES`: each level gathers that many results and passes one up.
-
     >>> merge_as_tree("abcdefghij", lambda left, right: f"({left}{right})")
     '((((((((ab)c)d)e)f)g)h)(ij))'
     """
-    stack: list[Result] = []
 
-    def merge_last_two() -> None:
-        stack.append(merge(stack.pop(-2), stack.pop()))
+    def gathered(level: Iterator[Result]) -> Iterator[Result]:
+        return (reduce(merge, islice(level, _BRANCHES - 1), first) for first in level)
 
-    for count, result in enumerate(results, 1):
-        stack.append(result)
-        while count % _BRANCHES == 0:  # This level is full, so its result moves up.
-            merge_last_two()
-            count //= _BRANCHES
-        if count % _BRANCHES > 1:  # It is not the first result on its level.
-            merge_last_two()
-    if not stack:
+    for _ in range(_LEVELS):
+        results = gathered(iter(results))
+    if not (tops := list(results)):
         raise no_rows()
-    while len(stack) > 1:
-        merge_last_two()
-    return stack[0]
+    return reduce(merge, tops)
 
 
 def work_on(work: Callable[[Rows], Result], part: Part) -> tuple[int, Result]:
@@ -98,8 +89,9 @@ class Runner:
         if is_single or (threads := thread_count(self.jobs)) < 2:
             yield from map(work, parts)
             return
-        with self._pool() as pool:
-            yield from in_order((pool.submit(work, part) for part in parts), threads + 1)
+        with nullcontext(self) if self.standing_pool else self.standing_threads() as runner:
+            submit = cast("ThreadPoolExecutor", runner.standing_pool).submit
+            yield from in_order((submit(work, part) for part in parts), threads + 1)
 
     @contextmanager
     def standing_threads(self) -> Iterator["Runner"]:
@@ -107,19 +99,11 @@ class Runner:
 
         A new thread is slow to reach a free core, which matters to many short calls of `map`.
         """
-        with self._pool() as pool:
-            yield Runner(self.jobs, standing_pool=pool)
-
-    @contextmanager
-    def _pool(self) -> Iterator["ThreadPoolExecutor"]:
-        if self.standing_pool:
-            yield self.standing_pool
-            return
         from concurrent.futures import ThreadPoolExecutor
 
         pool = ThreadPoolExecutor(thread_count(self.jobs))
         try:
-            yield pool
+            yield Runner(self.jobs, standing_pool=pool)
         finally:
             pool.shutdown(cancel_futures=True)
 

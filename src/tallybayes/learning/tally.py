@@ -19,10 +19,9 @@ from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows, Source, as_numbers
 from tallybayes.data.spelling import merged_spellings, spelling_notes
 from tallybayes.data.values import as_level, sort_key
-from tallybayes.errors import Message, Option, TallyError
+from tallybayes.errors import Message, Option, TallyError, translatable
 from tallybayes.kernels.tallies import regroup
 from tallybayes.learning.runners import Runner
-from tallybayes.locale.wording import translatable
 from tallybayes.model.training import Training
 from tallybayes.terms.base import Term
 from tallybayes.terms.classic.categorical import positions_in
@@ -218,7 +217,12 @@ def tidied(
 ) -> tuple[Tally, np.ndarray, list[Message]]:
     """The tally with classes and values merged and sorted, where each class went, and notes."""
     if not tally.rows:
-        raise _nothing_to_learn(tally)
+        raise TallyError(
+            "no-labels" if tally.unlabelled else "no-weights",
+            "there is nothing to learn from: no row has both a label in the target {name:q} and a "
+            "weight above zero.\nPass at least one such row.",
+            name=tally.target.name,
+        )
     classes, into, notes = _tidy_classes(
         tally.classes, tally.class_counts, known_count, tally.target, written
     )
@@ -250,22 +254,6 @@ def _tidy_classes(
         labels[known:] = new if is_text else as_numbers(new)
     place = {label: index for index, label in enumerate(sorted(set(labels), key=sort_key))}
     return list(place), np.array([place[label] for label in labels], np.int64), notes
-
-
-def _nothing_to_learn(tally: Tally) -> TallyError:
-    if tally.unlabelled:
-        return TallyError(
-            "no-labels",
-            "there is nothing to learn from: the target {name:q} has no label in any row.\n"
-            "Pass at least one row with a label.",
-            name=tally.target.name,
-        )
-    return TallyError(
-        "no-weights",
-        "there is nothing to learn from: the target {name:q} has no rows with a weight above "
-        "zero.\nPass at least one row with a label.",
-        name=tally.target.name,
-    )
 
 
 def _unlabelled_note(rows: int, written: bool) -> Message:

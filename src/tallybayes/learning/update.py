@@ -16,7 +16,7 @@ from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows, Source, match_classes
 from tallybayes.data.spelling import Matcher, folded
 from tallybayes.data.values import Level
-from tallybayes.errors import Message, Option, TallyError
+from tallybayes.errors import Message, Option, TallyError, translatable
 from tallybayes.kernels.tallies import regroup
 from tallybayes.learning.classic import (
     Learned,
@@ -30,7 +30,6 @@ from tallybayes.learning.classic import (
 )
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tally import Counting, Tally, tidied
-from tallybayes.locale.wording import translatable
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
 from tallybayes.terms.base import Term

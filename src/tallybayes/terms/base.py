@@ -11,15 +11,17 @@ To add a kind of term, subclass `Term` with a `tag` of its own, and add it to th
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.source import Rows
 from tallybayes.data.values import Level
 from tallybayes.errors import Message
+from tallybayes.kernels.tallies import regroup
 from tallybayes.terms.forms import Form
 
 # The columns that one part of the evidence reads: one column, or those of an interaction.
@@ -38,7 +40,27 @@ class Words(NamedTuple):
     names: Callable[[np.ndarray], list[str]]
 
 
-class Term(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True, tag_field="term"):
+class Tallies(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
+    """Settings, and tallies that add up across the parts of a table."""
+
+    # The fields that are tallied by class. Each is an array, or `Tallies` in its turn.
+    by_class: ClassVar[tuple[str, ...]] = ()
+
+    def merged(self, other: Self) -> Self:
+        """The tallies of both, which have the same columns and classes, with our settings."""
+        sums = {}
+        for name in self.by_class:
+            ours, theirs = getattr(self, name), getattr(other, name)
+            sums[name] = ours.merged(theirs) if isinstance(ours, Tallies) else ours + theirs
+        return replace(self, **sums)
+
+    def regrouped(self, into: np.ndarray, classes: int) -> Self:
+        """With class k moved to `into[k]`. Classes may join, and new ones start empty."""
+        moved = {name: regroup(getattr(self, name), into, classes) for name in self.by_class}
+        return replace(self, **moved)
+
+
+class Term(Tallies, tag_field="term"):
     """Tallies of some columns, and the evidence that they give for each class, in nats."""
 
     columns: list[str]
@@ -58,8 +80,8 @@ class Term(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True, tag_
         return len(self.columns)
 
     def kind(self, name: str) -> str:
-        """What the user is told that one of `columns` is treated as."""
-        raise NotImplementedError
+        """What the user is told that one of `columns` is treated as, unless its type says it."""
+        return ""
 
     def categories(self) -> dict[str, list[Level]]:
         """The known values of each column that is read as categories."""
@@ -74,14 +96,6 @@ class Term(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True, tag_
 
     def tally(self, rows: Rows) -> Self:
         """A term with the same settings that has seen only these rows."""
-        raise NotImplementedError
-
-    def merged(self, other: Self) -> Self:
-        """The tallies of both, which have the same columns and classes, with our settings."""
-        raise NotImplementedError
-
-    def regrouped(self, into: np.ndarray, classes: int) -> Self:
-        """With class k moved to `into[k]`. Classes may join, and new ones start empty."""
         raise NotImplementedError
 
     def tidied(self, folded: set[str]) -> tuple[Self, list[Message]]:
@@ -117,3 +131,15 @@ class Term(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True, tag_
     def words(self, batch: Batch) -> Words | None:
         """For a term that reads one text, the words that make up its evidence."""
         return None
+
+
+def pooling_notes(column: str, pooled: float, total: float) -> list[Message]:
+    """For a text or a matrix, if some of its `total` counts were `pooled`."""
+    note = Message(
+        "pooled-words",
+        "To bound memory, the rarest words or features in column {column:q} were pooled, and give "
+        "no evidence. They are {share:.1%} of all its counts.",
+        column=column,
+        share=pooled / (total or 1),
+    )
+    return [note] if pooled else []

@@ -1,7 +1,8 @@
-"""Finds a batch's categories among those that a term knows, and scores them."""
+"""Terms whose evidence is looked up in tables, and finding a batch's categories in those."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +10,44 @@ import numpy as np
 from tallybayes.data.batch import Batch
 from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import Level
-from tallybayes.kernels.tallies import ClassCounts, add_cells, count_cells, dense, is_sparse, padded
+from tallybayes.kernels.tallies import ClassCounts, add_cells, dense, is_sparse, padded
 from tallybayes.terms.base import Term
 from tallybayes.terms.forms import Categories, Form, LookupTable
 
 _MOST_REMEMBERED = 8
-_PLACE_OF_EMPTY = np.array([-1], np.int32)
+
+
+class LookupTerm(Term):
+    """A term in which each part of a row reads one cell of a table."""
+
+    @cached_property
+    def _joined(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The tables end to end, as `padded` evidence and as counts, and where each starts."""
+        raise NotImplementedError
+
+    def _cells(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
+        """A few rows at a time: their place, and rows by parts of cells in the parts' tables."""
+        raise NotImplementedError
+
+    def _joined_cells(self, batch: Batch) -> np.ndarray:
+        return np.concatenate([cells for _, cells in self._cells(batch)]) + self._joined[2]
+
+    def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
+        evidence, _, starts = self._joined
+        for span, cells in self._cells(batch):
+            add_cells(cells, starts, evidence, scores[span])
+        return {}
+
+    def split(self, batch: Batch) -> np.ndarray:
+        evidence, counts, _ = self._joined
+        return evidence.take(self._joined_cells(batch), 0)[..., : counts.shape[1]]
+
+    @cached_property
+    def _rows_in_cells(self) -> np.ndarray:
+        return self._joined[1].sum(1)
+
+    def support(self, batch: Batch) -> np.ndarray:
+        return self._rows_in_cells.take(self._joined_cells(batch))
 
 
 class FoundCategories(NamedTuple):
@@ -43,72 +76,50 @@ class CategoryFinder:
         self.columns, self.values = columns, values
         self.starts = np.cumsum([0, *(len(known) + 2 for known in values)])
         self.other_slots, self.empty_slots = self.starts[1:] - 2, self.starts[1:] - 1
-        self.holds_value = np.ones(self.starts[-1], bool)
-        self.holds_value[self.other_slots] = self.holds_value[self.empty_slots] = False
-        self._is_other = np.zeros(self.starts[-1], bool)
-        self._is_other[self.other_slots] = True
+        self._is_other, is_empty = np.zeros((2, self.starts[-1]), bool)
+        self._is_other[self.other_slots] = is_empty[self.empty_slots] = True
+        self.holds_value = ~(self._is_other | is_empty)
         self._matchers: dict[tuple[int, bool], Matcher] = {}
         # An array of small whole numbers has the same values in every batch.
         self._slots_by_range: dict[range, np.ndarray] = {}
 
     def find(self, batch: Batch) -> FoundCategories:
         codes, values = batch.category_block(self.columns)
+        offsets, _ = code_offsets(values)
         shared = values[0]
         if not (isinstance(shared, range) and values.count(shared) == len(values)):
-            if len(codes) == 1:
-                return self._find_one_row(batch, codes[0].tolist(), values)
-            offsets, _ = code_offsets(values)
-            return FoundCategories(codes, offsets, self._match(batch, values, offsets))
-        offsets, _ = code_offsets(values)
-        slots = self._slots_by_range.get(shared)
-        if slots is None:
-            slots = self._match(batch, values, offsets)
+            return FoundCategories(codes, offsets, self._match(batch, values))
+        if (slots := self._slots_by_range.get(shared)) is None:
+            slots = self._match(batch, values)
             if len(self._slots_by_range) < _MOST_REMEMBERED:
                 self._slots_by_range[shared] = slots
         return FoundCategories(codes, offsets, slots)
 
-    def _find_one_row(
-        self, batch: Batch, codes: list[int], values: list[Sequence[Any]]
-    ) -> FoundCategories:
-        """A service scores one row at a time, for which arrays cost more than they save."""
-        slots, starts = [], self.starts.tolist()
-        for index, code in enumerate(codes):
-            empty = slot = starts[index + 1] - 1
-            if code >= 0:
-                place = self._matcher(batch, index).find([values[index][code]]).item()
-                slot = empty - 1 if place < 0 else starts[index] + place
-            slots += [empty, slot]
-        own_codes = np.array([[min(code, 0) for code in codes]], np.int32)
-        return FoundCategories(own_codes, np.arange(1, len(slots), 2), np.array(slots, np.int32))
+    def _match(self, batch: Batch, values: list[Sequence[Any]]) -> np.ndarray:
+        slots = []
+        for index, (start, stop) in enumerate(pairwise(self.starts.tolist())):
+            key = index, batch.column(self.columns[index]).fold
+            if key not in self._matchers:
+                self._matchers[key] = Matcher(self.values[index], fold=key[1])
+            places = self._matchers[key].find(values[index]).tolist()
+            slots += [stop - 1, *[stop - 2 if place < 0 else start + place for place in places]]
+        return np.array(slots, np.int32)
 
-    def _matcher(self, batch: Batch, index: int) -> Matcher:
-        key = index, batch.column(self.columns[index]).fold
-        if key not in self._matchers:
-            self._matchers[key] = Matcher(self.values[index], fold=key[1])
-        return self._matchers[key]
-
-    def _match(self, batch: Batch, values: list[Sequence[Any]], offsets: np.ndarray) -> np.ndarray:
-        found = []
-        for index, own_values in enumerate(values):
-            found += [_PLACE_OF_EMPTY, self._matcher(batch, index).find(own_values)]
-        places = np.concatenate(found)
-        column = np.arange(len(values)).repeat([len(own) + 1 for own in values])
-        slots = np.where(places < 0, self.other_slots[column], self.starts[column] + places)
-        slots[offsets - 1] = self.empty_slots
-        return slots.astype(np.int32)
+    def columns_of(self, slots: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.starts, slots, "right") - 1
 
     def count_unseen(self, found: FoundCategories) -> dict[str, int]:
         """For each column that has any, the number of cells whose value is not known."""
         is_unseen = self._is_other.take(found.slots)
         if not np.count_nonzero(is_unseen):
             return {}
-        rows = len(found.codes)
-        one_class = np.zeros(rows, np.int32)
-        cells = count_cells(
-            found.codes, found.offsets, len(found.slots), one_class, np.ones(rows), 1
-        )
-        unseen = np.add.reduceat(cells[:, 0] * is_unseen, found.offsets - 1)
-        return {self.columns[index]: int(unseen[index]) for index in np.flatnonzero(unseen)}
+        has_any = np.flatnonzero(np.add.reduceat(is_unseen, found.offsets - 1))
+        cells = is_unseen[found.codes[:, has_any] + found.offsets[has_any]].sum(0)
+        return {
+            self.columns[j]: count
+            for j, count in zip(has_any, cells.tolist(), strict=True)
+            if count
+        }
 
 
 def code_offsets(values: list[Sequence[Any]]) -> tuple[np.ndarray, int]:
@@ -135,9 +146,6 @@ class CategoryTerm(Term):
 
     def _all_evidence(self) -> np.ndarray:
         return self._evidence_of(np.arange(self._finder.starts[-1]))
-
-    def kind(self, name: str) -> str:
-        return "categorical"
 
     @cached_property
     def _finder(self) -> CategoryFinder:

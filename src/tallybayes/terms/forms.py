@@ -9,6 +9,7 @@ weights of training rows.
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -17,8 +18,6 @@ from tallybayes.data.values import Level, Quantity
 
 # What is read from a cell: a quantity, or the number at this position of a vector.
 Reading = Quantity | int
-# Added to each square where evidence is shared out by squares, so that zeros too can take it.
-TINY_SQUARE = 1e-12
 
 
 @dataclass
@@ -193,6 +192,11 @@ class Density:
     refinement: float
     # Components by numbers.
     projection: np.ndarray | None = None
+
+    @cached_property
+    def peaks(self) -> np.ndarray:
+        """Each is classes by numbers: log(whiten[k, j, j]), and the `peak_corrections`."""
+        return np.array([np.log(self.whiten.diagonal(0, 1, 2)), self.peak_corrections])
 
     @property
     def peak_corrections(self) -> np.ndarray:

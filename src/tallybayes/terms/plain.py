@@ -1,28 +1,15 @@
-"""Forms evaluated in plain NumPy, as their definitions read.
+"""Look-up tables and curves, evaluated in plain NumPy, as their definitions read.
 
 Predictions come from the terms' kernels. This serves the displays, and the test that holds each
 term to its forms.
 """
-
-from dataclasses import replace
 
 import numpy as np
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import read_quantity
-from tallybayes.terms.forms import (
-    TINY_SQUARE,
-    Axis,
-    Bins,
-    Curve,
-    Density,
-    LookupTable,
-    Reading,
-    Signature,
-    SparseTable,
-    Standardised,
-)
+from tallybayes.terms.forms import Axis, Bins, Curve, LookupTable, Reading, Signature, SparseTable
 from tallybayes.text.signatures import signatures
 
 _EMPTY = -2
@@ -62,7 +49,7 @@ class FormReader:
         cell_of_match = np.append(axis.cells, [axis.size - 1, axis.other]).astype(np.int64)
         return cell_of_match[matches][codes]
 
-    def evidence(self, form: LookupTable | SparseTable | Curve | Density) -> np.ndarray:
+    def evidence(self, form: LookupTable | SparseTable | Curve) -> np.ndarray:
         """Rows by classes."""
         if isinstance(form, LookupTable):
             return form.evidence[tuple(map(self.cells, form.axes))]
@@ -70,13 +57,7 @@ class FormReader:
             keys = np.dot(form.factors, list(map(self.cells, form.axes)))
             places = np.minimum(np.searchsorted(form.keys, keys), len(form.keys) - 1)
             return form.evidence[places] * (form.keys[places] == keys)[:, None]
-        if isinstance(form, Curve):
-            return curve_evidence(form, self.numbers(form.column, form.quantity))
-        z = [
-            standardise(number, self.numbers(number.column, number.quantity))
-            for number in form.numbers
-        ]
-        return density_evidence(form, np.stack(z, axis=1))
+        return curve_evidence(form, self.numbers(form.column, form.quantity))
 
 
 def cells_of_numbers(bins: Bins, numbers: np.ndarray) -> np.ndarray:
@@ -97,57 +78,3 @@ def curve_evidence(curve: Curve, numbers: np.ndarray) -> np.ndarray:
 
         evidence -= gammaln(x + 1)
     return np.where(np.isnan(x), 0, evidence)
-
-
-def standardise(number: Standardised, values: np.ndarray) -> np.ndarray:
-    held = np.clip(values, number.low, number.high)
-    if number.shift > 0:
-        held = np.log(held - number.low + number.shift)
-    return (held - number.centre) / number.spread
-
-
-def density_evidence(density: Density, z: np.ndarray) -> np.ndarray:
-    """Rows by classes, from rows by standardised numbers. The names are those of `Density`."""
-    if density.projection is not None:
-        is_blank = np.isnan(z).all(1, keepdims=True)
-        z = np.where(is_blank, np.nan, np.nan_to_num(z) @ density.projection.T)
-    known = ~np.isnan(z)
-    step = density.refinement / np.maximum((~known).sum(1, keepdims=True), 1)
-    corrected = step * (~known & known.any(1, keepdims=True))
-    peaks = (
-        known @ np.log(density.whiten.diagonal(0, 1, 2)).T + corrected @ density.peak_corrections.T
-    )
-    evidence = np.empty((len(z), len(density.means)))
-    for k, (mean, whiten) in enumerate(zip(density.means, density.whiten, strict=True)):
-        u = z - mean
-        g = np.where(known, u, np.nan_to_num(density.pulls * u[:, density.partners]))
-        v = np.where(known, u, g + step * (g @ density.regression[k].T - g))
-        distance = ((v @ whiten.T) ** 2 * np.where(known, 1, step)).sum(1)
-        fall = (density.freedom + known.sum(1)) / 2 * np.log1p(distance / density.freedom)
-        evidence[:, k] = peaks[:, k] - fall
-    return density.weight * evidence
-
-
-def density_shares(density: Density, z: np.ndarray) -> np.ndarray:
-    """The evidence of rows with no empty number, as rows by numbers by classes.
-
-    Each number keeps its own log(whiten[k, j, j]). The fall with distance is shared by how far each
-    number's square stands from its mean over the classes, so a number that is as odd for one class
-    as for another favours none. A component's share goes to the numbers, by their squares in it.
-    """
-    if density.projection is not None:
-        shares = density_shares(replace(density, projection=None), z @ density.projection.T)
-        squares = (z[:, None] ** 2 + TINY_SQUARE) * density.projection**2
-        return np.einsum("nck,ncj->njk", shares, squares / squares.sum(2, keepdims=True))
-    whitened = (z - density.means[:, None]) @ density.whiten.transpose(0, 2, 1)
-    squares = whitened.transpose(1, 2, 0) ** 2
-    usual = squares.mean(2, keepdims=True)
-    usual_distance = usual.sum(1, keepdims=True)
-    power, room = (density.freedom + z.shape[1]) / 2, density.freedom + usual_distance
-    usual_fall = power * np.log(room / density.freedom)
-    # The slope of the fall between the usual distance and the class's own.
-    gaps = (squares.sum(1, keepdims=True) - usual_distance) / room
-    slopes = power / room * np.divide(np.log1p(gaps), gaps, out=np.ones_like(gaps), where=gaps != 0)
-    common = usual_fall * usual / np.maximum(usual_distance, np.finfo(float).tiny)
-    heights = np.log(np.diagonal(density.whiten, axis1=1, axis2=2)).T
-    return density.weight * (heights - slopes * (squares - usual) - common)

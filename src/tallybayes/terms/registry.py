@@ -8,10 +8,9 @@ from tallybayes.terms.classic.categorical import Categorical
 from tallybayes.terms.classic.counts import Counts
 from tallybayes.terms.classic.dependent import DependentCategories
 from tallybayes.terms.classic.gaussian import Gaussian
-from tallybayes.terms.tuned.category_histograms import CategoryHistograms
 from tallybayes.terms.tuned.correction_tables import CorrectionTables, KnownSubjects, SparseTables
+from tallybayes.terms.tuned.histograms import CategoryHistograms, NumberHistograms
 from tallybayes.terms.tuned.interactions import Interactions
-from tallybayes.terms.tuned.number_histograms import NumberHistograms
 from tallybayes.terms.tuned.student_t import StudentT
 from tallybayes.terms.tuned.text import TunedText
 

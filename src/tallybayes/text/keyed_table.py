@@ -89,13 +89,20 @@ class KeyedTable(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True
         vars(table).update(classes=self.classes, _starts=self._starts, _keys=self._keys)
         return table
 
+    def cells_of(self, rows: KeyedRows, labels: np.ndarray) -> np.ndarray:
+        """The cell that each entry of these labelled rows is counted in, or one past the last."""
+        codes, of_entries = rows.cells(labels)
+        cells = self.codes.searchsorted(codes)
+        cells[np.append(self.codes, -1)[cells] != codes] = len(self.codes)
+        return cells.take(of_entries)
+
     def joined(self, other: Self) -> Self:
         """The sum of both tables."""
         if not (len(self.codes) and len(other.codes)):
             return self if len(self.codes) else other
         return self._summed(np.r_[self.codes, other.codes], np.r_[self.values, other.values])
 
-    def regrouped(self, into: np.ndarray) -> Self:
+    def regrouped(self, into: np.ndarray, classes: int) -> Self:
         return self._summed(self.codes - self.classes + into[self.classes], self.values)
 
     def bounded(self, cells: int) -> tuple[Self, float]:
@@ -108,20 +115,6 @@ class KeyedTable(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True
     def where(self, keep: np.ndarray) -> tuple[Self, float]:
         """The cells that `keep` marks, and the sum of the rest."""
         return type(self)(self.codes[keep], self.values[keep]), float(self.values[~keep].sum())
-
-    def of_keys(self, keys: np.ndarray) -> Self:
-        """Only the cells of these sorted keys."""
-        starts, stops = self.spans(keys).astype(np.int64).T
-        sizes = stops - starts
-        cells = np.arange(sizes.sum()) + np.repeat(stops - sizes.cumsum(), sizes)
-        return type(self)(self.codes[cells], self.values[cells])
-
-    def cells_of(self, rows: KeyedRows, labels: np.ndarray) -> np.ndarray:
-        """The cell that each entry of these labelled rows is counted in, or one past the last."""
-        codes, of_entries = rows.cells(labels)
-        cells = self.codes.searchsorted(codes)
-        cells[np.append(self.codes, -1)[cells] != codes] = len(self.codes)
-        return cells.take(of_entries)
 
     @property
     def cell_keys(self) -> np.ndarray:
@@ -172,7 +165,7 @@ class KeyedTable(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True
 
     def add(self, rows: KeyedRows, scores: np.ndarray) -> None:
         """Add each entry's value times its key's cells to the row's scores."""
-        add_spans(*rows.entries, self.spans(rows.keys), self.classes, self.values, scores)
+        add_spans(rows.entries, self.spans(rows.keys), self.classes, self.values, scores)
 
     def as_array(self, keys: np.ndarray, classes: int) -> np.ndarray:
         """These keys by classes, in full."""
@@ -201,15 +194,10 @@ def _starts_run(ordered: np.ndarray) -> np.ndarray:
 
 @kernel
 def add_spans(
-    bounds: np.ndarray,
-    ids: np.ndarray,
-    values: np.ndarray,
-    spans: np.ndarray,
-    classes: np.ndarray,
-    cells: np.ndarray,
-    scores: np.ndarray,
+    rows: SparseRows, spans: np.ndarray, classes: np.ndarray, cells: np.ndarray, scores: np.ndarray
 ) -> None:
     """`KeyedTable.add`, where feature j has the `cells` from `spans[j, 0]` up to `spans[j, 1]`."""
+    bounds, ids, values = rows
     for row in range(len(bounds) - 1):
         for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
             feature, value = np.uint32(ids[entry]), values[entry]

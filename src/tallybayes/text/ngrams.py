@@ -22,6 +22,7 @@ import numpy as np
 from tallybayes.data.batch import Batch
 from tallybayes.data.values import TOKEN_END
 from tallybayes.errors import tr
+from tallybayes.kernels.tallies import Scale
 from tallybayes.text.keyed_table import KEY_BITS, KeyedRows, KeyedTable, sorted_keys
 from tallybayes.text.sparse_rows import SparseRows, matrix_names, matrix_rows
 from tallybayes.text.tokenizer import Tokenizer, closed_up
@@ -46,7 +47,7 @@ class Opening(NamedTuple):
     """The token at position i, from 0 up to `length`, counts 1 / (1 + i / half_weight_position)."""
 
     length: int
-    half_weight_position: float
+    half_weight_position: Scale
 
 
 class Features(NamedTuple):

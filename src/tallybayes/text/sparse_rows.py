@@ -5,11 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tallybayes.data.batch import Batch, bad_number
+from tallybayes.data.source import Rows
 from tallybayes.errors import TallyError
 from tallybayes.kernels.compiler import kernel
-
-# The most classes that `_add_few_classes` has sums for.
-_FEW_CLASSES = 8
 
 
 class SparseRows(NamedTuple):
@@ -22,18 +20,15 @@ class SparseRows(NamedTuple):
     ids: np.ndarray
     values: np.ndarray
 
-    def totals(
-        self, features: int, labels: np.ndarray, weights: np.ndarray, classes: int
-    ) -> np.ndarray:
-        """Features by classes: the weighted sum of the values."""
-        totals = np.zeros((features, classes))
-        _accumulate(*self, labels, weights, totals)
+    def totals(self, features: int, rows: Rows) -> np.ndarray:
+        """Features by classes: the sum of the values, with these rows' labels and weights."""
+        totals = np.zeros((features, rows.classes))
+        accumulate(self, rows.labels, rows.weights, totals)
         return totals
 
     def add(self, slopes: np.ndarray, scores: np.ndarray) -> None:
         """Add each value times its feature's row of `slopes` to the row's scores."""
-        add = _add_few_classes if scores.shape[1] <= _FEW_CLASSES else _add_many_classes
-        add(*self, np.ascontiguousarray(slopes), scores)
+        _add(self, np.ascontiguousarray(slopes), scores)
 
     def products(self, slopes: np.ndarray) -> np.ndarray:
         """Entries by classes: what `add` would sum for each row."""
@@ -61,13 +56,11 @@ class SparseRows(NamedTuple):
         Values that are not above zero are dropped.
         """
         size = len(self.ids)
-        summed = SparseRows(
-            np.zeros(len(self.bounds), np.int64), np.empty(size, np.int32), np.empty(size)
-        )
-        firsts = np.empty(size, np.int64)
-        _sum_repeats(*self, np.full(features, -1), *summed, firsts)
-        size = summed.bounds[-1]
-        return SparseRows(summed.bounds, summed.ids[:size], summed.values[:size]), firsts[:size]
+        bounds, firsts = np.zeros(len(self.bounds), np.int64), np.empty(size, np.int64)
+        summed = SparseRows(bounds, np.empty(size, np.int32), np.empty(size))
+        _sum_repeats(self, np.full(features, -1), summed, firsts)
+        size = bounds[-1]
+        return SparseRows(bounds, summed.ids[:size], summed.values[:size]), firsts[:size]
 
     def present(self, features: int, threshold: float = 0.0) -> "SparseRows":
         """Each feature once in a row, with the value 1, if its sum is above the threshold."""
@@ -95,20 +88,6 @@ class SparseRows(NamedTuple):
         return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
 
 
-def side_by_side(parts: list[SparseRows], widths: list[int]) -> SparseRows:
-    """The same rows with the features of all the parts, numbered one part after another."""
-    bounds = np.sum([part.bounds for part in parts], axis=0)
-    joined = SparseRows(bounds, np.empty(bounds[-1], np.int32), np.empty(bounds[-1]))
-    next_free, first_id = bounds[:-1].copy(), 0
-    for part, width in zip(parts, widths, strict=True):
-        lengths = np.diff(part.bounds)
-        places = np.arange(len(part.ids)) + np.repeat(next_free - part.bounds[:-1], lengths)
-        joined.ids[places], joined.values[places] = first_id + part.ids, part.values
-        next_free += lengths
-        first_id += width
-    return joined
-
-
 def matrix_rows(batch: Batch, width: int) -> SparseRows:
     """The rows of a sparse matrix, which must have this many columns."""
     if batch.width != width:
@@ -131,73 +110,48 @@ def matrix_names(features: np.ndarray) -> list[str]:
 
 
 @kernel
-def _accumulate(
-    bounds: np.ndarray,
-    ids: np.ndarray,
-    values: np.ndarray,
-    labels: np.ndarray,
-    weights: np.ndarray,
-    totals: np.ndarray,
+def accumulate(
+    rows: SparseRows, labels: np.ndarray, weights: np.ndarray, totals: np.ndarray
 ) -> None:
+    """Add each row's values, times its weight, to its class's totals."""
+    bounds, ids, values = rows
     for row in range(len(bounds) - 1):
         label, weight = np.uint64(labels[row]), weights[row]
+        if weight == 0:
+            continue
         for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
             totals[np.uint32(ids[entry]), label] += weight * values[entry]
 
 
 @kernel
-def _add_many_classes(
-    bounds: np.ndarray, ids: np.ndarray, values: np.ndarray, slopes: np.ndarray, scores: np.ndarray
-) -> None:
+def _add(rows: SparseRows, slopes: np.ndarray, scores: np.ndarray) -> None:
+    (bounds, ids, values), last = rows, scores.shape[1] - 1
     for row in range(len(bounds) - 1):
-        for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
-            value, feature = values[entry], np.uint32(ids[entry])
-            for k in range(scores.shape[1]):
-                scores[row, k] += value * slopes[feature, k]
+        # Five classes at a time, so that the sums stay in registers across the row's entries.
+        for first in range(0, last + 1, 5):
+            a, b, c = (
+                np.uint64(first),
+                np.uint64(min(first + 1, last)),
+                np.uint64(min(first + 2, last)),
+            )
+            d, e = np.uint64(min(first + 3, last)), np.uint64(min(first + 4, last))
+            sum0 = sum1 = sum2 = sum3 = sum4 = 0.0
+            for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
+                value, feature = values[entry], np.uint32(ids[entry])
+                sum0 += value * slopes[feature, a]
+                sum1 += value * slopes[feature, b]
+                sum2 += value * slopes[feature, c]
+                sum3 += value * slopes[feature, d]
+                sum4 += value * slopes[feature, e]
+            sums = sum0, sum1, sum2, sum3, sum4
+            for k in range(first, min(first + 5, last + 1)):
+                scores[row, k] += sums[k - first]
 
 
 @kernel
-def _add_few_classes(
-    bounds: np.ndarray, ids: np.ndarray, values: np.ndarray, slopes: np.ndarray, scores: np.ndarray
-) -> None:
-    """The same sums, in local variables: those stay in registers, where an array would not."""
-    classes = scores.shape[1]
-    for row in range(len(bounds) - 1):
-        sum0 = sum1 = sum2 = sum3 = sum4 = sum5 = sum6 = sum7 = 0.0
-        for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
-            value, feature = values[entry], np.uint32(ids[entry])
-            sum0 += value * slopes[feature, 0]
-            if classes > 1:
-                sum1 += value * slopes[feature, 1]
-            if classes > 2:
-                sum2 += value * slopes[feature, 2]
-            if classes > 3:
-                sum3 += value * slopes[feature, 3]
-            if classes > 4:
-                sum4 += value * slopes[feature, 4]
-            if classes > 5:
-                sum5 += value * slopes[feature, 5]
-            if classes > 6:
-                sum6 += value * slopes[feature, 6]
-            if classes > 7:
-                sum7 += value * slopes[feature, 7]
-        sums = sum0, sum1, sum2, sum3, sum4, sum5, sum6, sum7
-        for k in range(classes):
-            scores[row, k] += sums[k]
-
-
-@kernel
-def _sum_repeats(
-    bounds: np.ndarray,
-    ids: np.ndarray,
-    values: np.ndarray,
-    latest: np.ndarray,
-    new_bounds: np.ndarray,
-    new_ids: np.ndarray,
-    sums: np.ndarray,
-    firsts: np.ndarray,
-) -> None:
+def _sum_repeats(rows: SparseRows, latest: np.ndarray, out: SparseRows, firsts: np.ndarray) -> None:
     """`latest` holds each feature's latest entry in the output, which may be of an earlier row."""
+    (bounds, ids, values), (new_bounds, new_ids, sums) = rows, out
     size = 0
     for row in range(len(bounds) - 1):
         for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):

@@ -107,11 +107,11 @@ class Tokenizer(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=Tr
 
     @cached_property
     def _stop_hashes(self) -> dict[int, np.ndarray]:
-        """The sorted hashes of the stop words that are 1, 2 or more tokens long."""
+        """The hashes of the stop words that are 1, 2 or more tokens long."""
         tokens = self._split(list(self.stop_words), marks=True)
         starts, lengths = tokens.bounds[:-1], np.diff(tokens.bounds)
         return {
-            length: np.sort(tokens.run_hashes(starts[lengths == length], length))
+            length: tokens.run_hashes(starts[lengths == length], length)
             for length in set(lengths.tolist()) - {0}
         }
 
@@ -121,9 +121,8 @@ class Tokenizer(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=Tr
         positions = tokens.positions()
         for length, stop_hashes in self._stop_hashes.items():
             starts = np.flatnonzero(positions >= length - 1) - (length - 1)
-            hashes = tokens.run_hashes(starts, length)
-            nearest = stop_hashes.take(stop_hashes.searchsorted(hashes), mode="clip")
-            stopped[starts[nearest == hashes, None] + np.arange(length)] = True
+            found = starts[np.isin(tokens.run_hashes(starts, length), stop_hashes)]
+            stopped[found[:, None] + np.arange(length)] = True
         return stopped
 
 

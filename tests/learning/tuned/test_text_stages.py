@@ -8,10 +8,15 @@ from tallybayes.learning.runners import Runner
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.folds import TrainingRows
 from tallybayes.learning.tuned.text import out_of_fold_views
-from tallybayes.learning.tuned.text_linear import Targets, newton_step, support_vector_weights
-from tallybayes.terms.tuned.text import ByView, NgramCounts, TunedText
+from tallybayes.learning.tuned.text_linear import (
+    Targets,
+    newton_step,
+    side_by_side,
+    support_vector_weights,
+)
+from tallybayes.terms.tuned.text import NgramCounts, TunedText
 from tallybayes.text.keyed_table import KeyedRows
-from tallybayes.text.sparse_rows import SparseRows, side_by_side
+from tallybayes.text.sparse_rows import SparseRows
 
 ROWS, FEATURES = 30, 25
 FOLDS = [slice(0, 10), slice(10, 18), slice(18, ROWS)]
@@ -48,7 +53,7 @@ def test_views_equal_naive_bayes_on_the_other_folds(classes, sampled, step):
         KeyedRows(sparse_rows(matrix[some.order]), np.arange(FEATURES))
         for some in (rows, counted, scored)
     )
-    tally = NgramCounts("words", ByView(0.15, 4.0), 0.4).tally(table, labels, weights, classes)
+    tally = NgramCounts("words", (0.15, 4.0), 0.4).tally(table, labels, weights, classes)
     term = TunedText(["text"], [tally], rows.class_weights, 1.0, None)
     held_out = features if step == 1 else held_out
     views = out_of_fold_views(term, tally, features, counted, held_out, scored.folds)

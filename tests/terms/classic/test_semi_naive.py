@@ -73,7 +73,7 @@ def plain_joint(rows, labels, parents, query, alpha, unseen):
 
 def parents_of(model):
     return {
-        child: parent for term in model.model_.terms for child, parent in term.parents().items()
+        part[1]: part[0] for term in model.model_.terms for part in term.parts() if len(part) == 2
     }
 
 

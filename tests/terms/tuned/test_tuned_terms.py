@@ -14,9 +14,13 @@ from tallybayes import TallyError, TallyWarning, TunedNaiveBayes, load
 from tallybayes.model.arrays import decode_array
 from tallybayes.terms.forms import Standardised
 from tallybayes.terms.tuned.bins import BinFinder, Feature, special_cells
-from tallybayes.terms.tuned.densities import Shrinkage, log_densities, log_densities_by_number
-from tallybayes.terms.tuned.estimates import smoothed
-from tallybayes.terms.tuned.student_t import StudentT
+from tallybayes.terms.tuned.histograms import smoothed
+from tallybayes.terms.tuned.student_t import (
+    Shrinkage,
+    StudentT,
+    log_densities,
+    log_densities_by_number,
+)
 
 FINITE = st.floats(allow_nan=False, allow_infinity=False) | st.integers(-5, 5).map(float)
 

@@ -18,12 +18,12 @@ from tallybayes.learning.sample import Survey
 from tallybayes.learning.tally import tally_source
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.column_evidence import ColumnEvidence
-from tallybayes.learning.tuned.folds import TrainingRows, has_text
+from tallybayes.learning.tuned.folds import TrainingRows
 from tallybayes.learning.tuned.text_linear import LinearModels, Targets
 from tallybayes.learning.tuned.weights import WeightFit, as_scores
 from tallybayes.model.settings import Tuned
 from tallybayes.terms.base import Term
-from tallybayes.terms.tuned.text import COUNTED_FAMILIES, ByView, NgramCounts, TunedText
+from tallybayes.terms.tuned.text import COUNTED_FAMILIES, NgramCounts, TunedText
 from tallybayes.text.keyed_table import KeyedRows, KeyedTable, add_spans, best_left_out, sum_by
 from tallybayes.text.ngrams import (
     LENGTHS,
@@ -58,68 +58,45 @@ def add_texts(
     settings: Tuned,
     runner: Runner,
 ) -> WithTexts:
-    base, scores = columns.base, columns.base + columns.out_of_fold
-    if not has_text(table):
-        return WithTexts(columns, [], [], base, scores)
-    # With one class there is nothing to weigh.
-    fit = _fit_of_columns(columns, rows) if rows.classes > 1 else None
-    texts, notes = _learn_texts(table, rows, fit, settings, runner, counted)
-    if fit is None:
-        return WithTexts(columns, texts, notes, base, scores)
-    columns_weight = fit.weights[0][0]
-    return WithTexts(columns.scaled(columns_weight), texts, notes, fit.base, fit.scores)
-
-
-def _fit_of_columns(columns: ColumnEvidence, rows: TrainingRows) -> WeightFit:
-    """A fit of all the rows, whose first stage is the columns' evidence as a single view."""
-    fit = WeightFit(rows.labels, rows.observations, rows.classes)
-    view = np.ascontiguousarray(as_scores(columns.out_of_fold.T), np.float32)
-    # Its weights are already shrunk, so the ridge only keeps the arithmetic defined.
-    fit.add_stage(view[None], constants.LEAST_VARIANCE, chance=0)
-    return fit
-
-
-def _learn_texts(
-    table: Survey,
-    rows: TrainingRows,
-    fit: WeightFit | None,
-    settings: Tuned,
-    runner: Runner,
-    counted: TrainingRows,
-) -> tuple[list[Term], list[Message]]:
-    """A term for each text column. Their views join the fit, which is None for a single class.
-
-    `counted` is the whole sample, and `rows` is as much of it as there is room to score.
-    """
+    """`counted` is the whole sample, and `rows` is as much of it as there is room to score."""
     # The sample is on this machine, even where the table is on a cluster.
     threads = Runner(runner.jobs)
 
     # 1. Count each family of features in the sample, and then in the table if that has more rows.
     blanks = [_blank_term(column, counted, settings) for column in _text_columns(table.columns)]
-    columns = [_SampledColumn(blank, counted, rows, threads) for blank in blanks]
-    sampled = [column.term for column in columns]
-    terms = sampled if counted.is_whole else _count_table(sampled, table, runner)
+    texts = [_SampledColumn(blank, counted, rows, threads) for blank in blanks]
+    terms = sampled = [text.term for text in texts]
+    if sampled and not counted.is_whole:
+        terms = _count_table(sampled, table, runner)
+    notes = [note for term in terms for note in term.tidied(folded=set())[1]]
+    if not terms or rows.classes == 1:  # There is nothing to weigh.
+        return WithTexts(columns, terms, notes, columns.base, columns.base + columns.out_of_fold)
 
-    if fit is not None:
-        # 2. Give each row naive Bayes evidence from the other folds. Rows outside the sample are in
-        #    no fold, so they must be left out where they could be copies of those within it.
-        are_unrelated = counted.observations.mean() > constants.INDEPENDENT_TEXTS
-        tallies = terms if are_unrelated else sampled
-        views = np.concatenate(list(map(_SampledColumn.views, columns, tallies)))
+    # 2. Give each row naive Bayes evidence from the other folds. Rows outside the sample are in
+    #    no fold, so they must be left out where they could be copies of those within it.
+    are_unrelated = counted.observations.mean() > constants.INDEPENDENT_TEXTS
+    views = np.concatenate(
+        list(map(_SampledColumn.views, texts, terms if are_unrelated else sampled))
+    )
 
-        # 3. Weigh that evidence. Where the rows show nothing better, it is the classic model's.
-        gate = constants.TEXT_RIDGE, constants.TEXT_CHANCE_NATS
-        fit.add_stage(views, *gate, classic=np.concatenate(list(map(_classic_weights, terms))))
+    # 3. Weigh that evidence beside the columns', which is a single view. Its weights are already
+    #    shrunk, so its ridge only keeps the arithmetic defined. Where the rows show nothing better,
+    #    the texts' evidence is the classic model's.
+    fit = WeightFit(rows.labels, rows.observations, rows.classes)
+    view = np.ascontiguousarray(as_scores(columns.out_of_fold.T), np.float32)
+    fit.add_stage(view[None], constants.LEAST_VARIANCE, chance=0)
+    gate = constants.TEXT_RIDGE, constants.TEXT_CHANCE_NATS
+    fit.add_stage(views, *gate, classic=np.concatenate(list(map(_classic_weights, terms))))
 
-        # 4. Fit linear models beside it, and weigh everything again.
-        targets = Targets.of(fit.errors().T, rows.labels, rows.observations)
-        linear = [
-            LinearModels.fit(column.scored, targets, rows, column.term.typical_value(0), threads)
-            for column in columns
-        ]
-        fit.add_stage(np.concatenate([views, *(_as_views(one.evidence) for one in linear)]), *gate)
-        terms = _weighted(terms, linear, *fit.weights[-2:])
-    return list(terms), [note for term in terms for note in term.tidied(folded=set())[1]]
+    # 4. Fit linear models beside it, and weigh everything again.
+    targets = Targets.of(fit.errors().T, rows.labels, rows.observations)
+    linear = [
+        LinearModels.fit(text.scored, targets, rows, text.term.typical_value(0), threads)
+        for text in texts
+    ]
+    fit.add_stage(np.concatenate([views, *(_as_views(one.evidence) for one in linear)]), *gate)
+    terms = _weighted(terms, linear, *fit.weights[-2:])
+    return WithTexts(columns.scaled(fit.weights[0][0]), terms, notes, fit.base, fit.scores)
 
 
 def text_room(columns: list[Column]) -> Room | None:
@@ -153,12 +130,8 @@ def _blank_term(column: Column, rows: TrainingRows, settings: Tuned) -> TunedTex
         return replace(term, tokenizer=tokenizer)
     sizes = np.abs(matrix_rows(rows.batch, rows.batch.width).check(signed=True).values)
     sizes = sizes[sizes > 0]
-    scale = (
-        float(np.median(sizes[:: len(sizes) // constants.TYPICAL_VALUES + 1]))
-        if len(sizes)
-        else 1.0
-    )
-    return replace(term, features=rows.batch.width, scale=scale)
+    typical = sizes[:: len(sizes) // constants.TYPICAL_VALUES + 1] if len(sizes) else 1.0
+    return replace(term, features=rows.batch.width, scale=float(np.median(typical)))
 
 
 class _SampledColumn:
@@ -179,7 +152,7 @@ class _SampledColumn:
             self.scored = [own.rows for own in threads.map(blank.read(rows.batch).features, names)]
 
         def tally(family: int) -> NgramCounts:
-            own, smoothing = self._features[family], ByView(*constants.TEXT_SMOOTHING)
+            own, smoothing = self._features[family], constants.TEXT_SMOOTHING
             length = np.average(np.diff(own.entries.bounds), weights=counted.observations)
             unit = float(blank.unit / np.sqrt(1 + length))
             counts = NgramCounts(names[family], smoothing, unit, most_cells=constants.TEXT_CELLS)
@@ -216,7 +189,7 @@ def out_of_fold_views(
     # Most features stand in one row alone, and so can tell no other row anything.
     telling = features.with_features(features.uses() > 1) if counted.is_whole else features
     entries, keys = telling if scored is features else scored
-    total = counts.counts.of_keys(telling.keys)
+    total, _ = counts.counts.where(np.isin(counts.counts.cell_keys, telling.keys))
     cells, spans = total.cells_of(telling, labels), total.spans(keys)
     amounts, bounds = telling.entries.weighted(weights), telling.entries.bounds
 
@@ -231,7 +204,7 @@ def out_of_fold_views(
         )
         other_rows = term.independent_rows - weights[fold].sum() / term.unit
         for view, evidence in zip(views, others.views(other_rows), strict=True):
-            add_spans(*entries.of_rows(held_out), spans, total.classes, evidence, view[held_out])
+            add_spans(entries.of_rows(held_out), spans, total.classes, evidence, view[held_out])
     return views
 
 
@@ -282,7 +255,7 @@ def _weighted(
     for term, models, model_weights in zip(terms, linear, of_models, strict=True):
         tables = models.corrections(model_weights)
         families = [
-            replace(counts, weights=ByView(*next(of_views)), corrections=corrections)
+            replace(counts, weights=tuple(next(of_views)), corrections=corrections)
             for counts, corrections in zip(term.families, tables, strict=True)
         ]
         # The first family says which words are known, so it stays even if it gives no evidence.

@@ -15,7 +15,7 @@ from tallybayes.learning.runners import Runner
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.folds import TrainingRows
 from tallybayes.text.keyed_table import KeyedRows, KeyedTable, best_left_out
-from tallybayes.text.sparse_rows import SparseRows, side_by_side
+from tallybayes.text.sparse_rows import SparseRows, accumulate
 
 
 class Targets(NamedTuple):
@@ -100,6 +100,14 @@ class LinearModels(NamedTuple):
         return [table.bounded(constants.TEXT_CELLS)[0] for table in tables]
 
 
+def side_by_side(parts: list[SparseRows], widths: list[int]) -> SparseRows:
+    """The same rows with the features of all the parts, numbered one part after another."""
+    order = np.concatenate([part.rows() for part in parts]).argsort(kind="stable")
+    ids = np.concatenate([part.ids + sum(widths[:place]) for place, part in enumerate(parts)])
+    values = np.concatenate([part.values for part in parts])
+    return SparseRows(np.sum([part.bounds for part in parts], axis=0), ids[order], values[order])
+
+
 def newton_step(
     rows: SparseRows, targets: Targets, shape: tuple[int, int], typical_value: float
 ) -> np.ndarray:
@@ -109,7 +117,12 @@ def newton_step(
     """
     slopes = np.zeros(shape, np.float32)
     curvatures = np.full(shape, constants.STEP_SHRINKAGE * typical_value, np.float32)
-    _sum_errors(*rows, *targets, 1 / typical_value, slopes, curvatures)
+    squares = rows._replace(values=rows.values**2 / typical_value)
+    for classes, errors in zip(
+        targets.classes.T.astype(np.int32, "C"), targets.errors.T, strict=True
+    ):
+        accumulate(rows, classes, targets.observations * errors, slopes)
+        accumulate(squares, classes, targets.observations * errors**2, curvatures)
     return np.divide(slopes, curvatures, out=slopes)
 
 
@@ -124,42 +137,13 @@ def support_vector_weights(
     costs = constants.MARGIN_COST * targets.observations
     duals = np.zeros(targets.classes.shape)
     for _ in range(constants.MARGIN_PASSES):
-        _descend(*rows, targets.classes, costs, duals, weights)
+        _descend(rows, targets.classes, costs, duals, weights)
     return weights
 
 
 @kernel
-def _sum_errors(
-    bounds: np.ndarray,
-    ids: np.ndarray,
-    values: np.ndarray,
-    classes: np.ndarray,
-    errors: np.ndarray,
-    observations: np.ndarray,
-    curvature_scale: float,
-    slopes: np.ndarray,
-    curvatures: np.ndarray,
-) -> None:
-    for row in range(len(classes)):
-        for place in range(classes.shape[1]):
-            k, error = classes[row, place], errors[row, place]
-            if error == 0 or observations[row] == 0:
-                continue
-            for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
-                feature, pull = np.uint32(ids[entry]), values[entry] * error
-                slopes[feature, k] += observations[row] * pull
-                curvatures[feature, k] += observations[row] * pull * pull * curvature_scale
-
-
-@kernel
 def _descend(
-    bounds: np.ndarray,
-    ids: np.ndarray,
-    values: np.ndarray,
-    classes: np.ndarray,
-    costs: np.ndarray,
-    duals: np.ndarray,
-    weights: np.ndarray,
+    rows: SparseRows, classes: np.ndarray, costs: np.ndarray, duals: np.ndarray, weights: np.ndarray
 ) -> None:
     """One pass of dual coordinate descent (Hsieh and others, 2008).
 
@@ -168,6 +152,7 @@ def _descend(
 
         max(0, a + (1 - margin - a / 2C) / (2 |x|^2 + 1 / 2C))
     """
+    bounds, ids, values = rows
     for row in range(len(classes)):
         if costs[row] == 0:
             continue

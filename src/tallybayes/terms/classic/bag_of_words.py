@@ -10,20 +10,14 @@ from typing import NamedTuple, Self
 import numpy as np
 from msgspec.structs import replace
 
-from tallybayes.data import limits
 from tallybayes.data.batch import Batch
 from tallybayes.data.source import Rows
-from tallybayes.errors import Message, Option, Plural, TallyError
-from tallybayes.kernels.tallies import blank, regroup, require, require_array
-from tallybayes.terms.base import Words
-from tallybayes.terms.classic.base import ClassicTerm, Line
+from tallybayes.errors import Message, Plural, TallyError
+from tallybayes.kernels.tallies import require, require_array
+from tallybayes.terms.base import Words, pooling_notes
+from tallybayes.terms.classic.base import Line
 from tallybayes.terms.classic.categorical import ValueCounts
-from tallybayes.terms.classic.counts import (
-    PRESENCE_KINDS,
-    CountKind,
-    Frequencies,
-    log_factorials,
-)
+from tallybayes.terms.classic.counts import CountTerm, log_factorials
 from tallybayes.terms.forms import Form, WordWeights
 from tallybayes.text.sparse_rows import SparseRows, matrix_names, matrix_rows
 from tallybayes.text.tokenizer import Tokenizer
@@ -39,66 +33,35 @@ class _Weights(NamedTuple):
     required: np.ndarray | None = None
 
 
-class BagOfWords(ClassicTerm, tag="bag"):
+class BagOfWords(CountTerm, tag="bag"):
     """Holds one column. A word that training never saw gives no evidence."""
 
-    model: CountKind = "multinomial"
-    alpha: float = 1.0
     tokenizer: Tokenizer = Tokenizer()
-    # For a matrix of a kind that asks only for presence: a number above this is present.
-    threshold: float = 0.0
     # None for a matrix, whose features are known by position.
     vocabulary: list[str] | None = None
-    # Words by classes: the summed counts, or the rows that hold the word.
-    totals: np.ndarray = blank()
-    # By class, the rows that have a text.
-    rows: np.ndarray = blank()
     # The summed counts of rare words that there was no room to keep.
     pooled: float = 0.0
-
-    @classmethod
-    def for_matrix(cls, name: str, kind: CountKind, alpha: float, threshold: float) -> Self:
-        if threshold < 0:
-            raise TallyError(
-                "negative-threshold",
-                "{option} cannot be negative for a sparse matrix, as every zero would be "
-                "present.\nUse 0 or more, or pass a dense array.",
-                option=Option("--binarize", "binarize"),
-            )
-        return cls([name], kind, alpha, threshold=threshold)
 
     def width(self) -> int:
         return len(self.totals) if self.vocabulary is None else 1
 
-    def kind(self, name: str) -> str:
-        return self.model
-
-    def optional_settings(self) -> set[str]:
-        if self.vocabulary is not None:
-            return {"stop_words"}
-        return {"binarize"} if self.model in PRESENCE_KINDS else set()
-
     def tally(self, rows: Rows) -> Self:
+        filled = np.bincount(
+            rows.labels, rows.weights * self._filled_rows(rows.batch), rows.classes
+        )
         if self.vocabulary is None:
             width = len(self.totals) or rows.batch.width
-            totals = self._totals_of(matrix_rows(rows.batch, width), width, rows)
-            return replace(self, totals=totals, rows=_class_totals(rows, True))
-        texts = rows.batch.texts(self.columns[0])
-        tokens = self.tokenizer.split(texts)
+            totals = self._as_counted(matrix_rows(rows.batch, width), width).totals(width, rows)
+            return replace(self, totals=totals, rows=filled)
+        tokens = self.tokenizer.split(rows.batch.texts(self.columns[0]))
         words = tokens.words()
-        totals = self._totals_of(tokens.counts(), len(words), rows)
+        totals = self._as_counted(tokens.counts(), len(words)).totals(len(words), rows)
         # Stop words are among the distinct words, but have no counts.
         words, totals = ValueCounts(words, totals).where(totals.sum(1) > 0)
-        filled = _class_totals(rows, _are_filled(texts))
         return replace(self, vocabulary=words, totals=totals, rows=filled, pooled=0.0)
 
-    def _totals_of(self, counts: SparseRows, width: int, rows: Rows) -> np.ndarray:
-        return self._as_counted(counts, width).totals(
-            width, rows.labels, rows.weights, rows.classes
-        )
-
     def _as_counted(self, counts: SparseRows, width: int) -> SparseRows:
-        if self.model not in PRESENCE_KINDS:
+        if not self._is_presence:
             return counts.as_counts()
         return counts.check(signed=True).present(width, self.threshold)
 
@@ -110,29 +73,17 @@ class BagOfWords(ClassicTerm, tag="bag"):
                 "Train both on text that is cut in the same way.",
                 column=self.columns[0],
             )
-        both = replace(self, rows=self.rows + other.rows, pooled=self.pooled + other.pooled)
         if self.vocabulary is None or other.vocabulary is None:
-            return replace(both, totals=self.totals + other.totals)
-        ours = ValueCounts(self.vocabulary, self.totals)
-        return both._with_counts(ours.joined(ValueCounts(other.vocabulary, other.totals)))
-
-    def regrouped(self, into: np.ndarray, classes: int) -> Self:
-        totals, rows = (regroup(tally, into, classes) for tally in (self.totals, self.rows))
-        return replace(self, totals=totals, rows=rows)
+            return super().merged(other)
+        both = replace(self, rows=self.rows + other.rows, pooled=self.pooled + other.pooled)
+        tables = (self.vocabulary, self.totals), (other.vocabulary, other.totals)
+        return both._with_counts(ValueCounts.summed(*tables))
 
     def tidied(self, folded: set[str]) -> tuple[Self, list[Message]]:
         if self.vocabulary is None:
             return self, []
         tidy = self._with_counts(ValueCounts(self.vocabulary, self.totals).sorted())
-        note = Message(
-            "pooled-words",
-            "Column {column:q} has over {limit:,} distinct words, so the rarest, used "
-            "{uses:,.0f} times in all, were pooled and give no evidence.",
-            column=self.columns[0],
-            limit=limits.MAX_VALUES,
-            uses=tidy.pooled,
-        )
-        return tidy, [note] if tidy.pooled else []
+        return tidy, pooling_notes(self.columns[0], tidy.pooled, tidy.pooled + tidy.totals.sum())
 
     def _with_counts(self, table: ValueCounts) -> Self:
         (words, totals), rest = table.bounded()
@@ -141,15 +92,10 @@ class BagOfWords(ClassicTerm, tag="bag"):
 
     def check(self, classes: int) -> None:
         require(len(self.columns) == 1, "a bag of words has one column")
-        require(0 <= self.alpha < np.inf, "alpha is negative")
         require(self.totals.ndim == 2, "a table has the wrong shape")
         size = len(self.totals if self.vocabulary is None else self.vocabulary)
         require_array(self.totals, (size, classes))
         require_array(self.rows, (classes,))
-
-    @cached_property
-    def _frequencies(self) -> Frequencies:
-        return Frequencies.of(self.model, self.totals, self.rows[None], self.alpha)
 
     @cached_property
     def _index(self) -> dict[str, int]:
@@ -157,7 +103,7 @@ class BagOfWords(ClassicTerm, tag="bag"):
 
     @cached_property
     def _weights(self) -> _Weights:
-        _, absent, present, _ = self._frequencies.curves()
+        _, absent, present, _ = self.curves
         if self.model not in ("bernoulli", "poisson"):
             return _Weights(np.zeros(present.shape[1]), present)
         is_required = np.isinf(absent)
@@ -215,10 +161,7 @@ class BagOfWords(ClassicTerm, tag="bag"):
     def _filled_rows(self, batch: Batch) -> np.ndarray:
         if self.vocabulary is None:
             return np.ones(batch.rows, bool)
-        return _are_filled(batch.texts(self.columns[0]))
-
-    def _distinct_counts(self, batch: Batch) -> SparseRows:
-        return self._read(batch)[0].summed(len(self.totals))[0]
+        return np.fromiter(map(bool, batch.texts(self.columns[0])), bool, batch.rows)
 
     def _names(self, features: np.ndarray) -> list[str]:
         if self.vocabulary is None:
@@ -226,7 +169,7 @@ class BagOfWords(ClassicTerm, tag="bag"):
         return list(map(self.vocabulary.__getitem__, features.tolist()))
 
     def words(self, batch: Batch) -> Words:
-        counts = self._distinct_counts(batch)
+        counts, _ = self._read(batch)[0].summed(len(self.totals))
         evidence = counts.products(self._weights.slopes)
         return Words(counts.rows(), counts.ids, evidence, self._names)
 
@@ -235,23 +178,23 @@ class BagOfWords(ClassicTerm, tag="bag"):
         return [WordWeights(self.columns[0], words, self._weights.slopes, self.totals)]
 
     def parameters(self, name: str) -> list[Line]:
-        estimates = self._frequencies.estimates()
+        estimates = self._estimates()
         commonest_first = np.argsort(-self.totals.sum(1), kind="stable")
         return [
-            Line(word, estimates[feature], self._frequencies.fractions(feature))
+            Line(word, estimates[feature], self._fractions(feature))
             for word, feature in zip(self._names(commonest_first), commonest_first, strict=True)
         ]
 
     def workings(self, row: Batch) -> dict[str, list[Line]]:
         if not self._filled_rows(row).all():
             return {}
-        _, features, counts = self._distinct_counts(row)
-        _, absent, present, _ = self._frequencies.curves()
+        (_, features, counts), _ = self._read(row)[0].summed(len(self.totals))
+        _, absent, present, _ = self.curves
         logs = counts[:, None] * present[features]
         if self.model == "poisson":
             logs += absent[features] - log_factorials(counts)[:, None]
         lines = [
-            Line(word, values, self._frequencies.factors(feature, count))
+            Line(word, values, self._factors(feature, count))
             for word, values, feature, count in zip(
                 self._names(features), logs, features, counts, strict=True
             )
@@ -261,11 +204,3 @@ class BagOfWords(ClassicTerm, tag="bag"):
             title = Plural("none of {count} other word", "none of {count} other words", len(others))
             lines.append(Line(str(title), others.sum(0), [""] * others.shape[1]))
         return {self.columns[0]: lines}
-
-
-def _are_filled(texts: list[str]) -> np.ndarray:
-    return np.fromiter(map(bool, texts), bool, len(texts))
-
-
-def _class_totals(rows: Rows, counted: np.ndarray | bool) -> np.ndarray:
-    return np.bincount(rows.labels, rows.weights * counted, rows.classes)

@@ -47,20 +47,12 @@ class ClassicTerm(Term):
             tallies[field] = np.concatenate([tally, np.zeros_like(tally[:1])])[rows]
         return replace(self, columns=names, **tallies)
 
-    def optional_settings(self) -> set[str]:
-        """Which of `parents`, `stop_words` and `binarize` make a difference to this term."""
-        return set()
-
     def anonymised(self, names: Collection[str]) -> Self:
         """With hashes in place of the values of these columns."""
         return self
 
     def leaks(self, class_counts: np.ndarray, rows: int) -> dict[str, float]:
         """The columns that alone predict nearly every row, each with the share that it does."""
-        return {}
-
-    def parents(self) -> dict[str, str]:
-        """Maps each column that depends on another, besides the class, to that column."""
         return {}
 
     def parameters(self, name: str) -> list[Line]:
@@ -120,28 +112,21 @@ class CurveTerm(ClassicTerm):
 
     def _add_block(self, block: np.ndarray, out: np.ndarray, apart: bool) -> None:
         """Add a block's evidence to rows by classes, or with each column `apart`."""
-        shape, level, scale, centre = self.curves
-        scratch = np.empty((level.shape[1] + 1, min(len(block), _TILE_ROWS)))
-        if _add(block, shape, level, scale, centre, apart, scratch, out):
-            refuse_bad_numbers(block, self.columns, counts=shape == LINEAR)
+        scratch = np.empty((self.curves.level.shape[1] + 1, min(len(block), _TILE_ROWS)))
+        if _add(block, self.curves, apart, scratch, out):
+            refuse_bad_numbers(block, self.columns, counts=self.curves.shape == LINEAR)
 
 
 @kernel
 def _add(
-    block: np.ndarray,
-    shape: int,
-    levels: np.ndarray,
-    scales: np.ndarray,
-    centres: np.ndarray,
-    apart: bool,
-    scratch: np.ndarray,
-    out: np.ndarray,
+    block: np.ndarray, curves: Curves, apart: bool, scratch: np.ndarray, out: np.ndarray
 ) -> bool:
     """Returns True if a number is infinite, or a count is negative.
 
     It works on a tile of rows, class by class, so that the inner loops run as vectors. `scratch`
     holds the tile's sums for each class, and last the numbers of the column in hand.
     """
+    shape, levels, scales, centres = curves
     columns, classes = levels.shape
     lowest = 0.0 if shape == LINEAR else -_LARGEST_FLOAT
     is_bad = False

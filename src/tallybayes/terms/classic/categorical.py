@@ -25,13 +25,13 @@ from tallybayes.data.values import Level, sort_key
 from tallybayes.errors import Message
 from tallybayes.kernels.tallies import (
     ClassCounts,
+    NonNegative,
     blank,
     count_cells,
     dense,
     is_sparse,
     log_of,
     ratio,
-    regroup,
     require,
     require_array,
     should_be_sparse,
@@ -53,16 +53,15 @@ class ValueCounts(NamedTuple):
     values: list[Any]
     counts: ClassCounts
 
-    def joined(self, other: "ValueCounts") -> "ValueCounts":
-        """The sum of both. Our values keep their places, and new ones follow."""
-        # The other is usually one batch's, and so the quicker to index.
-        their_rows, size = positions_in(other.values, self.values), len(self.values)
-        into = np.full(len(other.values), -1)
-        into[their_rows[their_rows >= 0]] = np.flatnonzero(their_rows >= 0)
-        values = self.values + list(compress(other.values, (into < 0).tolist()))
-        into[into < 0] = np.arange(size, len(values))
-        counts = summed_rows(len(values), (self.counts, slice(size)), (other.counts, into))
-        return ValueCounts(values, counts)
+    @classmethod
+    def summed(cls, *tables: tuple[list[Any], ClassCounts]) -> Self:
+        """With each value once, where it first stands, and the sum of its counts."""
+        place: dict[Any, int] = {}
+        pieces = [
+            (counts, np.array([place.setdefault(value, len(place)) for value in values], np.int64))
+            for values, counts in tables
+        ]
+        return cls(list(place), summed_rows(len(place), *pieces))
 
     def sorted(self) -> "ValueCounts":
         values = self.values
@@ -84,15 +83,6 @@ class ValueCounts(NamedTuple):
         keep[commonest_first[: limits.MAX_VALUES // 2]] = True
         return self.where(keep), self.counts[~keep].sum(0)
 
-    def respelled(self, spellings: Mapping[str, Any]) -> "ValueCounts":
-        """With the counts of each variant spelling added to those of its value."""
-        if not spellings:
-            return self
-        values = respell(self.values, spellings)
-        distinct = list(dict.fromkeys(values))
-        into = positions_in(distinct, values)
-        return ValueCounts(distinct, summed_rows(len(distinct), (self.counts, into)))
-
 
 def respell(values: list[Any], spellings: Mapping[str, Any]) -> list[Any]:
     return [spellings.get(str(value), value) for value in values]
@@ -105,7 +95,7 @@ def positions_in(known: list[Any], values: list[Any]) -> np.ndarray:
 
 
 class Categorical(CategoryTerm, ClassicTerm, tag="categorical"):
-    alpha: float = 1.0
+    alpha: NonNegative = 1.0
     unseen: Literal["skip", "count"] = "skip"
     # Each column's values.
     levels: list[list[Level]] = []  # noqa: RUF012
@@ -116,6 +106,7 @@ class Categorical(CategoryTerm, ClassicTerm, tag="categorical"):
     # For each column, the rows that had a value, whatever their weights.
     filled: np.ndarray = blank()
 
+    by_class: ClassVar = ("counts", "pooled")
     by_column: ClassVar = ("pooled", "filled")
 
     def categories(self) -> dict[str, list[Any]]:
@@ -166,11 +157,7 @@ class Categorical(CategoryTerm, ClassicTerm, tag="categorical"):
         if self.levels == other.levels and is_sparse(self.counts) == is_sparse(other.counts):
             return replace(both, counts=self.counts + other.counts)
         ours, theirs = self._value_counts.values(), other._value_counts.values()
-        return both._with_counts(list(map(ValueCounts.joined, ours, theirs)))
-
-    def regrouped(self, into: np.ndarray, classes: int) -> Self:
-        counts, pooled = (regroup(tally, into, classes) for tally in (self.counts, self.pooled))
-        return replace(self, counts=counts, pooled=pooled)
+        return both._with_counts(list(map(ValueCounts.summed, ours, theirs)))
 
     def tidied(self, folded: set[str]) -> tuple[Self, list[Message]]:
         spellings = {
@@ -195,10 +182,11 @@ class Categorical(CategoryTerm, ClassicTerm, tag="categorical"):
 
     def respelled(self, spellings: Spellings) -> Self:
         """With some values counted as others, and each column's values sorted."""
-        tables = self._value_counts.items()
-        return self._with_counts(
-            [table.respelled(spellings.get(name, {})).sorted() for name, table in tables]
-        )
+        tables = dict(self._value_counts)
+        for name, (values, counts) in tables.items():
+            if spellings.get(name):
+                tables[name] = ValueCounts.summed((respell(values, spellings[name]), counts))
+        return self._with_counts([table.sorted() for table in tables.values()])
 
     def select(self, names: list[str]) -> Self:
         nothing = ValueCounts([], self.counts[:0])
@@ -217,7 +205,6 @@ class Categorical(CategoryTerm, ClassicTerm, tag="categorical"):
 
     def check(self, classes: int) -> None:
         require(len(self.levels) == len(self.columns), "a column has no list of values")
-        require(0 <= self.alpha < np.inf, "alpha is negative")
         require_array(self.counts, (self._bounds[-1], classes))
         require_array(self.pooled, (len(self.columns), classes))
         require_array(self.filled, (len(self.columns),))
@@ -283,7 +270,7 @@ class Categorical(CategoryTerm, ClassicTerm, tag="categorical"):
 
     def _evidence_of(self, slots: np.ndarray) -> np.ndarray:
         counts, totals, sizes = self._slot_counts[slots], self.class_totals, self._sizes
-        columns = np.searchsorted(self._finder.starts, slots, "right") - 1
+        columns = self._finder.columns_of(slots)
         if is_sparse(counts):
             # All the pairs of a column and a class that never occurred have the same evidence.
             evidence = log_frequencies(np.zeros(1), totals, self.alpha, sizes[:, None])[columns]

@@ -8,7 +8,7 @@ poisson        mean = (count of the feature + a) / (rows + a)
 """
 
 from functools import cached_property
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,8 +18,22 @@ from tallybayes.data.batch import Batch, refuse_bad_numbers
 from tallybayes.data.source import Rows
 from tallybayes.errors import tr
 from tallybayes.kernels.compiler import kernel
-from tallybayes.kernels.tallies import blank, log_of, ratio, regroup, require, require_array
-from tallybayes.terms.classic.base import LINEAR, STEP, Curves, CurveTerm, Line, fraction
+from tallybayes.kernels.tallies import (
+    NonNegative,
+    blank,
+    log_of,
+    ratio,
+    require_array,
+)
+from tallybayes.terms.classic.base import (
+    LINEAR,
+    STEP,
+    ClassicTerm,
+    Curves,
+    CurveTerm,
+    Line,
+    fraction,
+)
 from tallybayes.terms.forms import Bins, Curve, Form, LookupTable
 
 CountKind = Literal["multinomial", "set-of-words", "complement", "bernoulli", "poisson"]
@@ -27,69 +41,74 @@ CountKind = Literal["multinomial", "set-of-words", "complement", "bernoulli", "p
 PRESENCE_KINDS = ("set-of-words", "bernoulli")
 
 
-class Frequencies(NamedTuple):
-    """Smoothed frequencies, (count + alpha) / (total + outcomes x alpha), by feature and class."""
+class CountTerm(ClassicTerm):
+    """Counts of some features by class, and the smoothed frequencies that follow from them."""
 
-    kind: CountKind
-    counts: np.ndarray
-    totals: np.ndarray
-    alpha: float
-    outcomes: int
+    model: CountKind = "multinomial"
+    alpha: NonNegative = 1.0
+    # For a kind that asks only for presence: a number above this is present.
+    threshold: float = 0.0
+    # Features by classes: the summed counts, or the rows where the feature is present.
+    totals: np.ndarray = blank()
+    # By class, the rows that have a value. Number columns each have their own.
+    rows: np.ndarray = blank()
 
-    @classmethod
-    def of(
-        cls, kind: CountKind, counts: np.ndarray, rows: np.ndarray, alpha: float
-    ) -> "Frequencies":
-        """From each feature's summed counts, and the rows that had a value."""
-        if kind == "bernoulli":
-            return cls(kind, counts, rows, alpha, 2)
-        if kind == "poisson":
-            return cls(kind, counts, rows, alpha, 1)
-        if kind == "complement":
+    by_class: ClassVar = ("totals", "rows")
+
+    def kind(self, name: str) -> str:
+        return self.model
+
+    @property
+    def _is_presence(self) -> bool:
+        return self.model in PRESENCE_KINDS
+
+    @cached_property
+    def _fraction(self) -> tuple[np.ndarray, np.ndarray, int]:
+        """The parts of (count + a) / (total + outcomes x a). Two are features by classes."""
+        counts = self.totals
+        if self.model in ("bernoulli", "poisson"):
+            outcomes = 2 if self.model == "bernoulli" else 1
+            return counts, np.broadcast_to(self.rows, counts.shape), outcomes
+        if self.model == "complement":
             counts = np.maximum(counts.sum(1, keepdims=True) - counts, 0)
-        return cls(kind, counts, np.einsum("fk->k", counts)[None], alpha, len(counts))
+        return counts, np.broadcast_to(np.einsum("fk->k", counts), counts.shape), len(counts)
 
-    def estimates(self) -> np.ndarray:
+    def _estimates(self) -> np.ndarray:
         """Probabilities; for poisson, mean counts."""
-        divisors = self.totals + self.outcomes * self.alpha
-        if divisors.all():
-            return (self.counts + self.alpha) / divisors
+        counts, totals, outcomes = self._fraction
+        if self.alpha:
+            return (counts + self.alpha) / (totals + outcomes * self.alpha)
         # With no smoothing, a class that has no data takes the estimate of all classes.
-        total = np.broadcast_to(self.totals, self.counts.shape).sum(1, keepdims=True)
-        overall = ratio(self.counts.sum(1, keepdims=True), total, 1 / max(self.outcomes, 1))
-        return ratio(self.counts, divisors, overall)
+        overall = ratio(counts.sum(1), totals.sum(1), 1 / max(outcomes, 1))
+        return ratio(counts, totals, overall[:, None])
 
+    @cached_property
     def curves(self) -> Curves:
-        estimates = np.ascontiguousarray(self.estimates())
+        estimates = np.ascontiguousarray(self._estimates())
         logs, zeros = log_of(estimates), np.zeros(estimates.shape)
-        if self.kind == "bernoulli":
-            return Curves(STEP, log_of(np.maximum(1 - estimates, 0)), logs, zeros)
-        if self.kind == "set-of-words":
-            return Curves(STEP, zeros, logs, zeros)
-        if self.kind == "poisson":
-            return Curves(LINEAR, -estimates, logs, zeros)
-        if self.kind == "complement":
+        if self._is_presence:
+            absent = log_of(np.maximum(1 - estimates, 0)) if self.model == "bernoulli" else zeros
+            return Curves(STEP, absent, logs, zeros + self.threshold)
+        if self.model == "complement":
             # A word that no other class has would be infinite evidence.
             logs = -np.maximum(logs, np.log(np.finfo(np.float64).tiny))
-        return Curves(LINEAR, zeros, logs, zeros)
+        return Curves(LINEAR, -estimates if self.model == "poisson" else zeros, logs, zeros)
 
-    def fractions(self, feature: int) -> list[str]:
-        totals = np.broadcast_to(self.totals, self.counts.shape)[feature]
-        return [
-            fraction(count, total, self.alpha, self.outcomes)
-            for count, total in zip(self.counts[feature], totals, strict=True)
-        ]
+    def _fractions(self, feature: int) -> list[str]:
+        counts, totals, outcomes = self._fraction
+        pairs = zip(counts[feature], totals[feature], strict=True)
+        return [fraction(count, total, self.alpha, outcomes) for count, total in pairs]
 
-    def factors(self, feature: int, count: float) -> list[str]:
+    def _factors(self, feature: int, count: float) -> list[str]:
         """How a feature with this count enters the product, for each class."""
-        return [self._factor(estimate, count) for estimate in self.fractions(feature)]
+        return [self._factor(estimate, count) for estimate in self._fractions(feature)]
 
     def _factor(self, estimate: str, count: float) -> str:
-        if self.kind == "poisson":
+        if self.model == "poisson":
             return tr("Poisson({count:g}; mean {mean})", count=count, mean=estimate)
-        if self.kind == "bernoulli":
+        if self.model == "bernoulli":
             return estimate if count else f"1 - {estimate}"
-        if self.kind == "complement":
+        if self.model == "complement":
             return f"({estimate})^-{count:g}"
         return estimate if count == 1 else f"({estimate})^{count:g}"
 
@@ -101,29 +120,10 @@ def log_factorials(counts: np.ndarray) -> np.ndarray:
     return gammaln(np.fmax(counts, 0) + 1.0, dtype=np.float64)
 
 
-class Counts(CurveTerm, tag="counts"):
+class Counts(CountTerm, CurveTerm, tag="counts"):
     """Number columns that hold counts of one kind. In a multinomial model, they are its words."""
 
-    model: CountKind = "multinomial"
-    alpha: float = 1.0
-    # For a kind that asks only for presence: a number above this is present.
-    threshold: float = 0.0
-    # Columns by classes: the summed counts, or the rows where the column is present.
-    totals: np.ndarray = blank()
-    # Columns by classes: the rows that have a value.
-    rows: np.ndarray = blank()
-
     by_column: ClassVar = ("totals", "rows")
-
-    def kind(self, name: str) -> str:
-        return self.model
-
-    def optional_settings(self) -> set[str]:
-        return {"binarize"} if self._is_presence else set()
-
-    @property
-    def _is_presence(self) -> bool:
-        return self.model in PRESENCE_KINDS
 
     def tally(self, rows: Rows) -> Self:
         sums = np.zeros((rows.classes, 2, len(self.columns)))
@@ -133,15 +133,7 @@ class Counts(CurveTerm, tag="counts"):
                 refuse_bad_numbers(block, self.columns, counts=not self._is_presence)
         return replace(self, totals=sums[:, 0].T.copy(), rows=sums[:, 1].T.copy())
 
-    def merged(self, other: Self) -> Self:
-        return replace(self, totals=self.totals + other.totals, rows=self.rows + other.rows)
-
-    def regrouped(self, into: np.ndarray, classes: int) -> Self:
-        totals, rows = (regroup(tally, into, classes) for tally in (self.totals, self.rows))
-        return replace(self, totals=totals, rows=rows)
-
     def check(self, classes: int) -> None:
-        require(0 <= self.alpha < np.inf, "alpha is negative")
         require_array(self.totals, (len(self.columns), classes))
         require_array(self.rows, (len(self.columns), classes))
 
@@ -152,14 +144,6 @@ class Counts(CurveTerm, tag="counts"):
         counts = np.stack([self.rows - self.totals, self.totals], 1).reshape(-1, len(class_counts))
         starts = list(range(0, len(counts) + 1, 2))
         return category_leaks(self.columns, counts, starts, class_counts, rows)
-
-    @cached_property
-    def _frequencies(self) -> Frequencies:
-        return Frequencies.of(self.model, self.totals, self.rows, self.alpha)
-
-    @cached_property
-    def curves(self) -> Curves:
-        return self._frequencies.curves()._replace(centre=np.full(self.rows.shape, self.threshold))
 
     def _add_block(self, block: np.ndarray, out: np.ndarray, apart: bool) -> None:
         super()._add_block(block, out, apart)
@@ -186,22 +170,20 @@ class Counts(CurveTerm, tag="counts"):
         return Curve(name, shape, level, scale, centre, rows, ratio(totals, rows, 0))
 
     def parameters(self, name: str) -> list[Line]:
-        column, frequencies = self.columns.index(name), self._frequencies
+        column = self.columns.index(name)
         titles = {
             "bernoulli": tr("present"),
             "poisson": tr("mean count"),
             "complement": tr("share in other classes"),
         }
         title = titles.get(self.model, tr("share"))
-        return [Line(title, frequencies.estimates()[column], frequencies.fractions(column))]
+        return [Line(title, self._estimates()[column], self._fractions(column))]
 
     def workings(self, row: Batch) -> dict[str, list[Line]]:
         logs, numbers = self.split(row)[0], row.numbers(self.columns)[0]
         counts = (numbers > np.float64(self.threshold)) * 1.0 if self._is_presence else numbers
         return {
-            self.columns[column]: [
-                Line("", logs[column], self._frequencies.factors(column, counts[column]))
-            ]
+            self.columns[column]: [Line("", logs[column], self._factors(column, counts[column]))]
             for column in np.flatnonzero(~np.isnan(numbers)).tolist()
         }
 

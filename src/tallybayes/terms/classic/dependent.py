@@ -6,9 +6,10 @@ In SPODE one column is the parent of all the others. In TAN the parents form a t
 not stored: it follows from the counts of all pairs, so it is right after any update or merge.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,18 +20,9 @@ from tallybayes.data.source import Rows
 from tallybayes.data.spelling import find_column
 from tallybayes.data.values import Level
 from tallybayes.errors import Message, Option, TallyError
-from tallybayes.kernels.tallies import (
-    add_cells,
-    blank,
-    count_cells,
-    padded,
-    ratio,
-    regroup,
-    require_array,
-    summed_rows,
-)
+from tallybayes.kernels.tallies import blank, count_cells, padded, ratio, require_array, summed_rows
 from tallybayes.terms.base import Columns
-from tallybayes.terms.category_finder import CategoryFinder, FoundCategories
+from tallybayes.terms.category_finder import CategoryFinder, LookupTerm
 from tallybayes.terms.classic.base import Line
 from tallybayes.terms.classic.categorical import (
     Categorical,
@@ -57,7 +49,7 @@ _DECIMALS = 10
 _ColumnValue = tuple[str, Level]
 
 
-class DependentCategories(Categorical, tag="dependent"):
+class DependentCategories(LookupTerm, Categorical, tag="dependent"):
     """The naive counts serve a column that has no parent, and a row whose parent is unknown."""
 
     # SPODE's parent, or None for TAN.
@@ -67,8 +59,7 @@ class DependentCategories(Categorical, tag="dependent"):
     # Parents' values by children's values by classes, as `_axes` lists them.
     pairs: np.ndarray = blank()
 
-    def optional_settings(self) -> set[str]:
-        return {"parents"} if len(self.columns) > 1 else set()
+    by_class: ClassVar = ("counts", "pooled", "pairs")
 
     @cached_property
     def _paired(self) -> dict[str, list[Level]]:
@@ -145,9 +136,6 @@ class DependentCategories(Categorical, tag="dependent"):
         both = super().merged(other)._with_unpaired(self.unpaired + other.unpaired)
         return replace(both, pairs=self._pairs_for(both, {}) + other._pairs_for(both, {}))
 
-    def regrouped(self, into: np.ndarray, classes: int) -> Self:
-        return replace(super().regrouped(into, classes), pairs=regroup(self.pairs, into, classes))
-
     def tidied(self, folded: set[str]) -> tuple[Self, list[Message]]:
         tidy, notes = super().tidied(folded)
         if self.unpaired:
@@ -181,11 +169,9 @@ class DependentCategories(Categorical, tag="dependent"):
         bounds = pairwise([0, *accumulate(map(len, self._paired.values()))])
         return {name: slice(*span) for name, span in zip(self._paired, bounds, strict=True)}
 
-    def parents(self) -> dict[str, str]:
-        return self._parents
-
     @cached_property
     def _parents(self) -> dict[str, str]:
+        """Maps each column that depends on another, besides the class, to that column."""
         paired = list(self._paired)
         if not self.pairs.size:
             return {}
@@ -200,26 +186,21 @@ class DependentCategories(Categorical, tag="dependent"):
         return [(parents[name], name) if name in parents else (name,) for name in self.columns]
 
     @cached_property
-    def _index(self) -> dict[str, int]:
-        return {name: column for column, name in enumerate(self.columns)}
-
-    @cached_property
-    def _tables(self) -> list[LookupTable]:
-        return [
-            self._dependent_table(name) if name in self._parents else self._table_of(column)
-            for column, name in enumerate(self.columns)
-        ]
+    def _tables(self) -> dict[str, LookupTable]:
+        naive = {name: self._table_of(column) for column, name in enumerate(self.columns)}
+        return naive | {
+            name: self._dependent_table(naive[parent], naive[name])
+            for name, parent in self._parents.items()
+        }
 
     def forms(self) -> list[Form]:
-        return list(self._tables)
+        return list(self._tables.values())
 
-    def _dependent_table(self, name: str) -> LookupTable:
-        """The parent's cells by the column's cells by classes."""
-        parent_name = self._parents[name]
-        parent, own = (self._table_of(self._index[column]) for column in (parent_name, name))
+    def _dependent_table(self, parent: LookupTable, own: LookupTable) -> LookupTable:
+        """The parent's cells by the column's cells by classes, from the naive table of each."""
         counts = np.zeros((len(parent.counts), *own.counts.shape))
-        parent_span = self._spans[parent_name] if self.parent is None else slice(None)
-        pairs = self.pairs[parent_span, self._spans[name]]
+        parent_span = self._spans[parent.columns[0]] if self.parent is None else slice(None)
+        pairs = self.pairs[parent_span, self._spans[own.columns[0]]]
         counts[:_UNSEEN, :_UNSEEN] = pairs
         totals = counts.sum(1, keepdims=True)
 
@@ -233,36 +214,23 @@ class DependentCategories(Categorical, tag="dependent"):
         return LookupTable(parent.axes + own.axes, evidence, counts)
 
     @cached_property
-    def _stacked(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The evidence and the counts of all tables, end to end, and where each table starts."""
-        classes = self.counts.shape[1]
-        evidence = [table.evidence.reshape(-1, classes) for table in self._tables]
-        counts = np.concatenate([table.counts.sum(-1).ravel() for table in self._tables])
-        return padded(np.concatenate(evidence)), counts, np.cumsum([0, *map(len, evidence[:-1])])
+    def _joined(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        tables, classes = self._tables.values(), self.counts.shape[1]
+        evidence = np.concatenate([table.evidence.reshape(-1, classes) for table in tables])
+        counts = [table.counts.reshape(-1, classes) for table in tables]
+        return padded(evidence), np.concatenate(counts), np.cumsum([0, *map(len, counts[:-1])])
 
-    def _table_cells(self, found: FoundCategories) -> np.ndarray:
-        """Rows by columns: the cell that each row reads in each column's flattened table."""
-        starts = self._finder.starts
-        cells, sizes = found.slots_of_cells() - starts[:-1], np.diff(starts)
-        children = [self._index[name] for name in self._parents]
-        parents = [self._index[name] for name in self._parents.values()]
-        cells[:, children] += cells[:, parents] * sizes[children]
-        return cells
+    def _cells(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
+        starts, place = self._finder.starts, {name: j for j, name in enumerate(self.columns)}
+        cells = self._finder.find(batch).slots_of_cells() - starts[:-1]
+        children = [place[name] for name in self._parents]
+        parents = [place[name] for name in self._parents.values()]
+        cells[:, children] += cells[:, parents] * np.diff(starts)[children]
+        yield slice(None), cells
 
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
-        found = self._finder.find(batch)
-        evidence, _, starts = self._stacked
-        add_cells(self._table_cells(found), starts, evidence, scores)
-        return self._finder.count_unseen(found)
-
-    def split(self, batch: Batch) -> np.ndarray:
-        evidence, _, starts = self._stacked
-        cells = self._table_cells(self._finder.find(batch))
-        return evidence[cells + starts, : self.counts.shape[1]]
-
-    def support(self, batch: Batch) -> np.ndarray:
-        _, counts, starts = self._stacked
-        return counts[self._table_cells(self._finder.find(batch)) + starts]
+        super().add(batch, scores)
+        return self._finder.count_unseen(self._finder.find(batch))
 
     def parameters(self, name: str) -> list[Line]:
         if name not in self._parents:
@@ -286,7 +254,7 @@ class DependentCategories(Categorical, tag="dependent"):
         return factors
 
     def _factor(self, name: str, parent_cell: int, cell: int) -> Line:
-        table = self._tables[self._index[name]]
+        table = self._tables[name]
         counts = table.counts[parent_cell]
         values = counts[:_UNSEEN]
         formulas = fractions(counts[cell], values.sum(0), self.alpha, len(values))

@@ -17,7 +17,7 @@ from tallybayes.data.source import Rows
 from tallybayes.data.values import Quantity, read_quantity, spelled
 from tallybayes.errors import TallyError, tr
 from tallybayes.kernels.compiler import kernel
-from tallybayes.kernels.tallies import blank, ratio, require, require_array
+from tallybayes.kernels.tallies import Index, blank, ratio, regroup, require, require_array
 from tallybayes.terms.classic.base import PARABOLA, Curves, CurveTerm, Line
 from tallybayes.terms.forms import Curve, Form
 
@@ -44,28 +44,19 @@ class Moments(NamedTuple):
         return Moments(counts, self.means + gap * share, self.squares + other.squares + between)
 
     def regrouped(self, into: np.ndarray, classes: int) -> "Moments":
-        moved = np.zeros((3, len(self.counts), classes))
-        if len(set(into.tolist())) == len(into):
-            moved[:, :, into] = self
-        else:
-            for old, new in enumerate(into):
-                moved[:, :, new] = Moments(*moved[:, :, new]).merged(
-                    Moments(*(tally[:, old] for tally in self))
-                )
-        return Moments(*moved)
-
-    def overall(self) -> "Moments":
-        """All classes as one. Equal means give a spread of exactly zero."""
-        counts = self.counts.sum(1, keepdims=True)
-        origin = np.take_along_axis(self.means, self.counts.argmax(1)[:, None], 1)
-        gaps = np.where(self.counts > 0, self.means - origin, 0)
-        shift = ratio((self.counts * gaps).sum(1, keepdims=True), counts, 0)
-        squares = (self.squares + self.counts * (gaps - shift) ** 2).sum(1, keepdims=True)
-        return Moments(counts, origin + shift, squares)
+        """Gaps are taken from one of the means that join, so equal means give no spread at all."""
+        origins = np.full((len(self.counts), classes), np.nan)
+        np.fmax.at(origins.T, into, np.where(self.counts > 0, self.means, np.nan).T)
+        origins = np.nan_to_num(origins)
+        counts = regroup(self.counts, into, classes)
+        gaps = np.where(self.counts > 0, self.means - origins[:, into], 0)
+        shifts = ratio(regroup(self.counts * gaps, into, classes), counts, 0)
+        squares = self.squares + self.counts * (gaps - shifts[:, into]) ** 2
+        return Moments(counts, origins + shifts, regroup(squares, into, classes))
 
 
 class Gaussian(CurveTerm, tag="gaussian"):
-    ddof: int = 1
+    ddof: Index = 1
     # Each is columns by classes. `squares` are summed squared distances from the mean.
     counts: np.ndarray = blank()
     means: np.ndarray = blank()
@@ -87,9 +78,6 @@ class Gaussian(CurveTerm, tag="gaussian"):
     def moments(self) -> Moments:
         return Moments(self.counts, self.means, self.squares)
 
-    def _with_moments(self, moments: Moments) -> Self:
-        return replace(self, counts=moments.counts, means=moments.means, squares=moments.squares)
-
     def tally(self, rows: Rows) -> Self:
         batch, names = rows.batch, self.columns
         times = [name for name in names if batch.column(name).type == "time"]
@@ -101,7 +89,7 @@ class Gaussian(CurveTerm, tag="gaussian"):
             )
             for span, block in batch.number_blocks(names)
         )
-        return term._with_moments(reduce(Moments.merged, moments))
+        return replace(term, **reduce(Moments.merged, moments)._asdict())
 
     def merged(self, other: Self) -> Self:
         spans = self.spans | other.spans
@@ -109,10 +97,10 @@ class Gaussian(CurveTerm, tag="gaussian"):
             ends = self.spans[name] + other.spans[name]
             spans[name] = min(ends), max(ends)
         both = replace(self, spans=spans, times=list(dict.fromkeys(self.times + other.times)))
-        return both._with_moments(self.moments.merged(other.moments))
+        return replace(both, **self.moments.merged(other.moments)._asdict())
 
     def regrouped(self, into: np.ndarray, classes: int) -> Self:
-        return self._with_moments(self.moments.regrouped(into, classes))
+        return replace(self, **self.moments.regrouped(into, classes)._asdict())
 
     def select(self, names: list[str]) -> Self:
         spans = {name: self.spans[name] for name in names if name in self.spans}
@@ -124,7 +112,6 @@ class Gaussian(CurveTerm, tag="gaussian"):
         require_array(self.counts, shape)
         require_array(self.means, shape, signed=True)
         require_array(self.squares, shape)
-        require(self.ddof >= 0, "ddof is negative")
         require({*self.spans, *self.times} <= set(self.columns), "a date or time has no column")
 
     def leaks(self, class_counts: np.ndarray, rows: int) -> dict[str, float]:
@@ -142,7 +129,7 @@ class Gaussian(CurveTerm, tag="gaussian"):
     @cached_property
     def _normals(self) -> tuple[np.ndarray, np.ndarray]:
         """Means and variances. A column with no spread at all has variance zero."""
-        overall = self.moments.overall()
+        overall = self.moments.regrouped(np.zeros(self.counts.shape[1], int), 1)
         freedom = np.maximum(self.counts - self.ddof, 0)
         squares = np.where(freedom > 0, self.squares, 0)
         # A class with no spread of its own takes the variance pooled within classes. Where no
@@ -187,21 +174,13 @@ class Gaussian(CurveTerm, tag="gaussian"):
         return "date" if name in self.spans else "hour" if name in self.times else "number"
 
     def forms(self) -> list[Form]:
-        _, levels, scales, means = self.curves
-        return [
-            Curve(
-                name,
-                "gaussian",
-                level=levels[column],
-                scale=scales[column],
-                centre=means[column],
-                counts=self.counts[column],
-                means=means[column],
-                quantity=self._quantity(name),
-                limits=self.spans.get(name, _UNLIMITED),
-            )
-            for column, name in enumerate(self.columns)
-        ]
+        forms: list[Form] = []
+        for name, level, scale, mean, rows in zip(
+            self.columns, *self.curves[1:], self.counts, strict=True
+        ):
+            reading = self._quantity(name), self.spans.get(name, _UNLIMITED)
+            forms.append(Curve(name, "gaussian", level, scale, mean, rows, mean, *reading))
+        return forms
 
     def parameters(self, name: str) -> list[Line]:
         column = self.columns.index(name)

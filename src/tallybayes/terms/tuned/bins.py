@@ -1,6 +1,5 @@
 """Numbers read from columns, and cut into bins."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
@@ -10,14 +9,12 @@ import numpy as np
 from tallybayes.data.batch import Batch, refuse_bad_numbers
 from tallybayes.data.values import read_quantity
 from tallybayes.kernels.compiler import kernel
-from tallybayes.kernels.tallies import require
+from tallybayes.kernels.tallies import Index, require
 from tallybayes.terms.forms import Bins, Reading
 
 # Rows are read about this many cells at a time, which stay in the processor's cache.
-_TILE_CELLS = 1 << 16
-_FEWEST_TILE_ROWS = 512
-# The ruler of `BinFinder` has this many marks for each bin.
-_MARKS_PER_BIN = 4
+# Neither is a power of two, at which all of a tile's lines would share one place in the cache.
+_TILE_CELLS, _FEWEST_TILE_ROWS = 65_000, 500
 
 
 class ReadsNumber(Protocol):
@@ -40,7 +37,7 @@ class Feature(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     special: list[float] = []
     # Bins that training has no rows of, such as later dates. Like unseen categories, they give no
     # evidence, where any other number is read as the nearest one that was seen.
-    unseen: list[int] = []
+    unseen: list[Index] = []
 
     @property
     def special_bins(self) -> np.ndarray:
@@ -58,8 +55,7 @@ class Feature(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
 
     def check(self) -> None:
         require(self.edges == sorted(self.edges), "bad bin edges")
-        require(all(0 <= index <= len(self.edges) for index in self.unseen), "a bin is unknown")
-        require(all(map(math.isfinite, (self.low, self.high, *self.edges))), "an infinite edge")
+        require(max(self.unseen, default=0) <= len(self.edges), "a bin is unknown")
         require(self.low <= self.high, "a range ends before it starts")
 
 
@@ -139,59 +135,29 @@ def padded_edges(features: Sequence[Feature], width: int) -> np.ndarray:
 
 
 class BinFinder:
-    """Finds bins with few comparisons: an even ruler gives a first guess, and a search ends it."""
+    """Finds the bins of numbers. An empty one gets the `empty_bin`."""
 
     def __init__(self, features: Sequence[Feature], empty_bin: int) -> None:
         self._empty_bin = empty_bin
-        sizes = np.array([len(feature.edges) for feature in features], np.int64)
-        bins = sizes.max(initial=0) + 1
+        self._sizes = np.array([1 << len(one.edges).bit_length() for one in features], np.int64)
         # The padding lets the search step past the last edge without a test.
-        self._edges = padded_edges(features, 3 * bins)
-        marks, every = _MARKS_PER_BIN * bins, np.arange(len(features))
-        with np.errstate(all="ignore"):
-            self._origins = np.where(sizes > 0, self._edges[:, 0], 0)
-            scales = (marks - 1) / (self._edges[every, sizes - 1] - self._origins)
-            self._scales = np.where(np.isfinite(scales), scales, 0)
-            # The same arithmetic as in the kernel, so that rounding cannot misplace an edge.
-            places = (self._edges[:, :bins] - self._origins[:, None]) * self._scales[:, None]
-        mark_of_edge = np.fmin(np.fmax(places, 0), marks - 1).astype(np.int64)
-        cells = (mark_of_edge + marks * every[:, None])[self._edges[:, :bins] < np.inf]
-        edges_by_mark = np.bincount(cells, minlength=len(every) * marks).reshape(-1, marks)
-        self._edges_below_mark = (edges_by_mark.cumsum(1) - edges_by_mark).astype(np.int32)
-        # A binary search among the most edges that share a mark starts with this step.
-        crowds = edges_by_mark.max(1).tolist()
-        self._first_steps = np.array([1 << crowd.bit_length() >> 1 for crowd in crowds], np.int64)
+        self._edges = padded_edges(features, self._sizes.max(initial=0))
 
     def find(self, numbers: np.ndarray) -> np.ndarray:
         """Features by rows of bins, from features by rows of numbers."""
-        bins = np.empty(numbers.shape, np.int32)
-        ruler = self._origins, self._scales, self._edges_below_mark
-        _find_bins(numbers, self._edges, *ruler, self._first_steps, self._empty_bin, bins)
+        bins = np.zeros(numbers.shape, np.int32)
+        _find_bins(numbers, self._edges, self._sizes, self._empty_bin, bins)
         return bins
 
 
 @kernel
 def _find_bins(
-    numbers: np.ndarray,
-    edges: np.ndarray,
-    origins: np.ndarray,
-    scales: np.ndarray,
-    edges_below_mark: np.ndarray,
-    first_steps: np.ndarray,
-    empty_bin: int,
-    out: np.ndarray,
+    numbers: np.ndarray, edges: np.ndarray, sizes: np.ndarray, empty_bin: int, out: np.ndarray
 ) -> None:
-    """The binary search takes one step for all rows at a time, so it never waits on a branch."""
-    last_mark = edges_below_mark.shape[1] - 1.0
+    """A binary search that takes one step for all rows at a time, so it never waits on a branch."""
     for feature in range(len(numbers)):
         values, bins, own_edges = numbers[feature], out[feature], edges[feature]
-        origin, scale, step = origins[feature], scales[feature], first_steps[feature]
-        for row in range(len(values)):
-            mark = (values[row] - origin) * scale
-            mark = mark if mark > 0 else 0.0
-            bins[row] = edges_below_mark[
-                feature, np.uint32(mark if mark < last_mark else last_mark)
-            ]
+        step = sizes[feature] // 2
         while step:
             for row in range(len(values)):
                 bins[row] += step * (own_edges[np.uint64(bins[row] + step - 1)] < values[row])

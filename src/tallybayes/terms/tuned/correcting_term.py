@@ -1,32 +1,21 @@
 """What the terms that are fitted to residuals have in common."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import NamedTuple, Self
+from itertools import product
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.source import Rows
 from tallybayes.data.values import Level
 from tallybayes.kernels.compiler import kernel
-from tallybayes.kernels.tallies import regroup, require, require_array
+from tallybayes.kernels.tallies import require, require_array
 from tallybayes.terms.base import Term
 from tallybayes.terms.category_finder import CategoryFinder
-from tallybayes.terms.tuned.bins import BinFinder, Feature, NumberReader
-
-
-class Recoding(NamedTuple):
-    """Reading r adds `table[starts[r] + x]` to code `targets[r]`, with x from input `inputs[r]`.
-
-    The inputs are the features' bins, the category columns' slots, and any that a term adds.
-    """
-
-    inputs: np.ndarray
-    targets: np.ndarray
-    starts: np.ndarray
-    table: np.ndarray
+from tallybayes.terms.classic.categorical import positions_in
+from tallybayes.terms.tuned.bins import BinFinder, Feature, NumberReader, bins_per_feature
+from tallybayes.text.signatures import SLOTS, signatures
 
 
 class CorrectingTerm(Term):
@@ -39,18 +28,13 @@ class CorrectingTerm(Term):
     evidence: np.ndarray
     counts: np.ndarray
 
-    def kind(self, name: str) -> str:
-        return "categorical" if name in self.values else "numeric"
+    by_class: ClassVar = ("evidence", "counts")
 
     def tally(self, rows: Rows) -> Self:
         return self
 
     def merged(self, other: Self) -> Self:
         return self
-
-    def regrouped(self, into: np.ndarray, classes: int) -> Self:
-        evidence, counts = (regroup(table, into, classes) for table in (self.evidence, self.counts))
-        return replace(self, evidence=evidence, counts=counts)
 
     def _check_shared_fields(self, cells: int, classes: int, texts: Sequence[str] = ()) -> None:
         for feature in self.features:
@@ -60,59 +44,56 @@ class CorrectingTerm(Term):
         require_array(self.evidence, (cells, classes), signed=True)
         require_array(self.counts, (cells, classes))
 
-    @property
-    def _empty_bin(self) -> int:
-        """The bin that an empty number is given."""
-        raise NotImplementedError
 
-    @cached_property
-    def _categories(self) -> CategoryFinder:
-        return CategoryFinder(list(self.values), list(self.values.values()))
+class Recode(NamedTuple):
+    """Adds `table[x]` to the code numbered `target`, where x is what a row has for the `source`."""
 
-    @cached_property
-    def _numbers(self) -> tuple[NumberReader, BinFinder]:
-        reader = NumberReader(self.features, other_columns=len(self.values))
-        return reader, BinFinder(self.features, self._empty_bin)
+    # A feature's place, for its bin, of which the last is for an empty number. Or a category
+    # column, for its slot. Or a text's column and a slot of its signature.
+    source: int | str | tuple[str, int]
+    target: int
+    table: np.ndarray
 
-    def _recoding_of(self, readings: Sequence[tuple[int, int, np.ndarray]]) -> Recoding:
-        """From each reading's input, its target, and what it adds for each bin or slot."""
-        inputs, targets, tables = zip(*readings, strict=True)
+
+class Coder:
+    """Turns a term's columns into the codes that it works with."""
+
+    def __init__(self, term: CorrectingTerm, recodes: Sequence[Recode]) -> None:
+        sources, targets, tables = zip(*recodes, strict=True)
+        self._reader = NumberReader(term.features, other_columns=len(term.values))
+        self._bins = BinFinder(term.features, bins_per_feature(term.features) - 1)
+        self._slots = CategoryFinder(list(term.values), list(term.values.values()))
+        self._texts = sorted({source[0] for source in sources if isinstance(source, tuple)})
+        inputs = *range(len(term.features)), *term.values, *product(self._texts, range(SLOTS))
+        lines = positions_in(list(inputs), list(sources))
         # Slots are numbered through all the columns, where bins start anew in each.
-        firsts = dict(enumerate(self._categories.starts[:-1], len(self.features)))
-        starts = np.cumsum([0, *map(len, tables[:-1])]) - [firsts.get(own, 0) for own in inputs]
-        return Recoding(np.array(inputs), np.array(targets), starts, np.concatenate(tables))
+        firsts = dict(zip(term.values, self._slots.starts, strict=False))
+        starts = np.cumsum([0, *map(len, tables[:-1])]) - [firsts.get(own, 0) for own in sources]
+        self._steps, self._table = np.column_stack([lines, targets, starts]), np.concatenate(tables)
+        self._size = max(targets) + 1
 
-    @cached_property
-    def _category_inputs(self) -> dict[str, int]:
-        return {name: index for index, name in enumerate(self.values, len(self.features))}
-
-    def _recoded(
-        self, batch: Batch, recoding: Recoding, size: int, more_inputs: Sequence[np.ndarray] = ()
-    ) -> Iterator[tuple[slice, np.ndarray]]:
-        """A few rows at a time: their place, and `size` codes by those rows."""
-        reader, finder = self._numbers
-        found = self._categories.find(batch) if self.values else None
-        for span, numbers in reader.tiles(batch):
-            inputs = [finder.find(numbers)]
+    def tiles(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
+        """A few rows at a time: their place, and codes by those rows."""
+        found = self._slots.find(batch) if self._slots.columns else None
+        of_texts = [signatures(batch, name) for name in self._texts]
+        for span, numbers in self._reader.tiles(batch):
+            inputs = [self._bins.find(numbers)]
             if found is not None:
                 inputs.append(found.slots.take(found.codes[span].T + found.offsets[:, None]))
-            inputs += [own[:, span] for own in more_inputs]
-            codes = np.zeros((size, numbers.shape[1]), recoding.table.dtype)
-            _recode(np.ascontiguousarray(np.concatenate(inputs), np.int32), *recoding, codes)
+            inputs += [own[:, span] for own in of_texts]
+            codes = np.zeros((self._size, numbers.shape[1]), self._table.dtype)
+            _recode(
+                np.ascontiguousarray(np.concatenate(inputs), np.int32),
+                self._steps,
+                self._table,
+                codes,
+            )
             yield span, codes
 
 
 @kernel
-def _recode(
-    values: np.ndarray,
-    inputs: np.ndarray,
-    targets: np.ndarray,
-    starts: np.ndarray,
-    table: np.ndarray,
-    codes: np.ndarray,
-) -> None:
-    for reading in range(len(inputs)):
-        source, target = np.uint64(inputs[reading]), np.uint64(targets[reading])
-        start = starts[reading]
-        for row in range(values.shape[1]):
-            codes[target, row] += table[np.uint64(start + values[source, row])]
+def _recode(inputs: np.ndarray, steps: np.ndarray, table: np.ndarray, codes: np.ndarray) -> None:
+    for step in range(len(steps)):
+        source, target, start = np.uint64(steps[step, 0]), np.uint64(steps[step, 1]), steps[step, 2]
+        for row in range(inputs.shape[1]):
+            codes[target, row] += table[np.uint64(start + inputs[source, row])]

@@ -7,18 +7,20 @@ import math
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise, starmap
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 
 from tallybayes.data.batch import Batch
 from tallybayes.kernels.compiler import kernel
-from tallybayes.kernels.tallies import add_cells, padded, require
+from tallybayes.kernels.tallies import Index, padded, require
 from tallybayes.terms.base import Columns
-from tallybayes.terms.forms import Axis, Categories, Form, LookupTable, Signature, SparseTable
+from tallybayes.terms.category_finder import LookupTerm
+from tallybayes.terms.forms import Categories, Form, LookupTable, Signature, SparseTable
 from tallybayes.terms.tuned.bins import bins_per_feature
-from tallybayes.terms.tuned.correcting_term import CorrectingTerm, Recoding
-from tallybayes.text.signatures import NO_ITEMS, SLOTS, signatures
+from tallybayes.terms.tuned.correcting_term import Coder, CorrectingTerm, Recode
+from tallybayes.text.signatures import NO_ITEMS, SLOTS
 
 # Keys lie below this, so that a float holds them exactly, as do SQL and ONNX.
 KEY_LIMIT = 2**53
@@ -27,7 +29,7 @@ KEY_LIMIT = 2**53
 class NumberAxis(msgspec.Struct, tag="number", forbid_unknown_fields=True):
     """A cell for each range between these edges, which the feature has too, then for empty."""
 
-    feature: int
+    feature: Index
     edges: list[float]
 
     @property
@@ -39,7 +41,7 @@ class CategoryAxis(msgspec.Struct, tag="category", forbid_unknown_fields=True):
     """The cell of each of the column's values, then of any other value, then of an empty one."""
 
     column: str
-    cells: list[int]
+    cells: list[Index]
 
     @property
     def size(self) -> int:
@@ -50,7 +52,7 @@ class SignatureAxis(msgspec.Struct, tag="signature", forbid_unknown_fields=True)
     """One slot of the MinHash signature of a text or a sparse matrix."""
 
     column: str
-    slot: int
+    slot: Annotated[int, msgspec.Meta(ge=0, lt=SLOTS)]
 
     @property
     def size(self) -> int:
@@ -60,7 +62,7 @@ class SignatureAxis(msgspec.Struct, tag="signature", forbid_unknown_fields=True)
 TableAxis = NumberAxis | CategoryAxis | SignatureAxis
 
 
-class _Tables(CorrectingTerm):
+class _Tables(CorrectingTerm, LookupTerm):
     # The axes of each table.
     tables: list[list[TableAxis]]
 
@@ -78,20 +80,14 @@ class _Tables(CorrectingTerm):
         require(self.tables and all(self.tables), "a table has no axis")
         for axis in (axis for axes in self.tables for axis in axes):
             if isinstance(axis, NumberAxis):
-                require(0 <= axis.feature < len(self.features), "a table reads an unknown column")
+                require(axis.feature < len(self.features), "a table reads an unknown column")
                 is_known = set(self.features[axis.feature].edges).issuperset(axis.edges)
                 require(is_known and axis.edges == sorted(axis.edges), "a table has bad edges")
             elif isinstance(axis, CategoryAxis):
                 require(axis.column in self.values, "a table reads an unknown column")
                 require(len(axis.cells) == len(self.values[axis.column]) + 2, "a value has no cell")
-                require(all(0 <= cell < axis.size for cell in axis.cells), "a cell is out of range")
-            else:
-                require(0 <= axis.slot < SLOTS, "a cell is out of range")
+                require(max(axis.cells) < axis.size, "a cell is out of range")
         self._check_shared_fields(cells, classes, self._texts)
-
-    @cached_property
-    def _empty_bin(self) -> int:
-        return bins_per_feature(self.features) - 1
 
     @cached_property
     def _texts(self) -> list[str]:
@@ -99,57 +95,27 @@ class _Tables(CorrectingTerm):
         return sorted({axis.column for axis in axes if isinstance(axis, SignatureAxis)})
 
     @cached_property
-    def _recoding(self) -> Recoding:
+    def _coder(self) -> Coder:
         """Each axis adds its factor times its cell to its table's key."""
-        readings = []
+        recodes, depth = [], bins_per_feature(self.features)
         for table, (axes, factors) in enumerate(zip(self.tables, self._factors(), strict=True)):
             for axis, factor in zip(axes, factors, strict=True):
                 if isinstance(axis, NumberAxis):
-                    index, cells = axis.feature, np.full(self._empty_bin + 1, axis.size - 1)
-                    tops = [*self.features[index].edges, math.inf]
+                    tops = [*self.features[axis.feature].edges, math.inf]
+                    cells = np.full(depth, axis.size - 1)
                     cells[: len(tops)] = np.searchsorted(axis.edges, tops)
+                    recodes.append(Recode(axis.feature, table, cells * factor))
                 elif isinstance(axis, CategoryAxis):
-                    index, cells = self._category_inputs[axis.column], np.array(axis.cells)
+                    recodes.append(Recode(axis.column, table, np.array(axis.cells) * factor))
                 else:
-                    first = len(self.features) + len(self.values)
-                    index = first + self._texts.index(axis.column) * SLOTS + axis.slot
-                    cells = np.arange(axis.size)
-                readings.append((index, table, cells * factor))
-        return self._recoding_of(readings)
+                    recodes.append(
+                        Recode((axis.column, axis.slot), table, np.arange(axis.size) * factor)
+                    )
+        return Coder(self, recodes)
 
-    def _keys(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
-        """For a few rows at a time, tables by rows of keys."""
-        of_texts = [signatures(batch, name) for name in self._texts]
-        return self._recoded(batch, self._recoding, len(self.tables), of_texts)
-
-    def _cells(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
-        """Likewise, rows by tables of places in `evidence`. An unlisted key is past its end."""
-        raise NotImplementedError
-
-    def _all_cells(self, batch: Batch) -> np.ndarray:
-        return np.concatenate([cells for _, cells in self._cells(batch)])
-
-    @cached_property
-    def _table(self) -> np.ndarray:
-        return padded(np.pad(self.evidence, ((0, 1), (0, 0))))
-
-    def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
-        no_offsets = np.zeros(len(self.tables), np.int64)
-        for span, cells in self._cells(batch):
-            add_cells(cells, no_offsets, self._table, scores[span])
-        return {}
-
-    def split(self, batch: Batch) -> np.ndarray:
-        return self._table[:, : self.evidence.shape[1]][self._all_cells(batch)]
-
-    @cached_property
-    def _rows_in_cells(self) -> np.ndarray:
-        return np.append(self.counts.sum(1), 0)
-
-    def support(self, batch: Batch) -> np.ndarray:
-        return self._rows_in_cells.take(self._all_cells(batch))
-
-    def _described(self, axis: NumberAxis | CategoryAxis) -> Axis:
+    def _described(self, axis: TableAxis) -> Any:
+        if isinstance(axis, SignatureAxis):
+            return Signature(axis.column, axis.slot)
         if isinstance(axis, NumberAxis):
             return self.features[axis.feature].axis(axis.edges)
         *cells, other, _ = axis.cells
@@ -178,16 +144,19 @@ class CorrectionTables(_Tables, tag="correction_tables"):
         """Where each table's cells start, and then the number of all cells."""
         return np.cumsum([0] + [math.prod(axis.size for axis in axes) for axes in self.tables])
 
+    @cached_property
+    def _joined(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return padded(self.evidence), self.counts, self._starts[:-1]
+
     def _cells(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
-        for span, keys in self._keys(batch):
-            yield span, (keys.T + self._starts[:-1]).astype(np.int32, order="F")
+        return ((span, keys.T.astype(np.int32)) for span, keys in self._coder.tiles(batch))
 
     def forms(self) -> list[Form]:
         forms: list[Form] = []
         for axes, (start, stop) in zip(self.tables, pairwise(self._starts), strict=True):
             shape = *(axis.size for axis in axes), -1
             evidence, counts = self.evidence[start:stop], self.counts[start:stop]
-            described = [self._described(a) for a in axes if not isinstance(a, SignatureAxis)]
+            described = list(map(self._described, axes))
             forms.append(LookupTable(described, evidence.reshape(shape), counts.reshape(shape)))
         return forms
 
@@ -219,19 +188,23 @@ class SparseTables(_Tables, tag="sparse_tables"):
         """The keys of all tables, and where each table's start and stop among them."""
         return np.concatenate(self.keys).astype(np.int64), np.cumsum([0, *map(len, self.keys)])
 
+    @cached_property
+    def _joined(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """All the tables are one, with a last cell for any key that is not listed."""
+        evidence, counts = (np.pad(own, ((0, 1), (0, 0))) for own in (self.evidence, self.counts))
+        return padded(evidence), counts, np.zeros(len(self.tables), np.int64)
+
     def _cells(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
-        for span, keys in self._keys(batch):
-            yield span, _find_keys(keys, *self._listed).T
+        return (
+            (span, _find_keys(keys, *self._listed).T) for span, keys in self._coder.tiles(batch)
+        )
 
     def forms(self) -> list[Form]:
         forms: list[Form] = []
         listed, bounds = self._listed
         spans = starmap(slice, pairwise(bounds))
         for axes, factors, span in zip(self.tables, self.factors, spans, strict=True):
-            described = [
-                Signature(a.column, a.slot) if isinstance(a, SignatureAxis) else self._described(a)
-                for a in axes
-            ]
+            described = list(map(self._described, axes))
             keys, evidence, counts = listed[span], self.evidence[span], self.counts[span]
             of_subjects = isinstance(self, KnownSubjects)
             forms.append(SparseTable(described, factors, keys, evidence, counts, of_subjects))
@@ -270,9 +243,7 @@ class KnownSubjects(SparseTables, tag="known_subjects"):
 
     def alike(self, batch: Batch) -> np.ndarray:
         """Rows by classes: the training rows that each row is like, by the key that says most."""
-        cells, evidence = self._all_cells(batch), super().split(batch)
+        cells, evidence = self._joined_cells(batch), super().split(batch)
         total = evidence.sum(1) - evidence.sum(1).mean(1, keepdims=True)
         says = np.where(cells < len(self.counts), np.einsum("ntk,nk->nt", evidence, total), -np.inf)
-        best = cells[np.arange(len(cells)), says.argmax(1)]
-        is_listed = best < len(self.counts)
-        return self.counts[best * is_listed] * is_listed[:, None]
+        return self._joined[1][cells[np.arange(len(cells)), says.argmax(1)]]

@@ -10,18 +10,21 @@ unknown. The row then gets the mean of both answers' evidence, weighted by how o
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Set
 from functools import cached_property, partial
+from typing import Annotated, Self
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
 from tallybayes.kernels.tallies import ratio, require
 from tallybayes.terms.base import Columns
 from tallybayes.terms.forms import Axis, Categories, Form, LookupTable
 from tallybayes.terms.shapley import shapley_values
-from tallybayes.terms.tuned.correcting_term import CorrectingTerm, Recoding
+from tallybayes.terms.tuned.bins import bins_per_feature
+from tallybayes.terms.tuned.correcting_term import Coder, CorrectingTerm, Recode
 from tallybayes.terms.tuned.trees import EMPTY, add_trees
 
 MAX_DEPTH = 8
@@ -31,7 +34,7 @@ class Encoding(msgspec.Struct, forbid_unknown_fields=True):
     """The code of each of a column's values, then of any other value, then of an empty cell."""
 
     column: str
-    codes: list[int]
+    codes: list[Annotated[int, msgspec.Meta(ge=0, le=EMPTY)]]
 
 
 class Interactions(CorrectingTerm, tag="interactions"):
@@ -58,9 +61,9 @@ class Interactions(CorrectingTerm, tag="interactions"):
         require(all(len(feature.edges) < EMPTY for feature in self.features), "too many bins")
         for encoding in self.encodings:
             require(encoding.column in self.values, "a tree reads an unknown column")
-            codes = encoding.codes
-            require(len(codes) == len(self.values[encoding.column]) + 2, "a value has no code")
-            require(0 <= min(codes) <= max(codes) <= EMPTY, "a code is out of range")
+            require(
+                len(encoding.codes) == len(self.values[encoding.column]) + 2, "a value has no code"
+            )
         require(len(self.places_empty) == len(self._input_columns), "an input is absent")
         inputs, lows, highs = self.splits.transpose(2, 0, 1)
         is_used = inputs >= 0
@@ -69,10 +72,6 @@ class Interactions(CorrectingTerm, tag="interactions"):
         require((is_used[:, 1:] <= is_used[:, :-1]).all(), "a gap in a tree")
         require(((lows >= -1) & (lows < highs) & (highs <= EMPTY))[is_used].all(), "a bad split")
         require(np.array_equal(self._splits, self.splits), "a bad split")
-
-    @property
-    def _empty_bin(self) -> int:
-        return EMPTY
 
     @cached_property
     def _input_columns(self) -> list[str]:
@@ -117,38 +116,28 @@ class Interactions(CorrectingTerm, tag="interactions"):
         return classes, self._by_tree(self.evidence)[:, :, classes].transpose(0, 2, 1).copy()
 
     @cached_property
-    def _recoding(self) -> Recoding:
-        own_bins = np.arange(EMPTY + 1, dtype=np.uint8)
-        readings = [(index, index, own_bins) for index in range(len(self.features))]
+    def _coder(self) -> Coder:
+        own_bins = np.array([*range(bins_per_feature(self.features) - 1), EMPTY], np.uint8)
+        recodes = [Recode(index, index, own_bins) for index in range(len(self.features))]
         for target, encoding in enumerate(self.encodings, len(self.features)):
-            index = self._category_inputs[encoding.column]
-            readings.append((index, target, np.array(encoding.codes, np.uint8)))
-        return self._recoding_of(readings)
-
-    def _summed(
-        self, steps: np.ndarray, lines: np.ndarray, size: int, batch: Batch
-    ) -> Iterator[tuple[slice, np.ndarray]]:
-        """For a few rows at a time, rows by `size` sums of the steps. See `add_trees`."""
-        for span, codes in self._recoded(batch, self._recoding, len(self.places_empty)):
-            sums = np.zeros((size, codes.shape[1]))
-            add_trees(codes, self._splits, self._is_unknown, self._yes_shares, steps, lines, sums)
-            yield span, sums.T
+            recodes.append(Recode(encoding.column, target, np.array(encoding.codes, np.uint8)))
+        return Coder(self, recodes)
 
     def _by_part(
         self, steps: np.ndarray, lines: np.ndarray, parts: int, width: int, batch: Batch
     ) -> np.ndarray:
-        """The same for a whole batch, as rows by parts by `width`."""
-        tiles = [sums for _, sums in self._summed(steps, lines, parts * width, batch)]
-        return np.concatenate(tiles).reshape(batch.rows, parts, width)
-
-    @cached_property
-    def _class_lines(self) -> np.ndarray:
-        """Every tree adds to the same line for a class."""
-        return np.tile(self._steps[0], (len(self.splits), 1))
+        """Rows by parts by `width`: sums of the steps, as `add_trees` makes them."""
+        out = np.empty((batch.rows, parts * width))
+        for span, codes in self._coder.tiles(batch):
+            sums = np.zeros((parts * width, codes.shape[1]))
+            add_trees(codes, self._splits, self._is_unknown, self._yes_shares, steps, lines, sums)
+            out[span] = sums.T
+        return out.reshape(batch.rows, parts, width)
 
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
-        for span, sums in self._summed(self._steps[1], self._class_lines, scores.shape[1], batch):
-            scores[span] += sums
+        classes, steps = self._steps
+        lines = classes[None].repeat(len(steps), 0)
+        scores += self._by_part(steps, lines, 1, scores.shape[1], batch)[:, 0]
         return {}
 
     def split(self, batch: Batch) -> np.ndarray:
@@ -162,10 +151,8 @@ class Interactions(CorrectingTerm, tag="interactions"):
         return self._by_tree(self.counts).sum(2)[:, None].copy()
 
     def support(self, batch: Batch) -> np.ndarray:
-        trees = len(self.splits)
-        return self._by_part(self._rows_in_cells, np.arange(trees)[:, None], trees, 1, batch)[
-            ..., 0
-        ]
+        lines = np.arange(len(self.splits))[:, None]
+        return self._by_part(self._rows_in_cells, lines, len(lines), 1, batch)[..., 0]
 
     def shares(self, independent: bool) -> Callable[[Batch], np.ndarray]:
         """Gives rows by `columns` by classes: each column's Shapley values, summed over the trees.
@@ -190,6 +177,34 @@ class Interactions(CorrectingTerm, tag="interactions"):
         lines = (places[:, :, None] * width + classes).reshape(trees, -1)
         values = values.reshape(trees, -1, 1 << depth)
         return partial(self._by_part, values, lines, len(self.columns), width)
+
+    def without(self, unknown: Set[str]) -> Self:
+        """The trees with their questions on some columns taken out.
+
+        The answers to those are averaged by how often training gave them.
+        """
+        (count, depth, _), classes = self.splits.shape, self.evidence.shape[1]
+        is_known = [name not in unknown for name in self._input_columns]
+        # A level that a tree does not use has the input -1.
+        is_kept = np.append(is_known, False)[self._splits[:, :, 0]]
+        order = np.argsort(~is_kept, 1, kind="stable")[:, :, None]
+        splits = np.take_along_axis(np.where(is_kept[:, :, None], self.splits, -1), order, 1)
+
+        def cells_of(is_asked: np.ndarray) -> np.ndarray:
+            """Each cell's new number, in trees that ask only these questions."""
+            answers = np.arange(1 << depth)[:, None] >> np.arange(depth) & 1
+            bits = is_asked * (1 << is_asked.cumsum(1) >> 1)
+            return (bits @ answers.T + (np.arange(count)[:, None] << depth)).ravel()
+
+        kept, dropped, rows = cells_of(is_kept), cells_of(~is_kept), self.counts.sum(1)
+        totals = rows.reshape(count, -1).sum(1).repeat(1 << depth)
+        chances = ratio(np.bincount(dropped, rows)[dropped], totals, 0)[:, None]
+        evidence, counts = np.zeros((2, len(rows), classes))
+        np.add.at(evidence, kept, chances * self.evidence)
+        np.add.at(counts, kept, self.counts)
+        asks = is_kept.any(1)
+        cells = asks.repeat(1 << depth)
+        return replace(self, splits=splits[asks], evidence=evidence[cells], counts=counts[cells])
 
     def forms(self) -> list[Form]:
         return [self._form(tree) for tree in range(len(self.splits))]

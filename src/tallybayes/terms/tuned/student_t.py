@@ -1,35 +1,58 @@
 """The tuned model's evidence from numbers taken together: a multivariate Student-t for each class.
 
 Naive Bayes counts correlated numbers twice. A joint density knows how they vary together, and its
-heavy tails keep one odd number from deciding a row.
+heavy tails keep one odd number from deciding a row. The formula is in `forms.Density`.
+
+Every array of standardised numbers, z, is numbers by rows, with NaN for an empty cell.
 """
 
-import math
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.source import Rows
 from tallybayes.kernels.compiler import kernel
-from tallybayes.kernels.tallies import ratio, regroup, require, require_array, summed_products
-from tallybayes.terms.base import Columns, Term
-from tallybayes.terms.forms import TINY_SQUARE, Density, Form, Standardised
-from tallybayes.terms.tuned.bins import NumberReader
-from tallybayes.terms.tuned.densities import (
-    Shrinkage,
-    covariances_of,
-    log_densities,
-    log_densities_by_number,
-    regression_on_the_rest,
-    whitening,
+from tallybayes.kernels.tallies import (
+    Index,
+    Scale,
+    Share,
+    Weight,
+    ratio,
+    regroup,
+    require,
+    require_array,
+    summed_products,
 )
-from tallybayes.terms.tuned.estimates import check_weights, for_new_classes
+from tallybayes.terms.base import Columns, Term
+from tallybayes.terms.forms import Density, Form, Standardised
+from tallybayes.terms.tuned.bins import NumberReader
+from tallybayes.terms.tuned.histograms import for_new_classes
 
 # A model file may hold no larger density, whose matrices could fill the memory.
 _MAX_NUMBERS = 64
+# Added to each square where evidence is shared out by squares, so that zeros too can take it.
+_TINY_SQUARE = 1e-12
+_TILE = 128
+# `_square_residuals` reads four numbers at a time, so its work space has this many more.
+_SPARE_NUMBERS = 3
+
+
+class Shrinkage(msgspec.Struct, forbid_unknown_fields=True):
+    """How means and covariances are pulled toward simpler ones, in rows of imagined data."""
+
+    # Rows at the overall mean.
+    centre_rows: float
+    # For each number: rows of the pooled covariance in a class's own, and of its diagonal in it.
+    pooled_rows: float
+    diagonal_rows: float
+    least_variance: float
+    # A variance added to each number that the others decide, such as a total beside its parts.
+    # Without it, a slight shift in their relation would look like an extreme outlier.
+    slack: list[Share] = []
 
 
 def scale_fields(numbers: list[Standardised]) -> np.ndarray:
@@ -58,25 +81,24 @@ class StudentT(Term, tag="student_t"):
 
     numbers: list[Standardised]
     # See `Density` for these four. A number's partner is the one most correlated with it.
-    partners: list[int]
+    partners: list[Index]
     pulls: list[float]
-    freedom: float
-    refinement: float
+    freedom: Scale
+    refinement: Share
     shrinkage: Shrinkage
     # By class, the weight of one observation.
     units: np.ndarray
     # The summed products of (1, z), with the class as the last axis, counted in observations.
     products: np.ndarray
-    pooled_weight: float
-    own_weight: float
+    pooled_weight: Weight
+    own_weight: Weight
     # Components by numbers, if the densities are those of many numbers' principal components.
     projection: np.ndarray | None = None
 
+    by_class: ClassVar = ("products",)
+
     def parts(self) -> list[Columns]:
         return [(number.column,) for number in self.numbers]
-
-    def kind(self, name: str) -> str:
-        return "numeric"
 
     def tally(self, rows: Rows) -> Self:
         products = np.zeros((len(self.partners) + 1, len(self.partners) + 1, rows.classes))
@@ -97,9 +119,6 @@ class StudentT(Term, tag="student_t"):
         bounds = np.searchsorted(labels[order], np.arange(len(self.units) + 1))
         return summed_products(factors, bounds).transpose(1, 2, 0)
 
-    def merged(self, other: Self) -> Self:
-        return replace(self, products=self.products + other.products)
-
     def regrouped(self, into: np.ndarray, classes: int) -> Self:
         units = for_new_classes(self.units, into, classes)
         return replace(self, units=units, products=regroup(self.products, into, classes))
@@ -109,27 +128,19 @@ class StudentT(Term, tag="student_t"):
         if self.projection is not None:
             size = self.projection.size // max(size, 1)
             require_array(self.projection, (size, len(self.numbers)), signed=True)
-        slack = self.shrinkage.slack
-        require(len(slack) in (0, size) and all(0 <= own <= 1 for own in slack), "a bad density")
+        require(len(self.shrinkage.slack) in (0, size), "a bad density")
         require(0 < size <= _MAX_NUMBERS, "a density has too few or too many numbers")
         read = {number.column for number in self.numbers}
         require(read == set(self.columns), "a term's columns are wrong")
         require(len(self.partners) == len(self.pulls) == size, "a number has no partner")
-        require(all(0 <= partner < size for partner in self.partners), "no such number")
-        require(np.isfinite(np.append(self._scales, self.pulls)).all(), "a scale is not finite")
+        require(max(self.partners) < size, "no such number")
         for one in self.numbers:
             require(one.spread > 0 and one.shift >= 0 and one.low <= one.high, "a bad scale")
-        require(0 < self.freedom < math.inf and 0 <= self.refinement <= 1, "a bad density")
-        check_weights(self._weights, 2)
         require_array(self.units, (classes,))
         require_array(self.products, (size + 1, size + 1, classes), signed=True)
         require(self.units.min() > 0 and self.products[0, 0].min() >= 0, "a count is negative")
         # Factoring raises a ValueError unless these are sums of products.
         require(all(np.isfinite(one.whiten).all() for one in self.densities), "a bad density")
-
-    @property
-    def _weights(self) -> tuple[float, float]:
-        return self.pooled_weight, self.own_weight
 
     @cached_property
     def _reader(self) -> NumberReader:
@@ -157,10 +168,15 @@ class StudentT(Term, tag="student_t"):
         means, pooled, own = covariances_of(self.products.transpose(2, 0, 1), self.shrinkage)
         partners, pulls = np.array(self.partners), np.array(self.pulls)
         densities = []
-        for weight, covariances in zip(self._weights, (pooled[None], own), strict=True):
+        for weight, covariances in (self.pooled_weight, pooled[None]), (self.own_weight, own):
             if weight:
                 whiten = whitening(covariances)
-                matrices = whiten, regression_on_the_rest(whiten)
+                # Row j predicts number j from the others: -P[j, m] / P[j, j], for the precision P.
+                precision = np.einsum("kij,kim->kjm", whiten, whiten)
+                matrices = (
+                    whiten,
+                    np.eye(len(pooled)) - precision / precision.diagonal(0, 1, 2)[..., None],
+                )
                 whiten, regression = (each.repeat(len(means) // len(each), 0) for each in matrices)
                 fields = self.freedom, means, whiten, partners, pulls, regression, self.refinement
                 densities.append(Density(self.numbers, weight, *fields, projection=self.projection))
@@ -183,7 +199,7 @@ class StudentT(Term, tag="student_t"):
                 shares += density.weight * log_densities_by_number(density, components)
             if self.projection is not None:
                 # A component's share goes to the numbers, by their squares in it.
-                squares, loads = np.nan_to_num(z**2 + TINY_SQUARE), self.projection**2
+                squares, loads = np.nan_to_num(z**2 + _TINY_SQUARE), self.projection**2
                 shares = squares * (loads.T @ ratio(shares, loads @ squares, 0))
             evidence[span] = shares.T
         return evidence
@@ -194,3 +210,185 @@ class StudentT(Term, tag="student_t"):
 
     def forms(self) -> list[Form]:
         return list(self.densities)
+
+
+def covariances_of(products: np.ndarray, shrinkage: Shrinkage) -> tuple[np.ndarray, ...]:
+    """The classes' means, their pooled covariance and their own, from their products of (1, z)."""
+    rows, sums = products[:, 0, 0], products[:, 0, 1:]
+    size = sums.shape[1]
+    means = np.ascontiguousarray(sums / (rows[:, None] + shrinkage.centre_rows))
+    scatter = products[:, 1:, 1:] - sums[:, :, None] * means[:, None]
+    if shrinkage.slack:
+        scatter += rows[:, None, None] * np.diag(shrinkage.slack)
+    freedom = np.maximum(rows - 1, 0)
+
+    diagonal_rows = shrinkage.diagonal_rows * size
+    pooled_scatter, pooled_freedom = scatter.sum(0), freedom.sum() + diagonal_rows
+    variances = np.diag(pooled_scatter) / pooled_freedom + shrinkage.least_variance
+    pooled = (pooled_scatter + np.diag(diagonal_rows * variances)) / pooled_freedom
+    pooled += np.eye(size) * shrinkage.least_variance / 100
+
+    pooled_rows = shrinkage.pooled_rows * size
+    own = (scatter + pooled_rows * pooled) / (freedom + pooled_rows)[:, None, None]
+    return means, pooled, own
+
+
+def whitening(covariances: np.ndarray) -> np.ndarray:
+    """The lower triangular W with W C W' = I, for each covariance C.
+
+    Row j of W turns number j into its distance from what the numbers before it predict.
+    """
+    return np.tril(np.linalg.inv(np.linalg.cholesky(covariances)))
+
+
+def log_densities(density: Density, z: np.ndarray) -> np.ndarray:
+    """Classes by rows, before the density's weight."""
+    distances = _squared_residuals(density, z, apart=False).reshape(len(density.means), -1)
+    _fall_from_peaks(z, density.peaks, density.freedom, density.refinement, distances)
+    return distances
+
+
+def log_densities_by_number(density: Density, z: np.ndarray) -> np.ndarray:
+    """The same, shared exactly among the numbers: classes by numbers by rows.
+
+    The fall of the density is shared by how far each number's squared residual stands from its
+    mean over the classes. A number that is as odd for one class as for another favours none.
+    """
+    shares = _squared_residuals(density, z, apart=True)
+    _share_squares(z, density.peaks, density.freedom, density.refinement, shares)
+    return shares
+
+
+def _squared_residuals(density: Density, z: np.ndarray, apart: bool) -> np.ndarray:
+    """Classes by numbers by rows of e^2, as in `Density`. Summed over numbers unless `apart`."""
+    squares = np.zeros((len(density.means), len(z) if apart else 1, z.shape[1]))
+    filling = density.partners, density.pulls, density.regression, density.refinement
+    _square_residuals(z, density.means, density.whiten, *filling, int(apart), squares)
+    return squares
+
+
+@kernel(reorder=True)
+def _square_residuals(
+    z: np.ndarray,
+    means: np.ndarray,
+    whiten: np.ndarray,
+    partners: np.ndarray,
+    pulls: np.ndarray,
+    regression: np.ndarray,
+    refinement: float,
+    apart: int,
+    out: np.ndarray,
+) -> None:
+    """Works on a tile of rows at a time, so that the inner loops run as vectors."""
+    size = z.shape[0]
+    # Starting on a cache line makes the kernel half as fast again.
+    room = np.zeros((2 * size + _SPARE_NUMBERS + 3) * _TILE)
+    work = room[-np.int64(room.ctypes.data) % 64 // 8 :][: len(room) - _TILE].reshape(-1, _TILE)
+    v, refined = work[: size + _SPARE_NUMBERS], work[size + _SPARE_NUMBERS :]
+    e, steps = work[-1], work[-2]
+    empties = np.empty(size, np.int64)
+    for start in range(0, z.shape[1], _TILE):
+        first, rows = np.uint64(start), np.uint64(min(_TILE, z.shape[1] - start))
+        for i in range(rows):
+            steps[i] = 0.0
+        for j in range(size):
+            count = 0
+            for i in range(rows):
+                is_empty = z[j, first + i] != z[j, first + i]
+                steps[i] += is_empty
+                count += is_empty
+            empties[j] = count
+        for i in range(rows):
+            steps[i] = refinement / max(steps[i], 1.0)
+
+        for k in range(means.shape[0]):
+            # Distances from the class's mean, with a first guess for the empty ones.
+            for j in range(size):
+                partner = partners[j]
+                mean, partner_mean, pull = means[k, j], means[k, partner], pulls[j]
+                for i in range(rows):
+                    u, guess = z[j, first + i] - mean, pull * (z[partner, first + i] - partner_mean)
+                    v[j, i] = u if u == u else guess if guess == guess else 0.0
+            # Each guess moves toward what all the other numbers predict.
+            for j in range(size):
+                for i in range(rows if empties[j] else np.uint64(0)):
+                    refined[j, i] = v[j, i]
+                    if z[j, first + i] != z[j, first + i]:
+                        predicted = 0.0
+                        for m in range(size):
+                            predicted += regression[k, j, m] * v[m, i]
+                        refined[j, i] += steps[i] * (predicted - v[j, i])
+            for j in range(size):
+                for i in range(rows if empties[j] else np.uint64(0)):
+                    v[j, i] = refined[j, i]
+            # e = whiten v, four numbers at a time.
+            for j in range(size):
+                for i in range(rows):
+                    e[i] = 0.0
+                for m in range(0, j + 1, 4):
+                    a = whiten[k, j, m]
+                    b = whiten[k, j, m + 1] if m + 1 <= j else 0.0
+                    c = whiten[k, j, m + 2] if m + 2 <= j else 0.0
+                    d = whiten[k, j, m + 3] if m + 3 <= j else 0.0
+                    for i in range(rows):
+                        e[i] += a * v[m, i] + b * v[m + 1, i] + c * v[m + 2, i] + d * v[m + 3, i]
+                for i in range(rows):
+                    x = z[j, first + i]
+                    out[k, j * apart, first + i] += e[i] * e[i] * (1.0 if x == x else steps[i])
+
+
+@kernel
+def _fall_from_peaks(
+    z: np.ndarray, peaks: np.ndarray, freedom: float, refinement: float, out: np.ndarray
+) -> None:
+    """Turn classes by rows of squared distances into log densities."""
+    size, rows = z.shape
+    known, steps = np.zeros(rows), np.zeros(rows)
+    for j in range(size):
+        for row in range(rows):
+            known[row] += z[j, row] == z[j, row]
+    for row in range(rows):
+        steps[row] = refinement / max(size - known[row], 1.0) if known[row] else 0.0
+    for k in range(len(out)):
+        for row in range(rows):
+            out[k, row] = -(freedom + known[row]) / 2 * np.log(1 + out[k, row] / freedom)
+        for j in range(size):
+            height, correction = peaks[0, k, j], peaks[1, k, j]
+            for row in range(rows):
+                out[k, row] += height if z[j, row] == z[j, row] else steps[row] * correction
+
+
+@kernel
+def _share_squares(
+    z: np.ndarray, peaks: np.ndarray, freedom: float, refinement: float, squares: np.ndarray
+) -> None:
+    """Turn classes by numbers by rows of squared residuals into shares of the log density."""
+    classes, size, rows = squares.shape
+    usual, distances, corrections = np.empty(size), np.empty(classes), np.empty(classes)
+    for row in range(rows):
+        known, usual_distance = 0, 0.0
+        for j in range(size):
+            known += z[j, row] == z[j, row]
+            usual[j] = 0.0
+        for k in range(classes):
+            # What an empty number adds comes from the known ones, which it was predicted from.
+            distances[k] = corrections[k] = of_empty = 0.0
+            for j in range(size):
+                distances[k] += squares[k, j, row]
+                if z[j, row] != z[j, row]:
+                    of_empty += squares[k, j, row]
+                    corrections[k] += peaks[1, k, j] * refinement / (size - known)
+            for j in range(size):
+                squares[k, j, row] += of_empty / max(known, 1)
+                usual[j] += squares[k, j, row] / classes
+            usual_distance += distances[k] / classes
+        power, room = (freedom + known) / 2, freedom + usual_distance
+        usual_slope = power * np.log(room / freedom) / usual_distance if usual_distance else 0.0
+        for k in range(classes):
+            # Between the usual distance and a class's own, the fall is taken as a straight line.
+            gap = (distances[k] - usual_distance) / room
+            slope = power / room * (np.log1p(gap) / gap if gap else 1.0)
+            for j in range(size):
+                fall = usual_slope * usual[j] + slope * (squares[k, j, row] - usual[j])
+                peak = peaks[0, k, j] + corrections[k] / max(known, 1)
+                squares[k, j, row] = peak - fall if z[j, row] == z[j, row] else 0.0

@@ -5,7 +5,8 @@ evidence(row, class) = sum over the row's features of value x (the feature's evi
 
 from collections.abc import Iterator
 from functools import cached_property, reduce
-from typing import NamedTuple, Self
+from itertools import starmap
+from typing import Annotated, ClassVar, Self
 
 import msgspec
 import numpy as np
@@ -15,9 +16,16 @@ from tallybayes.data.batch import Batch
 from tallybayes.data.source import Rows
 from tallybayes.errors import Message
 from tallybayes.kernels.hash_table import factorize
-from tallybayes.kernels.tallies import blank, regroup, require, require_array
-from tallybayes.locale.wording import translatable
-from tallybayes.terms.base import Term, Words
+from tallybayes.kernels.tallies import (
+    Index,
+    NonNegative,
+    Scale,
+    blank,
+    regroup,
+    require,
+    require_array,
+)
+from tallybayes.terms.base import Tallies, Term, Words, pooling_notes
 from tallybayes.terms.forms import Form, WordWeights
 from tallybayes.text.keyed_table import KEY_BITS, KeyedRows, KeyedTable, sum_by
 from tallybayes.text.ngrams import (
@@ -35,46 +43,32 @@ from tallybayes.text.sparse_rows import matrix_names
 from tallybayes.text.tokenizer import Tokenizer
 from tallybayes.text.tokens import Tokens
 
-# A model file's numbers must lie within these limits, so that no score overflows.
-_SMALLEST, _LARGEST = 1e-100, 1e100
 # The families that displays count by. The others read the same words or columns again.
 COUNTED_FAMILIES: tuple[Family, ...] = ("words", "pairs", "triples", "counts")
-_POOLING_NOTES = {
-    "words": translatable(
-        "To bound memory, the rarest words in column {column:q} were pooled, and are not counted. "
-        "They are {share:.1%} of all its words."
-    ),
-    "counts": translatable(
-        "To bound memory, the rarest features of the matrix were pooled, and are not counted. "
-        "They are {share:.1%} of all its counts."
-    ),
-}
 
 
-class ByView(NamedTuple):
-    """A number for each of the two views of a tally. The sharp one leans on rare features."""
+class NgramCounts(Tallies):
+    """One family of features: its tally by class, and the evidence that follows from it.
 
-    sharp: float
-    smooth: float
-
-
-class NgramCounts(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
-    """One family of features: its tally by class, and the evidence that follows from it."""
+    The tally has two views: a sharp one, which leans on rare features, and a smooth one.
+    """
 
     family: Family
     # The occurrences that each view adds to each class's count of a feature, if classes are equal.
-    smoothing: ByView
+    smoothing: tuple[Scale, Scale]
     # The summed value of one occurrence in one independent row of average length.
-    unit: float = 1.0
+    unit: Scale = 1.0
     # The features' summed values by class, and the sum of them all, pooled ones included.
     counts: KeyedTable = msgspec.field(default_factory=KeyedTable)
     masses: np.ndarray = blank()
-    pooled: float = 0.0
-    weights: ByView = ByView(0.0, 0.0)
+    pooled: NonNegative = 0.0
+    weights: tuple[float, float] = (0.0, 0.0)
     # The weights of a linear model of what the views get wrong. More rows do not change them.
     corrections: KeyedTable = msgspec.field(default_factory=KeyedTable)
     # The most cells of feature and class that are counted. Past this, the rarest are pooled.
-    most_cells: int = 600_000
+    most_cells: Annotated[int, msgspec.Meta(gt=0)] = 600_000
+
+    by_class: ClassVar = ("counts", "masses", "corrections")
 
     def tally(self, rows: KeyedRows, labels: np.ndarray, weights: np.ndarray, classes: int) -> Self:
         counts = KeyedTable.of_rows(rows, labels, weights)
@@ -89,23 +83,12 @@ class NgramCounts(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=Tru
         counts, rest = counts.bounded(self.most_cells)
         return replace(self, counts=counts, pooled=self.pooled + rest)
 
-    def regrouped(self, into: np.ndarray, classes: int) -> Self:
-        return replace(
-            self,
-            counts=self.counts.regrouped(into),
-            masses=regroup(self.masses, into, classes),
-            corrections=self.corrections.regrouped(into),
-        )
-
     def check(self, classes: int) -> None:
         self.counts.check(classes)
         self.corrections.check(classes, signed=True)
         require_array(self.masses, (classes,))
-        require(0 <= self.pooled <= 2 * self.masses.sum(), "more was pooled than seen")
-        require(self.most_cells > 0, "a tally has no room")
-        scales = self.unit, *self.smoothing
-        require(all(_SMALLEST < scale < _LARGEST for scale in scales), "a unit is out of range")
-        require(sum(map(abs, self.weights)) < _LARGEST, "a weight is out of range")
+        require(self.pooled <= 2 * self.masses.sum(), "more was pooled than seen")
+        require(sum(map(abs, self.weights)) < 1e100, "a weight is out of range")
 
     def views(self, rows: float) -> tuple[np.ndarray, np.ndarray]:
         """The sharp and the smooth evidence of each cell, from this many independent rows.
@@ -130,7 +113,7 @@ class NgramCounts(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=Tru
     def evidence(self, rows: float) -> KeyedTable:
         """What a value of 1 of each feature adds to each class."""
         sharp, smooth = self.views(rows)
-        weighted = self.weights.sharp * sharp + self.weights.smooth * smooth
+        weighted = self.weights[0] * sharp + self.weights[1] * smooth
         return KeyedTable(self.counts.codes, weighted).joined(self.corrections)
 
 
@@ -140,12 +123,12 @@ class TunedText(Term, tag="ngrams"):
     families: list[NgramCounts]
     # Rows by class, and the weight of one independent row: 5 if every row came five times.
     rows: np.ndarray
-    unit: float
+    unit: Scale
     opening: Opening
     tokenizer: Tokenizer = Tokenizer()
     # For a matrix, its number of columns and its typical value. A text has no columns.
-    features: int = 0
-    scale: float = 1.0
+    features: Index = 0
+    scale: Annotated[float, msgspec.Meta(gt=0)] = 1.0
     # True if a row is read as if its unknown words were not there. In a model of format version 1
     # they still count in its length, and stand between their neighbours.
     drops_unknown: bool = True
@@ -154,9 +137,6 @@ class TunedText(Term, tag="ngrams"):
 
     def width(self) -> int:
         return self.features or 1
-
-    def kind(self, name: str) -> str:
-        return "counts" if self.features else "text"
 
     @property
     def independent_rows(self) -> float:
@@ -192,16 +172,14 @@ class TunedText(Term, tag="ngrams"):
         return words.counts.totals(keys_of(tokens.hashes)) / (words.masses.sum() or 1)
 
     def tally(self, rows: Rows) -> Self:
-        pieces = (self._tally_piece(piece, rows, span) for span, piece in self._pieces(rows.batch))
-        return reduce(type(self).merged, pieces)
+        def of_piece(span: slice, piece: Texts | Matrix) -> Self:
+            labelled = rows.labels[span], rows.weights[span], rows.classes
+            families = [
+                own.tally(piece.features(own.family).rows, *labelled) for own in self.families
+            ]
+            return replace(self, families=families, rows=np.bincount(*labelled))
 
-    def _tally_piece(self, column: Texts | Matrix, rows: Rows, span: slice) -> Self:
-        labels, weights = rows.labels[span], rows.weights[span]
-        families = [
-            counts.tally(column.features(counts.family).rows, labels, weights, rows.classes)
-            for counts in self.families
-        ]
-        return replace(self, families=families, rows=np.bincount(labels, weights, rows.classes))
+        return reduce(type(self).merged, starmap(of_piece, self._pieces(rows.batch)))
 
     def merged(self, other: Self) -> Self:
         pairs = zip(self.families, other.families, strict=True)
@@ -213,23 +191,12 @@ class TunedText(Term, tag="ngrams"):
         return replace(self, families=families, rows=regroup(self.rows, into, classes))
 
     def tidied(self, folded: set[str]) -> tuple[Self, list[Message]]:
-        return self, [
-            Message(
-                "pooled-features",
-                _POOLING_NOTES[counts.family],
-                column=self.columns[0],
-                share=counts.pooled / counts.masses.sum(),
-            )
-            for counts in self.families
-            if counts.pooled and counts.family in _POOLING_NOTES
-        ]
+        words = self.families[0]
+        return self, pooling_notes(self.columns[0], words.pooled, words.masses.sum())
 
     def check(self, classes: int) -> None:
         require(len(self.columns) == 1, "a text term has one column")
-        require(0 <= 2 * self.features < 1 << KEY_BITS, "a matrix's width is out of range")
-        require(_SMALLEST < self.unit < _LARGEST, "a unit is out of range")
-        require(0 < self.scale < np.inf, "a scale is out of range")
-        require(self.opening.half_weight_position > _SMALLEST, "the opening is out of range")
+        require(2 * self.features < 1 << KEY_BITS, "a matrix's width is out of range")
         require_array(self.rows, (classes,))
         require(self.families and self.rows.sum() > 0, "a text term has seen nothing")
         possible = MATRIX_FAMILIES if self.features else TEXT_FAMILIES
