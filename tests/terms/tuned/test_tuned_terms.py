@@ -167,7 +167,7 @@ def stored(array):
         ("tables 0", [], "no axis"),
         ("tables 0 0", {"type": "number", "feature": 99, "edges": []}, "unknown column"),
         ("tables 0 0", {"type": "category", "column": "?", "cells": [0, 1]}, "unknown column"),
-        ("tables 0 0", {"type": "signature", "column": "?", "slot": 16}, "out of range"),
+        ("tables 0 0", {"type": "signature", "column": "?", "slot": 16}, "<= 15"),
         ("evidence", lambda table: table[1:], "has the shape"),
         ("evidence", lambda table: table[:, :1], "has the shape"),
         ("counts", lambda table: -table, "negative"),
@@ -182,7 +182,7 @@ def test_damaged_sparse_tables_are_refused(saved, tmp_path, tag, place, value, r
     ("place", "value", "reason"),
     [
         ("sparse_tables tables 0 0 cells", [0, 1], "no cell"),
-        ("sparse_tables tables 0 0 cells 0", -1, "out of range"),
+        ("sparse_tables tables 0 0 cells 0", -1, ">= 0"),
         ("projected projection", lambda array: array[:, 1:], "has the shape"),
         ("projected projection", lambda array: array[0], "has the shape"),
         ("projected projection", lambda array: array[0, 0], "has the shape"),

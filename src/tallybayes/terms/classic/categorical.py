@@ -39,8 +39,8 @@ from tallybayes.kernels.tallies import (
     stacked,
     summed_rows,
 )
-from tallybayes.terms.category_finder import CategoryTerm, code_offsets
 from tallybayes.terms.classic.base import ClassicTerm, Line, fraction
+from tallybayes.terms.lookup import CategoryTerm, code_offsets
 
 # By column, the value as which each spelling is counted.
 Spellings = Mapping[str, Mapping[str, Any]]

@@ -22,7 +22,6 @@ from tallybayes.data.values import Level
 from tallybayes.errors import Message, Option, TallyError
 from tallybayes.kernels.tallies import blank, count_cells, padded, ratio, require_array, summed_rows
 from tallybayes.terms.base import Columns
-from tallybayes.terms.category_finder import CategoryFinder, LookupTerm
 from tallybayes.terms.classic.base import Line
 from tallybayes.terms.classic.categorical import (
     Categorical,
@@ -34,6 +33,7 @@ from tallybayes.terms.classic.categorical import (
     respell,
 )
 from tallybayes.terms.forms import Form, LookupTable
+from tallybayes.terms.lookup import CategoryFinder, LookupTerm
 
 # The value of the setting `parents` that asks for TAN.
 TREE = "tree"

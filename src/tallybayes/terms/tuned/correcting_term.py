@@ -12,8 +12,8 @@ from tallybayes.data.values import Level
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import require, require_array
 from tallybayes.terms.base import Term
-from tallybayes.terms.category_finder import CategoryFinder
 from tallybayes.terms.classic.categorical import positions_in
+from tallybayes.terms.lookup import CategoryFinder
 from tallybayes.terms.tuned.bins import BinFinder, Feature, NumberReader, bins_per_feature
 from tallybayes.text.signatures import SLOTS, signatures
 

@@ -16,8 +16,8 @@ from tallybayes.data.batch import Batch
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import Index, padded, require
 from tallybayes.terms.base import Columns
-from tallybayes.terms.category_finder import LookupTerm
 from tallybayes.terms.forms import Categories, Form, LookupTable, Signature, SparseTable
+from tallybayes.terms.lookup import LookupTerm
 from tallybayes.terms.tuned.bins import bins_per_feature
 from tallybayes.terms.tuned.correcting_term import Coder, CorrectingTerm, Recode
 from tallybayes.text.signatures import NO_ITEMS, SLOTS

@@ -37,9 +37,9 @@ from tallybayes.kernels.tallies import (
     summed_rows,
 )
 from tallybayes.terms.base import Columns, Tallies
-from tallybayes.terms.category_finder import CategoryTerm, LookupTerm
 from tallybayes.terms.classic.categorical import Categorical
 from tallybayes.terms.forms import Form, LookupTable
+from tallybayes.terms.lookup import CategoryTerm, LookupTerm
 from tallybayes.terms.tuned.bins import (
     BinFinder,
     Feature,
