@@ -10,11 +10,11 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
-import tallybayes
 from tallybayes.cli.console import error
 from tallybayes.errors import Message, TallyError, naming_flags, system_reason, tr
 from tallybayes.locale import LANGUAGE_VARIABLE, catalogue
 from tallybayes.locale.choice import known_language, using_language
+from tallybayes.version import __version__
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130
@@ -118,7 +118,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
         command = next((word for word in arguments if word in COMMANDS), None)
         print(help_page(command, shutil.get_terminal_size().columns, catalogue().gettext))
     elif "--version" in arguments:
-        print(tallybayes.__version__)
+        print(__version__)
     else:
         status = run_command(arguments[0], arguments[1:])
     sys.stdout.flush()

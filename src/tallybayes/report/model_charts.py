@@ -42,43 +42,39 @@ _MOST_CLASSES = len(COLOURS) * len(_MARKERS)
 
 
 class ModelCharts:
-    """The leading columns and pairs of the scorer's model. `sample` is in its classes.
+    """The leading columns and pairs of the scorer's model, and their `figures` by name.
 
-    It is made anew for each language, since effects name their cells.
+    `sample` is in the scorer's classes. Effects name their cells, so this is for one language.
     """
 
     def __init__(self, scorer: Scorer, sample: Rows) -> None:
-        self._scorer, self._sample, model = scorer, sample, scorer.model
-        self.view, self.importances = ClassView(model), ranked_columns(model)
-        strengths = column_strengths(model)
-        self._telling = [name for name in self.importances if strengths.get(name, 0) > _NEGLIGIBLE]
+        model, figures = scorer.model, {}
+        self.view = view = ClassView(model)
+        self.importances, strengths = ranked_columns(model), column_strengths(model)
+        if telling := [name for name in self.importances if strengths.get(name, 0) > _NEGLIGIBLE]:
+            figures["importance"] = _importance_chart(self.importances)
+        self.leading: dict[str, list[Shown]] = {}
         # With many classes, each column's charts are twice as tall.
-        most = _LEADING_COLUMNS if self.view.has_colours else _LEADING_COLUMNS // 2
-        effects = {name: _main_effects(self.view, name) for name in self._telling[:most]}
-        self.leading = {name: own for name, own in effects.items() if own}
+        for name in telling[: _LEADING_COLUMNS if view.has_colours else _LEADING_COLUMNS // 2]:
+            if effects := _main_effects(view, name):
+                self.leading[name], strongest = effects, effects[0]
+                figures[f"distribution: {name}"] = column_charts.distribution_chart(view, strongest)
+                figures[f"evidence: {name}"] = column_charts.effect_chart(view, effects)
         self.pairs = {part_name(pair): pair for pair in _strongest_pairs(model)}
-        self.region_columns = _region_columns(model)
-
-    def draw(self) -> dict[str, Chart]:
-        view, model, charts = self.view, self.view.model, {}
-        if self._telling:
-            charts["importance"] = _importance_chart(self.importances)
-        for name, effects in self.leading.items():
-            charts[f"distribution: {name}"] = column_charts.distribution_chart(view, effects[0])
-            charts[f"evidence: {name}"] = column_charts.effect_chart(view, effects)
         for name, pair in self.pairs.items():
-            charts[f"pair: {name}"] = column_charts.pair_chart(view, pair_effect(model, *pair))
+            figures[f"pair: {name}"] = column_charts.pair_chart(view, pair_effect(model, *pair))
         # A text has too many words for a ruler.
-        rulers = [own for each in self.leading.values() for own in each if not own.effect.is_words]
+        rulers = [own for own in chain(*self.leading.values()) if not own.effect.is_words]
         is_sum = all(len(form.columns) == 1 for form in model.forms)
         if rulers and view.positive is not None and is_sum:
             every = {name: drawable_effects(view, name) for name in model.schema.used}
             # A vector has no values to draw.
-            if all(every[name] for name in self._telling):
-                charts["nomogram"] = _nomogram(view, rulers, chain(*every.values()))
+            if all(every[name] for name in telling):
+                figures["nomogram"] = _nomogram(view, rulers, chain(*every.values()))
+        self.region_columns = _region_columns(model)
         if self.region_columns:
-            charts["decision_regions"] = _regions_chart(view, self._scorer, self._sample)
-        return charts
+            figures["decision_regions"] = _regions_chart(view, scorer, sample)
+        self.figures = figures
 
 
 def _main_effects(view: ClassView, name: str) -> list[Shown]:

@@ -38,6 +38,8 @@ from tallybayes.report.plots import save_figures
 from tallybayes.version import __version__
 
 _DRIFTS_DRAWN = 7
+# What the model learned, and all the page's charts by name.
+_Drawings = tuple[ModelCharts, dict[str, Chart]]
 
 
 class WorkedRow(NamedTuple):
@@ -104,7 +106,7 @@ class Report(Displayable):
     steps: Sequence[Evaluation] = ()
     by_alpha: dict[float, Evaluation] = field(default_factory=dict)
     by_size: dict[int, Evaluation] = field(default_factory=dict)
-    _figures_by_language: dict[str, dict[str, Chart]] = field(default_factory=dict, init=False)
+    _by_language: dict[str, _Drawings] = field(default_factory=dict, init=False)
 
     @classmethod
     def of_check(
@@ -147,11 +149,7 @@ class Report(Displayable):
     @property
     def figures(self) -> dict[str, Chart]:
         """The charts in the current language, by names that are the same in every language."""
-        language = current_language()
-        if language not in self._figures_by_language:
-            with styled():
-                self._figures_by_language[language] = self._draw()
-        return self._figures_by_language[language]
+        return self._drawings()[1]
 
     def html(self) -> str:
         """The whole page.
@@ -244,19 +242,23 @@ class Report(Displayable):
         drifts = {f"drift: {name}": check.columns[name] for name in check.drifted[:_DRIFTS_DRAWN]}
         return drifts | ({"predictions": check.predictions} if check.predictions else {})
 
-    def _draw(self) -> dict[str, Chart]:
+    def _drawings(self) -> _Drawings:
+        if (language := current_language()) in self._by_language:
+            return self._by_language[language]
         result, settings = self.evaluation, self.model.settings
-        charts = performance_charts.of_evaluation(result) if result else {}
-        if self.by_alpha and isinstance(settings, Classic):
-            charts["smoothing"] = performance_charts.smoothing(self.by_alpha, settings.alpha)
-        charts |= ModelCharts(self.scorer, self.sample).draw()
-        if self.by_size:
-            charts["learning_curve"] = performance_charts.learning_curve(self.by_size)
-        return charts | {
-            name: performance_charts.drift(own) for name, own in self._drifts().items()
-        }
+        with styled():
+            charts = performance_charts.of_evaluation(result) if result else {}
+            if self.by_alpha and isinstance(settings, Classic):
+                charts["smoothing"] = performance_charts.smoothing(self.by_alpha, settings.alpha)
+            learned = ModelCharts(self.scorer, self.sample)
+            charts |= learned.figures
+            if self.by_size:
+                charts["learning_curve"] = performance_charts.learning_curve(self.by_size)
+            charts |= {name: performance_charts.drift(own) for name, own in self._drifts().items()}
+        return self._by_language.setdefault(language, (learned, charts))
 
     def _render(self, is_document: bool) -> str:
+        learned, figures = self._drawings()
         return _template().render(
             is_document=is_document,
             language=current_language(),
@@ -264,10 +266,10 @@ class Report(Displayable):
             model=self.model,
             result=self.evaluation,
             check=self.check,
-            figures=self.figures,
+            figures=figures,
             facts=self._facts(),
             drifts=self._drifts(),
-            learned=ModelCharts(self.scorer, self.sample),
+            learned=learned,
             textbook=tables.textbook_steps(self._worked_model),
             rows_of_steps=self._rows_of_steps(),
         )
