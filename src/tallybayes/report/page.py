@@ -26,7 +26,7 @@ from tallybayes.evaluation.result import Evaluation
 from tallybayes.evaluation.scoring import Scorer
 from tallybayes.explain import description
 from tallybayes.explain.description import headline, parts_lines, settings_lines
-from tallybayes.explain.explanation import Explanation, row_blocks
+from tallybayes.explain.explanation import Answer, Explanation
 from tallybayes.io.destinations import atomic_write, check_destination
 from tallybayes.locale import current_language
 from tallybayes.model.model import Model
@@ -51,7 +51,7 @@ class WorkedRow(NamedTuple):
     rule: DecisionRule
 
     def blocks(self) -> list[Block]:
-        blocks = row_blocks(self.explanation, self.rule)
+        blocks = Answer(self.explanation, self.rule).blocks()
         if isinstance(self.explanation.model.settings, Classic):
             # The bars of log odds say again what the arithmetic has said.
             blocks = [block for block in blocks if not _has_bars(block)]
