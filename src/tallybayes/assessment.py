@@ -2,27 +2,25 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec import structs
 
 from tallybayes.data.containers import as_batch
-from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.inputs import frame_source
-from tallybayes.data.schema import ColumnType
 from tallybayes.data.source import Source
-from tallybayes.decisions import Costs, decision_rule
+from tallybayes.data.spelling import find_column
+from tallybayes.decisions import Costs, DecisionRule, decision_rule
 from tallybayes.errors import Message, TallyError, TallyWarning
-from tallybayes.evaluation.check import check_source
-from tallybayes.evaluation.check_result import Check
-from tallybayes.evaluation.comparison import Rival, Segments
-from tallybayes.evaluation.cross_validation import CrossValidation
-from tallybayes.evaluation.dataset import Dataset, UserTable, frame_dataset
-from tallybayes.evaluation.result import Evaluation
-from tallybayes.evaluation.scoring import Reader
+from tallybayes.evaluation.check import Check
+from tallybayes.evaluation.comparison import Beside
+from tallybayes.evaluation.cross_validation import Candidate, CrossValidation
+from tallybayes.evaluation.dataset import Dataset, kinds_sparing
+from tallybayes.evaluation.result import Evaluation, named
 from tallybayes.evaluation.splits import Splitting
-from tallybayes.evaluation.training import Candidate
 from tallybayes.learning.runners import Runner
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Related, Settings, Tuned
@@ -103,11 +101,7 @@ def evaluate(
     >>> evaluate(rows, labels, folds=3).accuracy
     1.0
     """
-    how = {"folds": folds, "train_fraction": train_fraction, "repeats": repeats, "seed": seed}
-    dataset, splitting, settings, runner = _prepare(
-        UserTable(X, y, sample_weight, groups), model, test, group, related, time=time, **how
-    )
-    rule = decision_rule(dataset.classes, costs, threshold=threshold)
+    dataset, splitting, settings, runner, rule = _prepare(SimpleNamespace(**locals()))
     (result,) = CrossValidation(dataset, splitting, [Candidate.of(settings)], runner, rule).run()
     _warn([*result.messages, *result.warnings])
     return result
@@ -161,96 +155,15 @@ def make_report(
     """
     from tallybayes.report.report import report_on
 
-    how = {"folds": folds, "train_fraction": train_fraction, "repeats": repeats, "seed": seed}
-    dataset, splitting, settings, runner = _prepare(
-        UserTable(X, y, sample_weight, groups), model, test, group, related, time=time, **how
-    )
-    rule = decision_rule(dataset.classes, costs, threshold=threshold)
-    rows = [explain] if explain else []
-    report = report_on(dataset, splitting, settings, runner, rule, title=title, typed_rows=rows)
+    prepared = _prepare(SimpleNamespace(**locals()))
+    report = report_on(*prepared, title=title, typed_rows=[explain] if explain else [])
     _warn(report.notes)
     return report
 
 
-def check_model(
-    model: Model,
-    X: Any,
-    y: Any = None,
-    *,
-    against: Any = None,
-    by: Any = None,
-    sample_weight: Any = None,
-    costs: Costs | None = None,
-    threshold: Mapping[Any, float] | None = None,
-    n_jobs: int | None = None,
-) -> Check:
-    """An estimator's `check`. Its notes are also given as warnings."""
-    source = frame_source(X, y, sample_weight, like=model.schema)
-    columns, rival, segments = _FrameColumns(source), None, None
-    if hasattr(against, "_settings"):
-        other = against.model_
-        rival = Rival(type(against).__name__, columns.reader_like(other.schema), other)
-    elif isinstance(against, str):
-        rival = Rival.of_columns(against, columns, model.classes)
-    elif against is not None:
-        # Rows by classes, as `predict_proba` gives them, or one class's probability.
-        labels = model.classes if np.shape(against)[1:] == (len(model.classes),) else None
-        rival = Rival("against", columns.reader_of(against, "against", labels), labels=labels)
-    if isinstance(by, str):
-        segments = Segments.of_column(by, columns)
-    elif by is not None:
-        segments = Segments(str(getattr(by, "name", None) or "by"), columns.reader_of(by, "by"))
-    asked: Any = {"costs": costs, "threshold": threshold, "rival": rival, "by": segments}
-    check = check_source(model, source, Runner(n_jobs), has_labels=y is not None, **asked)
-    _warn(check.notes, stacklevel=4)
-    return check
-
-
-class _FrameColumns:
-    """The columns of a checked frame. Its batches hold them all, whichever the model uses."""
-
-    fold = False
-
-    def __init__(self, source: Source) -> None:
-        self._source = source
-
-    @property
-    def names(self) -> list[str]:
-        return next(iter(self._source.parts)).read().batch.names or []
-
-    def reader(self, names: list[str], column_type: ColumnType) -> Reader:
-        return lambda rows: rows.batch.select(list(map(rows.batch.position_of, names)))
-
-    def reader_like(self, schema: InputSchema) -> Reader:
-        return lambda rows: schema.bind(rows.batch.select(list(range(rows.batch.width))))
-
-    def reader_of(self, values: Any, name: str, labels: list[Any] | None = None) -> Reader:
-        """Values that come beside the table: one for each row, or one for each row and label."""
-        shape = (self._source.rows, *([len(labels)] if labels else []))
-        if np.shape(values) != shape:
-            raise TallyError(
-                "wrong-shape",
-                "{name} has the shape {shape}, but there are {rows:rows}.\n"
-                "Pass a value for each row, or the name of a column.",
-                name=name,
-                shape=np.shape(values),
-                rows=self._source.rows,
-            )
-        batch = as_batch(np.asarray(values, float) if labels else {name: values})
-        return lambda rows: batch.take(rows.ids)
-
-
-def _with_names(X: Any) -> Any:
-    """An array's columns under the names that they go by, x0, x1 and so on."""
-    if isinstance(X, np.ndarray) and X.ndim == 2:
-        return {f"x{index}": column for index, column in enumerate(X.T)}
-    return X
-
-
-def _prepare(
-    table: UserTable, model: Any, test: Any, group: str | None, related: Related, **how: Any
-) -> tuple[Dataset, Splitting, Settings, Runner]:
-    """Check the arguments, and survey the table. `how` is the rest of a `Splitting`."""
+def _prepare(given: SimpleNamespace) -> tuple[Dataset, Splitting, Settings, Runner, DecisionRule]:
+    """Check the arguments that were `given` to `evaluate`, and survey the table."""
+    X, model, groups, test, related = given.X, given.model, given.groups, given.test, given.related
     if model is not None and not hasattr(model, "_settings"):
         raise TallyError(
             "not-an-estimator",
@@ -261,26 +174,78 @@ def _prepare(
         raise TallyError(
             "bad-test", "test needs both rows and labels.\nPass test=(X_test, y_test)."
         )
-    if group is not None:
-        if table.groups is not None:
+    if given.group is not None:
+        if groups is not None:
             raise TallyError("group-twice", "group and groups say the same.\nKeep one of them.")
-        table = table._replace(X=_with_names(table.X), groups=group)
-    if table.groups is not None:
-        # Groups that come as values have no name of their own.
-        group = table.groups if isinstance(table.groups, str) else "groups"
+        groups = given.group
+        if isinstance(X, np.ndarray) and X.ndim == 2:
+            X = {f"x{index}": column for index, column in enumerate(X.T)}
     settings = Tuned() if model is None else model._settings()
     if isinstance(settings, Tuned):
         related = settings.related if related == "auto" else related
         settings = structs.replace(settings, related=related)
+    how = named(given, ["folds", "train_fraction", "repeats", "seed", "time"])
+    # Groups that come as values have no name of their own.
+    group = groups if isinstance(groups, str | None) else "groups"
     splitting = Splitting(**how, group=group, has_test=test is not None, related=related)
+
     kinds, runner = getattr(model, "kinds", None), Runner(getattr(model, "n_jobs", None))
-    test = None if test is None else UserTable(*test)
-    dataset = frame_dataset(
-        table, runner, time=splitting.time, related=related, kinds=kinds, test=test
-    )
+    read = partial(frame_source, X, given.y, given.sample_weight, groups=groups, each=runner.map)
+    if time := splitting.time:
+        names = [column.name for column in read().columns]
+        time = find_column(time, names)
+        kinds = kinds_sparing(kinds, names, time)
+    dataset = Dataset.of(read(kinds=kinds), runner, time, related)
+    if test is not None:
+        dataset = dataset.with_test(frame_source(*test, like=dataset.schema()), runner)
     if hasattr(model, "model_"):
         dataset.notes = [_ALREADY_FITTED, *dataset.notes]
-    return dataset, splitting, settings, runner
+    rule = decision_rule(dataset.classes, given.costs, threshold=given.threshold)
+    return dataset, splitting, settings, runner, rule
+
+
+def check_model(
+    model: Model,
+    X: Any,
+    y: Any,
+    *,
+    against: Any,
+    by: Any,
+    sample_weight: Any,
+    n_jobs: int | None,
+    **cut_off: Any,
+) -> Check:
+    """An estimator's `check`. Its notes are also given as warnings."""
+    source = frame_source(X, y, sample_weight, like=model.schema)
+    against = _beside(against, "against", source, model.classes)
+    by = _beside(by, str(getattr(by, "name", None) or "by"), source, [])
+    asked = {"has_labels": y is not None, "against": against, "by": by}
+    check = Check(model, source, Runner(n_jobs), **asked, **cut_off)
+    _warn(check.notes, stacklevel=4)
+    return check
+
+
+def _beside(given: Any, name: str, source: Source, classes: list[Any]) -> Beside | None:
+    """From a fitted model, a column's name, or values: one for each row, or rows by `classes`."""
+    if given is None:
+        return None
+    if isinstance(given, str):
+        return Beside(given, next(iter(source.parts)).read().batch.names or [])
+    if hasattr(given, "_settings"):
+        return Beside(type(given).__name__, [], given.model_)
+    columns = {name: given}
+    if np.shape(given) == (source.rows, len(classes)):
+        columns = {f"{name}{label}": np.asarray(given)[:, k] for k, label in enumerate(classes)}
+    elif np.shape(given) != (source.rows,):
+        raise TallyError(
+            "wrong-shape",
+            "{name} has the shape {shape}, but there are {rows:rows}.\n"
+            "Pass a value for each row, or the name of a column.",
+            name=name,
+            shape=np.shape(given),
+            rows=source.rows,
+        )
+    return Beside(name, list(columns), values=as_batch(columns))
 
 
 def _warn(notes: Iterable[object], stacklevel: int = 3) -> None:

@@ -136,7 +136,7 @@ def decision_rule(
         matrix,
         _threshold(classes, given_threshold) if given_threshold else None,
         0.0 if abstain is None else _probability(abstain, Option("--abstain", "abstain")),
-        0 if top is None else min(_list_length(top), len(classes)),
+        0 if top is None else min(whole_number(top, Option("--top", "top"), 1), len(classes)),
         other_decisions,
     )
 
@@ -268,12 +268,13 @@ def _probability(value: Any, option: Option) -> float:
     return float(value)
 
 
-def _list_length(top: Any) -> int:
-    if not (isinstance(top, Integral) and int(top) >= 1):
+def whole_number(value: Any, option: Option, least: int) -> int:
+    if not (isinstance(value, Integral) and least <= int(value) < 2**32):
         raise TallyError(
-            "bad-top",
-            "{option} cannot be {value}.\nUse a whole number, 1 or more.",
-            option=Option("--top", "top"),
-            value=top,
+            "not-a-whole-number",
+            "{option} cannot be {value}.\nUse a whole number, {least} or more.",
+            option=option,
+            value=value,
+            least=least,
         )
-    return int(top)
+    return int(value)

@@ -1,5 +1,6 @@
 """The check command."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -67,18 +68,14 @@ def check(
     table = open_data(data, files, like=saved.schema, classes=saved.classes, labels=labels)
     with running(jobs) as runner:
         from tallybayes.data.spelling import match_names
-        from tallybayes.evaluation.comparison import Rival, Segments
-        from tallybayes.evaluation.files import FileColumns, check_files
+        from tallybayes.evaluation.files import BesideInFiles, check_files
         from tallybayes.io.file_inputs import Roles
 
-        columns, rival = FileColumns(table), None
+        beside, other = partial(BesideInFiles, names=table.names, files=table), None
         # What is no column, and has a file's extension, is a model even if the file is missing.
         is_column = against in match_names([against or ""], table.names)
         if against and not is_column and (Path(against).suffix or Path(against).is_file()):
-            other = open_model(Path(against))
-            rival = Rival(Path(against).name, columns.reader_like(other.schema), other)
-        elif against:
-            rival = Rival.of_columns(against, columns, saved.classes)
+            other, against = open_model(Path(against)), Path(against).name
         result = check_files(
             saved,
             table,
@@ -86,8 +83,8 @@ def check(
             runner,
             costs=decision.costs(),
             threshold=decision.thresholds(),
-            rival=rival,
-            by=Segments.of_column(by, columns) if by else None,
+            against=against and beside(against, model=other),
+            by=by and beside(by),
         )
     if output:
         save_check_page(result, output, model, data, decision)

@@ -115,9 +115,8 @@ def evaluate(
     check_output_file(output, "table")
     tables = OpenedTables.of(data, split, files, model)
     with running(jobs) as runner:
-        from tallybayes.cli.evaluate_tables import Preview, comparison_blocks, rows_with_predictions
-        from tallybayes.evaluation.cross_validation import CrossValidation
-        from tallybayes.evaluation.training import Candidate, comparison
+        from tallybayes.cli.evaluate_tables import comparison_blocks, preview, rows_with_predictions
+        from tallybayes.evaluation.cross_validation import Candidate, CrossValidation, comparison
         from tallybayes.io.output import write_table
 
         settings, splitting = model.settings(), split.splitting(model.group, model.related)
@@ -125,10 +124,8 @@ def evaluate(
         candidates = comparison(settings) if compare else [Candidate.of(settings)]
         rule = decision.rule(dataset.classes)
         validation = CrossValidation(dataset, splitting, candidates, runner, rule)
-        preview, shows_rows = Preview(validation), validation.plan.splits == 1 and not printing.json
+        shows_rows = validation.plan.splits == 1 and not printing.json
         parts = validation.predictions(every_row=bool(output) or shows_rows)
-        if shows_rows:
-            parts = preview.watching(parts)
         if output:
             write_table(rows_with_predictions(validation, parts), output, verbatim=verbatim)
         deque(parts, maxlen=0)
@@ -141,9 +138,11 @@ def evaluate(
     note(*dict.fromkeys(notes + leaks))
     if compare:
         blocks = comparison_blocks(validation, chosen_by_name, model.stop_words)
-        printing.show(lambda: blocks + preview.blocks, lambda: [own.as_dict() for own in results])
+        printing.show(
+            lambda: blocks + preview(validation), lambda: [own.as_dict() for own in results]
+        )
     else:
         (result,) = results
-        printing.show(lambda: result.blocks(chosen_by_name) + preview.blocks, result.as_dict)
+        printing.show(lambda: result.blocks(chosen_by_name) + preview(validation), result.as_dict)
     if output:
         note(tr("Wrote the rows and their predictions to {path}.", path=output))

@@ -13,11 +13,10 @@ from msgspec.structs import asdict
 
 from tallybayes.data.spelling import unused_name
 from tallybayes.decisions import chosen_probabilities
-from tallybayes.display import Block, Paragraph, Table, shortened
+from tallybayes.display import Block, Paragraph
 from tallybayes.errors import Message, Plural, tr
-from tallybayes.evaluation.cross_validation import CrossValidation, Predictions
-from tallybayes.evaluation.result import LABEL_WIDTH, Evaluation, comparison_table, introduction
-from tallybayes.evaluation.training import Candidate
+from tallybayes.evaluation.cross_validation import Candidate, CrossValidation, Predictions
+from tallybayes.evaluation.result import Evaluation, comparison_table, introduction, table
 from tallybayes.io.file_inputs import FilePart
 from tallybayes.model.settings import Classic
 
@@ -87,33 +86,18 @@ def _as_arguments(setting: object) -> list[str]:
     return [f"{setting:g}" if isinstance(setting, float) else str(setting)]
 
 
-class Preview:
+def preview(validation: CrossValidation) -> list[Block]:
     """The first rows of a single split. If those all train, the first rows that are tested."""
-
-    def __init__(self, validation: CrossValidation) -> None:
-        self._validation = validation
-        self.blocks: list[Block] = []
-
-    def watching(self, lots: Iterator[Predictions]) -> Iterator[Predictions]:
-        """The same lots. The first one that has a test row gives the preview."""
-        for predictions in lots:
-            if not self.blocks and (is_tested := predictions.folds > 0).any():
-                first = int(is_tested.argmax())
-                answers = _answer_columns(self._validation, predictions)
-                frame = pl.DataFrame({"row": predictions.lot.numbers + 1} | answers)
-                frame = frame.slice(first if first >= _PREVIEW_ROWS else 0, _PREVIEW_ROWS)
-                frame = frame.drop(pl.selectors.starts_with("p_"))
-                header = [name.removeprefix("prediction_") for name in frame.columns]
-                lines = [list(map(_shown, header, row)) for row in frame.iter_rows()]
-                above = [tr("The first rows (-o writes them all):")]
-                self.blocks = [Table(header, lines, left=range(1, len(header)), above=above)]
-            yield predictions
-
-
-def _shown(column: str, cell: object) -> str:
-    if cell is None:
-        return ""
-    return f"{cell:.4f}" if column == "probability" else shortened(cell, LABEL_WIDTH)
+    if not (predictions := validation.first_tested):
+        return []
+    first = int((predictions.folds > 0).argmax())
+    columns = {"row": predictions.lot.numbers + 1} | _answer_columns(validation, predictions)
+    frame = pl.DataFrame(columns).drop(pl.selectors.starts_with("p_"))
+    frame = frame.slice(first if first >= _PREVIEW_ROWS else 0, _PREVIEW_ROWS)
+    header = [name.removeprefix("prediction_") for name in frame.columns]
+    forms = [".4f" if name == "probability" else "label" for name in header]
+    above = [tr("The first rows (-o writes them all):")]
+    return [table(header, forms, frame.iter_rows(), left=range(1, len(header)), above=above)]
 
 
 def _answer_columns(validation: CrossValidation, predictions: Predictions) -> dict[str, Any]:
@@ -123,8 +107,8 @@ def _answer_columns(validation: CrossValidation, predictions: Predictions) -> di
     columns: dict[str, Any] = {}
     if plan.splitting.repeats > 1:
         columns["repeat"] = np.full(len(labels), predictions.repeat + 1)
-    folds = ["test"] if plan.is_holdout else [f"fold {k + 1}" for k in range(plan.folds)]
-    folds = ["train", *folds] if plan.is_holdout or plan.time else folds
+    folds = ["test"] if plan.is_holdout else [f"fold {k + 1}" for k in range(len(plan.tested))]
+    folds = ["train", *folds] if plan.forward else folds
     # A row that takes no part has the fold and the label -1, which pick the last item.
     columns["split"] = pl.Series([*folds, "left out"]).gather(predictions.folds)
     columns["actual"] = pl.Series([*classes, None], strict=False).gather(labels)

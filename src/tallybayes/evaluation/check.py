@@ -1,133 +1,309 @@
 """Checking a trained model on new rows: is it still good, and have the rows changed?"""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from tallybayes.data.source import Source
-from tallybayes.decisions import Costs, decision_rule, positive_class
-from tallybayes.errors import Message, Option, TallyError
-from tallybayes.evaluation.check_result import Check
-from tallybayes.evaluation.comparison import Comparison, Rival, Segments
+from tallybayes.decisions import Costs, decision_rule
+from tallybayes.display import Block, Displayable, Paragraph, Table, shortened
+from tallybayes.errors import Message, Option, TallyError, tr, translatable
+from tallybayes.evaluation.comparison import Beside, Comparison, Segments
 from tallybayes.evaluation.dataset import with_test_labels
-from tallybayes.evaluation.drift import Drifts
-from tallybayes.evaluation.result import Evaluation
-from tallybayes.evaluation.scoring import Lot, Scorer, each_lot
-from tallybayes.evaluation.training import Candidate
-from tallybayes.evaluation.verdicts import drift_verdicts, label_verdicts, unchecked_columns
+from tallybayes.evaluation.drift import Drift, Drifts
+from tallybayes.evaluation.result import Evaluation, figure, model_name, named, table
+from tallybayes.evaluation.scoring import Lot, Mistake, Scorer, each_lot
+from tallybayes.evaluation.verdicts import drift_verdicts, label_verdicts
 from tallybayes.learning.runners import Runner
-from tallybayes.locale.wording import translatable
 from tallybayes.model.model import Model
 from tallybayes.model.remarks import Remarks
 
-_DOUBTED_LABELS = 10
+_TESTS = ("drift", "ranking", "calibration", "label share")
+_DOUBTED_LABELS, _COLUMNS_SHOWN, _EXCERPT_WIDTH = 10, 15, 40
 _NO_LABELS = Message("no-labels", "No row has a label, so only drift is checked.")
 
 
-def check_source(
-    model: Model,
-    source: Source,
-    runner: Runner,
-    *,
-    has_labels: bool,
-    costs: Costs | None,
-    threshold: Mapping[Any, float] | None,
-    rival: Rival | None,
-    by: Segments | None,
-) -> Check:
-    """Check a model on a table that is read by its rules."""
-    source, classes = replace(source, target=model.schema.target), model.classes
-    if has_labels and (found := with_test_labels(source, classes, runner)):
-        source, classes, notes = found
-    else:
-        source, notes = source.with_classes(classes), [_NO_LABELS] if has_labels else []
-    notes = source.notes + notes
-    scorer = Scorer(model, classes, decision_rule(classes, costs, threshold=threshold))
-    drifts, remarks = Drifts(scorer, source.rows), Remarks()
-    against = Comparison(rival.oriented(scorer, source), scorer, source.rows) if rival else None
-    evaluation = Evaluation(
-        name=Candidate.of(model.settings).name,
-        description=Message("method", "the rows given"),
-        target=model.schema.target.name,
-        rows=0,
-        classes=classes,
-        positive=positive_class(model.class_counts) if len(classes) == 2 else None,
-        rule=scorer.rule,
-        training_rows=[model.rows],
-        model=model,
-        most_mistakes=_DOUBTED_LABELS,
-    )
+class Check(Drifts, Displayable):
+    """How a trained model stands on new rows. It displays as the command line prints it.
 
-    def predict(lot: Lot) -> tuple[Any, ...]:
-        rows, is_labelled = lot.rows, lot.rows.labels >= 0
-        cells = drifts.cells_of(rows)
-        kinds = is_labelled, ~is_labelled & (rows.weights > 0)
-        ours = [scorer.predict(rows, is_of_kind) for is_of_kind in kinds if is_of_kind.any()]
-        return cells, ours, against and against.rival.probabilities(scorer, lot.beside["rival"])
+    Attributes
+    ----------
+    failed : list of str
+        What failed, out of "drift", "ranking", "calibration" and "label share".
+    drifted : list of str
+        The columns that differ from training by more than chance. Those that move the predictions
+        most come first.
+    columns : dict
+        For each column, its `psi`, the `limit` that chance explains, whether it `drifted`, and
+        the `effect` of that on the predictions.
+    predictions
+        The same for the predicted probabilities. None for a model from an older version.
+    evaluation : Evaluation or None
+        With labels, the figures of `evaluate` for this very model.
+    against : Comparison or None
+        The `differences` from another model, and the `swaps` of decisions.
+    by : dict
+        For each value of a column, its `rows`, the share of each of the `decisions`, and with
+        labels its `figures`.
+    doubtful_labels : list
+        With labels, the rows whose label is most likely wrong. `row` counts from 1.
+    notes : list of str
+        What was met in the rows, such as values that training never saw.
 
-    readers = {name: own.read for name, own in (("rival", rival), ("by", by)) if own}
-    lots = each_lot(predict, source, runner, translatable("Checking"), len(classes), readers)
-    for lot, (cells, ours, theirs) in lots:
-        drifts.count_columns(lot.rows, cells)
-        for outcomes, met in ours:
-            drifts.count_predictions(lot.rows, outcomes)
-            if outcomes.labels[0] >= 0:
-                evaluation.test(scorer, lot, outcomes, met)
-            else:
+    Examples
+    --------
+    >>> from tallybayes import NaiveBayes
+    >>> sizes = [[float(size % 50)] for size in range(200)]
+    >>> model = NaiveBayes().fit(sizes, [size > 30 for (size,) in sizes])
+    >>> model.check(sizes[:100]).drifted
+    []
+    >>> model.check([[size / 2] for (size,) in sizes]).drifted
+    ['x0']
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        source: Source,
+        runner: Runner,
+        *,
+        has_labels: bool,
+        costs: Costs | None,
+        threshold: Mapping[Any, float] | None,
+        against: Beside | None,
+        by: Beside | None,
+    ) -> None:
+        """Check a model on a table that is read by its rules."""
+        source, classes = replace(source, target=model.schema.target), model.classes
+        if has_labels and (found := with_test_labels(source, classes, runner)):
+            source, classes, notes = found
+        else:
+            source, notes = source.with_classes(classes), [_NO_LABELS] if has_labels else []
+        scorer = Scorer(model, classes, decision_rule(classes, costs, threshold=threshold))
+        super().__init__(scorer, source.rows)
+        self.against = against and Comparison(against, scorer, source.rows)
+        self.segments = by and Segments(by, scorer)
+        evaluation = Evaluation(
+            name=model_name(model.settings),
+            description=Message("method", "the rows given"),
+            target=model.schema.target.name,
+            classes=classes,
+            positive=scorer.positive,
+            rule=scorer.rule,
+            model=model,
+            most_mistakes=_DOUBTED_LABELS,
+        )
+        remarks = self._count(source, runner, evaluation)
+
+        self.close()
+        evaluation.independent_share = self.independent_share(self.sample.labels)
+        evaluation.close_splits()
+        evaluation.rows = evaluation.test_rows
+        for asked in filter(None, (self.against, self.segments)):
+            asked.close(evaluation.independent_share)
+        self.evaluation = evaluation if evaluation.rows else None
+        self.by = self.segments.by_value if self.segments else {}
+        # The outcome of each test that could be made.
+        self.tests = label_verdicts(model, evaluation) if self.evaluation else []
+        self.tests += drift_verdicts(self)
+        self.messages = [*source.notes, *notes, *remarks.notes(), *self._caveats()]
+
+    def _count(self, source: Source, runner: Runner, evaluation: Evaluation) -> Remarks:
+        """The pass that predicts every row. Returns what it met."""
+        scorer, against, segments, remarks = self.scorer, self.against, self.segments, Remarks()
+
+        def predict(lot: Lot) -> tuple[Any, ...]:
+            rows, is_labelled = lot.rows, lot.rows.labels >= 0
+            kinds = is_labelled, ~is_labelled & (rows.weights > 0)
+            said = [scorer.predict(rows, is_of_kind) for is_of_kind in kinds if is_of_kind.any()]
+            beside = (asked and asked.read(rows) for asked in (against, segments))
+            return lot, said, self.cells_of(rows), *beside
+
+        lots = each_lot(predict, source, runner, translatable("Checking"), len(scorer.classes))
+        for lot, said, cells, theirs, segmenting in lots:
+            self.count_columns(lot.rows, cells)
+            for outcomes, met in said:
+                self.count_predictions(lot.rows, outcomes)
+                if outcomes.labels[0] >= 0:
+                    evaluation.test(scorer, lot, outcomes, met)
+                    # The evaluation has its own note on rows that the prior decided.
+                    met = replace(met, undecided=0)
                 remarks += met
-            if against:
-                against.count(lot, outcomes, theirs[outcomes.positions])
-            if by:
-                by.count(outcomes, lot.beside["by"], scorer, evaluation.positive)
-    if not drifts.weight:
-        raise TallyError("no-rows", "there are no rows to check.\nPass at least one row.")
+                if against:
+                    against.count(lot, outcomes, theirs)
+                if segments:
+                    segments.count(outcomes, segmenting)
+        if not self.weight:
+            raise TallyError("no-rows", "there are no rows to check.\nPass at least one row.")
+        return remarks
 
-    drifts.close()
-    share = evaluation.independent_share = drifts.subjects.independent_share(drifts.sample.labels)
-    evaluation.close_splits()
-    evaluation.rows = evaluation.test_rows
-    # The evaluation has its own note on rows that the prior decided.
-    notes += (replace(evaluation.remarks, undecided=0) + remarks).notes()
-    check = Check(
-        model=model,
-        rows=drifts.rows,
-        tests=(label_verdicts(model, evaluation) if evaluation.rows else [])
-        + drift_verdicts(model, drifts),
-        evaluation=evaluation if evaluation.rows else None,
-        columns=drifts.columns,
-        predictions=drifts.predictions,
-        against=against and against.closed(share),
-        segmented_by=by.name if by else None,
-        by=by.closed(share) if by else {},
-        sample=drifts.sample,
-        messages=notes,
-    )
-    check.messages += _caveats(check, has_weights=drifts.weight != drifts.rows)
-    check.messages += against.notes if against else []
-    return check
-
-
-def _caveats(check: Check, has_weights: bool) -> list[Message]:
-    """Notes on what the comparison missed, or may have mistaken for a change."""
-    model, notes = check.model, []
-    if unknown := unchecked_columns(model, check.columns):
-        notes.append(
-            Message(
+    def _caveats(self) -> Iterator[Message]:
+        """Notes on what the comparisons missed, or may have mistaken for a change."""
+        if self.unchecked:
+            yield Message(
                 "unknown-spread",
                 "The model does not record how {names:list} were spread in training, so their "
                 "drift is not checked. That is so for a sparse matrix, and in a model from an "
                 "older version.",
-                names=unknown,
+                names=self.unchecked,
             )
-        )
-    lacks_weights = model.class_counts.sum() != model.rows and not has_weights
-    if lacks_weights and (check.drifted or check.failed):
-        notes.append(
-            Message(
+        had_weights = self.model.class_counts.sum() != self.model.rows
+        if had_weights and self.weight == self.rows and (self.drifted or self.failed):
+            yield Message(
                 "weights-differ",
                 "The training rows had weights and these have none, which alone can look like "
                 "drift. Give them the same kind of weights with {option}.",
                 option=Option("--weight", "sample_weight"),
             )
+        yield from self.against.notes if self.against else ()
+
+    @property
+    def failed(self) -> list[str]:
+        failed = {verdict.test for verdict in self.tests if verdict.failed}
+        return [test for test in _TESTS if test in failed]
+
+    @property
+    def verdicts(self) -> list[Message]:
+        """A sentence on each test, with those that failed first."""
+        failures = [
+            Message(message.kind, "Failed: {verdict}", verdict=message)
+            for _, failed, message in self.tests
+            if failed
+        ]
+        in_order = sorted(self.tests, key=lambda verdict: _TESTS.index(verdict.test))
+        passed = [message for _, failed, message in in_order if not failed]
+        # Beside a failure, "nothing drifted" would only reassure.
+        return failures + [said for said in passed if not (failures and said.kind == "no-drift")]
+
+    @property
+    def verdict(self) -> Message:
+        return self.verdicts[0]
+
+    @property
+    def doubtful_labels(self) -> list[Mistake]:
+        return self.evaluation.mistakes if self.evaluation else []
+
+    @property
+    def notes(self) -> list[str]:
+        return list(map(str, self.messages))
+
+    def blocks(self) -> list[Block]:
+        target = self.model.schema.target.name
+        title = tr("Checked the model of {target:q} on {rows:rows}.", target=target, rows=self.rows)
+        blocks: list[Block] = [Paragraph(title, *self.verdicts)]
+        blocks += self.against.blocks() if self.against else []
+        blocks += self.drift_blocks()
+        # The verdicts have said whether the probabilities are off.
+        blocks += self.evaluation.tables(warns_of_calibration=False) if self.evaluation else []
+        blocks += [self.segments.table()] if self.segments else []
+        return blocks + ([_doubtful_labels(self.doubtful_labels)] if self.doubtful_labels else [])
+
+    # FORWARD
+    def against_blocks(self):  # type: ignore
+        return self.against.blocks()  # type: ignore
+
+    def segment_blocks(self):  # type: ignore
+        return [self.segments.table()]  # type: ignore
+
+    @property
+    def segmented_by(self):  # type: ignore
+        return self.segments and self.segments.name
+
+    # END FORWARD
+
+    def drift_blocks(self) -> list[Block]:
+        """What each drift does, and the stability of the columns and predictions."""
+        drifts = list(self.columns.values())
+        blocks: list[Block] = []
+        if any(drift.effect for drift in drifts):
+            blocks.append(_effects(drifts[:_COLUMNS_SHOWN]))
+        if drifts or self.predictions:
+            blocks.append(_stability(drifts, self.predictions))
+        return blocks
+
+    def as_dict(self) -> dict[str, Any]:
+        """What `check --json` prints. With labels, it has the keys of `evaluate --json` too."""
+        plain = named(self, ["rows", "failed", "drifted"])
+        plain["columns"] = {name: drift.as_dict() for name, drift in self.columns.items()}
+        plain["predictions"] = self.predictions and self.predictions.as_dict()
+        if self.against:
+            plain["against"] = self.against.as_dict()
+        if self.segments:
+            by = self.by.items()
+            plain["by"] = {"" if key is None else str(key): own.as_dict() for key, own in by}
+        if not self.evaluation:
+            return plain | {"notes": self.notes}
+        figures = self.evaluation.as_dict()
+        plain["training"] = self.model.held_out and named(self.model.held_out)
+        plain["doubtful_labels"] = [
+            {
+                "row": mistake.row,
+                "label": mistake.actual,
+                "prediction": mistake.predicted,
+                "probability": mistake.probability,
+                "reasons": [reason.text for reason in mistake.reasons],
+            }
+            for mistake in self.doubtful_labels
+        ]
+        return plain | figures | {"notes": self.notes + figures["notes"]}
+
+
+def _stability(columns: list[Drift], predictions: Drift | None) -> Table:
+    lines = [_stability_line(drift.name, drift) for drift in columns[:_COLUMNS_SHOWN]]
+    below = [tr("PSI is the population stability index. Chance explains it up to the limit.")]
+    if len(columns) > _COLUMNS_SHOWN:
+        counts = {"shown": _COLUMNS_SHOWN, "columns": len(columns)}
+        option = Option("--json", "columns")
+        below.append(
+            tr(
+                "These are {shown} of {columns:columns}; {option} has them all.",
+                **counts,
+                option=option,
+            )
         )
-    return notes
+    if predictions:
+        lines.append(_stability_line(tr("(predictions)"), predictions))
+        if predictions.psi > predictions.limit and not predictions.drifted:
+            below.append(
+                tr("The predictions' PSI alone is no alarm: a model is surer of its training rows.")
+            )
+    header = [tr("column"), tr("PSI"), tr("limit"), tr("drifted")]
+    header += [tr("grew most")] if any(line[-1] for line in lines) else []
+    forms = ["label", ".3f", ".3f", "", ""][: len(header)]
+    return table(header, forms, lines, left=(0, 3, 4), below=below)
+
+
+def _stability_line(name: str, drift: Drift) -> tuple[Any, ...]:
+    if not drift.drifted:
+        return name, drift.psi, drift.limit, tr("no"), ""
+    cell = int((drift.shares - drift.training_shares).argmax())
+    change = _change(drift.training_shares[cell], drift.shares[cell])
+    growth = tr("{cell}: {change}", cell=figure(drift.cells[cell], "label"), change=change)
+    return name, drift.psi, drift.limit, tr("yes"), growth
+
+
+def _effects(drifts: list[Drift]) -> Table:
+    lines = []
+    for drift in drifts:
+        if effect := drift.effect:
+            answers = _change(effect.share_without, effect.share_now)
+            probabilities = _change(effect.probability_without, effect.probability_now)
+            lines.append([drift.name, effect.changed, effect.label, answers, probabilities])
+    header = [tr("column"), tr("answers changed"), tr("label"), tr("share of answers")]
+    forms = ["label", ".1%", "label", "", ""]
+    above = [tr("How far each drift moves the predictions:")]
+    return table([*header, tr("mean probability")], forms, lines, left=(0, 2), above=above)
+
+
+def _doubtful_labels(mistakes: list[Mistake]) -> Table:
+    lines = []
+    for own in mistakes:
+        reason = shortened(own.reasons[0].text if own.reasons else "", _EXCERPT_WIDTH)
+        lines.append([own.row, own.actual, own.predicted, own.probability, reason])
+    header = [tr("row"), tr("label"), tr("prediction"), tr("probability"), tr("main reason")]
+    above = [tr("The rows whose label is most likely wrong:")]
+    return table(header, ["", "label", "label", ".4f", ""], lines, left=(1, 2, 4), above=above)
+
+
+def _change(before: float, after: float) -> str:
+    return f"{before:.1%} → {after:.1%}"

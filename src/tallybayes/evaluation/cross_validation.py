@@ -2,25 +2,96 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import accumulate
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
+from tallybayes.data.hashing import shuffled_ranks
+from tallybayes.data.schema import Column
+from tallybayes.data.source import Rows, Source
 from tallybayes.decisions import DecisionRule, positive_class
+from tallybayes.errors import TallyError, tr, translatable
 from tallybayes.evaluation.dataset import Dataset
-from tallybayes.evaluation.result import Evaluation, Period
+from tallybayes.evaluation.result import Evaluation, Period, model_name
 from tallybayes.evaluation.scoring import Lot, Outcomes, Scorer, each_lot
 from tallybayes.evaluation.splits import UNUSED, Partition, SplitPlan, Splitting
-from tallybayes.evaluation.training import Candidate, train_splits
+from tallybayes.learning.classic import Learned, classic_model, classic_notes, classic_terms
+from tallybayes.learning.learners import learn
 from tallybayes.learning.runners import Runner
-from tallybayes.locale.wording import translatable
+from tallybayes.learning.tally import Counting, Tally
 from tallybayes.model.remarks import Remarks
+from tallybayes.model.settings import Classic, Settings, Tuned
 
-_LIKELIEST = DecisionRule()
+# Splits train side by side between these numbers of cells. On fewer, threads only wait for each
+# other; on more, two models in training would take too much memory.
+_FEWEST_CELLS, _MOST_CELLS = 30_000, 1_500_000
+# A smaller training set is drawn by a shuffle of its own, which says nothing of the folds.
+_THINNING_SALT = -1
 _CURVE_SHARES = (0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1.0)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A model to train on every split. Two are equal if they train alike, whatever their names."""
+
+    # In English; `tr` words it for display.
+    name: str = field(compare=False)
+    settings: Settings
+    # True to read every column as categories, whatever it holds.
+    as_categories: bool = False
+    # One word, for the name of its column of predictions.
+    key: str = field(default="", compare=False)
+    # The share of a split's training rows that it learns from.
+    training_share: float = 1.0
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Candidate":
+        return cls(model_name(settings), settings)
+
+    def source(self, dataset: Dataset, splitting: Splitting) -> Source:
+        """The table with the columns that this model learns from.
+
+        Identifiers are judged once, on the whole table, as `train` judges them. A split's own
+        verdict could differ, and then the model measured would not be the model saved.
+        """
+        source = dataset.source
+        # A column that is given a kind is never an identifier.
+        columns = source.columns if self.as_categories else dataset.survey.columns
+        if splitting.time and (time := dataset.column(splitting.time)).name not in source.kinds:
+            columns = [column for column in columns if column.name != time.name]
+        if not columns:
+            raise TallyError(
+                "no-column-left",
+                "there is no column to learn from besides {target:q}, identifiers and what splits "
+                "the rows.\nGive a column a kind to keep it.",
+                target=source.target.name,
+            )
+        # An empty kind chooses nothing, but spares the column from being judged again.
+        kinds = {column.name: source.kinds.get(column.name, "") for column in columns}
+        if self.as_categories and columns[0].type != "counts":
+            fold = source.target.fold
+            columns = [structs.replace(column, type="category", fold=fold) for column in columns]
+            kinds = dict.fromkeys(kinds, "categorical")
+        return replace(source, columns=columns, kinds=kinds)
+
+
+def comparison(settings: Settings) -> list[Candidate]:
+    """The four steps from counting values to the tuned model. Each learner gets its settings."""
+    classic = settings if isinstance(settings, Classic) else Classic()
+    tuned = settings if isinstance(settings, Tuned) else Tuned()
+    laplace = Classic(prior=classic.prior, unseen="count")
+    unsmoothed = structs.replace(laplace, alpha=0.0)
+    return [
+        Candidate(translatable("categories, maximum likelihood"), unsmoothed, True, "unsmoothed"),
+        Candidate(translatable("categories, Laplace smoothing"), laplace, True, "laplace"),
+        Candidate(translatable("numbers as Gaussians"), classic, key="gaussian"),
+        Candidate(translatable("tuned"), tuned, key="tuned"),
+    ]
 
 
 class Predictions(NamedTuple):
@@ -51,7 +122,7 @@ class CrossValidation:
         splitting: Splitting,
         candidates: Sequence[Candidate],
         runner: Runner,
-        rule: DecisionRule = _LIKELIEST,
+        rule: DecisionRule,
         mistakes: int = 0,
         returning: bool = True,
     ) -> None:
@@ -62,10 +133,12 @@ class CrossValidation:
         self.plan = SplitPlan(dataset, splitting)
         self._measures_returning = returning and self.plan.has_groups
         # The stages of a repeat in memory are too short to show, so the progress is by repeats.
-        quiet, by_repeats = Runner(runner.jobs), dataset.held and splitting.repeats > 1
+        quiet, by_repeats = Runner(runner.jobs), dataset.source.is_held and splitting.repeats > 1
         self._of_repeats, self._runner = (runner, quiet) if by_repeats else (quiet, runner)
         # In order of time: the earliest and the latest time that each fold tested.
         self._spans: dict[int, tuple[float, float]] = {}
+        # Of a single split: the first lot that has a test row.
+        self.first_tested: Predictions | None = None
         self.results = self._blank_results(splitting.repeats)
         self.results[0].most_mistakes = mistakes
 
@@ -89,7 +162,7 @@ class CrossValidation:
             if self.dataset.test:
                 result.messages += replace(result.remarks, undecided=0).notes()
             if time := self.plan.time:
-                result.periods = [Period.of(time, *span) for _, span in sorted(self._spans.items())]
+                result.periods = [_period(time, span) for _, span in sorted(self._spans.items())]
         if self._measures_returning:
             again = self._blank_results(repeats=1)
             deque(self._round(self.plan.returning(), again, 0, every_row=False), maxlen=0)
@@ -112,7 +185,7 @@ class CrossValidation:
                 repeats=repeats,
                 independent_share=1 if dataset.test else min(survey.related.observations.mean(), 1),
                 table_counts=None if dataset.test or plan.time else counts,
-                open_splits=plan.splits // plan.splitting.repeats,
+                open_splits=len(plan.tested),
                 messages=dataset.notes + plan.notes,
             )
             for candidate in self.candidates
@@ -121,7 +194,7 @@ class CrossValidation:
     def _trained(self, partition: Partition, index: int, result: Evaluation) -> dict[int, Scorer]:
         """A candidate's model for each tested fold."""
         candidate, source = self.candidates[index], self._sources[index]
-        learned = train_splits(candidate, source, partition, self._runner)
+        learned = _train_splits(candidate, source, partition, self._runner)
         if not result.training_rows:
             # Every split would say much the same, and the whole table has said some of it.
             said = {note.kind for note in result.messages}
@@ -141,7 +214,8 @@ class CrossValidation:
         def predict(is_test_table: bool, lot: Lot) -> Predictions:
             rows = lot.rows
             folds = np.where(rows.labels < 0, UNUSED, 1) if is_test_table else partition.folds(rows)
-            lot = lot._replace(numbers=dataset.as_opened(lot.numbers))
+            if dataset.origins is not None:
+                lot = Lot(rows, dataset.origins[lot.numbers])
             wanted = {fold: folds == fold for fold in partition.tested}
             wanted[UNUSED] = (folds < first) & every_row
             wanted = {fold: is_wanted for fold, is_wanted in wanted.items() if is_wanted.any()}
@@ -155,7 +229,7 @@ class CrossValidation:
         width, stage = len(scorers) * len(dataset.classes), translatable("Testing")
         for source in [*sources, *filter(None, [dataset.test])]:
             work = partial(predict, source is dataset.test)
-            for _, predictions in each_lot(work, source, self._runner, stage, width):
+            for predictions in each_lot(work, source, self._runner, stage, width):
                 for result, own, said in zip(results, scorers, predictions.by_fold, strict=True):
                     for fold in sorted(said.keys() - {UNUSED}):
                         result.test(own[fold], predictions.lot, *said[fold], fold)
@@ -165,15 +239,21 @@ class CrossValidation:
 
     def _note_test_rows(self, predictions: Predictions) -> None:
         """Keep the first test row of a single split, and the times that each fold tests."""
-        rows, result = predictions.lot.rows, self.results[0]
-        for fold, (outcomes, _) in predictions.by_fold[0].items():
-            if fold != UNUSED and result.model and not result.first_tested:
-                result.first_tested = rows.take(outcomes.positions[:1], copy=True)
-            if fold != UNUSED and self.plan.time:
-                times = np.append(
-                    self.plan.times(rows)[outcomes.positions], self._spans.get(fold, [])
-                )
-                self._spans[fold] = times.min(), times.max()
+        rows, folds, tested = predictions.lot.rows, predictions.folds, self.plan.tested
+        if self.plan.splits == 1 and not self.first_tested and (folds > 0).any():
+            self.first_tested = predictions
+            self.results[0].first_tested = rows.take(np.flatnonzero(folds > 0)[:1], copy=True)
+        for fold in np.intersect1d(folds, tested) if self.plan.time else ():
+            times = np.append(self.plan.times(rows)[folds == fold], self._spans.get(fold, []))
+            self._spans[fold] = times.min(), times.max()
+
+
+def _period(column: Column, span: tuple[float, float]) -> Period:
+    """From the numbers of a column, which for dates are days since 1970."""
+    if column.type != "date":
+        return Period(*(f"{number:.15g}" for number in span))
+    moments = (np.datetime64(round(days * 86_400), "s").item() for days in span)
+    return Period(*(str(moment).removesuffix(" 00:00:00") for moment in moments))
 
 
 def learning_curve(
@@ -189,3 +269,70 @@ def learning_curve(
     by_size = {round(fmean(result.training_rows)): result for result in results}
     fewest = min(len(dataset.classes), max(by_size))
     return {size: result for size, result in by_size.items() if size >= fewest}
+
+
+def _train_splits(
+    candidate: Candidate, source: Source, partition: Partition, runner: Runner
+) -> list[Learned]:
+    """A model for each tested fold, in order."""
+    settings, share, tested = candidate.settings, candidate.training_share, partition.tested
+    if isinstance(settings, Classic) and share == 1 and len(tested) > 1:
+        return _merged_from_folds(source, settings, partition, runner)
+
+    def train(fold: int, runner: Runner) -> Learned:
+        is_training = partition.trains(fold, np.arange(len(partition.shares)))
+        expected = partition.shares[is_training].sum()
+        rows = source.where(lambda rows: partition.trains(fold, partition.folds(rows)), expected)
+        return learn(
+            rows if share == 1 else _thinned(rows, share, source.is_held), settings, runner
+        )
+
+    cells = source.rows * len(source.columns)
+    if source.is_held and cells <= _MOST_CELLS and len(tested) > 1:
+        side_by_side = Runner(runner.jobs if cells > _FEWEST_CELLS else 1)
+        models = side_by_side.map(lambda fold: (source.rows, train(fold, Runner(1))), tested)
+        return list(runner.reported(models, translatable("Training"), len(tested) * source.rows))
+
+    def numbered(fold: int, stage: str, done: int, total: int) -> None:
+        facts = {"number": tested.index(fold) + 1, "models": len(tested), "stage": tr(stage)}
+        if runner.progress:
+            runner.progress(tr("Model {number} of {models}: {stage}", **facts), done, total)
+
+    return [train(fold, Runner(runner.jobs, partial(numbered, fold))) for fold in tested]
+
+
+def _thinned(source: Source, share: float, is_exact: bool) -> Source:
+    """A random share of the rows. Unless it is exact, chance could leave a small table none."""
+    cut = share
+    if is_exact:
+        ids = np.concatenate([part.read().ids for part in source.parts])
+        cut = float(np.quantile(shuffled_ranks(ids, _THINNING_SALT), share))
+    return source.where(lambda rows: shuffled_ranks(rows.ids, _THINNING_SALT) <= cut, share)
+
+
+def _merged_from_folds(
+    source: Source, settings: Classic, partition: Partition, runner: Runner
+) -> list[Learned]:
+    """Classic models from one pass: a split's tally is the sum of those of its training folds."""
+    counting = Counting(source.target, classic_terms(source, settings, runner))
+
+    def tally_folds(rows: Rows) -> list[Tally]:
+        folds, count = partition.folds(rows), len(partition.shares)
+        return [counting.tally(rows.take(np.flatnonzero(folds == k))) for k in range(count)]
+
+    def merge(first: list[Tally], second: list[Tally]) -> list[Tally]:
+        return list(map(Tally.merged, first, second))
+
+    by_fold = runner.reduce(tally_folds, merge, source, translatable("Counting"))
+    # Running sums from both ends give every split's tally in a few merges for each fold.
+    up_to = list(accumulate(by_fold[:-1], Tally.merged))
+    if partition.forward:
+        tallies = up_to
+    else:
+        onward = list(accumulate(by_fold[:0:-1], Tally.merged))[::-1]
+        tallies = [onward[0], *map(Tally.merged, up_to[:-1], onward[1:]), up_to[-1]]
+        tallies = tallies[partition.tested[0] :]
+    # The notes are those of all the folds together, which are what `train` would say.
+    whole, notes = classic_model(up_to[-1].merged(by_fold[-1]), source, settings)
+    notes += classic_notes(whole, source, runner)
+    return [Learned(classic_model(tally, source, settings).model, notes) for tally in tallies]

@@ -1,20 +1,21 @@
 """A table made ready to split: its classes known, and its rows in memory if they fit."""
 
+import pickle
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tallybayes.data.batch import Batch, Binding
 from tallybayes.data.containers import as_batch
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.inputs import frame_source
 from tallybayes.data.schema import NUMERIC_TYPES, OTHERS, Column, Kinds
 from tallybayes.data.source import Part, Source
 from tallybayes.data.spelling import find_column, kinds_by_column
-from tallybayes.errors import Message, TallyError
+from tallybayes.errors import Message, TallyError, translatable
+from tallybayes.io.temporary import TemporaryFolder
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey, survey
 from tallybayes.learning.tally import tally_source, tidied
@@ -26,6 +27,8 @@ _SAMPLE_ROWS = (3_000, 100_000)
 HELD_BYTES = 100_000_000
 _BYTES_PER_CELL = 8
 _BYTES_PER_ROW = 100
+# A parsed copy stops growing at this share of the disk's free space. The rest is then parsed again.
+_SHARE_OF_DISK = 0.25
 # A table of frequencies is spread out to about this many cells at most.
 _MOST_CASE_CELLS = 2_000_000
 _MICROSECONDS_IN_DAY = 86_400e6
@@ -51,21 +54,20 @@ class Dataset:
     def of(cls, opened: Source, runner: Runner, time: str | None, related: str) -> "Dataset":
         """Survey the rows. A column that orders them in time is never called an identifier."""
         source = _held_if_small(opened, runner)
+        if source.written and not source.is_held:
+            folder = TemporaryFolder()
+            least_free = (1 - _SHARE_OF_DISK) * shutil.disk_usage(folder.path).free
+            source = replace(
+                source, parts=[_Copied(part, folder, least_free) for part in source.parts]
+            )
         spared = ({time: ""} if time else {}) | source.kinds
         size = int(np.clip(_SAMPLE_CELLS // len(source.columns), *_SAMPLE_ROWS))
         surveyed = survey(replace(source, kinds=spared), runner, size, related=related)
-        classes = surveyed.tally.classes
         # The survey's parts have their weights rescaled, if those summed to 1.
-        parts = surveyed.source.parts
-        if source.is_held:
-            parts = [part.read() for part in parts]
+        parts, classes = surveyed.source.parts, surveyed.tally.classes
+        parts = [part.read() for part in parts] if source.is_held else parts
         source = replace(source, parts=parts, notes=[]).with_classes(classes)
         return cls(source, surveyed, classes, surveyed.notes, opened=[opened.parts])
-
-    @property
-    def held(self) -> bool:
-        """True if the rows are in memory, and False if every pass reads them again."""
-        return self.source.is_held
 
     def schema(self) -> InputSchema:
         """The rules by which a test table is read."""
@@ -97,7 +99,7 @@ class Dataset:
         Holding out a row of such a table would hide every case of it from training.
         """
         observations = self.survey.related.observations
-        if not (self.held and self.survey.is_whole and observations.max() > 1):
+        if not (self.source.is_held and self.survey.is_whole and observations.max() > 1):
             return self
         rows, *other_parts = (part.read() for part in self.source.parts)
         if other_parts:
@@ -117,31 +119,43 @@ class Dataset:
         source = replace(self.source, parts=[cases], rows=len(origins))
         return replace(self, source=source, origins=origins, notes=[*self.notes, note])
 
-    def as_opened(self, positions: np.ndarray) -> np.ndarray:
-        """Where some rows stood in the user's table."""
-        return positions if self.origins is None else self.origins[positions]
-
     def column(self, name: str) -> Column:
         names = [column.name for column in self.source.columns]
         return self.source.columns[names.index(find_column(name, names))]
 
 
-def may_be_held(source: Source) -> bool:
-    """Whether a table's shape lets it fit in memory. Long strings may still make it too large."""
-    return source.rows * (_BYTES_PER_CELL * len(source.columns) + _BYTES_PER_ROW) <= HELD_BYTES
+@dataclass
+class _Copied:
+    """A part of a large file. Its typed rows are kept on disk, so that it is parsed only once."""
+
+    part: Part
+    folder: TemporaryFolder
+    # No more is copied once the disk has fewer bytes free.
+    least_free: float
+    is_copied: bool = False
+
+    def read(self) -> Rows:
+        path = self.folder.path / str(id(self))
+        if self.is_copied:
+            return pickle.loads(path.read_bytes())
+        rows = self.part.read()
+        if shutil.disk_usage(self.folder.path).free > self.least_free:
+            path.write_bytes(pickle.dumps(replace(rows, batch=rows.batch.copied()), protocol=5))
+            self.is_copied = True
+        return rows
 
 
 def _held_if_small(source: Source, runner: Runner) -> Source:
     """The source with all its rows in memory, unless they are too many."""
-    if not (source.in_memory or may_be_held(source)):
+    room = np.inf if source.in_memory else HELD_BYTES - source.rows * _BYTES_PER_ROW
+    if source.rows * len(source.columns) * _BYTES_PER_CELL > room:
         return source
-    parts, held_bytes = [], 0
+    parts = []
     for rows in runner.map(lambda part: part.read(), source.parts):
         parts.append(rows)
-        if not source.in_memory:
-            held_bytes += rows.batch.stored_bytes() + rows.batch.rows * _BYTES_PER_ROW
-            if held_bytes > HELD_BYTES:
-                return source
+        # Long strings take more than the table's shape says.
+        if not source.in_memory and (room := room - rows.batch.stored_bytes()) < 0:
+            return source
     return replace(source, parts=parts, rows=sum(rows.batch.rows for rows in parts))
 
 
@@ -155,22 +169,12 @@ def with_test_labels(
     source = _held_if_small(source, runner)
     if not (tally := tally_source(source, [], runner, known)).rows:
         return None
-    notes = []
-    if tally.unlabelled:
-        notes.append(
-            Message(
-                "no-test-label", "Did not test {rows:rows} with no label.", rows=tally.unlabelled
-            )
-        )
-    classes = tidied(tally, [], len(known), source.written)[0].classes
+    classes, notes = tidied(tally, [], len(known), source.written)[0].classes, []
+    if rows := tally.unlabelled:
+        notes.append(Message("no-test-label", "Did not test {rows:rows} with no label.", rows=rows))
     if new := [label for label in classes if label not in known]:
-        notes.append(
-            Message(
-                "new-test-labels",
-                "The test rows have labels that training lacks: {labels:list}.",
-                labels=new,
-            )
-        )
+        template = translatable("The test rows have labels that training lacks: {labels:list}.")
+        notes.append(Message("new-test-labels", template, labels=new))
     return source.with_classes(classes), classes, notes
 
 
@@ -193,47 +197,10 @@ def _as_cells(values: np.ndarray, column: Column) -> np.ndarray:
     return values
 
 
-def kinds_sparing(kinds: Kinds, names: Sequence[str], time: str) -> Kinds:
+def kinds_sparing(kinds: Kinds, names: Sequence[str], time: str) -> dict[str, str]:
     """The user's kinds. One that is given to every column is not meant for the `time` column."""
-    if not kinds:
-        return kinds
     by_column = kinds_by_column(kinds, names)
-    named: Any = {} if isinstance(kinds, str) else dict(kinds.items())
-    named.pop(OTHERS, None)
-    if time not in kinds_by_column(named, names):
+    given = {} if kinds is None or isinstance(kinds, str) else dict(kinds.items())
+    if time not in kinds_by_column({key: given[key] for key in given if key != OTHERS}, names):
         by_column.pop(time, None)
     return by_column
-
-
-class UserTable(NamedTuple):
-    """A table from Python, as `fit` takes it."""
-
-    X: Any
-    y: Any
-    weights: Any = None
-    groups: Any = None
-
-
-def frame_dataset(
-    table: UserTable,
-    runner: Runner,
-    *,
-    time: str | None = None,
-    related: str = "auto",
-    kinds: Kinds = None,
-    test: UserTable | None = None,
-) -> Dataset:
-    """A table from Python, and its test table, ready to split. `time` orders the rows."""
-    read = partial(
-        frame_source, table.X, table.y, table.weights, groups=table.groups, each=runner.map
-    )
-    if time:
-        names = [column.name for column in read().columns]
-        time = find_column(time, names)
-        kinds = kinds_sparing(kinds, names, time)
-    dataset = Dataset.of(read(kinds=kinds), runner, time, related)
-    if test is None:
-        return dataset
-    return dataset.with_test(
-        frame_source(test.X, test.y, test.weights, like=dataset.schema()), runner
-    )

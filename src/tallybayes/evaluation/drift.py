@@ -5,6 +5,7 @@ To find what a drift does, a sample is predicted twice: as it is, and with the c
 its spread in training.
 """
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import compress, pairwise
 from typing import Any, NamedTuple
@@ -37,7 +38,7 @@ _NEGLIGIBLE_PSI = SMALL_SHIFT / 10
 _FEWEST_IN_CELL = 8
 # A value below this share of training counts with the unseen values. Which rare values training
 # met, and how often, is largely luck that no fresh sample repeats.
-_RARE_SHARE = 0.01
+RARE_SHARE = 0.01
 # Values that repeat this many times as often as in training are taken to mark subjects.
 _LEAST_EXCESS = 1.9
 # Rows that fall into fewer subjects are a stuck feed, and must be able to raise an alarm.
@@ -71,6 +72,15 @@ class DriftEffect(NamedTuple):
     # Its mean probability.
     probability_now: float
     probability_without: float
+
+
+class Sizes(NamedTuple):
+    """The independent observations behind a histogram, in training and now."""
+
+    before: float
+    now: float
+    # How many histograms are compared in all, and so share the false alarm rate.
+    comparisons: int
 
 
 @dataclass
@@ -107,11 +117,6 @@ class Drift:
             names = cell_names(axis)
         return [names[place] for place in self.places]
 
-    @property
-    def novel_share(self) -> float:
-        """The share of the new rows that are in cells which training hardly had."""
-        return float(self.shares[self.training_shares < _RARE_SHARE].sum())
-
     def as_dict(self) -> dict[str, Any]:
         return {
             "psi": self.psi,
@@ -128,14 +133,16 @@ class Drifts:
     """Counts new rows in the cells of the training histograms. Read it once it is closed."""
 
     def __init__(self, scorer: Scorer, expected_rows: int) -> None:
-        model, self._scorer = scorer.model, scorer
+        model = scorer.model
+        self.model, self.scorer = model, scorer
         histograms = training_histograms(model)
         self._training = {name: _with_outer_cells(own) for name, own in histograms.items()}
-        self._counts = {name: np.zeros(own.axis.size) for name, own in self._training.items()}
         # For each of the model's classes, if it recorded them: how its probability was spread.
-        self._by_class = prediction_histograms(model)
-        self._positive = positive_class(model.class_counts) if self._by_class else None
-        # The sum of each class's probability, and the histogram of the positive one's.
+        self._by_class = prediction_histograms(model) or []
+        self._positive = positive_class(model.class_counts)
+        # Of the new rows: the same for each column, the sum of each class's probability, and the
+        # histogram of the positive class's.
+        self._counts: Any = Counter()
         self._sums, self._scores = np.zeros(len(model.classes)), np.zeros(1)
         self.rows, self.weight, self._squared_weight = 0, 0.0, 0.0
         width = len(model.schema.used) + len(model.classes)
@@ -144,7 +151,7 @@ class Drifts:
 
     def cells_of(self, rows: Rows) -> dict[str, np.ndarray]:
         """For each column, the weight in each cell. Any thread may call this."""
-        batch = self._scorer.bound(rows.batch)
+        batch = self.scorer.bound(rows.batch)
         return {
             name: np.bincount(training.cells(batch), rows.weights, training.axis.size)
             for name, training in self._training.items()
@@ -155,147 +162,83 @@ class Drifts:
         self.rows += len(weights)
         self.weight += weights.sum()
         self._squared_weight += (weights**2).sum()
-        self._counts = {name: self._counts[name] + cells[name] for name in cells}
+        self._counts.update(cells)
         drawn = self._sampler.draw(rows if weights.all() else rows.take(np.flatnonzero(weights)))
         self._drawn = self._drawn.merged(drawn) if self._drawn else drawn
 
     def count_predictions(self, rows: Rows, outcomes: Outcomes) -> None:
-        scorer, weights = self._scorer, outcomes.weights
-        known = outcomes.probabilities[:, scorer.places]
-        if scorer.model.known_subjects:
+        known = outcomes.probabilities[:, self.scorer.places]
+        if self.model.known_subjects:
             # Those of training were recorded so, since each of its rows would recognise itself.
-            batch = scorer.bound(rows.batch.take(outcomes.positions))
-            known = scorer.model.as_strangers(batch, known)
-        self._sums += weights @ known
+            batch = self.scorer.bound(rows.batch.take(outcomes.positions))
+            known = self.model.as_strangers(batch, known)
+        self._sums += outcomes.weights @ known
         if self._by_class and self._positive is not None:
             training = self._by_class[self._positive]
             cells = training.cells_of(known[:, self._positive])
-            self._scores = self._scores + np.bincount(cells, weights, training.axis.size)
+            self._scores = self._scores + np.bincount(cells, outcomes.weights, training.axis.size)
 
     def close(self) -> None:
         """Compare the `columns` and the `predictions`, and find the effect of what drifted."""
         assert self._drawn
-        scorer, model, training = self._scorer, self._scorer.model, self._training
-        sample = self.sample = self._drawn.rows()
-        batch = sample.batch = scorer.bound(sample.batch)
-        self.subjects = Subjects.of(scorer, sample, batch.rows / self.rows, training)
-
-        def test(cells: np.ndarray) -> DriftTest:
-            share, rows = (
-                self.subjects.independent_share(cells),
-                self.weight**2 / self._squared_weight,
-            )
-            return DriftTest(model.rows, rows, len(training) + 1, share)
-
+        # Some thousands of the rows, bound to the model's columns.
+        self.sample = self._drawn.rows()
+        batch = self.sample.batch = self.scorer.bound(self.sample.batch)
+        self._probabilities = self.scorer.probabilities(batch)[0]
+        self._subjects = self._find_subjects()
         drifts = [
-            test(own.cells(batch)).of_column(name, own, self._counts[name])
-            for name, own in training.items()
+            histogram_drift(name, own, self._counts[name], self._sizes(own, own.cells(batch)))
+            for name, own in self._training.items()
         ]
         drifted = [drift for drift in drifts if drift.drifted]
-        strengths = column_strengths(model) if drifted else {}
-        drifted.sort(key=lambda drift: (-strengths[drift.name], -drift.psi))
-        weightiest = {drift.name: training[drift.name] for drift in drifted[:_MOST_EFFECTS]}
-        # `together` is the effect of all these columns at once.
-        effects, self.together = _effects(scorer, sample, weightiest)
+        drifted.sort(key=lambda drift: (-column_strengths(self.model)[drift.name], -drift.psi))
         for drift in drifted:
-            drift.effect = effects.get(drift.name)
-            drift.far_share = _far_share(sample, training[drift.name])
+            drift.far_share = _far_share(self.sample, self._training[drift.name])
+        # The effect of all these columns at once.
+        self.together = self._find_effects(drifted[:_MOST_EFFECTS])
         drifts.sort(key=lambda d: (not d.drifted, -d.effect.size if d.effect else 0, -d.psi))
         self.columns = {drift.name: drift for drift in drifts}
-
-        self.predictions: Drift | None = None
+        self.drifted = [drift.name for drift in drifts if drift.drifted]
+        # The columns that have weight, and whose spread in training is not known.
+        unknown = [name for name in self.model.schema.used if name not in self.columns]
+        self.unchecked = [name for name in unknown if column_strengths(self.model)[name] > 0]
         self.means_drifted = False
-        if self._by_class:
-            # Predictions are taken to be the same throughout a subject.
-            by_subject = test(np.zeros(1))
-            self.predictions = by_subject.of_means(model.classes, self._by_class, self._sums)
-            self.means_drifted = self.predictions.drifted
-        if self._by_class and self._positive is not None:
-            self.predictions = by_subject.of_column(
-                tr("predictions"), self._by_class[self._positive], self._scores
-            )
-            # A model is surer of its training rows than of others, which alone can pass the limit.
-            has_cause = self.means_drifted or any(strengths[drift.name] for drift in drifted)
-            self.predictions.drifted &= has_cause
+        self.predictions = self._compare_predictions() if self._by_class else None
 
+    def _compare_predictions(self) -> Drift:
+        """Each class's mean probability and, of two classes, the histogram of the positive one."""
+        name, classes = tr("predictions"), list(map(str, self.model.classes))
+        # Predictions are taken to be the same throughout a subject.
+        sizes = self._sizes(self._by_class[0], np.zeros(1))
+        means = np.array([histogram.mean for histogram in self._by_class])
+        drift = _drift(name, Categories.each_apart("", classes), means, self._sums, sizes)
+        # A model is surer of its training rows than of others, which alone can pass the limit.
+        drift.limit += SMALL_SHIFT
+        self.means_drifted = drift.drifted = drift.psi > drift.limit
+        if self._positive is not None:
+            drift = histogram_drift(name, self._by_class[self._positive], self._scores, sizes)
+            has_weight = any(column_strengths(self.model)[column] for column in self.drifted)
+            drift.drifted &= self.means_drifted or has_weight
+        return drift
 
-def _with_outer_cells(training: Histogram) -> Histogram:
-    """A histogram of numbers with two more cells, for values below and above those of training."""
-    axis = training.axis
-    if not (isinstance(axis, Bins) and _has_range(axis)):
-        return training
-    assert training.positions is not None
-    # The margin keeps a number inside its range when it comes back in single precision.
-    margin = 1e-6 * max(abs(axis.low), abs(axis.high)) + 1e-37
-    edges = [axis.low - margin, *axis.edges, axis.high + margin]
-    places = [0, axis.size - 1]
-    return replace(
-        training,
-        axis=replace(axis, edges=edges),
-        counts=np.insert(training.counts, places, 0, axis=0),
-        positions=np.insert(training.positions, places, [axis.low, axis.high]),
-    )
+    def _sizes(self, training: Histogram, cells: np.ndarray) -> Sizes:
+        """The training rows are taken to be no more independent: they have the same source."""
+        share = self.independent_share(cells)
+        # A histogram may have been made from only some of the rows.
+        before = min(training.sample_size, self.model.rows * share)
+        return Sizes(before, self.weight**2 / self._squared_weight * share, len(self._training) + 1)
 
-
-def _has_range(axis: Bins) -> bool:
-    ends = [-np.inf, axis.low, *axis.edges, axis.high, np.inf]
-    return ends == sorted(ends) and -np.inf < axis.low and axis.high < np.inf
-
-
-def _has_outer_cells(axis: Bins) -> bool:
-    return len(axis.edges) > 1 and axis.edges[0] < axis.low and axis.high < axis.edges[-1]
-
-
-class Stability(NamedTuple):
-    psi: float
-    # The largest PSI that is put down to chance.
-    limit: float
-
-
-def stability(p: np.ndarray, q: np.ndarray, n: float, m: float, comparisons: int) -> Stability:
-    """Compare the shares p of n observations with the shares q of m others.
-
-        PSI = sum over cells of (p - q) ln(p / q)
-
-    For two samples of one population, PSI / (1/n + 1/m) is about chi-squared, with one degree of
-    freedom fewer than there are cells. The `comparisons` share the false alarm rate.
-    """
-    # An empty cell has no logarithm, so it counts as half a row of the smaller sample.
-    half_row = np.minimum(0.5 / min(n, m), np.maximum(p, q))
-    p, q = np.where(p > 0, p, half_row), np.where(q > 0, q, half_row)
-    p, q = p[p > 0], q[q > 0]
-    chi_squared = chdtri(max(len(p) - 1, 1), FALSE_ALARM_RATE / comparisons)
-    limit = _NEGLIGIBLE_PSI + chi_squared * (1 / n + 1 / m)
-    return Stability(float((p - q) @ np.log(p / q)), float(limit))
-
-
-@dataclass(frozen=True)
-class Subjects:
-    """Which rows of a sample seem to be of one subject, such as a customer's monthly snapshots."""
-
-    # A number from 0 for each row's subject, and the mean size of a row's subject.
-    of_row: np.ndarray
-    size: float
-    # The sample's share of the table.
-    rate: float
-    # The independent observations in a training row. New rows come from the same source.
-    training_share: float
-
-    @classmethod
-    def of(
-        cls, scorer: Scorer, sample: Rows, rate: float, histograms: dict[str, Histogram]
-    ) -> "Subjects":
-        model, batch = scorer.model, sample.batch
-        if (keys := _repeating_numbers(batch, histograms)) is None:
+    def _find_subjects(self) -> np.ndarray:
+        """A number from 0 for each sampled row's subject, such as the customer of a snapshot."""
+        sample, batch = self.sample, self.sample.batch
+        if (keys := _repeating_numbers(batch, self._training)) is None:
             # The search of training tells subjects by their labels, for which answers stand in.
-            answers = scorer.probabilities(batch)[0].argmax(1).astype(np.int32)
+            answers = self._probabilities.argmax(1).astype(np.int32)
             labels = np.where(sample.labels < 0, answers, sample.labels)
             rows = replace(sample, labels=labels, weights=np.ones(batch.rows))
-            keys = find_related_rows(rows, list(map(batch.column, model.schema.used))).groups
-        _, of_row, counts = np.unique(keys, False, True, True, equal_nan=False)
-        if len(counts) < _FEWEST_SUBJECTS:
-            of_row, counts = np.arange(batch.rows), np.ones(batch.rows, int)
-        return cls(of_row, float(counts[of_row].mean()), rate, model.training.independence)
+            keys = find_related_rows(rows, list(map(batch.column, self.model.schema.used))).groups
+        _, subjects = np.unique(keys, return_inverse=True, equal_nan=False)
+        return subjects if subjects.max() + 1 >= _FEWEST_SUBJECTS else np.arange(batch.rows)
 
     def independent_share(self, cells: np.ndarray) -> float:
         """The observations in a row, for the shares of these cells: 1/12 for a customer's age.
@@ -303,78 +246,105 @@ class Subjects:
         It is 1 over Rao and Scott's design effect, the variance of the cells' counts among the
         subjects over what it would be among independent rows.
         """
-        design_effect = self.size
-        if self.size > 1 and cells.min() < cells.max():
-            counts = coo_array((np.ones(len(cells)), (self.of_row, cells - cells.min()))).tocsr()
-            sizes, shares = counts.sum(axis=1), counts.sum(axis=0) / len(cells)
+        sizes = np.bincount(self._subjects)
+        design_effect = mean_size = float(sizes[self._subjects].mean())
+        if mean_size > 1 and cells.min() < cells.max():
+            counts = coo_array((np.ones(len(cells)), (self._subjects, cells - cells.min()))).tocsr()
+            shares = counts.sum(axis=0) / len(cells)
             squares = (counts.data**2).sum() - 2 * sizes @ (counts @ shares)
             squares += (sizes @ sizes) * (shares @ shares)
             independent = len(cells) * (1 - shares @ shares) * (1 - 1 / len(sizes))
-            design_effect = float(np.clip(squares / independent, 1, self.size))
-        return min(1 / (1 + (design_effect - 1) / self.rate), self.training_share)
+            design_effect = float(np.clip(squares / independent, 1, mean_size))
+        # The sample holds only this share of each subject's rows.
+        rate = len(self._subjects) / self.rows
+        return min(1 / (1 + (design_effect - 1) / rate), self.model.training.independence)
+
+    def _find_effects(self, drifts: list[Drift]) -> DriftEffect | None:
+        """Give each drift its effect, and return that of them all together. A text has none."""
+        batch, weights = self.sample.batch, self.sample.weights / self.sample.weights.sum()
+        drifts = [d for d in drifts if batch.column(d.name).type in (*NUMERIC_TYPES, "category")]
+        if not drifts:
+            return None
+        columns = list(map(batch.column, self.model.schema.used))
+        values, restored = {column.name: column_values(batch, column) for column in columns}, {}
+        for drift in drifts:
+            name, training = drift.name, self._training[drift.name]
+            restored[name] = _restored(values[name], training.cells(batch), weights, training)
+            drift.effect = self._effect(batch_of(values | {name: restored[name]}, columns), weights)
+        return self._effect(batch_of(values | restored, columns), weights)
+
+    def _effect(self, restored: Batch, weights: np.ndarray) -> DriftEffect:
+        scorer, now = self.scorer, self._probabilities
+        without = scorer.probabilities(restored)[0]
+        means_now, means_without = weights @ now, weights @ without
+        answers_now, answers_without = scorer.rule.decide(now), scorer.rule.decide(without)
+        most_moved = np.abs(means_now - means_without).argmax()
+        shown = most_moved if self._positive is None else scorer.places[self._positive]
+        # Each is a mean total variation distance.
+        shift, spread = (weights @ np.abs(without - own).sum(1) / 2 for own in (now, means_without))
+        error_of_guess = 1 - scorer.class_counts.max() / scorer.class_counts.sum()
+        material = max(_MATERIAL_SHIFT * spread, _LEAST_SHIFT * error_of_guess)
+        return DriftEffect(
+            changed=float(weights[answers_now != answers_without].sum()),
+            size=float(shift / material) if material else 0.0,
+            label=scorer.classes[shown],
+            share_now=float(weights[answers_now == shown].sum()),
+            share_without=float(weights[answers_without == shown].sum()),
+            probability_now=float(means_now[shown]),
+            probability_without=float(means_without[shown]),
+        )
 
 
-def _repeating_numbers(batch: Batch, histograms: dict[str, Histogram]) -> np.ndarray | None:
-    """The column whose numbers repeat most beyond what they did in training, if any does.
+def histogram_drift(name: str, training: Histogram, counts: np.ndarray, sizes: Sizes) -> Drift:
+    """`counts` are the new rows in the cells of the training histogram."""
+    before, now, axis = training.shares, counts / counts.sum(), training.axis
+    # Each cell's larger share, as observations of the smaller sample.
+    rows = np.maximum(before, now) * min(sizes.before, sizes.now)
+    if isinstance(axis, Bins):
+        axis, into = _joined_ranges(axis, rows[:-1])
+    else:
+        is_known = before >= max(RARE_SHARE, _FEWEST_IN_CELL / sizes.before)
+        axis, into = _joined_categories(axis, is_known & (rows >= _FEWEST_IN_CELL))
+    return _drift(name, axis, np.bincount(into, before), np.bincount(into, now), sizes)
 
-    Such a column marks subjects, even where they are too few for the search to find.
+
+def _drift(name: str, axis: Axis, before: np.ndarray, now: np.ndarray, sizes: Sizes) -> Drift:
+    """Compare the shares p of n observations with the shares q of m others.
+
+        PSI = sum over cells of (p - q) ln(p / q)
+
+    For two samples of one population, PSI / (1/n + 1/m) is about chi-squared, with one degree of
+    freedom fewer than there are cells.
     """
-    found, most_excess = None, _LEAST_EXCESS
-    for name, training in histograms.items():
-        if batch.column(name).type in NUMERIC_TYPES:
-            values = batch.numbers([name])[:, 0]
-            _, of_row, counts = np.unique(values, False, True, True, equal_nan=False)
-            # The median is not moved by one common value, such as a default.
-            size = np.median(counts[of_row])
-            excess = size / (1 + (batch.rows - 1) * training.repeat_chance)
-            if excess > most_excess and size <= batch.rows / _FEWEST_SUBJECTS:
-                found, most_excess = values, excess
-    return found
+    used, (n, m, comparisons) = np.flatnonzero(before + now), sizes
+    before, now = before[used] / before.sum(), now[used] / now.sum()
+    # An empty cell has no logarithm, so it counts as half a row of the smaller sample.
+    half_row = np.minimum(0.5 / min(n, m), np.maximum(before, now))
+    p, q = np.where(before > 0, before, half_row), np.where(now > 0, now, half_row)
+    chi_squared = chdtri(max(len(used) - 1, 1), FALSE_ALARM_RATE / comparisons)
+    psi, limit = (p - q) @ np.log(p / q), _NEGLIGIBLE_PSI + chi_squared * (1 / n + 1 / m)
+    return Drift(name, axis, used, before, now, float(psi), float(limit), bool(psi > limit))
 
 
-@dataclass(frozen=True)
-class DriftTest:
-    """Compares histograms of the new rows with those of training."""
+def _with_outer_cells(training: Histogram) -> Histogram:
+    """A histogram of numbers with two more cells, for values below and above those of training."""
+    if not isinstance(axis := training.axis, Bins) or training.positions is None:
+        return training
+    ends = [axis.low, *axis.edges, axis.high]
+    if ends != sorted(ends) or np.isinf([axis.low, axis.high]).any():
+        return training
+    # The margin keeps a number inside its range when it comes back in single precision.
+    margin, places = 1e-6 * max(abs(axis.low), abs(axis.high)) + 1e-37, [0, axis.size - 1]
+    return replace(
+        training,
+        axis=replace(axis, edges=[axis.low - margin, *axis.edges, axis.high + margin]),
+        counts=np.insert(training.counts, places, 0, axis=0),
+        positions=np.insert(training.positions, places, [axis.low, axis.high]),
+    )
 
-    training_rows: float
-    # The effective number of new rows.
-    rows: float
-    # How many histograms are compared in all.
-    comparisons: int
-    # The independent observations in a row. The training rows are taken to be no more
-    # independent, as they come from the same source.
-    independent_share: float = 1.0
 
-    def of_column(self, name: str, training: Histogram, counts: np.ndarray) -> Drift:
-        """`counts` are the new rows in the cells of the training histogram."""
-        before, now, axis = training.shares, counts / counts.sum(), training.axis
-        sizes = self._observations(training)
-        # Each cell's larger share, as observations of the smaller sample.
-        rows = np.maximum(before, now) * min(sizes)
-        if isinstance(axis, Bins):
-            axis, into = _joined_ranges(axis, rows[:-1])
-        else:
-            is_known = before >= max(_RARE_SHARE, _FEWEST_IN_CELL / sizes[0])
-            axis, into = _joined_categories(axis, is_known & (rows >= _FEWEST_IN_CELL))
-        before, now = (np.bincount(into, shares, axis.size) for shares in (before, now))
-        psi, limit = stability(before, now, *sizes, self.comparisons)
-        used = np.flatnonzero(before + now)
-        return Drift(name, axis, used, before[used], now[used], psi, limit, psi > limit)
-
-    def of_means(self, classes: list[Any], training: list[Histogram], sums: np.ndarray) -> Drift:
-        """Each class's mean probability, taken as its share. `sums` are those of the new rows."""
-        means = np.array([histogram.mean for histogram in training])
-        before, now = means / means.sum(), sums / sums.sum()
-        psi, limit = stability(before, now, *self._observations(training[0]), self.comparisons)
-        # A model treats its own training rows more kindly than any others.
-        limit += SMALL_SHIFT
-        axis, places = Categories.each_apart("", list(map(str, classes))), np.arange(len(classes))
-        return Drift(tr("predictions"), axis, places, before, now, psi, limit, psi > limit)
-
-    def _observations(self, training: Histogram) -> tuple[float, float]:
-        """In training and now. A histogram may have been made from only some of the rows."""
-        share = self.independent_share
-        return min(training.sample_size, self.training_rows * share), self.rows * share
+def _has_outer_cells(axis: Bins) -> bool:
+    return len(axis.edges) > 1 and axis.edges[0] < axis.low and axis.high < axis.edges[-1]
 
 
 def _joined_ranges(axis: Bins, rows: np.ndarray) -> tuple[Axis, np.ndarray]:
@@ -421,6 +391,24 @@ def _runs(rows: np.ndarray) -> np.ndarray:
     return np.minimum(runs, max(run - 1, 0))
 
 
+def _repeating_numbers(batch: Batch, histograms: dict[str, Histogram]) -> np.ndarray | None:
+    """The column whose numbers repeat most beyond what they did in training, if any does.
+
+    Such a column marks subjects, even where they are too few for the search to find.
+    """
+    found, most_excess = None, _LEAST_EXCESS
+    for name, training in histograms.items():
+        if batch.column(name).type in NUMERIC_TYPES:
+            values = batch.numbers([name])[:, 0]
+            _, of_row, counts = np.unique(values, False, True, True, equal_nan=False)
+            # The median is not moved by one common value, such as a default.
+            size = np.median(counts[of_row])
+            excess = size / (1 + (batch.rows - 1) * training.repeat_chance)
+            if excess > most_excess and size <= batch.rows / _FEWEST_SUBJECTS:
+                found, most_excess = values, excess
+    return found
+
+
 def _far_share(sample: Rows, training: Histogram) -> float:
     """The share of the rows whose number misses the training range by more than its width."""
     axis = training.axis
@@ -431,53 +419,6 @@ def _far_share(sample: Rows, training: Histogram) -> float:
     return float(np.average(is_far, weights=sample.weights))
 
 
-def _effects(
-    scorer: Scorer, sample: Rows, histograms: dict[str, Histogram]
-) -> tuple[dict[str, DriftEffect], DriftEffect | None]:
-    """The effect of each of these columns, and of them all together. A text has none."""
-    batch, weights = sample.batch, sample.weights / sample.weights.sum()
-    names = [name for name in histograms if batch.column(name).type in (*NUMERIC_TYPES, "category")]
-    if not names:
-        return {}, None
-    columns = [batch.column(name) for name in scorer.model.schema.used]
-    values = {column.name: column_values(batch, column) for column in columns}
-    restored = {
-        name: _restored(values[name], histograms[name].cells(batch), weights, histograms[name])
-        for name in names
-    }
-    now = scorer.probabilities(batch)[0]
-
-    def effect(changed: dict[str, np.ndarray]) -> DriftEffect:
-        without = scorer.probabilities(batch_of(values | changed, columns))[0]
-        return _effect(scorer, now, without, weights)
-
-    return {name: effect({name: restored[name]}) for name in names}, effect(restored)
-
-
-def _effect(
-    scorer: Scorer, now: np.ndarray, without: np.ndarray, weights: np.ndarray
-) -> DriftEffect:
-    means_now, means_without = weights @ now, weights @ without
-    answers_now, answers_without = scorer.rule.decide(now), scorer.rule.decide(without)
-    if (positive := positive_class(scorer.model.class_counts)) is None:
-        shown = np.abs(means_now - means_without).argmax()
-    else:
-        shown = scorer.places[positive]
-    # Each is a mean total variation distance.
-    shift, spread = (weights @ np.abs(without - other).sum(1) / 2 for other in (now, means_without))
-    error_of_guess = 1 - scorer.class_counts.max() / scorer.class_counts.sum()
-    material = max(_MATERIAL_SHIFT * spread, _LEAST_SHIFT * error_of_guess)
-    return DriftEffect(
-        changed=float(weights[answers_now != answers_without].sum()),
-        size=float(shift / material) if material else 0.0,
-        label=scorer.classes[shown],
-        share_now=float(weights[answers_now == shown].sum()),
-        share_without=float(weights[answers_without == shown].sum()),
-        probability_now=float(means_now[shown]),
-        probability_without=float(means_without[shown]),
-    )
-
-
 def _restored(
     values: np.ndarray, cells: np.ndarray, weights: np.ndarray, training: Histogram
 ) -> np.ndarray:
@@ -486,29 +427,24 @@ def _restored(
     Numbers keep their order, so the richest applicant stays the richest. Of categories, as few
     cells change as can.
     """
-    generator = np.random.default_rng(0)
-    targets = _fewest_moves(cells, weights, training.shares, generator)
-    if isinstance(training.axis, Bins):
-        # That has settled which rows are empty. The others take their cells in order.
-        filled = np.flatnonzero(targets < training.axis.size - 1)
-        if len(filled):
-            quantiles = _quantiles(values[filled], weights[filled], generator)
-            bounds = training.shares[:-1].cumsum()
-            targets[filled] = np.searchsorted(bounds, quantiles * bounds[-1])
-    return np.where(targets == cells, values, _typical_values(training)[targets])
-
-
-def _fewest_moves(
-    cells: np.ndarray, weights: np.ndarray, wanted: np.ndarray, generator: np.random.Generator
-) -> np.ndarray:
-    """Each row's new cell: random rows of the cells that have too many go to those with too few."""
+    generator, axis, wanted = np.random.default_rng(0), training.axis, training.shares
+    # Random rows of the cells that have too many go to those with too few.
     shares = np.bincount(cells, weights, len(wanted))
-    lacking = np.maximum(wanted - shares, 0)
+    lacking, targets = np.maximum(wanted - shares, 0), cells.copy()
     leaves = generator.random(len(cells)) * shares[cells] > wanted[cells]
-    targets = cells.copy()
     if lacking.any():
         targets[leaves] = generator.choice(len(wanted), leaves.sum(), p=lacking / lacking.sum())
-    return targets
+    if isinstance(axis, Categories):
+        # The cell of all other values has none to name, so it gets an empty one, as the last does.
+        typical = np.full(axis.size, None)
+        typical[axis.cells] = axis.values
+    else:
+        # That has settled which rows are empty. The others take their cells in order.
+        filled, bounds = np.flatnonzero(targets < axis.size - 1), wanted[:-1].cumsum()
+        quantiles = _quantiles(values[filled], weights[filled], generator)
+        targets[filled] = np.searchsorted(bounds, quantiles * bounds[-1])
+        typical = np.asarray(training.positions) / (24 if axis.quantity == "hour" else 1)
+    return np.where(targets == cells, values, typical[targets])
 
 
 def _quantiles(
@@ -520,15 +456,3 @@ def _quantiles(
     order = known[np.lexsort((quantiles[known], values[known]))]
     quantiles[order] = (weights[order].cumsum() - weights[order] / 2) / weights[order].sum()
     return quantiles
-
-
-def _typical_values(training: Histogram) -> np.ndarray:
-    """A value for each cell, in the form of `column_values`."""
-    axis = training.axis
-    if isinstance(axis, Bins):
-        assert training.positions is not None
-        return training.positions / 24 if axis.quantity == "hour" else training.positions
-    # The cell of all other values has none to name, so it gets an empty one, as the last does.
-    typical = np.full(axis.size, None)
-    typical[axis.cells] = axis.values
-    return typical

@@ -1,7 +1,8 @@
 """Counting how predictions went, what that comes to, and how far chance could move it."""
 
 import math
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -47,48 +48,25 @@ class Coverage(NamedTuple):
     accuracy: float
 
 
-class Totals(NamedTuple):
-    """Sums over test rows. In all but the first, a row counts by its weight."""
-
-    rows: float = 0
-    weight: float = 0
-    squared_weight: float = 0
-    right: float = 0
-    log_loss: float = 0
-    squared_log_loss: float = 0
-    # Of a guess that knows only how common each class is.
-    baseline_right: float = 0
-    baseline_log_loss: float = 0
-    baseline_cost: float = 0
+def _mean(name: str) -> Any:
+    return property(lambda self: float(self.sums[name] / self.sums["weight"]))
 
 
 class _Means:
     """The figures that are means over the test rows."""
 
-    totals = Totals()
-
-    def add_totals(self, more: Totals) -> None:
-        self.totals = Totals(*np.add(self.totals, more).tolist())
-
-    @property
-    def accuracy(self) -> float:
-        return self.totals.right / self.totals.weight
-
-    @property
-    def baseline_accuracy(self) -> float:
-        return self.totals.baseline_right / self.totals.weight
+    # By name. In all but "rows", a row counts by its weight.
+    sums: Counter[str]
+    accuracy, log_loss = _mean("right"), _mean("log_loss")
+    # Those of a guess that knows only how common each class is.
+    baseline_accuracy = _mean("baseline_right")
+    baseline_log_loss = _mean("baseline_log_loss")
+    baseline_cost = _mean("baseline_cost")
 
     @property
-    def log_loss(self) -> float:
-        return self.totals.log_loss / self.totals.weight
-
-    @property
-    def baseline_log_loss(self) -> float:
-        return self.totals.baseline_log_loss / self.totals.weight
-
-    @property
-    def baseline_cost(self) -> float:
-        return self.totals.baseline_cost / self.totals.weight
+    def test_rows(self) -> int:
+        """A row counts once for each repeat that tested it."""
+        return self.sums["rows"]
 
 
 class Split(_Means):
@@ -98,8 +76,8 @@ class Split(_Means):
     average_precision = ks = np.nan
     deciles: np.ndarray | None = None
 
-    def __init__(self, tally: RankingTally, is_untrained: np.ndarray) -> None:
-        self.tally, self._is_untrained = tally, is_untrained
+    def __init__(self, tally: RankingTally, is_untrained: np.ndarray | bool = False) -> None:
+        self.sums, self.tally, self._is_untrained = Counter(), tally, is_untrained
 
     def closed(self, positive: int | None) -> Self:
         """With the figures of ranking in place of the rows."""
@@ -131,10 +109,11 @@ class Figures(_Means):
     table_counts: np.ndarray | None = None
     # How many splits are counted at a time, and so share the memory for ranking.
     open_splits: int = 1
-    splits: list[Split] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         classes = len(self.classes)
+        self.sums = Counter()
+        self.splits: list[Split] = []
         # True classes by decisions.
         self.decided = np.zeros((classes, classes + len(self.rule.other_decisions)))
         # Whether each class was tested by a model that had not trained on it.
@@ -149,29 +128,27 @@ class Figures(_Means):
     def count(self, outcomes: Outcomes, trained_on: np.ndarray, split: int = 0) -> None:
         """Add labelled rows of a split, whose model was `trained_on` so much of each class."""
         _, labels, weights, probabilities, chosen = outcomes
-        classes, is_right = len(self.classes), labels == chosen
+        classes, is_right, costs = len(self.classes), labels == chosen, self.rule.losses
         by_class, losses = np.bincount(labels, weights, classes), log_losses(outcomes.of_truth)
         known = trained_on if self.table_counts is None else self.table_counts
-        costs = self.rule.losses
-        right_guesses = by_class[known.argmax()]
-        totals = Totals(
-            rows=len(labels),
-            weight=by_class.sum(),
-            squared_weight=(weights**2).sum(),
-            right=(weights * is_right).sum(),
-            log_loss=(weights * losses).sum(),
-            squared_log_loss=(weights * losses**2).sum(),
-            baseline_right=right_guesses,
-            baseline_log_loss=by_class @ log_losses(trained_on / trained_on.sum()),
-            baseline_cost=by_class.sum() - right_guesses
+        sums = {
+            "rows": len(labels),
+            "weight": weights.sum(),
+            "squared_weight": (weights**2).sum(),
+            "right": (weights * is_right).sum(),
+            "log_loss": (weights * losses).sum(),
+            "squared_log_loss": (weights * losses**2).sum(),
+            "baseline_right": by_class[known.argmax()],
+            "baseline_log_loss": by_class @ log_losses(trained_on / trained_on.sum()),
+            "baseline_cost": by_class.sum() - by_class[known.argmax()]
             if costs is None
             else by_class @ costs[:, (known @ costs).argmin()],
-        )
+        }
         if split not in self._open:
             self._open[split] = Split(RankingTally(classes, self.open_splits), trained_on == 0)
         self._open[split].tally.count(labels, weights, probabilities)
-        self._open[split].add_totals(totals)
-        self.add_totals(totals)
+        self._open[split].sums.update(sums)
+        self.sums.update(sums)
         self.was_untrained |= (trained_on == 0) & (by_class > 0)
         np.add.at(self.decided.ravel(), labels * self.decided.shape[1] + chosen, weights)
         if classes > 2:
@@ -191,20 +168,15 @@ class Figures(_Means):
     # The test rows
 
     @property
-    def test_rows(self) -> int:
-        """A row counts once for each repeat that tested it."""
-        return round(self.totals.rows)
-
-    @property
     def observations(self) -> float:
         """The independent test rows of one repeat, which set how far chance moves a figure."""
         # Kish's effective sample size: unequal weights make a mean less certain.
-        rows = self.totals.weight**2 / self.totals.squared_weight
+        rows = self.sums["weight"] ** 2 / self.sums["squared_weight"]
         return rows / self.repeats * self.independent_share
 
     @property
     def label_shares(self) -> np.ndarray:
-        return self.decided.sum(axis=1) / self.totals.weight
+        return self.decided.sum(axis=1) / self.sums["weight"]
 
     @property
     def positive_label(self) -> Any:
@@ -240,18 +212,11 @@ class Figures(_Means):
         """The mean loss of a row's decision. With no costs given, this is the error rate."""
         if (losses := self.rule.losses) is None:
             return 1 - self.accuracy
-        return float((self.decided * losses).sum() / self.totals.weight)
+        return float((self.decided * losses).sum() / self.sums["weight"])
 
     @property
     def confusion(self) -> np.ndarray:
         return self.decided[:, : len(self.classes)]
-
-    def confusions(self, most: int) -> list[tuple[int, int, float]]:
-        """The `most` largest errors: true and predicted class, as places in `classes`, and rows."""
-        errors = self.confusion * (1 - np.eye(len(self.classes)))
-        cells = np.argsort(-errors, axis=None, kind="stable")[:most].tolist()
-        largest = ((*divmod(cell, len(errors)), errors.flat[cell]) for cell in cells)
-        return [(actual, predicted, rows) for actual, predicted, rows in largest if rows > 0]
 
     @property
     def per_class(self) -> dict[Any, dict[str, float]]:
@@ -341,13 +306,33 @@ class Figures(_Means):
             return Ranking.joined(self.rankings).calibration()
         return self.rankings[self.positive].calibration()
 
-    @property
-    def miscalibration(self) -> float:
-        return float(self.calibration.gaps(self._predictions).sum())
+    @cached_property
+    def calibration_gaps(self) -> np.ndarray:
+        classes = len(self.classes) if self.positive is None else 1
+        return self.calibration.gaps(self.observations * classes)
 
     @property
     def calibration_warning(self) -> Message | None:
-        return calibration_warning(self.calibration, self._predictions, self.positive_label)
+        """A warning if the probabilities are off, with the bin that shows it best."""
+        gaps, label = self.calibration_gaps, self.positive_label
+        if gaps.sum() <= MOST_MISCALIBRATION:
+            return None
+        # Among all classes, a sure answer that is wrong says more than a long shot that is right.
+        is_sure = (self.calibration.predicted > 0.5) & (gaps > 0) & (label is None)
+        worst = (gaps * is_sure if is_sure.any() else gaps).argmax()
+        predicted, observed = self.calibration.predicted[worst], self.calibration.observed[worst]
+        # Enough decimal places of a percentage to show the gap, however small both shares are.
+        places = max(1, -math.floor(math.log10(100 * abs(predicted - observed))))
+        facts = {"label": label, "predicted": predicted, "observed": observed, "places": places}
+        return Message(
+            "miscalibrated",
+            "The probabilities are off: a class that is given about {predicted:.{places}%} is "
+            "the true one {observed:.{places}%} of the time."
+            if label is None
+            else "The probabilities are off: of the rows that are given about "
+            "{predicted:.{places}%} for {label:q}, {observed:.{places}%} have that label.",
+            **facts,
+        )
 
     def interval(self, figure: str) -> tuple[float, float]:
         """The 95% interval of "accuracy", "log_loss" or "auc"."""
@@ -358,7 +343,7 @@ class Figures(_Means):
             error = math.sqrt(self.standard_error**2 + padding / rows / 4) / (1 + padding)
             value = (value + padding / 2) / (1 + padding)
         elif figure == "log_loss":
-            variance = self.totals.squared_log_loss / self.totals.weight - value**2
+            variance = self.sums["squared_log_loss"] / self.sums["weight"] - value**2
             # A few sure mistakes skew the loss upward, so the interval is taken on a log scale.
             factor = math.exp(Z_95 * math.sqrt(max(variance, 0) / rows) / value) if value else 1
             return value / factor, value * factor
@@ -372,17 +357,12 @@ class Figures(_Means):
         figures = {name: getattr(self, name) for name in MAIN_FIGURES}
         return figures | {"intervals": {name: list(self.interval(name)) for name in MAIN_FIGURES}}
 
-    @property
-    def _predictions(self) -> float:
-        """The independent probabilities behind `calibration`."""
-        return self.observations * (len(self.classes) if self.positive is None else 1)
-
     @cached_property
     def _ranked_splits(self) -> list[Split]:
         """The splits, or all their rows as one if none has two classes, as in leave-one-out."""
         if any(not np.isnan(split.auc) for split in self.splits):
             return self.splits
-        return [Split(self._pooled, np.zeros(len(self.classes), bool)).closed(self.positive)]
+        return [Split(self._pooled).closed(self.positive)]
 
 
 def _overall_auc(by_class: np.ndarray) -> float:
@@ -402,36 +382,3 @@ def _ranks(outcomes: Outcomes) -> np.ndarray:
     is_earlier = np.arange(probabilities.shape[1]) < outcomes.labels[:, None]
     is_ahead = (probabilities > of_truth) | ((probabilities == of_truth) & is_earlier)
     return np.count_nonzero(is_ahead, axis=1)
-
-
-def calibration_warning(
-    calibration: Calibration, predictions: float, label: object | None
-) -> Message | None:
-    """A warning if the probabilities are off, with the bin that shows it best.
-
-    `label` is the class of the predictions, or None if they are of every class.
-    """
-    gaps = calibration.gaps(predictions)
-    if gaps.sum() <= MOST_MISCALIBRATION:
-        return None
-    # Among all classes, a sure answer that is wrong says more than the unlikely one that is right.
-    is_sure = (calibration.predicted > 0.5) & (gaps > 0) & (label is None)
-    worst = (gaps * is_sure if is_sure.any() else gaps).argmax()
-    predicted, observed = calibration.predicted[worst], calibration.observed[worst]
-    # Enough decimal places of a percentage to show the gap, however small both shares are.
-    places = max(1, -math.floor(math.log10(100 * abs(predicted - observed))))
-    shares = {"predicted": predicted, "observed": observed, "places": places}
-    if label is None:
-        return Message(
-            "miscalibrated",
-            "The probabilities are off: a class that is given about {predicted:.{places}%} is "
-            "the true one {observed:.{places}%} of the time.",
-            **shares,
-        )
-    return Message(
-        "miscalibrated",
-        "The probabilities are off: of the rows that are given about {predicted:.{places}%} for "
-        "{label:q}, {observed:.{places}%} have that label.",
-        label=label,
-        **shares,
-    )

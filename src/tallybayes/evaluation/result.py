@@ -1,23 +1,21 @@
 """The one result of judging a model's predictions, with its tables and its JSON."""
 
-import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
 from math import isnan
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
 from tallybayes.display import Block, Displayable, Paragraph, Table, shortened
-from tallybayes.errors import Message, Option, tr
+from tallybayes.errors import Message, Option, tr, translatable
 from tallybayes.evaluation.figures import MAIN_FIGURES, Figures
 from tallybayes.evaluation.scoring import Lot, Mistake, Outcomes, Scorer
 from tallybayes.explain.description import target_line
 from tallybayes.model.model import Model
 from tallybayes.model.remarks import Remarks
+from tallybayes.model.settings import Classic, Settings
 
 LABEL_WIDTH = 30
 FORMATS = {"accuracy": ".1%", "log_loss": ".3f", "auc": ".3f"}
@@ -28,7 +26,6 @@ _TOP_K_SHOWN = (1, 2, 3, 5, 10)
 _RARE_SHARE = 0.25
 # Abstaining is worth a table with more classes or rows than a class exercise has.
 _FEW_CLASSES, _FEW_ROWS = 10, 2000
-_EPOCH = dt.datetime(1970, 1, 1)
 
 
 class Period(NamedTuple):
@@ -36,14 +33,6 @@ class Period(NamedTuple):
 
     first: str
     last: str
-
-    @classmethod
-    def of(cls, column: Column, first: float, last: float) -> "Period":
-        """From the numbers of a column, which for dates are days since 1970."""
-        if column.type != "date":
-            return cls(f"{first:.15g}", f"{last:.15g}")
-        moments = (_EPOCH + dt.timedelta(seconds=round(days * 86_400)) for days in (first, last))
-        return cls(*(str(moment).removesuffix(" 00:00:00") for moment in moments))
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -84,8 +73,8 @@ class Evaluation(Figures, Displayable):
     >>> result = evaluate(rows, list("aaaabbbb"), NaiveBayes(), folds=4)
     >>> result.accuracy, result.per_class["b"]["recall"]
     (1.0, 1.0)
-    >>> result.as_dict()["baseline"]["accuracy"], result.confusions(3)
-    (0.5, [])
+    >>> result.as_dict()["baseline"]["accuracy"], result.confusion.tolist()
+    (0.5, [[4.0, 0.0], [0.0, 4.0]])
     """
 
     # The model's name, in English.
@@ -94,7 +83,7 @@ class Evaluation(Figures, Displayable):
     description: Message
     target: str
     # The labelled rows of the table.
-    rows: int
+    rows: int = 0
     messages: list[Message] = field(default_factory=list)
     # For each split, the rows that its model learned from and, in order of time, what it tested.
     training_rows: list[int] = field(default_factory=list)
@@ -130,19 +119,18 @@ class Evaluation(Figures, Displayable):
             subject = tr("Tuned model, tested on {method}.", method=self.description)
         return [introduction(self, subject, chosen_by_name), *self.tables()]
 
-    def tables(self, warns_of_calibration: bool = True) -> list[Block]:
+    def tables(self, warns_of_calibration: bool = True) -> Iterator[Block]:
         """The main figures, and then each table that serves."""
-        blocks: list[Block] = [main_table(self, warns_of_calibration)]
+        yield main_table(self, warns_of_calibration)
         if self.periods:
-            blocks.append(period_table(self))
-        blocks += [class_table(self), _confusion(self)]
+            yield period_table(self)
+        yield from (class_table(self), _confusion(self))
         if self.shows_gains:
-            blocks.append(gains_table_block(self))
+            yield gains_table_block(self)
         if self.top_k_accuracy:
-            blocks.append(top_k_block(self))
+            yield top_k_block(self)
         if self.shows_coverage:
-            blocks.append(coverage_block(self))
-        return blocks
+            yield coverage_block(self)
 
     @property
     def shows_gains(self) -> bool:
@@ -155,10 +143,6 @@ class Evaluation(Figures, Displayable):
         return bool(self.coverage) and (is_large or self.rule.has_cut_off)
 
     @property
-    def method(self) -> str:
-        return str(self.description)
-
-    @property
     def notes(self) -> list[str]:
         return list(map(str, self.messages))
 
@@ -168,21 +152,26 @@ class Evaluation(Figures, Displayable):
         return [*self.findings, *filter(None, [self.calibration_warning])]
 
     @property
-    def findings(self) -> list[Message]:
+    def findings(self) -> Iterator[Message]:
         """Notes on the zero probabilities that were met."""
-        found = []
         if undecided := self.remarks.undecided:
-            found.append(_undecided_note(undecided, self.test_rows))
-        if self.was_untrained.any():
-            found.append(
-                Message(
-                    "untrained-classes",
-                    "Rows of {labels:list} were tested by a model that had no such rows to learn "
-                    "from. They count as errors, each with a log loss of 34.5.",
-                    labels=[self.classes[k] for k in np.flatnonzero(self.was_untrained)],
-                )
+            yield Message(
+                "undecided-rows",
+                "Every test row had a zero probability in every class, so the prior decided. "
+                "Smoothing avoids this: alpha 1 is Laplace smoothing."
+                if undecided == self.test_rows
+                else "{undecided:,} of {tested:,} test rows had a zero probability in every class, "
+                "so the prior decided. Smoothing avoids this: alpha 1 is Laplace smoothing.",
+                undecided=undecided,
+                tested=self.test_rows,
             )
-        return found
+        if self.was_untrained.any():
+            yield Message(
+                "untrained-classes",
+                "Rows of {labels:list} were tested by a model that had no such rows to learn "
+                "from. They count as errors, each with a log loss of 34.5.",
+                labels=[self.classes[k] for k in np.flatnonzero(self.was_untrained)],
+            )
 
     @property
     def returning_remark(self) -> Message | None:
@@ -199,44 +188,36 @@ class Evaluation(Figures, Displayable):
         )
 
     @property
-    def cut_off_remarks(self) -> list[Message]:
+    def cut_off_remarks(self) -> Iterator[Message]:
         """How costs or a threshold chose the answers, and what that did to the accuracy."""
-        remarks, decided = [], self.decided
         if threshold := self.rule.threshold:
-            remarks.append(
-                Message(
-                    "threshold",
-                    "The model answers {label:q} where its probability is at least {least:g}.",
-                    label=self.classes[threshold.index],
-                    least=threshold.probability,
-                )
+            yield Message(
+                "threshold",
+                "The model answers {label:q} where its probability is at least {least:g}.",
+                label=self.classes[threshold.index],
+                least=threshold.probability,
             )
-        answered = self.confusion.sum()
-        if 0 < answered < decided.sum():
-            remarks.append(
-                Message(
-                    "other-decisions",
-                    "{share:.1%} of the rows get {decisions:list}, which counts as not right. Of "
-                    "the other rows, {accuracy:.1%} are right.",
-                    share=1 - answered / decided.sum(),
-                    decisions=self.rule.other_decisions,
-                    accuracy=self.confusion.trace() / answered,
-                )
+        confusion, answered = self.confusion, self.confusion.sum()
+        if 0 < answered < self.decided.sum():
+            yield Message(
+                "other-decisions",
+                "{share:.1%} of the rows get {decisions:list}, which counts as not right. Of "
+                "the other rows, {accuracy:.1%} are right.",
+                share=1 - answered / self.decided.sum(),
+                decisions=self.rule.other_decisions,
+                accuracy=confusion.trace() / answered,
             )
         elif answered and self.rule.has_cut_off and self.accuracy < self.baseline_accuracy:
             # The class that is answered most beyond its share is the one that the cut-off favours.
-            label = self.classes[(decided.sum(axis=0)[: len(decided)] - decided.sum(1)).argmax()]
-            remarks.append(
-                Message(
-                    "below-a-guess",
-                    "Accuracy is below a guess's because the cut-off answers {label:q} even where "
-                    "another label is likelier. That finds {recall:.0%} of those rows, at the "
-                    "price of false alarms, and accuracy counts both kinds of mistake alike.",
-                    label=label,
-                    recall=np.nan_to_num(self.per_class[label]["recall"]),
-                )
+            label = self.classes[(confusion.sum(axis=0) - confusion.sum(axis=1)).argmax()]
+            yield Message(
+                "below-a-guess",
+                "Accuracy is below a guess's because the cut-off answers {label:q} even where "
+                "another label is likelier. That finds {recall:.0%} of those rows, at the "
+                "price of false alarms, and accuracy counts both kinds of mistake alike.",
+                label=label,
+                recall=np.nan_to_num(self.per_class[label]["recall"]),
             )
-        return remarks
 
     def as_dict(self) -> dict[str, Any]:
         """What `evaluate --json` prints. The keys are the same in every language."""
@@ -250,23 +231,19 @@ class Evaluation(Figures, Displayable):
             by_decision = self.decided[:, len(self.classes) :].T.tolist()
             figures["other_decisions"] = dict(zip(map(str, others), by_decision, strict=True))
         if self.positive is not None:
-            figures["positive_label"] = self.positive_label
-            figures["average_precision"] = self.average_precision
-            figures["ks"] = self.ks
+            figures |= named(self, ["positive_label", "average_precision", "ks"])
             figures["gains"] = [gain._asdict() for gain in self.gains]
         if len(self.classes) > 2:
             figures["top_k_accuracy"] = {str(k): share for k, share in self.top_k_accuracy.items()}
             figures["coverage"] = [line._asdict() for line in self.coverage]
         if self.periods:
             figures["periods"] = [
-                period._asdict()
-                | {"rows": round(split.totals.rows)}
-                | {name: getattr(split, name) for name in MAIN_FIGURES}
+                period._asdict() | {"rows": split.test_rows} | named(split)
                 for period, split in zip(self.periods, self.splits, strict=True)
             ]
         return figures | {
             "baseline": baseline,
-            "method": self.method,
+            "method": str(self.description),
             "split_accuracies": self.accuracies.tolist(),
             "test_rows": self.test_rows,
             "undecided_rows": self.remarks.undecided,
@@ -277,85 +254,77 @@ class Evaluation(Figures, Displayable):
         }
 
 
-def _undecided_note(undecided: int, tested: int) -> Message:
-    if undecided == tested:
-        return Message(
-            "undecided-rows",
-            "Every test row had a zero probability in every class, so the prior decided. "
-            "Smoothing avoids this: alpha 1 is Laplace smoothing.",
-        )
-    return Message(
-        "undecided-rows",
-        "{undecided:,} of {tested:,} test rows had a zero probability in every class, so the prior "
-        "decided. Smoothing avoids this: alpha 1 is Laplace smoothing.",
-        undecided=undecided,
-        tested=tested,
-    )
+def model_name(settings: Settings) -> str:
+    return translatable("classic") if isinstance(settings, Classic) else translatable("tuned")
 
 
-def introduction(result: Evaluation, subject: str, chosen_by_name: bool) -> Paragraph:
-    """The target and the table's size, and then `subject`, a sentence on what was tested."""
-    target = target_line(result.target, chosen_by_name)
-    size = {"rows": result.rows, "classes": len(result.classes)}
-    return Paragraph(
-        target, tr("{rows:rows}, {classes:classes}. {subject}", **size, subject=subject)
-    )
+def named(figures: object, names: Iterable[str] = MAIN_FIGURES) -> dict[str, Any]:
+    return {name: getattr(figures, name) for name in names}
 
 
-def figure(value: float, form: str) -> str:
-    """A number in a format, or a dash where it is undefined."""
-    return "-" if isnan(value) else format(value, form)
+def figure(value: Any, form: str) -> str:
+    """A value as a cell, or a dash where it is undefined.
+
+    The form is a format, or "label" for users' text, or "rows" for summed weights.
+    """
+    if value is None or (isinstance(value, float) and isnan(value)):
+        return "-"
+    if form == "label":
+        return shortened(value, LABEL_WIDTH)
+    if isinstance(value, str):
+        return value
+    return f"{round(value, 1):,.12g}" if form == "rows" else format(value, form)
+
+
+def table(header: list[str], forms: list[str], rows: Iterable[Iterable], **layout: Any) -> Table:
+    """Rows of values, with a form for each column."""
+    return Table(header, [list(map(figure, row, forms)) for row in rows], **layout)
 
 
 def figure_names() -> dict[str, str]:
     return {"accuracy": tr("accuracy"), "log_loss": tr("log loss"), "auc": tr("AUC")}
 
 
-def main_cells(figures: Any) -> list[str]:
-    """The accuracy, log loss and AUC of a result, a split or a segment."""
-    return [figure(getattr(figures, name), form) for name, form in FORMATS.items()]
-
-
 def interval_text(low: float, high: float, form: str) -> str:
-    return (
-        "-" if isnan(low) else tr("{first} to {last}", first=f"{low:{form}}", last=f"{high:{form}}")
-    )
+    ends = {"first": figure(low, form), "last": figure(high, form)}
+    return "-" if isnan(low) else tr("{first} to {last}", **ends)
+
+
+def introduction(result: Evaluation, subject: str, chosen_by_name: bool) -> Paragraph:
+    """The target and the table's size, and then `subject`, a sentence on what was tested."""
+    size = {"rows": result.rows, "classes": len(result.classes)}
+    line = tr("{rows:rows}, {classes:classes}. {subject}", **size, subject=subject)
+    return Paragraph(target_line(result.target, chosen_by_name), line)
 
 
 def main_table(result: Evaluation, warns_of_calibration: bool = True) -> Table:
     """The model beside the baseline, and what needs saying about both."""
-    guesses = f"{result.baseline_accuracy:.1%}", f"{result.baseline_log_loss:.3f}", "0.500"
-    intervals = (interval_text(*result.interval(name), form) for name, form in FORMATS.items())
-    columns = figure_names().values(), main_cells(result), guesses, intervals
-    lines = [list(line) for line in zip(*columns, strict=True)]
     header = ["", tr("model"), tr("baseline"), tr("95% interval")]
+    guesses = {"accuracy": result.baseline_accuracy, "log_loss": result.baseline_log_loss}
+    lines = []
+    for name, form in FORMATS.items():
+        pair = figure(getattr(result, name), form), figure(guesses.get(name, 0.5), form)
+        lines.append([figure_names()[name], *pair, interval_text(*result.interval(name), form)])
     if result.shows_gains:
-        name = tr("average precision for {label:q}", label=result.positive_label)
+        title = tr("average precision for {label:q}", label=result.positive_label)
         # Ranking at random has the precision of flagging every row.
-        lines += [
-            [name, figure(result.average_precision, ".3f"), f"{result.positive_share:.3f}", ""],
-            [tr("KS"), figure(result.ks, ".3f"), "0.000", ""],
-        ]
-    below: list[object] = []
-    if (splits := len(result.splits)) > 1:
-        below.append(
-            tr(
-                "Accuracy varies by ±{spread:.1%} (standard deviation over {splits:,} splits).",
-                spread=result.spread,
-                splits=splits,
-            )
-        )
+        lines.append([title, result.average_precision, result.positive_share, ""])
+        lines.append([tr("KS"), result.ks, 0, ""])
+    below: list[object] = [tr("The baseline always guesses the commonest class.")]
     if result.has_costs:
-        lines.append([tr("cost per row"), f"{result.cost:.3f}", f"{result.baseline_cost:.3f}", ""])
-        below.append(
-            tr("The baseline always guesses the commonest class (for cost, the cheapest).")
+        lines.append([tr("cost per row"), result.cost, result.baseline_cost, ""])
+        below = [tr("The baseline always guesses the commonest class (for cost, the cheapest).")]
+    if (splits := len(result.splits)) > 1:
+        varies = tr(
+            "Accuracy varies by ±{spread:.1%} (standard deviation over {splits:,} splits).",
+            spread=result.spread,
+            splits=splits,
         )
-    else:
-        below.append(tr("The baseline always guesses the commonest class."))
+        below.insert(0, varies)
     if result.returning:
         header = ["", tr("new subjects"), *header[2:], tr("returning subjects")]
-        again = zip_longest(lines, main_cells(result.returning), fillvalue="")
-        lines = [[*line, cell] for line, cell in again]
+        again = map(figure, named(result.returning).values(), FORMATS.values())
+        lines = [[*line, next(again, "")] for line in lines]
         below.append(
             tr(
                 "Related rows were held out together, as one subject. A new subject has no row in "
@@ -365,107 +334,76 @@ def main_table(result: Evaluation, warns_of_calibration: bool = True) -> Table:
         )
     below += result.cut_off_remarks
     below += result.warnings if warns_of_calibration else result.findings
-    return Table(header, lines, below=below)
+    return table(header, [".3f"] * len(header), lines, below=below)
 
 
 def comparison_table(results: Sequence[Evaluation]) -> Table:
     """Several models that were tested on the same splits, below the baseline."""
-    first = results[0]
-    header = [tr("model"), tr("accuracy"), tr("spread"), tr("log loss"), tr("AUC")]
-    guesses = f"{first.baseline_accuracy:.1%}", "", f"{first.baseline_log_loss:.3f}", "0.500"
-    lines = [[tr("baseline: the commonest class"), *guesses]]
-    for step, result in enumerate(results, 1):
-        accuracy, *others = main_cells(result)
-        lines.append([f"{step}. {tr(result.name)}", accuracy, f"±{result.spread:.1%}", *others])
+    first, below = results[0], []
+    names = [f"{step}. {tr(result.name)}" for step, result in enumerate(results, 1)]
+    columns = {
+        tr("model"): [tr("baseline: the commonest class"), *names],
+        tr("accuracy"): [f"{first.baseline_accuracy:.1%}", *(f"{r.accuracy:.1%}" for r in results)],
+        tr("spread"): ["", *(f"±{result.spread:.1%}" for result in results)],
+        tr("log loss"): [first.baseline_log_loss, *(result.log_loss for result in results)],
+        tr("AUC"): [0.5, *(result.auc for result in results)],
+    }
     if first.has_costs:
-        header.append(tr("cost"))
-        costs = [first.baseline_cost, *(result.cost for result in results)]
-        lines = [[*line, f"{cost:.3f}"] for line, cost in zip(lines, costs, strict=True)]
-    if not first.returning:
-        return Table(header, lines)
-    header.append(tr("returning"))
-    again = ["", *(f"{(result.returning or result).accuracy:.1%}" for result in results)]
-    below = tr(
-        "The last column is the accuracy for subjects that come back; the rest, for new ones."
-    )
-    return Table(
-        header, [[*line, cell] for line, cell in zip(lines, again, strict=True)], below=[below]
+        columns[tr("cost")] = [first.baseline_cost, *(result.cost for result in results)]
+    if first.returning:
+        columns[tr("returning")] = ["", *(f"{(r.returning or r).accuracy:.1%}" for r in results)]
+        below.append(
+            tr(
+                "The last column is the accuracy for subjects that come back; the rest, for new ones."
+            )
+        )
+    return table(
+        list(columns), [".3f"] * len(columns), zip(*columns.values(), strict=True), below=below
     )
 
 
 def period_table(result: Evaluation) -> Table:
     header = [tr("from"), tr("to"), tr("rows"), tr("accuracy"), tr("baseline"), tr("log loss")]
     lines = [
-        [
-            *period,
-            f"{split.totals.rows:,.0f}",
-            f"{split.accuracy:.1%}",
-            f"{split.baseline_accuracy:.1%}",
-            f"{split.log_loss:.3f}",
-            figure(split.auc, ".3f"),
-        ]
-        for period, split in zip(result.periods, result.splits, strict=True)
+        (*period, own.test_rows, own.accuracy, own.baseline_accuracy, own.log_loss, own.auc)
+        for period, own in zip(result.periods, result.splits, strict=True)
     ]
+    forms = ["", "", "rows", ".1%", ".1%", ".3f", ".3f"]
     above = [tr("Each period, predicted from the rows before it:")]
-    return Table([*header, tr("AUC")], lines, left=(0, 1), above=above)
+    return table([*header, tr("AUC")], forms, lines, left=(0, 1), above=above)
 
 
 def class_table(result: Evaluation) -> Table:
+    header = [tr("class"), tr("precision"), tr("recall"), tr("F1"), tr("rows")]
     lines = [
-        [
-            shortened(label, LABEL_WIDTH),
-            *(figure(figures[name], ".1%") for name in ("precision", "recall", "f1")),
-            row_count(figures["rows"]),
-        ]
-        for label, figures in result.per_class.items()
+        (label, own["precision"], own["recall"], own["f1"], own["rows"])
+        for label, own in result.per_class.items()
     ]
-    return Table([tr("class"), tr("precision"), tr("recall"), tr("F1"), tr("rows")], lines)
+    return table(header, ["label", ".1%", ".1%", ".1%", "rows"], lines)
 
 
 def _confusion(result: Evaluation) -> Table:
     """The matrix where it fits the screen, and otherwise its largest errors."""
-    labels = [shortened(label, LABEL_WIDTH) for label in result.classes]
-    largest_errors = Table(
-        [tr("actual"), tr("predicted"), tr("rows")],
-        [
-            [labels[actual], labels[predicted], row_count(rows)]
-            for actual, predicted, rows in result.confusions(_CONFUSIONS_SHOWN)
-        ],
-        left=(0, 1),
-        above=[
-            tr(
-                "The commonest confusions ({option} has the whole matrix):",
-                option=Option("--json", "confusion"),
-            )
-        ],
-    )
-    if len(labels) > _MATRIX_CLASSES:
-        return largest_errors
-    decided, others = result.decided, result.rule.other_decisions
-    header = [
-        tr("actual \\ predicted"),
-        *labels,
-        *(shortened(name, LABEL_WIDTH) for name in others),
-    ]
-    lines = [[label, *map(row_count, row)] for label, row in zip(labels, decided, strict=True)]
-    return Table(header, lines, narrow=largest_errors)
+    classes, errors = result.classes, result.confusion * (1 - np.eye(len(result.classes)))
+    largest = np.argsort(-errors, axis=None, kind="stable")[:_CONFUSIONS_SHOWN]
+    cells = zip(*np.unravel_index(largest, errors.shape), strict=True)
+    lines = [(classes[i], classes[j], errors[i, j]) for i, j in cells if errors[i, j]]
+    header, option = [tr("actual"), tr("predicted"), tr("rows")], Option("--json", "confusion")
+    above = [tr("The commonest confusions ({option} has the whole matrix):", option=option)]
+    narrow = table(header, ["label", "label", "rows"], lines, left=(0, 1), above=above)
+    if len(classes) > _MATRIX_CLASSES:
+        return narrow
+    names = [figure(decision, "label") for decision in result.rule.decisions(classes)]
+    matrix = [(name, *row) for name, row in zip(names, result.decided, strict=False)]
+    header = [tr("actual \\ predicted"), *names]
+    return table(header, ["rows"] * len(header), matrix, narrow=narrow)
 
 
 def gains_table_block(result: Evaluation) -> Table:
     header = [tr("decile"), tr("rows"), tr("predicted"), tr("observed"), tr("lift")]
-    lines = [
-        [
-            gain.decile,
-            row_count(gain.rows),
-            f"{gain.predicted:.1%}",
-            f"{gain.observed:.1%}",
-            f"{gain.lift:.2f}",
-            f"{gain.captured:.1%}",
-        ]
-        for gain in result.gains
-    ]
+    forms = ["rows", "rows", ".1%", ".1%", ".2f", ".1%"]
     above = [tr("Gains for {label:q}, with the likeliest rows first:", label=result.positive_label)]
-    return Table([*header, tr("found so far")], lines, above=above)
+    return table([*header, tr("found so far")], forms, result.gains, above=above)
 
 
 def top_k_block(result: Evaluation) -> Table:
@@ -475,13 +413,5 @@ def top_k_block(result: Evaluation) -> Table:
 
 
 def coverage_block(result: Evaluation) -> Table:
-    lines = [
-        [f"{line.least_probability:g}", f"{line.answered:.1%}", f"{line.accuracy:.1%}"]
-        for line in result.coverage
-    ]
-    return Table([tr("abstain below"), tr("rows answered"), tr("accuracy")], lines)
-
-
-def row_count(weight: float) -> str:
-    """Summed weights, as a whole number where they are one."""
-    return f"{round(weight, 1):,.12g}"
+    header = [tr("abstain below"), tr("rows answered"), tr("accuracy")]
+    return table(header, ["g", ".1%", ".1%"], result.coverage)

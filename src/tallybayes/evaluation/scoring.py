@@ -1,13 +1,13 @@
 """Predicting a table's rows with a trained model, in the one pass of `evaluate` and `check`."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from tallybayes.data.batch import Batch, Binding
-from tallybayes.data.source import Part, Rows, Source
-from tallybayes.decisions import DecisionRule
+from tallybayes.data.source import Rows, Source
+from tallybayes.decisions import DecisionRule, positive_class
 from tallybayes.explain.effects import column_strengths
 from tallybayes.explain.explanation import explain
 from tallybayes.explain.reasons import Reason
@@ -17,8 +17,6 @@ from tallybayes.model.remarks import Remarks
 from tallybayes.prediction import PROBABILITIES_AT_A_TIME
 
 Result = TypeVar("Result")
-# Given a part's rows, reads other columns of the same rows than the model's own.
-Reader = Callable[[Rows], Batch]
 _REASONS = 3
 
 
@@ -28,18 +26,11 @@ class Lot(NamedTuple):
     rows: Rows
     # Where they stand in their table, from 0.
     numbers: np.ndarray
-    # What each of the pass's readers gave for them.
-    beside: dict[str, Batch]
 
 
 def each_lot(
-    work: Callable[[Lot], Result],
-    source: Source,
-    runner: Runner,
-    stage: str,
-    width: int,
-    readers: Mapping[str, Reader] = {},
-) -> Iterator[tuple[Lot, Result]]:
+    work: Callable[[Lot], Result], source: Source, runner: Runner, stage: str, width: int
+) -> Iterator[Result]:
     """One pass, whose `work` makes `width` probabilities for each row.
 
     Threads read and predict. The results come in order, so the caller simply counts them, and the
@@ -47,25 +38,19 @@ def each_lot(
     """
     step = max(PROBABILITIES_AT_A_TIME // width, 1)
 
-    def read(part: Part) -> tuple[Rows, dict[str, Batch]]:
-        rows = part.read()
-        return rows, {name: reader(rows) for name, reader in readers.items() if rows.batch.rows}
-
-    def cut(parts: Iterable[tuple[Rows, dict[str, Batch]]]) -> Iterator[Lot]:
+    def cut(parts: Iterable[Rows]) -> Iterator[Lot]:
         before = 0
-        for rows, beside in parts:
-            numbers = before + np.arange(rows.batch.rows)
+        for rows in parts:
+            for start in range(0, rows.batch.rows, step):
+                own: Any = slice(start, min(start + step, rows.batch.rows))
+                yield Lot(rows.take(own), before + np.arange(own.start, own.stop))
             before += rows.batch.rows
-            for start in range(0, len(numbers), step):
-                own: Any = slice(start, min(start + step, len(numbers)))
-                taken = {name: batch.take(own) for name, batch in beside.items()}
-                yield Lot(rows.take(own), numbers[own], taken)
 
     with runner.standing_threads() as threads:
-        lots = cut(threads.map(read, source.parts))
+        lots = cut(threads.map(lambda part: part.read(), source.parts))
         # A list of one lot needs no thread.
-        lots_in_hand = list(lots) if source.is_held and not readers else lots
-        done = threads.map(lambda lot: (len(lot.numbers), (lot, work(lot))), lots_in_hand)
+        lots_in_hand = list(lots) if source.is_held else lots
+        done = threads.map(lambda lot: (len(lot.numbers), work(lot)), lots_in_hand)
         yield from runner.reported(done, stage, source.rows)
 
 
@@ -119,6 +104,7 @@ class Scorer:
         self.places = np.array([position[label] for label in model.classes])
         self.class_counts = self._widened(model.class_counts[None])[0]
         self.rule = rule.without_empty_classes(self.class_counts)
+        self.positive = positive_class(self.class_counts)
 
     def bound(self, batch: Batch) -> Batch:
         """The same rows, with their columns read as the model reads them."""

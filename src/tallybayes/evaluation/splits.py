@@ -5,7 +5,7 @@ Every row falls into a fold, and a split tests one fold.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from operator import attrgetter
 
 import numpy as np
@@ -15,6 +15,7 @@ from tallybayes.data.batch import Batch
 from tallybayes.data.hashing import first_equal, shuffled_ranks
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
+from tallybayes.decisions import whole_number
 from tallybayes.errors import Message, Option, Plural, TallyError, translatable
 from tallybayes.evaluation.dataset import Dataset, batch_of, column_values
 from tallybayes.model.settings import checked_related
@@ -22,15 +23,14 @@ from tallybayes.model.settings import checked_related
 # The fold of a row that neither trains nor tests.
 UNUSED = -1
 
-TEST = Option("--test", "test")
+_TEST = Option("--test", "test")
 _FOLDS = Option("--folds", "folds")
 _FRACTION = Option("--train-fraction", "train_fraction")
 _REPEATS = Option("--repeats", "repeats")
 _GROUP = Option("--group", "group")
 _TIME = Option("--time", "time")
-_SEED = Option("--seed", "seed")
 # At most one option of each of these sets may be given.
-_RIVALS = ((_FOLDS, _FRACTION, TEST), (_GROUP, _TIME), (_REPEATS, _TIME, TEST))
+_RIVALS = ((_FOLDS, _FRACTION, _TEST), (_GROUP, _TIME), (_REPEATS, _TIME, _TEST))
 _DEFAULT_FOLDS = 5
 # Related rows below these shares of all rows and of each class move no figure much, and so the
 # folds stay those of scikit-learn.
@@ -60,9 +60,9 @@ class Splitting:
     def __post_init__(self) -> None:
         checked_related(self.related)
         if self.folds is not None:
-            _check_whole(_FOLDS, self.folds, least=2)
-        _check_whole(_REPEATS, self.repeats, least=1)
-        _check_whole(_SEED, self.seed, least=0)
+            whole_number(self.folds, _FOLDS, least=2)
+        whole_number(self.repeats, _REPEATS, least=1)
+        whole_number(self.seed, Option("--seed", "seed"), least=0)
         if not isinstance(self.time, str | None):
             raise TallyError(
                 "not-a-column-name",
@@ -77,33 +77,16 @@ class Splitting:
                 option=_FRACTION,
                 value=share,
             )
-        is_given = {
-            _FOLDS: self.folds,
-            _FRACTION: self.train_fraction,
-            TEST: self.has_test,
-            _GROUP: self.group,
-            _TIME: self.time,
-            _REPEATS: self.repeats > 1,
-        }
+        values = {_FOLDS: self.folds, _FRACTION: share, _TEST: self.has_test, _GROUP: self.group}
+        values |= {_TIME: self.time, _REPEATS: self.repeats > 1}
         for rivals in _RIVALS:
-            if len(given := [option for option in rivals if is_given[option]]) > 1:
+            if len(given := [option for option in rivals if values[option]]) > 1:
                 raise TallyError(
                     "rival-options",
                     "{first} and {second} do not go together.\nDrop one of them.",
                     first=given[0],
                     second=given[1],
                 )
-
-
-def _check_whole(option: Option, value: object, least: int) -> None:
-    if not (isinstance(value, Integral) and least <= int(value) < 2**32):
-        raise TallyError(
-            "not-a-whole-number",
-            "{option} cannot be {value}.\nUse a whole number, {least} or more.",
-            option=option,
-            value=value,
-            least=least,
-        )
 
 
 @dataclass
@@ -115,12 +98,8 @@ class Partition:
     shares: np.ndarray
     # True if a split trains on the folds before its own, and False if on all the others.
     forward: bool
-    # True if the first fold only trains, as it does going forward.
-    spares_first: bool = False
-
-    @property
-    def tested(self) -> range:
-        return range(1 if self.forward or self.spares_first else 0, len(self.shares))
+    # The folds that are tested. Going forward, for one, the first only trains.
+    tested: range
 
     def folds(self, rows: Rows) -> np.ndarray:
         """Each row's fold."""
@@ -129,9 +108,6 @@ class Partition:
     def trains(self, tested: int, folds: np.ndarray) -> np.ndarray:
         """Which of these folds train the model for the `tested` fold."""
         return (folds != UNUSED) & (folds < tested if self.forward else folds != tested)
-
-    def training_folds(self, tested: int) -> np.ndarray:
-        return np.flatnonzero(self.trains(tested, np.arange(len(self.shares))))
 
 
 class SplitPlan:
@@ -143,45 +119,45 @@ class SplitPlan:
     def __init__(self, dataset: Dataset, splitting: Splitting) -> None:
         self.dataset, self.splitting = dataset, splitting
         self.notes: list[Message] = []
-        # True if a partition is one split into training and test rows.
-        self.is_holdout = bool(dataset.test or splitting.train_fraction)
-        # The number of folds that are tested. A small table lowers it.
-        self.folds = splitting.folds or _DEFAULT_FOLDS
         self.time = dataset.column(splitting.time) if splitting.time else None
+        self.is_holdout = bool(dataset.test or splitting.train_fraction)
+        self.forward = self.is_holdout or bool(self.time)
         # Whether rows are held out together and, in memory, each row's group or else -1.
         self.has_groups, self._groups = False, np.empty(0, np.int64)
-        self._partitions: Iterator[Partition]
+        # Given a repeat, how its rows are assigned. Each of the ways also sets the folds' shares.
+        self._draw: Callable[[int], _OfRows]
         if dataset.test:
             # Every row of the table is in the first fold, and the test table is the second.
-            first_fold = Partition(lambda rows: 0 * rows.labels, np.array([1.0, 0]), forward=True)
-            self._partitions = iter([first_fold])
+            self._shares, self._draw = np.array([1.0, 0]), lambda _: lambda rows: 0 * rows.labels
             self.notes += _overlap_notes(dataset) if splitting.related != "none" else []
         elif self.time:
-            self._partitions = iter([self._in_order_of(self.time)])
+            self._draw = self._in_order_of(self.time)
         else:
-            self._partitions = self._stratified() if dataset.held else self._hashed()
-        self.splits = splitting.repeats * (1 if self.is_holdout else self.folds)
+            self._draw = self._stratified() if dataset.source.is_held else self._hashed()
+        self.tested = range(self.forward, len(self._shares))
+        self.splits = splitting.repeats * len(self.tested)
 
     def __iter__(self) -> Iterator[Partition]:
-        """They are drawn as they are needed, and only once."""
-        return self._partitions
+        """They are drawn as they are needed."""
+        for repeat in range(self.splitting.repeats):
+            yield Partition(self._draw(repeat), self._shares, self.forward, self.tested)
 
     def returning(self) -> Partition:
         """A partition of single rows, which tests the subjects that training has met."""
-        fraction = self.splitting.train_fraction
+        fraction, count = self.splitting.train_fraction, len(self.tested)
         if not fraction and self.dataset.source.rows >= _MANY_ROWS:
-            fraction = 1 - 1 / self.folds
+            fraction = 1 - 1 / count
         # The first fold only trains.
-        shares = [fraction, 1 - fraction] if fraction else [0, *[1 / self.folds] * self.folds]
-        assign = _by_hash(attrgetter("ids"), self._salt(0), np.cumsum(shares[:-1]))
-        if self.dataset.held:
+        shares = np.array([fraction, 1 - fraction] if fraction else [0, *[1 / count] * count])
+        assign = self._by_hash(attrgetter("ids"), 0, shares.cumsum()[:-1])
+        if self.dataset.source.is_held:
             folds = self._of_every_row(assign)
             # A subject whose rows all fell into one fold would be a stranger there.
             group_folds = np.unique(self._groups * len(shares) + folds) // len(shares)
             groups, fold_counts = np.unique(group_folds, return_counts=True)
             folds[np.isin(self._groups, groups[fold_counts == 1])] = 0
             assign = self._looking_up(folds)
-        return Partition(assign, np.array(shares), forward=bool(fraction), spares_first=True)
+        return Partition(assign, shares, bool(fraction), range(1, len(shares)))
 
     def times(self, rows: Rows) -> np.ndarray:
         """Each row's time as a number, with NaN for an empty cell."""
@@ -191,7 +167,7 @@ class SplitPlan:
     @property
     def description(self) -> Message:
         """What is tested, as a phrase that follows "tested on"."""
-        how, fraction = self.splitting, self.splitting.train_fraction
+        how, fraction, folds = self.splitting, self.splitting.train_fraction, len(self.tested)
         if self.dataset.test:
             return Message("method", "the test rows")
         if self.time and fraction:
@@ -199,13 +175,13 @@ class SplitPlan:
             return Message("method", "the rows after the first {share} by {time:q}", **facts)
         if self.time:
             template = translatable("{folds} in order of {time:q}, each trained on the past")
-            return Message("method", template, folds=_folds(self.folds), time=self.time.name)
+            return Message("method", template, folds=_folds(folds), time=self.time.name)
         if fraction:
             method = Message("method", "{share} held out at random", share=_percent(1 - fraction))
-        elif self.dataset.held:
-            method = Message("method", "{folds:,} stratified folds", folds=self.folds)
+        elif self.dataset.source.is_held:
+            method = Message("method", "{folds:,} stratified folds", folds=folds)
         else:
-            method = Message("method", "{folds:,} folds", folds=self.folds)
+            method = Message("method", "{folds:,} folds", folds=folds)
         if how.group:
             template = translatable("{method}, each group of {group:q} on one side")
             method = Message("method", template, method=method, group=how.group)
@@ -213,7 +189,7 @@ class SplitPlan:
             method = Message("method", "{method}, {repeats:,} times", method=method, repeats=times)
         return Message("method", "{method} (seed {seed})", method=method, seed=how.seed)
 
-    def _in_order_of(self, time: Column) -> Partition:
+    def _in_order_of(self, time: Column) -> Callable[[int], _OfRows]:
         """Folds that follow each other in time. Rows of the same time stay together."""
         if time.type not in ("number", "date"):
             raise TallyError(
@@ -222,27 +198,26 @@ class SplitPlan:
                 "Name a column of dates or numbers.",
                 name=time.name,
             )
-        if self.dataset.held:
+        if self.dataset.source.is_held:
             values = self._of_every_row(lambda rows: self.times(rows)[rows.labels >= 0])
             weights = np.ones(len(values))
         else:
             survey = self.dataset.survey
             values, weights = self.times(survey.sample), survey.stands_for[survey.sample.labels]
         if not (is_known := ~np.isnan(values)).all():
-            self.notes.append(
-                Message("no-time", "Left out the rows that have no {name:q}.", name=time.name)
-            )
+            note = Message("no-time", "Left out the rows that have no {name:q}.", name=time.name)
+            self.notes.append(note)
         distinct, places = np.unique(values[is_known], return_inverse=True)
-        shares = self._shares(len(distinct), never_tested=1)
-        cuts = cut_points(distinct, np.bincount(places, weights[is_known]), shares)
+        self._share_out(len(distinct), never_tested=1)
+        cuts = cut_points(distinct, np.bincount(places, weights[is_known]), self._shares)
 
         def assign(rows: Rows) -> np.ndarray:
             times = self.times(rows)
             return np.where(np.isnan(times), UNUSED, np.searchsorted(cuts, times))
 
-        return Partition(assign, shares, forward=True)
+        return lambda _: assign
 
-    def _stratified(self) -> Iterator[Partition]:
+    def _stratified(self) -> Callable[[int], _OfRows]:
         """Exact, stratified folds of a table in memory. What is shuffled is groups of rows."""
         labels = self._of_every_row(attrgetter("labels"))
         usable = np.flatnonzero(labels >= 0)
@@ -252,19 +227,17 @@ class SplitPlan:
             group_labels = _majority_labels(groups, labels[usable])
         self.has_groups, self._groups = len(group_labels) < len(usable), np.full(len(labels), -1)
         self._groups[usable] = groups
-        shares, fraction = self._shares(len(group_labels)), self.splitting.train_fraction
+        self._share_out(len(group_labels))
         generator = np.random.RandomState(self.splitting.seed)
 
-        def draw(repeat: int) -> Partition:
-            if fraction:
+        def draw(_: int) -> _OfRows:
+            if fraction := self.splitting.train_fraction:
                 group_folds = stratified_holdout(group_labels, fraction, generator)
             else:
-                group_folds = stratified_folds(group_labels, self.folds, generator)
-            # A row with no label has the group -1, which picks the appended fold.
-            folds = np.append(group_folds, np.int32(UNUSED))[self._groups]
-            return Partition(self._looking_up(folds), shares, forward=bool(fraction))
+                group_folds = stratified_folds(group_labels, len(self._shares), generator)
+            return self._looking_up(group_folds[self._groups])
 
-        return map(draw, range(self.splitting.repeats))
+        return draw
 
     def _group_leaders(self, usable: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
         """For each usable row, the first row of its group. None if every row stands alone."""
@@ -278,28 +251,31 @@ class SplitPlan:
         self.notes += survey.related.notes
         return leaders
 
-    def _hashed(self) -> Iterator[Partition]:
+    def _hashed(self) -> Callable[[int], _OfRows]:
         """Folds that need no memory: the hash of a row's key decides its fold."""
         survey, keys_of = self.dataset.survey, self._keys_of()
         named = survey.sample.groups
         known_groups = np.unique(survey.related.groups if named is None else named)
         self.notes += survey.related.notes
-        shares, self.has_groups = self._shares(len(known_groups)), keys_of is not None
+        self.has_groups = keys_of is not None
+        self._share_out(len(known_groups))
 
-        def draw(repeat: int) -> Partition:
-            salt, cuts = self._salt(repeat), shares.cumsum()[:-1]
+        def draw(repeat: int) -> _OfRows:
+            cuts = self._shares.cumsum()[:-1]
             if self.splitting.group:
                 # Named groups may be few, so chance alone could leave a fold with none.
-                ranks = np.sort(shuffled_ranks(known_groups, salt))
-                cuts = cut_points(ranks, np.ones(len(ranks)), shares)
-            assign = _by_hash(keys_of or attrgetter("ids"), salt, cuts)
-            return Partition(assign, shares, forward=self.is_holdout)
+                ranks = np.sort(self._ranks(known_groups, repeat))
+                cuts = cut_points(ranks, np.ones(len(ranks)), self._shares)
+            return self._by_hash(keys_of or attrgetter("ids"), repeat, cuts)
 
-        return map(draw, range(self.splitting.repeats))
+        return draw
 
-    def _salt(self, repeat: int) -> int:
-        """Never 0, which is the salt by which the survey draws its sample."""
-        return (self.splitting.seed << 32) + repeat + 1
+    def _by_hash(self, keys_of: _OfRows, repeat: int, cuts: np.ndarray) -> _OfRows:
+        return lambda rows: np.searchsorted(cuts, self._ranks(keys_of(rows), repeat))
+
+    def _ranks(self, keys: np.ndarray, repeat: int) -> np.ndarray:
+        # The salt is never 0, by which the survey draws its sample.
+        return shuffled_ranks(keys, (self.splitting.seed << 32) + repeat + 1)
 
     def _keys_of(self) -> _OfRows | None:
         """How to tell the group of any row, in the survey's sample or not. None for no groups."""
@@ -313,43 +289,29 @@ class SplitPlan:
         return np.concatenate([values_of(part.read()) for part in self.dataset.source.parts])
 
     def _looking_up(self, folds: np.ndarray) -> _OfRows:
-        """From the fold of every row in memory, those of some neighbouring rows."""
+        """From the fold of every row in memory, those of some rows."""
         ids = self._of_every_row(attrgetter("ids"))
+        return lambda rows: folds[np.searchsorted(ids, rows.ids)]
 
-        def assign(rows: Rows) -> np.ndarray:
-            start = np.searchsorted(ids, rows.ids[0]) if len(rows.ids) else 0
-            return folds[start : start + len(rows.ids)]
-
-        return assign
-
-    def _shares(self, units: int, never_tested: int = 0) -> np.ndarray:
-        """Each fold's share of so many rows, groups or times, with fewer folds if need be."""
+    def _share_out(self, units: int, never_tested: int = 0) -> None:
+        """Set each fold's share of so many rows, groups or times, with fewer folds if need be."""
         if units < 2:
-            raise self._cannot_split()
-        if fraction := self.splitting.train_fraction:
-            return np.array([fraction, 1 - fraction])
-        if units < self.folds + never_tested:
-            self.folds = units - never_tested
-            self.notes.append(
-                Message("fewer-folds", "There is room for only {folds}.", folds=_folds(self.folds))
+            raise TallyError(
+                "cannot-split",
+                "the labelled rows have only one group, time or set of values, so they cannot be "
+                "split.\nAdd rows, or give another table to test on with {test}.",
+                test=_TEST,
             )
-        folds = self.folds + never_tested
-        return np.full(folds, 1 / folds)
-
-    def _cannot_split(self) -> TallyError:
-        if self.time:
-            cause = Message("one-time", "fewer than two values of {name:q}", name=self.time.name)
-        elif self.splitting.group:
-            cause = Message("one-group", "only one group of {name:q}", name=self.splitting.group)
-        else:
-            cause = Message("one-row", "only one distinct row with a label")
-        return TallyError(
-            "cannot-split",
-            "the table has {cause}, so it cannot be split.\n"
-            "Add rows, or give another table to test on with {test}.",
-            cause=cause,
-            test=TEST,
-        )
+        if fraction := self.splitting.train_fraction:
+            self._shares = np.array([fraction, 1 - fraction])
+            return
+        folds = (self.splitting.folds or _DEFAULT_FOLDS) + never_tested
+        if units < folds:
+            folds, tested = units, _folds(units - never_tested)
+            self.notes.append(
+                Message("fewer-folds", "There is room for only {folds}.", folds=tested)
+            )
+        self._shares = np.full(folds, 1 / folds)
 
 
 def _overlap_notes(dataset: Dataset) -> list[Message]:
@@ -367,15 +329,11 @@ def _overlap_notes(dataset: Dataset) -> list[Message]:
     copies = int(np.isin(of_test, of_training).sum())
     if copies < max(_FEW_RELATED * len(of_test), 2):
         return []
-    return [
-        Message(
-            "test-rows-overlap",
-            "The test rows include copies of training rows ({copies:,} of {rows:,}), exact or "
-            "near, which flatter the figures. Remove them from one side.",
-            copies=copies,
-            rows=len(of_test),
-        )
-    ]
+    template = translatable(
+        "The test rows include copies of training rows ({copies:,} of {rows:,}), exact or near, "
+        "which flatter the figures. Remove them from one side."
+    )
+    return [Message("test-rows-overlap", template, copies=copies, rows=len(of_test))]
 
 
 def _joined(first: Batch, second: Batch, columns: list[Column]) -> Batch:
@@ -403,10 +361,6 @@ def _folds(count: int) -> Plural:
 
 def _percent(share: float) -> str:
     return f"{100 * share:.6g}%"
-
-
-def _by_hash(keys_of: _OfRows, salt: int, cuts: np.ndarray) -> _OfRows:
-    return lambda rows: np.searchsorted(cuts, shuffled_ranks(keys_of(rows), salt))
 
 
 def stratified_folds(

@@ -8,9 +8,9 @@ from scipy.special import betainc, logit
 
 from tallybayes.decisions import positive_class
 from tallybayes.errors import Message, translatable
-from tallybayes.evaluation.drift import FALSE_ALARM_RATE, SMALL_SHIFT, Drift, Drifts
+from tallybayes.evaluation.drift import FALSE_ALARM_RATE, RARE_SHARE, SMALL_SHIFT, Drift, Drifts
 from tallybayes.evaluation.figures import MOST_MISCALIBRATION, Figures
-from tallybayes.explain.effects import column_importances, column_strengths
+from tallybayes.explain.effects import column_importances
 from tallybayes.model.model import Model
 
 # An AUC is held to have fallen beyond chance at this many standard errors.
@@ -41,48 +41,40 @@ class Verdict(NamedTuple):
     message: Message
 
 
-def drift_verdicts(model: Model, drifts: Drifts) -> list[Verdict]:
+def drift_verdicts(drifts: Drifts) -> list[Verdict]:
     """Drift fails only if it moves the answers, or leaves the model to guess."""
-    columns = drifts.columns
-    drifted = [drift for drift in columns.values() if drift.drifted]
-    failure = _drift_failure(model, drifted, drifts)
+    failure = _drift_failure(drifts)
     named = failure.fields.get("names", ()) if failure else ()
-    if others := [drift.name for drift in drifted if drift.name not in named]:
+    if others := [name for name in drifts.drifted if name not in named]:
         message = Message(
             "harmless-drift",
             "Drifted beyond chance, but too little in effect to fail: {names:list}.",
             names=others,
         )
-    elif not (columns or drifts.predictions):
+    elif not (drifts.columns or drifts.predictions):
         message = Message("drift-unknown", "Drift cannot be checked for this model.")
-    elif unchecked_columns(model, columns):
+    elif drifts.unchecked:
         message = Message("no-drift", "Nothing that can be checked drifted beyond chance.")
     else:
         message = Message("no-drift", "Nothing drifted beyond chance.")
     return [Verdict("drift", said is failure, said) for said in (failure, message) if said]
 
 
-def unchecked_columns(model: Model, columns: dict[str, Drift]) -> list[str]:
-    """The columns that have weight, and whose spread in training is not known."""
-    unchecked = [name for name in model.schema.used if name not in columns]
-    return [name for name in unchecked if column_strengths(model)[name] > 0]
-
-
-def _drift_failure(model: Model, drifted: list[Drift], drifts: Drifts) -> Message | None:
-    predictions, together = drifts.predictions, drifts.together
+def _drift_failure(drifts: Drifts) -> Message | None:
+    model, predictions, together = drifts.model, drifts.predictions, drifts.together
+    drifted = [drifts.columns[name] for name in drifts.drifted]
     types = {drift.name: model.schema.binding.columns[drift.name].type for drift in drifted}
     sizes = {drift.name: drift.effect.size for drift in drifted if drift.effect}
     # Later dates come as a matter of course.
     broken = [d.name for d in drifted if types[d.name] != "date" and _is_broken(model, d)]
     largest = max(sizes.values(), default=0)
     if together and together.size >= (1 if largest >= 1 else _JOINT_SIZE):
+        named = [name for name in sizes if sizes[name] >= _NAMED_SHARE * largest or name in broken]
         return Message(
             "drifted",
             "{names:list} drifted, which moves the predictions and changes {share:.1%} of the "
             "answers.",
-            names=[
-                name for name in sizes if sizes[name] >= _NAMED_SHARE * largest or name in broken
-            ],
+            names=named,
             share=together.changed,
         )
     if broken:
@@ -96,19 +88,16 @@ def _drift_failure(model: Model, drifted: list[Drift], drifts: Drifts) -> Messag
     scores_moved = predictions and predictions.psi > predictions.limit + SMALL_SHIFT
     if not (drifts.means_drifted or (scores_moved and "text" in types.values())):
         return None
-    if drifted:
-        return Message(
-            "drifted", "The predictions drifted, and so did {names:list}.", names=[*types]
-        )
+    if names := drifts.drifted:
+        return Message("drifted", "The predictions drifted, and so did {names:list}.", names=names)
     return Message("predictions-drifted", "The predictions drifted, although no single column did.")
 
 
 def _is_broken(model: Model, drift: Drift) -> bool:
     if drift.far_share >= _FAR_SHARE:
         return column_importances(model)[drift.name] >= _LEAST_IMPORTANCE
-    return bool(
-        drift.novel_share >= _NOVEL_SHARE and drift.effect and drift.effect.size >= _NOVEL_SIZE
-    )
+    novel_share = drift.shares[drift.training_shares < RARE_SHARE].sum()
+    return bool(novel_share >= _NOVEL_SHARE and drift.effect and drift.effect.size >= _NOVEL_SIZE)
 
 
 def label_verdicts(model: Model, figures: Figures) -> list[Verdict]:
@@ -200,13 +189,9 @@ def _ranking_against_a_guess(figures: Figures) -> Verdict:
     return Verdict("ranking", failed, message)
 
 
-def _calibration(model: Model, figures: Figures) -> Verdict | None:
+def _calibration(model: Model, figures: Figures) -> Verdict:
     """A model with no figures from training may always have been too sure, so it cannot fail."""
-    training = model.held_out
-    if warning := figures.calibration_warning:
-        is_worse = (
-            training and figures.miscalibration > training.miscalibration + MOST_MISCALIBRATION
-        )
-        return Verdict("calibration", bool(is_worse), warning)
-    message = Message("calibration", "Calibration holds: the probabilities are not clearly off.")
-    return Verdict("calibration", False, message)
+    usual = model.held_out.miscalibration if model.held_out else math.inf
+    failed = bool(figures.calibration_gaps.sum() > usual + MOST_MISCALIBRATION)
+    holds = Message("calibration", "Calibration holds: the probabilities are not clearly off.")
+    return Verdict("calibration", failed, figures.calibration_warning or holds)
