@@ -65,7 +65,7 @@ def test_abstaining_and_listing():
         ({"threshold": {"ill": 0.2, "well": 0.3}}, "several-thresholds"),
         ({"threshold": {"ill": 20}}, "bad-probability"),
         ({"abstain": -0.1}, "bad-probability"),
-        ({"top": 0}, "bad-top"),
+        ({"top": 0}, "not-a-whole-number"),
     ],
 )
 def test_bad_options_are_refused(options, kind):

@@ -13,7 +13,7 @@ from sklearn import metrics
 from tallybayes import NaiveBayes, TallyError, TallyWarning, TunedNaiveBayes, evaluate, load
 from tallybayes.data import lazy
 from tallybayes.evaluation import scoring
-from tallybayes.evaluation.drift import DriftTest, stability
+from tallybayes.evaluation.drift import Sizes, histogram_drift
 from tallybayes.io import chunks
 from tallybayes.model.histograms import Histogram
 from tallybayes.terms.forms import Bins
@@ -46,11 +46,11 @@ def model(request):
 
 
 def test_psi_is_the_textbook_sum_and_its_limit_is_chi_squared():
-    before, now = np.array([0.5, 0.3, 0.2]), np.array([0.3, 0.3, 0.4])
-    psi, limit = stability(before, now, 50, 50, 1)
-    assert psi == pytest.approx(stats.entropy(before, now) + stats.entropy(now, before))
-    limit = stability(before, now, 400, 100, 5).limit
-    assert limit == pytest.approx(0.01 + stats.chi2.isf(0.001 / 5, 2) * (1 / 400 + 1 / 100))
+    before, now = np.array([0.5, 0.3, 0.2, 0]), np.array([0.3, 0.3, 0.4, 0])
+    training = Histogram(Bins("x", "number", [1, 2]), before[:, None], 400)
+    drift = histogram_drift("x", training, now, Sizes(400, 100, comparisons=5))
+    assert drift.psi == pytest.approx(stats.entropy(before, now) + stats.entropy(now, before))
+    assert drift.limit == pytest.approx(0.01 + stats.chi2.isf(0.001 / 5, 2) * (1 / 400 + 1 / 100))
 
 
 @pytest.mark.parametrize("rows", [(30, 30), (60, 5000), (5000, 12), (5000, 100), (2000, 2000)])
@@ -59,7 +59,7 @@ def test_samples_of_one_population_hardly_ever_pass_the_limit(rows):
     for population in rng.dirichlet(np.ones(20), 1000):
         before, now = (np.append(rng.multinomial(size, population), 0) for size in rows)
         training = Histogram(Bins("x", "number", list(range(19))), before[:, None], rows[0])
-        alarms += DriftTest(*rows, comparisons=1).of_column("x", training, now).drifted
+        alarms += histogram_drift("x", training, now, Sizes(*rows, comparisons=1)).drifted
     # The aim is 1 in 1,000. Small samples fit the chi-squared law less well.
     assert alarms <= 6
 

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from sklearn.metrics import log_loss
 
 from tallybayes import NaiveBayes, evaluate
-from tallybayes.evaluation import dataset, files
+from tallybayes.evaluation import dataset
 from tallybayes.io import chunks
 from tallybayes.io.reader import open_files
 
@@ -202,7 +202,7 @@ def test_a_streamed_file_gives_one_result_however_much_of_it_is_copied(cli, cust
     results = []
     # No part, the first part alone, and every part.
     for share in (0, 1e-15, 0.25):
-        monkeypatch.setattr(files, "_SHARE_OF_DISK", share)
+        monkeypatch.setattr(dataset, "_SHARE_OF_DISK", share)
         results.append(figures(cli, "data.csv", "--classic"))
     assert results[0] == results[1] == results[2]
 

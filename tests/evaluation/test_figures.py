@@ -10,15 +10,16 @@ from sklearn import metrics
 from sklearn.model_selection import StratifiedKFold, cross_val_predict, cross_validate
 
 from tallybayes import NaiveBayes, TallyWarning, TunedNaiveBayes, evaluate, ranking, read_table
+from tallybayes.data.inputs import frame_source
 from tallybayes.decisions import DecisionRule
-from tallybayes.evaluation.cross_validation import learning_curve
-from tallybayes.evaluation.dataset import UserTable, frame_dataset
-from tallybayes.evaluation.figures import calibration_warning
+from tallybayes.evaluation.cross_validation import Candidate, learning_curve
+from tallybayes.evaluation.dataset import Dataset
+from tallybayes.evaluation.figures import Figures
+from tallybayes.evaluation.scoring import Outcomes
 from tallybayes.evaluation.splits import Splitting
-from tallybayes.evaluation.training import Candidate
 from tallybayes.learning.runners import Runner
 from tallybayes.model.settings import Classic
-from tallybayes.ranking import Calibration, Ranking, RankingTally
+from tallybayes.ranking import Ranking, RankingTally
 
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 
@@ -166,6 +167,15 @@ def test_costs_change_decisions_and_not_probabilities(customers):
     assert costly.baseline_cost == pytest.approx((y != "leave").mean())
 
 
+def calibration_warning(risks, is_bad):
+    figures, rows = Figures(classes=["good", "bad"], positive=1, rule=DecisionRule()), len(risks)
+    chances = np.c_[1 - risks, risks]
+    outcomes = Outcomes(np.arange(rows), 1 * is_bad, np.ones(rows), chances, chances.argmax(1))
+    figures.count(outcomes, trained_on=np.ones(2))
+    figures.close_splits()
+    return figures.calibration_warning
+
+
 def test_seven_percent_predicted_against_thirteen_observed_is_warned_of():
     (X, y), (new, truth) = defaults(4000, -2.9), defaults(2000, -2.15, seed=1)
     assert ((y == "bad").mean(), (truth == "bad").mean()) == pytest.approx((0.07, 0.13), abs=0.01)
@@ -178,15 +188,13 @@ def test_seven_percent_predicted_against_thirteen_observed_is_warned_of():
 def test_true_probabilities_get_no_warning(rows, shape):
     rng = np.random.default_rng(0)
     for risks in rng.beta(*shape, (20, rows)):
-        truth = rng.random(rows) < risks
-        calibration = Ranking.of(risks, 1.0 * truth, 1.0 * ~truth).calibration()
-        assert calibration_warning(calibration, rows, "bad") is None
+        assert calibration_warning(risks, rng.random(rows) < risks) is None
 
 
 def test_the_learning_curve_rises_to_the_evaluation(customers):
     X, y = customers()
     dataset, candidate = (
-        frame_dataset(UserTable(X, y), Runner()),
+        Dataset.of(frame_source(X, y), Runner(), None, "auto"),
         Candidate.of(Classic()),
     )
     curve = learning_curve(dataset, Splitting(), candidate, Runner(), DecisionRule())
@@ -196,8 +204,7 @@ def test_the_learning_curve_rises_to_the_evaluation(customers):
 
 
 def test_a_warning_about_tiny_probabilities_shows_their_gap():
-    calibration = Calibration(np.array([0.0001]), np.array([0.0004]), np.array([1.0]))
-    warning = str(calibration_warning(calibration, 1e6, "fraud"))
+    warning = str(calibration_warning(np.full(100_000, 0.0001), np.arange(100_000) < 40))
     assert "0.01%" in warning
     assert "0.04%" in warning
 
@@ -250,11 +257,11 @@ def test_a_cut_off_that_costs_accuracy_is_explained():
     X, y = defaults(1000)
     result = evaluate(X, y, NaiveBayes(), threshold={"bad": 0.1})
     assert result.accuracy < result.baseline_accuracy
-    assert result.cut_off_remarks[-1].fields == {
+    assert list(result.cut_off_remarks)[-1].fields == {
         "label": "bad",
         "recall": result.per_class["bad"]["recall"],
     }
-    assert evaluate(X, y, NaiveBayes()).cut_off_remarks == []
+    assert list(evaluate(X, y, NaiveBayes()).cut_off_remarks) == []
 
 
 def test_a_decision_that_is_no_label_has_its_cost(customers):

@@ -12,8 +12,9 @@ from sklearn.model_selection import StratifiedKFold, cross_validate
 
 from tallybayes import NaiveBayes, TallyError, TallyWarning, TunedNaiveBayes, evaluate
 from tallybayes.data import lazy
-from tallybayes.evaluation import dataset, training
-from tallybayes.evaluation.dataset import UserTable, frame_dataset
+from tallybayes.data.inputs import frame_source
+from tallybayes.evaluation import cross_validation, dataset
+from tallybayes.evaluation.dataset import Dataset
 from tallybayes.evaluation.splits import (
     SplitPlan,
     Splitting,
@@ -39,9 +40,8 @@ def table_of(request, monkeypatch):
 
 def folds_of(frame, **how):
     splitting = Splitting(**how)
-    table = frame_dataset(
-        UserTable(frame, "class", groups=splitting.group), Runner(), time=splitting.time
-    )
+    source = frame_source(frame, "class", groups=splitting.group)
+    table = Dataset.of(source, Runner(), splitting.time, splitting.related)
     (partition,) = SplitPlan(table, splitting)
     folds = [partition.folds(part.read()) for part in table.source.parts]
     return partition, np.concatenate(folds)
@@ -164,7 +164,7 @@ def test_a_class_of_one_row_and_rows_with_no_label(model):
     assert result.per_class[9]["recall"] == 0
     assert np.isfinite([result.log_loss, result.auc]).all()
     assert "Left out 3 rows with no label." in result.notes
-    assert result.findings[0].fields["labels"] == [9]
+    assert next(result.findings).fields["labels"] == [9]
 
 
 def test_tiny_tables_get_fewer_folds_or_an_error():
@@ -220,8 +220,8 @@ def test_groups_may_be_values_and_reach_the_learner(monkeypatch):
         groups_learned.append(np.concatenate([part.read().groups for part in source.parts]))
         return real_learn(source, *rest)
 
-    real_learn = training.learn
-    monkeypatch.setattr(training, "learn", learn)
+    real_learn = cross_validation.learn
+    monkeypatch.setattr(cross_validation, "learn", learn)
     by_values = evaluate(frame, "class", groups=sites, folds=3)
     # The later three models measure the sites that come back.
     assert [len(set(groups)) for groups in groups_learned] == [20, 20, 20, 30, 30, 30]

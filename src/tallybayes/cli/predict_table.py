@@ -7,8 +7,7 @@ import polars as pl
 from tallybayes.cli.console import note, print_blocks, screen
 from tallybayes.data.spelling import match_names, unused_name
 from tallybayes.decisions import DecisionRule, chosen_probabilities
-from tallybayes.display import Table, shortened, text_width
-from tallybayes.display.text import COLUMN_GAP
+from tallybayes.display import COLUMN_GAP, Table, shortened, text_width
 from tallybayes.errors import Plural, tr
 from tallybayes.model.model import Model
 

@@ -16,7 +16,6 @@ from tallybayes.evaluation.scoring import Lot, Mistake, Scorer, each_lot
 from tallybayes.evaluation.verdicts import drift_verdicts, label_verdicts
 from tallybayes.learning.runners import Runner
 from tallybayes.model.model import Model
-from tallybayes.model.remarks import Remarks
 
 _TESTS = ("drift", "ranking", "calibration", "label share")
 _DOUBTED_LABELS, _COLUMNS_SHOWN, _EXCERPT_WIDTH = 10, 15, 40
@@ -93,7 +92,7 @@ class Check(Drifts, Displayable):
             model=model,
             most_mistakes=_DOUBTED_LABELS,
         )
-        remarks = self._count(source, runner, evaluation)
+        self._count(source, runner, evaluation)
 
         self.close()
         evaluation.independent_share = self.independent_share(self.sample.labels)
@@ -106,11 +105,11 @@ class Check(Drifts, Displayable):
         # The outcome of each test that could be made.
         self.tests = label_verdicts(model, evaluation) if self.evaluation else []
         self.tests += drift_verdicts(self)
-        self.messages = [*source.notes, *notes, *remarks.notes(), *self._caveats()]
+        self.messages = [*source.notes, *notes, *evaluation.remarks.notes(), *self._caveats()]
 
-    def _count(self, source: Source, runner: Runner, evaluation: Evaluation) -> Remarks:
-        """The pass that predicts every row. Returns what it met."""
-        scorer, against, segments, remarks = self.scorer, self.against, self.segments, Remarks()
+    def _count(self, source: Source, runner: Runner, evaluation: Evaluation) -> None:
+        """The pass that predicts every row."""
+        scorer, against, segments = self.scorer, self.against, self.segments
 
         def predict(lot: Lot) -> tuple[Any, ...]:
             rows, is_labelled = lot.rows, lot.rows.labels >= 0
@@ -126,16 +125,14 @@ class Check(Drifts, Displayable):
                 self.count_predictions(lot.rows, outcomes)
                 if outcomes.labels[0] >= 0:
                     evaluation.test(scorer, lot, outcomes, met)
-                    # The evaluation has its own note on rows that the prior decided.
-                    met = replace(met, undecided=0)
-                remarks += met
+                else:
+                    evaluation.remarks += met
                 if against:
                     against.count(lot, outcomes, theirs)
                 if segments:
                     segments.count(outcomes, segmenting)
         if not self.weight:
             raise TallyError("no-rows", "there are no rows to check.\nPass at least one row.")
-        return remarks
 
     def _caveats(self) -> Iterator[Message]:
         """Notes on what the comparisons missed, or may have mistaken for a change."""

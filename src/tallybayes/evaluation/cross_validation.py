@@ -160,7 +160,7 @@ class CrossValidation:
                 yield predictions
         for result in self.results:
             if self.dataset.test:
-                result.messages += replace(result.remarks, undecided=0).notes()
+                result.messages += result.remarks.notes()
             if time := self.plan.time:
                 result.periods = [_period(time, span) for _, span in sorted(self._spans.items())]
         if self._measures_returning:

@@ -12,7 +12,7 @@ from tallybayes.data.batch import Batch, Binding
 from tallybayes.data.containers import as_batch
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.schema import NUMERIC_TYPES, OTHERS, Column, Kinds
-from tallybayes.data.source import Part, Source
+from tallybayes.data.source import Part, Rows, Source
 from tallybayes.data.spelling import find_column, kinds_by_column
 from tallybayes.errors import Message, TallyError, translatable
 from tallybayes.io.temporary import TemporaryFolder

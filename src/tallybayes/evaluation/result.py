@@ -1,7 +1,7 @@
 """The one result of judging a model's predictions, with its tables and its JSON."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import isnan
 from typing import Any, NamedTuple
 
@@ -92,8 +92,10 @@ class Evaluation(Figures, Displayable):
     model: Model | None = None
     first_tested: Rows | None = None
     returning: Figures | None = None
-    # What scoring met, and the surest mistakes, of which so many are kept.
+    # The test rows that the prior decided, and what else scoring met.
+    undecided_rows: int = 0
     remarks: Remarks = field(default_factory=Remarks)
+    # The surest mistakes, of which so many are kept.
     mistakes: list[Mistake] = field(default_factory=list)
     most_mistakes: int = 0
 
@@ -102,7 +104,8 @@ class Evaluation(Figures, Displayable):
     ) -> None:
         """Count what a split's model said of some labelled rows."""
         self.count(outcomes, scorer.class_counts, split)
-        self.remarks += remarks
+        self.undecided_rows += remarks.undecided
+        self.remarks += replace(remarks, undecided=0)
         if most := self.most_mistakes:
             least = self.mistakes[-1].probability if len(self.mistakes) == most else 0
             found = self.mistakes + scorer.mistakes(lot, outcomes, most, least)
@@ -154,7 +157,7 @@ class Evaluation(Figures, Displayable):
     @property
     def findings(self) -> Iterator[Message]:
         """Notes on the zero probabilities that were met."""
-        if undecided := self.remarks.undecided:
+        if undecided := self.undecided_rows:
             yield Message(
                 "undecided-rows",
                 "Every test row had a zero probability in every class, so the prior decided. "
@@ -246,7 +249,7 @@ class Evaluation(Figures, Displayable):
             "method": str(self.description),
             "split_accuracies": self.accuracies.tolist(),
             "test_rows": self.test_rows,
-            "undecided_rows": self.remarks.undecided,
+            "undecided_rows": self.undecided_rows,
             "classes": self.classes,
             "per_class": {str(label): own for label, own in self.per_class.items()},
             "confusion": self.confusion.tolist(),
@@ -354,7 +357,8 @@ def comparison_table(results: Sequence[Evaluation]) -> Table:
         columns[tr("returning")] = ["", *(f"{(r.returning or r).accuracy:.1%}" for r in results)]
         below.append(
             tr(
-                "The last column is the accuracy for subjects that come back; the rest, for new ones."
+                "The last column is the accuracy for subjects that come back; the rest, for new "
+                "ones."
             )
         )
     return table(

@@ -9,7 +9,7 @@ from tallybayes.data.batch import Batch, Binding
 from tallybayes.data.source import Rows, Source
 from tallybayes.decisions import DecisionRule, positive_class
 from tallybayes.explain.effects import column_strengths
-from tallybayes.explain.explanation import explain
+from tallybayes.explain.explanation import Explanation
 from tallybayes.explain.reasons import Reason
 from tallybayes.learning.runners import Runner
 from tallybayes.model.model import Model
@@ -134,7 +134,7 @@ class Scorer:
         if not len(surest := rows[np.lexsort((deserved[rows], -claimed[rows]))[:most]]):
             return []
         batch = self.bound(lot.rows.batch.take(wrong.positions[surest]))
-        reasons = explain(self.model, batch).reasons(_REASONS)
+        reasons = Explanation(self.model, batch).reasons(_REASONS)
         prose = [name for name in self.model.schema.used if batch.column(name).type == "text"]
         # The cells of a column with no weight are never shown.
         prose = [name for name in prose if column_strengths(self.model)[name] > 0]

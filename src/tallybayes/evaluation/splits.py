@@ -18,7 +18,7 @@ from tallybayes.data.source import Rows
 from tallybayes.decisions import whole_number
 from tallybayes.errors import Message, Option, Plural, TallyError, translatable
 from tallybayes.evaluation.dataset import Dataset, batch_of, column_values
-from tallybayes.model.settings import checked_related
+from tallybayes.model.settings import Tuned, checked_settings
 
 # The fold of a row that neither trains nor tests.
 UNUSED = -1
@@ -58,7 +58,7 @@ class Splitting:
     related: str = "auto"
 
     def __post_init__(self) -> None:
-        checked_related(self.related)
+        checked_settings(Tuned, related=self.related)
         if self.folds is not None:
             whole_number(self.folds, _FOLDS, least=2)
         whole_number(self.repeats, _REPEATS, least=1)
