@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from copy import copy
 from functools import partial
+from itertools import chain
 from os import PathLike
 from threading import RLock
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
@@ -40,7 +41,7 @@ from tallybayes.model.file import save_model
 from tallybayes.model.model import Model
 from tallybayes.model.remarks import Remarks
 from tallybayes.model.settings import Classic, Settings, checked_settings
-from tallybayes.prediction import Scoring, accuracy, decide_rows, score_rows
+from tallybayes.prediction import accuracy, decide_rows, score_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
 # A table, labels or weights, in any of the containers that the manual lists.
 TableLike = Any
 ColumnLike = Any
+_Work = Callable[[Model, Any, Batch, int | None], tuple[np.ndarray, Remarks]]
 
 # A lock cannot be pickled or cloned, so each estimator's is kept beside it.
 _LOCKS: WeakKeyDictionary["Estimator", Any] = WeakKeyDictionary()
@@ -185,22 +187,19 @@ class Estimator(ClassifierMixin, BaseEstimator):
         rule = rule.without_empty_classes(model.class_counts)
         if rule.other_decisions:
             labels = np.array(rule.decisions(labels.tolist()), object)
-        if _is_dask(X):
-            decide = partial(copy(self).predict, costs=costs, threshold=threshold)
-            return _on_dask(decide, X, labels)
-        return labels[self._for_rows(partial(decide_rows, model, rule), X, model)]
+        return self._answers(decide_rows, rule, X, model, labels)
 
     def predict_proba(self, X: TableLike) -> np.ndarray:
         """Each class's probability, as rows by `classes_`. `X` is as for `predict`."""
-        return self._scores(Model.probabilities, X)
+        return self._answers(score_rows, Model.probabilities, X, self.model_)
 
     def predict_log_proba(self, X: TableLike) -> np.ndarray:
         """The log of `predict_proba`, which stays exact for the tiniest probabilities."""
-        return self._scores(Model.log_probabilities, X)
+        return self._answers(score_rows, Model.log_probabilities, X, self.model_)
 
     def predict_joint_log_proba(self, X: TableLike) -> np.ndarray:
         """The log score before normalising: for the classic model, log P(class) P(row | class)."""
-        return self._scores(Model.score, X)
+        return self._answers(score_rows, Model.score, X, self.model_)
 
     def score(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None) -> float:
         """The share of the labelled rows, given as to `fit`, that are predicted correctly."""
@@ -467,32 +466,28 @@ class Estimator(ClassifierMixin, BaseEstimator):
         self._check_width(X)
         return model.schema.read(X)
 
-    def _scores(self, scoring: Scoring, X: TableLike) -> np.ndarray:
-        model = self.model_
+    def _answers(
+        self, work: _Work, how: Any, X: TableLike, model: Model, labels: np.ndarray | None = None
+    ) -> Any:
+        """What `score_rows` or `decide_rows` gives for any table. `labels` name the decisions."""
         if _is_dask(X):
-            no_rows = np.empty((0, len(model.classes)))
-            return _on_dask(partial(copy(self)._scores, scoring), X, no_rows)
-        return self._for_rows(partial(score_rows, model, scoring), X, model, depth=3)
+            from tallybayes.learning.dask_runner import map_partitions
 
-    def _for_rows(
-        self,
-        work: Callable[[Batch, int | None], tuple[np.ndarray, Remarks]],
-        X: TableLike,
-        model: Model,
-        depth: int = 2,
-    ) -> np.ndarray:
-        """The result of `work` for all the rows of a table, which may be a lazy query."""
+            of_partition = partial(copy(self)._answers, work, how, model=model, labels=labels)
+            like = np.empty((0, len(model.classes))) if labels is None else labels
+            return map_partitions(of_partition, X, like)
         if is_instance(X, "polars", "LazyFrame"):
-            results = [work(self._read(frame, model), self.n_jobs) for frame in lazy_frames(X)]
-            results = results or [work(self._read(X.clear(), model), self.n_jobs)]
-            out = np.concatenate([values for values, _ in results])
-            remarks = sum((remarks for _, remarks in results), Remarks())
+            # A query with no rows has no frames, so an empty one gives the answers their shape.
+            frames = chain(lazy_frames(X), [X.clear()])
+            results = [work(model, how, self._read(own, model), self.n_jobs) for own in frames]
+            answers = np.concatenate([own for own, _ in results])
+            remarks = sum((own for _, own in results), Remarks())
         else:
             batch = self._read(X, model)
             with uncompiled_if_few(batch.rows):
-                out, remarks = work(batch, self.n_jobs)
-        _warn(remarks.notes(), depth)
-        return out
+                answers, remarks = work(model, how, batch, self.n_jobs)
+        _warn(remarks.notes(), depth=2)
+        return answers if labels is None else labels[answers]
 
     # What scikit-learn and notebooks ask for
 
@@ -526,12 +521,6 @@ def _warn(notes: Iterable[Message], depth: int) -> None:
 
 def _is_dask(table: TableLike) -> bool:
     return is_instance(table, "dask.dataframe", "DataFrame")
-
-
-def _on_dask(work: Callable[[TableLike], np.ndarray], frame: TableLike, like: np.ndarray) -> Any:
-    from tallybayes.learning.dask_runner import map_partitions
-
-    return map_partitions(work, frame, like)
 
 
 def _label_array(classes: list[Any], dtype: object) -> np.ndarray:

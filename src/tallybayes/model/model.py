@@ -31,10 +31,6 @@ Derived = TypeVar("Derived")
 _KIND_OF_TYPE = {"number": "numeric", "category": "categorical"}
 
 
-def this_release() -> str:  # FORWARD
-    return __version__
-
-
 class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     """What both learners produce, and all that a model file holds.
 

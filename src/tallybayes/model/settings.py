@@ -3,8 +3,10 @@
 The fields' types say what is allowed, both for what a user gives and for what a model file holds.
 """
 
+import reprlib
 import sys
 from collections.abc import Iterable, Mapping
+from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, cast
@@ -14,12 +16,12 @@ import numpy as np
 
 from tallybayes.data.spelling import Matcher, trimmed
 from tallybayes.data.values import Level, as_level, as_python
-from tallybayes.errors import Message, Option, TallyError, translatable
+from tallybayes.errors import Message, Option, TallyError, quoted, translatable
 
 # Priors written to two decimals, such as 0.33 three times, may miss 1 by this much.
 _PRIOR_ROUNDING = 0.011
 _REMEDIES = {
-    "alpha": translatable("Use 0 or more: 0 is maximum likelihood, and 1 is Laplace smoothing."),
+    "alpha": translatable("Use a number from 0 up: 0 for maximum likelihood, 1 for Laplace."),
     "prior": translatable(
         'Use "smoothed", "empirical" or "uniform", or give each label its probability.'
     ),
@@ -98,9 +100,9 @@ def checked_settings(learner: type[Learner], **given: object) -> Learner:
         except (TypeError, ValueError, msgspec.ValidationError):
             raise TallyError(
                 f"bad-{name.replace('_', '-')}",
-                "{option} cannot be {value:q}.\n{remedy}",
+                "{option} cannot be {value}.\n{remedy}",
                 option=Option(f"--{name.replace('_', '-')}", name),
-                value=value,
+                value=quoted(value) if isinstance(value, str | PathLike) else reprlib.repr(value),
                 remedy=Message("remedy", _REMEDIES[name]),
             ) from None
     return cast(Learner, learner(**fields))
@@ -114,6 +116,10 @@ def _stored(name: str, value: Any) -> object:
         case "binarize" | "monotone" | "stop_words", None:
             # In scikit-learn, binarize=None says that the values are already 0 or 1.
             return {"binarize": 0, "monotone": {}, "stop_words": ()}[name]
+        case "alpha" | "binarize", Real():
+            return float(value)
+        case "ddof" | "pairs", Integral():
+            return int(value)
         case "monotone", Mapping():
             return {str(column): as_level(label) for column, label in value.items()}
         case "stop_words", str() | PathLike():
@@ -186,14 +192,6 @@ def _among_classes_with_rows(shares: np.ndarray, counts: np.ndarray) -> np.ndarr
     """
     shares = np.where(counts > 0, shares, 0)
     return shares / shares.sum()
-
-
-def classic_settings(**given: Any) -> Classic:  # FORWARD
-    return checked_settings(Classic, **given)
-
-
-def tuned_settings(pairs: object = "auto", **given: Any) -> Tuned:  # FORWARD
-    return checked_settings(Tuned, pairs=pairs, **given)
 
 
 def checked_related(related: Any) -> Related:  # FORWARD
