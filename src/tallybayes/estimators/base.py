@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from onnx import ModelProto
 
-    from tallybayes.evaluation.check_result import Check
+    from tallybayes.evaluation.check import Check
     from tallybayes.explain.description import Description
     from tallybayes.export.scorecard import Scorecard
 

@@ -29,7 +29,7 @@ _EQUALS = re.compile("[=＝]")
 _EQUALS_OR_COLON = re.compile("[=＝:：]")
 # A sample as a vector, perhaps named and transposed: x = (2, S)^T.
 _VECTOR = re.compile(r"\s*(?:(\w+)\s*[=＝]\s*)?[(（](.*)[)）](?:\^?T|ᵀ)?[.。]?\s*", re.DOTALL)
-_COMPARISON_SIGN = re.compile("[<>≤⩽≦≥⩾≧]")
+_BEFORE_COMPARISON = re.compile("(?=[<>≤⩽≦≥⩾≧])")
 _GAP = re.compile(rf"[\s{_SEPARATORS}]+")
 # "age=30" starts with a name. "<=30" does not.
 _STARTS_WITH_NAME = re.compile(r"\w[\w .-]*(?=[=＝])")
@@ -160,17 +160,12 @@ def _named_cells(word: str, names: list[str], signs: re.Pattern[str]) -> list[tu
 
 
 def _named_cell(text: str, names: list[str], signs: re.Pattern[str]) -> tuple[str, str] | None:
-    # A name may itself hold such a sign, and so may a value.
-    for sign in signs.finditer(text):
+    # A name may itself hold such a sign, and so may a value. "age<=30" has the category "<=30".
+    for sign in (*signs.finditer(text), *_BEFORE_COMPARISON.finditer(text)):
         typed = text[: sign.start()]
         for spelling in (typed, typed.strip(_STRAY)):
-            if name := match_names([spelling], names).get(spelling):
+            if spelling and (name := match_names([spelling], names).get(spelling)):
                 return name, text[sign.end() :]
-    # "age<=30" is a name and the category "<=30".
-    if comparison := _COMPARISON_SIGN.search(text):
-        typed = text[: comparison.start()].strip(_STRAY)
-        if typed and (name := match_names([typed], names).get(typed)):
-            return name, text[comparison.start() :]
     return None
 
 

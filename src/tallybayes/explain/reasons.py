@@ -125,15 +125,16 @@ def _word_reasons(
     least[words.rows[last]] = _FILLER_SHARE * sizes[last]
     kept = order[sizes[order] >= least[words.rows[order]]]
     distinct, which = np.unique(words.ids[kept], return_inverse=True)
-    spelled, common = words.names(distinct), _common_words(model).get(name, set())
-    shares = np.array([_FILLER_SHARE if _is_filler(word, common) else 1 for word in spelled])
+    spelled, sizes = words.names(distinct), sizes[kept]
+    if (common := _common_words(model).get(name)) is not None:
+        sizes *= np.where([_is_filler(word, common) for word in spelled], _FILLER_SHARE, 1)[which]
     return ReasonTable(
         rows=words.rows[kept],
         places=np.full(len(kept), model.by_column.places[name,]),
         is_word=np.ones(len(kept), bool),
         texts=np.array([f"{name}: {word}" for word in spelled], object)[which],
         strengths=strengths[kept],
-        sizes=sizes[kept] * shares[which],
+        sizes=sizes,
     )
 
 
