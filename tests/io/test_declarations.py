@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import xlsxwriter
 
-from tallybayes import NaiveBayes, TallyError, load, read_table
+from tallybayes import NaiveBayes, TallyError, TallyWarning, load, read_table
 
 GENES = (
     '@relation genes\n@attribute genotype {AA,Aa,aa}\n@attribute seen date "yy-MM-dd"\n'
@@ -104,6 +104,11 @@ def test_grades_and_chords_are_no_orange_flags(read, content, shape):
     table = read(content)
     assert table.shape == shape
     assert not {"maj", "1"} & set(table.columns)
+
+
+def test_a_total_under_an_orange_table_is_skipped_with_a_note(read):
+    with pytest.warns(TallyWarning, match='skipped, "Total"'):
+        assert read("D#fruit,C#kilos\npear,1\nplum,2\nTotal,3\n").height == 2
 
 
 def test_a_fasttext_label_runs_to_the_next_space(read):

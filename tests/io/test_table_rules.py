@@ -169,6 +169,19 @@ def test_absent_things_are_named(files, tmp_path):
         open_files([tmp_path / "t.csv", tmp_path / "u.csv"]).typed()
 
 
+@pytest.mark.parametrize(
+    ("content", "name", "flag"),
+    [
+        ("1,2\n3,4\n", "y", "--header"),
+        ("sun,yes\nrain,no\n", "column_2", "--no-header"),
+        ("x y;z\n1 2;3\n", "y", "--separator"),
+    ],
+)
+def test_an_absent_column_names_the_guess_that_may_hide_it(files, content, name, flag):
+    with naming_flags(), pytest.raises(TallyError, match=f"How the file was read: .*{flag}"):
+        files(content).find([name])
+
+
 def test_forced_types_and_ignored_columns(files):
     opened = files("x,y,z\n" + "".join(f"{n},007,1.0\n" for n in [*NUMBERS, "forty"]))
     table = opened.typed({"Y": "number", "z": "category"}, only=["y", "z"]).collect()

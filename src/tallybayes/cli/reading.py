@@ -1,10 +1,8 @@
 """From a command's arguments to opened files, and to something that runs passes over them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, is_dataclass
-from functools import wraps
-from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +12,7 @@ from tallybayes.cli.options import FileOptions
 if TYPE_CHECKING:
     from tallybayes.data.input_schema import InputSchema
     from tallybayes.io.destinations import OutputKind
-    from tallybayes.io.table_files import TableFiles
+    from tallybayes.io.reader import TableFiles
     from tallybayes.learning.runners import Runner
     from tallybayes.model.model import Model
 
@@ -63,17 +61,6 @@ def refuse_replacing_inputs(command: str, arguments: Mapping[str, Any]) -> None:
         from tallybayes.io.destinations import refuse_overwrite
 
         refuse_overwrite(output, inputs)
-
-
-def sparing_inputs(command: Callable[..., Any]) -> Callable[..., Any]:  # FORWARD
-    @wraps(command)
-    def guarded(*args: object, **kwargs: object) -> Any:
-        refuse_replacing_inputs(
-            command.__name__, signature(command).bind(*args, **kwargs).arguments
-        )
-        return command(*args, **kwargs)
-
-    return guarded
 
 
 def _flattened(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -5,7 +5,7 @@ Reading starts in `reader`, and takes these steps:
     bytes       `storage` unpacks and decodes them
     cells       `formats/` open a file as `chunks`, under the user's `options`; `layout` finds the
                 table among its rows
-    one table   `table_files` matches several files' columns by name; `labels_file` adds labels
+    one table   `reader` matches several files' columns by name; `labels_file` adds labels
     types       `typed_files` profiles the cells for `data.inference`, and parses them by its rule
     a source    `file_inputs` sets the labels, weights and groups apart
 

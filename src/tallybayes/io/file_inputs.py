@@ -20,7 +20,7 @@ from tallybayes.data.values import Coded
 from tallybayes.errors import Message, Option, TallyError, listed, translatable
 from tallybayes.io.layout import TARGET_NAMES, repeated_target
 from tallybayes.io.options import SEPARATOR
-from tallybayes.io.table_files import TableFiles
+from tallybayes.io.reader import TableFiles
 from tallybayes.io.typed_files import TypedChunk, TypedFiles
 
 Result = TypeVar("Result")
@@ -97,10 +97,8 @@ def with_file_source(
 ) -> Result:
     """Work on the files, and start again if a late cell overturns the types of the sample."""
     first = files.sources[0]
-    target, weight = (
-        _find_target(files, roles.target, like),
-        _find_weight(files, roles.weight, like),
-    )
+    target = _find_target(files, roles.target, like)
+    weight = _find_weight(files, roles.weight, like)
     group = files.find([roles.group])[0] if roles.group else None
     if target in first.repeated:
         raise repeated_target(target, first.label)
@@ -178,12 +176,10 @@ def has_target(files: TableFiles, like: InputSchema) -> bool:
     return bool(match_names([like.target.name], files.names))
 
 
-def unlabelled_source(
-    files: TableFiles, like: InputSchema, weight: str | None = None, max_rows: int | None = None
-) -> Source:
+def unlabelled_source(files: TableFiles, like: InputSchema, weight: str | None = None) -> Source:
     """The columns that a model uses, and the weights if the files have them."""
     weight = _find_weight(files, weight, like)
-    typed = files_like(files, like, max_rows, weight)
+    typed = files_like(files, like, weight=weight)
     parts = [FilePart(chunk, like.file_columns, weight=weight) for chunk in typed.parts]
     return Source(like.file_columns, parts, typed.estimated_rows, notes=typed.notes)
 
@@ -242,20 +238,11 @@ def _target_by_name(files: TableFiles) -> str:
     named = [name for name in files.names if name.strip().casefold() in TARGET_NAMES]
     if len(named) == 1:
         return named[0]
-    if likely := named or _likely_targets(files):
-        raise TallyError(
-            "no-target",
-            "which column holds the label to predict? It could be {likely}.\n"
-            "Name it with {option}.",
-            likely=listed(likely, _MOST_SUGGESTED),
-            names=likely,
-            option=_TARGET,
-        )
     raise TallyError(
         "no-target",
-        "which column holds the label to predict? None of {names:list} has a few values that "
-        "recur.\nName it with {option}.",
-        names=files.names,
+        "which column holds the label to predict? It could be {likely}.\nName it with {option}.",
+        likely=listed(likely := named or _likely_targets(files) or files.names, _MOST_SUGGESTED),
+        names=likely,
         option=_TARGET,
     )
 
@@ -265,12 +252,9 @@ def _likely_targets(files: TableFiles) -> list[str]:
     file = files.sources[0]
     rows = (file.sample or file.chunks)[0].cells()
     labels = {cells.name: count for cells in rows if (count := _count_labels(cells.alias("")))}
-    ends = {file.names[-1]: 0, file.names[0]: 1}
-
-    def rank(name: str) -> tuple[int, int]:
-        return ends.get(name, len(ends)) if labels[name] <= _FEW_LABELS else len(ends), labels[name]
-
-    return sorted(labels.keys() - set(file.remarks), key=lambda name: (*rank(name), name))
+    ends = [name for name in (file.names[-1], file.names[0]) if labels.get(name, 0) <= _FEW_LABELS]
+    ranked = dict.fromkeys([*ends, *sorted(labels, key=lambda name: (labels[name], name))])
+    return [name for name in ranked if name in labels and name not in file.remarks]
 
 
 def _count_labels(cells: pl.Series) -> int | None:

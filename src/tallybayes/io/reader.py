@@ -1,26 +1,26 @@
-"""The one reader: files of any format become one table.
-
-paths -> `formats` -> chunks of cells -> `TableFiles` -> `TypedFiles` -> parts, or one frame
-"""
+"""The one reader: files of any format become one table."""
 
 import os
 import re
 import warnings
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
 
 import polars as pl
 
+from tallybayes.data.inference import Given
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.parsing import refuse_forked_polars
-from tallybayes.data.schema import DateOrder, DecimalMark
-from tallybayes.data.spelling import trimmed
-from tallybayes.errors import TallyError, TallyWarning
+from tallybayes.data.schema import TYPE_OF_KIND, Column, ColumnType, DateOrder, DecimalMark
+from tallybayes.data.spelling import match_names, trimmed
+from tallybayes.errors import Message, TallyError, TallyWarning, not_found
+from tallybayes.io.chunks import OpenFile
 from tallybayes.io.formats import open_each
 from tallybayes.io.labels_file import with_labels
-from tallybayes.io.options import ReadOptions
+from tallybayes.io.layout import BARE_TABLE
+from tallybayes.io.options import HEADER, NO_HEADER, ReadOptions
 from tallybayes.io.storage import StrPath, expand_wildcards
-from tallybayes.io.table_files import TableFiles
+from tallybayes.io.typed_files import TypedFiles
 
 _DETECT = ReadOptions()
 
@@ -100,20 +100,8 @@ def read_table(
     ...     read_table(path, separator=";", decimal=",", missing=["-999"]).rows()
     [(1.5, 'pear'), (None, 'plum')]
     """
-    options = ReadOptions(
-        encoding=encoding,
-        separator=separator,
-        quotes=quotes,
-        header=header,
-        skip_rows=skip_rows,
-        skip_footer=skip_footer,
-        sheet=sheet,
-        decimal=decimal,
-        date_order=date_order,
-        missing=missing,
-        not_missing=not_missing,
-        case_sensitive=case_sensitive,
-    )
+    given = locals()
+    options = ReadOptions(**{field.name: given[field.name] for field in fields(ReadOptions)})
     schema = getattr(like, "input_schema_", like)
     if not isinstance(schema, InputSchema | None):
         raise TallyError(
@@ -143,7 +131,7 @@ def open_files(
     classes: Sequence[object] = (),
     labels: StrPath | None = None,
     needs_labels: bool = False,
-) -> TableFiles:
+) -> "TableFiles":
     """Open files as one table, with their labels in another file if `labels` names one.
 
     If a model is to read them, its input schema and its classes settle what would be a guess.
@@ -153,13 +141,118 @@ def open_files(
     expanded = expand_wildcards([paths] if isinstance(paths, str | os.PathLike) else paths)
     if not expanded:
         raise TallyError("no-table", "no table was given.\nName a file, or - for standard input.")
-    if labels is None:
-        files = open_each(expanded, options, like, classes, "needed" if needs_labels else None)
-    else:
-        files = with_labels(
-            open_each(expanded, options, like, classes, "elsewhere"), labels, options
-        )
-    return TableFiles(files, options)
+    where = "elsewhere" if labels is not None else "needed" if needs_labels else None
+    files = open_each(expanded, options, like, classes, where)
+    return TableFiles(files if labels is None else with_labels(files, labels, options), options)
+
+
+class TableFiles:
+    """Opened files as one table, whose columns have names but no types yet.
+
+    The files' columns are matched by name, or by position in a file with no header.
+    """
+
+    def __init__(self, sources: Sequence[OpenFile], options: ReadOptions) -> None:
+        self.sources, self.options = sources, options
+        self.names = list(sources[0].names)
+        for file in sources:
+            is_by_position = not file.has_header and len(file.names) == len(sources[0].names)
+            pairs = zip(sources[0].names, file.names, strict=False)
+            file.own_names = dict(pairs) if is_by_position else match_names(self.names, file.names)
+            matched = set(file.own_names.values())
+            new = {name: name for name in file.names if name not in matched}
+            file.own_names |= new
+            self.names += new
+        self._add_implied_zeros(self.names)
+
+    def _add_implied_zeros(self, wanted: Sequence[str]) -> None:
+        """A sparse file has every feature, even one that none of its rows mentions."""
+        for file in self.sources:
+            if file.implied_zeros:
+                implied = [name for name in wanted if re.fullmatch(file.implied_zeros, name)]
+                file.own_names |= {name: name for name in implied}
+                self.names = list(dict.fromkeys([*self.names, *implied]))
+
+    def typed(
+        self,
+        types: Mapping[str, ColumnType] | None = None,
+        like: Sequence[Column] = (),
+        only: Sequence[str] | None = None,
+        layouts: Sequence[Sequence[str]] = (),
+        max_rows: int | None = None,
+        kinds: Mapping[str, str] | None = None,
+        is_alone: bool = False,
+    ) -> TypedFiles:
+        """Decide how to read each column.
+
+        `types` forces types. `like` reads columns by a model's rules, and under its names.
+        `only` limits which other columns are read. A model's columns never raise `Retype`.
+        If there is no header, they stand as in the first of the `layouts` that is as wide.
+        No part has more than `max_rows` rows. `kinds` are the user's, by the table's names, and
+        `is_alone` says that there is only one column to learn from.
+        """
+        self._add_implied_zeros([column.name for column in like])
+        wanted = self.names if only is None else self.find(only)
+        types, kinds, declared = types or {}, kinds or {}, self.sources[0].types
+        given: dict[str, Given] = {
+            name: None if TYPE_OF_KIND.get(kinds.get(name, "")) else declared.get(name)
+            for name in wanted
+        }
+        given |= dict(zip(self.find(list(types)), types.values(), strict=True))
+        given |= dict(zip(self.find_like(like, layouts), like, strict=True))
+        given = {name: given[name] for name in self.names if name in given}
+
+        files = []
+        for file in self.sources:
+            if lacking := [name for name in given if name not in file.own_names]:
+                raise not_found("column", lacking[0], file.names, file.label)
+            if max_rows:
+                smaller = [part for chunk in file.chunks for part in chunk.split(max_rows)]
+                file = replace(file, chunks=smaller)
+            files.append(file)
+        return TypedFiles(files, self.names, given, kinds, self.options, is_alone)
+
+    def find(self, wanted: Sequence[str]) -> list[str]:
+        """The table's name for each wanted column."""
+        found = match_names(wanted, self.names)
+        if lacking := [name for name in wanted if name not in found]:
+            raise self._no_such_column(lacking[0])
+        return [found[name] for name in wanted]
+
+    def _no_such_column(self, name: str) -> TallyError:
+        """A wrong guess about the file may have hidden the name, so the guesses are told."""
+        first = self.sources[0]
+        error = not_found("column", name, self.names, first.label)
+        guesses = [finding for finding in first.findings if "option" in finding.fields]
+        if first.has_header and re.fullmatch(r"column_[0-9]+", name):
+            guesses.append(Message("header", "the first row as names ({option})", option=NO_HEADER))
+        if not guesses:
+            return error
+        parts = error.fields | {"error": error.message, "guesses": guesses}
+        return TallyError(error.kind, "{error} How the file was read: {guesses:join}.", **parts)
+
+    def find_like(self, like: Sequence[Column], layouts: Sequence[Sequence[str]]) -> list[str]:
+        """The table's name for each of a model's columns."""
+        wanted, first = [column.name for column in like], self.sources[0]
+        if first.has_header or not (wanted and any(layouts)):
+            return self.find(wanted)
+        # Numbered names are no guide: without the label's column, all the later ones move up.
+        for layout in layouts:
+            if len(layout) == len(self.names) and set(wanted) <= set(layout):
+                numbered = dict(zip(layout, self.names, strict=True))
+                return [numbered[name] for name in wanted]
+        if not layouts[0]:  # trained in Python, perhaps on numbered names from such a file
+            return self.find(wanted)
+        longest = max(layouts, key=len)
+        raise TallyError(
+            "unfit-columns",
+            "the file has no header and {found:columns}, which does not fit the model.\nGive it a "
+            "header ({option} if it has one), or these {expected:columns} in order: {names:list}.",
+            found=len(self.names),
+            option=HEADER,
+            expected=len(longest),
+            names=longest,
+        ).at(first.label)
 
 
 # A corner cell such as "decision \ truth" names the rows first, and then the columns.
@@ -171,19 +264,16 @@ def read_loss_matrix(path: StrPath) -> dict[str, dict[str, float]]:
 
     It is read the other way round if its corner cell says so.
     """
-    options = ReadOptions(header=True, skip_rows=0, skip_footer=0)
-    file = open_files(path, options).sources[0]
+    file = open_files(path, BARE_TABLE).sources[0]
     if len(file.names) == 1:  # so few rows do not prove that spaces separate, but here they must
-        file = open_files(path, replace(options, separator=" ")).sources[0]
-    headings = file.names[1:]
+        file = open_files(path, replace(BARE_TABLE, separator=" ")).sources[0]
+    headings, mark = file.names[1:], file.decimal_hint or "."
     losses: dict[str, dict[str, float]] = {}
     for chunk in file.chunks:
         for index, (label, *cells) in enumerate(chunk.cells().iter_rows()):
             label = trimmed("" if label is None else str(label))
             try:
-                numbers = [
-                    float(str(cell).replace(file.decimal_hint or ".", ".")) for cell in cells
-                ]
+                numbers = [float(str(cell).replace(mark, ".")) for cell in cells]
             except ValueError:
                 numbers = []
             if not numbers or label in losses:

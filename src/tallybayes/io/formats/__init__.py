@@ -77,7 +77,7 @@ def _open_marked(
 
 def _open_plain(file: TextFile, may_be_texts: bool) -> OpenFile:
     opened = None
-    if not file.options.separator and not (opened := delimited.open_one_column(file)):
+    if not file.options.separator and not (opened := documents.open_one_column(file)):
         pasted.refuse_pasted_code(file)
     if may_be_texts:
         opened = opened or documents.open_texts(file)
@@ -88,4 +88,4 @@ def _with_encoding(opened: OpenFile, file: TextFile) -> OpenFile:
     if file.encoding == "utf-8" or file.options.encoding:
         return opened
     finding = Message("encoding", "{name} encoding ({option})", name=file.encoding, option=ENCODING)
-    return replace(opened, findings=[finding, *opened.findings], guessed_encoding=file.encoding)
+    return replace(opened, findings=[finding, *opened.findings])

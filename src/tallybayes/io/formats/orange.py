@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import zip_longest
 
 from tallybayes.data.schema import ColumnType
 from tallybayes.data.spelling import unused_names
@@ -28,9 +29,8 @@ _HEAD_LINES = 12
 
 
 def open_orange(file: TextFile) -> OpenFile | None:
-    if len(file.head) < 2:
-        return None
-    separator = file.options.separator or ("\t" if b"\t" in file.head[0] else ",")
+    has_tabs = b"\t" in b"".join(file.head[:1])
+    separator = file.options.separator or ("\t" if has_tabs else ",")
     lines = [line.decode(errors="replace") for line in file.head[:_HEAD_LINES]]
     rows = [[cell.strip() for cell in row] for row in split_lines(lines, separator, '"')]
     if len(rows) < 2 or len(rows[0]) < 2:
@@ -45,31 +45,27 @@ def open_orange(file: TextFile) -> OpenFile | None:
         return None
 
     names = unused_names(names, ())
-    dialect = Dialect(separator, quote="" if file.options.quotes is False else '"')
     start = file.start + sum(map(len, file.head[:header_lines]))
+    dialect = Dialect(separator, quote="" if file.options.quotes is False else '"')
     if file.options.quotes is None and has_stray_quotes(file.stored, start, dialect):
         dialect = replace(dialect, quote="")
     layout = Layout(names, len(names), len(names), header=rows[0])
-
-    def with_role(role: str) -> list[str]:
-        flagged = zip(names, roles, strict=False)
-        return [name for name, cell in flagged if {role, role[0]} & set(cell.split())]
-
-    # Any other cell in the row of types lists the column's categories.
-    declared = zip(names, (_TYPES.get(cell.lower(), "category") for cell in types), strict=False)
-    return replace(
-        open_rows(file, dialect, layout, start),
-        findings=[Message("format", "Orange's format")],
-        types={name: column_type for name, column_type in declared if column_type},
-        values={
-            name: [value.replace("\\ ", " ") for value in _SPACE.split(cell) if value != "?"]
-            for name, cell in zip(names, types, strict=False)
-            if cell.lower() not in _TYPES
-        },
-        target=next(iter(with_role("class")), None),
-        weight=next(iter(with_role("weight")), None),
-        remarks=with_role("meta") + with_role("ignore") + with_role("class")[1:],
-    )
+    table = open_rows(file, dialect, layout, start)
+    table.findings.insert(0, Message("format", "Orange's format"))
+    for name, declared, role in zip_longest(names, types, roles, fillvalue=""):
+        if declared.lower() not in _TYPES:  # so it lists the column's categories
+            listed = (value.replace("\\ ", " ") for value in _SPACE.split(declared))
+            table.types[name], table.values[name] = "category", set(listed) - {"?"}
+        elif column_type := _TYPES[declared.lower()]:
+            table.types[name] = column_type
+        flags = {flag[0] for flag in role.split() if flag in _ROLES}
+        if "w" in flags:
+            table.weight = table.weight or name
+        elif "c" in flags and not table.target:
+            table.target = name
+        elif flags:  # meta, ignore, or one more class
+            table.remarks.append(name)
+    return table
 
 
 def _is_long_header(names: list[str], types: list[str], roles: list[str]) -> bool:

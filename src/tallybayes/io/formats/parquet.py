@@ -2,19 +2,14 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
+from typing import Any
 
 import polars as pl
 
-from tallybayes.errors import Message, TallyError
-from tallybayes.io.chunks import (
-    OpenFile,
-    RowChunk,
-    Wanted,
-    check_width,
-    no_data_rows,
-)
+from tallybayes.errors import Message, TallyError, translatable
+from tallybayes.io.chunks import OpenFile, RowChunk, check_width, no_data_rows
 from tallybayes.io.storage import StoredFile
 
 # polars holds no wider decimals.
@@ -40,49 +35,37 @@ def open_parquet(stored: StoredFile) -> OpenFile:
         for name, dtype in schema.items()
         if isinstance(dtype, pl.Decimal) and (dtype.precision or 0) > _MOST_DIGITS
     ]
-    wide_decimals = _read_with_pyarrow(stored, too_wide) if too_wide else {}
-    lost = [name for name in too_wide if name not in wide_decimals]
-    names = [name for name in schema if name not in lost]
-    finding = Message(
-        "wide-decimals", "{names:list} skipped, as such wide decimals need pyarrow", names=lost
-    )
+    wide: dict[str, pl.Series] = {}
+    with suppress(ImportError):
+        if too_wide:
+            from pyarrow.parquet import ParquetFile
 
-    read = partial(_read, stored, names, wide_decimals)
+            decimals = ParquetFile(stored.path).read(too_wide)
+            wide = {name: pl.Series(decimals[name].cast("string")) for name in too_wide}
+    names = [name for name in schema if name in wide or name not in too_wide]
+
+    read = partial(_read, stored, names, wide)
     whole = RowChunk(range(rows), range(1, rows + 1), stored.label, read=read)
-    parts = whole.in_parts(len(names))
-    starts = (rows * index // _SAMPLE_STRETCHES for index in range(_SAMPLE_STRETCHES))
-    sample = (
-        [whole.sliced(start, parts[0].size // 100 + 1) for start in starts] if parts[1:] else []
-    )
-    findings = [finding] if lost else []
-    return OpenFile(stored.label, names, parts, sample, findings=findings, is_typed=True)
+    opened = OpenFile(stored.label, names, parts := whole.in_parts(len(names)), is_typed=True)
+    if len(parts) > 1:
+        starts = (rows * index // _SAMPLE_STRETCHES for index in range(_SAMPLE_STRETCHES))
+        opened.sample = [whole.sliced(start, parts[0].size // 100 + 1) for start in starts]
+    if too_wide and not wide:
+        template = translatable("{names:list} skipped, as such wide decimals need pyarrow")
+        opened.findings.append(Message("wide-decimals", template, names=too_wide))
+    return opened
 
 
 def _read(
-    stored: StoredFile,
-    names: list[str],
-    wide: dict[str, pl.Series],
-    rows: range,
-    wanted: Wanted | None,
+    stored: StoredFile, names: list[str], wide: dict[str, pl.Series], rows: range, wanted: Any
 ) -> pl.DataFrame:
     """`wide` holds the whole of each column that polars cannot read, as text."""
     names = list(wanted or names)
     with _scanned(stored) as table:
         readable = pl.selectors.by_name([name for name in names if name not in wide])
-        frame = table.select(readable).slice(rows.start, len(rows)).collect()
-    if frame.width == len(names):
-        return frame
-    columns = frame.to_dict() | {name: wide[name].slice(rows.start, len(rows)) for name in wide}
+        columns = table.select(readable).slice(rows.start, len(rows)).collect().to_dict()
+    columns |= {name: cells.slice(rows.start, len(rows)) for name, cells in wide.items()}
     return pl.DataFrame({name: columns[name] for name in names})
-
-
-def _read_with_pyarrow(stored: StoredFile, names: list[str]) -> dict[str, pl.Series]:
-    try:
-        from pyarrow.parquet import ParquetFile
-    except ImportError:
-        return {}
-    table = ParquetFile(stored.path).read(names)
-    return {name: pl.Series(name, table[name].cast("string")) for name in names}
 
 
 @contextmanager
@@ -92,10 +75,10 @@ def _scanned(stored: StoredFile) -> Iterator[pl.LazyFrame]:
     try:
         yield pl.scan_parquet(stored.path, glob=False, hive_partitioning=False)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        stored.read(0, 0)
+        stored.read(0, 0)  # A change to the file would be the better reason.
         raise TallyError(
             "bad-parquet",
             "the Parquet file cannot be read ({reason}).\nExport or copy it again.",
             reason=str(error).partition("\n")[0],
         ).at(stored.label) from error
-    stored.read(0, 0)
+    stored.read(0, 0)  # polars opened the path itself, so it may have read another file.
