@@ -17,11 +17,11 @@ from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.dates import CALENDAR_LENGTHS, with_unseen_times
 from tallybayes.learning.tuned.folds import TrainingRows, pieces_of
 from tallybayes.learning.tuned.monotone import Monotone
-from tallybayes.terms.category_finder import CategoryFinder
 from tallybayes.terms.classic.categorical import Categorical
 from tallybayes.terms.forms import Reading
+from tallybayes.terms.lookup import CategoryFinder
 from tallybayes.terms.tuned.bins import BinFinder, Feature, NumberReader
-from tallybayes.terms.tuned.estimates import saving_by_parting
+from tallybayes.terms.tuned.histograms import saving_by_parting
 from tallybayes.terms.tuned.trees import EMPTY
 
 _SORTED_CELLS = 1 << 16

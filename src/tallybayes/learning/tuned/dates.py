@@ -16,7 +16,7 @@ from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.folds import TrainingRows
 from tallybayes.terms.forms import Reading
 from tallybayes.terms.tuned.bins import Feature
-from tallybayes.terms.tuned.estimates import saving_by_parting
+from tallybayes.terms.tuned.histograms import saving_by_parting
 
 CALENDAR_LENGTHS: dict[Reading, int] = {"month": 12, "weekday": 7}
 # In days. A period that lacks only a few weeks has seen every season.

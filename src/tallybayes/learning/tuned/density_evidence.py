@@ -13,8 +13,14 @@ from tallybayes.learning.tuned.folds import pieces_of
 from tallybayes.learning.tuned.weights import as_scores, score_count
 from tallybayes.terms.forms import Standardised
 from tallybayes.terms.tuned.bins import padded_edges, special_cells
-from tallybayes.terms.tuned.densities import Shrinkage, log_densities, whitening
-from tallybayes.terms.tuned.student_t import StudentT, scale_fields, standardised
+from tallybayes.terms.tuned.student_t import (
+    Shrinkage,
+    StudentT,
+    log_densities,
+    scale_fields,
+    standardised,
+    whitening,
+)
 from tallybayes.terms.tuned.trees import EMPTY
 
 _TILE_ROWS = 8192

@@ -30,8 +30,7 @@ from tallybayes.model.held_out import HeldOut
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Tuned
 from tallybayes.terms.classic.categorical import Categorical
-from tallybayes.terms.tuned.category_histograms import CategoryHistograms
-from tallybayes.terms.tuned.number_histograms import NumberHistograms
+from tallybayes.terms.tuned.histograms import CategoryHistograms, NumberHistograms
 from tallybayes.terms.tuned.student_t import StudentT
 
 

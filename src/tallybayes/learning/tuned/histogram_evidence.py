@@ -16,9 +16,14 @@ from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
 from tallybayes.learning.tuned.weights import as_evidence, score_count
 from tallybayes.terms.tuned.bins import bins_per_feature, special_cells
-from tallybayes.terms.tuned.category_histograms import CategoryHistograms
-from tallybayes.terms.tuned.estimates import ClassTotals, View, made_monotone, smoothed
-from tallybayes.terms.tuned.number_histograms import NumberHistograms
+from tallybayes.terms.tuned.histograms import (
+    CategoryHistograms,
+    ClassTotals,
+    NumberHistograms,
+    View,
+    made_monotone,
+    smoothed,
+)
 
 
 class FoldHistograms:
