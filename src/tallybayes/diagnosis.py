@@ -22,7 +22,7 @@ from tallybayes.display import Block, Displayable, Heading, Paragraph, Table
 from tallybayes.errors import Message, TallyError, tr, translatable
 from tallybayes.explain.explanation import Explanation
 from tallybayes.io.file_inputs import Roles, files_like, with_file_source
-from tallybayes.io.table_files import TableFiles
+from tallybayes.io.reader import TableFiles
 from tallybayes.learning.learners import learn
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.update import with_settings

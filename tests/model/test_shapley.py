@@ -5,8 +5,11 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
+from msgspec.structs import replace
 
 from tallybayes import NaiveBayes, TunedNaiveBayes
+from tallybayes.explain.explanation import Explanation
+from tallybayes.explain.query import read_query
 from tallybayes.model.attribution import Attribution
 from tallybayes.terms.forms import Bins, LookupTable
 from tallybayes.terms.plain import FormReader
@@ -135,3 +138,13 @@ def test_a_tree_is_averaged_over_a_column_that_is_left_out(customers):
         contributions = parts.contributions(batch)
         np.testing.assert_allclose(contributions.sum(1), wanted, atol=1e-9)
         assert not contributions[:, ["member" in part for part in parts.parts]].any()
+
+
+def test_reasons_keep_their_columns_when_one_that_only_trees_read_is_left_out():
+    X = pd.DataFrame(np.random.default_rng(0).choice(["u", "v"], (800, 2)), columns=list("ab"))
+    X.loc[:400, "a"] = "u"
+    model = TunedNaiveBayes().fit(X, X.a == X.b).model_
+    model = replace(model, terms=[term for term in model.terms if isinstance(term, Interactions)])
+    row, unknown, _ = read_query(model, ["b=u"])
+    (reasons,) = Explanation(model, row, unknown).reasons(2, against=True)
+    assert [reason.text for reason in reasons] == ["b = u"]

@@ -201,7 +201,7 @@ class Explanation(Displayable):
     ) -> ReasonTable:
         """What `reasons` gives for the same parameters, as flat arrays."""
         own = self.by_column()
-        evidence = own.contributions, own.words_by_column
+        evidence = own.parts, own.contributions, own.words_by_column
         return find_reasons(self.model, self.batch, *evidence, own.rivals(chosen), count, against)
 
     def to_frame(self) -> "pl.DataFrame":

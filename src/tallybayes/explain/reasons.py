@@ -72,6 +72,7 @@ def two_sided_bars(
 def find_reasons(
     model: Model,
     batch: Batch,
+    parts: list[Columns],
     contributions: np.ndarray,
     words_by_column: Mapping[str, Words],
     sides: tuple[np.ndarray, np.ndarray],
@@ -86,9 +87,11 @@ def find_reasons(
     by_column = log_odds(*(contributions[every_row, :, side] for side in sides))
     tables = []
     for name, words in words_by_column.items():
-        place, entries = model.by_column.places[name,], np.arange(len(words.rows))
+        place, entries = parts.index((name,)), np.arange(len(words.rows))
         strengths = log_odds(*(words.evidence[entries, side[words.rows]] for side in sides))
-        tables.append(_word_reasons(model, name, words, strengths, size_of(strengths), count))
+        kept, texts, sizes = _leading_words(model, name, words, size_of(strengths), count)
+        places, is_word = np.full(len(kept), place), np.ones(len(kept), bool)
+        tables.append(ReasonTable(words.rows[kept], places, is_word, texts, strengths[kept], sizes))
         # The column keeps only the evidence of the words that are absent.
         with np.errstate(invalid="ignore"):
             rest = by_column[:, place] - np.bincount(words.rows, strengths, batch.rows)
@@ -100,23 +103,21 @@ def find_reasons(
     places, texts = best[rows, ranks], np.empty(len(rows), object)
     for place in set(places.tolist()):
         (entries,) = np.nonzero(places == place)
-        texts[entries] = _part_texts(model, model.by_column.parts[place], batch, rows[entries])
-    strengths = by_column[rows, places]
-    found = ReasonTable(
-        rows, places, np.zeros(len(rows), bool), texts, strengths, size_of(strengths)
-    )
-    if tables:
-        found = ReasonTable(*map(np.concatenate, zip(found, *tables, strict=True)))
-        order = np.lexsort((-found.sizes, found.rows))
-        kept = order[_ranks(found.rows[order]) < count]
-        return ReasonTable(*(field[kept] for field in found))
-    return found
+        texts[entries] = _part_texts(model, parts[place], batch, rows[entries])
+    strengths, is_word = by_column[rows, places], np.zeros(len(rows), bool)
+    found = ReasonTable(rows, places, is_word, texts, strengths, size_of(strengths))
+    if not tables:
+        return found
+    found = ReasonTable(*map(np.concatenate, zip(found, *tables, strict=True)))
+    order = np.lexsort((-found.sizes, found.rows))
+    kept = order[_ranks(found.rows[order]) < count]
+    return ReasonTable(*(field[kept] for field in found))
 
 
-def _word_reasons(
-    model: Model, name: str, words: Words, strengths: np.ndarray, sizes: np.ndarray, count: int
-) -> ReasonTable:
-    """The words of one column that may be among their row's best."""
+def _leading_words(
+    model: Model, name: str, words: Words, sizes: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The entries of a column's words that may be among their row's best, their texts and sizes."""
     order = np.flatnonzero(sizes > _WEAKEST)
     order = order[np.lexsort((-sizes[order], words.rows[order]))]
     # Spelling words is slow, so only those are looked at that could come in for a filler.
@@ -128,14 +129,7 @@ def _word_reasons(
     spelled, sizes = words.names(distinct), sizes[kept]
     if (common := _common_words(model).get(name)) is not None:
         sizes *= np.where([_is_filler(word, common) for word in spelled], _FILLER_SHARE, 1)[which]
-    return ReasonTable(
-        rows=words.rows[kept],
-        places=np.full(len(kept), model.by_column.places[name,]),
-        is_word=np.ones(len(kept), bool),
-        texts=np.array([f"{name}: {word}" for word in spelled], object)[which],
-        strengths=strengths[kept],
-        sizes=sizes,
-    )
+    return kept, np.array([f"{name}: {word}" for word in spelled], object)[which], sizes
 
 
 def _ranks(rows: np.ndarray) -> np.ndarray:

@@ -128,7 +128,7 @@ class Attribution:
     def _shares(self, term: Term) -> _Reading:
         """Each column's share of a term's interactions."""
         if isinstance(term, Interactions):
-            return term.shares(self.independent), list(enumerate(zip(term.columns)))
+            return term.shares(self.independent), _each_alone(term.columns)
         if isinstance(term, SparseTables):
             # Most of such a table's cells are empty, so no column says much without the other.
             sizes = np.array([[len(part)] for part in term.parts()])
@@ -145,7 +145,7 @@ class Attribution:
         def looked_up(batch: Batch) -> np.ndarray:
             return np.stack(list(map(FormReader(batch).evidence, tables)), 1)
 
-        return looked_up, list(enumerate(zip(columns)))
+        return looked_up, _each_alone(columns)
 
     def _parts_of(self, term: Term) -> list[Columns]:
         if isinstance(term, KnownSubjects):
@@ -158,6 +158,10 @@ class Attribution:
 
     def _known_columns(self, term: Term) -> _Entries:
         return [(at, (name,)) for at, part in self._known_parts(term) for name in part]
+
+
+def _each_alone(columns: list[str]) -> _Entries:
+    return [(at, (name,)) for at, name in enumerate(columns)]
 
 
 def _without(trees: Interactions, unknown: Set[str]) -> Interactions:

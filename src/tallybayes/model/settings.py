@@ -109,7 +109,7 @@ def checked_settings(learner: type[Learner], **given: object) -> Learner:
 
 
 def _stored(name: str, value: Any) -> object:
-    """A user's value in the form that its field has, if it has such a form."""
+    """A user's value in the form that its field has. Any other form is then refused."""
     match name, value:
         case "pairs", str() if value == "auto":
             return None
