@@ -135,3 +135,16 @@ def test_a_column_whose_tallies_are_gone_is_kept_if_most_rows_have_it(monkeypatc
     X["shop_id"] = X["shop_id"].mask(X.index < 40)
     np.testing.assert_allclose(merged.predict_proba(X), NaiveBayes().fit(X, y).predict_proba(X))
     assert merged.feature_importances_.argmax() == 0
+
+
+@pytest.mark.parametrize("kind", ["categorical", "poisson"])
+@pytest.mark.parametrize("step", [1, -1])
+def test_such_a_column_comes_back_with_the_kind_that_the_others_gave_it(monkeypatch, kind, step):
+    monkeypatch.setattr("tallybayes.model.training._MOST_WITHHELD_ROWS", 10)
+    X, y = shops(1000)
+    X, learner = X.drop(columns="shop"), NaiveBayes(kinds={"shop_id": kind})
+    small = pickle.loads(pickle.dumps(NaiveBayes().fit(X[:40], y[:40])))
+    first, second = [small, learner.fit(X[40:], y[40:])][::step]
+    merged = first.merge(second)
+    X["shop_id"] = X["shop_id"].mask(X.index < 40)
+    np.testing.assert_allclose(merged.predict_proba(X), learner.fit(X, y).predict_proba(X))

@@ -13,7 +13,7 @@ from conftest import make_customers
 
 from tallybayes import NaiveBayes, TunedNaiveBayes, load
 from tallybayes.terms.forms import Density, WordWeights
-from tallybayes.terms.plain import FormReader
+from tallybayes.terms.plain import FormReader, standardise
 from tallybayes.terms.registry import AnyTerm
 
 SAVED = Path(__file__).parents[1] / "fixtures" / "models"
@@ -102,35 +102,6 @@ def awkward_rows(model, name):
     return model.schema.read(rows)
 
 
-def standardise(number, values):
-    held = np.clip(values, number.low, number.high)
-    if number.shift > 0:
-        held = np.log(held - number.low + number.shift)
-    return (held - number.centre) / number.spread
-
-
-def density_evidence(density, z):
-    """Rows by classes, from rows by standardised numbers. The names are those of `Density`."""
-    if density.projection is not None:
-        is_blank = np.isnan(z).all(1, keepdims=True)
-        z = np.where(is_blank, np.nan, np.nan_to_num(z) @ density.projection.T)
-    known = ~np.isnan(z)
-    step = density.refinement / np.maximum((~known).sum(1, keepdims=True), 1)
-    corrected = step * (~known & known.any(1, keepdims=True))
-    peaks = (
-        known @ np.log(density.whiten.diagonal(0, 1, 2)).T + corrected @ density.peak_corrections.T
-    )
-    evidence = np.empty((len(z), len(density.means)))
-    for k, (mean, whiten) in enumerate(zip(density.means, density.whiten, strict=True)):
-        u = z - mean
-        g = np.where(known, u, np.nan_to_num(density.pulls * u[:, density.partners]))
-        v = np.where(known, u, g + step * (g @ density.regression[k].T - g))
-        distance = ((v @ whiten.T) ** 2 * np.where(known, 1, step)).sum(1)
-        fall = (density.freedom + known.sum(1)) / 2 * np.log1p(distance / density.freedom)
-        evidence[:, k] = peaks[:, k] - fall
-    return density.weight * evidence
-
-
 def density_shares(density, z):
     """The evidence of rows with no empty number, as rows by numbers by classes.
 
@@ -156,24 +127,13 @@ def density_shares(density, z):
     return density.weight * (heights - slopes * (squares - usual) - common)
 
 
-def standardised_numbers(density, reader):
-    return np.stack(
-        [standardise(n, reader.numbers(n.column, n.quantity)) for n in density.numbers], 1
-    )
-
-
-def plain_evidence(form, reader):
-    if isinstance(form, Density):
-        return density_evidence(form, standardised_numbers(form, reader))
-    return reader.evidence(form)
-
-
 def evidence_by_part(term, model, batch):
     """From the forms alone. A density's share of a row with an empty number is not defined."""
     reader, by_part = FormReader(batch), defaultdict(float)
     for form in term.forms():
         if isinstance(form, Density):
-            shares = density_shares(form, standardised_numbers(form, reader))
+            z = [standardise(n, reader.numbers(n.column, n.quantity)) for n in form.numbers]
+            shares = density_shares(form, np.stack(z, axis=1))
             for number, share in zip(form.numbers, shares.transpose(1, 0, 2), strict=True):
                 by_part[number.column,] += share
         elif getattr(form, "of_subjects", False):
@@ -195,7 +155,7 @@ def test_add_and_split_are_the_sum_of_the_forms(name):
         assert term.support(batch).shape == split.shape[:2]
         if isinstance(term.forms()[0], WordWeights):
             continue
-        described = sum(plain_evidence(form, reader) for form in term.forms())
+        described = sum(map(reader.evidence, term.forms()))
         np.testing.assert_allclose(added, described, rtol=1e-9, atol=1e-9)
         by_part = evidence_by_part(term, model, batch)
         for part in set(parts):

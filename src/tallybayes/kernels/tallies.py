@@ -19,7 +19,7 @@ else:
 # A table is sparse if it has this many classes and cells. Fewer are quicker in full.
 _MANY_CLASSES, _MANY_CELLS = 32, 4_000_000
 # Classes that are added at a time, and rows whose products are summed at a time.
-_LANES, _CHUNK = 4, 512
+LANES, _CHUNK = 5, 512
 
 
 def blank() -> Any:
@@ -158,63 +158,52 @@ def count_cells(
 ) -> np.ndarray:
     """The summed weight of each cell and class."""
     counts = np.zeros((cells, classes))
-    _count(codes, offsets * classes, labels, weights, counts.ravel(), classes)
+    _count(codes, offsets, labels, weights, counts)
     return counts
-
-
-def padded(evidence: np.ndarray) -> np.ndarray:
-    """Cells by classes of evidence, widened for `add_cells`."""
-    cells, classes = evidence.shape
-    table = np.zeros((cells, -(-classes // _LANES) * _LANES))
-    table[:, :classes] = evidence
-    return table
-
-
-def add_cells(
-    codes: np.ndarray, offsets: np.ndarray, table: np.ndarray, scores: np.ndarray
-) -> None:
-    """Add each row's cells of a `padded` table to its scores."""
-    width = table.shape[1]
-    _add(codes, offsets * width, table.ravel(), width, scores)
 
 
 @kernel
 def _count(
     codes: np.ndarray,
-    starts: np.ndarray,
+    offsets: np.ndarray,
     labels: np.ndarray,
     weights: np.ndarray,
     counts: np.ndarray,
-    classes: int,
 ) -> None:
     for row in range(codes.shape[0]):
-        label, weight = labels[row], weights[row]
+        label, weight = np.uint64(labels[row]), weights[row]
         for column in range(codes.shape[1]):
-            counts[np.uint64(starts[column] + codes[row, column] * classes + label)] += weight
+            counts[np.uint64(offsets[column] + codes[row, column]), label] += weight
 
 
 @kernel
-def _add(
-    codes: np.ndarray, starts: np.ndarray, table: np.ndarray, width: int, scores: np.ndarray
+def add_cells(
+    codes: np.ndarray, offsets: np.ndarray, table: np.ndarray, scores: np.ndarray
 ) -> None:
-    classes = scores.shape[1]
+    """Add each row's cells of a table of evidence to its scores."""
+    last = scores.shape[1] - 1
     for row in range(codes.shape[0]):
-        # Four classes at a time, so that the sums stay in registers across all the columns.
-        for first in range(0, classes, _LANES):
-            sum0 = sum1 = sum2 = sum3 = 0.0
+        # A few classes at a time, so that the sums stay in registers across all the columns.
+        for first in range(0, last + 1, LANES):
+            a, b, c, d, e = lanes(first, last)
+            sum0 = sum1 = sum2 = sum3 = sum4 = 0.0
             for column in range(codes.shape[1]):
-                cell = np.uint64(starts[column] + codes[row, column] * width + first)
-                sum0 += table[cell]
-                sum1 += table[cell + np.uint64(1)]
-                sum2 += table[cell + np.uint64(2)]
-                sum3 += table[cell + np.uint64(3)]
-            scores[row, first] += sum0
-            if first + 1 < classes:
-                scores[row, first + 1] += sum1
-            if first + 2 < classes:
-                scores[row, first + 2] += sum2
-            if first + 3 < classes:
-                scores[row, first + 3] += sum3
+                cell = np.uint64(offsets[column] + codes[row, column])
+                sum0 += table[cell, a]
+                sum1 += table[cell, b]
+                sum2 += table[cell, c]
+                sum3 += table[cell, d]
+                sum4 += table[cell, e]
+            sums = sum0, sum1, sum2, sum3, sum4
+            for k in range(first, min(first + LANES, last + 1)):
+                scores[row, k] += sums[k - first]
+
+
+@kernel
+def lanes(first: int, last: int) -> tuple[np.uint64, ...]:
+    """`LANES` classes from the first on. The last is repeated if there are too few."""
+    a, b, c = np.uint64(first), np.uint64(min(first + 1, last)), np.uint64(min(first + 2, last))
+    return a, b, c, np.uint64(min(first + 3, last)), np.uint64(min(first + 4, last))
 
 
 # Sums of products, in a fixed order. BLAS is not used: its sums change with the thread count.
@@ -222,11 +211,9 @@ def _add(
 
 def summed_products(lines: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """For each run of columns between `bounds`, the run times its own transpose."""
-    size = len(lines)
-    sums = np.zeros((len(bounds) - 1, size, size + 3))
+    sums = np.zeros((len(bounds) - 1, len(lines), len(lines)))
     _sum_products(np.ascontiguousarray(lines, np.float64), bounds, sums)
-    lower = sums[:, :, :size]
-    return np.where(np.tri(size, dtype=bool), lower, lower.transpose(0, 2, 1))
+    return sums
 
 
 @kernel(reorder=True)
@@ -245,7 +232,7 @@ def _sum_products(lines: np.ndarray, bounds: np.ndarray, sums: np.ndarray) -> No
                         b += x * lines[r, i]
                         c += x * lines[s, i]
                         d += x * lines[t, i]
-                    sums[run, p, q] += a
-                    sums[run, p, q + 1] += b
-                    sums[run, p, q + 2] += c
-                    sums[run, p, q + 3] += d
+                    four = a, b, c, d
+                    for other in range(q, t + 1):
+                        sums[run, p, other] += four[other - q]
+                        sums[run, other, p] = sums[run, p, other]

@@ -33,8 +33,7 @@ from tallybayes.learning.tally import Counting, Tally, tidied
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
 from tallybayes.terms.base import Term
-from tallybayes.terms.classic.bag_of_words import BagOfWords
-from tallybayes.terms.classic.base import ClassicTerm, without_columns
+from tallybayes.terms.classic.base import without_columns
 from tallybayes.terms.classic.categorical import Categorical, is_hash
 from tallybayes.terms.tuned.category_histograms import CategoryHistograms
 
@@ -44,6 +43,14 @@ _COUNTING_SETTINGS = ("parents", "stop_words", "binarize")
 _READING_SETTINGS = ("alpha", "unseen", "ddof")
 # The name of a target that came with none.
 _UNNAMED_TARGET = "y"
+_RETRAIN_NOW = translatable(
+    "Added {rows:rows} to the tallies; the bins, interactions and weights are kept. "
+    "Retrain now if you can, to tune for {classes:list}."
+)
+_RETRAIN_LATER = translatable(
+    "Added {rows:rows} to the tallies; the bins, interactions and weights are kept. Retrain "
+    "when the rows have doubled or the data has drifted."
+)
 
 
 # Runs some work on the new rows, once they are read by the rules of a schema.
@@ -71,8 +78,21 @@ def _add_rows(model: Model, left_out: Collection[str], runner: Runner, source: S
     notes = source.notes + notes
     if isinstance(model.settings, Classic):
         return _judged_again(updated, left_out, notes)
+    if model.settings.monotone and len(updated.classes) > 2:
+        raise TallyError(
+            "monotone-needs-two-classes",
+            "this model has monotone columns, so it cannot learn a third class.\n"
+            "Correct the new label, or train again without {option}.",
+            option=Option("--monotone", "monotone"),
+        )
     new_classes = [label for label in updated.classes if label not in model.classes]
-    return Learned(updated, [*notes, _retraining_note(updated.rows - model.rows, new_classes)])
+    note = Message(
+        "retrain",
+        _RETRAIN_NOW if new_classes else _RETRAIN_LATER,
+        rows=updated.rows - model.rows,
+        classes=new_classes,
+    )
+    return Learned(updated, [*notes, note])
 
 
 def _judged_again(model: Model, before: Collection[str], notes: list[Message]) -> Learned:
@@ -95,23 +115,6 @@ def _partly_known_notes(names: list[str]) -> list[Message]:
         option=Option("--kind", "kinds"),
     )
     return [note] if names else []
-
-
-def _retraining_note(rows: int, new_classes: list[Any]) -> Message:
-    if new_classes:
-        return Message(
-            "retrain",
-            "Added {rows:rows} to the tallies; the bins, interactions and weights are kept. "
-            "Retrain now if you can, to tune for {classes:list}.",
-            rows=rows,
-            classes=new_classes,
-        )
-    return Message(
-        "retrain",
-        "Added {rows:rows} to the tallies; the bins, interactions and weights are kept. Retrain "
-        "when the rows have doubled or the data has drifted.",
-        rows=rows,
-    )
 
 
 def with_classes(model: Model, labels: Sequence[Any]) -> Model:
@@ -166,31 +169,22 @@ def merge(models: Sequence[Model], names: Sequence[str]) -> Learned:
         if sum(model.rows for model in models if name in model.schema.left_out) < rows / 2
     ]
     left_out = {name: why for name, why in left_out.items() if name not in kept}
-    first, *others = (_with_left_out(model, left_out) for model in models)
+    kinds = {name: kind for model in models for name, kind in model.column_kinds.items()}
+    used = {
+        one.name: one
+        for model in models
+        for one in model.schema.columns
+        if one.name in model.column_kinds
+    }
+    columns = [used[name] for name in models[0].schema.binding.names if name not in left_out]
+    first, *others = (_laid_out(model, columns, kinds, left_out) for model in models)
 
     total = _tally_of(first)
     for model in others:
-        tally = _tally_of(model)
-        tally.terms = [_matching_term(term, terms_of(model)) for term in terms_of(first)]
         classes, into = match_classes(total.classes, model.classes, total.target.fold)
-        total = _added(total, tally.regrouped(into, classes), model.schema)
+        total = _added(total, _tally_of(model).regrouped(into, classes), model.schema)
     merged, notes = _with_tally(first, total)
     return _judged_again(merged, before, notes + _partly_known_notes(kept))
-
-
-def _with_left_out(model: Model, left_out: dict[str, str]) -> Model:
-    """A classic model that leaves out just these columns. Any that comes back has seen nothing."""
-    own = model.schema.left_out
-    if back := [model.schema.binding.columns[name] for name in own if name not in left_out]:
-        # Its sample of rows may lack them too.
-        model = _with_blank_columns(model.without_rows(), back)
-    return leaving_out(model, left_out)
-
-
-def _matching_term(term: ClassicTerm, others: Sequence[ClassicTerm]) -> ClassicTerm:
-    """Another model's term for the same columns, with those in the same order."""
-    twins = (other for other in others if type(other) is type(term))
-    return next(twin for twin in twins if term.columns[0] in twin.columns).select(term.columns)
 
 
 def _added(tally: Tally, later: Tally, schema: InputSchema) -> Tally:
@@ -260,16 +254,14 @@ def _setting_difference(first: Model, second: Model) -> Message | None:
 
 
 def _column_difference(first: Model, second: Model) -> Message | None:
-    our_types, their_types = (
-        {column.name: column.type for column in model.schema.columns} for model in (first, second)
-    )
-    if unshared := our_types.keys() ^ their_types.keys():
+    our_columns, their_columns = first.schema.binding.columns, second.schema.binding.columns
+    if unshared := our_columns.keys() ^ their_columns.keys():
         return Message("columns", "only one has {names:list}", names=sorted(unshared))
-    for name in our_types:
+    for name in our_columns:
         # A column that one model left out has no kind there, and then any kind fits.
         ours, theirs = first.column_kinds.get(name), second.column_kinds.get(name)
         if ours == theirs:
-            ours, theirs = our_types[name], their_types[name]
+            ours, theirs = our_columns[name].type, their_columns[name].type
         if ours and theirs and ours != theirs:
             template = translatable("column {name:q} is {ours} in one and {theirs} in the other")
             return Message("kind", template, name=name, ours=ours, theirs=theirs)
@@ -289,25 +281,29 @@ def _retyped(model: Model, columns: Sequence[Column]) -> Model:
     }
     if not changed or not isinstance(model.settings, Classic):
         return model
-    return _with_blank_columns(model, list(changed.values()))
+    blanked = replace(model, terms=without_columns(terms_of(model), changed))
+    used = [changed.get(name, current[name]) for name in model.schema.used]
+    return _laid_out(blanked, used, model.column_kinds, model.schema.left_out)
 
 
-def _with_blank_columns(model: Model, columns: list[Column]) -> Model:
-    """The classic model with empty tallies for these columns, which may have new types."""
-    retyped = {column.name: column for column in columns}
-    all_columns = [retyped.get(column.name, column) for column in model.schema.columns]
+def _laid_out(
+    model: Model, columns: list[Column], kinds: dict[str, str], left_out: dict[str, str]
+) -> Model:
+    """A classic model with the terms that training gives these columns, in this order.
+
+    A column that it had no tallies of has seen nothing, and may have a new type.
+    """
+    if model.schema.left_out.keys() - left_out.keys():
+        model = model.without_rows()  # Its sample of rows may lack a column that comes back.
+    owners = {name: term for term in terms_of(model) for name in term.columns}
+    new = {column.name: column for column in columns if column.name not in owners}
+    schema = replace(model.schema, columns=list((model.schema.binding.columns | new).values()))
     nothing = Rows(empty_row(columns), np.zeros(1, np.int32), np.ones(1), model.classes)
-    terms, settings = without_columns(terms_of(model), retyped), cast(Classic, model.settings)
-    for term in blank_terms(columns, all_columns, {}, settings, nothing.batch):
-        term_classes = list(map(type, terms))
-        if type(term) in term_classes and not isinstance(term, BagOfWords):
-            index = term_classes.index(type(term))
-            terms[index] = terms[index].select(terms[index].columns + term.columns)
-        else:
-            terms.append(term.tally(nothing))
-    left_out = {name: why for name, why in model.schema.left_out.items() if name not in retyped}
-    schema = replace(model.schema, columns=all_columns, left_out=left_out)
-    return replace(model, schema=schema, terms=terms)
+    settings, terms = cast(Classic, model.settings), []
+    for blank in blank_terms(columns, schema.columns, kinds, settings, nothing.batch):
+        own = next((owners[name] for name in blank.columns if name in owners), None)
+        terms.append(own.select(blank.columns) if own else blank.tally(nothing))
+    return leaving_out(replace(model, schema=schema, terms=terms), left_out)
 
 
 def _tally_of(model: Model) -> Tally:

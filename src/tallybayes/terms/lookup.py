@@ -10,7 +10,7 @@ import numpy as np
 from tallybayes.data.batch import Batch
 from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import Level
-from tallybayes.kernels.tallies import ClassCounts, add_cells, dense, is_sparse, padded
+from tallybayes.kernels.tallies import ClassCounts, add_cells, dense, is_sparse
 from tallybayes.terms.base import Term
 from tallybayes.terms.forms import Categories, Form, LookupTable
 
@@ -22,7 +22,7 @@ class LookupTerm(Term):
 
     @cached_property
     def _joined(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The tables end to end, as `padded` evidence and as counts, and where each starts."""
+        """The tables end to end: cells by classes of evidence and of counts, and their starts."""
         raise NotImplementedError
 
     def _cells(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
@@ -39,8 +39,7 @@ class LookupTerm(Term):
         return {}
 
     def split(self, batch: Batch) -> np.ndarray:
-        evidence, counts, _ = self._joined
-        return evidence.take(self._joined_cells(batch), 0)[..., : counts.shape[1]]
+        return self._joined[0].take(self._joined_cells(batch), 0)
 
     @cached_property
     def _rows_in_cells(self) -> np.ndarray:
@@ -115,11 +114,7 @@ class CategoryFinder:
             return {}
         has_any = np.flatnonzero(np.add.reduceat(is_unseen, found.offsets - 1))
         cells = is_unseen[found.codes[:, has_any] + found.offsets[has_any]].sum(0)
-        return {
-            self.columns[j]: count
-            for j, count in zip(has_any, cells.tolist(), strict=True)
-            if count
-        }
+        return {self.columns[has_any[j]]: int(cells[j]) for j in np.flatnonzero(cells)}
 
 
 def code_offsets(values: list[Sequence[Any]]) -> tuple[np.ndarray, int]:
@@ -144,22 +139,20 @@ class CategoryTerm(Term):
         """These slots by classes, worked out from the counts."""
         raise NotImplementedError
 
-    def _all_evidence(self) -> np.ndarray:
+    @cached_property
+    def _table(self) -> np.ndarray:
+        """The evidence of all the slots."""
         return self._evidence_of(np.arange(self._finder.starts[-1]))
 
     @cached_property
     def _finder(self) -> CategoryFinder:
         return CategoryFinder(self.columns, list(self.categories().values()))
 
-    @cached_property
-    def _table(self) -> np.ndarray:
-        return padded(self._all_evidence())
-
     def _evidence_at(self, slots: np.ndarray) -> np.ndarray:
         """Sparse counts leave no room for a table of all the evidence."""
         if is_sparse(self._slot_counts):
             return self._evidence_of(slots.ravel()).reshape(*slots.shape, -1)
-        return self._table[:, : self._slot_counts.shape[1]][slots]
+        return self._table.take(slots, 0)
 
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
         found = self._finder.find(batch)

@@ -1,4 +1,4 @@
-"""Look-up tables and curves, evaluated in plain NumPy, as their definitions read.
+"""Forms evaluated in plain NumPy, as their definitions read.
 
 Predictions come from the terms' kernels. This serves the displays, and the test that holds each
 term to its forms.
@@ -9,7 +9,17 @@ import numpy as np
 from tallybayes.data.batch import Batch
 from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import read_quantity
-from tallybayes.terms.forms import Axis, Bins, Curve, LookupTable, Reading, Signature, SparseTable
+from tallybayes.terms.forms import (
+    Axis,
+    Bins,
+    Curve,
+    Density,
+    LookupTable,
+    Reading,
+    Signature,
+    SparseTable,
+    Standardised,
+)
 from tallybayes.text.signatures import signatures
 
 _EMPTY = -2
@@ -49,7 +59,7 @@ class FormReader:
         cell_of_match = np.append(axis.cells, [axis.size - 1, axis.other]).astype(np.int64)
         return cell_of_match[matches][codes]
 
-    def evidence(self, form: LookupTable | SparseTable | Curve) -> np.ndarray:
+    def evidence(self, form: LookupTable | SparseTable | Curve | Density) -> np.ndarray:
         """Rows by classes."""
         if isinstance(form, LookupTable):
             return form.evidence[tuple(map(self.cells, form.axes))]
@@ -57,7 +67,13 @@ class FormReader:
             keys = np.dot(form.factors, list(map(self.cells, form.axes)))
             places = np.minimum(np.searchsorted(form.keys, keys), len(form.keys) - 1)
             return form.evidence[places] * (form.keys[places] == keys)[:, None]
-        return curve_evidence(form, self.numbers(form.column, form.quantity))
+        if isinstance(form, Curve):
+            return curve_evidence(form, self.numbers(form.column, form.quantity))
+        z = [
+            standardise(number, self.numbers(number.column, number.quantity))
+            for number in form.numbers
+        ]
+        return density_evidence(form, np.stack(z, axis=1))
 
 
 def cells_of_numbers(bins: Bins, numbers: np.ndarray) -> np.ndarray:
@@ -78,3 +94,32 @@ def curve_evidence(curve: Curve, numbers: np.ndarray) -> np.ndarray:
 
         evidence -= gammaln(x + 1)
     return np.where(np.isnan(x), 0, evidence)
+
+
+def standardise(number: Standardised, values: np.ndarray) -> np.ndarray:
+    held = np.clip(values, number.low, number.high)
+    if number.shift > 0:
+        held = np.log(held - number.low + number.shift)
+    return (held - number.centre) / number.spread
+
+
+def density_evidence(density: Density, z: np.ndarray) -> np.ndarray:
+    """Rows by classes, from rows by standardised numbers. The names are those of `Density`."""
+    if density.projection is not None:
+        is_blank = np.isnan(z).all(1, keepdims=True)
+        z = np.where(is_blank, np.nan, np.nan_to_num(z) @ density.projection.T)
+    known = ~np.isnan(z)
+    step = density.refinement / np.maximum((~known).sum(1, keepdims=True), 1)
+    corrected = step * (~known & known.any(1, keepdims=True))
+    peaks = (
+        known @ np.log(density.whiten.diagonal(0, 1, 2)).T + corrected @ density.peak_corrections.T
+    )
+    evidence = np.empty((len(z), len(density.means)))
+    for k, (mean, whiten) in enumerate(zip(density.means, density.whiten, strict=True)):
+        u = z - mean
+        g = np.where(known, u, np.nan_to_num(density.pulls * u[:, density.partners]))
+        v = np.where(known, u, g + step * (g @ density.regression[k].T - g))
+        distance = ((v @ whiten.T) ** 2 * np.where(known, 1, step)).sum(1)
+        fall = (density.freedom + known.sum(1)) / 2 * np.log1p(distance / density.freedom)
+        evidence[:, k] = peaks[:, k] - fall
+    return density.weight * evidence

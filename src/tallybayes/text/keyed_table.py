@@ -83,12 +83,6 @@ class KeyedTable(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True
         firsts = np.flatnonzero(_starts_run(codes))
         return cls(codes[firsts], np.add.reduceat(values[order], firsts))
 
-    def with_values(self, values: np.ndarray) -> Self:
-        """The same cells with other values. What is known of the codes need not be found again."""
-        table = type(self)(self.codes, values)
-        vars(table).update(classes=self.classes, _starts=self._starts, _keys=self._keys)
-        return table
-
     def cells_of(self, rows: KeyedRows, labels: np.ndarray) -> np.ndarray:
         """The cell that each entry of these labelled rows is counted in, or one past the last."""
         codes, of_entries = rows.cells(labels)

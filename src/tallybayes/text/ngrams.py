@@ -14,7 +14,6 @@ A feature is known by a key: a hash of its words, or its column in the matrix.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -110,7 +109,7 @@ class Texts:
             keys, of_words = sorted_keys(keys_of(hashes))
             ids = of_words.take(tokens.ids)
         else:
-            bounds, hashes = self._pairs if family == "pairs" else self._triples()
+            bounds, hashes = self._runs(LENGTHS[family])
             keys, ids = sorted_keys(keys_of(hashes))
         amounts = np.ones(len(ids))
         if family == "opening":
@@ -121,26 +120,19 @@ class Texts:
             amounts[bounds[:-1][self.is_unknown]] = 0
         return KeyedRows(SparseRows(bounds, ids, amounts), keys)
 
-    @cached_property
-    def _padded(self) -> tuple[np.ndarray, np.ndarray]:
-        """The tokens' hashes with an edge before and after each text, and where the tokens are."""
+    def _runs(self, length: int) -> tuple[np.ndarray, np.ndarray]:
+        """The bounds and hashes of pairs or triples, with an edge before and after each text."""
         bounds = self.tokens.bounds
-        is_token = np.ones(bounds[-1] + len(bounds), bool)
-        is_token[bounds + np.arange(len(bounds))] = False
+        edges = bounds + np.arange(len(bounds))
+        is_token = np.ones(edges[-1] + 1, bool)
+        is_token[edges] = False
         hashes = np.full(len(is_token), _EDGE)
         hashes[is_token] = self.tokens.hashes.take(self.tokens.ids)
-        return hashes, is_token
-
-    @cached_property
-    def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        """Bounds and hashes. A text has one pair more than it has tokens."""
-        hashes, bounds = self._padded[0], self.tokens.bounds
-        return bounds + np.arange(len(bounds)), chained(hashes[:-1], hashes[1:])
-
-    def _triples(self) -> tuple[np.ndarray, np.ndarray]:
-        """Bounds and hashes. Each token is the middle of one triple."""
-        hashes, is_token = self._padded
-        return self.tokens.bounds, chained(self._pairs[1][:-1], hashes[2:])[is_token[1:-1]]
+        pairs = chained(hashes[:-1], hashes[1:])
+        if length == 2:
+            return edges, pairs  # A text has one pair more than it has tokens.
+        # Each token is the middle of one triple.
+        return bounds, chained(pairs[:-1], hashes[2:])[is_token[1:-1]]
 
     def phrases(self, family: Family, features: Features, entries: np.ndarray) -> np.ndarray:
         """For each of these entries, the start and the stop of its tokens, less any edge."""

@@ -8,6 +8,7 @@ from tallybayes.data.batch import Batch, bad_number
 from tallybayes.data.source import Rows
 from tallybayes.errors import TallyError
 from tallybayes.kernels.compiler import kernel
+from tallybayes.kernels.tallies import LANES, lanes
 
 
 class SparseRows(NamedTuple):
@@ -32,8 +33,8 @@ class SparseRows(NamedTuple):
 
     def products(self, slopes: np.ndarray) -> np.ndarray:
         """Entries by classes: what `add` would sum for each row."""
-        products = np.zeros((len(self.ids), slopes.shape[1]))
-        self._replace(bounds=np.arange(len(self.ids) + 1)).add(slopes, products)
+        products = slopes.take(self.ids, 0)
+        products *= self.values[:, None]
         return products
 
     def as_counts(self) -> "SparseRows":
@@ -127,14 +128,9 @@ def accumulate(
 def _add(rows: SparseRows, slopes: np.ndarray, scores: np.ndarray) -> None:
     (bounds, ids, values), last = rows, scores.shape[1] - 1
     for row in range(len(bounds) - 1):
-        # Five classes at a time, so that the sums stay in registers across the row's entries.
-        for first in range(0, last + 1, 5):
-            a, b, c = (
-                np.uint64(first),
-                np.uint64(min(first + 1, last)),
-                np.uint64(min(first + 2, last)),
-            )
-            d, e = np.uint64(min(first + 3, last)), np.uint64(min(first + 4, last))
+        # A few classes at a time, so that the sums stay in registers across the row's entries.
+        for first in range(0, last + 1, LANES):
+            a, b, c, d, e = lanes(first, last)
             sum0 = sum1 = sum2 = sum3 = sum4 = 0.0
             for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
                 value, feature = values[entry], np.uint32(ids[entry])
@@ -144,7 +140,7 @@ def _add(rows: SparseRows, slopes: np.ndarray, scores: np.ndarray) -> None:
                 sum3 += value * slopes[feature, d]
                 sum4 += value * slopes[feature, e]
             sums = sum0, sum1, sum2, sum3, sum4
-            for k in range(first, min(first + 5, last + 1)):
+            for k in range(first, min(first + LANES, last + 1)):
                 scores[row, k] += sums[k - first]
 
 

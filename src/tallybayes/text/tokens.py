@@ -25,7 +25,7 @@ from tallybayes.text.sparse_rows import SparseRows
 _SPACE, _LETTER, _IDEOGRAPH, _MARK, _ENDS_TOKEN = 1, 2, 3, 4, 8
 _CLASS_SHIFT = 24
 _NEEDS_CONTEXT = 1 << 28
-_ASCII = 128
+_ASCII, _TOKEN_END = 128, ord(TOKEN_END)
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "IDEOGRAPHIC")
 _TOKEN_ENDINGS = frozenset(",;!?。、" + TOKEN_END)
 # Korean vowels and final consonants, which join the letter before them into a syllable.
@@ -110,13 +110,13 @@ def split_tokens(texts: list[str], splitting: Splitting, normalise: bool) -> Tok
     table = _character_table()
     bounds = np.zeros(len(ends) + 1, np.int64)
     hashes, spans = np.empty(len(points), np.uint64), np.empty((len(points), 2), np.uint32)
-    _scan(points, ends, table, _RULES[splitting], ord(TOKEN_END), bounds, hashes, spans)
+    _scan(points, ends, table, _RULES[splitting], bounds, hashes, spans)
 
     ids, firsts = factorize(hashes[: bounds[-1]])
     spans = spans[firsts]
     stem_hashes, is_mark = np.empty(len(firsts), np.uint64), np.empty(len(firsts), bool)
     spellings = np.empty(len(points) + len(firsts), np.uint32)
-    size = _spell(points, table, spans, ord(TOKEN_END), stem_hashes, is_mark, spellings)
+    size = _spell(points, table, spans, stem_hashes, is_mark, spellings)
     return Tokens(bounds, ids, hashes[firsts], stem_hashes, is_mark, spellings[:size])
 
 
@@ -201,7 +201,6 @@ def _scan(
     ends: np.ndarray,
     table: np.ndarray,
     rules: np.ndarray,
-    token_end: int,
     bounds: np.ndarray,
     hashes: np.ndarray,
     spans: np.ndarray,
@@ -209,7 +208,7 @@ def _scan(
     """Fills in each row's bounds, and each token's hash and its start and stop in `points`."""
     position = count = 0
     for row, end in enumerate(ends):
-        is_list = np.uint64(position < end and points[end - 1] == token_end)
+        is_list = np.uint64(position < end and points[end - 1] == _TOKEN_END)
         while position < end:
             start, entry = position, table[points[np.uint64(position)]]
             rule = rules[is_list, _class_in(entry)]
@@ -233,7 +232,6 @@ def _spell(
     points: np.ndarray,
     table: np.ndarray,
     spans: np.ndarray,
-    token_end: int,
     stem_hashes: np.ndarray,
     is_mark: np.ndarray,
     spellings: np.ndarray,
@@ -250,7 +248,7 @@ def _spell(
                 stem = _extended(stem, entry)
             spellings[size] = entry & _CODE_POINT_BITS
             size += 1
-        spellings[size] = token_end
+        spellings[size] = _TOKEN_END
         size += 1
         stem_hashes[word] = stem
         is_mark[word] = (first_class & _MARK) > 0

@@ -199,7 +199,7 @@ def out_of_fold_views(
         left = total.values - sum_by(cells[own], amounts[own], len(total.codes) + 1)[:-1]
         others = replace(
             counts,
-            counts=total.with_values(np.maximum(left, 0)),
+            counts=KeyedTable(total.codes, np.maximum(left, 0)),
             masses=counts.masses - sum_by(labels[fold], masses[fold], classes),
         )
         other_rows = term.independent_rows - weights[fold].sum() / term.unit

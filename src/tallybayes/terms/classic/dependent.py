@@ -20,7 +20,7 @@ from tallybayes.data.source import Rows
 from tallybayes.data.spelling import find_column
 from tallybayes.data.values import Level
 from tallybayes.errors import Message, Option, TallyError
-from tallybayes.kernels.tallies import blank, count_cells, padded, ratio, require_array, summed_rows
+from tallybayes.kernels.tallies import blank, count_cells, ratio, require_array, summed_rows
 from tallybayes.terms.base import Columns
 from tallybayes.terms.classic.base import Line
 from tallybayes.terms.classic.categorical import (
@@ -218,7 +218,7 @@ class DependentCategories(LookupTerm, Categorical, tag="dependent"):
         tables, classes = self._tables.values(), self.counts.shape[1]
         evidence = np.concatenate([table.evidence.reshape(-1, classes) for table in tables])
         counts = [table.counts.reshape(-1, classes) for table in tables]
-        return padded(evidence), np.concatenate(counts), np.cumsum([0, *map(len, counts[:-1])])
+        return evidence, np.concatenate(counts), np.cumsum([0, *map(len, counts[:-1])])
 
     def _cells(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
         starts, place = self._finder.starts, {name: j for j, name in enumerate(self.columns)}

@@ -1,7 +1,6 @@
 """Numbers read from columns, and cut into bins."""
 
 from collections.abc import Iterator, Sequence
-from typing import Protocol
 
 import msgspec
 import numpy as np
@@ -10,16 +9,11 @@ from tallybayes.data.batch import Batch, refuse_bad_numbers
 from tallybayes.data.values import read_quantity
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import Index, require
-from tallybayes.terms.forms import Bins, Reading
+from tallybayes.terms.forms import Bins, Reading, Standardised
 
 # Rows are read about this many cells at a time, which stay in the processor's cache.
 # Neither is a power of two, at which all of a tile's lines would share one place in the cache.
 _TILE_CELLS, _FEWEST_TILE_ROWS = 65_000, 500
-
-
-class ReadsNumber(Protocol):
-    column: str
-    quantity: Reading
 
 
 class Feature(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -62,7 +56,7 @@ class Feature(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
 class NumberReader:
     """Reads some quantities from batches, as features by rows."""
 
-    def __init__(self, features: Sequence[ReadsNumber], other_columns: int = 0) -> None:
+    def __init__(self, features: Sequence[Feature | Standardised], other_columns: int = 0) -> None:
         """A tile has fewer rows if the caller reads `other_columns` beside it."""
         # The places of the features that are whole cells, and of those within each vector column.
         self._plain: list[int] = []

@@ -14,7 +14,7 @@ import numpy as np
 
 from tallybayes.data.batch import Batch
 from tallybayes.kernels.compiler import kernel
-from tallybayes.kernels.tallies import Index, padded, require
+from tallybayes.kernels.tallies import Index, require
 from tallybayes.terms.base import Columns
 from tallybayes.terms.forms import Categories, Form, LookupTable, Signature, SparseTable
 from tallybayes.terms.lookup import LookupTerm
@@ -100,17 +100,16 @@ class _Tables(CorrectingTerm, LookupTerm):
         recodes, depth = [], bins_per_feature(self.features)
         for table, (axes, factors) in enumerate(zip(self.tables, self._factors(), strict=True)):
             for axis, factor in zip(axes, factors, strict=True):
+                source: int | str | tuple[str, int]
                 if isinstance(axis, NumberAxis):
+                    source, cells = axis.feature, np.full(depth, axis.size - 1)
                     tops = [*self.features[axis.feature].edges, math.inf]
-                    cells = np.full(depth, axis.size - 1)
                     cells[: len(tops)] = np.searchsorted(axis.edges, tops)
-                    recodes.append(Recode(axis.feature, table, cells * factor))
                 elif isinstance(axis, CategoryAxis):
-                    recodes.append(Recode(axis.column, table, np.array(axis.cells) * factor))
+                    source, cells = axis.column, np.array(axis.cells)
                 else:
-                    recodes.append(
-                        Recode((axis.column, axis.slot), table, np.arange(axis.size) * factor)
-                    )
+                    source, cells = (axis.column, axis.slot), np.arange(axis.size)
+                recodes.append(Recode(source, table, cells * factor))
         return Coder(self, recodes)
 
     def _described(self, axis: TableAxis) -> Any:
@@ -146,7 +145,7 @@ class CorrectionTables(_Tables, tag="correction_tables"):
 
     @cached_property
     def _joined(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return padded(self.evidence), self.counts, self._starts[:-1]
+        return self.evidence, self.counts, self._starts[:-1]
 
     def _cells(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
         return ((span, keys.T.astype(np.int32)) for span, keys in self._coder.tiles(batch))
@@ -192,7 +191,7 @@ class SparseTables(_Tables, tag="sparse_tables"):
     def _joined(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """All the tables are one, with a last cell for any key that is not listed."""
         evidence, counts = (np.pad(own, ((0, 1), (0, 0))) for own in (self.evidence, self.counts))
-        return padded(evidence), counts, np.zeros(len(self.tables), np.int64)
+        return evidence, counts, np.zeros(len(self.tables), np.int64)
 
     def _cells(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
         return (

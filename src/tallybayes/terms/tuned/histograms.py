@@ -22,7 +22,7 @@ from tallybayes.data.batch import Batch
 from tallybayes.data.source import Rows
 from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import Level
-from tallybayes.errors import Message, Option, TallyError
+from tallybayes.errors import Message
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import (
     ClassCounts,
@@ -30,7 +30,6 @@ from tallybayes.kernels.tallies import (
     Weight,
     count_cells,
     dense,
-    padded,
     regroup,
     require,
     require_array,
@@ -123,10 +122,6 @@ class NumberHistograms(LookupTerm, tag="number_histograms"):
         totals = self.totals.tally(rows)
         return replace(self, counts=counts.reshape(features, depth, -1), totals=totals)
 
-    def regrouped(self, into: np.ndarray, classes: int) -> Self:
-        _refuse_third_class(any(self.directions), classes)
-        return super().regrouped(into, classes)
-
     def check(self, classes: int) -> None:
         for feature in self.features:
             feature.check()
@@ -165,7 +160,7 @@ class NumberHistograms(LookupTerm, tag="number_histograms"):
     def _joined(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         features, depth, classes = self.counts.shape
         evidence, counts = self._evidence.reshape(-1, classes), self.counts.reshape(-1, classes)
-        return padded(evidence), counts, np.arange(features) * depth
+        return evidence, counts, np.arange(features) * depth
 
     @cached_property
     def _binning(self) -> tuple[NumberReader, BinFinder]:
@@ -205,10 +200,6 @@ class CategoryHistograms(CategoryTerm, tag="category_histograms"):
     def tally(self, rows: Rows) -> Self:
         return replace(self, values=self.values.tally(rows), totals=self.totals.tally(rows))
 
-    def regrouped(self, into: np.ndarray, classes: int) -> Self:
-        _refuse_third_class(bool(self.ladders), classes)
-        return super().regrouped(into, classes)
-
     def tidied(self, folded: set[str]) -> tuple[Self, list[Message]]:
         values, notes = self.values.tidied(folded)
         return replace(self, values=values), notes
@@ -235,9 +226,9 @@ class CategoryHistograms(CategoryTerm, tag="category_histograms"):
         ratios = self.totals.evidence(dense(self._slot_counts[slots]))
         return np.array(self.weights)[self._finder.columns_of(slots), None] * ratios
 
-    def _all_evidence(self) -> np.ndarray:
-        """Slots by classes."""
-        evidence = super()._all_evidence()
+    @cached_property
+    def _table(self) -> np.ndarray:
+        evidence = super()._table
         for name, ladder in self.ladders.items():
             place = self.columns.index(name)
             found = Matcher(self.values.levels[place], fold=True).find(ladder)
@@ -322,13 +313,3 @@ def made_monotone(evidence: np.ndarray, rows: np.ndarray, direction: int) -> np.
         evidence[:, 1] - evidence[:, 0], weights=weights, increasing=direction > 0
     ).x
     return np.outer(log_odds, [-0.5, 0.5])
-
-
-def _refuse_third_class(is_monotone: bool, classes: int) -> None:
-    if is_monotone and classes > 2:
-        raise TallyError(
-            "monotone-needs-two-classes",
-            "this model has monotone columns, so it cannot learn a third class.\n"
-            "Correct the new label, or train again without {option}.",
-            option=Option("--monotone", "monotone"),
-        )

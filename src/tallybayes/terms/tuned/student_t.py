@@ -172,7 +172,7 @@ class StudentT(Term, tag="student_t"):
             if weight:
                 whiten = whitening(covariances)
                 # Row j predicts number j from the others: -P[j, m] / P[j, j], for the precision P.
-                precision = np.einsum("kij,kim->kjm", whiten, whiten)
+                precision = whiten.swapaxes(1, 2) @ whiten
                 matrices = (
                     whiten,
                     np.eye(len(pooled)) - precision / precision.diagonal(0, 1, 2)[..., None],
