@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from copy import copy
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from tallybayes.data.schema import NUMERIC_TYPES, Column, marker_set
-from tallybayes.data.series import CodedSeries, RowIndex, Series, joined, object_numbers
+from tallybayes.data.series import CodedSeries, RowIndex, Series, Stored, joined, object_numbers
 from tallybayes.data.spelling import find_column
 from tallybayes.data.values import (
     EXCEL_DAYS,
@@ -30,7 +29,6 @@ from tallybayes.errors import TallyError
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-# Up to this many rows, plain Python beats the cost of calling a frame library.
 SMALL_BATCH_ROWS = 300  # FORWARD
 # Columns that must be copied into one array are copied this many cells at a time.
 BLOCK_CELLS = 1 << 18
@@ -58,7 +56,7 @@ class Binding:
 
 
 class Batch:
-    """Some rows, as a `Series` for each column. Once it is `bound`, terms read it by name.
+    """Some rows, stored column by column. Once it is `bound`, terms read it by name.
 
     What a method returns may be shared, so never write to it.
     """
@@ -71,9 +69,9 @@ class Batch:
         self.bound(_UNBOUND)
 
     @staticmethod
-    def of(series: list[Series], names: list[str] | None, rows: int = 0) -> "Batch":
+    def of(columns: Sequence[Stored], names: list[str] | None, rows: int = 0) -> "Batch":
         """`rows` matters only if there is no column."""
-        return Batch(series, names, (len(series[0].data) if series else rows, len(series)))
+        return Batch(list(columns), names, (len(columns[0]) if columns else rows, len(columns)))
 
     def bound(self, binding: Binding) -> Self:
         self.binding = binding
@@ -89,6 +87,10 @@ class Batch:
     # Reading by position, with no model's rules
 
     def series_at(self, position: int) -> Series:
+        stored = self._stored_at(position)
+        return stored if isinstance(stored, Series) else Series(stored)
+
+    def _stored_at(self, position: int) -> Stored:
         return self._data[position]
 
     def coded_at(self, position: int) -> Coded:
@@ -96,7 +98,7 @@ class Batch:
         series = self.series_at(position)
         coded = series.coded()
         if not (series.type or isinstance(series, CodedSeries)):
-            self._data[position] = CodedSeries(coded)
+            self._data[position] = CodedSeries(*coded)
         return coded
 
     def numbers_at(self, position: int, name: str) -> np.ndarray:
@@ -117,18 +119,22 @@ class Batch:
         return self.rows * self.width
 
     def stored_bytes(self) -> int:
-        return sum(series.stored_bytes() for series in self._data)
+        return sum(stored.nbytes for stored in self._data)
 
     # Choosing rows and columns
 
     def take(self, rows: RowIndex) -> "Batch":
         count = len(range(self.rows)[rows] if isinstance(rows, slice) else rows)
-        taken = [series.take(rows) for series in self._data]
+        taken = [stored[rows] for stored in self._data]
         return Batch.of(taken, self.names, count).bound(self.binding)
 
     def select(self, positions: list[int]) -> "Batch":
         """Some of the columns, as a batch that is not yet bound."""
-        return Batch.of(list(map(self.series_at, positions)), self._names_at(positions), self.rows)
+        return Batch.of(
+            [self._stored_at(position) for position in positions],
+            self._names_at(positions),
+            self.rows,
+        )
 
     def joined(self, *others: "Batch") -> "Batch":
         """The bound columns of these rows and then of the others, in memory of their own."""
@@ -145,10 +151,8 @@ class Batch:
 
     def snapshot(self) -> "Batch":
         """All the rows as they are stored, safe from later changes to the table."""
-        series = list(map(copy, self._data))
-        for own in series:  # polars' cells cannot change, and have no such method.
-            own.data = own.data.copy() if hasattr(own.data, "copy") else own.data
-        return Batch.of(series, self.names, self.rows).bound(self.binding)
+        copies = [stored.copy() for stored in self._data]
+        return Batch.of(copies, self.names, self.rows).bound(self.binding)
 
     def _names_at(self, positions: list[int]) -> list[str] | None:
         return self.names and [self.names[position] for position in positions]
@@ -167,15 +171,24 @@ class Batch:
             place_of = dict(zip(last_names, range(len(last_names)), strict=True))
             if all(map(place_of.__contains__, names)):
                 return last_block.T.take([place_of[name] for name in names], 0).T
-        block = self._stacked(names)
-        if block.dtype not in _KERNEL_FLOATS:
-            block = block.astype(np.float64)
+        block = self._plain_block(names, as_floats=True)
+        if block is None:
+            columns = list(map(self._numbers, names))
+            block = np.array(columns, np.float64).reshape(len(names), self.rows).T
         if block.size <= BLOCK_CELLS:
             self._last_numbers = list(names), block
         return block
 
-    def _stacked(self, names: list[str]) -> np.ndarray:
-        return np.array(list(map(self._numbers, names))).reshape(len(names), self.rows).T
+    def _plain_block(self, names: list[str], as_floats: bool) -> np.ndarray | None:
+        """The columns in one step, if they are NumPy's numbers and each stands for itself."""
+        arrays = [self._data[self.binding.positions[name]] for name in names]
+        if self.binding.has_codes or set(map(type, arrays)) != {np.ndarray}:
+            return None
+        dtypes = {array.dtype for array in arrays}
+        if any(dtype.kind not in "iuf" for dtype in dtypes):
+            return None
+        is_widened = as_floats and dtypes != {np.dtype(np.float32)}
+        return np.array(arrays, np.float64 if is_widened else None).T
 
     def _numbers(self, name: str) -> np.ndarray:
         column, series = self.column(name), self._series(name)
@@ -239,7 +252,8 @@ class Batch:
         """`categories` for many columns."""
         if (last := self._last_categories) and last[0] == names:
             return last[1]
-        if self._are_plain(names) and (small := code_small_numbers(self._stacked(names))):
+        numbers = self._plain_block(names, as_floats=False)
+        if numbers is not None and (small := code_small_numbers(numbers)):
             return small.codes, [small.levels] * len(names)
         codes = np.zeros((self.rows, len(names)), np.int32, order="F")
         levels: list[Sequence[Any]] = []
@@ -254,12 +268,6 @@ class Batch:
                 self._categories[name] = Coded(codes[:, index], values)  # One copy serves both.
         self._last_categories = list(names), (codes, levels)
         return codes, levels
-
-    def _are_plain(self, names: list[str]) -> bool:
-        """Whether the columns are NumPy's numbers, each of which stands for itself."""
-        series = map(self._series, names)
-        is_plain = (type(own) is Series and own.data.dtype.kind in "iuf" for own in series)
-        return not self.binding.has_codes and all(is_plain)
 
     def texts(self, name: str) -> list[str]:
         """A column's cells as strings; an empty cell is ""."""
@@ -320,8 +328,8 @@ class MatrixBatch(Batch):
     def _holding(self, matrix: Any) -> Self:
         return type(self)(matrix, self.names).bound(self.binding)
 
-    def series_at(self, position: int) -> Series:
-        return Series(self._data[:, position])
+    def _stored_at(self, position: int) -> Stored:
+        return self._data[:, position]
 
     def take(self, rows: RowIndex) -> Batch:
         return self._holding(self._data[rows])
@@ -344,13 +352,16 @@ class MatrixBatch(Batch):
     def _concatenated(self, matrices: list[Any]) -> Any:
         return np.concatenate(matrices)
 
-    def _stacked(self, names: list[str]) -> np.ndarray:
+    def _plain_block(self, names: list[str], as_floats: bool) -> np.ndarray | None:
         if self.binding.has_codes:
-            return super()._stacked(names)
+            return None
         block = self._data
         if not self._is_whole(names):
             block = block[:, [self.binding.positions[name] for name in names]]
-        return block if isinstance(block, np.ndarray) else block.toarray()
+        block = block if isinstance(block, np.ndarray) else block.toarray()
+        return (
+            block.astype(np.float64) if as_floats and block.dtype not in _KERNEL_FLOATS else block
+        )
 
     def _is_whole(self, names: list[str]) -> bool:
         return self.binding.in_order and len(names) == self.width and names == self.binding.names
@@ -358,9 +369,6 @@ class MatrixBatch(Batch):
     def _is_view(self, names: list[str]) -> bool:
         is_floats = type(self._data) is np.ndarray and self._data.dtype in _KERNEL_FLOATS
         return is_floats and self._is_whole(names)
-
-    def _are_plain(self, names: list[str]) -> bool:
-        return not self.binding.has_codes and self._data.dtype.kind != "b"
 
 
 class SparseBatch(MatrixBatch):
@@ -372,8 +380,8 @@ class SparseBatch(MatrixBatch):
     def stored_cells(self) -> int:
         return self._data.nnz + self.rows
 
-    def series_at(self, position: int) -> Series:
-        return Series(self._data[:, [position]].toarray()[:, 0], "number")
+    def _stored_at(self, position: int) -> Stored:
+        return self._data[:, [position]].toarray()[:, 0]
 
     def take(self, rows: RowIndex) -> Batch:
         if not isinstance(rows, slice):

@@ -12,13 +12,15 @@ import numpy as np
 from tallybayes.data.batch import Batch, Binding, MatrixBatch, SparseBatch
 from tallybayes.data.lazy import has_fixed_order, unpaired_labels
 from tallybayes.data.schema import COUNT_KINDS, AbsentValue, Column, Kinds
-from tallybayes.data.series import CodedSeries, PandasSeries, Series, arrow_strings
+from tallybayes.data.series import CodedSeries, PandasSeries, Stored, TextSeries, arrow_strings
 from tallybayes.data.spelling import kinds_by_column, match_names
 from tallybayes.data.values import SEQUENCES, Coded, code_objects, is_missing, recoded
 from tallybayes.errors import TallyError
 
 # A flat list is judged to be texts by this many of its first cells.
 _FIRST_CELLS = 100
+_PANDAS_ARRAY = ("pandas.api.extensions", "ExtensionArray")
+_ARROW_ARRAY = ("pyarrow", "Array", "ChunkedArray")
 
 
 def is_instance(data: object, module: str, *names: str) -> bool:
@@ -64,45 +66,9 @@ def as_batch(data: Any) -> Batch:
     return texts_batch([data]) if isinstance(data, str) else _array_batch(_as_array(data))
 
 
-def _as_column(values: Any, name: str, rows: int) -> Batch:
-    """Labels, weights or groups as a batch of one column."""
-    if is_instance(values, "polars", "LazyFrame"):
-        if not has_fixed_order(values):
-            raise unpaired_labels()
-        values = values.collect()
-    if is_instance(values, "pandas", "Series") or is_instance(values, "polars", "Series"):
-        values = values.to_frame()
-    if is_instance(values, "pandas", "DataFrame") or is_instance(values, "polars", "DataFrame"):
-        batch = as_batch(values)
-    elif isinstance(values, Batch):
-        batch = values
-    elif series := _library_series(values):
-        batch = Batch.of([series], None)
-    else:
-        array = _as_array(values)
-        batch = _array_batch(array if array.ndim == 2 else array.reshape(-1, 1))
-    if batch.width != 1:
-        raise TallyError(
-            "not-one-column",
-            "{name} should be a 1d array, but it has {count:columns}.\n"
-            "Pass one value for each row.",
-            name=name,
-            count=batch.width,
-        )
-    if batch.rows != rows:
-        raise TallyError(
-            "unequal-lengths",
-            "there are {rows:rows} but {count:values} in {parameter}.\nPass one for each row.",
-            rows=rows,
-            count=batch.rows,
-            parameter=name,
-        )
-    return batch.bound(Binding([Column(name, "category")]))
-
-
 def texts_batch(texts: Any) -> Batch:
     """Strings, or lists of tokens, as one column of text."""
-    return Batch.of([Series(np.fromiter(texts, object), "text")], None)
+    return Batch.of([TextSeries(np.fromiter(texts, object))], None)
 
 
 def is_token_list(cell: object) -> bool:
@@ -118,33 +84,28 @@ def is_column(values: object) -> bool:
 
 def _pandas_batch(frame: Any) -> Batch:
     keys = frame.columns
-    arrow = None if keys.nlevels > 1 else arrow_strings(keys.array)
-    names = (
-        list(map(str, keys.tolist())) if arrow is None or arrow.null_count else arrow.to_pylist()
-    )
+    arrow = arrow_strings(getattr(keys, "_data", None))
+    names = list(map(str, keys.tolist() if arrow is None else arrow.to_pylist()))
     # For one row, making a pandas Series of each column would take longer than scoring the row.
     with suppress(AttributeError):  # The blocks are private to pandas.
         blocks = frame._mgr.blocks
         if len(blocks) == 1 and _holds_numbers(blocks[0].values):
             return MatrixBatch(blocks[0].values.T, names)
-        arrays: list[Any] = [None] * len(names)
+        columns: list[Any] = [None] * len(names)
         for block in blocks:
-            columns = block.values if block.values.ndim == 2 else [block.values]
-            for index, position in enumerate(block.mgr_locs.as_array.tolist()):
-                arrays[position] = columns[index]
-        return Batch.of(list(map(_pandas_series, arrays)), names, len(frame))
+            arrays = block.values if block.values.ndim == 2 else [block.values]
+            stored = arrays if _holds_numbers(arrays) else map(PandasSeries, arrays)
+            for position, column in zip(block.mgr_locs.as_array.tolist(), stored, strict=True):
+                columns[position] = column
+        return Batch.of(columns, names, len(frame))
     return Batch.of([_as_series(column) for _, column in frame.items()], names, len(frame))
-
-
-def _pandas_series(array: Any) -> Series:
-    return Series(array) if _holds_numbers(array) else PandasSeries(array)
 
 
 def _holds_numbers(array: Any) -> bool:
     return type(array) is np.ndarray and array.dtype.kind in "iufb"
 
 
-def _arrow_series(cells: Any) -> Series:
+def _arrow_series(cells: Any) -> Stored:
     """Arrow's cells become NumPy's or codes, so that they need neither pandas nor polars."""
     pa, dtype = sys.modules["pyarrow"], cells.type
     is_category = pa.types.is_dictionary(dtype)
@@ -154,52 +115,46 @@ def _arrow_series(cells: Any) -> Series:
         code_of_entry, levels = code_objects(encoded.dictionary.to_pylist())
         codes = recoded(encoded.indices.cast("int64").fill_null(-1).to_numpy(), code_of_entry)
         order = levels if getattr(dtype, "ordered", False) else None
-        return CodedSeries(Coded(codes, levels), "category" if is_category else None, order)
+        return CodedSeries(codes, levels, "category" if is_category else None, order)
     if pa.types.is_primitive(dtype) and not (pa.types.is_integer(dtype) and cells.null_count):
-        return Series(cells.to_numpy())
-    return Series(np.fromiter(cells.to_pylist(), object))
+        return cells.to_numpy()
+    return np.fromiter(cells.to_pylist(), object)
 
 
-def _library_series(values: Any) -> Series | None:
-    """One column that keeps its own dtype, if it comes from a frame library."""
-    if is_instance(values, "pandas.api.extensions", "ExtensionArray"):
+def _as_series(values: Any) -> Stored:
+    """One column. That of a frame library keeps its own dtype."""
+    if is_instance(values, *_PANDAS_ARRAY):
         values = sys.modules["pandas"].Series(values)
     if is_instance(values, "pandas", "Series"):
-        return _pandas_series(values.values if _holds_numbers(values.values) else values.array)
+        return values.values if _holds_numbers(values.values) else PandasSeries(values.array)
     if is_instance(values, "polars", "Series"):
         return as_batch(values.to_frame()).series_at(0)
-    if is_instance(values, "pyarrow", "Array", "ChunkedArray"):
+    if is_instance(values, *_ARROW_ARRAY):
         return _arrow_series(sys.modules["pyarrow"].chunked_array(values))
-    return None
-
-
-def _as_series(values: Any) -> Series:
-    """A column of a mapping."""
     if isinstance(values, Coded):
-        return CodedSeries(values)
+        return CodedSeries(*values)
     if isinstance(values, np.ndarray):
-        return Series(_as_array(values))
-    cells = values if is_column(values) else [values]
-    return _library_series(cells) or Series(np.fromiter(cells, object))
+        return _as_array(values)
+    return np.fromiter(values if is_column(values) else [values], object)
 
 
 def _mapping_batch(table: Mapping[Any, Any]) -> Batch:
     """Columns by name, or one row."""
     if not any(map(is_column, table.values())):
         return records_batch([table], {})
-    batch = Batch.of(list(map(_as_series, table.values())), names := list(map(str, table)))
-    for position, name in enumerate(names):
-        if (length := len(batch.series_at(position).data)) != batch.rows:
+    names, columns = list(map(str, table)), list(map(_as_series, table.values()))
+    for name, column in zip(names, columns, strict=True):
+        if len(column) != len(columns[0]):
             raise TallyError(
                 "unequal-columns",
                 "columns {first:q} and {name:q} differ in length: {expected:,} and {found:,}.\n"
                 "Use None for an empty cell.",
                 first=names[0],
                 name=name,
-                expected=batch.rows,
-                found=length,
+                expected=len(columns[0]),
+                found=len(column),
             )
-    return batch
+    return Batch.of(columns, names)
 
 
 def _as_array(data: Any) -> np.ndarray:
@@ -223,11 +178,11 @@ def _array_batch(array: np.ndarray) -> Batch:
     if array.ndim == 2 and _holds_numbers(array):
         return MatrixBatch(array)
     if array.ndim == 2:
-        return Batch.of(list(map(Series, array.T)), None, len(array))
+        return Batch.of(list(array.T), None, len(array))
     if array.ndim == 1 and array.dtype.kind in "OUT":
         first = [cell for cell in array[:_FIRST_CELLS].tolist() if not is_missing(cell)]
         if all(isinstance(cell, str) or is_token_list(cell) for cell in first):
-            return Batch.of([Series(array, "text")], None)
+            return Batch.of([TextSeries(array)], None)
         if isinstance(first[0], SEQUENCES):
             raise TallyError(
                 "unequal-rows", "the rows differ in length.\nUse None for an empty cell."
@@ -276,7 +231,7 @@ def records_batch(rows: Records, absent: Mapping[str, AbsentValue]) -> Batch:
     for own_cells, row in zip(cells, rows, strict=True):
         for key, value in row.items():
             own_cells[position_of[str(key)]] = value
-    return Batch.of(list(map(Series, cells.T)), names, len(rows))
+    return Batch.of(list(cells.T), names, len(rows))
 
 
 def absent_values(rows: Records, kinds: Kinds) -> dict[str, AbsentValue]:
@@ -351,14 +306,14 @@ def _as_column(values: Any, name: str, rows: int) -> Batch:
         if not has_fixed_order(values):
             raise unpaired_labels()
         values = values.collect()
-    if is_instance(values, "pandas", "Series") or is_instance(values, "polars", "Series"):
-        values = values.to_frame()
-    if is_instance(values, "pandas", "DataFrame") or is_instance(values, "polars", "DataFrame"):
-        batch = as_batch(values)
-    elif isinstance(values, Batch):
+    if isinstance(values, Batch):
         batch = values
-    elif series := _library_series(values):
-        batch = Batch.of([series], None)
+    elif any(
+        is_instance(values, library, "Series", "DataFrame") for library in ("pandas", "polars")
+    ):
+        batch = as_batch(values if len(values.shape) == 2 else values.to_frame())
+    elif is_instance(values, *_ARROW_ARRAY) or is_instance(values, *_PANDAS_ARRAY):
+        batch = Batch.of([_as_series(values)], None)
     else:
         array = _as_array(values)
         batch = _array_batch(array if array.ndim == 2 else array.reshape(-1, 1))

@@ -87,6 +87,8 @@ class InputSchema(msgspec.Struct, dict=True, forbid_unknown_fields=True):
 
     def as_batch(self, table: Any) -> Batch:
         """A table as a batch. Where its form could mean two things, the columns here decide."""
+        if hasattr(table, "__array__"):  # Frames and arrays leave no doubt.
+            return as_batch(table)
         # A sparse matrix may be a mapping too, from its cells' places.
         if isinstance(table, Mapping) and not hasattr(table, "nnz") and self._is_one_row(table):
             table = [table]

@@ -304,7 +304,7 @@ def _quick_profile(
                 raise profile.unusable
             return profile
     if batch.rows >= _LONG_COLUMN:
-        codes, levels = spread = series.take(slice(None, None, batch.rows // _SPREAD_CELLS)).coded()
+        codes, levels = spread = series[:: batch.rows // _SPREAD_CELLS].coded()
         if len(levels) >= _NEARLY_ALL * len(codes) and (profile := _profile_words(spread)):
             return profile
     codes, levels = coded = batch.coded_at(position)
@@ -317,7 +317,7 @@ def _quick_profile(
 
 
 def _filled(series: Series, first_rows: int | None) -> list[Any]:
-    return [cell for cell in series.take(slice(first_rows)).cells() if cell is not None]
+    return [cell for cell in series[:first_rows].cells() if cell is not None]
 
 
 def _written(levels: Sequence[Any]) -> Sequence[str]:

@@ -1,20 +1,20 @@
 """A column of a polars DataFrame. Files are read into these too."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from tallybayes.data.parsing import as_array, is_plain, series_numbers, type_of_dtype
 from tallybayes.data.schema import Column, ColumnType
-from tallybayes.data.series import SMALL_BATCH_ROWS, Series
+from tallybayes.data.series import SMALL_BATCH_ROWS, Series, Stored
 from tallybayes.data.values import Coded, code_array, code_objects, without_missing
 
 
-def polars_series(cells: pl.Series) -> Series:
+def polars_series(cells: pl.Series) -> Stored:
     """NumPy is far quicker to call, so it takes the numbers that it can share with polars."""
     is_shared = _suits_numpy(cells) and cells.n_chunks() == 1
-    return Series(cells.to_numpy()) if is_shared else PolarsSeries(cells)
+    return cells.to_numpy() if is_shared else PolarsSeries(cells)
 
 
 def _suits_numpy(cells: pl.Series) -> bool:
@@ -24,11 +24,16 @@ def _suits_numpy(cells: pl.Series) -> bool:
 class PolarsSeries(Series):
     data: pl.Series
 
-    def _type(self) -> ColumnType | None:
+    @property
+    def type(self) -> ColumnType | None:
         return type_of_dtype(self.data.dtype)
 
-    def stored_bytes(self) -> int:
+    @property
+    def nbytes(self) -> int:
         return int(self.data.estimated_size())
+
+    def copy(self) -> Self:
+        return self  # Its cells cannot change.
 
     def array(self) -> np.ndarray:
         return as_array(self.data)

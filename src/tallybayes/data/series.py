@@ -5,8 +5,9 @@ import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -60,16 +61,25 @@ RowIndex = slice | np.ndarray
 class Series:
     """Cells in a NumPy array. A subclass holds another library's column."""
 
-    def __init__(self, data: Any, column_type: ColumnType | None = None) -> None:
+    def __init__(self, data: Any) -> None:
         self.data = data
-        # The type that the dtype gives the column; None if its cells must be looked at.
-        self.type = column_type or self._type()
 
-    def _type(self) -> ColumnType | None:
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __getitem__(self, rows: RowIndex) -> Self:
+        return self._holding(self.data[rows])
+
+    def _holding(self, data: Any) -> Self:
+        return type(self)(data)
+
+    @property
+    def type(self) -> ColumnType | None:
+        """The type that the dtype gives the column; None if its cells must be looked at."""
         return TYPE_OF_DTYPE.get(self.data.dtype.kind) if self.data.ndim == 1 else None
 
-    def take(self, rows: RowIndex) -> "Series":
-        return type(self)(self.data[rows], self.type)
+    def copy(self) -> Self:
+        return self._holding(self.data.copy())
 
     def array(self) -> np.ndarray:
         """NumPy's own numbers, dates or durations where they can hold the cells; else objects."""
@@ -77,7 +87,7 @@ class Series:
 
     def cells(self) -> list[Any]:
         """Python values, with None for an empty cell."""
-        return python_values(self.data)
+        return python_values(self.array())
 
     def first_cell(self) -> object:
         return self.cells()[0]
@@ -88,7 +98,8 @@ class Series:
     def holds_numbers(self) -> bool:
         return self.type == "number" if self.type else any(map(is_number, self.cells()))
 
-    def stored_bytes(self) -> int:
+    @property
+    def nbytes(self) -> int:
         return self.data.nbytes
 
     def order(self) -> list[Any] | None:
@@ -117,27 +128,30 @@ class Series:
         return vectors
 
 
+class TextSeries(Series):
+    """A plain list of strings, or of lists of tokens."""
+
+    type = "text"
+
+
+@dataclass
 class CodedSeries(Series):
     """Cells that were coded, so that no part of them need be hashed again."""
 
-    def __init__(
-        self, coded: Coded, column_type: ColumnType | None = None, order: list[Any] | None = None
-    ) -> None:
-        self.data, self._levels = coded
-        self.type, self._order = column_type, order
+    data: np.ndarray
+    levels: Sequence[Any]
+    type: ColumnType | None = None
+    ordered: list[Any] | None = None
 
-    def take(self, rows: RowIndex) -> Series:
-        return CodedSeries(Coded(self.data[rows], self._levels), self.type, self._order)
+    def _holding(self, data: Any) -> Self:
+        return replace(self, data=data)
 
     def array(self) -> np.ndarray:
         codes, levels = self.coded()
         return np.fromiter([*levels, None], object)[codes]
 
-    def cells(self) -> list[Any]:
-        return self.array().tolist()
-
     def coded(self) -> Coded:
-        codes, levels = self.data, self._levels
+        codes, levels = self.data, self.levels
         if len(levels) > max(len(codes), _UNUSED_LEVELS):
             # With a -1 added, the empty cell is always the first of the codes in use.
             used, places = np.unique(np.append(codes, -1), return_inverse=True)
@@ -145,14 +159,15 @@ class CodedSeries(Series):
         return Coded(codes.astype(np.int32, copy=False), levels)
 
     def order(self) -> list[Any] | None:
-        return self._order
+        return self.ordered
 
 
 class PandasSeries(Series):
     """The array behind a pandas column: an extension array, or NumPy's objects."""
 
-    def _type(self) -> ColumnType | None:
-        return "category" if hasattr(self.data, "categories") else super()._type()
+    @property
+    def type(self) -> ColumnType | None:
+        return "category" if hasattr(self.data, "categories") else super().type
 
     def array(self) -> np.ndarray:
         kind = self.data.dtype.kind
@@ -191,17 +206,21 @@ def arrow_strings(array: Any) -> Any:
     return array.__arrow_array__() if type(array).__name__ == "ArrowStringArray" else None
 
 
-def joined(pieces: Sequence[Series], column: Column) -> Series:
+# A batch holds NumPy's arrays bare, since a wide table has thousands to cut and to copy.
+Stored = np.ndarray | Series
+
+
+def joined(pieces: Sequence[Series], column: Column) -> Stored:
     """The pieces' cells in one new NumPy array, or as codes if they are categories."""
-    is_plain = all(type(piece) is Series and piece.type for piece in pieces)
-    if column.type == "category" and not is_plain:
+    is_bare = all(type(piece) is Series and piece.type for piece in pieces)
+    if column.type == "category" and not is_bare:
         codes, levels = join_coded([piece.coded() for piece in pieces])
         narrow = codes.astype(np.min_scalar_type(-1 - len(levels)))
-        return CodedSeries(Coded(narrow, levels), "category", pieces[0].order())
+        return CodedSeries(narrow, levels, "category", pieces[0].order())
     arrays = [piece.array() for piece in pieces]
     if len({"f" if array.dtype.kind in "iu" else array.dtype.kind for array in arrays}) > 1:
         arrays = [np.fromiter(piece.cells(), object) for piece in pieces]
-    return Series(np.concatenate(arrays))
+    return np.concatenate(arrays)
 
 
 # Python's objects as floats

@@ -1,11 +1,10 @@
 """What every format is opened into: column names, and chunks of rows that can be read apart."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, Protocol
 
-import numpy as np
 import polars as pl
 
 from tallybayes.data.limits import MAX_CELL_LENGTH, MAX_COLUMNS
@@ -21,7 +20,6 @@ NARROW = 16
 # Types are guessed from this many stretches, spread over the file.
 SAMPLES = 16
 SAMPLE_BYTES = 16 << 10
-_SCANNED_AT_ONCE = 1 << 17  # bytes, so that NumPy's temporaries stay in the cache
 
 # Column names, each with the type that it may be parsed as directly, if any.
 Wanted = Mapping[str, pl.DataType | None]
@@ -145,26 +143,6 @@ def text_frame(rows: Sequence[Sequence[str | None]], names: Sequence[str]) -> pl
     # Named last, because polars takes a name such as ^a$ for a pattern.
     frame.columns = list(names)
     return frame
-
-
-def byte_blocks(data: bytes, overlap: int = 0) -> Iterator[tuple[int, np.ndarray]]:
-    octets = np.frombuffer(data, np.uint8)
-    for start in range(0, len(octets), _SCANNED_AT_ONCE):
-        yield start, octets[start : start + _SCANNED_AT_ONCE + overlap]
-
-
-def byte_offsets(data: bytes, character: str) -> np.ndarray:
-    if character.encode() not in data:
-        return np.empty(0, np.intp)
-    code = ord(character)
-    return np.concatenate(
-        [np.flatnonzero(block == code) + start for start, block in byte_blocks(data)]
-    )
-
-
-def byte_count(data: bytes, character: str) -> int:
-    """Several times quicker than `bytes.count`, and other threads can run meanwhile."""
-    return sum(int(np.count_nonzero(block == ord(character))) for _, block in byte_blocks(data))
 
 
 def check_width(width: int, label: Place) -> None:
