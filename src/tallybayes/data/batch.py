@@ -29,7 +29,6 @@ from tallybayes.errors import TallyError
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-SMALL_BATCH_ROWS = 300  # FORWARD
 # Columns that must be copied into one array are copied this many cells at a time.
 BLOCK_CELLS = 1 << 18
 _FEWEST_BLOCK_ROWS = 2000
@@ -49,7 +48,7 @@ class Binding:
         self.columns = dict(zip(self.names, columns, strict=True))
         self.dates = {column.name for column in columns if column.type == "date"}
         # Whether a number can stand for something else: for a date, or for an empty cell.
-        self.has_codes = any(column.type == "date" or column.missing for column in columns)
+        self.has_stand_ins = any(column.type == "date" or column.missing for column in columns)
         self.in_order = positions is None
         places = range(len(columns)) if positions is None else positions
         self.positions = dict(zip(self.names, places, strict=True))
@@ -130,11 +129,8 @@ class Batch:
 
     def select(self, positions: list[int]) -> "Batch":
         """Some of the columns, as a batch that is not yet bound."""
-        return Batch.of(
-            [self._stored_at(position) for position in positions],
-            self._names_at(positions),
-            self.rows,
-        )
+        columns = list(map(self._stored_at, positions))
+        return Batch.of(columns, self._names_at(positions), self.rows)
 
     def joined(self, *others: "Batch") -> "Batch":
         """The bound columns of these rows and then of the others, in memory of their own."""
@@ -182,7 +178,7 @@ class Batch:
     def _plain_block(self, names: list[str], as_floats: bool) -> np.ndarray | None:
         """The columns in one step, if they are NumPy's numbers and each stands for itself."""
         arrays = [self._data[self.binding.positions[name]] for name in names]
-        if self.binding.has_codes or set(map(type, arrays)) != {np.ndarray}:
+        if self.binding.has_stand_ins or set(map(type, arrays)) != {np.ndarray}:
             return None
         dtypes = {array.dtype for array in arrays}
         if any(dtype.kind not in "iuf" for dtype in dtypes):
@@ -353,15 +349,14 @@ class MatrixBatch(Batch):
         return np.concatenate(matrices)
 
     def _plain_block(self, names: list[str], as_floats: bool) -> np.ndarray | None:
-        if self.binding.has_codes:
+        if self.binding.has_stand_ins:
             return None
         block = self._data
         if not self._is_whole(names):
             block = block[:, [self.binding.positions[name] for name in names]]
         block = block if isinstance(block, np.ndarray) else block.toarray()
-        return (
-            block.astype(np.float64) if as_floats and block.dtype not in _KERNEL_FLOATS else block
-        )
+        is_widened = as_floats and block.dtype not in _KERNEL_FLOATS
+        return block.astype(np.float64) if is_widened else block
 
     def _is_whole(self, names: list[str]) -> bool:
         return self.binding.in_order and len(names) == self.width and names == self.binding.names

@@ -3,12 +3,14 @@
 import re
 import tempfile
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec.structs import replace
 
+from tallybayes.data import inference
 from tallybayes.data.batch import COUNTS, Batch, Binding, SparseBatch
 from tallybayes.data.containers import (
     RowValues,
@@ -19,21 +21,7 @@ from tallybayes.data.containers import (
     is_records,
     records_batch,
 )
-from tallybayes.data.inference import (
-    TEXT_SAMPLE,
-    WITH_UNIT,
-    CellProfile,
-    Hints,
-    are_many,
-    are_measured,
-    are_one_unit,
-    century_finding,
-    detect_type,
-    infer_columns,
-    profile_objects,
-    text_sample,
-    with_kind,
-)
+from tallybayes.data.inference import TEXT_SAMPLE, WITH_UNIT, CellProfile, Hints
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.lazy import batch_rows, has_fixed_order, unpaired_labels
 from tallybayes.data.schema import COUNT_KINDS, MISSING, TYPE_OF_KIND, Column, Kinds
@@ -117,8 +105,8 @@ def _new_source(data: Any, given: RowValues, kinds: Kinds, each: Mapper) -> Sour
     batch.bound(Binding(columns))
     label_names = given.labels.names if given.labels else None
     target = Column(label_names[0] if label_names and label_names[0] else "y", "category")
-    source = Source(columns, memory_parts(batch, given), batch.rows, target, kinds=kind_of)
-    source.named, source.notes = batch.names is not None, notes
+    parts, named = memory_parts(batch, given), batch.names is not None
+    source = Source(columns, parts, batch.rows, target, named, kind_of, notes=notes)
     source.absent = {column.name: absent[column.name] for column in columns} if absent else {}
     return source
 
@@ -266,7 +254,7 @@ def _type_columns(
     columns, unsettled = {}, []
     for name, position in positions.items():
         stored = "number" if isinstance(batch, SparseBatch) else batch.series_at(position).type
-        columns[name] = with_kind(Column(name, stored or "category"), kinds.get(name))
+        columns[name] = inference.with_kind(Column(name, stored or "category"), kinds.get(name))
         if stored in (None, "text") or (stored == "category" and name in kinds):
             unsettled.append(name)
     if not unsettled:
@@ -279,7 +267,7 @@ def _type_columns(
     quick = dict(zip(unsettled, found, strict=True))
     full = _full_profiles(batch, {name: positions[name] for name in quick if quick[name] is None})
     profiles = {name: profile or full[name] for name, profile in quick.items()}
-    columns |= infer_columns(profiles, {}, kinds, Hints(is_alone=len(positions) == 1))
+    columns |= inference.infer_columns(profiles, {}, kinds, Hints(is_alone=len(positions) == 1))
     notes = _notes({name: full[name] for name in full if name not in kinds}, columns)
     return list(columns.values()), notes
 
@@ -299,7 +287,9 @@ def _quick_profile(
     first_cells = _filled(series, _HEAD_ROWS)
     if not (first_cells and are_strings(first_cells)):
         are_lists = any(isinstance(cell, SEQUENCES) for cell in first_cells)
-        if profile := profile_objects(_filled(series, TEXT_SAMPLE if are_lists else None), name):
+        if profile := inference.profile_objects(
+            _filled(series, TEXT_SAMPLE if are_lists else None), name
+        ):
             if profile.unusable:
                 raise profile.unusable
             return profile
@@ -329,16 +319,16 @@ def _profile_words(coded: Coded) -> CellProfile | None:
     cells = _written(coded.levels)
     is_filled = np.array([cell.strip() not in _MARKERS for cell in cells], bool)
     is_plain = np.array([PLAIN_NUMBER.fullmatch(cell) is not None for cell in cells], bool)
-    sample = text_sample([cells[index] for index in np.flatnonzero(is_filled & ~is_plain).tolist()])
+    sample = inference.text_sample(
+        [cells[index] for index in np.flatnonzero(is_filled & ~is_plain).tolist()]
+    )
     tested = sorted(sample)[:: len(sample) // _TESTED_CELLS + 1]
     if sum(map(_may_be_value, tested)) > len(tested) / 4 or _may_have_unit(tested):
         return None
     filled, plain = _count_rows(is_filled, coded.codes), _count_rows(is_plain, coded.codes)
-    if plain > filled / 2 and are_many(int(is_plain.sum()), plain):
+    if plain > filled / 2 and inference.are_many(int(is_plain.sum()), plain):
         return None
-    profile = CellProfile(sample=sample)
-    profile.counts.update(filled=filled, plain=plain)
-    return profile
+    return CellProfile(Counter(filled=filled, plain=plain), sample=sample)
 
 
 def _count_rows(is_counted: np.ndarray, codes: np.ndarray) -> int:
@@ -360,9 +350,9 @@ def _may_be_value(cell: str) -> bool:
 def _may_have_unit(cells: Sequence[str]) -> bool:
     narrow = (unicodedata.normalize("NFKC", cell).strip() for cell in cells)
     found = [match for cell in narrow if (match := re.match(WITH_UNIT, cell))]
-    if len(found) <= len(cells) / 2 or not are_one_unit(match[2] for match in found):
+    if len(found) <= len(cells) / 2 or not inference.are_one_unit(match[2] for match in found):
         return False
-    return are_measured(len(cells), any(not match[1].isdigit() for match in found))
+    return inference.are_measured(len(cells), any(not match[1].isdigit() for match in found))
 
 
 def _full_profiles(batch: Batch, positions: Mapping[str, int]) -> dict[str, CellProfile]:
@@ -384,12 +374,15 @@ def _notes(profiles: Mapping[str, CellProfile], columns: Mapping[str, Column]) -
     for name, profile in profiles.items():
         if columns[name].type == "number":
             numbers.append(name)
-        elif columns[name].type == "category" and detect_type(profile) in ("number", "date"):
+        elif columns[name].type == "category" and inference.detect_type(profile) in (
+            "number",
+            "date",
+        ):
             mostly_values.append(name)
     notes = [
         Message("century", "Read {years}.", years=finding)
         for name, profile in profiles.items()
-        if (finding := century_finding(columns[name], profile))
+        if (finding := inference.century_finding(columns[name], profile))
     ]
     if numbers:
         template = translatable(

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from tallybayes.data.schema import (
     DAY_MONTH_ORDERS,
     DECIMAL_MARKS,
-    NUMERIC_TYPES,
     Column,
     ColumnType,
     DateOrder,
@@ -20,7 +19,6 @@ from tallybayes.data.schema import (
     wrong_cell,
 )
 from tallybayes.data.values import (
-    EXCEL_DAY_OF_1970,  # noqa: F401  FORWARD
     MICROSECONDS_A_DAY,
     VECTOR_ITEM,
     WRITTEN_EXCEL_DAYS,
@@ -49,9 +47,8 @@ def refuse_forked_polars() -> None:
 def as_strings(cells: Sequence[str]) -> pl.Series:
     """Python's strings, with any half of a surrogate pair escaped, since polars cannot hold one."""
     refuse_forked_polars()
-    return pl.Series(
-        "", [cell.encode(errors="backslashreplace").decode() for cell in cells], pl.String
-    )
+    escaped = [cell.encode(errors="backslashreplace").decode() for cell in cells]
+    return pl.Series(escaped, dtype=pl.String)
 
 
 # A column's cells, by its rule
@@ -59,21 +56,16 @@ def as_strings(cells: Sequence[str]) -> pl.Series:
 
 def without_empty(cells: pl.Series, column: Column) -> pl.Series:
     """The cells, with null for those that are missing by the column's rule."""
+    if cells.dtype == pl.List:
+        return pl.select(pl.when(cells.list.len() > 0).then(cells)).to_series()
     if cells.dtype != pl.String:
-        is_list = cells.dtype == pl.List
-        return (
-            pl.select(pl.when(cells.list.len() > 0).then(cells)).to_series() if is_list else cells
-        )
-    markers = column.missing_markers(placeholders=column.type not in ("category", "text"))
-    markers += ["[]"] if column.type == "vector" else []
-    if "" not in markers and column.type in ("category", "text"):
-        cells = cells.fill_null("")
+        return cells
+    if column.type in ("category", "text"):  # The user may have said that "" is a value.
+        cells, markers = cells.fill_null(""), column.missing_markers()
+    else:
+        markers = column.missing_markers(placeholders=True) + ["[]"] * (column.type == "vector")
     is_marker = cells.str.strip_chars().is_in(markers)
     return cells.set(is_marker.fill_null(False), None) if is_marker.any() else cells
-
-
-def without(cells: pl.Series, markers: list[str]) -> pl.Series:  # FORWARD
-    return cells.set(cells.str.strip_chars().is_in(markers).fill_null(False), None)
 
 
 def read_cells(cells: pl.Series, column: Column) -> pl.Series:
@@ -127,10 +119,8 @@ def _parse_number_column(cells: pl.Series, column: Column) -> pl.Series:
 def as_vectors(cells: pl.Series, column: Column) -> pl.Series:
     """Lists of numbers, or their text, as arrays of floats; null for one of another length."""
     if cells.dtype == pl.String:
-        items = cells.str.extract_all(VECTOR_ITEM).cast(pl.List(pl.Float64), strict=False)
-        cells = pl.select(
-            pl.when(cells.str.contains(f"^{WRITTEN_VECTOR}$")).then(items)
-        ).to_series()
+        written = cells.str.extract(f"^{WRITTEN_VECTOR}$", 0)
+        cells = written.str.extract_all(VECTOR_ITEM).cast(pl.List(pl.Float64), strict=False)
     dtype = pl.Array(pl.Float64, column.length)
     if not (isinstance(cells.dtype, pl.List | pl.Array) and cells.dtype.inner.is_numeric()):
         return pl.repeat(None, len(cells), dtype=dtype, eager=True)
@@ -203,15 +193,12 @@ def type_of_dtype(dtype: pl.DataType) -> ColumnType | None:
     return "category" if dtype in (pl.Boolean, pl.Categorical, pl.Enum) else None
 
 
-def standard(values: pl.Series, column_type: ColumnType) -> pl.Series:
+def standard(values: pl.Series) -> pl.Series:
     """Values that came parsed, as Int64, Float64 without NaN, Date, Datetime in UTC, or Time.
 
-    A duration becomes days. Categories and texts stay as they are, for a batch to read.
+    A duration becomes days.
     """
     dtype = values.dtype
-    if column_type not in NUMERIC_TYPES or dtype in (pl.Int64, pl.Date, pl.Time, pl.String):
-        return values
-    values = values.alias("")
     if dtype == pl.Datetime:
         return values.dt.convert_time_zone("UTC").dt.replace_time_zone(None).dt.cast_time_unit("us")
     if dtype == pl.Duration:

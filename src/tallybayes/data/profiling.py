@@ -93,7 +93,7 @@ def _parsed_profile(column: pl.Series, name: str) -> CellProfile:
         cells = column.drop_nulls().head(_NESTED_SAMPLE).to_list()
         return profile_objects(cells, name) or CellProfile(stored=Column("", "category"))
     profile, kinds = CellProfile(stored=Column("", stored)), ["filled"]
-    column = standard(column, stored)
+    column = standard(column)
     if column.dtype.is_numeric():
         kinds += ["number", ".", ",", "whole"] if column.dtype.is_integer() else ["number", "."]
         profile.values = set(column.drop_nulls().head(1000).unique().head(MANY_VALUES))
@@ -114,7 +114,7 @@ def _add_counts(
     """Count the rows of each kind, and keep some `values` and an example of an unclear number."""
     examples = {} if values is None else {"values": values.unique().head(MANY_VALUES)}
     if "unclear" in kinds:
-        examples["example"] = _CELL.filter("unclear").first()
+        examples["example"] = _CELL.filter("unclear").min()
     counts = (_ROWS.filter(pl.col(kind)).sum().alias(kind) for kind in kinds)
     totals = stack.with_columns(**kinds).group_by("column").agg(*counts, **examples)
     for total in totals.iter_rows(named=True):

@@ -61,24 +61,21 @@ class Sample:
 
     def merged(self, later: "Sample") -> "Sample":
         rate = min(self.rate, later.rate)
-        # A sample with rare classes is thinned below, since each class then has a rate of its own.
-        ours, theirs = (
-            one if one.rate == rate or one.class_rows else one.thinned(rate)
-            for one in (self, later)
-        )
         both = Sample(
-            ours.pieces + theirs.pieces,
-            ours.lots + theirs.lots,
+            self.pieces + later.pieces,
+            self.lots + later.lots,
             rate,
-            ours.load + theirs.load,
-            ours.class_rows + theirs.class_rows,
-            ours.class_loads + theirs.class_loads,
-            ours.hashes + theirs.hashes,
+            self.load + later.load,
+            self.class_rows + later.class_rows,
+            self.class_loads + later.class_loads,
+            self.hashes + later.hashes,
         )
+        # Where rare classes are drawn more, each has a rate of its own, which falls as rows come.
         wanted = rate * both.class_rows.total() * (1 + _RARE_SHARE)
+        is_over = sum(map(len, both.lots)) > _SLACK * wanted if wanted else self.rate != later.rate
         if rate * both.load > _SLACK:
             both = both.fitted()
-        elif wanted and sum(map(len, both.lots)) > _SLACK * wanted:
+        elif is_over:
             both = both.thinned(rate)
         return both.compacted() if len(both.pieces) > _MOST_PIECES else both
 

@@ -5,6 +5,7 @@ and each part checks the result as it is read.
 """
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -16,21 +17,9 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from tallybayes.data import parsing
+from tallybayes.data import inference, parsing
 from tallybayes.data.batch import bad_number, marked_values
-from tallybayes.data.inference import (
-    MANY_VALUES,
-    CellProfile,
-    Given,
-    Hints,
-    agreed_style,
-    best_style,
-    century_finding,
-    detect_type,
-    holds_codes,
-    infer_columns,
-    misses_cells,
-)
+from tallybayes.data.inference import MANY_VALUES, CellProfile, Given, Hints
 from tallybayes.data.limits import MAX_CELL_LENGTH
 from tallybayes.data.profiling import profile_columns
 from tallybayes.data.schema import (
@@ -95,7 +84,10 @@ class TypedFiles:
         self._profiles = {name: CellProfile() for name in given}
         self._profiled_rows = self.estimated_rows = 0
         self._is_complete = False
-        if not (self._profile_sample() and self._infer()):
+        try:
+            self._profile_sample()
+            self._infer()
+        except Retype:
             self.settle()
 
     def settle(self) -> None:
@@ -154,15 +146,13 @@ class TypedFiles:
             return cells
         values, counts = cells.drop_nulls().value_counts().get_columns()
         mapping = merged_spellings(values.to_list(), counts.to_list())
-        self.notes += [
-            note for note in spelling_notes(column.name, mapping) if note not in self.notes
-        ]
+        self.notes = list(dict.fromkeys(self.notes + spelling_notes(column.name, mapping)))
         return cells.replace(mapping) if mapping else cells
 
     # From cells to profiles
 
-    def _profile_sample(self) -> bool:
-        """Profile a bounded sample, which for small files is everything. False at a fault."""
+    def _profile_sample(self) -> None:
+        """Profile a bounded sample, which for small files is everything."""
         step = math.ceil(len(self._files) / chunks.SAMPLES)
         for index, file in enumerate(self._files):
             if index % step == 0:
@@ -170,12 +160,11 @@ class TypedFiles:
                 try:
                     rows_per_size = self._profile(sample, file.own_names, {}) / _size(sample)
                 except TallyError:
-                    if not file.sample:
-                        raise
-                    return False  # A sample's rows have no true line numbers.
+                    if file.sample:  # Its rows have no true line numbers.
+                        raise Retype from None
+                    raise
             self.estimated_rows += round(_size(file.chunks) * rows_per_size)
         self._is_complete = step == 1 and not any(file.sample for file in self._files)
-        return True
 
     def _profile(self, some: Sequence[Chunk], own_names: Mapping[str, str], floats: Wanted) -> int:
         """Add chunks to the profiles, and return their number of rows."""
@@ -202,28 +191,14 @@ class TypedFiles:
 
     # From profiles to rules
 
-    def _infer(self) -> bool:
-        """Set the columns, the parts and the notes. False if that takes more than the sample."""
-        inferred = infer_columns(self._profiles, self._given, self._kinds, self._hints)
+    def _infer(self) -> None:
+        """Set the columns, the parts and the notes."""
+        profiles = self._profiles
+        inferred = inference.infer_columns(profiles, self._given, self._kinds, self._hints)
         columns = {name: self._with_options(column, name) for name, column in inferred.items()}
-        numbers = (self._profiles[name] for name in columns if columns[name].type == "number")
-        lacks_mark = self._doubts_point and not agreed_style(numbers, DECIMAL_MARKS)
-        rules = {}
-        for name, column in columns.items():
-            profile = self._profiles[name]
-            # Nothing tells its decimal mark, in a file that gives no reason to assume one.
-            needs_mark = (
-                lacks_mark and column.type == "number" and not best_style(profile, DECIMAL_MARKS)
-            )
-            needs_mark = needs_mark and not isinstance(self._given[name], Column)
-            rule = rules[name] = self._rule(name, column, needs_mark)
-            is_unclear = needs_mark and profile.counts["unclear"] > 0
-            # A unit must be that of every cell, and a century must suit them all.
-            needs_all = column.units or profile.short_years
-            if rule.is_guessed and (is_unclear or needs_all or misses_cells(column, profile)):
-                return False
-            if is_unclear:
-                raise _unclear_decimal(name, profile).at(self._files[0].label)
+        numbers = (profiles[name] for name in columns if columns[name].type == "number")
+        lacks_mark = self._doubts_point and not inference.agreed_style(numbers, DECIMAL_MARKS)
+        rules = {name: self._rule(name, column, lacks_mark) for name, column in columns.items()}
 
         self.columns = list(columns.values())
         # The table's names for the columns whose every cell is a number, a date or a time.
@@ -235,7 +210,6 @@ class TypedFiles:
                 self.parts.append(TypedChunk(chunk, start, rules, names, self._hints.is_typed))
                 start += chunk.size
         self.notes = _notes(self._files, _findings(rules, self._profiles, self._options))
-        return True
 
     def _needed_type(self, name: str) -> str | None:
         known = self._given[name]
@@ -258,29 +232,48 @@ class TypedFiles:
             not_missing=tuple(dict.fromkeys((*column.not_missing, *options.not_missing, *kept))),
         )
 
-    def _rule(self, name: str, column: Column, needs_mark: bool) -> ColumnRule:
+    def _rule(self, name: str, column: Column, lacks_mark: bool) -> ColumnRule:
+        """`lacks_mark` says that the table tells no decimal mark, and that none may be assumed."""
         profile, is_detected = self._profiles[name], self._needed_type(name) is None
-        is_guessed = not (self._is_complete or isinstance(self._given[name], Column))
-        counts = profile.counts
+        counts, is_from_model = profile.counts, isinstance(self._given[name], Column)
+        is_guessed = not (self._is_complete or is_from_model)
         if column.type not in NUMERIC_TYPES:
             has_plenty = profile.cells >= min(_PLENTY_OF_WORDS, self._profiled_rows / 2)
             is_settled = has_plenty and not (counts["number"] or counts["date"] or counts["time"])
             may_change = column.type == "category" and not (is_settled or profile.stored)
             return ColumnRule(column, is_detected, is_guessed and is_detected and may_change)
 
-        dtype: pl.DataType | None = None
-        surprises = ["[.,]"] if needs_mark else []
-        if is_detected and not counts["placeholder"]:
-            placeholders = (cell for cell in PLACEHOLDERS if cell not in column.missing)
-            surprises.append(rf"^\s*(?:{'|'.join(map(pl.escape_regex, placeholders))})\s*$")
-        if column.type == "number":
-            is_whole = counts["whole"] == counts["number"] and not column.units
-            dtype = pl.Int64() if is_whole else pl.Float64() if column.decimal == "." else None
-            surprises += [parsing.DOTTED_CODE, *[parsing.CODE] * is_whole] if is_detected else []
-        is_plain = counts["plain"] > 0 and not (counts["other"] or column.missing)
-        is_plain = is_plain and not (needs_mark and dtype == pl.Float64)
-        pattern = "|".join(surprises) if is_guessed else ""
-        return ColumnRule(column, is_detected, is_guessed, pattern, dtype, is_plain)
+        is_number = column.type == "number"
+        needs_mark = lacks_mark and is_number and counts["."] == counts[","] and not is_from_model
+        is_unclear = needs_mark and counts["unclear"] > 0
+        # A unit must be that of every cell, and a century must suit them all.
+        needs_all = is_unclear or column.units or profile.short_years
+        if is_guessed and (needs_all or inference.misses_cells(column, profile)):
+            raise Retype(name)
+        if is_unclear:
+            raise _unclear_decimal(name, profile).at(self._files[0].label)
+
+        is_whole = is_number and counts["whole"] == counts["number"] and not column.units
+        has_point = is_number and column.decimal == "." and not needs_mark
+        is_surprising = {
+            "[.,]": needs_mark,
+            _placeholder_pattern(column): is_detected and not counts["placeholder"],
+            parsing.DOTTED_CODE: is_detected and is_number,
+            parsing.CODE: is_detected and is_whole,
+        }
+        return ColumnRule(
+            column,
+            is_detected,
+            is_guessed,
+            surprises="|".join(filter(is_surprising.get, is_surprising)) if is_guessed else "",
+            dtype=pl.Int64() if is_whole else pl.Float64() if has_point else None,
+            is_plain=counts["plain"] > 0 and not (counts["other"] or column.missing),
+        )
+
+
+def _placeholder_pattern(column: Column) -> str:
+    cells = (re.escape(cell) for cell in PLACEHOLDERS if cell not in column.missing)
+    return rf"^\s*(?:{'|'.join(cells)})\s*$"
 
 
 def _size(some: Sequence[Chunk]) -> int:
@@ -351,7 +344,7 @@ class TypedChunk:
         if doubted:
             markers_from = self.rules[next(iter(doubted))].column
             for name, profile in profile_columns(doubted, markers_from).items():
-                if detect_type(profile, self.is_typed) != "category":
+                if inference.detect_type(profile, self.is_typed) != "category":
                     raise Retype(name)
         return pl.DataFrame(typed) if typed else pl.DataFrame(height=frame.height)
 
@@ -369,21 +362,17 @@ class TypedChunk:
         if column.type != "number" and cells.dtype.is_numeric():
             cells = cells.cast(pl.String)  # such as 20240305, or Excel's day numbers
         if cells.dtype != pl.String and column.type != "vector":
-            may_be_codes = (
-                rule.is_guessed and rule.is_detected and rule.is_plain and rule.dtype == pl.Int64
-            )
+            may_be_codes = rule.is_plain and parsing.CODE in rule.surprises
             if may_be_codes and cast(int, cells.max() or 0) >= 10**parsing.MOST_DIGITS:
                 raise Retype(column.name)
-            return parsing.standard(cells, column.type)
+            return parsing.standard(cells)
         if rule.surprises and cells.str.contains(rule.surprises).any():
             raise Retype(column.name)
 
-        values = cells.clear(len(cells))
-        if rule.dtype:
-            values = parsing.standard(cells.cast(rule.dtype, strict=False), "number")
-        if not rule.dtype or parsing.has_unread(cells, values):  # The rest is far slower.
+        values = parsing.standard(cells.cast(rule.dtype, strict=False)) if rule.dtype else None
+        if values is None or parsing.has_unread(cells, values):  # The rest is far slower.
             cells = parsing.without_empty(cells, column)
-        if not rule.dtype or parsing.has_unread(cells, values):
+        if values is None or parsing.has_unread(cells, values):
             values = parsing.parse(cells, column)
         if not parsing.has_unread(cells, values):
             return values
@@ -397,10 +386,8 @@ class TypedChunk:
         if column.missing and (marked := marked_values(column)):
             is_marked = np.isin(parsing.series_numbers(values, column), marked)
             values = values.set(pl.Series(is_marked), None)
-        may_be_infinite = (
-            is_finite and values.dtype == pl.Float64 and not math.isfinite(values.sum())
-        )
-        if may_be_infinite and len(rows := values.is_infinite().arg_true()):
+        is_suspect = is_finite and values.dtype == pl.Float64 and not math.isfinite(values.sum())
+        if is_suspect and len(rows := values.is_infinite().arg_true()):
             raise bad_number(column.name, math.inf).at(self.chunk.place(rows[0]))
         return values
 
@@ -493,7 +480,9 @@ def _findings(
     for name, rule in rules.items():
         for guess in _guesses(rule, profiles[name], options):
             names_by_guess.setdefault(guess, []).append(name)
-    centuries = (century_finding(rule.column, profiles[name]) for name, rule in rules.items())
+    centuries = (
+        inference.century_finding(rule.column, profiles[name]) for name, rule in rules.items()
+    )
     return [
         Message("guess", template, names=names, option=option)
         for (template, option), names in names_by_guess.items()
@@ -520,7 +509,7 @@ def _guesses(
         return
     # Why a column that a user may think of as numbers is read as categories.
     values = counts["number"] + counts["date"]
-    if holds_codes(profile):
+    if inference.holds_codes(profile):
         if len(profile.values) >= MANY_VALUES or counts["dotted_code"]:
             yield translatable("codes, not numbers, in {names:list} ({option})"), KIND
     elif len(profile.values) >= 5 and counts["filled"] / 2 < values < counts["filled"]:
