@@ -1,6 +1,7 @@
 """One table gives one answer, whatever it comes in, in training and in predicting."""
 
 import datetime as dt
+import pickle
 from decimal import Decimal
 from itertools import product
 
@@ -216,3 +217,13 @@ def test_rows_as_lists_are_read_by_position(expected):
     kinds = {np.int64(list(TABLE).index(name)): kind for name, kind in KINDS.items()}
     model = NaiveBayes(kinds=kinds).fit(rows, TABLE["y"])
     np.testing.assert_allclose(model.predict_joint_log_proba(rows), expected, rtol=1e-9)
+
+
+def test_rows_from_different_containers_can_be_joined_and_pickled(tables):
+    model = NaiveBayes(kinds=KINDS).fit(TABLE, "y")
+    schema, rows = model.input_schema_, np.arange(0, ROWS, 3)
+    first, *others = (schema.read(table).copied(rows) for table in tables.values())
+    joined = pickle.loads(pickle.dumps(first.joined(*others)))
+    found = np.empty((joined.rows, 2))
+    model.model_.probabilities(joined, found)
+    np.testing.assert_allclose(found, np.tile(model.predict_proba(TABLE)[rows], (len(tables), 1)))

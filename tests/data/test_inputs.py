@@ -156,3 +156,17 @@ def test_an_unknown_kind_is_answered_with_every_kind():
     with pytest.raises(TallyError) as raised:
         kinds_by_column("xyz", ["age"])
     assert all(f'"{kind}"' in str(raised.value) for kind in TYPE_OF_KIND)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pd.array([2**60 + 1, None, 2**60 + 2]),
+        pl.Series([2**60 + 1, None, 2**60 + 2]),
+        pa.array([2**60 + 1, None, 2**60 + 2]),
+    ],
+)
+def test_a_copy_keeps_every_digit_of_its_categories(cells):
+    schema = NaiveBayes(kinds="categorical").fit({"x": cells}, [0, 1, 1]).input_schema_
+    copy = schema.read({"x": cells}).copied(np.array([2, 1, 0]))
+    assert copy.cells("x") == [2**60 + 2, None, 2**60 + 1]

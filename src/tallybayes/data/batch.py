@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 # Columns that must be copied into one array are copied this many cells at a time.
 BLOCK_CELLS = 1 << 18
 _FEWEST_BLOCK_ROWS = 2000
-_KERNEL_FLOATS = (np.float64, np.float32)
 # The name of a sparse matrix that is taken as one column.
 COUNTS = "counts"
 
@@ -176,7 +175,10 @@ class Batch:
         return block
 
     def _plain_block(self, names: list[str], as_floats: bool) -> np.ndarray | None:
-        """The columns in one step, if they are NumPy's numbers and each stands for itself."""
+        """The columns in one step, if they are NumPy's numbers and each stands for itself.
+
+        Kernels take floats of two widths. Without `as_floats`, integers stay as they are.
+        """
         arrays = [self._data[self.binding.positions[name]] for name in names]
         if self.binding.has_stand_ins or set(map(type, arrays)) != {np.ndarray}:
             return None
@@ -206,16 +208,12 @@ class Batch:
     def number_blocks(self, names: list[str]) -> Iterator[tuple[slice, np.ndarray]]:
         """`numbers`, a few rows at a time, so that any copy stays small."""
         step = max(BLOCK_CELLS // len(names), _FEWEST_BLOCK_ROWS)
-        if self.rows <= step or self._is_view(names):
+        if self.rows <= step:
             yield slice(None), self.numbers(names)
             return
         for start in range(0, self.rows, step):
             rows = slice(start, start + step)
             yield rows, self.take(rows).numbers(names)
-
-    def _is_view(self, names: list[str]) -> bool:
-        """Whether `numbers` copies nothing."""
-        return False
 
     def vectors(self, name: str) -> np.ndarray:
         """Rows by the column's length, as float64. A cell that lacks any number is all NaN."""
@@ -351,19 +349,12 @@ class MatrixBatch(Batch):
     def _plain_block(self, names: list[str], as_floats: bool) -> np.ndarray | None:
         if self.binding.has_stand_ins:
             return None
-        block = self._data
-        if not self._is_whole(names):
-            block = block[:, [self.binding.positions[name] for name in names]]
+        block, binding = self._data, self.binding
+        if not (binding.in_order and len(names) == self.width and names == binding.names):
+            block = block[:, [binding.positions[name] for name in names]]
         block = block if isinstance(block, np.ndarray) else block.toarray()
-        is_widened = as_floats and block.dtype not in _KERNEL_FLOATS
+        is_widened = as_floats and block.dtype not in (np.float64, np.float32)
         return block.astype(np.float64) if is_widened else block
-
-    def _is_whole(self, names: list[str]) -> bool:
-        return self.binding.in_order and len(names) == self.width and names == self.binding.names
-
-    def _is_view(self, names: list[str]) -> bool:
-        is_floats = type(self._data) is np.ndarray and self._data.dtype in _KERNEL_FLOATS
-        return is_floats and self._is_whole(names)
 
 
 class SparseBatch(MatrixBatch):

@@ -76,7 +76,7 @@ def _stacked(columns: Mapping[int, pl.Series]) -> pl.DataFrame:
     """Cells, each with the index of its column and the number of rows that it stands for."""
     cells, rows = [], []
     for column in columns.values():
-        counts = np.ones(len(column), np.uint32)
+        counts: Any = np.ones(len(column), np.uint32)
         if len(column) > _LONG_COLUMN:
             column, counts = column.alias("cell").value_counts().get_columns()
         cells.append(column)

@@ -102,7 +102,7 @@ class Series:
     def nbytes(self) -> int:
         return self.data.nbytes
 
-    def order(self) -> list[Any] | None:
+    def order(self) -> Sequence[Any] | None:
         """The values from lowest to highest, if the dtype declares an order."""
         return None
 
@@ -141,7 +141,7 @@ class CodedSeries(Series):
     data: np.ndarray
     levels: Sequence[Any]
     type: ColumnType | None = None
-    ordered: list[Any] | None = None
+    ordered: Sequence[Any] | None = None
 
     def _holding(self, data: Any) -> Self:
         return replace(self, data=data)
@@ -158,7 +158,7 @@ class CodedSeries(Series):
             codes, levels = places[:-1] - 1, [levels[code] for code in used[1:].tolist()]
         return Coded(codes.astype(np.int32, copy=False), levels)
 
-    def order(self) -> list[Any] | None:
+    def order(self) -> Sequence[Any] | None:
         return self.ordered
 
 
@@ -197,7 +197,7 @@ class PandasSeries(Series):
                 return Coded(codes.astype(np.int32), np.asarray(levels, object).tolist())
         return code_objects(self.cells())
 
-    def order(self) -> list[Any] | None:
+    def order(self) -> Sequence[Any] | None:
         return self.data.categories.tolist() if getattr(self.data, "ordered", False) else None
 
 

@@ -54,8 +54,6 @@ class OpenFile:
     has_header: bool = True
     # Excel and JSON write a point. Semicolons hint at a comma, so nothing is assumed there.
     decimal_hint: DecimalMark | None = None
-    # The encoding that text was guessed to have, if that is not UTF-8.
-    guessed_encoding: str | None = None
     # What was detected, as phrases for one note.
     findings: list[Message] = field(default_factory=list)
 

@@ -83,7 +83,7 @@ class TypedFiles:
         self._hints = Hints(is_typed, is_alone, options.decimal, options.date_order, point)
         self._profiles = {name: CellProfile() for name in given}
         self._profiled_rows = self.estimated_rows = 0
-        self._is_complete = False
+        self._is_complete, self.notes = False, list[Message]()
         try:
             self._profile_sample()
             self._infer()
