@@ -11,7 +11,7 @@ import tallybayes
 PACKAGE = Path(tallybayes.__file__).parent
 # Each layer may import only itself and those before it.
 LAYERS = [
-    *("errors locale", "display", "kernels", "data", "io", "text", "checks", "terms"),
+    *("errors locale version", "display", "kernels", "data", "io", "text", "checks", "terms"),
     *("decisions ranking", "model", "explain", "export", "learning", "prediction diagnosis"),
     *("file_prediction", "evaluation", "report", "assessment", "estimators", "__init__"),
     *("cli", "__main__"),
