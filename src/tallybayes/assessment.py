@@ -13,11 +13,11 @@ from tallybayes.data.containers import as_batch
 from tallybayes.data.inputs import frame_source
 from tallybayes.data.source import Source
 from tallybayes.data.spelling import find_column
-from tallybayes.decisions import Costs, DecisionRule, decision_rule
+from tallybayes.decisions import Costs, decision_rule
 from tallybayes.errors import Message, TallyError, TallyWarning
 from tallybayes.evaluation.check import Check
 from tallybayes.evaluation.comparison import Beside
-from tallybayes.evaluation.cross_validation import Candidate, CrossValidation
+from tallybayes.evaluation.cross_validation import Candidate, Experiment
 from tallybayes.evaluation.dataset import Dataset, kinds_sparing
 from tallybayes.evaluation.result import Evaluation, named
 from tallybayes.evaluation.splits import Splitting
@@ -101,8 +101,8 @@ def evaluate(
     >>> evaluate(rows, labels, folds=3).accuracy
     1.0
     """
-    dataset, splitting, settings, runner, rule = _prepare(SimpleNamespace(**locals()))
-    (result,) = CrossValidation(dataset, splitting, [Candidate.of(settings)], runner, rule).run()
+    experiment, settings = _prepare(SimpleNamespace(**locals()))
+    result = experiment.evaluate(Candidate.of(settings))
     _warn([*result.messages, *result.warnings])
     return result
 
@@ -155,13 +155,22 @@ def make_report(
     """
     from tallybayes.report.report import report_on
 
-    prepared = _prepare(SimpleNamespace(**locals()))
-    report = report_on(*prepared, title=title, typed_rows=[explain] if explain else [])
+    experiment, settings = _prepare(SimpleNamespace(**locals()))
+    e = experiment  # FORWARD
+    report = report_on(
+        e.dataset,
+        e.splitting,
+        settings,
+        e.runner,
+        e.rule,
+        title=title,
+        typed_rows=[explain] if explain else [],
+    )
     _warn(report.notes)
     return report
 
 
-def _prepare(given: SimpleNamespace) -> tuple[Dataset, Splitting, Settings, Runner, DecisionRule]:
+def _prepare(given: SimpleNamespace) -> tuple[Experiment, Settings]:
     """Check the arguments that were `given` to `evaluate`, and survey the table."""
     X, model, groups, test, related = given.X, given.model, given.groups, given.test, given.related
     if model is not None and not hasattr(model, "_settings"):
@@ -201,7 +210,7 @@ def _prepare(given: SimpleNamespace) -> tuple[Dataset, Splitting, Settings, Runn
     if hasattr(model, "model_"):
         dataset.notes = [_ALREADY_FITTED, *dataset.notes]
     rule = decision_rule(dataset.classes, given.costs, threshold=given.threshold)
-    return dataset, splitting, settings, runner, rule
+    return Experiment(dataset, splitting, runner, rule), settings
 
 
 def check_model(

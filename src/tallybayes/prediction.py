@@ -6,7 +6,7 @@ from operator import add
 
 import numpy as np
 
-from tallybayes.data.batch import Batch
+from tallybayes.data.batch import SMALL_BATCH_ROWS, Batch
 from tallybayes.data.source import Rows, Source, part_ranges
 from tallybayes.decisions import DecisionRule
 from tallybayes.errors import TallyError, translatable
@@ -64,17 +64,14 @@ def _right_answers(model: Model, rows: Rows) -> list[tuple[float, float, Remarks
 def _in_threads(
     work: Callable[[Batch, slice], Remarks], model: Model, batch: Batch, jobs: int | None
 ) -> Remarks:
-    step = PROBABILITIES_AT_A_TIME // len(model.classes)
-    ranges = [
-        slice(start, min(start + step, rows.stop))
-        for rows in part_ranges(batch)
-        for start in range(rows.start, rows.stop, step)
-    ]
+    step, ranges = PROBABILITIES_AT_A_TIME // len(model.classes), []
+    for rows in part_ranges(batch) if batch.rows > SMALL_BATCH_ROWS else ():
+        starts = range(rows.start, rows.stop, step)
+        ranges += [slice(start, min(start + step, rows.stop)) for start in starts]
     if len(ranges) < 2:
         remarks = work(batch, slice(None))
     else:
-        remarks = sum(
-            Runner(jobs).map(lambda rows: work(batch.take(rows), rows), ranges), Remarks()
-        )
+        by_range = Runner(jobs).map(lambda rows: work(batch.take(rows), rows), ranges)
+        remarks = sum(by_range, Remarks())
     remarks.cells = model.coverage.inspect(batch)
     return remarks

@@ -1,6 +1,6 @@
 """How well a class's probability ranks its own rows above the others, and how true it is."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -68,7 +68,7 @@ class Ranking(NamedTuple):
 
     @property
     def is_defined(self) -> bool:
-        """False unless there are rows both of the class and of others."""
+        """Most figures need rows both of the class and of others."""
         return bool(self.own.any() and self.others.any())
 
     def auc(self) -> float:
@@ -84,8 +84,6 @@ class Ranking(NamedTuple):
 
     def auc_variance(self, observations: float) -> float:
         """DeLong's estimate, if the rows are so many independent observations."""
-        if not self.is_defined:
-            return np.nan
         auc, total, variance = self.auc(), self.own.sum() + self.others.sum(), 0.0
         for placements, weights in zip(self.placements(), (self.own, self.others), strict=True):
             rows = observations * weights.sum() / total
@@ -115,8 +113,6 @@ class Ranking(NamedTuple):
 
     def average_precision(self) -> float:
         """The sum over thresholds of precision times the recall gained there."""
-        if not self.is_defined:
-            return np.nan
         recall, precision = self.precision_recall()
         return float((np.diff(recall) * precision[1:]).sum())
 
@@ -125,8 +121,6 @@ class Ranking(NamedTuple):
 
         It is one-sided, so that a ranking that is upside down scores 0 and not 1.
         """
-        if not self.is_defined:
-            return np.nan
         false_rate, true_rate = self.roc()
         return float((true_rate - false_rate).max())
 
@@ -146,12 +140,10 @@ class Ranking(NamedTuple):
     def calibration(self) -> Calibration:
         bins = np.minimum(self.probabilities * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
         rows = self.own + self.others
-        weights = np.bincount(bins, rows)
-        predicted = np.bincount(bins, rows * self.probabilities)
-        observed = np.bincount(bins, self.own)
-        filled = weights > 0
-        weights = weights[filled]
-        return Calibration(predicted[filled] / weights, observed[filled] / weights, weights)
+        amounts = rows * self.probabilities, self.own, rows
+        sums = np.array([np.bincount(bins, amount) for amount in amounts])
+        predicted, observed, weights = sums[:, sums[-1] > 0]
+        return Calibration(predicted / weights, observed / weights, weights)
 
 
 def mean_auc(rankings: list[Ranking], observations: float) -> tuple[float, float]:
@@ -192,8 +184,8 @@ class RankingTally:
         # Batches of labels, weights, and probabilities as rows by classes.
         self._batches: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
         self._rows = 0
-        # Classes by cells by (others, own).
-        self._histogram: np.ndarray | None = None
+        # Classes by cells by (others, own), once any row is rounded.
+        self._histogram: Any = 0
 
     def count(self, labels: np.ndarray, weights: np.ndarray, probabilities: np.ndarray) -> None:
         self._batches.append((labels, weights, probabilities))
@@ -204,31 +196,22 @@ class RankingTally:
     def add(self, other: "RankingTally") -> None:
         for batch in other._batches:
             self.count(*batch)
-        if other._histogram is not None:
-            self._add_histogram(other._histogram)
+        self._histogram = self._histogram + other._histogram
 
     def rankings(self) -> list[Ranking]:
         """For each class, how its probability ranks its own rows against the rest."""
-        if self._histogram is None:
-            rows = self._joined_rows()
+        if not np.ndim(self._histogram):
+            rows = list(map(np.concatenate, zip(*self._batches, strict=True)))
             return [Ranking.of_class(label, *rows) for label in range(self._classes)]
-        self._round_rows()
-        log_odds = (np.arange(self._cells) - self._reach) * self._step
-        grid = 1 / (1 + np.exp(-log_odds))
-        rankings = []
-        for cells in self._histogram:
-            filled = cells.any(axis=1)
-            rankings.append(Ranking(grid[filled], own=cells[filled, 1], others=cells[filled, 0]))
-        return rankings
-
-    def _joined_rows(self) -> list[np.ndarray]:
-        return [np.concatenate(arrays) for arrays in zip(*self._batches, strict=True)]
+        if self._batches:
+            self._round_rows()
+        grid = 1 / (1 + np.exp(-(np.arange(self._cells) - self._reach) * self._step))
+        by_class = zip(self._histogram, self._histogram.any(axis=2), strict=True)
+        return [Ranking(grid[used], cells[used, 1], cells[used, 0]) for cells, used in by_class]
 
     def _round_rows(self) -> None:
         """Move the rows into the histogram."""
-        if not self._batches:
-            return
-        labels, weights, probabilities = self._joined_rows()
+        labels, weights, probabilities = map(np.concatenate, zip(*self._batches, strict=True))
         self._batches, self._rows = [], 0
         with np.errstate(divide="ignore", over="ignore"):
             steps = np.log(probabilities / (1 - probabilities)) / self._step
@@ -237,7 +220,4 @@ class RankingTally:
         places[np.arange(len(labels)), labels] += 1
         size = self._classes * self._cells * 2
         counted = np.bincount(places.ravel(), weights.repeat(self._classes), size)
-        self._add_histogram(counted.reshape(self._classes, self._cells, 2))
-
-    def _add_histogram(self, histogram: np.ndarray) -> None:
-        self._histogram = histogram if self._histogram is None else self._histogram + histogram
+        self._histogram = self._histogram + counted.reshape(self._classes, self._cells, 2)

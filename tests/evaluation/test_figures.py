@@ -12,7 +12,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict, cross_va
 from tallybayes import NaiveBayes, TallyWarning, TunedNaiveBayes, evaluate, ranking, read_table
 from tallybayes.data.inputs import frame_source
 from tallybayes.decisions import DecisionRule
-from tallybayes.evaluation.cross_validation import Candidate, learning_curve
+from tallybayes.evaluation.cross_validation import Candidate, Experiment
 from tallybayes.evaluation.dataset import Dataset
 from tallybayes.evaluation.figures import Figures
 from tallybayes.evaluation.scoring import Outcomes
@@ -197,7 +197,7 @@ def test_the_learning_curve_rises_to_the_evaluation(customers):
         Dataset.of(frame_source(X, y), Runner(), None, "auto"),
         Candidate.of(Classic()),
     )
-    curve = learning_curve(dataset, Splitting(), candidate, Runner(), DecisionRule())
+    curve = Experiment(dataset, Splitting(), Runner(), DecisionRule()).learning_curve(candidate)
     assert list(curve) == [12, 24, 48, 96, 144, 192, 240]
     assert curve[12].accuracy < curve[96].accuracy
     assert curve[240].log_loss == pytest.approx(evaluate(X, y, NaiveBayes()).log_loss)

@@ -1,6 +1,8 @@
 """The evaluate command, and the options and steps that report shares with it."""
 
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
@@ -26,6 +28,7 @@ from tallybayes.cli.reading import check_output_file, open_data, running
 from tallybayes.errors import TallyError, tr
 
 if TYPE_CHECKING:
+    from tallybayes.evaluation.cross_validation import Experiment
     from tallybayes.evaluation.dataset import Dataset
     from tallybayes.evaluation.splits import Splitting
     from tallybayes.io.table_files import TableFiles
@@ -64,7 +67,7 @@ class SplitOptions:
 FIVE_FOLDS = SplitOptions()
 
 
-class OpenedTables(NamedTuple):
+class OpenedTables(NamedTuple):  # FORWARD
     """The table to split, and the test table if there is one."""
 
     training: "TableFiles"
@@ -85,6 +88,33 @@ class OpenedTables(NamedTuple):
         from tallybayes.evaluation.files import file_dataset
 
         return file_dataset(self.training, model.roles(), runner, splitting, self.test)
+
+
+@contextmanager
+def experiment_on(
+    data: tuple[str, ...],
+    split: SplitOptions,
+    model: ModelOptions,
+    decision: DecisionOptions,
+    files: FileOptions,
+    jobs: int | None,
+) -> Iterator["Experiment"]:
+    """The files, ready to split. A progress bar shows the work until the block ends."""
+    if split.test == "-" and "-" in data:
+        raise TallyError(
+            "stdin-twice", "standard input can be read only once.\nName a file for --test."
+        )
+    training = open_data(data, files, labels=model.labels, needs_labels=model.target is None)
+    test = None if split.test is None else open_data([split.test], files)
+    with running(jobs) as runner:
+        from tallybayes.evaluation.cross_validation import Experiment
+        from tallybayes.evaluation.files import file_dataset
+        from tallybayes.evaluation.splits import Splitting
+
+        how = asdict(split) | {"group": model.group, "related": model.related or "auto"}
+        splitting = Splitting(has_test=how.pop("test") is not None, **how)
+        dataset = file_dataset(training, model.roles(), runner, splitting, test)
+        yield Experiment(dataset, splitting, runner, decision.rule(dataset.classes))
 
 
 def evaluate(
@@ -113,36 +143,28 @@ def evaluate(
         tallybayes evaluate wine.csv --train-fraction 0.3 --repeats 100 --compare
     """
     check_output_file(output, "table")
-    tables = OpenedTables.of(data, split, files, model)
-    with running(jobs) as runner:
-        from tallybayes.cli.evaluate_tables import comparison_blocks, preview, rows_with_predictions
-        from tallybayes.evaluation.cross_validation import Candidate, CrossValidation, comparison
+    settings = model.settings()
+    with experiment_on(data, split, model, decision, files, jobs) as experiment:
+        from tallybayes.cli.evaluate_tables import Answers, comparison_blocks
+        from tallybayes.evaluation.cross_validation import Candidate, comparison
         from tallybayes.io.output import write_table
 
-        settings, splitting = model.settings(), split.splitting(model.group, model.related)
-        dataset = tables.dataset(model, splitting, runner)
         candidates = comparison(settings) if compare else [Candidate.of(settings)]
-        rule = decision.rule(dataset.classes)
-        validation = CrossValidation(dataset, splitting, candidates, runner, rule)
-        shows_rows = validation.plan.splits == 1 and not printing.json
-        parts = validation.predictions(every_row=bool(output) or shows_rows)
+        answers = Answers(experiment, candidates, writes=bool(output), previews=not printing.json)
         if output:
-            write_table(rows_with_predictions(validation, parts), output, verbatim=verbatim)
-        deque(parts, maxlen=0)
+            write_table(answers.rows(), output, verbatim=verbatim)
+        deque(answers.lots, maxlen=0)
 
-    results = validation.results
-    chosen_by_name = model.target is None and tables.training.sources[0].target is None
+    results, chosen_by_name = answers.results, experiment.dataset.target_chosen_by_name
     # The steps of a comparison find the same leak, each with its own figure.
     leaks = [said for said in results[-1].messages if said.kind == "leak"]
     notes = [said for own in results for said in own.messages if not leaks or said.kind != "leak"]
     note(*dict.fromkeys(notes + leaks))
     if compare:
-        blocks = comparison_blocks(validation, chosen_by_name, model.stop_words)
-        printing.show(
-            lambda: blocks + preview(validation), lambda: [own.as_dict() for own in results]
-        )
+        blocks = comparison_blocks(results, candidates, chosen_by_name, model.stop_words)
+        printing.show(lambda: blocks + answers.preview, lambda: [own.as_dict() for own in results])
     else:
         (result,) = results
-        printing.show(lambda: result.blocks(chosen_by_name) + preview(validation), result.as_dict)
+        printing.show(lambda: result.blocks(chosen_by_name) + answers.preview, result.as_dict)
     if output:
         note(tr("Wrote the rows and their predictions to {path}.", path=output))

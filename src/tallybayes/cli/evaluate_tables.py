@@ -1,8 +1,8 @@
 """What only the evaluate command gives: four models side by side, and each row's prediction."""
 
 import re
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
 from itertools import cycle
 from pathlib import Path
 from typing import Any, cast
@@ -15,7 +15,7 @@ from tallybayes.data.spelling import unused_name
 from tallybayes.decisions import chosen_probabilities
 from tallybayes.display import Block, Paragraph
 from tallybayes.errors import Message, Plural, tr
-from tallybayes.evaluation.cross_validation import Candidate, CrossValidation, Predictions
+from tallybayes.evaluation.cross_validation import Candidate, Experiment, Predictions
 from tallybayes.evaluation.result import Evaluation, comparison_table, introduction, table
 from tallybayes.io.file_inputs import FilePart
 from tallybayes.model.settings import Classic
@@ -26,13 +26,12 @@ _MOST_CLASSES_LISTED = 10
 
 
 def comparison_blocks(
-    validation: CrossValidation, chosen_by_name: bool, stop_words: Path | None
+    results: list[Evaluation], steps: list[Candidate], chosen_by_name: bool, stop_words: Path | None
 ) -> list[Block]:
-    results = validation.results
     subject = tr("Four models, tested on {method}.", method=results[0].description)
     commands = [
         f"  {step}. {_flags(candidate, stop_words) or tr('(none: it is the default)')}"
-        for step, candidate in enumerate(validation.candidates, 1)
+        for step, candidate in enumerate(steps, 1)
     ]
     return [
         introduction(results[0], subject, chosen_by_name),
@@ -86,68 +85,73 @@ def _as_arguments(setting: object) -> list[str]:
     return [f"{setting:g}" if isinstance(setting, float) else str(setting)]
 
 
-def preview(validation: CrossValidation) -> list[Block]:
-    """The first rows of a single split. If those all train, the first rows that are tested."""
-    if not (predictions := validation.first_tested):
-        return []
-    first = int((predictions.folds > 0).argmax())
-    columns = {"row": predictions.lot.numbers + 1} | _answer_columns(validation, predictions)
-    frame = pl.DataFrame(columns).drop(pl.selectors.starts_with("p_"))
-    frame = frame.slice(first if first >= _PREVIEW_ROWS else 0, _PREVIEW_ROWS)
-    header = [name.removeprefix("prediction_") for name in frame.columns]
-    forms = [".4f" if name == "probability" else "label" for name in header]
-    above = [tr("The first rows (-o writes them all):")]
-    return [table(header, forms, frame.iter_rows(), left=range(1, len(header)), above=above)]
+class Answers:
+    """The candidates' answers, row by row. `results` and `preview` are whole once `lots` ends."""
 
+    def __init__(
+        self, experiment: Experiment, candidates: list[Candidate], writes: bool, previews: bool
+    ) -> None:
+        self._plan, self._rule, self._candidates = experiment.plan, experiment.rule, candidates
+        self.results = list(map(experiment.blank_result, candidates))
+        self.preview: list[Block] = []
+        previews &= experiment.plan.splits == 1
+        predictions = partial(experiment.predictions, every_row=writes or previews)
+        lots = zip(*map(predictions, candidates, self.results), strict=True)
+        self.lots = map(self._previewed, lots) if previews else lots
 
-def _answer_columns(validation: CrossValidation, predictions: Predictions) -> dict[str, Any]:
-    """A lot's split, true label and predictions, as named columns."""
-    plan, classes, labels = validation.plan, validation.dataset.classes, predictions.lot.rows.labels
-    decisions = pl.Series(validation.rule.decisions(classes), strict=False)
-    columns: dict[str, Any] = {}
-    if plan.splitting.repeats > 1:
-        columns["repeat"] = np.full(len(labels), predictions.repeat + 1)
-    folds = ["test"] if plan.is_holdout else [f"fold {k + 1}" for k in range(len(plan.tested))]
-    folds = ["train", *folds] if plan.forward else folds
-    # A row that takes no part has the fold and the label -1, which pick the last item.
-    columns["split"] = pl.Series([*folds, "left out"]).gather(predictions.folds)
-    columns["actual"] = pl.Series([*classes, None], strict=False).gather(labels)
-    if len(validation.candidates) > 1:
-        for index, candidate in enumerate(validation.candidates):
-            columns[f"prediction_{candidate.key}"] = decisions.gather(predictions.of(index).chosen)
-        return columns
-    said = predictions.of(0)
-    columns["prediction"] = decisions.gather(said.chosen)
-    numbers = {"probability": chosen_probabilities(said.probabilities, said.chosen)}
-    if len(classes) > _MOST_CLASSES_LISTED:
-        numbers["p_actual"] = np.where(labels < 0, np.nan, said.of_truth)
-    else:
-        numbers |= {f"p_{label}": said.probabilities[:, k] for k, label in enumerate(classes)}
-    return columns | {name: pl.Series(own, nan_to_null=True) for name, own in numbers.items()}
+    def _previewed(self, said: Sequence[Predictions]) -> Sequence[Predictions]:
+        """The first rows of a single split. If those all train, the first rows that are tested."""
+        if not self.preview and (is_tested := said[0].folds > 0).any():
+            first = int(is_tested.argmax())
+            frame = pl.DataFrame({"row": said[0].lot.numbers + 1} | self._columns(said))
+            frame = frame.slice(first if first >= _PREVIEW_ROWS else 0, _PREVIEW_ROWS)
+            lines = frame.drop(pl.selectors.starts_with("p_"))
+            header = [name.removeprefix("prediction_") for name in lines.columns]
+            forms = [".4f" if name == "probability" else "label" for name in header]
+            above, left = [tr("The first rows (-o writes them all):")], range(1, len(header))
+            self.preview = [table(header, forms, lines.rows(), left=left, above=above)]
+        return said
 
+    def _columns(self, said: Sequence[Predictions]) -> dict[str, Any]:
+        """A lot's split, true label and predictions, by name."""
+        plan, classes, labels = self._plan, self._plan.dataset.classes, said[0].lot.rows.labels
+        decisions = pl.Series(self._rule.decisions(classes), strict=False)
+        columns: dict[str, Any] = {}
+        if plan.splitting.repeats > 1:
+            columns["repeat"] = np.full(len(labels), said[0].repeat + 1)
+        folds = ["test"] if plan.is_holdout else [f"fold {k + 1}" for k in range(len(plan.tested))]
+        # A row that takes no part has the fold and the label -1, which pick the last item.
+        splits = pl.Series(["train"] * plan.forward + [*folds, "left out"])
+        columns["split"] = splits.gather(said[0].folds)
+        columns["actual"] = pl.Series([*classes, None], strict=False).gather(labels)
+        if len(said) > 1:
+            for candidate, own in zip(self._candidates, said, strict=True):
+                columns[f"prediction_{candidate.key}"] = decisions.gather(own.in_order().chosen)
+            return columns
+        outcomes = said[0].in_order()
+        columns["prediction"] = decisions.gather(outcomes.chosen)
+        numbers = {"probability": chosen_probabilities(outcomes.probabilities, outcomes.chosen)}
+        if len(classes) > _MOST_CLASSES_LISTED:
+            numbers["p_actual"] = np.where(labels < 0, np.nan, outcomes.of_truth)
+        else:
+            numbers |= {f"p_{own}": outcomes.probabilities[:, k] for k, own in enumerate(classes)}
+        return columns | {name: pl.Series(own, nan_to_null=True) for name, own in numbers.items()}
 
-def rows_with_predictions(
-    validation: CrossValidation, lots: Iterator[Predictions]
-) -> Iterator[pl.DataFrame]:
-    """The rows of the dataset's files, repeat after repeat, with their outcomes added."""
-    dataset = validation.dataset
-    chunks = [cast(FilePart, part).chunk for opened in dataset.opened for part in opened]
-    # A test file may have other columns than the training file.
-    names = list(dict.fromkeys(name for chunk in chunks for name in chunk.names))
-
-    # A file of one chunk is read once, however many repeats there are.
-    @lru_cache(maxsize=1)
-    def read(number: int) -> pl.DataFrame:
-        cells = chunks[number].read_with_cells()[0]
-        return cells if dataset.origins is None else cells[dataset.origins]
-
-    frames, ahead = map(read, cycle(range(len(chunks)))), pl.DataFrame()
-    for predictions in lots:
-        while not ahead.height:
-            ahead = next(frames)
-        cells, ahead = ahead[: len(predictions.folds)], ahead[len(predictions.folds) :]
-        empty = pl.repeat(None, cells.height, dtype=pl.String, eager=True)
-        columns = {name: cells.get_column(name, default=empty) for name in names}
-        for name, values in _answer_columns(validation, predictions).items():
-            columns[unused_name(name, columns)] = values
-        yield pl.DataFrame(columns)
+    def rows(self) -> Iterator[pl.DataFrame]:
+        """The rows of the dataset's files, repeat after repeat, with their answers added."""
+        dataset = self._plan.dataset
+        chunks = [cast(FilePart, part).chunk for opened in dataset.opened for part in opened]
+        # A test file may have other columns than the training file.
+        names = list(dict.fromkeys(name for chunk in chunks for name in chunk.names))
+        # A file of one chunk is read once, however many repeats there are.
+        read = lru_cache(maxsize=1)(lambda number: chunks[number].read_with_cells()[0])
+        frames, ahead = map(read, cycle(range(len(chunks)))), pl.DataFrame()
+        for said in self.lots:
+            while not ahead.height:
+                ahead = next(frames) if dataset.origins is None else next(frames)[dataset.origins]
+            cells, ahead = ahead[: len(said[0].folds)], ahead[len(said[0].folds) :]
+            empty = pl.repeat(None, cells.height, dtype=pl.String, eager=True)
+            columns = {name: cells.get_column(name, default=empty) for name in names}
+            for name, values in self._columns(said).items():
+                columns[unused_name(name, columns)] = values
+            yield pl.DataFrame(columns)

@@ -1,12 +1,12 @@
 """Training on each split, and predicting the rows that it left out."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import structs
@@ -95,157 +95,137 @@ def comparison(settings: Settings) -> list[Candidate]:
 
 
 class Predictions(NamedTuple):
-    """What the candidates said of a lot of rows, in one repeat."""
+    """What a candidate said of a lot of rows, in one repeat."""
 
     repeat: int
     lot: Lot
     folds: np.ndarray
-    # For each candidate, by fold. The rows that are not tested are under `UNUSED`.
-    by_fold: list[dict[int, tuple[Outcomes, Remarks]]]
+    # The rows that are not tested are under `UNUSED`.
+    by_fold: dict[int, tuple[Outcomes, Remarks]]
 
-    def of(self, candidate: int) -> Outcomes:
-        """In the order of the rows."""
-        outcomes = Outcomes.joined(own for own, _ in self.by_fold[candidate].values())
+    def in_order(self) -> Outcomes:
+        outcomes = Outcomes.joined(own for own, _ in self.by_fold.values())
         return outcomes.take(outcomes.positions.argsort())
 
 
-class CrossValidation:
-    """Candidates on the same splits. `results` are whole once `run` or `predictions` has ended.
+@dataclass
+class Experiment:
+    """The splits of one table, on which any candidate can be trained and tested."""
 
-    `rule` turns probabilities into answers, and the first candidate keeps so many `mistakes`.
-    Where rows are held out together, `returning` also measures the subjects that come back.
-    """
+    dataset: Dataset
+    splitting: Splitting
+    runner: Runner
+    # It turns probabilities into answers.
+    rule: DecisionRule
 
-    def __init__(
-        self,
-        dataset: Dataset,
-        splitting: Splitting,
-        candidates: Sequence[Candidate],
-        runner: Runner,
-        rule: DecisionRule,
-        mistakes: int = 0,
-        returning: bool = True,
-    ) -> None:
-        if not (dataset.test or splitting.group or splitting.time):
-            dataset = dataset.case_by_case()
-        self.dataset, self.candidates, self.rule = dataset, candidates, rule
-        self._sources = [candidate.source(dataset, splitting) for candidate in candidates]
-        self.plan = SplitPlan(dataset, splitting)
-        self._measures_returning = returning and self.plan.has_groups
-        # The stages of a repeat in memory are too short to show, so the progress is by repeats.
-        quiet, by_repeats = Runner(runner.jobs), dataset.source.is_held and splitting.repeats > 1
-        self._of_repeats, self._runner = (runner, quiet) if by_repeats else (quiet, runner)
-        # In order of time: the earliest and the latest time that each fold tested.
-        self._spans: dict[int, tuple[float, float]] = {}
-        # Of a single split: the first lot that has a test row.
-        self.first_tested: Predictions | None = None
-        self.results = self._blank_results(splitting.repeats)
-        self.results[0].most_mistakes = mistakes
+    def __post_init__(self) -> None:
+        self.plan = SplitPlan(self.dataset, self.splitting)
 
-    def run(self) -> list[Evaluation]:
-        deque(self.predictions(every_row=False), maxlen=0)
-        return self.results
+    def evaluate(self, candidate: Candidate, mistakes: int = 0) -> Evaluation:
+        """The result keeps so many of the surest `mistakes`."""
+        result = replace(self.blank_result(candidate), most_mistakes=mistakes)
+        deque(self.predictions(candidate, result), maxlen=0)
+        return result
 
-    def predictions(self, every_row: bool = True) -> Iterator[Predictions]:
-        """The lots in order, repeat after repeat.
+    def learning_curve(self, candidate: Candidate) -> dict[int, Evaluation]:
+        """Evaluations by their mean number of training rows, rising.
+
+        All are tested on the same rows. Each learns from a larger share of a split's training rows,
+        and the last from all of them. Sizes with fewer rows than there are classes are left out.
+        """
+        results = (self.evaluate(replace(candidate, training_share=own)) for own in _CURVE_SHARES)
+        by_size = {round(fmean(result.training_rows)): result for result in results}
+        fewest = min(len(self.dataset.classes), max(by_size))
+        return {size: result for size, result in by_size.items() if size >= fewest}
+
+    def blank_result(self, candidate: Candidate) -> Evaluation:
+        dataset, plan, survey = self.dataset, self.plan, self.dataset.survey
+        counts = survey.tally.class_counts
+        return Evaluation(
+            name=candidate.name,
+            description=plan.description,
+            target=dataset.source.target.name,
+            rows=survey.tally.rows,
+            classes=dataset.classes,
+            positive=positive_class(counts) if len(dataset.classes) == 2 else None,
+            rule=self.rule,
+            repeats=self.splitting.repeats,
+            independent_share=1 if dataset.test else min(survey.related.observations.mean(), 1),
+            table_counts=None if dataset.test or plan.time else counts,
+            open_splits=len(plan.tested),
+            messages=list(plan.notes),
+        )
+
+    def predictions(
+        self, candidate: Candidate, result: Evaluation, every_row: bool = False
+    ) -> Iterator[Predictions]:
+        """The lots in order, repeat after repeat. Once they end, a blank `result` is whole.
 
         With `every_row`, the rows that a repeat does not test are predicted by its first model.
         """
-        rows, repeats = self.dataset.source.rows, self.plan.splitting.repeats
-        sized = ((rows, partition) for partition in self.plan)
-        partitions = self._of_repeats.reported(sized, translatable("Evaluating"), repeats * rows)
+        plan, source, repeats = self.plan, self.plan.dataset.source, self.splitting.repeats
+        # The stages of a repeat in memory are too short to show, so the progress is by repeats.
+        quiet, by_repeats = Runner(self.runner.jobs), source.is_held and repeats > 1
+        outer, inner = (self.runner, quiet) if by_repeats else (quiet, self.runner)
+        sized = ((source.rows, partition) for partition in plan)
+        partitions = outer.reported(sized, translatable("Evaluating"), repeats * source.rows)
         for repeat, partition in enumerate(partitions):
-            for predictions in self._round(partition, self.results, repeat, every_row):
-                self._note_test_rows(predictions)
-                yield predictions
-        for result in self.results:
-            if self.dataset.test:
-                result.messages += result.remarks.notes()
-            if time := self.plan.time:
-                result.periods = [_period(time, span) for _, span in sorted(self._spans.items())]
-        if self._measures_returning:
-            again = self._blank_results(repeats=1)
-            deque(self._round(self.plan.returning(), again, 0, every_row=False), maxlen=0)
-            for result, returning in zip(self.results, again, strict=True):
-                returning.independent_share = 1.0
-                result.returning = returning if returning.splits else None
+            yield from self._round(candidate, partition, result, inner, repeat, every_row)
+        if plan.dataset.test:
+            result.messages += result.remarks.notes()
+        if plan.has_groups and candidate.training_share == 1:
+            again = replace(self.blank_result(candidate), repeats=1, independent_share=1)
+            deque(self._round(candidate, plan.returning(), again, inner), maxlen=0)
+            result.returning = again if again.splits else None
 
-    def _blank_results(self, repeats: int) -> list[Evaluation]:
-        dataset, plan, survey = self.dataset, self.plan, self.dataset.survey
-        counts = survey.tally.class_counts
-        return [
-            Evaluation(
-                name=candidate.name,
-                description=plan.description,
-                target=dataset.source.target.name,
-                rows=survey.tally.rows,
-                classes=dataset.classes,
-                positive=positive_class(counts) if len(dataset.classes) == 2 else None,
-                rule=self.rule,
-                repeats=repeats,
-                independent_share=1 if dataset.test else min(survey.related.observations.mean(), 1),
-                table_counts=None if dataset.test or plan.time else counts,
-                open_splits=len(plan.tested),
-                messages=dataset.notes + plan.notes,
-            )
-            for candidate in self.candidates
-        ]
-
-    def _trained(self, partition: Partition, index: int, result: Evaluation) -> dict[int, Scorer]:
-        """A candidate's model for each tested fold."""
-        candidate, source = self.candidates[index], self._sources[index]
-        learned = _train_splits(candidate, source, partition, self._runner)
+    def _round(
+        self,
+        candidate: Candidate,
+        partition: Partition,
+        result: Evaluation,
+        runner: Runner,
+        repeat: int = 0,
+        every_row: bool = False,
+    ) -> Iterator[Predictions]:
+        """Train a model for each tested fold of one partition, and count its test rows."""
+        plan, dataset, first = self.plan, self.plan.dataset, partition.tested[0]
+        learned = _train(candidate, candidate.source(dataset, self.splitting), partition, runner)
         if not result.training_rows:
             # Every split would say much the same, and the whole table has said some of it.
             said = {note.kind for note in result.messages}
             result.messages += [note for note in learned[-1].notes if note.kind not in said]
         result.training_rows += [model.rows for model, _ in learned]
-        result.model = learned[0].model if self.plan.splits == 1 else None
-        scorers = (Scorer(model, result.classes, self.rule) for model, _ in learned)
-        return dict(zip(partition.tested, scorers, strict=True))
-
-    def _round(
-        self, partition: Partition, results: list[Evaluation], repeat: int, every_row: bool
-    ) -> Iterator[Predictions]:
-        """Train the candidates for the splits of one partition, and count their test rows."""
-        dataset, first = self.dataset, partition.tested[0]
-        scorers = [self._trained(partition, *numbered) for numbered in enumerate(results)]
+        result.model = learned[0].model if plan.splits == 1 else None
+        scorers = [Scorer(model, result.classes, self.rule) for model, _ in learned]
 
         def predict(is_test_table: bool, lot: Lot) -> Predictions:
             rows = lot.rows
             folds = np.where(rows.labels < 0, UNUSED, 1) if is_test_table else partition.folds(rows)
-            if dataset.origins is not None:
-                lot = Lot(rows, dataset.origins[lot.numbers])
             wanted = {fold: folds == fold for fold in partition.tested}
             wanted[UNUSED] = (folds < first) & every_row
-            wanted = {fold: is_wanted for fold, is_wanted in wanted.items() if is_wanted.any()}
-            said = [
-                {fold: own[max(fold, first)].predict(rows, wanted[fold]) for fold in wanted}
-                for own in scorers
-            ]
-            return Predictions(repeat, lot, folds, said)
+            by_fold = {
+                fold: scorers[max(fold - first, 0)].predict(rows, is_wanted)
+                for fold, is_wanted in wanted.items()
+                if is_wanted.any()
+            }
+            numbers = lot.numbers if dataset.origins is None else dataset.origins[lot.numbers]
+            return Predictions(repeat, Lot(rows, numbers), folds, by_fold)
 
+        # In order of time: the earliest and the latest time that each fold tested.
+        spans: dict[int, Any] = {}
         sources = [dataset.source] if every_row or not dataset.test else []
-        width, stage = len(scorers) * len(dataset.classes), translatable("Testing")
-        for source in [*sources, *filter(None, [dataset.test])]:
-            work = partial(predict, source is dataset.test)
-            for predictions in each_lot(work, source, self._runner, stage, width):
-                for result, own, said in zip(results, scorers, predictions.by_fold, strict=True):
-                    for fold in sorted(said.keys() - {UNUSED}):
-                        result.test(own[fold], predictions.lot, *said[fold], fold)
+        for source in filter(None, [*sources, dataset.test]):
+            work, stage = partial(predict, source is dataset.test), translatable("Testing")
+            for predictions in each_lot(work, source, runner, stage, len(dataset.classes)):
+                _, lot, folds, by_fold = predictions
+                for fold in sorted(by_fold.keys() - {UNUSED}):
+                    result.test(scorers[fold - first], lot, *by_fold[fold], fold)
+                    if plan.time:
+                        times = np.append(plan.times(lot.rows)[folds == fold], spans.get(fold, []))
+                        spans[fold] = times.min(), times.max()
                 yield predictions
-        for result in results:
-            result.close_splits()
-
-    def _note_test_rows(self, predictions: Predictions) -> None:
-        """Keep the first test row of a single split, and the times that each fold tests."""
-        rows, folds, tested = predictions.lot.rows, predictions.folds, self.plan.tested
-        if self.plan.splits == 1 and not self.first_tested and (folds > 0).any():
-            self.first_tested = predictions
-            self.results[0].first_tested = rows.take(np.flatnonzero(folds > 0)[:1], copy=True)
-        for fold in np.intersect1d(folds, tested) if self.plan.time else ():
-            times = np.append(self.plan.times(rows)[folds == fold], self._spans.get(fold, []))
-            self._spans[fold] = times.min(), times.max()
+        result.close_splits()
+        result.periods = [_period(plan.time, spans[fold]) for fold in sorted(spans) if plan.time]
 
 
 def _period(column: Column, span: tuple[float, float]) -> Period:
@@ -256,22 +236,17 @@ def _period(column: Column, span: tuple[float, float]) -> Period:
     return Period(*(str(moment).removesuffix(" 00:00:00") for moment in moments))
 
 
-def learning_curve(
-    dataset: Dataset, splitting: Splitting, candidate: Candidate, runner: Runner, rule: DecisionRule
-) -> dict[int, Evaluation]:
-    """Evaluations by their mean number of training rows, rising.
-
-    All are tested on the same rows. Each learns from a larger share of a split's training rows,
-    and the last from all of them. Sizes with fewer rows than there are classes are left out.
-    """
-    candidates = [replace(candidate, training_share=share) for share in _CURVE_SHARES]
-    results = CrossValidation(dataset, splitting, candidates, runner, rule, returning=False).run()
-    by_size = {round(fmean(result.training_rows)): result for result in results}
-    fewest = min(len(dataset.classes), max(by_size))
-    return {size: result for size, result in by_size.items() if size >= fewest}
+class CrossValidation:  # FORWARD
+    def __init__(self, dataset, splitting, candidates, runner, rule, mistakes=0):  # type: ignore
+        experiment = Experiment(dataset, splitting, runner, rule)
+        self.run = lambda: [experiment.evaluate(own, mistakes) for own in candidates]
 
 
-def _train_splits(
+def learning_curve(dataset, splitting, candidate, runner, rule):  # type: ignore  # FORWARD
+    return Experiment(dataset, splitting, runner, rule).learning_curve(candidate)
+
+
+def _train(
     candidate: Candidate, source: Source, partition: Partition, runner: Runner
 ) -> list[Learned]:
     """A model for each tested fold, in order."""
@@ -283,9 +258,7 @@ def _train_splits(
         is_training = partition.trains(fold, np.arange(len(partition.shares)))
         expected = partition.shares[is_training].sum()
         rows = source.where(lambda rows: partition.trains(fold, partition.folds(rows)), expected)
-        return learn(
-            rows if share == 1 else _thinned(rows, share, source.is_held), settings, runner
-        )
+        return learn(_thinned(rows, share, is_exact=source.is_held), settings, runner)
 
     cells = source.rows * len(source.columns)
     if source.is_held and cells <= _MOST_CELLS and len(tested) > 1:
@@ -303,7 +276,8 @@ def _train_splits(
 
 def _thinned(source: Source, share: float, is_exact: bool) -> Source:
     """A random share of the rows. Unless it is exact, chance could leave a small table none."""
-    cut = share
+    if (cut := share) == 1:
+        return source
     if is_exact:
         ids = np.concatenate([part.read().ids for part in source.parts])
         cut = float(np.quantile(shuffled_ranks(ids, _THINNING_SALT), share))

@@ -49,6 +49,8 @@ class Dataset:
     opened: Sequence[Iterable[Part]] = ()
     # Where rows were repeated by their frequencies, the position that each had.
     origins: np.ndarray | None = None
+    # True if neither the user nor the file said which column holds the labels.
+    target_chosen_by_name: bool = False
 
     @classmethod
     def of(cls, opened: Source, runner: Runner, time: str | None, related: str) -> "Dataset":

@@ -87,9 +87,9 @@ class Split(_Means):
         self.aucs = np.where(self._is_untrained, np.nan, [ranking.auc() for ranking in rankings])
         self.auc = _overall_auc(self.aucs)
         if positive is not None:
-            ranking = rankings[positive]
-            self.average_precision, self.ks = ranking.average_precision(), ranking.ks()
-            self.deciles = ranking.deciles()
+            self.deciles = (ranking := rankings[positive]).deciles()
+            if ranking.is_defined:
+                self.average_precision, self.ks = ranking.average_precision(), ranking.ks()
         return self
 
 

@@ -56,6 +56,7 @@ def file_dataset(
         return Dataset.of(source, runner, time, splitting.related)
 
     dataset = with_file_source(files, roles, surveyed)
+    dataset.target_chosen_by_name = roles.target is None and files.sources[0].target is None
     if test is None:
         return dataset
     return with_file_source(

@@ -104,6 +104,8 @@ class Evaluation(Figures, Displayable):
     ) -> None:
         """Count what a split's model said of some labelled rows."""
         self.count(outcomes, scorer.class_counts, split)
+        if self.model and not self.first_tested:
+            self.first_tested = lot.rows.take(outcomes.positions[:1], copy=True)
         self.undecided_rows += remarks.undecided
         self.remarks += replace(remarks, undecided=0)
         if most := self.most_mistakes:

@@ -117,30 +117,38 @@ class SplitPlan:
     """
 
     def __init__(self, dataset: Dataset, splitting: Splitting) -> None:
-        self.dataset, self.splitting = dataset, splitting
-        self.notes: list[Message] = []
+        if not (dataset.test or splitting.group or splitting.time):
+            dataset = dataset.case_by_case()
+        self.dataset, self.splitting, self.notes = dataset, splitting, list(dataset.notes)
         self.time = dataset.column(splitting.time) if splitting.time else None
         self.is_holdout = bool(dataset.test or splitting.train_fraction)
         self.forward = self.is_holdout or bool(self.time)
-        # Whether rows are held out together and, in memory, each row's group or else -1.
-        self.has_groups, self._groups = False, np.empty(0, np.int64)
-        # Given a repeat, how its rows are assigned. Each of the ways also sets the folds' shares.
-        self._draw: Callable[[int], _OfRows]
+        # Whether rows are held out together.
+        self.has_groups = False
         if dataset.test:
             # Every row of the table is in the first fold, and the test table is the second.
-            self._shares, self._draw = np.array([1.0, 0]), lambda _: lambda rows: 0 * rows.labels
+            self._shares = np.array([1.0, 0])
             self.notes += _overlap_notes(dataset) if splitting.related != "none" else []
         elif self.time:
-            self._draw = self._in_order_of(self.time)
+            self._cut_in_time(self.time)
+        elif dataset.source.is_held:
+            self._group_rows()
         else:
-            self._draw = self._stratified() if dataset.source.is_held else self._hashed()
+            self._count_groups()
         self.tested = range(self.forward, len(self._shares))
         self.splits = splitting.repeats * len(self.tested)
 
     def __iter__(self) -> Iterator[Partition]:
-        """They are drawn as they are needed."""
+        """They are the same each time, and are drawn as they are needed."""
+        generator = np.random.RandomState(self.splitting.seed)
         for repeat in range(self.splitting.repeats):
-            yield Partition(self._draw(repeat), self._shares, self.forward, self.tested)
+            if self.dataset.test or self.time:
+                assign = self._by_time if self.time else lambda rows: 0 * rows.labels
+            elif self.dataset.source.is_held:
+                assign = self._stratified(generator)
+            else:
+                assign = self._hashed(repeat)
+            yield Partition(assign, self._shares, self.forward, self.tested)
 
     def returning(self) -> Partition:
         """A partition of single rows, which tests the subjects that training has met."""
@@ -149,15 +157,19 @@ class SplitPlan:
             fraction = 1 - 1 / count
         # The first fold only trains.
         shares = np.array([fraction, 1 - fraction] if fraction else [0, *[1 / count] * count])
-        assign = self._by_hash(attrgetter("ids"), 0, shares.cumsum()[:-1])
+
+        def assign(rows: Rows) -> np.ndarray:
+            return np.searchsorted(shares.cumsum()[:-1], self._ranks(rows.ids, 0))
+
+        partition = Partition(assign, shares, bool(fraction), range(1, len(shares)))
         if self.dataset.source.is_held:
             folds = self._of_every_row(assign)
             # A subject whose rows all fell into one fold would be a stranger there.
             group_folds = np.unique(self._groups * len(shares) + folds) // len(shares)
             groups, fold_counts = np.unique(group_folds, return_counts=True)
             folds[np.isin(self._groups, groups[fold_counts == 1])] = 0
-            assign = self._looking_up(folds)
-        return Partition(assign, shares, bool(fraction), range(1, len(shares)))
+            partition.assign = self._looking_up(folds)
+        return partition
 
     def times(self, rows: Rows) -> np.ndarray:
         """Each row's time as a number, with NaN for an empty cell."""
@@ -189,8 +201,10 @@ class SplitPlan:
             method = Message("method", "{method}, {repeats:,} times", method=method, repeats=times)
         return Message("method", "{method} (seed {seed})", method=method, seed=how.seed)
 
-    def _in_order_of(self, time: Column) -> Callable[[int], _OfRows]:
-        """Folds that follow each other in time. Rows of the same time stay together."""
+    # In order of time
+
+    def _cut_in_time(self, time: Column) -> None:
+        """Folds that follow each other. Rows of the same time stay together."""
         if time.type not in ("number", "date"):
             raise TallyError(
                 "no-order-in-time",
@@ -209,68 +223,55 @@ class SplitPlan:
             self.notes.append(note)
         distinct, places = np.unique(values[is_known], return_inverse=True)
         self._share_out(len(distinct), never_tested=1)
-        cuts = cut_points(distinct, np.bincount(places, weights[is_known]), self._shares)
+        self._cuts = cut_points(distinct, np.bincount(places, weights[is_known]), self._shares)
 
-        def assign(rows: Rows) -> np.ndarray:
-            times = self.times(rows)
-            return np.where(np.isnan(times), UNUSED, np.searchsorted(cuts, times))
+    def _by_time(self, rows: Rows) -> np.ndarray:
+        times = self.times(rows)
+        return np.where(np.isnan(times), UNUSED, np.searchsorted(self._cuts, times))
 
-        return lambda _: assign
+    # At random, for a table in memory: exact, stratified folds. What is shuffled is groups of rows.
 
-    def _stratified(self) -> Callable[[int], _OfRows]:
-        """Exact, stratified folds of a table in memory. What is shuffled is groups of rows."""
+    def _group_rows(self) -> None:
+        """Number each row's group, with -1 for a row that has no label, and label each group."""
+        survey, keys_of = self.dataset.survey, self._keys_of()
         labels = self._of_every_row(attrgetter("labels"))
         usable = np.flatnonzero(labels >= 0)
-        groups, group_labels = np.arange(len(usable)), labels[usable]
-        if (leaders := self._group_leaders(usable, labels[usable])) is not None:
-            _, groups = np.unique(leaders, return_inverse=True)
-            group_labels = _majority_labels(groups, labels[usable])
-        self.has_groups, self._groups = len(group_labels) < len(usable), np.full(len(labels), -1)
-        self._groups[usable] = groups
-        self._share_out(len(group_labels))
-        generator = np.random.RandomState(self.splitting.seed)
+        self._groups, self._group_labels = np.full(len(labels), -1), labels[usable]
+        self._groups[usable] = np.arange(len(usable))
+        if keys_of and self.dataset.origins is None:
+            keys = survey.related.groups if survey.is_whole else self._of_every_row(keys_of)[usable]
+            leaders = first_equal(keys)
+            if self.splitting.group or not _are_few(leaders, labels[usable]):
+                self.notes += survey.related.notes
+                self._groups[usable] = np.unique(leaders, return_inverse=True)[1]
+                self._group_labels = _majority_labels(self._groups[usable], labels[usable])
+        self.has_groups = len(self._group_labels) < len(usable)
+        self._share_out(len(self._group_labels))
 
-        def draw(_: int) -> _OfRows:
-            if fraction := self.splitting.train_fraction:
-                group_folds = stratified_holdout(group_labels, fraction, generator)
-            else:
-                group_folds = stratified_folds(group_labels, len(self._shares), generator)
-            return self._looking_up(group_folds[self._groups])
+    def _stratified(self, generator: np.random.RandomState) -> _OfRows:
+        if fraction := self.splitting.train_fraction:
+            folds = stratified_holdout(self._group_labels, fraction, generator)
+        else:
+            folds = stratified_folds(self._group_labels, len(self._shares), generator)
+        return self._looking_up(folds[self._groups])
 
-        return draw
+    # At random, for a streamed table: the hash of a row's key decides its fold.
 
-    def _group_leaders(self, usable: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
-        """For each usable row, the first row of its group. None if every row stands alone."""
-        survey, keys_of = self.dataset.survey, self._keys_of()
-        if self.dataset.origins is not None or not keys_of:
-            return None
-        keys = survey.related.groups if survey.is_whole else self._of_every_row(keys_of)[usable]
-        leaders = first_equal(keys)
-        if not self.splitting.group and _are_few(leaders != np.arange(len(leaders)), labels):
-            return None
-        self.notes += survey.related.notes
-        return leaders
-
-    def _hashed(self) -> Callable[[int], _OfRows]:
-        """Folds that need no memory: the hash of a row's key decides its fold."""
-        survey, keys_of = self.dataset.survey, self._keys_of()
+    def _count_groups(self) -> None:
+        survey = self.dataset.survey
         named = survey.sample.groups
-        known_groups = np.unique(survey.related.groups if named is None else named)
+        self._known_groups = np.unique(survey.related.groups if named is None else named)
         self.notes += survey.related.notes
-        self.has_groups = keys_of is not None
-        self._share_out(len(known_groups))
+        self.has_groups = self._keys_of() is not None
+        self._share_out(len(self._known_groups))
 
-        def draw(repeat: int) -> _OfRows:
-            cuts = self._shares.cumsum()[:-1]
-            if self.splitting.group:
-                # Named groups may be few, so chance alone could leave a fold with none.
-                ranks = np.sort(self._ranks(known_groups, repeat))
-                cuts = cut_points(ranks, np.ones(len(ranks)), self._shares)
-            return self._by_hash(keys_of or attrgetter("ids"), repeat, cuts)
-
-        return draw
-
-    def _by_hash(self, keys_of: _OfRows, repeat: int, cuts: np.ndarray) -> _OfRows:
+    def _hashed(self, repeat: int) -> _OfRows:
+        cuts = self._shares.cumsum()[:-1]
+        if self.splitting.group:
+            # Named groups may be few, so chance alone could leave a fold with none.
+            ranks = np.sort(self._ranks(self._known_groups, repeat))
+            cuts = cut_points(ranks, np.ones(len(ranks)), self._shares)
+        keys_of = self._keys_of() or attrgetter("ids")
         return lambda rows: np.searchsorted(cuts, self._ranks(keys_of(rows), repeat))
 
     def _ranks(self, keys: np.ndarray, repeat: int) -> np.ndarray:
@@ -347,8 +348,9 @@ def _joined(first: Batch, second: Batch, columns: list[Column]) -> Batch:
     return batch_of(values, columns)
 
 
-def _are_few(is_follower: np.ndarray, labels: np.ndarray) -> bool:
+def _are_few(leaders: np.ndarray, labels: np.ndarray) -> bool:
     """Whether hardly any row is in the group of an earlier row. One such row is always few."""
+    is_follower = leaders != np.arange(len(leaders))
     most_in_all = max(_FEW_RELATED * len(labels), 2)
     most_in_class = np.maximum(_FEW_RELATED_IN_CLASS * np.bincount(labels), 2)
     in_class = np.bincount(labels, is_follower)
