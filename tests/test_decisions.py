@@ -15,7 +15,7 @@ LOSSES = {"ill": {"unsure": 2, "well": 20}, "well": {"ill": 5, "unsure": 0.8}}
 def test_the_least_conditional_risk_is_chosen():
     rule = decision_rule(CLASSES, LOSSES)
     by_hand = [0.2 * 1 + 0.7 * 5, 0.1 * 2 + 0.7 * 0.8, 0.1 * 20 + 0.2 * 1]
-    assert rule.risks(PROBABILITIES)[0] == pytest.approx(by_hand)
+    assert PROBABILITIES[0] @ rule.losses == pytest.approx(by_hand)
     assert rule.decide(PROBABILITIES).tolist() == [1, 1, 2]
 
 

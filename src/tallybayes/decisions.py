@@ -72,18 +72,16 @@ class DecisionRule:
             return self
         return replace(self, loss_matrix=_ruled_out(self.loss_matrix, class_counts == 0))
 
-    def risks(self, probabilities: np.ndarray) -> np.ndarray:
-        """Rows by decisions of the conditional risk, R(d | x) = sum over k of P(k | x) L[k, d]."""
-        losses = self.losses
-        return 1 - probabilities if losses is None else probabilities @ losses
-
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        """Each row's decision. See `answers` for the rows in which to withhold it."""
+        """Each row's decision. See `answers` for the rows in which to withhold it.
+
+        With losses it has the least conditional risk, R(d | x) = sum over k of P(k | x) L[k, d].
+        """
         if self.miss_costs is not None:
             # R(d | x) is a constant less P(d | x) cost[d], which needs no matrix.
             return (probabilities * self.miss_costs).argmax(1)
         if self.loss_matrix is not None:
-            return self.risks(probabilities).argmin(1)
+            return (probabilities @ self.loss_matrix).argmin(1)
         if self.threshold is not None:
             index, least = self.threshold
             ranks = probabilities.copy()
@@ -118,8 +116,8 @@ def decision_rule(
     A loss that is not given is 1 for a wrong answer and 0 for a right one.
 
     >>> rule = decision_rule(["fine", "fraud"], {"fraud": 10})
-    >>> rule.risks(np.array([[0.8, 0.2]])), rule.decide(np.array([[0.8, 0.2]]))
-    (array([[2. , 0.8]]), array([1]))
+    >>> rule.losses.tolist(), rule.decide(np.array([[0.8, 0.2]]))
+    ([[0.0, 1.0], [10.0, 0.0]], array([1]))
     """
     given_costs, given_threshold = _as_dict(costs, _COSTS), _as_dict(threshold, _THRESHOLD)
     if given_costs and given_threshold:

@@ -172,7 +172,7 @@ def calibration_warning(risks, is_bad):
     chances = np.c_[1 - risks, risks]
     outcomes = Outcomes(np.arange(rows), 1 * is_bad, np.ones(rows), chances, chances.argmax(1))
     figures.count(outcomes, trained_on=np.ones(2))
-    figures.close_splits()
+    figures.close()
     return figures.calibration_warning
 
 

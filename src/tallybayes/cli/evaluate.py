@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from tallybayes.evaluation.cross_validation import Experiment
     from tallybayes.evaluation.dataset import Dataset
     from tallybayes.evaluation.splits import Splitting
-    from tallybayes.io.table_files import TableFiles
+    from tallybayes.io.reader import TableFiles
     from tallybayes.learning.runners import Runner
 
 Compare = Annotated[
@@ -161,7 +161,7 @@ def evaluate(
     notes = [said for own in results for said in own.messages if not leaks or said.kind != "leak"]
     note(*dict.fromkeys(notes + leaks))
     if compare:
-        blocks = comparison_blocks(results, candidates, chosen_by_name, model.stop_words)
+        blocks = comparison_blocks(results, candidates, chosen_by_name, model)
         printing.show(lambda: blocks + answers.preview, lambda: [own.as_dict() for own in results])
     else:
         (result,) = results

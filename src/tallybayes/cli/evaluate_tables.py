@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import cycle
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 import polars as pl
 from msgspec.structs import asdict
 
+from tallybayes.cli.options import ModelOptions
 from tallybayes.data.spelling import unused_name
 from tallybayes.decisions import chosen_probabilities
 from tallybayes.display import Block, Paragraph
@@ -26,11 +26,11 @@ _MOST_CLASSES_LISTED = 10
 
 
 def comparison_blocks(
-    results: list[Evaluation], steps: list[Candidate], chosen_by_name: bool, stop_words: Path | None
+    results: list[Evaluation], steps: list[Candidate], chosen_by_name: bool, typed: ModelOptions
 ) -> list[Block]:
     subject = tr("Four models, tested on {method}.", method=results[0].description)
     commands = [
-        f"  {step}. {_flags(candidate, stop_words) or tr('(none: it is the default)')}"
+        f"  {step}. {_flags(candidate, typed) or tr('(none: it is the default)')}"
         for step, candidate in enumerate(steps, 1)
     ]
     return [
@@ -61,28 +61,22 @@ def _findings_by_step(results: list[Evaluation]) -> list[str]:
     ]
 
 
-def _flags(candidate: Candidate, stop_words: Path | None) -> str:
-    """The options that train a candidate. Its settings hold stop words, but not their file."""
+def _flags(candidate: Candidate, typed: ModelOptions) -> str:
+    """The options that train a candidate."""
     settings = candidate.settings
     words = ["--classic"] if isinstance(settings, Classic) else []
     if candidate.as_categories:
         words += ["--kind", "categorical"]
     defaults = asdict(type(settings)())
     for name, value in asdict(settings).items():
-        if value != defaults[name]:
-            for text in _as_arguments(stop_words if name == "stop_words" else value):
-                words += [f"--{name.replace('_', '-')}", text]
+        if value == defaults[name]:
+            continue
+        # A prior, a rule or a file of stop words is given as the user typed it.
+        given = value if isinstance(value, str | int | float) else getattr(typed, name)
+        for own in given if isinstance(given, list) else [given]:
+            words += [f"--{name.replace('_', '-')}", f"{own:g}" if type(own) is float else str(own)]
     # Double quotes are the only ones that every shell takes.
     return " ".join(word if re.fullmatch(r"[\w./=,:+-]+", word) else f'"{word}"' for word in words)
-
-
-def _as_arguments(setting: object) -> list[str]:
-    """A setting as it is typed, once for each time that its flag is given."""
-    if isinstance(setting, dict):
-        return [f"{column}={label}" for column, label in setting.items()]
-    if isinstance(setting, list):
-        return [",".join(f"{label}={share:g}" for label, share in setting)]
-    return [f"{setting:g}" if isinstance(setting, float) else str(setting)]
 
 
 class Answers:

@@ -96,15 +96,18 @@ class Check(Drifts, Displayable):
 
         self.close()
         evaluation.independent_share = self.independent_share(self.sample.labels)
-        evaluation.close_splits()
-        evaluation.rows = evaluation.test_rows
         for asked in filter(None, (self.against, self.segments)):
             asked.close(evaluation.independent_share)
-        self.evaluation = evaluation if evaluation.rows else None
         self.by = self.segments.by_value if self.segments else {}
+        self.doubtful_labels = evaluation.mistakes
         # The outcome of each test that could be made.
-        self.tests = label_verdicts(model, evaluation) if self.evaluation else []
-        self.tests += drift_verdicts(self)
+        self.evaluation, self.tests = None, drift_verdicts(self)
+        if evaluation.sums:
+            evaluation.close()
+            evaluation.rows = evaluation.test_rows
+            self.evaluation, self.tests = evaluation, label_verdicts(model, evaluation) + self.tests
+        failed = {verdict.test for verdict in self.tests if verdict.failed}
+        self.failed = [test for test in _TESTS if test in failed]
         self.messages = [*source.notes, *notes, *evaluation.remarks.notes(), *self._caveats()]
 
     def _count(self, source: Source, runner: Runner, evaluation: Evaluation) -> None:
@@ -155,11 +158,6 @@ class Check(Drifts, Displayable):
         yield from self.against.notes if self.against else ()
 
     @property
-    def failed(self) -> list[str]:
-        failed = {verdict.test for verdict in self.tests if verdict.failed}
-        return [test for test in _TESTS if test in failed]
-
-    @property
     def verdicts(self) -> list[Message]:
         """A sentence on each test, with those that failed first."""
         failures = [
@@ -175,10 +173,6 @@ class Check(Drifts, Displayable):
     @property
     def verdict(self) -> Message:
         return self.verdicts[0]
-
-    @property
-    def doubtful_labels(self) -> list[Mistake]:
-        return self.evaluation.mistakes if self.evaluation else []
 
     @property
     def notes(self) -> list[str]:

@@ -328,7 +328,7 @@ class Segments:
         """Put the largest first."""
         for figures in filter(None, (segment.figures for segment in self.by_value.values())):
             figures.independent_share = independent_share
-            figures.close_splits()
+            figures.close()
         self.by_value = dict(sorted(self.by_value.items(), key=lambda s: (-s[1].rows, str(s[0]))))
 
     def table(self) -> Table:

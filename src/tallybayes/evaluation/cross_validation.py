@@ -171,12 +171,15 @@ class Experiment:
         partitions = outer.reported(sized, translatable("Evaluating"), repeats * source.rows)
         for repeat, partition in enumerate(partitions):
             yield from self._round(candidate, partition, result, inner, repeat, every_row)
+        result.close()
         if plan.dataset.test:
             result.messages += result.remarks.notes()
         if plan.has_groups and candidate.training_share == 1:
             again = replace(self.blank_result(candidate), repeats=1, independent_share=1)
             deque(self._round(candidate, plan.returning(), again, inner), maxlen=0)
-            result.returning = again if again.splits else None
+            if again.splits:
+                again.close()
+                result.returning = again
 
     def _round(
         self,

@@ -48,25 +48,21 @@ class Coverage(NamedTuple):
     accuracy: float
 
 
-def _mean(name: str) -> Any:
-    return property(lambda self: float(self.sums[name] / self.sums["weight"]))
-
-
 class _Means:
     """The figures that are means over the test rows."""
 
     # By name. In all but "rows", a row counts by its weight.
     sums: Counter[str]
-    accuracy, log_loss = _mean("right"), _mean("log_loss")
-    # Those of a guess that knows only how common each class is.
-    baseline_accuracy = _mean("baseline_right")
-    baseline_log_loss = _mean("baseline_log_loss")
-    baseline_cost = _mean("baseline_cost")
 
-    @property
-    def test_rows(self) -> int:
-        """A row counts once for each repeat that tested it."""
-        return self.sums["rows"]
+    def _take_means(self) -> None:
+        means = {name: float(total / self.sums["weight"]) for name, total in self.sums.items()}
+        # A row counts once for each repeat that tested it.
+        self.test_rows = self.sums["rows"]
+        self.accuracy, self.log_loss = means["right"], means["log_loss"]
+        # Those of a guess that knows only how common each class is.
+        self.baseline_accuracy = means["baseline_right"]
+        self.baseline_log_loss = means["baseline_log_loss"]
+        self.baseline_cost = means["baseline_cost"]
 
 
 class Split(_Means):
@@ -79,7 +75,7 @@ class Split(_Means):
     def __init__(self, tally: RankingTally, is_untrained: np.ndarray | bool = False) -> None:
         self.sums, self.tally, self._is_untrained = Counter(), tally, is_untrained
 
-    def closed(self, positive: int | None) -> Self:
+    def ranked(self, positive: int | None) -> Self:
         """With the figures of ranking in place of the rows."""
         rankings = self.tally.rankings()
         del self.tally
@@ -95,7 +91,7 @@ class Split(_Means):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class Figures(_Means):
-    """How predictions compare with their labels. `count` them, `close_splits`, and then read."""
+    """How predictions compare with their labels. `count` them, `close`, and then read."""
 
     classes: list[Any]
     # Of two classes, the position of the one that is looked for.
@@ -163,60 +159,53 @@ class Figures(_Means):
         for number in sorted(self._open):
             split = self._open.pop(number)
             self._pooled.add(split.tally)
-            self.splits.append(split.closed(self.positive))
+            split._take_means()
+            self.splits.append(split.ranked(self.positive))
 
-    # The test rows
-
-    @property
-    def observations(self) -> float:
-        """The independent test rows of one repeat, which set how far chance moves a figure."""
+    def close(self) -> None:
+        """Work out the figures. Those that take longer are worked out when they are read."""
+        self.close_splits()
+        self._take_means()
+        weight, losses = self.sums["weight"], self.rule.losses
+        # The independent test rows of one repeat, which set how far chance moves a figure. It is
         # Kish's effective sample size: unequal weights make a mean less certain.
-        rows = self.sums["weight"] ** 2 / self.sums["squared_weight"]
-        return rows / self.repeats * self.independent_share
+        rows = weight**2 / self.sums["squared_weight"]
+        self.observations = rows / self.repeats * self.independent_share
+        self.label_shares = self.decided.sum(axis=1) / weight
+        self.positive_label = None if self.positive is None else self.classes[self.positive]
+        self.positive_share = float(self.label_shares[self.positive or 0])
 
-    @property
-    def label_shares(self) -> np.ndarray:
-        return self.decided.sum(axis=1) / self.sums["weight"]
+        self.confusion = self.decided[:, : len(self.classes)]
+        self.accuracies = np.array([split.accuracy for split in self.splits])
+        variance = max(self.accuracy * (1 - self.accuracy), 0) / self.observations
+        self.spread = self.standard_error = math.sqrt(variance)
+        if len(self.splits) > 1:
+            self.spread = float(self.accuracies.std(ddof=1))
+        # The mean loss of a row's decision. With no costs given, this is the error rate.
+        self.has_costs, self.cost = losses is not None, 1 - self.accuracy
+        if losses is not None:
+            self.cost = float((self.decided * losses).sum() / weight)
 
-    @property
-    def positive_label(self) -> Any:
-        return None if self.positive is None else self.classes[self.positive]
+        # If no split has two classes, as in leave-one-out, all their rows are ranked as one.
+        ranked = self.splits
+        if all(np.isnan(split.auc) for split in ranked):
+            ranked = [Split(self._pooled).ranked(self.positive)]
+        # Each class against the rest; NaN for a class that was never tested.
+        self.class_aucs = _mean_of_known([split.aucs for split in ranked])
+        self.auc = _overall_auc(self.class_aucs)
+        self.average_precision = float(_mean_of_known([own.average_precision for own in ranked]))
+        self.ks = float(_mean_of_known([split.ks for split in ranked]))
+        self.gains = self._gains([own.deciles for own in ranked if own.deciles is not None])
 
-    @property
-    def positive_share(self) -> float:
-        """Of two classes, the share of the test rows that have the rarer."""
-        return float(self.label_shares[self.positive or 0])
-
-    # The answers
-
-    @property
-    def accuracies(self) -> np.ndarray:
-        return np.array([split.accuracy for split in self.splits])
-
-    @property
-    def standard_error(self) -> float:
-        """Of the accuracy."""
-        return (max(self.accuracy * (1 - self.accuracy), 0) / self.observations) ** 0.5
-
-    @property
-    def spread(self) -> float:
-        """The standard deviation of accuracy over the splits; for one split, its standard error."""
-        return float(self.accuracies.std(ddof=1)) if len(self.splits) > 1 else self.standard_error
-
-    @property
-    def has_costs(self) -> bool:
-        return self.rule.losses is not None
-
-    @property
-    def cost(self) -> float:
-        """The mean loss of a row's decision. With no costs given, this is the error rate."""
-        if (losses := self.rule.losses) is None:
-            return 1 - self.accuracy
-        return float((self.decided * losses).sum() / self.sums["weight"])
-
-    @property
-    def confusion(self) -> np.ndarray:
-        return self.decided[:, : len(self.classes)]
+    def _gains(self, by_split: list[np.ndarray]) -> list[Gain]:
+        """Each split is cut into its own tenths. Empty unless there are two classes."""
+        if not (by_split and self.positive_share):
+            return []
+        rows, positives, expected = np.sum(by_split, axis=0).T
+        observed = positives / rows
+        lift, captured = observed / self.positive_share, positives.cumsum() / positives.sum()
+        lines = np.column_stack([rows, expected / rows, observed, lift, captured]).tolist()
+        return [Gain(decile, *line) for decile, line in enumerate(lines, 1)]
 
     @property
     def per_class(self) -> dict[Any, dict[str, float]]:
@@ -251,22 +240,10 @@ class Figures(_Means):
         lines = np.column_stack([_CONFIDENCE_LEVELS, answered, right])[is_new].tolist()
         return [Coverage(least, rows / lines[0][1], hits / rows) for least, rows, hits in lines]
 
-    # The ranking
-
     @cached_property
     def rankings(self) -> list[Ranking]:
         """Each class's ranking of the test rows of all splits together, for drawing curves."""
         return self._pooled.rankings()
-
-    @cached_property
-    def class_aucs(self) -> np.ndarray:
-        """Each class against the rest; NaN for a class that was never tested."""
-        return _mean_of_known([split.aucs for split in self._ranked_splits])
-
-    @property
-    def auc(self) -> float:
-        """The mean over the classes. NaN if only one class was tested."""
-        return _overall_auc(self.class_aucs)
 
     @property
     def auc_rankings(self) -> list[Ranking]:
@@ -276,28 +253,6 @@ class Figures(_Means):
     @cached_property
     def auc_error(self) -> float:
         return mean_auc(self.auc_rankings, self.observations)[1]
-
-    @property
-    def average_precision(self) -> float:
-        return float(_mean_of_known([split.average_precision for split in self._ranked_splits]))
-
-    @property
-    def ks(self) -> float:
-        return float(_mean_of_known([split.ks for split in self._ranked_splits]))
-
-    @property
-    def gains(self) -> list[Gain]:
-        """Each split is cut into its own tenths. Empty unless there are two classes."""
-        by_split = [split.deciles for split in self._ranked_splits if split.deciles is not None]
-        if not (by_split and self.positive_share):
-            return []
-        rows, positives, expected = np.sum(by_split, axis=0).T
-        observed = positives / rows
-        lift, captured = observed / self.positive_share, positives.cumsum() / positives.sum()
-        lines = np.column_stack([rows, expected / rows, observed, lift, captured]).tolist()
-        return [Gain(decile, *line) for decile, line in enumerate(lines, 1)]
-
-    # The probabilities
 
     @cached_property
     def calibration(self) -> Calibration:
@@ -356,13 +311,6 @@ class Figures(_Means):
         """Accuracy, log loss and AUC, with their intervals, as plain values for JSON."""
         figures = {name: getattr(self, name) for name in MAIN_FIGURES}
         return figures | {"intervals": {name: list(self.interval(name)) for name in MAIN_FIGURES}}
-
-    @cached_property
-    def _ranked_splits(self) -> list[Split]:
-        """The splits, or all their rows as one if none has two classes, as in leave-one-out."""
-        if any(not np.isnan(split.auc) for split in self.splits):
-            return self.splits
-        return [Split(self._pooled).closed(self.positive)]
 
 
 def _overall_auc(by_class: np.ndarray) -> float:

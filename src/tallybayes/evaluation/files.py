@@ -22,7 +22,7 @@ from tallybayes.io.file_inputs import (
     unlabelled_source,
     with_file_source,
 )
-from tallybayes.io.table_files import TableFiles
+from tallybayes.io.reader import TableFiles
 from tallybayes.learning.runners import Runner
 from tallybayes.model.model import Model
 
