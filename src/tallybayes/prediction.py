@@ -6,7 +6,8 @@ from operator import add
 
 import numpy as np
 
-from tallybayes.data.batch import SMALL_BATCH_ROWS, Batch
+from tallybayes.data.batch import Batch
+from tallybayes.data.series import SMALL_BATCH_ROWS
 from tallybayes.data.source import Rows, Source, part_ranges
 from tallybayes.decisions import DecisionRule
 from tallybayes.errors import TallyError, translatable
