@@ -213,6 +213,17 @@ def test_a_word_in_an_excel_number_column_is_refused_by_row(tmp_path):
         open_files(tmp_path / "t.xlsx", ReadOptions(sheet="secnd"))
 
 
+def test_a_sheet_of_one_column_is_read_if_no_visible_sheet_has_more(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        book.add_worksheet("empty")
+        hidden = book.add_worksheet("hidden")
+        hidden.write_row(0, 0, "ab")
+        hidden.write_row(1, 0, [1, 2])
+        hidden.hide()
+        book.add_worksheet("narrow").write_column(0, 0, ["x", 3, 4])
+    assert open_files(tmp_path / "t.xlsx").typed().collect()["x"].to_list() == [3, 4]
+
+
 def test_json_lines_with_late_keys_and_nan(files):
     table = files('{"a": NaN}\n{"a": 2.5, "b": "NaN here"}\n').typed().collect()
     assert table.to_dicts() == [{"a": None, "b": None}, {"a": 2.5, "b": "NaN here"}]

@@ -9,5 +9,6 @@ Reading starts in `reader`, and takes these steps:
     types       `typed_files` profiles the cells for `data.inference`, and parses them by its rule
     a source    `file_inputs` sets the labels, weights and groups apart
 
-Writing starts in `output`. `destinations` and `temporary` keep any output from destroying a file.
+Writing starts in `output`. `destinations` keeps any output from destroying a file, and `temporary`
+leaves no litter.
 """

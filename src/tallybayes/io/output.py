@@ -103,9 +103,8 @@ def _defused(frame: pl.DataFrame, numeric: Collection[str]) -> pl.DataFrame:
         if column.dtype == pl.String and column.name not in numeric:
             # Unnamed, because polars takes a name such as ^a$ for a pattern.
             cells = column.alias("")
-            signed = cells.filter(cells.str.contains(_FORMULA))
+            signed = (distinct := cells.unique()).filter(distinct.str.contains(_FORMULA))
             if len(signed) and len(formulas := signed.filter(~signed.str.contains(_HARMLESS))):
-                formulas = formulas.unique()
                 changed.append(cells.replace(formulas, "'" + formulas).alias(column.name))
     return frame.with_columns(changed) if changed else frame
 

@@ -31,8 +31,6 @@ from tallybayes.io.layout import BLANKS, HEAD_ROWS, Layout, find_layout
 from tallybayes.io.options import QUOTES, SEPARATOR, SKIP_FOOTER, SKIP_ROWS
 from tallybayes.io.storage import BLOCK_BYTES
 
-# Reading rows
-
 _TOO_MANY = translatable(
     "too many fields: this row has {found:,}, but the table has {expected:,}.\nRemove the extra "
     "field, or put quotes around a cell that holds the separator. If the table was misjudged, "

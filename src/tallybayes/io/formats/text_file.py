@@ -137,7 +137,7 @@ class TextChunk:
     dialect: Dialect
     start: int
     stop: int
-    # Makes cells of its lines.
+    # The `Parser` that makes cells of its lines, if they are to be read so.
     parse: Any = field(default=None, kw_only=True)
     # For a sample: the stretches, from all over the file, that it reads as one.
     spans: tuple[tuple[int, int], ...] = field(default=(), kw_only=True)
