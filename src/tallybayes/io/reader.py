@@ -141,9 +141,11 @@ def open_files(
     expanded = expand_wildcards([paths] if isinstance(paths, str | os.PathLike) else paths)
     if not expanded:
         raise TallyError("no-table", "no table was given.\nName a file, or - for standard input.")
-    where = "elsewhere" if labels is not None else "needed" if needs_labels else None
-    files = open_each(expanded, options, like, classes, where)
-    return TableFiles(files if labels is None else with_labels(files, labels, options), options)
+    if labels is None:
+        files = open_each(expanded, options, like, classes, "needed" if needs_labels else None)
+        return TableFiles(files, options)
+    files = open_each(expanded, options, like, classes, "elsewhere")
+    return TableFiles(with_labels(files, labels, options), options)
 
 
 class TableFiles:

@@ -108,7 +108,8 @@ def _rows(
 
     # By position: the last row that a merged cell covers, and its text.
     spanning: dict[int, tuple[int, str]] = {}
-    for index, values in enumerate(sheet.iter_rows(preserve_errors=True)):
+    sheet_rows: Iterator[Iterable[object]] = sheet.iter_rows(preserve_errors=True)
+    for index, values in enumerate(sheet_rows):
         row = [value if type(value) is str else _text(value) for value in values]
         for position in range(len(row)) if uncalculated else ():
             if (index, margin + position) in uncalculated:

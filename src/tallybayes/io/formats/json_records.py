@@ -52,11 +52,11 @@ def open_json(file: TextFile) -> OpenFile | None:
         if start["arrays"]:  # perhaps rows that were pasted from a program
             return None
         raise _bad_json(error).at(label) from error
-    rows, names = _rows_of(document, file)
+    rows, header = _rows_of(document, file)
     if _are_all(list, rows):
         # The header is row 0 if the document holds it apart from the rows.
-        grid = enumerate(rows, 1) if names is None else enumerate([names, *rows])
-        options = replace(BARE_TABLE, header=file.options.header if names is None else True)
+        grid = enumerate(rows, 1) if header is None else enumerate([header, *rows])
+        options = replace(BARE_TABLE, header=file.options.header if header is None else True)
         texts = ((number, list(map(_text, row))) for number, row in grid)
         return replace(open_grid(label, texts, options, file.like), decimal_hint=".")
     for number, row in enumerate(rows, 1):

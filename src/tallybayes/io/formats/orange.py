@@ -58,12 +58,12 @@ def open_orange(file: TextFile) -> OpenFile | None:
             table.types[name], table.values[name] = "category", set(listed) - {"?"}
         elif column_type := _TYPES[declared.lower()]:
             table.types[name] = column_type
-        flags = {flag[0] for flag in role.split() if flag in _ROLES}
-        if "w" in flags:
+        initials = {flag[0] for flag in role.split() if flag in _ROLES}
+        if "w" in initials:
             table.weight = table.weight or name
-        elif "c" in flags and not table.target:
+        elif "c" in initials and not table.target:
             table.target = name
-        elif flags:  # meta, ignore, or one more class
+        elif initials:  # meta, ignore, or one more class
             table.remarks.append(name)
     return table
 
