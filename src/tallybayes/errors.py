@@ -12,7 +12,7 @@ because that is how they are found for translation.
 """
 
 import errno
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -174,18 +174,18 @@ def quoted(value: object) -> str:
     return tr('"{text}"', text=short)
 
 
-def joined(phrases: Iterable[object], limit: int | None = None) -> str:
-    """Phrases with commas between them, and how many more there are past the limit."""
-    phrases = list(phrases)
-    shown = tr(", ").join(map(str, phrases[:limit]))
-    if limit is None or len(phrases) <= limit:
+def joined(items: Iterable[object], limit: int | None = None, word: Callable = str) -> str:
+    """Items with commas between them, and how many more there are past the limit."""
+    items = list(items)
+    shown = tr(", ").join(map(word, items[:limit]))
+    if limit is None or len(items) <= limit:
         return shown
-    return tr("{shown} and {more:,} more", shown=shown, more=len(phrases) - limit)
+    return tr("{shown} and {more:,} more", shown=shown, more=len(items) - limit)
 
 
 def listed(values: Iterable[object], limit: int = _MOST_LISTED) -> str:
     """The first few values, quoted, and how many more there are."""
-    return joined(map(quoted, values), limit)
+    return joined(values, limit, quoted)
 
 
 class _Wording(Formatter):

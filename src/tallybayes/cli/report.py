@@ -25,7 +25,7 @@ from tallybayes.display import Paragraph
 from tallybayes.errors import Message, TallyError, tr
 
 if TYPE_CHECKING:
-    from tallybayes.evaluation.check_result import Check
+    from tallybayes.evaluation.check import Check
 
 
 def report(
@@ -65,7 +65,7 @@ def report(
     check_output_file(output, "page")
     tables = OpenedTables.of(data, split, files, model)
     with running(jobs) as runner:
-        from tallybayes.evaluation.training import comparison
+        from tallybayes.evaluation.cross_validation import comparison
         from tallybayes.report.plots import make_folder, save_figures
         from tallybayes.report.report import report_on
 
@@ -109,8 +109,7 @@ def save_check_page(
     if model.is_file():
         digest = hashlib.sha256(model.read_bytes()).hexdigest()
         line = Message("model-file", "{file} (SHA-256 {digest})", file=line, digest=digest)
-    rule = decision.rule(check.model.classes)
-    Report.of_check(check, rule, _names(data), [line, *files]).save(output)
+    Report.of_check(check, _names(data), [line, *files]).save(output)
 
 
 def _refuse_models(data: Sequence[str]) -> None:

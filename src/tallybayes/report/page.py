@@ -20,7 +20,7 @@ from tallybayes.decisions import DecisionRule
 from tallybayes.display import Bar, Block, Displayable, Heading, Paragraph, Table, safe
 from tallybayes.errors import Message, TallyWarning, tr
 from tallybayes.evaluation import result as evaluation_tables
-from tallybayes.evaluation.check_result import Check
+from tallybayes.evaluation.check import Check
 from tallybayes.evaluation.drift import Drift
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.evaluation.scoring import Scorer
@@ -109,15 +109,12 @@ class Report(Displayable):
     _by_language: dict[str, _Drawings] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of_check(
-        cls, check: Check, rule: DecisionRule, title: str = "", files: Sequence[Message] = ()
-    ) -> "Report":
-        """The page of a saved model. `rule` decides among that model's classes."""
-        model, result = check.model, check.evaluation
-        classes, rule = (result.classes, result.rule) if result else (model.classes, rule)
+    def of_check(cls, check: Check, title: str, files: Sequence[Message]) -> "Report":
+        """The page of a saved model."""
+        result = check.evaluation
         return cls(
-            model=model,
-            scorer=Scorer(model, classes, rule),
+            model=check.model,
+            scorer=check.scorer,
             sample=check.sample,
             evaluation=result,
             messages=list(dict.fromkeys(check.messages + (result.messages if result else []))),

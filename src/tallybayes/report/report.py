@@ -10,12 +10,11 @@ from msgspec import structs
 from tallybayes.data.source import Rows
 from tallybayes.decisions import DecisionRule
 from tallybayes.errors import Message
-from tallybayes.evaluation.cross_validation import CrossValidation, learning_curve
+from tallybayes.evaluation.cross_validation import Candidate, CrossValidation, learning_curve
 from tallybayes.evaluation.dataset import Dataset
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.evaluation.scoring import Scorer
 from tallybayes.evaluation.splits import Splitting
-from tallybayes.evaluation.training import Candidate
 from tallybayes.explain.explanation import Explanation
 from tallybayes.explain.query import read_query
 from tallybayes.learning.learners import learn

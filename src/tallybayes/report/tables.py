@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tallybayes.decisions import DecisionRule
 from tallybayes.display import Block, Paragraph, Table, shortened
 from tallybayes.errors import tr, translatable
-from tallybayes.evaluation.result import LABEL_WIDTH, Evaluation
+from tallybayes.evaluation.result import LABEL_WIDTH, Evaluation, table
 from tallybayes.explain.description import Description
 from tallybayes.explain.effects import ranked_columns
 from tallybayes.explain.textbook import parameter_tables, prior_table
@@ -41,15 +41,14 @@ def cut_off_table(result: Evaluation) -> Table | None:
     """For two classes: what comes of flagging the rows whose probability reaches a cut-off."""
     if result.positive is None or not (ranking := result.rankings[result.positive]).is_defined:
         return None
-    rows, lines = ranking.own + ranking.others, []
+    own, rows, lines = ranking.own, ranking.own + ranking.others, []
     for cut_off in _CUT_OFFS:
         is_flagged = ranking.probabilities >= cut_off
-        found, flagged = ranking.own[is_flagged].sum(), rows[is_flagged].sum()
+        found, flagged = own[is_flagged].sum(), rows[is_flagged].sum()
         if flagged:
-            shares = flagged / rows.sum(), found / flagged, found / ranking.own.sum()
-            lines.append([f"{cut_off:.0%}", *(f"{share:.1%}" for share in shares)])
+            lines.append([cut_off, flagged / rows.sum(), found / flagged, found / own.sum()])
     header = [tr("cut-off"), tr("rows flagged"), tr("precision"), tr("recall")]
-    return Table(header, lines) if lines else None
+    return table(header, [".0%", ".1%", ".1%", ".1%"], lines) if lines else None
 
 
 def textbook_steps(model: Model) -> list[tuple[str, str, list[Table]]]:
