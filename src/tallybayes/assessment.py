@@ -156,13 +156,9 @@ def make_report(
     from tallybayes.report.report import report_on
 
     experiment, settings = _prepare(SimpleNamespace(**locals()))
-    e = experiment  # FORWARD
     report = report_on(
-        e.dataset,
-        e.splitting,
+        experiment,
         settings,
-        e.runner,
-        e.rule,
         title=title,
         typed_rows=[explain] if explain else [],
     )

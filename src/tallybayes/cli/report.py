@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from tallybayes.cli.console import note, print_blocks
-from tallybayes.cli.evaluate import FIVE_FOLDS, Compare, OpenedTables, SplitOptions
+from tallybayes.cli.evaluate import FIVE_FOLDS, Compare, SplitOptions, experiment_on
 from tallybayes.cli.options import (
     DEFAULT_MODEL,
     DETECT,
@@ -20,7 +20,7 @@ from tallybayes.cli.options import (
     Jobs,
     ModelOptions,
 )
-from tallybayes.cli.reading import check_output_file, running
+from tallybayes.cli.reading import check_output_file
 from tallybayes.display import Paragraph
 from tallybayes.errors import Message, TallyError, tr
 
@@ -63,24 +63,18 @@ def report(
     """
     _refuse_models(data)
     check_output_file(output, "page")
-    tables = OpenedTables.of(data, split, files, model)
-    with running(jobs) as runner:
+    settings = model.settings()
+    with experiment_on(data, split, model, decision, files, jobs) as experiment:
         from tallybayes.evaluation.cross_validation import comparison
         from tallybayes.report.plots import make_folder, save_figures
         from tallybayes.report.report import report_on
 
-        settings, splitting = model.settings(), split.splitting(model.group, model.related)
-        dataset = tables.dataset(model, splitting, runner)
-        rule = decision.rule(dataset.classes)
         if figures:
             # Before the long work, in case it cannot be made.
             make_folder(figures)
         page = report_on(
-            dataset,
-            splitting,
+            experiment,
             settings,
-            runner,
-            rule,
             steps=comparison(settings) if compare else [],
             title=_names(data),
             files=_files_read(*data, model.labels, split.test, model.stop_words, decision.loss),

@@ -10,15 +10,12 @@ from msgspec import structs
 from tallybayes.data.source import Rows
 from tallybayes.decisions import DecisionRule
 from tallybayes.errors import Message
-from tallybayes.evaluation.cross_validation import Candidate, CrossValidation, learning_curve
-from tallybayes.evaluation.dataset import Dataset
+from tallybayes.evaluation.cross_validation import Candidate, Experiment
 from tallybayes.evaluation.result import Evaluation
 from tallybayes.evaluation.scoring import Scorer
-from tallybayes.evaluation.splits import Splitting
 from tallybayes.explain.explanation import Explanation
 from tallybayes.explain.query import read_query
 from tallybayes.learning.learners import learn
-from tallybayes.learning.runners import Runner
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic, Settings
 from tallybayes.report.page import Report, WorkedRow
@@ -28,11 +25,8 @@ _MISTAKES = 8
 
 
 def report_on(
-    dataset: Dataset,
-    splitting: Splitting,
+    experiment: Experiment,
     settings: Settings,
-    runner: Runner,
-    rule: DecisionRule,
     *,
     steps: Sequence[Candidate] = (),
     title: str = "",
@@ -40,23 +34,24 @@ def report_on(
     typed_rows: Sequence[str] = (),
 ) -> Report:
     """`steps` are other models to list beside this one, and `typed_rows` are rows to work out."""
-    ours = Candidate.of(settings)
-    model, model_notes = learn(ours.source(dataset, splitting), settings, runner)
+    ours, dataset = Candidate.of(settings), experiment.dataset
+    source = ours.source(dataset, experiment.splitting)
+    model, model_notes = learn(source, settings, experiment.runner)
     # A slip in a typed row is refused before the long work.
     row_notes = [note for text in typed_rows for note in read_query(model, [text]).notes]
 
-    smoothed, by_size = {}, {}
+    result, by_alpha, by_size = experiment.evaluate(ours, _MISTAKES), {}, {}
+
+    def evaluated(candidate: Candidate) -> Evaluation:
+        """One that trains as ours does needs only its own name."""
+        own = copy(result) if candidate == ours else experiment.evaluate(candidate)
+        own.name = candidate.name
+        return own
+
     if isinstance(settings, Classic):
         for alpha in {*_ALPHAS, settings.alpha}:
-            smoothed[alpha] = Candidate.of(structs.replace(settings, alpha=alpha))
-        by_size = learning_curve(dataset, splitting, ours, runner, rule)
-    # Models that are alike are trained only once.
-    distinct: list[Candidate] = []
-    for candidate in (ours, *smoothed.values(), *steps):
-        if candidate not in distinct:
-            distinct.append(candidate)
-    results = CrossValidation(dataset, splitting, distinct, runner, rule, _MISTAKES).run()
-    result = results[0]
+            by_alpha[alpha] = evaluated(Candidate.of(structs.replace(settings, alpha=alpha)))
+        by_size = experiment.learning_curve(ours)
 
     # Where a split's model and the final one note the same thing, the final one's figures stand.
     restated = {note.kind for note in model_notes}
@@ -72,16 +67,10 @@ def report_on(
         title=title,
         files=files,
         worked_rows=list(_worked_rows(result.model or model, result, sample, typed_rows)),
-        steps=[_named(results[distinct.index(step)], step.name) for step in steps],
-        by_alpha={alpha: results[distinct.index(own)] for alpha, own in smoothed.items()},
+        steps=list(map(evaluated, steps)),
+        by_alpha=by_alpha,
         by_size=by_size,
     )
-
-
-def _named(result: Evaluation, name: str) -> Evaluation:
-    named = copy(result)
-    named.name = name
-    return named
 
 
 def _worked_rows(
