@@ -267,9 +267,6 @@ class Explanation(Displayable):
         return blocks
 
 
-explain = Explanation  # FORWARD
-
-
 def explain_in_pieces(model: Model, batch: Batch) -> Iterator[tuple[slice, Explanation]]:
     """Explanations by column of a few rows at a time, so that memory stays bounded."""
     for rows in model.by_column.pieces(batch):
@@ -388,7 +385,3 @@ def _evidence_bars(why: Explanation, label: int) -> Table:
         for (text, strength, support), *own in zip(entries, *bars, strict=True)
     ]
     return Table([tr("evidence"), *sides, tr("log odds"), tr("training rows")], rows, left=(0, 2))
-
-
-def row_blocks(explanation: Explanation, rule: DecisionRule) -> list[Block]:  # FORWARD
-    return Answer(explanation, rule).blocks()

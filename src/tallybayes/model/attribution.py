@@ -9,11 +9,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from tallybayes.data.batch import Batch
 from tallybayes.kernels.compiler import kernel
-from tallybayes.kernels.tallies import ratio
 from tallybayes.terms.base import Columns, Term
 from tallybayes.terms.forms import LookupTable
 from tallybayes.terms.plain import FormReader
@@ -61,8 +59,8 @@ class Attribution:
     def __post_init__(self) -> None:
         if self.unknown:
             terms = (
-                _without(own, self.unknown) if isinstance(own, Interactions) else own
-                for own in self.terms
+                term.without(self.unknown) if isinstance(term, Interactions) else term
+                for term in self.terms
             )
             self.terms = [term for term in terms if term.parts()]
         self._positions = {name: index for index, name in enumerate(self.columns)}
@@ -162,36 +160,6 @@ class Attribution:
 
 def _each_alone(columns: list[str]) -> _Entries:
     return [(at, (name,)) for at, name in enumerate(columns)]
-
-
-def _without(trees: Interactions, unknown: Set[str]) -> Interactions:
-    """The trees with their questions on some columns taken out.
-
-    The answers to those are averaged by how often training gave them.
-    """
-    (count, depth, _), classes = trees.splits.shape, trees.evidence.shape[1]
-    inputs = [own.column for own in trees.features] + [own.column for own in trees.encodings]
-    is_known = [name not in unknown for name in inputs]
-    # A level that a tree does not use has the input -1.
-    is_kept = np.append(is_known, False)[trees.splits[:, :, 0].astype(int)]
-    order = np.argsort(~is_kept, 1, kind="stable")[:, :, None]
-    splits = np.take_along_axis(np.where(is_kept[:, :, None], trees.splits, -1), order, 1)
-
-    def cells_of(is_asked: np.ndarray) -> np.ndarray:
-        """Each cell's new number, in trees that ask only these questions."""
-        answers = np.arange(1 << depth)[:, None] >> np.arange(depth) & 1
-        bits = is_asked * (1 << is_asked.cumsum(1) >> 1)
-        return (bits @ answers.T + (np.arange(count)[:, None] << depth)).ravel()
-
-    kept, dropped, rows = cells_of(is_kept), cells_of(~is_kept), trees.counts.sum(1)
-    totals = rows.reshape(count, -1).sum(1).repeat(1 << depth)
-    chances = ratio(np.bincount(dropped, rows)[dropped], totals, 0)[:, None]
-    evidence, counts = np.zeros((2, len(rows), classes))
-    np.add.at(evidence, kept, chances * trees.evidence)
-    np.add.at(counts, kept, trees.counts)
-    asks = is_kept.any(1)
-    cells = asks.repeat(1 << depth)
-    return replace(trees, splits=splits[asks], evidence=evidence[cells], counts=counts[cells])
 
 
 def without_infinities(evidence: np.ndarray) -> np.ndarray:

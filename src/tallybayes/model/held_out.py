@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from tallybayes.decisions import positive_class
-from tallybayes.model.settings import NotNegative, Share
+from tallybayes.kernels.tallies import NonNegative, Share
 from tallybayes.ranking import Ranking, log_losses, mean_auc
 
 # Ranking sorts the rows once for each class, so an even share of a large sample has to do.
@@ -17,12 +17,12 @@ class HeldOut(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The figures of the out-of-fold predictions."""
 
     accuracy: Share
-    log_loss: NotNegative
+    log_loss: NonNegative
     # The mean over the classes, and its standard error.
     auc: Share
-    auc_error: NotNegative
+    auc_error: NonNegative
     # The sum of `Calibration.gaps`.
-    miscalibration: NotNegative
+    miscalibration: NonNegative
 
     @classmethod
     def of(

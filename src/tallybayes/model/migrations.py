@@ -15,10 +15,8 @@ from tallybayes.model.arrays import decode_array
 from tallybayes.terms.forms import Standardised
 from tallybayes.terms.tuned.bins import Feature, padded_edges
 from tallybayes.terms.tuned.correction_tables import CategoryAxis, CorrectionTables, NumberAxis
-from tallybayes.terms.tuned.densities import Shrinkage
-from tallybayes.terms.tuned.estimates import ClassTotals, View
-from tallybayes.terms.tuned.number_histograms import NumberHistograms
-from tallybayes.terms.tuned.student_t import StudentT
+from tallybayes.terms.tuned.histograms import ClassTotals, NumberHistograms, View
+from tallybayes.terms.tuned.student_t import Shrinkage, StudentT
 
 _SCHEMA_FIELDS = ("columns", "target", "named", "kinds", "left_out", "header", "weight")
 # What version 1 held in its code, and later versions hold in the file.

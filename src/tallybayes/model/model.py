@@ -27,7 +27,7 @@ from tallybayes.terms.tuned.correction_tables import KnownSubjects
 from tallybayes.version import __version__
 
 Derived = TypeVar("Derived")
-# A column with no weight is in no term, and has the usual kind of its type.
+# In a tuned model, a column has the usual kind of its type.
 _KIND_OF_TYPE = {"number": "numeric", "category": "categorical"}
 
 
@@ -126,11 +126,6 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     def known_subjects(self) -> KnownSubjects | None:
         return next((term for term in self.scoring_terms if isinstance(term, KnownSubjects)), None)
 
-    @property
-    def _column_terms(self) -> list[AnyTerm]:
-        """The evidence of known subjects is no column's."""
-        return [term for term in self.scoring_terms if term is not self.known_subjects]
-
     @cached_property
     def coverage(self) -> Coverage:
         """This runs before a prediction, so it does without the slower parts of the profile."""
@@ -148,7 +143,9 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
 
     @cached_property
     def column_forms(self) -> list[Form]:
-        return [form for term in self._column_terms for form in term.forms()]
+        """The forms of the columns' evidence. That of known subjects is no column's."""
+        terms = (term for term in self.scoring_terms if term is not self.known_subjects)
+        return [form for term in terms for form in term.forms()]
 
     @cached_property
     def forms_by_column(self) -> dict[str, list[Form]]:
@@ -161,8 +158,8 @@ class Model(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
 
     @cached_property
     def column_kinds(self) -> dict[str, str]:
-        """How each used column is treated, according to the first term that reads it."""
-        kinds = {name: own.kind(name) for own in self._column_terms[::-1] for name in own.columns}
+        """How each used column is treated."""
+        kinds = {name: term.kind(name) for term in self.scoring_terms for name in term.columns}
         columns = self.schema.binding.columns
         types = {name: columns[name].type for name in self.schema.used}
         return {name: kinds.get(name) or _KIND_OF_TYPE.get(own, own) for name, own in types.items()}

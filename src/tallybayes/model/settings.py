@@ -17,9 +17,11 @@ import numpy as np
 from tallybayes.data.spelling import Matcher, trimmed
 from tallybayes.data.values import Level, as_level, as_python
 from tallybayes.errors import Message, Option, TallyError, quoted, translatable
+from tallybayes.kernels.tallies import Index, NonNegative
 
 # Priors written to two decimals, such as 0.33 three times, may miss 1 by this much.
 _PRIOR_ROUNDING = 0.011
+_LARGEST = sys.float_info.max
 _REMEDIES = {
     "alpha": translatable("Use a number from 0 up: 0 for maximum likelihood, 1 for Laplace."),
     "prior": translatable(
@@ -39,29 +41,23 @@ _REMEDIES = {
     "related": translatable('Use "auto", "new" or "none".'),
 }
 
-Count = Annotated[int, msgspec.Meta(ge=0)]
-Finite = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
-NotNegative = Annotated[float, msgspec.Meta(ge=0, le=sys.float_info.max)]
-Positive = Annotated[float, msgspec.Meta(gt=0, le=sys.float_info.max)]
-# A sum of rounded shares may be a little over 1.
-Share = Annotated[float, msgspec.Meta(ge=0, le=1.001)]
 # Pairs of label and probability. A label of None stands for its position among the classes.
-GivenPrior = list[tuple[Level | None, NotNegative]]
+GivenPrior = list[tuple[Level | None, NonNegative]]
 # Rows of one subject are held out together, unless "none". With "auto" the model also recognises
 # those subjects when they come back, and with "new" it keeps no memory of them.
 Related = Literal["auto", "new", "none"]
 
 
 class Classic(msgspec.Struct, frozen=True, tag="classic", tag_field="learner"):
-    alpha: NotNegative = 1.0
+    alpha: Annotated[float, msgspec.Meta(ge=0, le=_LARGEST)] = 1.0
     prior: Literal["smoothed", "empirical", "uniform"] | GivenPrior = "smoothed"
     unseen: Literal["skip", "count"] = "skip"
-    ddof: Count = 1
+    ddof: Index = 1
     # None for naive Bayes, "tree" for TAN, or the name or position of SPODE's parent column.
     parents: str | int | None = None
     stop_words: tuple[str, ...] = ()
     # A Bernoulli column is present where its number is above this.
-    binarize: Finite = 0.0
+    binarize: Annotated[float, msgspec.Meta(ge=-_LARGEST, le=_LARGEST)] = 0.0
 
     def prior_of(self, classes: list[Any], counts: np.ndarray) -> np.ndarray:
         if not isinstance(self.prior, str):
@@ -75,7 +71,7 @@ class Classic(msgspec.Struct, frozen=True, tag="classic", tag_field="learner"):
 
 class Tuned(msgspec.Struct, frozen=True, tag="tuned", tag_field="learner"):
     # The most interactions to add; None lets the learner decide.
-    pairs: Count | None = None
+    pairs: Index | None = None
     # Maps a column to the label that a higher value never counts against, as the user wrote both.
     monotone: dict[str, Level] = {}
     stop_words: tuple[str, ...] = ()
@@ -192,7 +188,3 @@ def _among_classes_with_rows(shares: np.ndarray, counts: np.ndarray) -> np.ndarr
     """
     shares = np.where(counts > 0, shares, 0)
     return shares / shares.sum()
-
-
-def checked_related(related: Any) -> Related:  # FORWARD
-    return checked_settings(Tuned, related=related).related

@@ -11,7 +11,7 @@ profile in its place.
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace as replace_fields
 from functools import reduce
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import msgspec
 import numpy as np
@@ -23,13 +23,12 @@ from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.sampling import Sample
 from tallybayes.data.source import Rows
 from tallybayes.data.values import QUANTITIES, read_quantity
-from tallybayes.kernels.tallies import ratio, regroup, require, require_array
+from tallybayes.kernels.tallies import NonNegative, ratio, regroup, require, require_array
 from tallybayes.model.attribution import SUBJECTS, Attribution, mean_size
 from tallybayes.model.held_out import HeldOut
-from tallybayes.model.settings import NotNegative, Positive, Share
 from tallybayes.terms.registry import AnyClassicTerm
+from tallybayes.terms.tuned.histograms import NumberHistograms
 from tallybayes.terms.tuned.interactions import Interactions
-from tallybayes.terms.tuned.number_histograms import NumberHistograms
 from tallybayes.terms.tuned.student_t import StudentT
 
 # The sample has as many rows as hold this many cells, within the two limits.
@@ -46,6 +45,8 @@ _MANY_CLASSES = 100
 _MOST_CELLS = 5_000_000
 # A column with no weight is profiled to this many digits, too few to give its values away.
 _HARMLESS_DIGITS = 3
+
+Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 
 class QuantileSketch(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_fields=True):
@@ -188,22 +189,22 @@ class Profile(msgspec.Struct, eq=False, omit_defaults=True, forbid_unknown_field
 
     # The summed weight of the rows, and the size of an unweighted sample that would say as much.
     weight: Positive
-    sample_size: NotNegative = 0.0
+    sample_size: NonNegative = 0.0
     # By column: the share of rows with a value, and the lowest and highest number.
-    filled: dict[str, Share] = {}
+    filled: dict[str, NonNegative] = {}
     ranges: dict[str, tuple[float, float]] = {}
     # By column of numbers, dates or texts. A text is measured by its length.
     sketches: dict[str, QuantileSketch] = {}
     # By such a column: the chance that two rows hold the same value, which snapshots raise.
-    repeat_chances: dict[str, Share] = {}
+    repeat_chances: dict[str, NonNegative] = {}
     # By column: its mean absolute centred contribution, in nats.
-    strengths: dict[str, NotNegative] = {}
+    strengths: dict[str, NonNegative] = {}
     # By class: a sketch of its predicted probability, with every row taken for a stranger.
     predictions: list[QuantileSketch] = []
     # True if the strengths and predictions are partly those of an earlier model.
     inherited: bool = False
     # The strength of the evidence from known subjects, which is no column's.
-    subjects_strength: NotNegative = 0.0
+    subjects_strength: NonNegative = 0.0
 
     def merged(self, other: Self) -> "Profile":
         weight = self.weight + other.weight
