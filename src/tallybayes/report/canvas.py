@@ -272,12 +272,14 @@ def bar_list(names: Sequence[str], shares: np.ndarray, key: Key) -> tuple[Chart,
     return chart, axes
 
 
-def uncrowded(labels: Iterable[tuple[str, float]], character: float) -> dict[str, float]:
-    """Of names at places along a line, each that stays clear of those kept before it."""
+def uncrowded(
+    labels: Iterable[tuple[str, float]], character: float, gap: float
+) -> dict[str, float]:
+    """Of names at places along a line, each that is `gap` characters clear of the earlier ones."""
     kept: dict[str, float] = {}
     for name, place in labels:
         gaps = (abs(place - kept[other]) / character - text_width(other) / 2 for other in kept)
-        if min(gaps, default=math.inf) >= text_width(name) / 2 + 2:
+        if min(gaps, default=math.inf) >= text_width(name) / 2 + gap:
             kept[name] = place
     return kept
 

@@ -279,7 +279,7 @@ class _NumberAxis:
         """Put ticks from the right, each where its name is clear of the last one's."""
         apart = zip(np.array(self._shown.names)[~self._is_range], self._apart, strict=True)
         character = np.ptp(self.limits) / _CHARACTERS_ALONG
-        ticks = canvas.uncrowded(reversed([*self._landmarks(), *apart]), character)
+        ticks = canvas.uncrowded(reversed([*self._landmarks(), *apart]), character, gap=2)
         axes.set_xticks(list(ticks.values())[::-1], list(ticks)[::-1])
         name = shortened(self._shown.title, 36)
         axes.set_xlabel(name if self.scale == "linear" else tr(_SCALES[self.scale], name=name))

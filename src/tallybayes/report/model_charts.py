@@ -162,7 +162,7 @@ def _draw_ruler(axes: Axes, line: int, marks: dict[str, float]) -> None:
     halves = np.array([text_width(name) + 1.5 for name in marks]) * character / 2
     left = dict(zip(marks, np.clip(list(marks.values()), low + halves, high - halves), strict=True))
     for side in (_ABOVE, _BELOW):
-        for name in canvas.uncrowded(left.items(), character):
+        for name in canvas.uncrowded(left.items(), character, gap=1.5):
             axes.text(left.pop(name), line + 0.27 * side, name, ha="center", va="center", size=8)
             colour = ORANGE if marks[name] > 0 else BLUE
             axes.plot([marks[name]] * 2, [line, line + 0.13 * side], colour, solid_capstyle="butt")
