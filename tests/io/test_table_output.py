@@ -3,13 +3,12 @@
 import csv
 import datetime as dt
 import errno
+import io
 import os
 import re
 import subprocess
 import sys
 import zipfile
-from contextlib import nullcontext
-from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -128,31 +127,34 @@ def test_a_folder_or_an_impossible_name_is_refused_and_leaves_nothing(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["a.csv"]
 
 
+@pytest.fixture
+def predict(cli, tmp_path):
+    (tmp_path / "t.csv").write_text("x,class\n" + "u,a\nv,b\n" * 20_000)
+    cli("train", "t.csv", "--classic", "-o", "m")
+    return ["predict", "m", "t.csv"]
+
+
 @posix
-@pytest.mark.parametrize("path", [None, "/dev/stdout"])
-def test_a_closed_pipe_ends_quietly(path):
-    script = (
-        "import itertools, polars; from tallybayes.io.output import write_table;"
-        f"write_table(itertools.repeat(polars.DataFrame({{'a': range(999)}})), {path!r})"
-    )
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", script], **pipes) as process:
-        assert process.stdout.readline() == b"a\n"
+@pytest.mark.parametrize("output", [[], ["-o", "/dev/stdout"]])
+def test_a_closed_pipe_ends_quietly(predict, output):
+    command = [sys.executable, "-m", "tallybayes", *predict, *output]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline().startswith(b"x,class,prediction")
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
-@pytest.mark.parametrize("code", [errno.EPIPE, errno.EINVAL, errno.ENOSPC])
-def test_a_closed_pipe_is_no_error_on_any_system_but_a_full_disk_is(monkeypatch, tmp_path, code):
-    def fail(_):
-        raise OSError(code, os.strerror(code))
+@pytest.mark.parametrize(
+    ("code", "status"), [(errno.EPIPE, 0), (errno.EINVAL, 0), (errno.ENOSPC, 2)]
+)
+def test_a_closed_pipe_is_no_error_on_any_system_but_a_full_disk_is(
+    cli, monkeypatch, predict, code, status
+):
+    class Failing(io.BytesIO):
+        def writelines(self, _):
+            raise OSError(code, os.strerror(code))
 
-    with (tmp_path / "out").open("w") as real, monkeypatch.context() as patch:
-        buffer = SimpleNamespace(writelines=fail)
-        patch.setattr(
-            sys, "stdout", SimpleNamespace(buffer=buffer, flush=real.flush, fileno=real.fileno)
-        )
-        with (
-            pytest.raises(TallyError, match="incomplete") if code == errno.ENOSPC else nullcontext()
-        ):
-            write_table([pl.DataFrame({"a": [1]})], None)
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", io.TextIOWrapper(Failing()))
+        error = cli(*predict, status=status).err
+    assert "standard output: No space left" in error if status else not error

@@ -1,10 +1,8 @@
 """Write a table as it arrives, to CSV, TSV, Excel or Parquet, so that text stays text."""
 
 import codecs
-import errno
 import io
 import json
-import os
 import re
 import sys
 import uuid
@@ -17,7 +15,6 @@ from pathlib import Path
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from tallybayes.errors import TallyError, system_reason
 from tallybayes.io.destinations import atomic_write, check_destination, is_stream
 from tallybayes.io.storage import StrPath, blocks_of
 from tallybayes.io.temporary import TemporaryFolder
@@ -35,16 +32,14 @@ def write_table(
     Unless `verbatim`, CSV text that a spreadsheet would run gets a leading apostrophe.
     The `numeric` columns are known to spell numbers or dates, and are not searched for such text.
     """
-    if path is None:
-        _write_standard_output(_csv_blocks(frames, ",", verbatim, numeric))
+    if path is None:  # The command line deals with a closed pipe or a full disk, as for any print.
+        sys.stdout.flush()
+        sys.stdout.buffer.writelines(_csv_blocks(frames, ",", verbatim, numeric))
+        sys.stdout.buffer.flush()
         return
     check_destination(target := Path(path), "table")
     suffix = target.suffix.lower()
-    with (
-        suppress(BrokenPipeError),  # The reader has seen enough.
-        atomic_write(target) as temporary,
-        temporary.open("ab") as file,
-    ):
+    with atomic_write(target) as temporary, temporary.open("ab") as file:
         if suffix == ".xlsx":
             from tallybayes.io.output_excel import workbook
 
@@ -56,23 +51,6 @@ def write_table(
                 file.write(codecs.BOM_UTF8)
             separator = "," if suffix in (".csv", "") else "\t"
             file.writelines(_csv_blocks(frames, separator, verbatim, numeric))
-
-
-def _write_standard_output(blocks: Iterable[bytes]) -> None:
-    try:
-        sys.stdout.flush()
-        sys.stdout.buffer.writelines(blocks)
-        sys.stdout.buffer.flush()
-    except OSError as error:
-        if isinstance(error, BrokenPipeError) or error.errno == errno.EINVAL:  # as Windows has it
-            # The reader has seen enough. Python must not complain when it flushes at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return
-        raise TallyError(
-            "cannot-write",
-            "standard output: {reason}.\nThe result is incomplete; check free space.",
-            reason=system_reason(error),
-        ) from error
 
 
 # CSV, in which no cell is a formula that a spreadsheet would run
