@@ -1,1 +1,0 @@
-from tallybayes.io.reader import TableFiles as TableFiles  # FORWARD
