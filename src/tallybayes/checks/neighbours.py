@@ -20,7 +20,7 @@ _ROUNDING = np.float32(1e-6)
 # No share of pairs is taken for less than this, so that no column is a veto.
 _LEAST_SHARE = 1e-3
 # Linking compares each row with so many after it, in the order of each of several random trees.
-_LEAF_ROWS, _MOST_TREES = 16, 12
+_LEAF_ROWS, _MOST_TREES, _LEVELS = 16, 12, 64
 # So many rows are worked on at a time, which keeps them in the processor's cache.
 _BLOCK_ROWS = 512
 
@@ -168,11 +168,11 @@ def link_close_rows(
     only within the leaves of random trees, which are grown until one adds almost no link.
     """
     parents, sizes = firsts.copy(), np.bincount(firsts, minlength=len(firsts))
-    links = 0
+    links, random = 0, np.random.default_rng(0)
     # The closest rows are joined first, so that strangers do not take a full group's room.
-    for stage, reach in enumerate(radius * np.array([0.6, 0.8, 1])):
-        for seed in range(stage * _MOST_TREES, (stage + 1) * _MOST_TREES):
-            order = _tree_order(points, metric, seed)
+    for reach in radius * np.array([0.6, 0.8, 1]):
+        for _ in range(_MOST_TREES):
+            order = _tree_order(points, metric, random)
             added = _link_nearby(points, metric, order, reach, largest, parents, sizes)
             links += added
             if added <= _LEAST_SHARE * links:
@@ -182,59 +182,22 @@ def link_close_rows(
     return parents
 
 
-@kernel
-def _tree_order(points: np.ndarray, metric: Metric, seed: int) -> np.ndarray:
-    """The rows in an order in which close rows tend to stand together.
+def _tree_order(points: np.ndarray, metric: Metric, random: np.random.Generator) -> np.ndarray:
+    """The rows in the order of a random tree's leaves, in which close rows tend to stand together.
 
-    It is the order of the leaves of a random k-d tree. Two random rows split a range, half-way
-    between them, in a column in which they lie far apart.
+    Each level cuts a column half-way between two random rows, and prefers one where they lie apart.
     """
-    slopes, caps, steps = metric
-    order = np.arange(points.shape[1])
-    state = _next_random(seed + 1)
+    columns, size = points.shape
+    first, second = (points[:, own].T for own in random.integers(size, size=(2, _LEVELS)))
+    gaps = np.abs(first - second)
+    costs = np.minimum(gaps * metric.slopes, metric.caps) + metric.steps * (gaps > _ROUNDING)
     # Rows that differ in a few columns stay together only in a tree that avoids just those.
-    preferences = np.ones(len(caps))
-    for column in range(len(caps)):
-        state = _next_random(state)
-        preferences[column] = 0.1 if state % 2 else 1.0
-    ranges = [(0, len(order), 0)]
-    while ranges:
-        start, stop, failures = ranges.pop()
-        # A range that cannot be split, time after time, holds equal rows.
-        if stop - start <= _LEAF_ROWS or failures == _MOST_TREES:
-            continue
-        state = _next_random(state)
-        first = order[start + state % (stop - start)]
-        state = _next_random(state)
-        second = order[start + state % (stop - start)]
-        best_column, best_score = 0, 0.0
-        for column in range(len(caps)):
-            state = _next_random(state)
-            difference = abs(points[column, first] - points[column, second])
-            cost = _cost(difference, slopes[column], caps[column], steps[column])
-            score = cost * preferences[column] * state
-            if score > best_score:
-                best_column, best_score = column, score
-        values = points[best_column]
-        cut = (np.float64(values[first]) + values[second]) / 2
-        middle = start
-        for place in range(start, stop):
-            # Swapping every row is faster than a branch that cannot be foreseen.
-            row = order[place]
-            order[place], order[middle] = order[middle], row
-            middle += values[row] < cut
-        if start < middle < stop:
-            ranges.append((start, middle, 0))
-            ranges.append((middle, stop, 0))
-        else:
-            ranges.append((start, stop, failures + 1))
-    return order
-
-
-@kernel
-def _next_random(state: int) -> int:
-    """The Park-Miller generator, which needs no state that threads would share."""
-    return state * 48271 % 2147483647
+    preferences = random.choice([0.1, 1], columns) * random.random(costs.shape)
+    leaves = np.zeros(size, np.uint64)
+    for level, column in enumerate((costs * preferences).argmax(1)):
+        leaves <<= 1
+        leaves |= points[column] < (first[level, column] + second[level, column]) / 2
+    return np.argsort(leaves, kind="stable")
 
 
 @kernel

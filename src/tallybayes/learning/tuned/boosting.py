@@ -135,9 +135,10 @@ def boost(
     search_rows = max(
         int(constants.SEARCH_ROWS * size**constants.SEARCH_POWER), constants.FEWEST_SEARCH_ROWS
     )
+    curvature = (probabilities * (1 - probabilities) * rows.observations).sum(1).mean()
     settings = TreeSettings(
         learning_rate=min(max(constants.LEAST_RATE, constants.LEAST_TOTAL_RATE / most_each), 1.0),
-        ridge=constants.CELL_RIDGE,
+        ridge=float(np.clip(constants.RIDGE_PER_ROOT * curvature**0.5, *constants.CELL_RIDGES)),
         search_rows=search_rows,
         search_bins=max(search_rows // constants.ROWS_PER_SEARCH_BIN, constants.FEWEST_SEARCH_BINS),
         one_input=pairs == 0,

@@ -108,8 +108,9 @@ LEAST_RETURN = 0.1
 # Six splits make 64 cells. With four, tables that have deep interactions lose 10% and more.
 TREE_DEPTH = 6
 # Added to a cell's curvature, which pulls its step toward that of the cell it was split from.
-# Three times as much costs 2%.
-CELL_RIDGE = 5.0
+# It follows the root of all the rows' curvature, within limits: where few rows are still in doubt,
+# the usual ridge would keep the trees from learning, at a cost of 10% and more.
+RIDGE_PER_ROOT, CELL_RIDGES = 0.25, (0.5, 8.0)
 # The learning rate starts here, and rises as far as held-out rows bear the trees out.
 LEAST_RATE = 0.1
 # If only a few trees are allowed, each must do more: their rates add up to at least this.
@@ -126,7 +127,7 @@ FINER_STEPS = 3
 # A mean overfits later than each booster alone, so each keeps this many times its best count.
 MORE_TREES = 1.25
 # The boosters are compared after this many trees each, and stop after twice as many with no gain.
-TREES_AT_A_TIME = 10
+TREES_AT_A_TIME = 8
 # A booster's next tree must be expected to save this share of the loss.
 LEAST_SAVING = 3e-5
 # A tree chooses among this many inputs. With 8 it is a quarter quicker, and loses 1.5%.
