@@ -108,6 +108,7 @@ def test_durations_are_days_in_any_container():
     ("work", "message"),
     [
         (lambda model: model.predict({"x0": [1, 2], "x1": [1]}), "differ in length: 2 and 1"),
+        (lambda model: model.predict({"x0": X, "x1": X}), "holds numbers, but this cell"),
         (lambda model: model.predict(X, costs=[1, 2]), "costs must say which label"),
         (lambda model: model.merge([model]), "Pass each one apart"),
         (lambda model: NaiveBayes(kinds=["gaussian"]).fit(X, y), "mapping from column to kind"),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from tallybayes.data.spelling import find_column
 from tallybayes.data.values import (
     EXCEL_DAYS,
     PLAIN_NUMBER,
+    PYTHON_NUMBERS,
     Coded,
     are_strings,
     as_level,
@@ -183,6 +185,10 @@ class Batch:
         if self.binding.has_stand_ins or set(map(type, arrays)) != {np.ndarray}:
             return None
         dtypes = {array.dtype for array in arrays}
+        # Rows that came as lists or mappings hold Python's own numbers.
+        are_objects = as_floats and dtypes == {np.dtype(object)}
+        if are_objects and set(map(type, chain(*arrays))) <= PYTHON_NUMBERS:
+            return np.array(arrays).astype(np.float64).T
         if any(dtype.kind not in "iuf" for dtype in dtypes):
             return None
         is_widened = as_floats and dtypes != {np.dtype(np.float32)}

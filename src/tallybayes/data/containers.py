@@ -12,7 +12,14 @@ import numpy as np
 from tallybayes.data.batch import Batch, Binding, MatrixBatch, SparseBatch
 from tallybayes.data.lazy import has_fixed_order, unpaired_labels
 from tallybayes.data.schema import COUNT_KINDS, AbsentValue, Column, Kinds
-from tallybayes.data.series import CodedSeries, PandasSeries, Stored, TextSeries, arrow_strings
+from tallybayes.data.series import (
+    CodedSeries,
+    PandasSeries,
+    Series,
+    Stored,
+    TextSeries,
+    arrow_strings,
+)
 from tallybayes.data.spelling import kinds_by_column, match_names
 from tallybayes.data.values import SEQUENCES, Coded, code_objects, is_missing, recoded
 from tallybayes.errors import TallyError
@@ -109,11 +116,14 @@ def _arrow_series(cells: Any) -> Stored:
     """Arrow's cells become NumPy's or codes, so that they need neither pandas nor polars."""
     pa, dtype = sys.modules["pyarrow"], cells.type
     is_category = pa.types.is_dictionary(dtype)
-    if is_category or dtype in (pa.string(), pa.large_string(), pa.string_view()):
+    is_strings = dtype in (pa.string(), pa.large_string(), pa.string_view())
+    # A service's one row is read sooner as objects.
+    if (is_category or is_strings) and len(cells) > 1:
         encoded = cells.dictionary_encode().combine_chunks()
         # The dictionary may hold NaN, which is an empty cell.
         code_of_entry, levels = code_objects(encoded.dictionary.to_pylist())
-        codes = recoded(encoded.indices.cast("int64").fill_null(-1).to_numpy(), code_of_entry)
+        entries = np.nan_to_num(encoded.indices.to_numpy(zero_copy_only=False), nan=-1)
+        codes = recoded(entries.astype(np.int32), code_of_entry)
         order = levels if getattr(dtype, "ordered", False) else None
         return CodedSeries(codes, levels, "category" if is_category else None, order)
     if pa.types.is_primitive(dtype) and not (pa.types.is_integer(dtype) and cells.null_count):
@@ -134,7 +144,7 @@ def _as_series(values: Any) -> Stored:
     if isinstance(values, Coded):
         return CodedSeries(*values)
     if isinstance(values, np.ndarray):
-        return _as_array(values)
+        return _as_array(values) if values.ndim == 1 else Series(values)
     return np.fromiter(values if is_column(values) else [values], object)
 
 

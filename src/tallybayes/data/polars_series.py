@@ -41,6 +41,9 @@ class PolarsSeries(Series):
     def cells(self) -> list[Any]:
         return without_missing(self.data.to_list())
 
+    def first_cell(self) -> object:
+        return self.data.to_list()[0]
+
     def coded(self) -> Coded:
         if len(self.data) > SMALL_BATCH_ROWS:
             if self.data.dtype in (pl.String, pl.Categorical, pl.Enum):

@@ -21,6 +21,7 @@ from tallybayes.data.schema import (
 )
 from tallybayes.data.values import (
     PLAIN_NUMBER,
+    PYTHON_NUMBERS,
     SEQUENCES,
     VECTOR_ITEM,
     WRITTEN_VECTOR,
@@ -90,7 +91,7 @@ class Series:
         return python_values(self.array())
 
     def first_cell(self) -> object:
-        return self.cells()[0]
+        return self.array()[0]
 
     def coded(self) -> Coded:
         return code_array(self.data) if self.data.ndim == 1 else code_objects(self.cells())
@@ -111,7 +112,7 @@ class Series:
         if self.type in NUMERIC_TYPES and (array := self.array()).dtype.kind != "O":
             return array_days(array) if array.dtype.kind in "mM" else array
         are_objects = type(self.data) is np.ndarray and self.data.dtype.kind == "O"
-        if are_objects and set(map(type, self.data.tolist())) <= {float, int, type(None)}:
+        if are_objects and set(map(type, self.data.tolist())) <= PYTHON_NUMBERS:
             return self.data.astype(np.float64)
         codes, levels = self.coded()  # so that each distinct value is read once
         return np.append(object_numbers(levels, column), np.nan)[codes]

@@ -18,6 +18,8 @@ Level = bool | int | float | str
 TOKEN_END = "\x1f"
 # What a cell that holds several values can be.
 SEQUENCES = (list, tuple, np.ndarray)
+# The types of cell that NumPy makes floats of by itself.
+PYTHON_NUMBERS = {float, int, type(None)}
 # A number as programs write it.
 PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 # A vector as JSON, Python or NumPy writes it.
