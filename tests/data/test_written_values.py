@@ -242,3 +242,9 @@ def test_intervals_and_token_numbers_are_no_vectors(learned):
     assert frame_source({"x": [[1, 2], [3, 4]]}, [0, 1]).columns[0].type == "text"
     (column,) = frame_source({"x": [[1, 2], [3, 4]]}, [0, 1], kinds="vector").columns
     assert column == Column("x", "vector", length=2)
+
+
+@pytest.mark.parametrize(("digits", "expected"), [(15, "number"), (16, "category")])
+def test_a_sign_is_not_one_of_the_digits_of_a_code(tmp_path, digits, expected):
+    (tmp_path / "t.csv").write_text(f"x,y\n-{'1' * digits},a\n5,b\n7,a\n")
+    assert open_files(tmp_path / "t.csv").typed().columns[0].type == expected
