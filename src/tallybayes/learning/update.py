@@ -35,7 +35,7 @@ from tallybayes.model.settings import Classic
 from tallybayes.terms.base import Term
 from tallybayes.terms.classic.base import without_columns
 from tallybayes.terms.classic.categorical import Categorical, is_hash
-from tallybayes.terms.tuned.category_histograms import CategoryHistograms
+from tallybayes.terms.tuned.histograms import CategoryHistograms
 
 # These settings decide what is counted, so they cannot change once rows have been.
 _COUNTING_SETTINGS = ("parents", "stop_words", "binarize")

@@ -43,7 +43,7 @@ class Words(NamedTuple):
 class Tallies(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     """Settings, and tallies that add up across the parts of a table."""
 
-    # The fields that are tallied by class. Each is an array, or `Tallies` in its turn.
+    # The fields that have a class axis: arrays, or structs with these same two methods.
     by_class: ClassVar[tuple[str, ...]] = ()
 
     def merged(self, other: Self) -> Self:

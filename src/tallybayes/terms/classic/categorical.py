@@ -106,7 +106,7 @@ class Categorical(CategoryTerm, ClassicTerm, tag="categorical"):
     # For each column, the rows that had a value, whatever their weights.
     filled: np.ndarray = blank()
 
-    by_class: ClassVar = ("counts", "pooled")
+    by_class: ClassVar[tuple[str, ...]] = ("counts", "pooled")
     by_column: ClassVar = ("pooled", "filled")
 
     def categories(self) -> dict[str, list[Any]]:

@@ -82,17 +82,14 @@ class Coder:
                 inputs.append(found.slots.take(found.codes[span].T + found.offsets[:, None]))
             inputs += [own[:, span] for own in of_texts]
             codes = np.zeros((self._size, numbers.shape[1]), self._table.dtype)
-            _recode(
-                np.ascontiguousarray(np.concatenate(inputs), np.int32),
-                self._steps,
-                self._table,
-                codes,
-            )
+            stacked = np.ascontiguousarray(np.concatenate(inputs), np.int32)
+            _recode(stacked, self._steps, self._table, codes)
             yield span, codes
 
 
 @kernel
 def _recode(inputs: np.ndarray, steps: np.ndarray, table: np.ndarray, codes: np.ndarray) -> None:
+    """A step is a `Recode`: its line of the inputs, its target, and where its table starts."""
     for step in range(len(steps)):
         source, target, start = np.uint64(steps[step, 0]), np.uint64(steps[step, 1]), steps[step, 2]
         for row in range(inputs.shape[1]):

@@ -7,7 +7,7 @@ Every array of standardised numbers, z, is numbers by rows, with NaN for an empt
 """
 
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Self
 
 import msgspec
 import numpy as np
@@ -36,9 +36,8 @@ from tallybayes.terms.tuned.histograms import for_new_classes
 _MAX_NUMBERS = 64
 # Added to each square where evidence is shared out by squares, so that zeros too can take it.
 _TINY_SQUARE = 1e-12
-_TILE = 128
-# `_square_residuals` reads four numbers at a time, so its work space has this many more.
-_SPARE_NUMBERS = 3
+# `_square_residuals` takes a tile of rows, and four numbers at a time, so it needs spare ones.
+_TILE, _SPARE_NUMBERS = 128, 3
 
 
 class Shrinkage(msgspec.Struct, forbid_unknown_fields=True):
@@ -95,8 +94,6 @@ class StudentT(Term, tag="student_t"):
     # Components by numbers, if the densities are those of many numbers' principal components.
     projection: np.ndarray | None = None
 
-    by_class: ClassVar = ("products",)
-
     def parts(self) -> list[Columns]:
         return [(number.column,) for number in self.numbers]
 
@@ -118,6 +115,9 @@ class StudentT(Term, tag="student_t"):
         factors *= np.sqrt(weights / self.units[labels])[order]
         bounds = np.searchsorted(labels[order], np.arange(len(self.units) + 1))
         return summed_products(factors, bounds).transpose(1, 2, 0)
+
+    def merged(self, other: Self) -> Self:
+        return replace(self, products=self.products + other.products)
 
     def regrouped(self, into: np.ndarray, classes: int) -> Self:
         units = for_new_classes(self.units, into, classes)
@@ -171,12 +171,7 @@ class StudentT(Term, tag="student_t"):
         for weight, covariances in (self.pooled_weight, pooled[None]), (self.own_weight, own):
             if weight:
                 whiten = whitening(covariances)
-                # Row j predicts number j from the others: -P[j, m] / P[j, j], for the precision P.
-                precision = whiten.swapaxes(1, 2) @ whiten
-                matrices = (
-                    whiten,
-                    np.eye(len(pooled)) - precision / precision.diagonal(0, 1, 2)[..., None],
-                )
+                matrices = whiten, _regression_on_the_rest(whiten)
                 whiten, regression = (each.repeat(len(means) // len(each), 0) for each in matrices)
                 fields = self.freedom, means, whiten, partners, pulls, regression, self.refinement
                 densities.append(Density(self.numbers, weight, *fields, projection=self.projection))
@@ -239,6 +234,12 @@ def whitening(covariances: np.ndarray) -> np.ndarray:
     Row j of W turns number j into its distance from what the numbers before it predict.
     """
     return np.tril(np.linalg.inv(np.linalg.cholesky(covariances)))
+
+
+def _regression_on_the_rest(whiten: np.ndarray) -> np.ndarray:
+    """Row j predicts number j from all the others: -P[j, m] / P[j, j], with P the precision."""
+    precision = whiten.swapaxes(1, 2) @ whiten
+    return np.eye(whiten.shape[1]) - precision / precision.diagonal(0, 1, 2)[:, :, None]
 
 
 def log_densities(density: Density, z: np.ndarray) -> np.ndarray:

@@ -5,7 +5,6 @@ evidence(row, class) = sum over the row's features of value x (the feature's evi
 
 from collections.abc import Iterator
 from functools import cached_property, reduce
-from itertools import starmap
 from typing import Annotated, ClassVar, Self
 
 import msgspec
@@ -172,14 +171,13 @@ class TunedText(Term, tag="ngrams"):
         return words.counts.totals(keys_of(tokens.hashes)) / (words.masses.sum() or 1)
 
     def tally(self, rows: Rows) -> Self:
-        def of_piece(span: slice, piece: Texts | Matrix) -> Self:
-            labelled = rows.labels[span], rows.weights[span], rows.classes
-            families = [
-                own.tally(piece.features(own.family).rows, *labelled) for own in self.families
-            ]
-            return replace(self, families=families, rows=np.bincount(*labelled))
+        pieces = (self._tally_piece(piece, rows, span) for span, piece in self._pieces(rows.batch))
+        return reduce(type(self).merged, pieces)
 
-        return reduce(type(self).merged, starmap(of_piece, self._pieces(rows.batch)))
+    def _tally_piece(self, piece: Texts | Matrix, rows: Rows, span: slice) -> Self:
+        labelled = rows.labels[span], rows.weights[span], rows.classes
+        families = [own.tally(piece.features(own.family).rows, *labelled) for own in self.families]
+        return replace(self, families=families, rows=np.bincount(*labelled))
 
     def merged(self, other: Self) -> Self:
         pairs = zip(self.families, other.families, strict=True)

@@ -1,2 +1,0 @@
-# FORWARD
-from tallybayes.terms.lookup import *  # noqa: F403

@@ -1,2 +1,0 @@
-# FORWARD
-from tallybayes.terms.tuned.student_t import *  # noqa: F403
