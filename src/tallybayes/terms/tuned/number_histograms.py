@@ -1,2 +1,0 @@
-# FORWARD
-from tallybayes.terms.tuned.histograms import *  # noqa: F403
