@@ -189,10 +189,10 @@ def _prepare(given: SimpleNamespace) -> tuple[Experiment, Settings]:
     if isinstance(settings, Tuned):
         related = settings.related if related == "auto" else related
         settings = structs.replace(settings, related=related)
-    how = named(given, ["folds", "train_fraction", "repeats", "seed", "time"])
+    how = named(given, ["folds", "train_fraction", "repeats", "seed", "time", "test"])
     # Groups that come as values have no name of their own.
     group = groups if isinstance(groups, str | None) else "groups"
-    splitting = Splitting(**how, group=group, has_test=test is not None, related=related)
+    splitting = Splitting(**how, group=group, related=related)
 
     kinds, runner = getattr(model, "kinds", None), Runner(getattr(model, "n_jobs", None))
     read = partial(frame_source, X, given.y, given.sample_weight, groups=groups, each=runner.map)
@@ -202,7 +202,9 @@ def _prepare(given: SimpleNamespace) -> tuple[Experiment, Settings]:
         kinds = kinds_sparing(kinds, names, time)
     dataset = Dataset.of(read(kinds=kinds), runner, time, related)
     if test is not None:
-        dataset = dataset.with_test(frame_source(*test, like=dataset.schema()), runner)
+        X_test, y_test, weights = [*test, None][:3]
+        rows = frame_source(X_test, y_test, weights, like=dataset.schema())
+        dataset = dataset.with_test(rows, runner)
     if hasattr(model, "model_"):
         dataset.notes = [_ALREADY_FITTED, *dataset.notes]
     rule = decision_rule(dataset.classes, given.costs, threshold=given.threshold)

@@ -80,7 +80,7 @@ def check(
             saved,
             table,
             Roles(target, weight),
-            runner,
+            runner=runner,
             costs=decision.costs(),
             threshold=decision.thresholds(),
             against=against and beside(against, model=other),

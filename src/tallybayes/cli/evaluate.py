@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Group, Parameter
 
@@ -29,10 +29,6 @@ from tallybayes.errors import TallyError, tr
 
 if TYPE_CHECKING:
     from tallybayes.evaluation.cross_validation import Experiment
-    from tallybayes.evaluation.dataset import Dataset
-    from tallybayes.evaluation.splits import Splitting
-    from tallybayes.io.reader import TableFiles
-    from tallybayes.learning.runners import Runner
 
 Compare = Annotated[
     bool,
@@ -56,38 +52,8 @@ class SplitOptions:
     seed: Annotated[int, WHOLE] = 0
     """The seed of the shuffle. The default is 0."""
 
-    def splitting(self, group: str | None, related: str | None = None) -> "Splitting":
-        from tallybayes.evaluation.splits import Splitting
-
-        options = asdict(self)
-        has_test = options.pop("test") is not None
-        return Splitting(**options, group=group, has_test=has_test, related=related or "auto")
-
 
 FIVE_FOLDS = SplitOptions()
-
-
-class OpenedTables(NamedTuple):  # FORWARD
-    """The table to split, and the test table if there is one."""
-
-    training: "TableFiles"
-    test: "TableFiles | None"
-
-    @classmethod
-    def of(
-        cls, data: tuple[str, ...], split: SplitOptions, files: FileOptions, model: ModelOptions
-    ) -> "OpenedTables":
-        if split.test == "-" and "-" in data:
-            raise TallyError(
-                "stdin-twice", "standard input can be read only once.\nName a file for --test."
-            )
-        training = open_data(data, files, labels=model.labels, needs_labels=model.target is None)
-        return cls(training, None if split.test is None else open_data([split.test], files))
-
-    def dataset(self, model: ModelOptions, splitting: "Splitting", runner: "Runner") -> "Dataset":
-        from tallybayes.evaluation.files import file_dataset
-
-        return file_dataset(self.training, model.roles(), runner, splitting, self.test)
 
 
 @contextmanager
@@ -111,8 +77,7 @@ def experiment_on(
         from tallybayes.evaluation.files import file_dataset
         from tallybayes.evaluation.splits import Splitting
 
-        how = asdict(split) | {"group": model.group, "related": model.related or "auto"}
-        splitting = Splitting(has_test=how.pop("test") is not None, **how)
+        splitting = Splitting(**asdict(split), group=model.group, related=model.related or "auto")
         dataset = file_dataset(training, model.roles(), runner, splitting, test)
         yield Experiment(dataset, splitting, runner, decision.rule(dataset.classes))
 

@@ -6,13 +6,13 @@ Every prediction is judged one way:
     figures           counts those outcomes, and says what they come to
     result            the figures as an `Evaluation`, with its tables and JSON
 
-`evaluate` trains new models. `cross_validation` runs these steps, and then those above:
+`evaluate` trains new models:
 
     dataset           surveys the table once: its classes, identifiers and related rows
     splits            puts each row in a fold
-    training          trains a model for each split
+    cross_validation  an `Experiment` trains a model for each split, and tests it
 
-`check` takes a saved model through one pass, and adds these to make a `check_result`:
+`check` takes a saved model through one pass, and adds these to its figures:
 
     drift             how the columns and predictions differ from training
     verdicts          what failed

@@ -80,8 +80,8 @@ class Check(Drifts, Displayable):
             source, notes = source.with_classes(classes), [_NO_LABELS] if has_labels else []
         scorer = Scorer(model, classes, decision_rule(classes, costs, threshold=threshold))
         super().__init__(scorer, source.rows)
-        self.against = against and Comparison(against, scorer, source.rows)
-        self.segments = by and Segments(by, scorer)
+        self.against = Comparison(against, scorer, source.rows) if against else None
+        self.segments = Segments(by, scorer) if by else None
         evaluation = Evaluation(
             name=model_name(model.settings),
             description=Message("method", "the rows given"),
@@ -96,8 +96,9 @@ class Check(Drifts, Displayable):
 
         self.close()
         evaluation.independent_share = self.independent_share(self.sample.labels)
-        for asked in filter(None, (self.against, self.segments)):
-            asked.close(evaluation.independent_share)
+        for asked in (self.against, self.segments):
+            if asked:
+                asked.close(evaluation.independent_share)
         self.by = self.segments.by_value if self.segments else {}
         self.doubtful_labels = evaluation.mistakes
         # The outcome of each test that could be made.
@@ -188,19 +189,6 @@ class Check(Drifts, Displayable):
         blocks += self.evaluation.tables(warns_of_calibration=False) if self.evaluation else []
         blocks += [self.segments.table()] if self.segments else []
         return blocks + ([_doubtful_labels(self.doubtful_labels)] if self.doubtful_labels else [])
-
-    # FORWARD
-    def against_blocks(self):  # type: ignore
-        return self.against.blocks()  # type: ignore
-
-    def segment_blocks(self):  # type: ignore
-        return [self.segments.table()]  # type: ignore
-
-    @property
-    def segmented_by(self):  # type: ignore
-        return self.segments and self.segments.name
-
-    # END FORWARD
 
     def drift_blocks(self) -> list[Block]:
         """What each drift does, and the stability of the columns and predictions."""

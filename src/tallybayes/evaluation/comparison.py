@@ -325,7 +325,8 @@ class Segments:
                 )
 
     def close(self, independent_share: float) -> None:
-        """Put the largest first."""
+        """Put the largest first, and let go of the table."""
+        del self.read
         for figures in filter(None, (segment.figures for segment in self.by_value.values())):
             figures.independent_share = independent_share
             figures.close()

@@ -239,16 +239,6 @@ def _period(column: Column, span: tuple[float, float]) -> Period:
     return Period(*(str(moment).removesuffix(" 00:00:00") for moment in moments))
 
 
-class CrossValidation:  # FORWARD
-    def __init__(self, dataset, splitting, candidates, runner, rule, mistakes=0):  # type: ignore
-        experiment = Experiment(dataset, splitting, runner, rule)
-        self.run = lambda: [experiment.evaluate(own, mistakes) for own in candidates]
-
-
-def learning_curve(dataset, splitting, candidate, runner, rule):  # type: ignore  # FORWARD
-    return Experiment(dataset, splitting, runner, rule).learning_curve(candidate)
-
-
 def _train(
     candidate: Candidate, source: Source, partition: Partition, runner: Runner
 ) -> list[Learned]:

@@ -2,16 +2,14 @@
 
 import pickle
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from tallybayes.data.batch import Batch, Binding
-from tallybayes.data.containers import as_batch
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.schema import NUMERIC_TYPES, OTHERS, Column, Kinds
+from tallybayes.data.schema import OTHERS, Column, Kinds
 from tallybayes.data.source import Part, Rows, Source
 from tallybayes.data.spelling import find_column, kinds_by_column
 from tallybayes.errors import Message, TallyError, translatable
@@ -31,7 +29,6 @@ _BYTES_PER_ROW = 100
 _SHARE_OF_DISK = 0.25
 # A table of frequencies is spread out to about this many cells at most.
 _MOST_CASE_CELLS = 2_000_000
-_MICROSECONDS_IN_DAY = 86_400e6
 
 
 @dataclass
@@ -59,9 +56,8 @@ class Dataset:
         if source.written and not source.is_held:
             folder = TemporaryFolder()
             least_free = (1 - _SHARE_OF_DISK) * shutil.disk_usage(folder.path).free
-            source = replace(
-                source, parts=[_Copied(part, folder, least_free) for part in source.parts]
-            )
+            copies = [_Copied(part, folder, least_free) for part in source.parts]
+            source = replace(source, parts=copies)
         spared = ({time: ""} if time else {}) | source.kinds
         size = int(np.clip(_SAMPLE_CELLS // len(source.columns), *_SAMPLE_ROWS))
         surveyed = survey(replace(source, kinds=spared), runner, size, related=related)
@@ -180,29 +176,10 @@ def with_test_labels(
     return source.with_classes(classes), classes, notes
 
 
-def column_values(batch: Batch, column: Column) -> np.ndarray:
-    """Numbers, or days for dates, with NaN for empty; otherwise objects, with None for empty."""
-    if column.type in NUMERIC_TYPES:
-        return np.array(batch.numbers([column.name])[:, 0], float)
-    return np.fromiter(batch.cells(column.name), object, batch.rows)
-
-
-def batch_of(values: Mapping[str, np.ndarray], columns: Sequence[Column]) -> Batch:
-    """A bound batch from the `column_values` of each column."""
-    cells = {column.name: _as_cells(values[column.name], column) for column in columns}
-    return as_batch(cells).bound(Binding(columns))
-
-
-def _as_cells(values: np.ndarray, column: Column) -> np.ndarray:
-    if column.type in ("date", "time"):
-        return np.round(values * _MICROSECONDS_IN_DAY).astype("datetime64[us]")
-    return values
-
-
 def kinds_sparing(kinds: Kinds, names: Sequence[str], time: str) -> dict[str, str]:
     """The user's kinds. One that is given to every column is not meant for the `time` column."""
     by_column = kinds_by_column(kinds, names)
-    given = {} if kinds is None or isinstance(kinds, str) else dict(kinds.items())
+    given: Any = {} if kinds is None or isinstance(kinds, str) else dict(kinds.items())
     if time not in kinds_by_column({key: given[key] for key in given if key != OTHERS}, names):
         by_column.pop(time, None)
     return by_column

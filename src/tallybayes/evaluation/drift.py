@@ -15,13 +15,12 @@ from scipy.sparse import coo_array
 from scipy.special import chdtri
 
 from tallybayes.checks.related_rows import find_related_rows
-from tallybayes.data.batch import Batch
+from tallybayes.data.batch import Batch, Binding
 from tallybayes.data.sampling import Sample, Sampler
 from tallybayes.data.schema import NUMERIC_TYPES
 from tallybayes.data.source import Rows
 from tallybayes.decisions import positive_class
 from tallybayes.errors import tr
-from tallybayes.evaluation.dataset import batch_of, column_values
 from tallybayes.evaluation.scoring import Outcomes, Scorer
 from tallybayes.explain.cell_names import cell_names, quantity_name
 from tallybayes.explain.effects import column_strengths
@@ -55,6 +54,7 @@ _SAMPLE_CELLS = 300_000
 _SAMPLE_ROWS = (1_000, 10_000)
 # Each effect costs a prediction of the sample, so only the weightiest drifts get one.
 _MOST_EFFECTS = 30
+_MICROSECONDS_IN_DAY = 86_400e6
 
 
 class DriftEffect(NamedTuple):
@@ -207,11 +207,11 @@ class Drifts:
 
     def _compare_predictions(self) -> Drift:
         """Each class's mean probability and, of two classes, the histogram of the positive one."""
-        name, classes = tr("predictions"), list(map(str, self.model.classes))
+        name, axis = tr("predictions"), Categories.each_apart("", [*map(str, self.model.classes)])
         # Predictions are taken to be the same throughout a subject.
         sizes = self._sizes(self._by_class[0], np.zeros(1))
         means = np.array([histogram.mean for histogram in self._by_class])
-        drift = _drift(name, Categories.each_apart("", classes), means, self._sums, sizes)
+        drift = _drift(name, axis, means, self._sums, sizes)
         # A model is surer of its training rows than of others, which alone can pass the limit.
         drift.limit += SMALL_SHIFT
         self.means_drifted = drift.drifted = drift.psi > drift.limit
@@ -261,21 +261,21 @@ class Drifts:
 
     def _find_effects(self, drifts: list[Drift]) -> DriftEffect | None:
         """Give each drift its effect, and return that of them all together. A text has none."""
-        batch, weights = self.sample.batch, self.sample.weights / self.sample.weights.sum()
-        drifts = [d for d in drifts if batch.column(d.name).type in (*NUMERIC_TYPES, "category")]
-        if not drifts:
-            return None
-        columns = list(map(batch.column, self.model.schema.used))
-        values, restored = {column.name: column_values(batch, column) for column in columns}, {}
+        batch, restored = self.sample.batch, {}
         for drift in drifts:
-            name, training = drift.name, self._training[drift.name]
-            restored[name] = _restored(values[name], training.cells(batch), weights, training)
-            drift.effect = self._effect(batch_of(values | {name: restored[name]}, columns), weights)
-        return self._effect(batch_of(values | restored, columns), weights)
+            if batch.column(drift.name).type in (*NUMERIC_TYPES, "category"):
+                restored[drift.name] = _restored(self.sample, self._training[drift.name])
+                drift.effect = self._effect({drift.name: restored[drift.name]})
+        return self._effect(restored) if restored else None
 
-    def _effect(self, restored: Batch, weights: np.ndarray) -> DriftEffect:
-        scorer, now = self.scorer, self._probabilities
-        without = scorer.probabilities(restored)[0]
+    def _effect(self, restored: dict[str, np.ndarray]) -> DriftEffect:
+        """Predict the sample again, with other cells in some of its columns."""
+        scorer, batch, now = self.scorer, self.sample.batch, self._probabilities
+        positions = batch.binding.positions.items()
+        cells = [restored.get(name, batch.series_at(position)) for name, position in positions]
+        binding = Binding(list(batch.binding.columns.values()))
+        without = scorer.probabilities(Batch.of(cells, None).bound(binding))[0]
+        weights = self.sample.weights / self.sample.weights.sum()
         means_now, means_without = weights @ now, weights @ without
         answers_now, answers_without = scorer.rule.decide(now), scorer.rule.decide(without)
         most_moved = np.abs(means_now - means_without).argmax()
@@ -419,15 +419,15 @@ def _far_share(sample: Rows, training: Histogram) -> float:
     return float(np.average(is_far, weights=sample.weights))
 
 
-def _restored(
-    values: np.ndarray, cells: np.ndarray, weights: np.ndarray, training: Histogram
-) -> np.ndarray:
-    """The values with the shares of training. A row that stays in its cell keeps its value.
+def _restored(sample: Rows, training: Histogram) -> np.ndarray:
+    """A column with the shares of training. A row that stays in its cell keeps its value.
 
     Numbers keep their order, so the richest applicant stays the richest. Of categories, as few
     cells change as can.
     """
     generator, axis, wanted = np.random.default_rng(0), training.axis, training.shares
+    batch, weights = sample.batch, sample.weights / sample.weights.sum()
+    cells = training.cells(batch)
     # Random rows of the cells that have too many go to those with too few.
     shares = np.bincount(cells, weights, len(wanted))
     lacking, targets = np.maximum(wanted - shares, 0), cells.copy()
@@ -438,13 +438,17 @@ def _restored(
         # The cell of all other values has none to name, so it gets an empty one, as the last does.
         typical = np.full(axis.size, None)
         typical[axis.cells] = axis.values
-    else:
-        # That has settled which rows are empty. The others take their cells in order.
-        filled, bounds = np.flatnonzero(targets < axis.size - 1), wanted[:-1].cumsum()
-        quantiles = _quantiles(values[filled], weights[filled], generator)
-        targets[filled] = np.searchsorted(bounds, quantiles * bounds[-1])
-        typical = np.asarray(training.positions) / (24 if axis.quantity == "hour" else 1)
-    return np.where(targets == cells, values, typical[targets])
+        values = np.fromiter(batch.cells(axis.column), object)
+        return np.where(targets == cells, values, typical[targets])
+    # That has settled which rows are empty. The others take their cells in order.
+    values = batch.numbers([axis.column])[:, 0].astype(float)
+    filled, bounds = np.flatnonzero(targets < axis.size - 1), wanted[:-1].cumsum()
+    quantiles = _quantiles(values[filled], weights[filled], generator)
+    targets[filled] = np.searchsorted(bounds, quantiles * bounds[-1])
+    typical = np.asarray(training.positions) / (24 if axis.quantity == "hour" else 1)
+    values = np.where(targets == cells, values, typical[targets])
+    is_number = batch.column(axis.column).type == "number"
+    return values if is_number else (values * _MICROSECONDS_IN_DAY).round().astype("M8[us]")
 
 
 def _quantiles(

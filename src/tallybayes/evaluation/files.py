@@ -64,20 +64,20 @@ def file_dataset(
     )
 
 
-def check_files(
-    model: Model, files: TableFiles, roles: Roles, runner: Runner, **questions: Any
-) -> Check:
+def check_files(model: Model, files: TableFiles, roles: Roles, **questions: Any) -> Check:
     """Check a model on files, with their labels if they have any. See `Check`."""
-    check, schema = partial(Check, model, runner=runner, **questions), model.schema
+    schema = model.schema
     if roles.target or has_target(files, schema):
-        return with_file_source(files, roles, partial(check, has_labels=True), schema)
+        check = partial(Check, model, has_labels=True, **questions)
+        return with_file_source(files, roles, check, schema)
     source = unlabelled_source(files, schema, roles.weight)
     no_labels = Message(
         "no-target-column",
         "There is no column {name:q}, so only drift is checked. --target names other labels.",
         name=schema.target.name,
     )
-    return check(replace(source, notes=[*source.notes, no_labels]), has_labels=False)
+    source.notes = [*source.notes, no_labels]
+    return Check(model, source, has_labels=False, **questions)
 
 
 @dataclass(kw_only=True)

@@ -306,7 +306,7 @@ def main_table(result: Evaluation, warns_of_calibration: bool = True) -> Table:
     """The model beside the baseline, and what needs saying about both."""
     header = ["", tr("model"), tr("baseline"), tr("95% interval")]
     guesses = {"accuracy": result.baseline_accuracy, "log_loss": result.baseline_log_loss}
-    lines = []
+    lines: list[list[Any]] = []
     for name, form in FORMATS.items():
         pair = figure(getattr(result, name), form), figure(guesses.get(name, 0.5), form)
         lines.append([figure_names()[name], *pair, interval_text(*result.interval(name), form)])

@@ -4,33 +4,26 @@ Every row falls into a fold, and a split tests one fold.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from operator import attrgetter
 
 import numpy as np
 
 from tallybayes.checks.related_rows import find_related_rows, subject_keys
-from tallybayes.data.batch import Batch
 from tallybayes.data.hashing import first_equal, shuffled_ranks
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
 from tallybayes.decisions import whole_number
 from tallybayes.errors import Message, Option, Plural, TallyError, translatable
-from tallybayes.evaluation.dataset import Dataset, batch_of, column_values
+from tallybayes.evaluation.dataset import Dataset
 from tallybayes.model.settings import Tuned, checked_settings
 
 # The fold of a row that neither trains nor tests.
 UNUSED = -1
 
-_TEST = Option("--test", "test")
-_FOLDS = Option("--folds", "folds")
-_FRACTION = Option("--train-fraction", "train_fraction")
-_REPEATS = Option("--repeats", "repeats")
-_GROUP = Option("--group", "group")
-_TIME = Option("--time", "time")
 # At most one option of each of these sets may be given.
-_RIVALS = ((_FOLDS, _FRACTION, _TEST), (_GROUP, _TIME), (_REPEATS, _TIME, _TEST))
+_RIVALS = (("folds", "train_fraction", "test"), ("group", "time"), ("repeats", "time", "test"))
 _DEFAULT_FOLDS = 5
 # Related rows below these shares of all rows and of each class move no figure much, and so the
 # folds stay those of scikit-learn.
@@ -53,40 +46,44 @@ class Splitting:
     group: str | None = None
     time: str | None = None
     seed: int = 0
-    has_test: bool = False
+    # Only whether there is one matters here.
+    test: object = None
     # "none" takes every row as independent. Otherwise related rows are held out together.
     related: str = "auto"
 
     def __post_init__(self) -> None:
         checked_settings(Tuned, related=self.related)
         if self.folds is not None:
-            whole_number(self.folds, _FOLDS, least=2)
-        whole_number(self.repeats, _REPEATS, least=1)
-        whole_number(self.seed, Option("--seed", "seed"), least=0)
+            whole_number(self.folds, _option("folds"), least=2)
+        whole_number(self.repeats, _option("repeats"), least=1)
+        whole_number(self.seed, _option("seed"), least=0)
         if not isinstance(self.time, str | None):
             raise TallyError(
                 "not-a-column-name",
                 "{option} is not a name.\nPass the name of one of the columns.",
-                option=_TIME,
+                option=_option("time"),
             )
         share = self.train_fraction
         if share is not None and not (isinstance(share, Real) and 0 < share < 1):
             raise TallyError(
                 "bad-fraction",
                 "{option} cannot be {value}.\nUse a share between 0 and 1, such as 0.3.",
-                option=_FRACTION,
+                option=_option("train_fraction"),
                 value=share,
             )
-        values = {_FOLDS: self.folds, _FRACTION: share, _TEST: self.has_test, _GROUP: self.group}
-        values |= {_TIME: self.time, _REPEATS: self.repeats > 1}
+        values = vars(self) | {"repeats": self.repeats > 1}
         for rivals in _RIVALS:
-            if len(given := [option for option in rivals if values[option]]) > 1:
+            if len(given := [_option(name) for name in rivals if values[name]]) > 1:
                 raise TallyError(
                     "rival-options",
                     "{first} and {second} do not go together.\nDrop one of them.",
                     first=given[0],
                     second=given[1],
                 )
+
+
+def _option(name: str) -> Option:
+    return Option("--" + name.replace("_", "-"), name)
 
 
 @dataclass
@@ -301,17 +298,15 @@ class SplitPlan:
                 "cannot-split",
                 "the labelled rows have only one group, time or set of values, so they cannot be "
                 "split.\nAdd rows, or give another table to test on with {test}.",
-                test=_TEST,
+                test=_option("test"),
             )
         if fraction := self.splitting.train_fraction:
             self._shares = np.array([fraction, 1 - fraction])
             return
         folds = (self.splitting.folds or _DEFAULT_FOLDS) + never_tested
         if units < folds:
-            folds, tested = units, _folds(units - never_tested)
-            self.notes.append(
-                Message("fewer-folds", "There is room for only {folds}.", folds=tested)
-            )
+            folds, room = units, _folds(units - never_tested)
+            self.notes.append(Message("fewer-folds", "There is room for only {folds}.", folds=room))
         self._shares = np.full(folds, 1 / folds)
 
 
@@ -322,11 +317,9 @@ def _overlap_notes(dataset: Dataset) -> list[Message]:
     test = next(iter(dataset.test.parts)).read().counted()
     if not (columns and test.batch.rows):
         return []
-    classes = np.array([dataset.classes.index(label) for label in dataset.survey.tally.classes])
-    labels = np.concatenate([classes[training.labels], test.labels])
-    batch = _joined(training.batch, test.batch, columns)
-    both = Rows(batch, labels, np.ones(batch.rows), dataset.classes)
-    of_training, of_test = np.split(find_related_rows(both, columns).groups, [training.batch.rows])
+    both = test.joined(training)
+    groups = find_related_rows(replace(both, weights=np.ones(both.batch.rows)), columns).groups
+    of_test, of_training = np.split(groups, [test.batch.rows])
     copies = int(np.isin(of_test, of_training).sum())
     if copies < max(_FEW_RELATED * len(of_test), 2):
         return []
@@ -335,17 +328,6 @@ def _overlap_notes(dataset: Dataset) -> list[Message]:
         "which flatter the figures. Remove them from one side."
     )
     return [Message("test-rows-overlap", template, copies=copies, rows=len(of_test))]
-
-
-def _joined(first: Batch, second: Batch, columns: list[Column]) -> Batch:
-    """The rows of both, whatever holds them and in whatever order their columns stand."""
-    if columns[0].type == "counts" or (type(first) is type(second) and first.names == second.names):
-        return first.joined(second)
-    values = {
-        column.name: np.concatenate([column_values(first, column), column_values(second, column)])
-        for column in columns
-    }
-    return batch_of(values, columns)
 
 
 def _are_few(leaders: np.ndarray, labels: np.ndarray) -> bool:
@@ -372,7 +354,7 @@ def stratified_folds(
 
     Importing scikit-learn would take longer than the whole evaluation of a small table.
     """
-    classes = np.split(_order_by_class(labels), np.bincount(labels).cumsum()[:-1])
+    classes = np.split(labels.argsort(kind="stable"), np.bincount(labels).cumsum()[:-1])
     fold_of_item, assigned = np.empty(len(labels), np.int32), 0
     # Classes take their turns in order of first appearance, each going on where the last stopped.
     for members in sorted(filter(len, classes), key=lambda members: members[0]):
@@ -388,23 +370,14 @@ def stratified_holdout(
 ) -> np.ndarray:
     """0 for the items that train and 1 for the rest. Every class trains, if there is room."""
     shuffled = generator.permutation(len(labels))
-    order, sizes = shuffled[_order_by_class(labels[shuffled])], np.bincount(labels)
+    order, sizes = shuffled[labels[shuffled].argsort(kind="stable")], np.bincount(labels)
     place_in_class = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    # Each item's quantile within its class, with 0 for the first. The lowest quantiles train.
+    # Each item's quantile in its class, with 0 for the first. The lowest train, ties at random.
     quantiles = (place_in_class > 0) * (place_in_class + 0.5) / np.repeat(sizes, sizes)
     wanted = min(max(round(fraction * len(labels)), 1), len(labels) - 1)
-    last = np.partition(quantiles, wanted - 1)[wanted - 1]
-    trains, tied = quantiles < last, np.flatnonzero(quantiles == last)
-    tied_at_random = tied[np.argsort(generator.random(len(order))[tied])]
-    trains[tied_at_random[: wanted - np.count_nonzero(trains)]] = True
-    fold_of_item = np.empty(len(labels), np.int32)
-    fold_of_item[order] = ~trains
+    fold_of_item = np.ones(len(labels), np.int32)
+    fold_of_item[order[np.lexsort((generator.random(len(order)), quantiles))[:wanted]]] = 0
     return fold_of_item
-
-
-def _order_by_class(labels: np.ndarray) -> np.ndarray:
-    # NumPy sorts narrow integers in linear time.
-    return np.argsort(labels.astype(np.int16), kind="stable")
 
 
 def _majority_labels(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -1,1 +1,0 @@
-from tallybayes.evaluation.check import Check  # noqa: F401  # FORWARD

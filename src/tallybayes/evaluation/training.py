@@ -1,1 +1,0 @@
-from tallybayes.evaluation.cross_validation import Candidate, comparison  # noqa: F401  # FORWARD
