@@ -19,6 +19,7 @@ from tallybayes.data.hashing import Cells, anonymous_cells, are_distinct, copy_n
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
 from tallybayes.errors import Message, Option, translatable
+from tallybayes.kernels.compiler import kernel
 from tallybayes.text.signatures import SLOTS, signatures
 
 # A column names subjects if it has more values than the trees can tell apart, and so much of the
@@ -256,20 +257,33 @@ def _correlation_within_values(values: np.ndarray, labels: np.ndarray, fewest: i
     if are_distinct(values):
         return 0.0
     order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
-    codes = np.append(0, np.cumsum(values[order[1:]] != values[order[:-1]]))
-    # Many classes are folded into a few, which keeps the table small and the correlation as it is.
-    classes = min(labels.max() + 1, SLOTS)
-    counts = np.bincount(codes * classes + labels[order] % classes, None, (codes[-1] + 1) * classes)
-    counts = counts.reshape(-1, classes)
-    own, following, sizes = counts[:-1], counts[1:], counts.sum(1)
-    repeats = (sizes[:-1] > 1) & (sizes[:-1] <= max(MOST_OF_TABLE, 1 / fewest) * len(values))
-    if np.count_nonzero(repeats) < fewest:
-        return 0.0
-    shares = counts.sum(0) / len(order)
-    as_equal = (own - 1) / np.maximum(sizes[:-1, None] - 1, 1)
-    # What the next value shares beyond chance counts twice against: an id has no neighbours.
-    step = as_equal - 2 * following / sizes[1:, None] + shares
-    return float((own * step)[repeats].sum() / len(order) / max(1 - shares @ shares, 1e-9))
+    ordered, labels = values[order], labels[order]
+    starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
+    shares, most = np.bincount(labels) / len(order), max(MOST_OF_TABLE, 1 / fewest) * len(values)
+    excess, repeating = _excess_agreement(starts, labels, shares, most)
+    return excess / len(order) / max(1 - shares @ shares, 1e-9) if repeating >= fewest else 0.0
+
+
+@kernel
+def _excess_agreement(
+    starts: np.ndarray, labels: np.ndarray, shares: np.ndarray, most: float
+) -> tuple[float, int]:
+    """That sum over the runs of 2 to `most` equal values, and the number of such runs."""
+    counts, excess, repeating = np.zeros(len(shares)), 0.0, 0
+    for run in range(len(starts) - 2):
+        start, middle, stop = starts[run], starts[run + 1], starts[run + 2]
+        if 1 < middle - start <= most:
+            repeating += 1
+            for row in range(start, middle):
+                counts[labels[row]] += 1
+            for row in range(start, middle):
+                excess += (counts[labels[row]] - 1) / (middle - start - 1) + shares[labels[row]]
+            # What the next value shares counts twice against: an id has no neighbours.
+            for row in range(middle, stop):
+                excess -= 2 * counts[labels[row]] / (stop - middle)
+            for row in range(start, middle):
+                counts[labels[row]] = 0
+    return excess, repeating
 
 
 def _noteworthy_share(groups: np.ndarray, labels: np.ndarray) -> float:

@@ -1,9 +1,9 @@
 """Choosing each number's bins, and coding every training row as bins and category slots."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, repeat
 
 import msgspec
 import numpy as np
@@ -11,9 +11,11 @@ import numpy as np
 from tallybayes.data.schema import Column
 from tallybayes.data.spelling import Matcher
 from tallybayes.data.values import QUANTITIES, Level
+from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import count_cells
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tuned import constants
+from tallybayes.learning.tuned.constants import CODES_AT_AN_END, FEW_ROWS, OUTLIER_REACH
 from tallybayes.learning.tuned.dates import CALENDAR_LENGTHS, with_unseen_times
 from tallybayes.learning.tuned.folds import TrainingRows, pieces_of
 from tallybayes.learning.tuned.monotone import Monotone
@@ -32,7 +34,7 @@ _ROUND_MOMENTS: dict[Reading, tuple[int, list[int]]] = {
 }
 _COMPARED_ROWS = 2000
 # The bins that the ends of a range may add: for special codes, or for earlier and later dates.
-MOST_BINS = EMPTY - 2 * constants.CODES_AT_AN_END - 2
+MOST_BINS = EMPTY - 2 * CODES_AT_AN_END - 2
 
 
 @dataclass
@@ -205,72 +207,65 @@ def with_bins(
     For now, `special` lists the frequent values at either end, each of which has a bin to itself.
     """
 
-    def shapes_of(some: np.ndarray) -> Iterable[tuple]:
-        ordered = np.sort(some, axis=1).astype(np.float64, copy=False)
-        filled = (~np.isnan(ordered)).sum(1)
-        is_whole = list(map(bool, ~np.any(ordered > np.floor(ordered), axis=1)))
-        edges, ends = _edges(ordered, filled, bins)
-        return zip(edges, *_ranges(ordered, filled), is_whole, ends, strict=True)
+    def binned(some: slice) -> list[Feature]:
+        return list(map(_with_bins, features[some], np.sort(numbers[some]), repeat(bins)))
 
-    step = _SORTED_CELLS // numbers.shape[1] + 1
-    pieces = [numbers[start : start + step] for start in range(0, len(features), step)]
-    shapes = chain.from_iterable(threads.map(shapes_of, pieces))
-    binned = []
-    for feature, shape in zip(features, shapes, strict=True):
-        if length := CALENDAR_LENGTHS.get(feature.quantity):
-            shape = [place + 0.5 for place in range(1, length)], 0.5, length + 0.5, True
-        binned.append(Feature(feature.column, feature.quantity, *shape))
-    return binned
+    pieces = pieces_of(slice(0, len(features)), _SORTED_CELLS // numbers.shape[1] + 1)
+    return list(chain.from_iterable(threads.map(binned, pieces)))
 
 
-def _edges(ordered: np.ndarray, filled: np.ndarray, bins: int) -> list[list[list[float]]]:
-    """The edges, and the frequent values at the ends, of several sorted features at once.
+def _with_bins(feature: Feature, ordered: np.ndarray, bins: int) -> Feature:
+    if length := CALENDAR_LENGTHS.get(feature.quantity):
+        edges = [place + 0.5 for place in range(1, length)]
+        return Feature(feature.column, feature.quantity, edges, 0.5, length + 0.5, whole=True)
+    cuts, ends, *shape = _shape(ordered.astype(np.float64, copy=False), bins)
+    return Feature(feature.column, feature.quantity, cuts.tolist(), *shape, special=ends.tolist())
 
-    Each has `filled` numbers, and then its empty cells.
+
+@kernel
+def _shape(ordered: np.ndarray, bins: int) -> tuple[np.ndarray, np.ndarray, float, float, bool]:
+    """The edges, the frequent values at the ends, the range, and whether all numbers are whole.
+
+    They come sorted, with empty cells last. The range leaves out any far beyond the middle 99%.
     """
-    features, rows = ordered.shape
-    # A run of equal values starts at each `first`; a feature's runs lie between its `bounds`.
-    is_first = ~np.isnan(ordered)
-    is_first[:, 1:] &= ordered[:, 1:] != ordered[:, :-1]
-    first = np.flatnonzero(is_first)
-    owner, values = first // rows, ordered.ravel()[first]
-    bounds = np.searchsorted(owner, np.arange(features + 1))
-    lengths = np.minimum(np.append(first[1:], is_first.size), owner * rows + filled[owner]) - first
+    # Each run of equal values starts at one of the `firsts`.
+    firsts, runs, filled = np.empty(len(ordered) + 1, np.int64), 0, 0
+    while filled < len(ordered) and not np.isnan(ordered[filled]):
+        firsts[runs] = filled
+        runs += filled == 0 or ordered[filled] != ordered[filled - 1]
+        filled += 1
+    firsts[runs] = filled
+    # A run counts for one bin at most, and goes to the bin that holds its middle.
+    most, total = max(filled // bins, 1), 0
+    for run in range(runs):
+        total += min(firsts[run + 1] - firsts[run], most)
 
-    # Each run goes to the bin that holds its middle, and counts for one bin at most.
-    masses = np.minimum(lengths, np.maximum(filled // bins, 1)[owner])
-    before = np.append(0, masses.cumsum())
-    middles = before[:-1] + masses / 2 - before[bounds][owner]
-    bin_of_run = (middles * bins / np.diff(before[bounds])[owner]).astype(np.int64)
-    has_room_for_all = (np.diff(bounds) <= bins)[owner[1:]]
-    runs = np.arange(len(first))
-    from_an_end = np.minimum(runs - bounds[owner], bounds[owner + 1] - 1 - runs)
-    may_be_code = (from_an_end < constants.CODES_AT_AN_END) & (2 * lengths >= constants.FEW_ROWS)
-    may_be_code &= np.diff(bounds)[owner] > 2 * constants.CODES_AT_AN_END
-    are_apart = (bin_of_run[1:] > bin_of_run[:-1]) | has_room_for_all
-    are_apart |= may_be_code[1:] | may_be_code[:-1]
-    cuts = np.flatnonzero(are_apart & (owner[1:] == owner[:-1]))
+    edges, ends = np.empty(EMPTY), np.empty(2 * CODES_AT_AN_END)
+    edge_count = end_count = before = last_bin = 0
+    is_whole, after_code = True, False
+    for run in range(runs):
+        value, length = ordered[firsts[run]], firsts[run + 1] - firsts[run]
+        own_bin = int((before + min(length, most) / 2) * bins / total)
+        is_at_an_end = min(run, runs - 1 - run) < CODES_AT_AN_END < runs / 2
+        may_be_code = is_at_an_end and 2 * length >= FEW_ROWS
+        if run and (own_bin > last_bin or runs <= bins or may_be_code or after_code):
+            below = ordered[firsts[run] - 1]
+            # Between neighbouring floats, the middle rounds to one of them.
+            edges[edge_count] = below / 2 + value / 2 if below / 2 + value / 2 < value else below
+            edge_count += 1
+        if may_be_code:
+            ends[end_count] = value
+            end_count += 1
+        is_whole &= value == np.floor(value)
+        before, last_bin, after_code = before + min(length, most), own_bin, may_be_code
 
-    below, above = values[cuts], values[cuts + 1]
-    # Between neighbouring floats, the middle rounds to one of them.
-    edges = np.where(below / 2 + above / 2 < above, below / 2 + above / 2, below)
-
-    def by_feature(numbers: np.ndarray, owners: np.ndarray) -> list[list[float]]:
-        listed, ends = numbers.tolist(), np.searchsorted(owners, np.arange(features + 1)).tolist()
-        return [listed[start:stop] for start, stop in pairwise(ends)]
-
-    return [by_feature(edges, owner[cuts]), by_feature(values[may_be_code], owner[may_be_code])]
-
-
-def _ranges(ordered: np.ndarray, filled: np.ndarray) -> tuple[list[float], list[float]]:
-    """The least and greatest values, short of those that lie far beyond the middle 99%."""
-    last = np.maximum(filled - 1, 0)
-    tail = np.minimum(filled // 200 + 1, last // 2)
-    places = np.stack([0 * last, tail, last - tail, last], 1)
-    least, low, high, greatest = np.nan_to_num(np.take_along_axis(ordered, places, 1)).T
-    with np.errstate(over="ignore"):
-        reach = np.where(high > low, constants.OUTLIER_REACH * (high - low), np.inf)
-        return np.maximum(least, low - reach).tolist(), np.minimum(greatest, high + reach).tolist()
+    least = greatest = 0.0
+    if filled:
+        tail = min(filled // 200 + 1, (filled - 1) // 2)
+        low, high = ordered[tail], ordered[filled - 1 - tail]
+        reach = OUTLIER_REACH * (high - low) if high > low else np.inf
+        least, greatest = max(ordered[0], low - reach), min(ordered[filled - 1], high + reach)
+    return edges[:edge_count], ends[:end_count], least, greatest, is_whole
 
 
 def _with_special_codes(
@@ -282,7 +277,7 @@ def _with_special_codes(
     lies beyond a gap. A code is exempt from a monotone rule, so there a gap is not enough.
     """
     # The ordinary values lie between the edges that the codes at either end could not have set.
-    inner = feature.edges[constants.CODES_AT_AN_END : -constants.CODES_AT_AN_END]
+    inner = feature.edges[CODES_AT_AN_END:-CODES_AT_AN_END]
     if feature.quantity != "number" or len(inner) < 2:
         return msgspec.structs.replace(feature, special=[])
     special = []

@@ -77,7 +77,7 @@ class _Booster:
         size = offered.shape[1]
         offered = offered[:, np.arange(size + -size % PACKED) % size]
         categories_last = np.argsort(self._inputs.is_category[offered], axis=1, kind="stable")
-        offered = np.take_along_axis(offered, categories_last, 1)
+        offered = offered[np.arange(count)[:, None], categories_last]
         draws = self._random.random((count, DRAWS_PER_TREE + offered.shape[1]))
 
         classes = len(self._rows.probabilities)
@@ -146,11 +146,12 @@ def boost(
     # Trees of each booster: those grown so far, and how many of them are best on held-out rows.
     grown, best, schedule = 0, 0, []
     while grown < most_each and grown - best < max(2 * constants.TREES_AT_A_TIME, best // 2):
-        count = min(constants.TREES_AT_A_TIME, most_each - grown)
+        # Threads wait for each other at every comparison, so a long course has fewer of them.
+        count = min(max(constants.TREES_AT_A_TIME, best // 4), most_each - grown)
         list(threads.map(partial(_Booster.grow, settings=settings, count=count), boosters))
         losses = np.sum([booster.losses for booster in boosters], 0)
         grown, best = grown + count, _best_count(losses)
-        schedule.append(settings)
+        schedule.append((settings, grown))
         settings = settings._replace(learning_rate=_next_rate(settings.learning_rate, boosters))
 
     kept = share_kept(losses[0] - losses.min(), chance)
@@ -165,10 +166,10 @@ def boost(
 
     def repeat(seed: int) -> Forest:
         booster = _Booster(rows, inputs, probabilities, slice(0, 0), seed)
-        ends = np.append(np.arange(0, count, constants.TREES_AT_A_TIME), count)
-        for own, trees in zip(schedule, np.diff((ends * finer).astype(int)), strict=False):
-            rate = own.learning_rate / finer
-            booster.grow(own._replace(learning_rate=rate, search_rows=fewer_rows), trees)
+        for own, end in schedule:
+            lighter = own._replace(learning_rate=own.learning_rate / finer, search_rows=fewer_rows)
+            if trees := int(min(end, count) * finer) - (len(booster.losses) - 1):
+                booster.grow(lighter, trees)
         return booster.first_trees(room, weight=finer)
 
     forests = [booster.first_trees(count) for booster in boosters]

@@ -93,7 +93,8 @@ KEY_SURPRISE = 5.0
 # One key is enough if it keeps this share of the mates together. Otherwise there are so many.
 KEY_SUFFICES = 0.97
 MAX_KEYS = 12
-# A key reads a number in cells of so many of its 247 bins, and no column that parts most mates.
+# A key reads a number in cells of so many of its 247 bins, each a power of two. It reads no
+# column that parts most mates.
 KEY_GRID_STEPS = (1, 2, 4, 8, 16, 32, 64, 128)
 KEY_LEAST_KEPT = 0.5
 # Once a key holds enough, it takes on only columns that keep this share of the mates together.

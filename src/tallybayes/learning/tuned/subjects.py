@@ -18,7 +18,6 @@ from tallybayes.checks.related_rows import RelatedRows
 from tallybayes.checks.repeats import Lines
 from tallybayes.data.hashing import mixed
 from tallybayes.data.schema import Column
-from tallybayes.kernels.hash_table import factorize
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import MOST_BINS, CodedRows, find_bins, with_bins
 from tallybayes.learning.tuned.dates import CALENDAR_LENGTHS
@@ -47,13 +46,6 @@ class _Option(NamedTuple):
     # The axis as it is, or for a grid the number's finest bins and the places of its cuts.
     axis: CodedAxis
     cuts: range | None = None
-
-    def cells(self, rows: np.ndarray) -> np.ndarray:
-        """Equal where the rows' cells on `as_axis` are."""
-        cells = self.axis.cells.take(rows).astype(np.int32)
-        if self.cuts is None:
-            return cells
-        return np.where(cells == EMPTY, -2, (cells - self.cuts.start - 1) // self.cuts.step)
 
     def as_axis(self) -> CodedAxis:
         if self.cuts is None or not self.axis.feature:
@@ -86,7 +78,7 @@ def choose_keys(
 
     def best_key(options: list[_Option]) -> tuple[Key, float, np.ndarray]:
         """With its information, and the pairs of mates that it keeps together."""
-        cells = np.array([option.cells(looked_at) for option in options])
+        cells = _cells_of(options, looked_at)
         of_mates, of_firsts, of_subjects = np.split(cells, [len(mates), 2 * len(mates)], axis=1)
         agree = of_mates == of_firsts
         chosen, information = _choose_axes(agree, unmet, of_subjects, options, wanted, naive)
@@ -168,7 +160,17 @@ def _grids(fine: list[CodedAxis], random: np.random.Generator) -> Iterator[_Opti
         edges = own.axis.size - 2
         for step in constants.KEY_GRID_STEPS:
             if step <= edges:
-                yield _Option(source, own, range(random.integers(step), edges, step))
+                yield _Option(source, own, range(int(step * random.random()), edges, step))
+
+
+def _cells_of(options: list[_Option], rows: np.ndarray) -> np.ndarray:
+    """Options by rows: numbers that are equal where the rows' cells on the options' axes are."""
+    cells = np.array([option.axis.cells.take(rows) for option in options], np.int32)
+    grids = [index for index, option in enumerate(options) if option.cuts]
+    cuts = [(own.start + 1, own.step.bit_length() - 1) for *_, own in options if own]
+    firsts, halvings = np.array(cuts, np.int32).reshape(-1, 2).T[:, :, None]
+    cells[grids] = np.where(cells[grids] == EMPTY, -2, cells[grids] - firsts >> halvings)
+    return cells
 
 
 def _exactly(feature: Feature, numbers: np.ndarray) -> CodedAxis:
@@ -200,17 +202,17 @@ def _choose_axes(
     `agree` is options by pairs of mates, and `cells` is options by one row of each subject.
     Returns them, and their information in nats.
     """
-    subjects, agree = cells.shape[1], agree.astype(np.float32)
+    ordered, places = np.sort(cells, axis=1), np.arange(cells.shape[1], dtype=np.int32)
+    run_starts = np.maximum.accumulate(places[1:] * (ordered[:, 1:] != ordered[:, :-1]), axis=1)
     # The chance that two subjects share a cell. It is zero for an id, which a stranger's is not.
-    sizes = [np.bincount(factorize(own).ids) for own in cells.astype(np.int64)]
-    alone = np.array([own @ (own - 1) for own in sizes]) / max(subjects * (subjects - 1), 1)
+    alone = 1 - run_starts.sum(1) / max(places.sum(), 1)
     # A stranger falls in some cell of a grid, however few subjects there are to collide in it.
     alone = np.maximum(
         alone, [0 if one.cuts is None else 1 / (len(one.cuts) + 1) for one in options]
     )
     sources = np.array([one.source for one in options])
-    chosen, by_subject = list[int](), cells.T.copy()
-    chances, keys, information = alone, np.zeros(subjects, np.uint64), 0.0
+    chosen, by_subject, agree = list[int](), cells.T.copy(), agree.astype(np.float32)
+    chances, keys, information = alone, np.zeros(len(places), np.uint64), 0.0
     is_open, weights = np.ones(len(cells), bool), weights.astype(np.float32)
     # Once there is enough information, more is taken only where it parts no mates.
     ample = wanted + constants.KEY_SURPRISE
@@ -231,7 +233,7 @@ def _choose_axes(
         is_open &= sources != sources[best]
         weights = weights * agree[best]
         # Columns may repeat each other, so each is judged among the subjects that still collide.
-        keys = mixed(keys, factorize(cells[best].astype(np.int64)).ids)
+        keys = mixed(keys, cells[best])
         order = np.argsort(keys, kind="stable")
         collide = np.flatnonzero(np.diff(keys[order]) == 0)
         again = (by_subject[order[collide]] == by_subject[order[collide + 1]]).sum(0)
