@@ -1,7 +1,7 @@
 """Older model files, as plain JSON values, rewritten in the current format.
 
-Nothing here builds a term. The result is decoded and checked like any other file, so a migration
-may assume a sound file: a damaged one raises `LookupError`, `TypeError` or `ValueError`.
+The result is decoded and checked like any other file, so a migration may assume a sound file: a
+damaged one raises `LookupError`, `TypeError` or `ValueError`.
 """
 
 import math
@@ -12,7 +12,6 @@ import numpy as np
 
 from tallybayes.kernels.tallies import require
 from tallybayes.model.arrays import decode_array
-from tallybayes.terms.forms import Standardised
 from tallybayes.terms.tuned.bins import Feature, padded_edges
 from tallybayes.terms.tuned.correction_tables import CategoryAxis, CorrectionTables, NumberAxis
 from tallybayes.terms.tuned.histograms import ClassTotals, NumberHistograms, View
@@ -118,24 +117,23 @@ def _blend_terms(term: dict[str, Any]) -> list[Any]:
 def _densities(
     joint: dict[str, Any], features: list[Feature], totals: ClassTotals, weights: dict[str, Any]
 ) -> StudentT:
-    scales, numbers = joint["scales"], []
-    for scale in scales:
-        feature = features[scale["feature"]]
-        reading = feature.column, feature.quantity, feature.low, feature.high
-        numbers.append(Standardised(*reading, scale["centre"], scale["spread"], scale["shift"]))
-    return StudentT(
-        columns=list(dict.fromkeys(number.column for number in numbers)),
-        numbers=numbers,
-        partners=[scale["partner"] for scale in scales],
-        pulls=[scale["pull"] for scale in scales],
-        freedom=_FREEDOM,
-        refinement=0.0,
-        shrinkage=_SHRINKAGE,
-        units=totals.units,
-        products=decode_array(joint["products"]),
-        pooled_weight=weights["shared_bell"],
-        own_weight=weights["own_bell"],
-    )
+    """Its types are checked at once, since `_slope_tables` hands its numbers to a kernel."""
+    scales = joint["scales"]
+    numbers = [msgspec.structs.asdict(features[scale["feature"]]) | scale for scale in scales]
+    fields = {
+        "columns": list(dict.fromkeys(number["column"] for number in numbers)),
+        "numbers": numbers,
+        "partners": [scale["partner"] for scale in scales],
+        "pulls": [scale["pull"] for scale in scales],
+        "freedom": _FREEDOM,
+        "refinement": 0.0,
+        "shrinkage": _SHRINKAGE,
+        "units": totals.units,
+        "products": decode_array(joint["products"]),
+        "pooled_weight": weights["shared_bell"],
+        "own_weight": weights["own_bell"],
+    }
+    return msgspec.convert(fields, StudentT)
 
 
 def _slope_tables(
