@@ -196,7 +196,9 @@ def test_commands_import_only_what_they_need(cli):
     loaded = imported_by("train", WINE, "-o", "m") | imported_by("predict", "m", WINE)
     assert "numba" in loaded
     assert not loaded & {"sklearn", "pandas", "scipy.stats", "matplotlib"}
-    assert "numba" not in imported_by("export", "m", "--sql", "sqlite", "--table", "t")
+    # A classic model's tables need no kernel.
+    cli("train", WINE, "--classic", "-o", "classic")
+    assert "numba" not in imported_by("export", "classic", "--sql", "sqlite", "--table", "t")
 
 
 def test_an_ascii_locale_and_a_closed_pipe(cli):
