@@ -81,7 +81,7 @@ def test_stop_words_from_a_list_or_a_file(encoding, tmp_path):
 
 
 def test_a_stop_word_file_that_is_absent_is_named():
-    with pytest.raises(TallyError, match='"english".*\\n.*an existing file'):
+    with pytest.raises(TallyError, match=r'"english".*\n.*an existing file'):
         NaiveBayes(stop_words="english").fit(["a b", "c d"], [0, 1])
 
 
