@@ -124,7 +124,7 @@ SMALL_TABLE = 5_000
 # Where `MAX_TREES` leaves room, so many more boosters repeat their course, each with up to so many
 # trees for one. A fit on slightly other rows then differs by two fifths less.
 MORE_BOOSTERS = 2
-FINER_STEPS = 3
+FINER_STEPS = 4
 # A mean overfits later than each booster alone, so each keeps this many times its best count.
 MORE_TREES = 1.25
 # The boosters are compared after this many trees each, and stop after twice as many with no gain.

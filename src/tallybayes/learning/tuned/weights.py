@@ -281,7 +281,7 @@ class WeightFit:
 @kernel(reorder=True)
 def _weighted_sum(views: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Scores by rows. Most weights are zero, and their views are not read."""
-    total = np.zeros(views.shape[1:], np.float32)
+    total = np.zeros((views.shape[1], views.shape[2]), np.float32)
     for score in range(len(total)):
         for view in range(len(views)):
             weight = np.float32(weights[view])
