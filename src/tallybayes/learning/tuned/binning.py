@@ -218,8 +218,8 @@ def _with_bins(feature: Feature, ordered: np.ndarray, bins: int) -> Feature:
     if length := CALENDAR_LENGTHS.get(feature.quantity):
         edges = [place + 0.5 for place in range(1, length)]
         return Feature(feature.column, feature.quantity, edges, 0.5, length + 0.5, whole=True)
-    cuts, ends, *shape = _shape(ordered.astype(np.float64, copy=False), bins)
-    return Feature(feature.column, feature.quantity, cuts.tolist(), *shape, special=ends.tolist())
+    cuts, ends, low, high, whole = _shape(ordered.astype(np.float64, copy=False), bins)
+    return Feature(feature.column, feature.quantity, cuts.tolist(), low, high, whole, ends.tolist())
 
 
 @kernel
