@@ -43,6 +43,15 @@ def test_each_step_alone_gives_the_same_figures(cli, customers, columns):
         assert alone["log_loss"] == pytest.approx(step["log_loss"])
 
 
+def test_a_steps_flags_repeat_the_settings_that_were_given(cli):
+    given = "--classic", "--alpha", 0.5, "--prior", "1=0.2,2=0.3,3=0.5"
+    steps = figures(cli, WINE, "--compare", "--folds", 2, *given)
+    printed = cli("evaluate", WINE, "--compare", "--folds", 2, *given).out.splitlines()[-4:-1]
+    for step, line in zip(steps, printed, strict=False):
+        alone = figures(cli, WINE, "--folds", 2, *shlex.split(line)[1:])
+        assert alone["confusion"] == step["confusion"]
+
+
 def test_a_single_split_shows_rows_and_says_why_maximum_likelihood_fails(cli):
     out = cli("evaluate", WINE, "--train-fraction", 0.3, "--compare").out
     assert "Step 1: Every test row had a zero" in out
@@ -62,6 +71,17 @@ def test_output_has_every_row_as_written(cli, monkeypatch, held):
     assert out["split_2"][4] == "left out"
     right = (out["prediction"] == out["class"]).groupby(out["split_2"]).mean()
     assert right.drop("left out").tolist() == pytest.approx(result["split_accuracies"])
+
+
+def test_the_cases_of_a_table_of_counts_are_shared_among_the_folds(cli, customers):
+    X, y = customers(2000)
+    cases = X[["plan", "member"]].join(y).dropna()
+    cases.value_counts().rename("n").reset_index().to_csv("counts.csv", index=False)
+    result = figures(cli, "counts.csv", "--classic", "--weight", "n", "-o", "out.csv")
+    expected = evaluate(cases, "class", NaiveBayes(), related="none").accuracy
+    assert result["accuracy"] == pytest.approx(expected, abs=0.02)
+    written = pd.read_csv("out.csv")[list(cases)]
+    assert written.value_counts().to_dict() == cases.value_counts().to_dict()
 
 
 def test_output_of_repeats_and_steps(cli):

@@ -40,7 +40,7 @@ class Beside:
     # The names of all the table's columns.
     names: list[str]
     model: Model | None = None
-    # Values that came apart from a table in memory. Its own batches hold all its columns.
+    # Values that were passed apart from a table in memory, whose batches hold all its own columns.
     values: Batch | None = None
 
     def reader(self, names: list[str], column_type: ColumnType) -> Reader:

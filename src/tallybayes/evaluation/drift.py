@@ -98,8 +98,6 @@ class Drift:
     limit: float
     drifted: bool
     effect: DriftEffect | None = None
-    # If it drifted: the rows whose number misses the training range by more than that is wide.
-    far_share: float = 0.0
 
     @property
     def cells(self) -> list[str]:
@@ -140,8 +138,8 @@ class Drifts:
         # For each of the model's classes, if it recorded them: how its probability was spread.
         self._by_class = prediction_histograms(model) or []
         self._positive = positive_class(model.class_counts)
-        # Of the new rows: the same for each column, the sum of each class's probability, and the
-        # histogram of the positive class's.
+        # Of the new rows: each column's histogram, the sum of each class's probability, and the
+        # histogram of the positive class's probability.
         self._counts: Any = Counter()
         self._sums, self._scores = np.zeros(len(model.classes)), np.zeros(1)
         self.rows, self.weight, self._squared_weight = 0, 0.0, 0.0
@@ -192,8 +190,6 @@ class Drifts:
         ]
         drifted = [drift for drift in drifts if drift.drifted]
         drifted.sort(key=lambda drift: (-column_strengths(self.model)[drift.name], -drift.psi))
-        for drift in drifted:
-            drift.far_share = _far_share(self.sample, self._training[drift.name])
         # The effect of all these columns at once.
         self.together = self._find_effects(drifted[:_MOST_EFFECTS])
         drifts.sort(key=lambda d: (not d.drifted, -d.effect.size if d.effect else 0, -d.psi))
@@ -407,16 +403,6 @@ def _repeating_numbers(batch: Batch, histograms: dict[str, Histogram]) -> np.nda
             if excess > most_excess and size <= batch.rows / _FEWEST_SUBJECTS:
                 found, most_excess = values, excess
     return found
-
-
-def _far_share(sample: Rows, training: Histogram) -> float:
-    """The share of the rows whose number misses the training range by more than its width."""
-    axis = training.axis
-    if not isinstance(axis, Bins) or sample.batch.column(axis.column).type != "number":
-        return 0.0
-    values, width = sample.batch.numbers([axis.column])[:, 0], axis.high - axis.low
-    is_far = (values < axis.low - width) | (values > axis.high + width)
-    return float(np.average(is_far, weights=sample.weights))
 
 
 def _restored(sample: Rows, training: Histogram) -> np.ndarray:

@@ -12,6 +12,7 @@ from tallybayes.evaluation.drift import FALSE_ALARM_RATE, RARE_SHARE, SMALL_SHIF
 from tallybayes.evaluation.figures import MOST_MISCALIBRATION, Figures
 from tallybayes.explain.effects import column_importances
 from tallybayes.model.model import Model
+from tallybayes.terms.forms import Bins
 
 # An AUC is held to have fallen beyond chance at this many standard errors.
 _CHANCE = 3
@@ -66,7 +67,7 @@ def _drift_failure(drifts: Drifts) -> Message | None:
     types = {drift.name: model.schema.binding.columns[drift.name].type for drift in drifted}
     sizes = {drift.name: drift.effect.size for drift in drifted if drift.effect}
     # Later dates come as a matter of course.
-    broken = [d.name for d in drifted if types[d.name] != "date" and _is_broken(model, d)]
+    broken = [d.name for d in drifted if types[d.name] != "date" and _is_broken(drifts, d)]
     largest = max(sizes.values(), default=0)
     if together and together.size >= (1 if largest >= 1 else _JOINT_SIZE):
         named = [name for name in sizes if sizes[name] >= _NAMED_SHARE * largest or name in broken]
@@ -93,9 +94,14 @@ def _drift_failure(drifts: Drifts) -> Message | None:
     return Message("predictions-drifted", "The predictions drifted, although no single column did.")
 
 
-def _is_broken(model: Model, drift: Drift) -> bool:
-    if drift.far_share >= _FAR_SHARE:
-        return column_importances(model)[drift.name] >= _LEAST_IMPORTANCE
+def _is_broken(drifts: Drifts, drift: Drift) -> bool:
+    axis, sample = drift.axis, drifts.sample
+    if isinstance(axis, Bins) and sample.batch.column(drift.name).type == "number":
+        # A far number misses the training range by more than that is wide.
+        values, width = sample.batch.numbers([drift.name])[:, 0], axis.high - axis.low
+        is_far = (values < axis.low - width) | (values > axis.high + width)
+        if np.average(is_far, weights=sample.weights) >= _FAR_SHARE:
+            return column_importances(drifts.model)[drift.name] >= _LEAST_IMPORTANCE
     novel_share = drift.shares[drift.training_shares < RARE_SHARE].sum()
     return bool(novel_share >= _NOVEL_SHARE and drift.effect and drift.effect.size >= _NOVEL_SIZE)
 
