@@ -116,11 +116,13 @@ class Check(Drifts, Displayable):
         scorer, against, segments = self.scorer, self.against, self.segments
 
         def predict(lot: Lot) -> tuple[Any, ...]:
-            rows, is_labelled = lot.rows, lot.rows.labels >= 0
+            rows = replace(lot.rows, batch=scorer.bound(lot.rows.batch))
+            # The cells come first, so that the model finds the categories already coded.
+            cells, is_labelled = self.cells_of(rows), rows.labels >= 0
             kinds = is_labelled, ~is_labelled & (rows.weights > 0)
             said = [scorer.predict(rows, is_of_kind) for is_of_kind in kinds if is_of_kind.any()]
             beside = (asked and asked.read(rows) for asked in (against, segments))
-            return lot, said, self.cells_of(rows), *beside
+            return lot, said, cells, *beside
 
         lots = each_lot(predict, source, runner, translatable("Checking"), len(scorer.classes))
         for lot, said, cells, theirs, segmenting in lots:

@@ -148,10 +148,9 @@ class Drifts:
         self._drawn: Sample | None = None
 
     def cells_of(self, rows: Rows) -> dict[str, np.ndarray]:
-        """For each column, the weight in each cell. Any thread may call this."""
-        batch = self.scorer.bound(rows.batch)
+        """For each column of bound rows, the weight in each cell. Any thread may call this."""
         return {
-            name: np.bincount(training.cells(batch), rows.weights, training.axis.size)
+            name: np.bincount(training.cells(rows.batch), rows.weights, training.axis.size)
             for name, training in self._training.items()
         }
 
