@@ -191,9 +191,10 @@ def add_cells(
                 cell = np.uint64(offsets[column] + codes[row, column])
                 sum0 += table[cell, a]
                 sum1 += table[cell, b]
-                sum2 += table[cell, c]
-                sum3 += table[cell, d]
-                sum4 += table[cell, e]
+                if last > 1:
+                    sum2 += table[cell, c]
+                    sum3 += table[cell, d]
+                    sum4 += table[cell, e]
             sums = sum0, sum1, sum2, sum3, sum4
             for k in range(first, min(first + LANES, last + 1)):
                 scores[row, k] += sums[k - first]

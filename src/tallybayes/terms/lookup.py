@@ -78,7 +78,8 @@ class CategoryFinder:
         self._is_other, is_empty = np.zeros((2, self.starts[-1]), bool)
         self._is_other[self.other_slots] = is_empty[self.empty_slots] = True
         self.holds_value = ~(self._is_other | is_empty)
-        self._matchers: dict[tuple[int, bool], Matcher] = {}
+        self._spans = list(pairwise(self.starts.tolist()))
+        self._matchers: dict[tuple[bool, ...], list[Matcher]] = {}
         # An array of small whole numbers has the same values in every batch.
         self._slots_by_range: dict[range, np.ndarray] = {}
 
@@ -95,13 +96,14 @@ class CategoryFinder:
         return FoundCategories(codes, offsets, slots)
 
     def _match(self, batch: Batch, values: list[Sequence[Any]]) -> np.ndarray:
+        folds = tuple([batch.binding.columns[name].fold for name in self.columns])
+        if (matchers := self._matchers.get(folds)) is None:
+            matchers = self._matchers[folds] = list(map(Matcher, self.values, folds))
         slots = []
-        for index, (start, stop) in enumerate(pairwise(self.starts.tolist())):
-            key = index, batch.column(self.columns[index]).fold
-            if key not in self._matchers:
-                self._matchers[key] = Matcher(self.values[index], fold=key[1])
-            places = self._matchers[key].find(values[index]).tolist()
-            slots += [stop - 1, *[stop - 2 if place < 0 else start + place for place in places]]
+        for matcher, own, (start, stop) in zip(matchers, values, self._spans, strict=True):
+            slots.append(stop - 1)
+            for place in matcher.find(own).tolist():
+                slots.append(stop - 2 if place < 0 else start + place)
         return np.array(slots, np.int32)
 
     def columns_of(self, slots: np.ndarray) -> np.ndarray:

@@ -136,9 +136,10 @@ def _add(rows: SparseRows, slopes: np.ndarray, scores: np.ndarray) -> None:
                 value, feature = values[entry], np.uint32(ids[entry])
                 sum0 += value * slopes[feature, a]
                 sum1 += value * slopes[feature, b]
-                sum2 += value * slopes[feature, c]
-                sum3 += value * slopes[feature, d]
-                sum4 += value * slopes[feature, e]
+                if last > 1:
+                    sum2 += value * slopes[feature, c]
+                    sum3 += value * slopes[feature, d]
+                    sum4 += value * slopes[feature, e]
             sums = sum0, sum1, sum2, sum3, sum4
             for k in range(first, min(first + LANES, last + 1)):
                 scores[row, k] += sums[k - first]

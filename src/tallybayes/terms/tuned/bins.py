@@ -14,6 +14,8 @@ from tallybayes.terms.forms import Bins, Reading, Standardised
 # Rows are read about this many cells at a time, which stay in the processor's cache.
 # Neither is a power of two, at which all of a tile's lines would share one place in the cache.
 _TILE_CELLS, _FEWEST_TILE_ROWS = 65_000, 500
+# The ruler of `BinFinder` has this many marks for each bin.
+_MARKS_PER_BIN = 4
 
 
 class Feature(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -86,6 +88,9 @@ class NumberReader:
 
     def blocks(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
         """What `tiles` gives, before `read`, so that threads can share the reading."""
+        if self._plain and not self._vectors and 0 < batch.rows <= _FEWEST_TILE_ROWS:
+            yield slice(0, batch.rows), batch.numbers(self._plain_columns)
+            return
         vectors = [(batch.vectors(name), np.array(own).T) for name, own in self._vectors.items()]
         plain_blocks = (
             batch.number_blocks(self._plain_columns)
@@ -129,32 +134,59 @@ def padded_edges(features: Sequence[Feature], width: int) -> np.ndarray:
 
 
 class BinFinder:
-    """Finds the bins of numbers. An empty one gets the `empty_bin`."""
+    """Finds bins with few comparisons: an even ruler gives a first guess, and a search ends it."""
 
     def __init__(self, features: Sequence[Feature], empty_bin: int) -> None:
         self._empty_bin = empty_bin
-        self._sizes = np.array([1 << len(one.edges).bit_length() for one in features], np.int64)
+        sizes = np.array([len(feature.edges) for feature in features], np.int64)
+        bins, every = sizes.max(initial=0) + 1, np.arange(len(features))
         # The padding lets the search step past the last edge without a test.
-        self._edges = padded_edges(features, self._sizes.max(initial=0))
+        edges, marks = padded_edges(features, 3 * bins), _MARKS_PER_BIN * bins
+        with np.errstate(all="ignore"):
+            origins = np.where(sizes > 0, edges[:, 0], 0)
+            scales = (marks - 1) / (edges[every, sizes - 1] - origins)
+            scales = np.where(np.isfinite(scales), scales, 0)
+            # The same arithmetic as in the kernel, so that rounding cannot misplace an edge.
+            places = (edges[:, :bins] - origins[:, None]) * scales[:, None]
+        mark_of_edge = np.fmin(np.fmax(places, 0), marks - 1).astype(np.int64)
+        cells = (mark_of_edge + marks * every[:, None])[edges[:, :bins] < np.inf]
+        by_mark = np.bincount(cells, minlength=len(every) * marks).reshape(-1, marks)
+        # A binary search among the most edges that share a mark starts with this step.
+        first_steps = [1 << crowd.bit_length() >> 1 for crowd in by_mark.max(1).tolist()]
+        self._edges, self._rulers = edges, np.column_stack([origins, scales, first_steps])
+        self._edges_below_mark = (by_mark.cumsum(1) - by_mark).astype(np.int32)
 
     def find(self, numbers: np.ndarray) -> np.ndarray:
         """Features by rows of bins, from features by rows of numbers."""
-        bins = np.zeros(numbers.shape, np.int32)
-        _find_bins(numbers, self._edges, self._sizes, self._empty_bin, bins)
+        bins, ruler = np.empty(numbers.shape, np.int32), (self._rulers, self._edges_below_mark)
+        _find_bins(numbers, self._edges, *ruler, self._empty_bin, bins)
         return bins
 
 
 @kernel
 def _find_bins(
-    numbers: np.ndarray, edges: np.ndarray, sizes: np.ndarray, empty_bin: int, out: np.ndarray
+    numbers: np.ndarray,
+    edges: np.ndarray,
+    rulers: np.ndarray,
+    edges_below_mark: np.ndarray,
+    empty_bin: int,
+    bins: np.ndarray,
 ) -> None:
-    """A binary search that takes one step for all rows at a time, so it never waits on a branch."""
-    for feature in range(len(numbers)):
-        values, bins, own_edges = numbers[feature], out[feature], edges[feature]
-        step = sizes[feature] // 2
+    """The binary search takes one step for all rows at a time, so it never waits on a branch."""
+    last_mark, rows = edges_below_mark.shape[1] - 1.0, numbers.shape[1]
+    for j in range(len(numbers)):
+        origin, scale, step = rulers[j, 0], rulers[j, 1], np.int32(rulers[j, 2])
+        for row in range(rows):
+            mark = (numbers[j, row] - origin) * scale
+            mark = mark if mark > 0 else 0.0
+            bins[j, row] = np.int32(mark if mark < last_mark else last_mark)
+        for row in range(rows):
+            bins[j, row] = edges_below_mark[j, np.uint32(bins[j, row])]
         while step:
-            for row in range(len(values)):
-                bins[row] += step * (own_edges[np.uint64(bins[row] + step - 1)] < values[row])
+            for row in range(rows):
+                bins[j, row] += step * (
+                    edges[j, np.uint64(bins[j, row] + step - 1)] < numbers[j, row]
+                )
             step //= 2
-        for row in range(len(values)):
-            bins[row] = bins[row] if values[row] == values[row] else empty_bin
+        for row in range(rows):
+            bins[j, row] = bins[j, row] if numbers[j, row] == numbers[j, row] else empty_bin

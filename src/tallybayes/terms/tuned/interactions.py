@@ -134,10 +134,13 @@ class Interactions(CorrectingTerm, tag="interactions"):
             out[span] = sums.T
         return out.reshape(batch.rows, parts, width)
 
+    @cached_property
+    def _class_lines(self) -> np.ndarray:
+        """Every tree adds to the same line for a class."""
+        return np.tile(self._steps[0], (len(self.splits), 1))
+
     def add(self, batch: Batch, scores: np.ndarray) -> dict[str, int]:
-        classes, steps = self._steps
-        lines = classes[None].repeat(len(steps), 0)
-        scores += self._by_part(steps, lines, 1, scores.shape[1], batch)[:, 0]
+        scores += self._by_part(self._steps[1], self._class_lines, 1, scores.shape[1], batch)[:, 0]
         return {}
 
     def split(self, batch: Batch) -> np.ndarray:
