@@ -45,7 +45,7 @@ def test_views_equal_naive_bayes_on_the_other_folds(classes, sampled, step):
     matrix, labels, weights, _ = problem(classes)
     each = np.arange(ROWS)
     rows = TrainingRows(
-        None, each, FOLDS, each, each, labels, classes, weights, weights, True, threads=Runner(1)
+        None, each, FOLDS, each, each, labels, classes, weights, weights, None, True, Runner(1)
     )
     counted = rows if sampled == ROWS else rows.take(np.arange(sampled))
     scored = counted.take(np.arange(0, sampled, step))

@@ -15,7 +15,12 @@ from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import count_cells
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tuned import constants
-from tallybayes.learning.tuned.constants import CODES_AT_AN_END, FEW_ROWS, OUTLIER_REACH
+from tallybayes.learning.tuned.constants import (
+    CODES_AT_AN_END,
+    FEWEST_CODE_ROWS,
+    OUTLIER_REACH,
+    TAIL_PART,
+)
 from tallybayes.learning.tuned.dates import CALENDAR_LENGTHS, with_unseen_times
 from tallybayes.learning.tuned.folds import TrainingRows, pieces_of
 from tallybayes.learning.tuned.monotone import Monotone
@@ -26,14 +31,16 @@ from tallybayes.terms.tuned.bins import BinFinder, Feature, NumberReader
 from tallybayes.terms.tuned.histograms import saving_by_parting
 from tallybayes.terms.tuned.trees import EMPTY
 
+# A thread sorts or reorders about this many cells at a time.
 _SORTED_CELLS = 1 << 16
 # The minutes in one unit of a date or an hour, and the steps in minutes that a cut is rounded to.
 _ROUND_MOMENTS: dict[Reading, tuple[int, list[int]]] = {
     "date": (1440, [1, 60, 1440]),
     "hour": (60, [1, 5, 15, 60]),
 }
+# Two inputs are compared in full only if they agree on so many first rows.
 _COMPARED_ROWS = 2000
-# The bins that the ends of a range may add: for special codes, or for earlier and later dates.
+# This leaves codes for the bins that special codes, or earlier and later dates, may add.
 MOST_BINS = EMPTY - 2 * CODES_AT_AN_END - 2
 
 
@@ -53,11 +60,11 @@ class CodedRows:
     categories: Categorical | None
     finder: CategoryFinder
     # Category columns by rows: each cell's slot within its own column.
-    places: np.ndarray
+    slots: np.ndarray
 
     def codes_of(self, index: int) -> np.ndarray:
         """One input's bins or slots."""
-        return self.bins[index] if index < len(self.bins) else self.places[index - len(self.bins)]
+        return self.bins[index] if index < len(self.bins) else self.slots[index - len(self.bins)]
 
     @cached_property
     def columns(self) -> list[str]:
@@ -91,11 +98,11 @@ class CodedRows:
         """Some of the rows, in rising order."""
         if len(positions) == len(self.rows.labels):
             return self
-        numbers, bins, places = (
-            own.take(positions, 1) for own in (self.numbers, self.bins, self.places)
+        numbers, bins, slots = (
+            own.take(positions, 1) for own in (self.numbers, self.bins, self.slots)
         )
         rows = self.rows.take(positions)
-        fewer = replace(self, rows=rows, numbers=numbers, bins=bins, places=places)
+        fewer = replace(self, rows=rows, numbers=numbers, bins=bins, slots=slots)
         fewer.usable = self.usable
         return fewer
 
@@ -104,7 +111,7 @@ class CodedRows:
         """The inputs that vary, less those that sort the rows just as an earlier one does."""
         kept: list[int] = []
         by_first_rows: dict[bytes, list[np.ndarray]] = {}
-        for index, codes in enumerate([*self.bins, *self.places]):
+        for index, codes in enumerate([*self.bins, *self.slots]):
             alike = by_first_rows.setdefault(codes[:_COMPARED_ROWS].tobytes(), [])
             varies = codes.min() < codes.max()
             if varies and not any(np.array_equal(codes, other) for other in alike):
@@ -120,18 +127,15 @@ def code_rows(
     monotone: Monotone,
     round_edges: bool,
 ) -> CodedRows:
-    """Of a monotone date, only the date itself is used."""
-    features = []
-    for column in columns:
-        readings: Sequence[Reading] = QUANTITIES.get(column.type, ())
-        if column.type == "vector":
-            readings = range(column.length)
-        elif column.name in monotone.directions:
-            readings = readings[:1]
-        features += [Feature(column.name, reading, [], low=0, high=0) for reading in readings]
+    """`round_edges` gives the bins edges that a person could write on a scorecard."""
+    features = [
+        Feature(column.name, reading, [], low=0, high=0)
+        for column in columns
+        for reading in _readings(column, column.name in monotone.directions)
+    ]
     numbers = _read_numbers(rows, features)
     if features:
-        some_numbers = numbers[:, rows.some(constants.BIN_ROWS)]
+        some_numbers = numbers[:, rows.draw(constants.BIN_ROWS)]
         features = with_bins(features, some_numbers, _bin_count(rows, len(features)), rows.threads)
         if round_edges:
             features = list(map(_with_round_edges, features, some_numbers))
@@ -156,8 +160,16 @@ def code_rows(
     return CodedRows(rows, features, numbers, bins, signs, ladders, categories, finder, slots)
 
 
+def _readings(column: Column, is_monotone: bool) -> Sequence[Reading]:
+    """The numbers that are read from a column. Of a monotone date, that is only the date itself."""
+    if column.type == "vector":
+        return range(column.length)
+    readings = QUANTITIES.get(column.type, ())
+    return readings[:1] if is_monotone else readings
+
+
 def find_bins(features: list[Feature], numbers: np.ndarray, threads: Runner) -> np.ndarray:
-    """Features by rows, from the same of numbers."""
+    """The bin of each number. Both are features by rows."""
     bins, finder = np.empty(numbers.shape, np.uint8), BinFinder(features, EMPTY)
 
     def fill(tile: slice) -> None:
@@ -193,10 +205,10 @@ def _read_numbers(rows: TrainingRows, features: list[Feature]) -> np.ndarray:
 
 def _bin_count(rows: TrainingRows, features: int) -> int:
     affordable = constants.BIN_BUDGET / features / rows.classes
-    wanted = constants.BINS_PER_ROOT * rows.class_observations.sum() ** 0.5
-    # In steps, so that a few rows more or less move no edge far.
-    steps = np.round(3 * np.log2(min(wanted, affordable) + 1))
-    return int(np.clip(2 ** (steps / 3), constants.FEWEST_BINS, MOST_BINS))
+    wanted = constants.BINS_PER_ROOT * rows.effective_size**0.5
+    steps = np.round(constants.BIN_COUNT_STEPS * np.log2(min(wanted, affordable) + 1))
+    count = 2 ** (steps / constants.BIN_COUNT_STEPS)
+    return int(np.clip(count, constants.FEWEST_BINS, MOST_BINS))
 
 
 def with_bins(
@@ -204,7 +216,8 @@ def with_bins(
 ) -> list[Feature]:
     """Bins of about equal counts, where a frequent value takes one bin and no more.
 
-    For now, `special` lists the frequent values at either end, each of which has a bin to itself.
+    The frequent values at either end may be special codes, so each has a bin to itself. They are
+    listed in `special`, for `_with_special_codes` to judge.
     """
 
     def binned(some: slice) -> list[Feature]:
@@ -218,15 +231,17 @@ def _with_bins(feature: Feature, ordered: np.ndarray, bins: int) -> Feature:
     if length := CALENDAR_LENGTHS.get(feature.quantity):
         edges = [place + 0.5 for place in range(1, length)]
         return Feature(feature.column, feature.quantity, edges, 0.5, length + 0.5, whole=True)
-    cuts, ends, low, high, whole = _shape(ordered.astype(np.float64, copy=False), bins)
+    cuts, ends, low, high, whole = _find_edges(ordered.astype(np.float64, copy=False), bins)
     return Feature(feature.column, feature.quantity, cuts.tolist(), low, high, whole, ends.tolist())
 
 
 @kernel
-def _shape(ordered: np.ndarray, bins: int) -> tuple[np.ndarray, np.ndarray, float, float, bool]:
+def _find_edges(
+    ordered: np.ndarray, bins: int
+) -> tuple[np.ndarray, np.ndarray, float, float, bool]:
     """The edges, the frequent values at the ends, the range, and whether all numbers are whole.
 
-    They come sorted, with empty cells last. The range leaves out any far beyond the middle 99%.
+    `ordered` is sorted, with NaN last. The range leaves out numbers far beyond the middle 99%.
     """
     # Each run of equal values starts at one of the `firsts`.
     firsts, runs, filled = np.empty(len(ordered) + 1, np.int64), 0, 0
@@ -247,7 +262,7 @@ def _shape(ordered: np.ndarray, bins: int) -> tuple[np.ndarray, np.ndarray, floa
         value, length = ordered[firsts[run]], firsts[run + 1] - firsts[run]
         own_bin = int((before + min(length, most) / 2) * bins / total)
         is_at_an_end = min(run, runs - 1 - run) < CODES_AT_AN_END < runs / 2
-        may_be_code = is_at_an_end and 2 * length >= FEW_ROWS
+        may_be_code = is_at_an_end and length >= FEWEST_CODE_ROWS
         if run and (own_bin > last_bin or runs <= bins or may_be_code or after_code):
             below = ordered[firsts[run] - 1]
             # Between neighbouring floats, the middle rounds to one of them.
@@ -261,7 +276,7 @@ def _shape(ordered: np.ndarray, bins: int) -> tuple[np.ndarray, np.ndarray, floa
 
     least = greatest = 0.0
     if filled:
-        tail = min(filled // 200 + 1, (filled - 1) // 2)
+        tail = min(filled // TAIL_PART + 1, (filled - 1) // 2)
         low, high = ordered[tail], ordered[filled - 1 - tail]
         reach = OUTLIER_REACH * (high - low) if high > low else np.inf
         least, greatest = max(ordered[0], low - reach), min(ordered[filled - 1], high + reach)
@@ -303,7 +318,7 @@ def _breaks_trend(feature: Feature, value: float, bins: np.ndarray, rows: Traini
     inward = slice(own + 1, None) if 2 * own < len(counts) else slice(own - 1, None, -1)
     reach = np.searchsorted(sizes[inward].cumsum(), 2 * sizes[own]) + 1
     saving = saving_by_parting(counts[own], counts[inward][:reach].sum(0))
-    return saving > 2 * constants.CHANCE_NATS + counts.shape[1]
+    return saving > constants.CLEAR_NATS + counts.shape[1]
 
 
 def _roundings(feature: Feature) -> Iterator[np.ndarray]:
@@ -323,7 +338,7 @@ def _roundings(feature: Feature) -> Iterator[np.ndarray]:
 
 
 def _with_round_edges(feature: Feature, numbers: np.ndarray) -> Feature:
-    """With each edge in as few digits as move under half the rows of a neighbouring bin."""
+    """Round each edge as far as it can go without passing half the rows of a neighbouring bin."""
     if feature.quantity != "number" and (feature.whole or feature.quantity not in _ROUND_MOMENTS):
         return feature
     ordered, edges = np.sort(numbers[~np.isnan(numbers)]).astype(float), np.array(feature.edges)

@@ -3,7 +3,7 @@
 A few boosters run side by side, each holding out another fold, and the model is their mean. They
 need not wait for each other within a tree, so they use several cores, and the result is the same
 on any number of them. Their held-out loss sets the learning rate, and says when to stop.
-Where there is room, more boosters then repeat that course on all the rows, in smaller steps.
+Where there is room, more boosters then repeat that schedule on all the rows, in smaller steps.
 Which splits a tree gets is largely luck, so many light trees are steadier than a few heavy ones.
 """
 
@@ -37,6 +37,10 @@ class Forest(NamedTuple):
     held_out: np.ndarray
 
 
+# The settings of each round of trees, with the number of trees at the end of that round.
+_Schedule = list[tuple[TreeSettings, int]]
+
+
 class _Booster:
     """Boosts on all the rows but those that it holds out."""
 
@@ -55,7 +59,7 @@ class _Booster:
             weights,
             held.start,
             rows.observations[held],
-            rows.lots,
+            rows.hashes,
             probabilities.copy(),
         )
         self._inputs, self._random = inputs.coded, np.random.default_rng(seed)
@@ -64,16 +68,21 @@ class _Booster:
         # An input is offered more often if it is strong alone, or has been used.
         self._merits = 1 + inputs.strengths
         self._held = held
+        # The weight of the held-out rows over that of the others.
         self.held_share = float(rows.observations[held].sum() / weights.sum())
         # The held-out loss before any tree, and after each.
         self.losses = [held_out_loss(self._rows)]
         self.grown: list[Trees] = []
 
+    @property
+    def tree_count(self) -> int:
+        return len(self.losses) - 1
+
     def grow(self, settings: TreeSettings, count: int) -> None:
-        # The smallest exponential lots are a draw without replacement, in proportion to merit.
-        lots = self._random.exponential(size=(count, len(self._merits))) / self._merits
-        offered = np.argsort(lots, axis=1)[:, : constants.OFFERED_INPUTS]
-        # The first few are offered twice, with other cuts, to fill the last pack.
+        # The earliest of exponential clocks are a draw without replacement, in proportion to merit.
+        clocks = self._random.exponential(size=(count, len(self._merits))) / self._merits
+        offered = np.argsort(clocks, axis=1)[:, : constants.OFFERED_INPUTS]
+        # The first few are offered twice, with other cuts, to make a multiple of `PACKED`.
         size = offered.shape[1]
         offered = offered[:, np.arange(size + -size % PACKED) % size]
         categories_last = np.argsort(self._inputs.is_category[offered], axis=1, kind="stable")
@@ -94,6 +103,7 @@ class _Booster:
         self.grown.append(trees)
 
     def first_trees(self, count: int, weight: float = 1.0) -> Forest:
+        """Those of the first `count` trees that have a split, with their steps times `weight`."""
         splits = np.concatenate([trees.splits for trees in self.grown])[:count]
         steps = np.concatenate([trees.steps for trees in self.grown])[:count]
         has_split = splits[:, 0, 0] >= 0
@@ -117,67 +127,84 @@ def boost(
 
     `pairs` is the most trees, except that 0 allows any number that each read one input.
     """
-    size, smallness = len(rows.labels), constants.TINY_TABLE / rows.observations.sum()
-    chance = constants.CHANCE_NATS + min(smallness, 1) * np.log(len(inputs.origins))
-    affordable = constants.TREE_BUDGET // (size * score_count(rows.classes))
-    most_trees = min(
-        pairs or constants.MAX_TREES, max(affordable, constants.BOOSTERS), constants.MAX_PAIRS
-    )
+    smallness = min(constants.TINY_TABLE / rows.observations.sum(), 1)
+    chance = constants.CHANCE_NATS + smallness * np.log(len(inputs.origins))
+    most_trees = _most_trees(rows, pairs)
     probabilities = np.maximum(probabilities_of(scores).T, constants.LEAST_PROBABILITY)
-    boosters = [
-        _Booster(rows, inputs, probabilities, rows.folds[fold], fold)
-        for fold in range(min(booster_count(rows), most_trees))
-    ]
+    new_booster = partial(_Booster, rows, inputs, probabilities)
+
+    held_folds = rows.folds[: min(booster_count(rows), most_trees)]
+    boosters = [new_booster(fold, seed) for seed, fold in enumerate(held_folds)]
     if sum(booster.losses[0] for booster in boosters) <= chance:
         return None  # Not even perfect trees could save enough.
     most_each = most_trees // len(boosters)
+    settings = _first_settings(rows, probabilities, most_each, one_input=pairs == 0)
+    schedule, losses = _grow_while_gaining(boosters, settings, most_each, threads)
+    if not (kept := share_kept(losses[0] - losses.min(), chance)):
+        return None
+    count = min(max(int(_best_count(losses) * constants.MORE_TREES), 1), boosters[0].tree_count)
+    forests = [booster.first_trees(count) for booster in boosters]
 
-    search_rows = max(
-        int(constants.SEARCH_ROWS * size**constants.SEARCH_POWER), constants.FEWEST_SEARCH_ROWS
+    # A repeat takes `finer` trees for each of the first boosters', and weighs that much more.
+    room = (most_trees - count * len(boosters)) // constants.MORE_BOOSTERS
+    finer = min(room / count, constants.FINER_STEPS)
+    repeats = constants.MORE_BOOSTERS if finer >= 1 else 0
+    forests += threads.map(
+        lambda seed: _repeat(new_booster(slice(0, 0), seed), schedule, count, finer),
+        list(range(len(boosters), len(boosters) + repeats)),
     )
+    splits, steps, held_out = map(np.concatenate, zip(*forests, strict=True))
+    share = kept / (len(boosters) + finer * repeats)
+    return Forest(splits, steps * np.float32(share), held_out * kept) if len(splits) else None
+
+
+def _most_trees(rows: TrainingRows, pairs: int | None) -> int:
+    """Of all the boosters together."""
+    affordable = constants.TREE_BUDGET // (len(rows.labels) * score_count(rows.classes))
+    wanted = min(pairs or constants.MAX_TREES, constants.MAX_PAIRS)
+    return min(wanted, max(affordable, constants.BOOSTERS))
+
+
+def _first_settings(
+    rows: TrainingRows, probabilities: np.ndarray, trees: int, one_input: bool
+) -> TreeSettings:
+    """For a booster that may grow so many trees."""
+    search_rows = int(constants.SEARCH_ROWS * len(rows.labels) ** constants.SEARCH_POWER)
+    search_rows = max(search_rows, constants.FEWEST_SEARCH_ROWS)
     curvature = (probabilities * (1 - probabilities) * rows.observations).sum(1).mean()
-    settings = TreeSettings(
-        learning_rate=min(max(constants.LEAST_RATE, constants.LEAST_TOTAL_RATE / most_each), 1.0),
+    return TreeSettings(
+        learning_rate=min(max(constants.LEAST_RATE, constants.LEAST_TOTAL_RATE / trees), 1.0),
         ridge=float(np.clip(constants.RIDGE_PER_ROOT * curvature**0.5, *constants.CELL_RIDGES)),
         search_rows=search_rows,
         search_bins=max(search_rows // constants.ROWS_PER_SEARCH_BIN, constants.FEWEST_SEARCH_BINS),
-        one_input=pairs == 0,
+        one_input=one_input,
     )
-    # Trees of each booster: those grown so far, and how many of them are best on held-out rows.
+
+
+def _grow_while_gaining(
+    boosters: list[_Booster], settings: TreeSettings, most: int, threads: Runner
+) -> tuple[_Schedule, np.ndarray]:
+    """Boost with early stopping. Returns what was done, and the held-out loss by count of trees."""
     grown, best, schedule = 0, 0, []
-    while grown < most_each and grown - best < max(2 * constants.TREES_AT_A_TIME, best // 2):
-        # Threads wait for each other at every comparison, so a long course has fewer of them.
-        count = min(max(constants.TREES_AT_A_TIME, best // 4), most_each - grown)
+    while grown < most and grown - best < max(constants.PATIENCE, best // constants.PATIENCE_PART):
+        count = min(max(constants.ROUND_TREES, best // constants.ROUND_PART), most - grown)
         list(threads.map(partial(_Booster.grow, settings=settings, count=count), boosters))
         losses = np.sum([booster.losses for booster in boosters], 0)
         grown, best = grown + count, _best_count(losses)
         schedule.append((settings, grown))
         settings = settings._replace(learning_rate=_next_rate(settings.learning_rate, boosters))
+    return schedule, losses
 
-    kept = share_kept(losses[0] - losses.min(), chance)
-    if not kept:
-        return None
-    count = min(max(int(best * constants.MORE_TREES), 1), grown)
 
-    # A repeat takes as many trees as there is room for, up to a few for each of the first.
-    room = (most_trees - count * len(boosters)) // constants.MORE_BOOSTERS
-    finer = min(room / count, constants.FINER_STEPS)
-    fewer_rows = max(int(search_rows / max(finer, 1) ** 0.5), constants.FEWEST_SEARCH_ROWS)
-
-    def repeat(seed: int) -> Forest:
-        booster = _Booster(rows, inputs, probabilities, slice(0, 0), seed)
-        for own, end in schedule:
-            lighter = own._replace(learning_rate=own.learning_rate / finer, search_rows=fewer_rows)
-            if trees := int(min(end, count) * finer) - (len(booster.losses) - 1):
-                booster.grow(lighter, trees)
-        return booster.first_trees(room, weight=finer)
-
-    forests = [booster.first_trees(count) for booster in boosters]
-    seeds = range(len(boosters), len(boosters) + constants.MORE_BOOSTERS * (finer >= 1))
-    forests += threads.map(repeat, list(seeds))
-    splits, steps, held_out = map(np.concatenate, zip(*forests, strict=True))
-    share = kept / (len(boosters) + finer * len(seeds))
-    return Forest(splits, steps * np.float32(share), held_out * kept)
+def _repeat(booster: _Booster, schedule: _Schedule, count: int, finer: float) -> Forest:
+    """Follow the schedule's first `count` trees, with `finer` lighter trees in place of each."""
+    for settings, end in schedule:
+        # A light tree matters less, so its splits are chosen on fewer rows.
+        search_rows = max(int(settings.search_rows / finer**0.5), constants.FEWEST_SEARCH_ROWS)
+        rate = settings.learning_rate / finer
+        if trees := int(min(end, count) * finer) - booster.tree_count:
+            booster.grow(settings._replace(learning_rate=rate, search_rows=search_rows), trees)
+    return booster.first_trees(booster.tree_count, weight=finer)
 
 
 def _best_count(losses: np.ndarray) -> int:
@@ -188,17 +215,17 @@ def _best_count(losses: np.ndarray) -> int:
 
 
 def _next_rate(rate: float, boosters: list[_Booster]) -> float:
-    """Halfway to the share of the last trees' steps that the held-out rows bore out.
+    """Halfway to the learning rate that would have been best for the last round's held-out rows.
 
-    Steps save sum(step G) - sum(step^2 H) / 2 on the training rows. If they save s on as many
-    held-out rows, the best step there was (s + the second sum) / the first sum of a Newton step.
+    On the training rows the steps save A - B, where A = sum(step G) and B = sum(step^2 H) / 2. If
+    they save S on as many held-out rows, the best rate there is (S + B) / A of a Newton step.
     That is near 1 where the trees find real structure, and near 0 where they fit noise.
     """
-    first_sum = second_sum = held_saving = 0.0
+    linear = quadratic = held_saving = 0.0
     for booster in boosters:
         savings = booster.grown[-1].savings
-        first_sum += booster.held_share * savings[:, 0].sum()
-        second_sum += booster.held_share * savings[:, 1].sum()
+        linear += booster.held_share * savings[:, 0].sum()
+        quadratic += booster.held_share * savings[:, 1].sum()
         held_saving += booster.losses[-1 - len(savings)] - booster.losses[-1]
-    borne_out = (held_saving + second_sum) / max(first_sum, 1e-9)
-    return (rate + float(np.clip(borne_out, constants.LEAST_RATE, 1))) / 2
+    best_rate = (held_saving + quadratic) / max(linear, 1e-9)
+    return (rate + float(np.clip(best_rate, constants.LEAST_RATE, 1))) / 2

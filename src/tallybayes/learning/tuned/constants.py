@@ -11,6 +11,8 @@ never changes a saved model.
 
 # Tallies from 7/8 of the rows are nearly as good as from all. Five folds cost small tables 0.7%.
 FOLDS = 8
+# With fewer groups than this for each fold, a class is dealt in turn, lest a fold get none.
+FEW_GROUPS_PER_FOLD = 12.5
 # A set of copies keeps at most this many times the weight of its class's usual set.
 # A lower cap gains 0.5% on uneven copies, but bends the counts that displays show.
 MOST_COPIES = 10
@@ -19,7 +21,12 @@ FEW_ROWS = 25
 # A stage must save this many nats, plus the log of the number of inputs that it could pick from.
 # Pure noise then passes in a few tables of a hundred.
 CHANCE_NATS = 3.0
-# For trees that log fades beyond this many rows, where a lucky pass costs each row next to nothing.
+# Tallies of errors must save this much more for each view: what a weight of zero or more saves by
+# luck, on average.
+CHANCE_NATS_PER_VIEW = 0.25
+# Twice `CHANCE_NATS`, for what the user is told: a special code, or the cost of a monotone rule.
+CLEAR_NATS = 6.0
+# For trees, the log of the inputs fades beyond this many rows, where a lucky pass costs little.
 TINY_TABLE = 200
 
 # A column of many rare values, such as addresses, must beat chance by so many standard errors.
@@ -27,20 +34,30 @@ CLEAR_ERRORS = 2.5
 # Where tuning proves nothing, plain naive Bayes gets a weight by Bayes' rule. These are the
 # weights that it may deserve, with their prior probabilities.
 CLASSIC_SHARES = {1.0: 0.7, 0.7: 0.1, 0.45: 0.1, 0.2: 0.1}
+# Up to this many rows, that weight is as likely real as not. More rows would have shown it.
+EVEN_ODDS_ROWS = 50
+# With under `FEW_ROWS`, all the columns together weigh at least as much as so many. The more
+# columns there are, the more of their evidence is noise.
+COLUMNS_TRUSTED_UNTUNED = 2
 # A monotone rule gets a note if it adds this share to the loss.
 NOTED_COST = 0.02
 
 # Special codes, such as -1 or 9999, are looked for among this many values at each end of a range.
 CODES_AT_AN_END = 3
+# A code needs this many rows, about half of `FEW_ROWS`, to have a rate of its own.
+FEWEST_CODE_ROWS = 13
 # A value is a code whatever its rate if it lies so many times the span of the rest beyond them.
 # It lies beyond a gap if it is half as many bins' widths away.
 FAR_FROM_THE_REST = 10
 # A model of single columns may become a scorecard, whose cut points a person applies by hand.
 ROUND_EDGE_DIGITS = 3
 # A number has this many bins for each square root of the rows. Smoothing makes up for fine ones.
-BINS_PER_ROOT = 2
-# A number's range ends at most so many times the span of its middle 99% beyond that span.
-OUTLIER_REACH = 2
+BINS_PER_ROOT, FEWEST_BINS = 2, 8
+# That count takes so many steps to double, so that a few rows more or less move no edge far.
+BIN_COUNT_STEPS = 3
+# Without one part in so many at each end, a number has a span. Its range ends at most so many
+# spans further out, so that one wild number cannot set its scale.
+TAIL_PART, OUTLIER_REACH = 200, 2
 # Bins are smoothed over these shares of the rows, times rows^-0.2: for detail, and for the trend.
 # One width between them costs small tables 0.7%.
 SMOOTHING_WIDTHS = (0.12, 0.5)
@@ -49,10 +66,12 @@ VIEW_RIDGE = 3.0
 # Just enough to keep a fitted stage's scale, and the intercept of a rare class, finite.
 LIGHT_RIDGE = 0.5
 
-# To test a date for a trend, its rows are cut into about sqrt(rows) / 5 periods, within these
-# limits. A model is taken to be used for this share of its training period.
-PERIODS = (4, 24)
+# To test a date for a trend, its rows are cut into sqrt(rows) / this many periods, within limits.
+ROOTS_PER_PERIOD, PERIODS = 5, (4, 24)
+# A model is taken to be used for this share of its training period.
 HORIZON = 0.25
+# In days. A period that lacks only a few weeks of a year has seen every season.
+NEARLY_A_YEAR = 330
 # A year ends where it began, as seasons do, if the gap is under this share of its largest one.
 SEASON_CLOSES = 0.25
 # A passing date is tallied in periods of so many bins.
@@ -69,14 +88,19 @@ COVARIANCE_ROWS = 0.4
 DENSITY_NUMBERS = 64
 COMPONENTS = 40
 LEAST_EXPLAINED = 0.25
-# The lines' ridge is the best of these, in imagined rows for each number.
-SLOPE_RIDGES = (0.5, 2.0, 8.0)
+# With fewer rows than this for each component, the components would be mostly noise.
+ROWS_PER_COMPONENT = 4
+# The lines' ridge, in imagined rows for each number: as in a density if one would have room for
+# the numbers, and else the best of these.
+FEW_NUMBERS_RIDGE, SLOPE_RIDGES = COVARIANCE_ROWS, (0.5, 2.0, 8.0)
 # The variance added to a number that the others decide. Their relation can then shift by a fifth
 # of a standard deviation, and look no stranger than any other number does.
 SLACK = 0.04
+# Such a number's residuals are cut off at so many deviations, lest outliers pass for evidence.
+LARGEST_RESIDUAL = 3
 
-# A number is read as its logarithm if its skew is over 1, and that cuts it to under this share.
-SKEW_LEFT_BY_LOG = 1 / 3
+# A number is read as its logarithm if its skew is over this, and falls to under this share.
+LEAST_SKEW, SKEW_LEFT_BY_LOG = 1, 1 / 3
 # Before that it is shifted by this share of its mean, so that its lowest value is no outlier.
 LOG_SHIFT = 0.1
 
@@ -90,6 +114,11 @@ TALLY_PSEUDO_COUNTS = (0.03, 0.5, 8.0)
 
 # A key of known subjects holds this many nats more than it takes to tell them apart.
 KEY_SURPRISE = 5.0
+# A later key may hold this many nats less than the first.
+KEY_SHORTFALL = 1.0
+# A column's merit is the nats that it adds, over -log(share of mates kept together) plus this cost,
+# which favours few columns. Below the least merit it adds nothing but rounding.
+KEY_COLUMN_COST, KEY_LEAST_MERIT = 0.01, 1e-3
 # One key is enough if it keeps this share of the mates together. Otherwise there are so many.
 KEY_SUFFICES = 0.97
 MAX_KEYS = 12
@@ -101,8 +130,12 @@ KEY_LEAST_KEPT = 0.5
 KEY_SPARE_KEPT = 0.99
 # To serve strangers too, a model may give up this share of its gain on subjects that come back.
 COST_OF_STRANGERS = 0.08
+# A fit without guessed links replaces the first only if it wins by so many standard errors.
+CLEARLY_BETTER_ERRORS = 2
 # Subjects are remembered if about this share of the rows belong to one that came back.
 FEWEST_RETURNING = 0.04
+# They must also save this share of the loss: every explanation and export would carry the term.
+LEAST_SUBJECT_SAVING = 0.01
 # Keys that were seen once are kept if this share of them can be expected to come back.
 LEAST_RETURN = 0.1
 
@@ -112,7 +145,7 @@ TREE_DEPTH = 6
 # It follows the root of all the rows' curvature, within limits: where few rows are still in doubt,
 # the usual ridge would keep the trees from learning, at a cost of 10% and more.
 RIDGE_PER_ROOT, CELL_RIDGES = 0.25, (0.5, 8.0)
-# The learning rate starts here, and rises as far as held-out rows bear the trees out.
+# The learning rate starts here, and rises toward the rate that is best on held-out rows.
 LEAST_RATE = 0.1
 # If only a few trees are allowed, each must do more: their rates add up to at least this.
 LEAST_TOTAL_RATE = 3
@@ -121,14 +154,20 @@ LARGEST_STEP = 4.0
 # Each booster holds out one fold. Tables of up to `SMALL_TABLE` rows can afford twice as many.
 BOOSTERS = 2
 SMALL_TABLE = 5_000
-# Where `MAX_TREES` leaves room, so many more boosters repeat their course, each with up to so many
+# The most trees of all the boosters together, unless `pairs` says otherwise. Each takes time to
+# score, and room in an export.
+MAX_TREES = 400
+# Where that leaves room, so many more boosters repeat their schedule, each with up to so many
 # trees for one. A fit on slightly other rows then differs by two fifths less.
 MORE_BOOSTERS = 2
 FINER_STEPS = 4
 # A mean overfits later than each booster alone, so each keeps this many times its best count.
 MORE_TREES = 1.25
-# The boosters are compared after this many trees each, and stop after twice as many with no gain.
-TREES_AT_A_TIME = 8
+# The boosters are compared after so many trees each, or one part in so many of the best count if
+# that is more: threads wait for each other at every comparison.
+ROUND_TREES, ROUND_PART = 8, 4
+# They stop after two such rounds with no gain.
+PATIENCE, PATIENCE_PART = 2 * ROUND_TREES, ROUND_PART // 2
 # A booster's next tree must be expected to save this share of the loss.
 LEAST_SAVING = 3e-5
 # A tree chooses among this many inputs. With 8 it is a quarter quicker, and loses 1.5%.
@@ -192,7 +231,6 @@ BIN_ROWS = 30_000
 SCALE_ROWS = 2_000
 # The most counts that all the bins may take, and the most sums that the densities may.
 BIN_BUDGET = 1 << 19
-FEWEST_BINS = 8
 DENSITY_BUDGET = 1 << 17
 # The most counts that all the folds together may take.
 FOLD_BUDGET = 1 << 23
@@ -211,13 +249,14 @@ KEY_BUDGET = 1 << 20
 KEY_COLUMNS = 48
 KEY_ROWS = 600
 
-# The most trees of all the boosters together, and the most trees x rows x scores.
-MAX_TREES = 400
+# The most trees x rows x scores.
 TREE_BUDGET = 240_000_000
 # The most trees that `pairs` can ask for.
 MAX_PAIRS = 2_000
 # The most cells x classes in a tree, which makes the trees of many classes shallower.
 CELL_BUDGET = 2_048
+# The class that a tree is grown for is drawn by the errors of about this many rows.
+CLASS_DRAW_ROWS = 2_000
 # Trees read only this many inputs, the strongest alone.
 SEARCHED_INPUTS = 200
 
@@ -239,6 +278,9 @@ LISTED_PHRASES = 1500
 
 # ---- Numerical guards, which keep a division or a factorisation finite
 
+# Imagined rows at the overall mean, in each class's mean.
 CENTRE_ROWS = 0.01
-LEAST_VARIANCE = 1e-4
+# Of a standardised number. Under the second, what an exact relation leaves is only rounding.
+LEAST_VARIANCE, ROUNDING_VARIANCE = 1e-4, 1e-6
+LEAST_RIDGE = 1e-4
 LEAST_PROBABILITY = 1e-9

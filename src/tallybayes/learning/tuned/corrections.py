@@ -20,7 +20,7 @@ from tallybayes.terms.tuned.correction_tables import CategoryAxis
 from tallybayes.terms.tuned.interactions import Encoding, Interactions
 from tallybayes.terms.tuned.trees import EMPTY, find_cells
 
-_TREES_AT_A_TIME = 25
+_TREES_PER_TASK = 25
 
 
 class Corrected(NamedTuple):
@@ -38,11 +38,10 @@ def learn_corrections(
     coded: CodedRows,
     histograms: FoldHistograms,
     scores: np.ndarray,
-    table_weights: np.ndarray,
     pairs: int | None,
     threads: Runner,
 ) -> Corrected:
-    """`scores` are rows by classes so far, and `table_weights` are the rows' weights in the table.
+    """Trees that correct the `scores` so far, which are rows by classes.
 
     The trees are worked on in `threads`, which pays even where `rows.threads` is a single thread.
     """
@@ -54,34 +53,26 @@ def learn_corrections(
         return Corrected([], [], np.zeros(rows.classes), scores)
     held_out = scores[: len(forest.held_out)] + forest.held_out
     if pairs != 0:
-        term, base = _interactions(forest, inputs, coded, table_weights, threads)
+        term, base = _interactions(forest, inputs, coded, threads)
         return Corrected([term], [], base, held_out)
-    by_code, base = _evidence_by_code(forest, inputs, table_weights, rows.classes)
-    tables = [
-        _table(inputs, index, own, rows, table_weights) for index, own in sorted(by_code.items())
-    ]
+    by_code, base = _evidence_by_code(forest, inputs, rows)
+    tables = [_table(inputs, index, own, rows) for index, own in sorted(by_code.items())]
     return Corrected([], tables, base, held_out)
 
 
 def _interactions(
-    forest: Forest,
-    inputs: SearchInputs,
-    coded: CodedRows,
-    table_weights: np.ndarray,
-    threads: Runner,
+    forest: Forest, inputs: SearchInputs, coded: CodedRows, threads: Runner
 ) -> tuple[Interactions, np.ndarray]:
     """With only the inputs that the trees use; and the mean that was taken out."""
-    rows = coded.rows
+    rows, codes, weights = coded.rows, inputs.coded.codes, coded.rows.table_weights
     trees, scores, cells = forest.steps.shape
     evidence, counts = np.zeros((2, trees, cells, rows.classes))
     evidence[:, :, -scores:] = forest.steps.transpose(0, 2, 1)
 
     def count(some: slice) -> None:
-        _count_cells(
-            inputs.coded.codes, forest.splits[some], rows.labels, table_weights, counts[some]
-        )
+        _count_cells(codes, forest.splits[some], rows.labels, weights, counts[some])
 
-    list(threads.map(count, pieces_of(slice(0, trees), _TREES_AT_A_TIME)))
+    list(threads.map(count, pieces_of(slice(0, trees), _TREES_PER_TASK)))
 
     splits = forest.splits.copy()
     is_split = splits[:, :, 0] >= 0
@@ -96,7 +87,7 @@ def _interactions(
         evidence=evidence.reshape(-1, rows.classes),
         counts=counts.reshape(-1, rows.classes),
         encodings=encodings,
-        places_empty=[_places_empty(inputs.coded.codes[index]) for index in used],
+        places_empty=[_knows_empty(codes[index]) for index in used],
         splits=splits,
     )
     means = term.mean_evidence()
@@ -105,10 +96,10 @@ def _interactions(
 
 
 def _evidence_by_code(
-    forest: Forest, inputs: SearchInputs, table_weights: np.ndarray, classes: int
+    forest: Forest, inputs: SearchInputs, rows: TrainingRows
 ) -> tuple[dict[int, np.ndarray], np.ndarray]:
     """For trees of one input each: codes by classes for each input, and the mean taken out."""
-    input_count = forest.splits[:, :, 0].max() + 1
+    input_count, classes = forest.splits[:, :, 0].max() + 1, rows.classes
     every_code = np.tile(np.arange(EMPTY + 1, dtype=np.uint8), (input_count, 1))
     cells, sums = np.empty(EMPTY + 1, np.uint8), dict[int, np.ndarray]()
     for tree, steps in enumerate(forest.steps):
@@ -119,31 +110,27 @@ def _evidence_by_code(
     base = np.zeros(classes)
     for index, evidence in sums.items():
         codes = inputs.coded.codes[index]
-        mean = np.average(evidence, 0, np.bincount(codes, table_weights, len(evidence)))
+        mean = np.average(evidence, 0, np.bincount(codes, rows.table_weights, len(evidence)))
         evidence -= mean
         base += mean
-        if not _places_empty(codes):
+        if not _knows_empty(codes):
             evidence[EMPTY] = 0
         if isinstance(source := inputs.sources[index], Feature):
             evidence[source.unseen] = 0
     return sums, base
 
 
-def _places_empty(codes: np.ndarray) -> bool:
+def _knows_empty(codes: np.ndarray) -> bool:
     """Whether enough rows were empty for the trees to have learned what that says."""
     return bool(np.count_nonzero(codes == EMPTY) >= constants.FEW_ROWS)
 
 
-def _table(
-    inputs: SearchInputs, index: int, evidence: np.ndarray, rows: TrainingRows, weights: np.ndarray
-) -> Table:
+def _table(inputs: SearchInputs, index: int, evidence: np.ndarray, rows: TrainingRows) -> Table:
     """One input's evidence by code, as a table with a cell for each code that it can have."""
     source, codes = inputs.sources[index], inputs.coded.codes[index]
     if isinstance(source, Feature):
-        axis, code_of_cell = (
-            CodedAxis.of_bins(source, codes),
-            [*range(len(source.edges) + 1), EMPTY],
-        )
+        axis = CodedAxis.of_bins(source, codes)
+        code_of_cell = [*range(len(source.edges) + 1), EMPTY]
     else:
         *of_values, of_empty = source.codes
         distinct, cells = np.unique(of_values, return_inverse=True)
@@ -153,7 +140,7 @@ def _table(
             np.isin(codes, distinct), np.searchsorted(distinct, codes), len(distinct)
         )
         axis = CodedAxis(CategoryAxis(source.column, [*cells.tolist(), len(distinct)]), of_rows)
-    return Table.plain(axis, evidence[code_of_cell], rows.labels, weights)
+    return Table.plain(axis, evidence[code_of_cell], rows)
 
 
 @kernel
@@ -164,6 +151,7 @@ def _count_cells(
     weights: np.ndarray,
     counts: np.ndarray,
 ) -> None:
+    """Add the rows' weights to `counts`, which is trees by cells by classes."""
     cells = np.empty(len(labels), np.uint8)
     for tree in range(len(splits)):
         find_cells(codes, splits, tree, cells)

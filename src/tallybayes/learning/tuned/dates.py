@@ -19,14 +19,16 @@ from tallybayes.terms.tuned.bins import Feature
 from tallybayes.terms.tuned.histograms import saving_by_parting
 
 CALENDAR_LENGTHS: dict[Reading, int] = {"month": 12, "weekday": 7}
-# In days. A period that lacks only a few weeks has seen every season.
-_YEAR, _NEARLY_A_YEAR = 365, 330
+_YEAR = 365
 
 
 def with_unseen_times(
     features: list[Feature], numbers: np.ndarray, rows: TrainingRows, monotone: Collection[str]
 ) -> dict[int, Feature]:
-    """The features worth keeping, by their places, with the times that training did not see."""
+    """Mark the days, months and weekdays that training did not see, and drop useless features.
+
+    Returns those that are kept, by their places in `features`.
+    """
     kept, dates, short_trends = {}, set(), set()
     for index, (feature, values) in enumerate(zip(features, numbers, strict=True)):
         if feature.quantity == "date":
@@ -60,7 +62,9 @@ def _as_passing(feature: Feature, first: float, last: float) -> Feature:
 
 def _has_trend(days: np.ndarray, labels: np.ndarray, observations: np.ndarray) -> bool:
     """Whether the latest period foretold the next ones better than all the earlier ones did."""
-    periods = int(np.clip(observations.sum() ** 0.5 / 5, *constants.PERIODS))
+    periods = int(
+        np.clip(observations.sum() ** 0.5 / constants.ROOTS_PER_PERIOD, *constants.PERIODS)
+    )
     period = np.searchsorted(np.quantile(days, np.arange(1, periods) / periods), days)
     has_years = np.ptp(days) >= 2 * _YEAR
     season = read_quantity(days, "month").astype(int) - 1 if has_years else 0 * period
@@ -72,7 +76,7 @@ def _has_trend(days: np.ndarray, labels: np.ndarray, observations: np.ndarray) -
     observed, by_season = counts.sum(1), counts.sum(0) + 1
     expected = np.einsum("ps,sk->pk", counts.sum(2), by_season / by_season.sum(1, keepdims=True))
 
-    if _NEARLY_A_YEAR <= np.ptp(days) < 2 * _YEAR:
+    if constants.NEARLY_A_YEAR <= np.ptp(days) < 2 * _YEAR:
         # One year's rise and fall is a season if it ends where it stood a year before.
         gaps = [saving_by_parting(observed[-1], own) for own in observed]
         a_year_before = round((len(gaps) - 1) * max(1 - _YEAR / np.ptp(days), 0))

@@ -1,6 +1,7 @@
 """Each training row's evidence from Student-t densities that were fitted to the other folds."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -24,6 +25,19 @@ from tallybayes.terms.tuned.student_t import (
 from tallybayes.terms.tuned.trees import EMPTY
 
 _TILE_ROWS = 8192
+
+
+class _Numbers(NamedTuple):
+    """What a density reads."""
+
+    # Their places among the coded rows' features, and how each is standardised.
+    features: np.ndarray
+    scales: list[Standardised]
+    # For a sample of the rows: the standardised numbers, or else their principal components.
+    z: np.ndarray
+    # See `Shrinkage` and `StudentT`.
+    slack: list[float]
+    projection: np.ndarray | None = None
 
 
 class FoldDensities:
@@ -50,7 +64,7 @@ class FoldDensities:
             yield tile, self._blank.project(self._blank.standardise(numbers))
 
     def views(self, coded: CodedRows) -> np.ndarray:
-        """The pooled and the own density, by scores by rows."""
+        """Two views, by scores by rows: with one covariance for all classes, and one for each."""
         rows = coded.rows
         views = np.empty((2, score_count(rows.classes), len(rows.labels)), np.float32)
 
@@ -66,7 +80,7 @@ class FoldDensities:
 
 
 def joint_features(coded: CodedRows, significance: np.ndarray) -> np.ndarray:
-    """The numbers that may be read together, and if they are too many the strongest alone."""
+    """The numbers that may be read together. If they are too many, the most significant."""
     features = np.array([index for index in coded.usable if _may_join(coded, index)], int)
     strongest_first = np.argsort(-significance[features], kind="stable")
     return np.sort(features[strongest_first[: constants.MAX_JOINT_NUMBERS]])
@@ -83,57 +97,78 @@ def _may_join(coded: CodedRows, index: int) -> bool:
 
 def fit_densities(coded: CodedRows, features: np.ndarray) -> FoldDensities | None:
     """None if none of these features suits a density."""
-    rows = coded.rows
-    some_rows = rows.some(constants.SCALE_ROWS)
+    rows, drawn = coded.rows, coded.rows.draw(constants.SCALE_ROWS)
     features = np.array([index for index in features if len(coded.features[index].edges) > 1], int)
-    numbers = coded.numbers[:, some_rows][features].astype(np.float64, copy=False)
-    room = min(constants.DENSITY_NUMBERS, int((constants.DENSITY_BUDGET / rows.classes) ** 0.5))
-    labels, projection = rows.labels[some_rows], None
+    numbers = coded.numbers[:, drawn][features].astype(np.float64, copy=False)
+    most = min(constants.DENSITY_NUMBERS, int((constants.DENSITY_BUDGET / rows.classes) ** 0.5))
+    chosen = None
     if len(features) > constants.DENSITY_NUMBERS:
-        scales, z = _choose_scales(coded, features, numbers)
-        varying = [index for index, scale in enumerate(scales) if scale.spread > 0]
-        projection = _principal_components(z[varying], min(room, constants.COMPONENTS))
-    if projection is not None:
-        kept, z = np.array(varying), projection @ z[varying]
-        slack = []
-    else:
-        suits = _is_spread_out(numbers)
-        features, numbers = features[suits], numbers[suits]
-        if not len(features):
-            return None
-        scales, z = _choose_scales(coded, features, numbers)
-        if not (kept := np.flatnonzero([scale.spread > 0 for scale in scales])).size:
-            return None
-        strengths = _class_separation(z[kept], labels, rows.classes)
-        kept = np.sort(kept[np.argsort(-strengths, kind="stable")[:room]])
-        z, is_complete = z[kept], ~np.isnan(numbers[kept]).any(0)
-        slack = _slack(z[:, is_complete], labels[is_complete], rows.classes)
+        chosen = _as_components(coded, features, numbers, min(most, constants.COMPONENTS))
+    chosen = chosen or _strongest(coded, features, numbers, rows.labels[drawn], most)
+    if chosen is None:
+        return None
+    return FoldDensities(coded, chosen.features.tolist(), _blank_term(chosen, rows.units))
 
-    correlations = summed_products(z, np.array([0, z.shape[1]]))[0] / z.shape[1]
+
+def _as_components(
+    coded: CodedRows, features: np.ndarray, numbers: np.ndarray, count: int
+) -> _Numbers | None:
+    """All the numbers that vary, read as so many principal components."""
+    scales, z = _choose_scales(coded, features, numbers)
+    kept = np.flatnonzero([scale.spread > 0 for scale in scales])
+    if (projection := _principal_components(z[kept], count)) is None:
+        return None
+    return _Numbers(features[kept], [scales[i] for i in kept], projection @ z[kept], [], projection)
+
+
+def _strongest(
+    coded: CodedRows, features: np.ndarray, numbers: np.ndarray, labels: np.ndarray, most: int
+) -> _Numbers | None:
+    """Of the numbers that are spread out, those whose means differ most between the classes."""
+    suits, classes = _is_spread_out(numbers), coded.rows.classes
+    features, numbers = features[suits], numbers[suits]
+    if not len(features):
+        return None
+    scales, z = _choose_scales(coded, features, numbers)
+    if not (kept := np.flatnonzero([scale.spread > 0 for scale in scales])).size:
+        return None
+    strengths = _class_separation(z[kept], labels, classes)
+    kept = np.sort(kept[np.argsort(-strengths, kind="stable")[:most]])
+    z, is_complete = z[kept], ~np.isnan(numbers[kept]).any(0)
+    slack = _slack(z[:, is_complete], labels[is_complete], classes)
+    return _Numbers(features[kept], [scales[i] for i in kept], z, slack)
+
+
+def _blank_term(numbers: _Numbers, units: np.ndarray) -> StudentT:
+    """With no tallies yet. An empty number is filled in from the one most correlated with it."""
+    correlations = _mean_products(numbers.z)[0]
     np.fill_diagonal(correlations, 0)
     partners = abs(correlations).argmax(1)
-    chosen = [scales[index] for index in kept]
-    blank = StudentT(
-        columns=list(dict.fromkeys(scale.column for scale in chosen)),
-        numbers=chosen,
+    return StudentT(
+        columns=list(dict.fromkeys(scale.column for scale in numbers.scales)),
+        numbers=numbers.scales,
         partners=partners.tolist(),
-        pulls=correlations[np.arange(len(z)), partners].tolist(),
+        pulls=correlations[np.arange(len(partners)), partners].tolist(),
         freedom=constants.DEGREES_OF_FREEDOM,
         refinement=1.0,
         shrinkage=Shrinkage(
-            constants.CENTRE_ROWS,
-            constants.COVARIANCE_ROWS,
-            constants.COVARIANCE_ROWS,
-            constants.LEAST_VARIANCE,
-            slack,
+            centre_rows=constants.CENTRE_ROWS,
+            pooled_rows=constants.COVARIANCE_ROWS,
+            diagonal_rows=constants.COVARIANCE_ROWS,
+            least_variance=constants.LEAST_VARIANCE,
+            slack=numbers.slack,
         ),
-        units=rows.units,
+        units=units,
         products=np.zeros(0),
         pooled_weight=1.0,
         own_weight=1.0,
-        projection=projection,
+        projection=numbers.projection,
     )
-    return FoldDensities(coded, features[kept].tolist(), blank)
+
+
+def _mean_products(z: np.ndarray) -> np.ndarray:
+    """One matrix of numbers by numbers, on a first axis of its own."""
+    return summed_products(z, np.array([0, z.shape[1]])) / z.shape[1]
 
 
 def _principal_components(z: np.ndarray, count: int) -> np.ndarray | None:
@@ -142,55 +177,56 @@ def _principal_components(z: np.ndarray, count: int) -> np.ndarray | None:
     A few rounds of subspace iteration find them (Halko, Martinsson and Tropp, 2011).
     """
     size, rows = z.shape
-    if min(size, rows // 4) <= count:
+    if min(size, rows // constants.ROWS_PER_COMPONENT) <= count:
         return None
     basis = np.random.default_rng(0).normal(size=(size, min(2 * count, size)))
     for _ in range(3):
         basis, _ = np.linalg.qr(z @ (z.T @ basis))
     reduced = basis.T @ z
-    variances, turns = np.linalg.eigh(reduced @ reduced.T / rows)
-    variances, turns = variances[::-1][:count], turns[:, ::-1][:, :count]
+    variances, rotation = np.linalg.eigh(reduced @ reduced.T / rows)
+    variances, rotation = variances[::-1][:count], rotation[:, ::-1][:, :count]
     # Unrelated numbers reach no further than this (Marchenko and Pastur).
     beyond_chance = variances[variances > (1 + np.sqrt(size / rows)) ** 2].sum()
     if beyond_chance < constants.LEAST_EXPLAINED * size:
         return None
-    return (basis @ turns / np.sqrt(np.maximum(variances, constants.SLACK))).T.copy()
+    return (basis @ rotation / np.sqrt(np.maximum(variances, constants.SLACK))).T.copy()
 
 
 def _slack(z: np.ndarray, labels: np.ndarray, classes: int) -> list[float]:
-    """Some for each number that the earlier ones nearly decide, unless what is left is evidence."""
+    """The variance to add to each number that the earlier ones nearly decide, like a total.
+
+    A number gets none if its residual, given the earlier ones, says something about the class.
+    """
     if z.shape[1] < 2 * len(z) + constants.FEW_ROWS:
         return []
     z = z - z.mean(1, keepdims=True)
-    covariance = summed_products(z, np.array([0, z.shape[1]])) / z.shape[1]
-    whiten = whitening(covariance + constants.LEAST_VARIANCE**2 * np.eye(len(z)))[0]
-    left = whiten.diagonal() ** -2.0
-    if not (decided := np.flatnonzero(left < constants.SLACK / 2)).size:
+    whiten = whitening(_mean_products(z) + constants.LEAST_VARIANCE**2 * np.eye(len(z)))[0]
+    residual_variances = whiten.diagonal() ** -2.0
+    if not (decided := np.flatnonzero(residual_variances < constants.SLACK / 2)).size:
         return []
-    residuals = np.einsum("ij,jn->in", whiten[decided], z).clip(-3, 3)
+    residuals = np.einsum("ij,jn->in", whiten[decided], z)
+    residuals = residuals.clip(-constants.LARGEST_RESIDUAL, constants.LARGEST_RESIDUAL)
     is_evidence = np.zeros(len(decided), bool)
     for own in residuals, abs(residuals):
         is_evidence |= _class_separation(_standardised(own)[0], labels, classes) > 0
+    is_rounding = residual_variances[decided] < constants.ROUNDING_VARIANCE
     slack = np.zeros(len(z))
-    # What is left of an exact relation is only rounding.
-    slack[decided[~is_evidence | (left[decided] < constants.LEAST_VARIANCE / 100)]] = (
-        constants.SLACK
-    )
+    slack[decided[is_rounding | ~is_evidence]] = constants.SLACK
     return slack.tolist()
 
 
 def standardised_bins(coded: CodedRows, features: np.ndarray) -> np.ndarray:
     """Features by bins: z in the middle of each bin, and 0 for a special code or an empty cell."""
-    some_rows = coded.rows.some(constants.SCALE_ROWS)
+    drawn = coded.rows.draw(constants.SCALE_ROWS)
     chosen = [coded.features[index] for index in features]
     z = np.zeros((len(features), EMPTY + 1), np.float32)
-    # The middle of two values is their edge, so they need no scale. Rare ones stay small.
+    # A flag is centred but not standardised, which would make a rare one huge.
     is_flag = np.array([len(feature.edges) == 1 for feature in chosen])
-    shares = (coded.bins[:, some_rows][features[is_flag]] == 1).mean(1, keepdims=True)
+    shares = (coded.bins[:, drawn][features[is_flag]] == 1).mean(1, keepdims=True)
     z[is_flag, :2] = 2 * ([0, 1] - shares)
     if not is_flag.all():
         others = features[~is_flag]
-        scales, _ = _choose_scales(coded, others, coded.numbers[:, some_rows][others].astype(float))
+        scales, _ = _choose_scales(coded, others, coded.numbers[:, drawn][others].astype(float))
         lows, highs, centres, spreads, shifts = scale_fields(scales)
         tops = padded_edges([coded.features[index] for index in others], EMPTY).clip(lows, highs)
         middles = tops / 2 + np.hstack([lows, tops[:, :-1]]) / 2
@@ -221,7 +257,7 @@ def _choose_scales(
     shifts = constants.LOG_SHIFT * centres + 1e-9 * (highs / 2 - lows / 2)
     log_z, log_centres, log_spreads = _standardised(np.log(above_low + shifts[:, None]))
     skew, log_skew = (np.einsum("jn,jn,jn->j", own, own, own) / own.shape[1] for own in (z, log_z))
-    is_logged = (skew > 1) & (abs(log_skew) < skew * constants.SKEW_LEFT_BY_LOG)
+    is_logged = (skew > constants.LEAST_SKEW) & (abs(log_skew) < skew * constants.SKEW_LEFT_BY_LOG)
     z[is_logged] = log_z[is_logged]
     fields = np.where(
         is_logged, [log_centres, log_spreads, shifts], [centres + lows, spreads, 0 * shifts]

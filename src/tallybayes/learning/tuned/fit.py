@@ -17,18 +17,19 @@ from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey, survey
 from tallybayes.learning.tally import tally_source
 from tallybayes.learning.tuned import constants
-from tallybayes.learning.tuned.binning import code_rows
+from tallybayes.learning.tuned.binning import CodedRows, code_rows
 from tallybayes.learning.tuned.column_evidence import weigh_columns
 from tallybayes.learning.tuned.corrections import learn_corrections
-from tallybayes.learning.tuned.folds import TrainingRows, assign_folds, has_text
+from tallybayes.learning.tuned.folds import TrainingRows, assign_folds, text_columns
 from tallybayes.learning.tuned.monotone import monotone_rules
-from tallybayes.learning.tuned.subjects import choose_keys, remember_subjects
+from tallybayes.learning.tuned.subjects import choose_keys, with_subjects
 from tallybayes.learning.tuned.tables import tally_errors, tally_special_codes, terms_of
 from tallybayes.learning.tuned.text import add_texts, text_room
 from tallybayes.learning.tuned.weights import log_losses, probabilities_of
 from tallybayes.model.held_out import HeldOut
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Tuned
+from tallybayes.terms.base import Term
 from tallybayes.terms.classic.categorical import Categorical
 from tallybayes.terms.tuned.histograms import CategoryHistograms, NumberHistograms
 from tallybayes.terms.tuned.student_t import StudentT
@@ -37,8 +38,8 @@ from tallybayes.terms.tuned.student_t import StudentT
 class _Fit(NamedTuple):
     model: Model
     notes: list[Message]
-    # For each row of the sample that was held out, its loss as a row like the training rows: one
-    # whose subject training has seen. NaN for the others.
+    # Each sampled row's held-out loss, supposing that training has seen its subject. It is NaN for
+    # the rows that no booster held out.
     losses: np.ndarray
 
 
@@ -49,22 +50,128 @@ def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
     table = survey(source, runner, _sample_size(source), related=settings.related, room=room)
     with runner.standing_threads() as threads:
         fit = _fit(table, table.related, settings, runner, threads)
-        # Linking rows that are not equal is a guess, which must not cost the rows that come next.
-        # Single columns could only learn subjects by heart, unless one of them names the subjects.
-        can_gain = settings.pairs != 0 or len(table.related.key_columns or ()) == 1
-        if settings.related == "auto" and can_gain and (unlinked := table.related.without_guess):
-            # The most that a fit without the guess could gain is to be right on every linked row.
-            at_best, labels = (
-                fit.losses * (table.related.groups == unlinked.groups),
-                table.sample.labels,
-            )
-            if _is_clearly_better(at_best, fit.losses, labels):
-                rival = _fit(table, unlinked, settings, runner, threads)
-                fit = rival if _is_clearly_better(rival.losses, fit.losses, labels) else fit
+        if unlinked := _links_to_try_instead(table, fit, settings):
+            rival = _fit(table, unlinked, settings, runner, threads)
+            if _is_clearly_better(rival.losses, fit.losses, table.sample.labels):
+                fit = rival
     model = fit.model
     if not table.is_whole or (table.categories and is_sparse(table.categories.counts)):
         model = _with_every_row(model, table.source, runner)
     return Learned(model, [*table.notes, *fit.notes, *table.leak_notes()])
+
+
+def _fit(
+    table: Survey, related: RelatedRows, settings: Tuned, runner: Runner, threads: Runner
+) -> _Fit:
+    """Each stage is fitted to what the stages before it say about rows that they did not see."""
+    single_columns = settings.pairs == 0
+
+    # 1. Related rows share a fold, and numbers and categories become small whole numbers.
+    counted, scored = _deal_and_code(table, related, settings, threads)
+    rows = scored.rows
+
+    # 2. Histograms and densities give each row evidence from the other folds, and are weighted.
+    columns = weigh_columns(counted, scored, single_columns)
+
+    # 3. Texts are weighted likewise, beside the columns' evidence as a whole.
+    columns, texts, text_notes, base, scores = add_texts(
+        table, counted.rows, rows, columns, settings, runner
+    )
+
+    # 4. The errors are tallied by special code, by day, and by pairs of many-valued columns.
+    code_tables, scores = tally_special_codes(scored, scores)
+    error_tables, scores = tally_errors(scored, columns.histograms, scores, single_columns)
+
+    # 5. Boosted trees correct the rest, for as long as held-out rows gain.
+    trees = learn_corrections(scored, columns.histograms, scores, settings.pairs, threads)
+
+    # 6. The model is the sum of the terms and an intercept.
+    # The fit weighed each class by its observations, so the classes' true weights are put back.
+    tables = [*error_tables, *code_tables, *columns.linear_tables(scored), *trees.tables]
+    terms = [*columns.tallied_terms(), *texts, *terms_of(tables, scored), *trees.terms]
+    prior_shift = np.log(rows.units * rows.scale_to_table)
+    held_scores, held = trees.held_out + prior_shift, slice(len(trees.held_out))
+    held_out = _held_out_figures(rows, held_scores)
+    model = _model(table, settings, terms, base + trees.base + prior_shift, held_out)
+
+    # 7. Subjects that were held out together are recognised when they come back.
+    if related.key_columns and settings.related == "auto" and rows.classes > 1:
+        has_room = len(counted.rows.labels) * rows.classes <= constants.MAX_VIEW_ENTRIES
+        coded = counted if has_room else scored
+        if keys := choose_keys(coded, table.columns, related, single_columns):
+            model, held_scores = with_subjects(model, keys, coded, rows.order[held], held_scores)
+
+    losses = np.full(len(table.sample.labels), np.nan)
+    losses[rows.order[held]] = log_losses(held_scores, rows.labels[held])
+    notes = [*related.notes, *columns.notes, *text_notes, *_notes_on_fit(rows, held_scores)]
+    return _Fit(model, notes, losses)
+
+
+def _deal_and_code(
+    table: Survey, related: RelatedRows, settings: Tuned, threads: Runner
+) -> tuple[CodedRows, CodedRows]:
+    """The rows that are counted, and as many of them as there is room to score for every class."""
+    columns, classes = table.source.columns, table.tally.classes
+    monotone = monotone_rules(settings.monotone, columns, table.sample.batch, classes)
+    rows = assign_folds(table, related, threads)
+    most_scores = constants.MAX_TEXT_SCORES if text_columns(table.columns) else constants.MAX_SCORES
+    to_score, categories = rows.draw_by_class(most_scores // rows.classes), table.categories
+    if categories and is_sparse(categories.counts):
+        # The folds have no room for all values by classes, so they know only the scored values.
+        some = rows.take(to_score)
+        labelled = Rows(some.batch, some.labels, some.weights, range(rows.classes))
+        categories = Categorical(categories.columns).tally(labelled)
+    counted = code_rows(rows, table.columns, categories, monotone, round_edges=settings.pairs == 0)
+    return counted, counted.take(to_score)
+
+
+def _held_out_figures(rows: TrainingRows, scores: np.ndarray) -> HeldOut:
+    """From the scores of the first rows, which are the ones held out."""
+    held = slice(len(scores))
+    size = float(rows.observations[held].sum())
+    return HeldOut.of(probabilities_of(scores), rows.labels[held], rows.table_weights[held], size)
+
+
+def _model(
+    table: Survey, settings: Tuned, terms: list[Term], base: np.ndarray, held_out: HeldOut
+) -> Model:
+    """The intercept is added to the log prior, so that a row with no evidence scores `base`."""
+    training = msgspec.structs.replace(table.training(), held_out=held_out)
+    tally = replace(table.tally, terms=terms, training=training)
+    log_prior = np.log(settings.prior_of(tally.classes, tally.class_counts))
+    intercept = base - np.logaddexp.reduce(base) - log_prior
+    return model_of(tally, table.source, settings, table.left_out, intercept)
+
+
+def _links_to_try_instead(table: Survey, fit: _Fit, settings: Tuned) -> RelatedRows | None:
+    """The links among equal rows alone, if a second fit with those could be clearly better.
+
+    Linking rows that are not equal is a guess, and can hide what the rows teach.
+    """
+    related, unlinked = table.related, table.related.without_guess
+    if settings.related != "auto" or unlinked is None:
+        return None
+    # A model of single columns cannot learn subjects by heart, unless one column names them.
+    if settings.pairs == 0 and len(related.key_columns or ()) != 1:
+        return None
+    # At best, the second fit has no loss on the rows that the guess linked.
+    at_best = fit.losses * (related.groups == unlinked.groups)
+    return unlinked if _is_clearly_better(at_best, fit.losses, table.sample.labels) else None
+
+
+def _is_clearly_better(losses: np.ndarray, than: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether the saving is beyond chance, and worth serving strangers less well.
+
+    It is judged on the rows that both fits held out.
+    """
+    in_both = ~np.isnan(losses + than)
+    savings = (than - losses)[in_both]
+    if len(savings) < constants.FEW_ROWS:
+        return False
+    by_chance = constants.CLEARLY_BETTER_ERRORS * savings.std() / np.sqrt(len(savings))
+    prior_losses = -np.log(np.bincount(labels) / len(labels))[labels[in_both]]
+    gain_on_prior = (prior_losses - losses[in_both]).mean()
+    return savings.mean() > max(by_chance, constants.COST_OF_STRANGERS * gain_on_prior)
 
 
 def _with_every_row(model: Model, source: Source, runner: Runner) -> Model:
@@ -77,94 +184,6 @@ def _with_every_row(model: Model, source: Source, runner: Runner) -> Model:
     return msgspec.structs.replace(model, terms=[*whole, *others]).with_settled_schema()
 
 
-def _values_to_score(categories: Categorical | None, scored: TrainingRows) -> Categorical | None:
-    """If the folds have no room for all values by classes, just the values that are scored."""
-    if not (categories and is_sparse(categories.counts)):
-        return categories
-    blank = Categorical(categories.columns)
-    return blank.tally(Rows(scored.batch, scored.labels, scored.weights, range(scored.classes)))
-
-
-def _fit(
-    table: Survey, related: RelatedRows, settings: Tuned, runner: Runner, threads: Runner
-) -> _Fit:
-    """Each stage is fitted to what the stages before it say about rows that they did not see."""
-    source, classes, naive = table.source, table.tally.classes, settings.pairs == 0
-
-    # 1. Related rows share a fold, and numbers and categories become small whole numbers.
-    monotone = monotone_rules(settings.monotone, source.columns, table.sample.batch, classes)
-    dealt = assign_folds(table, related, threads)
-    most_scores = constants.MAX_TEXT_SCORES if has_text(table) else constants.MAX_SCORES
-    to_score = dealt.spread_over_classes(most_scores // dealt.classes)
-    categories = _values_to_score(table.categories, dealt.take(to_score))
-    counted = code_rows(dealt, table.columns, categories, monotone, round_edges=naive)
-    scored = counted.take(to_score)
-    rows = scored.rows
-    table_weights = rows.weights * _table_over_sample(table, rows)[rows.labels]
-
-    # 2. Histograms and densities give each row evidence from the other folds, and are weighted.
-    columns = weigh_columns(counted, scored, naive)
-
-    # 3. Texts are weighted likewise, beside the columns' evidence as a whole.
-    columns, texts, text_notes, base, scores = add_texts(
-        table, dealt, rows, columns, settings, runner
-    )
-
-    # 4. The errors are tallied by special code, by day, and by pairs of many-valued columns.
-    codes, scores = tally_special_codes(scored, scores, table_weights)
-    tables, scores = tally_errors(scored, columns.histograms, scores, table_weights, naive)
-
-    # 5. Boosted trees correct the rest, for as long as held-out rows gain.
-    trees = learn_corrections(
-        scored, columns.histograms, scores, table_weights, settings.pairs, threads
-    )
-    tables += [*codes, *columns.linear_tables(scored, table_weights), *trees.tables]
-
-    # 6. The model is the sum of the terms and an intercept.
-    # The fit weighed each class by its observations, so the classes' true weights are put back.
-    to_table = np.log(rows.units * _table_over_sample(table, rows))
-    held_scores, held = trees.held_out + to_table, slice(len(trees.held_out))
-    held_out = HeldOut.of(
-        probabilities_of(held_scores),
-        rows.labels[held],
-        table_weights[held],
-        float(rows.observations[held].sum()),
-    )
-    tally = replace(
-        table.tally,
-        terms=[*columns.tallied_terms(), *texts, *terms_of(tables, scored), *trees.terms],
-        training=msgspec.structs.replace(table.training(), held_out=held_out),
-    )
-    intercept = _intercept(table, base + trees.base + to_table, settings)
-    model = model_of(tally, source, settings, table.left_out, intercept)
-
-    # 7. Subjects that were held out together are recognised when they come back.
-    places = rows.order[held]
-    if related.key_columns and settings.related == "auto" and rows.classes > 1:
-        has_room = dealt.order.size * dealt.classes <= constants.MAX_VIEW_ENTRIES
-        coded = counted if has_room else scored
-        if keys := choose_keys(coded, table.columns, related, naive):
-            known, held_scores = remember_subjects(keys, coded, model, places, held_scores)
-            model = msgspec.structs.replace(model, terms=[*model.terms, *known])
-
-    losses = np.full(len(table.sample.labels), np.nan)
-    losses[places] = log_losses(held_scores, rows.labels[held])
-    has_evidence = bool(np.ptp(held_scores, axis=0).any())
-    notes = [*related.notes, *columns.notes, *text_notes, *_notes_on_fit(rows, has_evidence)]
-    return _Fit(model, notes, losses)
-
-
-def _is_clearly_better(losses: np.ndarray, than: np.ndarray, labels: np.ndarray) -> bool:
-    """On the rows that both fits held out: by two standard errors, and by a part of its gain."""
-    in_both = ~np.isnan(losses + than)
-    gains = (than - losses)[in_both]
-    if len(gains) < constants.FEW_ROWS:
-        return False
-    of_prior = -np.log(np.bincount(labels) / len(labels))[labels[in_both]]
-    worth_giving_up = constants.COST_OF_STRANGERS * (of_prior - losses[in_both]).mean()
-    return gains.mean() > max(2 * gains.std() / np.sqrt(len(gains)), worth_giving_up)
-
-
 def _sample_size(source: Source) -> int:
     cells_in_row = sum(
         1 if column.type in NUMERIC_TYPES else column.length or constants.CATEGORY_CELLS
@@ -173,21 +192,10 @@ def _sample_size(source: Source) -> int:
     return int(np.clip(constants.SAMPLE_CELLS // cells_in_row, *constants.SAMPLE_ROWS))
 
 
-def _table_over_sample(table: Survey, rows: TrainingRows) -> np.ndarray:
-    """By class, how much of the table's weight a unit of the training rows' weight stands for."""
-    return np.ones(rows.classes) if rows.is_whole else table.tally.class_counts / rows.class_weights
-
-
-def _intercept(table: Survey, base: np.ndarray, settings: Tuned) -> np.ndarray:
-    """What is added to the model's log prior, so that a row with no evidence scores `base`."""
-    log_shares = base - np.logaddexp.reduce(base)
-    return log_shares - np.log(settings.prior_of(table.tally.classes, table.tally.class_counts))
-
-
-def _notes_on_fit(rows: TrainingRows, has_evidence: bool) -> list[Message]:
+def _notes_on_fit(rows: TrainingRows, held_scores: np.ndarray) -> list[Message]:
     if rows.classes == 1:
         return []
-    if rows.class_observations.sum() < constants.FEW_ROWS:
+    if rows.effective_size < constants.FEW_ROWS:
         note = Message(
             "few-rows",
             "With under {fewest:,} distinct rows there is little to tune on, so every column has "
@@ -195,18 +203,17 @@ def _notes_on_fit(rows: TrainingRows, has_evidence: bool) -> list[Message]:
             fewest=constants.FEW_ROWS,
         )
         return [note]
-    if not has_evidence and not are_distinct(rows.groups):
+    if np.ptp(held_scores, axis=0).any():
+        return []
+    if are_distinct(rows.groups):
+        note = Message(
+            "no-evidence",
+            "No column predicts the target better than chance, so every row gets the prior.",
+        )
+    else:
         note = Message(
             "no-evidence",
             "For new subjects, no column predicts the target better than chance, so they get the "
             "prior.",
         )
-        return [note]
-    if not has_evidence:
-        return [
-            Message(
-                "no-evidence",
-                "No column predicts the target better than chance, so every row gets the prior.",
-            )
-        ]
-    return []
+    return [note]

@@ -13,12 +13,13 @@ import numpy as np
 from tallybayes.checks.related_rows import RelatedRows
 from tallybayes.data.batch import Batch
 from tallybayes.data.hashing import are_distinct, mixed
-from tallybayes.data.schema import NUMERIC_TYPES
+from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.kernels.tallies import ratio
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.sample import Survey
 from tallybayes.learning.tuned import constants
 
+# With fewer cells than this, threads cost more time than they save.
 _CELLS_WORTH_THREADS = 800_000
 
 
@@ -32,14 +33,16 @@ class TrainingRows:
     folds: list[slice]
     # Related rows have the same group, and stand next to each other.
     groups: np.ndarray
-    # A random number that follows each row's content, so that dropping rows changes few draws.
-    lots: np.ndarray
+    # 32 random bits from each row's content. Draws follow them, so dropping rows changes few.
+    hashes: np.ndarray
     labels: np.ndarray
     classes: int
     # What each row adds to the tallies, in the units of the user's weights.
     weights: np.ndarray
     # What it counts for in the loss. These sum, in each class, to its independent observations.
     observations: np.ndarray
+    # By class, the weight of the whole table.
+    table_counts: np.ndarray
     # True if these are all the table's rows, so that their tallies are the table's.
     is_whole: bool
     # This machine's threads, or one thread if the rows are too few to gain from more.
@@ -58,8 +61,19 @@ class TrainingRows:
         return np.bincount(self.labels, self.observations, self.classes)
 
     @cached_property
-    def mean_observations(self) -> float:
-        return float(self.class_observations.sum() / len(self.labels))
+    def effective_size(self) -> float:
+        """The number of independent observations that the rows are worth."""
+        return self.class_observations.sum()
+
+    @cached_property
+    def scale_to_table(self) -> np.ndarray:
+        """By class, the table's weight over that of these rows."""
+        return np.ones(self.classes) if self.is_whole else self.table_counts / self.class_weights
+
+    @cached_property
+    def table_weights(self) -> np.ndarray:
+        """The weight that each row stands for in the whole table, for the counts in displays."""
+        return self.weights * self.scale_to_table[self.labels]
 
     @cached_property
     def units(self) -> np.ndarray:
@@ -74,19 +88,19 @@ class TrainingRows:
             order=self.order[positions],
             folds=[slice(*bounds) for bounds in pairwise([*starts, len(positions)])],
             groups=self.groups[positions],
-            lots=self.lots[positions],
+            hashes=self.hashes[positions],
             labels=self.labels[positions],
             weights=self.weights[positions],
             observations=self.observations[positions],
             is_whole=False,
         )
 
-    def some(self, most: int) -> slice | np.ndarray:
-        """A draw of about this many of the rows, or all of them."""
-        size = len(self.lots)
-        return slice(None) if size <= most else np.flatnonzero(self.lots < 2**32 * most // size)
+    def draw(self, most: int) -> slice | np.ndarray:
+        """A random sample of about this many of the rows, or all of them."""
+        size = len(self.hashes)
+        return slice(None) if size <= most else np.flatnonzero(self.hashes < 2**32 * most // size)
 
-    def spread_over_classes(self, most: int) -> np.ndarray:
+    def draw_by_class(self, most: int) -> np.ndarray:
         """The positions of about `most` of the rows. The largest classes are thinned first."""
         if len(self.labels) <= most:
             return np.arange(len(self.labels))
@@ -95,19 +109,21 @@ class TrainingRows:
         # If the i smallest classes are kept whole, the others can each have this many rows.
         room = (most - ascending.cumsum() + ascending) / np.arange(len(sizes), 0, -1)
         quota = max(int(room[np.argmax(room < ascending)]), 1)
-        by_class = np.argsort(self.labels.astype(np.int64) << 32 | self.lots, kind="stable")
+        by_class = np.argsort(self.labels.astype(np.int64) << 32 | self.hashes, kind="stable")
         places = np.arange(len(by_class)) - np.repeat(sizes.cumsum() - sizes, sizes)
         return np.sort(by_class[places < quota])
 
 
 def pieces_of(rows: slice, size: int) -> list[slice]:
+    """Consecutive slices of at most this size."""
     return [
         slice(start, min(start + size, rows.stop)) for start in range(rows.start, rows.stop, size)
     ]
 
 
-def has_text(table: Survey) -> bool:
-    return any(column.type in ("text", "counts") for column in table.columns)
+def text_columns(columns: list[Column]) -> list[Column]:
+    """Texts and sparse matrices, which are learned alike."""
+    return [column for column in columns if column.type in ("text", "counts")]
 
 
 def assign_folds(table: Survey, related: RelatedRows, threads: Runner) -> TrainingRows:
@@ -127,16 +143,18 @@ def assign_folds(table: Survey, related: RelatedRows, threads: Runner) -> Traini
     by_fold = np.argsort(folds.astype(np.uint8), kind="stable")
     pieces, shares = pieces[by_fold], shares[by_fold]
     bounds = np.cumsum([0, *np.bincount(folds)]).tolist()
+    hashes = mixed(related.own_keys[order[pieces]], folds[by_fold]) >> np.uint64(32)
     return TrainingRows(
-        sample.batch,
-        order[pieces],
-        [slice(start, stop) for start, stop in pairwise(bounds) if start < stop],
-        groups[pieces],
-        (mixed(related.own_keys[order[pieces]], folds[by_fold]) >> np.uint64(32)).astype(np.uint32),
-        labels[pieces],
-        sample.classes,
-        weights[pieces] * shares,
-        (observations[pieces] * shares).astype(np.float32),
+        sample=sample.batch,
+        order=order[pieces],
+        folds=[slice(start, stop) for start, stop in pairwise(bounds) if start < stop],
+        groups=groups[pieces],
+        hashes=hashes.astype(np.uint32),
+        labels=labels[pieces],
+        classes=sample.classes,
+        weights=weights[pieces] * shares,
+        observations=(observations[pieces] * shares).astype(np.float32),
+        table_counts=table.tally.class_counts,
         is_whole=table.is_whole,
         threads=threads if len(order) * len(table.columns) > _CELLS_WORTH_THREADS else Runner(1),
     )
@@ -193,7 +211,7 @@ def _fold_of_groups(groups: np.ndarray, labels: np.ndarray, count: int) -> np.nd
         # One group leaves nothing to hold out but its own rows.
         return _fold_of_groups(mixed(np.arange(len(groups))), labels, count)
     turns, classes = (groups[is_first] >> np.uint64(1)).astype(np.int64), labels[is_first]
-    few = np.flatnonzero(np.bincount(classes)[classes] < count * constants.FEW_ROWS / 2)
+    few = np.flatnonzero(np.bincount(classes)[classes] < count * constants.FEW_GROUPS_PER_FOLD)
     turns[few[np.argsort(classes[few], kind="stable")]] = np.arange(len(few))
     return (turns % count)[is_first.cumsum() - 1]
 
@@ -201,7 +219,7 @@ def _fold_of_groups(groups: np.ndarray, labels: np.ndarray, count: int) -> np.nd
 def _spread_frequencies(
     independence: np.ndarray, folds: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A row that stands for several observations is spread as they would be: a piece a fold.
+    """A row that counts several observations is split among the folds, as they would be.
 
     Returns each piece's row, fold and share of the row.
     """

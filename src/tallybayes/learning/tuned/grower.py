@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallybayes.kernels.compiler import kernel
-from tallybayes.learning.tuned.constants import LARGEST_STEP, LEAST_PROBABILITY
+from tallybayes.learning.tuned.constants import CLASS_DRAW_ROWS, LARGEST_STEP, LEAST_PROBABILITY
 from tallybayes.learning.tuned.splitting import FIXED_POINT, Inputs, assign_slots, choose_splits
 from tallybayes.terms.tuned.trees import find_cells
 
@@ -14,7 +14,6 @@ from tallybayes.terms.tuned.trees import find_cells
 DRAWS_PER_TREE = 3
 _LEAST_PROBABILITY = np.float32(LEAST_PROBABILITY)
 _TILE_ROWS = 1024
-_CLASS_DRAW_ROWS = 2000
 
 
 class BoostedRows(NamedTuple):
@@ -25,8 +24,8 @@ class BoostedRows(NamedTuple):
     weights: np.ndarray
     held_start: int
     held_weights: np.ndarray
-    # A random number for each row.
-    lots: np.ndarray
+    # 32 random bits from each row's content.
+    hashes: np.ndarray
     # Classes by rows.
     probabilities: np.ndarray
 
@@ -49,7 +48,7 @@ class Trees(NamedTuple):
     steps: np.ndarray
     # The log loss of the held-out rows after each tree.
     held_losses: np.ndarray
-    # Trees by 2: the sums of step G and of step^2 H / 2. The first less the second is the saving.
+    # For each tree, sum(step G) and sum(step^2 H) / 2. Their difference is the training loss saved.
     savings: np.ndarray
 
 
@@ -97,7 +96,7 @@ def _class_to_fit(rows: BoostedRows, draw: float) -> int:
     """A class, drawn in proportion to the errors of some of its rows."""
     if len(rows.probabilities) == 2:
         return 1
-    stride = len(rows.labels) // _CLASS_DRAW_ROWS + 1
+    stride = len(rows.labels) // CLASS_DRAW_ROWS + 1
     errors, total = np.empty(len(rows.probabilities)), 0.0
     for label in range(len(errors)):
         errors[label] = 0.0
@@ -130,13 +129,14 @@ def draw_rows(
         total += sizes[row]
     certain_size = total / np.float32(wanted)
 
-    # A row's lot depends on its content alone, so a slight change of the table changes few draws.
+    # A row's `lot` is its uniform random number for this tree. It follows from the row's hash, so
+    # a slight change of the table changes few draws. From `certain_size` up, a row is always drawn.
     drawn, count = np.empty(len(labels) + 1, np.uint32), 0
     first_lot, factor = np.uint32(start * 2**32), np.uint32(stride * 2**32) | np.uint32(1)
     to_lot = np.float32(2**31) / certain_size
     is_drawn = np.empty(len(labels), np.uint8)
     for row in range(len(labels)):
-        lot = np.uint32(first_lot + rows.lots[row] * factor)
+        lot = np.uint32(first_lot + rows.hashes[row] * factor)
         is_drawn[row] = np.float32(np.int32(lot >> np.uint32(1))) < sizes[row] * to_lot
     for row in range(len(labels)):
         drawn[np.uint64(count)] = row

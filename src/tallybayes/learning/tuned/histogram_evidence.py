@@ -40,8 +40,8 @@ class FoldHistograms:
         )
         slots = self._starts[-1]
 
-        # The usual rate for a kernel's width: it narrows with the fifth root of the rows.
-        narrowing = float(rows.class_observations.sum()) ** -0.2
+        # As in kernel density estimation, the width narrows with the fifth root of the rows.
+        narrowing = float(rows.effective_size) ** -0.2
         self.widths = [0.0, *(width * narrowing for width in constants.SMOOTHING_WIDTHS)]
         # Where each view starts in a table of evidence, and then the table's length.
         self._view_starts = np.append(0, slots + self._number_slots * np.arange(len(self.widths)))
@@ -68,7 +68,9 @@ class FoldHistograms:
     def _count(self, fold: int) -> None:
         coded, rows, own = self._coded, self._rows, self._rows.folds[fold]
         labelled = rows.labels[own], rows.weights[own]
-        _count(coded.bins, coded.places, own.start, self._starts, *labelled, self.fold_counts[fold])
+        _count_slots(
+            coded.bins, coded.slots, own.start, self._starts, *labelled, self.fold_counts[fold]
+        )
 
     def _of_features(self, table: np.ndarray) -> np.ndarray:
         """The features' part of a table of slots by classes, as features by bins by classes."""
@@ -84,7 +86,7 @@ class FoldHistograms:
         rows, own = self._rows, self._rows.folds[fold]
         held_weights = np.bincount(rows.labels[own], rows.weights[own], rows.classes)
         shares = self.totals.with_counts(np.maximum(self.totals.counts - held_weights, 0)).shares
-        usual = rows.class_observations / rows.class_observations.sum()
+        observed_shares = rows.class_observations / rows.effective_size
         per_weight = np.tile(1 / rows.units, (len(self.counts), 1))
         held = self.fold_counts[fold] * per_weight
         others = np.maximum(self.counts * per_weight - held, 0)
@@ -94,7 +96,16 @@ class FoldHistograms:
         for view, width in enumerate(self.widths):
             counts = smoothed(self._of_features(others), width, self._special) if view else others
             counts, start = counts.reshape(-1, rows.classes), self._view_starts[view]
-            _judge(counts, held, self._starts, shares, usual, evidence, start, agreement[:, view])
+            _fill_evidence(
+                counts,
+                held,
+                self._starts,
+                shares,
+                observed_shares,
+                evidence,
+                start,
+                agreement[:, view],
+            )
         return evidence, agreement
 
     @cached_property
@@ -112,7 +123,7 @@ class FoldHistograms:
         return coded.usable[~is_noise[coded.usable]]
 
     def candidates(self, most_singles: int) -> np.ndarray:
-        """What gets a weight, by views by inputs: 1 for each of its members.
+        """Candidates by views by inputs: 1 for each of the views that share a candidate's weight.
 
         A view that beats chance alone is a candidate by itself. The rest share one weight with
         their like, in a *pool*, so that many weak columns can count together while noise cannot be
@@ -121,7 +132,8 @@ class FoldHistograms:
         coded, significance = self._coded, self.significance
         is_usable, has_neighbours = np.zeros((2, significance.shape[1]), bool)
         is_usable[self.usable] = True
-        # The calendar must get the whole weight that it has later.
+        # A passing date is tallied later. Here it would take weight from its month and weekday,
+        # which are all that a later date has.
         is_usable[coded.passing] = False
         has_neighbours[: len(coded.features)] = [
             len(feature.edges) > 1 for feature in coded.features
@@ -147,9 +159,9 @@ class FoldHistograms:
         return np.concatenate([singles, pools], dtype=np.float32)
 
     def views(self, weights: np.ndarray, coded: CodedRows) -> np.ndarray:
-        """Sums by scores by rows of evidence, from their weights by views by inputs.
+        """Weighted sums of out-of-fold evidence, for some or all of the rows that were counted.
 
-        The rows are some or all of those that were counted.
+        `weights` is sums by views by inputs, and the result is sums by scores by rows.
         """
         rows = coded.rows
         sums = np.zeros((len(weights), score_count(rows.classes), len(rows.labels)), np.float32)
@@ -157,7 +169,7 @@ class FoldHistograms:
 
         def fill(fold: int) -> None:
             own, layout = rows.folds[fold], (self._starts, self._view_starts)
-            codes = coded.bins, coded.places, own.start, own.stop
+            codes = coded.bins, coded.slots, own.start, own.stop
             _add_evidence(*codes, *layout, self._evidence[fold], members, weights, sums)
 
         list(rows.threads.map(fill, range(len(rows.folds))))
@@ -166,21 +178,21 @@ class FoldHistograms:
     def out_of_fold(
         self, weights: np.ndarray, coded: CodedRows, monotone: Iterable[int]
     ) -> np.ndarray:
-        """Rows by classes: the evidence, summed with weights that are views by inputs."""
+        """Rows by classes: the evidence, summed with weights that are views by inputs.
+
+        For the `monotone` inputs, each fold's evidence is first put in order, as the term's is.
+        """
         scores = self.views(weights[None].astype(np.float32), coded)[0]
         for index in monotone:
             start, stop = self._starts[index : index + 2]
-            ladder, slots = (
-                coded.monotone_codes[index],
-                np.minimum(coded.codes_of(index), stop - start - 1),
-            )
-            views = np.flatnonzero(weights[:, index])
+            ladder, views = coded.monotone_codes[index], np.flatnonzero(weights[:, index])
             places = self._view_starts[views, None] + start + ladder
+            sizes = self.counts[start + ladder].sum(1)
+            slots = np.minimum(coded.codes_of(index), stop - start - 1)
             for fold, evidence in zip(coded.rows.folds, self._evidence, strict=True):
-                free = weights[views, index] @ evidence[0, places]
-                sizes, change = self.counts[start + ladder].sum(1), np.zeros(stop - start)
-                ruled = made_monotone(as_evidence(free[:, None]), sizes, 1)
-                change[ladder] = ruled[:, 1] - ruled[:, 0] - free
+                free, change = weights[views, index] @ evidence[0, places], np.zeros(stop - start)
+                ordered = made_monotone(as_evidence(free[:, None]), sizes, 1)
+                change[ladder] = ordered[:, 1] - ordered[:, 0] - free
                 scores[0, fold] += change[slots[fold]]
         return as_evidence(scores.T)
 
@@ -215,19 +227,19 @@ class FoldHistograms:
 
 
 @kernel
-def _count(
+def _count_slots(
     bins: np.ndarray,
-    places: np.ndarray,
+    categories: np.ndarray,
     first: int,
     starts: np.ndarray,
     labels: np.ndarray,
     weights: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    """Add the rows from `first` on to their slots."""
+    """Add the weights of the rows from `first` on to `counts`, which is slots by classes."""
     slots = np.empty(len(labels), np.uint32)
     for index in range(len(starts) - 1):
-        _find_slots(bins, places, first, starts, index, slots)
+        _find_slots(bins, categories, first, starts, index, slots)
         for row in range(len(labels)):
             counts[np.uint64(starts[index]) + slots[row], np.uint32(labels[row])] += weights[row]
 
@@ -235,37 +247,37 @@ def _count(
 @kernel
 def _find_slots(
     bins: np.ndarray,
-    places: np.ndarray,
+    categories: np.ndarray,
     first: int,
     starts: np.ndarray,
     index: int,
     slots: np.ndarray,
 ) -> None:
-    """Some rows' slots within one input. An empty number has the last."""
+    """Fill `slots` for one input and the rows from `first` on. An empty number has the last."""
     last, rows = np.uint32(starts[index + 1] - starts[index] - 1), np.uint64(len(slots))
     if index < len(bins):
         for row in range(rows):
             slots[row] = min(np.uint32(bins[np.uint64(index), np.uint64(first) + row]), last)
     else:
         for row in range(rows):
-            slots[row] = places[np.uint64(index - len(bins)), np.uint64(first) + row]
+            slots[row] = categories[np.uint64(index - len(bins)), np.uint64(first) + row]
 
 
 @kernel
-def _judge(
+def _fill_evidence(
     counts: np.ndarray,
     held: np.ndarray,
     starts: np.ndarray,
     shares: np.ndarray,
-    usual: np.ndarray,
+    observed_shares: np.ndarray,
     evidence: np.ndarray,
     start: int,
     agreement: np.ndarray,
 ) -> None:
-    """Write the evidence of these counts from `start` on, and sum how the held rows agree with it.
+    """Write the evidence of `counts` from `start` on, and sum how the `held` counts agree with it.
 
-    The evidence is that of `estimates.py`. A row's *agreement* is its own class's evidence less
-    the mean over the classes, whose shares are `usual`. Each input sums it, and its square.
+    The evidence is that of `histograms.log_ratios`. A row's *agreement* is its own class's evidence
+    less the mean over the classes, by their `observed_shares`. Each input sums it, and its square.
     """
     classes, logs = len(shares), np.zeros(len(shares), np.float32)
     # Only differences matter, so of two classes the first needs no logarithm.
@@ -277,11 +289,11 @@ def _judge(
                 total += counts[slot, k]
             if not total:
                 continue
-            unit = (total * shares[0] + 1) / (counts[slot, 0] + 1) if first_scored else 1.0
+            first_inverse = (total * shares[0] + 1) / (counts[slot, 0] + 1) if first_scored else 1.0
             for k in range(first_scored, classes):
-                ratio = unit * (counts[slot, k] + 1) / (total * shares[k] + 1)
+                ratio = first_inverse * (counts[slot, k] + 1) / (total * shares[k] + 1)
                 logs[k] = evidence[k - first_scored, start + slot] = np.log(np.float32(ratio))
-                mean += usual[k] * logs[k]
+                mean += observed_shares[k] * logs[k]
             for k in range(classes):
                 agreement[0, index] += held[slot, k] * (logs[k] - mean)
                 agreement[1, index] += held[slot, k] * (logs[k] - mean) ** 2
@@ -290,7 +302,7 @@ def _judge(
 @kernel
 def _add_evidence(
     bins: np.ndarray,
-    places: np.ndarray,
+    categories: np.ndarray,
     first: int,
     stop: int,
     starts: np.ndarray,
@@ -304,7 +316,7 @@ def _add_evidence(
     slots, table = np.empty(stop - first, np.uint32), np.empty(starts[-1], np.float32)
     for member in range(len(members)):
         target, index = members[member, 0], members[member, 1]
-        _find_slots(bins, places, first, starts, index, slots)
+        _find_slots(bins, categories, first, starts, index, slots)
         size = np.uint64(starts[index + 1] - starts[index])
         for score in range(len(evidence)):
             for slot in range(size):

@@ -16,8 +16,10 @@ from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
 from tallybayes.learning.tuned.density_evidence import standardised_bins
 from tallybayes.learning.tuned.folds import pieces_of
+from tallybayes.learning.tuned.tables import CodedAxis, Table
 from tallybayes.learning.tuned.weights import WeightFit, as_scores
 
+# Rows are read this many cells at a time, which bounds the memory.
 _TILE_CELLS = 1 << 21
 
 
@@ -28,11 +30,11 @@ def _parts(coded: CodedRows) -> list[slice]:
     return [slice(folds[i].start, folds[i : i + step][-1].stop) for i in range(0, len(folds), step)]
 
 
-class FoldSlopes:
+class FoldLines:
     """The slopes of all the rows, and each row's evidence from the slopes of other folds."""
 
     def __init__(self, coded: CodedRows, features: np.ndarray) -> None:
-        self.features, self._sizes = features, coded.sizes[features]
+        self.features = features
         # Numbers by bins. An empty cell or a special code stands at the mean.
         self._z = standardised_bins(coded, features)
         self._by_part = [self._sums(coded, part) for part in _parts(coded)]
@@ -47,19 +49,16 @@ class FoldSlopes:
     def _sums(self, coded: CodedRows, fold: slice) -> list[np.ndarray]:
         """The summed products of the numbers, and each class's sums and observations."""
         rows, size = coded.rows, len(self.features)
-        sums: list[np.ndarray] = [
-            np.zeros((size, size), np.float32),
-            np.zeros((rows.classes, size)),
-            np.zeros(rows.classes),
-        ]
+        products = np.zeros((size, size), np.float32)
+        class_sums, class_sizes = np.zeros((rows.classes, size)), np.zeros(rows.classes)
         for tile in pieces_of(fold, _TILE_CELLS // len(self.features) + 1):
             roots = np.sqrt(rows.observations[tile])
             z = self._read(coded, tile) * roots
             of_class = (rows.labels[tile] == np.arange(rows.classes)[:, None]) * roots
-            sums[0] += z @ z.T
-            sums[1] += of_class @ z.T
-            sums[2] += of_class @ roots
-        return sums
+            products += z @ z.T
+            class_sums += of_class @ z.T
+            class_sizes += of_class @ roots
+        return [products, class_sums, class_sizes]
 
     def _lines(self, sums: list[np.ndarray], ridge: float) -> tuple[np.ndarray, np.ndarray]:
         """The slopes and the classes' means, as numbers by classes."""
@@ -84,9 +83,9 @@ class FoldSlopes:
         return as_scores(np.array(evidence, np.float32), axis=1)
 
     def _best_ridge(self, coded: CodedRows) -> float:
-        """By the loss on the first part."""
+        """For many numbers, the ridge with the least loss on the first part."""
         if len(self.features) <= constants.DENSITY_NUMBERS:
-            return constants.COVARIANCE_ROWS
+            return constants.FEW_NUMBERS_RIDGE
         rows, views = coded.rows, self._evidence(coded, 0, constants.SLOPE_RIDGES)
         held, losses = slice(views.shape[2]), []
         for view in views:
@@ -100,12 +99,13 @@ class FoldSlopes:
         parts = range(len(self._by_part))
         return np.concatenate([self._evidence(coded, part, (self._ridge,)) for part in parts], 2)
 
-    def tables(self, weight: float) -> dict[int, np.ndarray]:
-        """For each feature, cells by classes of evidence. An empty cell gives none."""
+    def tables(self, coded: CodedRows, weight: float) -> list[Table]:
+        """Each feature's weighted line, at each of its bins. An empty cell gives no evidence."""
         slopes, means = self._lines(self._total, self._ridge)
-        tables = {}
-        for place, (index, edges) in enumerate(zip(self.features, self._sizes, strict=True)):
-            line = weight * slopes[place] * (self._z[place, : edges + 2, None] - means[place] / 2)
-            line[-1] = 0
-            tables[int(index)] = line
+        tables = []
+        for index, z, slope, mean in zip(self.features, self._z, slopes, means, strict=True):
+            axis = CodedAxis.of_input(coded, index)
+            evidence = weight * slope * (z[: axis.axis.size, None] - mean / 2)
+            evidence[-1] = 0
+            tables.append(Table.plain(axis, evidence, coded.rows))
         return tables

@@ -15,7 +15,8 @@ from tallybayes.terms.tuned.bins import Feature
 from tallybayes.terms.tuned.interactions import Encoding
 from tallybayes.terms.tuned.trees import EMPTY
 
-_OTHER_SLOT = -2
+# A column's last two slots are for any other value, and for empty cells.
+_OTHER_SLOT, _EMPTY_SLOT = -2, -1
 
 
 def booster_count(rows: TrainingRows) -> int:
@@ -29,7 +30,7 @@ class SearchInputs(NamedTuple):
     # Where each input's codes come from, and the input of `CodedRows` that it stands for.
     sources: list[Feature | Encoding]
     origins: np.ndarray
-    # How strong each is alone, counted in splits.
+    # How strong each is alone, as a number of splits that it is credited with from the start.
     strengths: np.ndarray
 
 
@@ -56,7 +57,7 @@ def search_inputs(coded: CodedRows, histograms: FoldHistograms) -> SearchInputs 
     is_category = [False] * len(origins)
     for origin in searched[len(origins) :].tolist():
         place = origin - len(coded.features)
-        for encoded in _encode(rows, histograms, place, coded.places[place]):
+        for encoded in _encode(rows, histograms, place, coded.slots[place]):
             sources.append(Encoding(coded.finder.columns[place], encoded.of_slots.tolist()))
             codes.append(encoded.of_rows)
             known_codes = encoded.of_slots[encoded.of_slots != EMPTY]
@@ -70,7 +71,7 @@ def search_inputs(coded: CodedRows, histograms: FoldHistograms) -> SearchInputs 
         sizes=np.array(sizes),
         has_empty=by_input.max(1) == EMPTY,
         is_category=np.array(is_category),
-        directions=np.append(coded.directions, np.zeros(len(coded.places), np.int64))[origins],
+        directions=np.append(coded.directions, np.zeros(len(coded.slots), np.int64))[origins],
     )
     significance = significance[origins]
     return SearchInputs(
@@ -90,7 +91,7 @@ def _encode(
     """
     counts = histograms.of_category(histograms.counts, place)
     # Counted without the weights, which differ by class and so would give a row's label away.
-    observations = np.bincount(slots, minlength=len(counts)) * rows.mean_observations
+    observations = np.bincount(slots, minlength=len(counts)) * (rows.effective_size / len(slots))
     evidence, score = as_scores(histograms.totals.evidence(counts), axis=1), 0
     if evidence.shape[1] > 1:
         # With many classes, the values are ordered for the one that the column says most about.
@@ -103,13 +104,14 @@ def _encode(
 
     # The boosters stop by their held-out rows, so no code may have seen those rows' labels.
     by_fold, held = histograms.of_category(histograms.fold_counts, place), booster_count(rows)
+    # Only if the boosters hold out every fold, in a tiny table, are all the folds read.
     unheld = by_fold[held % len(by_fold) :].sum(0)
     are_few = np.count_nonzero(observations) <= constants.FEW_VALUES
     order_by = evidence[:, score] if are_few else evidence_from(unheld)
     codes, has_rare = _codes_of_common_values(slots, observations, order_by)
-    encodings = [_Encoded(codes, codes.take(slots), is_category=True)]
+    by_value = _Encoded(codes, codes.take(slots), is_category=True)
     if not has_rare:
-        return encodings
+        return [by_value]
 
     # Nor may a rare value's evidence have seen the row's own label, so its fold is left out too.
     edges, of_rows = _quantiles(evidence[:, score], observations), []
@@ -121,8 +123,10 @@ def _encode(
     )
 
     codes = np.searchsorted(_quantiles(observations, observations), observations).astype(np.uint8)
-    codes[-1] = codes[-1] if observations[-1] else EMPTY
-    return [*encodings, by_evidence, _Encoded(codes, codes.take(slots), is_category=False)]
+    if not observations[_EMPTY_SLOT]:
+        codes[_EMPTY_SLOT] = EMPTY
+    by_frequency = _Encoded(codes, codes.take(slots), is_category=False)
+    return [by_value, by_evidence, by_frequency]
 
 
 def _codes_of_common_values(
@@ -138,11 +142,9 @@ def _codes_of_common_values(
         first_rows[slots[::-1]] = np.arange(len(slots))[::-1]
     seen = np.lexsort((first_rows, -observations))[: np.count_nonzero(observations)]
     has_many_rows = observations >= constants.FEW_ROWS
-    common = (
-        seen
-        if len(seen) <= constants.FEW_VALUES
-        else seen[has_many_rows[seen]][: constants.MANY_VALUES - 1]
-    )
+    common = seen
+    if len(seen) > constants.FEW_VALUES:
+        common = seen[has_many_rows[seen]][: constants.MANY_VALUES - 1]
     has_rare = len(common) < len(seen)
     codes = np.full(len(observations), EMPTY, np.uint8)
     if has_rare:

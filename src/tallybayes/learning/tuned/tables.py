@@ -22,6 +22,7 @@ from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.hash_table import factorize
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
+from tallybayes.learning.tuned.folds import TrainingRows
 from tallybayes.learning.tuned.histogram_evidence import FoldHistograms
 from tallybayes.learning.tuned.weights import WeightFit, as_evidence, probabilities_of, score_count
 from tallybayes.terms.base import Term
@@ -65,7 +66,7 @@ class CodedAxis(NamedTuple):
         if (place := index - len(coded.features)) < 0:
             return cls.of_bins(coded.features[index], coded.bins[index])
         axis = CategoryAxis(coded.columns[index], list(range(coded.sizes[index])))
-        return cls(axis, coded.places[place])
+        return cls(axis, coded.slots[place])
 
     @property
     def column(self) -> str:
@@ -73,31 +74,29 @@ class CodedAxis(NamedTuple):
 
     @property
     def unseen(self) -> list[int]:
-        """The cells in which a stranger falls, which must give no evidence."""
+        """The cells for values and dates that training never saw, which must give no evidence."""
         if isinstance(self.axis, CategoryAxis):
             return [self.axis.size - 2]
         return [0, self.axis.size - 2] if self.feature and self.feature.unseen else []
 
 
 class Table(NamedTuple):
-    """The listed keys in rising order, and keys by classes of the other two."""
-
     axes: list[CodedAxis]
+    # The keys that are listed, in rising order.
     keys: np.ndarray
+    # Both are keys by classes. The counts are for displays.
     evidence: np.ndarray
     counts: np.ndarray
 
     @classmethod
-    def plain(
-        cls, axis: CodedAxis, evidence: np.ndarray, labels: np.ndarray, weights: np.ndarray
-    ) -> "Table":
+    def plain(cls, axis: CodedAxis, evidence: np.ndarray, rows: TrainingRows) -> "Table":
         """One axis, with evidence for each of its cells."""
-        cells = axis.cells * np.int64(evidence.shape[1]) + labels
-        counts = np.bincount(cells, weights, evidence.size).reshape(evidence.shape)
+        cells = axis.cells * np.int64(rows.classes) + rows.labels
+        counts = np.bincount(cells, rows.table_weights, evidence.size).reshape(evidence.shape)
         return cls([axis], np.arange(len(evidence)), evidence, counts)
 
 
-def factors_of(axes: list[CodedAxis]) -> list[int]:
+def _factors_of(axes: list[CodedAxis]) -> list[int]:
     """Every combination of cells gets a key of its own if there is room, and else a hash."""
     sizes = [own.axis.size for own in axes]
     if math.prod(sizes) <= KEY_LIMIT:
@@ -108,12 +107,12 @@ def factors_of(axes: list[CodedAxis]) -> list[int]:
 def keys_of(axes: list[CodedAxis]) -> np.ndarray:
     """Each training row's key."""
     parts = (
-        own.cells * np.int64(factor) for own, factor in zip(axes, factors_of(axes), strict=True)
+        own.cells * np.int64(factor) for own, factor in zip(axes, _factors_of(axes), strict=True)
     )
     return reduce(np.add, parts)
 
 
-class Tallies:
+class ErrorTallies:
     """The observed and the expected class counts under each key of some axes."""
 
     def __init__(
@@ -135,23 +134,25 @@ class Tallies:
         _tally(self.ids, *self._rows, 0, len(keys), 1.0, self.sums)
 
     def views(self, rows: np.ndarray, sets: np.ndarray) -> np.ndarray:
-        """Pseudo-counts by scores by these rows, each with the rows of its own set left out.
+        """Pseudo-counts by scores by these rows: their evidence from the rows of other sets.
 
-        The rows of a set stand together.
+        `sets` names each row's fold or subject, and the rows of one set must stand together.
         """
         bounds = np.flatnonzero(np.r_[True, sets[1:] != sets[:-1], True])
         return self._evidence(rows, bounds, is_left_out=True)
 
     def _evidence(self, rows: np.ndarray, bounds: np.ndarray, is_left_out: bool) -> np.ndarray:
         ids, labels, weights, probabilities = (own.take(rows, 0) for own in (self.ids, *self._rows))
-        added = np.array(constants.TALLY_PSEUDO_COUNTS)
-        ratios = np.empty((len(added), score_count(self.sums.shape[2]), len(rows)), np.float32)
+        pseudo_counts = np.array(constants.TALLY_PSEUDO_COUNTS)
+        ratios = np.empty(
+            (len(pseudo_counts), score_count(self.sums.shape[2]), len(rows)), np.float32
+        )
         own_rows = ids, labels, weights * is_left_out, probabilities
-        _ratios_without_sets(*own_rows, bounds, self.sums.copy(), added, ratios)
+        _ratios_without_sets(*own_rows, bounds, self.sums.copy(), pseudo_counts, ratios)
         return np.log(ratios, out=ratios)
 
-    def table(self, view_weights: np.ndarray, counted: np.ndarray, most_keys: int) -> Table:
-        """With the keys that have the most rows. `counted` is what each row adds to the counts."""
+    def table(self, view_weights: np.ndarray, shown_weights: np.ndarray, most_keys: int) -> Table:
+        """The keys that have the most rows. Each row adds its `shown_weights` to the counts."""
         sizes, kept = np.bincount(self.ids, self._rows[1]), np.argsort(self.keys)
         kept = kept[sizes[kept] > 0]
         if len(kept) > most_keys:
@@ -159,7 +160,9 @@ class Tallies:
         views = self._evidence(self._firsts[kept], np.array([0, len(kept)]), is_left_out=False)
         evidence = as_evidence(np.einsum("v,vkn->nk", view_weights, views))
         labels, classes = self._rows[0], self.sums.shape[2]
-        counts = np.bincount(self.ids * np.int64(classes) + labels, counted, sizes.size * classes)
+        counts = np.bincount(
+            self.ids * np.int64(classes) + labels, shown_weights, sizes.size * classes
+        )
         return Table(
             self.axes, self.keys[kept], evidence, counts.reshape(-1, classes).take(kept, 0)
         )
@@ -176,7 +179,7 @@ def _tally(
     sign: float,
     sums: np.ndarray,
 ) -> None:
-    """Add some rows to their keys' sums, or take them away."""
+    """Add some rows to their keys' sums, or with a `sign` of -1 take them away."""
     for row in range(np.uint64(start), np.uint64(stop)):
         key, weight = np.uint32(ids[row]), sign * weights[row]
         sums[key, 0, np.uint32(labels[row])] += weight
@@ -192,18 +195,21 @@ def _ratios_without_sets(
     probabilities: np.ndarray,
     bounds: np.ndarray,
     sums: np.ndarray,
-    added: np.ndarray,
+    pseudo_counts: np.ndarray,
     ratios: np.ndarray,
 ) -> None:
-    """(O + a) / (E + a), while each set in turn is taken out of the sums."""
+    """Fill `ratios` with (O + a) / (E + a), while each set in turn is taken out of the sums.
+
+    Set i is the rows from `bounds[i]` up to `bounds[i + 1]`.
+    """
     first_scored = sums.shape[2] - ratios.shape[1]
     for index in range(len(bounds) - 1):
         start, stop = bounds[index], bounds[index + 1]
         _tally(ids, labels, weights, probabilities, start, stop, -1.0, sums)
         for row in range(np.uint64(start), np.uint64(stop)):
             key = np.uint32(ids[row])
-            for view in range(len(added)):
-                a = added[view]
+            for view in range(len(pseudo_counts)):
+                a = pseudo_counts[view]
                 # Of two classes, the second is scored against the first.
                 top, bottom = (sums[key, 1, 0] + a, sums[key, 0, 0] + a) if first_scored else (1, 1)
                 for score in range(ratios.shape[1]):
@@ -214,9 +220,7 @@ def _ratios_without_sets(
         _tally(ids, labels, weights, probabilities, start, stop, 1.0, sums)
 
 
-def tally_special_codes(
-    coded: CodedRows, scores: np.ndarray, counted: np.ndarray
-) -> tuple[list[Table], np.ndarray]:
+def tally_special_codes(coded: CodedRows, scores: np.ndarray) -> tuple[list[Table], np.ndarray]:
     """Tables that give each special code its own rate, whatever weight its column's trend has."""
     rows, tables = coded.rows, []
     for index in (index for index, feature in enumerate(coded.features) if feature.special):
@@ -229,16 +233,12 @@ def tally_special_codes(
             evidence[cell] = np.log((observed + 1) / (expected + 1))
         # One code may stand in many columns of the same rows, and must count only once.
         scores = scores + evidence[axis.cells]
-        tables.append(Table.plain(axis, evidence, rows.labels, counted))
+        tables.append(Table.plain(axis, evidence, rows))
     return tables, scores
 
 
 def tally_errors(
-    coded: CodedRows,
-    histograms: FoldHistograms,
-    scores: np.ndarray,
-    counted: np.ndarray,
-    naive: bool,
+    coded: CodedRows, histograms: FoldHistograms, scores: np.ndarray, single_columns: bool
 ) -> tuple[list[Table], np.ndarray]:
     """Tables for passing dates and for pairs of many-valued columns, and the scores with them.
 
@@ -246,21 +246,23 @@ def tally_errors(
     """
     rows = coded.rows
     keys = [[axis] for index in coded.passing for axis in _days_and_periods(coded, index)]
-    keys += [] if naive else _pairs(coded, histograms)
+    keys += [] if single_columns else _pairs(coded, histograms)
     keys = keys[: constants.MAX_VIEW_ENTRIES // scores.size]
     if not keys or rows.classes == 1:
         return [], scores
     probabilities = np.ascontiguousarray(probabilities_of(scores))
     every_row = np.arange(len(scores))
     fold_of_row = np.repeat(range(len(rows.folds)), [own.stop - own.start for own in rows.folds])
-    tallies = [Tallies(axes, rows.labels, rows.observations, probabilities) for axes in keys]
+    tallies = [ErrorTallies(axes, rows.labels, rows.observations, probabilities) for axes in keys]
     views = np.concatenate([own.views(every_row, fold_of_row) for own in tallies])
     fit = WeightFit(rows.labels, rows.observations, rows.classes, offset=scores)
-    fit.add_stage(views, constants.VIEW_RIDGE, constants.CHANCE_NATS + len(views) / 4)
+    chance = constants.CHANCE_NATS + constants.CHANCE_NATS_PER_VIEW * len(views)
+    fit.add_stage(views, constants.VIEW_RIDGE, chance)
     weights = fit.weights[0].reshape(len(keys), -1)
     used = np.flatnonzero(weights.any(1))
     most_keys = constants.KEY_BUDGET // (max(len(used), 1) * rows.classes)
-    return [tallies[index].table(weights[index], counted, most_keys) for index in used], fit.scores
+    tables = [tallies[index].table(weights[index], rows.table_weights, most_keys) for index in used]
+    return tables, fit.scores
 
 
 def _days_and_periods(coded: CodedRows, index: int) -> list[CodedAxis]:
@@ -288,20 +290,20 @@ def _pairs(coded: CodedRows, histograms: FoldHistograms) -> list[list[CodedAxis]
     return [[axes[index] for index in pair] for pair in pairs]
 
 
-def terms_of(
-    tables: list[Table], coded: CodedRows, sparse: type[SparseTables] = SparseTables
-) -> list[Term]:
-    """A term for the tables of one column each, and a `sparse` one for the others."""
-    plain = [table for table in tables if sparse is SparseTables and len(table.axes) == 1]
-    others = [table for table in tables if sparse is not SparseTables or len(table.axes) > 1]
+def terms_of(tables: list[Table], coded: CodedRows) -> list[Term]:
+    """A term for the tables of one axis each, and a sparse one for the others."""
     terms: list[Term] = []
-    if plain:
+    if plain := [table for table in tables if len(table.axes) == 1]:
         terms.append(CorrectionTables(**_fields(_with_every_cell(plain), coded)))
-    if others:
-        factors = [factors_of(table.axes) for table in others]
-        keys = [table.keys.astype(float) for table in others]
-        terms.append(sparse(**_fields(others, coded), factors=factors, keys=keys))
+    if others := [table for table in tables if len(table.axes) > 1]:
+        terms.append(sparse_term(SparseTables, others, coded))
     return terms
+
+
+def sparse_term(kind: type[SparseTables], tables: list[Table], coded: CodedRows) -> Term:
+    factors = [_factors_of(table.axes) for table in tables]
+    keys = [table.keys.astype(float) for table in tables]
+    return kind(**_fields(tables, coded), factors=factors, keys=keys)
 
 
 def _with_every_cell(tables: list[Table]) -> list[Table]:

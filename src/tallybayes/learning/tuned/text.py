@@ -18,7 +18,7 @@ from tallybayes.learning.sample import Survey
 from tallybayes.learning.tally import tally_source
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.column_evidence import ColumnEvidence
-from tallybayes.learning.tuned.folds import TrainingRows
+from tallybayes.learning.tuned.folds import TrainingRows, text_columns
 from tallybayes.learning.tuned.text_linear import LinearModels, Targets
 from tallybayes.learning.tuned.weights import WeightFit, as_scores
 from tallybayes.model.settings import Tuned
@@ -63,7 +63,7 @@ def add_texts(
     threads = Runner(runner.jobs)
 
     # 1. Count each family of features in the sample, and then in the table if that has more rows.
-    blanks = [_blank_term(column, counted, settings) for column in _text_columns(table.columns)]
+    blanks = [_blank_term(column, counted, settings) for column in text_columns(table.columns)]
     texts = [_SampledColumn(blank, counted, rows, threads) for blank in blanks]
     terms = sampled = [text.term for text in texts]
     if sampled and not counted.is_whole:
@@ -84,9 +84,9 @@ def add_texts(
     #    the texts' evidence is the classic model's.
     fit = WeightFit(rows.labels, rows.observations, rows.classes)
     view = np.ascontiguousarray(as_scores(columns.out_of_fold.T), np.float32)
-    fit.add_stage(view[None], constants.LEAST_VARIANCE, chance=0)
-    gate = constants.TEXT_RIDGE, constants.TEXT_CHANCE_NATS
-    fit.add_stage(views, *gate, classic=np.concatenate(list(map(_classic_weights, terms))))
+    fit.add_stage(view[None], constants.LEAST_RIDGE, chance=0)
+    ridge, chance = constants.TEXT_RIDGE, constants.TEXT_CHANCE_NATS
+    fit.add_stage(views, ridge, chance, classic=np.concatenate(list(map(_classic_weights, terms))))
 
     # 4. Fit linear models beside it, and weigh everything again.
     targets = Targets.of(fit.errors().T, rows.labels, rows.observations)
@@ -94,14 +94,15 @@ def add_texts(
         LinearModels.fit(text.scored, targets, rows, text.term.typical_value(0), threads)
         for text in texts
     ]
-    fit.add_stage(np.concatenate([views, *(_as_views(one.evidence) for one in linear)]), *gate)
+    linear_views = [_as_views(models.evidence) for models in linear]
+    fit.add_stage(np.concatenate([views, *linear_views]), ridge, chance)
     terms = _weighted(terms, linear, *fit.weights[-2:])
     return WithTexts(columns.scaled(fit.weights[0][0]), terms, notes, fit.base, fit.scores)
 
 
 def text_room(columns: list[Column]) -> Room | None:
     """What bounds a sample of these columns by the length of its texts, if it has any."""
-    texts = _text_columns(columns)
+    texts = text_columns(columns)
     return partial(_room_taken, texts) if texts else None
 
 
@@ -115,10 +116,6 @@ def _room_taken(columns: list[Column], batch: Batch) -> np.ndarray:
             [[len(text.encode("utf-8", "replace")) for text in texts] for texts in by_column], 0
         )
     return np.minimum(sizes / constants.SAMPLE_TEXT_BYTES, 1 / constants.FEWEST_TEXTS)
-
-
-def _text_columns(columns: list[Column]) -> list[Column]:
-    return [column for column in columns if column.type in ("text", "counts")]
 
 
 def _blank_term(column: Column, rows: TrainingRows, settings: Tuned) -> TunedText:

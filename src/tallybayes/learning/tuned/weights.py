@@ -20,13 +20,20 @@ from tallybayes.learning.tuned import constants
 # Settings of Newton's method. They change the time that it takes, and hardly where it ends.
 _MAX_STEPS = 20
 _STEP_LENGTHS = (1, 0.4, 0.1, 0.02, 0.002)
+# It stops once a step promises to save less than this share of the loss, plus so many nats.
 _RELATIVE_TOLERANCE, _TOLERANCE_NATS = 1e-3, 0.05
+# With an offset it goes so much further: the views are few, and the loss is flat near its least.
+_FINER_WITH_OFFSET = 30
+# The curvature is estimated from so many (score, row) entries for each view, within these limits.
 _CURVATURE_ENTRIES_PER_VIEW, _CURVATURE_ENTRIES = 30, (1000, 4000)
+# More intercepts than this are taken as independent of all else, or they would take most time.
 _MANY_SCORES = 32
 # Larger exponents would make subnormal numbers, which are slow.
 _LARGEST_EXPONENT = 30
-# A ridge under which a coefficient stays at zero, and a share that leaves nothing to fall back on.
-_HOLDS_STILL, _NEARLY_ALL = 1e12, 0.99
+# A ridge that holds a coefficient at zero.
+_FIXING_RIDGE = 1e12
+# A stage that keeps this share of its weights needs nothing to fall back on.
+_NEARLY_ALL = 0.99
 
 
 def score_count(classes: int) -> int:
@@ -64,7 +71,7 @@ def probabilities_of(scores: np.ndarray) -> np.ndarray:
 
 
 class _State(NamedTuple):
-    """Each is scores by rows, but for the loss."""
+    """The fit at some coefficients. Both arrays are scores by rows."""
 
     scores: np.ndarray
     probabilities: np.ndarray
@@ -123,31 +130,34 @@ class WeightFit:
         views: np.ndarray,
         ridge: float,
         chance: float,
-        spread: int = 0,
+        *,
+        dropout_views: int = 0,
         classic: np.ndarray | None = None,
     ) -> None:
         """Fit some new views together with the earlier stages.
 
         Unless the new weights save more than `chance` nats (see `share_kept`), they fall back to
         zero, or toward the `classic` ones, which are those of plain naive Bayes.
-        The weights of the first `spread` views are spread out; see `_spread_out`.
+        The first `dropout_views` share weight with those that repeat them; see `_with_dropout`.
         """
+        # The coefficients are a scale for each old stage, the new weights, and the intercept.
         old, new = len(self._stages), len(views)
         views = np.ascontiguousarray(np.concatenate([self._stages, views]) if old else views)
         ridges = np.full(old + new + self.score_count, constants.LIGHT_RIDGE)
         ridges[old : old + new] = ridge
         if self._offset is not None:
-            ridges[old + new :] = _HOLDS_STILL
+            ridges[old + new :] = _FIXING_RIDGE
         start = np.concatenate([np.ones(old), np.zeros(new), self._intercept])
         loss_before = self._state.loss
         coefficients = self._minimise(views, start, ridges)
-        if spread and coefficients[old : old + spread].any():
-            coefficients = self._spread_out(views, coefficients, ridges, slice(old, old + spread))
+        if coefficients[dropped := slice(old, old + dropout_views)].any():
+            coefficients = self._with_dropout(views, coefficients, ridges, dropped)
         if chance:
-            kept = share_kept(loss_before - self._state.loss, chance)
+            tuned_loss = self._state.loss
+            kept = share_kept(loss_before - tuned_loss, chance)
             if classic is not None and kept < _NEARLY_ALL:
-                step, tuned_loss = np.pad(classic, (old, self.score_count)), self._state.loss
-                start = start + step * self._share_borne_out(views, start, step, loss_before)
+                step = np.pad(classic, (old, self.score_count))
+                start = start + step * self._posterior_share(views, start, step, loss_before)
                 # The new weights must now beat that by more than chance.
                 kept = min(kept, share_kept(self._evaluate(views, start).loss - tuned_loss, chance))
             coefficients = start + (coefficients - start) * kept
@@ -160,7 +170,7 @@ class WeightFit:
         self.weights = [own * scale for own, scale in zip(self.weights, scales, strict=True)]
         self.weights.append(weights)
 
-    def _share_borne_out(
+    def _posterior_share(
         self, views: np.ndarray, start: np.ndarray, step: np.ndarray, loss_before: float
     ) -> float:
         """The posterior mean of the share of a step that is real, taking the loss as likelihood.
@@ -169,12 +179,12 @@ class WeightFit:
         """
         shares, chances = np.array(list(constants.CLASSIC_SHARES.items())).T
         losses = [self._evaluate(views, start + share * step).loss for share in shares]
-        prior_odds = min(2 * constants.FEW_ROWS / self.observations.sum(), 1) * chances
+        prior_odds = min(constants.EVEN_ODDS_ROWS / self.observations.sum(), 1) * chances
         odds = prior_odds * np.exp(np.minimum(loss_before - np.array(losses), _LARGEST_EXPONENT))
         # What is more likely noise than not gets no weight at all.
         return float(odds @ shares / (1 + odds.sum())) if odds.sum() > 1 else 0.0
 
-    def _spread_out(
+    def _with_dropout(
         self, views: np.ndarray, best: np.ndarray, ridges: np.ndarray, some: slice
     ) -> np.ndarray:
         """Share some views' weight with the views that repeat them, as far as that costs little.
@@ -229,9 +239,8 @@ class WeightFit:
             else:
                 break
             coefficients, penalised_loss, self._state = trial, trial_loss, state
-            # Tallies of errors are few, and their loss is flat where they are sure, so they go on.
             enough = _RELATIVE_TOLERANCE * penalised_loss + _TOLERANCE_NATS
-            if promised_saving < (enough if self._offset is None else enough / 30):
+            if promised_saving < (enough if self._offset is None else enough / _FINER_WITH_OFFSET):
                 break
         return coefficients
 
@@ -260,17 +269,16 @@ class WeightFit:
     def _curvature(self, views: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """The loss's second derivatives, for the chosen views and then each score's intercept.
 
-        They are the views' covariance under each row's probabilities, which is estimated from an
-        even draw of the (score, row) entries that are most in doubt.
+        They are the views' covariance under each row's probabilities, which is estimated from a
+        systematic sample of the (score, row) entries, in proportion to their variance p (1 - p).
         """
         probabilities = self._state.probabilities
-        doubts = probabilities * (1 - probabilities) * self.observations
+        variances = probabilities * (1 - probabilities) * self.observations
         wanted = np.clip(_CURVATURE_ENTRIES_PER_VIEW * len(chosen), *_CURVATURE_ENTRIES)
-        # Many intercepts are each nearly independent of all else, and would take most of the time.
         intercepts = self.score_count * (self.score_count <= _MANY_SCORES)
-        by_score = doubts.sum(1)
+        by_score = variances.sum(1)
         factors = _drawn_deviations(
-            views, chosen, intercepts, probabilities, doubts, wanted / max(by_score.sum(), 1e-20)
+            views, chosen, intercepts, probabilities, variances, wanted / max(by_score.sum(), 1e-20)
         )
         curvature = np.diag(np.append(np.zeros(len(chosen)), by_score))
         products = summed_products(factors, np.array([0, factors.shape[1]]))[0]
@@ -296,21 +304,26 @@ def _drawn_deviations(
     chosen: np.ndarray,
     intercepts: int,
     probabilities: np.ndarray,
-    doubts: np.ndarray,
-    chance_per_doubt: float,
+    variances: np.ndarray,
+    chance_per_variance: float,
 ) -> np.ndarray:
-    """Views and intercepts by drawn entries: each less its row's mean, scaled to stand for all."""
-    scores, size = doubts.shape
-    drawn, count, due = np.empty(doubts.size + 1, np.uint32), 0, 0.5
-    for entry, doubt in enumerate(doubts.ravel()):
-        due += min(doubt * chance_per_doubt, 1.0)
+    """A matrix D, of the chosen views and then the intercepts by sampled entries.
+
+    D D' estimates the curvature. Each value is a view less its mean under the row's probabilities,
+    times the root of the entry's weight over its chance of being sampled.
+    """
+    scores, size = variances.shape
+    # An entry is kept when the running sum of the chances passes a whole number.
+    drawn, count, due = np.empty(variances.size + 1, np.uint32), 0, 0.5
+    for entry, variance in enumerate(variances.ravel()):
+        due += min(variance * chance_per_variance, 1.0)
         drawn[np.uint64(count)] = entry
         count = int(due)
     labels, rows, scales = np.empty(count, np.uint32), np.empty(count, np.uint32), np.empty(count)
     for place in range(count):
         label, row = labels[place], rows[place] = drawn[place] // size, drawn[place] % size
-        mass = max(doubts[label, row], 1 / chance_per_doubt)
-        # The doubt p (1 - p) is all of a lone score's variance. Among several, an entry weighs p.
+        mass = max(variances[label, row], 1 / chance_per_variance)
+        # A lone score's entry weighs p (1 - p). Among several scores, an entry weighs p.
         scales[place] = np.sqrt(mass / (1 - probabilities[label, row]) if scores > 1 else mass)
 
     deviations, means = np.empty((len(chosen) + intercepts, count)), np.empty(size, np.float32)
