@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from made_up_tables import numbers, related, share_kept_together
 
+from tallybayes.checks.related_rows import _excess_agreement
+
 CUSTOMERS = np.random.default_rng(0).integers(300, size=1500)
 ORDERS, NOISY_LABELS = numbers(1500)
 LABELS = CUSTOMERS % 2
@@ -38,3 +40,17 @@ def test_rows_with_no_id_or_a_stand_in_stay_apart():
 @pytest.mark.parametrize(("ids", "labels"), [(CUSTOMERS, NOISY_LABELS), (CUSTOMERS % 10, LABELS)])
 def test_an_id_with_mixed_labels_or_few_values_stays_evidence(ids, labels):
     assert len(set(related(ORDERS.assign(store_id=ids), labels).groups)) == len(labels)
+
+
+def test_the_agreement_of_equal_values_is_that_of_the_rows_one_by_one():
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(1, 7, size=40)
+    runs, labels = np.arange(40).repeat(sizes), rng.integers(3, size=sizes.sum())
+    shares, expected = np.bincount(labels) / len(labels), 0
+    is_counted = (sizes >= 2) & (sizes <= 5) & (np.arange(40) < 39)
+    for row in np.flatnonzero(is_counted[runs]):
+        agrees, chance = labels == labels[row], shares[labels[row]]
+        same = agrees[(runs == runs[row]) & (np.arange(len(runs)) != row)].mean()
+        expected += (same - chance) - 2 * (agrees[runs == runs[row] + 1].mean() - chance)
+    found = _excess_agreement(np.append(0, sizes.cumsum()), labels, shares, 5.0)
+    assert found == pytest.approx((expected, is_counted.sum()))

@@ -2,8 +2,8 @@
 
 The distance is that of record linkage, after Fellegi and Sunter. Two cells are equal, near or far.
 If that happens in a share m of a subject's own pairs of rows, and in a share u of any pairs, then
-it is evidence of ln(m / u) that the rows are one subject. A distance is the evidence that two rows
-fall short by.
+it is evidence of ln(m / u) that the rows are one subject. The distance between two rows is how
+much less evidence they have than equal rows would, in nats.
 """
 
 from typing import NamedTuple
@@ -19,8 +19,16 @@ _TOLERANCES = (0.4 * 0.5 ** np.arange(7)).astype(np.float32)
 _ROUNDING = np.float32(1e-6)
 # No share of pairs is taken for less than this, so that no column is a veto.
 _LEAST_SHARE = 1e-3
-# Linking compares each row with so many after it, in the order of each of several random trees.
-_LEAF_ROWS, _MOST_TREES, _LEVELS = 16, 12, 64
+# Before any metric is learned: the slope and the cap of every column, and its step for each nat of
+# surprise that two unrelated cells are equal.
+_FIRST_SLOPE, _FIRST_CAP, _FIRST_STEP = 5, 3, 0.4
+# Linking sorts the rows by a random tree of so many levels, and compares each with the next few.
+_LEVELS, _WINDOW = 64, 16
+# It does so at these shares of the radius in turn, with up to so many trees for each. The closest
+# rows are joined first, so that strangers do not take a full group's room.
+_REACHES, _MOST_TREES = (0.6, 0.8, 1), 12
+# No more trees are grown once one adds under this share of the links.
+_FEW_LINKS = 1e-3
 # So many rows are worked on at a time, which keeps them in the processor's cache.
 _BLOCK_ROWS = 512
 
@@ -37,6 +45,7 @@ def as_points(cells: Cells, rows: np.ndarray, typical: Cells) -> np.ndarray:
     """Columns by rows. A number becomes about its rank, from -1 to 1, and any other an integer.
 
     z / (1 + |z|) is nearly as good as a rank at spreading out a skewed column, and needs no sort.
+    The `typical` rows give each column's centre and spread.
     """
     points = np.empty((len(cells.values), len(rows)), np.float32)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -67,10 +76,8 @@ def agreement(differences: np.ndarray) -> np.ndarray:
 
 def first_metric(chance: np.ndarray) -> Metric:
     """A start from the agreement of unrelated rows alone: rare agreement counts for more."""
-    ones = np.ones(chance.shape[1], np.float32)
-    return Metric(
-        5 * ones, 3 * ones, -0.4 * ones * np.log(chance[0] + 2 * _LEAST_SHARE, dtype="f4")
-    )
+    steps = -_FIRST_STEP * np.log(chance[0] + 2 * _LEAST_SHARE, dtype=np.float32)
+    return Metric(np.full_like(steps, _FIRST_SLOPE), np.full_like(steps, _FIRST_CAP), steps)
 
 
 def learned_metric(mates: np.ndarray, chance: np.ndarray, pairs: int) -> Metric:
@@ -89,7 +96,7 @@ def learned_metric(mates: np.ndarray, chance: np.ndarray, pairs: int) -> Metric:
 
 
 def _equal_near_far(shares: np.ndarray) -> np.ndarray:
-    """3 by tolerances by columns."""
+    """The shares of pairs that are equal, near and far, each as tolerances by columns."""
     equal, within = np.broadcast_arrays(shares[0], shares[1:])
     return np.array([equal, within - equal, 1 - within])
 
@@ -135,6 +142,7 @@ def _scan(
     best_rows: np.ndarray,
     best_distances: np.ndarray,
 ) -> None:
+    """Measure every row against every probe, and keep each probe's nearest by insertion sort."""
     slopes, caps, steps = metric
     distances = np.empty(_BLOCK_ROWS, np.float32)
     for start in range(0, points.shape[1], _BLOCK_ROWS):
@@ -169,13 +177,12 @@ def link_close_rows(
     """
     parents, sizes = firsts.copy(), np.bincount(firsts, minlength=len(firsts))
     links, random = 0, np.random.default_rng(0)
-    # The closest rows are joined first, so that strangers do not take a full group's room.
-    for reach in radius * np.array([0.6, 0.8, 1]):
+    for reach in radius * np.array(_REACHES):
         for _ in range(_MOST_TREES):
             order = _tree_order(points, metric, random)
             added = _link_nearby(points, metric, order, reach, largest, parents, sizes)
             links += added
-            if added <= _LEAST_SHARE * links:
+            if added <= _FEW_LINKS * links:
                 break
     while not np.array_equal(parents, grandparents := parents[parents]):
         parents = grandparents
@@ -213,8 +220,8 @@ def _link_nearby(
     """Join the groups of close rows that stand near each other in `order` (union-find)."""
     slopes, caps, steps = metric
     # Entry [lag, k] is the distance from a block's row k to the row lag + 1 places after it.
-    distances = np.empty((_LEAF_ROWS, _BLOCK_ROWS), np.float32)
-    values = np.zeros(_BLOCK_ROWS + _LEAF_ROWS, np.float32)
+    distances = np.empty((_WINDOW, _BLOCK_ROWS), np.float32)
+    values = np.zeros(_BLOCK_ROWS + _WINDOW, np.float32)
     links = 0
     for start in range(0, len(order), _BLOCK_ROWS):
         rows = order[start : start + len(values)]
@@ -223,11 +230,11 @@ def _link_nearby(
             slope, cap, step = slopes[column], caps[column], steps[column]
             for place in range(len(rows)):
                 values[place] = points[column, rows[place]]
-            for lag in range(_LEAF_ROWS if cap + step else 0):
+            for lag in range(_WINDOW if cap + step else 0):
                 later, sums = values[lag + 1 :], distances[lag]
                 for place in range(_BLOCK_ROWS):
                     sums[place] += _cost(abs(values[place] - later[place]), slope, cap, step)
-        for lag in range(_LEAF_ROWS):
+        for lag in range(_WINDOW):
             for place in range(min(_BLOCK_ROWS, len(rows) - lag - 1)):
                 first, second = rows[place], rows[place + lag + 1]
                 if distances[lag, place] <= radius and parents[first] != parents[second]:

@@ -22,13 +22,15 @@ from tallybayes.errors import Message, Option, translatable
 from tallybayes.kernels.compiler import kernel
 from tallybayes.text.signatures import SLOTS, signatures
 
-# A column names subjects if it has more values than the trees can tell apart, and so much of the
-# labels' variance lies between its neighbouring values. Fewer values are branches or regions.
+# A column names subjects if it has more values than the trees can tell apart (fewer are branches or
+# regions), and if the labels of rows with equal values are this correlated.
 _FEWEST_SUBJECTS, _LEAST_CORRELATION = 64, 0.3
-# A column gets a first look on about this many rows.
-_LOOKED_AT_ROWS = 2048
-# Related rows get a note if they are this share of the table, or thrice that of a class.
-_NOTED_SHARE = 0.1
+# A column gets a first look on about this many rows, and steady columns are found on this many.
+_FIRST_LOOK_ROWS, _STEADY_ROWS = 2048, 16_384
+# So many equal rows may be copies even if they are much of a small table.
+_FEW_COPIES = 8
+# Related rows get a note if there are so many, and they are this share of the table or of a class.
+_NOTED_ROWS, _NOTED_SHARE, _NOTED_CLASS_SHARE = 10, 0.1, 0.3
 
 _COPIES = translatable(
     "{share:.0%} of the rows are copies of other rows, more than chance explains. A row and its "
@@ -64,6 +66,8 @@ class RelatedRows(NamedTuple):
 
 
 class _Links(NamedTuple):
+    """As in `RelatedRows`, but before any weight counts as a frequency."""
+
     groups: np.ndarray
     observations: np.ndarray
 
@@ -85,12 +89,13 @@ def find_related_rows(
         counts = frequencies(Lines.of(row_keys, labels, weights), cells, weights)
     if named_groups is not None:
         groups = mixed(named_groups)
-        return RelatedRows(groups, counts * _worth_by_labels(groups, labels), [], own_keys)
-    # The cases that a table of frequencies counts were seen apart.
+        return RelatedRows(groups, counts * _observations_by_labels(groups, labels), [], own_keys)
+    # In a table of frequencies, equal rows are separate observations.
     if not search or np.median(counts) > 1:
         return RelatedRows(own_keys, counts, [], own_keys)
 
     def result(links: _Links, agreeing: list[str], template: str) -> RelatedRows:
+        """`agreeing` names the columns on which linked rows agree, or is empty for all."""
         groups, observations = links
         if are_distinct(groups):
             return RelatedRows(groups, counts, [], own_keys)
@@ -104,13 +109,12 @@ def find_related_rows(
     found = copies = result(links, [], _COPIES)
     comparable = _with_signatures(cells, sample.batch, columns)
     if near := _link_near_copies(comparable, row_keys, labels, links, ~is_common):
-        links, found = (
-            near,
-            result(near, _steady_columns(cells, near.groups, own_keys), _NEAR_COPIES),
-        )
+        links = near
+        found = result(near, _steady_columns(cells, near.groups, own_keys), _NEAR_COPIES)
     candidates = {column.name for column in columns if column.type in ("number", "category")}
     if named := _link_by_column(cells, candidates, own_keys, labels, links):
-        found = result(named[0], [named[1]], _SAME_VALUE)
+        links, name = named
+        found = result(links, [name], _SAME_VALUE)
     return copies if found is copies else found._replace(without_guess=copies)
 
 
@@ -120,10 +124,10 @@ def subject_keys(batch: Batch, key_columns: Sequence[Column]) -> np.ndarray:
 
 
 def _own_keys(row_keys: np.ndarray, sample: Rows, named_groups: np.ndarray | None) -> np.ndarray:
-    """A different key for every row. Rows that are equal in every way are counted off."""
+    """A different key for every row. Rows that are equal in every way are numbered."""
     if are_distinct(row_keys):
         return row_keys
-    # Weights only order the count, so that a small change in them changes no key.
+    # Weights only order the numbering, so that a small change in them changes no key.
     tie_breakers = [sample.weights] if named_groups is None else [sample.weights, named_groups]
     keys = mixed(row_keys, sample.labels)
     numbers = copy_numbers(keys, *tie_breakers)
@@ -132,40 +136,42 @@ def _own_keys(row_keys: np.ndarray, sample: Rows, named_groups: np.ndarray | Non
     return np.where(sizes[patterns] > 1, mixed(keys, numbers), row_keys)
 
 
-def _worth(groups: np.ndarray, correlation: float) -> np.ndarray:
-    """Kish's design effect: m rows with a correlation of r are worth m / (1 + (m - 1) r)."""
+def _observations(groups: np.ndarray, correlation: float) -> np.ndarray:
+    """Kish's design effect: each of m rows with a correlation of r is worth 1 / (1 + (m - 1) r)."""
     _, of_row, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     return 1 / (1 + (sizes[of_row] - 1) * correlation)
 
 
-def _worth_by_labels(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _observations_by_labels(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Groups whose labels have little in common, like hospitals, leave each row an observation."""
     correlation = 1 - Lines.of(groups, labels).label_mixing()
     are_subjects = len(np.unique(groups)) >= _FEWEST_SUBJECTS and correlation >= _LEAST_CORRELATION
-    return _worth(groups, correlation * are_subjects)
+    return _observations(groups, correlation * are_subjects)
 
 
 def _link_copies(
     cells: Cells, row_keys: np.ndarray, own_keys: np.ndarray, labels: np.ndarray
 ) -> tuple[_Links, np.ndarray]:
     """Links among equal rows; and which rows repeat by chance, and so come near by chance too."""
-    if own_keys is row_keys:
+    if own_keys is row_keys:  # No two rows are equal.
         return _Links(row_keys, np.ones(len(labels))), np.zeros(len(labels), bool)
     lines = Lines.of(row_keys, labels)
     # A pattern that fills much of the table is a common value, such as "no record".
-    is_common = lines.pattern_sums(lines.sizes) > max(
-        MOST_OF_TABLE * len(labels), _FEWEST_SUBJECTS / 8
-    )
+    is_common = lines.pattern_sums(lines.sizes) > max(MOST_OF_TABLE * len(labels), _FEW_COPIES)
     is_copied = are_copies(lines, cells) & ~is_common
     # A whole pattern is held out, since without one label's rows the others would mislead.
     stays_together = (lines.pattern_sums(is_copied & (lines.sizes > 1)) > 0)[lines.of_row]
     groups = np.where(stays_together, row_keys, own_keys)
     observations = 1 / np.where(is_copied, lines.sizes, 1)[lines.of_row]
     if is_copied.all() and (mixing := lines.label_mixing()) > _LEAST_CORRELATION:
-        observations = _worth(groups, max(1 - mixing, 0))
+        # Equal rows whose labels often differ each say something new.
+        observations = _observations(groups, max(1 - mixing, 0))
     elif not is_copied.any() and (loads := times_loaded(lines)) > 1:
-        groups = mixed(keys := mixed(row_keys, labels), copy_numbers(keys, own_keys) // loads)
+        # The repeats are real, but each came once with every load, and those stay together.
+        keys = mixed(row_keys, labels)
+        groups = mixed(keys, copy_numbers(keys, own_keys) // loads)
         observations /= loads
+    # Where most rows equal others by chance, being nearly equal proves nothing.
     is_crowded = np.count_nonzero(~is_copied[lines.of_row]) > 2 * len(lines.sizes)
     return _Links(groups, observations), is_common[lines.of_row] | is_crowded
 
@@ -184,7 +190,10 @@ def _with_signatures(cells: Cells, batch: Batch, columns: Sequence[Column]) -> C
 def _link_near_copies(
     cells: Cells, row_keys: np.ndarray, labels: np.ndarray, exact: _Links, may_link: np.ndarray
 ) -> _Links | None:
-    """Each pattern takes part once, through its row with the lowest label."""
+    """The `exact` links, joined by those among the nearly equal rows that `may_link`.
+
+    Each distinct row is searched once, with the lowest label that it has.
+    """
     rows = np.flatnonzero(may_link)
     # One key for pattern and label sorts many times faster than lexsort.
     rows = rows[np.argsort(row_keys[rows] >> 16 << 16 | labels[rows].astype(np.uint64))]
@@ -193,17 +202,18 @@ def _link_near_copies(
     if (found := find_near_copies(cells, patterns, labels[patterns])) is None:
         return None
     firsts, correlation = found
-    first_of_row = firsts[is_first.cumsum() - 1]
+    pattern_of_row = is_first.cumsum() - 1
+    first_of_row = firsts[pattern_of_row]
     groups, observations = exact.groups.copy(), exact.observations.copy()
     is_linked = np.bincount(firsts)[first_of_row] > 1
     groups[rows[is_linked]] = row_keys[patterns[first_of_row[is_linked]]]
-    observations[rows] *= _worth(firsts, correlation)[is_first.cumsum() - 1]
+    observations[rows] *= _observations(firsts, correlation)[pattern_of_row]
     return _Links(groups, observations)
 
 
 def _steady_columns(cells: Cells, groups: np.ndarray, own_keys: np.ndarray) -> list[str]:
     """The columns that hardly change within a group, if they alone tell most groups apart."""
-    rows = np.lexsort((own_keys, groups))[: 8 * _LOOKED_AT_ROWS]
+    rows = np.lexsort((own_keys, groups))[:_STEADY_ROWS]
     compared, is_mate = cells.take(rows).rounded(), np.diff(groups[rows]) == 0
     # Some links are false, so a steady column may differ in a few.
     changes = [((values[1:] != values[:-1]) & is_mate).sum() for values in compared.values]
@@ -223,18 +233,7 @@ def _link_by_column(
     if len(rows) < 2 * _FEWEST_SUBJECTS or not candidates:
         return None
     cells = cells.select([name in candidates for name in cells.names])
-    heads = np.sort(cells.take(rows[: 4 * _FEWEST_SUBJECTS]).values, axis=1)
-    best, chosen, own_labels = _LEAST_CORRELATION, None, labels[rows]
-    for index in np.flatnonzero((heads[:, 1:] != heads[:, :-1]).sum(1) >= _FEWEST_SUBJECTS / 2):
-        # A range of values gets the first look, since a sample of rows would part the subjects.
-        values, head = cells.values[index][rows], heads[index]
-        top = min(len(head) // 4 + len(head) * _LOOKED_AT_ROWS // len(rows), len(head) - 1)
-        some = np.flatnonzero((head[len(head) // 4] <= values) & (values <= head[top]))
-        if _correlation_within_values(values[some], own_labels[some], 1) > best / 2:
-            correlation = _correlation_within_values(values, own_labels, _FEWEST_SUBJECTS)
-            if correlation > best:
-                best, chosen = correlation, index
-    if chosen is None:
+    if (chosen := _subject_column(cells, rows, labels[rows])) is None:
         return None
     values = cells.values[chosen]
     _, of_row, sizes = np.unique(values, return_inverse=True, return_counts=True)
@@ -243,16 +242,35 @@ def _link_by_column(
     by_value = cells.select([index == chosen for index in range(len(cells.names))]).row_keys()
     groups = np.where(is_subject, by_value, links.groups)
     correlation = max(1 - Lines.of(groups, labels).label_mixing(), 0)
-    observations = np.minimum(links.observations, _worth(groups, correlation))
+    observations = np.minimum(links.observations, _observations(groups, correlation))
     return _Links(groups, observations), cells.names[chosen]
+
+
+def _subject_column(cells: Cells, rows: np.ndarray, labels: np.ndarray) -> int | None:
+    """The column whose equal values share their label most, among rows in a random order."""
+    heads = np.sort(cells.take(rows[: 4 * _FEWEST_SUBJECTS]).values, axis=1)
+    has_many_values = (heads[:, 1:] != heads[:, :-1]).sum(1) >= _FEWEST_SUBJECTS / 2
+    # The first look takes a range of values, from the lower quartile up, since a random sample of
+    # rows would part the subjects.
+    size = heads.shape[1]
+    low, high = size // 4, min(size // 4 + size * _FIRST_LOOK_ROWS // len(rows), size - 1)
+    best, chosen = _LEAST_CORRELATION, None
+    for index in np.flatnonzero(has_many_values):
+        values = cells.values[index][rows]
+        some = np.flatnonzero((heads[index, low] <= values) & (values <= heads[index, high]))
+        if _correlation_within_values(values[some], labels[some], 1) > best / 2:
+            correlation = _correlation_within_values(values, labels, _FEWEST_SUBJECTS)
+            if correlation > best:
+                best, chosen = correlation, index
+    return chosen
 
 
 def _correlation_within_values(values: np.ndarray, labels: np.ndarray, fewest: int) -> float:
     """How much more often a row's label is that of an equal value than that of the next value.
 
     It is a share of how often any two labels differ, and a value that stands once adds nothing.
-    So a quantity with a smooth effect scores 0, however strong that is. At least `fewest` values
-    must repeat.
+    So a quantity with a smooth effect scores 0 or less, however strong that is. At least `fewest`
+    values must repeat.
     """
     if are_distinct(values):
         return 0.0
@@ -268,7 +286,12 @@ def _correlation_within_values(values: np.ndarray, labels: np.ndarray, fewest: i
 def _excess_agreement(
     starts: np.ndarray, labels: np.ndarray, shares: np.ndarray, most: float
 ) -> tuple[float, int]:
-    """That sum over the runs of 2 to `most` equal values, and the number of such runs."""
+    """A sum over the rows in runs of 2 to `most` equal values, and the number of such runs.
+
+    A row adds (same - chance) - 2 (next - chance). Those are the shares that have its label: of the
+    other rows in its run, of the rows in the next run, and of all rows. The next run counts twice,
+    since an id has nothing in common with its neighbours. The last run has no next, and is skipped.
+    """
     counts, excess, repeating = np.zeros(len(shares)), 0.0, 0
     for run in range(len(starts) - 2):
         start, middle, stop = starts[run], starts[run + 1], starts[run + 2]
@@ -278,7 +301,6 @@ def _excess_agreement(
                 counts[labels[row]] += 1
             for row in range(start, middle):
                 excess += (counts[labels[row]] - 1) / (middle - start - 1) + shares[labels[row]]
-            # What the next value shares counts twice against: an id has no neighbours.
             for row in range(middle, stop):
                 excess -= 2 * counts[labels[row]] / (stop - middle)
             for row in range(start, middle):
@@ -291,5 +313,5 @@ def _noteworthy_share(groups: np.ndarray, labels: np.ndarray) -> float:
     lines = Lines.of(groups, labels)
     repeats, rows = np.bincount(lines.labels, lines.repeats), np.bincount(labels)
     share = repeats.sum() / len(labels)
-    is_many = share >= _NOTED_SHARE or (repeats >= 3 * _NOTED_SHARE * rows).any()
-    return float(share) if is_many and repeats.sum() * _NOTED_SHARE >= 1 else 0.0
+    is_many = share >= _NOTED_SHARE or (repeats >= _NOTED_CLASS_SHARE * rows).any()
+    return float(share) if is_many and repeats.sum() >= _NOTED_ROWS else 0.0

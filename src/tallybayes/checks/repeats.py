@@ -23,8 +23,14 @@ _REAL_SHARE = 0.5
 _NEGLIGIBLE = 0.02
 # Under this many lines or values, a coincidence is no surprise.
 _FEW = 20
-# A line's crowding is its mean distance to its nearest few, among so many lines and columns.
+# A count of repeats varies by about its square root, and so many such errors are allowed.
+_ALLOWED_ERRORS = 3
+# A line's isolation is its mean distance to its nearest few, among so many lines and columns.
 _NEAREST, _COMPARED = 9, 400
+# Repeated lines are the typical ones if they are this many standard deviations less isolated.
+_TYPICAL_DEVIATIONS = 0.75
+# In a one-hot column, a value that more than this share of the rows have is the "off" value.
+_OFF_SHARE = 0.6
 
 
 @dataclass
@@ -70,9 +76,8 @@ class Lines:
 def are_copies(lines: Lines, cells: Cells) -> np.ndarray:
     """For each line, whether its class repeats more than chance explains."""
     if lines.repeats.sum() < _NEGLIGIBLE * len(lines.of_row):
-        return np.ones(len(lines.sizes), bool)
-    # A count of repeats varies by about its square root, and three such errors are allowed.
-    margin = 3 / np.sqrt(np.maximum(lines.class_sums(lines.repeats), 1))
+        return np.ones(len(lines.sizes), bool)  # So few repeats cost nothing to hold together.
+    margin = _ALLOWED_ERRORS / np.sqrt(np.maximum(lines.class_sums(lines.repeats), 1))
     exceed_chance = _explained_share(lines, cells) * (1 + margin) < _REAL_SHARE
     return exceed_chance & (exceed_chance.any() and not _typical_rows_repeat(lines, cells))
 
@@ -89,9 +94,9 @@ def _typical_rows_repeat(lines: Lines, cells: Cells) -> bool:
         return False  # Only few-valued columns are so crowded.
     codes = (factorize(own).ids.astype(np.int8) for own in values[:_COMPARED])
     distances = sum(np.not_equal.outer(own, own).astype(np.int16) for own in codes)
-    apart = np.sort(distances, axis=1)[:, 1 : _NEAREST + 1].mean(1)
-    # The repeats lie most of a standard deviation closer to their neighbours than lines do.
-    return bool(repeats @ (apart.mean() - apart) > 0.75 * apart.std() * repeats.sum())
+    isolation = np.sort(distances, axis=1)[:, 1 : _NEAREST + 1].mean(1)
+    closer_by = repeats @ (isolation.mean() - isolation)
+    return bool(closer_by > _TYPICAL_DEVIATIONS * isolation.std() * repeats.sum())
 
 
 def times_loaded(lines: Lines) -> int:
@@ -107,17 +112,19 @@ def frequencies(lines: Lines, cells: Cells, weights: np.ndarray) -> np.ndarray:
     The answer is weight ** belief. Each part of the belief rises smoothly from 0 to 1, so that a
     small change in the weights never changes the model much.
     """
-    # So many cases would fill these lines and few others, or a pattern has a line for each label.
+    # Counts are plausible if chance would repeat these lines as often as the weights say, or if the
+    # patterns are listed once for each label. No count is under 1.
     has_several_labels = np.bincount(lines.patterns) > 1
     coverage = np.maximum(_explained_share(lines, cells), has_several_labels.mean())
     belief = _ramp(coverage / _REAL_SHARE) * _ramp(weights.min())
 
-    # Sampled rows fall into a line a Poisson number of times. Tables of frequencies, however many
-    # were stacked, each list every common line once. One line that is listed most may be a slip.
-    again = np.bincount(lines.of_row) - 1
-    others = lines.sizes * (np.arange(len(again)) != again.argmax()) + 1e-9
-    mean = np.average(again, weights=others)
-    variance = np.average((again - mean) ** 2, weights=others)
+    # In a weighted sample, the times that a line is listed vary as a Poisson count does. Stacked
+    # tables of frequencies list every common line equally often. The line that is listed most is
+    # ignored, since it may be a slip.
+    relisted = np.bincount(lines.of_row) - 1
+    importance = lines.sizes * (np.arange(len(relisted)) != relisted.argmax()) + 1e-9
+    mean = np.average(relisted, weights=importance)
+    variance = np.average((relisted - mean) ** 2, weights=importance)
     belief *= _ramp(1.5 - 2.5 * variance / max(mean, 0.5))
 
     if len(lines.sizes) > 2 * _FEW:
@@ -138,19 +145,26 @@ def _explained_share(lines: Lines, cells: Cells) -> np.ndarray:
     """For each line, the share of its class's repeats that chance would give."""
     within_class, one_class = _chance_share(lines, cells, lines.labels), 0 * lines.labels
     if len(lines.sizes) <= (1 + _NEGLIGIBLE / 2) * (lines.patterns.max() + 1):
-        # A rule, such as a parity, ties the columns together within a class but not overall.
-        is_rule = _chance_share(lines, cells, one_class, "one-hot") >= _REAL_SHARE
+        # Hardly any pattern has two labels, so a rule may decide them. A rule, such as a parity,
+        # ties the columns together within a class but not overall.
+        is_rule = _chance_share(lines, cells, one_class, one_hot=True) >= _REAL_SHARE
         return np.maximum(within_class, is_rule)
     # Copies share their label, so labels that differ within a pattern show real repeats.
     if (mixing := lines.label_mixing()) < _REAL_SHARE / 2:
         return within_class
-    return np.maximum(within_class, _chance_share(lines, cells, one_class, "half").clip(0, mixing))
+    # Then half of each column may repeat the others.
+    if_dependent = _chance_share(lines, cells, one_class, novelty=0.5)
+    return np.maximum(within_class, if_dependent.clip(0, mixing))
 
 
 def _chance_share(
-    lines: Lines, cells: Cells, classes: np.ndarray, redundant: str = ""
+    lines: Lines, cells: Cells, classes: np.ndarray, *, one_hot: bool = False, novelty: float = 1
 ) -> np.ndarray:
-    """The same, if the columns are independent within these classes, but for the `redundant`."""
+    """For each line, the share of the repeats in its class that independent columns would give.
+
+    Two options allow for columns that are not independent. `one_hot` takes two-valued columns for
+    the parts of a category, and `novelty` is the share of a column's information that is new.
+    """
 
     def sums(values: np.ndarray, sets: np.ndarray = classes) -> np.ndarray:
         return np.bincount(sets, values)[sets]
@@ -162,9 +176,9 @@ def _chance_share(
         pairs = factorize(codes * np.int64(classes.max() + 1) + classes).ids
         # Among many values, one that only this line holds is no sign of chance.
         shares = (sums(lines.sizes, pairs) - lines.sizes * (values > _FEW)) / class_sizes
-        if redundant == "one-hot" and values == 2:
-            shares[shares > 0.6] = 1  # The column that is set decides the others.
-        expected = expected * np.maximum(shares, 0) ** (0.5 if redundant == "half" else 1)
+        if one_hot and values == 2:
+            shares[shares > _OFF_SHARE] = 1  # The column that is set decides the others.
+        expected = expected * np.maximum(shares, 0) ** novelty
         # More columns can only lower the share, and by now it is too low to matter.
         if (sums(expected) < repeats * _REAL_SHARE / 4)[repeats > 1e-9].all():
             break
@@ -179,7 +193,7 @@ def _coded_columns(lines: Lines, cells: Cells) -> Iterator[tuple[np.ndarray, int
     """Each column's code in each line, and its number of values. Varied columns come first."""
     head = np.sort(cells.take(lines.examples[:64]).values, axis=1)
     for index in np.argsort(-(head[:, 1:] != head[:, :-1]).sum(1), kind="stable"):
-        codes, firsts = factorize(
-            np.fmin(cells.values[index][lines.examples] + 0.0, np.inf, dtype=float)
-        )
+        # Zero and minus zero get the same bits, and so do all empty cells.
+        values = np.fmin(cells.values[index][lines.examples] + 0.0, np.inf, dtype=float)
+        codes, firsts = factorize(values)
         yield codes, len(firsts)

@@ -22,9 +22,9 @@ from tallybayes.terms.classic.categorical import Categorical
 
 # Number columns are tested for leaks on this many rows, and as many more of the rarer classes.
 _LEAK_ROWS = 1000
-# Up to this many rows, whole columns of numbers are read sooner than some rows are taken.
+# Up to this many rows, it is quicker to read whole columns of numbers than to pick rows first.
 _LONG_TABLE = 100_000
-# A file's rows are estimated. If it has fewer than this share of them, it is sampled again.
+# A file's number of rows is an estimate. If it has under this share of that, it is sampled again.
 _ROWS_MARGIN = 0.9
 # The most rows of a file whose hashes are kept, at 8 bytes each.
 _MOST_HASHES = 5_000_000
@@ -72,6 +72,7 @@ class Survey:
         count = min(size, len(keys))
         lowest = np.argpartition(keys, count - 1)[:count]
         rows = self.sample.take(lowest[np.argsort(keys[lowest])], copy=True)
+        # The weights keep the table's class shares, and sum to the drawn share of its weight.
         rate = count / self.tally.rows
         rows.weights *= self.stands_for[rows.labels]
         rows.weights *= rate * self.tally.class_counts.sum() / rows.weights.sum()
@@ -98,10 +99,11 @@ class Survey:
         most = max(_LEAK_ROWS, 10 * self.sample.classes)
         chances = most / np.maximum(np.bincount(in_largest, minlength=2), 1)
         rows = np.flatnonzero(keys / 2.0**64 < chances[in_largest.astype(int)])
-        # The low bits of a key say nothing of its chance, so they mix the classes.
+        # A key's high bits decided the draw, so sorting by its low bits mixes the classes.
         rows = rows[np.argsort(keys[rows].byteswap())]
         if self.sample.groups is not None:
             return rows  # Groups that the user named may be few and large, like hospitals.
+        # One row stands for each group of related rows.
         _, firsts = np.unique(self.related.groups[rows], return_index=True)
         return rows[np.sort(firsts)]
 
@@ -156,7 +158,7 @@ def _settled_sample(
     """
     drawn: Sample = tally.training.sample
     if drawn.rate == 1 and drawn.load <= 1:
-        return drawn
+        return drawn  # It is the whole table.
     exact, stage = replace(sampler, expected_rows=tally.rows), translatable("Sampling")
     if drawn.has_common_rows:
         keys = runner.reduce(sampler.keys_of, add, source, stage)

@@ -7,14 +7,10 @@ import pandas as pd
 import pytest
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
+from tuned_tables import coded_table
 
-from tallybayes.data.inputs import frame_source
 from tallybayes.data.source import Rows
-from tallybayes.learning.runners import Runner
-from tallybayes.learning.sample import survey
-from tallybayes.learning.tuned.binning import code_rows
 from tallybayes.learning.tuned.density_evidence import fit_densities
-from tallybayes.learning.tuned.folds import assign_folds
 from tallybayes.learning.tuned.grower import (
     DRAWS_PER_TREE,
     BoostedRows,
@@ -24,16 +20,9 @@ from tallybayes.learning.tuned.grower import (
     grow_trees,
 )
 from tallybayes.learning.tuned.histogram_evidence import FoldHistograms
-from tallybayes.learning.tuned.monotone import Monotone
 from tallybayes.learning.tuned.splitting import Inputs, assign_slots, choose_splits
 from tallybayes.learning.tuned.weights import WeightFit, as_scores
 from tallybayes.terms.tuned.trees import EMPTY
-
-
-def coded_table(X, y, weights=None):
-    table = survey(frame_source(X, y, weights), Runner(1), len(y))
-    rows = assign_folds(table, table.related, Runner(1))
-    return rows, code_rows(rows, table.columns, table.categories, Monotone({}, {}), False)
 
 
 def test_a_frequent_value_takes_one_bin_and_leaves_the_rest_to_share():

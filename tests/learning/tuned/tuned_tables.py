@@ -5,6 +5,13 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.metrics import log_loss
 
+from tallybayes.data.inputs import frame_source
+from tallybayes.learning.runners import Runner
+from tallybayes.learning.sample import survey
+from tallybayes.learning.tuned.binning import code_rows
+from tallybayes.learning.tuned.folds import assign_folds
+from tallybayes.learning.tuned.monotone import Monotone
+
 
 def noisy_table(rows, seed=0):
     """Numbers and categories that say something about the class, and its true probability."""
@@ -29,3 +36,9 @@ def noise(kind, rows, columns, rng):
     if kind == "rare":
         X["shop"] = pd.Categorical(rng.integers(10_000, size=rows))
     return X
+
+
+def coded_table(X, y, weights=None):
+    table = survey(frame_source(X, y, weights), Runner(1), len(y))
+    rows = assign_folds(table, table.related, Runner(1))
+    return rows, code_rows(rows, table.columns, table.categories, Monotone({}, {}), False)

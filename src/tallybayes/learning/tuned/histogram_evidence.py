@@ -67,10 +67,8 @@ class FoldHistograms:
 
     def _count(self, fold: int) -> None:
         coded, rows, own = self._coded, self._rows, self._rows.folds[fold]
-        labelled = rows.labels[own], rows.weights[own]
-        _count_slots(
-            coded.bins, coded.slots, own.start, self._starts, *labelled, self.fold_counts[fold]
-        )
+        labelled, counts = (rows.labels[own], rows.weights[own]), self.fold_counts[fold]
+        _count_slots(coded.bins, coded.slots, own.start, self._starts, *labelled, counts)
 
     def _of_features(self, table: np.ndarray) -> np.ndarray:
         """The features' part of a table of slots by classes, as features by bins by classes."""
@@ -86,7 +84,8 @@ class FoldHistograms:
         rows, own = self._rows, self._rows.folds[fold]
         held_weights = np.bincount(rows.labels[own], rows.weights[own], rows.classes)
         shares = self.totals.with_counts(np.maximum(self.totals.counts - held_weights, 0)).shares
-        observed_shares = rows.class_observations / rows.effective_size
+        # The class shares of all the rows, without the smoothing that `shares` has.
+        frequencies = rows.class_observations / rows.effective_size
         per_weight = np.tile(1 / rows.units, (len(self.counts), 1))
         held = self.fold_counts[fold] * per_weight
         others = np.maximum(self.counts * per_weight - held, 0)
@@ -96,16 +95,8 @@ class FoldHistograms:
         for view, width in enumerate(self.widths):
             counts = smoothed(self._of_features(others), width, self._special) if view else others
             counts, start = counts.reshape(-1, rows.classes), self._view_starts[view]
-            _fill_evidence(
-                counts,
-                held,
-                self._starts,
-                shares,
-                observed_shares,
-                evidence,
-                start,
-                agreement[:, view],
-            )
+            sums = agreement[:, view]
+            _fill_evidence(counts, held, self._starts, shares, frequencies, evidence, start, sums)
         return evidence, agreement
 
     @cached_property
@@ -269,7 +260,7 @@ def _fill_evidence(
     held: np.ndarray,
     starts: np.ndarray,
     shares: np.ndarray,
-    observed_shares: np.ndarray,
+    frequencies: np.ndarray,
     evidence: np.ndarray,
     start: int,
     agreement: np.ndarray,
@@ -277,7 +268,7 @@ def _fill_evidence(
     """Write the evidence of `counts` from `start` on, and sum how the `held` counts agree with it.
 
     The evidence is that of `histograms.log_ratios`. A row's *agreement* is its own class's evidence
-    less the mean over the classes, by their `observed_shares`. Each input sums it, and its square.
+    less the mean over the classes, by their `frequencies`. Each input sums it, and its square.
     """
     classes, logs = len(shares), np.zeros(len(shares), np.float32)
     # Only differences matter, so of two classes the first needs no logarithm.
@@ -293,7 +284,7 @@ def _fill_evidence(
             for k in range(first_scored, classes):
                 ratio = first_inverse * (counts[slot, k] + 1) / (total * shares[k] + 1)
                 logs[k] = evidence[k - first_scored, start + slot] = np.log(np.float32(ratio))
-                mean += observed_shares[k] * logs[k]
+                mean += frequencies[k] * logs[k]
             for k in range(classes):
                 agreement[0, index] += held[slot, k] * (logs[k] - mean)
                 agreement[1, index] += held[slot, k] * (logs[k] - mean) ** 2

@@ -91,8 +91,7 @@ class Table(NamedTuple):
     @classmethod
     def plain(cls, axis: CodedAxis, evidence: np.ndarray, rows: TrainingRows) -> "Table":
         """One axis, with evidence for each of its cells."""
-        cells = axis.cells * np.int64(rows.classes) + rows.labels
-        counts = np.bincount(cells, rows.table_weights, evidence.size).reshape(evidence.shape)
+        counts = _class_counts(axis.cells, rows.labels, rows.table_weights, *evidence.shape)
         return cls([axis], np.arange(len(evidence)), evidence, counts)
 
 
@@ -126,12 +125,14 @@ class ErrorTallies:
         for own in axes:
             for cell in own.unseen:
                 weights = weights * (own.cells != cell)
-        self.axes, self._rows = axes, (labels, weights.astype(np.float32), probabilities)
+        self.axes, self._labels, self._probabilities = axes, labels, probabilities
+        self._weights, self._classes = weights.astype(np.float32), probabilities.shape[1]
+        # For each row, the number of its key; and for each key, its first row.
         self.ids, self._firsts = factorize(keys)
         self.keys = keys[self._firsts]
         # Keys by (observed, expected) by classes.
-        self.sums = np.zeros((len(self.keys), 2, probabilities.shape[1]))
-        _tally(self.ids, *self._rows, 0, len(keys), 1.0, self.sums)
+        self._sums = np.zeros((len(self.keys), 2, self._classes))
+        _tally(self.ids, labels, self._weights, probabilities, 0, len(keys), 1.0, self._sums)
 
     def views(self, rows: np.ndarray, sets: np.ndarray) -> np.ndarray:
         """Pseudo-counts by scores by these rows: their evidence from the rows of other sets.
@@ -139,33 +140,38 @@ class ErrorTallies:
         `sets` names each row's fold or subject, and the rows of one set must stand together.
         """
         bounds = np.flatnonzero(np.r_[True, sets[1:] != sets[:-1], True])
-        return self._evidence(rows, bounds, is_left_out=True)
+        return self._evidence(rows, self._weights.take(rows), bounds)
 
-    def _evidence(self, rows: np.ndarray, bounds: np.ndarray, is_left_out: bool) -> np.ndarray:
-        ids, labels, weights, probabilities = (own.take(rows, 0) for own in (self.ids, *self._rows))
-        pseudo_counts = np.array(constants.TALLY_PSEUDO_COUNTS)
-        ratios = np.empty(
-            (len(pseudo_counts), score_count(self.sums.shape[2]), len(rows)), np.float32
+    def _evidence(self, rows: np.ndarray, left_out: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+        """`left_out` is the weight that each of the rows takes out of the sums with its set."""
+        pseudo_counts, scores = np.array(constants.TALLY_PSEUDO_COUNTS), score_count(self._classes)
+        ratios = np.empty((len(pseudo_counts), scores, len(rows)), np.float32)
+        ids, labels = self.ids.take(rows), self._labels.take(rows)
+        probabilities, sums = self._probabilities.take(rows, 0), self._sums.copy()
+        _ratios_without_sets(
+            ids, labels, left_out, probabilities, bounds, sums, pseudo_counts, ratios
         )
-        own_rows = ids, labels, weights * is_left_out, probabilities
-        _ratios_without_sets(*own_rows, bounds, self.sums.copy(), pseudo_counts, ratios)
         return np.log(ratios, out=ratios)
 
     def table(self, view_weights: np.ndarray, shown_weights: np.ndarray, most_keys: int) -> Table:
         """The keys that have the most rows. Each row adds its `shown_weights` to the counts."""
-        sizes, kept = np.bincount(self.ids, self._rows[1]), np.argsort(self.keys)
+        sizes, kept = np.bincount(self.ids, self._weights), np.argsort(self.keys)
         kept = kept[sizes[kept] > 0]
         if len(kept) > most_keys:
             kept = kept[np.sort(np.argsort(-sizes[kept], kind="stable")[:most_keys])]
-        views = self._evidence(self._firsts[kept], np.array([0, len(kept)]), is_left_out=False)
+        nothing, one_set = np.zeros(len(kept), np.float32), np.array([0, len(kept)])
+        views = self._evidence(self._firsts[kept], nothing, one_set)
         evidence = as_evidence(np.einsum("v,vkn->nk", view_weights, views))
-        labels, classes = self._rows[0], self.sums.shape[2]
-        counts = np.bincount(
-            self.ids * np.int64(classes) + labels, shown_weights, sizes.size * classes
-        )
-        return Table(
-            self.axes, self.keys[kept], evidence, counts.reshape(-1, classes).take(kept, 0)
-        )
+        counts = _class_counts(self.ids, self._labels, shown_weights, len(sizes), self._classes)
+        return Table(self.axes, self.keys[kept], evidence, counts.take(kept, 0))
+
+
+def _class_counts(
+    cells: np.ndarray, labels: np.ndarray, weights: np.ndarray, size: int, classes: int
+) -> np.ndarray:
+    """Cells by classes."""
+    counts = np.bincount(cells * np.int64(classes) + labels, weights, size * classes)
+    return counts.reshape(size, classes)
 
 
 @kernel
