@@ -29,6 +29,9 @@ _FEWEST_SUBJECTS, _LEAST_CORRELATION = 64, 0.3
 _FIRST_LOOK_ROWS, _STEADY_ROWS = 2048, 16_384
 # So many equal rows may be copies even if they are much of a small table.
 _FEW_COPIES = 8
+# A row is at most this many observations. More would leave no less doubt, and the rounding in the
+# fit's sums would outweigh its penalties. Any further weight only says how much the row matters.
+_MOST_OBSERVATIONS = 1e9
 # Related rows get a note if there are so many, and they are this share of the table or of a class.
 _NOTED_ROWS, _NOTED_SHARE, _NOTED_CLASS_SHARE = 10, 0.1, 0.3
 
@@ -85,7 +88,7 @@ def find_related_rows(
     own_keys = _own_keys(row_keys, sample, named_groups)
     counts = np.ones(len(labels))
     if sample.weights.max() > 1:
-        weights = np.minimum(sample.weights, 2.0**53)  # No float counts exactly past this.
+        weights = np.minimum(sample.weights, _MOST_OBSERVATIONS)
         counts = frequencies(Lines.of(row_keys, labels, weights), cells, weights)
     if named_groups is not None:
         groups = mixed(named_groups)
@@ -261,7 +264,7 @@ def _subject_column(cells: Cells, rows: np.ndarray, labels: np.ndarray) -> int |
         if _correlation_within_values(values[some], labels[some], 1) > best / 2:
             correlation = _correlation_within_values(values, labels, _FEWEST_SUBJECTS)
             if correlation > best:
-                best, chosen = correlation, index
+                best, chosen = correlation, int(index)
     return chosen
 
 

@@ -12,6 +12,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from tuned_tables import loss, noisy_table
 
 from tallybayes import TallyError, TallyWarning, TunedNaiveBayes, load
+from tallybayes.learning.tuned import boosting
+from tallybayes.terms.tuned.interactions import Interactions
 
 UNEQUAL = dict.fromkeys(
     [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
@@ -75,6 +77,41 @@ def test_units_and_one_wild_number_do_not_matter(scale):
             for each in (X, odd)
         )
     assert scaled < plain + 0.02
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_huge_frequencies_give_a_model_that_opens_again(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    X, y = np.zeros((504, 2)), np.ones(504, int)
+    X[0, 1], y[1] = 1, 0
+    cases = [(X, y, np.zeros(504)), (rng.normal(size=(9, 1)), np.arange(9), None)]
+    for X, y, groups in cases:
+        weights = np.full(len(y), 10.0 ** (15 + 5 * seed))
+        model = TunedNaiveBayes(pairs=3).fit(X, y, weights, groups=groups)
+        model.save(tmp_path / "model.json")
+        assert np.array_equal(
+            load(tmp_path / "model.json").predict_proba(X), model.predict_proba(X)
+        )
+        assert model.score(X, y) > 0.99
+
+
+def test_an_update_with_huge_weights_leaves_the_densities_usable():
+    X, y = load_iris(return_X_y=True)
+    model = TunedNaiveBayes().fit(X, y).update(X[::50], y[::50], sample_weight=np.full(3, 1e20))
+    assert np.array_equal(model.predict(X[::50]), y[::50])
+
+
+def test_boosters_that_keep_no_tree_add_no_term(monkeypatch):
+    grow = boosting.grow_trees
+
+    def grow_without_splits(*arguments):
+        grow(*arguments)
+        arguments[-1].splits.fill(-1)
+
+    monkeypatch.setattr(boosting, "grow_trees", grow_without_splits)
+    X = np.random.default_rng(0).normal(size=(1000, 2))
+    model = TunedNaiveBayes().fit(X, np.sin(3 * X[:, 0]) * X[:, 1] > 0)
+    assert not any(isinstance(term, Interactions) for term in model.model_.terms)
 
 
 def test_fourteen_rows_give_modest_probabilities():

@@ -125,7 +125,7 @@ def _deal_and_code(
     return counted, counted.take(to_score)
 
 
-def _held_out_figures(rows: TrainingRows, scores: np.ndarray) -> HeldOut:
+def _held_out_figures(rows: TrainingRows, scores: np.ndarray) -> HeldOut | None:
     """From the scores of the first rows, which are the ones held out."""
     held = slice(len(scores))
     size = float(rows.observations[held].sum())
@@ -133,7 +133,7 @@ def _held_out_figures(rows: TrainingRows, scores: np.ndarray) -> HeldOut:
 
 
 def _model(
-    table: Survey, settings: Tuned, terms: list[Term], base: np.ndarray, held_out: HeldOut
+    table: Survey, settings: Tuned, terms: list[Term], base: np.ndarray, held_out: HeldOut | None
 ) -> Model:
     """The intercept is added to the log prior, so that a row with no evidence scores `base`."""
     training = msgspec.structs.replace(table.training(), held_out=held_out)

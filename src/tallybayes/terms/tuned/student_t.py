@@ -36,9 +36,9 @@ from tallybayes.terms.tuned.histograms import for_new_classes
 _MAX_NUMBERS = 64
 # Added to each square where evidence is shared out by squares, so that zeros too can take it.
 _TINY_SQUARE = 1e-12
-# A class's covariance is at least this share of the pooled one. That matters only with millions of
-# rows, where the rounding of their sums could otherwise make a variance negative.
-_LEAST_POOLED_SHARE = 1e-7
+# Beyond this many rows for each number, the pull toward the pooled covariance grows with the rows.
+# Otherwise the rounding of their sums could outweigh it, and make a variance negative.
+_VERY_MANY_ROWS = 1e7
 # `_square_residuals` takes a tile of rows, and four numbers at a time, so it needs spare ones.
 _TILE, _SPARE_NUMBERS = 128, 3
 
@@ -226,7 +226,7 @@ def covariances_of(products: np.ndarray, shrinkage: Shrinkage) -> tuple[np.ndarr
     pooled = (pooled_scatter + np.diag(diagonal_rows * variances)) / pooled_freedom
     pooled += np.eye(size) * shrinkage.least_variance / 100
 
-    pooled_rows = np.maximum(shrinkage.pooled_rows * size, _LEAST_POOLED_SHARE * rows)
+    pooled_rows = shrinkage.pooled_rows * np.maximum(size, rows / _VERY_MANY_ROWS)
     own = (scatter + pooled_rows[:, None, None] * pooled) / (freedom + pooled_rows)[:, None, None]
     return means, pooled, own
 
