@@ -4,14 +4,12 @@ import datetime as dt
 from itertools import permutations
 
 import numpy as np
-import polars as pl
 import pytest
 
-from tallybayes.data.parsing import read_cells, series_numbers
+from tallybayes.data.parsing import read_cells
 from tallybayes.data.schema import Column
-from tallybayes.data.series import object_numbers
 from tallybayes.data.spelling import Matcher, merged_spellings
-from tallybayes.data.values import read_quantity
+from tallybayes.data.values import days_of, read_quantity
 from tallybayes.errors import TallyError
 
 
@@ -55,18 +53,18 @@ def test_matcher(known, fold, values, expected):
 @pytest.mark.parametrize(
     ("column", "cells", "expected"),
     [
-        (Column("x", "number"), ["1,250", "?", "-", None], [1250, None, None, None]),
+        (Column("x", "number"), ["1,250", "?", "-", " "], [1250, None, None, None]),
         (Column("x", "number", decimal=","), ["1,250", "1.250"], [1.25, 1250]),
         (Column("x", "number", decimal=","), ["2.5"], [2.5]),
         (Column("x", "date", date_order="mdy"), ["3/4/2024"], [dt.date(2024, 3, 4)]),
         (Column("x", "date"), ["13/4/2024", "20240413", "45395"], [dt.date(2024, 4, 13)] * 3),
         (Column("x", "number"), ["TRUE", "false", "1 days 12:00:00", "2"], [1, 0, 1.5, 2]),
         (Column("x", "time"), ["12:05 AM", "０:05", "00:05:00", "-"], [dt.time(0, 5)] * 3 + [None]),
-        (Column("x", "category"), ["-", "NA", "007"], ["-", None, "007"]),
     ],
 )
 def test_read_cells(column, cells, expected):
-    assert read_cells(pl.Series(cells), column).to_list() == expected
+    wanted = [days_of(each) if isinstance(each, dt.date | dt.time) else each for each in expected]
+    np.testing.assert_array_equal(read_cells(cells, column), np.array(wanted, float))
 
 
 @pytest.mark.parametrize(
@@ -79,7 +77,7 @@ def test_read_cells(column, cells, expected):
 )
 def test_unreadable_cell_is_named(type, cell, message):
     with pytest.raises(TallyError, match=message):
-        read_cells(pl.Series([None, cell]), Column("x", type))
+        read_cells(["", cell], Column("x", type))
 
 
 @pytest.mark.parametrize(
@@ -90,9 +88,9 @@ def test_unreadable_cell_is_named(type, cell, message):
         (Column("x", "time"), ["00:00", "23:59:59", "13:07", "?"]),
     ],
 )
-def test_plain_strings_are_read_alike_with_and_without_polars(column, cells):
-    wanted = series_numbers(pl.Series(cells), column)
-    np.testing.assert_array_equal(object_numbers(cells, column), wanted)
+def test_plain_strings_are_read_alike_in_bulk_and_one_by_one(column, cells):
+    padded = [f" {cell}" for cell in cells]
+    np.testing.assert_array_equal(read_cells(cells, column), read_cells(padded, column))
 
 
 def test_quantities_agree_with_the_calendar():

@@ -13,11 +13,11 @@ import pyarrow as pa
 import pytest
 
 from tallybayes import NaiveBayes, TallyError, TunedNaiveBayes, load
-from tallybayes.data.inference import detect_type
 from tallybayes.data.inputs import frame_source
-from tallybayes.data.profiling import profile_columns
 from tallybayes.data.schema import Column
 from tallybayes.data.values import TOKEN_END
+from tallybayes.io.options import ReadOptions
+from tallybayes.io.reader import open_files
 from tallybayes.learning.dask_runner import dask_source
 
 SHOPS = ["PETROMAX", "FRESHMART", "GASUP", "GROCO"]
@@ -63,9 +63,12 @@ def typed(cells, kind=None):
     ],
     ids=lambda value: str(value)[:24],
 )
-def test_strings_get_one_type_in_a_frame_and_in_a_file(cells, expected):
-    profile = profile_columns({"x": pl.Series(cells)}, Column("", "date"))["x"]
-    assert typed(cells)[0].type == typed(cells[::-1])[0].type == detect_type(profile) == expected
+def test_strings_get_one_type_in_a_frame_and_in_a_file(tmp_path, cells, expected):
+    pl.DataFrame({"x": cells, "y": 1}).write_csv(tmp_path / "t.csv")
+    in_file = open_files(tmp_path / "t.csv", ReadOptions(separator=",", header=True)).typed(
+        only=["x"]
+    )
+    assert typed(cells)[0].type == typed(cells[::-1])[0].type == in_file.columns[0].type == expected
 
 
 @pytest.mark.parametrize(

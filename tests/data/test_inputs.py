@@ -128,29 +128,31 @@ def test_threads_share_a_model(customers, learner):
 
 
 FORKING = """
-import multiprocessing, pandas as pd, pyarrow as pa
-from tallybayes import NaiveBayes, TallyError
+import multiprocessing, sys, pandas as pd, pyarrow as pa
+from tallybayes import NaiveBayes, TallyError, read_table
 
 rows = pd.DataFrame([{"n": n + 0.5, "text": f"word {n % 3} of a long text"} for n in range(400)])
 tables = [rows, pa.table(rows), rows.assign(n=rows.n.map("${}".format))]
+rows.to_csv(sys.argv[1], index=False)
 
 def work(index):
     try:
-        table = tables[index]
+        table = tables[index] if tables[index:] else read_table(sys.argv[1])
         return NaiveBayes().fit(table, rows.n >= 200).predict(table).sum()
     except TallyError as error:
         return error.kind
 
-print(*map(work, range(3)))
+print(*map(work, range(4)))
 with multiprocessing.get_context("fork").Pool(1) as pool:
-    print(*pool.map(work, range(3)))
+    print(*pool.map(work, range(4)))
 """
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork here")
-def test_a_forked_child_works_or_says_why_it_cannot():
-    done = subprocess.run([sys.executable, "-c", FORKING], capture_output=True, timeout=120)
-    assert done.stdout.split() == [b"200"] * 5 + [b"forked-polars"], done.stderr
+def test_a_forked_child_works_or_says_why_it_cannot(tmp_path):
+    command = [sys.executable, "-c", FORKING, tmp_path / "t.csv"]
+    done = subprocess.run(command, capture_output=True, timeout=120)
+    assert done.stdout.split() == [b"200"] * 7 + [b"forked-polars"], done.stderr
 
 
 def test_an_unknown_kind_is_answered_with_every_kind():

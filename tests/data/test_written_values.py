@@ -205,7 +205,7 @@ def test_lists_of_floats_are_a_vector(form, written):
     assert source.columns == [Column("x", "vector", length=3)]
     batch = source.parts[0].read().batch
     np.testing.assert_array_equal(batch.vectors("x"), AS_ROWS[: len(cells)])
-    with pytest.raises(TallyError, match="lists of 3 numbers, but one cell has 2"):
+    with pytest.raises(TallyError, match=r"lists of 3 numbers, but this cell is .*0\.5"):
         schema_of(*source.columns).read(form({"x": [[0.5, 1.5]]})).vectors("x")
 
 

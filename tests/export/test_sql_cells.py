@@ -10,7 +10,7 @@ import pytest
 from databases import check, score
 
 from tallybayes import NaiveBayes, load
-from tallybayes.data.parsing import parse, without_empty
+from tallybayes.data.parsing import parse_cells
 from tallybayes.data.schema import Column
 from tallybayes.export.sql import table_named
 from tallybayes.export.sql.dates import DateReader
@@ -41,15 +41,12 @@ def read_in_sql(db, column, cells, kind="TEXT"):
 
 @cache
 def read_in_python(column, cell):
-    cells = without_empty(pl.Series([cell]), column)
-    if cells[0] is None:
+    if cell is None or cell.strip() in column.missing_markers(placeholders=True):
         return None
-    value = parse(cells, column)
-    if value[0] is None:
+    (value,) = parse_cells([cell], column)
+    if value is None or not np.isfinite(value):
         return UNREADABLE
-    if column.type == "date":
-        return value.cast(pl.Datetime("us")).cast(pl.Int64)[0] / 86_400e6
-    return value[0] if np.isfinite(float(value[0])) else UNREADABLE
+    return value / 86_400e6 if column.type == "date" else value
 
 
 def rounded(readings):

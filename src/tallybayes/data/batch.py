@@ -1,20 +1,17 @@
 """A batch of rows, whatever held them, read by a model's rules for each column."""
 
-import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from msgspec.structs import replace
 
+from tallybayes.data.parsing import EXCEL_DAYS, marked_values, numbered_date
 from tallybayes.data.schema import NUMERIC_TYPES, Column, marker_set
-from tallybayes.data.series import CodedSeries, RowIndex, Series, Stored, joined, object_numbers
+from tallybayes.data.series import CodedSeries, RowIndex, Series, Stored, as_series, joined
 from tallybayes.data.spelling import find_column
 from tallybayes.data.values import (
-    EXCEL_DAYS,
     PLAIN_NUMBER,
     PYTHON_NUMBERS,
     Coded,
@@ -23,7 +20,6 @@ from tallybayes.data.values import (
     as_text,
     code_objects,
     code_small_numbers,
-    numbered_dates,
     recoded,
 )
 from tallybayes.errors import TallyError
@@ -87,8 +83,7 @@ class Batch:
     # Reading by position, with no model's rules
 
     def series_at(self, position: int) -> Series:
-        stored = self._stored_at(position)
-        return stored if isinstance(stored, Series) else Series(stored)
+        return as_series(self._stored_at(position))
 
     def _stored_at(self, position: int) -> Stored:
         return self._data[position]
@@ -136,9 +131,8 @@ class Batch:
     def joined(self, *others: "Batch") -> "Batch":
         """The bound columns of these rows and then of the others, in memory of their own."""
         batches, columns = (self, *others), list(self.binding.columns.values())
-        series = [
-            joined([one._series(column.name) for one in batches], column) for column in columns
-        ]
+        stored = (map(one._stored_named, self.binding.names) for one in batches)
+        series = [joined(pieces, column) for column, *pieces in zip(columns, *stored, strict=True)]
         names = self._names_at(list(self.binding.positions.values()))
         return Batch.of(series, names, sum(one.rows for one in batches)).bound(Binding(columns))
 
@@ -154,8 +148,11 @@ class Batch:
     def _names_at(self, positions: list[int]) -> list[str] | None:
         return self.names and [self.names[position] for position in positions]
 
+    def _stored_named(self, name: str) -> Stored:
+        return self._stored_at(self.binding.positions[name])
+
     def _series(self, name: str) -> Series:
-        return self.series_at(self.binding.positions[name])
+        return as_series(self._stored_at(self.binding.positions[name]))
 
     # Reading a model's columns
 
@@ -165,9 +162,8 @@ class Batch:
             last_names, last_block = self._last_numbers
             if last_names == names:
                 return last_block
-            place_of = dict(zip(last_names, range(len(last_names)), strict=True))
-            if all(map(place_of.__contains__, names)):
-                return last_block.T.take([place_of[name] for name in names], 0).T
+            if (places := _places(tuple(names), tuple(last_names))) is not None:
+                return last_block.T.take(places, 0).T
         block = self._plain_block(names, as_floats=True)
         if block is None:
             columns = list(map(self._numbers, names))
@@ -192,7 +188,8 @@ class Batch:
         if any(dtype.kind not in "iuf" for dtype in dtypes):
             return None
         is_widened = as_floats and dtypes != {np.dtype(np.float32)}
-        return np.array(arrays, np.float64 if is_widened else None).T
+        cells = np.concatenate(arrays, dtype=np.float64 if is_widened else None)
+        return cells.reshape(len(names), self.rows).T
 
     def _numbers(self, name: str) -> np.ndarray:
         column, series = self.column(name), self._series(name)
@@ -200,9 +197,12 @@ class Batch:
         # A frame may hold a date as a number such as 20240305, just as a file may.
         if column.type == "date" and (np.abs(numbers) >= min(EXCEL_DAYS)).any():
             is_excel = column.written and series.holds_numbers()
-            distinct, places = np.unique(numbers.astype(np.float64), return_inverse=True)
-            dates = numbered_dates(distinct, EXCEL_DAYS if is_excel else (0, 0))
-            numbers = np.where(np.isnan(dates), distinct, dates)[places]
+            distinct, places = np.unique(numbers, return_inverse=True)
+            large = np.flatnonzero(np.abs(distinct := distinct.astype(np.float64)) >= EXCEL_DAYS[0])
+            for index, number in zip(large, distinct[large].tolist(), strict=True):
+                days = numbered_date(number, EXCEL_DAYS if is_excel else (0, 0))
+                distinct[index] = number if days is None else days
+            numbers = distinct[places]
         if column.missing:
             marked = marked_values(column)
             if column.type != "number" and series.holds_numbers():
@@ -393,21 +393,12 @@ class SparseBatch(MatrixBatch):
         return vstack(matrices, format="csr")
 
 
-@lru_cache(maxsize=1024)
-def marked_values(column: Column) -> tuple[float, ...]:
-    """The numbers, or days, that the user declared missing. They are so however they are stored.
-
-    >>> marked_values(Column("x", "number", missing=("-9", "unknown")))
-    (-9.0,)
-    """
-    unmarked, values = replace(column, missing=()), list[float]()
-    for marker in column.missing:
-        if re.search("[0-9]|^[-+]?[iI]nf", marker):
-            with suppress(TallyError):  # -9 is no date, for one.
-                values += object_numbers([marker], unmarked).tolist()
-    if column.type == "number":  # -99.9 is another number once it has been a float32.
-        values += [float(np.float32(value)) for value in values if value % 1]
-    return tuple(dict.fromkeys(values))
+@lru_cache(maxsize=64)
+def _places(wanted: tuple[str, ...], names: tuple[str, ...]) -> np.ndarray | None:
+    """Where some names stand among others. A service asks the same for every row that it scores."""
+    place_of = {name: place for place, name in enumerate(names)}
+    places = [place_of.get(name, -1) for name in wanted]
+    return None if -1 in places else np.array(places, np.intp)
 
 
 # Numbers that no model can use

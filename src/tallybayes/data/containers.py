@@ -60,7 +60,7 @@ def as_batch(data: Any) -> Batch:
     if hasattr(data, "__arrow_c_stream__") and len(getattr(data, "shape", (0, 0))) == 2:
         import polars as pl
 
-        from tallybayes.data.parsing import refuse_forked_polars
+        from tallybayes.data.polars_series import refuse_forked_polars
 
         refuse_forked_polars()
         return as_batch(pl.DataFrame(data))  # any other table that speaks Arrow, such as DuckDB's
@@ -95,15 +95,13 @@ def _pandas_batch(frame: Any) -> Batch:
     names = list(map(str, keys.tolist() if arrow is None else arrow.to_pylist()))
     # For one row, making a pandas Series of each column would take longer than scoring the row.
     with suppress(AttributeError):  # The blocks are private to pandas.
-        blocks = frame._mgr.blocks
-        if len(blocks) == 1 and _holds_numbers(blocks[0].values):
-            return MatrixBatch(blocks[0].values.T, names)
-        columns: list[Any] = [None] * len(names)
-        for block in blocks:
-            arrays = block.values if block.values.ndim == 2 else [block.values]
-            stored = arrays if _holds_numbers(arrays) else map(PandasSeries, arrays)
-            for position, column in zip(block.mgr_locs.as_array.tolist(), stored, strict=True):
-                columns[position] = column
+        manager = frame._mgr
+        blocks = [block.values for block in manager.blocks]
+        if len(blocks) == 1 and _holds_numbers(blocks[0]):
+            return MatrixBatch(blocks[0].T, names)
+        places = zip(manager.blknos.tolist(), manager.blklocs.tolist(), strict=True)
+        arrays = [blocks[at][row] if blocks[at].ndim == 2 else blocks[at] for at, row in places]
+        columns = [array if _holds_numbers(array) else PandasSeries(array) for array in arrays]
         return Batch.of(columns, names, len(frame))
     return Batch.of([_as_series(column) for _, column in frame.items()], names, len(frame))
 

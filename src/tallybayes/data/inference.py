@@ -8,14 +8,11 @@ import datetime as dt
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from numbers import Real
-from typing import Any, NamedTuple, TypeVar
-from zlib import crc32
+from typing import NamedTuple, TypeVar
 
-import numpy as np
 from msgspec.structs import replace
 
+from tallybayes.data.profiling import MANY_VALUES, SAMPLE_SIZE, STRAY_SHARE, CellProfile
 from tallybayes.data.schema import (
     DAY_MONTH_ORDERS,
     DECIMAL_MARKS,
@@ -26,17 +23,10 @@ from tallybayes.data.schema import (
     DateOrder,
     DecimalMark,
 )
-from tallybayes.data.values import SEQUENCES, are_booleans, as_python, is_number
-from tallybayes.errors import Message, TallyError
+from tallybayes.errors import Message
 
-# This many distinct numbers are measurements, not codes. In a small table, fewer are.
-MANY_VALUES = 21
+# In a small table, this many distinct numbers are measurements and not codes.
 _MANY_IN_A_SMALL_TABLE = 8
-# Up to this share of words among numbers are mistakes, not categories.
-_STRAY_SHARE = 0.1
-
-# A number and its unit: "39.1 mm", "20岁", "5 km/h", "80 m2".
-WITH_UNIT = r"^([-+]?[0-9][0-9.,]*) ?([^0-9\s.,:;/+<>=()\[\]-][^0-9\s,:;+<>=()\[\]-]{0,11}[23]?)$"
 
 Style = TypeVar("Style", bound=str)
 # What is known of a column beforehand: a model's rule, a type, or nothing.
@@ -54,59 +44,6 @@ class Hints(NamedTuple):
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
     format_decimal: DecimalMark | None = None
-
-
-@dataclass
-class CellProfile:
-    """Counts of a column's cells by kind. Profiles add up, so the order of rows never matters.
-
-    A cell can be of several kinds:
-
-    plain          a number that needs no cleaning
-    other          any other cell that is not null, missing markers included
-    filled         not missing
-    placeholder    "-", "None" and the like
-    number         a number with either decimal mark, or a duration, and then:
-      ".", ","     one with this decimal mark; these two also count numbers with a unit
-      unclear      one with both, but not the same one: 1,234
-      percent      one with a percent sign
-      whole        digits alone, perhaps signed
-      code         digits alone that are no quantity: 007
-      dotted_code  a leading zero before a point: 007.1
-      day_number   one that could stand for a date
-    date           a date in some order, and then:
-      clear, dmy, mdy, ymd   one without being told the order, or in this order
-    time           a time of day with no date
-    fraction       a vector, or a number with a unit, that is not whole
-    """
-
-    counts: Counter[str] = field(default_factory=Counter)
-    # Some distinct numbers or dates: enough to tell whether there are many.
-    values: set[str | float] = field(default_factory=set)
-    # The `text_sample` of the cells that are not plain numbers.
-    sample: list[str] = field(default_factory=list)
-    unclear_number: str | None = None
-    # The cells that have each unit, the vectors of each length, and the two-digit years.
-    units: Counter[str] = field(default_factory=Counter)
-    lengths: Counter[int] = field(default_factory=Counter)
-    short_years: Counter[int] = field(default_factory=Counter)
-    # What the cells that are not strings show by their dtype, or why no model can use them.
-    stored: Column | None = None
-    unusable: TallyError | None = None
-
-    def add(self, other: "CellProfile") -> None:
-        for tally in ("counts", "units", "lengths", "short_years"):
-            getattr(self, tally).update(getattr(other, tally))
-        if len(self.values) < MANY_VALUES:
-            self.values |= other.values
-        self.sample = text_sample(list({*self.sample, *other.sample}))
-        self.unclear_number = self.unclear_number or other.unclear_number
-        self.stored, self.unusable = self.stored or other.stored, self.unusable or other.unusable
-
-    @property
-    def cells(self) -> int:
-        """The number of cells that are neither missing nor placeholders."""
-        return self.counts["filled"] - self.counts["placeholder"]
 
 
 def infer_columns(
@@ -134,10 +71,10 @@ def infer_columns(
     for name, column in columns.items():
         profile = profiles[name]
         if column.type == "number":
-            mark = hints.decimal or best_style(profile, DECIMAL_MARKS) or table_mark
+            mark = hints.decimal or _best_style(profile, DECIMAL_MARKS) or table_mark
             column = replace(column, decimal=mark or column.decimal)
         elif column.type == "date":
-            order = hints.date_order or best_style(profile, DAY_MONTH_ORDERS)
+            order = hints.date_order or _best_style(profile, DAY_MONTH_ORDERS)
             if profile.counts["clear"] < profile.counts["date"]:
                 order = order or table_order
             column = replace(column, date_order=order or column.date_order)
@@ -157,7 +94,8 @@ def _typed(name: str, profile: CellProfile, given: Given, kind: str | None, hint
     if needed not in ("category", "text"):
         # With a kind, the user has said that the strings are not categories.
         found = detect_type(profile, hints.is_typed and not kind, hints.is_alone)
-    is_boolean = bool(kind) and not profile.counts["plain"] and are_booleans(profile.sample)
+    spellings = {cell.strip().lower() for cell in profile.sample} if kind else set()
+    is_boolean = bool(spellings) and spellings <= {"true", "false"} and not profile.counts["plain"]
     column = with_kind(Column(name, given or found), kind, is_boolean)
     if column.type == "number" and profile.units:
         return replace(column, units=_units(profile))
@@ -165,8 +103,7 @@ def _typed(name: str, profile: CellProfile, given: Given, kind: str | None, hint
         return replace(column, first_year=first_year_for(profile.short_years))
     if column.type == "vector":
         return replace(column, length=profile.lengths.most_common()[0][0] if profile.lengths else 1)
-    has_tokens = column.type == "text" and profile.stored and profile.stored.tokens
-    return replace(column, tokens=True) if has_tokens else column
+    return replace(column, tokens=profile.has_tokens) if column.type == "text" else column
 
 
 def with_kind(column: Column, kind: str | None, is_boolean: bool = False) -> Column:
@@ -238,11 +175,12 @@ def detect_type(profile: CellProfile, declared: bool = False, is_alone: bool = F
     counts = profile.counts
     numbers, dates = counts["number"], counts["date"]
     has_strings = counts["plain"] or counts["other"]
-    if profile.stored and not (profile.stored.type in NUMERIC_TYPES and has_strings):
-        return profile.stored.type
+    if profile.stored and not (profile.stored in NUMERIC_TYPES and has_strings):
+        return profile.stored
     if _are_vectors(profile):
         return "vector"
-    if _units(profile) and are_measured(len(profile.sample), counts["fraction"] > 0):
+    # With a unit, a few whole numbers are names: 3G, 4G, 5G.
+    if _units(profile) and (counts["fraction"] or len(profile.sample) >= _MANY_IN_A_SMALL_TABLE):
         return "number"
     if counts["time"] and counts["time"] >= profile.cells:
         return "time"
@@ -253,40 +191,25 @@ def detect_type(profile: CellProfile, declared: bool = False, is_alone: bool = F
     are_codes = holds_codes(profile) or (declared and _are_meant_as_codes(profile))
     if numbers and not are_codes and _make_up_column(profile, numbers, declared):
         return "number"
-    words = counts["filled"] - counts["plain"]
-    is_prose = words > counts["plain"] and is_text(profile.sample, words, is_alone)
-    return "text" if is_prose else "category"
+    return "text" if _is_text(profile, is_alone) else "category"
 
 
 def _are_vectors(profile: CellProfile) -> bool:
     """Whether the strings are lists of floats. A few pairs, such as [0.5, 1.5], name intervals."""
     if not profile.counts["fraction"] or profile.lengths.total() < profile.cells:
         return False
-    is_varied = max(profile.lengths) > 2 or are_many(len(profile.sample), profile.cells)
-    return is_varied and _are_equally_long(profile.lengths)
-
-
-def _are_equally_long(lengths: Counter[int]) -> bool:
-    """A few lists of another length are mistakes, which the reader then names."""
-    return max(lengths.values()) >= (1 - _STRAY_SHARE) * lengths.total()
+    is_varied = max(profile.lengths) > 2 or _are_many(len(profile.sample), profile.cells)
+    return is_varied and profile.are_equally_long
 
 
 def _units(profile: CellProfile) -> tuple[str, ...]:
     """The spellings of the one unit that every cell has. Beside a bare 800, 1.2k is not 1.2."""
-    if profile.units.total() < profile.cells or not are_one_unit(profile.units):
+    # Case and a plural do not matter: kg is KG, and lb is lbs. But m is neither M nor ms.
+    stems = {unit.lower().removesuffix("s") if len(unit) > 2 else unit for unit in profile.units}
+    stems = {stem.lower() if len(stem) > 1 else stem for stem in stems}
+    if profile.units.total() < profile.cells or len(stems) != 1:
         return ()
     return tuple(sorted(profile.units, key=lambda unit: (-len(unit), unit)))
-
-
-def are_one_unit(spellings: Iterable[str]) -> bool:
-    """Case and a plural do not matter: kg is KG, and lb is lbs. But m is neither M nor ms."""
-    stems = {unit.lower().removesuffix("s") if len(unit) > 2 else unit for unit in spellings}
-    return len({stem.lower() if len(stem) > 1 else stem for stem in stems}) == 1
-
-
-def are_measured(distinct: int, have_fractions: bool) -> bool:
-    """Whether numbers with a unit are measurements. A few whole ones are names: 3G, 4G, 5G."""
-    return have_fractions or distinct >= _MANY_IN_A_SMALL_TABLE
 
 
 def _are_meant_as_codes(profile: CellProfile) -> bool:
@@ -299,10 +222,10 @@ def _are_meant_as_codes(profile: CellProfile) -> bool:
     if counts["plain"] < counts["number"]:
         return False
     are_only_whole = counts["whole"] == counts["number"] and not counts["other"]
-    return are_only_whole or not are_many(len(profile.values), counts["number"])
+    return are_only_whole or not _are_many(len(profile.values), counts["number"])
 
 
-def are_many(distinct: int, cells: int) -> bool:
+def _are_many(distinct: int, cells: int) -> bool:
     """Whether so many distinct numbers, in so many cells, look like measurements."""
     return distinct >= min(MANY_VALUES, max(cells / 2, _MANY_IN_A_SMALL_TABLE))
 
@@ -312,12 +235,12 @@ def _make_up_column(profile: CellProfile, values: int, declared: bool) -> bool:
     counts = profile.counts
     if values >= counts["filled"]:
         return True
-    many = are_many(len(profile.values), values) or counts["date"] > 0
+    many = _are_many(len(profile.values), values) or counts["date"] > 0
     if values >= (cells := profile.cells):
         # Among a few whole numbers, "-" or "None" may be a real category.
         return many or counts["number"] > counts["whole"]
     # Even a small table may have one mistake.
-    most_strays = max(_STRAY_SHARE * cells, 1 if values >= _MANY_IN_A_SMALL_TABLE else 0)
+    most_strays = max(STRAY_SHARE * cells, 1 if values >= _MANY_IN_A_SMALL_TABLE else 0)
     return many and not declared and cells - values <= most_strays
 
 
@@ -327,7 +250,7 @@ def holds_codes(profile: CellProfile) -> bool:
     return counts["dotted_code"] > 0 or (counts["code"] > 0 and counts["whole"] == counts["number"])
 
 
-def best_style(profile: CellProfile, styles: Sequence[Style]) -> Style | None:
+def _best_style(profile: CellProfile, styles: Sequence[Style]) -> Style | None:
     """The one of two decimal marks, or orders of day and month, that reads more of the column."""
     first, second = (profile.counts[style] for style in styles)
     if first == second:
@@ -337,57 +260,17 @@ def best_style(profile: CellProfile, styles: Sequence[Style]) -> Style | None:
 
 def agreed_style(profiles: Iterable[CellProfile], styles: Sequence[Style]) -> Style | None:
     """The style of all those columns that show one. It serves for a column that shows none."""
-    shown = {style for profile in profiles if (style := best_style(profile, styles))}
+    shown = {style for profile in profiles if (style := _best_style(profile, styles))}
     return shown.pop() if len(shown) == 1 else None
-
-
-def profile_objects(cells: Sequence[Any], name: str) -> CellProfile | None:
-    """What Python values, none of them empty, show by their classes; None to judge their text."""
-    examples = list(map(as_python, dict(zip(map(type, cells), cells, strict=True)).values()))
-
-    def all_are(*types: type) -> bool:
-        return all(isinstance(example, types) for example in examples)
-
-    if any(isinstance(example, complex) for example in examples):
-        raise TallyError(
-            "complex-numbers", "Complex data not supported.\nPass its two parts as two columns."
-        )
-    if all_are(bool):  # This is also true of a column with no values.
-        return CellProfile(stored=Column("", "category"), sample=list(map(str, examples)))
-    if all(map(is_number, examples)) or all_are(dt.timedelta):
-        return CellProfile(stored=Column("", "number"))
-    if all_are(dt.date) or all_are(dt.time):
-        return CellProfile(stored=Column("", "date" if all_are(dt.date) else "time"))
-    if all_are(*SEQUENCES):
-        item_types = {kind for cell in cells for kind in set(map(type, cell))} - {type(None)}
-        lengths = Counter(filter(None, map(len, cells)))
-        # Tokens are words, or the whole numbers that stand for them.
-        if all(issubclass(kind, str | int | np.integer) for kind in item_types):
-            return CellProfile(stored=Column("", "text", tokens=True), lengths=lengths)
-        if all(issubclass(kind, Real) for kind in item_types) and _are_equally_long(lengths):
-            return CellProfile(stored=Column("", "vector"), lengths=lengths)
-    if not all_are(*SEQUENCES, dict, set):
-        return None
-    unusable = TallyError(
-        "nested-column",
-        "column {name:q} holds several values in a cell, such as {cell:q}, and they are neither "
-        "words nor equally many numbers.\n"
-        "Leave the column out, or split it into a column for each value.",
-        name=name,
-        cell=examples[0],
-    )
-    return CellProfile(stored=Column("", "category"), unusable=unusable)
 
 
 # Whether strings are text to be split into words, rather than categories or identifiers
 
-# A column is judged on this many of its distinct values.
-TEXT_SAMPLE = 1000
-# Words are counted in the start of about this many of those.
+# Words are counted in the start of about this many of a profile's sample.
 _COUNTED_CELLS, _COUNTED_CHARACTERS = 200, 120
 # The fewer words a cell has, the more the cells must vary to be text. Each line gives the mean
 # number of words, and then the share of cells or the number of them that must be distinct.
-_TEXT_LENGTHS = ((7.0, 0.1, 30), (4.0, 0.5, 100), (2.5, 0.8, TEXT_SAMPLE))
+_TEXT_LENGTHS = ((7.0, 0.1, 30), (4.0, 0.5, 100), (2.5, 0.8, SAMPLE_SIZE))
 # Shorter cells still are text if they hardly ever repeat, although their words do.
 _SHORT_SHARE, _SHORT_FEWEST, _SHORT_ENOUGH = 0.8, 20, 10_000
 # A word in more than this share of the cells tells none of them apart: "Customer 17".
@@ -401,37 +284,20 @@ _TOKEN = re.compile(rf"[{_UNSPACED}]+|[^\s{_UNSPACED}]+")
 _WORD = re.compile(rf"[{_UNSPACED}]{{2,}}|\W*[^\W\d_]{{3,}}\D*")
 
 
-def text_sample(distinct: Sequence[str]) -> list[str]:
-    """The distinct values with the lowest hashes, whatever their order or their container."""
-    if len(distinct) <= TEXT_SAMPLE:
-        return list(distinct)
-    lowest = np.argpartition(_hashes(distinct), TEXT_SAMPLE)[:TEXT_SAMPLE]
-    return [distinct[index] for index in lowest.tolist()]
-
-
-def is_text(sample: Sequence[str], filled: int, is_alone: bool = False) -> bool:
-    """Judge a column by its `text_sample` and its number of filled cells.
-
-    A few sentences that recur are a form's answers, unless the table has no other evidence.
-
-    >>> is_text(["the soup was cold", "we will come again"], filled=2)
-    True
-    >>> is_text(["Bank transfer (automatic)", "Mailed check"], filled=500)
-    False
-    """
-    words = _mean_words(sample)
+def _is_text(profile: CellProfile, is_alone: bool) -> bool:
+    """A few sentences that recur are a form's answers, unless the table has no other evidence."""
+    sample, filled = profile.sample, profile.counts["filled"] - profile.counts["plain"]
+    if filled <= profile.counts["plain"]:
+        return False
+    counted = sorted(sample)[:: len(sample) // _COUNTED_CELLS + 1]
+    words = sum(map(count_words, counted)) / max(len(counted), 1)
     if is_alone and words >= _TEXT_LENGTHS[0][0]:
         return True
     for fewest_words, share, enough in _TEXT_LENGTHS:
         if words >= fewest_words:
             return len(sample) >= min(share * filled, enough)
     needed = max(min(_SHORT_SHARE * filled, _SHORT_ENOUGH), _SHORT_FEWEST)
-    return _distinct_values(sample) >= needed and _share_words(sample) and not _are_names(sample)
-
-
-def _mean_words(sample: Sequence[str]) -> float:
-    counted = sorted(sample)[:: len(sample) // _COUNTED_CELLS + 1]
-    return sum(map(count_words, counted)) / max(len(counted), 1)
+    return profile.distinct >= needed and _share_words(sample) and not _are_names(sample)
 
 
 def count_words(cell: str) -> float:
@@ -458,15 +324,3 @@ def _are_names(sample: Sequence[str]) -> bool:
     """Whether most cells are only capitalised words. "Ann Lee" and "ANN COLE" identify people."""
     capitalised = (cell for cell in sample if cell.istitle() or cell.isupper())
     return sum(not any(map(str.isdigit, cell)) for cell in capitalised) > len(sample) / 2
-
-
-def _distinct_values(sample: Sequence[str]) -> float:
-    """An estimate for the whole column: the k lowest of n hashes reach about k / n."""
-    return len(sample) if len(sample) < TEXT_SAMPLE else len(sample) / _hashes(sample).max()
-
-
-def _hashes(cells: Sequence[str]) -> np.ndarray:
-    """A fixed number from 0 to 1 for each cell, as if drawn at random."""
-    checksums = [crc32(cell.encode(errors="replace")) for cell in cells]
-    # Multiplying by the golden ratio scatters the checksums of cells that are much alike.
-    return (np.array(checksums, np.uint32) * np.uint32(0x9E3779B1)) / 2**32

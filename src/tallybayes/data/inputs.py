@@ -1,10 +1,7 @@
 """Tables in memory and lazy frames, made into sources of typed columns to learn from."""
 
-import re
 import tempfile
-import unicodedata
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,21 +18,19 @@ from tallybayes.data.containers import (
     is_records,
     records_batch,
 )
-from tallybayes.data.inference import TEXT_SAMPLE, WITH_UNIT, CellProfile, Hints
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.lazy import batch_rows, has_fixed_order, unpaired_labels
-from tallybayes.data.schema import COUNT_KINDS, MISSING, TYPE_OF_KIND, Column, Kinds
-from tallybayes.data.series import Series, plain_values
+from tallybayes.data.profiling import (
+    MOSTLY_WORDS,
+    SAMPLE_SIZE,
+    CellProfile,
+    filled_cells,
+    profile_column,
+)
+from tallybayes.data.schema import COUNT_KINDS, TYPE_OF_KIND, Column, Kinds
 from tallybayes.data.source import MemoryPart, Reiterable, Source, memory_parts
 from tallybayes.data.spelling import kinds_by_column, refuse_repeated_names
-from tallybayes.data.values import (
-    PLAIN_NUMBER,
-    SEQUENCES,
-    WRITTEN_VECTOR,
-    Coded,
-    are_strings,
-    as_level,
-)
+from tallybayes.data.values import SEQUENCES
 from tallybayes.errors import Message, TallyError, translatable
 
 if TYPE_CHECKING:
@@ -223,28 +218,18 @@ def _refuse_misaligned(table: Any, given: RowValues) -> None:
             )
 
 
-# The columns' types. Most strings are plainly words, and are profiled without starting polars.
+# The columns' types
 
 # If this many cells from all over a long column are nearly all distinct, they stand for it.
 _SPREAD_CELLS, _NEARLY_ALL, _LONG_COLUMN = 5000, 0.9, 20_000
-# A column that starts with strings is judged by its text.
-_HEAD_ROWS = 20
-# This many distinct strings are tested for looking like numbers, dates or times.
-_TESTED_CELLS = 50
-_MARKERS = frozenset(MISSING)
-# The letters that numbers, dates and times may have: months, weekdays, zones, currencies, units.
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_VALUE_WORDS = re.compile(
-    rf"{_MONTH}|(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
-    r"|days?|[ap]m|utc|gmt|rmb|cny|usd|eur|gbp|[a-z]{0,2}[$¥]|(?<=\d)(?:st|nd|rd|th|[etz])"
-    r"|[年月日号元时点分秒년월일시]|[上下]午|(?<=:\d\d )[a-z]{3,4}|(?<=\d{4} )\(.*\)"
+_AS_NUMBERS = translatable(
+    "Read the strings in {names:list} as numbers. If they are codes, give them the kind "
+    "categorical."
 )
-# Any other letter, a comparison or an interval.
-_NOT_IN_A_VALUE = re.compile(r"[^\W\d]|[<>=~\[\]]")
-# Common names of categories: a range such as $30 - $40, an hour alone, or a month and its year.
-_BRACKET = re.compile(rf"\$?\d+ ?- ?\$?\d+|\d+ ?[ap]m|{_MONTH}[- ]\d+")
-_DIGIT = re.compile(r"\d")
-_WHOLE_NUMBER = re.compile("[-+]?[0-9]+")
+_AS_CATEGORIES = translatable(
+    "Read {names:list} as categories, because only some of the strings are clearly "
+    "numbers or dates. To use them as such, convert the column first."
+)
 
 
 def _type_columns(
@@ -257,143 +242,50 @@ def _type_columns(
         columns[name] = inference.with_kind(Column(name, stored or "category"), kinds.get(name))
         if stored in (None, "text") or (stored == "category" and name in kinds):
             unsettled.append(name)
-    if not unsettled:
-        return list(columns.values()), []
 
-    def profile_quickly(name: str) -> CellProfile | None:
-        return _quick_profile(batch, positions[name], name, TYPE_OF_KIND.get(kinds.get(name, "")))
+    def profile(name: str) -> CellProfile:
+        return _profile(batch, positions[name], name, TYPE_OF_KIND.get(kinds.get(name, "")))
 
-    found = (each if batch.rows >= _LONG_COLUMN else map)(profile_quickly, unsettled)
-    quick = dict(zip(unsettled, found, strict=True))
-    full = _full_profiles(batch, {name: positions[name] for name in quick if quick[name] is None})
-    profiles = {name: profile or full[name] for name, profile in quick.items()}
-    columns |= inference.infer_columns(profiles, {}, kinds, Hints(is_alone=len(positions) == 1))
-    notes = _notes({name: full[name] for name in full if name not in kinds}, columns)
-    return list(columns.values()), notes
+    found = (each if batch.rows >= _LONG_COLUMN and unsettled else map)(profile, unsettled)
+    profiles = dict(zip(unsettled, found, strict=True))
+    hints = inference.Hints(is_alone=len(positions) == 1)
+    columns |= inference.infer_columns(profiles, {}, kinds, hints)
+    guessed = {name: own for name, own in profiles.items() if not (own.stored or name in kinds)}
+    return list(columns.values()), _notes(guessed, columns)
 
 
-def _quick_profile(
-    batch: Batch, position: int, name: str, needed: str | None
-) -> CellProfile | None:
-    """None if the cells may be numbers, dates, times or vectors, which only polars can tell."""
+def _profile(batch: Batch, position: int, name: str, needed: str | None) -> CellProfile:
+    """As much of a column's profile as its type depends on."""
     series = batch.series_at(position)
     if "text" in (series.type, needed):
-        has_tokens = any(isinstance(cell, SEQUENCES) for cell in _filled(series, TEXT_SAMPLE))
-        return CellProfile(stored=Column("", "text", tokens=has_tokens))
-    if series.type or needed == "category":
-        levels = [] if needed else series.coded().levels
-        return CellProfile(stored=Column("", "category"), sample=list(_written(levels)))
-
-    first_cells = _filled(series, _HEAD_ROWS)
-    if not (first_cells and are_strings(first_cells)):
-        are_lists = any(isinstance(cell, SEQUENCES) for cell in first_cells)
-        if profile := inference.profile_objects(
-            _filled(series, TEXT_SAMPLE if are_lists else None), name
-        ):
-            if profile.unusable:
-                raise profile.unusable
-            return profile
+        has_tokens = any(isinstance(cell, SEQUENCES) for cell in filled_cells(series, SAMPLE_SIZE))
+        return CellProfile(stored="text", has_tokens=has_tokens)
+    if needed == "category":
+        return CellProfile(stored="category")
     if batch.rows >= _LONG_COLUMN:
-        codes, levels = spread = series[:: batch.rows // _SPREAD_CELLS].coded()
-        if len(levels) >= _NEARLY_ALL * len(codes) and (profile := _profile_words(spread)):
+        spread = batch.select([position]).take(slice(0, None, batch.rows // _SPREAD_CELLS))
+        profile = profile_column(spread, 0, name)
+        are_words = profile.counts["word"] > MOSTLY_WORDS * profile.cells
+        if are_words and len(spread.coded_at(0).levels) >= _NEARLY_ALL * spread.rows:
             return profile
-    codes, levels = coded = batch.coded_at(position)
-    # The rule takes strings such as "2024-03-05" for dates, and such as "12" for codes.
-    if are_strings(levels) and plain_values(levels, Column("", "date")) is not None:
-        return CellProfile(stored=Column("", "date"))
-    if are_strings(levels) and all(map(_WHOLE_NUMBER.fullmatch, levels)):
-        return CellProfile(stored=Column("", "category"))
-    return _profile_words(coded)
-
-
-def _filled(series: Series, first_rows: int | None) -> list[Any]:
-    return [cell for cell in series[:first_rows].cells() if cell is not None]
-
-
-def _written(levels: Sequence[Any]) -> Sequence[str]:
-    return levels if are_strings(levels) else [str(as_level(level)) for level in levels]
-
-
-def _profile_words(coded: Coded) -> CellProfile | None:
-    """Enough of a profile to tell text from categories; None if the cells may be neither."""
-    cells = _written(coded.levels)
-    is_filled = np.array([cell.strip() not in _MARKERS for cell in cells], bool)
-    is_plain = np.array([PLAIN_NUMBER.fullmatch(cell) is not None for cell in cells], bool)
-    sample = inference.text_sample(
-        [cells[index] for index in np.flatnonzero(is_filled & ~is_plain).tolist()]
-    )
-    tested = sorted(sample)[:: len(sample) // _TESTED_CELLS + 1]
-    if sum(map(_may_be_value, tested)) > len(tested) / 4 or _may_have_unit(tested):
-        return None
-    filled, plain = _count_rows(is_filled, coded.codes), _count_rows(is_plain, coded.codes)
-    if plain > filled / 2 and inference.are_many(int(is_plain.sum()), plain):
-        return None
-    return CellProfile(Counter(filled=filled, plain=plain), sample=sample)
-
-
-def _count_rows(is_counted: np.ndarray, codes: np.ndarray) -> int:
-    """The number of rows whose value is one of those marked."""
-    if not is_counted.any():
-        return 0
-    rows = codes >= 0 if is_counted.all() else np.append(is_counted, False)[codes]
-    return int(np.count_nonzero(rows))
-
-
-def _may_be_value(cell: str) -> bool:
-    """A loose test, which every number, date, time and vector passes."""
-    if "[" in cell and re.fullmatch(WRITTEN_VECTOR, cell):
-        return True
-    rest = "" if _BRACKET.fullmatch(cell.lower()) else _VALUE_WORDS.sub(" ", cell.lower())
-    return _DIGIT.search(rest) is not None and _NOT_IN_A_VALUE.search(rest) is None
-
-
-def _may_have_unit(cells: Sequence[str]) -> bool:
-    narrow = (unicodedata.normalize("NFKC", cell).strip() for cell in cells)
-    found = [match for cell in narrow if (match := re.match(WITH_UNIT, cell))]
-    if len(found) <= len(cells) / 2 or not inference.are_one_unit(match[2] for match in found):
-        return False
-    return inference.are_measured(len(cells), any(not match[1].isdigit() for match in found))
-
-
-def _full_profiles(batch: Batch, positions: Mapping[str, int]) -> dict[str, CellProfile]:
-    if not positions:
-        return {}
-    from tallybayes.data.parsing import as_strings
-    from tallybayes.data.profiling import profile_columns
-
-    strings = {}
-    for name, position in positions.items():
-        codes, levels = batch.coded_at(position)
-        strings[name] = as_strings(_written(levels)).gather(codes[codes >= 0])
-    return profile_columns(strings, Column("", "date"))
+    if (profile := profile_column(batch, position, name)).unusable:
+        raise profile.unusable
+    return profile
 
 
 def _notes(profiles: Mapping[str, CellProfile], columns: Mapping[str, Column]) -> list[Message]:
     """The guesses about strings that a user may want to overrule."""
-    numbers, mostly_values = [], []
+    notes, numbers, mostly_values = [], [], []
     for name, profile in profiles.items():
+        if years := inference.century_finding(columns[name], profile):
+            notes.append(Message("century", "Read {years}.", years=years))
         if columns[name].type == "number":
             numbers.append(name)
-        elif columns[name].type == "category" and inference.detect_type(profile) in (
-            "number",
-            "date",
-        ):
-            mostly_values.append(name)
-    notes = [
-        Message("century", "Read {years}.", years=finding)
-        for name, profile in profiles.items()
-        if (finding := inference.century_finding(columns[name], profile))
-    ]
+        elif columns[name].type == "category" and profile.values:
+            in_a_file = Column(name, inference.detect_type(profile))
+            mostly_values += [name] * inference.misses_cells(in_a_file, profile)
     if numbers:
-        template = translatable(
-            "Read the strings in {names:list} as numbers. If they are codes, give them the kind "
-            "categorical."
-        )
-        notes.append(Message("strings-as-numbers", template, names=numbers))
+        notes.append(Message("strings-as-numbers", _AS_NUMBERS, names=numbers))
     if mostly_values:
-        template = translatable(
-            "Read {names:list} as categories, because only some of the strings are clearly "
-            "numbers or dates. To use them as such, convert the column first."
-        )
-        notes.append(Message("values-as-categories", template, names=mostly_values))
+        notes.append(Message("values-as-categories", _AS_CATEGORIES, names=mostly_values))
     return notes

@@ -1,232 +1,116 @@
-"""Numbers, dates and times as people write them, parsed with polars."""
+"""Numbers, dates, times and vectors as people write them, in a file or in a frame's strings.
 
+Only distinct cells come here. A date is counted in microseconds since 1970, and a time of day in
+microseconds since midnight. A parser gives None for a cell that is not of its form.
+"""
+
+import datetime as dt
 import math
-import os
+import re
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 from msgspec.structs import replace
 
 from tallybayes.data.schema import (
     DAY_MONTH_ORDERS,
     DECIMAL_MARKS,
     Column,
-    ColumnType,
     DateOrder,
     DecimalMark,
-    unreadable_cell,
-    wrong_cell,
+    marker_set,
 )
-from tallybayes.data.values import (
-    MICROSECONDS_A_DAY,
-    VECTOR_ITEM,
-    WRITTEN_EXCEL_DAYS,
-    WRITTEN_VECTOR,
-    array_days,
-    duration_days,
-    numbered_dates,
-)
-from tallybayes.errors import Message, TallyError
-
-# The processes in which this library has used polars. A forked child inherits its parent's.
-_process_ids: set[int] = set()
-
-
-def refuse_forked_polars() -> None:
-    """Call before using polars for a user who may not know of it. After a fork it waits forever."""
-    _process_ids.add(os.getpid())
-    if len(_process_ids) > 1:
-        raise TallyError(
-            "forked-polars",
-            "files, and numbers or dates written as strings, are read with polars, which cannot "
-            'work after a fork.\nStart processes with multiprocessing.get_context("spawn").',
-        )
-
-
-def as_strings(cells: Sequence[str]) -> pl.Series:
-    """Python's strings, with any half of a surrogate pair escaped, since polars cannot hold one."""
-    refuse_forked_polars()
-    escaped = [cell.encode(errors="backslashreplace").decode() for cell in cells]
-    return pl.Series(escaped, dtype=pl.String)
-
+from tallybayes.data.values import MICROSECONDS_A_DAY, PLAIN_NUMBER, days_of, duration_days
+from tallybayes.errors import Message, TallyError, translatable
 
 # A column's cells, by its rule
 
 
-def without_empty(cells: pl.Series, column: Column) -> pl.Series:
-    """The cells, with null for those that are missing by the column's rule."""
-    if cells.dtype == pl.List:
-        return pl.select(pl.when(cells.list.len() > 0).then(cells)).to_series()
-    if cells.dtype != pl.String:
-        return cells
-    if column.type in ("category", "text"):  # The user may have said that "" is a value.
-        cells, markers = cells.fill_null(""), column.missing_markers()
-    else:
-        markers = column.missing_markers(placeholders=True) + ["[]"] * (column.type == "vector")
-    is_marker = cells.str.strip_chars().is_in(markers)
-    return cells.set(is_marker.fill_null(False), None) if is_marker.any() else cells
+def read_cells(cells: Sequence[str], column: Column) -> np.ndarray:
+    """Floats, with NaN for missing cells, and days for dates and times.
 
-
-def read_cells(cells: pl.Series, column: Column) -> pl.Series:
-    """Type strings by a column's rule. Missing cells become null.
-
-    Numbers and dates are read as in training, unless they only make sense written another way.
+    Cells are read as in training, unless they only make sense in one other style.
     """
-    name, cells = cells.name, without_empty(cells.alias("").cast(pl.String), column)
-    if column.type in ("category", "text"):
-        return cells.alias(name)
-    for rule in (column, *_other_styles(column)):
-        values = parse(cells, rule)
-        if not has_unread(cells, values):
-            if rule.date_order == column.date_order or not _reads_both_ways(cells):
-                return values.alias(name)
-            break
-    cell = cells[first_unread(cells, parse(cells, column))]
-    raise unreadable_cell(complaint(cell, column))
+    markers = marker_set(column, placeholders=True)
+    is_filled = [cell.strip() not in markers for cell in cells]
+    values = parse_cells(filled := list(compress(cells, is_filled)), column)
+    if None in values:
+        if len(styles := other_styles(filled, column)) != 1:
+            raise unreadable_cell(filled[values.index(None)], column)
+        values = parse_cells(filled, styles[0])
+    numbers = np.full(len(cells), np.nan)
+    numbers[np.array(is_filled, bool)] = values
+    return numbers if column.type == "number" else numbers / MICROSECONDS_A_DAY
 
 
-def parse(cells: pl.Series, column: Column) -> pl.Series:
-    """The values that the cells spell, and null where they spell none."""
-    if column.type == "number":
-        return _parse_number_column(cells, column)
+def parse_cells(cells: Sequence[str], column: Column) -> Sequence[float | None]:
+    """The values of cells that are not missing. As programs write them, they are read in bulk."""
+    if column.type == "date":
+        return plain_dates(cells) or [_date_of(cell, column) for cell in cells]
     if column.type == "time":
-        return parse_times(cells)
-    if column.type == "vector":
-        return as_vectors(cells, column)
-    if cells.str.contains("^[0-9]{4}-[0-9]{2}-[0-9]{2}$").all():
-        return cells.str.to_date("%Y-%m-%d", strict=False)
-    distinct = cells.drop_nulls().unique()
-    dates = parse_dates(distinct, column.date_order, column.first_year)
-    if dates.has_nulls():
-        dates = pl.select(pl.coalesce(dates, _parse_numbered_dates(distinct))).to_series()
-    return cells.replace_strict(distinct, dates, default=None)
+        return [None if day else time for day, time in map(split_time, cells)]
+    if column.decimal == "." and all(map(PLAIN_NUMBER.fullmatch, cells)):
+        return list(map(float, cells))
+    return _parse_numbers(cells, column)
 
 
-def _parse_number_column(cells: pl.Series, column: Column) -> pl.Series:
-    """Each parser is slower than the last, so it is tried only if cells are still unread."""
-    if column.units:
-        units = "|".join(map(pl.escape_regex, column.units))
-        cells = narrowed(cells).str.replace(f"([0-9.]) *(?:{units})$", "${1}")
-    values = pl.select(plain_numbers(pl.lit(cells), column.decimal).fill_nan(None)).to_series()
-    if has_unread(cells, values):
-        values = parse_numbers(cells, column.decimal)
-    if has_unread(cells, values):
-        values = values.cast(pl.Float64).fill_null(stored_numbers(cells))
-    return values
+def other_styles(cells: Sequence[str], column: Column) -> list[Column]:
+    """The column with another decimal mark, or order of day and month, that reads all the cells."""
+    styles = [replace(column, decimal=mark) for mark in DECIMAL_MARKS]
+    if column.type == "date":
+        styles = [replace(column, date_order=order) for order in DAY_MONTH_ORDERS]
+    return [style for style in styles if style != column and None not in parse_cells(cells, style)]
 
 
-def as_vectors(cells: pl.Series, column: Column) -> pl.Series:
-    """Lists of numbers, or their text, as arrays of floats; null for one of another length."""
-    if cells.dtype == pl.String:
-        written = cells.str.extract(f"^{WRITTEN_VECTOR}$", 0)
-        cells = written.str.extract_all(VECTOR_ITEM).cast(pl.List(pl.Float64), strict=False)
-    dtype = pl.Array(pl.Float64, column.length)
-    if not (isinstance(cells.dtype, pl.List | pl.Array) and cells.dtype.inner.is_numeric()):
-        return pl.repeat(None, len(cells), dtype=dtype, eager=True)
-    if cells.dtype == pl.Array(cells.dtype.inner, column.length):
-        return cells.cast(dtype)
-    lists = cells.cast(pl.List(pl.Float64))
-    return pl.select(pl.when(lists.list.len() == column.length).then(lists)).to_series().cast(dtype)
+@lru_cache(maxsize=1024)
+def marked_values(column: Column) -> tuple[float, ...]:
+    """The numbers, or days, that the user declared missing. They are so however they are stored.
 
-
-def has_unread(cells: pl.Series, values: pl.Series) -> bool:
-    """Whether some cell holds something but gave no value."""
-    return values.null_count() > cells.null_count()
-
-
-def first_unread(cells: pl.Series, values: pl.Series) -> int:
-    """The position of the first cell that holds something but gave no value."""
-    return (cells.is_not_null() & values.is_null()).arg_true()[0]
-
-
-def complaint(cell: str, column: Column) -> Message:
-    """What is wrong with a cell that the column's rule could not read."""
-    if column.type == "date" and not column.date_order and _reads_both_ways(pl.Series([cell])):
-        return Message(
-            "unclear-date",
-            "column {name:q} holds dates, but day and month cannot be told apart in {cell:q}.",
-            name=column.name,
-            cell=cell,
-        )
-    return wrong_cell(cell, column)
-
-
-def style_flag(cell: str, column: Column) -> str | None:
-    """The flag under which this cell would be read, if it is only written in another style."""
-    styles = [rule for rule in _other_styles(column) if parse(pl.Series([cell]), rule).count()]
-    if column.type == "number":
-        return f'--decimal "{styles[0].decimal}"' if styles else None
-    return " / ".join(f"--date-order {rule.date_order}" for rule in styles) or None
-
-
-def _other_styles(column: Column) -> list[Column]:
-    """The column with the other decimal mark, or with another order of day and month."""
-    if column.type == "number":
-        return [replace(column, decimal=mark) for mark in DECIMAL_MARKS if mark != column.decimal]
-    orders = [order for order in DAY_MONTH_ORDERS if order != column.date_order]
-    return [replace(column, date_order=order) for order in orders if column.type == "date"]
-
-
-def _reads_both_ways(cells: pl.Series) -> bool:
-    """Whether some dates need an order of day and month, and both orders read as many."""
-    day_first, month_first, clear = (
-        parse_dates(cells, order).count() for order in (*DAY_MONTH_ORDERS, None)
-    )
-    return day_first == month_first > clear
-
-
-# Cells that came parsed, in a frame or a typed file
-
-
-def is_plain(dtype: pl.DataType) -> bool:
-    """Whether NumPy has the same type of number."""
-    return dtype.is_float() or (dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128))
-
-
-def type_of_dtype(dtype: pl.DataType) -> ColumnType | None:
-    """The type that a dtype gives a column; None if its cells must be looked at."""
-    if dtype.is_numeric() or dtype == pl.Duration:
-        return "number"
-    if dtype.is_temporal():
-        return "time" if dtype == pl.Time else "date"
-    return "category" if dtype in (pl.Boolean, pl.Categorical, pl.Enum) else None
-
-
-def standard(values: pl.Series) -> pl.Series:
-    """Values that came parsed, as Int64, Float64 without NaN, Date, Datetime in UTC, or Time.
-
-    A duration becomes days.
+    >>> marked_values(Column("x", "number", missing=("-9", "unknown")))
+    (-9.0,)
     """
-    dtype = values.dtype
-    if dtype == pl.Datetime:
-        return values.dt.convert_time_zone("UTC").dt.replace_time_zone(None).dt.cast_time_unit("us")
-    if dtype == pl.Duration:
-        return pl.Series(array_days(values.to_numpy()), nan_to_null=True)
-    if dtype == pl.Boolean or (is_plain(dtype) and dtype.is_integer() and dtype != pl.UInt64):
-        return values.cast(pl.Int64)
-    if not dtype.is_numeric():
-        return values
-    floats = values.cast(pl.Float64)
-    return floats.fill_nan(None) if math.isnan(floats.sum()) else floats
+    unmarked, values = replace(column, missing=()), list[float]()
+    for marker in column.missing:
+        if re.search("[0-9]|^[-+]?[iI]nf", marker):
+            with suppress(TallyError):  # -9 is no date, for one.
+                values += read_cells([marker], unmarked).tolist()
+    if column.type == "number":  # -99.9 is another number once it has been a float32.
+        values += [float(np.float32(value)) for value in values if value % 1]
+    return tuple(dict.fromkeys(values))
 
 
-def as_array(series: pl.Series) -> np.ndarray:
-    """The cells in NumPy, where a time of day is the duration since midnight."""
-    if series.dtype == pl.Time:
-        series = series.cast(pl.Duration("us"))
-    elif series.dtype.is_numeric() and not is_plain(series.dtype):
-        series = series.cast(pl.Float64)
-    return series.to_numpy()
+_WRONG_CELL = {
+    "number": translatable("column {name:q} holds numbers, but this cell is {cell:q}."),
+    "date": translatable("column {name:q} holds dates, but this cell is {cell:q}."),
+    "time": translatable("column {name:q} holds times of day, but this cell is {cell:q}."),
+    "vector": translatable(
+        "column {name:q} holds lists of {length:,} numbers, but this cell is {cell:q}."
+    ),
+}
+_UNCLEAR_DATE = translatable(
+    "column {name:q} holds dates, but day and month cannot be told apart in {cell:q}."
+)
 
 
-def series_numbers(series: pl.Series, column: Column) -> np.ndarray:
-    """Numbers, dates, times or durations, parsed or as strings, as floats."""
-    array = as_array(read_cells(series, column) if series.dtype == pl.String else series)
-    return array_days(array) if array.dtype.kind in "mM" else array.astype(np.float64, copy=False)
+def complaint(cell: object, column: Column) -> Message:
+    """What is wrong with a cell that the column's rule could not read."""
+    template = _WRONG_CELL.get(column.type, _WRONG_CELL["number"])
+    if column.type == "date" and len(other_styles([str(cell)], column)) > 1:
+        template = _UNCLEAR_DATE
+    return Message("wrong-cell", template, name=column.name, cell=cell, length=column.length)
 
 
-# The written forms. A parser gives null for any other cell.
+def unreadable_cell(cell: object, column: Column) -> TallyError:
+    return TallyError(
+        "unreadable-cell",
+        "{complaint}\nFix the cell, leave it empty, or train with the column as categorical.",
+        complaint=complaint(cell, column),
+    )
+
 
 # Full-width forms, the minus sign, the curly apostrophe and unusual spaces.
 TO_ASCII = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)} | {
@@ -234,7 +118,108 @@ TO_ASCII = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)} | {
     "\u2019": "'",
     **dict.fromkeys("\u00a0\u2009\u202f\u3000", " "),
 }
-_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|元|RMB|CNY|USD|EUR|GBP)"
+_NARROW = str.maketrans(TO_ASCII)
+
+
+def narrowed(cell: str) -> str:
+    """The cell in ASCII digits and signs, without spaces at its ends."""
+    return (cell if cell.isascii() else cell.translate(_NARROW)).strip()
+
+
+# Numbers
+
+MOST_DIGITS = 15  # that a float holds exactly
+# Unicode's currency symbols, for a set in a regular expression.
+CURRENCY_SIGNS = (
+    "$¢-¥\u058f\u060b\u07fe\u07ff\u09f2\u09f3\u09fb\u0af1\u0bf9฿\u17db\u20a0-\u20c0"
+    "\ua838\ufdfc\ufe69＄￠￡￥￦"
+)
+_CURRENCY = f"(?:[A-Z]{{0,2}}[{CURRENCY_SIGNS}]|元|RMB|CNY|USD|EUR|GBP)"
+# By decimal mark: digits in groups, and then any fraction. Groups of two are the Indian style.
+_DIGITS = {
+    ".": r"(?:[0-9]+|[1-9][0-9]{0,2}(?:[, '][0-9]{3})+|[1-9][0-9]?(?:,[0-9]{2})+[, '][0-9]{3})"
+    r"(?:\.[0-9]*)?|\.[0-9]+",
+    ",": r"(?:[0-9]+|[1-9][0-9]{0,2}(?:[. '][0-9]{3})+)(?:,[0-9]*)?|,[0-9]+",
+}
+_UNGROUPED = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+_NUMBER = {
+    mark: re.compile(
+        rf"(?P<before>[-+(]?)(?: *(?P<currency>{_CURRENCY}) *(?P<between>[-+(]?))?"
+        rf"(?P<digits>(?:{digits})(?P<exponent>[eE][-+]?[0-9]+)?)(?(exponent)|(?: *%)?)"
+        rf"(?P<after>\)|(?<=[0-9])-)?(?(currency)|(?: *{_CURRENCY})?)"
+    )
+    for mark, digits in _DIGITS.items()
+}
+# The signs that may stand around the digits. Accountants write (3) or 3- for minus 3.
+_SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
+ACCOUNTANTS_ZERO = re.compile(f"{_CURRENCY} *-|- *{_CURRENCY}")
+INFINITIES = {
+    sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")
+}
+_SPELT_NUMBERS = INFINITIES | {"false": 0.0, "true": 1.0}
+_ONE_DIGIT = str.maketrans("23456789", "11111111")
+
+
+class NumberLayout(NamedTuple):
+    sign: int
+    digits: slice
+    is_percent: bool
+
+
+def shapes_of(cells: Sequence[str]) -> list[str]:
+    """The cells with 1 for any digit but 0. Many numbers share a shape, which is parsed once."""
+    return _translated(cells, _ONE_DIGIT)
+
+
+def _translated(cells: Sequence[str], table: dict[int, Any]) -> list[str]:
+    """One call for all the cells is far quicker, unless some hold a line break."""
+    lines = "\n".join(cells).translate(table).split("\n")
+    return lines if len(lines) == len(cells) else [cell.translate(table) for cell in cells]
+
+
+@lru_cache(maxsize=1 << 12)
+def number_layout(shape: str, decimal: DecimalMark) -> NumberLayout | None:
+    """How to read narrowed cells of a shape such as 1,111.0, $11, (1.10) or 11%."""
+    if not (found := _NUMBER[decimal].fullmatch(shape)):
+        return None
+    sign = _SIGNS.get(found["before"] + (found["between"] or "") + (found["after"] or ""))
+    return NumberLayout(sign, slice(*found.span("digits")), "%" in shape) if sign else None
+
+
+def _parse_numbers(cells: Sequence[str], column: Column) -> list[float | None]:
+    texts = list(map(narrowed, cells))
+    for unit in column.units:
+        texts = [text.removesuffix(unit).rstrip() for text in texts]
+    layouts = [number_layout(shape, column.decimal) for shape in shapes_of(texts)]
+    digits = [
+        text[layout.digits] + "e-2" * layout.is_percent if layout else ""
+        for text, layout in zip(texts, layouts, strict=True)
+    ]
+    plain = _translated(digits, _UNGROUPED[column.decimal])
+    return [
+        layout.sign * float(number) if layout else _spelt_number(narrowed(cell))
+        for cell, layout, number in zip(cells, layouts, plain, strict=True)
+    ]
+
+
+def _spelt_number(text: str) -> float | None:
+    """Excel's "$ -", and the booleans, infinities and durations that programs write."""
+    if ACCOUNTANTS_ZERO.fullmatch(text):
+        return 0.0
+    return _SPELT_NUMBERS.get(text.lower(), duration_days(text))
+
+
+# As JSON, Python or NumPy writes one.
+_VECTOR = re.compile(r"\s*\[((?:[-+0-9.eE,\s]++|null|None|NaN|nan)*+)\]\s*")
+
+
+def vector_items(cell: str) -> list[str] | None:
+    if not (found := _VECTOR.fullmatch(cell)):
+        return None
+    return found[1].replace("null", "nan").replace("None", "nan").replace(",", " ").split()
+
+
+# Dates
 
 _MONTHS = "january february march april may june july august september october november december"
 MONTH_NUMBERS = {"sept": "9"} | {
@@ -242,181 +227,136 @@ MONTH_NUMBERS = {"sept": "9"} | {
     for number, name in enumerate(_MONTHS.split(), 1)
     for spelling in (name, name[:3])
 }
-_YEAR, _DAY, _NAME = "(?<y>[0-9]{4}|[0-9]{2})", "(?<d>[0-9]{1,2})(?:st|nd|rd|th)?", "(?<m>[a-z]+)"
+_PLAIN_DATE = re.compile(
+    r"(?!0000)[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?Z?)?"
+)
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+")
+_YEAR, _DAY = "(?P<y>[0-9]{4}|[0-9]{2})", "(?P<d>[0-9]{1,2})"
 _CLEAR_DATES = (
-    r"^(?<y>[0-9]{4}) ?[-/.年년] ?(?<m>[0-9]{1,2}|[a-z]+) ?[-/.月월] ?(?<d>[0-9]{1,2}) ?[日号일]?$",
-    rf"^{_DAY}[-/. ]*{_NAME}[-/., ]*{_YEAR}$",
-    rf"^{_NAME}[-/. ]+{_DAY}[-/., ]+{_YEAR}$",
+    re.compile(
+        rf"(?P<y>[0-9]{{4}}) ?[-/.年년] ?(?P<m>[0-9]{{1,2}}|[a-z]+) ?[-/.月월] ?{_DAY} ?[日号일]?"
+    ),
+    re.compile(rf"{_DAY}(?:st|nd|rd|th)?[-/. ]*(?P<m>[a-z]+)[-/., ]*{_YEAR}"),
+    re.compile(rf"(?P<m>[a-z]+)[-/. ]+{_DAY}(?:st|nd|rd|th)?[-/., ]+{_YEAR}"),
 )
 # Version numbers such as 1.2.10 are not dates: with dots or dashes, a short year needs 01.02.10.
-_THREE_NUMBERS = (
-    r"^(?:[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{4}"
-    r"|[0-9]{1,2}/[0-9]{1,2}/[0-9]{2}|[0-9]{2}[-.][0-9]{2}[-.][0-9]{2})$"
+_THREE_NUMBERS = re.compile(
+    r"[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{4}"
+    r"|[0-9]{1,2}/[0-9]{1,2}/[0-9]{2}|[0-9]{2}[-.][0-9]{2}[-.][0-9]{2}"
 )
-_CLOCK = (
-    r"(?<hour>[01]?[0-9]|2[0-3]):(?<minute>[0-5][0-9])"
-    r"(?::(?<second>[0-5][0-9](?:\.[0-9]+)?))? ?(?<half>[ap]m)?"
-)
-# Other ways to write a time, and what each is rewritten to, in this order.
-_OTHER_CLOCKS = (
-    (r"([时点])([0-9]分)", "${1}0${2}"),
-    (r"([0-9]{1,2})[时点]([0-9]{2})分([0-9]{2})秒$", "${1}:${2}:${3}"),
-    (r"([0-9]{1,2})[时点]([0-9]{2})分$", "${1}:${2}"),
-    (r"([ 日])([0-9]{1,2})[时点시]$", "${1}${2}:00"),
-    (r"上午 ?([0-9:]+)$", "${1} am"),
-    (r"下午 ?([0-9:]+)$", "${1} pm"),
-    (r"日([0-9]{1,2}:)", "日 ${1}"),
-    (r"(^| )([0-9]{1,2}) ?([ap]m)$", "${1}${2}:00 ${3}"),
-    # C, Java and Twitter put the year last. A zone's name, such as CST, may mean several zones.
-    (r"^(.*) ([0-9:]{8}(?: [-+][0-9]{4})?)(?: [a-z]{3,4})? ([0-9]{4})$", "${1} ${3} ${2}"),
-    (r"([a-z]{3}/?[0-9]{2,4}):([0-9]{2}:[0-9]{2}:)", "${1} ${2}"),  # web servers' logs, and SAS
-    (r"gmt([-+][0-9]{4})(?: \(.*\))?$", "${1}"),  # JavaScript
-)
-_ZONE = r"(?:z|utc|gmt|(?<sign>[+-])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)"
-# The time that follows a date.
-_TIME = rf"(?:t|,? +){_CLOCK} ?{_ZONE}?$"
-_WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+"
-MOST_DIGITS = 15  # that a float holds exactly
-# Digits that would lose something as a number: leading zeros, or precision.
-CODE = rf"^\s*(?:0[0-9]+|[-+]?[0-9]{{{MOST_DIGITS + 1},}})\s*$"
-# A leading zero before a point, as in the diagnosis code 007.1.
-DOTTED_CODE = r"^\s*0[0-9]+\.[0-9]+\s*$"
+# A whole number. Of Excel's numbers, which have five digits, only the day is read.
+_DAY_NUMBER = re.compile(r"([0-9]{5})[.,][0-9]+|([-+]?[0-9]{1,19})(?:\.0)?")
+
+# Dates written as 20240305. As numbers of days they would be 50,000 years from now.
+COMPACT_DATES = (19_000_101, 21_000_000)
+EXCEL_DAY_OF_1970 = 25_569
+# Excel's numbers for 1982 to 2119. As days since 1970 they would start in 2052.
+EXCEL_DAYS = (30_000, 80_000)
+# Written out, a number is never days since 1970, so Excel's are known from 1927 on.
+WRITTEN_EXCEL_DAYS = (10_000, 80_000)
+# pandas' `to_json` writes a date as the time since 1970, in milliseconds unless told otherwise.
+# By the least size of such a number: its ticks in a day. Seconds cannot be told from early 1970.
+EPOCH_TICKS = {10**10: 86_400e3, 10**14: 86_400e6, 10**17: 86_400e9}
 
 
-def plain_numbers(cells: pl.Expr, decimal: DecimalMark) -> pl.Expr:
-    """The quick parser: digits, a sign, a decimal mark and an exponent, and nothing else."""
-    if decimal == ",":
-        cells = cells.str.replace(".", "x", literal=True).str.replace(",", ".", literal=True)
-    return cells.cast(pl.Float64, strict=False)
+def plain_dates(cells: Sequence[str]) -> list[int] | None:
+    """The cells' values, if all are dates in the form of 2024-03-05 10:00."""
+    with suppress(ValueError):  # The 30th of February has that form too.
+        if all(map(_PLAIN_DATE.fullmatch, cells)):
+            return np.array([cell.rstrip("Z") for cell in cells], "M8[us]").view(np.int64).tolist()
+    return None
 
 
-def parse_numbers(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
-    """Read 1,234.5, $12, (3.50), 12% and the like. The result is Int64 if no cell has decimals."""
-    group, point = ("[, ']", r"\.") if decimal == "." else ("[. ']", ",")
-    # Groups of two before the last one are the Indian style.
-    grouped = (
-        f"[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+{group}[0-9]{{3}}"
-    )
-    number = f"(?:(?:{grouped}|[0-9]+)(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][+-]?[0-9]+)?"
-    text = narrowed(cells)
-    if text.str.contains(r"[^-+0-9.,]|-$").any():
-        text = (
-            text.str.replace(f"^(?:{_CURRENCY} *-|- *{_CURRENCY})$", "0")  # "$ -" is zero.
-            .str.replace(rf"^([-+(]?) *{_CURRENCY} *| *{_CURRENCY}$", "${1}")
-            .str.replace(r"^\((.*)\)$|^(.*[0-9])-$", "-${1}${2}")  # (3) and 3- are negative.
-            .str.replace(r" *%$", "e-2")
-        )
-    valid = text.str.contains(f"^[+-]?(?:{number}|(?i:inf|infinity))$")
-    marks = {" ": "", "'": ""} | ({",": ""} if decimal == "." else {".": "", ",": "."})
-    digits = pl.select(pl.when(valid).then(text.str.replace_many(marks))).to_series()
-    whole = digits.cast(pl.Int64, strict=False)
-    if whole.null_count() == digits.null_count():
-        return whole
-    return digits.cast(pl.Float64, strict=False)
+def _date_of(cell: str, column: Column) -> int | None:
+    day, time = split_time(cell)
+    days = parse_day(day, column.date_order, column.first_year)
+    if days is None and (found := _DAY_NUMBER.fullmatch(cell.strip())):
+        days = numbered_date(float(found[1] or found[2]), WRITTEN_EXCEL_DAYS)
+    return None if days is None else round(days * MICROSECONDS_A_DAY) + (time or 0)
 
 
-def stored_numbers(cells: pl.Series) -> pl.Series:
-    """Read the booleans and durations that a program wrote out, as 0 or 1 and as days."""
-    text = cells.str.strip_chars()
-    booleans = text.str.to_lowercase().replace_strict({"false": 0.0, "true": 1.0}, default=None)
-    durations = text.filter(text.str.contains("day|^-?P")).unique()
-    days = pl.Series(map(duration_days, durations), dtype=pl.Float64)
-    return booleans.fill_null(text.replace_strict(durations, days, default=None).cast(pl.Float64))
-
-
-def parse_times(cells: pl.Series) -> pl.Series:
-    """Read times of day that have no date, such as 14:30, 14:30:15.5 and 2:30 pm."""
-    fields = _with_usual_clock(cells).str.extract_groups(f"^{_CLOCK}$").struct.unnest()
-    microseconds = _microseconds(pl.when(pl.col("hour").is_not_null()).then(_clock_seconds()))
-    return fields.select((microseconds * 1000).cast(pl.Time)).to_series()
-
-
-def parse_dates(cells: pl.Series, order: DateOrder | None, first_year: int = 1969) -> pl.Series:
-    """Read dates, as Datetime if any has a time of day. A time with a zone becomes UTC.
+@lru_cache(maxsize=1 << 14)
+def parse_day(text: str, order: DateOrder | None, first_year: int) -> float | None:
+    """The days since 1970 of a date that has no time.
 
     Without an order, 03/04/2024 and 31/01/2024 are both left unread, so that one column is never
-    read in two ways.
+    read in two ways. Only a date such as 05/05/2024 is the same in both.
     """
-    text = _with_usual_clock(cells)
-    timed = text.str.contains(":", literal=True).any()
-    day = text.str.replace(_TIME, "") if timed else text
-    dates = _days(day.str.replace(_WEEKDAY, ""), order, first_year)
-    if not timed:
-        return dates
-    fields = text.str.extract_groups(_TIME).struct.unnest()
-    since_midnight = fields.select(_microseconds(_clock_seconds() - _zone_seconds())).to_series()
-    return (dates.cast(pl.Int64) * MICROSECONDS_A_DAY + since_midnight).cast(pl.Datetime("us"))
+    text = _WEEKDAY.sub("", text)
+    if _THREE_NUMBERS.fullmatch(text):
+        parts = dict(zip(order or "dmy", re.split("[-/.]", text), strict=True))
+        if not order and int(parts["d"]) != int(parts["m"]):
+            return None
+    elif found := next(filter(None, (form.fullmatch(text) for form in _CLEAR_DATES)), None):
+        parts = found.groupdict()
+    else:
+        return None
+    year = int(parts["y"])
+    if len(parts["y"]) == 2:
+        year = first_year + (year - first_year) % 100
+    with suppress(ValueError):
+        date = dt.date(year, int(MONTH_NUMBERS.get(parts["m"], parts["m"])), int(parts["d"]))
+        return days_of(date) if len(parts["y"]) > 1 else None
+    return None
 
 
-def _parse_numbered_dates(cells: pl.Series) -> pl.Series:
-    """Read what is a date only in a column of dates: Excel's 45356, 20240305, and epoch times."""
-    # Of Excel's numbers only the day is read.
-    text = cells.str.strip_chars().str.replace(r"^([0-9]{5})[.,][0-9]+$|\.0$", "${1}")
-    numbers = text.cast(pl.Int64, strict=False).cast(pl.Float64).to_numpy()
-    days = pl.Series(numbered_dates(numbers, WRITTEN_EXCEL_DAYS), nan_to_null=True)
-    moments = (days * MICROSECONDS_A_DAY).round().cast(pl.Int64).cast(pl.Datetime("us"))
-    return moments if (days % 1 != 0).any() else moments.dt.date()
+def numbered_date(number: float, excel_days: tuple[int, int]) -> float | None:
+    """The days since 1970 that a number stands for in a column of dates.
+
+    >>> [numbered_date(n, EXCEL_DAYS) for n in (45_356.0, 20_240_305, 1_709_596_800_000, 12.5)]
+    [19787.0, 19787.0, 19787.0, None]
+    """
+    if excel_days[0] <= number < excel_days[1]:
+        return number - EXCEL_DAY_OF_1970
+    if COMPACT_DATES[0] <= number < COMPACT_DATES[1]:
+        return parse_day(re.sub("(....)(..)", r"\1-\2-", f"{number:.0f}"), None, 0)
+    ticks = [ticks for least, ticks in EPOCH_TICKS.items() if least <= abs(number) < math.inf]
+    days = number / max(ticks, default=min(EPOCH_TICKS.values()))
+    # A smaller number counts if it is a midnight.
+    return days if ticks or (days and days.is_integer()) else None
 
 
-def narrowed(cells: pl.Series) -> pl.Series:
-    """The cells in ASCII digits and signs, without spaces at their ends."""
-    if cells.str.contains(r"[^\x00-\x7f]").any():
-        cells = cells.str.replace_many(TO_ASCII)
-    return cells.str.strip_chars()
+# Times of day
+
+_TIME = re.compile(
+    r"(?:^|t|,? +)([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))? ?([ap]m)? ?"
+    r"(?P<zone>z|utc|gmt|([-+])([0-9]{2}):?([0-9]{2})?)?$"
+)
+_MAY_HAVE_TIME = re.compile("[:时点시]|[ap]m$")
+# Other ways to write a time, and what each is rewritten to, in this order.
+_OTHER_TIMES = {
+    re.compile(r"([时点])([0-9]分)"): r"\g<1>0\2",
+    re.compile(r"([0-9]{1,2})[时点]([0-9]{2})分([0-9]{2})秒$"): r"\1:\2:\3",
+    re.compile(r"([0-9]{1,2})[时点]([0-9]{2})分$"): r"\1:\2",
+    re.compile(r"([ 日])([0-9]{1,2})[时点시]$"): r"\1\2:00",
+    re.compile(r"上午 ?([0-9:]+)$"): r"\1 am",
+    re.compile(r"下午 ?([0-9:]+)$"): r"\1 pm",
+    re.compile(r"日([0-9]{1,2}:)"): r"日 \1",
+    re.compile(r"(^| )([0-9]{1,2}) ?([ap]m)$"): r"\1\2:00 \3",
+    # C, Java and Twitter put the year last. A zone's name, such as CST, may mean several zones.
+    re.compile(r" ([0-9:]{8}(?: [-+][0-9]{4})?)(?: [a-z]{3,4})? ([0-9]{4})$"): r" \2 \1",
+    re.compile(r"([a-z]{3}/?[0-9]{2,4}):([0-9]{2}:[0-9]{2}:)"): r"\1 \2",  # servers' logs, and SAS
+    re.compile(r"gmt([-+][0-9]{4})(?: \(.*\))?$"): r"\1",  # JavaScript
+}
 
 
-def _with_usual_clock(cells: pl.Series) -> pl.Series:
-    """The cells in lower case, with any time of day written as `_CLOCK` expects."""
-    text = narrowed(cells).str.to_lowercase()
-    if text.str.contains("[分午时点시]|日[0-9]|[ap]m$|[a-z]{3}.*:").any():
-        for pattern, replacement in _OTHER_CLOCKS:
-            text = text.str.replace(pattern, replacement)
-    return text
+def split_time(cell: str) -> tuple[str, int | None]:
+    """What stands before a cell's time of day, in lower case, and that time in UTC if it has one.
 
-
-def _days(text: pl.Series, order: DateOrder | None, first_year: int) -> pl.Series:
-    """Read dates that have no time or weekday."""
-    dates = pl.repeat(None, len(text), dtype=pl.Date, eager=True)
-    for pattern in _CLEAR_DATES:
-        if text.str.contains(pattern).any():
-            dates = dates.fill_null(_assembled(text.str.extract_groups(pattern), first_year))
-    unclear = text.str.contains(_THREE_NUMBERS)
-    if unclear.any():
-        pattern = "[-/.]".join(f"(?<{part}>[0-9]+)" for part in order or "dmy")
-        fields = text.str.extract_groups(pattern)
-        if order is None:  # Only a date such as 05/05/2024 is the same in both orders.
-            unclear &= fields.struct["d"].str.zfill(2) == fields.struct["m"].str.zfill(2)
-        read = pl.when(unclear).then(_assembled(fields, first_year))
-        dates = dates.fill_null(pl.select(read).to_series())
-    return dates
-
-
-def _assembled(fields: pl.Series, first_year: int) -> pl.Series:
-    """Dates from structs with the strings y, m and d."""
-    year = pl.col("y")
-    in_full = first_year + (year.cast(pl.Int32, strict=False) - first_year) % 100
-    year = pl.when(year.str.len_bytes() == 2).then(in_full.cast(pl.String)).otherwise(year)
-    iso = pl.concat_str(year, pl.col("m").replace(MONTH_NUMBERS), "d", separator="-")
-    date = pl.when(year.str.len_bytes() == 4).then(iso.str.to_date("%Y-%m-%d", strict=False))
-    return fields.struct.unnest().select(date).to_series()
-
-
-def _field(name: str) -> pl.Expr:
-    return pl.col(name).cast(pl.Float64).fill_null(0)
-
-
-def _clock_seconds() -> pl.Expr:
-    """Seconds since midnight, from the fields of `_CLOCK`. 12 am is midnight."""
-    hour_of_half = _field("hour") % 12 + 12 * (pl.col("half") == "pm")
-    hour = pl.when(pl.col("half").is_null()).then(_field("hour")).otherwise(hour_of_half)
-    return (hour * 60 + _field("minute")) * 60 + _field("second")
-
-
-def _zone_seconds() -> pl.Expr:
-    """Seconds ahead of UTC, from the fields of `_ZONE`."""
-    seconds = (_field("zone_hour") * 60 + _field("zone_minute")) * 60
-    return pl.when(pl.col("sign") == "-").then(-seconds).otherwise(seconds)
-
-
-def _microseconds(seconds: pl.Expr) -> pl.Expr:
-    return (seconds * 1e6).round().cast(pl.Int64)
+    >>> [split_time(cell) for cell in ("5 Mar 2024 01:00:01+01", "12:00:01 AM", "10:00-11:00")]
+    [('5 mar 2024', 1000000), ('', 1000000), ('10:00-11:00', None)]
+    """
+    text = narrowed(cell).lower()
+    found = None if "午" in text else _TIME.search(text)
+    if not found and _MAY_HAVE_TIME.search(text):
+        for pattern, usual in _OTHER_TIMES.items():
+            text = pattern.sub(usual, text) if pattern.search(text) else text
+        found = _TIME.search(text)
+    if not found or (found["zone"] and not found.start()):  # Only a date's time has a zone.
+        return text, None
+    hour, minute, second, half, _, zone_sign, zone_hour, zone_minute = found.groups("0")
+    hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half == "pm")
+    ahead = int(zone_sign + zone_hour) * 60 + int(zone_sign + zone_minute)
+    return text[: found.start()], round(
+        ((hours * 60 + int(minute) - ahead) * 60 + float(second)) * 1e6
+    )

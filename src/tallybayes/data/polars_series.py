@@ -1,14 +1,34 @@
 """A column of a polars DataFrame. Files are read into these too."""
 
+import os
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from tallybayes.data.parsing import as_array, is_plain, series_numbers, type_of_dtype
-from tallybayes.data.schema import Column, ColumnType
+from tallybayes.data.schema import ColumnType
 from tallybayes.data.series import SMALL_BATCH_ROWS, Series, Stored
 from tallybayes.data.values import Coded, code_array, code_objects, without_missing
+from tallybayes.errors import TallyError
+
+# The processes in which this library has used polars. A forked child inherits its parent's.
+_process_ids: set[int] = set()
+
+
+def refuse_forked_polars() -> None:
+    """Call before using polars for a user who may not know of it. After a fork it waits forever."""
+    _process_ids.add(os.getpid())
+    if len(_process_ids) > 1:
+        raise TallyError(
+            "forked-polars",
+            "this table is read with polars, which cannot work after a fork.\n"
+            'Start processes with multiprocessing.get_context("spawn").',
+        )
+
+
+def is_plain(dtype: pl.DataType) -> bool:
+    """Whether NumPy has the same type of number."""
+    return dtype.is_float() or (dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128))
 
 
 def polars_series(cells: pl.Series) -> Stored:
@@ -26,7 +46,12 @@ class PolarsSeries(Series):
 
     @property
     def type(self) -> ColumnType | None:
-        return type_of_dtype(self.data.dtype)
+        dtype = self.data.dtype
+        if dtype.is_numeric() or dtype == pl.Duration:
+            return "number"
+        if dtype.is_temporal():
+            return "time" if dtype == pl.Time else "date"
+        return "category" if dtype in (pl.Boolean, pl.Categorical, pl.Enum) else None
 
     @property
     def nbytes(self) -> int:
@@ -36,10 +61,16 @@ class PolarsSeries(Series):
         return self  # Its cells cannot change.
 
     def array(self) -> np.ndarray:
-        return as_array(self.data)
+        cells = self.data
+        if cells.dtype == pl.Time:  # NumPy has it as the duration since midnight.
+            cells = cells.cast(pl.Duration("us"))
+        elif cells.dtype.is_numeric() and not is_plain(cells.dtype):
+            cells = cells.cast(pl.Float64)
+        return cells.to_numpy()
 
     def cells(self) -> list[Any]:
-        return without_missing(self.data.to_list())
+        cells = self.data.to_list()
+        return cells if self.data.dtype == pl.String else without_missing(cells)
 
     def first_cell(self) -> object:
         return self.data.to_list()[0]
@@ -56,11 +87,6 @@ class PolarsSeries(Series):
     def order(self) -> list[Any] | None:
         dtype = self.data.dtype
         return dtype.categories.to_list() if isinstance(dtype, pl.Enum) else None
-
-    def numbers(self, column: Column) -> np.ndarray:
-        if not self.type and self.data.dtype == pl.String and len(self.data) > SMALL_BATCH_ROWS:
-            return series_numbers(self.data, column)
-        return super().numbers(column)
 
 
 def _code_strings(series: pl.Series) -> Coded:

@@ -7,8 +7,6 @@ from typing import Literal
 
 import msgspec
 
-from tallybayes.errors import Message, TallyError, translatable
-
 # "time" is a time of day with no date. "counts" is a whole sparse matrix, taken as one column.
 # A "vector" cell is a list of floats, such as an embedding, and as long in every row.
 ColumnType = Literal["number", "date", "time", "category", "text", "counts", "vector"]
@@ -93,27 +91,3 @@ def marker_set(column: Column, placeholders: bool = False) -> frozenset[str]:
 
 class Retype(Exception):
     """A cell contradicts the types guessed from a sample. Settle the files and start again."""
-
-
-_WRONG_CELL = {
-    "number": translatable("column {name:q} holds numbers, but this cell is {cell:q}."),
-    "date": translatable("column {name:q} holds dates, but this cell is {cell:q}."),
-    "time": translatable("column {name:q} holds times of day, but this cell is {cell:q}."),
-    "vector": translatable(
-        "column {name:q} holds lists of {length:,} numbers, but this cell is {cell:q}."
-    ),
-}
-
-
-def wrong_cell(cell: object, column: Column) -> Message:
-    """Says that a cell is not of its column's type."""
-    template = _WRONG_CELL.get(column.type, _WRONG_CELL["number"])
-    return Message("wrong-cell", template, name=column.name, cell=cell, length=column.length)
-
-
-def unreadable_cell(complaint: Message) -> TallyError:
-    return TallyError(
-        "unreadable-cell",
-        "{complaint}\nFix the cell, leave it empty, or train with the column as categorical.",
-        complaint=complaint,
-    )

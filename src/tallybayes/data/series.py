@@ -1,30 +1,18 @@
 """One column of cells, as NumPy or pandas holds it, or as codes. See also `polars_series`."""
 
-import datetime as dt
-import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 
-from tallybayes.data.schema import (
-    NUMERIC_TYPES,
-    Column,
-    ColumnType,
-    marker_set,
-    unreadable_cell,
-    wrong_cell,
-)
+from tallybayes.data.parsing import complaint, read_cells, unreadable_cell, vector_items
+from tallybayes.data.schema import NUMERIC_TYPES, Column, ColumnType, marker_set
 from tallybayes.data.values import (
-    PLAIN_NUMBER,
     PYTHON_NUMBERS,
     SEQUENCES,
-    VECTOR_ITEM,
-    WRITTEN_VECTOR,
     Coded,
     Temporal,
     are_strings,
@@ -115,7 +103,7 @@ class Series:
         if are_objects and set(map(type, self.data.tolist())) <= PYTHON_NUMBERS:
             return self.data.astype(np.float64)
         codes, levels = self.coded()  # so that each distinct value is read once
-        return np.append(object_numbers(levels, column), np.nan)[codes]
+        return np.append(_object_numbers(levels, column), np.nan)[codes]
 
     def vectors(self, column: Column) -> np.ndarray:
         """Lists, arrays or their text as rows of floats. An empty cell or list is all NaN."""
@@ -125,7 +113,7 @@ class Series:
         vectors, markers = np.full((len(array), column.length), np.nan), marker_set(column, True)
         for row, cell in enumerate(python_values(array)):
             if not (cell is None or (isinstance(cell, str) and cell.strip() in markers)):
-                vectors[row] = _vector(cell, column)
+                vectors[row] = _vector(cell, column, row)
         return vectors
 
 
@@ -211,10 +199,17 @@ def arrow_strings(array: Any) -> Any:
 Stored = np.ndarray | Series
 
 
-def joined(pieces: Sequence[Series], column: Column) -> Stored:
+def as_series(stored: Stored) -> Series:
+    return stored if isinstance(stored, Series) else Series(stored)
+
+
+def joined(stored: Sequence[Any], column: Column) -> Stored:
     """The pieces' cells in one new NumPy array, or as codes if they are categories."""
-    is_bare = all(type(piece) is Series and piece.type for piece in pieces)
-    if column.type == "category" and not is_bare:
+    dtypes = {piece.dtype if type(piece) is np.ndarray else object for piece in stored}
+    if len(dtypes) == 1 and np.dtype(dtypes.pop()).kind in TYPE_OF_DTYPE:
+        return np.concatenate(stored)
+    pieces = list(map(as_series, stored))
+    if column.type == "category":
         codes, levels = join_coded([piece.coded() for piece in pieces])
         narrow = codes.astype(np.min_scalar_type(-1 - len(levels)))
         return CodedSeries(narrow, levels, "category", pieces[0].order())
@@ -224,19 +219,10 @@ def joined(pieces: Sequence[Series], column: Column) -> Stored:
     return np.concatenate(arrays)
 
 
-# Python's objects as floats
-
-# The forms in which programs write values. These are read without starting polars.
-_PLAIN_DATE = re.compile(
-    r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?)?"
-)
-_PLAIN_TIME = re.compile(r"[0-9]{2}:[0-9]{2}(?::[0-9]{2})?")
-
-
-def object_numbers(values: Sequence[Any], column: Column) -> np.ndarray:
+def _object_numbers(values: Sequence[Any], column: Column) -> np.ndarray:
     """Python values, none of them empty, as floats. Others are read from their text."""
     if are_strings(values):
-        return _written_numbers(values, column)
+        return read_cells(values, column)
     numbers, written = np.empty(len(values)), {}
     for index, value in enumerate(map(as_python, values)):
         if isinstance(value, Temporal):
@@ -244,55 +230,22 @@ def object_numbers(values: Sequence[Any], column: Column) -> np.ndarray:
         elif isinstance(value, bool) or is_number(value):
             numbers[index] = float(value)
         elif isinstance(value, (*SEQUENCES, dict, complex)):
-            raise unreadable_cell(wrong_cell(value, column))
+            raise unreadable_cell(value, column)
         else:
             written[index] = str(value)
     if written:
-        numbers[list(written)] = _written_numbers(list(written.values()), column)
+        numbers[list(written)] = read_cells(list(written.values()), column)
     return numbers
 
 
-def _written_numbers(cells: Sequence[str], column: Column) -> np.ndarray:
-    markers = marker_set(column, placeholders=True)
-    is_filled = [cell.strip() not in markers for cell in cells]
-    plain = plain_values(list(compress(cells, is_filled)), column)
-    if plain is None:
-        from tallybayes.data.parsing import as_strings, series_numbers
-
-        return series_numbers(as_strings(cells), column)
-    numbers = np.full(len(cells), np.nan)
-    numbers[np.array(is_filled, bool)] = plain
-    return numbers
-
-
-def plain_values(cells: Sequence[str], column: Column) -> Sequence[float] | np.ndarray | None:
-    """The cells as floats, if every one is in the plain form of the column's type."""
-    with suppress(ValueError):  # The 30th of February has the form of a date.
-        if column.type == "date" and all(map(_PLAIN_DATE.fullmatch, cells)):
-            return array_days(np.array(cells, "M8[us]"))
-        if column.type == "time" and all(map(_PLAIN_TIME.fullmatch, cells)):
-            return [days_of(dt.time.fromisoformat(cell)) for cell in cells]
-    has_point = column.type == "number" and column.decimal == "."
-    if has_point and all(map(PLAIN_NUMBER.fullmatch, cells)):
-        return list(map(float, cells))
-    return None
-
-
-def _vector(cell: Any, column: Column) -> np.ndarray | float:
-    items = cell
-    if isinstance(cell, str) and re.fullmatch(WRITTEN_VECTOR, cell):
-        items = re.findall(VECTOR_ITEM, cell.replace("null", "nan").replace("None", "nan"))
-    try:
-        vector = np.asarray(items, np.float64)
-    except (TypeError, ValueError):
-        raise unreadable_cell(wrong_cell(cell, column)) from None
-    if vector.shape not in ((column.length,), (0,)):
-        raise TallyError(
-            "wrong-length",
-            "column {name:q} holds lists of {length:,} numbers, but one cell has {found:,}.\n"
-            "Make every list equally long, or leave the cell empty.",
-            name=column.name,
-            length=column.length,
-            found=vector.size,
-        )
-    return vector if vector.size else np.nan
+def _vector(cell: Any, column: Column, row: int) -> np.ndarray | float:
+    with suppress(TypeError, ValueError):
+        vector = np.asarray(vector_items(cell) if isinstance(cell, str) else cell, np.float64)
+        if vector.shape in ((column.length,), (0,)):
+            return vector if vector.size else np.nan
+    raise TallyError(
+        "bad-vector",
+        "{complaint}\nMake every list equally long, or leave the cell empty.",
+        complaint=complaint(cell, column),
+        row=row,
+    )

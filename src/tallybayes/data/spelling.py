@@ -109,7 +109,7 @@ class Matcher:
 
     An exact match wins. Otherwise a value matches the one known value that it can mean.
 
-    >>> Matcher(["007", "1", "Basic"], fold=True).find([7, 1.0, " basic", "pro"]).tolist()
+    >>> Matcher(["007", "1", "Basic"], fold=True).places([7, 1.0, " basic", "pro"])
     [0, 1, 2, -1]
     """
 
@@ -125,13 +125,12 @@ class Matcher:
         self._indexes: dict[Callable[[object], Hashable], dict[Hashable, int]] = {}
 
     def find(self, values: Sequence[object]) -> np.ndarray:
+        return np.array(self.places(values), np.int32)
+
+    def places(self, values: Sequence[object]) -> list[int]:
         """Each value's index among the known values, or -1."""
-        exact = self._exact.get
-        found = [exact(value, -1) for value in values]
-        if -1 in found:
-            pairs = zip(values, found, strict=True)
-            found = [index if index >= 0 else self._find_loosely(value) for value, index in pairs]
-        return np.array(found, np.int32)
+        exact = self._exact
+        return [exact[value] if value in exact else self._find_loosely(value) for value in values]
 
     def _find_loosely(self, value: object) -> int:
         # A column may have millions of unseen words, and only the first key can match a word.
@@ -221,7 +220,7 @@ def match_names(wanted: Sequence[str], names: Sequence[str]) -> dict[str, str]:
         return pairs
     free = [name for name in names if name not in pairs]
     taken = set()
-    for name, index in zip(unpaired, Matcher(free, fold=True).find(unpaired).tolist(), strict=True):
+    for name, index in zip(unpaired, Matcher(free, fold=True).places(unpaired), strict=True):
         if index >= 0 and index not in taken:
             pairs[name] = free[index]
             taken.add(index)

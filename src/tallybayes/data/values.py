@@ -3,7 +3,6 @@
 import datetime as dt
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal, NamedTuple
@@ -22,9 +21,6 @@ SEQUENCES = (list, tuple, np.ndarray)
 PYTHON_NUMBERS = {float, int, type(None)}
 # A number as programs write it.
 PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
-# A vector as JSON, Python or NumPy writes it.
-WRITTEN_VECTOR = r"\s*\[(?:[-+0-9.eE,\s]|null|None|NaN|nan)*\]\s*"
-VECTOR_ITEM = r"[^\s,\[\]]+"
 # Whole numbers below this serve as their own codes, with no hashing.
 _SMALL_CODES = 4096
 _ALWAYS_SMALL = 64
@@ -58,12 +54,6 @@ def is_number(value: object) -> bool:
 
 def are_strings(cells: Iterable[object]) -> bool:
     return set(map(type, cells)) <= {str}
-
-
-def are_booleans(values: Iterable[object]) -> bool:
-    """Whether the values are true and false alone, as booleans or written out."""
-    written = {str(value).strip().lower() for value in values}
-    return bool(written) and written <= {"true", "false"}
 
 
 def as_python(value: object) -> Any:
@@ -196,23 +186,12 @@ def code_array(values: np.ndarray) -> Coded:
 # Dates, times of day and durations, each counted in days
 
 MICROSECONDS_A_DAY = 86_400_000_000
-# Dates written as 20240305. As numbers of days they would be 50,000 years from now.
-COMPACT_DATES = (19_000_101, 21_000_000)
-EXCEL_DAY_OF_1970 = 25_569
-# Excel's numbers for 1982 to 2119. As days since 1970 they would start in 2052.
-EXCEL_DAYS = (30_000, 80_000)
-# Written out, a number is never days since 1970, so Excel's are known from 1927 on.
-WRITTEN_EXCEL_DAYS = (10_000, 80_000)
-# pandas' `to_json` writes a date as the time since 1970, in milliseconds unless told otherwise.
-# By the least size of such a number: its ticks in a day. Seconds cannot be told from early 1970.
-EPOCH_TICKS = {10**10: 86_400e3, 10**14: 86_400e6, 10**17: 86_400e9}
 
 # As pandas and Python write a duration: "3 days 02:00:00", "-1 day, 22:00:00" or "3 days".
-WRITTEN_DURATION = (
+_WRITTEN_DURATION = re.compile(
     r"(?P<days>-?[0-9]{1,9}) days?"
     r"(?:,? \+?(?P<hours>[0-9]{1,2}):(?P<minutes>[0-9]{2}):(?P<seconds>[0-9]{2}(?:\.[0-9]+)?))?"
 )
-_WRITTEN_DURATION = re.compile(WRITTEN_DURATION)
 # As ISO 8601 and polars write one: "P3DT2H".
 _ISO_DURATION = re.compile(
     r"-?P(?=.*[0-9])(?:(?P<days>[0-9]{1,9})D)?(?:T(?:(?P<hours>[0-9]{1,9})H)?"
@@ -250,24 +229,6 @@ def array_days(values: np.ndarray) -> np.ndarray:
     days = in_microseconds(values).view(np.int64) / MICROSECONDS_A_DAY
     days[np.isnat(values)] = np.nan
     return days
-
-
-def numbered_dates(numbers: np.ndarray, excel_days: tuple[int, int]) -> np.ndarray:
-    """The days since 1970 that numbers stand for in a column of dates, and else NaN.
-
-    >>> numbers = np.array([45_356, 20_240_305, 1_709_596_800_000, 12.5])
-    >>> numbered_dates(numbers, EXCEL_DAYS).tolist()
-    [19787.0, 19787.0, 19787.0, nan]
-    """
-    days = numbers / EPOCH_TICKS[min(EPOCH_TICKS)]
-    days[(days != np.rint(days)) | (days == 0)] = np.nan  # Small ones count if they are midnights.
-    for least, ticks in EPOCH_TICKS.items():
-        days = np.where(np.abs(numbers) >= least, numbers / ticks, days)
-    for row in np.flatnonzero((numbers >= COMPACT_DATES[0]) & (numbers < COMPACT_DATES[1])):
-        with suppress(ValueError):
-            days[row] = days_of(dt.date.fromisoformat(f"{numbers[row]:.0f}"))
-    is_excel = (numbers >= excel_days[0]) & (numbers < excel_days[1])
-    return np.where(is_excel, numbers - EXCEL_DAY_OF_1970, days)
 
 
 def duration_days(text: str) -> float | None:

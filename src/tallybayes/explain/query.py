@@ -9,12 +9,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import polars as pl
-
 from tallybayes.data.batch import Batch
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.parsing import read_cells
-from tallybayes.data.schema import Column
+from tallybayes.data.schema import Column, marker_set
 from tallybayes.data.spelling import Matcher, match_names
 from tallybayes.data.values import Level
 from tallybayes.errors import Message, TallyError, listed, not_found
@@ -58,16 +55,17 @@ def read_query(model: Model, words: Sequence[str], allow_unseen: bool = False) -
     if not _is_one_text(schema):
         words = _without_brackets(words, names, known)
     cells = _cells_by_name(_without_stray_words(words, names), names, schema)
-    typed = {}
+    typed: dict[str, str | None] = dict.fromkeys(inputs)
     for name, column in columns.items():
         text = cells.get(name)
         if text is not None and name in known:
             text = _category(text, column, known[name], allow_unseen, inputs)
         elif text is not None and column.type != "text":
             text = text.strip(_STRAY) if text.strip(_STRAY) else text
-        typed[name] = read_cells(pl.Series([text], dtype=pl.String), column)
-    frame = pl.DataFrame({name: typed.get(name, pl.Series([None])) for name in inputs})
-    row = schema.read(frame)
+        if text is not None and text.strip() not in marker_set(column):
+            typed[name] = text
+    row = schema.read([typed])
+    row.filled(schema.used)  # A cell that cannot be read is refused here.
     unknown = set() if isinstance(model.settings, Classic) else set(inputs) - set(cells)
     return Query(row, unknown, _notes_on(cells, row, schema))
 

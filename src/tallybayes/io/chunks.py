@@ -166,9 +166,9 @@ def no_data_rows(label: Place, names: Sequence[str] = ()) -> TallyError:
     return TallyError("empty-file", "the file is empty.\nCheck that the export finished.").at(label)
 
 
-def cell_too_long(place: Place) -> TallyError:
+def cell_too_long() -> TallyError:
     return TallyError(
         "cell-too-long",
         "a cell is longer than the limit of {limit:,} bytes.\nShorten it, or leave its column out.",
         limit=MAX_CELL_LENGTH,
-    ).at(place)
+    )

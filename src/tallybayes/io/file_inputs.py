@@ -118,7 +118,7 @@ def with_file_source(
         features, kinds = _features(files, roles, list(types))
     known = [column for column in like.file_columns if column.name not in features] if like else []
     layouts = [like.header] if like else []
-    typed = files.typed(types, known, features, layouts, kinds=kinds, is_alone=len(features) == 1)
+    typed = files.typed(types, known, features, layouts, kinds=kinds)
     typed.refuse_unusable()
 
     def source() -> Source:

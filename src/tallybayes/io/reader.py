@@ -10,7 +10,7 @@ import polars as pl
 
 from tallybayes.data.inference import Given
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.parsing import refuse_forked_polars
+from tallybayes.data.polars_series import refuse_forked_polars
 from tallybayes.data.schema import TYPE_OF_KIND, Column, ColumnType, DateOrder, DecimalMark
 from tallybayes.data.spelling import match_names, trimmed
 from tallybayes.errors import Message, TallyError, TallyWarning, not_found
@@ -183,15 +183,13 @@ class TableFiles:
         layouts: Sequence[Sequence[str]] = (),
         max_rows: int | None = None,
         kinds: Mapping[str, str] | None = None,
-        is_alone: bool = False,
     ) -> TypedFiles:
         """Decide how to read each column.
 
         `types` forces types. `like` reads columns by a model's rules, and under its names.
         `only` limits which other columns are read. A model's columns never raise `Retype`.
         If there is no header, they stand as in the first of the `layouts` that is as wide.
-        No part has more than `max_rows` rows. `kinds` are the user's, by the table's names, and
-        `is_alone` says that there is only one column to learn from.
+        No part has more than `max_rows` rows. `kinds` are the user's, by the table's names.
         """
         self._add_implied_zeros([column.name for column in like])
         wanted = self.names if only is None else self.find(only)
@@ -212,7 +210,9 @@ class TableFiles:
                 smaller = [part for chunk in file.chunks for part in chunk.split(max_rows)]
                 file = replace(file, chunks=smaller)
             files.append(file)
-        return TypedFiles(files, self.names, given, kinds, self.options, is_alone)
+        return TypedFiles(
+            files, self.names, given, kinds, self.options, is_alone=len(only or ()) == 1
+        )
 
     def find(self, wanted: Sequence[str]) -> list[str]:
         """The table's name for each wanted column."""

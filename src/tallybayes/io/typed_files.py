@@ -18,10 +18,11 @@ import polars as pl
 from msgspec.structs import replace
 
 from tallybayes.data import inference, parsing
-from tallybayes.data.batch import bad_number, marked_values
-from tallybayes.data.inference import MANY_VALUES, CellProfile, Given, Hints
+from tallybayes.data.batch import Batch, bad_number
+from tallybayes.data.inference import Given, Hints
 from tallybayes.data.limits import MAX_CELL_LENGTH
-from tallybayes.data.profiling import profile_columns
+from tallybayes.data.polars_series import PolarsSeries, is_plain
+from tallybayes.data.profiling import CODE, DOTTED_CODE, MANY_VALUES, CellProfile, profile_column
 from tallybayes.data.schema import (
     DECIMAL_MARKS,
     NUMERIC_TYPES,
@@ -33,6 +34,7 @@ from tallybayes.data.schema import (
 )
 from tallybayes.data.schema import MISSING as MARKERS
 from tallybayes.data.spelling import folded, merged_spellings, spelling_notes
+from tallybayes.data.values import MICROSECONDS_A_DAY, array_days
 from tallybayes.errors import Message, Option, TallyError, translatable
 from tallybayes.io import chunks
 from tallybayes.io.chunks import Chunk, OpenFile, Wanted, cell_too_long
@@ -41,7 +43,6 @@ from tallybayes.io.storage import Place
 
 # So many words and nothing else, from all over the file, make a column categories beyond doubt.
 _PLENTY_OF_WORDS = 100
-_FEW_VALUES = 1000
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,8 @@ class ColumnRule:
     is_detected: bool
     # Whether it comes from a sample. A cell that contradicts it then raises `Retype`.
     is_guessed: bool
-    # Matches the cells that can be read, but would have changed the guess if the sample had them.
-    surprises: str = ""
+    # Matches the cells that could overturn the guess, although they can be read.
+    surprises: str | None = None
     # For numbers: the dtype that plain cells are cast to, and whether every cell seen was plain.
     dtype: pl.DataType | None = None
     is_plain: bool = False
@@ -99,12 +100,14 @@ class TypedFiles:
             name: pl.Float64()
             for name, profile in self._profiles.items()
             if profile.counts["plain"] > profile.counts[","]
-            and not (profile.counts["other"] or profile.counts["dotted_code"])
+            and not (
+                profile.counts["other"] or profile.counts["dotted_code"] or self._options.missing
+            )
         }
-        self._profiles = {name: CellProfile() for name in self._given}
+        self._profiles |= {name: CellProfile() for name in self._given if name not in floats}
         self._profiled_rows = 0
         for file in self._files:
-            self._profile(file.chunks, file.own_names, {} if self._options.missing else floats)
+            self._profile(file.chunks, file.own_names, floats)
         self._is_complete, self.estimated_rows = True, self._profiled_rows
         self._infer()
 
@@ -139,14 +142,15 @@ class TypedFiles:
 
     def _tidied(self, cells: pl.Series, column: Column) -> pl.Series:
         """Categories without their missing markers, and each in its commonest spelling."""
-        distinct = cells.unique().drop_nulls()
-        if (filled := parsing.without_empty(distinct, column)).has_nulls():
-            cells = parsing.without_empty(cells, column)
-        if not (column.fold and _may_vary(filled.drop_nulls())):
-            return cells
         values, counts = cells.drop_nulls().value_counts().get_columns()
-        mapping = merged_spellings(values.to_list(), counts.to_list())
-        self.notes = list(dict.fromkeys(self.notes + spelling_notes(column.name, mapping)))
+        is_filled = _without_markers(values, column).is_not_null()
+        mapping: dict[str, str | None] = dict.fromkeys(values.filter(~is_filled))
+        # Identifiers in one case, with no spaces or full stops, have only one spelling each.
+        may_vary = all(values.str.contains(f"[^-_0-9{case}]").any() for case in ("A-Z", "a-z"))
+        if column.fold and may_vary:
+            merged = merged_spellings(values.filter(is_filled).to_list(), counts.filter(is_filled))
+            self.notes += spelling_notes(column.name, merged)
+            mapping |= merged
         return cells.replace(mapping) if mapping else cells
 
     # From cells to profiles
@@ -180,14 +184,13 @@ class TypedFiles:
         self, own_names: Mapping[str, str], floats: Wanted, chunk: Chunk
     ) -> tuple[int, dict[str, CellProfile]]:
         frame = chunk.cells({own_names[name]: floats.get(name) for name in self._given})
+        rule = self._with_options(Column("", "date", date_order=self._options.date_order))
         columns = {name: frame.get_column(own_names[name]) for name in self._given}
-        wanted = {
-            name: cells
+        return frame.height, {
+            name: _profile_cells(cells, name, rule)
             for name, cells in columns.items()
             if name not in self._words or cells.dtype.is_nested()
         }
-        rule = Column("", "date", date_order=self._options.date_order)
-        return frame.height, profile_columns(wanted, self._with_options(rule))
 
     # From profiles to rules
 
@@ -241,7 +244,10 @@ class TypedFiles:
             has_plenty = profile.cells >= min(_PLENTY_OF_WORDS, self._profiled_rows / 2)
             is_settled = has_plenty and not (counts["number"] or counts["date"] or counts["time"])
             may_change = column.type == "category" and not (is_settled or profile.stored)
-            return ColumnRule(column, is_detected, is_guessed and is_detected and may_change)
+            # More digits leave codes as they are. Otherwise any cell may tip the balance.
+            surprises = "[^0-9]" if inference.holds_codes(profile) else ""
+            is_guessed &= is_detected and may_change
+            return ColumnRule(column, is_detected, is_guessed, surprises if is_guessed else None)
 
         is_number = column.type == "number"
         needs_mark = lacks_mark and is_number and counts["."] == counts[","] and not is_from_model
@@ -254,21 +260,26 @@ class TypedFiles:
             raise _unclear_decimal(name, profile).at(self._files[0].label)
 
         is_whole = is_number and counts["whole"] == counts["number"] and not column.units
-        has_point = is_number and column.decimal == "." and not needs_mark
+        is_plain = counts["plain"] > 0 and not (counts["other"] or column.missing or needs_mark)
         is_surprising = {
             "[.,]": needs_mark,
             _placeholder_pattern(column): is_detected and not counts["placeholder"],
-            parsing.DOTTED_CODE: is_detected and is_number,
-            parsing.CODE: is_detected and is_whole,
+            DOTTED_CODE: is_detected and is_number,
+            CODE: is_detected and is_whole,
         }
+        surprises = "|".join(filter(is_surprising.get, is_surprising))
         return ColumnRule(
             column,
             is_detected,
             is_guessed,
-            surprises="|".join(filter(is_surprising.get, is_surprising)) if is_guessed else "",
-            dtype=pl.Int64() if is_whole else pl.Float64() if has_point else None,
-            is_plain=counts["plain"] > 0 and not (counts["other"] or column.missing),
+            surprises if surprises and is_guessed else None,
+            dtype=pl.Int64() if is_whole else pl.Float64() if is_number else None,
+            is_plain=is_plain and (is_whole or column.decimal == "."),
         )
+
+
+def _profile_cells(cells: pl.Series, name: str, rule: Column) -> CellProfile:
+    return profile_column(Batch.of([PolarsSeries(cells)], None), 0, name, rule)
 
 
 def _placeholder_pattern(column: Column) -> str:
@@ -278,14 +289,6 @@ def _placeholder_pattern(column: Column) -> str:
 
 def _size(some: Sequence[Chunk]) -> int:
     return max(sum(chunk.size for chunk in some), 1)
-
-
-def _may_vary(distinct: pl.Series) -> bool:
-    """A quick test that spares most columns from counting their spellings."""
-    if len(distinct) <= _FEW_VALUES:
-        return bool(merged_spellings(distinct.to_list(), [1] * len(distinct)))
-    # Identifiers in one case, with no spaces or full stops, have only one spelling each.
-    return all(distinct.str.contains(f"[^-_0-9{case}]").any() for case in ("A-Z", "a-z"))
 
 
 # Reading a part
@@ -326,70 +329,116 @@ class TypedChunk:
         return pl.DataFrame(written), self._typed(cells, is_finite=True)
 
     def _typed(self, frame: pl.DataFrame, is_finite: bool) -> pl.DataFrame:
-        typed, doubted = {}, {}
+        typed = {}
         for name, rule in self.rules.items():
             # Unnamed, because even on a Series polars takes a name such as ^a$ for a pattern.
             column, cells = rule.column, frame.get_column(str(self.names[name])).alias("")
             if cells.dtype in (pl.Categorical, pl.Enum, pl.Null):
                 cells = cells.cast(pl.String)
-            if column.type in NUMERIC_TYPES:
-                cells = self._usable(self._values(cells, rule), column, is_finite)
-            elif column.type == "vector":
-                cells = self._values(cells, rule)
-            elif cells.dtype == pl.String:
+            if rule.surprises is not None and self._overturns(cells, rule):
+                raise Retype(name)
+            try:
+                typed[column.name] = _values(cells, rule, is_finite)
+            except TallyError as error:
                 if rule.is_guessed:
-                    doubted[name] = cells
-                cells = self._words(cells, column)
-            typed[column.name] = cells
-        if doubted:
-            markers_from = self.rules[next(iter(doubted))].column
-            for name, profile in profile_columns(doubted, markers_from).items():
-                if inference.detect_type(profile, self.is_typed) != "category":
-                    raise Retype(name)
+                    raise Retype(name) from None
+                raise error.at(self.chunk.place(error.fields["row"])) from None
         return pl.DataFrame(typed) if typed else pl.DataFrame(height=frame.height)
 
-    def _words(self, cells: pl.Series, column: Column) -> pl.Series:
-        lengths = cells.str.len_bytes()
-        if cast(int, lengths.max() or 0) > MAX_CELL_LENGTH:
-            raise cell_too_long(self.chunk.place(lengths.arg_max() or 0))
-        is_usual = column.written and not (column.missing or column.not_missing)
-        is_left_to_batch = column.type == "category" and is_usual
-        return cells if is_left_to_batch else parsing.without_empty(cells, column)
+    def _overturns(self, cells: pl.Series, rule: ColumnRule) -> bool:
+        """Whether the guess would have been another if the sample had held these cells."""
+        if cells.dtype != pl.String:
+            may_be_codes = rule.is_plain and CODE in str(rule.surprises)
+            return may_be_codes and cast(int, cells.max() or 0) >= 10**parsing.MOST_DIGITS
+        if not cells.str.contains(str(rule.surprises)).any():
+            return False
+        if rule.column.type != "category":
+            return True
+        profile = _profile_cells(cells, "", rule.column)
+        return inference.detect_type(profile, self.is_typed) != "category"
 
-    def _values(self, cells: pl.Series, rule: ColumnRule) -> pl.Series:
-        """Numbers, dates, times or vectors."""
-        column = rule.column
-        if column.type != "number" and cells.dtype.is_numeric():
-            cells = cells.cast(pl.String)  # such as 20240305, or Excel's day numbers
-        if cells.dtype != pl.String and column.type != "vector":
-            may_be_codes = rule.is_plain and parsing.CODE in rule.surprises
-            if may_be_codes and cast(int, cells.max() or 0) >= 10**parsing.MOST_DIGITS:
-                raise Retype(column.name)
-            return parsing.standard(cells)
-        if rule.surprises and cells.str.contains(rule.surprises).any():
-            raise Retype(column.name)
 
-        values = parsing.standard(cells.cast(rule.dtype, strict=False)) if rule.dtype else None
-        if values is None or parsing.has_unread(cells, values):  # The rest is far slower.
-            cells = parsing.without_empty(cells, column)
-        if values is None or parsing.has_unread(cells, values):
-            values = parsing.parse(cells, column)
-        if not parsing.has_unread(cells, values):
+def _values(cells: pl.Series, rule: ColumnRule, is_finite: bool) -> pl.Series:
+    """The cells in their column's type. An error has the `row` of the cell that it is about."""
+    column = rule.column
+    if column.type == "vector":
+        vectors = PolarsSeries(cells).vectors(column)
+        is_filled = pl.Series(~np.isnan(vectors).all(1))
+        return pl.select(pl.when(is_filled).then(pl.Series(vectors))).to_series()
+    if column.type not in NUMERIC_TYPES:
+        return _words(cells, column) if cells.dtype == pl.String else cells
+    if column.type != "number" and cells.dtype.is_numeric():
+        cells = cells.cast(pl.String)  # such as 20240305, or Excel's day numbers
+    values = _parsed(cells, rule) if cells.dtype == pl.String else _standard(cells)
+    if column.missing and (marked := parsing.marked_values(column)):
+        values = values.set(pl.Series(np.isin(PolarsSeries(values).numbers(column), marked)), None)
+    is_suspect = is_finite and values.dtype == pl.Float64 and not math.isfinite(values.sum())
+    if is_suspect and len(rows := values.is_infinite().arg_true()):
+        raise _in_row(bad_number(column.name, math.inf), rows[0])
+    return values
+
+
+def _in_row(error: TallyError, row: int | None) -> TallyError:
+    error.fields["row"] = row
+    return error
+
+
+def _words(cells: pl.Series, column: Column) -> pl.Series:
+    lengths = cells.str.len_bytes()
+    if cast(int, lengths.max() or 0) > MAX_CELL_LENGTH:
+        raise _in_row(cell_too_long(), lengths.arg_max())
+    is_usual = column.written and not (column.missing or column.not_missing)
+    is_left_to_batch = column.type == "category" and is_usual
+    return cells if is_left_to_batch else _without_markers(cells, column)
+
+
+def _without_markers(cells: pl.Series, column: Column) -> pl.Series:
+    cells = cells.fill_null("")  # The user may have said that "" is a value.
+    is_marker = cells.str.strip_chars().is_in(column.missing_markers())
+    return cells.set(is_marker, None) if is_marker.any() else cells
+
+
+def _parsed(cells: pl.Series, rule: ColumnRule) -> pl.Series:
+    """Numbers, dates or times. polars casts plain numbers, and other cells are read one by one."""
+    column, markers = rule.column, rule.column.missing_markers(placeholders=True)
+    if rule.dtype:
+        plain = cells if column.decimal == "." else cells.str.replace_many({".": "x", ",": "."})
+        values = _standard(plain.cast(rule.dtype, strict=False))
+        are_all_read = values.null_count() == cells.null_count()
+        if are_all_read or cells.filter(values.is_null()).str.strip_chars().is_in(markers).all():
             return values
-        if rule.is_guessed:
-            raise Retype(column.name)
-        row = parsing.first_unread(cells, values)
-        raise _bad_cell(str(cells.slice(row, 1).to_list()[0]), rule).at(self.chunk.place(row))
+    distinct = cells.unique(maintain_order=True)
+    distinct = distinct.filter(~distinct.str.strip_chars().is_in(markers))
+    numbers = parsing.parse_cells(distinct.to_list(), column)
+    if None in numbers:
+        cell = distinct[numbers.index(None)]
+        raise _in_row(_bad_cell(cell, rule), cells.index_of(cell))
+    values = pl.Series(numbers, dtype=pl.Float64 if column.type == "number" else pl.Int64)
+    if column.type == "number":
+        has_no_mark = not distinct.str.contains(column.decimal, literal=True).any()
+        if has_no_mark and ((values % 1 == 0) & (values.abs() < 2**53)).all():
+            values = values.cast(pl.Int64)
+    elif column.type == "time":
+        values = (values * 1000).cast(pl.Time)
+    else:
+        has_time = (values % MICROSECONDS_A_DAY != 0).any() or distinct.str.contains(":").any()
+        values = values.cast(pl.Datetime("us")).cast(pl.Datetime("us") if has_time else pl.Date)
+    return cells.replace_strict(distinct, values, default=None, return_dtype=values.dtype)
 
-    def _usable(self, values: pl.Series, column: Column, is_finite: bool) -> pl.Series:
-        """Null for the values, such as -999, that the user declared missing; and no infinity."""
-        if column.missing and (marked := marked_values(column)):
-            is_marked = np.isin(parsing.series_numbers(values, column), marked)
-            values = values.set(pl.Series(is_marked), None)
-        is_suspect = is_finite and values.dtype == pl.Float64 and not math.isfinite(values.sum())
-        if is_suspect and len(rows := values.is_infinite().arg_true()):
-            raise bad_number(column.name, math.inf).at(self.chunk.place(rows[0]))
+
+def _standard(values: pl.Series) -> pl.Series:
+    """Parsed values as Int64, Float64 without NaN, Date, Datetime in UTC, or Time."""
+    dtype = values.dtype
+    if dtype == pl.Datetime:
+        return values.dt.convert_time_zone("UTC").dt.replace_time_zone(None).dt.cast_time_unit("us")
+    if dtype == pl.Duration:
+        return pl.Series(array_days(values.to_numpy()), nan_to_null=True)
+    if dtype == pl.Boolean or (is_plain(dtype) and dtype.is_integer() and dtype != pl.UInt64):
+        return values.cast(pl.Int64)
+    if not dtype.is_numeric():
         return values
+    floats = values.cast(pl.Float64)
+    return floats.fill_nan(None) if math.isnan(floats.sum()) else floats
 
 
 # Errors, and the guesses that a user may want to overrule
@@ -411,20 +460,19 @@ _MIXED_UNITS = translatable("numbers that do not all have one unit, so categorie
 def _bad_cell(cell: str, rule: ColumnRule) -> TallyError:
     column = rule.column
     fault = parsing.complaint(cell, column)
-    if flags := parsing.style_flag(cell, column):
-        parameter = (DECIMAL if column.type == "number" else DATE_ORDER).parameter
+    if styles := parsing.other_styles([cell], column):
+        option = Option(f'{DECIMAL.flag} "{styles[0].decimal}"', DECIMAL.parameter)
+        if column.type == "date":
+            flags = " / ".join(f"{DATE_ORDER.flag} {style.date_order}" for style in styles)
+            option = Option(flags, DATE_ORDER.parameter)
         return TallyError(
             "mixed-styles",
             "{complaint}\nWrite the whole column in one style, or say which is meant with "
             "{option}.",
             complaint=fault,
-            option=Option(flags, parameter),
+            option=option,
         )
-    if column.type == "vector":
-        template = translatable(
-            "{complaint}\nMake every list equally long, or leave the cell empty."
-        )
-    elif rule.is_detected:
+    if rule.is_detected:
         template = translatable(
             "{complaint}\nFix the cell, count it as missing with {as_missing}, or read the column "
             "as categories with {as_categories}."

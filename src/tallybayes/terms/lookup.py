@@ -102,7 +102,7 @@ class CategoryFinder:
         slots = []
         for matcher, own, (start, stop) in zip(matchers, values, self._spans, strict=True):
             slots.append(stop - 1)
-            for place in matcher.find(own).tolist():
+            for place in matcher.places(own):
                 slots.append(stop - 2 if place < 0 else start + place)
         return np.array(slots, np.int32)
 

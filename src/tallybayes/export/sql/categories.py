@@ -16,7 +16,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from tallybayes.data.batch import marked_values
+from tallybayes.data.parsing import marked_values
 from tallybayes.data.schema import Column
 from tallybayes.data.spelling import folded
 from tallybayes.data.values import Level

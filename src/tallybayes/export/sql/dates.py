@@ -9,9 +9,9 @@ from string import ascii_lowercase, digits
 
 import numpy as np
 
-from tallybayes.data.parsing import MONTH_NUMBERS, TO_ASCII
+from tallybayes.data.parsing import EPOCH_TICKS, EXCEL_DAY_OF_1970, MONTH_NUMBERS, TO_ASCII
 from tallybayes.data.schema import Column, DateOrder
-from tallybayes.data.values import EPOCH_TICKS, EXCEL_DAY_OF_1970, MICROSECONDS_A_DAY
+from tallybayes.data.values import MICROSECONDS_A_DAY
 from tallybayes.export.cells import read_calendar
 from tallybayes.export.sql.engine import Engine
 from tallybayes.export.sql.numbers import plain_number, unless_marked

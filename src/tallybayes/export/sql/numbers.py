@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Sequence
 from functools import cache, partial, reduce
 
-from tallybayes.data.batch import marked_values
+from tallybayes.data.parsing import marked_values
 from tallybayes.data.parsing import TO_ASCII
 from tallybayes.data.schema import Column, DecimalMark
 from tallybayes.export.sql.engine import Engine

@@ -56,7 +56,7 @@ class Dialect:
                 raise undecodable(stored.place(offsets[reader.line_num])) from None
             except csv.Error as error:
                 if len(lines[index]) > MAX_CELL_LENGTH:
-                    raise cell_too_long(stored.place(offsets[index])) from None
+                    raise cell_too_long().at(stored.place(offsets[index])) from None
                 # The csv module has one kind of error, so only its text tells them apart.
                 if reader.line_num > index + 1 or "expected after" not in str(error):
                     raise TallyError(

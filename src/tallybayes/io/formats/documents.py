@@ -79,7 +79,7 @@ def _read_documents(
     for path, label in documents:
         stored = replace(store(base / path), label=str(path))
         if stored.size > MAX_CELL_LENGTH:
-            raise cell_too_long(stored.label)
+            raise cell_too_long().at(stored.label)
         text = read_text(stored, encoding).strip()
         cells = {"file": printable(path), "label": label, "text": text}
         rows.append([cells[column] for column in names])
