@@ -10,7 +10,6 @@ import numpy as np
 from tallybayes.data.parsing import EXCEL_DAYS, marked_values, numbered_date
 from tallybayes.data.schema import NUMERIC_TYPES, Column, marker_set
 from tallybayes.data.series import CodedSeries, RowIndex, Series, Stored, as_series, joined
-from tallybayes.data.spelling import find_column
 from tallybayes.data.values import (
     PLAIN_NUMBER,
     PYTHON_NUMBERS,
@@ -95,14 +94,6 @@ class Batch:
         if not (series.type or isinstance(series, CodedSeries)):
             self._data[position] = CodedSeries(*coded)
         return coded
-
-    def numbers_at(self, position: int, name: str) -> np.ndarray:
-        return self.series_at(position).numbers(Column(name, "number")).astype(np.float64)
-
-    def position_of(self, key: object) -> int:
-        """Where the column that a user named stands."""
-        names = self.names or []
-        return names.index(find_column(str(key), names))
 
     @property
     def is_texts(self) -> bool:

@@ -29,7 +29,7 @@ from tallybayes.data.profiling import (
 )
 from tallybayes.data.schema import COUNT_KINDS, TYPE_OF_KIND, Column, Kinds
 from tallybayes.data.source import MemoryPart, Reiterable, Source, memory_parts
-from tallybayes.data.spelling import kinds_by_column, refuse_repeated_names
+from tallybayes.data.spelling import find_column, kinds_by_column, refuse_repeated_names
 from tallybayes.data.values import SEQUENCES
 from tallybayes.errors import Message, TallyError, translatable
 
@@ -187,7 +187,7 @@ def _position_of(key: object, table: Any, batch: Batch) -> int:
             name=key,
         )
     if not (is_instance(table, "pandas", "DataFrame") and key in table.columns):
-        return batch.position_of(key)
+        return batch.names.index(find_column(str(key), batch.names))
     # With a MultiIndex, the first level alone may name a column: "y" for ("y", "").
     positions = np.atleast_1d(np.arange(batch.width)[table.columns.get_loc(key)])
     if len(positions) > 1:

@@ -281,7 +281,7 @@ def _by_form(cells: list[str], rows_of: Mapping[str, int], rule: Column) -> dict
         if len(_by_form(tested, rows_of, rule)[_WORD]) > MOSTLY_WORDS * len(tested):
             may_be_value = PLAIN_NUMBER.fullmatch
 
-    by_shape, by_form = defaultdict(list), defaultdict(list)
+    by_shape, by_form = defaultdict(list), defaultdict[_Form, list[str]](list)
     for cell, shape in zip(cells, parsing.shapes_of(cells), strict=True):
         by_shape[shape].append(cell)
     for shape, alike in by_shape.items():

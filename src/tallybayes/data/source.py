@@ -43,20 +43,6 @@ class Rows:
         if not len(self.ids):
             self.ids = np.arange(len(self.labels))
 
-    @classmethod
-    def of(
-        cls,
-        batch: Batch,
-        ids: np.ndarray,
-        labels: Coded | None = None,
-        weights: np.ndarray | None = None,
-        groups: np.ndarray | None = None,
-    ) -> "Rows":
-        """Rows as they were read, perhaps with no labels or weights."""
-        codes, levels = labels or (np.full(batch.rows, -1, np.int32), [])
-        weights = np.ones(batch.rows) if weights is None else weights
-        return cls(batch, codes, weights, levels, ids, groups)
-
     @property
     def classes(self) -> int:
         return len(self.levels)
@@ -150,28 +136,38 @@ class Part(Protocol):
 
 @dataclass
 class MemoryPart:
-    """A range of a frame's rows. Their labels are coded by the thread that reads them."""
+    """Some of a table's rows. Their labels are coded by the thread that reads them."""
 
     batch: Batch
-    # Each is a batch of one column, or None.
+    # Each is a bound batch of one column, or None.
     given: RowValues = RowValues()  # noqa: RUF009
     start: int = 0
 
     def read(self) -> Rows:
-        ids = np.arange(self.start, self.start + self.batch.rows)
-        labels, weights, groups = self.given
-        return Rows.of(
-            self.batch,
-            ids,
-            labels and labels.coded_at(0),
-            weights and read_weights(weights, 0),
-            groups and group_keys(groups.coded_at(0), ids),
+        count, (labels, weights, groups) = self.batch.rows, self.given
+        codes, levels = _coded(labels) if labels else (np.full(count, -1, np.int32), [])
+        ids = np.arange(self.start, self.start + count)
+        rows = Rows(
+            self.batch, codes, _weights(weights) if weights else np.ones(count), levels, ids
         )
+        if groups:
+            rows.groups = group_keys(_coded(groups), ids, _only_column(groups).fold)
+        return rows
 
 
-def read_weights(batch: Batch, position: int) -> np.ndarray:
-    name = batch.names[position] if batch.names else "sample_weight"
-    weights = batch.numbers_at(position, name)
+def _only_column(batch: Batch) -> Column:
+    return batch.column(batch.binding.names[0])
+
+
+def _coded(batch: Batch) -> Coded:
+    """Labels or groups. A file's lose their missing markers, and a frame's stay as they are."""
+    column = _only_column(batch)
+    return batch.categories(column.name) if column.written else batch.coded_at(0)
+
+
+def _weights(batch: Batch) -> np.ndarray:
+    name = batch.names[0] if batch.names else "sample_weight"
+    weights = batch.series_at(0).numbers(Column(name, "number")).astype(np.float64)
     if (is_bad := ~np.isfinite(weights) | (weights < 0)).any():
         value = float(weights[is_bad][0])
         raise TallyError(

@@ -5,13 +5,18 @@ comma, "age: 30, plan: basic" or "x = (2, S)". Anything else is refused, with th
 do.
 """
 
+import datetime as dt
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from tallybayes.data.batch import Batch
 from tallybayes.data.input_schema import InputSchema
-from tallybayes.data.schema import Column, marker_set
+from tallybayes.data.parsing import read_cells
+from tallybayes.data.schema import NUMERIC_TYPES, Column, marker_set
+from tallybayes.data.series import Series
 from tallybayes.data.spelling import Matcher, match_names
 from tallybayes.data.values import Level
 from tallybayes.errors import Message, TallyError, listed, not_found
@@ -55,19 +60,32 @@ def read_query(model: Model, words: Sequence[str], allow_unseen: bool = False) -
     if not _is_one_text(schema):
         words = _without_brackets(words, names, known)
     cells = _cells_by_name(_without_stray_words(words, names), names, schema)
-    typed: dict[str, str | None] = dict.fromkeys(inputs)
+    typed: dict[str, Any] = dict.fromkeys(inputs)
     for name, column in columns.items():
         text = cells.get(name)
         if text is not None and name in known:
             text = _category(text, column, known[name], allow_unseen, inputs)
         elif text is not None and column.type != "text":
             text = text.strip(_STRAY) if text.strip(_STRAY) else text
-        if text is not None and text.strip() not in marker_set(column):
-            typed[name] = text
+        typed[name] = None if text is None else _value(text, column)
     row = schema.read([typed])
-    row.filled(schema.used)  # A cell that cannot be read is refused here.
     unknown = set() if isinstance(model.settings, Classic) else set(inputs) - set(cells)
     return Query(row, unknown, _notes_on(cells, row, schema))
+
+
+def _value(text: str, column: Column) -> Any:
+    """The cell as a file would give it, so that it is shown as the model read it."""
+    if text.strip() in marker_set(column, placeholders=column.type in NUMERIC_TYPES):
+        return None
+    if column.type == "vector":
+        return Series(np.array([text], object)).vectors(column)[0]
+    if column.type not in NUMERIC_TYPES:
+        return text
+    number = read_cells([text], column).item()
+    if column.type == "number":
+        return number
+    moment = dt.datetime(1970, 1, 1) + dt.timedelta(number)
+    return moment.time() if column.type == "time" else moment
 
 
 def _known_values(model: Model) -> dict[str, list[Level]]:

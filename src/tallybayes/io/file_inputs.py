@@ -4,19 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from tallybayes.data.batch import Binding
-from tallybayes.data.containers import as_batch
-from tallybayes.data.hashing import group_keys
+from tallybayes.data.batch import Batch, Binding
+from tallybayes.data.containers import RowValues, as_batch
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.limits import MAX_CLASSES
 from tallybayes.data.schema import OTHERS, Column, ColumnType, Kinds, Retype
-from tallybayes.data.source import Rows, Source, read_weights
+from tallybayes.data.source import MemoryPart, Rows, Source
 from tallybayes.data.spelling import kinds_by_column, match_names
-from tallybayes.data.values import Coded
 from tallybayes.errors import Message, Option, TallyError, listed, translatable
 from tallybayes.io.layout import TARGET_NAMES, repeated_target
 from tallybayes.io.options import SEPARATOR
@@ -46,29 +43,21 @@ class FilePart:
     chunk: TypedChunk
     columns: list[Column]
     target: Column | None = None
-    weight: str | None = None
+    weight: Column | None = None
     group: Column | None = None
 
     def read(self) -> Rows:
         frame = self.chunk.read()
-        positions = {name: position for position, name in enumerate(frame.columns)}
-        batch = as_batch(frame)
-        batch.bound(Binding(self.columns, [positions[column.name] for column in self.columns]))
+        if self.target:
+            frame = frame.with_columns(_as_written(frame[self.target.name]))
+        batch, position_of = as_batch(frame), {name: at for at, name in enumerate(frame.columns)}
 
-        ids = np.arange(self.chunk.start, self.chunk.start + batch.rows)
-        target = self.target
-        labels = _coded(_as_written(frame[target.name]), target) if target else None
-        rows = Rows.of(batch, ids, labels)
-        if self.weight:
-            rows.weights = read_weights(batch, positions[self.weight])
-        if group := self.group:
-            rows.groups = group_keys(_coded(frame[group.name], group), ids, group.fold)
-        return rows
+        def bound(*columns: Column) -> Batch:
+            positions = [position_of[column.name] for column in columns]
+            return batch.select(positions).bound(Binding(columns))
 
-
-def _coded(cells: pl.Series, column: Column) -> Coded:
-    """Labels or groups, without the missing markers that `read` has left among them."""
-    return as_batch(cells.to_frame()).bound(Binding([column])).categories(column.name)
+        apart = (column and bound(column) for column in (self.target, self.weight, self.group))
+        return MemoryPart(bound(*self.columns), RowValues(*apart), self.chunk.start).read()
 
 
 def _as_written(labels: pl.Series) -> pl.Series:
@@ -124,7 +113,10 @@ def with_file_source(
     def source() -> Source:
         by_name = {column.name: column for column in typed.columns}
         columns = [by_name[name] for name in (like.used if like else features)]
-        labels, subjects = by_name[target], by_name[group] if group else None
+        labels, apart = (
+            by_name[target],
+            [by_name[name] if name else None for name in (weight, group)],
+        )
         if like and like.target.written:  # Its labels are read as they were in training.
             labels = replace(
                 labels,
@@ -137,7 +129,7 @@ def with_file_source(
             notes.append(Message("no-weights", _NO_WEIGHTS, name=like.weight))
         return Source(
             columns,
-            [FilePart(chunk, columns, labels, weight, subjects) for chunk in typed.parts],
+            [FilePart(chunk, columns, labels, *apart) for chunk in typed.parts],
             typed.estimated_rows,
             target=labels,
             kinds=kinds,
@@ -180,7 +172,8 @@ def unlabelled_source(files: TableFiles, like: InputSchema, weight: str | None =
     """The columns that a model uses, and the weights if the files have them."""
     weight = _find_weight(files, weight, like)
     typed = files_like(files, like, weight=weight)
-    parts = [FilePart(chunk, like.file_columns, weight=weight) for chunk in typed.parts]
+    weights = Column(weight, "number") if weight else None
+    parts = [FilePart(chunk, like.file_columns, weight=weights) for chunk in typed.parts]
     return Source(like.file_columns, parts, typed.estimated_rows, notes=typed.notes)
 
 

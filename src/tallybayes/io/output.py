@@ -78,13 +78,19 @@ def _defused(frame: pl.DataFrame, numeric: Collection[str]) -> pl.DataFrame:
     """The frame with an apostrophe before each formula."""
     changed = []
     for column in frame:
-        if column.dtype == pl.String and column.name not in numeric:
+        if column.dtype == pl.String and column.name not in numeric and _may_hold_sign(column):
             # Unnamed, because polars takes a name such as ^a$ for a pattern.
             cells = column.alias("")
             signed = (distinct := cells.unique()).filter(distinct.str.contains(_FORMULA))
             if len(signed) and len(formulas := signed.filter(~signed.str.contains(_HARMLESS))):
                 changed.append(cells.replace(formulas, "'" + formulas).alias(column.name))
     return frame.with_columns(changed) if changed else frame
+
+
+def _may_hold_sign(cells: pl.Series) -> bool:
+    """If the least and the greatest cell start with letters, or with digits, so do all between."""
+    starts = "".join(str(cell or "")[:1] for cell in (cells.min(), cells.max()))
+    return not re.fullmatch("[A-z]{2}|[0-9]{2}|[\u4e00-\u9fff]{2}", starts)
 
 
 # Columns that only Parquet can hold, as the text that stands for them in CSV or Excel

@@ -7,8 +7,8 @@ from itertools import zip_longest
 
 import numpy as np
 
-from tallybayes.data.parsing import marked_values
 from tallybayes.data.input_schema import InputSchema
+from tallybayes.data.parsing import marked_values
 from tallybayes.data.schema import NUMERIC_TYPES, Column
 from tallybayes.data.values import Level
 from tallybayes.errors import Option, TallyError

@@ -9,8 +9,7 @@ import unicodedata
 from collections.abc import Sequence
 from functools import cache, partial, reduce
 
-from tallybayes.data.parsing import marked_values
-from tallybayes.data.parsing import TO_ASCII
+from tallybayes.data.parsing import TO_ASCII, marked_values
 from tallybayes.data.schema import Column, DecimalMark
 from tallybayes.export.sql.engine import Engine
 from tallybayes.export.sql.syntax import Sql, Stage, all_of, call, case, cast, joined, table_cell
