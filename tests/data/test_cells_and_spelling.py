@@ -56,6 +56,7 @@ def test_matcher(known, fold, values, expected):
         (Column("x", "number"), ["1,250", "?", "-", " "], [1250, None, None, None]),
         (Column("x", "number", decimal=","), ["1,250", "1.250"], [1.25, 1250]),
         (Column("x", "number", decimal=","), ["2.5"], [2.5]),
+        (Column("x", "number"), ["$1,050\n", "($2.50)", "$ -", "7 %"], [1050, -2.5, 0, 0.07]),
         (Column("x", "date", date_order="mdy"), ["3/4/2024"], [dt.date(2024, 3, 4)]),
         (Column("x", "date"), ["13/4/2024", "20240413", "45395"], [dt.date(2024, 4, 13)] * 3),
         (Column("x", "number"), ["TRUE", "false", "1 days 12:00:00", "2"], [1, 0, 1.5, 2]),
@@ -71,6 +72,8 @@ def test_read_cells(column, cells, expected):
     ("type", "cell", "message"),
     [
         ("number", "forty", '"x" holds numbers.*"forty"'),
+        ("number", "12,34.250", "holds numbers"),
+        ("number", "1\n2", "holds numbers"),
         ("date", "3/4/2024", "day and month"),
         ("time", "25:00", "times of day"),
     ],

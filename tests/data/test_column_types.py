@@ -60,6 +60,13 @@ def typed(cells, kind=None):
         (["9:05", "25:30"], "category"),
         (["7AM", "2PM"], "category"),
         (["<=30", "31-40", ">40"], "category"),
+        (["10:00-11:00", "11:00-12:00"], "category"),
+        (["1.234e5", "2.500e-3", "$4"], "number"),
+        (["80.5 m2", "90 m2"], "number"),
+        (["80.5 m2", "90 m3"], "category"),
+        # Long columns, in which a few cells say whether the rest are worth parsing.
+        ([f"${row:,}" for row in range(3000)] + ["NA"] * 20_000, "number"),
+        ([f"{row * 7919**3:x}" for row in range(3000)], "category"),
     ],
     ids=lambda value: str(value)[:24],
 )
@@ -82,6 +89,7 @@ def test_strings_get_one_type_in_a_frame_and_in_a_file(tmp_path, cells, expected
         (MEASURES, "number", ["strings-as-numbers"]),
         (["1", "2", "3", " "] * 30, "category", []),
         ([*MEASURES, "unknown"], "category", ["values-as-categories"]),
+        ([*MEASURES, "5 kg"], "category", ["values-as-categories"]),
         (["01/02/2024", "03/04/2024"], "category", ["values-as-categories"]),
     ],
 )

@@ -103,7 +103,7 @@ def test_the_century_is_chosen_for_the_column_as_a_whole(years):
     assert [first + (year - first) % 100 for year in years] == list(years)
 
 
-@pytest.mark.parametrize("form", ["%d%b%y", "%d/%m/%y", "%b %d, %y 10:00"])
+@pytest.mark.parametrize("form", ["%d%b%y", "%d/%m/%y", "%b %d, %y 10:00", "%d/%m/%y 10:00 +0000"])
 def test_a_model_keeps_its_century(learned, tmp_path, form):
     births = [dt.date(year, 3, 15) for year in range(1940, 1990)]
     column = learned([day.strftime(form) for day in births])

@@ -40,6 +40,13 @@ def test_csv_defuses_formulas_only(tmp_path, name, separator):
     assert (tmp_path / name).read_bytes().startswith(b"\xef\xbb\xbf")
 
 
+@pytest.mark.parametrize("ends", [("1", "z"), ("a", "z"), ("1", "9"), ("", "中"), ("中", "文")])
+@pytest.mark.parametrize("formula", [*FORMULAS, "\u3000=1"])
+def test_a_formula_is_found_among_any_other_cells(capsysbinary, ends, formula):
+    write_table([pl.DataFrame({"x": [ends[0], formula, ends[1]]})], None)
+    assert f"'{formula}" in capsysbinary.readouterr().out.decode()
+
+
 def test_verbatim(tmp_path):
     write_table([CELLS], tmp_path / "out.csv", verbatim=True)
     assert [row[0] for row in csv_rows(tmp_path / "out.csv")] == ["=name", *FORMULAS, *HARMLESS]

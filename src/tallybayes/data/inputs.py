@@ -281,9 +281,11 @@ def _notes(profiles: Mapping[str, CellProfile], columns: Mapping[str, Column]) -
             notes.append(Message("century", "Read {years}.", years=years))
         if columns[name].type == "number":
             numbers.append(name)
-        elif columns[name].type == "category" and profile.values:
-            in_a_file = Column(name, inference.detect_type(profile))
-            mostly_values += [name] * inference.misses_cells(in_a_file, profile)
+        # Plain numbers and nothing else were made strings on purpose.
+        is_mixed = profile.values and profile.counts["plain"] < profile.cells
+        is_category = columns[name].type == "category"
+        if is_mixed and is_category and inference.detect_type(profile) in ("number", "date"):
+            mostly_values.append(name)
     if numbers:
         notes.append(Message("strings-as-numbers", _AS_NUMBERS, names=numbers))
     if mostly_values:
