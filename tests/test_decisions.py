@@ -97,3 +97,9 @@ def test_a_matrix_of_actions_never_answers_with_a_label():
 def test_a_misspelt_label_is_no_new_decision(losses):
     with pytest.raises(TallyError, match='Did you mean "good"'):
         decision_rule(["bad", "good"], losses)
+
+
+def test_a_label_that_a_matrix_of_actions_lacks_is_named():
+    losses = {"bad": {"lend": 50, "decline": 3}, "good": {"lend": 2, "decline": 10}}
+    with pytest.raises(TallyError, match='no losses for the true label "godo"'):
+        decision_rule(["bad", "godo", "good"], losses)

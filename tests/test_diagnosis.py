@@ -318,3 +318,27 @@ def test_scikit_learns_answers_differ_by_its_conventions(hand_in):
     model = GaussianNB().fit(X, [row[target] for row in train])
     scores = [dict(zip(model.classes_, p, strict=True)) for p in model.predict_proba(new).tolist()]
     assert hand_in(table, scores)["causes"] == ["unsmoothed-prior", "variance-divisor"]
+
+
+def many_classes():
+    """Forty classes in a line, so long that the farthest classes' products underflow."""
+    rng = random.Random(0)
+    rows = [{"x": rng.gauss(k % 40, 0.6), "y": f"k{k % 40:02}"} for k in range(400)]
+    return rows[:320], rows[320:], "y"
+
+
+@pytest.mark.parametrize("form", ["posteriors", "products"])
+def test_right_answers_match_where_they_underflow(hand_in, form):
+    table = many_classes()
+    assert hand_in(table, student(*table), FORMS[form])["matches"]
+
+
+@pytest.mark.parametrize(
+    ("form", "slips"),
+    [(labels_only, []), (FORMS["posteriors"], []), (FORMS["posteriors"], ["variance-for-sd"])],
+)
+def test_two_swapped_labels_are_found_among_many(hand_in, form, slips):
+    table = many_classes()
+    scores = [own | {"k17": own["k31"], "k31": own["k17"]} for own in student(*table, slips)]
+    found = hand_in(table, scores, form)["explanations"]
+    assert {"swapped-labels", *slips} in map(set, found)

@@ -202,15 +202,24 @@ def _loss_matrix(
     places = dict(zip(named, Matcher(classes, fold=True).find(named).tolist(), strict=True))
     others = [name for name in named if places[name] < 0]
     unnamed = [str(label) for index, label in enumerate(classes) if index not in places.values()]
+    fewest = min(len(classes), 2)
     for place, name in enumerate(others, len(classes)):
         # A misspelt label is no new decision: it lacks some losses, or is like a missing label.
-        is_whole = sum(name in row for row in by_decision.values()) == len(classes)
+        is_whole = sum(name in row for row in by_decision.values()) >= max(len(rows), fewest)
         if not is_whole or difflib.get_close_matches(str(name), unnamed, cutoff=0.7):
             raise TallyError(
                 "no-such-label",
                 "{fault}\nA decision that is no label needs a name unlike theirs, and a loss for "
                 "every true label.",
                 fault=not_found("label", name, classes, _LOSSES).message,
+            )
+        if lacking := [label for index, label in enumerate(classes) if index not in by_decision]:
+            raise TallyError(
+                "no-losses",
+                "{option} has no losses for the true label {labels:list}.\n"
+                "Add them, or correct the label where the rows have it.",
+                option=_LOSSES,
+                labels=lacking,
             )
         places[name] = place
     matrix = 1 - np.eye(len(classes), len(classes) + len(others))

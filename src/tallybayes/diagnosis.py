@@ -35,8 +35,14 @@ _PREDICTION_COLUMNS = ("prediction", "predicted", "pred", "预测", "预测结�
 # Logs are equal within this slack and this share of their size. That allows for single precision,
 # and for a speck added to each variance.
 _SLACK, _RELATIVE_SLACK = 1e-5, 1e-6
+# Below about this, a float loses digits and then becomes 0.
+_UNDERFLOW = 1e-290
 # A slip is tried on this many of the wrong rows, before it is tried on all the rows.
 _SCREENED_ROWS = 20
+# Swaps are tried among this many classes: those whose answers are furthest from right.
+_SUSPECTED_CLASSES = 8
+# Below this, a log share is mostly rounding.
+_LEAST_LOG_SHARE = -5.0
 _EXPLANATIONS_SHOWN = 5
 _RIGHT_DENOMINATOR = "n + S a"
 # Each kind of slip, under its name in JSON.
@@ -132,6 +138,16 @@ class Answers:
             readings.append(fits(scores + np.where(is_zero[:, None], 0, least_shift)))
         return max(readings, key=np.sum)
 
+    def misplaced(self, scores: np.ndarray) -> np.ndarray:
+        """By class, how far the answers' log shares are from those of the scores."""
+        theirs, ours = (
+            np.fmax(logs - np.fmax.reduce(logs, 1, keepdims=True), _LEAST_LOG_SHARE)
+            for logs in (self._high, scores[:, self._is_given])
+        )
+        gaps = np.zeros(len(self._is_given))
+        gaps[self._is_given] = np.square(theirs - ours).sum(0)
+        return gaps
+
 
 class Predictions:
     """A student's labels, as places among the classes."""
@@ -147,6 +163,11 @@ class Predictions:
             agrees[undecided] = places[undecided] == places[undecided[0]]
         return agrees
 
+    def misplaced(self, scores: np.ndarray) -> np.ndarray:
+        """By class, the differing rows in which it is either the answer or the right one."""
+        both = np.array([self._places, scores.argmax(1)])
+        return np.bincount(both[:, both[0] != both[1]].ravel(), minlength=scores.shape[1])
+
 
 def _rounding_errors(numbers: np.ndarray) -> np.ndarray:
     """Half of each number's last digit, whether all were rounded to decimals or to figures."""
@@ -157,7 +178,7 @@ def _rounding_errors(numbers: np.ndarray) -> np.ndarray:
     figures = max(len(x.as_tuple().digits) for x in written)
     last_decimal = min(0, *(int(x.as_tuple().exponent) for x in written))
     last_figure = np.floor(np.log10(np.abs(np.where(np.isinf(numbers), 0, numbers)))) + 1 - figures
-    return 0.5 * 10 ** np.maximum(last_decimal, last_figure)
+    return np.maximum(0.5 * 10 ** np.maximum(last_decimal, last_figure), _UNDERFLOW)
 
 
 @dataclass(repr=False)
@@ -277,7 +298,9 @@ class Examiner:
         wrong_rows = np.flatnonzero(~agree(Program(), exact=True))
         if not len(wrong_rows):
             return wrong_rows, []
-        slips, screened = list(self._slips()), tuple(wrong_rows[:_SCREENED_ROWS].tolist())
+        worst_first = np.argsort(-answers.misplaced(self._scores(Program())[0]), kind="stable")
+        slips = list(self._slips(sorted(worst_first[:_SUSPECTED_CLASSES].tolist())))
+        screened = tuple(wrong_rows[:_SCREENED_ROWS].tolist())
         # Programs differ on unseen values as a matter of course, so both ways go with any slips.
         # It is named only if it would matter once the others were mended.
         other = "count" if self._stated.unseen == "skip" else "skip"
@@ -358,6 +381,9 @@ class Examiner:
     def _denominators(self, counts: np.ndarray) -> dict[str, Any]:
         """The right denominator and what students write for it, from one column's counts."""
         n, values, a = counts.sum(0) - counts[-1], len(counts) - 2, self._stated.alpha
+        # One class's count may serve for all: a loop leaves the first or the last behind.
+        classes = list(enumerate(self._model.classes))
+        classes = classes if len(classes) <= _SUSPECTED_CLASSES else [classes[0], classes[-1]]
         return {
             _RIGHT_DENOMINATOR: n + values * a,
             "n": n,
@@ -370,9 +396,9 @@ class Examiner:
             "n + S(class) a": n + (counts[:-2] > 0).sum(0) * a,
             "N + S a": n.sum() + values * a,
             "N(value) + S a": counts.sum(1, keepdims=True) + values * a,
-        } | {f"n({label}) + S a": n[k] + values * a for k, label in enumerate(self._model.classes)}
+        } | {f"n({label}) + S a": n[k] + values * a for k, label in classes}
 
-    def _slips(self) -> Iterator[Slip]:
+    def _slips(self, suspects: list[int]) -> Iterator[Slip]:
         model, stated = self._model, self._stated
         right_prior = tuple(zip(model.classes, model.prior, strict=True))
         yield Slip("unsmoothed-prior", prior="empirical")
@@ -403,7 +429,7 @@ class Examiner:
                 yield Slip("id-column", name, extra=((name, kind),))
         # A loop that starts late, or stops early, misses one of these.
         yield from (Slip("missed-column", name, omitted=name) for name in used[:1] + used[-1:])
-        for order in _mixed_orders(len(model.classes)):
+        for order in _mixed_orders(len(model.classes), suspects):
             moved = [label for k, label in enumerate(model.classes) if order[k] != k]
             yield Slip("swapped-labels", moved, order=order)
 
@@ -416,10 +442,10 @@ class Examiner:
         return True
 
 
-def _mixed_orders(classes: int) -> list[tuple[int, ...]]:
-    """Every wrong order of a few classes. Of more: two swapped, all shifted, or all reversed."""
+def _mixed_orders(classes: int, suspects: list[int]) -> list[tuple[int, ...]]:
+    """Every wrong order of a few classes. Of more: two suspects swapped, shifted or reversed."""
     right = tuple(range(classes))
     if classes <= 4:
         return list(permutations(right))[1:]
-    swaps = [tuple({j: k, k: j}.get(i, i) for i in right) for j, k in combinations(right, 2)]
+    swaps = [tuple({j: k, k: j}.get(i, i) for i in right) for j, k in combinations(suspects, 2)]
     return [*swaps, right[1:] + right[:1], right[-1:] + right[:-1], right[::-1]]

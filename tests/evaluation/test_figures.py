@@ -275,6 +275,12 @@ def test_a_decision_that_is_no_label_has_its_cost(customers):
     assert sum(result.as_dict()["other_decisions"]["review"]) == reviewed.sum()
 
 
+def test_accuracy_is_said_not_to_apply_where_no_decision_is_a_label(customers):
+    X, y = customers()
+    costs = {label: {"call": k, "wait": 1.5 - k} for k, label in enumerate(y.unique())}
+    assert "accuracy does not apply" in str(evaluate(X, y, NaiveBayes(), costs=costs))
+
+
 def test_mistakes_come_in_the_order_of_their_probability(customers):
     (X, y), (new, truth) = customers(), customers(seed=1)
     model = NaiveBayes().fit(X[["spend", "visits"]], y)

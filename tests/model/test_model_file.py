@@ -133,3 +133,13 @@ def test_no_model_file_makes_a_kernel_read_out_of_bounds(tmp_path):
 
 if __name__ == "__main__":
     print(fuzz(Path(sys.argv[1]), int(sys.argv[2])))
+
+
+def test_an_identifier_whose_tally_is_gone_is_refused(tmp_path):
+    X = pd.DataFrame({"id": np.arange(200), "name": [f"n{i}" for i in range(200)], "x": 0.5})
+    NaiveBayes().fit(X, np.arange(200) % 2).save(tmp_path / "m.json")
+    saved = json.loads((tmp_path / "m.json").read_text())
+    saved["model"]["training"]["withheld"]["terms"] = []
+    (tmp_path / "m.json").write_text(json.dumps(saved))
+    with pytest.raises(TallyError, match="damaged: an identifier has no tally"):
+        load(tmp_path / "m.json")

@@ -203,7 +203,14 @@ class Evaluation(Figures, Displayable):
                 least=threshold.probability,
             )
         confusion, answered = self.confusion, self.confusion.sum()
-        if 0 < answered < self.decided.sum():
+        if self.rule.other_decisions and not answered:
+            yield Message(
+                "only-other-decisions",
+                "Every row gets {decisions:list}, none of which is a label. So accuracy does not "
+                "apply: judge by the cost.",
+                decisions=self.rule.other_decisions,
+            )
+        elif 0 < answered < self.decided.sum():
             yield Message(
                 "other-decisions",
                 "{share:.1%} of the rows get {decisions:list}, which counts as not right. Of "

@@ -133,6 +133,9 @@ def _check(model: Model) -> None:
         require(used.issuperset(term.columns), "a term reads an unknown column")
         term.check(classes)
     model.training.check(classes)
+    if withheld := model.training.withheld:
+        held = {name for term in withheld.terms for name in term.columns}
+        require(names >= held >= set(withheld.numberings), "an identifier has no tally")
 
 
 def _check_size(size: int, path: str | PathLike[str]) -> None:

@@ -80,3 +80,13 @@ def test_a_third_class_is_refused():
     with pytest.raises(TallyError, match="third class"):
         model.update(X, ["late"] * len(X))
     assert np.array_equal(model.predict_proba(X), before)
+
+
+@pytest.mark.parametrize(("lowest", "is_code"), [(-1.0, True), (-0.37, False)])
+def test_only_a_whole_negative_number_escapes_the_rule_as_a_code(lowest, is_code):
+    rng = np.random.default_rng(0)
+    income = np.r_[np.full(400, lowest), rng.uniform(0, 10, 3000)]
+    y = rng.random(3400) < np.where(income < 0, 0.9, expit(income - 5))
+    model = TunedNaiveBayes(monotone={"income": True}).fit({"income": income}, y)
+    at_lowest, above = model.predict_proba({"income": [lowest, 0.5]})[:, 1]
+    assert (at_lowest > above) == is_code

@@ -288,8 +288,9 @@ def _with_special_codes(
 ) -> Feature:
     """Of the frequent values at the ends, those that are no plausible value of the quantity.
 
-    Such a value lies far from the rest. Or it breaks their trend, and is the only negative one or
-    lies beyond a gap. A code is exempt from a monotone rule, so there a gap is not enough.
+    Such a value lies far from the rest. Or it breaks their trend, and lies beyond a gap or is a
+    whole number below zero where no other is. A code is exempt from a monotone rule, so there a
+    gap is not enough.
     """
     # The ordinary values lie between the edges that the codes at either end could not have set.
     inner = feature.edges[CODES_AT_AN_END:-CODES_AT_AN_END]
@@ -300,7 +301,7 @@ def _with_special_codes(
         near, next_in = inner[:2] if value < inner[0] else inner[:-3:-1]
         distance, reach = abs(value - near), constants.FAR_FROM_THE_REST
         has_gap = distance > reach / 2 * abs(near - next_in) and not is_monotone
-        is_odd = has_gap or value < 0 <= inner[0]
+        is_odd = has_gap or (value < 0 <= inner[0] and value.is_integer())
         if distance > reach * (inner[-1] - inner[0]) or (
             is_odd and _breaks_trend(feature, value, bins, rows)
         ):

@@ -23,7 +23,7 @@ from tallybayes.learning.tuned.corrections import learn_corrections
 from tallybayes.learning.tuned.folds import TrainingRows, assign_folds, text_columns
 from tallybayes.learning.tuned.monotone import monotone_rules
 from tallybayes.learning.tuned.subjects import choose_keys, with_subjects
-from tallybayes.learning.tuned.tables import tally_errors, tally_special_codes, terms_of
+from tallybayes.learning.tuned.tables import table_terms, tally_errors, tally_special_codes
 from tallybayes.learning.tuned.text import add_texts, text_room
 from tallybayes.learning.tuned.weights import log_losses, probabilities_of
 from tallybayes.model.held_out import HeldOut
@@ -88,7 +88,7 @@ def _fit(
     # 6. The model is the sum of the terms and an intercept.
     # The fit weighed each class by its observations, so the classes' true weights are put back.
     tables = [*error_tables, *code_tables, *columns.linear_tables(scored), *trees.tables]
-    terms = [*columns.tallied_terms(), *texts, *terms_of(tables, scored), *trees.terms]
+    terms = [*columns.tallied_terms(), *texts, *table_terms(tables, scored), *trees.terms]
     prior_shift = np.log(rows.units * rows.scale_to_table)
     held_scores, held = trees.held_out + prior_shift, slice(len(trees.held_out))
     held_out = _held_out_figures(rows, held_scores)

@@ -29,7 +29,7 @@ from tallybayes.learning.tuned.tables import (
     Table,
     keys_of,
     sparse_term,
-    terms_of,
+    table_terms,
 )
 from tallybayes.learning.tuned.weights import WeightFit, probabilities_of
 from tallybayes.model.model import Model
@@ -327,7 +327,7 @@ def with_subjects(
     tables = [table for table in tables if len(table.keys)]
     # A subject that one column names is simply that column's evidence.
     if not tables or (len(keys) == len(keys[0]) == 1 and isinstance(keys[0][0].axis, CategoryAxis)):
-        terms = terms_of(tables, coded)
+        terms = table_terms(tables, coded)
     else:
         terms = [sparse_term(KnownSubjects, tables, coded)]
     return replace(model, terms=[*model.terms, *terms]), fit.scores[: len(places)] - prior_shift

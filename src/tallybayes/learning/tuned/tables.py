@@ -296,7 +296,7 @@ def _pairs(coded: CodedRows, histograms: FoldHistograms) -> list[list[CodedAxis]
     return [[axes[index] for index in pair] for pair in pairs]
 
 
-def terms_of(tables: list[Table], coded: CodedRows) -> list[Term]:
+def table_terms(tables: list[Table], coded: CodedRows) -> list[Term]:
     """A term for the tables of one axis each, and a sparse one for the others."""
     terms: list[Term] = []
     if plain := [table for table in tables if len(table.axes) == 1]:
