@@ -237,6 +237,26 @@ def test_vectors_in_files(tmp_path, writer):
         read_table(tmp_path / "t")
 
 
+@pytest.mark.parametrize(
+    ("column", "cells"),
+    [
+        (Column("x", "number"), ["1,234.5", "-$1,200", "(3.50)", "7.1%", "1 000 €", "1e3", "NA"]),
+        (Column("x", "number", decimal=","), ["1.234,5", "-0,25", "EUR 3", "5-", "", "-"]),
+        (Column("x", "number", units=("m2",)), ["1,200.5 m2", "80m2", "7"]),
+        (Column("x", "time"), ["12:05 AM", "12:05 pm", "1:07:09.25 PM", "23:59", "18时37分", "?"]),
+        (
+            Column("x", "date", date_order="mdy"),
+            ["3/5/2024 12:30 am", "2024-03-05T23:59:59.5-05:30", "2024/3/5 下午 2:30:00", "45356"],
+        ),
+        (Column("x", "date"), ["Sun Apr 18 14:01:02 +0200 2021", "18/Apr/2021:12:01:02", "-"]),
+    ],
+)
+def test_a_file_gives_the_values_that_a_frame_does(tmp_path, column, cells):
+    pl.DataFrame({"x": cells, "n": 1}).write_csv(tmp_path / "t.csv", separator="\t")
+    table = read_table(tmp_path / "t.csv", like=schema_of(column), decimal=column.decimal)
+    np.testing.assert_array_equal(numbers(column, table["x"]), numbers(column, cells))
+
+
 def test_intervals_and_token_numbers_are_no_vectors(learned):
     assert learned(["[0.5, 1.5]", "[1.5, 2.5]"] * 20).type == "category"
     assert frame_source({"x": [[1, 2], [3, 4]]}, [0, 1]).columns[0].type == "text"

@@ -128,7 +128,7 @@ def test_bad_output_is_refused_early(tmp_path, name, message):
 @posix
 def test_a_folder_or_an_impossible_name_is_refused_and_leaves_nothing(tmp_path):
     (tmp_path / "a.csv").mkdir()
-    for name, reason in (("a.csv", "Is a directory"), ("n" * 300 + ".csv", "name too long")):
+    for name, reason in (("a.csv", "this is a folder"), ("n" * 300 + ".csv", "name too long")):
         with pytest.raises(TallyError, match=reason):
             write_table([CELLS], tmp_path / name)
     assert [path.name for path in tmp_path.iterdir()] == ["a.csv"]

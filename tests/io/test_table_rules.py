@@ -159,6 +159,13 @@ def test_bad_options_are_named(options):
         ReadOptions(**options)
 
 
+def test_skipping_every_row_names_the_flag(files, tmp_path):
+    pl.DataFrame({"x": [1], "y": [2]}).write_excel(tmp_path / "t.xlsx")
+    for content in ("x,y\n1,2\n", (tmp_path / "t.xlsx").read_bytes()):
+        with naming_flags(), pytest.raises(TallyError, match=r"(?s)first 5,000.*--skip-rows"):
+            files(content, skip_rows=5000)
+
+
 def test_absent_things_are_named(files, tmp_path):
     with pytest.raises(TallyError, match='Did you mean "spend"'):
         files("spend,y\n1,2\n").typed(like=[Column("spent", "number")])

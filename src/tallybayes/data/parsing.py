@@ -166,6 +166,12 @@ class NumberLayout(NamedTuple):
     is_percent: bool
 
 
+def usual_numbers(decimal: DecimalMark) -> str:
+    """Matches the numbers that are plain once their currency and their groups' marks are gone."""
+    digits = f"(?:{_DIGITS[decimal]})"
+    return f"^-?(?:{_CURRENCY} *{digits}|{digits}(?: *{_CURRENCY})?)$"
+
+
 def shapes_of(cells: Sequence[str]) -> list[str]:
     """The cells with 1 for any digit but 0. Many numbers share a shape, which is parsed once."""
     return _translated(cells, _ONE_DIGIT)

@@ -171,7 +171,7 @@ def _weights(batch: Batch) -> np.ndarray:
     if (is_bad := ~np.isfinite(weights) | (weights < 0)).any():
         value = float(weights[is_bad][0])
         raise TallyError(
-            "bad-weight",
+            "empty-weight" if math.isnan(value) else "bad-weight",
             "the weights in {name:q} must be finite and not negative, but one is {value}.\n"
             "Fix it, or use 0 to leave the row out.",
             name=name,

@@ -9,8 +9,8 @@ import polars as pl
 
 from tallybayes.data.limits import MAX_CELL_LENGTH, MAX_COLUMNS
 from tallybayes.data.schema import ColumnType, DecimalMark
-from tallybayes.errors import Message, TallyError
-from tallybayes.io.options import NO_HEADER
+from tallybayes.errors import Message, TallyError, translatable
+from tallybayes.io.options import NO_HEADER, SKIP_ROWS
 from tallybayes.io.storage import Place, row_place
 
 CHUNK_BYTES = 8 << 20
@@ -154,7 +154,10 @@ def check_width(width: int, label: Place) -> None:
         ).at(label)
 
 
-def no_data_rows(label: Place, names: Sequence[str] = ()) -> TallyError:
+def no_data_rows(label: Place, names: Sequence[str] = (), skipped: int | None = 0) -> TallyError:
+    if skipped and not names:
+        template = translatable("no row is left after the first {rows:,}.\nLower {option}.")
+        return TallyError("empty-file", template, rows=skipped, option=SKIP_ROWS).at(label)
     if names:
         return TallyError(
             "only-header",

@@ -91,8 +91,13 @@ def _folder_beside(path: Path) -> TemporaryFolder:
         raise TallyError(
             "no-such-folder", "there is no folder {folder}.\nCreate it first.", folder=path.parent
         ).at(path)
+    if path.is_dir():
+        fault = TallyError(
+            "output-is-folder", "this is a folder.\nGive the name of a file to write."
+        )
+        raise fault.at(path)
     if path.exists():
-        path.open("rb+").close()  # The system refuses a folder, and a file that is read-only.
+        path.open("rb+").close()  # The system refuses a file that is read-only.
     return TemporaryFolder(path.resolve().parent)
 
 

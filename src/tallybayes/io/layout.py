@@ -165,7 +165,7 @@ def find_layout(
 ) -> Layout:
     """Lay out a table from its first rows that are not blank."""
     if not (head and head[0]):
-        raise no_data_rows(label)
+        raise no_data_rows(label, skipped=options.skip_rows)
     check_width(max(map(len, head)), label)
     layout = Layout()
     if titles := 0 if options.skip_rows is not None else _count_titles(head):

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import chain, product
 from typing import cast
 
@@ -369,7 +369,8 @@ def _values(cells: pl.Series, rule: ColumnRule, is_finite: bool) -> pl.Series:
         return _words(cells, column) if cells.dtype == pl.String else cells
     if column.type != "number" and cells.dtype.is_numeric():
         cells = cells.cast(pl.String)  # such as 20240305, or Excel's day numbers
-    values = _parsed(cells, rule) if cells.dtype == pl.String else _standard(cells)
+    parsed = _numbers if column.type == "number" else _moments
+    values = parsed(cells, rule) if cells.dtype == pl.String else _standard(cells)
     if column.missing and (marked := parsing.marked_values(column)):
         values = values.set(pl.Series(np.isin(PolarsSeries(values).numbers(column), marked)), None)
     is_suspect = is_finite and values.dtype == pl.Float64 and not math.isfinite(values.sum())
@@ -393,37 +394,62 @@ def _words(cells: pl.Series, column: Column) -> pl.Series:
 
 
 def _without_markers(cells: pl.Series, column: Column) -> pl.Series:
-    cells = cells.fill_null("")  # The user may have said that "" is a value.
-    is_marker = cells.str.strip_chars().is_in(column.missing_markers())
-    return cells.set(is_marker, None) if is_marker.any() else cells
+    if not (is_numeric := column.type in NUMERIC_TYPES):
+        cells = cells.fill_null("")  # The user may have said that "" is a value.
+    is_marker = cells.str.strip_chars().is_in(column.missing_markers(placeholders=is_numeric))
+    return cells.set(is_marker.fill_null(False), None) if is_marker.any() else cells
 
 
-def _parsed(cells: pl.Series, rule: ColumnRule) -> pl.Series:
-    """Numbers, dates or times. polars casts plain numbers, and other cells are read one by one."""
-    column, markers = rule.column, rule.column.missing_markers(placeholders=True)
-    if rule.dtype:
-        plain = cells if column.decimal == "." else cells.str.replace_many({".": "x", ",": "."})
-        values = _standard(plain.cast(rule.dtype, strict=False))
-        are_all_read = values.null_count() == cells.null_count()
-        if are_all_read or cells.filter(values.is_null()).str.strip_chars().is_in(markers).all():
-            return values
-    distinct = cells.unique(maintain_order=True)
-    distinct = distinct.filter(~distinct.str.strip_chars().is_in(markers))
-    numbers = parsing.parse_cells(distinct.to_list(), column)
-    if None in numbers:
-        cell = distinct[numbers.index(None)]
-        raise _in_row(_bad_cell(cell, rule), cells.index_of(cell))
-    values = pl.Series(numbers, dtype=pl.Float64 if column.type == "number" else pl.Int64)
-    if column.type == "number":
-        has_no_mark = not distinct.str.contains(column.decimal, literal=True).any()
-        if has_no_mark and ((values % 1 == 0) & (values.abs() < 2**53)).all():
-            values = values.cast(pl.Int64)
-    elif column.type == "time":
-        values = (values * 1000).cast(pl.Time)
-    else:
-        has_time = (values % MICROSECONDS_A_DAY != 0).any() or distinct.str.contains(":").any()
-        values = values.cast(pl.Datetime("us")).cast(pl.Datetime("us") if has_time else pl.Date)
-    return cells.replace_strict(distinct, values, default=None, return_dtype=values.dtype)
+def _numbers(cells: pl.Series, rule: ColumnRule) -> pl.Series:
+    """polars casts the plain numbers, and then such as $1,200. Only the rest are parsed apart."""
+    mark = rule.column.decimal
+    plain = cells if mark == "." else cells.str.replace_many({".": "x", ",": "."})
+    values = _standard(plain.cast(rule.dtype or pl.Float64, strict=False))
+    unread = cells.filter(values.is_null()) if values.has_nulls() else None
+    if unread is None or not _without_markers(unread, rule.column).count():
+        return values
+    cells = _without_markers(cells, rule.column)
+    bare = reduce(lambda text, unit: text.str.strip_suffix(unit), rule.column.units, cells)
+    is_usual = bare.str.strip_chars().str.contains(parsing.usual_numbers(mark)).fill_null(False)
+    digits = bare.str.replace_all(f"[^-0-9{mark}]+", "").str.replace(",", ".", literal=True)
+    others = _parse_distinct(cells.set(is_usual, None), cells, rule, pl.Float64())
+    values = digits.cast(pl.Float64, strict=False).zip_with(is_usual, others)
+    has_no_mark = not cells.str.contains(mark, literal=True).any()
+    are_whole = has_no_mark and ((values % 1 == 0) & (values.abs() < 2**53)).all()
+    return values.cast(pl.Int64) if are_whole else values
+
+
+# A clock's digits, with what stands before and after them.
+_CLOCK = r"^(|.*?[ T])([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))?(|[^.:0-9].*)$"
+
+
+def _moments(cells: pl.Series, rule: ColumnRule) -> pl.Series:
+    """Dates or times. Timestamps all differ, but set back to noon or midnight they are few."""
+    few = cells = _without_markers(cells, rule.column)
+    microseconds: pl.Series | int = 0
+    if has_time := cells.str.contains(":", literal=True).any():
+        before, *clock, after = cells.str.extract_groups(_CLOCK).struct.unnest()
+        hour, minute, second = (part.cast(pl.Float64).fill_null(0) for part in clock)
+        start = pl.Series(["00:00:00", "12:00:00"]).gather((hour >= 12).cast(pl.UInt32))
+        few = (before + start + after).fill_null(cells)
+        microseconds = (((hour % 12 * 60 + minute) * 60 + second) * 1e6).round().cast(pl.Int64)
+    values = _parse_distinct(few, cells, rule, pl.Int64()) + microseconds
+    if rule.column.type == "time":
+        return (values * 1000).cast(pl.Time)
+    moments = values.cast(pl.Datetime("us"))
+    return moments if has_time or (values % MICROSECONDS_A_DAY != 0).any() else moments.dt.date()
+
+
+def _parse_distinct(
+    cells: pl.Series, written: pl.Series, rule: ColumnRule, dtype: pl.DataType
+) -> pl.Series:
+    """Each cell's value. An error quotes the cell as it was `written`."""
+    distinct = cells.drop_nulls().unique(maintain_order=True)
+    values = parsing.parse_cells(distinct.to_list(), rule.column)
+    if None in values:
+        row = cells.index_of(distinct[values.index(None)]) or 0
+        raise _in_row(_bad_cell(written[row], rule), row)
+    return cells.replace_strict(distinct, pl.Series(values, dtype=dtype), default=None).cast(dtype)
 
 
 def _standard(values: pl.Series) -> pl.Series:

@@ -55,7 +55,7 @@ class TextFile:
             start = LINES.next_row(stored, start, start)
         while not (block := stored.read(start, start + _FIRST_READ)).strip(b"\r\n"):
             if not block:
-                raise no_data_rows(stored.label)
+                raise no_data_rows(stored.label, skipped=options.skip_rows)
             start += len(block)
         # So many zero bytes are a binary file, or UTF-16 that was taken for UTF-8.
         if block.count(b"\0", 0, 1024) > min(len(block), 1024) / 4:
