@@ -154,3 +154,18 @@ def test_tuned_units_and_column_order_change_no_more_than_the_folds_do(tuned):
     changed = X.assign(spend=X.spend * 100).iloc[:, ::-1]
     difference = TunedNaiveBayes().fit(changed, y).predict_proba(changed) - model.predict_proba(X)
     assert np.abs(difference).mean() < 0.02
+
+
+@pytest.mark.parametrize("has_groups", [False, True])
+def test_values_that_only_their_weights_tell_apart_do_not_follow_the_order(has_groups):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"shop": np.repeat(list("abcdefghijkl"), 5)})
+    y = np.repeat(np.arange(12) % 2, 5) ^ (np.arange(60) % 5 == 0)
+    weights, groups = rng.uniform(0.5, 2, 60), rng.integers(30, size=60)
+
+    def fitted(order):
+        own_groups = groups[order] if has_groups else None
+        model = TunedNaiveBayes().fit(X.iloc[order], y[order], weights[order], groups=own_groups)
+        return model.predict_proba(X)
+
+    assert fitted(rng.permutation(60)) == pytest.approx(fitted(np.arange(60)), abs=1e-9)

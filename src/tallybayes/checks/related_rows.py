@@ -84,8 +84,10 @@ def find_related_rows(
 ) -> RelatedRows:
     """`named_groups` holds each row's subject, if the user named them. They replace the search."""
     labels = sample.labels
-    cells, row_keys = anonymous_cells(sample.batch, columns, labels)
-    own_keys = _own_keys(row_keys, sample, named_groups)
+    # These only order what is otherwise equal, so that a small change in weights changes no key.
+    tie_breakers = [sample.weights] if named_groups is None else [sample.weights, named_groups]
+    cells, row_keys = anonymous_cells(sample.batch, columns, labels, *tie_breakers)
+    own_keys = _own_keys(row_keys, labels, tie_breakers)
     counts = np.ones(len(labels))
     if sample.weights.max() > 1:
         weights = np.minimum(sample.weights, _MOST_OBSERVATIONS)
@@ -126,13 +128,13 @@ def subject_keys(batch: Batch, key_columns: Sequence[Column]) -> np.ndarray:
     return Cells.of(batch, key_columns).rounded().row_keys()
 
 
-def _own_keys(row_keys: np.ndarray, sample: Rows, named_groups: np.ndarray | None) -> np.ndarray:
-    """A different key for every row. Rows that are equal in every way are numbered."""
+def _own_keys(
+    row_keys: np.ndarray, labels: np.ndarray, tie_breakers: list[np.ndarray]
+) -> np.ndarray:
+    """A different key for every row. Rows that are equal in every way are counted off."""
     if are_distinct(row_keys):
         return row_keys
-    # Weights only order the numbering, so that a small change in them changes no key.
-    tie_breakers = [sample.weights] if named_groups is None else [sample.weights, named_groups]
-    keys = mixed(row_keys, sample.labels)
+    keys = mixed(row_keys, labels)
     numbers = copy_numbers(keys, *tie_breakers)
     # A row that stands once keeps its key, whether or not other rows are repeated.
     _, patterns, sizes = np.unique(row_keys, return_inverse=True, return_counts=True)

@@ -171,7 +171,7 @@ class Cells:
 
 
 def anonymous_cells(
-    batch: Batch, columns: Sequence[Column], labels: np.ndarray
+    batch: Batch, columns: Sequence[Column], labels: np.ndarray, *tie_breakers: np.ndarray
 ) -> tuple[Cells, np.ndarray]:
     """Cells in which a category is its rank by frequency, and a key for each row of them.
 
@@ -192,10 +192,12 @@ def anonymous_cells(
     # Equally frequent values are ordered by a summed hash of their rows, which needs no name.
     by_size = Cells(list(codes), [sizes[name][own] for name, own in codes.items()], [])
     colours = (mixed(by_size.row_keys() ^ keys, labels) >> np.uint64(40)).astype(float)
-    ranks = [
-        np.argsort(np.lexsort((np.bincount(own, colours), -sizes[name])))[own] * 1.0
-        for name, own in codes.items()
-    ]
+    # If those are equal too, the rows' weights or groups decide, and never their order.
+    deciders = [*(own.astype(float) for own in tie_breakers if np.ptp(own)), colours]
+    ranks = []
+    for name, own in codes.items():
+        sums = [np.bincount(own, each) for each in deciders]
+        ranks.append(np.argsort(np.lexsort((*sums, -sizes[name])))[own] * 1.0)
     cells = Cells(list(codes), ranks, [False] * len(ranks))
     sets = factorize(keys).ids
     keys = np.where(np.bincount(sets)[sets] > 1, mixed(cells.row_keys(), keys), keys)
