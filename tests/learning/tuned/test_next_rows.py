@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from scipy.stats import entropy
 from sklearn.linear_model import LogisticRegression
 from tuned_tables import loss, noisy_table
 
@@ -119,6 +120,26 @@ def test_a_link_that_would_hide_an_interaction_is_given_up():
     )
     assert "Rows with the same" in wary.notes_[0]
     assert loss(auto, *new) == pytest.approx(loss(none, *new))
+
+
+@pytest.mark.parametrize("noise", [0, 0.08])
+def test_canned_texts_are_trusted_as_far_as_their_labels_agree(noise):
+    rng = np.random.default_rng(0)
+    signature = " ".join(f"s{index}" for index in range(25))
+
+    def draw(rows):
+        y = rng.integers(4, size=rows)
+        lines = 4 * rng.integers(6, size=rows) + y
+        canned = [" ".join(f"c{line}x{place}" for place in range(5)) for line in lines]
+        words = np.c_[rng.integers(900, size=(rows, 8)), 900 + 20 * y + rng.integers(20, size=rows)]
+        typed = [" ".join(f"w{word}" for word in own) + f" {signature}" for own in words]
+        texts = np.where(np.arange(rows) % 2, canned, typed)
+        return pd.DataFrame({"text": texts}), np.where(rng.random(rows) < noise, (y + 1) % 4, y)
+
+    model, (X, y) = TunedNaiveBayes().fit(*draw(1200)), draw(2000)
+    assert loss(model, X[1::2], y[1::2]) < entropy([noise, 1 - noise]) + 0.15
+    # Where the labels agree, nothing is lost by holding the copies out together.
+    assert noise or "copies" in model.notes_[0]
 
 
 def test_a_column_that_says_nothing_leaves_none_of_its_values(tmp_path):

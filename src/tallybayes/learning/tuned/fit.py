@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from tallybayes.checks.related_rows import RelatedRows
+from tallybayes.checks.related_rows import RelatedRows, find_related_rows
 from tallybayes.data.hashing import are_distinct
 from tallybayes.data.schema import NUMERIC_TYPES
 from tallybayes.data.source import Rows, Source
@@ -41,6 +41,8 @@ class _Fit(NamedTuple):
     # Each sampled row's held-out loss, supposing that training has seen its subject. It is NaN for
     # the rows that no booster held out.
     losses: np.ndarray
+    # True if the model is clearly too sure of the related rows that it learned from.
+    is_too_sure: bool
 
 
 def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
@@ -95,16 +97,25 @@ def _fit(
     model = _model(table, settings, terms, base + trees.base + prior_shift, held_out)
 
     # 7. Subjects that were held out together are recognised when they come back.
-    if related.key_columns and settings.related == "auto" and rows.classes > 1:
+    may_come_back = related.key_columns and settings.related == "auto" and rows.classes > 1
+    if may_come_back:
         has_room = len(counted.rows.labels) * rows.classes <= constants.MAX_VIEW_ENTRIES
         coded = counted if has_room else scored
         if keys := choose_keys(coded, table.columns, related, single_columns):
             model, held_scores = with_subjects(model, keys, coded, rows.order[held], held_scores)
 
-    losses = np.full(len(table.sample.labels), np.nan)
-    losses[rows.order[held]] = log_losses(held_scores, rows.labels[held])
+    expected, losses = np.full((2, len(table.sample.labels)), np.nan)
+    losses[rows.order[held]] = expected[rows.order[held]] = log_losses(
+        held_scores, rows.labels[held]
+    )
+    if may_come_back:
+        # Weights that suit strangers can make a subject's own words count far too much. A row that
+        # comes back then does no better than the training row that is like it.
+        model.score(rows.batch.take(held), own_scores := np.empty(held_scores.shape))
+        losses[rows.order[held]] = log_losses(own_scores, rows.labels[held])
+        losses = np.maximum(losses, expected)
     notes = [*related.notes, *columns.notes, *text_notes, *_notes_on_fit(rows, held_scores)]
-    return _Fit(model, notes, losses)
+    return _Fit(model, notes, losses, _is_clearly_better(expected, losses, table.sample.labels))
 
 
 def _deal_and_code(
@@ -144,10 +155,13 @@ def _model(
 
 
 def _links_to_try_instead(table: Survey, fit: _Fit, settings: Tuned) -> RelatedRows | None:
-    """The links among equal rows alone, if a second fit with those could be clearly better.
+    """Fewer links, if a second fit with those could be clearly better.
 
-    Linking rows that are not equal is a guess, and can hide what the rows teach.
+    Linking rows that are not equal is a guess, and can hide what the rows teach. And a fit with no
+    links learns how far to trust a subject's own rows.
     """
+    if fit.is_too_sure:
+        return find_related_rows(table.sample, table.columns, search=False)
     related, unlinked = table.related, table.related.without_guess
     if settings.related != "auto" or unlinked is None:
         return None
