@@ -205,6 +205,18 @@ def test_a_special_code_has_its_own_rate(code, pairs):
     assert found == pytest.approx(y[:200].mean(), abs=0.025)
 
 
+@pytest.mark.parametrize("is_alarm", [True, False])
+def test_rare_limits_in_the_tails_are_learned_only_if_they_are_there(is_alarm):
+    rng = np.random.default_rng(0)
+
+    def draw(rows):
+        X = rng.normal(size=(rows, 6))
+        return X, (abs(X if is_alarm else rng.normal(size=X.shape)) > 2.9).any(1) * 1
+
+    model, (X, y) = TunedNaiveBayes().fit(*draw(6000)), draw(10_000)
+    assert loss(model, X, y) < entropy(np.bincount(y)) * (0.35 if is_alarm else 1.01)
+
+
 def test_the_ends_of_a_steep_trend_are_no_codes():
     rng = np.random.default_rng(0)
     counts = rng.binomial(14, 0.5, 20_000)

@@ -31,7 +31,10 @@ def plain_edges(numbers, bins):
     """The edges, and the frequent values at the ends."""
     values, sizes = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
     capped = np.minimum(sizes, max(sizes.sum() // bins, 1))
-    bin_of_value = ((capped.cumsum() - capped / 2) * bins / capped.sum()).astype(int)
+    parts = [0.5**n for n in (1, 2, 3) if sizes.sum() // bins * 0.5**n >= 4]
+    bounds = sorted([*parts, *range(1, bins), *(bins - part + 1e-9 for part in parts)])
+    middles = (capped.cumsum() - capped / 2) * bins / capped.sum()
+    bin_of_value = np.searchsorted(bounds, middles, "right")
     is_code = (sizes >= constants.FEWEST_CODE_ROWS) & (len(values) > 2 * constants.CODES_AT_AN_END)
     is_code[constants.CODES_AT_AN_END : -constants.CODES_AT_AN_END] = False
     is_cut = (np.diff(bin_of_value) > 0) | is_code[1:] | is_code[:-1] | (len(values) <= bins)

@@ -18,7 +18,9 @@ from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.constants import (
     CODES_AT_AN_END,
     FEWEST_CODE_ROWS,
+    FEWEST_TAIL_ROWS,
     OUTLIER_REACH,
+    TAIL_HALVINGS,
     TAIL_PART,
 )
 from tallybayes.learning.tuned.dates import CALENDAR_LENGTHS, with_unseen_times
@@ -40,8 +42,8 @@ _ROUND_MOMENTS: dict[Reading, tuple[int, list[int]]] = {
 }
 # Two inputs are compared in full only if they agree on so many first rows.
 _COMPARED_ROWS = 2000
-# This leaves codes for the bins that special codes, or earlier and later dates, may add.
-MOST_BINS = EMPTY - 2 * CODES_AT_AN_END - 2
+# This leaves codes for the bins that the tails, special codes, or earlier and later dates add.
+MOST_BINS = EMPTY - 2 * (CODES_AT_AN_END + TAIL_HALVINGS) - 2
 
 
 @dataclass
@@ -214,7 +216,7 @@ def _bin_count(rows: TrainingRows, features: int) -> int:
 def with_bins(
     features: list[Feature], numbers: np.ndarray, bins: int, threads: Runner
 ) -> list[Feature]:
-    """Bins of about equal counts, where a frequent value takes one bin and no more.
+    """Bins of about equal counts, finer in the tails. A frequent value takes one bin and no more.
 
     The frequent values at either end may be special codes, so each has a bin to itself. They are
     listed in `special`, for `_with_special_codes` to judge.
@@ -260,7 +262,12 @@ def _find_edges(
     is_whole, after_code = True, False
     for run in range(runs):
         value, length = ordered[firsts[run]], firsts[run + 1] - firsts[run]
-        own_bin = int((before + min(length, most) / 2) * bins / total)
+        middle = (before + min(length, most) / 2) * bins / total
+        own_bin, from_end = int(middle), min(middle, bins - middle)
+        # The bin at either end is halved again and again, as far as it has the rows.
+        for halvings in range(1, TAIL_HALVINGS + 1):
+            if from_end < 0.5**halvings and most >> halvings >= FEWEST_TAIL_ROWS:
+                own_bin += 1 if middle > 1 else -1
         is_at_an_end = min(run, runs - 1 - run) < CODES_AT_AN_END < runs / 2
         may_be_code = is_at_an_end and length >= FEWEST_CODE_ROWS
         if run and (own_bin > last_bin or runs <= bins or may_be_code or after_code):

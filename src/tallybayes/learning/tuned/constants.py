@@ -53,6 +53,8 @@ FAR_FROM_THE_REST = 10
 ROUND_EDGE_DIGITS = 3
 # A number has this many bins for each square root of the rows. Smoothing makes up for fine ones.
 BINS_PER_ROOT, FEWEST_BINS = 2, 8
+# Rare events lie in the tails, so the bin at either end is halved this often, down to so many rows.
+TAIL_HALVINGS, FEWEST_TAIL_ROWS = 3, 4
 # That count takes so many steps to double, so that a few rows more or less move no edge far.
 BIN_COUNT_STEPS = 3
 # Without one part in so many at each end, a number has a span. Its range ends at most so many
@@ -122,7 +124,7 @@ KEY_COLUMN_COST, KEY_LEAST_MERIT = 0.01, 1e-3
 # One key is enough if it keeps this share of the mates together. Otherwise there are so many.
 KEY_SUFFICES = 0.97
 MAX_KEYS = 12
-# A key reads a number in cells of so many of its 247 bins, each a power of two. It reads no
+# A key reads a number in cells of so many of its finest bins, each a power of two. It reads no
 # column that parts most mates.
 KEY_GRID_STEPS = (1, 2, 4, 8, 16, 32, 64, 128)
 KEY_LEAST_KEPT = 0.5
