@@ -37,7 +37,7 @@ class Calibration(NamedTuple):
         # Adding one event keeps a bin of a few rows, all alike, from looking certain.
         standard_errors = np.sqrt(counts * unlikely * (1 - unlikely) + 1)
         miscounted = counts * np.abs(observed - predicted) - _CHANCE * standard_errors
-        return np.maximum(miscounted, 0) / max(counts @ unlikely, 1)
+        return np.maximum(miscounted, 0) / max((counts * unlikely).sum(), 1)
 
 
 class Ranking(NamedTuple):

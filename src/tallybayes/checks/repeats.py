@@ -70,7 +70,8 @@ class Lines:
         sizes, in_pattern = self.sizes, self.pattern_sums(self.sizes)
         twins_differ = (in_pattern - sizes) / np.maximum(in_pattern - 1, 1)
         others_differ = (1 - self.class_sums(sizes) / sizes.sum()) * (in_pattern > 1)
-        return float(sizes @ twins_differ / max(sizes @ others_differ, 1e-9))
+        # A long dot product would wake BLAS's threads, which then spin beside the boosters.
+        return float((sizes * twins_differ).sum() / max((sizes * others_differ).sum(), 1e-9))
 
 
 def are_copies(lines: Lines, cells: Cells) -> np.ndarray:

@@ -34,7 +34,7 @@ class HeldOut(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         ranked = range(classes) if positive is None else [positive]
         step = -(-len(labels) * len(ranked) // _MOST_ENTRIES)
         labels, weights, probabilities = labels[::step], weights[::step], probabilities[::step]
-        observations = min(observations, weights.sum() ** 2 / (weights @ weights))
+        observations = min(observations, weights.sum() ** 2 / np.square(weights).sum())
         rankings = [Ranking.of_class(label, labels, weights, probabilities) for label in ranked]
         auc, auc_error = mean_auc(rankings, observations)
         if np.isnan(auc):

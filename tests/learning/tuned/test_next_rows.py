@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from tuned_tables import loss, noisy_table
 
 from tallybayes import TallyError, TunedNaiveBayes, load
+from tallybayes.learning.tuned import fit as tuned_fit
 from tallybayes.terms.forms import SparseTable
 from tallybayes.terms.tuned.correction_tables import KnownSubjects
 
@@ -140,6 +141,16 @@ def test_canned_texts_are_trusted_as_far_as_their_labels_agree(noise):
     assert loss(model, X[1::2], y[1::2]) < entropy([noise, 1 - noise]) + 0.15
     # Where the labels agree, nothing is lost by holding the copies out together.
     assert noise or "copies" in model.notes_[0]
+
+
+def test_a_few_copies_in_a_noisy_table_cost_no_second_fit(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(8000, 20))
+    y, rows = coin(rng, 0.1 * X.sum(1) - 2), np.r_[:8000, :60]
+    fits, fit = [], tuned_fit._fit
+    monkeypatch.setattr(tuned_fit, "_fit", lambda *given: fits.append(given) or fit(*given))
+    TunedNaiveBayes().fit(X[rows], y[rows])
+    assert len(fits) == 1
 
 
 def test_a_column_that_says_nothing_leaves_none_of_its_values(tmp_path):

@@ -66,7 +66,7 @@ class _Booster:
         affordable_depth = max(int(np.log2(constants.CELL_BUDGET / rows.classes)), 2)
         self._depth = min(constants.TREE_DEPTH, affordable_depth)
         # An input is offered more often if it is strong alone, or has been used.
-        self._merits = 1 + inputs.strengths
+        self.merits, self._offered = 1 + inputs.strengths, constants.OFFERED_INPUTS
         self._held = held
         # The weight of the held-out rows over that of the others.
         self.held_share = float(rows.observations[held].sum() / weights.sum())
@@ -78,10 +78,17 @@ class _Booster:
     def tree_count(self) -> int:
         return len(self.losses) - 1
 
+    def follow(self, others: list["_Booster"]) -> None:
+        """Start from the inputs that others found useful, and so be offered fewer."""
+        self.merits = np.mean([other.merits for other in others], 0)
+        useful = self.merits.sum() ** 2 / (self.merits**2).sum()  # as in Kish's effective size
+        packs = max(round(useful * constants.REPEAT_OFFERED / PACKED), 2)
+        self._offered = min(packs * PACKED, self._offered)
+
     def grow(self, settings: TreeSettings, count: int) -> None:
         # The earliest of exponential clocks are a draw without replacement, in proportion to merit.
-        clocks = self._random.exponential(size=(count, len(self._merits))) / self._merits
-        offered = np.argsort(clocks, axis=1)[:, : constants.OFFERED_INPUTS]
+        clocks = self._random.exponential(size=(count, len(self.merits))) / self.merits
+        offered = np.argsort(clocks, axis=1)[:, : self._offered]
         # The first few are offered twice, with other cuts, to make a multiple of `PACKED`.
         size = offered.shape[1]
         offered = offered[:, np.arange(size + -size % PACKED) % size]
@@ -98,7 +105,7 @@ class _Booster:
         )
         grow_trees(self._inputs, self._rows, settings, offered, draws, trees)
         used = trees.splits[:, :, 0]
-        self._merits = self._merits + np.bincount(used[used >= 0], minlength=len(self._merits))
+        self.merits = self.merits + np.bincount(used[used >= 0], minlength=len(self.merits))
         self.losses += trees.held_losses.tolist()
         self.grown.append(trees)
 
@@ -150,7 +157,7 @@ def boost(
     finer = min(room / count, constants.FINER_STEPS)
     repeats = constants.MORE_BOOSTERS if finer >= 1 else 0
     forests += threads.map(
-        lambda seed: _repeat(new_booster(slice(0, 0), seed), schedule, count, finer),
+        lambda seed: _repeat(new_booster(slice(0, 0), seed), boosters, schedule, count, finer),
         list(range(len(boosters), len(boosters) + repeats)),
     )
     splits, steps, held_out = map(np.concatenate, zip(*forests, strict=True))
@@ -196,11 +203,15 @@ def _grow_while_gaining(
     return schedule, losses
 
 
-def _repeat(booster: _Booster, schedule: _Schedule, count: int, finer: float) -> Forest:
+def _repeat(
+    booster: _Booster, firsts: list[_Booster], schedule: _Schedule, count: int, finer: float
+) -> Forest:
     """Follow the schedule's first `count` trees, with `finer` lighter trees in place of each."""
+    booster.follow(firsts)
     for settings, end in schedule:
         # A light tree matters less, so its splits are chosen on fewer rows.
-        search_rows = max(int(settings.search_rows / finer**0.5), constants.FEWEST_SEARCH_ROWS)
+        search_rows = int(settings.search_rows / finer**constants.REPEAT_ROWS_POWER)
+        search_rows = max(search_rows, constants.FEWEST_SEARCH_ROWS)
         rate = settings.learning_rate / finer
         if trees := int(min(end, count) * finer) - booster.tree_count:
             booster.grow(settings._replace(learning_rate=rate, search_rows=search_rows), trees)

@@ -42,7 +42,7 @@ class _Fit(NamedTuple):
     # the rows that no booster held out.
     losses: np.ndarray
     # True if the model is clearly too sure of the related rows that it learned from.
-    is_too_sure: bool
+    is_too_sure: bool = False
 
 
 def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
@@ -104,18 +104,30 @@ def _fit(
         if keys := choose_keys(coded, table.columns, related, single_columns):
             model, held_scores = with_subjects(model, keys, coded, rows.order[held], held_scores)
 
-    expected, losses = np.full((2, len(table.sample.labels)), np.nan)
-    losses[rows.order[held]] = expected[rows.order[held]] = log_losses(
-        held_scores, rows.labels[held]
-    )
-    if may_come_back:
-        # Weights that suit strangers can make a subject's own words count far too much. A row that
-        # comes back then does no better than the training row that is like it.
-        model.score(rows.batch.take(held), own_scores := np.empty(held_scores.shape))
-        losses[rows.order[held]] = log_losses(own_scores, rows.labels[held])
-        losses = np.maximum(losses, expected)
+    losses = np.full(len(table.sample.labels), np.nan)
+    losses[rows.order[held]] = log_losses(held_scores, rows.labels[held])
     notes = [*related.notes, *columns.notes, *text_notes, *_notes_on_fit(rows, held_scores)]
-    return _Fit(model, notes, losses, _is_clearly_better(expected, losses, table.sample.labels))
+    if may_come_back:
+        # Weights that suit strangers can make a subject's own words count far too much. Then even
+        # the training rows do better on half the scores, and rows that come back do no better.
+        whole, halved = _losses_of_mates(losses, model, rows, held)
+        if _is_clearly_better(halved, whole, table.sample.labels):
+            return _Fit(model, notes, whole, is_too_sure=True)
+    return _Fit(model, notes, losses)
+
+
+def _losses_of_mates(
+    losses: np.ndarray, model: Model, rows: TrainingRows, held: slice
+) -> np.ndarray:
+    """The losses twice, where the rows that have mates get the model's scores, and half of them."""
+    follows_mate = np.diff(rows.groups[held]) == 0
+    mates = np.flatnonzero(np.append(follows_mate, False) | np.append(False, follows_mate))
+    scores, both = np.empty((len(mates), rows.classes)), np.tile(losses, (2, 1))
+    model.score(rows.sample.take(rows.order[mates]), scores)
+    both[:, rows.order[mates]] = [
+        log_losses(own, rows.labels[mates]) for own in (scores, scores / 2)
+    ]
+    return both
 
 
 def _deal_and_code(

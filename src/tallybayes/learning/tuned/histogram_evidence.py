@@ -95,8 +95,8 @@ class FoldHistograms:
         for view, width in enumerate(self.widths):
             counts = smoothed(self._of_features(others), width, self._special) if view else others
             counts, start = counts.reshape(-1, rows.classes), self._view_starts[view]
-            sums = agreement[:, view]
-            _fill_evidence(counts, held, self._starts, shares, frequencies, evidence, start, sums)
+            sums, starts = agreement[:, view], self._starts[self._starts <= len(counts)]
+            _fill_evidence(counts, held, starts, shares, frequencies, evidence, start, sums)
         return evidence, agreement
 
     @cached_property
@@ -273,7 +273,7 @@ def _fill_evidence(
     classes, logs = len(shares), np.zeros(len(shares), np.float32)
     # Only differences matter, so of two classes the first needs no logarithm.
     first_scored = classes - len(evidence)
-    for index in range(np.searchsorted(starts, len(counts))):
+    for index in range(len(starts) - 1):
         for slot in range(starts[index], starts[index + 1]):
             total, mean = 0.0, 0.0
             for k in range(classes):

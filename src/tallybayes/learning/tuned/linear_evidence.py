@@ -9,6 +9,7 @@ cannot: in a model of single columns, and for more numbers than a density has ro
 """
 
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,18 @@ from tallybayes.learning.tuned.weights import WeightFit, as_scores
 
 # Rows are read this many cells at a time, which bounds the memory.
 _TILE_CELLS = 1 << 21
+
+
+def _linalg() -> Any:
+    """SciPy's, which is slow to import. Beside NumPy's, their threads would fight for the cores."""
+    from scipy import linalg
+
+    return linalg
+
+
+def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """left @ right in float32. BLAS reads by column, so transposes spare it a copy."""
+    return _linalg().blas.sgemm(1, right.T, left.T).T
 
 
 def _parts(coded: CodedRows) -> list[slice]:
@@ -47,7 +60,7 @@ class FoldLines:
         return self._z.take(coded.bins[self.features, tile] + starts)
 
     def _sums(self, coded: CodedRows, fold: slice) -> list[np.ndarray]:
-        """The summed products of the numbers, and each class's sums and observations."""
+        """The numbers' summed products (one triangle), and each class's sums and observations."""
         rows, size = coded.rows, len(self.features)
         products = np.zeros((size, size), np.float32)
         class_sums, class_sizes = np.zeros((rows.classes, size)), np.zeros(rows.classes)
@@ -55,31 +68,29 @@ class FoldLines:
             roots = np.sqrt(rows.observations[tile])
             z = self._read(coded, tile) * roots
             of_class = (rows.labels[tile] == np.arange(rows.classes)[:, None]) * roots
-            products += z @ z.T
-            class_sums += of_class @ z.T
-            class_sizes += of_class @ roots
+            products += _linalg().blas.ssyrk(1, z.T, trans=True).T
+            class_sums += _product(of_class, z.T)
+            class_sizes += np.bincount(rows.labels[tile], rows.observations[tile], rows.classes)
         return [products, class_sums, class_sizes]
 
     def _lines(self, sums: list[np.ndarray], ridge: float) -> tuple[np.ndarray, np.ndarray]:
         """The slopes and the classes' means, as numbers by classes."""
-        from scipy.linalg import cho_factor, cho_solve  # Slow to import, and most fits need none.
-
         products, class_sums, sizes = sums
         means = (class_sums / (sizes[:, None] + constants.CENTRE_ROWS)).T
-        scatter = products - means.astype(np.float32) @ class_sums.astype(np.float32)
+        scatter = products - _product(means, class_sums)
         # The ridge is so many imagined rows for each number, in which the numbers are unrelated.
         added = ridge * len(means) + constants.LEAST_VARIANCE * sizes.sum()
         scatter[np.diag_indices(len(means))] += added
-        factor = cho_factor(scatter.T, overwrite_a=True, check_finite=False)
+        factor = _linalg().cho_factor(scatter.T, overwrite_a=True, check_finite=False)
         scaled_means = np.float32(means * (sizes.sum() + added))
-        return cho_solve(factor, scaled_means, check_finite=False), means
+        return _linalg().cho_solve(factor, scaled_means, check_finite=False), means
 
     def _evidence(self, coded: CodedRows, part: int, ridges: tuple[float, ...]) -> np.ndarray:
         """Ridges by scores by the rows of one part."""
         others = [total - own for total, own in zip(self._total, self._by_part[part], strict=True)]
         z, evidence = self._read(coded, _parts(coded)[part]), []
         for slopes, means in (self._lines(others, ridge) for ridge in ridges):
-            evidence.append(slopes.T.astype(np.float32) @ z - (slopes * means).sum(0)[:, None] / 2)
+            evidence.append(_product(slopes.T, z) - (slopes * means).sum(0)[:, None] / 2)
         return as_scores(np.array(evidence, np.float32), axis=1)
 
     def _best_ridge(self, coded: CodedRows) -> float:
