@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,11 @@ import pyarrow as pa
 import pytest
 
 from tallybayes import TallyError, TallyWarning, read_table
+from tallybayes.data.containers import as_batch
 from tallybayes.data.inference import first_year_for
 from tallybayes.data.input_schema import InputSchema
 from tallybayes.data.inputs import frame_source
+from tallybayes.data.profiling import profile_column, profile_plain_numbers
 from tallybayes.data.schema import Column
 from tallybayes.io.reader import open_files
 
@@ -268,3 +271,26 @@ def test_intervals_and_token_numbers_are_no_vectors(learned):
 def test_a_sign_is_not_one_of_the_digits_of_a_code(tmp_path, digits, expected):
     (tmp_path / "t.csv").write_text(f"x,y\n-{'1' * digits},a\n5,b\n7,a\n")
     assert open_files(tmp_path / "t.csv").typed().columns[0].type == expected
+
+
+def test_plain_numbers_are_profiled_by_their_shapes_as_they_are_one_by_one():
+    forms = [
+        "1",
+        "007",
+        "1.234",
+        "-0.5",
+        "1e5",
+        "+3",
+        ".5",
+        "5.",
+        "20240305",
+        "45000",
+        "99000",
+        "007.1",
+        "1234567890123456789",
+    ]
+    for some in combinations(forms, 3):
+        cells = [*some, *some[:2], some[0]]
+        quick = profile_plain_numbers(cells, np.array(cells, float))
+        plain = profile_column(as_batch({"x": cells}), 0, "x")
+        assert (+quick.counts, quick.values) == (+plain.counts, plain.values)

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import compress
 from numbers import Real
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -261,13 +262,25 @@ def _profile_strings(rows_of: Mapping[str, int], rule: Column) -> CellProfile:
             profile.unclear_number = min(*alike, profile.unclear_number or alike[0])
         if "plain" in form.kinds:
             profile.values.update(map(float, alike[:MANY_VALUES]))
-            counts["day_number"] += sum(rows_of[cell] for cell in _day_numbers(alike))
+            days = compress(alike, _may_be_days(np.array(list(map(float, alike)))))
+            counts["day_number"] += sum(map(rows_of.__getitem__, days))
             continue
         sample += alike
         if form.kinds & {"number", "date"}:
             profile.values.update(alike[:MANY_VALUES])
     counts["other"] = sum(rows_of.values()) - counts["plain"]
     profile.sample = _lowest_hashed(sample)
+    return profile
+
+
+def profile_plain_numbers(cells: list[str], numbers: np.ndarray) -> CellProfile:
+    """For cells that were read as these numbers, one cell of each shape tells the rest."""
+    shapes = parsing.shapes_of(cells)
+    examples = dict(zip(shapes, cells, strict=True))
+    rows_of = {examples[shape]: rows for shape, rows in Counter(shapes).items()}
+    profile = _profile_strings(rows_of, _USUAL_RULE)
+    profile.values = set(np.unique(numbers)[:MANY_VALUES].tolist())
+    profile.counts["day_number"] = int(np.count_nonzero(_may_be_days(numbers)))
     return profile
 
 
@@ -354,7 +367,6 @@ def _date_form(day: str, given: DateOrder | None) -> _Form | None:
     return _Form(frozenset(kinds), short_years=frozenset(short_years)) if kinds else None
 
 
-def _day_numbers(cells: list[str]) -> list[str]:
+def _may_be_days(numbers: np.ndarray) -> np.ndarray:
     (first, last), (earliest, latest) = parsing.WRITTEN_EXCEL_DAYS, parsing.COMPACT_DATES
-    pairs = zip(cells, map(float, cells), strict=True)
-    return [cell for cell, day in pairs if first <= day < last or earliest <= day < latest]
+    return ((first <= numbers) & (numbers < last)) | ((earliest <= numbers) & (numbers < latest))

@@ -22,7 +22,14 @@ from tallybayes.data.batch import Batch, bad_number
 from tallybayes.data.inference import Given, Hints
 from tallybayes.data.limits import MAX_CELL_LENGTH
 from tallybayes.data.polars_series import PolarsSeries, is_plain
-from tallybayes.data.profiling import CODE, DOTTED_CODE, MANY_VALUES, CellProfile, profile_column
+from tallybayes.data.profiling import (
+    CODE,
+    DOTTED_CODE,
+    MANY_VALUES,
+    CellProfile,
+    profile_column,
+    profile_plain_numbers,
+)
 from tallybayes.data.schema import (
     DECIMAL_MARKS,
     NUMERIC_TYPES,
@@ -43,6 +50,8 @@ from tallybayes.io.storage import Place
 
 # So many words and nothing else, from all over the file, make a column categories beyond doubt.
 _PLENTY_OF_WORDS = 100
+# From this many rows on, to read a column's numbers in one call pays for the call.
+_BULK_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -279,6 +288,12 @@ class TypedFiles:
 
 
 def _profile_cells(cells: pl.Series, name: str, rule: Column) -> CellProfile:
+    # Most of a file's cells are plain numbers, which are too varied to be looked at one by one.
+    if cells.dtype == pl.String and len(cells) >= _BULK_ROWS and not rule.missing:
+        filled = cells.drop_nulls()
+        numbers = filled.cast(pl.Float64, strict=False).to_numpy()
+        if len(numbers) and np.isfinite(numbers).all():
+            return profile_plain_numbers(filled.to_list(), numbers)
     return profile_column(Batch.of([PolarsSeries(cells)], None), 0, name, rule)
 
 
