@@ -209,12 +209,8 @@ def _repeat(
     """Follow the schedule's first `count` trees, with `finer` lighter trees in place of each."""
     booster.follow(firsts)
     for settings, end in schedule:
-        # A light tree matters less, so its splits are chosen on fewer rows.
-        search_rows = int(settings.search_rows / finer**constants.REPEAT_ROWS_POWER)
-        search_rows = max(search_rows, constants.FEWEST_SEARCH_ROWS)
-        rate = settings.learning_rate / finer
         if trees := int(min(end, count) * finer) - booster.tree_count:
-            booster.grow(settings._replace(learning_rate=rate, search_rows=search_rows), trees)
+            booster.grow(settings._replace(learning_rate=settings.learning_rate / finer), trees)
     return booster.first_trees(booster.tree_count, weight=finer)
 
 

@@ -163,9 +163,9 @@ MAX_TREES = 400
 # trees for one. A fit on slightly other rows then differs by two fifths less.
 MORE_BOOSTERS = 2
 FINER_STEPS = 4
-# A repeat is offered this share of the inputs that the first boosters mostly used, and its search
-# rows fall with this power of its steps. That saves a twelfth of a fit, and loses under 0.2%.
-REPEAT_OFFERED, REPEAT_ROWS_POWER = 0.5, 0.75
+# A repeat is offered this share of the inputs that the first boosters mostly used. That saves a
+# twentieth of a fit, and loses nothing. To search fewer rows as well loses 2% on sharp rules.
+REPEAT_OFFERED = 0.5
 # A mean overfits later than each booster alone, so each keeps this many times its best count.
 MORE_TREES = 1.25
 # The boosters are compared after so many trees each, or one part in so many of the best count if
