@@ -200,11 +200,22 @@ def _tree_order(points: np.ndarray, metric: Metric, random: np.random.Generator)
     costs = np.minimum(gaps * metric.slopes, metric.caps) + metric.steps * (gaps > _ROUNDING)
     # Rows that differ in a few columns stay together only in a tree that avoids just those.
     preferences = random.choice([0.1, 1], columns) * random.random(costs.shape)
-    leaves = np.zeros(size, np.uint64)
-    for level, column in enumerate((costs * preferences).argmax(1)):
-        leaves <<= 1
-        leaves |= points[column] < (first[level, column] + second[level, column]) / 2
-    return np.argsort(leaves, kind="stable")
+    cut_columns = (costs * preferences).argmax(1)
+    leaves = _leaves(points, cut_columns, (first + second)[np.arange(_LEVELS), cut_columns] / 2)
+    # Rows in one leaf keep their order. This is several times quicker than a stable sort.
+    _, ranks = np.unique(leaves, return_inverse=True)
+    return np.sort(ranks << 32 | np.arange(size)) & 0xFFFFFFFF
+
+
+@kernel
+def _leaves(points: np.ndarray, columns: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    """For each row, a bit for each cut: whether its point lies below it."""
+    leaves = np.zeros(points.shape[1], np.uint64)
+    for level, column in enumerate(columns):
+        values, cut = points[column], cuts[level]
+        for row in range(len(leaves)):
+            leaves[row] = leaves[row] << np.uint64(1) | np.uint64(values[row] < cut)
+    return leaves
 
 
 @kernel

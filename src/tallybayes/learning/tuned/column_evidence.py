@@ -12,7 +12,6 @@ from tallybayes.learning.tuned.density_evidence import FoldDensities, fit_densit
 from tallybayes.learning.tuned.folds import TrainingRows
 from tallybayes.learning.tuned.histogram_evidence import FoldHistograms
 from tallybayes.learning.tuned.linear_evidence import FoldLines
-from tallybayes.learning.tuned.tables import Table
 from tallybayes.learning.tuned.weights import WeightFit, as_evidence, log_losses, score_count
 from tallybayes.terms.base import Term
 
@@ -42,19 +41,15 @@ class ColumnEvidence:
             out_of_fold=self.out_of_fold * factor,
         )
 
-    def tallied_terms(self) -> list[Term]:
-        """The terms that are made of tallies, holding those of the training rows."""
-        terms: list[Term] = [*self.histograms.terms(self.histogram_weights)]
-        pooled, own, _ = self.joint_weights.tolist()
+    def terms(self, coded: CodedRows) -> list[Term]:
+        """The terms, which hold the tallies of the training rows."""
+        pooled, own, of_lines = self.joint_weights.tolist()
+        lines = of_lines * self.lines.by_bin(coded) if self.lines and of_lines else None
+        terms: list[Term] = [*self.histograms.terms(self.histogram_weights, lines)]
         if self.densities and (pooled or own):
             term = self.densities.term
             terms.append(msgspec.structs.replace(term, pooled_weight=pooled, own_weight=own))
         return terms
-
-    def linear_tables(self, coded: CodedRows) -> list[Table]:
-        """A table for each number that has a straight line."""
-        _, _, weight = self.joint_weights
-        return self.lines.tables(coded, weight) if self.lines and weight else []
 
 
 def weigh_columns(counted: CodedRows, scored: CodedRows, single_columns: bool) -> ColumnEvidence:

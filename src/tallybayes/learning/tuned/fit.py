@@ -22,7 +22,7 @@ from tallybayes.learning.tuned.column_evidence import weigh_columns
 from tallybayes.learning.tuned.corrections import learn_corrections
 from tallybayes.learning.tuned.folds import TrainingRows, assign_folds, text_columns
 from tallybayes.learning.tuned.monotone import monotone_rules
-from tallybayes.learning.tuned.subjects import choose_keys, with_subjects
+from tallybayes.learning.tuned.subjects import choose_keys, have_many_mates, with_subjects
 from tallybayes.learning.tuned.tables import table_terms, tally_errors, tally_special_codes
 from tallybayes.learning.tuned.text import add_texts, text_room
 from tallybayes.learning.tuned.weights import log_losses, probabilities_of
@@ -89,15 +89,16 @@ def _fit(
 
     # 6. The model is the sum of the terms and an intercept.
     # The fit weighed each class by its observations, so the classes' true weights are put back.
-    tables = [*error_tables, *code_tables, *columns.linear_tables(scored), *trees.tables]
-    terms = [*columns.tallied_terms(), *texts, *table_terms(tables, scored), *trees.terms]
+    tables = table_terms([*error_tables, *code_tables, *trees.tables], scored)
+    terms = [*columns.terms(scored), *texts, *tables, *trees.terms]
     prior_shift = np.log(rows.units * rows.scale_to_table)
     held_scores, held = trees.held_out + prior_shift, slice(len(trees.held_out))
     held_out = _held_out_figures(rows, held_scores)
     model = _model(table, settings, terms, base + trees.base + prior_shift, held_out)
 
     # 7. Subjects that were held out together are recognised when they come back.
-    may_come_back = related.key_columns and settings.related == "auto" and rows.classes > 1
+    has_subjects = related.key_columns and have_many_mates(counted.rows)
+    may_come_back = has_subjects and settings.related == "auto" and rows.classes > 1
     if may_come_back:
         has_room = len(counted.rows.labels) * rows.classes <= constants.MAX_VIEW_ENTRIES
         coded = counted if has_room else scored

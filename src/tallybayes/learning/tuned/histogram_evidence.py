@@ -187,8 +187,10 @@ class FoldHistograms:
                 scores[0, fold] += change[slots[fold]]
         return as_evidence(scores.T)
 
-    def terms(self, weights: np.ndarray) -> list[NumberHistograms | CategoryHistograms]:
-        """With the counts of all the training rows, and these weights."""
+    def terms(
+        self, weights: np.ndarray, lines: np.ndarray | None = None
+    ) -> list[NumberHistograms | CategoryHistograms]:
+        """With the counts of all the training rows, these weights, and any straight lines."""
         coded = self._coded
         of_features, of_categories = np.split(weights, [len(coded.features)], axis=1)
         terms: list[NumberHistograms | CategoryHistograms] = []
@@ -200,6 +202,7 @@ class FoldHistograms:
                 totals=self.totals,
                 views=list(map(View, self.widths, of_features.tolist())),
                 directions=coded.directions.tolist(),
+                lines=lines,
             )
             terms.append(term)
         # A column with no weight leaves none of its values in the model.

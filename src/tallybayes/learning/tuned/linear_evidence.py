@@ -4,7 +4,7 @@ With normal densities that share a covariance C, the score of class k is linear 
 
     sum over numbers j of slope[j, k] (z[j] - mean[k, j] / 2),   where slope = C^-1 mean'
 
-Each number is read from its bin, so its part is a look-up table. This serves where a density
+Each number is read from its bin, so its part joins its histogram. This serves where a density
 cannot: in a model of single columns, and for more numbers than a density has room for.
 """
 
@@ -17,8 +17,8 @@ from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import CodedRows
 from tallybayes.learning.tuned.density_evidence import standardised_bins
 from tallybayes.learning.tuned.folds import pieces_of
-from tallybayes.learning.tuned.tables import CodedAxis, Table
 from tallybayes.learning.tuned.weights import WeightFit, as_scores
+from tallybayes.terms.tuned.bins import bins_per_feature
 
 # Rows are read this many cells at a time, which bounds the memory.
 _TILE_CELLS = 1 << 21
@@ -110,13 +110,11 @@ class FoldLines:
         parts = range(len(self._by_part))
         return np.concatenate([self._evidence(coded, part, (self._ridge,)) for part in parts], 2)
 
-    def tables(self, coded: CodedRows, weight: float) -> list[Table]:
-        """Each feature's weighted line, at each of its bins. An empty cell gives no evidence."""
+    def by_bin(self, coded: CodedRows) -> np.ndarray:
+        """All features by bins by classes. The last bin is for empty cells, which say nothing."""
         slopes, means = self._lines(self._total, self._ridge)
-        tables = []
-        for index, z, slope, mean in zip(self.features, self._z, slopes, means, strict=True):
-            axis = CodedAxis.of_input(coded, index)
-            evidence = weight * slope * (z[: axis.axis.size, None] - mean / 2)
-            evidence[-1] = 0
-            tables.append(Table.plain(axis, evidence, coded.rows))
-        return tables
+        depth = bins_per_feature(coded.features)
+        evidence = np.zeros((len(coded.features), depth, coded.rows.classes))
+        z = self._z[:, : depth - 1, None]
+        evidence[self.features, :-1] = slopes[:, None] * (z - means[:, None] / 2)
+        return evidence

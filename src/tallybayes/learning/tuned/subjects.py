@@ -22,7 +22,7 @@ from tallybayes.data.schema import Column
 from tallybayes.learning.tuned import constants
 from tallybayes.learning.tuned.binning import MOST_BINS, CodedRows, find_bins, with_bins
 from tallybayes.learning.tuned.dates import CALENDAR_LENGTHS
-from tallybayes.learning.tuned.folds import TrainingRows, text_columns
+from tallybayes.learning.tuned.folds import TrainingRows, pieces_of, text_columns
 from tallybayes.learning.tuned.tables import (
     CodedAxis,
     ErrorTallies,
@@ -44,6 +44,8 @@ from tallybayes.terms.tuned.trees import EMPTY
 from tallybayes.text.signatures import signatures
 
 Key = list[CodedAxis]
+
+_ROWS_PER_TASK = 20_000
 
 
 class _Option(NamedTuple):
@@ -68,6 +70,12 @@ class _Candidate(NamedTuple):
     together: np.ndarray
 
 
+def have_many_mates(rows: TrainingRows) -> bool:
+    """Whether enough rows belong to a subject that came back to be worth any work."""
+    mates = np.count_nonzero(rows.groups[1:] == rows.groups[:-1])
+    return mates >= max(constants.FEWEST_RETURNING * len(rows.groups), constants.FEW_ROWS)
+
+
 def choose_keys(
     coded: CodedRows, columns: list[Column], related: RelatedRows, single_columns: bool
 ) -> list[Key]:
@@ -77,8 +85,7 @@ def choose_keys(
     """
     rows = coded.rows
     is_first = np.append(True, rows.groups[1:] != rows.groups[:-1])
-    fewest_mates = max(constants.FEWEST_RETURNING * len(is_first), constants.FEW_ROWS)
-    if np.count_nonzero(~is_first) < fewest_mates:
+    if is_first.all():
         return []
     search = _KeySearch(coded, columns, related.key_columns or [], is_first, single_columns)
 
@@ -309,7 +316,11 @@ def with_subjects(
     """
     rows = coded.rows
     scores = np.empty((len(rows.labels), rows.classes))
-    model.score(rows.batch, scores)
+
+    def score(some: slice) -> None:
+        model.score(rows.sample.take(rows.order[some]), scores[some])
+
+    list(rows.threads.map(score, pieces_of(slice(0, len(scores)), _ROWS_PER_TASK)))
     # The tallies count rows, so the classes get the shares that they have of the rows.
     prior_shift = np.log(np.bincount(rows.labels, minlength=rows.classes) / model.class_counts)
     probabilities = np.ascontiguousarray(probabilities_of(scores + prior_shift))

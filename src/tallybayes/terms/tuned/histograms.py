@@ -106,6 +106,9 @@ class NumberHistograms(LookupTerm, tag="number_histograms"):
     views: list[View]
     # For each feature: +1 or -1 if its evidence for the second class may only rise or only fall.
     directions: list[int]
+    # Evidence that is added, in the shape of `counts`: straight lines, fitted to all the numbers
+    # together. More rows do not change them.
+    lines: np.ndarray | None = None
 
     by_class: ClassVar = ("counts", "totals")
 
@@ -122,12 +125,18 @@ class NumberHistograms(LookupTerm, tag="number_histograms"):
         totals = self.totals.tally(rows)
         return replace(self, counts=counts.reshape(features, depth, -1), totals=totals)
 
+    def regrouped(self, into: np.ndarray, classes: int) -> Self:
+        lines = None if self.lines is None else regroup(self.lines, into, classes)
+        return replace(super().regrouped(into, classes), lines=lines)
+
     def check(self, classes: int) -> None:
         for feature in self.features:
             feature.check()
         size, read = len(self.features), {feature.column for feature in self.features}
         require(read == set(self.columns), "a term's columns are wrong")
         require_array(self.counts, (size, bins_per_feature(self.features), classes))
+        if self.lines is not None:
+            require_array(self.lines, self.counts.shape, signed=True)
         self.totals.check(classes)
         require(all(len(view.weights) == size for view in self.views), "a weight is absent")
         require(len(self.directions) == size, "a direction is absent")
@@ -136,7 +145,7 @@ class NumberHistograms(LookupTerm, tag="number_histograms"):
     @cached_property
     def _evidence(self) -> np.ndarray:
         """Features by bins by classes."""
-        evidence = np.zeros(self.counts.shape)
+        evidence = np.zeros(self.counts.shape) if self.lines is None else self.lines.copy()
         for view in self.views:
             used = np.flatnonzero(view.weights)
             special = special_cells([self.features[index] for index in used])
@@ -144,8 +153,9 @@ class NumberHistograms(LookupTerm, tag="number_histograms"):
             ratios = log_ratios(counts, self.totals.shares, self.totals.pseudo_counts)
             evidence[used] += np.array(view.weights)[used, None, None] * ratios
         for own, counts, feature in zip(evidence, self.counts, self.features, strict=True):
-            # An update may have brought rows of a bin that training had not seen.
-            own[[index for index in feature.unseen if not counts[index].any()]] = 0
+            for index in feature.unseen:
+                # An update may have brought rows of a bin that training had not seen.
+                own[index] *= counts[index].any()
         # Done here and not in training, so that it still holds after more rows are added.
         for index in np.flatnonzero(self.directions):
             # A special code, like an empty cell, stands outside the order.
