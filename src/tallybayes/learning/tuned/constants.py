@@ -240,7 +240,7 @@ DENSITY_BUDGET = 1 << 17
 # The most counts that all the folds together may take.
 FOLD_BUDGET = 1 << 23
 # Weights are fitted to this many numbers of views, or to so many rows a class if that is more.
-VIEW_BUDGET = 1 << 21
+VIEW_BUDGET = 1 << 20
 ROWS_PER_CLASS = 10
 # The most views with a weight of their own, and the most numbers that they may take.
 MAX_FREE_VIEWS = 120
