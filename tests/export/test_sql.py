@@ -134,6 +134,18 @@ def test_known_subjects_and_strangers(db, snapshots):
     np.testing.assert_allclose(run(model.to_onnx(), rows)[1], model.predict_proba(rows), 0, 1e-9)
 
 
+@pytest.mark.filterwarnings("ignore::tallybayes.TallyWarning")
+def test_stretches_of_a_log_and_later_rows(db):
+    rng = np.random.default_rng(0)
+    faults = rng.integers(2, size=40).repeat(15)
+    log = pd.DataFrame({"at": pd.date_range("2024-03-01", periods=600, freq="7min")})
+    log["current"] = rng.normal(faults)
+    model, rows = TunedNaiveBayes().fit(log[:500], faults[:500]), log[400:]
+    assert model.model_.known_subjects
+    check(db, model, rows)
+    np.testing.assert_allclose(run(model.to_onnx(), rows)[1], model.predict_proba(rows), 0, 1e-9)
+
+
 def test_a_vector_is_refused():
     vectors = np.random.default_rng(0).normal(size=(200, 8))
     model = TunedNaiveBayes().fit(pd.DataFrame({"embedding": list(vectors)}), vectors[:, 0] > 0)

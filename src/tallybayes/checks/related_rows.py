@@ -1,10 +1,10 @@
 """Which rows belong together, and how many independent observations they are.
 
 A model that is tested on a copy of a training row looks better than it is, and a model that tunes
-itself that way learns to remember rows. So related rows are held out together. There are three
-signs of them: equal rows (`repeats.py`), nearly equal rows (`near_copies.py`), and a column whose
-equal values share their label. A false link costs little, because the tuned model recognises at
-prediction whatever was held out together.
+itself that way learns to remember rows. So related rows are held out together. There are four
+signs of them: equal rows (`repeats.py`), nearly equal rows (`near_copies.py`), a column whose equal
+values share their label, and labels that last in time (`periods.py`). A false link costs little,
+because the tuned model recognises at prediction whatever was held out together.
 """
 
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallybayes.checks.near_copies import MOST_OF_TABLE, find_near_copies
+from tallybayes.checks.periods import find_periods
 from tallybayes.checks.repeats import Lines, are_copies, frequencies, times_loaded
 from tallybayes.data.batch import Batch
 from tallybayes.data.hashing import Cells, anonymous_cells, are_distinct, copy_numbers, mixed
@@ -47,6 +48,10 @@ _SAME_VALUE = translatable(
     "Rows with the same {names:list} tend to have the same label, so each value is taken for one "
     "subject, whose rows are held out together."
 )
+_SAME_PERIOD = translatable(
+    "Rows that are close in {names:list} tend to have the same label, as in a log, so whole "
+    "periods are held out together."
+)
 
 
 class RelatedRows(NamedTuple):
@@ -62,10 +67,19 @@ class RelatedRows(NamedTuple):
     # A key of each row's own, by which the rows can be put in a random order that their order in
     # the table does not change.
     own_keys: np.ndarray
-    # The columns on which related rows agree, for `subject_keys`. None if no rows are related.
+    # The columns on which related rows agree. None if no rows are related.
     key_columns: list[Column] | None = None
     # If rows that are not equal were linked, which is a guess: the result with only equal ones.
     without_guess: "RelatedRows | None" = None
+    # If the groups are periods of the one key column: the dates between them.
+    periods: np.ndarray | None = None
+
+    def groups_of(self, batch: Batch) -> np.ndarray:
+        """A key from each row's own cells, which carries the links to the rest of the table."""
+        cells = Cells.of(batch, self.key_columns or [])
+        if self.periods is None:
+            return cells.rounded().row_keys()
+        return mixed(np.searchsorted(self.periods, cells.values[0]))
 
 
 class _Links(NamedTuple):
@@ -112,6 +126,13 @@ def find_related_rows(
 
     links, is_common = _link_copies(cells, row_keys, own_keys, labels)
     found = copies = result(links, [], _COPIES)
+    # Periods come first, since neighbours in a log also look like near copies, but only some do.
+    for name in sorted(column.name for column in columns if column.type == "date"):
+        days = cells.values[cells.names.index(name)]
+        if (periods := find_periods(days, labels, own_keys)) is not None:
+            links = _with_groups(links, mixed(np.searchsorted(periods, days)), labels)
+            found = result(links, [name], _SAME_PERIOD)
+            return found._replace(without_guess=copies, periods=periods)
     comparable = _with_signatures(cells, sample.batch, columns)
     if near := _link_near_copies(comparable, row_keys, labels, links, ~is_common):
         links = near
@@ -121,11 +142,6 @@ def find_related_rows(
         links, name = named
         found = result(links, [name], _SAME_VALUE)
     return copies if found is copies else found._replace(without_guess=copies)
-
-
-def subject_keys(batch: Batch, key_columns: Sequence[Column]) -> np.ndarray:
-    """A key from each row's own cells, which carries a sample's links to the rest of its table."""
-    return Cells.of(batch, key_columns).rounded().row_keys()
 
 
 def _own_keys(
@@ -246,9 +262,13 @@ def _link_by_column(
     is_subject = (sizes[of_row] <= MOST_OF_TABLE * len(values)) & ~np.isnan(values)
     by_value = cells.select([index == chosen for index in range(len(cells.names))]).row_keys()
     groups = np.where(is_subject, by_value, links.groups)
+    return _with_groups(links, groups, labels), cells.names[chosen]
+
+
+def _with_groups(links: _Links, groups: np.ndarray, labels: np.ndarray) -> _Links:
+    """Larger groups, whose rows count for less the more their labels agree."""
     correlation = max(1 - Lines.of(groups, labels).label_mixing(), 0)
-    observations = np.minimum(links.observations, _observations(groups, correlation))
-    return _Links(groups, observations), cells.names[chosen]
+    return _Links(groups, np.minimum(links.observations, _observations(groups, correlation)))
 
 
 def _subject_column(cells: Cells, rows: np.ndarray, labels: np.ndarray) -> int | None:

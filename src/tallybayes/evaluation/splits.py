@@ -10,7 +10,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from tallybayes.checks.related_rows import find_related_rows, subject_keys
+from tallybayes.checks.related_rows import find_related_rows
 from tallybayes.data.hashing import first_equal, shuffled_ranks
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows
@@ -264,8 +264,8 @@ class SplitPlan:
 
     def _hashed(self, repeat: int) -> _OfRows:
         cuts = self._shares.cumsum()[:-1]
-        if self.splitting.group:
-            # Named groups may be few, so chance alone could leave a fold with none.
+        if self.splitting.group or self.dataset.survey.related.periods is not None:
+            # Named groups and periods may be few, so chance alone could leave a fold with none.
             ranks = np.sort(self._ranks(self._known_groups, repeat))
             cuts = cut_points(ranks, np.ones(len(ranks)), self._shares)
         keys_of = self._keys_of() or attrgetter("ids")
@@ -279,9 +279,8 @@ class SplitPlan:
         """How to tell the group of any row, in the survey's sample or not. None for no groups."""
         if self.splitting.group:
             return attrgetter("groups")
-        if (columns := self.dataset.survey.related.key_columns) is None:
-            return None
-        return lambda rows: subject_keys(rows.batch, columns)
+        related = self.dataset.survey.related
+        return (lambda rows: related.groups_of(rows.batch)) if related.key_columns else None
 
     def _of_every_row(self, values_of: _OfRows) -> np.ndarray:
         return np.concatenate([values_of(part.read()) for part in self.dataset.source.parts])

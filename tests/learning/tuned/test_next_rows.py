@@ -185,10 +185,21 @@ def test_a_trend_goes_on(span):
     assert model.predict_proba(later)[:, 1].mean() == pytest.approx(expit(2), abs=0.06)
 
 
-@pytest.mark.parametrize("years", [1, 3])
+@pytest.mark.parametrize("span", [600, 700, 729])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_trend_of_nearly_two_years_is_no_season(span, seed):
+    rng = np.random.default_rng(seed)
+    days = rng.integers(span, size=6000)
+    model = TunedNaiveBayes().fit(*dated(rng, days, 2 * days / span - 0.5))
+    later, _ = dated(rng, span + np.arange(60), np.zeros(60))
+    assert model.predict_proba(later)[:, 1].mean() == pytest.approx(expit(1.5), abs=0.08)
+
+
+@pytest.mark.parametrize("years", [1, 1.6, 3])
 def test_a_season_comes_again(years):
     rng = np.random.default_rng(0)
-    days, later = rng.integers(365 * years, size=12_000), 365 * years + np.arange(1, 365)
+    span = round(365 * years)
+    days, later = rng.integers(span, size=12_000), span + np.arange(1, 365)
     model = TunedNaiveBayes().fit(*dated(rng, days, 2 * np.cos(2 * np.pi * days / 365)))
     found = model.predict_proba(dated(rng, later, later)[0])[:, 1]
     assert abs(found - expit(2 * np.cos(2 * np.pi * later / 365))).mean() < 0.06

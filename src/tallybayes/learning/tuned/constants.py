@@ -130,6 +130,8 @@ KEY_GRID_STEPS = (1, 2, 4, 8, 16, 32, 64, 128)
 KEY_LEAST_KEPT = 0.5
 # Once a key holds enough, it takes on only columns that keep this share of the mates together.
 KEY_SPARE_KEPT = 0.99
+# Where labels last, keys are stretches of so many steps in time, or more if that makes too many.
+KEY_STRETCHES, MOST_STRETCHES = (2, 8, 32), 2_000
 # To serve strangers too, a model may give up this share of its gain on subjects that come back.
 COST_OF_STRANGERS = 0.08
 # A fit without guessed links replaces the first only if it wins by so many standard errors.

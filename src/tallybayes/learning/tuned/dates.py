@@ -80,7 +80,7 @@ def _has_trend(days: np.ndarray, labels: np.ndarray, observations: np.ndarray) -
         # One year's rise and fall is a season if it ends where it stood a year before.
         gaps = [saving_by_parting(observed[-1], own) for own in observed]
         a_year_before = round((len(gaps) - 1) * max(1 - _YEAR / np.ptp(days), 0))
-        if gaps[a_year_before] < constants.SEASON_CLOSES * max(gaps):
+        if gaps[a_year_before] < constants.SEASON_CLOSES * max(gaps[a_year_before:]):
             return False
 
     def loss(past: slice, future: slice) -> float:

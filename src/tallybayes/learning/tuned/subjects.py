@@ -83,6 +83,8 @@ def choose_keys(
 
     With `single_columns` there is one key at most, and it reads one category column.
     """
+    if related.periods is not None and related.key_columns:
+        return [] if single_columns else _stretches_of_time(coded, related.key_columns[0].name)
     rows = coded.rows
     is_first = np.append(True, rows.groups[1:] != rows.groups[:-1])
     if is_first.all():
@@ -105,6 +107,25 @@ def choose_keys(
         if single_columns or found.together.mean() > constants.KEY_SUFFICES:
             return [found.key]
         keys.append(found.key)
+    return keys
+
+
+def _stretches_of_time(coded: CodedRows, column: str) -> list[Key]:
+    """Keys that cut a date into stretches of a few lengths. One that had no rows is in no tally."""
+    index = coded.columns.index(column)
+    days = coded.numbers[index]
+    dates = np.unique(days[~np.isnan(days)])
+    if index in coded.monotone_codes or len(dates) < 2:
+        return []
+    step = np.median(np.diff(dates))
+    # Half a step of room, so that no rounding of a date can move it over an edge.
+    start = dates[0] - step / 2
+    step *= len(dates) // (constants.KEY_STRETCHES[0] * constants.MOST_STRETCHES) + 1
+    keys = []
+    for length in step * np.array(constants.KEY_STRETCHES):
+        stretches = (dates - start) // length
+        edges = start + length * np.unique([stretches, stretches + 1])
+        keys.append([_cut_at(coded.features[index], days, edges)])
     return keys
 
 
@@ -284,12 +305,14 @@ def _exactly(feature: Feature, numbers: np.ndarray) -> CodedAxis:
         np.diff(values).min(initial=np.inf) / 2,
         0.5 if feature.whole else 1e-6 * abs(values) + 1e-30,
     )
-    edges = np.unique([values - room, values + room]).tolist()
-    exact = Feature(
-        feature.column, feature.quantity, edges, feature.low, feature.high, feature.whole
-    )
-    cells = BinFinder([exact], len(edges) + 1).find(numbers[None].astype(float))[0]
-    return CodedAxis(NumberAxis(0, edges), cells, exact)
+    return _cut_at(feature, numbers, np.unique([values - room, values + room]))
+
+
+def _cut_at(feature: Feature, numbers: np.ndarray, edges: np.ndarray) -> CodedAxis:
+    """A feature with any number of other edges."""
+    feature = replace(feature, edges=edges.tolist(), special=[], unseen=[])
+    cells = BinFinder([feature], len(edges) + 1).find(numbers[None].astype(float))[0]
+    return CodedAxis(NumberAxis(0, feature.edges), cells, feature)
 
 
 def _strangers_meet(keys: np.ndarray, labels: np.ndarray) -> bool:
