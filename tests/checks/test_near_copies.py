@@ -9,7 +9,6 @@ from sklearn.datasets import load_digits, make_blobs
 
 from tallybayes.checks import near_copies
 from tallybayes.checks.neighbours import Metric, link_close_rows, nearest
-from tallybayes.checks.related_rows import subject_keys
 from tallybayes.data.inputs import frame_source
 
 
@@ -147,7 +146,7 @@ def test_the_note_and_the_subject_keys_know_which_columns_change():
     found = related(X, y)
     assert found.notes[0].fields["names"] == list(X.columns.drop("balance"))
     batch = next(iter(frame_source(X, y).parts)).read().batch
-    keys = subject_keys(batch, found.key_columns)
+    keys = found.groups_of(batch)
     assert (share_kept_together(keys, subjects), len(set(keys))) == (1, 300)
 
 

@@ -146,6 +146,19 @@ def test_stretches_of_a_log_and_later_rows(db):
     np.testing.assert_allclose(run(model.to_onnx(), rows)[1], model.predict_proba(rows), 0, 1e-9)
 
 
+def test_gaps_between_dates_and_between_numbers(db):
+    rng = np.random.default_rng(0)
+    hours, waits, used = rng.integers([9000, 500, 40], size=(1500, 3)).T
+    ordered = pd.Timestamp("2024-01-01") + pd.to_timedelta(hours, "h")
+    table = pd.DataFrame({"ordered": ordered, "sent": ordered + pd.to_timedelta(waits, "h")})
+    table = table.assign(before=hours / 7, after=hours / 7 + used)
+    model = TunedNaiveBayes().fit(table, (waits > 250) ^ (used > 20))
+    assert model.score(table, (waits > 250) ^ (used > 20)) > 0.97
+    rows = with_holes(table[:100], 0.1)
+    check(db, model, rows)
+    np.testing.assert_allclose(run(model.to_onnx(), rows)[1], model.predict_proba(rows), 0, 1e-9)
+
+
 def test_a_vector_is_refused():
     vectors = np.random.default_rng(0).normal(size=(200, 8))
     model = TunedNaiveBayes().fit(pd.DataFrame({"embedding": list(vectors)}), vectors[:, 0] > 0)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import structs
 
+from tallybayes.checks.identifiers import with_left_out_notes
 from tallybayes.data.hashing import shuffled_ranks
 from tallybayes.data.schema import Column
 from tallybayes.data.source import Rows, Source
@@ -24,6 +25,7 @@ from tallybayes.learning.classic import Learned, classic_model, classic_notes, c
 from tallybayes.learning.learners import learn
 from tallybayes.learning.runners import Runner
 from tallybayes.learning.tally import Counting, Tally
+from tallybayes.learning.tuned.telling_words import identifiers_with_words
 from tallybayes.model.remarks import Remarks
 from tallybayes.model.settings import Classic, Settings, Tuned
 
@@ -57,11 +59,14 @@ class Candidate:
         """The table with the columns that this model learns from.
 
         Identifiers are judged once, on the whole table, as `train` judges them. A split's own
-        verdict could differ, and then the model measured would not be the model saved.
+        verdict could differ, and then the model measured would not be the model saved. Only one
+        that the tuned model may read as text is left for each split to judge.
         """
         source = dataset.source
+        worded = identifiers_with_words(dataset.survey) if isinstance(self.settings, Tuned) else []
         # A column that is given a kind is never an identifier.
-        columns = source.columns if self.as_categories else dataset.survey.columns
+        left_out = set() if self.as_categories else dataset.survey.left_out.keys() - worded
+        columns = [column for column in source.columns if column.name not in left_out]
         if splitting.time and (time := dataset.column(splitting.time)).name not in source.kinds:
             columns = [column for column in columns if column.name != time.name]
         if not columns:
@@ -73,6 +78,7 @@ class Candidate:
             )
         # An empty kind chooses nothing, but spares the column from being judged again.
         kinds = {column.name: source.kinds.get(column.name, "") for column in columns}
+        kinds = {name: kind for name, kind in kinds.items() if name not in worded}
         if self.as_categories and columns[0].type != "counts":
             fold = source.target.fold
             columns = [structs.replace(column, type="category", fold=fold) for column in columns]
@@ -195,6 +201,11 @@ class Experiment:
         learned = _train(candidate, candidate.source(dataset, self.splitting), partition, runner)
         if not result.training_rows:
             # Every split would say much the same, and the whole table has said some of it.
+            texts = [own.name for own in learned[-1].model.schema.columns if own.type == "text"]
+            if (left_out := dataset.survey.left_out).keys() & texts:
+                left_out = {name: why for name, why in left_out.items() if name not in texts}
+                others = [note for note in result.messages if note.kind != "identifier"]
+                result.messages = with_left_out_notes(others, left_out)
             said = {note.kind for note in result.messages}
             result.messages += [note for note in learned[-1].notes if note.kind not in said]
         result.training_rows += [model.rows for model, _ in learned]

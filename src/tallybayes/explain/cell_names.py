@@ -8,7 +8,7 @@ import numpy as np
 
 from tallybayes.data.values import spelled, spelled_time
 from tallybayes.errors import joined, tr, translatable
-from tallybayes.terms.forms import Axis, Bins, Categories, Reading
+from tallybayes.terms.forms import Axis, Bins, Categories, Gap, Reading
 
 _MONTHS = translatable("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec")
 _WEEKDAYS = translatable("Mon Tue Wed Thu Fri Sat Sun")
@@ -80,6 +80,11 @@ def range_names(bins: Bins) -> list[str]:
     ]
 
 
+def is_amount(quantity: Reading) -> bool:
+    """True for what is written as a plain number."""
+    return quantity == "number" or isinstance(quantity, Gap)
+
+
 def quantity_name(value: float, quantity: Reading) -> str:
     """One number, date, month, weekday or time of day."""
     if quantity in _CALENDAR_RANGES:
@@ -92,7 +97,7 @@ def quantity_name(value: float, quantity: Reading) -> str:
 
 def _rounded(bins: Bins) -> Bins:
     """With the ends of the ranges in as few digits as still tell them all apart."""
-    if bins.whole or bins.quantity != "number":
+    if bins.whole or not is_amount(bins.quantity):
         return bins
     ends = [bins.low, *bins.edges, bins.high]
     for digits in range(_FEWEST_DIGITS, 7):

@@ -31,7 +31,7 @@ from tallybayes.locale import ENGLISH
 from tallybayes.locale.choice import using_language
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic, as_parameters
-from tallybayes.terms.forms import Bins
+from tallybayes.terms.forms import Bins, Gap
 from tallybayes.terms.tuned.correction_tables import SparseTables
 from tallybayes.terms.tuned.student_t import StudentT
 
@@ -484,9 +484,11 @@ def _cells_to_show(effect: Effect) -> np.ndarray:
 
 
 def axis_title(effect: Effect, position: int) -> str:
-    """The column of one axis of an effect, with the part of a date that it reads."""
+    """The column of one axis of an effect, with the gap or the part of a date that it reads."""
     column = shortened(effect.columns[position])
     axis = effect.axes[position] if effect.axes else None
+    if isinstance(axis, Bins) and isinstance(axis.quantity, Gap):
+        return tr("{column}: gap to {other}", column=column, other=shortened(axis.quantity.to))
     if isinstance(axis, Bins) and axis.quantity in _PARTS_OF_DATE:
         return tr(_PARTS_OF_DATE[axis.quantity], column=column)
     return column

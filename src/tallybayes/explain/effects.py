@@ -113,7 +113,7 @@ def effect_sizes(model: Model, evidence: np.ndarray) -> np.ndarray:
 
 
 def column_effects(model: Model, name: str, most_cells: int = 24) -> list[Effect]:
-    """One effect for each quantity that the model reads from a column; a date may have four.
+    """One effect for each quantity that the model reads from a column; a date has several.
 
     Numbers come in about `most_cells` ranges. A column that gives no evidence has no effect.
     """

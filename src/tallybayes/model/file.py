@@ -16,6 +16,9 @@ from tallybayes.model.arrays import decode_array, encode_array
 from tallybayes.model.model import Model
 from tallybayes.model.settings import Classic
 from tallybayes.terms.classic.base import ClassicTerm
+from tallybayes.terms.forms import Gap
+from tallybayes.terms.tuned.correcting_term import CorrectingTerm
+from tallybayes.terms.tuned.histograms import NumberHistograms
 
 FORMAT = "tallybayes"
 VERSION = 3
@@ -132,6 +135,9 @@ def _check(model: Model) -> None:
         require(0 < len(set(term.columns)) == len(term.columns), "a term's columns are wrong")
         require(used.issuperset(term.columns), "a term reads an unknown column")
         term.check(classes)
+        for feature in term.features if isinstance(term, NumberHistograms | CorrectingTerm) else ():
+            if isinstance(feature.quantity, Gap):
+                require(feature.quantity.to in used, "a term reads an unknown column")
     model.training.check(classes)
     if withheld := model.training.withheld:
         held = {name for term in withheld.terms for name in term.columns}

@@ -126,7 +126,7 @@ def sketched_histogram(model: Model, name: str) -> Histogram | None:
     return histogram
 
 
-def tallied_histogram(model: Model, name: str, quantity: Quantity | None) -> Histogram | None:
+def tallied_histogram(model: Model, name: str, quantity: Reading | None) -> Histogram | None:
     """From the finest table that reads this quantity of a column, or with None its categories."""
     candidates = [
         (form, index, axis)

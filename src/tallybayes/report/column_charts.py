@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from tallybayes.decisions import positive_class
 from tallybayes.display import shortened
 from tallybayes.errors import tr, translatable
-from tallybayes.explain.cell_names import quantity_name
+from tallybayes.explain.cell_names import is_amount, quantity_name
 from tallybayes.explain.description import axis_title
 from tallybayes.explain.effects import Effect, column_effects, effect_sizes
 from tallybayes.kernels.tallies import ratio
@@ -115,7 +115,7 @@ class Shown:
 
     def point_name(self, value: float) -> str:
         """A place on a curve, which has no need of six digits."""
-        if self.bins.quantity == "number":
+        if is_amount(self.bins.quantity):
             value = round(value) if self.bins.whole or abs(value) >= 100 else float(f"{value:.3g}")
         return quantity_name(value, self.bins.quantity)
 
@@ -223,7 +223,7 @@ class _NumberAxis:
         self._knee = knee = np.quantile(np.abs(values[values != 0]), 0.1)
         if must_be_linear or _suits("linear", values):
             self.scale, self.places = "linear", values
-        elif bins.quantity == "number" and _suits("log", np.arcsinh(values / knee)):
+        elif is_amount(bins.quantity) and _suits("log", np.arcsinh(values / knee)):
             self.scale, self.places = "log", np.arcsinh(values / knee)
             ends = np.arcsinh(ends / knee)
         else:

@@ -16,8 +16,16 @@ import numpy as np
 
 from tallybayes.data.values import Level, Quantity
 
-# What is read from a cell: a quantity, or the number at this position of a vector.
-Reading = Quantity | int
+
+@dataclass(frozen=True)
+class Gap:
+    """The number or date in the column `to`, less the cell's own. It is empty if either is."""
+
+    to: str
+
+
+# What is read from a cell: a quantity, a gap, or the number at this position of a vector.
+Reading = Quantity | Gap | int
 
 
 @dataclass

@@ -14,6 +14,7 @@ from tallybayes.terms.forms import (
     Bins,
     Curve,
     Density,
+    Gap,
     LookupTable,
     Reading,
     Signature,
@@ -38,6 +39,8 @@ class FormReader:
         """A number for each row, with NaN for an empty cell."""
         if isinstance(quantity, int):
             return self._batch.vectors(column)[:, quantity].astype(np.float64)
+        if isinstance(quantity, Gap):
+            return self.numbers(quantity.to, "number") - self.numbers(column, "number")
         if (column, quantity) not in self._numbers:
             values = self._batch.numbers([column])[:, 0].astype(np.float64)
             self._numbers[column, quantity] = read_quantity(values, quantity)

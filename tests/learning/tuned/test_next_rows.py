@@ -12,7 +12,7 @@ from tuned_tables import loss, noisy_table
 
 from tallybayes import TallyError, TunedNaiveBayes, load
 from tallybayes.learning.tuned import fit as tuned_fit
-from tallybayes.terms.forms import SparseTable
+from tallybayes.terms.forms import Gap, SparseTable
 from tallybayes.terms.tuned.correction_tables import KnownSubjects
 
 
@@ -203,6 +203,53 @@ def test_a_season_comes_again(years):
     model = TunedNaiveBayes().fit(*dated(rng, days, 2 * np.cos(2 * np.pi * days / 365)))
     found = model.predict_proba(dated(rng, later, later)[0])[:, 1]
     assert abs(found - expit(2 * np.cos(2 * np.pi * later / 365))).mean() < 0.06
+
+
+@pytest.mark.parametrize("is_lasting", [True, False])
+def test_a_change_in_what_a_column_means_goes_on_unless_it_comes_and_goes(is_lasting):
+    rng = np.random.default_rng(0)
+    days, x = np.sort(rng.integers(600, size=12_000)), rng.normal(size=12_000)
+    signs = np.sign(np.arange(600) - 299.5) if is_lasting else rng.choice([-1, 1], 60).repeat(10)
+    X, y = dated(rng, days, 2 * x * signs[days])
+    X, known = X.assign(x=x), days < 500
+    later = loss(TunedNaiveBayes().fit(X[known], y[known]), X[~known], y[~known])
+    # Knowing the sign gives 0.46, and knowing nothing 0.69.
+    assert later < (0.5 if is_lasting else 0.72)
+
+
+def logins(rng, first_day, last_day, rows=5000):
+    """Customers leave if they have not been seen for long."""
+    days, absence = rng.integers(first_day, last_day, rows), rng.exponential(25, rows).round()
+    X, y = dated(rng, days, absence / 15 - 2)
+    return X.assign(last_login=X.day - pd.to_timedelta(absence, "D")), y, expit(absence / 15 - 2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_gap_between_two_dates_holds_for_later_rows(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    (X, y, _), (later, truth, chances) = logins(rng, 0, 500), logins(rng, 600, 700)
+    TunedNaiveBayes().fit(X, y).save(tmp_path / "model.json")
+    model = load(tmp_path / "model.json")
+    assert abs(model.predict_proba(later)[:, 1] - chances).mean() < 0.04
+    assert "last_login: gap to day" in str(model.describe("last_login"))
+    # A sum of single columns cannot know the gap, and must not bet on one half of it.
+    assert loss(TunedNaiveBayes(pairs=0).fit(X, y), later, truth) < 1.1 * entropy(np.bincount(y))
+
+
+def test_only_numbers_that_move_together_have_a_gap():
+    def gaps(table, **settings):
+        forms = TunedNaiveBayes(**settings).fit(table, y).model_.forms
+        axes = (axis for form in forms for axis in getattr(form, "axes", ()))
+        return {(axis.column, axis.quantity) for axis in axes if axis.quantity != "number"}
+
+    rng = np.random.default_rng(0)
+    before, used, other = rng.uniform(0, [1000, 50, 1000], (2000, 3)).T
+    X = pd.DataFrame({"after": before + used, "other": other, "before": before})
+    y = coin(rng, used / 10 - 2.5)
+    assert gaps(X) == {("before", Gap("after"))}
+    assert not gaps(X.assign(after=before + 20 * used))
+    assert not gaps(X, pairs=0)
+    assert not gaps(X, monotone={"after": 1})
 
 
 def test_a_total_may_shift_but_a_small_difference_is_still_evidence():

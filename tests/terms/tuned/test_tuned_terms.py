@@ -126,6 +126,8 @@ def saved(tmp_path_factory):
         ("number_histograms views 1 width", -1),
         ("number_histograms views 0 weights", [1.0]),
         ("number_histograms directions", [1, 0, 0]),
+        ("number_histograms features 0 quantity", {"to": "no such column"}),
+        ("interactions features 0 quantity", {"to": "no such column"}),
         ("number_histograms lines", {"shape": [1, 1, 4], "values": [0, 0, 0, 0]}),
         ("category_histograms totals units values 0", 0),
         ("student_t partners 0", -1),

@@ -15,7 +15,7 @@ from tallybayes.errors import Option, TallyError
 from tallybayes.export.cells import meanings, read_calendar, stored_doubles, stored_spellings
 from tallybayes.export.exportable import ExportableForms, Input
 from tallybayes.export.onnx.graph import Graph, Tensor, stacked, where
-from tallybayes.terms.forms import Bins, Categories, Curve, Standardised
+from tallybayes.terms.forms import Bins, Categories, Curve, Gap, Standardised
 
 _MEANING = {
     "number": "A number, or NaN if empty.",
@@ -39,9 +39,9 @@ class GraphInputs:
         self.categorical = [column.name for column in used if column.type == "category"]
         self.declared = {own.name: own for own in self._declare()}
         if self.numeric:
-            # Both are [numbers, rows]. The second also has the months, weekdays and hours.
+            # Both are [numbers, rows]. The second also has the months, weekdays, hours and gaps.
             self.given_numbers = self._given_numbers()
-            self._row_of, self._numbers = self._with_calendar()
+            self._row_of, self._numbers = self._with_derived()
 
     def _declare(self) -> list[Tensor]:
         declare = self.graph.input
@@ -84,16 +84,23 @@ class GraphInputs:
             cells = where(cells == np.array(one_of_each)[:, None], np.nan, cells)
         return cells
 
-    def _with_calendar(self) -> tuple[dict[Input, int], Tensor]:
+    def _given(self, names: Sequence[str]) -> Tensor:
+        return self.given_numbers.take(list(map(self.numeric.index, names)))
+
+    def _with_derived(self) -> tuple[dict[Input, int], Tensor]:
         forms = self.forms
         numbers = [number for density in forms.densities for number in density.numbers]
         wanted = {*forms.finest_axes, *map(_number_of, forms.curves), *map(_number_of, numbers)}
         keys: list = [(name, "number") for name in self.numeric]
         blocks = [self.given_numbers]
         for quantity in ("month", "weekday", "hour"):
-            if rows := [row for row, name in enumerate(self.numeric) if (name, quantity) in wanted]:
-                blocks.append(read_calendar(self.given_numbers.take(rows), quantity))
-                keys += [(self.numeric[row], quantity) for row in rows]
+            if names := [name for name in self.numeric if (name, quantity) in wanted]:
+                blocks.append(read_calendar(self._given(names), quantity))
+                keys += [(name, quantity) for name in names]
+        if gaps := [(name, own) for name, own in forms.finest_axes if isinstance(own, Gap)]:
+            lower, higher = zip(*((name, gap.to) for name, gap in gaps), strict=True)
+            blocks.append(self._given(higher) - self._given(lower))
+            keys += gaps
         return {key: row for row, key in enumerate(keys)}, stacked(blocks)
 
     @cached_property

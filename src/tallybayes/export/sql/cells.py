@@ -15,7 +15,7 @@ from tallybayes.export.sql.dates import DateReader
 from tallybayes.export.sql.engine import Engine
 from tallybayes.export.sql.numbers import read_numbers
 from tallybayes.export.sql.syntax import GROUP_SIZE, Sql, any_of, call, case
-from tallybayes.terms.forms import Axis, Bins, Categories, Curve, Standardised
+from tallybayes.terms.forms import Axis, Bins, Categories, Curve, Gap, Standardised
 
 # An axis with more edges than this is searched, and not tested edge by edge.
 _MOST_TESTED_EDGES = 3
@@ -57,7 +57,9 @@ class CellReader:
         value, key = self._read[reader.column], (reader.column, reader.quantity)
         if reader.quantity in ("number", "date"):
             return value
-        if key not in self._read:
+        if key not in self._read and isinstance(reader.quantity, Gap):
+            self._read[key] = self.engine.define("gap", self._read[reader.quantity.to] - value)
+        elif key not in self._read:
             is_readable = value < self.engine.number(math.inf)
             part = read_calendar(value, reader.quantity).only_if(is_readable)
             self._read[key] = self.engine.define(str(reader.quantity), part)

@@ -25,9 +25,10 @@ from tallybayes.learning.tuned.constants import (
 )
 from tallybayes.learning.tuned.dates import CALENDAR_LENGTHS, with_unseen_times
 from tallybayes.learning.tuned.folds import TrainingRows, pieces_of
+from tallybayes.learning.tuned.gaps import gap_ends
 from tallybayes.learning.tuned.monotone import Monotone
 from tallybayes.terms.classic.categorical import Categorical
-from tallybayes.terms.forms import Reading
+from tallybayes.terms.forms import Gap, Reading
 from tallybayes.terms.lookup import CategoryFinder
 from tallybayes.terms.tuned.bins import BinFinder, Feature, NumberReader
 from tallybayes.terms.tuned.histograms import saving_by_parting
@@ -127,21 +128,30 @@ def code_rows(
     columns: list[Column],
     categories: Categorical | None,
     monotone: Monotone,
-    round_edges: bool,
+    single_columns: bool,
 ) -> CodedRows:
-    """`round_edges` gives the bins edges that a person could write on a scorecard."""
+    """With `single_columns` no gap is read, and edges are such as a person could write down."""
+    if categories is None:
+        finder, slots = CategoryFinder([], []), np.empty((0, len(rows.order)), np.int32)
+    else:
+        finder = CategoryFinder(categories.columns, categories.levels)
+        slots = finder.find(rows.sample).slots_of_cells().T.take(rows.order, 1)
+        slots -= finder.starts[:-1, None].astype(np.int32)
+
     features = [
         Feature(column.name, reading, [], low=0, high=0)
         for column in columns
         for reading in _readings(column, column.name in monotone.directions)
     ]
     numbers = _read_numbers(rows, features)
+    if features and not single_columns:
+        features, numbers = _with_gaps(features, numbers, rows, monotone)
     if features:
         some_numbers = numbers[:, rows.draw(constants.BIN_ROWS)]
         features = with_bins(features, some_numbers, _bin_count(rows, len(features)), rows.threads)
-        if round_edges:
+        if single_columns:
             features = list(map(_with_round_edges, features, some_numbers))
-        kept = with_unseen_times(features, numbers, rows, monotone.directions)
+        kept = with_unseen_times(features, numbers, slots, rows, monotone.directions)
         if len(kept) < len(features):
             numbers = numbers[list(kept)]
         features = list(kept.values())
@@ -150,13 +160,6 @@ def code_rows(
         _with_special_codes(feature, own, rows, feature.column in monotone.directions)
         for feature, own in zip(features, bins, strict=True)
     ]
-
-    if categories is None:
-        finder, slots = CategoryFinder([], []), np.empty((0, len(rows.order)), np.int32)
-    else:
-        finder = CategoryFinder(categories.columns, categories.levels)
-        slots = finder.find(rows.sample).slots_of_cells().T.take(rows.order, 1)
-        slots -= finder.starts[:-1, None].astype(np.int32)
     signs = np.array([monotone.directions.get(one.column, 0) for one in features], np.int64)
     ladders = {name: own for name, own in monotone.ladders.items() if name in finder.columns}
     return CodedRows(rows, features, numbers, bins, signs, ladders, categories, finder, slots)
@@ -168,6 +171,20 @@ def _readings(column: Column, is_monotone: bool) -> Sequence[Reading]:
         return range(column.length)
     readings = QUANTITIES.get(column.type, ())
     return readings[:1] if is_monotone else readings
+
+
+def _with_gaps(
+    features: list[Feature], numbers: np.ndarray, rows: TrainingRows, monotone: Monotone
+) -> tuple[list[Feature], np.ndarray]:
+    some_numbers = numbers[:, rows.draw(constants.GAP_ROWS)]
+    if not (ends := gap_ends(features, some_numbers, monotone.directions)):
+        return features, numbers
+    gaps = [
+        msgspec.structs.replace(features[lower], quantity=Gap(features[higher].column))
+        for lower, higher in ends
+    ]
+    sizes = [np.subtract(numbers[higher], numbers[lower], dtype=float) for lower, higher in ends]
+    return features + gaps, np.vstack([numbers, *sizes])
 
 
 def find_bins(features: list[Feature], numbers: np.ndarray, threads: Runner) -> np.ndarray:

@@ -78,6 +78,13 @@ NEARLY_A_YEAR = 330
 SEASON_CLOSES = 0.25
 # A passing date is tallied in periods of so many bins.
 PERIOD_BINS = (1, 4, 16)
+# Dates that are this correlated are both passing if one is, or half of their gap would be left.
+DATES_TOGETHER = 0.7
+
+# A date is also read as its gap to the next few dates. So is a number, if the gap has under this
+# share of its spread, up to so many of the narrowest.
+GAP_NEIGHBOURS = 3
+NARROW_GAP, MOST_NUMBER_GAPS = 0.3, 4
 
 # Tails heavy enough that one odd number cannot decide a row. Ten does as well.
 DEGREES_OF_FREEDOM = 5.0
@@ -193,6 +200,9 @@ ROWS_PER_SEARCH_BIN, FEWEST_SEARCH_BINS = 128, 32
 # geometric means over those and three other sets: book and hotel reviews in Chinese, short
 # descriptions of software, and banking77's questions with their classes merged at random.
 
+# A category is read as text if its words save this share of the loss, by so many standard errors.
+# The bar is high, since a model with a text cannot be exported. A word's weight has this ridge.
+LEAST_WORD_SAVING, WORD_ERRORS, WORD_RIDGE = 0.04, 4, 2.0
 # Occurrences added to each class's count of a feature, in the sharp and the smooth view. The first
 # trusts a feature that was seen once, the second only a common one. Either alone loses 1% or more.
 TEXT_SMOOTHING = (0.15, 4.0)
@@ -236,6 +246,8 @@ MAX_SCORES = 2_000_000
 # Bins are chosen on this many rows, and the scales of a density's numbers on this many.
 BIN_ROWS = 30_000
 SCALE_ROWS = 2_000
+# Narrow gaps are looked for on this many.
+GAP_ROWS = 500
 # The most counts that all the bins may take, and the most sums that the densities may.
 BIN_BUDGET = 1 << 19
 DENSITY_BUDGET = 1 << 17
@@ -248,6 +260,8 @@ ROWS_PER_CLASS = 10
 MAX_FREE_VIEWS = 120
 MAX_VIEW_ENTRIES = 1 << 23
 
+# A date is tested for a trend in the meaning of so many other inputs.
+TREND_INPUTS = 64
 # The most numbers that are read together.
 MAX_JOINT_NUMBERS = 2048
 # The most keys x classes in the tables of pairs, and again in those of known subjects.
@@ -278,6 +292,8 @@ MAX_TEXT_SCORES = 1_500_000
 LINEAR_WEIGHTS = 4_000_000
 # A family of features keeps this many counts of a feature in a class, and as many linear weights.
 TEXT_CELLS = 600_000
+# The words of categories are judged on this many rows x classes.
+WORD_SCORES = 8_000
 # A matrix's typical value is the median of about this many of its values.
 TYPICAL_VALUES = 10_000
 # This many of the commonest words, pairs and triples are each kept by name, for displays.

@@ -12,7 +12,7 @@ from tallybayes.learning.tuned.binning import CodedRows
 from tallybayes.learning.tuned.dates import CALENDAR_LENGTHS
 from tallybayes.learning.tuned.folds import pieces_of
 from tallybayes.learning.tuned.weights import as_scores, score_count
-from tallybayes.terms.forms import Standardised
+from tallybayes.terms.forms import Gap, Standardised
 from tallybayes.terms.tuned.bins import padded_edges, special_cells
 from tallybayes.terms.tuned.student_t import (
     Shrinkage,
@@ -87,12 +87,13 @@ def joint_features(coded: CodedRows, significance: np.ndarray) -> np.ndarray:
 
 
 def _may_join(coded: CodedRows, index: int) -> bool:
-    """Not a monotone number, a passing date or a part of one, or one near the limits of a float."""
+    """Not a monotone number, a passing date, a date's part, a gap, or one near a float's limits."""
     if index >= len(coded.features) or coded.directions[index] or index in coded.passing:
         return False
     feature = coded.features[index]
     is_moderate = 1e-150 < feature.high / 2 - feature.low / 2 < 1e150
-    return is_moderate and feature.quantity not in CALENDAR_LENGTHS
+    is_derived = isinstance(feature.quantity, Gap) or feature.quantity in CALENDAR_LENGTHS
+    return is_moderate and not is_derived
 
 
 def fit_densities(coded: CodedRows, features: np.ndarray) -> FoldDensities | None:

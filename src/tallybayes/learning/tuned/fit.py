@@ -24,6 +24,11 @@ from tallybayes.learning.tuned.folds import TrainingRows, assign_folds, text_col
 from tallybayes.learning.tuned.monotone import monotone_rules
 from tallybayes.learning.tuned.subjects import choose_keys, have_many_mates, with_subjects
 from tallybayes.learning.tuned.tables import table_terms, tally_errors, tally_special_codes
+from tallybayes.learning.tuned.telling_words import (
+    columns_with_telling_words,
+    judged_rows,
+    read_as_text,
+)
 from tallybayes.learning.tuned.text import add_texts, text_room
 from tallybayes.learning.tuned.weights import log_losses, probabilities_of
 from tallybayes.model.held_out import HeldOut
@@ -41,12 +46,26 @@ class _Fit(NamedTuple):
     # Each sampled row's held-out loss, supposing that training has seen its subject. It is NaN for
     # the rows that no booster held out.
     losses: np.ndarray
+    # Some of those rows, by their places in the sample, and their probabilities.
+    held: tuple[np.ndarray, np.ndarray]
     # True if the model is clearly too sure of the related rows that it learned from.
     is_too_sure: bool = False
 
 
 def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
     """`runner` reads the table, perhaps on a cluster. The sample is fitted on this machine."""
+    table, fit = _survey_and_fit(source, settings, runner)
+    # A model of single columns is for a scorecard, which has no lines for words.
+    worded = settings.pairs != 0 and columns_with_telling_words(source, table.sample, *fit.held)
+    if worded:
+        table, fit = _survey_and_fit(read_as_text(source, worded), settings, runner)
+    model = fit.model
+    if not table.is_whole or (table.categories and is_sparse(table.categories.counts)):
+        model = _with_every_row(model, table.source, runner)
+    return Learned(model, [*table.notes, *fit.notes, *table.leak_notes()])
+
+
+def _survey_and_fit(source: Source, settings: Tuned, runner: Runner) -> tuple[Survey, _Fit]:
     # One pass finds the classes and the identifiers, and draws a sample that fits in memory.
     room = text_room(source.columns)
     table = survey(source, runner, _sample_size(source), related=settings.related, room=room)
@@ -55,11 +74,8 @@ def learn_tuned(source: Source, settings: Tuned, runner: Runner) -> Learned:
         if unlinked := _links_to_try_instead(table, fit, settings):
             rival = _fit(table, unlinked, settings, runner, threads)
             if _is_clearly_better(rival.losses, fit.losses, table.sample.labels):
-                fit = rival
-    model = fit.model
-    if not table.is_whole or (table.categories and is_sparse(table.categories.counts)):
-        model = _with_every_row(model, table.source, runner)
-    return Learned(model, [*table.notes, *fit.notes, *table.leak_notes()])
+                return table, rival
+    return table, fit
 
 
 def _fit(
@@ -108,13 +124,15 @@ def _fit(
     losses = np.full(len(table.sample.labels), np.nan)
     losses[rows.order[held]] = log_losses(held_scores, rows.labels[held])
     notes = [*related.notes, *columns.notes, *text_notes, *_notes_on_fit(rows, held_scores)]
+    some = slice(judged_rows(rows.classes))
+    fit = _Fit(model, notes, losses, (rows.order[held][some], probabilities_of(held_scores[some])))
     if may_come_back:
         # Weights that suit strangers can make a subject's own words count far too much. Then even
         # the training rows do better on half the scores, and rows that come back do no better.
         whole, halved = _losses_of_mates(losses, model, rows, held)
         if _is_clearly_better(halved, whole, table.sample.labels):
-            return _Fit(model, notes, whole, is_too_sure=True)
-    return _Fit(model, notes, losses)
+            return fit._replace(losses=whole, is_too_sure=True)
+    return fit
 
 
 def _losses_of_mates(
@@ -145,7 +163,7 @@ def _deal_and_code(
         some = rows.take(to_score)
         labelled = Rows(some.batch, some.labels, some.weights, range(rows.classes))
         categories = Categorical(categories.columns).tally(labelled)
-    counted = code_rows(rows, table.columns, categories, monotone, round_edges=settings.pairs == 0)
+    counted = code_rows(rows, table.columns, categories, monotone, settings.pairs == 0)
     return counted, counted.take(to_score)
 
 

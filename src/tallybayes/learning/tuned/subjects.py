@@ -72,7 +72,7 @@ class _Candidate(NamedTuple):
 
 def have_many_mates(rows: TrainingRows) -> bool:
     """Whether enough rows belong to a subject that came back to be worth any work."""
-    mates = np.count_nonzero(rows.groups[1:] == rows.groups[:-1])
+    mates = int(np.count_nonzero(rows.groups[1:] == rows.groups[:-1]))
     return mates >= max(constants.FEWEST_RETURNING * len(rows.groups), constants.FEW_ROWS)
 
 

@@ -206,11 +206,15 @@ def out_of_fold_views(
 
 
 def _commonest_phrases(texts: Texts | Matrix, family: Family, features: Features) -> list[str]:
-    """For displays. Phrases that were used once, or that hold an edge of the text, are left out."""
+    """For displays. Phrases that hold an edge of the text are left out.
+
+    So are those used once, which may be somebody's name, but for the words of a tiny table.
+    """
     if isinstance(texts, Matrix) or family not in COUNTED_FAMILIES:
         return []
     uses = features.rows.uses()
-    fewest_uses = 2 if LENGTHS[family] > 1 else 1
+    is_tiny = len(texts.tokens.bounds) <= constants.TINY_TABLE
+    fewest_uses = 1 if is_tiny and LENGTHS[family] == 1 else 2
     common = np.flatnonzero(uses >= fewest_uses)
     common = common[np.argsort(-uses[common], kind="stable")[: constants.LISTED_PHRASES]]
     ids = features.rows.entries.ids

@@ -6,10 +6,10 @@ import msgspec
 import numpy as np
 
 from tallybayes.data.batch import Batch, refuse_bad_numbers
-from tallybayes.data.values import read_quantity
+from tallybayes.data.values import Quantity, read_quantity
 from tallybayes.kernels.compiler import kernel
 from tallybayes.kernels.tallies import Index, require
-from tallybayes.terms.forms import Bins, Reading, Standardised
+from tallybayes.terms.forms import Bins, Gap, Reading, Standardised
 
 # Rows are read about this many cells at a time, which stay in the processor's cache.
 # Neither is a power of two, at which all of a tile's lines would share one place in the cache.
@@ -63,15 +63,21 @@ class NumberReader:
         # The places of the features that are whole cells, and of those within each vector column.
         self._plain: list[int] = []
         self._vectors: dict[str, list[tuple[int, int]]] = {}
-        self._derived = []
+        self._derived: list[tuple[int, Quantity]] = []
+        # The far end of a gap is read as one more feature, after all the others.
+        self._gaps: list[int] = []
+        self._columns, self._size = [feature.column for feature in features], len(features)
         for index, feature in enumerate(features):
-            if isinstance(feature.quantity, int):
-                self._vectors.setdefault(feature.column, []).append((index, feature.quantity))
+            if isinstance(quantity := feature.quantity, int):
+                self._vectors.setdefault(feature.column, []).append((index, quantity))
                 continue
             self._plain.append(index)
-            if feature.quantity not in ("number", "date"):
-                self._derived.append((index, feature.quantity))
-        self._columns = [feature.column for feature in features]
+            if isinstance(quantity, Gap):
+                self._gaps.append(index)
+                self._columns.append(quantity.to)
+            elif quantity not in ("number", "date"):
+                self._derived.append((index, quantity))
+        self._plain += range(self._size, len(self._columns))
         self._plain_columns = [self._columns[index] for index in self._plain]
         self.tile_rows = max(
             _TILE_CELLS // max(len(features) + other_columns, 1), _FEWEST_TILE_ROWS
@@ -84,7 +90,9 @@ class NumberReader:
             refuse_bad_numbers(block, self._columns)
         for index, quantity in self._derived:
             numbers[index] = read_quantity(numbers[index], quantity)
-        return numbers
+        for far_end, index in enumerate(self._gaps, self._size):
+            numbers[index] = numbers[far_end] - numbers[index]
+        return numbers[: self._size]
 
     def blocks(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
         """What `tiles` gives, before `read`, so that threads can share the reading."""

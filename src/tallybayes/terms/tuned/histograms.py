@@ -153,9 +153,9 @@ class NumberHistograms(LookupTerm, tag="number_histograms"):
             ratios = log_ratios(counts, self.totals.shares, self.totals.pseudo_counts)
             evidence[used] += np.array(view.weights)[used, None, None] * ratios
         for own, counts, feature in zip(evidence, self.counts, self.features, strict=True):
-            for index in feature.unseen:
+            for unseen in feature.unseen:
                 # An update may have brought rows of a bin that training had not seen.
-                own[index] *= counts[index].any()
+                own[unseen] *= counts[unseen].any()
         # Done here and not in training, so that it still holds after more rows are added.
         for index in np.flatnonzero(self.directions):
             # A special code, like an empty cell, stands outside the order.
