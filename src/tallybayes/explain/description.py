@@ -25,7 +25,7 @@ from tallybayes.explain.effects import (
     ranked_columns,
     ranked_interactions,
 )
-from tallybayes.explain.reasons import two_sided_bars
+from tallybayes.explain.reasons import gaps_of, two_sided_bars
 from tallybayes.explain.textbook import LABEL_WIDTH, parameter_tables
 from tallybayes.locale import ENGLISH
 from tallybayes.locale.choice import using_language
@@ -351,6 +351,9 @@ def parts_lines(model: Model) -> list[str]:
     counts, option = (*_joint_counts(model), len(subjects)), Option("--pairs", "pairs")
     fields = {"option": option, "names": subjects, "share": _subjects_share(model)}
     joint = [tr(line, count=n, **fields) for line, n in zip(_JOINT_PARTS, counts, strict=True) if n]
+    if gaps := [tr("{first} to {last}", first=first, last=last) for first, last in gaps_of(model)]:
+        line = translatable("- Gaps, each of which counts for its first column: {gaps:join}.")
+        joint.insert(0, tr(line, gaps=gaps))
     lines = [
         tr("The score is a sum of:"),
         tr(

@@ -1,19 +1,23 @@
 """The few strongest pieces of each row's evidence, in words."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from unicodedata import category
 
 import numpy as np
 
 from tallybayes.data.batch import Batch
+from tallybayes.data.values import spelled
 from tallybayes.display import Bar, shortened
 from tallybayes.errors import tr
 from tallybayes.explain.cell_names import shown_cell
 from tallybayes.kernels.tallies import ratio
+from tallybayes.model.attribution import mean_size
 from tallybayes.model.model import Model, once_per_model
 from tallybayes.terms.base import Columns, Words
-from tallybayes.terms.forms import WordWeights
+from tallybayes.terms.forms import Gap, LookupTable, Reading, WordWeights
+from tallybayes.terms.plain import FormReader
+from tallybayes.terms.tuned.histograms import NumberHistograms
 
 # Weaker evidence than this is rounding.
 _WEAKEST = 1e-9
@@ -126,10 +130,10 @@ def _leading_words(
     least[words.rows[last]] = _FILLER_SHARE * sizes[last]
     kept = order[sizes[order] >= least[words.rows[order]]]
     distinct, which = np.unique(words.ids[kept], return_inverse=True)
-    spelled, sizes = words.names(distinct), sizes[kept]
+    phrases, sizes = words.names(distinct), sizes[kept]
     if (common := _common_words(model).get(name)) is not None:
-        sizes *= np.where([_is_filler(word, common) for word in spelled], _FILLER_SHARE, 1)[which]
-    return kept, np.array([f"{name}: {word}" for word in spelled], object)[which], sizes
+        sizes *= np.where([_is_filler(word, common) for word in phrases], _FILLER_SHARE, 1)[which]
+    return kept, np.array([f"{name}: {word}" for word in phrases], object)[which], sizes
 
 
 def _ranks(rows: np.ndarray) -> np.ndarray:
@@ -183,7 +187,37 @@ def _part_texts(model: Model, part: Columns, batch: Batch, rows: np.ndarray) -> 
         return tr("{column}: the words it lacks", column=name)
     if batch.column(name).type == "vector":
         return name
-    return [f"{name} = {shown_cell(cell)}" for cell in batch.cells(name)]
+    texts = [f"{name} = {shown_cell(cell)}" for cell in batch.cells(name)]
+    if gap := _leading_gaps(model).get(name):
+        sizes, other = FormReader(batch).numbers(name, gap), gap.to
+        for row in np.flatnonzero(~np.isnan(sizes)):
+            size = spelled(sizes[row])
+            texts[row] = tr(
+                "{cell} (gap to {other}: {size})", cell=texts[row], other=other, size=size
+            )
+    return texts
+
+
+def gaps_of(model: Model) -> list[tuple[str, str]]:
+    """The two columns of each gap that the model reads."""
+    binned = (term for term in model.terms if isinstance(term, NumberHistograms))
+    readings = ((one.column, one.quantity) for term in binned for one in term.features)
+    return [(name, own.to) for name, own in readings if isinstance(own, Gap)]
+
+
+@once_per_model
+def _leading_gaps(model: Model) -> dict[str, Gap]:
+    """For each column that says most by one of its gaps, that gap."""
+    strongest: dict[str, tuple[float, Reading]] = {}
+    for term in model.terms:
+        if isinstance(term, NumberHistograms) and gaps_of(model):
+            for feature, form in zip(
+                term.features, cast(list[LookupTable], term.forms()), strict=True
+            ):
+                size = float(mean_size(form.evidence, form.counts.sum(1), model.class_counts))
+                if size > strongest.get(feature.column, (0,))[0]:
+                    strongest[feature.column] = size, feature.quantity
+    return {name: own for name, (_, own) in strongest.items() if isinstance(own, Gap)}
 
 
 def _subject_text(counts: np.ndarray, classes: list[Any]) -> str:

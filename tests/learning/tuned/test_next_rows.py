@@ -232,6 +232,9 @@ def test_the_gap_between_two_dates_holds_for_later_rows(seed, tmp_path):
     model = load(tmp_path / "model.json")
     assert abs(model.predict_proba(later)[:, 1] - chances).mean() < 0.04
     assert "last_login: gap to day" in str(model.describe("last_login"))
+    assert "first column: last_login to day." in str(model.describe())
+    row = {"day": "2025-01-01", "last_login": "2024-10-01"}
+    assert model.explain(row).reasons(1)[0][0].text == "last_login = 2024-10-01 (gap to day: 92)"
     # A sum of single columns cannot know the gap, and must not bet on one half of it.
     assert loss(TunedNaiveBayes(pairs=0).fit(X, y), later, truth) < 1.1 * entropy(np.bincount(y))
 
