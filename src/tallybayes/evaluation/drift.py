@@ -19,6 +19,7 @@ from tallybayes.data.batch import Batch, Binding
 from tallybayes.data.sampling import Sample, Sampler
 from tallybayes.data.schema import NUMERIC_TYPES
 from tallybayes.data.source import Rows
+from tallybayes.data.values import MICROSECONDS_A_DAY
 from tallybayes.decisions import positive_class
 from tallybayes.errors import tr
 from tallybayes.evaluation.scoring import Outcomes, Scorer
@@ -54,7 +55,6 @@ _SAMPLE_CELLS = 300_000
 _SAMPLE_ROWS = (1_000, 10_000)
 # Each effect costs a prediction of the sample, so only the weightiest drifts get one.
 _MOST_EFFECTS = 30
-_MICROSECONDS_IN_DAY = 86_400e6
 
 
 class DriftEffect(NamedTuple):
@@ -433,7 +433,7 @@ def _restored(sample: Rows, training: Histogram) -> np.ndarray:
     typical = np.asarray(training.positions) / (24 if axis.quantity == "hour" else 1)
     values = np.where(targets == cells, values, typical[targets])
     is_number = batch.column(axis.column).type == "number"
-    return values if is_number else (values * _MICROSECONDS_IN_DAY).round().astype("M8[us]")
+    return values if is_number else (values * MICROSECONDS_A_DAY).round().astype("M8[us]")
 
 
 def _quantiles(
