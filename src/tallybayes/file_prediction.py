@@ -17,7 +17,8 @@ from tallybayes.errors import Option, translatable
 from tallybayes.explain.explanation import explain_in_pieces
 from tallybayes.io.destinations import numbered_paths, remove_stale_parts
 from tallybayes.io.output import write_table
-from tallybayes.io.typed_files import TypedChunk, TypedFiles
+from tallybayes.io.typed_chunks import TypedChunk
+from tallybayes.io.typed_files import TypedFiles
 from tallybayes.learning.runners import Runner
 from tallybayes.model.model import Model
 from tallybayes.model.remarks import Remarks

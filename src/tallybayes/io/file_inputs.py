@@ -18,7 +18,8 @@ from tallybayes.errors import Message, Option, TallyError, listed, translatable
 from tallybayes.io.layout import TARGET_NAMES, repeated_target
 from tallybayes.io.options import SEPARATOR
 from tallybayes.io.reader import TableFiles
-from tallybayes.io.typed_files import TypedChunk, TypedFiles
+from tallybayes.io.typed_chunks import TypedChunk
+from tallybayes.io.typed_files import TypedFiles
 
 Result = TypeVar("Result")
 _NO_WEIGHTS = translatable("There is no {name:q} to weigh these rows, so each counts once.")
