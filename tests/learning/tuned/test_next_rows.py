@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
-from scipy.stats import entropy
+from scipy.stats import entropy, zscore
 from sklearn.linear_model import LogisticRegression
 from tuned_tables import loss, noisy_table
 
 from tallybayes import TallyError, TunedNaiveBayes, load
 from tallybayes.learning.tuned import fit as tuned_fit
+from tallybayes.learning.tuned.density_evidence import _principal_components
 from tallybayes.terms.forms import Gap, SparseTable
 from tallybayes.terms.tuned.correction_tables import KnownSubjects
 
@@ -185,6 +186,19 @@ def test_a_trend_goes_on(span):
     assert model.predict_proba(later)[:, 1].mean() == pytest.approx(expit(2), abs=0.06)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_trend_goes_on_beside_an_unrelated_date(seed):
+    def with_birthdays(X):
+        return X.assign(born=pd.to_datetime(rng.integers(10_000, size=len(X)), unit="D"))
+
+    rng = np.random.default_rng(seed)
+    days = rng.integers(500, size=10_000)
+    X, y = dated(rng, days, 4 * days / 500 - 2)
+    model = TunedNaiveBayes().fit(with_birthdays(X), y)
+    later = with_birthdays(dated(rng, 500 + np.arange(60), np.zeros(60))[0])
+    assert model.predict_proba(later)[:, 1].mean() == pytest.approx(expit(2), abs=0.06)
+
+
 @pytest.mark.parametrize("span", [600, 700, 729])
 @pytest.mark.parametrize("seed", range(4))
 def test_a_trend_of_nearly_two_years_is_no_season(span, seed):
@@ -317,6 +331,15 @@ def test_many_weak_numbers_are_level_with_logistic_regression(as_vector):
     )
     table = pd.DataFrame({"embedding": list(X)}) if as_vector else X
     assert loss(TunedNaiveBayes().fit(table[:1500], y[:1500]), table[1500:], y[1500:]) < 1.04 * best
+
+
+@pytest.mark.parametrize("rows", [200, 3000])
+def test_only_related_numbers_have_principal_components(rows):
+    rng = np.random.default_rng(0)
+    unrelated = rng.normal(size=(150, rows))
+    related = unrelated + rng.normal(size=(150, 4)) @ rng.normal(size=(4, rows))
+    assert _principal_components(zscore(unrelated, axis=1), 40) is None
+    assert _principal_components(zscore(related, axis=1), 40).shape == (40, 150)
 
 
 def test_renaming_categories_changes_nothing():
